@@ -1,0 +1,159 @@
+"""Dataclasses to strict JSON and back.
+
+Decoding follows a class's type hints. Unknown keys are passed over and missing ones take their
+defaults, so a field can be added without a new format number.
+"""
+
+import dataclasses
+import functools
+import json
+import math
+import types
+import typing
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from .errors import FormatError, NewerFormatError
+
+FORMAT = 1
+
+T = TypeVar("T")
+_Decoder = Callable[[Any], Any]
+_SCALARS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_PLAIN = frozenset({str, int, bool, type(None)})
+
+
+def encode(value: Any, *, defaults: bool = True) -> Any:
+    """Plain JSON data for a value. `defaults=False` leaves out fields that hold their default."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, float):
+        return encode_float(value)
+    if isinstance(value, dict):
+        return {key: encode(item, defaults=defaults) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item, defaults=defaults) for item in value]
+    return {
+        name: encode(item, defaults=defaults)
+        for name, default in _defaults(value.__class__).items()
+        if (item := getattr(value, name)) != default or defaults
+    }
+
+
+def encode_float(value: float) -> float | str:
+    """JSON has no spelling for a non-finite number, so those become text that `float` reads."""
+    if math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def decode(cls: type[T], data: Any) -> T:
+    """Build `cls` from JSON data, or raise a `FormatError` with the full path of the bad field."""
+    return typing.cast(T, _decoder(typing.cast(Any, cls))(data))
+
+
+def dumps(data: Any) -> bytes:
+    """One line of strict, ASCII-only JSON."""
+    return json.dumps(data, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def loads(text: bytes | str) -> dict[str, Any]:
+    """The JSON object in `text`. One with a newer `format` is refused."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"not valid JSON ({error})") from None
+    if not isinstance(data, dict):
+        raise FormatError("not a JSON object")
+    version = data.get("format", FORMAT)
+    if type(version) is not int:
+        raise _mismatch(version, _SCALARS[int]).inside("format")
+    if version > FORMAT:
+        raise NewerFormatError(
+            f"written in format {version}, and this samerun reads up to format {FORMAT}; "
+            "upgrade samerun"
+        )
+    return data
+
+
+@functools.cache
+def _defaults(cls: Any) -> dict[str, Any]:
+    return {
+        field.name: field.default
+        if field.default_factory is dataclasses.MISSING
+        else field.default_factory()
+        for field in dataclasses.fields(cls)
+    }
+
+
+def _mismatch(data: Any, expected: str) -> FormatError:
+    return FormatError(f"expected {expected}, found {json.dumps(data)[:40]}")
+
+
+def _at(key: object, decoder: _Decoder, data: Any) -> Any:
+    try:
+        return decoder(data)
+    except FormatError as error:
+        raise error.inside(key) from None
+
+
+def _checked(data: Any, kind: type[T], expected: str) -> T:
+    if type(data) is not kind:
+        raise _mismatch(data, expected)
+    return data
+
+
+def _decode_float(data: Any) -> float:
+    if type(data) in (float, int) or data in ("NaN", "Infinity", "-Infinity"):
+        try:
+            return float(data)
+        except OverflowError:
+            pass
+    raise _mismatch(data, _SCALARS[float])
+
+
+def _decode_choice(choices: tuple[Any, ...], data: Any) -> Any:
+    if data not in choices:
+        raise _mismatch(data, " or ".join(map(json.dumps, choices)))
+    return data
+
+
+@functools.cache
+def _decoder(hint: Any) -> _Decoder:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint is Any:
+        return lambda data: data
+    if hint is float:
+        return _decode_float
+    if hint in _SCALARS:
+        return lambda data: _checked(data, hint, _SCALARS[hint])
+    if origin is Literal:
+        return functools.partial(_decode_choice, arguments)
+    if origin in (types.UnionType, typing.Union):
+        (present,) = (_decoder(option) for option in arguments if option is not type(None))
+        return lambda data: None if data is None else present(data)
+    if origin is tuple:
+        item = _decoder(arguments[0])
+        return lambda data: tuple(
+            _at(index, item, value) for index, value in enumerate(_checked(data, list, "a list"))
+        )
+    if origin is dict:
+        item = _decoder(arguments[1])
+        return lambda data: {
+            key: _at(key, item, value) for key, value in _checked(data, dict, "an object").items()
+        }
+    return _dataclass_decoder(hint)
+
+
+def _dataclass_decoder(cls: Any) -> _Decoder:
+    fields = {name: _decoder(hint) for name, hint in typing.get_type_hints(cls).items()}
+    required = [name for name, default in _defaults(cls).items() if default is dataclasses.MISSING]
+
+    def decode_fields(data: Any) -> Any:
+        data = _checked(data, dict, "an object")
+        for name in required:
+            if name not in data:
+                raise FormatError("is missing", (name,))
+        return cls(**{key: _at(key, fields[key], data[key]) for key in data if key in fields})
+
+    return decode_fields

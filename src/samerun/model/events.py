@@ -1,0 +1,154 @@
+"""What recorders write down as a run goes on.
+
+Each recorder appends events to a journal of its own and never takes one back, so a record is
+whole up to the moment of any crash. Readers fold the journals into a Setup and a Result.
+Paths in events are absolute, and times are seconds since the Unix epoch.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .setup import Gap, Input, Machine, Output, Package, Python, Source
+
+#: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
+#: of its own. A helper is a forked or spawned worker of one.
+Role = Literal["launcher", "process", "helper"]
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What is known of a run before its first attempt."""
+
+    id: str
+    created: float
+    user: str
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+    parent: str | None = None
+
+
+@dataclass(frozen=True)
+class Began:
+    """The first event of every journal."""
+
+    role: Role
+    time: float
+    pid: int
+    #: Equal for two processes only if their ids mean the same: one host, boot and namespace.
+    pid_space: str
+    #: When the process started, in the kernel's terms. It tells a reused id from the original.
+    pid_start: str | None = None
+    parent_pid: int | None = None
+    #: This recorder began the attempt, and its ending is the attempt's.
+    owner: bool = False
+    #: The recorder could not enter this process, and describes it from outside.
+    outside: bool = False
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    drew_hash_seed: bool = False
+    scrape: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The process called `samerun.start` within an enclosing `samerun run`."""
+
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Installed:
+    """Packages as they were installed. One that is listed again replaces its earlier entry."""
+
+    packages: tuple[Package, ...]
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The first use of a top-level module of the environment, and the packages that own it."""
+
+    module: str | None
+    packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Code:
+    """A file of a source as it was when it ran."""
+
+    path: str
+    mode: int
+    size: int
+    hash: str
+    kept: bool = True
+    module: str | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    """Values that were `given` to `start` stand alone; those that argparse parsed add up."""
+
+    values: dict[str, Any]
+    given: bool = False
+
+
+@dataclass(frozen=True)
+class VariableSet:
+    name: str
+    value: str | None
+
+
+@dataclass(frozen=True)
+class Temporary:
+    """A path, with all beneath it, that was made for scratch or was gone when the run ended."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    exit_code: int | None = None
+    signal: int | None = None
+    #: The uncaught exception, as its last line.
+    error: str | None = None
+    #: The process went on to another run, so the command's exit says nothing of this one.
+    moved_on: bool = False
+
+
+Event = (
+    Began
+    | Joined
+    | Machine
+    | Python
+    | Source
+    | Installed
+    | Imported
+    | Code
+    | Config
+    | VariableSet
+    | Input
+    | Output
+    | Temporary
+    | Gap
+    | Ended
+)
+
+#: The names are part of the store's format.
+EVENTS: dict[str, type[Event]] = {
+    "began": Began,
+    "joined": Joined,
+    "machine": Machine,
+    "python": Python,
+    "source": Source,
+    "installed": Installed,
+    "imported": Imported,
+    "code": Code,
+    "config": Config,
+    "variable": VariableSet,
+    "input": Input,
+    "output": Output,
+    "temporary": Temporary,
+    "gap": Gap,
+    "ended": Ended,
+}

@@ -1,0 +1,38 @@
+"""A recorder's events, as read back."""
+
+from typing import NamedTuple, TypeVar
+
+from .events import Began, Event
+
+E = TypeVar("E", bound=Event)
+
+
+class Entry(NamedTuple):
+    time: float
+    event: Event
+
+
+class Journal(NamedTuple):
+    """`name` is that of the recorder's folder within its attempt."""
+
+    name: str
+    entries: list[Entry]
+
+    def all(self, kind: type[E]) -> list[E]:
+        return [event for _, event in self.entries if isinstance(event, kind)]
+
+    def last(self, kind: type[E]) -> E | None:
+        events = self.all(kind)
+        return events[-1] if events else None
+
+    @property
+    def began(self) -> Began | None:
+        """None only if the journal is damaged."""
+        return self.last(Began)
+
+
+def in_order(journals: list[Journal]) -> list[Event]:
+    """The events of several recorders, merged by time."""
+    entries = [entry for journal in journals for entry in journal.entries]
+    entries.sort(key=lambda entry: entry.time)
+    return [entry.event for entry in entries]

@@ -1,0 +1,53 @@
+"""The numbers of a Result."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+Evidence = Literal["printed", "logged"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What `ls` and `show` say of a metric. `step` is that of the last point."""
+
+    count: int
+    last: float
+    step: float | None = None
+    evidence: Evidence = "logged"
+
+
+class Series:
+    """One metric's points in the order in which they came, at 16 bytes each."""
+
+    __slots__ = ("counted", "evidence", "steps", "values")
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.steps = array("d")
+        self.values = array("d")
+        #: No point had a step of the user's, so the steps are a count from 0.
+        self.counted = True
+
+    def add(self, step: float | None, value: float) -> None:
+        if step is None:
+            step = len(self.values)
+        else:
+            self.counted = False
+        self.steps.append(step)
+        self.values.append(value)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[tuple[float, float]]:
+        return zip(map(whole, self.steps), self.values, strict=True)
+
+    def summary(self) -> Summary:
+        return Summary(len(self), self.values[-1], self.steps[-1], self.evidence)
+
+
+def whole(step: float) -> float:
+    """A step as the user gave it: 3, not 3.0."""
+    return int(step) if float(step).is_integer() else step

@@ -1,0 +1,50 @@
+"""What can be said of a path from its spelling alone. Paths are normalised POSIX text."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+PYTHON_SUFFIXES = (".py", ".pyi", ".pyx", ".ipynb")
+SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
+CODE_SUFFIXES = (*PYTHON_SUFFIXES, *SHELL_SUFFIXES, ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".rs")
+
+
+def is_code(path: str) -> bool:
+    return path.endswith(CODE_SUFFIXES)
+
+
+def is_python(program: str) -> bool:
+    return re.fullmatch(r"(python|pypy)[\d.]*t?", posixpath.basename(program)) is not None
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies beneath it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def relative(path: str, folder: str) -> str:
+    """`path` as seen from `folder` if it lies within, else unchanged."""
+    if not is_within(path, folder):
+        return path
+    return path[len(folder) :].lstrip("/") or "."
+
+
+def absolute(path: str, folder: str) -> str:
+    """`path` as a process working in `folder` means it."""
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each folder above it, nearest first. The root itself is left out."""
+    while path and path != "/":
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def named_in(arguments: tuple[str, ...]) -> Iterator[str]:
+    """Each part of a command line that could be a path: `x`, `--data=x` and `data=x` give `x`."""
+    for argument in arguments:
+        if not argument.startswith("-"):
+            yield argument
+        if value := argument.partition("=")[2]:
+            yield value

@@ -1,0 +1,66 @@
+"""A run as readers see it: run → attempt → process."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .events import RunInfo
+from .manifest import Manifest
+from .setup import Gap, Output, Package, Python, Setup
+
+Status = Literal["running", "finished", "failed", "killed", "crashed"]
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    exit_code: int | None = None
+    signal: int | None = None
+    error: str | None = None
+    time: float | None = None
+
+
+@dataclass(frozen=True)
+class Process:
+    """One Python program of an attempt. `name` is that of its folder."""
+
+    name: str
+    command: tuple[str, ...]
+    python: Python | None
+    packages: tuple[Package, ...]
+    config: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One go at a run. Its Setup is that of its main process, `processes[0]`."""
+
+    number: int
+    started: float | None
+    ending: Ending
+    setup: Setup
+    processes: tuple[Process, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    #: Absolute paths of the files that were run, imported or opened.
+    used: frozenset[str] = frozenset()
+    #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
+    watched: bool = False
+    #: Each source's files, by the source's path. A source whose list is lost has no entry.
+    manifests: dict[str, Manifest] = field(default_factory=dict)
+    scrape: tuple[str, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    """There is always at least one attempt."""
+
+    info: RunInfo
+    attempts: tuple[Attempt, ...]
+
+    @property
+    def last(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def label(self) -> str:
+        return self.info.name or self.info.id

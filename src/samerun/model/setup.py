@@ -1,0 +1,176 @@
+"""A Setup: all that went into a run."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+REDACTED = "<redacted>"
+
+SourceRole = Literal["project", "editable", "path"]
+Origin = Literal["index", "vcs", "editable", "local", "conda"]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that could not be recorded or judged. Unknown is never taken for "same"."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Python:
+    version: str
+    implementation: str = "cpython"
+    executable: str | None = None
+    prefix: str | None = None
+    build: str | None = None
+    path: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """A folder of code. `manifest` is the hash of the stored list of its files."""
+
+    name: str
+    role: SourceRole
+    path: str
+    content_hash: str | None = None
+    manifest: str | None = None
+    commit: str | None = None
+    subject: str | None = None
+    branch: str | None = None
+    remote: str | None = None
+    dirty: bool | None = None
+    #: Where the folder lies in its repository, unless at the top.
+    subdirectory: str | None = None
+    #: Paths that differ from the commit; None if there is no commit or they are too many to list.
+    uncommitted: tuple[str, ...] | None = None
+    #: The commit that each submodule stood at.
+    submodules: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Package:
+    """An installed distribution. `digest` tells two builds of one version apart."""
+
+    name: str
+    version: str
+    origin: Origin
+    digest: str | None = None
+    #: Where it was installed from: a URL (vcs, local) or a folder (editable).
+    url: str | None = None
+    subdirectory: str | None = None
+    commit: str | None = None
+    revision: str | None = None
+    build: str | None = None
+    channel: str | None = None
+    #: None where use leaves no trace, as with a package of shared libraries.
+    imported: bool | None = False
+    #: The path that was imported in place of this package.
+    shadowed_by: str | None = None
+    #: Imported files that differ from what was installed, with the hash of what ran.
+    edited: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file, or a folder with `files` files, that the run read before it wrote it."""
+
+    path: str
+    size: int
+    #: None for a credential file, of which even a hash is not stored, and for a folder that was
+    #: not fingerprinted.
+    fingerprint: str | None = None
+    files: int | None = None
+    #: The fingerprint covers only parts of the content.
+    sampled: bool = False
+    #: The store holds the content: a file's under its fingerprint, a folder's through `manifest`.
+    kept: bool = False
+    manifest: str | None = None
+    #: How it came to be known: seen being read, named in an argument, or declared by the user.
+    via: Literal["read", "argument", "declared"] = "read"
+    #: The run went on to write it, as with a checkpoint that it resumed from.
+    rewritten: bool = False
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file, or a folder of many, that the run wrote first. `size` is as the run left it."""
+
+    path: str
+    size: int | None = None
+    folder: bool = False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    uuid: str | None = None
+    memory_bytes: int | None = None
+    capability: str | None = None
+    pcie: str | None = None
+    nvlinks: int = 0
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str | None = None
+    os: str | None = None
+    kernel: str | None = None
+    architecture: str | None = None
+    libc: str | None = None
+    cpu: str | None = None
+    cpu_features: tuple[str, ...] = ()
+    cpu_count: int | None = None
+    #: How many cores the process may use.
+    cpu_affinity: int | None = None
+    memory_bytes: int | None = None
+    container: str | None = None
+    scheduler: str | None = None
+    job_id: str | None = None
+    gpus: tuple[Gpu, ...] = ()
+    gpu_driver: str | None = None
+    #: The newest CUDA that the driver supports.
+    cuda_version: str | None = None
+    interconnect: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Seed:
+    """`drawn` marks a seed that chance chose, because the user set none."""
+
+    value: int | None
+    drawn: bool
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Paths of inputs are relative to the project's root where they lie within it."""
+
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    python: Python | None = None
+    machine: Machine = Machine()
+    sources: tuple[Source, ...] = ()
+    packages: tuple[Package, ...] = ()
+    #: As the training process found them when it started.
+    variables: dict[str, str] = field(default_factory=dict)
+    #: Those that the command itself, a shell script say, had changed by then: their values at
+    #: launch, None for unset.
+    launch_variables: dict[str, str | None] = field(default_factory=dict)
+    #: What the training process set, or unset, while it ran.
+    later_variables: dict[str, str | None] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    seeds: dict[str, Seed] = field(default_factory=dict)
+    inputs: tuple[Input, ...] = ()
+    modules: tuple[str, ...] = ()
+
+    @property
+    def project(self) -> Source | None:
+        return next((source for source in self.sources if source.role == "project"), None)
+
+
+def canonical_name(name: str) -> str:
+    """A distribution's name in the one spelling of PEP 503."""
+    return re.sub(r"[-_.]+", "-", name).lower()

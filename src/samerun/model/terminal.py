@@ -1,0 +1,22 @@
+"""Text that was meant for a terminal."""
+
+import re
+
+
+def last_states(lines: bytes) -> bytes:
+    """Of each line that was redrawn with carriage returns, only how it last looked."""
+    if b"\r" not in lines:
+        return lines
+    return b"\n".join(line.rstrip(b"\r").rpartition(b"\r")[2] for line in lines.split(b"\n"))
+
+
+def without_escapes(text: str) -> str:
+    """Text without its colours, cursor moves and window titles."""
+    return re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)", "", text)
+
+
+def printable(text: str) -> str:
+    """Users' text made harmless to print: what would act on a terminal is spelled out instead."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

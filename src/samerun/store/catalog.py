@@ -1,0 +1,141 @@
+"""Which runs a store holds, and which one a user means."""
+
+import contextlib
+import dataclasses
+import os
+import re
+from typing import NamedTuple
+
+from ..model.codec import decode, loads
+from ..model.errors import FormatError, NewerFormatError, SamerunError, reason
+from ..model.events import Began, Joined, RunInfo
+from ..model.setup import Gap
+from .files import read_whole
+from .journal import read_journals
+from .store import RUN_FILE, Store, attempt_folder, attempt_numbers, current_user
+
+_LAST = re.compile(r"last(?:~(\d{1,9}))?")
+
+
+class Listed(NamedTuple):
+    folder: str
+    info: RunInfo
+    #: When its latest attempt began.
+    started: float
+
+
+def read_info(folder: str) -> RunInfo:
+    path = os.path.join(folder, RUN_FILE)
+    try:
+        return decode(RunInfo, loads(read_whole(path)))
+    except OSError as error:
+        raise FormatError(f"{path} cannot be read: {error.strerror}") from None
+    except FormatError as error:
+        raise FormatError(f"{path} is damaged: {error}") from None
+    except NewerFormatError as error:
+        raise NewerFormatError(f"{path} was {error}") from None
+
+
+def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
+    """Add what scripts gave to `start`. A name from the command line wins."""
+    name = info.name or next((join.name for join in joins if join.name), None)
+    tags = dict.fromkeys([*info.tags, *(tag for join in joins for tag in join.tags)])
+    return dataclasses.replace(info, name=name, tags=tuple(tags))
+
+
+def list_runs(store: Store, gaps: list[Gap]) -> list[Listed]:
+    """The runs that can be read, most recently started first. The others are added to `gaps`."""
+    runs = []
+    for name in _run_ids(store):
+        folder = os.path.join(store.runs, name)
+        try:
+            info = read_info(folder)
+            runs.append(Listed(folder, info, _resumed(folder) or info.created))
+        except SamerunError as error:
+            gaps.append(Gap(f"run {name}", str(error)))
+    return sorted(runs, key=lambda run: run.started, reverse=True)
+
+
+def _run_ids(store: Store) -> list[str]:
+    try:
+        with os.scandir(store.runs) as entries:
+            return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise SamerunError(f"the store cannot be read: {reason(error)}") from None
+
+
+def _resumed(folder: str) -> float | None:
+    numbers = attempt_numbers(folder)
+    if len(numbers) < 2:
+        return None
+    journals = read_journals(attempt_folder(folder, numbers[-1]), [Began])
+    return min((journal.began.time for journal in journals if journal.began), default=None)
+
+
+def name_of(run: Listed) -> str | None:
+    if run.info.name:
+        return run.info.name
+    for number in attempt_numbers(run.folder):
+        journals = read_journals(attempt_folder(run.folder, number), [Joined], "process")
+        joins = [join for journal in journals for join in journal.all(Joined)]
+        if name := with_joined(run.info, joins).name:
+            return name
+    return None
+
+
+def find_run(store: Store, reference: str) -> str:
+    """The folder of the run that an id, name, `last`, `last~N`, id prefix or path means."""
+    ids = _run_ids(store)
+    if reference in ids:
+        return os.path.join(store.runs, reference)
+    is_run_folder = os.path.isfile(os.path.join(reference, RUN_FILE))
+    if is_run_folder and "/" in reference:
+        return os.path.realpath(reference)
+    unreadable: list[Gap] = []
+    runs = list_runs(store, unreadable)
+    if match := _LAST.fullmatch(reference):
+        return _nth_last(store, runs, int(match[1] or 0), unreadable)
+    if named := next((run for run in runs if name_of(run) == reference), None):
+        return named.folder
+    prefixed = [name for name in ids if reference and name.startswith(reference)]
+    if len(prefixed) > 1:
+        shown = ", ".join(prefixed[:5]) + (", …" if len(prefixed) > 5 else "")
+        raise SamerunError(f"{reference!r} is ambiguous: it begins {shown}; give more of the id")
+    if prefixed:
+        return os.path.join(store.runs, prefixed[0])
+    if is_run_folder and reference:
+        return os.path.realpath(reference)
+    if "/" in reference and os.path.exists(reference):
+        raise SamerunError(f"{reference} is not a run's folder: it has no {RUN_FILE}")
+    raise SamerunError(
+        f"no run {reference!r} in {store.path}; `samerun ls` lists the runs" + _aside(unreadable)
+    )
+
+
+def _nth_last(store: Store, runs: list[Listed], back: int, unreadable: list[Gap]) -> str:
+    user = current_user()
+    mine = [run for run in runs if run.info.user == user]
+    if back < len(mine):
+        _refuse_newer_formats(store, {run.folder for run in runs}, mine[back].started)
+        return mine[back].folder
+    if mine:
+        problem = f"last~{back} needs {back + 1} runs, and {store.path} has {len(mine)} of yours"
+    elif runs:
+        problem = f"none of the runs in {store.path} is yours, so there is no `last`; give an id"
+    else:
+        problem = f"no runs in {store.path}; record one with `samerun run -- COMMAND`"
+    raise SamerunError(problem + _aside(unreadable))
+
+
+def _refuse_newer_formats(store: Store, readable: set[str], since: float) -> None:
+    """Counting past a later run that only a newer samerun reads would answer for the wrong run."""
+    for folder in {os.path.join(store.runs, name) for name in _run_ids(store)} - readable:
+        with contextlib.suppress(OSError, FormatError):
+            if os.stat(os.path.join(folder, RUN_FILE)).st_mtime > since:
+                read_info(folder)
+
+
+def _aside(unreadable: list[Gap]) -> str:
+    return f" ({len(unreadable)} cannot be read: {unreadable[0].why})" if unreadable else ""

@@ -1,0 +1,124 @@
+"""The two ways in which a store's files are written: by rename, and by appending."""
+
+import _thread
+import contextlib
+import os
+import stat
+from collections import deque
+from collections.abc import Callable, Iterator
+
+#: How much an `Appender` holds in memory while the disk refuses it.
+BACKLOG_BYTES = 16 * 1024 * 1024
+
+OnError = Callable[[OSError], None]
+
+
+def make_folder(path: str) -> None:
+    """Create a folder in an existing one, with its permissions: a team's store stays the team's."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        return
+    inherit_mode(path)
+
+
+def inherit_mode(path: str) -> None:
+    with contextlib.suppress(OSError):  # Some network file systems have no modes.
+        os.chmod(path, stat.S_IMODE(os.stat(os.path.dirname(path)).st_mode))
+
+
+def write_whole(path: str, content: bytes) -> None:
+    """Put a file in place at once: a reader sees all of it or none."""
+    partial = f"{path}.{os.urandom(6).hex()}.partial"
+    try:
+        with open(partial, "xb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        if isinstance(error, OSError):
+            error.filename = path
+        raise
+
+
+def read_whole(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def read_blocks(path: str, offset: int = 0, size_bytes: int = 1 << 20) -> Iterator[bytes]:
+    """A file in blocks that end where a line does; only the very last may not."""
+    with open(path, "rb") as file:
+        file.seek(offset)
+        while block := file.read(size_bytes):
+            yield block if block.endswith(b"\n") else block + file.readline(size_bytes)
+
+
+class Appender:
+    """Adds to the end of a file without buffering, so that what was written survives `kill -9`.
+
+    It never raises. What the disk refuses waits in a bounded backlog and goes out, in order,
+    with a later write; `lost` counts the writes that found the backlog full.
+    """
+
+    def __init__(self, path: str, on_error: OnError) -> None:
+        self.path = path
+        self.lost = 0
+        self._on_error = on_error
+        self._descriptor: int | None = None
+        self._backlog: deque[bytes] = deque()
+        self._backlog_bytes = 0
+        self._flushing = _thread.allocate_lock()
+
+    def write(self, content: bytes) -> None:
+        if self._descriptor is not None and not self._backlog:
+            try:
+                written = os.write(self._descriptor, content)
+            except OSError:
+                written = 0
+            if written == len(content):
+                return
+            content = content[written:]
+        if self._backlog and self._backlog_bytes + len(content) > BACKLOG_BYTES:
+            self.lost += 1
+        else:
+            self._backlog.append(content)
+            self._backlog_bytes += len(content)
+        self.flush()
+
+    def flush(self) -> None:
+        # Whoever holds the lock, another thread or the code that a signal handler interrupted,
+        # writes our part too. Waiting for it could hang.
+        while self._backlog and self._flushing.acquire(blocking=False):
+            try:
+                self._write_backlog()
+            except OSError as error:
+                self._on_error(error)
+                return
+            finally:
+                self._flushing.release()
+
+    def _write_backlog(self) -> None:
+        if self._descriptor is None:
+            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        while self._backlog:
+            written = os.write(self._descriptor, self._backlog[0])
+            self._backlog_bytes -= written
+            if rest := self._backlog[0][written:]:
+                self._backlog[0] = rest
+            else:
+                self._backlog.popleft()
+
+    @property
+    def unwritten(self) -> int:
+        """How many writes have not reached the file."""
+        return self.lost + len(self._backlog)
+
+    def close(self) -> None:
+        """Give the descriptor back. A later write opens the file again."""
+        self.flush()
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(descriptor)

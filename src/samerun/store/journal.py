@@ -1,0 +1,138 @@
+"""A recorder's folder within an attempt, and the journal in it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Collection
+
+from ..model.codec import FORMAT, decode, dumps, encode, loads
+from ..model.errors import FormatError, NewerFormatError, reason
+from ..model.events import EVENTS, Began, Event, Role
+from ..model.journal import Entry, Journal
+from ..model.setup import Gap
+from .files import Appender, OnError, make_folder, read_whole, write_whole
+
+JOURNAL = "journal.jsonl"
+HEARTBEAT = "heartbeat"
+OUTPUT = "output.log"
+
+HEARTBEAT_INTERVAL_S = 30.0
+#: Room on the disk that the heartbeat file holds until the end, so that a run on a full disk can
+#: still write how it ended and what it lost.
+_RESERVE_BYTES = 16 * 1024
+
+_NAMES = {kind: name for name, kind in EVENTS.items()}
+
+
+class JournalWriter:
+    """Appends one recorder's events. It never raises: the disk's errors go to `on_error`.
+
+    The folder appears with the first event after `began`, so an idle helper leaves nothing.
+    """
+
+    def __init__(self, attempt: str, began: Began, on_error: OnError) -> None:
+        self.attempt = attempt
+        self.folder = os.path.join(attempt, f"{began.role}-{began.pid}-{os.urandom(3).hex()}")
+        self.on_error = on_error
+        self._file = Appender(os.path.join(self.folder, JOURNAL), on_error)
+        self._unsent: Began | None = began
+        self._exists = False
+
+    def open(self) -> None:
+        if not self._exists:
+            try:
+                make_folder(self.folder)
+                self._exists = True
+            except OSError as error:
+                self.on_error(error)
+        began, self._unsent = self._unsent, None
+        if began is not None:
+            self._append(began, format=FORMAT)
+
+    def add(self, event: Event) -> None:
+        self.open()
+        self._append(event)
+
+    def _append(self, event: Event, **extra: int) -> None:
+        head = {"event": _NAMES[type(event)], **extra, "time": time.time()}
+        self._file.write(dumps({**head, **encode(event, defaults=False)}))
+        self._file.close()  # Events are few, and a program may close descriptors it does not know.
+
+    def beat(self) -> None:
+        """Show readers on other hosts that this recorder is alive."""
+        path = os.path.join(self.folder, HEARTBEAT)
+        with contextlib.suppress(OSError):
+            if os.path.exists(path):
+                os.utime(path)
+            else:
+                write_whole(path, b"\n" * _RESERVE_BYTES)
+        self._file.close()
+
+    def stop_beating(self) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(self.folder, HEARTBEAT))
+
+
+def recorder_folders(attempt: str, role: Role | None = None) -> list[str]:
+    try:
+        names = os.listdir(attempt)
+    except OSError:
+        return []
+    prefixes = (f"{role}-",) if role else ("launcher-", "process-", "helper-")
+    return [os.path.join(attempt, name) for name in sorted(names) if name.startswith(prefixes)]
+
+
+def output_logs(attempt: str) -> list[str]:
+    """The files that hold what an attempt printed, its owner's first."""
+    paths = [os.path.join(folder, OUTPUT) for folder in recorder_folders(attempt)]
+    paths.sort(key=lambda path: os.path.basename(os.path.dirname(path)).startswith("helper-"))
+    return list(filter(os.path.isfile, paths))
+
+
+def read_journals(
+    attempt: str, kinds: Collection[type[Event]] = EVENTS.values(), role: Role | None = None
+) -> list[Journal]:
+    """The journals of an attempt, with the events of the given kinds only."""
+    return [read_journal(folder, kinds) for folder in recorder_folders(attempt, role)]
+
+
+def read_journal(folder: str, kinds: Collection[type[Event]] = EVENTS.values()) -> Journal:
+    """What can be read of a journal. Each damaged part becomes a gap that names it."""
+    path = os.path.join(folder, JOURNAL)
+    journal = Journal(os.path.basename(folder), [])
+    unwanted = tuple(
+        b'{"event":"%b"' % name.encode() for name, kind in EVENTS.items() if kind not in kinds
+    )
+    try:
+        lines = read_whole(path).splitlines()
+        problems = [] if lines else ["it is empty"]
+    except OSError as error:
+        lines, problems = [], [error.strerror or reason(error)]
+    for number, line in enumerate(lines, 1):
+        if line.startswith(unwanted):
+            continue
+        try:
+            data = loads(line)
+            if kind := EVENTS.get(str(data.get("event"))):
+                journal.entries.append(Entry(decode(float, data.get("time")), decode(kind, data)))
+        except FormatError as error:
+            problems.append(f"line {number}: {error}")
+        except NewerFormatError as error:
+            raise NewerFormatError(f"{path} was {error}") from None
+    if problems:
+        journal.entries.append(Entry(0.0, damage(path, problems[0], len(problems))))
+    return journal
+
+
+def damage(path: str, problem: str, count: int = 1) -> Gap:
+    more = f" (and {count - 1} more lines)" if count > 1 else ""
+    return Gap("a damaged file", f"{path}: {problem}{more}")
+
+
+def last_sign_of_life(folder: str) -> float:
+    """When the recorder last touched its folder; 0 if that cannot be told."""
+    try:
+        with os.scandir(folder) as entries:
+            return max((entry.stat().st_mtime for entry in entries), default=0.0)
+    except OSError:
+        return 0.0

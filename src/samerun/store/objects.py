@@ -1,0 +1,59 @@
+"""File contents, each stored once under its SHA-256."""
+
+import os
+import re
+
+from ..model.errors import FormatError
+from ..model.manifest import hash_bytes
+from .files import make_folder, read_whole, write_whole
+
+
+class Objects:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def _path(self, name: str) -> str:
+        return f"{self.path}/{name[:2]}/{name[2:]}"
+
+    def reuse(self, name: str) -> bool:
+        """Whether the object is there. It is touched, so that it counts as lately used."""
+        try:
+            os.utime(self._path(name))
+        except FileNotFoundError:
+            return False
+        except OSError:  # A teammate's object can be used but not touched.
+            return os.path.exists(self._path(name))
+        return True
+
+    def put(self, content: bytes) -> str:
+        name = hash_bytes(content)
+        if not self.reuse(name):
+            path = self._path(name)
+            make_folder(os.path.dirname(path))
+            write_whole(path, content)
+        return name
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self._path(name))
+
+    def get(self, name: str) -> bytes:
+        """The content, checked against its name."""
+        if not re.fullmatch(r"[0-9a-f]{64}", name):
+            raise FormatError(f"{name!r} is not the name of an object")
+        try:
+            content = read_whole(self._path(name))
+        except OSError as error:
+            raise FormatError(f"{self._path(name)} cannot be read: {error.strerror}") from None
+        if hash_bytes(content) != name:
+            raise FormatError(f"{self._path(name)} is damaged")
+        return content
+
+
+class NoObjects(Objects):
+    """Takes content and stores nothing, for a look at the present that must leave no trace."""
+
+    def __init__(self) -> None:
+        super().__init__(os.devnull)
+
+    def reuse(self, name: str) -> bool:
+        return True

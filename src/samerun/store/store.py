@@ -1,0 +1,110 @@
+"""A store's folder: where it is, and what lies at its top."""
+
+import contextlib
+import os
+import pwd
+import time
+
+from ..model.codec import FORMAT, dumps, encode
+from ..model.events import RunInfo
+from ..model.manifest import hash_bytes
+from .files import inherit_mode, make_folder, write_whole
+from .objects import Objects
+
+STORE_NAME = ".samerun"
+RUN_FILE = "run.json"
+ATTEMPTS = "attempts"
+
+
+class Store:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.runs = os.path.join(path, "runs")
+        self.objects = Objects(os.path.join(path, "objects"))
+        self._written = os.path.join(path, "written")
+
+    @classmethod
+    def of_project(cls, root: str) -> "Store":
+        """`$SAMERUN_DIR`, else the store at `root`. It need not exist yet."""
+        chosen = os.path.expanduser(os.environ.get("SAMERUN_DIR", ""))
+        return cls(os.path.realpath(chosen or os.path.join(root, STORE_NAME)))
+
+    @classmethod
+    def of_run(cls, run_folder: str) -> "Store":
+        return cls(os.path.dirname(os.path.dirname(run_folder)))
+
+    def create(self) -> None:
+        """Make what is missing. A new store is private; an existing one keeps its permissions."""
+        os.makedirs(self.path, mode=0o700, exist_ok=True)
+        ignore = os.path.join(self.path, ".gitignore")
+        # A chosen folder may hold other things, which it is not for us to hide from git.
+        if set(os.listdir(self.path)) <= {"runs", "objects", "written"}:
+            write_whole(ignore, b"*\n")
+        for folder in (self.runs, self.objects.path, self._written):
+            make_folder(folder)
+
+    def new_run(self, name: str | None, tags: tuple[str, ...]) -> str:
+        """Create a run, and return its folder."""
+        self.create()
+        info = RunInfo(os.urandom(6).hex(), time.time(), current_user(), name, tags)
+        folder = os.path.join(self.runs, info.id)
+        make_folder(folder)
+        try:
+            write_whole(os.path.join(folder, RUN_FILE), dumps({"format": FORMAT, **encode(info)}))
+        except OSError:
+            os.rmdir(folder)
+            raise
+        return folder
+
+    def note_written(self, path: str) -> None:
+        """Remember that a run wrote this path, so that later runs do not take it for a source."""
+        with contextlib.suppress(OSError), open(self._marker(path), "xb") as marker:
+            marker.write(os.fsencode(self._portable(path)))
+
+    def was_written(self, path: str) -> bool:
+        return os.path.exists(self._marker(path))
+
+    def _marker(self, path: str) -> str:
+        return os.path.join(self._written, hash_bytes(os.fsencode(self._portable(path)))[:32])
+
+    def _portable(self, path: str) -> str:
+        """A spelling that holds when a project is moved together with its store."""
+        return path.removeprefix(os.path.dirname(self.path) + "/")
+
+
+def new_attempt(run_folder: str) -> str:
+    """Add an attempt to a run, and return its folder. Two callers never get the same one."""
+    attempts = os.path.join(run_folder, ATTEMPTS)
+    make_folder(attempts)
+    number = max(attempt_numbers(run_folder), default=0)
+    while True:
+        number += 1
+        folder = os.path.join(attempts, str(number))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(folder)
+            inherit_mode(folder)
+            return folder
+
+
+def attempt_numbers(run_folder: str) -> list[int]:
+    try:
+        names = os.listdir(os.path.join(run_folder, ATTEMPTS))
+    except OSError:
+        return []
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def attempt_folder(run_folder: str, number: int) -> str:
+    return os.path.join(run_folder, ATTEMPTS, str(number))
+
+
+def run_folder_of(attempt: str) -> str:
+    return os.path.dirname(os.path.dirname(attempt))
+
+
+def current_user() -> str:
+    """The user's name, or the id where it has none, as in many containers."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
