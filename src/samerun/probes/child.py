@@ -1,0 +1,75 @@
+"""Asks another program a question, without letting it hold up a run."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from ..model.errors import SamerunError
+
+DEFAULT_TIME_LIMIT_S = 10.0
+#: Set, to the empty string, in a process that must not be recorded. See `record.handover`.
+_NOT_RECORDED = {"SAMERUN_LAUNCH": ""}
+
+
+class ProbeError(SamerunError):
+    """A probe could not find its answer."""
+
+
+class NoAnswerError(ProbeError):
+    """A program is missing or hangs, so asking it again is of no use."""
+
+
+def time_limit_s() -> float:
+    try:
+        return float(os.environ["SAMERUN_PROBE_TIMEOUT"])
+    except (KeyError, ValueError):
+        return DEFAULT_TIME_LIMIT_S
+
+
+def ask(
+    command: Sequence[str],
+    *,
+    cwd: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    accept: tuple[int, ...] = (0,),
+    limit_s: float | None = None,
+) -> bytes:
+    """What the command prints. Raises with its complaint if it ends with another exit code."""
+    program, limit_s = os.path.basename(command[0]), limit_s or time_limit_s()
+    try:
+        child = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**(os.environ if variables is None else variables), **_NOT_RECORDED},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise NoAnswerError(f"{program} cannot be run: {error.strerror}") from None
+    try:
+        output, complaint = child.communicate(stdin, limit_s)
+    except subprocess.TimeoutExpired:
+        raise NoAnswerError(f"{program} did not answer within {limit_s:g} s") from None
+    finally:
+        if child.returncode is None:
+            _abandon(child)
+    if child.returncode not in accept:
+        message = " ".join(complaint.decode(errors="replace").split())
+        raise ProbeError(message[-600:] or f"{program} ended with code {child.returncode}")
+    return output
+
+
+def _abandon(child: "subprocess.Popen[bytes]") -> None:
+    """A process that is stuck in a driver outlives even SIGKILL, so the wait is short."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(child.pid, signal.SIGKILL)
+        child.wait(1)
+    for pipe in (child.stdin, child.stdout, child.stderr):
+        if pipe is not None:
+            with contextlib.suppress(OSError):
+                pipe.close()

@@ -1,0 +1,117 @@
+"""What git knows of a folder. Only commands that leave the repository untouched are used."""
+
+import os
+from typing import NamedTuple
+
+from ..model.paths import lineage
+from .child import NoAnswerError, ask
+
+#: These name one repository, as they do inside a hook, and would mislead git about all others.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_SUBMODULE_MODE = "160000"
+
+_unanswered: list[NoAnswerError] = []
+
+
+class Status(NamedTuple):
+    """Paths are relative to the folder that was asked about. Untracked folders end in `/`."""
+
+    commit: str | None
+    branch: str | None
+    changed: list[str]
+    untracked: list[str]
+
+
+def top_level(folder: str) -> str | None:
+    """The top of the work tree that holds `folder`. It needs neither git nor git's trust."""
+    for parent in (*lineage(folder), "/"):
+        marker = os.path.join(parent, ".git")
+        if os.path.isfile(marker) or os.path.isfile(os.path.join(marker, "HEAD")):
+            return parent
+    return None
+
+
+def project_root(cwd: str) -> str:
+    return top_level(cwd) or cwd
+
+
+def main_checkout(root: str) -> str:
+    """For a linked worktree, the checkout that it belongs to; for any other folder, itself."""
+    try:
+        with open(os.path.join(root, ".git"), "rb") as file:
+            own = os.path.join(root, os.fsdecode(file.read().removeprefix(b"gitdir:").strip()))
+        with open(os.path.join(own, "commondir"), "rb") as file:
+            common = os.path.realpath(os.path.join(own, os.fsdecode(file.read().strip())))
+    except (OSError, ValueError):
+        return root
+    return os.path.dirname(common) if os.path.basename(common) == ".git" else root
+
+
+def git(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
+    if _unanswered:  # A git that hangs costs its time limit once.
+        raise _unanswered[0]
+    variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    variables.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1", LC_ALL="C")
+    command = ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments]
+    try:
+        return os.fsdecode(ask(command, variables=variables, stdin=stdin, accept=accept))
+    except NoAnswerError as error:
+        _unanswered.append(error)
+        raise
+
+
+def status(folder: str, subdirectory: str | None) -> Status:
+    options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
+    # A submodule is asked by itself, so only its commit is of interest here.
+    scope = ("--untracked-files=normal", "--ignore-submodules=dirty", "--", ".")
+    prefix = f"{subdirectory}/" if subdirectory else ""
+    headers, changed, untracked = {}, [], []
+    for line in git(folder, "status", *options, *scope).split("\0"):
+        if line.startswith("# "):
+            key, _, value = line[2:].partition(" ")
+            headers[key] = value
+        elif line.startswith("? "):
+            untracked.append(line[2:].removeprefix(prefix) if line[2:] > prefix else "")
+        elif line:  # An ordinary entry has 8 fields before its path, an unmerged one 10.
+            changed.append(line.split(" ", 10 if line[0] == "u" else 8)[-1].removeprefix(prefix))
+    commit, branch = headers.get("branch.oid"), headers.get("branch.head")
+    return Status(
+        None if commit == "(initial)" else commit,
+        None if branch == "(detached)" else branch,
+        changed,
+        untracked,
+    )
+
+
+def tracked(folder: str) -> tuple[list[str], list[str]]:
+    """The files in the index, deleted ones included, and the submodules that are checked out."""
+    files, submodules = [], []
+    for entry in git(folder, "ls-files", "-z", "--stage").split("\0")[:-1]:
+        path = entry.partition("\t")[2]
+        if not entry.startswith(_SUBMODULE_MODE):
+            files.append(path)
+        elif os.path.exists(os.path.join(folder, path, ".git")):
+            submodules.append(path)
+    return files, submodules
+
+
+def ignored(folder: str, paths: list[str]) -> set[str]:
+    if not paths:
+        return set()
+    # The leading `./` keeps a name that starts with `:` from being read as pathspec magic.
+    listing = os.fsencode("".join(f"./{path}\0" for path in paths))
+    found = git(folder, "check-ignore", "--no-index", "-z", "--stdin", stdin=listing, accept=(0, 1))
+    return {path[2:] for path in found.split("\0")[:-1]}
+
+
+def remote(folder: str) -> str | None:
+    """The address of `origin`, else of the first remote. It may hold credentials."""
+    found = git(folder, "config", "-z", "--get-regexp", r"^remote\..*\.url$", accept=(0, 1))
+    urls = dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
+    return urls.get("remote.origin.url") or next(iter(urls.values()), None)
+
+
+def log(folder: str, *selection: str) -> list[tuple[str, str]]:
+    """The hash and subject of each selected commit, newest first."""
+    found = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", *selection)
+    return [entry.partition(" ")[::2] for entry in found.split("\0")[:-1]]

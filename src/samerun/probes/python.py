@@ -1,0 +1,38 @@
+"""A Python interpreter: this one, or another."""
+
+import os
+from collections.abc import Mapping
+
+from ..model.codec import decode, loads
+from ..model.errors import FormatError
+from ..model.setup import Python
+from ..store.files import read_whole
+from .child import ProbeError, ask
+from .standalone import describe
+
+
+def this_python() -> Python:
+    fields = describe.describe()
+    return Python(**{**fields, "path": tuple(fields["path"])})  # type: ignore[arg-type]
+
+
+def other_python(
+    executable: str,
+    variables: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    flags: tuple[str, ...] = (),
+) -> Python:
+    """Start an interpreter as a command with these variables would, and ask it about itself."""
+    script = read_whole(describe.__file__).decode()
+    printed = ask([executable, "-B", *flags, "-c", script], variables=variables, cwd=cwd)
+    try:
+        return decode(Python, loads(printed.strip().rpartition(b"\n")[2]))
+    except FormatError:
+        raise ProbeError(f"{executable} is not a Python interpreter") from None
+
+
+def find_program(name: str, search_path: str, cwd: str) -> str | None:
+    """The file that a shell would run for `name`."""
+    folders = [""] if "/" in name else search_path.split(os.pathsep)
+    candidates = (os.path.join(cwd, folder, name) for folder in folders)
+    return next((p for p in candidates if os.path.isfile(p) and os.access(p, os.X_OK)), None)

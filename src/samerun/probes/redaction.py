@@ -1,0 +1,171 @@
+"""Takes secrets out of all that is recorded: by name, by shape, and by value once one is known."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from ..model.setup import REDACTED
+from .secret_names import is_credential_file, points_to_secret, secrecy
+
+#: Secrets whose issuers gave them a recognisable form, each after the text that it must contain.
+#: Patterns are compiled only once that text is met, since most runs meet none.
+_SHAPES = (
+    ("hf_", r"hf_(?:[A-Za-z0-9]{30,}|(?=[a-z]*[A-Z0-9])[A-Za-z0-9]{16,})"),
+    *((f"gh{kind}_", rf"gh{kind}_[A-Za-z0-9]{{20,}}") for kind in "pousr"),
+    ("github_pat_", r"github_pat_\w{20,}"),
+    ("glpat-", r"glpat-[\w-]{16,}"),
+    ("sk-", r"sk-(?:(?:proj|ant|svcacct|or)-[\w-]{16,}|[A-Za-z0-9]{20,})"),
+    ("AKIA", r"AKIA[0-9A-Z]{16}(?![0-9A-Z])"),
+    ("ASIA", r"ASIA(?=[A-Z]*[0-9])[0-9A-Z]{16}(?![0-9A-Z])"),
+    ("AIza", r"AIza[\w-]{35}"),
+    ("xox", r"xox[abprs]-[\w-]{10,}"),
+    ("wandb_v1_", r"wandb_v1_\w{20,}"),
+    ("pypi-Ag", r"pypi-Ag[\w-]{30,}"),
+    ("eyJ", r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,}"),
+    ("hooks.slack.com/", r"(?<=hooks\.slack\.com/services/)[\w/]+"),
+    ("Bearer ", r"(?<=Bearer )[\w.~+/=-]{16,}"),
+    (
+        "PRIVATE KEY",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?:(?:\s|\\n)+[\w+/=]{16,})+"
+        r"(?:(?:\s|\\n)+[\w+/=]*(?:\s|\\n)*-----END [A-Z ]+-----)?",
+    ),
+)
+#: What lies between `://` and `@`. A password may hold `@` or `/`; a port is not a password.
+_URL_USER = r"://([^\s/\"'<>?#]{1,500}|[^\s/:@\"'<>]{1,200}:(?!\d+/)[^\s@\"'<>]{1,300})@"
+#: Where the part before `@` is an account or a container, unless it has a password.
+_SCHEMES_WITH_PLAIN_USERS = ("ssh", "sftp", "abfs", "abfss", "wasb", "wasbs")
+_URL_SIGNATURE = r"(?i)([?&](?:[\w-]{0,30}(?:token|signature|credential)|sig|key)=)[^\s&\"'<>]+"
+_KEYWORDS = ("token", "key", "secret", "pass", "pwd", "credential", "authorization")
+_ASSIGNMENT = (
+    rf"(?i)(?:{'|'.join(_KEYWORDS)})[\w.-]{{0,40}}"
+    r"(?=(?P<separator>[\"']?[ \t]{0,4}[=:][ \t]{0,4}|[ ])"
+    r"(?:\"(?P<double>[^\"\n]{1,999})\"|'(?P<single>[^'\n]{1,999})'|(?P<bare>[^\s,;&\"'})\]]{1,999})))"
+)
+_NOT_SECRETS = ("", "true", "false", "none", "null", REDACTED)
+#: A shorter value would be found by chance in ordinary output.
+_MIN_KNOWN_LENGTH = 6
+
+
+class Redactor:
+    """Remembers each secret that it removes, so as to find it again where no name gives it away."""
+
+    def __init__(self, on_secret: Callable[[str], object] = lambda secret: None) -> None:
+        self._on_secret = on_secret
+        self._known: tuple[str, ...] = ()
+        self._credential_files: set[str] = set()
+
+    def learn(self, secret: str) -> None:
+        for part in map(str.strip, secret.splitlines()):
+            shortest = 2 * _MIN_KNOWN_LENGTH if part.isdigit() else _MIN_KNOWN_LENGTH
+            if len(part) >= shortest and part != REDACTED and part not in self._known:
+                self._known = tuple(sorted((*self._known, part), key=len, reverse=True))
+                self._on_secret(part)
+
+    def setting(self, name: str, value: str) -> str:
+        """The value of a variable, option or config key, as it may be stored."""
+        is_secret = secrecy(name) is not None and value.lower() not in _NOT_SECRETS
+        if (is_secret or points_to_secret(name)) and os.path.isfile(value):
+            self._credential_files.add(os.path.realpath(value))
+        elif is_secret:
+            self.learn(value)
+            return REDACTED
+        for start, end in _spans(value):
+            for part in {value[start:end], value[start:end].rpartition(":")[2]}:
+                # A stock password such as "postgres" is also a word that other text needs.
+                if not (part.isalpha() and part.islower() and len(part) <= 8):
+                    self.learn(part)
+        return self.text(value)
+
+    def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
+        first = {name: self.setting(name, value) for name, value in sorted(variables.items())}
+        return {name: self._without_known(value) for name, value in first.items()}
+
+    def command(self, arguments: Iterable[str]) -> tuple[str, ...]:
+        redacted = []
+        option = ""
+        for argument in arguments:
+            name, equals, value = argument.partition("=")
+            if secrecy(option) and not argument.startswith("--"):
+                redacted.append(self.setting(option, argument))
+            elif equals and re.fullmatch(r"[\w.+~/-]+", name):
+                redacted.append(f"{name}={self.setting(name, value)}")
+            else:
+                redacted.append(self.setting(option if argument[:1] != "-" else "", argument))
+            option = argument if argument.startswith("-") and not equals else ""
+        return tuple(map(self._without_known, redacted))
+
+    def text(self, text: str) -> str:
+        parts, position = list[str](), 0
+        text = self._without_known(text)
+        for start, end in sorted(_spans(text)):
+            if start >= position:
+                parts += text[position:start], REDACTED
+            position = max(position, end)
+        return "".join(parts) + text[position:]
+
+    def _without_known(self, text: str) -> str:
+        for secret in self._known:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def is_credential_file(self, path: str) -> bool:
+        return is_credential_file(path) or path in self._credential_files
+
+    def content(self, content: bytes) -> bytes:
+        """A file's bytes without its secrets; equal to them if it holds none."""
+        text = content.decode("utf-8", "surrogateescape")
+        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+            text = content.decode("utf-16", "replace")
+        elif b"\0" in content[:8192]:  # In binary data, only what is known can be told from noise.
+            return self._without_known(text).encode("utf-8", "surrogateescape")
+        redacted = self.text(text)
+        return content if redacted == text else redacted.encode("utf-8", "surrogateescape")
+
+    def url(self, url: str) -> str:
+        """A remote's or package's address without its credentials, and still fit to use."""
+        return self.setting("", url).replace(f"://{REDACTED}@", "://")
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where secrets lie in free text. Spans may overlap."""
+    if len(text) < _MIN_KNOWN_LENGTH:
+        return
+    for hint, pattern in _SHAPES:
+        if hint in text:
+            for match in re.finditer(pattern, text):
+                # Not the end of a word, as in "task-…". A colour code's last letter is no word.
+                before = text[max(match.start() - 2, 0) : match.start()]
+                if not re.search(r"(?<![\d\[\\])[A-Za-z]$", before):
+                    yield match.span()
+    if "://" in text:
+        yield from _url_spans(text)
+    lowered = text.lower()
+    if any(keyword in lowered for keyword in _KEYWORDS):
+        yield from _assigned_spans(text)
+
+
+def _url_spans(text: str) -> Iterator[tuple[int, int]]:
+    if "@" in text:
+        for match in re.finditer(_URL_USER, text):
+            if ":" in match[1] or not text.endswith(_SCHEMES_WITH_PLAIN_USERS, 0, match.start()):
+                yield match.span(1)
+    if "?" in text:
+        yield from ((match.end(1), match.end()) for match in re.finditer(_URL_SIGNATURE, text))
+
+
+def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Values in `password=x`, `"api_key": "x"` and `--token x`."""
+    for match in re.finditer(_ASSIGNMENT, text):
+        start = match.start()
+        while start > max(0, match.start() - 60) and re.match(r"[\w.-]", text[start - 1]):
+            start -= 1
+        name, group = text[start : match.end()], match.lastgroup or "bare"
+        value, is_option = match[group], name.startswith("--")
+        if match["separator"] == " " and (not is_option or value.startswith("-")):
+            continue
+        if value.lower() in _NOT_SECRETS or re.match(r"[$<{\[=]|[\w.]+[(\[]", value):
+            continue  # A reference to a secret, as code and templates have them.
+        level = secrecy(name)
+        looks_random = len(value) >= 12 and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]+", value)
+        if level == "certain" or (level and (is_option or looks_random)):
+            yield match.span(group)

@@ -1,0 +1,20 @@
+"""The small files through which a kernel and a system describe themselves."""
+
+import os
+
+
+def read_text(path: str, limit_bytes: int = 16384) -> str:
+    """The start of a small system file, or nothing where the system has no such file."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit_bytes).decode(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def names_in(folder: str) -> list[str]:
+    """A folder's entries, or none where the system has no such folder."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []

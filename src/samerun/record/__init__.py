@@ -1,0 +1,1 @@
+"""All that runs around and inside training. It imports only the standard library."""

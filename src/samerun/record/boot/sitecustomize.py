@@ -1,0 +1,85 @@
+"""Loads samerun's recorder into a Python that `samerun run` has started, and leaves no trace.
+
+Any interpreter may import this, Python 2.7 included, and it must never raise.
+"""
+
+import os
+import sys
+
+PACKAGE = "_samerun"
+
+
+def leave_the_path(folder):  # type: (str) -> None
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    sys.path_importer_cache.pop(folder, None)
+
+
+def import_the_hidden_sitecustomize():  # type: () -> None
+    """Import the module of this name that would have been found without samerun."""
+    this = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if "sitecustomize" not in str(error):
+            raise
+    finally:
+        # The import system expects to find a module here, and Python 2 clears one that is dropped.
+        sys.modules.setdefault("sitecustomize", this)
+        sys.modules["sitecustomize"].__dict__.setdefault("_samerun_shim", this)
+
+
+def is_samerun_itself():  # type: () -> bool
+    arguments = sys.orig_argv[1:3]
+    return arguments == ["-m", "samerun"] or os.path.basename("".join(arguments[:1])) == "samerun"
+
+
+def load_recorder(package_folder):  # type: (str) -> None
+    """Import the recorder by its path, so that nothing else of its environment can be imported.
+
+    It gets the standard library alone, and private copies of it: a module left in `sys.modules`
+    would hide the program's own `token.py` or `random.py`.
+    """
+    path, loaded = sys.path[:], set(sys.modules)
+    standard = os.path.dirname(os.__file__)
+    sys.path[:] = [standard] + [entry for entry in path if entry.endswith("lib-dynload")]
+    try:
+        package = type(sys)(PACKAGE)
+        package.__path__ = [package_folder]
+        sys.modules[PACKAGE] = package
+        recorder = __import__(PACKAGE + ".record.recorder", fromlist=["boot"])
+        sys.path[:] = path
+        recorder.boot()
+    finally:
+        sys.path[:] = path
+        for name in set(sys.modules) - loaded:
+            # Two copies of `threading` would each think that it owns the main thread.
+            if name[0] != "_" and name != "threading" and name not in sys.builtin_module_names:
+                del sys.modules[name]
+
+
+def ask_to_be_recorded_from_outside():  # type: () -> None
+    try:
+        pipe = os.open(os.environ["SAMERUN_CHANNEL"], os.O_WRONLY | os.O_NONBLOCK)
+        os.write(pipe, ("python %d %s\0" % (os.getpid(), sys.executable)).encode("utf-8"))
+        os.close(pipe)
+    except Exception:
+        pass
+
+
+def main():  # type: () -> None
+    folder = os.path.dirname(os.path.abspath(__file__))
+    leave_the_path(folder)
+    try:
+        import_the_hidden_sitecustomize()
+    finally:
+        if os.environ.get("SAMERUN_LAUNCH", "").startswith("{") and PACKAGE not in sys.modules:
+            try:
+                if sys.version_info < (3, 10):
+                    ask_to_be_recorded_from_outside()
+                elif not is_samerun_itself():
+                    load_recorder(os.path.dirname(os.path.dirname(folder)))
+            except Exception:
+                ask_to_be_recorded_from_outside()
+
+
+main()

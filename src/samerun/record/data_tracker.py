@@ -1,0 +1,87 @@
+"""Turns the files that a process reads and writes into Inputs and Outputs."""
+
+import dataclasses
+import os
+import stat
+from typing import Literal
+
+from ..model.events import Event, Temporary
+from ..model.paths import lineage
+from ..model.setup import Gap, Input, Output
+from .crowd import MAX_ENTRIES, Crowd
+from .inputs import InputReader
+from .places import Kind, Places
+from .scribe import Scribe
+
+
+class DataTracker:
+    """Paths are absolute. A folder's entry is only a mark, which `closing` fills in."""
+
+    def __init__(self, scribe: Scribe, places: Places) -> None:
+        self._scribe, self._places = scribe, places
+        self._reader = InputReader(scribe.store.objects, scribe.redactor)
+        self._inputs = Crowd(places.is_too_wide)
+        self._outputs = Crowd(places.is_too_wide)
+        self._made_folders: set[str] = set()
+
+    def read(self, path: str, kind: Kind) -> None:
+        if path in self._inputs:
+            return
+        try:
+            status = os.stat(path)
+        except OSError:
+            return  # The program's own attempt fails too.
+        if not stat.S_ISREG(status.st_mode) or self.is_product(path, kind, status):
+            return
+        if self._has_room(self._inputs, "inputs"):
+            if (entry := self._inputs.add(path)) != path:
+                self._scribe.add(Input(entry, size=0, files=0))
+            elif os.access(path, os.R_OK):
+                self.describe(path, "read", keep=kind == "source")
+
+    def is_product(self, path: str, kind: Kind, status: os.stat_result) -> bool:
+        """Whether this run made the file, be it by a writer that no hook sees."""
+        return status.st_mtime >= self._scribe.handover.started and (
+            kind == "scratch"
+            or path in self._outputs
+            or not self._made_folders.isdisjoint(lineage(path))
+        )
+
+    def describe(
+        self, path: str, via: Literal["read", "argument", "declared"], *, keep: bool
+    ) -> None:
+        gaps: list[Gap] = []
+        with self._scribe.guarding(f"input {path}"):
+            found = self._reader.describe(path, gaps, keep=keep)
+            self._scribe.add(dataclasses.replace(found, via=via))
+        self._scribe.gaps(gaps)
+
+    def wrote(self, path: str, kind: Kind) -> None:
+        if path in self._outputs or not self._has_room(self._outputs, "outputs"):
+            return
+        entry = self._outputs.add(path)
+        self._scribe.add(Output(entry, folder=entry != path))
+        if kind == "source" and path not in self._inputs:
+            self._scribe.store.note_written(entry)
+
+    def made_folder(self, path: str) -> None:
+        """All that comes to lie in a new folder is an output, whoever writes it."""
+        if self._made_folders.isdisjoint(lineage(path)) and len(self._made_folders) < MAX_ENTRIES:
+            self._made_folders.add(path)
+            self._scribe.add(Output(path, folder=True))
+
+    def learn(self, event: Event) -> None:
+        """Take in what another process of the attempt has noted already."""
+        if isinstance(event, Input) and event.via == "read" and event.path not in self._inputs:
+            (self._inputs.add if event.files is None else self._inputs.add_folder)(event.path)
+        elif isinstance(event, Output) and event.folder:
+            self._made_folders.add(event.path)
+        elif isinstance(event, Output) and event.path not in self._outputs:
+            self._outputs.add(event.path)
+        elif isinstance(event, Temporary):
+            self._places.add(event.path, "ignored")
+
+    def _has_room(self, crowd: Crowd, what: str) -> bool:
+        if crowd.is_full:
+            self._scribe.gap(what, f"a process lists only its first {MAX_ENTRIES:,}")
+        return not crowd.is_full

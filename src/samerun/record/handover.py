@@ -1,0 +1,54 @@
+"""What `samerun run` tells the processes beneath it, through their variables."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+#: Holds only a `sitecustomize.py`, which every Python on whose path it lies imports at start.
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+
+LAUNCH = "SAMERUN_LAUNCH"
+BOOT = "SAMERUN_BOOT"
+CHANNEL = "SAMERUN_CHANNEL"
+#: Set by `samerun.start`, and heeded only by the workers that `multiprocessing` spawns.
+PARENT = "SAMERUN_PARENT"
+#: The value of `LAUNCH` when the store cannot be written, and the user has been told so.
+OFF = "off"
+
+
+class Handover(NamedTuple):
+    attempt: str
+    project: str
+    started: float
+    pid_space: str
+
+    def dumps(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_variable(cls, name: str) -> "Handover | None":
+        try:
+            fields = json.loads(os.environ[name])
+            return cls(*(fields[field] for field in cls._fields))
+        except (KeyError, TypeError, ValueError):
+            return None
+
+
+def with_recorder(
+    variables: Mapping[str, str], handover: Handover, channel: str | None
+) -> dict[str, str]:
+    search_path = os.pathsep.join(filter(None, (BOOT_FOLDER, variables.get("PYTHONPATH"))))
+    added = {LAUNCH: handover.dumps(), BOOT: BOOT_FOLDER, CHANNEL: channel or ""}
+    return {**variables, **added, "PYTHONPATH": search_path}
+
+
+def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables as they would be without samerun."""
+    plain = {k: v for k, v in variables.items() if k not in (LAUNCH, BOOT, CHANNEL, PARENT)}
+    entries = plain.get("PYTHONPATH", "").split(os.pathsep)
+    if (boot := variables.get(BOOT)) in entries:
+        plain["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != boot)
+        if entries == [boot]:
+            del plain["PYTHONPATH"]
+    return plain

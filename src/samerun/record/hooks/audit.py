@@ -1,0 +1,165 @@
+"""Watches imports, files and variables through the interpreter's audit events (PEP 578).
+
+An audit hook cannot be removed and is called for every event of any kind, so the first thing it
+does is a dictionary look-up. An event comes before its operation, so a file is seen as it was.
+"""
+
+import _thread
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ...model.events import Ended
+from ..session import Session
+from .exiting import ending_of
+
+_WRITES = os.O_WRONLY | os.O_RDWR
+_REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
+
+Handler = Callable[..., None]
+
+
+class Watch:
+    """Hands what the process does to the current session, except what the recorder does itself."""
+
+    def __init__(self) -> None:
+        self.session: Session | None = None
+        #: Set if the process is ending by an exception.
+        self.uncaught: Ended | None = None
+        self._busy: set[int] = set()
+
+    def install(self) -> None:
+        find = {**_HANDLERS, "sys.excepthook": self._note_uncaught}.get
+        report = self.report
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if handler := find(event):
+                report(handler, *arguments)
+
+        sys.addaudithook(audit)
+
+    def report(self, handler: Handler, *arguments: Any) -> None:
+        """Call `handler(session, *arguments)`. Nothing that goes wrong reaches the program."""
+        session, thread = self.session, _thread.get_ident()
+        if session is None or not session.is_open or thread in self._busy:
+            return
+        self._busy.add(thread)
+        try:
+            session.catch_up()
+            handler(session, *arguments)
+        except Exception as error:
+            with contextlib.suppress(Exception):  # The stack may be too deep even for this.
+                session.scribe.failed("a file or import", error)
+        finally:
+            self._busy.discard(thread)
+
+    @contextlib.contextmanager
+    def looking_away(self) -> Iterator[None]:
+        """For the recorder's own work in this thread."""
+        thread = _thread.get_ident()
+        was_busy = thread in self._busy
+        self._busy.add(thread)
+        try:
+            yield
+        finally:
+            if not was_busy:
+                self._busy.discard(thread)
+
+    def _note_uncaught(self, _: Session, _hook: Any, _kind: Any, error: Any, _trace: Any) -> None:
+        if not hasattr(sys, "ps1"):  # At a prompt, an exception ends nothing.
+            self.uncaught = ending_of(error)
+
+
+def path_of(file: object) -> str | None:
+    """The absolute path in an argument such as `open`'s; None for a descriptor or buffer."""
+    if not isinstance(file, str | bytes | os.PathLike):
+        return None
+    path = os.fsdecode(file)
+    try:
+        return None if "\0" in path or not path else os.path.abspath(path)
+    except FileNotFoundError:  # The working directory is gone.
+        return None
+
+
+def note_read(session: Session, file: object) -> None:
+    if path := path_of(file):
+        session.observer.read(path)
+
+
+def note_write(session: Session, file: object) -> None:
+    if path := path_of(file):
+        session.observer.wrote(path)
+
+
+def _opened(session: Session, file: object, mode: str | None, flags: int) -> None:
+    path = path_of(file)
+    if path is None or path.endswith(".pyc"):
+        return
+    if not flags & _WRITES and path.endswith(".py") and _is_import_system_asking():
+        session.observer.ran(path)  # It may never get to run, if it has a syntax error.
+    elif not flags & _REPLACES:
+        session.observer.read(path)
+    if flags & _WRITES and not (mode is None and os.path.isdir(path)):
+        session.observer.wrote(path)
+
+
+def _is_import_system_asking() -> bool:
+    """The frames above are `_opened`, `report` and the audit hook."""
+    with contextlib.suppress(ValueError):
+        return sys._getframe(4).f_code.co_filename.startswith("<frozen ")
+    return True  # No Python code is running yet, so it is the main script.
+
+
+def _executed(session: Session, code: object) -> None:
+    _ran(session, getattr(code, "co_filename", None))
+
+
+def _ran(session: Session, file: object) -> None:
+    if isinstance(file, str) and not file.startswith("<") and (path := path_of(file)):
+        session.observer.ran(path)
+
+
+def _importing(session: Session, _module: str, extension_file: str | None, *_: Any) -> None:
+    _ran(session, extension_file)
+
+
+def _renamed(session: Session, old: object, new: object, *folders: int) -> None:
+    if max(folders) < 0 and (old_path := path_of(old)) and (new_path := path_of(new)):
+        session.observer.moved(old_path, new_path)
+
+
+def _making_folder(session: Session, folder: object, _mode: int, parent: int) -> None:
+    if parent < 0 and (path := path_of(folder)):
+        session.observer.made_folder(path)
+
+
+def _making_temporary_folder(session: Session, folder: object) -> None:
+    if path := path_of(folder):
+        session.observer.made_temporary_folder(path)
+
+
+def _connecting(session: Session, database: object) -> None:
+    if isinstance(database, str):
+        database = database.removeprefix("file:").partition("?")[0].replace(":memory:", "")
+    if path := path_of(database):
+        (session.observer.read if os.path.exists(path) else session.observer.wrote)(path)
+
+
+def _variable_set(session: Session, name: bytes, value: bytes | None = None) -> None:
+    session.variable_set(os.fsdecode(name), None if value is None else os.fsdecode(value))
+
+
+_HANDLERS: dict[str, Handler] = {
+    "open": _opened,
+    "exec": _executed,
+    "import": _importing,
+    "cpython.run_file": _ran,
+    "os.rename": _renamed,
+    "os.mkdir": _making_folder,
+    "tempfile.mkdtemp": _making_temporary_folder,
+    "sqlite3.connect": _connecting,
+    "os.putenv": _variable_set,
+    "os.unsetenv": _variable_set,
+}

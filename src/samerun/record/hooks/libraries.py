@@ -1,0 +1,90 @@
+"""Hooks in libraries: argparse's results, and the files that native code reads and writes."""
+
+import contextvars
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..session import Session
+from .audit import Handler, Watch, note_read, note_write
+from .patching import ImportWatcher, announce_calls, namespace_of
+
+_is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)
+
+
+def install(watch: Watch) -> None:
+    def failed(module: str, error: Exception) -> None:
+        watch.report(lambda session: session.scribe.failed(f"calls into {module}", error))
+
+    patches = {
+        "argparse": _patch_argparse,
+        "torch.serialization": _patch_torch,
+        "safetensors": _patch_safetensors,
+    }
+    ImportWatcher({k: functools.partial(v, watch) for k, v in patches.items()}, failed).install()
+
+
+def _reporting(watch: Watch, note: Handler, position: int, keyword: str) -> Callable[..., None]:
+    """Reports one argument of a call, however it was passed."""
+
+    def announce(*arguments: Any, **options: Any) -> None:
+        watch.report(
+            note, arguments[position] if len(arguments) > position else options.get(keyword)
+        )
+
+    return announce
+
+
+def _patch_torch(watch: Watch, module: ModuleType) -> None:
+    announce_calls(module, "save", _reporting(watch, note_write, 1, "f"))
+
+
+def _patch_safetensors(watch: Watch, module: ModuleType) -> None:
+    announce_calls(module, "serialize_file", _reporting(watch, note_write, 1, "filename"))
+    # `safe_open` must stay a class. It does all its work in `__new__`, so `__init__` is free.
+    module.safe_open.__init__ = _reporting(watch, note_read, 1, "filename")
+
+
+def _patch_argparse(watch: Watch, module: ModuleType) -> None:
+    # `parse_args` and `parse_intermixed_args` go through these two.
+    for name in ("parse_known_args", "parse_known_intermixed_args"):
+        setattr(
+            module.ArgumentParser, name, _noting_result(watch, getattr(module.ArgumentParser, name))
+        )
+
+
+def _noting_result(watch: Watch, parse: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(parse)
+    def parse_and_note(*arguments: Any, **options: Any) -> Any:
+        if _is_parsing.get():  # A subcommand's parser; the outermost result includes its values.
+            return parse(*arguments, **options)
+        token = _is_parsing.set(True)
+        try:
+            result = parse(*arguments, **options)
+        finally:
+            _is_parsing.reset(token)
+        watch.report(_note_parsed, result[0])
+        return result
+
+    return parse_and_note
+
+
+def _note_parsed(session: Session, namespace: object) -> None:
+    if session.role == "process":
+        session.config(namespace, given=False)
+
+
+def parsed_earlier() -> list[object]:
+    """What argparse gave the program before recording began, if that can be told for sure."""
+    kind = namespace_of(sys.modules.get("argparse")).get("Namespace")
+    if not isinstance(kind, type):
+        return []
+    in_main = [
+        v for v in list(namespace_of(sys.modules.get("__main__")).values()) if type(v) is kind
+    ]
+    # Reading a function's locals would keep them alive, so ask the collector instead.
+    found = in_main or [value for value in gc.get_referrers(kind) if type(value) is kind]
+    return found if in_main or len(found) == 1 else []

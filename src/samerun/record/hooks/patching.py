@@ -1,0 +1,81 @@
+"""Reaches into a library once the program has imported it, and never imports one itself."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+Patch = Callable[[ModuleType], None]
+
+
+class ImportWatcher:
+    """A finder that finds nothing itself: it only has a watched module patched once it has run."""
+
+    def __init__(
+        self, patches: dict[str, Patch], on_error: Callable[[str, Exception], None]
+    ) -> None:
+        self._patches = dict(patches)
+        self._on_error = on_error
+
+    def install(self) -> None:
+        for name in list(self._patches):
+            if name in sys.modules:
+                self._apply(name, sys.modules[name])
+        sys.meta_path.insert(0, self)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> Any:
+        if name not in self._patches:
+            return None
+        others = [finder for finder in sys.meta_path if finder is not self]
+        specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
+        spec = next(filter(None, specs), None)
+        # A loader with a `path` serves this one module, so that changing it affects no other.
+        if spec is not None and hasattr(spec.loader, "path"):
+            self._patch_after_running(name, spec.loader)
+        return spec
+
+    def _patch_after_running(self, name: str, loader: Any) -> None:
+        def exec_module(module: ModuleType) -> None:
+            del loader.exec_module
+            loader.exec_module(module)
+            self._apply(name, module)
+
+        with contextlib.suppress(AttributeError):
+            loader.exec_module = exec_module
+
+    def _apply(self, name: str, module: ModuleType) -> None:
+        try:
+            if patch := self._patches.pop(name, None):
+                patch(module)
+        except Exception as error:
+            self._on_error(name, error)
+
+
+def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
+    """Have `announce` called with a function's arguments before each call of it.
+
+    The function is also replaced wherever `from module import name` has put it already.
+    """
+    original = getattr(module, name)
+
+    @functools.wraps(original)
+    def announced(*arguments: Any, **options: Any) -> Any:
+        announce(*arguments, **options)
+        return original(*arguments, **options)
+
+    for holder in (module, *list(sys.modules.values())):
+        if namespace_of(holder).get(name) is original:
+            namespace_of(holder)[name] = announced
+
+
+def namespace_of(module: object) -> dict[str, Any]:
+    """A module's globals. Plain attribute access could make a lazy module import itself."""
+    try:
+        namespace = object.__getattribute__(module, "__dict__")
+    except AttributeError:
+        return {}
+    return namespace if type(namespace) is dict else {}

@@ -1,0 +1,250 @@
+"""`samerun run`: starts a command with the recorder in its variables, and sees it to its end."""
+
+import errno
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, NoReturn
+
+from ..model.errors import SamerunError
+from ..model.events import Ended
+from ..model.paths import is_python
+from ..probes.python import find_program
+from ..probes.redaction import Redactor
+from ..probes.variables import inherited_variables
+from ..store.journal import HEARTBEAT_INTERVAL_S
+from ..store.store import run_folder_of
+from .attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
+from .channel import Receiver, warn
+from .handover import CHANNEL, LAUNCH, OFF, Handover, with_recorder, without_recorder
+from .observer import Observer
+from .output import OutputLog
+from .outside import Outside
+from .relay import Stream, open_streams
+from .scribe import Scribe, began
+from .signals import Deputy
+
+_SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
+#: How long output may trickle in after the command has ended.
+_DRAIN_S = 0.5
+
+
+class Launch(NamedTuple):
+    command: tuple[str, ...]
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    scrape: tuple[str, ...] = ()
+    #: The folder of a run to add an attempt to.
+    resume: str | None = None
+
+
+class Outcome(NamedTuple):
+    run_id: str
+    #: As `Popen` gives it: negative for a signal.
+    returncode: int
+
+
+def launch(options: Launch) -> Outcome:
+    """Run and record a command. Without a store to write to, the command replaces this process."""
+    variables = without_recorder(inherited_variables())
+    program = _program(options.command[0], variables)
+    os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
+    handover = create_attempt(options.name, options.tags, options.resume)
+    if handover is None:
+        _become(program, options.command, {**variables, LAUNCH: OFF})
+    return _Launcher(options, program, variables, handover).run()
+
+
+def _program(name: str, variables: Mapping[str, str]) -> str:
+    if program := find_program(name, variables.get("PATH", os.defpath), ""):
+        return program if "/" in program else f"./{program}"
+    shown = Redactor().command([name])[0]
+    if os.path.isfile(name):
+        hint = f"use `python {shown}`" if name.endswith(".py") else f"try `chmod +x` and ./{shown}"
+        raise SamerunError(f"{shown} is a file, but not a command that can be run; {hint}")
+    if "=" in name or " " in name:
+        hint = "samerun starts no shell, so set variables before `samerun`, or use `sh -c '…'`"
+        raise SamerunError(f"command not found: {shown}; {hint}")
+    raise SamerunError(f"command not found: {shown}")
+
+
+def _become(program: str, command: tuple[str, ...], variables: Mapping[str, str]) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execve(program, command, variables)
+    except OSError as error:
+        os.execve("/bin/sh", _as_shell_script(program, command, error), variables)
+
+
+def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> list[str]:
+    """Shells run a file that has no `#!` line as a script of their own."""
+    if error.errno != errno.ENOEXEC:
+        hint = "; check its #! line and its line endings" if error.errno == errno.ENOENT else ""
+        raise SamerunError(f"{program} cannot be run: {error.strerror}{hint}")
+    return ["/bin/sh", program, *command[1:]]
+
+
+class _Launcher:
+    def __init__(
+        self, options: Launch, program: str, variables: dict[str, str], handover: Handover
+    ) -> None:
+        self._options, self._program, self._variables = options, program, variables
+        drew_hash_seed = variables.get("PYTHONHASHSEED", "random") in ("", "random")
+        if drew_hash_seed:  # As random as Python's own choice, but one that can be made again.
+            variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
+        redactor = Redactor()
+        command, stored = redactor.command(options.command), redactor.variables(variables)
+        first = began(
+            "launcher",
+            owner=True,
+            command=redactor.command(command),
+            cwd=os.getcwd(),
+            variables=stored,
+            drew_hash_seed=drew_hash_seed,
+            scrape=options.scrape,
+        )
+        self._scribe = Scribe(handover, first, redactor)
+        self._observer = Observer(self._scribe)
+        self._log = OutputLog(self._scribe)
+        self._outside = Outside(self._scribe, options.command, variables)
+        self._receiver: Receiver | None = None
+
+    def run(self) -> Outcome:
+        scribe, command = self._scribe, self._options.command
+        self._record_setup()
+        with scribe.guarding("secrets that the command sets itself"):
+            self._receiver = Receiver()
+        try:
+            pid, returncode = self._supervise()
+        except SamerunError as error:
+            end_attempt(scribe, self._observer, Ended(exit_code=126, error=str(error)))
+            raise
+        finally:
+            if self._receiver:
+                self._receiver.close()
+        note_losses(scribe, "lines of output", self._log.close())
+        if os.path.basename(command[0]) not in _SUBMITTERS:
+            with scribe.guarding("Python and its packages"):
+                self._outside.finish(pid)
+        ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
+        end_attempt(scribe, self._observer, ended)
+        return Outcome(os.path.basename(run_folder_of(scribe.handover.attempt)), returncode)
+
+    def _record_setup(self) -> None:
+        scribe, command = self._scribe, self._options.command
+        record_start(scribe, self._observer)
+        declare_inputs(scribe, self._observer, self._options.inputs)
+        with scribe.guarding("paths in arguments"):
+            if "/" in command[0] and _is_users_script(self._program):
+                self._observer.ran(os.path.abspath(self._program), imported=False)
+            self._observer.arguments(command, os.getcwd())
+        if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
+            why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
+            scribe.gap("the job is not recorded", why, loud=True)
+
+    def _supervise(self) -> tuple[int, int]:
+        streams = open_streams()
+        distinct = set(streams.values())
+        wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGWINCH, lambda *_: _resize(distinct))
+        deputy = Deputy()
+        child = self._spawn(streams)
+        deputy.stand_in_for(child)
+        for stream in distinct:
+            os.close(stream.inlet)
+
+        pause_s, due = 0.4, time.monotonic() + 0.4
+        while child.poll() is None:
+            if wakeup in self._carry(distinct, [wakeup], due - time.monotonic()):
+                os.read(wakeup, 4096)
+            if time.monotonic() >= due:
+                self._look_around()
+                pause_s = min(1.5 * pause_s, HEARTBEAT_INTERVAL_S)
+                due = time.monotonic() + pause_s
+        deputy.stand_down()
+        self._drain(distinct)
+        return child.pid, child.returncode
+
+    def _spawn(self, streams: dict[int, Stream]) -> "subprocess.Popen[bytes]":
+        channel = self._receiver.path if self._receiver else None
+        variables = with_recorder(self._variables, self._scribe.handover, channel)
+        stdout, stderr = (streams[n].inlet if n in streams else None for n in (1, 2))
+
+        def spawn(command: list[str], program: str) -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
+                command,
+                executable=program,
+                env=variables,
+                stdout=stdout,
+                stderr=stderr,
+                close_fds=False,
+            )
+
+        try:
+            return spawn(list(self._options.command), self._program)
+        except OSError as error:
+            return spawn(_as_shell_script(self._program, self._options.command, error), "/bin/sh")
+
+    def _carry(self, streams: set[Stream], also: list[int], wait_s: float) -> list[int]:
+        """Wait for output or for one of `also`, pass on what came, and return what was ready."""
+        outlets = {stream.outlet: stream for stream in streams if stream.is_open}
+        channel = [self._receiver.descriptor] if self._receiver else []
+        ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
+        chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
+        with self._scribe.guarding("output"):
+            self._take_messages()  # After reading: a secret is announced before it can be printed.
+            for stream, chunk in chunks:
+                self._log.feed(stream.target, chunk)
+        for stream, chunk in chunks:
+            stream.forward(chunk)
+        return ready
+
+    def _take_messages(self) -> None:
+        for kind, text in self._receiver.messages() if self._receiver else ():
+            if kind == "secret":
+                self._scribe.redactor.learn(text)
+            elif kind == "warning":
+                warn(text)
+            elif kind == "python":
+                pid, _, executable = text.partition(" ")
+                self._outside.record(
+                    int(pid), executable, "the recorder needs Python 3.10 or newer"
+                )
+
+    def _look_around(self) -> None:
+        self._scribe.journal.beat()
+        self._log.flush()
+        with self._scribe.guarding("processes that the recorder could not enter"):
+            self._outside.look()
+
+    def _drain(self, streams: set[Stream]) -> None:
+        self._carry(streams, [], 0)
+        left_s = _DRAIN_S
+        while left_s > 0 and any(stream.is_open for stream in streams):
+            began_waiting = time.monotonic()
+            self._carry(streams, [], left_s)
+            # A slow reader of our output must not use up the time for what is in the pipe.
+            left_s -= min(time.monotonic() - began_waiting, _DRAIN_S / 4)
+        for stream in streams:
+            stream.abandon()
+
+
+def _resize(streams: set[Stream]) -> None:
+    if any([stream.match_size() for stream in streams]):  # noqa: C419 (each must be resized)
+        os.killpg(0, signal.SIGWINCH)  # The command may have asked for the size before it changed.
+
+
+def _is_users_script(program: str) -> bool:
+    """A script, and not an entry point or a shim that an installer put into some `bin` folder."""
+    if is_python(program) or os.path.exists(os.path.join(os.path.dirname(program), "python")):
+        return False
+    with open(program, "rb") as file:
+        return b"\0" not in file.read(1024)

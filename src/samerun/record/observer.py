@@ -1,0 +1,142 @@
+"""Sorts each path that a run touches: code of a source, part of a package, data, or nothing."""
+
+import functools
+import os
+import stat
+
+from ..model.events import Code, Imported, Installed, Temporary
+from ..model.journal import in_order
+from ..model.paths import absolute, is_code, named_in
+from ..model.setup import Input, Output, Python, Source
+from ..store.journal import read_journals
+from .data_tracker import DataTracker
+from .package_tracker import PackageTracker
+from .places import Kind, Places
+from .scribe import Scribe
+from .source_tracker import SourceTracker
+
+_MAX_TEMPORARY_FOLDERS = 1_000
+
+
+class Observer:
+    """Paths are absolute, as the program spelled them."""
+
+    def __init__(self, scribe: Scribe) -> None:
+        self._scribe = scribe
+        self.places = Places(scribe.store.path)
+        self.sources = SourceTracker(scribe, self.places)
+        self.data = DataTracker(scribe, self.places)
+        self._packages: PackageTracker | None = None
+        self._modules: set[str] = set()
+        self._temporary_folders = 0
+
+    def interpreter(self, python: Python, *, record: bool) -> None:
+        """Learn an interpreter's folders and packages. A helper's are on `record` already."""
+        self.places.add_interpreter(python)
+        self._packages = PackageTracker(self._scribe, python)
+        if record:
+            packages = self._packages.inventory.packages
+            self._scribe.add(python)
+            self._scribe.add(Installed(packages))
+            self._scribe.gaps(self._packages.inventory.gaps, loud=True)
+            self.sources.save_editables(packages)
+
+    def catch_up(self) -> None:
+        """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
+        kinds = (Source, Code, Imported, Input, Output, Temporary)
+        for event in in_order(read_journals(self._scribe.handover.attempt, kinds)):
+            self.sources.learn(event)
+            self.data.learn(event)
+            if self._packages:
+                self._packages.learn(event)
+
+    def arguments(self, command: tuple[str, ...], cwd: str) -> None:
+        """Note the files that a command line names. Its folders wait until the run has ended."""
+        for argument in dict.fromkeys(named_in(command[1:])):
+            path = absolute(argument, cwd)
+            if not os.path.isfile(path) or not os.access(path, os.R_OK):
+                continue
+            if is_code(path):
+                self.ran(path, imported=False)
+            elif (kind := self._kind(path)) not in ("site", "ignored") or path[:5] == "/etc/":
+                keep = kind == "source" and not self._scribe.store.was_written(path)
+                self.data.describe(path, "argument", keep=keep)
+
+    def ran(self, path: str, *, imported: bool = True) -> None:
+        if path in self._modules:
+            return
+        if imported:
+            self._modules.add(path)
+        if self.places.locate(path)[0] == "ignored":
+            return
+        real = _real(path)
+        kind, folder = self.places.locate(real)
+        if kind == "ignored" or not os.path.isfile(real):
+            return
+        if self._packages and self._packages.imported(real, folder if kind == "site" else None):
+            return
+        status = os.stat(real)
+        if kind == "site" or self.data.is_product(real, kind, status):
+            return
+        if not self.sources.has_run(real, imported=imported):
+            module = self.sources.ran(real, status, imported=imported)
+            if module and self._packages:
+                self._packages.notice_shadowing(module, real)
+
+    def loaded(self, path: str, born: float) -> None:
+        """Note a module that was imported before recording began. `born` is the process's start."""
+        kind = self._kind(path)
+        if (
+            kind not in ("site", "ignored")
+            and os.path.isfile(path)
+            and os.stat(path).st_mtime > born
+        ):
+            if kind == "scratch":
+                return  # A library generated it.
+            why = "it was edited after the process started, so an older version may have run"
+            self._scribe.gap(path, why)
+        self.ran(path)
+
+    def read(self, path: str) -> None:
+        # Tracebacks and warnings read the modules that are running; that makes them no data.
+        if path not in self._modules and (kind := self._kind(path)) != "ignored":
+            if self._packages and self._packages.opened(_real(path) if kind == "site" else path):
+                return
+            if kind != "site":
+                self.data.read(path, kind)
+
+    def wrote(self, path: str) -> None:
+        if (kind := self._kind(path)) not in ("site", "ignored") and not path.endswith(".lock"):
+            self.data.wrote(path, kind)
+
+    def made_folder(self, path: str) -> None:
+        if self._kind(path) not in ("site", "ignored") and not os.path.lexists(path):
+            self.data.made_folder(path)
+
+    def made_temporary_folder(self, path: str) -> None:
+        """Outside the scratch places, a temporary folder is often renamed into a checkpoint."""
+        if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
+            self._temporary_folders += 1
+            self.places.add(path, "ignored")
+            self._scribe.add(Temporary(path))
+
+    def moved(self, old: str, new: str) -> None:
+        try:
+            is_folder = stat.S_ISDIR(os.lstat(old).st_mode)
+        except OSError:
+            return
+        (self.made_folder if is_folder else self.wrote)(new)
+
+    def _kind(self, path: str) -> Kind:
+        return self.places.locate(path)[0]
+
+
+_real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
+
+
+def _real(path: str) -> str:
+    """`realpath` for the thousands of modules of a large library: one system call for each."""
+    if os.path.islink(path):
+        return os.path.realpath(path)
+    folder, name = os.path.split(path)
+    return os.path.join(_real_folder(folder), name)

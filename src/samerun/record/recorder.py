@@ -1,0 +1,175 @@
+"""The recorder of a process: its hooks, and the session that they report to.
+
+There is one per process. Under `samerun run` it is a copy that the boot shim loaded from
+samerun's own environment, while the script may import a samerun of another version. The two meet
+through `Recorder.start`, `Recorder.current` and `Handle`, which together are interface 1: later
+versions may add to them, and must keep what is there.
+"""
+
+import atexit
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..model.errors import reason
+from ..model.events import Ended
+from .attempt import create_attempt, declare_inputs
+from .channel import warn
+from .handover import LAUNCH, OFF, PARENT, Handover
+from .hooks import console, libraries
+from .hooks.audit import Watch
+from .hooks.exiting import ExitWatch, ending_of
+from .session import Session
+
+
+class Handle:
+    """A script's hold on a run. Without a session, it records nothing."""
+
+    def __init__(self, recorder: "Recorder", session: Session | None) -> None:
+        self.id = session.id if session else None
+        self.is_finished = False
+        self._recorder, self._session = recorder, session
+
+    def log(self, values: Any, step: Any) -> None:
+        if self.is_finished:
+            warn("`log` was called on a finished run; its values are not recorded")
+        elif self._session is not None:
+            self._session.metrics.log(values, step)
+
+    def finish(self, error: BaseException | None) -> None:
+        if not self.is_finished and self._session is not None:
+            self._recorder.finish(self._session, ending_of(error))
+        self.is_finished = True
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._watch = Watch()
+        self._exit: ExitWatch | None = None
+        self._is_installed = False
+        self._handle: Handle | None = None
+        #: The session of an enclosing run, until `start` claims it.
+        self._enclosing: Session | None = None
+        #: How the script finished that session. Its hooks stay on until another run begins.
+        self._left_enclosing = Ended(exit_code=0)
+
+    def enter(self, handover: Handover, *, is_worker: bool) -> None:
+        """Begin recording within an attempt that another process owns."""
+        with self._watch.looking_away(), _never_raising():
+            self._enclosing = self._open(Session(handover, "helper" if is_worker else "process"))
+            self._handle = Handle(self, self._enclosing)
+
+    def current(self) -> Handle | None:
+        if self._handle is None and os.environ.get(LAUNCH) == OFF:
+            self._handle = Handle(self, None)
+        elif self._handle is None:
+            self._enter_late()
+        return self._handle
+
+    def start(self, options: Mapping[str, Any]) -> Handle:
+        """Join the enclosing run, or begin a new one. Options that it does not know are ignored."""
+        self.current()
+        session = None
+        with self._watch.looking_away(), _never_raising():
+            session = self._start(options)
+        self._handle = Handle(self, session)
+        return self._handle
+
+    def _enter_late(self) -> None:
+        """For a process that the boot shim did not reach, though it belongs to a run."""
+        is_worker = _is_worker()
+        handover = Handover.from_variable(PARENT) if is_worker else None
+        if not self._is_installed and (handover := handover or Handover.from_variable(LAUNCH)):
+            self.enter(handover, is_worker=is_worker)
+
+    def _start(self, options: Mapping[str, Any]) -> Session | None:
+        name, tags = options.get("name"), tuple(options.get("tags", ()))
+        session, self._enclosing = self._enclosing, None
+        if session is not None:
+            session.join(name, tags)
+        else:
+            self._leave_current()
+            handover = None if os.environ.get(LAUNCH) == OFF else create_attempt(name, tags)
+            if handover is None:
+                return None
+            session = self._open(Session(handover, "process", owner=True))
+            self._exit = self._exit or ExitWatch()
+            console.install(self._watch)
+            os.environ[PARENT] = handover.dumps()
+        if session.role == "process":
+            declare_inputs(session.scribe, session.observer, options.get("inputs", ()))
+            if options.get("config") is not None:
+                session.config(options["config"], given=True)
+            elif session.owner:
+                for namespace in libraries.parsed_earlier():
+                    session.config(namespace, given=False)
+        return session
+
+    def _open(self, session: Session) -> Session:
+        session.record_setup()
+        self._watch.session = session
+        if not self._is_installed:
+            self._is_installed = True
+            self._watch.install()
+            libraries.install(self._watch)
+            os.register_at_fork(after_in_child=self._forked)
+            atexit.register(self._at_exit)
+        return session
+
+    def _leave_current(self) -> None:
+        if self._handle is not None:
+            self._handle.finish(None)
+        if session := self._watch.session:
+            session.close(dataclasses.replace(self._left_enclosing, moved_on=True))
+
+    def finish(self, session: Session, ended: Ended) -> None:
+        with self._watch.looking_away(), _never_raising():
+            if ended.error:
+                ended = dataclasses.replace(ended, error=session.scribe.redactor.text(ended.error))
+            if session.owner:
+                os.environ.pop(PARENT, None)
+                session.close(ended)
+            else:
+                self._left_enclosing = ended
+
+    def _forked(self) -> None:
+        session = self._watch.session
+        if session is not None and session.is_open:
+            with self._watch.looking_away(), _never_raising():
+                session.forked()
+                self._enclosing = session
+
+    def _at_exit(self) -> None:
+        session = self._watch.session
+        if session is None or not session.is_open:
+            return
+        ended = self._watch.uncaught or (self._exit.ending() if self._exit else Ended())
+        self.finish(session, ended)
+        with self._watch.looking_away(), _never_raising():
+            session.close(self._left_enclosing)
+
+
+def _is_worker() -> bool:
+    """Whether `multiprocessing` spawned this process, as a worker or as a server of its own."""
+    return any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv[1:])
+
+
+@contextlib.contextmanager
+def _never_raising() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warn(f"part of this run is not recorded: {reason(error)}")
+
+
+RECORDER = Recorder()
+
+
+def boot() -> None:
+    """Called by the boot shim, before any of the program's code."""
+    if handover := Handover.from_variable(LAUNCH):
+        RECORDER.enter(handover, is_worker=_is_worker())
+        sys.__dict__["_samerun_interfaces"] = {1: RECORDER}

@@ -1,0 +1,168 @@
+"""One Python process's part in one attempt."""
+
+import _thread
+import functools
+import os
+import signal
+import sys
+import time
+from collections.abc import Mapping
+
+from ..model.events import Config, Ended, Joined, Role, VariableSet
+from ..model.setup import Machine
+from ..probes import liveness
+from ..probes.machine import cpu_affinity
+from ..probes.python import this_python
+from ..probes.redaction import Redactor
+from ..probes.variables import initial_variables
+from ..store.journal import HEARTBEAT_INTERVAL_S
+from ..store.store import run_folder_of
+from .attempt import end_attempt, note_losses, record_machine, record_start
+from .channel import send
+from .config import ConfigReader
+from .handover import Handover, without_recorder
+from .hooks.patching import namespace_of
+from .observer import Observer
+from .output import OutputLog
+from .scribe import Scribe, began
+from .values import MetricLog
+
+_MAX_VARIABLE_CHANGES = 1_000
+#: Ticks of the kernel's clocks make a process seem this much older than it is, at most.
+_AGE_ERROR_S = 0.05
+
+
+class Session:
+    """An `owner` began the attempt, and so does the work that is otherwise the launcher's."""
+
+    def __init__(self, handover: Handover, role: Role, *, owner: bool = False) -> None:
+        self.id = os.path.basename(run_folder_of(handover.attempt))
+        self.role, self.owner = role, owner
+        self.is_open = True
+        self.must_catch_up = role == "helper"
+        self._command = () if _is_interactive() else tuple(sys.orig_argv)
+        self._variable_changes = 0
+
+        redactor = Redactor(on_secret=functools.partial(send, "secret"))
+        # An owner starts in mid-process, when the program may have set variables already.
+        variables = without_recorder((owner and initial_variables()) or os.environ)
+        command, self._variables = redactor.command(self._command), redactor.variables(variables)
+        details = {"command": redactor.command(command), "variables": self._variables}
+        first = began(
+            role, None, owner=owner, cwd=os.getcwd(), **({} if role == "helper" else details)
+        )
+        self.scribe = Scribe(handover, first, redactor)
+        self.observer = Observer(self.scribe)
+        self.metrics = MetricLog(self.scribe)
+        self.output = OutputLog(self.scribe) if owner else None
+
+    def record_setup(self) -> None:
+        scribe, observer = self.scribe, self.observer
+        if self.owner:
+            record_start(scribe, observer)
+            _thread.start_new_thread(self._keep_beating, ())
+            for name, value in _changes(self._variables, without_recorder(os.environ)).items():
+                self.variable_set(name, value)
+            if not self._command:
+                scribe.gap("the command", "a notebook or prompt has no command to replay")
+        elif self.role == "process" and scribe.handover.pid_space == liveness.pid_space():
+            scribe.add(
+                Machine(cpu_affinity=cpu_affinity())
+            )  # The rest is as the launcher found it.
+        elif self.role == "process":
+            record_machine(scribe)
+        with scribe.guarding("packages"):
+            observer.interpreter(this_python(), record=self.role == "process")
+        with scribe.guarding("imported modules"):
+            self.catch_up()
+            self._note_loaded_modules()
+        if self.role == "process":
+            with scribe.guarding("paths in arguments"):
+                observer.arguments(self._command, os.getcwd())
+
+    def catch_up(self) -> None:
+        if self.must_catch_up:
+            self.must_catch_up = False
+            self.observer.catch_up()
+
+    def _note_loaded_modules(self) -> None:
+        born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
+        for name, module in list(sys.modules.items()):
+            path = namespace_of(module).get("__file__")
+            if isinstance(path, str) and not name.startswith("_samerun"):
+                self.observer.loaded(os.path.abspath(path), born)
+
+    def _keep_beating(self) -> None:
+        """The body of a thread that `threading` does not know of, so nothing waits for it."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while True:
+            time.sleep(HEARTBEAT_INTERVAL_S)
+            if not self.is_open:
+                return
+            self.scribe.journal.beat()
+            self.metrics.writer.flush()
+
+    def join(self, name: str | None, tags: tuple[str, ...]) -> None:
+        self.scribe.add(Joined(name, tags))
+
+    def config(self, config: object, *, given: bool) -> None:
+        with self.scribe.guarding("the config"):
+            reader = ConfigReader(self.scribe.redactor)
+            self.scribe.add(Config(reader.read(config), given))
+            if reader.was_cut:
+                self.scribe.gap("the config", "parts that are too large or too deep read <cut>")
+
+    def variable_set(self, name: str, value: str | None) -> None:
+        stored = None if value is None else self.scribe.redactor.setting(name, value)
+        if (
+            self.role == "helper"
+            or name.startswith("SAMERUN_")
+            or self._variables.get(name) == stored
+        ):
+            return
+        self._variables = {**self._variables, name: stored or ""}
+        if stored is None:
+            del self._variables[name]
+        self._variable_changes += 1
+        if self._variable_changes > _MAX_VARIABLE_CHANGES:
+            self.scribe.gap(
+                "variables", f"only the first {_MAX_VARIABLE_CHANGES:,} changes are kept"
+            )
+        else:
+            self.scribe.add(VariableSet(name, stored))
+
+    def forked(self) -> None:
+        """Go on in a forked child as a helper, with files of its own."""
+        self.role, self.owner, self.must_catch_up = "helper", False, True
+        self.scribe.begin(began("helper"))
+        self.metrics = MetricLog(self.scribe)
+        self.output = self.output and OutputLog(self.scribe)
+
+    def close(self, ended: Ended) -> None:
+        if not self.is_open:
+            return
+        self.is_open = False
+        if self.owner and _has_spawned():
+            why = "they start afresh, unwatched; `samerun run` watches them"
+            self.scribe.gap("files and output of spawned workers", why)
+        note_losses(self.scribe, "rows of metrics", self.metrics.writer.close())
+        if self.output:
+            note_losses(self.scribe, "lines of output", self.output.close())
+        if self.owner:
+            end_attempt(self.scribe, self.observer, ended)
+        elif self.role == "process":
+            self.scribe.add(ended)
+
+
+def _has_spawned() -> bool:
+    starters = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+    return any(name in sys.modules for name in starters)
+
+
+def _is_interactive() -> bool:
+    """A prompt or a notebook. IPython's shells set `sys.ps1` too."""
+    return hasattr(sys, "ps1") or "ipykernel_launcher" in sys.orig_argv
+
+
+def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, str | None]:
+    return {name: now.get(name) for name in {**before, **now} if before.get(name) != now.get(name)}

@@ -1,0 +1,102 @@
+"""Lets the launcher stand in for its command: a signal sent to it reaches the command, once.
+
+The command shares the launcher's process group, so what a terminal or a scheduler sends to the
+group, Ctrl-C above all, has reached it already. To tell such a signal from one sent to the
+launcher alone, an idle `cat` sits in the group as a witness: it dies only of the first kind.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import time
+from types import FrameType
+from typing import NoReturn
+
+_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
+#: Time for a sender that signals the processes of a job one by one, as Slurm does.
+_SENDER_TIME_S = 0.02
+
+
+class Deputy:
+    """Make it before the command starts, so that no signal falls between the two."""
+
+    def __init__(self) -> None:
+        self._command: subprocess.Popen[bytes] | None = None
+        self._witness: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._waiting: list[int] = []
+        self._is_busy = False
+        numbers = (getattr(signal, name) for name in _PASSED_ON)
+        # A signal that is ignored, as under `nohup`, stays so for the command too.
+        self._numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]
+        for number in self._numbers:
+            signal.signal(number, self._received)
+
+    def stand_in_for(self, command: "subprocess.Popen[bytes]") -> None:
+        # SIGKILL cannot be passed on, so a shell waits for the launcher to vanish, and does it.
+        self._guard = _shell(f"read _ || kill -9 {command.pid}", new_session=True)
+        self._witness = _new_witness()
+        self._command = command
+        self._pass_on()
+
+    def stand_down(self) -> None:
+        """The command has ended. From here on, a signal means the launcher."""
+        self._command = None
+        for helper in filter(None, (self._guard, self._witness)):
+            helper.communicate(b"\n")
+        for number in self._numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+    def _received(self, number: int, _frame: FrameType | None) -> None:
+        self._waiting.append(number)
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        while self._waiting and not self._is_busy and (command := self._command):
+            self._is_busy = True  # A handler can interrupt itself.
+            try:
+                number = self._waiting.pop(0)
+                with contextlib.suppress(OSError):
+                    if not self._was_sent_to_group() or os.getpgid(command.pid) != os.getpgrp():
+                        command.send_signal(number)
+            finally:
+                self._is_busy = False
+
+    def _was_sent_to_group(self) -> bool:
+        time.sleep(_SENDER_TIME_S)
+        witness, self._witness = self._witness, _new_witness()
+        if witness is None:
+            return False
+        witness.communicate()  # With a signal pending, it cannot reach the end of its input.
+        return witness.returncode < 0
+
+
+def _new_witness() -> "subprocess.Popen[bytes] | None":
+    return _shell("ulimit -c 0; exec cat", new_session=False)
+
+
+def _shell(script: str, *, new_session: bool) -> "subprocess.Popen[bytes] | None":
+    try:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath + os.pathsep + os.environ.get("PATH", "")},
+            start_new_session=new_session,
+        )
+    except OSError:
+        return None
+
+
+def exit_like(returncode: int) -> NoReturn:
+    """End as a child with this `Popen.returncode` did: by its code, or by the same signal."""
+    if returncode < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the command's core.
+        with contextlib.suppress(OSError):
+            signal.signal(-returncode, signal.SIG_DFL)
+        os.kill(os.getpid(), -returncode)
+        returncode = 128 - returncode
+    os._exit(returncode)

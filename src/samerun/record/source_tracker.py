@@ -1,0 +1,91 @@
+"""Turns the code that a process runs into Sources, and notes each file as it was when it ran."""
+
+import os
+import sys
+
+from ..model.events import Code, Event
+from ..model.paths import is_within, relative
+from ..model.setup import Package, Source, SourceRole
+from ..probes.fingerprint import fingerprint_file
+from ..store.files import read_whole
+from .places import Places
+from .scribe import Scribe
+from .snapshot import TRACKED_LIMITS, Snapshot
+
+
+class SourceTracker:
+    """Paths are real: absolute, and free of links."""
+
+    def __init__(self, scribe: Scribe, places: Places) -> None:
+        self._scribe, self._places = scribe, places
+        self._roots = {scribe.handover.project}
+        self._ran: set[tuple[str, bool]] = set()
+        places.add(scribe.handover.project, "source")
+
+    def save(self, root: str, role: SourceRole, name: str | None = None) -> None:
+        name = name or os.path.basename(root) or "root"
+        self._note(root)
+        scribe = self._scribe
+        with scribe.guarding(f"source {name}"):
+            snapshot = Snapshot(
+                name, role, root, scribe.store, scribe.store.objects, scribe.redactor
+            )
+            scribe.add(snapshot.source)
+            scribe.gaps(snapshot.gaps)
+
+    def save_editables(self, packages: tuple[Package, ...]) -> None:
+        for package in packages:
+            if package.origin != "editable" or not package.url or package.url in self._roots:
+                continue
+            if os.path.isdir(package.url):
+                self.save(package.url, "editable", package.name)
+            else:
+                self._scribe.gap(f"source {package.name}", f"its folder {package.url} is gone")
+
+    def has_run(self, path: str, *, imported: bool) -> bool:
+        return (path, imported) in self._ran
+
+    def ran(self, path: str, status: os.stat_result, *, imported: bool) -> str | None:
+        """Note a file of code, and its folder if that is new. Returns the module's name."""
+        self._ran.add((path, imported))
+        base = _import_base(path) if imported else os.path.dirname(path)
+        if self._places.locate(path)[0] != "source":
+            self.save(base, "path")
+        module = module_name(relative(path, base)) if imported else None
+        kept = status.st_size <= TRACKED_LIMITS[0]
+        if kept:
+            digest = self._scribe.store.objects.put(read_whole(path))
+        else:
+            digest = fingerprint_file(path, status.st_size)
+            self._scribe.gap(path, "too large to save, so only fingerprinted")
+        self._scribe.add(Code(path, status.st_mode, status.st_size, digest, kept, module))
+        return module
+
+    def learn(self, event: Event) -> None:
+        """Take in what another process of the attempt has noted already."""
+        if isinstance(event, Source):
+            self._note(event.path)
+        elif isinstance(event, Code):
+            self._ran.add((event.path, event.module is not None))
+
+    def _note(self, root: str) -> None:
+        self._roots.add(root)
+        self._places.add(root, "source")
+
+
+def module_name(path: str) -> str:
+    """The name that a file or folder is imported by, from its path below an entry of `sys.path`."""
+    *packages, name = path.split("/")
+    name = name.partition(".")[0]
+    return ".".join(packages if name == "__init__" else [*packages, name])
+
+
+def _import_base(path: str) -> str:
+    """The entry of `sys.path` that a file was found through, else the folder above its package."""
+    folder = os.path.dirname(path)
+    entries = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
+    if around := [entry for entry in entries if is_within(folder, entry)]:
+        return max(around, key=len)
+    while folder != "/" and os.path.exists(os.path.join(folder, "__init__.py")):
+        folder = os.path.dirname(folder)
+    return folder
