@@ -1,0 +1,1 @@
+"""Pure functions over the model: they read no file and print nothing."""

@@ -1,0 +1,54 @@
+"""Changes to the command line, option by option."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...model.paths import is_code, is_python, relative
+from ...model.setup import Setup
+from .pair import Likelihood, Pair, Ranked, change, differing
+
+
+def changes(pair: Pair) -> Iterator[Ranked]:
+    a, b = pair.a.setup, pair.b.setup
+    old, new = _parse(a), _parse(b)
+    for name, x, y in differing(old, new):
+        cleared = None
+        if name == "command" and is_python(str(x)) and is_python(str(y)):
+            cleared = "the interpreters are compared themselves"
+        elif pair.are_output_paths(x, y):
+            cleared = "an output path"
+        yield Likelihood.USED, change("argument", name, x, y, cleared)
+    if old == new and list(old) != list(new):
+        cleared = (
+            "both were parsed to the same config" if a.config and a.config == b.config else None
+        )
+        yield Likelihood.UNKNOWN, change("argument", "order", " ".join(old), " ".join(new), cleared)
+
+
+def _parse(setup: Setup) -> dict[str, Any]:
+    """Each option's text, True for a flag, or a list where it has several values.
+
+    A script's grammar is unknown, so words count as the values of the option before them.
+    """
+    root = setup.project.path if setup.project else "\0"
+    words = [relative(word, root) for word in setup.command]
+    values: dict[str, list[str]] = {"command": words[:1]} if words else {}
+    option, position = None, 0
+    for word in words[1:]:
+        name, equals, value = word.partition("=")
+        awaits_value = option is not None and not values[option]
+        if re.fullmatch(r"--?[A-Za-z][\w.-]*", name):
+            values.setdefault(name, []).extend([relative(value, root)] if equals else [])
+            option = None if equals else name
+        elif equals and not awaits_value and re.fullmatch(r"[\w.+~/@-]+", name):
+            values.setdefault(name, []).append(relative(value, root))
+            option = None
+        elif option is not None and not (is_code(word) and not position):
+            values[option].append(word)
+        else:
+            option, position = None, position + 1
+            values[f"argument {position}"] = [word]
+    if setup.cwd:
+        values["working directory"] = [relative(setup.cwd, root)]
+    return {name: found[0] if len(found) == 1 else found or True for name, found in values.items()}

@@ -1,0 +1,91 @@
+"""One cause is one Change: what follows from another Change is shown beneath it."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...model.change import Change
+from ...model.paths import absolute, is_within
+from .files import changed_lines
+from .pair import Likelihood, Pair, Ranked, change, differing, in_full
+
+
+def config_changes(pair: Pair) -> Iterator[Change]:
+    a, b = (dict(_flat(side.setup.config, "")) for side in pair.sides)
+    # As text, since Python takes 1, 1.0 and True for equal, and a program may not.
+    for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
+        old, new = a.get(name), b.get(name)
+        is_output = (old, new) != (None, None) and pair.are_output_paths(old, new)
+        yield change("config", name, old, new, "an output path" if is_output else None)
+
+
+def _flat(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Ranked]:
+    """Put each derived Change, and each input of one run only, beneath its cause if it has one."""
+    lone = [(r, c) for r, c in ranked if c.kind == "input" and None in (c.a, c.b)]
+    causes = [item for item in ranked if item not in lone]
+    effects: list[list[Change]] = [[] for _ in causes]
+    alone = []
+    for likelihood, effect in (*((Likelihood.USED, effect) for effect in derived), *lone):
+        ties = [_tie(pair, cause, effect) for _, cause in causes]
+        if any(ties):
+            effects[ties.index(max(ties))].append(effect)
+        else:
+            alone.append((likelihood, effect))
+    attached = zip(causes, effects, strict=True)
+    return [(r, dataclasses.replace(c, effects=tuple(e))) for (r, c), e in attached] + alone
+
+
+def _tie(pair: Pair, cause: Change, effect: Change) -> int:
+    """How strongly `effect` seems to follow from `cause`; 0 for not at all."""
+    is_setting = cause.kind in ("argument", "variable")
+    if effect.kind == "input":
+        return is_setting and _names_input(pair, cause, effect)
+    if is_setting and (cause.suspect or not effect.suspect):
+        name, key = _plain(cause.name), _plain(effect.name)
+        if name in (key, f"no_{key}") or key.endswith(f"_{name}") or name.endswith(f"_{key}"):
+            return 4
+        if any(_equal(x, y) for x, y in ((cause.a, effect.a), (cause.b, effect.b))):
+            return 3
+    if not cause.suspect:
+        return 0
+    last = re.escape(_plain(effect.name.rpartition(".")[2]))
+    if any(
+        re.search(rf"(?<![a-z]){last}(?![a-z])", _plain(line))
+        for line in changed_lines(cause.patch)
+    ):
+        return 2
+    # A config is worked out from the arguments and files, in ways that cannot all be traced.
+    return (
+        effect.kind == "config" and effect.suspect and cause.kind in ("argument", "file", "input")
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
+
+
+def _equal(text: Any, value: Any) -> bool:
+    """Whether a setting's text spells a config's value."""
+    if not isinstance(text, str) or value is None:
+        return False
+    try:
+        return text == str(value) or float(text) == value
+    except ValueError:
+        return False
+
+
+def _names_input(pair: Pair, cause: Change, effect: Change) -> bool:
+    side, value = (pair.a, cause.a) if effect.b is None else (pair.b, cause.b)
+    if not isinstance(value, str) or not value or not cause.suspect:
+        return False
+    return is_within(in_full(side, effect.name), absolute(value, side.setup.cwd or "/"))

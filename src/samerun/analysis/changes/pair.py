@@ -1,0 +1,89 @@
+"""Two attempts side by side, and the questions that every kind of Change asks of them."""
+
+import enum
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from ...model.change import Change, Kind
+from ...model.manifest import File
+from ...model.paths import absolute, is_within
+from ...model.run import Attempt
+from ...model.setup import Source
+
+T = TypeVar("T")
+
+#: The text of a file of side 0 or 1, given its absolute path; None if it is not text or not there.
+ReadText = Callable[[int, str, File], str | None]
+
+
+class Likelihood(enum.IntEnum):
+    """How likely a suspect is to be the cause. It only orders them."""
+
+    #: Something that the run is known to have used.
+    USED = 0
+    #: Something that is known to change numbers.
+    NUMERIC = 1
+    #: Nothing speaks for it or against it.
+    UNKNOWN = 2
+
+
+Ranked = tuple[Likelihood, Change]
+
+
+class Pair(NamedTuple):
+    a: Attempt
+    b: Attempt
+    read_text: ReadText
+
+    @property
+    def sides(self) -> tuple[Attempt, Attempt]:
+        return self.a, self.b
+
+    @property
+    def watched(self) -> bool:
+        """Whether it means anything that neither run was seen to use something."""
+        return self.a.watched and self.b.watched
+
+    def are_output_paths(self, *values: Any) -> bool:
+        """Whether a setting's two values only say where each run was to write."""
+        given = [(side, v) for side, v in zip(self.sides, values, strict=True) if v is not None]
+        return all(isinstance(value, str) and _is_output_path(side, value) for side, value in given)
+
+
+def change(
+    kind: Kind, name: str, a: Any, b: Any, cleared: str | None = None, **more: Any
+) -> Change:
+    return Change(kind, name, a, b, suspect=cleared is None, cleared=cleared, **more)
+
+
+def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T | None, T | None]]:
+    for name in sorted({*a, *b}):
+        if a.get(name) != b.get(name):
+            yield name, a.get(name), b.get(name)
+
+
+def in_full(attempt: Attempt, path: str) -> str:
+    """The absolute path of an input or output."""
+    project = attempt.setup.project
+    return absolute(path, project.path if project else "/")
+
+
+def paired_sources(a: Attempt, b: Attempt) -> list[tuple[Source | None, Source | None]]:
+    """Sources match by role and name, except that a project or a lone folder may be renamed."""
+    keyed = [
+        {(s.role, "" if s.role == "project" else s.name): s for s in side.setup.sources}
+        for side in (a, b)
+    ]
+    lone = [
+        [key for key in own if key not in other and key[0] == "path"]
+        for own, other in (keyed, keyed[::-1])
+    ]
+    if len(lone[0]) == len(lone[1]) == 1:
+        keyed[1][lone[0][0]] = keyed[1].pop(lone[1][0])
+    return [(keyed[0].get(key), keyed[1].get(key)) for key in {**keyed[0], **keyed[1]}]
+
+
+def _is_output_path(attempt: Attempt, value: str) -> bool:
+    path = absolute(value, attempt.setup.cwd or "/")
+    written = any(is_within(in_full(attempt, output.path), path) for output in attempt.outputs)
+    return bool(value) and written and not any(is_within(used, path) for used in attempt.used)

@@ -1,0 +1,65 @@
+"""Which files went into an attempt and which came out, from what all its processes saw."""
+
+import dataclasses
+
+from ..model.events import Code, Event, Temporary
+from ..model.paths import lineage
+from ..model.setup import Gap, Input, Output
+
+
+def inputs_and_outputs(
+    events: list[Event], gaps: list[Gap], *, is_running: bool
+) -> tuple[list[Input], list[Output]]:
+    """What the run did first to a file decides which it is. `events` are in order of time."""
+    inputs: dict[str, Input] = {}
+    outputs: dict[str, Output] = {}
+    temporary = set()
+    for event in events:
+        if isinstance(event, Temporary):
+            temporary.add(event.path)
+        elif isinstance(event, Code):  # Python reads a script as it would any file.
+            inputs.pop(event.path, None)
+        elif isinstance(event, Input) and event.path not in outputs:
+            known = inputs.get(event.path)
+            if known is None or known.via == "argument" or _is_mark(known):
+                inputs[event.path] = event
+        elif isinstance(event, Output):
+            known = inputs.get(event.path)
+            if known is not None and known.via != "argument":
+                inputs[event.path] = dataclasses.replace(known, rewritten=True)
+            else:  # An argument named it, and it turned out to say where to write.
+                inputs.pop(event.path, None)
+                outputs[event.path] = event
+
+    crowds = {
+        path for path, found in inputs.items() if found.files is not None and found.via == "read"
+    }
+    listed = [
+        found
+        for path, found in sorted(inputs.items())
+        if temporary.intersection(lineage(path)) <= {path}
+        and (found.via == "declared" or crowds.intersection(lineage(path)) <= {path})
+    ]
+    why = "folders are fingerprinted when a run ends, and this one "
+    why += "has not" if is_running else "was cut short"
+    gaps += [Gap(f"input {found.path}", why) for found in listed if _is_mark(found)]
+    return listed, _listed_outputs(outputs, temporary)
+
+
+def _is_mark(found: Input) -> bool:
+    """A folder of many inputs that has not been fingerprinted yet."""
+    return found.files == 0 and found.fingerprint is None
+
+
+def _listed_outputs(outputs: dict[str, Output], temporary: set[str]) -> list[Output]:
+    """A folder with a size stands for its files. One without only says where to look for them."""
+    remaining = {p: output for p, output in outputs.items() if temporary.isdisjoint(lineage(p))}
+    whole = {
+        path for path, output in remaining.items() if output.folder and output.size is not None
+    }
+    parents = {parent for path in remaining for parent in list(lineage(path))[1:]}
+    return [
+        output
+        for path, output in sorted(remaining.items())
+        if whole.intersection(lineage(path)) <= {path} and (path in whole or path not in parents)
+    ]

@@ -1,0 +1,141 @@
+"""Whether two Results are the same and, if not, where they first part."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ..model.change import Divergence, Judgement, Verdict
+from ..model.metrics import Series, whole
+from ..model.run import Ending
+from ..model.setup import Gap
+from .metric_names import is_measurement, is_result
+
+DEFAULT_RTOL = 1e-6
+
+
+class _Comparison(NamedTuple):
+    points: int
+    #: The first pair of values that differ in any bit.
+    different: Divergence | None = None
+    is_close: bool = True
+    #: The first point past the other side's end.
+    beyond: Divergence | None = None
+    unpaired: int = 0
+
+
+def judge(
+    metrics: tuple[Mapping[str, Series], Mapping[str, Series]],
+    endings: tuple[Ending, Ending],
+    rtol: float = DEFAULT_RTOL,
+    ignore: Iterable[str] = (),
+) -> Judgement:
+    a, b = metrics
+    gaps: list[Gap] = []
+    names = _comparable(a, b, list(ignore), gaps)
+    compared = {name: _compare(name, a[name], b[name], rtol) for name in names}
+    for name, comparison in compared.items():
+        if comparison.unpaired and not comparison.beyond:
+            gaps.append(
+                Gap(f"metric {name}", f"{comparison.unpaired:,} points are in one run only")
+            )
+    evidence = tuple(sorted({a[name].evidence for name in names if compared[name].points}))
+    is_running = any(ending.status == "running" for ending in endings)
+    different = _earliest(comparison.different for comparison in compared.values())
+    beyond = None if is_running else _earliest(c.beyond for c in compared.values())
+
+    verdict: Verdict = "close" if different else "identical"
+    if not all(comparison.is_close for comparison in compared.values()):
+        verdict = "diverged"
+    elif is_running:
+        verdict = "unverified"
+        gaps.append(Gap("the results", "a run is still running"))
+    elif beyond or len({ending.status == "finished" for ending in endings}) == 2:
+        verdict, different = "diverged", different or beyond
+    elif not evidence:
+        verdict = "unverified"
+        why = "the runs share no metric; log one, or name a printed one with --scrape"
+        gaps.append(Gap("the results", why))
+    elif evidence == ("printed",):
+        why = "only printed numbers were compared, and rounding can hide a difference"
+        gaps.append(Gap("precision", why))
+    return Judgement(
+        verdict,
+        evidence,
+        different,
+        last=tuple((name, a[name].values[-1], b[name].values[-1]) for name in names),
+        points=sum(comparison.points for comparison in compared.values()),
+        gaps=tuple(gaps),
+    )
+
+
+def _comparable(
+    a: Mapping[str, Series], b: Mapping[str, Series], ignore: list[str], gaps: list[Gap]
+) -> list[str]:
+    """The names to compare, losses and their kin first."""
+    names, lonely = [], []
+    for name in {**a, **b}:
+        if is_measurement(name, ignore):
+            continue
+        if name not in a or name not in b:
+            lonely.append(name)
+        elif a[name].evidence != b[name].evidence:
+            gaps.append(Gap(f"metric {name}", "one run logged it and the other only printed it"))
+        else:
+            names.append(name)
+    if lonely:
+        shown = ", ".join(lonely[:5]) + (f" and {len(lonely) - 5} more" if len(lonely) > 5 else "")
+        gaps.append(Gap(f"metric {shown}", "in one run only, so not compared"))
+    return sorted(names, key=lambda name: not is_result(name))
+
+
+def _earliest(candidates: Iterable[Divergence | None]) -> Divergence | None:
+    return min(filter(None, candidates), key=lambda found: found.step or 0, default=None)
+
+
+def _compare(name: str, a: Series, b: Series, rtol: float) -> _Comparison:
+    if a.steps == b.steps and a.values.tobytes() == b.values.tobytes():
+        return _Comparison(len(a))
+    points, different, is_close = 0, None, True
+    for step, x, y in _paired(a, b):
+        points += 1
+        if is_close and not _same_bits(x, y):
+            different = different or Divergence(name, whole(step), x, y)
+            is_close = math.isclose(x, y, rel_tol=rtol)
+    return _Comparison(
+        points, different, is_close, _beyond(name, a, b), len(a) + len(b) - 2 * points
+    )
+
+
+def _same_bits(x: float, y: float) -> bool:
+    return (x == y and math.copysign(1, x) == math.copysign(1, y)) or (x != x and y != y)
+
+
+def _paired(a: Series, b: Series) -> Iterator[tuple[float, float, float]]:
+    """Values at the same step. Those of a step that repeats pair up in order."""
+    shorter = min(len(a), len(b))
+    if a.steps[:shorter] == b.steps[:shorter]:
+        yield from zip(a.steps, a.values, b.values, strict=False)
+        return
+    others = dict(_keyed(b))
+    yield from ((key[0], x, others[key]) for key, x in _keyed(a) if key in others)
+
+
+def _keyed(series: Series) -> Iterator[tuple[tuple[float, int], float]]:
+    seen: Counter[float] = Counter()
+    for step, value in zip(series.steps, series.values, strict=True):
+        seen[step] += 1
+        yield (step, seen[step]), value
+
+
+def _beyond(name: str, a: Series, b: Series) -> Divergence | None:
+    for longer, shorter in ((a, b), (b, a)):
+        if len(longer) > len(shorter) and longer.steps[: len(shorter)] == shorter.steps:
+            index: int | None = len(shorter)
+        else:
+            end = max(shorter.steps)
+            index = next((i for i, step in enumerate(longer.steps) if step > end), None)
+        if index is not None:
+            step, value = whole(longer.steps[index]), longer.values[index]
+            return Divergence(name, step, *((value, None) if longer is a else (None, value)))
+    return None

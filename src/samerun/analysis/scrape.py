@@ -1,0 +1,118 @@
+"""Reads metrics from what a script printed.
+
+It works on the saved log, whenever a run is looked at. So names can be added after the run, and
+two runs are always read by the same rules.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ..model.errors import SamerunError
+from ..model.metrics import Series
+from ..model.terminal import last_states, without_escapes
+from .metric_names import RESULT_HINTS, is_result
+
+#: Raise it with any change to what is found, since results are cached under it.
+VERSION = 1
+MAX_LINE_LENGTH = 10_000
+
+_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
+_PAIR = re.compile(
+    rf"""
+    (?<![\w/.@-]) (?P<name> (?:(?:{_QUALIFIERS})\.?[ ]){{0,3}} [a-z][\w/.@-]{{0,80}} )
+    ["']? (?: [ ]{{0,40}}[=:|] | [ ]is | [ ]of | (?=[ \t]) ) [ \t]{{0,40}}
+    (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?
+    (?P<value> {_NUMBER} ) (?: /(?P<total>[1-9]\d*) )?
+    (?! \.?\w | [ ]*\* )  # Not part of a file's name, nor a line of code in a traceback.
+    """,
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+#: The finest clock on a line gives its step.
+_CLOCKS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
+_STEP = re.compile(
+    rf"(?<![a-z])(?<!per[ _])({'|'.join(_CLOCKS)})[\"']?[ ]{{0,9}}[=:#]?[ \[\"']{{0,20}}"
+    r"(\d{1,3}(?:,\d{3}){1,4}(?![\d.])|\d{1,15}(?:\.\d+)?)(?![\d%]|[a-z])",
+    re.IGNORECASE | re.ASCII,
+)
+#: A progress bar short of its end was drawn at a moment that the clock chose.
+_UNFINISHED_BAR = re.compile(r"^.*?(?<!\d)\d?\d%\|[^|]*\|[^\]]*\]")
+
+
+class Rule(NamedTuple):
+    """One `--scrape`: a name to look for, or a pattern that finds its value."""
+
+    name: str
+    pattern: re.Pattern[str] | None
+
+
+def parse_rule(text: str) -> Rule:
+    name, equals, expression = text.partition("=")
+    if not name.strip() or (equals and not expression):
+        raise SamerunError(f"--scrape {text!r}: give NAME, or NAME=REGEX")
+    try:
+        return Rule(name.strip(), re.compile(expression) if equals else None)
+    except (re.error, OverflowError) as error:
+        raise SamerunError(f"--scrape {text!r}: not a regular expression: {error}") from None
+
+
+def scrape(blocks: Iterable[bytes], rules: Iterable[Rule] = ()) -> dict[str, Series]:
+    """The metrics in a log, which is given in blocks of whole lines."""
+    rules = list(rules)
+    names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
+    patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
+    hints = ("",) if patterns else (*RESULT_HINTS, *(name.rpartition("_")[2] for name in names))
+    series: dict[str, Series] = {}
+    for line in _lines_with(hints, blocks):
+        found = [(*pair, None) for pair in _pairs(line, names) if pair[0] not in patterns]
+        found_by_pattern = [point for item in patterns.items() for point in _matches(line, *item)]
+        if found or found_by_pattern:
+            step = _step(line)
+            for name, value, own_step in (*found, *found_by_pattern):
+                if name not in series:
+                    series[name] = Series("printed")
+                series[name].add(step if own_step is None else own_step, value)
+    return series
+
+
+def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
+    for block in blocks:
+        text = last_states(block).decode("utf-8", "replace")
+        lowered = text.lower()
+        if present := [hint for hint in hints if hint in lowered]:
+            for line, lower in zip(text.split("\n"), lowered.split("\n"), strict=True):
+                if any(hint in lower for hint in present):
+                    line = without_escapes(line[:MAX_LINE_LENGTH])
+                    yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
+
+
+def _key(name: str) -> str:
+    return re.sub(r"\.? ", "_", name.lower())
+
+
+def _pairs(line: str, wanted: dict[str, str]) -> Iterator[tuple[str, float]]:
+    for match in _PAIR.finditer(line):
+        key = _key(match["name"])
+        bare = _key(match["name"].rpartition(" ")[2])
+        if key in wanted or bare in wanted or is_result(key):
+            yield wanted.get(key, key), float(match["value"]) / float(match["total"] or 1)
+
+
+def _matches(
+    line: str, name: str, pattern: re.Pattern[str]
+) -> Iterator[tuple[str, float, float | None]]:
+    """The value is the group `value`, else the first that is not `step`, else the whole match."""
+    others = (n for n in range(1, pattern.groups + 1) if n != pattern.groupindex.get("step"))
+    group = pattern.groupindex.get("value") or next(others, 0)
+    for match in pattern.finditer(line):
+        try:
+            step = match.groupdict().get("step")
+            yield name, float(match[group]), None if step is None else int(step)
+        except (TypeError, ValueError):
+            continue
+
+
+def _step(line: str) -> float | None:
+    clocks = {clock.lower(): number for clock, number in reversed(_STEP.findall(line))}
+    return next((float(clocks[c].replace(",", "")) for c in _CLOCKS if c in clocks), None)

@@ -1,0 +1,95 @@
+"""A source as it ran: its snapshot, with what the run showed to be code and less what it wrote."""
+
+import dataclasses
+import stat
+from collections.abc import Callable, Container
+
+from ..model.events import Code
+from ..model.manifest import File, Manifest, content_hash
+from ..model.paths import is_code, is_within, lineage, relative
+from ..model.setup import Gap, Input, Output, Source
+
+_ROLES = ("project", "editable", "path")
+
+
+def settle_sources(
+    snapshots: list[Source],
+    code: list[Code],
+    inputs: list[Input],
+    outputs: list[Output],
+    load_manifest: Callable[[Source, list[Gap]], Manifest | None],
+    gaps: list[Gap],
+) -> tuple[tuple[Source, ...], dict[str, Manifest]]:
+    """The sources, the project first and each with a name of its own, and their files by path."""
+    first = {source.path: source for source in reversed(snapshots)}
+    used = {file.path for file in code} | {item.path for item in inputs}
+    sources, manifests, names = [], {}, set()
+    for source in sorted(first.values(), key=lambda s: (_ROLES.index(s.role), s.name, s.path)):
+        candidates = (
+            f"{source.name}~{n}" if n > 1 else source.name for n in range(1, len(first) + 1)
+        )
+        source = dataclasses.replace(source, name=next(n for n in candidates if n not in names))
+        names.add(source.name)
+        if (snapshot := load_manifest(source, gaps)) is not None:
+            manifest = manifests[source.path] = dict(snapshot)
+            own = [file for file in code if innermost(file.path, first) == source.path]
+            _add_code(source, manifest, own, gaps)
+            _remove_outputs(source, manifest, outputs, used)
+            if manifest != snapshot:
+                source = _amended(source, snapshot, manifest)
+        sources.append(source)
+    return tuple(sources), manifests
+
+
+def innermost(path: str, roots: Container[str]) -> str | None:
+    """Of sources that lie within one another, the one that a file belongs to."""
+    return next((folder for folder in (*lineage(path), "/") if folder in roots), None)
+
+
+def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[Gap]) -> None:
+    ran: dict[str, str] = {}
+    for file in code:
+        name, is_import = relative(file.path, source.path), file.module is not None
+        known = manifest.get(name)
+        if name in ran:
+            if ran[name] != file.hash:
+                why = (
+                    "it was edited during the run, and both versions ran; the record has the first"
+                )
+                gaps.append(Gap(f"{source.name}/{name}", why))
+            continue
+        if known is None or not known.kept or stat.S_ISLNK(known.mode):
+            manifest[name] = File(file.mode, file.size, file.hash, file.kept)
+        elif known.hash != file.hash:
+            why = "it was edited during the run and imported after that; the record has what ran"
+            gaps.append(Gap(f"{source.name}/{name}", why))
+            manifest[name] = File(file.mode, file.size, file.hash, file.kept)
+        if is_import:  # Being named in an argument is not yet running.
+            ran[name] = file.hash
+
+
+def _remove_outputs(
+    source: Source, manifest: Manifest, outputs: list[Output], used: set[str]
+) -> None:
+    """What lay where the run went on to write was an earlier run's, and had no part in this one."""
+    own = [output for output in outputs if is_within(output.path, source.path)]
+    for output in own:
+        if output.path not in used:
+            manifest.pop(relative(output.path, source.path), None)
+    folders = tuple(
+        relative(o.path, source.path) + "/" for o in own if o.folder and o.size is not None
+    )
+    for name in [name for name in manifest if name.startswith(folders)] if folders else ():
+        if not is_code(name) and f"{source.path}/{name}" not in used:
+            del manifest[name]
+
+
+def _amended(source: Source, snapshot: Manifest, manifest: Manifest) -> Source:
+    source = dataclasses.replace(source, content_hash=content_hash(manifest))
+    if source.uncommitted is None:
+        return source
+    edited = {name for name, file in manifest.items() if snapshot.get(name, file) != file}
+    uncommitted = tuple(
+        sorted({*source.uncommitted, *edited} - (snapshot.keys() - manifest.keys()))
+    )
+    return dataclasses.replace(source, uncommitted=uncommitted, dirty=bool(uncommitted))

@@ -1,0 +1,56 @@
+import sys
+
+import click
+
+from ..analysis.divergence import DEFAULT_RTOL
+from ..render.diff import diff_data, diff_text
+from ..render.terminal import show
+from ..workflows.diff import NOW, diff
+from . import options
+
+
+@click.command()
+@click.argument("a", default="last~1")
+@click.argument("b", required=False)
+@click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
+@click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 on a suspect or a divergence.")
+@click.option(
+    "--rtol",
+    type=click.FloatRange(min=0),
+    default=DEFAULT_RTOL,
+    show_default=True,
+    help="The relative difference up to which results are close.",
+)
+@click.option("--ignore-metric", multiple=True, metavar="NAME", help="Leave out; * is a wildcard.")
+@options.scrape
+@options.as_json
+def command(
+    a: str,
+    b: str | None,
+    patch: bool,
+    everything: bool,
+    exit_code: bool,
+    rtol: float,
+    ignore_metric: tuple[str, ...],
+    scrape: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Say whether two runs' results differ, and what changed between them.
+
+    A defaults to last~1 and B to last. B may be `now`: what the same command would run today.
+
+    \b
+      samerun diff
+      samerun diff baseline last --patch
+      samerun diff baseline now
+    """
+    if b is None:
+        a, b = ("last", NOW) if a == NOW else (a, "last")
+    result = diff(a, b, patches=patch, rtol=rtol, scrape=scrape, ignore_metrics=ignore_metric)
+    if as_json:
+        options.print_json(diff_data(result))
+    else:
+        show(diff_text(result, everything=everything))
+    if exit_code and result.has_findings:
+        sys.exit(1)

@@ -1,0 +1,55 @@
+import os
+
+import click
+
+from ..model.errors import SamerunError
+from ..record.attempt import find_store
+from ..record.channel import say
+from ..record.launcher import Launch, launch
+from ..record.signals import exit_like
+from . import options
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--name", help="A name to find the run by.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="A label; may be repeated.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="A file or folder to record even if no hook sees it being read.",
+)
+@options.scrape
+@click.option("--resume", metavar="RUN", help="Add an attempt to this run.")
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(
+    name: str | None,
+    tags: tuple[str, ...],
+    inputs: tuple[str, ...],
+    scrape: tuple[str, ...],
+    resume: str | None,
+    words: tuple[str, ...],
+) -> None:
+    """Run a command and record it. Exits as the command does.
+
+    \b
+      samerun run -- python train.py --lr 0.1
+      samerun run --name baseline --scrape f1 -- ./train.sh
+      samerun run --resume baseline -- python train.py --from out/last.pt
+    """
+    if resume is not None and (name or tags):
+        raise SamerunError("--resume keeps the run's name and tags; leave out --name and --tag")
+    folder = None if resume is None else _run_to_resume(resume)
+    outcome = launch(Launch(words, name, tags, inputs, scrape, folder))
+    if os.isatty(2):  # A pipe or file gets exactly what the command wrote.
+        say(f"recorded run {outcome.run_id}" + (f" ({name})" if name else ""))
+    exit_like(outcome.returncode)
+
+
+def _run_to_resume(reference: str) -> str:
+    from ..store.catalog import find_run, read_info
+
+    folder = find_run(find_store(), reference)
+    read_info(folder)  # Nothing is added to a run that is damaged, or of a newer format.
+    return folder

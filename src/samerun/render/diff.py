@@ -1,0 +1,206 @@
+"""A diff: the answer, then the suspects, then a count of the rest, then the gaps."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.segment import Segment, Segments
+from rich.style import Style
+from rich.text import Text
+
+from ..model.change import Change, Divergence, History
+from ..model.codec import encode
+from ..model.terminal import printable
+from ..workflows.diff import Diff, Side
+from .terminal import (
+    count,
+    ending_text,
+    gap_lines,
+    grid,
+    heading,
+    numbers,
+    plain,
+    shorten_hashes,
+    time_text,
+    value_text,
+)
+
+_SHOWN_SUSPECTS = 25
+_SHOWN_COMMITS = 5
+_SHOWN_GAPS = 8
+_SHOWN_METRICS = 4
+_LONG_VALUE = 60
+_VERDICT_STYLES = {"identical": "bold green", "close": "bold yellow", "diverged": "bold red"}
+_PATCH_STYLES = {"+": Style(color="green"), "-": Style(color="red"), "@": Style(color="cyan")}
+
+
+def diff_data(diff: Diff) -> dict[str, Any]:
+    return {
+        "a": diff.a.stored.run.info.id if diff.a.stored else diff.a.label,
+        "b": diff.b.stored.run.info.id if diff.b.stored else diff.b.label,
+        "verdict": diff.judgement.verdict,
+        "evidence": list(diff.judgement.evidence),
+        "divergence": encode(diff.judgement.divergence),
+        "changes": encode(diff.changes),
+        "histories": encode(diff.histories),
+        "gaps": encode(diff.gaps),
+    }
+
+
+def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
+    suspects = [change for change in diff.changes if change.suspect]
+    others = [change for change in diff.changes if not change.suspect]
+    yield plain(_answer(diff, len(suspects)), _VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
+    yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *_final_values(diff)])
+
+    if suspects:
+        yield heading(
+            "Changed, to no effect that was seen"
+            if diff.judgement.verdict == "identical"
+            else "Suspects"
+        )
+        yield _table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
+        if not everything and len(suspects) > _SHOWN_SUSPECTS:
+            yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")
+    elif diff.judgement.verdict == "diverged":
+        yield Text(
+            "\nNo recorded change explains it; the script may depend on chance or on timing."
+        )
+    if others and everything:
+        yield from (heading("Not suspects"), _table(others, everything))
+    elif others:
+        yield Text(("" if suspects else "\n") + _the_rest(others, bool(suspects)), "dim")
+
+    for history in diff.histories:
+        yield from _history(history, everything)
+    for change in diff.changes if everything else suspects:
+        if change.patch:
+            yield from (Text(), _patch(change.patch))
+    yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
+
+
+def _answer(diff: Diff, suspects: int) -> str:
+    judgement, divergence = diff.judgement, diff.judgement.divergence
+    if diff.a.stored is None or diff.b.stored is None:
+        found = count(suspects, "change") if suspects else "No change"
+        return f"{found} from {diff.a.label} to {diff.b.label} could alter a result"
+    if judgement.verdict == "unverified":
+        return "Unverified: the results could not be compared in full"
+    if judgement.verdict == "identical":
+        compared = f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
+        return f"Identical{' as printed' if judgement.evidence == ('printed',) else ''}: {compared}"
+    if divergence is None:
+        a, b = (ending_text(side.attempt.ending) for side in (diff.a, diff.b))
+        return f"The runs diverged in how they ended: A {a}, and B {b}"
+    return _divergence(divergence, is_close=judgement.verdict == "close")
+
+
+def _divergence(found: Divergence, *, is_close: bool) -> str:
+    if found.a is None or found.b is None:
+        only = "A" if found.b is None else "B"
+        return (
+            f"{found.metric} diverged at step {found.step}: equal until then, only {only} goes on"
+        )
+    values = " → ".join(numbers(found.a, found.b))
+    if is_close:
+        return f"Close, not identical: {found.metric} differs from step {found.step}: {values}"
+    return f"{found.metric} diverged at step {found.step}: {values}"
+
+
+def _side_row(letter: str, side: Side) -> list[Text]:
+    if side.stored is None:
+        return [Text(letter, "dim"), plain(side.label, "dim")]
+    ending = side.attempt.ending
+    parts = [
+        side.label,
+        side.stored.run.info.id,
+        time_text(side.attempt.started),
+        ending_text(ending),
+    ]
+    return [
+        Text(letter, "dim"),
+        plain(", ".join(filter(None, dict.fromkeys([*parts, ending.error]))), "dim"),
+    ]
+
+
+def _final_values(diff: Diff) -> Iterator[list[Text]]:
+    found = diff.judgement.divergence
+    told = found and (found.metric, found.a, found.b)
+    last = [item for item in diff.judgement.last if repr(item[1]) != repr(item[2]) and item != told]
+    for name, a, b in last[:_SHOWN_METRICS]:
+        yield [Text(), plain(f"{name} at the end: {' → '.join(numbers(a, b))}")]
+
+
+def _table(changes: list[Change], everything: bool) -> RenderableType:
+    rows = []
+    for change in changes:
+        what = plain(_what(change, everything))
+        if change.cleared:
+            what.append(f" ({change.cleared})", "dim")
+        rows.append([Text(change.kind, "dim"), plain(change.name, "bold"), what])
+        for effect in change.effects:
+            name = plain(f"└ {effect.kind} {effect.name}", "dim")
+            rows.append([Text(), name, plain(_what(effect, everything), "dim")])
+    return grid(rows)
+
+
+def _what(change: Change, everything: bool) -> str:
+    if change.kind in ("file", "input", "seed"):
+        return change.detail or ""
+    missing = {"variable": "unset", "package": "not installed", "argument": "not given"}
+    a, b = (
+        missing.get(change.kind, "none") if value is None else value_text(value)
+        for value in (change.a, change.b)
+    )
+    if change.kind == "argument":
+        a, b = (
+            "given" if value is True else text for value, text in ((change.a, a), (change.b, b))
+        )
+    if change.kind == "package":
+        a, b = shorten_hashes(a, b)
+    elif not everything:
+        a, b = _around_the_difference(a, b)
+    return f"{a} → {b}" + (f", {change.detail}" if change.detail else "")
+
+
+def _around_the_difference(a: str, b: str) -> tuple[str, str]:
+    """Of two long values, such as PATHs, the part in which they begin to differ."""
+    same = next(
+        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
+    start = max(same - _LONG_VALUE // 3, 0) if max(len(a), len(b)) > _LONG_VALUE else 0
+    end = start + _LONG_VALUE
+    x, y = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (a, b))
+    return x, y
+
+
+def _the_rest(others: list[Change], after_suspects: bool) -> str:
+    kinds = ", ".join(count(n, kind) for kind, n in Counter(c.kind for c in others).most_common())
+    subject = count(len(others), "other change" if after_suspects else "change")
+    verb = "is no suspect" if len(others) == 1 else "are no suspects"
+    return f"{subject} {verb}: {kinds} (--all shows why)"
+
+
+def _history(history: History, everything: bool) -> Iterator[RenderableType]:
+    commits = history.commits if everything else history.commits[:_SHOWN_COMMITS]
+    a, b, *hashes = shorten_hashes(history.a, history.b, *(commit.hash for commit in commits))
+    title = Text.assemble("\n", plain(history.name, "bold"), f" moved from {a} to {b}")
+    yield title if commits else title.append("; its history is not at hand", "dim")
+    rows = [
+        [Text(short, "yellow"), plain(commit.subject + (" (only in A)" if commit.undone else ""))]
+        for short, commit in zip(hashes, commits, strict=True)
+    ]
+    if len(commits) < len(history.commits) or history.cut:
+        rows.append([Text("…"), Text("and more", "dim")])
+    if rows:
+        yield grid(rows)
+
+
+def _patch(patch: str) -> Segments:
+    """Lines of code are neither folded nor cut, and keep their tabs."""
+    segments: list[Segment] = []
+    for line in patch.removesuffix("\n").split("\n"):
+        text = "\t".join(map(printable, line.split("\t")))
+        segments += Segment(text, _PATCH_STYLES.get(line[:1])), Segment.line()
+    return Segments(segments)

@@ -1,0 +1,198 @@
+"""One run on a screen, and many in a table."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..analysis.metric_names import is_result
+from ..model.metrics import Summary, whole
+from ..model.run import Attempt
+from ..model.setup import Input, Machine, Output, Package, Source
+from ..workflows.show import Listing, Overview
+from .terminal import (
+    STATUS_STYLES,
+    command_text,
+    count,
+    duration_text,
+    ending_text,
+    gap_lines,
+    grid,
+    heading,
+    numbers,
+    plain,
+    shorten_hashes,
+    size_text,
+    time_text,
+    value_text,
+)
+
+_SHOWN = 6
+
+
+def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
+    run, attempt, setup = found.run, found.run.last, found.run.last.setup
+    limit = None if everything else _SHOWN
+    names = plain("  ".join(filter(None, (run.info.name, run.info.id))), "bold")
+    yield Text.assemble(
+        names, "  ", (ending_text(attempt.ending), STATUS_STYLES[attempt.ending.status])
+    )
+    python = setup.python and f"{setup.python.version}, {setup.python.executable}"
+    config = [f"{key}={value_text(value)}" for key, value in setup.config.items()]
+    facts = {
+        "error": attempt.ending.error,
+        "command": command_text(setup.command),
+        "folder": setup.cwd,
+        "started": _when(attempt)
+        + (f", attempt {attempt.number}" if len(run.attempts) > 1 else ""),
+        "tags": ", ".join(run.info.tags),
+        "python": python,
+        "machine": _machine(setup.machine),
+        "config": _some(config, None if everything else 12),
+        "packages": _packages(setup.packages, everything),
+        "inputs": _some([_data(item) for item in setup.inputs], limit),
+        "outputs": _some([_data(item) for item in attempt.outputs], limit),
+    }
+    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
+    yield from _section("Sources", _sources(setup.sources), limit)
+    metrics = sorted(found.metrics.items(), key=lambda item: not is_result(item[0]))
+    yield from _section("Metrics", [_metric(*item) for item in metrics], limit)
+    if everything:
+        yield from _section("Packages", [_package(package) for package in setup.packages], None)
+        yield from _section("Variables", list(setup.variables.items()), None)
+    yield from gap_lines(found.gaps, limit)
+
+
+def _section(
+    title: str, rows: Sequence[Sequence[Text | str]], limit: int | None
+) -> Iterator[RenderableType]:
+    if rows:
+        yield from (heading(title), grid(rows[:limit]))
+    if limit and len(rows) > limit:
+        yield Text(f"  and {len(rows) - limit:,} more (--all shows them)", "dim")
+
+
+def _some(items: list[str], limit: int | None) -> str:
+    if limit is None:
+        return ", ".join(items)
+    shown = [item if len(item) <= 80 else f"{item[:30]}…{item[-49:]}" for item in items[:limit]]
+    return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+
+
+def _duration_s(attempt: Attempt) -> float | None:
+    end = time.time() if attempt.ending.status == "running" else attempt.ending.time
+    return end - attempt.started if end and attempt.started else None
+
+
+def _when(attempt: Attempt) -> str:
+    duration_s = _duration_s(attempt)
+    return time_text(attempt.started) + (
+        "" if duration_s is None else f", for {duration_text(duration_s)}"
+    )
+
+
+def _machine(machine: Machine) -> str:
+    cores = machine.cpu and f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)"
+    gpus = [f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()]
+    parts = (
+        machine.host,
+        machine.os,
+        cores,
+        machine.memory_bytes and size_text(machine.memory_bytes),
+        *gpus,
+        machine.gpu_driver and f"driver {machine.gpu_driver} (CUDA {machine.cuda_version})",
+        *machine.interconnect,
+        machine.container and f"in {machine.container}",
+        machine.scheduler and f"{machine.scheduler} job {machine.job_id}",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _release(package: Package) -> str:
+    commit = f" at {shorten_hashes(package.commit)[0]}" if package.commit else ""
+    return f"{package.name} {package.version}{commit}"
+
+
+def _packages(packages: tuple[Package, ...], everything: bool) -> str:
+    imported = sorted(
+        (p for p in packages if p.imported), key=lambda p: p.origin in ("index", "conda")
+    )
+    names = "" if everything else _some([_release(package) for package in imported], _SHOWN)
+    return (
+        f"{len(packages)} installed, {len(imported)} imported" + (f": {names}" if names else "")
+        if packages
+        else ""
+    )
+
+
+def _package(package: Package) -> list[str]:
+    origin = " ".join(filter(None, (package.origin, package.channel or package.url, package.build)))
+    return [_release(package), origin, "imported" if package.imported else ""]
+
+
+def _data(item: Input | Output) -> str:
+    files = item.files if isinstance(item, Input) else None
+    is_folder = files is not None or (isinstance(item, Output) and item.folder)
+    details = (files and count(files, "file"), item.size and size_text(item.size))
+    said = ", ".join(str(detail) for detail in details if detail)
+    return item.path + "/" * is_folder + (f" ({said})" if said else "")
+
+
+def _sources(sources: tuple[Source, ...]) -> list[list[Text | str]]:
+    rows: list[list[Text | str]] = []
+    for source, commit in zip(
+        sources, shorten_hashes(*(s.commit or "no commit" for s in sources)), strict=True
+    ):
+        state = Text.assemble(plain(commit), plain(f" on {source.branch}" if source.branch else ""))
+        if source.dirty and source.commit:
+            files = f" ({count(len(source.uncommitted), 'file')})" if source.uncommitted else ""
+            state.append(f", dirty{files}", "yellow")
+        rows.append([source.name, Text(source.role, "dim"), state, plain(source.path, "dim")])
+    return rows
+
+
+def _metric(name: str, summary: Summary) -> list[Text | str]:
+    step = "" if summary.step is None else f"at step {whole(summary.step)}, "
+    note = f"{step}{count(summary.count, 'point')} {summary.evidence}"
+    return [name, numbers(summary.last)[0], Text(note, "dim")]
+
+
+def listing_text(listing: Listing) -> Iterator[RenderableType]:
+    if not listing.total:
+        yield plain(f"No runs in {listing.store}; record one with `samerun run -- COMMAND`.")
+    else:
+        yield _listing_table(listing.runs)
+    if listing.total > len(listing.runs) + len(listing.gaps):
+        yield Text(f"{len(listing.runs)} of {listing.total:,} runs (--all lists them all)", "dim")
+    yield from gap_lines(listing.gaps)
+
+
+def _listing_table(runs: list[Overview]) -> Table:
+    seen = Counter(name for found in runs for name in found.metrics)
+    metrics = sorted(seen, key=lambda name: (not is_result(name), -seen[name]))[:1]
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for title in ("id", "name", "status", "started", "commit", *metrics):
+        table.add_column(
+            plain(title), overflow="fold", no_wrap=title in ("id", "status", "started", "commit")
+        )
+    projects = [found.run.last.setup.project for found in runs]
+    commits = shorten_hashes(
+        *((p.commit or "") + "*" * bool(p.commit and p.dirty) if p else "" for p in projects)
+    )
+    for found, commit in zip(runs, commits, strict=True):
+        status = found.run.last.ending.status
+        table.add_row(
+            plain(found.run.info.id),
+            plain(found.run.info.name or ""),
+            Text(status, STATUS_STYLES[status]),
+            time_text(found.run.last.started),
+            plain(commit),
+            *(
+                numbers(found.metrics[name].last)[0] if name in found.metrics else ""
+                for name in metrics
+            ),
+        )
+    return table

@@ -1,0 +1,150 @@
+"""Why two runs differ, or how the present differs from a run."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..analysis.changes import find_changes
+from ..analysis.divergence import DEFAULT_RTOL, judge
+from ..model.change import Change, History, Judgement
+from ..model.errors import FormatError, SamerunError, reason
+from ..model.manifest import File
+from ..model.run import Attempt
+from ..model.setup import Gap
+from ..probes.redaction import Redactor
+from ..probes.variables import inherited_variables
+from ..store.files import read_whole
+from ..store.objects import Objects
+from . import history
+from .metrics import series_of
+from .present import present_of
+from .runs import Stored, open_run
+
+NOW = "now"
+#: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
+MAX_PATCH_BYTES = 1024 * 1024
+_MAX_UNASKED_TEXTS = 400
+
+
+class Side(NamedTuple):
+    """`stored` is None for the present."""
+
+    label: str
+    attempt: Attempt
+    stored: Stored | None
+
+
+class Diff(NamedTuple):
+    a: Side
+    b: Side
+    judgement: Judgement
+    changes: list[Change]
+    histories: list[History]
+    gaps: list[Gap]
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether there is a suspect or a divergence."""
+        return self.judgement.verdict == "diverged" or any(c.suspect for c in self.changes)
+
+
+def diff(
+    a: str,
+    b: str,
+    *,
+    patches: bool = False,
+    rtol: float = DEFAULT_RTOL,
+    scrape: Iterable[str] = (),
+    ignore_metrics: Iterable[str] = (),
+) -> Diff:
+    if a == NOW:
+        raise SamerunError("`now` can only come second, as in `samerun diff last now`")
+    redactor = Redactor()
+    redactor.variables(inherited_variables())  # So that patches hide the secrets known here.
+    first, gaps = open_run(a), list[Gap]()
+    if b == NOW:
+        sides = _side(first), Side(NOW, present_of(first, redactor), None)
+        judgement = Judgement("unverified")
+    else:
+        second = open_run(b)
+        sides = _side(first, second), _side(second, first)
+        # A name that either run was told to scrape is looked for in both.
+        rules = [*scrape, *(r for s in (first, second) for t in s.run.attempts for r in t.scrape)]
+        metrics = series_of(first, gaps, rules), series_of(second, gaps, rules)
+        judgement = judge(
+            metrics, (first.run.last.ending, second.run.last.ending), rtol, ignore_metrics
+        )
+
+    texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
+    diverged = judgement.verdict in ("diverged", "close")
+    changes = find_changes(sides[0].attempt, sides[1].attempt, texts.read, diverged=diverged)
+    moves = list(history.histories(sides[0].attempt, sides[1].attempt, redactor))
+    changes = [
+        _with_patch(c, moves, redactor) if patches else dataclasses.replace(c, patch=None)
+        for c in changes
+    ]
+    gaps = [*judgement.gaps, *gaps, *_gaps_of(*sides)]
+    return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
+
+
+def _side(stored: Stored, other: Stored | None = None) -> Side:
+    run = stored.run
+    label = run.info.id if other and other.run.label == run.label else run.label
+    return Side(label, run.last, stored)
+
+
+def _gaps_of(a: Side, b: Side) -> list[Gap]:
+    """Each run's own gaps weaken the answer too."""
+    shared = set(a.attempt.gaps) & set(b.attempt.gaps)
+    gaps = [
+        gap if gap in shared else Gap(f"{gap.what} (in {side.label})", gap.why)
+        for side in (a, b)
+        for gap in side.attempt.gaps
+    ]
+    sampled = {item.path for side in (a, b) for item in side.attempt.setup.inputs if item.sampled}
+    why = "it is large, so only samples of it were compared"
+    return gaps + [Gap(f"input {path}", why) for path in sorted(sampled)]
+
+
+def _with_patch(
+    change: Change, moves: list[tuple[History, str | None]], redactor: Redactor
+) -> Change:
+    for move, folder in moves:
+        if change.kind == "package" and change.name == move.name and folder:
+            return dataclasses.replace(change, patch=history.patch_of(move, folder, redactor))
+    return change
+
+
+class _Texts:
+    """Reads files for patches, with their secrets masked."""
+
+    def __init__(
+        self, sides: tuple[Side, Side], redactor: Redactor, gaps: list[Gap], budget: int | None
+    ) -> None:
+        self._objects: list[Objects | None] = [
+            s.stored.objects if s.stored else None for s in sides
+        ]
+        self._redactor, self._gaps, self._budget = redactor, gaps, budget
+
+    def read(self, side: int, path: str, file: File) -> str | None:
+        if self._budget is not None:
+            self._budget -= 1
+        objects = self._objects[side]
+        if not file.kept or file.size > MAX_PATCH_BYTES or (self._budget or 0) < 0:
+            return None
+        try:
+            if objects:
+                content = objects.get(file.hash)
+            else:
+                content = (
+                    os.fsencode(os.readlink(path)) if file.kind == "link" else read_whole(path)
+                )
+        except (OSError, FormatError) as error:
+            self._gaps.append(Gap(f"the content of {path}", reason(error)))
+            return None
+        return (
+            None
+            if b"\0" in content
+            else self._redactor.text(content.decode("utf-8-sig", "replace"))
+        )

@@ -1,0 +1,103 @@
+"""A run's metrics: those that it logged, and those that it only printed."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TypeVar
+
+from ..analysis import scrape
+from ..analysis.series import pooled, resumed
+from ..model.errors import reason
+from ..model.metrics import Series, Summary
+from ..model.run import Attempt
+from ..model.setup import Gap
+from ..store.cache import Index
+from ..store.files import read_blocks
+from ..store.journal import damage, output_logs, recorder_folders
+from ..store.metrics import has_metrics, read_series, read_summaries
+from .runs import Stored
+
+T = TypeVar("T")
+
+#: What is found in a log of this size or more is cached.
+_CACHED_LOG_BYTES = 256 * 1024
+
+
+def series_of(
+    stored: Stored,
+    gaps: list[Gap],
+    also_scrape: Iterable[str] = (),
+    attempts: Iterable[Attempt] | None = None,
+    names: Collection[str] | None = None,
+) -> dict[str, Series]:
+    """Each metric across the attempts, where a later one wins. `names` may spare some reading."""
+    whole: dict[str, Series] = {}
+    rules = _rules(stored, also_scrape)
+    for attempt in stored.run.attempts if attempts is None else attempts:
+        folder = stored.attempt_folder(attempt)
+        found = _by_process(folder, attempt, lambda path: read_series(path, gaps, names))
+        parts = {name: [series] for name, series in found.items()}
+        for helper in recorder_folders(folder, "helper"):
+            for name, series in read_series(helper, gaps, names).items():
+                parts.setdefault(name, []).append(series)
+        found = {name: pooled(pieces) for name, pieces in parts.items()}
+        if names is None or not found.keys() >= set(names):
+            found = _with_printed(found, _printed(folder, rules, gaps))
+        for name, series in found.items():
+            whole[name] = resumed(whole[name], series) if name in whole else series
+    return whole
+
+
+def summaries_of(
+    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str] = ()
+) -> dict[str, Summary]:
+    """The count and last value of each metric, where possible without reading every point."""
+    attempt, folder = stored.run.last, stored.attempt_folder(stored.run.last)
+    if len(stored.run.attempts) > 1 or any(map(has_metrics, recorder_folders(folder, "helper"))):
+        return {name: s.summary() for name, s in series_of(stored, gaps, also_scrape).items()}
+    logged = _by_process(folder, attempt, lambda path: read_summaries(path, gaps))
+    return _with_printed(logged, _printed_summaries(folder, _rules(stored, also_scrape), gaps))
+
+
+def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
+
+
+def _by_process(folder: str, attempt: Attempt, read: Callable[[str], dict[str, T]]) -> dict[str, T]:
+    """The main process's metrics, then the others'. A second `loss` is named `loss#2`."""
+    found: dict[str, T] = {}
+    for process in attempt.processes:
+        for name, metric in read(os.path.join(folder, process.name)).items():
+            spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
+            found[next(spelling for spelling in spellings if spelling not in found)] = metric
+    return found
+
+
+def _with_printed(logged: dict[str, T], printed: dict[str, T]) -> dict[str, T]:
+    taken = {name.lower() for name in logged}
+    return {
+        **logged,
+        **{name: found for name, found in printed.items() if name.lower() not in taken},
+    }
+
+
+def _printed(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
+    def blocks() -> Iterator[bytes]:
+        for path in output_logs(folder):
+            try:
+                yield from read_blocks(path)
+            except OSError as error:
+                gaps.append(damage(path, reason(error)))
+
+    return scrape.scrape(blocks(), map(scrape.parse_rule, rules))
+
+
+def _printed_summaries(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Summary]:
+    sizes = [os.path.getsize(path) for path in output_logs(folder)]
+    index = Index(f"printed-{scrape.VERSION}", folder) if sum(sizes) >= _CACHED_LOG_BYTES else None
+    cached = index.load() if index else {}
+    if cached.get("of") == (sizes, rules):
+        return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
+    found = {name: series.summary() for name, series in _printed(folder, rules, gaps).items()}
+    if index:
+        index.save({"of": (sizes, rules), "metrics": {name: vars(s) for name, s in found.items()}})
+    return found

@@ -1,0 +1,172 @@
+"""`now`: the Setup that a recorded command would have if it were run at this moment.
+
+It is gathered as the events that such a run would begin with, and folded like any other.
+Nothing is written to the store.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+
+from ..analysis.assemble import assemble
+from ..model.errors import SamerunError, reason
+from ..model.events import Began, Code, Config, Event, Installed, VariableSet
+from ..model.journal import Entry, Journal
+from ..model.manifest import Manifest
+from ..model.paths import absolute, is_python, is_within, relative
+from ..model.run import Attempt
+from ..model.setup import Gap, Package, Python, SourceRole
+from ..probes import git
+from ..probes.fingerprint import fingerprint_file
+from ..probes.machine import machine
+from ..probes.packages import Inventory
+from ..probes.python import find_program, other_python
+from ..probes.redaction import Redactor
+from ..probes.variables import inherited_variables
+from ..record.handover import without_recorder
+from ..record.inputs import InputReader
+from ..record.snapshot import Snapshot
+from ..store.objects import NoObjects
+from ..store.store import STORE_NAME, Store
+from .runs import Stored
+
+
+def present_of(stored: Stored, redactor: Redactor) -> Attempt:
+    present = _Present(stored, redactor)
+    journal = Journal("process-now", [Entry(0.0, event) for event in present.events()])
+    attempt = assemble(
+        0,
+        [journal],
+        logging=(),
+        is_alive=lambda _: False,
+        load_manifest=lambda source, _: present.manifests.get(source.path),
+    )
+    # What the command would set for itself cannot be known without running it.
+    own = stored.run.last.setup
+    variables = {
+        **attempt.setup.variables,
+        **{k: own.variables.get(k) for k in own.launch_variables},
+    }
+    setup = dataclasses.replace(
+        attempt.setup,
+        variables={name: value for name, value in variables.items() if value is not None},
+        launch_variables={name: attempt.setup.variables.get(name) for name in own.launch_variables},
+        seeds=own.seeds if "PYTHONHASHSEED" in own.launch_variables else attempt.setup.seeds,
+    )
+    return dataclasses.replace(attempt, setup=setup, used=frozenset())
+
+
+class _Present:
+    def __init__(self, stored: Stored, redactor: Redactor) -> None:
+        self._then, self._redactor = stored.run.last, redactor
+        self._store = Store.of_run(stored.folder)
+        self._variables = without_recorder(inherited_variables())
+        self._gaps: list[Gap] = []
+        self.manifests: dict[str, Manifest] = {}
+
+        here = git.project_root(os.getcwd())
+        self._old_root = self._then.setup.project.path if self._then.setup.project else here
+        has_the_store = self._store.path == os.path.join(git.main_checkout(here), STORE_NAME)
+        self._root = here if has_the_store or not os.path.isdir(self._old_root) else self._old_root
+
+    def _moved(self, path: str) -> str:
+        """Where a path of the run lies now, should the project have been moved or cloned."""
+        return absolute(relative(path, self._old_root), self._root)
+
+    def events(self) -> Iterator[Event]:
+        setup = self._then.setup
+        cwd = self._moved(setup.cwd or self._old_root)
+        variables = self._redactor.variables(self._variables)
+        command = tuple(
+            self._moved(w) if is_within(w, self._old_root) else w for w in setup.command
+        )
+        yield Began(
+            "process", 0.0, 0, "", owner=True, command=command, cwd=cwd, variables=variables
+        )
+        yield Config(setup.config)
+        yield from (VariableSet(*item) for item in setup.later_variables.items())
+        yield machine(self._gaps)
+        packages: tuple[Package, ...] = ()
+        if python := self._python(command, cwd):
+            inventory = Inventory(python, self._redactor)
+            packages = tuple(self._with_edits(package, inventory) for package in inventory.packages)
+            self._gaps += inventory.gaps
+            yield from (python, Installed(packages))
+        yield from self._sources(packages)
+        yield from self._data()
+        yield from self._gaps
+
+    def _python(self, command: tuple[str, ...], cwd: str) -> Python | None:
+        """The one that the command names, as a shell would find it today; else the recorded one."""
+        then = self._then.setup
+        names = [*command[:1]] if command and is_python(command[0]) else []
+        if then.python and then.python.executable:
+            names.append(then.python.executable)
+        search_path = self._variables.get("PATH", os.defpath)
+        executable = next(filter(None, (find_program(n, search_path, cwd) for n in names)), None)
+        variables = dict(self._variables)
+        if "PYTHONPATH" in then.launch_variables:
+            variables["PYTHONPATH"] = then.variables.get("PYTHONPATH", "")
+        try:
+            if executable is None:
+                raise SamerunError(
+                    f"{names[-1]} is gone" if names else "the run has none on record"
+                )
+            return other_python(executable, variables, cwd if os.path.isdir(cwd) else None)
+        except SamerunError as error:
+            self._gaps.append(Gap("Python and its packages", str(error)))
+            return None
+
+    def _with_edits(self, package: Package, inventory: Inventory) -> Package:
+        """Look again at the files that the run found edited in place."""
+        then = next((p for p in self._then.setup.packages if p.name == package.name), package)
+        return dataclasses.replace(package, edited=inventory.edits(package, then.edited))
+
+    def _sources(self, packages: tuple[Package, ...]) -> Iterator[Event]:
+        wanted: list[tuple[str, SourceRole, str]] = [
+            (os.path.basename(self._root), "project", self._root)
+        ]
+        wanted += [
+            (p.name, "editable", p.url) for p in packages if p.origin == "editable" and p.url
+        ]
+        wanted += [
+            (s.name, s.role, self._moved(s.path))
+            for s in self._then.setup.sources
+            if s.role == "path"
+        ]
+        for name, role, root in wanted:
+            if root not in self.manifests and os.path.isdir(root):
+                snapshot = Snapshot(name, role, root, self._store, NoObjects(), self._redactor)
+                self.manifests[root] = snapshot.manifest
+                self._gaps += snapshot.gaps
+                yield snapshot.source
+        # Code that git ignores is part of a source only because the run used it.
+        for root, manifest in self._then.manifests.items():
+            for path in self._then.used:
+                if relative(path, root) in manifest and os.path.isfile(moved := self._moved(path)):
+                    known = self.manifests.get(self._moved(root), {}).get(relative(path, root))
+                    if known is None or (not known.kept and manifest[relative(path, root)].kept):
+                        status = os.stat(moved)
+                        yield Code(
+                            moved,
+                            status.st_mode,
+                            status.st_size,
+                            fingerprint_file(moved, status.st_size),
+                        )
+
+    def _data(self) -> Iterator[Event]:
+        outputs = [dataclasses.replace(o, path=self._moved(o.path)) for o in self._then.outputs]
+        reader = InputReader(NoObjects(), self._redactor)
+        for item in self._then.setup.inputs:
+            path = self._moved(item.path)
+            keep = item.via == "declared" or any(is_within(path, root) for root in self.manifests)
+            try:
+                found = reader.describe(
+                    path, self._gaps, keep=keep, without={o.path for o in outputs}
+                )
+                yield dataclasses.replace(found, via=item.via)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except (OSError, SamerunError) as error:
+                self._gaps.append(Gap(f"input {item.path}", reason(error)))
+        yield from outputs
