@@ -1,3 +1,24 @@
-from .cli.main import main
+"""The entry point of `samerun` and of `python -m samerun`."""
 
-main()
+import os
+import sys
+
+
+def main() -> None:
+    # PYTHONPATH and the working directory are meant for the training code. Their modules must not
+    # stand in for the ones that samerun imports.
+    try:
+        theirs = set(
+            map(os.path.abspath, ["", *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+        )
+    except FileNotFoundError:
+        sys.exit("error: the working directory no longer exists")
+    sys.path.sort(key=lambda entry: os.path.abspath(entry) in theirs)
+
+    from .cli.main import main as command_line
+
+    command_line()
+
+
+if __name__ == "__main__":
+    main()

@@ -19,16 +19,17 @@ def inputs_and_outputs(
             temporary.add(event.path)
         elif isinstance(event, Code):  # Python reads a script as it would any file.
             inputs.pop(event.path, None)
-        elif isinstance(event, Input) and event.path not in outputs:
+        elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
             known = inputs.get(event.path)
-            if known is None or known.via == "argument" or _is_mark(known):
+            if known is None or _says_more(event, known):
                 inputs[event.path] = event
         elif isinstance(event, Output):
             known = inputs.get(event.path)
-            if known is not None and known.via != "argument":
+            if known is not None and known.via != "argument" and not event.folder:
                 inputs[event.path] = dataclasses.replace(known, rewritten=True)
-            else:  # An argument named it, and it turned out to say where to write.
-                inputs.pop(event.path, None)
+            else:
+                if not event.folder:  # An argument may have named it as the place to write.
+                    inputs.pop(event.path, None)
                 outputs[event.path] = event
 
     crowds = {
@@ -38,12 +39,19 @@ def inputs_and_outputs(
         found
         for path, found in sorted(inputs.items())
         if temporary.intersection(lineage(path)) <= {path}
+        and not (found.via == "listed" and _is_mark(found))
         and (found.via == "declared" or crowds.intersection(lineage(path)) <= {path})
     ]
     why = "folders are fingerprinted when a run ends, and this one "
     why += "has not" if is_running else "was cut short"
     gaps += [Gap(f"input {found.path}", why) for found in listed if _is_mark(found)]
     return listed, _listed_outputs(outputs, temporary)
+
+
+def _says_more(later: Input, known: Input) -> bool:
+    if _is_mark(known):
+        return not _is_mark(later) or later.via == "read"
+    return known.via == "argument"
 
 
 def _is_mark(found: Input) -> bool:

@@ -63,7 +63,7 @@ def judge(
         verdict,
         evidence,
         different,
-        last=tuple((name, a[name].values[-1], b[name].values[-1]) for name in names),
+        last=tuple((n, a[n].values[-1], b[n].values[-1]) for n in names),
         points=sum(comparison.points for comparison in compared.values()),
         gaps=tuple(gaps),
     )
@@ -94,6 +94,8 @@ def _earliest(candidates: Iterable[Divergence | None]) -> Divergence | None:
 
 
 def _compare(name: str, a: Series, b: Series, rtol: float) -> _Comparison:
+    if a.unordered or b.unordered:
+        a, b = _by_value(a), _by_value(b)
     if a.steps == b.steps and a.values.tobytes() == b.values.tobytes():
         return _Comparison(len(a))
     points, different, is_close = 0, None, True
@@ -105,6 +107,13 @@ def _compare(name: str, a: Series, b: Series, rtol: float) -> _Comparison:
     return _Comparison(
         points, different, is_close, _beyond(name, a, b), len(a) + len(b) - 2 * points
     )
+
+
+def _by_value(series: Series) -> Series:
+    ordered = Series(series.evidence)
+    for value in sorted(series.values, key=lambda value: (value != value, value)):
+        ordered.add(None, value)
+    return ordered
 
 
 def _same_bits(x: float, y: float) -> bool:

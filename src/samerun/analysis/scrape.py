@@ -17,7 +17,8 @@ from .metric_names import RESULT_HINTS, is_result
 VERSION = 1
 MAX_LINE_LENGTH = 10_000
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_GROUPED = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
+_NUMBER = rf"[-+]?(?:{_GROUPED}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 _QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
 _PAIR = re.compile(
     rf"""
@@ -25,19 +26,24 @@ _PAIR = re.compile(
     ["']? (?: [ ]{{0,40}}[=:|] | [ ]is | [ ]of | (?=[ \t]) ) [ \t]{{0,40}}
     (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?
     (?P<value> {_NUMBER} ) (?: /(?P<total>[1-9]\d*) )?
-    (?! \.?\w | [ ]*\* )  # Not part of a file's name, nor a line of code in a traceback.
+    # Not part of a file's name or a date, a line of code in a traceback, or a span of training.
+    (?! \.?\w | -\d | ,\d{{3}}\b | [ ]*\* | [ ](?:epochs|steps|iterations|times)\b(?![=:]) )
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 #: The finest clock on a line gives its step.
 _CLOCKS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
 _STEP = re.compile(
-    rf"(?<![a-z])(?<!per[ _])({'|'.join(_CLOCKS)})[\"']?[ ]{{0,9}}[=:#]?[ \[\"']{{0,20}}"
-    r"(\d{1,3}(?:,\d{3}){1,4}(?![\d.])|\d{1,15}(?:\.\d+)?)(?![\d%]|[a-z])",
-    re.IGNORECASE | re.ASCII,
+    rf"""
+    (?: (?<![a-z/]) | (?<=train/) ) (?<!per[ _])  # `time/step` and `s/it` are speeds.
+    ({"|".join(_CLOCKS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
+    ( {_GROUPED} | \d{{1,15}} (?:\.\d+)? (?:e-\d+)? ) (?! [\d%a-z] | \.\d )
+    """,
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-#: A progress bar short of its end was drawn at a moment that the clock chose.
-_UNFINISHED_BAR = re.compile(r"^.*?(?<!\d)\d?\d%\|[^|]*\|[^\]]*\]")
+#: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
+_UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
+_CURSOR_UP = "\x1b[A"
 
 
 class Rule(NamedTuple):
@@ -83,7 +89,8 @@ def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str
         if present := [hint for hint in hints if hint in lowered]:
             for line, lower in zip(text.split("\n"), lowered.split("\n"), strict=True):
                 if any(hint in lower for hint in present):
-                    line = without_escapes(line[:MAX_LINE_LENGTH])
+                    # What comes before a move up is a frame of a nested bar.
+                    line = without_escapes(line[:MAX_LINE_LENGTH].rpartition(_CURSOR_UP)[2])
                     yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
 
 
@@ -96,7 +103,10 @@ def _pairs(line: str, wanted: dict[str, str]) -> Iterator[tuple[str, float]]:
         key = _key(match["name"])
         bare = _key(match["name"].rpartition(" ")[2])
         if key in wanted or bare in wanted or is_result(key):
-            yield wanted.get(key, key), float(match["value"]) / float(match["total"] or 1)
+            yield (
+                wanted.get(key, key),
+                float(match["value"].replace(",", "")) / float(match["total"] or 1),
+            )
 
 
 def _matches(
@@ -114,5 +124,9 @@ def _matches(
 
 
 def _step(line: str) -> float | None:
-    clocks = {clock.lower(): number for clock, number in reversed(_STEP.findall(line))}
-    return next((float(clocks[c].replace(",", "")) for c in _CLOCKS if c in clocks), None)
+    clocks = {
+        clock.lower(): float(number.replace(",", ""))
+        for clock, number in reversed(_STEP.findall(line))
+        if "." not in number or clock.lower() == "epoch"  # Only epochs come in fractions.
+    }
+    return next((clocks[clock] for clock in _CLOCKS if clock in clocks), None)

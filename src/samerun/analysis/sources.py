@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 
 from ..model.events import Code
 from ..model.manifest import File, Manifest, content_hash
-from ..model.paths import is_code, is_within, lineage, relative
+from ..model.paths import is_within, lineage, relative
 from ..model.setup import Gap, Input, Output, Source
 
 _ROLES = ("project", "editable", "path")
@@ -60,6 +60,8 @@ def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[G
             continue
         if known is None or not known.kept or stat.S_ISLNK(known.mode):
             manifest[name] = File(file.mode, file.size, file.hash, file.kept)
+            if known and file.kept:  # The snapshot left it out, and said so; now it is saved.
+                gaps[:] = [gap for gap in gaps if gap.what != f"{source.name}/{name}"]
         elif known.hash != file.hash:
             why = "it was edited during the run and imported after that; the record has what ran"
             gaps.append(Gap(f"{source.name}/{name}", why))
@@ -72,16 +74,9 @@ def _remove_outputs(
     source: Source, manifest: Manifest, outputs: list[Output], used: set[str]
 ) -> None:
     """What lay where the run went on to write was an earlier run's, and had no part in this one."""
-    own = [output for output in outputs if is_within(output.path, source.path)]
-    for output in own:
-        if output.path not in used:
+    for output in outputs:
+        if is_within(output.path, source.path) and output.path not in used:
             manifest.pop(relative(output.path, source.path), None)
-    folders = tuple(
-        relative(o.path, source.path) + "/" for o in own if o.folder and o.size is not None
-    )
-    for name in [name for name in manifest if name.startswith(folders)] if folders else ():
-        if not is_code(name) and f"{source.path}/{name}" not in used:
-            del manifest[name]
 
 
 def _amended(source: Source, snapshot: Manifest, manifest: Manifest) -> Source:

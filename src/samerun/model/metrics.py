@@ -21,21 +21,21 @@ class Summary:
 class Series:
     """One metric's points in the order in which they came, at 16 bytes each."""
 
-    __slots__ = ("counted", "evidence", "steps", "values")
+    __slots__ = ("evidence", "first_step", "steps", "unordered", "values")
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.steps = array("d")
         self.values = array("d")
-        #: No point had a step of the user's, so the steps are a count from 0.
-        self.counted = True
+        #: The first step that the user gave. If there is none, the steps are a count from 0.
+        self.first_step: float | None = None
+        #: Several workers added to it with no step, so chance decided the order.
+        self.unordered = False
 
     def add(self, step: float | None, value: float) -> None:
-        if step is None:
-            step = len(self.values)
-        else:
-            self.counted = False
-        self.steps.append(step)
+        if self.first_step is None:
+            self.first_step = step
+        self.steps.append(len(self.values) if step is None else step)
         self.values.append(value)
 
     def __len__(self) -> int:

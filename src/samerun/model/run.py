@@ -9,6 +9,9 @@ from .setup import Gap, Output, Package, Python, Setup
 
 Status = Literal["running", "finished", "failed", "killed", "crashed"]
 
+#: The number of the attempt that stands for `now`. Real ones count from 1.
+PRESENT = 0
+
 
 @dataclass(frozen=True)
 class Ending:

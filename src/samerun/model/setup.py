@@ -88,8 +88,9 @@ class Input:
     #: The store holds the content: a file's under its fingerprint, a folder's through `manifest`.
     kept: bool = False
     manifest: str | None = None
-    #: How it came to be known: seen being read, named in an argument, or declared by the user.
-    via: Literal["read", "argument", "declared"] = "read"
+    #: How it came to be known: seen being read, seen being listed and then read from, named in
+    #: an argument, or declared by the user.
+    via: Literal["read", "listed", "argument", "declared"] = "read"
     #: The run went on to write it, as with a checkpoint that it resumed from.
     rewritten: bool = False
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import reason
@@ -49,7 +49,9 @@ class Inventory:
 
         self._conda = self._read_conda(python.prefix or "")
         self._conda_by_metadata = {
-            name: package for package, names in self._conda.values() for name in names
+            name: (package, path)
+            for path, (package, names) in self._conda.items()
+            for name in names
         }
         for folder in dict.fromkeys(map(os.path.realpath, python.path)):
             self._add_folder(folder)
@@ -66,11 +68,19 @@ class Inventory:
     def owners_of(self, path: str) -> list[Installation]:
         return next((self.owners[root] for root in lineage(path) if root in self.owners), [])
 
+    def touched_since(self, package: Package, moment: float) -> Iterator[str]:
+        """A package's files that were written after both its installation and `moment`."""
+        if installation := self.installations.get(canonical_name(package.name)):
+            since_ns = max(installation.installed_ns, moment * 1e9)
+            for name, _ in installed_files(installation.metadata):
+                with contextlib.suppress(OSError):
+                    if os.stat(os.path.join(installation.site, name)).st_mtime_ns > since_ns:
+                        yield name
+
     def edits(self, package: Package, names: Iterable[str]) -> dict[str, str]:
         """Which of these files of a package, relative to its site folder, are not as installed."""
         installation = self.installations.get(canonical_name(package.name))
-        # Conda rewrites paths inside files as it installs them.
-        if installation is None or package.origin == "conda" or not (names := list(names)):
+        if installation is None or not (names := list(names)):
             return {}
         expected, edited = dict(installed_files(installation.metadata)), {}
         for name in filter(expected.__contains__, names):
@@ -131,7 +141,9 @@ class Inventory:
         package, roots = self._read(path, stamp, read_distribution)
         by_conda = self._conda_by_metadata.get(os.path.basename(path))
         if by_conda and (package.origin == "conda" or not os.path.exists(f"{path}/INSTALLER")):
-            package = dataclasses.replace(by_conda, imported=package.imported)
+            package = dataclasses.replace(by_conda[0], imported=package.imported)
+            # Conda rewrites paths in some files after RECORD was made, and writes its record last.
+            stamp = os.stat(by_conda[1])
         return Installation(package, path, roots, stamp.st_mtime_ns)
 
 

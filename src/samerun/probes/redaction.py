@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from ..model.paths import is_code
 from ..model.setup import REDACTED
-from .secret_names import is_credential_file, points_to_secret, secrecy
+from .secret_names import is_credential_file, is_secret, looks_random, points_to_secret, secrecy
 
 #: Secrets whose issuers gave them a recognisable form, each after the text that it must contain.
 #: Patterns are compiled only once that text is met, since most runs meet none.
@@ -23,6 +24,11 @@ _SHAPES = (
     ("pypi-Ag", r"pypi-Ag[\w-]{30,}"),
     ("eyJ", r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,}"),
     ("hooks.slack.com/", r"(?<=hooks\.slack\.com/services/)[\w/]+"),
+    ("/api/webhooks/", r"(?<=/api/webhooks/)[\w/-]+"),
+    (
+        "Basic ",
+        r"(?<=[:=\"' ]Basic )(?=[A-Za-z]*[\d+/=]|[a-z]*[A-Z][a-z]*[A-Z][a-z]*[A-Z])[\w+/=]{8,}",
+    ),
     ("Bearer ", r"(?<=Bearer )[\w.~+/=-]{16,}"),
     (
         "PRIVATE KEY",
@@ -35,13 +41,14 @@ _URL_USER = r"://([^\s/\"'<>?#]{1,500}|[^\s/:@\"'<>]{1,200}:(?!\d+/)[^\s@\"'<>]{
 #: Where the part before `@` is an account or a container, unless it has a password.
 _SCHEMES_WITH_PLAIN_USERS = ("ssh", "sftp", "abfs", "abfss", "wasb", "wasbs")
 _URL_SIGNATURE = r"(?i)([?&](?:[\w-]{0,30}(?:token|signature|credential)|sig|key)=)[^\s&\"'<>]+"
-_KEYWORDS = ("token", "key", "secret", "pass", "pwd", "credential", "authorization")
+_KEYWORDS = ("token", "key", "secret", "pass", "pwd", "credential", "auth")
 _ASSIGNMENT = (
     rf"(?i)(?:{'|'.join(_KEYWORDS)})[\w.-]{{0,40}}"
-    r"(?=(?P<separator>[\"']?[ \t]{0,4}[=:][ \t]{0,4}|[ ])"
+    r"(?=(?P<separator>[\"']?[ \t]{0,4}[=:][ \t]{0,4}|[\"'],[ ]?(?=[\"'][^\"'\n]{1,200}[\"']\))|[ ])(?:(?:basic|bearer|token)[ ])?"
     r"(?:\"(?P<double>[^\"\n]{1,999})\"|'(?P<single>[^'\n]{1,999})'|(?P<bare>[^\s,;&\"'})\]]{1,999})))"
 )
-_NOT_SECRETS = ("", "true", "false", "none", "null", REDACTED)
+#: Where code or a template says where a secret comes from.
+_REFERENCE = r"[$<{\[=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\."
 #: A shorter value would be found by chance in ordinary output.
 _MIN_KNOWN_LENGTH = 6
 
@@ -63,36 +70,64 @@ class Redactor:
 
     def setting(self, name: str, value: str) -> str:
         """The value of a variable, option or config key, as it may be stored."""
-        is_secret = secrecy(name) is not None and value.lower() not in _NOT_SECRETS
-        if (is_secret or points_to_secret(name)) and os.path.isfile(value):
+        is_named_so = is_secret(name, value)
+        if (is_named_so or points_to_secret(name)) and os.path.isfile(value):
             self._credential_files.add(os.path.realpath(value))
-        elif is_secret:
+        elif is_named_so:
             self.learn(value)
             return REDACTED
+        self._learn_from(value)
+        return self.text(value)
+
+    def _learn_from(self, value: str) -> None:
         for start, end in _spans(value):
             for part in {value[start:end], value[start:end].rpartition(":")[2]}:
                 # A stock password such as "postgres" is also a word that other text needs.
                 if not (part.isalpha() and part.islower() and len(part) <= 8):
                     self.learn(part)
-        return self.text(value)
+
+    def learn_from_file(self, content: bytes, *, is_credential: bool) -> None:
+        """Learn the secrets in a file that was read and not saved, in case they get printed."""
+        text = content.decode("utf-8-sig", "replace")
+        self._learn_from(text)
+        words = text.split() if is_credential else []
+        for before, word in zip(["", *words], words, strict=False):
+            if len(words) == 1 or before == "password":  # A token file, or a .netrc.
+                self.learn(word)
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
         first = {name: self.setting(name, value) for name, value in sorted(variables.items())}
         return {name: self._without_known(value) for name, value in first.items()}
 
+    def invocation(
+        self, command: tuple[str, ...], variables: Mapping[str, str]
+    ) -> tuple[tuple[str, ...], dict[str, str]]:
+        """A command and its variables, either of which may repeat a secret of the other."""
+        self.command(command)
+        stored = self.variables(variables)
+        return self.command(command), stored
+
     def command(self, arguments: Iterable[str]) -> tuple[str, ...]:
-        redacted = []
-        option = ""
+        arguments = list(arguments)
+        list(self._arguments(arguments))  # Meet every secret first, so as to find its copies.
+        return tuple(self._arguments(arguments))
+
+    def _arguments(self, arguments: list[str]) -> Iterator[str]:
+        name = ""
         for argument in arguments:
-            name, equals, value = argument.partition("=")
-            if secrecy(option) and not argument.startswith("--"):
-                redacted.append(self.setting(option, argument))
-            elif equals and re.fullmatch(r"[\w.+~/-]+", name):
-                redacted.append(f"{name}={self.setting(name, value)}")
+            key, equals, value = argument.partition("=")
+            is_option = re.fullmatch(r"--[\w.-]+|-[A-Za-z][a-z_]{0,19}", key)
+            if not is_option and is_secret(name, argument):
+                yield self.setting(name, argument)
+                name = name if name.endswith("s") else ""  # `--api-keys A B`
+            elif equals and re.fullmatch(r"[\w.+~/-]+", key):
+                yield f"{key}={self.setting(key, value)}"
+                name = ""
             else:
-                redacted.append(self.setting(option if argument[:1] != "-" else "", argument))
-            option = argument if argument.startswith("-") and not equals else ""
-        return tuple(map(self._without_known, redacted))
+                yield argument if is_option else self.setting(name, argument)
+                # A name need not be an option: `--opts wandb.key X`.
+                is_dotted = "." in key and secrecy(key) == "certain" and not os.path.exists(key)
+                name = argument if is_option or (is_dotted and not is_code(key)) else ""
 
     def text(self, text: str) -> str:
         parts, position = list[str](), 0
@@ -154,7 +189,7 @@ def _url_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Values in `password=x`, `"api_key": "x"` and `--token x`."""
+    """Values in `password=x`, `"api_key": "x"`, `--token x` and `get("API_KEY", "x")`."""
     for match in re.finditer(_ASSIGNMENT, text):
         start = match.start()
         while start > max(0, match.start() - 60) and re.match(r"[\w.-]", text[start - 1]):
@@ -163,9 +198,14 @@ def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
         value, is_option = match[group], name.startswith("--")
         if match["separator"] == " " and (not is_option or value.startswith("-")):
             continue
-        if value.lower() in _NOT_SECRETS or re.match(r"[$<{\[=]|[\w.]+[(\[]", value):
-            continue  # A reference to a secret, as code and templates have them.
-        level = secrecy(name)
-        looks_random = len(value) >= 12 and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]+", value)
-        if level == "certain" or (level and (is_option or looks_random)):
+        if "," in match["separator"] and not name.isupper():
+            continue
+        if not is_secret(name, value) or re.match(_REFERENCE, value):
+            continue
+        is_prose = ":" in match["separator"] and re.search(r"\w $", text[max(start - 2, 0) : start])
+        if is_option or looks_random(value) or (name.isupper() and match["separator"] == "="):
+            yield match.span(group)
+        elif is_prose and value.isalpha():  # "I forgot my password: please help"
+            continue
+        elif secrecy(name) == "certain" and not re.fullmatch(r"[-.\d]{1,7}", value):
             yield match.span(group)

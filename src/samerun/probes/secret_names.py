@@ -1,7 +1,7 @@
 """Which names, of variables, options, config keys and files, announce a secret.
 
-In machine learning `token` and `key` are everyday words, so they count only as the head of a
-name, and not after a word that is known to make them harmless.
+In machine learning `token` and `key` are everyday words (`eos_token`, `label_key`), and hiding
+such a setting would hide a cause. So with those words the value has a say too.
 """
 
 import functools
@@ -9,9 +9,11 @@ import posixpath
 import re
 from typing import Literal
 
-#: `certain` names mean nothing but a secret. `likely` ones might, and are treated so as the name
-#: of a setting; in free text their value must also look the part.
-Secrecy = Literal["certain", "likely"]
+from ..model.setup import REDACTED
+
+#: `certain` names mean nothing but a secret. The value of a `likely` one is a secret unless it is
+#: plainly something else, and that of a `possible` one only if it looks random.
+Secrecy = Literal["certain", "likely", "possible"]
 
 
 def _set(words: str) -> frozenset[str]:
@@ -20,27 +22,23 @@ def _set(words: str) -> frozenset[str]:
 
 _CERTAIN_ENDINGS = tuple(
     _set("password passwd passphrase secret apikey secretkey accesskey privatekey authtoken")
-    | _set("accesstoken apitoken credential credentials authorization")
+    | _set("accesstoken apitoken credential credentials authorization sshpass")
 )
 _CREDENTIAL_KINDS = _set(
     "api access auth secret private session refresh bearer oauth client license account ssh "
-    "signing encryption hf hub huggingface wandb github gh gitlab slack bot neptune comet ci job"
+    "signing encryption hf hub huggingface wandb github gh gitlab slack bot neptune comet ci job "
+    "openai anthropic aws azure kaggle deploy master"
 )
-_HARMLESS_TOKENS = _set(
-    "pad bos eos eot eod unk sep cls mask start end stop special per next first last max min new "
-    "num n class image video audio blank padding prefix suffix placeholder instance trigger top "
-    "register dist modifier initializer target think begin"
+_HARMLESS = _set(
+    "pad bos eos sos eot eod unk sep cls mask start end stop special per next first last max min "
+    "new num n class image video audio blank padding prefix suffix placeholder instance trigger "
+    "initializer target sort text label input output data metric cache checkpoint rng prng public"
 )
-_HARMLESS_KEYS = _set(
-    "sort text label input output image img data metric monitor stage cond target content prompt "
-    "response answer question column col state model loss obs reward action feature id index group "
-    "batch cache primary partition json dict checkpoint ckpt param per query chat message messages "
-    "sample split name rng prng random d dim num n val train eval score weight layer mask audio"
-)
+_LIKELY_HEADS = _set("token key secrets auth pat cookie dsn webhook hftoken pass pw")
 _PASSWORD_OWNERS = _set("db database mysql pg postgres redis smtp mail user admin proxy ftp ssh")
 #: A name that ends so says where a secret is, or how it is used, and is not one itself.
 _POINTERS = _set("file path dir folder")
-_ABOUT = _POINTERS | _set("name type sock url length len size enabled env var")
+_ABOUT = _POINTERS | _set("name type sock length len size dim weight rate enabled env var")
 
 _CREDENTIAL_FILES = _set(
     ".netrc _netrc .pgpass .pypirc .npmrc .git-credentials .htpasswd .s3cfg .boto .envrc "
@@ -51,7 +49,7 @@ _CREDENTIAL_SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".p
 _CREDENTIAL_FOLDERS = _set(".ssh .aws .gnupg .kube .azure .docker .kaggle")
 _SETTINGS_SUFFIXES = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf")
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
-_HINT = re.compile("token|key|secret|pass|pwd|cred|auth|pat$|cookie|dsn|webhook|connection")
+_HINT = re.compile("token|key|secret|pass|pw|cred|auth|pat$|cookie|dsn|webhook|connection")
 
 
 def _words(name: str) -> list[str]:
@@ -67,28 +65,53 @@ def secrecy(name: str) -> Secrecy | None:
 
 
 def _secrecy(words: list[str]) -> Secrecy | None:
+    found: Secrecy | None = None
     for before, word in zip(["", *words], words, strict=False):
-        if word in ("token", "key") and before in _CREDENTIAL_KINDS:
-            return "certain"
-        if word.endswith(_CERTAIN_ENDINGS):
-            return "certain"
-    before, last = ["", "", *words][-2:]
-    if last in ("pass", "pwd") and before in _PASSWORD_OWNERS:
-        return "certain"
-    if (
-        (last == "token" and before not in _HARMLESS_TOKENS)
-        or (last == "key" and before not in _HARMLESS_KEYS)
-        or last in ("secrets", "auth", "pat", "cookie", "dsn", "webhook", "hftoken")
-        or (before, last) == ("connection", "string")
-    ):
-        return "likely"
-    return None
+        is_ambiguous = word in ("token", "tokens", "key", "keys")
+        if (
+            word.endswith(_CERTAIN_ENDINGS)
+            or (is_ambiguous and before in _CREDENTIAL_KINDS)
+            or (word in ("pass", "pwd", "pw") and before in _PASSWORD_OWNERS)
+        ):
+            return "possible" if words[-1] == "url" else "certain"
+        if (is_ambiguous and before not in _HARMLESS) or word in ("auth", "webhook"):
+            found = "possible"
+    if words[-1:] in (["pwd"], []) or words[-2:] == ["old", "pwd"]:
+        return None
+    is_head = words[-1] in _LIKELY_HEADS or words[-2:] == ["connection", "string"]
+    return "likely" if is_head and (found or words[-1] not in ("token", "key")) else found
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Whether a setting of this name must not be stored with this value."""
+    level = secrecy(name)
+    if level is None or value.lower() in ("", "true", "false", "none", "null", REDACTED):
+        return False
+    if level == "certain" or looks_random(value):
+        return True
+    if level == "possible" or re.fullmatch(r"[-+.\d]{1,7}|<.*>|\[.*\]", value):
+        return False
+    words = _words(name)
+    if name.isupper() or len(words) == 1:
+        return True
+    # What is left is the likes of `--x_key features` and `--sink_token attn`.
+    longest = 40 if words[-1] == "key" else 7
+    return not re.fullmatch(rf"[A-Za-z_./ ]{{1,{longest}}}\d?", value)
+
+
+def looks_random(value: str) -> bool:
+    return re.search(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{12}", value[:4096]) is not None
 
 
 def points_to_secret(name: str) -> bool:
     """Whether a setting such as `--token-file` gives the path of a credential."""
     words = _words(name) if _HINT.search(name.lower()) else []
-    return bool(words) and words[-1] in _POINTERS and _secrecy(words[:-1]) is not None
+    return bool(words) and words[-1] in _POINTERS and _gives_a_credential(words[:-1])
+
+
+def _gives_a_credential(words: list[str]) -> bool:
+    """A `train_token_file` is data, so of the ambiguous words only the bare ones count."""
+    return words in (["token"], ["key"], ["secrets"]) or _secrecy(words[-2:]) == "certain"
 
 
 def is_credential_file(path: str) -> bool:
@@ -104,7 +127,4 @@ def is_credential_file(path: str) -> bool:
         return False
     stem, suffix = posixpath.splitext(name)
     words = _words(stem)
-    return suffix in _SETTINGS_SUFFIXES and (
-        words in (["token"], ["secrets"])
-        or (_secrecy(words) == "certain" and _secrecy(words[-2:]) == "certain")
-    )
+    return suffix in _SETTINGS_SUFFIXES and (words == ["auth"] or _gives_a_credential(words))

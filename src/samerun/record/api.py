@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
+from .isolation import standard_library_first
+
 if TYPE_CHECKING:
     from .recorder import Handle, Recorder
 
@@ -46,6 +48,10 @@ class Run:
     ) -> None:
         self._handle.finish(error)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a trainer that holds a run can be copied, pickled or sent to a worker."""
+        return _rejoin, (self.id,)
+
     def __repr__(self) -> str:
         return f"<samerun.Run {self.id}>"
 
@@ -83,6 +89,12 @@ def log(values: Mapping[str, Any], step: Any = None) -> None:
         warn("`samerun.log` records nothing without `samerun.start` or `samerun run`")
 
 
+def _rejoin(run_id: str | None) -> Run:
+    """The run, if this process is part of it; else one that records nothing."""
+    handle = _recorder().current()
+    return Run(handle if handle and handle.id == run_id else _recorder().inert())
+
+
 def _several(values: Any) -> Iterable[Any]:
     return [values] if isinstance(values, str | os.PathLike) else values or ()
 
@@ -91,7 +103,8 @@ def _recorder() -> "Recorder":
     """The one that `samerun run` put into this process, else this copy's own."""
     interfaces: dict[int, Recorder] = vars(sys).setdefault("_samerun_interfaces", {})
     if 1 not in interfaces:
-        from .recorder import RECORDER
+        with standard_library_first():
+            from .recorder import RECORDER
 
         interfaces[1] = RECORDER
     return interfaces[1]

@@ -1,6 +1,5 @@
 """How an attempt begins and ends: the work of a launcher, or of `samerun.start` without one."""
 
-import contextlib
 import os
 import time
 from collections.abc import Iterable
@@ -42,11 +41,7 @@ def record_start(scribe: Scribe, observer: Observer) -> None:
     scribe.journal.open()
     scribe.journal.beat()
     record_machine(scribe)
-    for descriptor in (1, 2):  # A shell's `> train.log` is the run's writing, and no source.
-        with contextlib.suppress(OSError):
-            path = os.readlink(f"/proc/self/fd/{descriptor}")
-            if observer.places.locate(path)[0] == "source" and os.path.isfile(path):
-                scribe.store.note_written(path)
+    observer.redirected()  # First, so that the snapshot leaves `> train.log` out.
     observer.sources.save(scribe.handover.project, "project")
 
 

@@ -1,7 +1,12 @@
 """A pipe from recorded processes to their launcher, for what must not go through the store.
 
-A message is `KIND TEXT` and a NUL. The kinds are `secret` (a value to take out of the log),
-`warning` (to be shown once for all processes) and `python` (one that could not be entered).
+A message is `KIND TEXT` and a NUL. The kinds are:
+
+secret    a value to take out of the log
+warning   to be shown once for all processes
+entered   the id of a process that is being recorded
+python    the id and executable of one that cannot be
+moved-on  the script began another run, to which all further output belongs
 """
 
 import contextlib

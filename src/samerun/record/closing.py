@@ -15,10 +15,13 @@ from ..model.paths import absolute, is_code, is_within, lineage, named_in
 from ..model.setup import Gap, Input, Output, Python, Source
 from ..probes.fingerprint import walk_files
 from ..store.journal import read_journals
-from .crowd import CROWD_SIZE
-from .inputs import MAX_LISTED_FILES, InputReader
+from .crowd import CROWD_SIZE, grouped, outermost
+from .inputs import MAX_LISTED_FILES, InputReader, output_test
 from .places import Places
 from .scribe import Scribe
+
+#: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
+_MAX_MARKED_FILES = 5_000
 
 
 def settle_files(scribe: Scribe, places: Places) -> None:
@@ -36,6 +39,8 @@ class _Settling:
         self._named: set[str] = set()
         self._read: set[str] = set()
         self._crowds: set[str] = set()
+        self._listed: set[str] = set()
+        self._data_files: set[str] = set()
         self._written: dict[str, Output] = {}
         #: Each file that the run wrote and left, with its size.
         self._left: dict[str, int] = {}
@@ -52,12 +57,14 @@ class _Settling:
         elif isinstance(event, Output):
             self._written[event.path] = event
         elif isinstance(event, Input) and event.files == 0 and event.fingerprint is None:
-            self._crowds.add(event.path)
+            (self._listed if event.via == "listed" else self._crowds).add(event.path)
         elif isinstance(event, Code) or (isinstance(event, Input) and event.via != "argument"):
             self._read.add(event.path)
+            if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
+                self._data_files.add(event.path)
 
     def settle_outputs(self) -> None:
-        folders = []
+        folders = set()
         for path in sorted({*self._written, *filter(self._is_of_interest, self._named)}):
             try:
                 status = os.stat(path)
@@ -66,16 +73,19 @@ class _Settling:
                     self._scribe.add(Temporary(path))
                 continue
             if stat.S_ISDIR(status.st_mode):
-                folders.append(path)
+                folders.add(path)
             elif not stat.S_ISREG(status.st_mode):
                 if path in self._written:
                     self._scribe.add(Temporary(path))
             elif path in self._written or self._is_new(path, status):
                 self._left[path] = status.st_size
-        whole = {folder for folder in _outermost(folders) if self._settle_folder(folder)}
+        whole = set(
+            filter(self._settle_folder, outermost(set(filter(self._is_of_interest, folders))))
+        )
         for path, size in self._left.items():
             if whole.isdisjoint(lineage(path)):
-                self._add_output(Output(path, size))
+                self._scribe.add(Output(path, size))
+                self._mark(path)
 
     def _settle_folder(self, folder: str) -> bool:
         """Find what is new in a folder. True if that is so much that the folder stands for it."""
@@ -85,9 +95,13 @@ class _Settling:
         files = ((os.path.join(folder, name), status) for name, status in found)
         new = {path: status.st_size for path, status in files if self._is_new(path, status)}
         self._left.update(new)
-        if len(new) > CROWD_SIZE:
-            self._add_output(Output(os.path.commonpath(list(new)), sum(new.values()), folder=True))
-        return len(new) > CROWD_SIZE
+        if len(new) <= CROWD_SIZE:
+            return False
+        whole = os.path.commonpath(list(new))
+        self._scribe.add(Output(whole, sum(new.values()), folder=True))
+        for path in new if len(new) <= _MAX_MARKED_FILES else [whole]:
+            self._mark(path)
+        return True
 
     def _is_of_interest(self, path: str) -> bool:
         kind = self._places.locate(path)[0]
@@ -98,30 +112,29 @@ class _Settling:
         is_fresh = status.st_mtime >= self._scribe.handover.started
         return is_fresh and path not in self._read and not is_code(path)
 
-    def _add_output(self, output: Output) -> None:
-        self._scribe.add(output)
-        if self._places.locate(output.path)[0] == "source" and output.path not in self._read:
-            self._scribe.store.note_written(output.path)
+    def _mark(self, path: str) -> None:
+        if self._places.locate(path)[0] == "source" and path not in self._read:
+            self._scribe.store.note_written(path)
 
     def settle_inputs(self) -> None:
-        """Fingerprint the crowds, and each folder of an argument that the run wrote nothing to."""
+        """Fingerprint the crowds, and each named or listed folder that the run wrote nothing to."""
+        scribe = self._scribe
+        crowds = grouped(self._data_files, self._crowds, self._places.is_too_wide)
         holding_outputs = {folder for path in self._left for folder in lineage(path)}
-        named = {path for path in self._named - self._read if os.path.isdir(path)}
-        named = set(filter(self._is_of_interest, named - holding_outputs - self._written.keys()))
-        reader = InputReader(self._scribe.store.objects, self._scribe.redactor)
-        for folder in _outermost(sorted(self._crowds | named)):
+        others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
+        others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
+        reader = InputReader(
+            scribe.store.objects, scribe.redactor, output_test(self._left, scribe.store)
+        )
+        for folder in outermost(crowds | others):
             gaps: list[Gap] = []
             keep = self._places.locate(folder)[0] == "source"
-            with self._scribe.guarding(f"input {folder}"):
-                found = reader.describe(folder, gaps, keep=keep, without=self._left)
-                is_read = any(is_within(crowd, folder) for crowd in self._crowds)
-                if found.files:
-                    self._scribe.add(
-                        dataclasses.replace(found, via="read" if is_read else "argument")
+            with scribe.guarding(f"input {folder}"):
+                found = reader.describe(folder, gaps, keep=keep, as_of=scribe.handover.started)
+                if not any(is_within(crowd, folder) for crowd in crowds):
+                    found = dataclasses.replace(
+                        found, via="argument" if folder in self._named else "listed"
                     )
-            self._scribe.gaps(gaps)
-
-
-def _outermost(folders: list[str]) -> list[str]:
-    known = set(folders)
-    return [folder for folder in folders if known.isdisjoint(lineage(os.path.dirname(folder)))]
+                if found.files:
+                    scribe.add(found)
+            scribe.gaps(gaps)

@@ -6,7 +6,7 @@ import stat
 from typing import Literal
 
 from ..model.events import Event, Temporary
-from ..model.paths import lineage
+from ..model.paths import is_within, lineage
 from ..model.setup import Gap, Input, Output
 from .crowd import MAX_ENTRIES, Crowd
 from .inputs import InputReader
@@ -23,6 +23,7 @@ class DataTracker:
         self._inputs = Crowd(places.is_too_wide)
         self._outputs = Crowd(places.is_too_wide)
         self._made_folders: set[str] = set()
+        self._listed: set[str] = set()
 
     def read(self, path: str, kind: Kind) -> None:
         if path in self._inputs:
@@ -33,11 +34,20 @@ class DataTracker:
             return  # The program's own attempt fails too.
         if not stat.S_ISREG(status.st_mode) or self.is_product(path, kind, status):
             return
-        if self._has_room(self._inputs, "inputs"):
-            if (entry := self._inputs.add(path)) != path:
-                self._scribe.add(Input(entry, size=0, files=0))
-            elif os.access(path, os.R_OK):
-                self.describe(path, "read", keep=kind == "source")
+        if not self._has_room(self._inputs, "inputs"):
+            return
+        if (entry := self._inputs.add(path)) != path:
+            self._scribe.add(Input(entry, size=0, files=0))
+        if (entry == path or not is_within(path, entry)) and os.access(path, os.R_OK):
+            self.describe(path, "read", keep=kind == "source")
+        if (folder := os.path.dirname(path)) in self._listed:
+            self._listed.discard(folder)
+            self._scribe.add(Input(folder, size=0, files=0, via="listed"))
+
+    def listed(self, folder: str) -> None:
+        """A program that lists a folder and then reads from it would also read a file added to it."""
+        if len(self._listed) < MAX_ENTRIES and folder not in self._inputs:
+            self._listed.add(folder)
 
     def is_product(self, path: str, kind: Kind, status: os.stat_result) -> bool:
         """Whether this run made the file, be it by a writer that no hook sees."""
@@ -59,10 +69,12 @@ class DataTracker:
     def wrote(self, path: str, kind: Kind) -> None:
         if path in self._outputs or not self._has_room(self._outputs, "outputs"):
             return
-        entry = self._outputs.add(path)
-        self._scribe.add(Output(entry, folder=entry != path))
-        if kind == "source" and path not in self._inputs:
-            self._scribe.store.note_written(entry)
+        if (entry := self._outputs.add(path)) != path:
+            self._scribe.add(Output(entry, folder=True))
+        if entry == path or not is_within(path, entry):
+            self._scribe.add(Output(path))
+            if kind == "source" and path not in self._inputs:
+                self._scribe.store.note_written(path)
 
     def made_folder(self, path: str) -> None:
         """All that comes to lie in a new folder is an output, whoever writes it."""
@@ -73,7 +85,7 @@ class DataTracker:
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""
         if isinstance(event, Input) and event.via == "read" and event.path not in self._inputs:
-            (self._inputs.add if event.files is None else self._inputs.add_folder)(event.path)
+            self._inputs.add(event.path, is_folder=event.files is not None)
         elif isinstance(event, Output) and event.folder:
             self._made_folders.add(event.path)
         elif isinstance(event, Output) and event.path not in self._outputs:

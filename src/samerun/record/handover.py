@@ -38,9 +38,15 @@ class Handover(NamedTuple):
 def with_recorder(
     variables: Mapping[str, str], handover: Handover, channel: str | None
 ) -> dict[str, str]:
-    search_path = os.pathsep.join(filter(None, (BOOT_FOLDER, variables.get("PYTHONPATH"))))
-    added = {LAUNCH: handover.dumps(), BOOT: BOOT_FOLDER, CHANNEL: channel or ""}
-    return {**variables, **added, "PYTHONPATH": search_path}
+    """Where PYTHONPATH was empty, the boot folder's entry ends in a slash to say so.
+
+    A script's `$PYTHONPATH:src` would then have had an empty entry, which means the working
+    directory, and the shim puts that in the boot folder's place.
+    """
+    own = variables.get("PYTHONPATH")
+    boot = BOOT_FOLDER if own else f"{BOOT_FOLDER}/"
+    added = {LAUNCH: handover.dumps(), BOOT: boot, CHANNEL: channel or ""}
+    return {**variables, **added, "PYTHONPATH": f"{boot}{os.pathsep}{own}" if own else boot}
 
 
 def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
@@ -48,7 +54,8 @@ def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
     plain = {k: v for k, v in variables.items() if k not in (LAUNCH, BOOT, CHANNEL, PARENT)}
     entries = plain.get("PYTHONPATH", "").split(os.pathsep)
     if (boot := variables.get(BOOT)) in entries:
-        plain["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != boot)
+        kept = ("" if e == boot else e for e in entries if e != boot or e.endswith("/"))
+        plain["PYTHONPATH"] = os.pathsep.join(kept)
         if entries == [boot]:
             del plain["PYTHONPATH"]
     return plain

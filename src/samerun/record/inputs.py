@@ -1,10 +1,10 @@
 """Describes a file or folder of data: a fingerprint always, and the content if it is small."""
 
-import itertools
+import math
 import os
 import stat
 import time
-from collections.abc import Container
+from collections.abc import Callable, Iterable
 
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
 from ..model.setup import Gap, Input
@@ -20,7 +20,8 @@ from ..probes.fingerprint import (
 from ..probes.redaction import Redactor
 from ..store.files import read_whole
 from ..store.objects import Objects
-from .snapshot import CREDENTIAL, MIB
+from ..store.store import Store
+from .snapshot import MIB
 
 #: The most that is kept of one file or folder, and by one process in all.
 KEEP_BYTES = 8 * MIB
@@ -32,52 +33,69 @@ FULL_FOLDER_FILES = 20_000
 FULL_FOLDER_BYTES = 512 * MIB
 SAMPLED_FILES = 256
 MAX_LISTED_FILES = 200_000
+#: A larger file is not searched for secrets that the run might go on to print.
+_SETTINGS_BYTES = 64 * 1024
 
 #: The mode of data does not matter to a run, so it is no part of a fingerprint.
 _FILE_MODE = stat.S_IFREG | 0o644
 
 
 class InputReader:
-    def __init__(self, objects: Objects, redactor: Redactor) -> None:
-        self._objects, self._redactor = objects, redactor
+    """`is_output` tells which files to leave out of a folder."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        redactor: Redactor,
+        is_output: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._objects, self._redactor, self._is_output = objects, redactor, is_output
         self._room_bytes = KEEP_TOTAL_BYTES
 
-    def describe(
-        self, path: str, gaps: list[Gap], *, keep: bool, without: Container[str] = ()
-    ) -> Input:
-        """`keep` asks for the content too. `without` has paths to leave out of a folder."""
+    def describe(self, path: str, gaps: list[Gap], *, keep: bool, as_of: float = math.inf) -> Input:
+        """`keep` asks for the content too. A folder that changed since `as_of` gets a gap."""
         if os.path.isdir(path):
-            return self._folder(path, gaps, keep, without)
+            return self._folder(path, self._sizes(path, gaps, as_of), gaps, keep)
         file = self._file(path, os.stat(path).st_size, gaps, keep)
+        if not file.kept and os.path.getsize(path) <= _SETTINGS_BYTES:
+            self._redactor.learn_from_file(read_whole(path), is_credential=not file.hash)
         sampled = file.size > FULL_HASH_BYTES
         return Input(path, file.size, file.hash or None, sampled=sampled, kept=file.kept)
 
     def _file(self, path: str, size: int, gaps: list[Gap], keep: bool) -> File:
         if any(map(self._redactor.is_credential_file, (path, os.path.realpath(path)))):
-            gaps.append(Gap(f"input {path}", CREDENTIAL))
+            gaps.append(Gap(f"input {path}", "a credential file is neither kept nor compared"))
             return File(_FILE_MODE, 0, "", kept=False)
         if not keep or size > KEEP_BYTES:
             return File(_FILE_MODE, size, fingerprint_file(path, size), kept=False)
         content = read_whole(path)
         if (redacted := self._redactor.content(content)) != content:
             # This hash tells of a change to the rest of the file, and nothing of the secret.
-            gaps.append(Gap(f"input {path}", CREDENTIAL))
+            gaps.append(Gap(f"input {path}", "not kept as an input, because it holds a credential"))
             return File(_FILE_MODE, len(redacted), hash_bytes(redacted), kept=False)
         if size > self._room_bytes:
             return File(_FILE_MODE, size, hash_bytes(content), kept=False)
         self._room_bytes -= size
         return File(_FILE_MODE, len(content), self._objects.put(content))
 
-    def _folder(self, path: str, gaps: list[Gap], keep: bool, without: Container[str]) -> Input:
+    def _sizes(self, folder: str, gaps: list[Gap], as_of: float) -> dict[str, int]:
         deadline = time.monotonic() + time_limit_s()
-        found = (item for item in walk_files(path) if os.path.join(path, item[0]) not in without)
-        sizes = {}
-        for name, status in itertools.islice(found, MAX_LISTED_FILES):
+        sizes, changed = dict[str, int](), None
+        for name, status in walk_files(folder):
             _check(deadline)
-            sizes[name] = status.st_size
-        total = sum(sizes.values())
-        if len(sizes) == MAX_LISTED_FILES:
-            gaps.append(Gap(f"input {path}", f"only its first {len(sizes):,} files are covered"))
+            if len(sizes) == MAX_LISTED_FILES:
+                gaps.append(Gap(f"input {folder}", f"only its first {len(sizes):,} files count"))
+                break
+            if not self._is_output(os.path.join(folder, name)):
+                sizes[name] = status.st_size
+                changed = name if status.st_mtime >= as_of else changed
+        if changed:
+            why = f"{changed} changed during the run, and the folder is recorded as it was after"
+            gaps.append(Gap(f"input {folder}", why))
+        return sizes
+
+    def _folder(self, path: str, sizes: dict[str, int], gaps: list[Gap], keep: bool) -> Input:
+        deadline, total = time.monotonic() + time_limit_s(), sum(sizes.values())
         to_read = (SAMPLES * SAMPLE_BYTES if s > FULL_HASH_BYTES else s for s in sizes.values())
         if len(sizes) > FULL_FOLDER_FILES or sum(to_read) > FULL_FOLDER_BYTES:
             return Input(path, total, self._sample(path, sizes, deadline), len(sizes), sampled=True)
@@ -89,9 +107,7 @@ class InputReader:
             manifest[name] = self._file(os.path.join(path, name), size, gaps, keep)
         sampled = any(size > FULL_HASH_BYTES for size in sizes.values())
         listing = self._objects.put(dump_manifest(manifest)) if keep else None
-        return Input(
-            path, total, content_hash(manifest), len(sizes), sampled, keep, manifest=listing
-        )
+        return Input(path, total, content_hash(manifest), len(sizes), sampled, keep, listing)
 
     def _sample(self, folder: str, sizes: dict[str, int], deadline: float) -> str:
         manifest = {name: File(_FILE_MODE, size, str(size)) for name, size in sizes.items()}
@@ -105,3 +121,15 @@ class InputReader:
 def _check(deadline: float) -> None:
     if time.monotonic() > deadline:
         raise ProbeError(f"reading the folder took more than {time_limit_s():g} s")
+
+
+def output_test(outputs: Iterable[str], store: Store) -> Callable[[str], bool]:
+    """Tells a run's outputs, and their like from earlier runs, such as yesterday's dated log."""
+    paths = set(outputs)
+    kinds = {(os.path.dirname(path), os.path.splitext(path)[1]) for path in paths}
+
+    def is_output(path: str) -> bool:
+        is_alike = kinds and (os.path.dirname(path), os.path.splitext(path)[1]) in kinds
+        return path in paths or bool(is_alike and store.was_written(path))
+
+    return is_output

@@ -98,11 +98,11 @@ class _Launcher:
         if drew_hash_seed:  # As random as Python's own choice, but one that can be made again.
             variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
         redactor = Redactor()
-        command, stored = redactor.command(options.command), redactor.variables(variables)
+        command, stored = redactor.invocation(options.command, variables)
         first = began(
             "launcher",
             owner=True,
-            command=redactor.command(command),
+            command=command,
             cwd=os.getcwd(),
             variables=stored,
             drew_hash_seed=drew_hash_seed,
@@ -113,6 +113,7 @@ class _Launcher:
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
         self._receiver: Receiver | None = None
+        self._has_moved_on = False
 
     def run(self) -> Outcome:
         scribe, command = self._scribe, self._options.command
@@ -200,8 +201,9 @@ class _Launcher:
         ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
         chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
         with self._scribe.guarding("output"):
+            is_ours = not self._has_moved_on
             self._take_messages()  # After reading: a secret is announced before it can be printed.
-            for stream, chunk in chunks:
+            for stream, chunk in chunks if is_ours else ():
                 self._log.feed(stream.target, chunk)
         for stream, chunk in chunks:
             stream.forward(chunk)
@@ -213,6 +215,10 @@ class _Launcher:
                 self._scribe.redactor.learn(text)
             elif kind == "warning":
                 warn(text)
+            elif kind == "entered":
+                self._outside.entered.add(int(text))
+            elif kind == "moved-on":
+                self._has_moved_on = True
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
                 self._outside.record(

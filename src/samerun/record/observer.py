@@ -1,5 +1,6 @@
 """Sorts each path that a run touches: code of a source, part of a package, data, or nothing."""
 
+import contextlib
 import functools
 import os
 import stat
@@ -104,6 +105,18 @@ class Observer:
                 return
             if kind != "site":
                 self.data.read(path, kind)
+
+    def listed(self, folder: str) -> None:
+        if self._kind(folder) not in ("site", "ignored"):
+            self.data.listed(folder)
+
+    def redirected(self) -> None:
+        """Note the files that a shell has sent this process's standard streams to."""
+        for descriptor in (1, 2):
+            with contextlib.suppress(OSError):
+                path = os.readlink(f"/proc/self/fd/{descriptor}")
+                if self._kind(path) == "source" and os.path.isfile(path):
+                    self.wrote(path)
 
     def wrote(self, path: str) -> None:
         if (kind := self._kind(path)) not in ("site", "ignored") and not path.endswith(".lock"):

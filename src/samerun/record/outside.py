@@ -31,6 +31,8 @@ class Outside:
         self._launcher, self._command, self._variables = launcher, command, variables
         self._seen: set[tuple[str, tuple[str, ...]]] = set()
         self._pids: set[int] = set()
+        #: Processes that have said that they are being recorded, though the store may be gone.
+        self.entered: set[int] = set()
 
     def look(self) -> None:
         """Search the running processes for a Python that has shaken the recorder off."""
@@ -74,8 +76,8 @@ class Outside:
             cwd = os.readlink(f"/proc/{pid}/cwd")
 
         redactor = self._launcher.redactor
-        stored = {"variables": redactor.variables(variables), "command": redactor.command(command)}
-        first = began("process", pid, outside=True, cwd=cwd, **stored)
+        shown, stored = redactor.invocation(command, variables)
+        first = began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
         scribe = Scribe(self._launcher.handover, first, redactor)
         scribe.gap(
             f"imports, inputs, outputs and config of {os.path.basename(program)}", why, loud=True
@@ -95,7 +97,7 @@ class Outside:
 
     def _entered(self) -> set[int]:
         folders = recorder_folders(self._launcher.handover.attempt, "process")
-        return {int(os.path.basename(folder).split("-")[1]) for folder in folders}
+        return self.entered | {int(os.path.basename(folder).split("-")[1]) for folder in folders}
 
 
 def _isolating(command: tuple[str, ...]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ..model.events import Event, Imported, Installed
-from ..model.paths import relative
+from ..model.paths import is_within, relative
 from ..model.setup import Package, Python
 from ..probes.packages import Installation, Inventory, is_site_folder
 from ..store.files import read_whole
@@ -103,6 +103,8 @@ class PackageTracker:
         installation = self._by_module.get(module)
         if installation and module in sys.modules:
             package = installation.package
+            if package.origin == "editable" and is_within(path, package.url or ""):
+                return
             where = path.removesuffix("/__init__.py")
             self._amend(package, shadowed_by=where)
             why = f"{where} was imported in place of the installed {package.version}"

@@ -7,6 +7,7 @@ from ..model.paths import is_within, lineage
 from ..model.setup import Python
 from ..probes.packages import is_site_folder
 from ..store.cache import cache_folder
+from .handover import BOOT_FOLDER
 
 #: `scratch` is where temporary files go, and where users also keep real data.
 Kind = Literal["source", "site", "scratch", "ignored", "elsewhere"]
@@ -38,7 +39,12 @@ class Places:
         for folder in ("/tmp", "/var/tmp", "/dev/shm", os.environ.get("TMPDIR")):
             self.add(folder, "scratch")
         self._kinds.update({f"{self._home}/{name}": "ignored" for name in _HOME_CACHES.split()})
-        for folder in (store, cache_folder(), *map(os.environ.get, _CACHE_VARIABLES.split())):
+        for folder in (
+            store,
+            BOOT_FOLDER,
+            cache_folder(),
+            *map(os.environ.get, _CACHE_VARIABLES.split()),
+        ):
             self.add(folder, "ignored")
 
     def add(self, folder: str | None, kind: Kind) -> None:

@@ -2,27 +2,32 @@
 
 There is one per process. Under `samerun run` it is a copy that the boot shim loaded from
 samerun's own environment, while the script may import a samerun of another version. The two meet
-through `Recorder.start`, `Recorder.current` and `Handle`, which together are interface 1: later
+through `Handle` and the `start`, `current` and `inert` of `Recorder`, which are interface 1: later
 versions may add to them, and must keep what is there.
 """
 
 import atexit
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..model.errors import reason
 from ..model.events import Ended
 from .attempt import create_attempt, declare_inputs
-from .channel import warn
+from .channel import send, warn
 from .handover import LAUNCH, OFF, PARENT, Handover
 from .hooks import console, libraries
 from .hooks.audit import Watch
 from .hooks.exiting import ExitWatch, ending_of
 from .session import Session
+
+#: Time for the launcher to empty the pipes.
+_HANDOVER_S = 0.1
 
 
 class Handle:
@@ -64,7 +69,7 @@ class Recorder:
 
     def current(self) -> Handle | None:
         if self._handle is None and os.environ.get(LAUNCH) == OFF:
-            self._handle = Handle(self, None)
+            self._handle = self.inert()
         elif self._handle is None:
             self._enter_late()
         return self._handle
@@ -78,6 +83,9 @@ class Recorder:
         self._handle = Handle(self, session)
         return self._handle
 
+    def inert(self) -> Handle:
+        return Handle(self, None)
+
     def _enter_late(self) -> None:
         """For a process that the boot shim did not reach, though it belongs to a run."""
         is_worker = _is_worker()
@@ -88,7 +96,7 @@ class Recorder:
     def _start(self, options: Mapping[str, Any]) -> Session | None:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
         session, self._enclosing = self._enclosing, None
-        if session is not None:
+        if session is not None and not (session.role == "helper" and _is_a_job(options)):
             session.join(name, tags)
         else:
             self._leave_current()
@@ -97,7 +105,8 @@ class Recorder:
                 return None
             session = self._open(Session(handover, "process", owner=True))
             self._exit = self._exit or ExitWatch()
-            console.install(self._watch)
+            console.install(functools.partial(self._watch.report, Session.printed))
+            self._end_with_worker()
             os.environ[PARENT] = handover.dumps()
         if session.role == "process":
             declare_inputs(session.scribe, session.observer, options.get("inputs", ()))
@@ -115,6 +124,8 @@ class Recorder:
             self._is_installed = True
             self._watch.install()
             libraries.install(self._watch)
+            if not session.owner:
+                console.forgive_syncing()
             os.register_at_fork(after_in_child=self._forked)
             atexit.register(self._at_exit)
         return session
@@ -123,7 +134,14 @@ class Recorder:
         if self._handle is not None:
             self._handle.finish(None)
         if session := self._watch.session:
+            if session.is_open and session.role == "process":
+                _hand_output_over()
             session.close(dataclasses.replace(self._left_enclosing, moved_on=True))
+
+    def _end_with_worker(self) -> None:
+        """A `multiprocessing` child leaves by `os._exit`, after its own finalizers and no others."""
+        if (tools := sys.modules.get("multiprocessing.util")) and tools.process.parent_process():
+            tools.Finalize(None, lambda: self._end(ending_of(sys.exc_info()[1])), exitpriority=0)
 
     def finish(self, session: Session, ended: Ended) -> None:
         with self._watch.looking_away(), _never_raising():
@@ -143,13 +161,34 @@ class Recorder:
                 self._enclosing = session
 
     def _at_exit(self) -> None:
+        self._end(self._watch.uncaught or (self._exit.ending() if self._exit else Ended()))
+
+    def _end(self, ended: Ended) -> None:
         session = self._watch.session
-        if session is None or not session.is_open:
-            return
-        ended = self._watch.uncaught or (self._exit.ending() if self._exit else Ended())
-        self.finish(session, ended)
-        with self._watch.looking_away(), _never_raising():
-            session.close(self._left_enclosing)
+        if session is not None and session.is_open:
+            self.finish(session, ended)
+            with self._watch.looking_away(), _never_raising():
+                session.close(self._left_enclosing)
+
+
+def _is_a_job(options: Mapping[str, Any]) -> bool:
+    """Whether a worker's `start` begins a job of a sweep, rather than repeating its parent's.
+
+    A spawned worker comes by a script's unguarded `start` while it imports that script.
+    """
+    tools = sys.modules.get("multiprocessing.process")
+    is_importing = tools is not None and getattr(tools.current_process(), "_inheriting", False)
+    is_described = options.get("name") is not None or options.get("config") is not None
+    return is_described and not is_importing and "RANK" not in os.environ
+
+
+def _hand_output_over() -> None:
+    """Have the launcher log what was printed up to now, and nothing after."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if send("moved-on", ""):
+        time.sleep(_HANDOVER_S)
 
 
 def _is_worker() -> bool:

@@ -11,6 +11,8 @@ import select
 import subprocess
 import termios
 
+from .channel import warn
+
 _CHUNK_BYTES = 1 << 16
 
 
@@ -28,6 +30,7 @@ class Stream:
                 1
             ] &= ~termios.OPOST  # The real terminal turns newlines into CRLF; once is enough.
             termios.tcsetattr(self.inlet, termios.TCSANOW, modes)
+            self._modes = termios.tcgetattr(self.inlet)
             self.match_size()
 
     def match_size(self) -> bool:
@@ -46,9 +49,22 @@ class Stream:
             chunk = os.read(self.outlet, _CHUNK_BYTES)
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
             chunk = b""
+        if self._is_terminal:
+            self._mirror_modes()
         if not chunk:
             self.close()
         return chunk
+
+    def _mirror_modes(self) -> None:
+        """curses sets the modes of the keyboard through its output, which is not the real one."""
+        with contextlib.suppress(termios.error):
+            modes = termios.tcgetattr(self.outlet)
+            if modes != self._modes:
+                self._modes = modes
+                output_flags = termios.tcgetattr(self.target)[1]
+                termios.tcsetattr(
+                    self.target, termios.TCSANOW, [modes[0], output_flags, *modes[2:]]
+                )
 
     def forward(self, chunk: bytes) -> None:
         while chunk:
@@ -59,7 +75,8 @@ class Stream:
             except BrokenPipeError:  # As after `| head`. The command should find it broken too.
                 self.close()
                 return
-            except OSError:
+            except OSError as error:
+                warn(f"some of the command's output could not be written: {error.strerror}")
                 return
 
     def close(self) -> None:

@@ -21,6 +21,7 @@ from .attempt import end_attempt, note_losses, record_machine, record_start
 from .channel import send
 from .config import ConfigReader
 from .handover import Handover, without_recorder
+from .hooks import console
 from .hooks.patching import namespace_of
 from .observer import Observer
 from .output import OutputLog
@@ -46,8 +47,8 @@ class Session:
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         # An owner starts in mid-process, when the program may have set variables already.
         variables = without_recorder((owner and initial_variables()) or os.environ)
-        command, self._variables = redactor.command(self._command), redactor.variables(variables)
-        details = {"command": redactor.command(command), "variables": self._variables}
+        command, self._variables = redactor.invocation(self._command, variables)
+        details = {"command": command, "variables": self._variables}
         first = began(
             role, None, owner=owner, cwd=os.getcwd(), **({} if role == "helper" else details)
         )
@@ -71,6 +72,8 @@ class Session:
             )  # The rest is as the launcher found it.
         elif self.role == "process":
             record_machine(scribe)
+        if self.role == "process" and not self.owner:
+            send("entered", str(os.getpid()))
         with scribe.guarding("packages"):
             observer.interpreter(this_python(), record=self.role == "process")
         with scribe.guarding("imported modules"):
@@ -78,6 +81,7 @@ class Session:
             self._note_loaded_modules()
         if self.role == "process":
             with scribe.guarding("paths in arguments"):
+                observer.redirected()
                 observer.arguments(self._command, os.getcwd())
 
     def catch_up(self) -> None:
@@ -131,6 +135,10 @@ class Session:
         else:
             self.scribe.add(VariableSet(name, stored))
 
+    def printed(self, stream: int, text: str) -> None:
+        if self.output:
+            self.output.feed(stream, text.encode("utf-8", "replace"))
+
     def forked(self) -> None:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.owner, self.must_catch_up = "helper", False, True
@@ -145,6 +153,9 @@ class Session:
         if self.owner and _has_spawned():
             why = "they start afresh, unwatched; `samerun run` watches them"
             self.scribe.gap("files and output of spawned workers", why)
+        if self.owner and console.was_replaced():
+            why = "the program replaced a standard stream after `start`; `samerun run` sees it all"
+            self.scribe.gap("some of the output", why)
         note_losses(self.scribe, "rows of metrics", self.metrics.writer.close())
         if self.output:
             note_losses(self.scribe, "lines of output", self.output.close())

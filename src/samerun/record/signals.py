@@ -28,7 +28,8 @@ class Deputy:
         self._guard: subprocess.Popen[bytes] | None = None
         self._waiting: list[int] = []
         self._is_busy = False
-        numbers = (getattr(signal, name) for name in _PASSED_ON)
+        numbers = [getattr(signal, name) for name in _PASSED_ON]
+        numbers += range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
         # A signal that is ignored, as under `nohup`, stays so for the command too.
         self._numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]
         for number in self._numbers:
@@ -57,14 +58,17 @@ class Deputy:
         while self._waiting and not self._is_busy and (command := self._command):
             self._is_busy = True  # A handler can interrupt itself.
             try:
-                number = self._waiting.pop(0)
+                was_sent_to_group = self._was_sent_to_group()
+                numbers, self._waiting = self._waiting, []
                 with contextlib.suppress(OSError):
-                    if not self._was_sent_to_group() or os.getpgid(command.pid) != os.getpgrp():
-                        command.send_signal(number)
+                    if not was_sent_to_group or os.getpgid(command.pid) != os.getpgrp():
+                        for number in numbers:
+                            command.send_signal(number)
             finally:
                 self._is_busy = False
 
     def _was_sent_to_group(self) -> bool:
+        """Signals that come within moments of each other count as sent alike."""
         time.sleep(_SENDER_TIME_S)
         witness, self._witness = self._witness, _new_witness()
         if witness is None:

@@ -25,7 +25,7 @@ TRACKED_LIMITS = (64 * MIB, 512 * MIB)
 UNTRACKED_LIMITS = (8 * MIB, 64 * MIB)
 MAX_UNCOMMITTED = 200
 
-CREDENTIAL = "never saved, because of the credentials in it"
+_CREDENTIAL = "left out of the snapshot, because of the credentials in it"
 _TOO_LARGE = "too large to save, so only fingerprinted"
 
 #: A file as the index remembers it: its stamp, the fields of its `File`, and why it is not kept.
@@ -58,6 +58,7 @@ class Snapshot:
             self._save(listing)
         except OSError as error:
             self.gaps.append(Gap(f"files of {name}", f"not saved: {error.strerror}"))
+        self.gaps += (Gap(f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ()))
         for why, paths in self._unsaved.items():
             more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
             self.gaps.append(Gap(", ".join(f"{name}/{path}" for path in paths[:10]) + more, why))
@@ -168,18 +169,19 @@ class Snapshot:
         path, mode, size = os.path.join(self._root, name), status.st_mode, status.st_size
         is_link = stat.S_ISLNK(mode)
         if not is_link and self._redactor.is_credential_file(path):
-            return File(mode, 0, "", kept=False), CREDENTIAL
+            return File(mode, 0, "", kept=False), _CREDENTIAL
         try:
             if not fits:
                 return File(mode, size, sample_file(path, size, 2), kept=False), _TOO_LARGE
             content = os.fsencode(os.readlink(path)) if is_link else read_whole(path)
         except OSError as error:
             return File(mode, size, "", kept=False), f"not saved: {error.strerror}"
-        # Code and tracked files must be exact to run again, whatever was typed into them.
-        if not is_code(name) and (not tracked or b"PRIVATE KEY" in content[:4096]):
+        # A tracked file must be exact, whatever was typed into it. So must code that runs, which
+        # is saved as it is imported.
+        if not tracked or (b"PRIVATE KEY" in content[:4096] and not is_code(name)):
             redacted = self._redactor.content(content)
             if redacted != content:
-                return File(mode, len(redacted), hash_bytes(redacted), kept=False), CREDENTIAL
+                return File(mode, len(redacted), hash_bytes(redacted), kept=False), _CREDENTIAL
         return File(mode, len(content), self._objects.put(content)), None
 
     def _store_missing(self, before: dict[str, _Entry], tracked: set[str]) -> None:

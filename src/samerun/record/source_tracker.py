@@ -58,6 +58,9 @@ class SourceTracker:
         else:
             digest = fingerprint_file(path, status.st_size)
             self._scribe.gap(path, "too large to save, so only fingerprinted")
+        if imported and _has_stale_bytecode(path, status):
+            why = "edited within a second of its last import, so Python may run its old bytecode"
+            self._scribe.gap(path, why, loud=True)
         self._scribe.add(Code(path, status.st_mode, status.st_size, digest, kept, module))
         return module
 
@@ -78,6 +81,20 @@ def module_name(path: str) -> str:
     *packages, name = path.split("/")
     name = name.partition(".")[0]
     return ".".join(packages if name == "__init__" else [*packages, name])
+
+
+def _has_stale_bytecode(path: str, source: os.stat_result) -> bool:
+    """Python trusts a `.pyc` whose header has the source's size and its time in whole seconds."""
+    folder, name = os.path.split(path.removesuffix(".py"))
+    stamp = b"".join(
+        (int(n) % 2**32).to_bytes(4, "little") for n in (source.st_mtime, source.st_size)
+    )
+    try:
+        with open(f"{folder}/__pycache__/{name}.{sys.implementation.cache_tag}.pyc", "rb") as file:
+            is_older = os.fstat(file.fileno()).st_mtime_ns < source.st_mtime_ns
+            return is_older and file.read(16)[8:] == stamp
+    except OSError:
+        return False
 
 
 def _import_base(path: str) -> str:

@@ -178,7 +178,7 @@ def _around_the_difference(a: str, b: str) -> tuple[str, str]:
 def _the_rest(others: list[Change], after_suspects: bool) -> str:
     kinds = ", ".join(count(n, kind) for kind, n in Counter(c.kind for c in others).most_common())
     subject = count(len(others), "other change" if after_suspects else "change")
-    verb = "is no suspect" if len(others) == 1 else "are no suspects"
+    verb = "is not a suspect" if len(others) == 1 else "are not suspects"
     return f"{subject} {verb}: {kinds} (--all shows why)"
 
 

@@ -2,6 +2,8 @@
 
 import _thread
 import contextlib
+import errno
+import fcntl
 import os
 import stat
 from collections import deque
@@ -55,6 +57,17 @@ def read_blocks(path: str, offset: int = 0, size_bytes: int = 1 << 20) -> Iterat
             yield block if block.endswith(b"\n") else block + file.readline(size_bytes)
 
 
+def _open_to_append(path: str) -> int:
+    """A high number, which a program that closes all descriptors will not get for its own file."""
+    low = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    for lowest in (900, 200):
+        with contextlib.suppress(OSError):
+            high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, lowest)
+            os.close(low)
+            return high
+    return low
+
+
 class Appender:
     """Adds to the end of a file without buffering, so that what was written survives `kill -9`.
 
@@ -75,8 +88,10 @@ class Appender:
         if self._descriptor is not None and not self._backlog:
             try:
                 written = os.write(self._descriptor, content)
-            except OSError:
+            except OSError as error:
                 written = 0
+                if error.errno == errno.EBADF:  # The program closed it.
+                    self._descriptor = None
             if written == len(content):
                 return
             content = content[written:]
@@ -101,7 +116,7 @@ class Appender:
 
     def _write_backlog(self) -> None:
         if self._descriptor is None:
-            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            self._descriptor = _open_to_append(self.path)
         while self._backlog:
             written = os.write(self._descriptor, self._backlog[0])
             self._backlog_bytes -= written

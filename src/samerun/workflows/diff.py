@@ -11,7 +11,7 @@ from ..model.change import Change, History, Judgement
 from ..model.errors import FormatError, SamerunError, reason
 from ..model.manifest import File
 from ..model.run import Attempt
-from ..model.setup import Gap
+from ..model.setup import REDACTED, Gap, Setup
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..store.files import read_whole
@@ -85,6 +85,8 @@ def diff(
         for c in changes
     ]
     gaps = [*judgement.gaps, *gaps, *_gaps_of(*sides)]
+    if diverged and all(change.kind == "seed" for change in changes if change.suspect):
+        gaps += _redacted(sides[1].attempt.setup)
     return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
 
 
@@ -105,6 +107,14 @@ def _gaps_of(a: Side, b: Side) -> list[Gap]:
     sampled = {item.path for side in (a, b) for item in side.attempt.setup.inputs if item.sampled}
     why = "it is large, so only samples of it were compared"
     return gaps + [Gap(f"input {path}", why) for path in sorted(sampled)]
+
+
+def _redacted(setup: Setup) -> list[Gap]:
+    """Worth saying only where nothing else explains a divergence."""
+    names = [name for name, value in setup.variables.items() if REDACTED in value]
+    names += [name for name, value in setup.config.items() if REDACTED in str(value)]
+    names += ["the command"] * any(REDACTED in word for word in setup.command)
+    return [Gap(", ".join(names), "redacted values cannot be compared")] if names else []
 
 
 def _with_patch(

@@ -14,7 +14,7 @@ from ..model.events import Began, Code, Config, Event, Installed, VariableSet
 from ..model.journal import Entry, Journal
 from ..model.manifest import Manifest
 from ..model.paths import absolute, is_python, is_within, relative
-from ..model.run import Attempt
+from ..model.run import PRESENT, Attempt
 from ..model.setup import Gap, Package, Python, SourceRole
 from ..probes import git
 from ..probes.fingerprint import fingerprint_file
@@ -24,7 +24,7 @@ from ..probes.python import find_program, other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.handover import without_recorder
-from ..record.inputs import InputReader
+from ..record.inputs import InputReader, output_test
 from ..record.snapshot import Snapshot
 from ..store.objects import NoObjects
 from ..store.store import STORE_NAME, Store
@@ -35,7 +35,7 @@ def present_of(stored: Stored, redactor: Redactor) -> Attempt:
     present = _Present(stored, redactor)
     journal = Journal("process-now", [Entry(0.0, event) for event in present.events()])
     attempt = assemble(
-        0,
+        PRESENT,
         [journal],
         logging=(),
         is_alive=lambda _: False,
@@ -47,11 +47,12 @@ def present_of(stored: Stored, redactor: Redactor) -> Attempt:
         **attempt.setup.variables,
         **{k: own.variables.get(k) for k in own.launch_variables},
     }
+    is_unseeded = attempt.setup.seeds["hash"].drawn
     setup = dataclasses.replace(
         attempt.setup,
         variables={name: value for name, value in variables.items() if value is not None},
         launch_variables={name: attempt.setup.variables.get(name) for name in own.launch_variables},
-        seeds=own.seeds if "PYTHONHASHSEED" in own.launch_variables else attempt.setup.seeds,
+        seeds={} if is_unseeded else attempt.setup.seeds,
     )
     return dataclasses.replace(attempt, setup=setup, used=frozenset())
 
@@ -118,9 +119,12 @@ class _Present:
             return None
 
     def _with_edits(self, package: Package, inventory: Inventory) -> Package:
-        """Look again at the files that the run found edited in place."""
-        then = next((p for p in self._then.setup.packages if p.name == package.name), package)
-        return dataclasses.replace(package, edited=inventory.edits(package, then.edited))
+        """Of a package that the run imported, the files that were or have been edited in place."""
+        then = next((p for p in self._then.setup.packages if p.name == package.name), None)
+        if then is None or not then.imported:
+            return package
+        names = [*then.edited, *inventory.touched_since(package, self._then.started or 0)]
+        return dataclasses.replace(package, edited=inventory.edits(package, names))
 
     def _sources(self, packages: tuple[Package, ...]) -> Iterator[Event]:
         wanted: list[tuple[str, SourceRole, str]] = [
@@ -156,14 +160,13 @@ class _Present:
 
     def _data(self) -> Iterator[Event]:
         outputs = [dataclasses.replace(o, path=self._moved(o.path)) for o in self._then.outputs]
-        reader = InputReader(NoObjects(), self._redactor)
+        is_output = output_test((output.path for output in outputs), self._store)
+        reader = InputReader(NoObjects(), self._redactor, is_output)
         for item in self._then.setup.inputs:
             path = self._moved(item.path)
             keep = item.via == "declared" or any(is_within(path, root) for root in self.manifests)
             try:
-                found = reader.describe(
-                    path, self._gaps, keep=keep, without={o.path for o in outputs}
-                )
+                found = reader.describe(path, self._gaps, keep=keep)
                 yield dataclasses.replace(found, via=item.via)
             except (FileNotFoundError, NotADirectoryError):
                 continue

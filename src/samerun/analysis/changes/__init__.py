@@ -1,26 +1,42 @@
 """The Changes between two attempts' Setups: one per cause, the likeliest cause first."""
 
+import dataclasses
+import re
+
 from ...model.change import Change
 from ...model.run import Attempt
-from . import arguments, derived, files, packages, variables, world
-from .pair import Pair, ReadText
+from . import arguments, derived, files, inputs, packages, variables, world
+from .pair import OUTPUT_PATH, Pair, ReadText
+
+_SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
 
 
 def find_changes(a: Attempt, b: Attempt, read_text: ReadText, *, diverged: bool) -> list[Change]:
     pair = Pair(a, b, read_text)
     ranked = [
         *arguments.changes(pair),
-        *files.file_changes(pair),
+        *files.changes(pair),
         *packages.changes(pair),
+        *inputs.changes(pair),
         *variables.launch_changes(pair),
         *world.python_changes(pair),
         *world.machine_changes(pair),
     ]
-    ranked += files.input_changes(pair)
-    ranked = derived.attach(
-        pair, ranked, [*derived.config_changes(pair), *variables.own_changes(pair)]
-    )
-    is_last_resort = diverged and not any(change.suspect for _, change in ranked)
-    ranked += world.seed_changes(pair, suspect=is_last_resort)
+    consequences = [*derived.config_changes(pair), *variables.own_changes(pair)]
+    ranked = derived.attach(pair, ranked, consequences)
+
+    def is_unexplained() -> bool:
+        return diverged and not any(change.suspect for _, change in ranked)
+
+    if is_unexplained():
+        ranked = [(likelihood, _reconsidered(change)) for likelihood, change in ranked]
+    ranked += world.seed_changes(pair, suspect=is_unexplained())
     ranked.sort(key=lambda item: (not item[1].suspect, item[0]))
     return [change for _, change in ranked]
+
+
+def _reconsidered(change: Change) -> Change:
+    """`--model vit` may name the folder of the outputs, and do more than that."""
+    if change.cleared == OUTPUT_PATH and not _SAYS_WHERE.search(change.name):
+        return dataclasses.replace(change, suspect=True, cleared=None)
+    return change

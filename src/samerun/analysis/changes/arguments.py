@@ -6,7 +6,7 @@ from typing import Any
 
 from ...model.paths import is_code, is_python, relative
 from ...model.setup import Setup
-from .pair import Likelihood, Pair, Ranked, change, differing
+from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
@@ -16,8 +16,10 @@ def changes(pair: Pair) -> Iterator[Ranked]:
         cleared = None
         if name == "command" and is_python(str(x)) and is_python(str(y)):
             cleared = "the interpreters are compared themselves"
+        elif name == "-u" and any(side.command[1:2] == ("-u",) for side in (a, b)):
+            cleared = "it only switches Python's buffering off"
         elif pair.are_output_paths(x, y):
-            cleared = "an output path"
+            cleared = OUTPUT_PATH
         yield Likelihood.USED, change("argument", name, x, y, cleared)
     if old == new and list(old) != list(new):
         cleared = (

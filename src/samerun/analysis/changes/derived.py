@@ -8,8 +8,8 @@ from typing import Any
 
 from ...model.change import Change
 from ...model.paths import absolute, is_within
-from .files import changed_lines
-from .pair import Likelihood, Pair, Ranked, change, differing, in_full
+from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
+from .patches import changed_lines
 
 
 def config_changes(pair: Pair) -> Iterator[Change]:
@@ -18,7 +18,7 @@ def config_changes(pair: Pair) -> Iterator[Change]:
     for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
         old, new = a.get(name), b.get(name)
         is_output = (old, new) != (None, None) and pair.are_output_paths(old, new)
-        yield change("config", name, old, new, "an output path" if is_output else None)
+        yield change("config", name, old, new, OUTPUT_PATH if is_output else None)
 
 
 def _flat(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -30,9 +30,9 @@ def _flat(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Ranked]:
-    """Put each derived Change, and each input of one run only, beneath its cause if it has one."""
-    lone = [(r, c) for r, c in ranked if c.kind == "input" and None in (c.a, c.b)]
-    causes = [item for item in ranked if item not in lone]
+    """Put each derived Change, and each thing that only one run used, beneath its cause."""
+    lone = [item for item in ranked if _is_lone(item[1])]
+    causes = [item for item in ranked if not _is_lone(item[1])]
     effects: list[list[Change]] = [[] for _ in causes]
     alone = []
     for likelihood, effect in (*((Likelihood.USED, effect) for effect in derived), *lone):
@@ -41,15 +41,25 @@ def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Rank
             effects[ties.index(max(ties))].append(effect)
         else:
             alone.append((likelihood, effect))
-    attached = zip(causes, effects, strict=True)
-    return [(r, dataclasses.replace(c, effects=tuple(e))) for (r, c), e in attached] + alone
+    has_configs = all(side.setup.config for side in pair.sides)
+    attached = []
+    for (likelihood, cause), own in zip(causes, effects, strict=True):
+        if cause.kind == "argument" and has_configs and not own:  # It left the config as it was.
+            likelihood = Likelihood.UNKNOWN
+        attached.append((likelihood, dataclasses.replace(cause, effects=tuple(own))))
+    return attached + alone
+
+
+def _is_lone(found: Change) -> bool:
+    is_whole_source = found.kind == "file" and found.name.endswith("/")
+    return (found.kind == "input" or is_whole_source) and None in (found.a, found.b)
 
 
 def _tie(pair: Pair, cause: Change, effect: Change) -> int:
     """How strongly `effect` seems to follow from `cause`; 0 for not at all."""
     is_setting = cause.kind in ("argument", "variable")
-    if effect.kind == "input":
-        return is_setting and _names_input(pair, cause, effect)
+    if effect.kind in ("input", "file"):
+        return is_setting and _names_place(pair, cause, effect)
     if is_setting and (cause.suspect or not effect.suspect):
         name, key = _plain(cause.name), _plain(effect.name)
         if name in (key, f"no_{key}") or key.endswith(f"_{name}") or name.endswith(f"_{key}"):
@@ -84,8 +94,12 @@ def _equal(text: Any, value: Any) -> bool:
         return False
 
 
-def _names_input(pair: Pair, cause: Change, effect: Change) -> bool:
+def _names_place(pair: Pair, cause: Change, effect: Change) -> bool:
+    """Whether a setting gives the path of the input or source that only one run has."""
     side, value = (pair.a, cause.a) if effect.b is None else (pair.b, cause.b)
-    if not isinstance(value, str) or not value or not cause.suspect:
+    if not isinstance(value, str) or not cause.suspect:
         return False
-    return is_within(in_full(side, effect.name), absolute(value, side.setup.cwd or "/"))
+    sources = {f"{source.name}/": source.path for source in side.setup.sources}
+    place = sources.get(effect.name) or in_full(side, effect.name)
+    entries = filter(None, value.split(":"))
+    return any(is_within(place, absolute(entry, side.setup.cwd or "/")) for entry in entries)

@@ -12,6 +12,8 @@ from ...model.setup import Source
 
 T = TypeVar("T")
 
+OUTPUT_PATH = "an output path"
+
 #: The text of a file of side 0 or 1, given its absolute path; None if it is not text or not there.
 ReadText = Callable[[int, str, File], str | None]
 

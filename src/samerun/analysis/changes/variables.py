@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ...model.change import Change
 from ...model.setup import Setup
-from .pair import Likelihood, Pair, Ranked, change, differing
+from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 
 def _names(patterns: str) -> re.Pattern[str]:
@@ -51,7 +51,7 @@ def own_changes(pair: Pair) -> Iterator[Change]:
     told = {name for name, _, _ in differing(_at_launch(a), _at_launch(b))}
     for name, old, new in differing(_in_effect(a), _in_effect(b)):
         if name not in told:
-            yield _change(pair, name, old, new, detail="set by the run itself")
+            yield _change(pair, name, old, new, detail="set by the command itself")
 
 
 def _with(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _change(pair: Pair, name: str, old: str | None, new: str | None, **more: str
     elif _without_places(pair.a.setup, old) == _without_places(pair.b.setup, new):
         cleared = "it names the environment or a source, which are compared themselves"
     elif pair.are_output_paths(old, new):
-        cleared = "an output path"
+        cleared = OUTPUT_PATH
     return change("variable", name, old, new, cleared, **more)
 
 

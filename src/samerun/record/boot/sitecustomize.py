@@ -10,8 +10,15 @@ PACKAGE = "_samerun"
 
 
 def leave_the_path(folder):  # type: (str) -> None
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
-    sys.path_importer_cache.pop(folder, None)
+    """Take the boot folder off the path. `record.handover` tells why it may leave a stand-in."""
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    places = [n for n, entry in enumerate(sys.path) if os.path.abspath(entry) == folder]
+    if places and len(entries) > 1 and folder + "/" in entries and os.getcwd() not in sys.path:
+        sys.path[places.pop()] = os.getcwd()
+    for place in reversed(places):
+        del sys.path[place]
+    for entry in (folder, folder + "/"):
+        sys.path_importer_cache.pop(entry, None)
 
 
 def import_the_hidden_sitecustomize():  # type: () -> None

@@ -17,6 +17,7 @@ from .exiting import ending_of
 
 _WRITES = os.O_WRONLY | os.O_RDWR
 _REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
+_IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
 
 Handler = Callable[..., None]
 
@@ -93,7 +94,7 @@ def note_write(session: Session, file: object) -> None:
         session.observer.wrote(path)
 
 
-def _opened(session: Session, file: object, mode: str | None, flags: int) -> None:
+def _opened(session: Session, file: object, _mode: str | None, flags: int) -> None:
     path = path_of(file)
     if path is None or path.endswith(".pyc"):
         return
@@ -101,15 +102,20 @@ def _opened(session: Session, file: object, mode: str | None, flags: int) -> Non
         session.observer.ran(path)  # It may never get to run, if it has a syntax error.
     elif not flags & _REPLACES:
         session.observer.read(path)
-    if flags & _WRITES and not (mode is None and os.path.isdir(path)):
+    if flags & _WRITES and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
         session.observer.wrote(path)
 
 
 def _is_import_system_asking() -> bool:
-    """The frames above are `_opened`, `report` and the audit hook."""
+    """The frames above are the event's handler, `report` and the audit hook."""
     with contextlib.suppress(ValueError):
-        return sys._getframe(4).f_code.co_filename.startswith("<frozen ")
+        return sys._getframe(4).f_code.co_filename.startswith(_IMPORT_SYSTEM)
     return True  # No Python code is running yet, so it is the main script.
+
+
+def _listing(session: Session, folder: object) -> None:
+    if not _is_import_system_asking() and (path := path_of(folder)):
+        session.observer.listed(path)
 
 
 def _executed(session: Session, code: object) -> None:
@@ -156,6 +162,8 @@ _HANDLERS: dict[str, Handler] = {
     "exec": _executed,
     "import": _importing,
     "cpython.run_file": _ran,
+    "os.listdir": _listing,
+    "os.scandir": _listing,
     "os.rename": _renamed,
     "os.mkdir": _making_folder,
     "tempfile.mkdtemp": _making_temporary_folder,

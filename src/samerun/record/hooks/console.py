@@ -1,36 +1,65 @@
-"""Copies what a program prints, for a run that has no launcher to do it.
+"""The standard streams. What a program prints is copied, for a run that has no launcher.
 
 The streams stay the objects that they were, so logging handlers that hold them are covered too.
 What native code and child processes print does not pass through here.
 """
 
 import contextlib
+import errno
+import functools
+import io
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from ..session import Session
-from .audit import Watch
+Copy = Callable[[int, str], None]
 
 
-def install(watch: Watch) -> None:
+def install(copy: Copy) -> None:
     """It can be called again, for streams that a program or notebook has put in since."""
     for number, stream in enumerate((sys.stdout, sys.stderr)):
         with contextlib.suppress(AttributeError, TypeError):
-            if not isinstance(vars(stream).get("write"), _Copying):
-                vars(stream)["write"] = _Copying(watch, number, stream.write)
+            if not _is_copied(stream):
+                vars(stream)["write"] = _Copying(copy, number, stream.write)
+
+
+def was_replaced() -> bool:
+    """Whether a standard stream now writes past the copying. A wrapper that passes on does not."""
+    streams = (sys.stdout, sys.stderr)
+    return any(
+        isinstance(stream, io.TextIOWrapper) and not _is_copied(stream) for stream in streams
+    )
+
+
+def _is_copied(stream: object) -> bool:
+    return isinstance(vars(stream).get("write"), _Copying)
 
 
 class _Copying:
     """Stands in for a stream's `write`."""
 
-    def __init__(self, watch: Watch, number: int, write: Any) -> None:
-        self._watch, self._number, self._write = watch, number, write
+    def __init__(self, copy: Copy, number: int, write: Callable[[Any], Any]) -> None:
+        self._copy, self._number, self._write = copy, number, write
 
     def __call__(self, text: Any) -> Any:
         written = self._write(text)
-        self._watch.report(self._copy, text)
+        if isinstance(text, str):
+            self._copy(self._number, text)
         return written
 
-    def _copy(self, session: Session, text: Any) -> None:
-        if session.output and isinstance(text, str):
-            session.output.feed(self._number, text.encode("utf-8", "replace"))
+
+def forgive_syncing() -> None:
+    """Under a launcher, `> train.log` is a pipe to the program, and a pipe cannot be synced."""
+    sync = os.fsync
+
+    @functools.wraps(sync)
+    def fsync(fd: Any) -> None:
+        try:
+            sync(fd)
+        except OSError as error:
+            descriptor = fd if isinstance(fd, int) else fd.fileno()
+            if error.errno != errno.EINVAL or descriptor not in (1, 2):
+                raise
+
+    os.fsync = fsync

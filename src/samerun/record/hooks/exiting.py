@@ -1,5 +1,6 @@
 """Works out, from within `atexit`, how the process is ending. Python does not say."""
 
+import _sitebuiltins
 import opcode
 import signal
 import sys
@@ -7,7 +8,7 @@ import threading
 from typing import Any
 
 from ...model.events import Ended
-from .patching import announce_calls
+from .patching import announce_calls, announcing
 
 
 class ExitWatch:
@@ -19,6 +20,10 @@ class ExitWatch:
             frame = frame.f_back
         self._frame = frame
         announce_calls(sys, "exit", self._exit_called)
+        quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
+        quitter.__call__ = announcing(
+            quitter.__call__, lambda _, *a, **k: self._exit_called(*a, **k)
+        )
 
     def _exit_called(self, code: Any = None, *_: Any, **__: Any) -> None:
         if threading.current_thread() is threading.main_thread():

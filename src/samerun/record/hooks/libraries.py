@@ -10,7 +10,7 @@ from typing import Any
 
 from ..session import Session
 from .audit import Handler, Watch, note_read, note_write
-from .patching import ImportWatcher, announce_calls, namespace_of
+from .patching import ImportWatcher, announce_calls, announcing, namespace_of
 
 _is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)
 
@@ -22,6 +22,7 @@ def install(watch: Watch) -> None:
     patches = {
         "argparse": _patch_argparse,
         "torch.serialization": _patch_torch,
+        "torch.jit._script": _patch_torchscript,
         "safetensors": _patch_safetensors,
     }
     ImportWatcher({k: functools.partial(v, watch) for k, v in patches.items()}, failed).install()
@@ -40,6 +41,12 @@ def _reporting(watch: Watch, note: Handler, position: int, keyword: str) -> Call
 
 def _patch_torch(watch: Watch, module: ModuleType) -> None:
     announce_calls(module, "save", _reporting(watch, note_write, 1, "f"))
+
+
+def _patch_torchscript(watch: Watch, module: ModuleType) -> None:
+    """`torch.jit.save` calls this method too."""
+    kind = module.RecursiveScriptModule
+    kind.save = announcing(kind.save, _reporting(watch, note_write, 1, "f"))
 
 
 def _patch_safetensors(watch: Watch, module: ModuleType) -> None:

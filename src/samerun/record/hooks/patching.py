@@ -55,18 +55,21 @@ class ImportWatcher:
             self._on_error(name, error)
 
 
-def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
-    """Have `announce` called with a function's arguments before each call of it.
-
-    The function is also replaced wherever `from module import name` has put it already.
-    """
-    original = getattr(module, name)
+def announcing(original: Callable[..., Any], announce: Callable[..., None]) -> Callable[..., Any]:
+    """`original`, with `announce` called first with the same arguments."""
 
     @functools.wraps(original)
     def announced(*arguments: Any, **options: Any) -> Any:
         announce(*arguments, **options)
         return original(*arguments, **options)
 
+    return announced
+
+
+def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
+    """Replace a function, also wherever `from module import name` has put it already."""
+    original = getattr(module, name)
+    announced = announcing(original, announce)
     for holder in (module, *list(sys.modules.values())):
         if namespace_of(holder).get(name) is original:
             namespace_of(holder)[name] = announced

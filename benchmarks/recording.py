@@ -1,0 +1,91 @@
+"""What recording costs, as ratios to a peer or a floor in the same run. Use `scripts/benchmark`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import Row, cpu_ms, table
+
+ROUNDS = 15
+NOTHING = [sys.executable, "nothing.py"]
+RECORDED = ["samerun", "run", "--", *NOTHING]
+SCRIPTS = {
+    "nothing.py": "",
+    "with_samerun.py": "import samerun\nsamerun.start(config={'lr': 0.1}).finish()",
+    "with_tensorboardx.py": "import tensorboardX\ntensorboardX.SummaryWriter('../events').close()",
+    "with_wandb.py": "import wandb\nwandb.init(mode='offline', dir='..', config={'lr': 0.1}).finish()",
+}
+
+
+def repository(folder: Path, files: int) -> Path:
+    for number in range(files):
+        path = folder / f"package{number // 100}" / f"module{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"VALUE = {number}\n" * 50)
+    for name, text in SCRIPTS.items():
+        (folder / name).write_text(text)
+    time.sleep(2)  # Git reads every file again that is as new as its index.
+    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in (
+        ["init"],
+        ["add", "--all"],
+        [*identity, "-c", "gc.auto=0", "commit", "-m", "Begin"],
+    ):
+        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def logging(folder: Path) -> Iterator[Row]:
+    command = [sys.executable, Path(__file__).with_name("log_call.py")]
+    ours, floor = map(float, subprocess.check_output(command, cwd=folder).split())
+    yield Row("`log` of five floats", ours, "`json.dumps` + `os.write`", floor, "µs", 1)
+
+
+def starting(folder: Path) -> Iterator[Row]:
+    commands = {name: [sys.executable, name] for name in SCRIPTS}
+    times = cpu_ms({**commands, "run": RECORDED}, folder, ROUNDS)
+    added = {name: spent - times["nothing.py"] for name, spent in times.items()}
+    peer = "tensorboardX: import, open, close"
+    yield Row(
+        "Import, `start`, `finish`",
+        added["with_samerun.py"],
+        peer,
+        added["with_tensorboardx.py"],
+        "ms",
+        0.4,
+    )
+    peer = "W&B offline: import, start, finish"
+    yield Row("Added by `samerun run`", added["run"], peer, added["with_wandb.py"], "ms", 0.25)
+
+
+def large_repository(folder: Path) -> Iterator[Row]:
+    def stored_kb() -> float:
+        return sum(p.stat().st_size for p in (folder / ".samerun").rglob("*") if p.is_file()) / 1000
+
+    subprocess.run(RECORDED, cwd=folder, check=True)
+    first_kb = stored_kb()
+    subprocess.run(RECORDED, cwd=folder, check=True)
+    growth_kb = stored_kb() - first_kb
+    times = cpu_ms({"run": RECORDED, "git": ["git", "status"]}, folder, ROUNDS)
+    yield Row("A second run, 20,000 files", times["run"], "`git status`", times["git"], "ms", 10)
+    yield Row("The store's growth by it", growth_kb, "the limit", 100, "KB", 1)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
+        os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+        for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE"):
+            os.environ.pop(name, None)
+        small, large = (repository(Path(scratch, f"of-{files}"), files) for files in (200, 20_000))
+        rows = [*starting(small), *logging(small), *large_repository(large)]
+    print(table(rows))
+    sys.exit(not all(row.holds for row in rows))
+
+
+if __name__ == "__main__":
+    main()

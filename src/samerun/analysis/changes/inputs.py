@@ -1,0 +1,86 @@
+"""Changes to the data and settings that runs read."""
+
+from collections.abc import Iterator
+
+from ...model.manifest import File
+from ...model.paths import is_within, lineage, relative
+from ...model.run import PRESENT, Attempt
+from ...model.setup import Input
+from ..sources import innermost
+from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
+from .patches import make_patch
+
+
+def changes(pair: Pair) -> Iterator[Ranked]:
+    inputs = _inputs_by_name(pair.a), _inputs_by_name(pair.b)
+    changed = [(n, a, b) for n, a, b in differing(*inputs) if not _is_same(a, b)]
+    # A file that both runs read says more than its folder; a folder, more than its lone files.
+    edited = {folder for name, a, b in changed if a and b for folder in list(lineage(name))[1:]}
+    folders = {
+        name for name, a, b in changed if name not in edited and any(i and i.files for i in (a, b))
+    }
+    for name, old, new in changed:
+        found = [(side, item) for side, item in enumerate((old, new)) if item]
+        if name in edited or not folders.intersection(lineage(name)) <= {name}:
+            continue
+        if any(_is_told_by_its_source(pair, *one, on_both_sides=len(found) == 2) for one in found):
+            continue
+        is_output = any(name == output.path for side in pair.sides for output in side.outputs)
+        is_unread = all(item.via == "argument" for _, item in found)
+        cleared = "an output of the other run" if is_output and is_unread else None
+        more = {"detail": _describe(pair, old, new), "patch": _patch(pair, name, old, new)}
+        prints = (item and item.fingerprint for item in (old, new))
+        likelihood = Likelihood.USED if old and new else Likelihood.UNKNOWN
+        yield likelihood, change("input", name, next(prints), next(prints), cleared, **more)
+
+
+def _patch(pair: Pair, name: str, old: Input | None, new: Input | None) -> str | None:
+    if not (old and new and old.kept and new.kept) or old.files or new.files:
+        return None
+    files = File(0, old.size, str(old.fingerprint)), File(0, new.size, str(new.fingerprint))
+    return make_patch(pair, name, (in_full(pair.a, old.path), in_full(pair.b, new.path)), files)
+
+
+def _inputs_by_name(attempt: Attempt) -> dict[str, Input]:
+    """An input within another source is named by it, so that the source may move."""
+    names = {source.path: source.name for source in attempt.setup.sources}
+    named = {}
+    for item in attempt.setup.inputs:
+        root = innermost(item.path, names) if item.path.startswith("/") else None
+        named[f"{names[root]}/{relative(item.path, root)}" if root else item.path] = item
+    return named
+
+
+def _is_same(a: Input | None, b: Input | None) -> bool:
+    """A fingerprint that is missing is a gap of its run, and no change."""
+    return (
+        a is not None
+        and b is not None
+        and (a.fingerprint == b.fingerprint or None in (a.fingerprint, b.fingerprint))
+    )
+
+
+def _is_told_by_its_source(pair: Pair, side: int, item: Input, *, on_both_sides: bool) -> bool:
+    """Whether the input lies in a source, whose files say all that there is to say of it."""
+    path = in_full(pair.sides[side], item.path)
+    for a, b in paired_sources(pair.a, pair.b):
+        if a is None or b is None or not is_within(path, root := (a, b)[side].path):
+            continue
+        name = relative(path, root)
+        old, new = pair.a.manifests.get(a.path, {}), pair.b.manifests.get(b.path, {})
+        if item.files is not None:
+            is_told = any(is_within(inner, name) for inner, _, _ in differing(old, new))
+        else:  # A file that both have alike and only one read follows from some other change.
+            is_told = old.get(name) != new.get(name) or (name in old and not on_both_sides)
+        if is_told:
+            return True
+    return False
+
+
+def _describe(pair: Pair, old: Input | None, new: Input | None) -> str:
+    if old is None or new is None:
+        return "gone" if pair.b.number == PRESENT else f"read only by {'A' if old else 'B'}"
+    if old.files != new.files:
+        return f"{old.files or 1:,} → {new.files or 1:,} files"
+    sizes = f", {old.size:,} → {new.size:,} bytes" if old.size != new.size else ""
+    return f"other content{sizes}"

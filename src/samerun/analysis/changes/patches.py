@@ -1,0 +1,30 @@
+"""The lines in which two versions of a file differ."""
+
+import difflib
+
+from ...model.manifest import File
+from .pair import Pair
+
+
+def make_patch(
+    pair: Pair, name: str, paths: tuple[str, str], files: tuple[File | None, File | None]
+) -> str | None:
+    old, new = (pair.read_text(n, paths[n], file) if file else "" for n, file in enumerate(files))
+    if old is None or new is None:
+        return None
+    labels = [
+        f"{side}/{name}" if file else "/dev/null" for side, file in zip("ab", files, strict=True)
+    ]
+    lines = difflib.unified_diff(_lines(old), _lines(new), labels[0], labels[1])
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _lines(text: str) -> list[str]:
+    *whole, rest = text.split("\n")
+    return [f"{line}\n" for line in whole] + [rest] * bool(rest)
+
+
+def changed_lines(patch: str | None) -> list[str]:
+    return [line for line in (patch or "").split("\n")[2:] if line.startswith(("+", "-"))]

@@ -1,0 +1,99 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun.analysis.metric_names import is_measurement
+from samerun.analysis.scrape import parse_rule, scrape
+from samerun.model.errors import SamerunError
+
+
+def found(text, *rules):
+    return {
+        name: list(points)
+        for name, points in scrape([text.encode()], map(parse_rule, rules)).items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "step", "values"),
+    [
+        ("step=3 loss=0.31", 3, {"loss": 0.31}),
+        ("loss = 0.31", 0, {"loss": 0.31}),
+        ("iter 10: train loss 2.3, val loss 2.4", 10, {"train_loss": 2.3, "val_loss": 2.4}),
+        ("{'loss': 0.31}", 0, {"loss": 0.31}),
+        ("{'loss': '0.31', 'grad_norm': '2', 'epoch': '0.5'}", 0.5, {"loss": 0.31}),
+        ('{"global_step": 7, "train/loss": 1e-3}', 7, {"train/loss": 0.001}),
+        ("Epoch [2/5], Step [100/600], Loss: 0.25", 100, {"loss": 0.25}),
+        ("2ms/step - loss: 0.3 - val_accuracy: 0.9", 0, {"loss": 0.3, "val_accuracy": 0.9}),
+        (
+            "Test set: Average loss: 0.04, Accuracy: 9850/10000 (98%)",
+            0,
+            {"average_loss": 0.04, "accuracy": 0.985},
+        ),
+        ("| epoch   1 | lr 20.0 | loss  7.6 | ppl  1,234.5 |", 1, {"loss": 7.6, "ppl": 1234.5}),
+        ("step 1,000 loss tensor(0.5, grad_fn=<Mean>)", 1000, {"loss": 0.5}),
+        ("episode 4 reward -13.5 acc=np.float64(0.5).", 4, {"reward": -13.5, "acc": 0.5}),
+        ("\x1b[32mloss\x1b[0m: \x1b[1m0.2\x1b[0m", 0, {"loss": 0.2}),
+        ("epoch 2 loss 1.0 time/step 0.0213 s/it 4 avg step 0.31s", 2, {"loss": 1.0}),
+        ("100%|####| 50/50 [00:01<00:00, 40it/s, loss=0.1]", 0, {"loss": 0.1}),
+        (" 40%|#   | 20/50 [00:01<00:00, 40it/s, loss=0.9]step 5 loss 0.2", 5, {"loss": 0.2}),
+        ("step 1 loss 9\rstep 2 loss 8\r\n", 2, {"loss": 8}),
+        ("LOSS: inf", 0, {"loss": math.inf}),
+    ],
+)
+def test_what_scripts_print_is_read(line, step, values):
+    assert found(line) == {name: [(step, value)] for name, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "loss_scale=65536 grad_acc=4 accumulation 2 loss_weight: 0.5 accelerator 1",
+        "saved to ckpt/epoch=3-val_loss=0.31.ckpt",
+        "saved best acc 2026-12-25_11-00",
+        "no improvement in loss 5 epochs",
+        "    loss = 0.5 * error",
+        "loss information follows",
+        "100%|####| 999/1000 [00:01<00:00, 40it/s, loss=0.9]",
+        "12it [00:01, 40it/s, loss=0.9]\x1b[A",
+    ],
+)
+def test_what_only_looks_like_a_result_is_not(line):
+    assert found(line) == {}
+
+
+def test_more_names_and_patterns():
+    text = "epoch 1 F1: 0.5 top 5 0.7\nat 9 the score was 12\n"
+    assert found(text, "f1") == {"f1": [(1, 0.5)]}
+    assert found(text, r"top5=top 5 (\S+)") == {"top5": [(1, 0.7)]}
+    assert found(text, r"score=at (?P<step>\d+) .* was (\d+)") == {"score": [(9, 12)]}
+
+
+@pytest.mark.parametrize("rule", ["", "=x", "a=", "a=("])
+def test_a_bad_rule_is_refused(rule):
+    with pytest.raises(SamerunError, match="--scrape"):
+        parse_rule(rule)
+
+
+@given(st.floats(), st.integers(0, 10**9), st.sampled_from(["=", ": ", " ", " = "]), st.binary())
+def test_any_printed_number_comes_back_whatever_went_before(value, step, separator, noise):
+    log = noise + f"\nstep{separator}{step} my_loss{separator}{value!r}\n".encode()
+    assert repr(list(scrape([log])["my_loss"])[-1]) == repr((step, value))
+
+
+def test_measurements_are_told_from_results():
+    names = [
+        "Perf/SeqPerSec",
+        "charts/SPS",
+        "train_runtime",
+        "eval_samples_per_second",
+        "tokens/s",
+        "loss_time",
+    ]
+    assert all(map(is_measurement, names))
+    assert not any(
+        map(is_measurement, ["loss", "learning_rate", "time_loss", "timestep", "grad_norm"])
+    )
+    assert is_measurement("sys/fan", ["sys/*"])

@@ -1,0 +1,71 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support.environments import Environment
+from support.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("SAMERUN_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("SAMERUN_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def bare(tmp_path_factory):
+    """An environment with nothing in it: no pip, and no samerun."""
+    return Environment(tmp_path_factory.mktemp("bare") / "env")
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """An environment of the test's own, to install into."""
+    return Environment(tmp_path / "env")
+
+
+@pytest.fixture
+def folder(tmp_path, bare):
+    """A project that is no repository. Its `python` is the bare environment's."""
+    with Project(tmp_path, bare) as project:
+        yield project
+
+
+@pytest.fixture
+def project(folder):
+    """A repository with one commit."""
+    folder.write({"README.md": "# A project\n"})
+    folder.git("init", "--quiet", "--initial-branch=main")
+    folder.commit("Begin")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def with_samerun(tmp_path_factory):
+    """An environment into which samerun's wheel is installed, without the tool's libraries."""
+    environment = Environment(tmp_path_factory.mktemp("with-samerun") / "env")
+    environment.install_samerun()
+    return environment
+
+
+@pytest.fixture
+def api(project, with_samerun):
+    """A repository whose `python` can import samerun."""
+    project.activate(with_samerun)
+    return project

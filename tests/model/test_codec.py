@@ -1,0 +1,72 @@
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun.model.codec import decode, dumps, encode, loads
+from samerun.model.errors import FormatError, NewerFormatError
+from samerun.model.events import EVENTS, Config, Installed
+from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
+from samerun.model.metrics import Summary
+from samerun.model.setup import Package
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=8,
+)
+TYPED_EVENTS = [kind for kind in EVENTS.values() if kind is not Config]
+MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
+
+
+@given(st.one_of(map(st.from_type, TYPED_EVENTS)), st.booleans())
+def test_every_event_round_trips(event, defaults):
+    assert repr(decode(type(event), loads(dumps(encode(event, defaults=defaults))))) == repr(event)
+
+
+@given(st.sampled_from(list(EVENTS.values())), st.data())
+def test_any_data_decodes_or_gives_a_format_error(kind, data):
+    fields = data.draw(st.dictionaries(st.sampled_from(list(kind.__dataclass_fields__)), JSON))
+    try:
+        outcome = decode(kind, fields)
+    except FormatError as error:
+        outcome = error.where[0]
+    assert isinstance(outcome, kind) or outcome in kind.__dataclass_fields__
+
+
+def test_an_error_names_the_full_path_of_the_bad_field():
+    packages = [{"name": "a", "version": "1", "origin": "index"}, {"name": "b", "version": 2}]
+    with pytest.raises(FormatError, match=r"^packages\.1\.origin: is missing$"):
+        decode(Installed, {"packages": packages})
+
+
+def test_unknown_keys_are_passed_over():
+    data = {"name": "a", "version": "1", "origin": "index", "added later": [1]}
+    assert decode(Package, data) == Package("a", "1", "index")
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(math.nan, "NaN"), (math.inf, "Infinity"), (-math.inf, "-Infinity")]
+)
+def test_non_finite_numbers_are_text(value, text):
+    assert json.loads(dumps(encode(Summary(1, value))))["last"] == text
+
+
+def test_a_newer_format_is_refused_by_number():
+    with pytest.raises(NewerFormatError, match="format 2"):
+        loads('{"format": 2}')
+
+
+@given(MANIFESTS)
+def test_a_manifest_round_trips(manifest):
+    assert load_manifest(dump_manifest(manifest)) == manifest
+
+
+def test_a_content_hash_follows_content_and_the_executable_bit_but_not_the_umask():
+    def of(mode, digest="a"):
+        return content_hash({"x": File(mode, 1, digest)})
+
+    assert of(0o100644) == of(0o100600)
+    assert len({of(0o100644), of(0o100755), of(0o120777), of(0o100644, "b")}) == 4

@@ -1,0 +1,92 @@
+"""The GPU is faked, as a library with NVML's interface. All else is this machine."""
+
+import os
+import platform
+import subprocess
+
+import pytest
+
+from samerun.model.setup import Gpu
+from samerun.probes import gpu
+from support.environments import program
+from support.project import Folder, gap_text
+
+FAKE_NVML = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <unistd.h>
+    typedef unsigned u;
+    int nvmlInit_v2(void) { if (getenv("FAKE_HANG")) sleep(600); return getenv("FAKE_SICK") ? 9 : 0; }
+    int nvmlSystemGetDriverVersion(char *s, u n) { snprintf(s, n, "%s", getenv("FAKE_DRIVER")); return 0; }
+    int nvmlSystemGetCudaDriverVersion(int *v) { *v = 12040; return 0; }
+    int nvmlDeviceGetCount_v2(u *n) { *n = 2; return 0; }
+    int nvmlDeviceGetHandleByIndex_v2(u i, long *d) { *d = 0x700000000000 + i; return 0; }
+    int nvmlDeviceGetName(long d, char *s, u n) { snprintf(s, n, "Fake H100"); return 0; }
+    int nvmlDeviceGetUUID(long d, char *s, u n) { snprintf(s, n, "GPU-%lx", d); return 0; }
+    int nvmlDeviceGetMemoryInfo(long d, unsigned long long *m) { m[0] = 80ULL << 30; m[2] = 1; return 0; }
+    int nvmlDeviceGetCudaComputeCapability(long d, int *a, int *b) { *a = 9; *b = 0; return 0; }
+    int nvmlDeviceGetMaxPcieLinkGeneration(long d, u *g) { *g = 5; return 0; }
+    int nvmlDeviceGetMaxPcieLinkWidth(long d, u *w) { *w = 16; return 0; }
+    int nvmlDeviceGetNvLinkState(long d, u link, u *on) { *on = link < 4; return link < 6 ? 0 : 3; }
+"""
+
+
+@pytest.fixture
+def with_gpus(project):
+    driver = Folder(project.outside / "driver").write({"nvml.c": FAKE_NVML})
+    build = [program("cc"), "-shared", "-fPIC", "-o", "libnvidia-ml.so.1", "nvml.c"]
+    subprocess.run(build, cwd=driver.path, check=True)
+    project.variables.update(LD_LIBRARY_PATH=driver.path, FAKE_DRIVER="550.54")
+    return project
+
+
+def test_the_machine_is_described_with_the_affinity_of_the_training_process(project):
+    core = str(min(os.sched_getaffinity(0)))
+    project.write({"train.py": ""})
+    project.run(program("taskset"), "-c", core, "python", "train.py", env={"SLURM_JOB_ID": "42"})
+    machine = project.show()["machine"]
+    assert (machine["host"], machine["architecture"]) == (platform.node(), platform.machine())
+    assert machine["libc"] == " ".join(platform.libc_ver())
+    assert (machine["cpu_affinity"], machine["cpu_count"]) == (1, os.cpu_count())
+    assert (machine["scheduler"], machine["job_id"]) == ("slurm", "42")
+    assert machine["cpu_features"]
+    assert machine["memory_bytes"] > 2**28
+
+
+def test_gpus_are_described_and_a_new_driver_is_a_suspect(with_gpus):
+    machine = with_gpus.record("")["machine"]
+    assert machine["gpus"][1] == {
+        "name": "Fake H100",
+        "uuid": "GPU-700000000001",
+        "memory_bytes": 80 * 2**30,
+        "capability": "9.0",
+        "pcie": "gen 5 x16",
+        "nvlinks": 4,
+    }
+    assert (machine["gpu_driver"], machine["cuda_version"]) == ("550.54", "12.4")
+    assert "NVLink" in machine["interconnect"]
+    with_gpus.record(env={"FAKE_DRIVER": "560.35"})
+    assert ("machine", "gpu_driver") in with_gpus.suspects()
+
+
+@pytest.mark.parametrize(("fault", "why"), [("FAKE_HANG", "within 2 s"), ("FAKE_SICK", "error 9")])
+def test_a_sick_driver_is_a_gap(with_gpus, fault, why):
+    shown = with_gpus.record("", env={fault: "1", "SAMERUN_PROBE_TIMEOUT": "2"})
+    assert (shown["status"], shown["machine"]["gpus"]) == ("finished", [])
+    assert why in gap_text(shown)
+
+
+def test_only_active_network_ports_count_as_interconnect(tmp_path):
+    ports = {
+        "a": ("4: ACTIVE", "InfiniBand"),
+        "b": ("4: ACTIVE", "Ethernet"),
+        "c": ("1: DOWN", "x"),
+    }
+    for adapter, (state, layer) in ports.items():
+        Folder(tmp_path / adapter / "ports/1").write({"state": state, "link_layer": layer})
+    assert gpu.interconnect((Gpu("L4"),), str(tmp_path)) == ("InfiniBand", "PCIe", "RoCE")
+
+
+def test_another_accelerator_is_noticed(tmp_path):
+    Folder(tmp_path).write({"dev/kfd": ""})
+    assert "an AMD GPU" in gpu.other_accelerators(str(tmp_path))

@@ -1,0 +1,155 @@
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun.probes.redaction import Redactor
+from samerun.probes.secret_names import is_credential_file
+
+RANDOM = "q8Zr2LmX0vTb7YwK"
+SECRET_NAMES = """
+    HF_TOKEN WANDB_API_KEY AWS_SECRET_ACCESS_KEY PGPASSWORD DB_PASS DB_PW PASS SSHPASS MY_TOKEN
+    SERVICE_KEY RABBITMQ_DEFAULT_PASS API_KEYS HF_TOKENS GITHUB_TOKEN_PROD --hub_token --api-key
+    --token --pw wandb.key apiKey client_secret --upload_token
+"""
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES.split())
+def test_a_secret_is_known_by_its_name(name):
+    assert Redactor().setting(name, "plainletters") == "<redacted>"
+
+
+@pytest.mark.parametrize(
+    "name", ["TOKEN_PROD", "WANDB_KEY_ME", "--x_key", "DOCKER_AUTH_CONFIG", "KEYS"]
+)
+def test_an_ambiguous_name_hides_a_value_that_looks_random(name):
+    assert Redactor().setting(name, RANDOM) == "<redacted>"
+
+
+@pytest.mark.parametrize(
+    "setting",
+    """
+    --max_tokens=512 --tokenizer=gpt2 TOKENIZERS_PARALLELISM=false --eos_token=</s> --token=<pad>
+    --sink_token=128 --y_key=val_accuracy --time_key=timestamp --sos_token=start PWD=/home/a
+    --secret_loss_weight=1.5 --use_auth_token=True SSH_AUTH_SOCK=/tmp/agent.1 --two_pass=yes
+    HF_TOKEN_PATH=/secrets/hf GIT_AUTHOR_NAME=Test --keypoints=17 TOKEN_LIMIT=4096
+    --run=task-0123456789abcdefghijklmn --model=hf_pretrainedmodelname
+    """.split(),  # noqa: SIM905
+)
+def test_a_harmless_setting_stays(setting):
+    assert Redactor().command(["x", setting]) == ("x", setting)
+
+
+@pytest.mark.parametrize(
+    ("url", "usable"),
+    [
+        ("https://user:TOKEN@host/a.git", "https://host/a.git"),
+        ("https://TOKEN@host/a.git", "https://host/a.git"),
+        ("https://TOKEN:@host/a.git", "https://host/a.git"),
+        ("git+https://user:p@ss@host/a.git@main", "git+https://host/a.git@main"),
+        ("s3://id:with/slash@bucket/key", "s3://bucket/key"),
+        ("https://host/a.whl?token=TOKEN&x=1", "https://host/a.whl?token=<redacted>&x=1"),
+        *(
+            (url, url)
+            for url in ("git@host:a.git", "ssh://git@host/a", "https://host:80/a@v1", "file:///a@b")
+        ),
+    ],
+)
+def test_credentials_leave_a_url(url, usable):
+    assert Redactor().url(url) == usable
+
+
+@pytest.mark.parametrize(
+    ("command", "stored"),
+    [
+        ("--opts wandb.key abcdefg lr 1", "--opts wandb.key ? lr 1"),
+        ("--api-keys first-1 second-2 --lr 1", "--api-keys ? ? --lr 1"),
+        (
+            "--password caption --caption_key x --copy caption",
+            "--password ? --caption_key x --copy ?",
+        ),
+        ("--use-auth-token --lr 1", "--use-auth-token --lr 1"),
+        ("make.secret.py data", "make.secret.py data"),
+    ],
+)
+def test_a_command_keeps_its_options(command, stored):
+    assert " ".join(Redactor().command(command.split())) == stored.replace("?", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "python t.py --api-key SECRET --lr 1",
+        "Authorization: Basic SECRET",
+        "Authorization=Bearer SECRET",
+        "+ export MY_TOKEN=SECRET",
+        '{"db_password": "SECRET"}',
+        "Namespace(api_key='SECRET')",
+        'os.environ.get("DB_PASSWORD", "SECRET")',
+        "ERROR: no access to https://me:SECRET@index.invalid/simple",
+    ],
+)
+def test_free_text_loses_its_secret_and_nothing_else(text):
+    redacted = Redactor().text(text.replace("SECRET", "lettersonly"))
+    assert redacted == text.replace("me:", "").replace("SECRET", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "next token: the",
+        "KeyError: missing key: layers.0.weight",
+        "1,024 tokens/s, loss=0.3",
+        '{"password": 2048, "token": 7}',
+        "I forgot my password: please help",
+        "password = args.password",
+        "api_key: ${API_KEY}",
+        "sorted(rows, key=len)",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert Redactor().text(text) == text
+
+
+def test_a_shape_is_found_after_a_colour_code():
+    assert Redactor().text(f"\x1b[31mhf_{RANDOM}{RANDOM}\x1b[0m") == "\x1b[31m<redacted>\x1b[0m"
+
+
+@given(st.text(string.ascii_letters + string.digits + "+/-", min_size=12), st.text(), st.text())
+def test_a_secret_that_was_met_is_found_in_any_text(secret, before, after):
+    redactor = Redactor()
+    redactor.variables({"API_KEY": secret})
+    assert secret not in redactor.text(before + secret + after)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".env",
+        "a/.env.local",
+        "/h/.aws/config",
+        "id_rsa",
+        "a.pem",
+        "hf/token",
+        "API_KEY.txt",
+        "secrets.yaml",
+    ],
+)
+def test_credential_files_are_known_by_name(path):
+    assert is_credential_file(path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ".env.example",
+        "tokenizer.json",
+        "tokens.txt",
+        "token.py",
+        "special_tokens_map.json",
+        "keys.csv",
+    ],
+)
+def test_files_with_similar_names_are_not(path):
+    assert not is_credential_file(path)

@@ -1,0 +1,80 @@
+import json
+import os
+import tempfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun.probes.redaction import Redactor
+from samerun.record.handover import Handover
+from samerun.record.scribe import Scribe, began
+from samerun.record.values import MetricLog
+from samerun.store import files, metrics
+
+NAMES = st.sampled_from(["loss", "100%s", 'a"b', "é\n"]) | st.text(max_size=5)
+ROWS = st.tuples(
+    st.dictionaries(NAMES, st.floats() | st.integers(-9, 9), max_size=3),
+    st.none() | st.integers(0, 99),
+)
+
+
+def written(folder, rows, close=True):
+    scribe = Scribe(Handover(str(folder), "", 0, ""), began("process"), Redactor())
+    log = MetricLog(scribe)
+    for values, step in rows:
+        log.log(values, step)
+    if close:
+        assert log.writer.close() == 0
+    return scribe.journal.folder
+
+
+@given(st.lists(ROWS, max_size=12))
+def test_rows_are_strict_json_and_come_back_bit_for_bit(rows):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, gaps, expected = written(scratch, rows), [], {}
+        for values, step in rows:
+            for name, value in values.items():
+                points = expected.setdefault(name, [])
+                points.append((len(points) if step is None else step, float(value)))
+        series = metrics.read_series(folder, gaps)
+        assert repr({name: list(points) for name, points in series.items()}) == repr(expected)
+        summaries = metrics.read_summaries(folder, gaps)
+        assert {n: repr(s) for n, s in summaries.items()} == {
+            n: repr(s.summary()) for n, s in series.items()
+        }
+        assert gaps == []
+        if expected:
+            for line in files.read_whole(f"{folder}/metrics.jsonl").splitlines():
+                json.loads(line, parse_constant=pytest.fail)
+
+
+def test_a_summary_of_an_unfinished_file_reads_only_its_tail(tmp_path):
+    folder = written(tmp_path, (({"loss": step / 3}, step) for step in range(40_000)), close=False)
+    with open(f"{folder}/metrics.jsonl", "r+b") as file:
+        file.write(b"a reader of the whole file would stumble here")
+    gaps = []
+    summary = metrics.read_summaries(folder, gaps)["loss"]
+    assert (summary.count, summary.last, gaps) == (40_000, 39_999 / 3, [])
+
+
+def test_a_torn_line_is_skipped_and_named(tmp_path):
+    folder = written(tmp_path, [({"loss": 1.0}, 0), ({"loss": 2.0}, 1)])
+    os.truncate(f"{folder}/metrics.jsonl", os.path.getsize(f"{folder}/metrics.jsonl") - 5)
+    gaps = []
+    assert list(metrics.read_series(folder, gaps)["loss"]) == [(0, 1.0)]
+    assert metrics.read_summaries(folder, gaps)["loss"].count == 1
+    assert all(f"{folder}/metrics.jsonl" in gap.why for gap in gaps)
+    assert gaps
+
+
+def test_the_backlog_is_bounded_and_goes_out_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BACKLOG_BYTES", 6)
+    errors = []
+    appender = files.Appender(str(tmp_path / "later/file"), errors.append)
+    for row in (b"a\n", b"b\n", b"c\n", b"d\n"):
+        appender.write(row)
+    (tmp_path / "later").mkdir()
+    appender.close()
+    assert (tmp_path / "later/file").read_bytes() == b"a\nb\nc\n"
+    assert (appender.unwritten, len(errors)) == (1, 4)

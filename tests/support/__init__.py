@@ -1,0 +1,1 @@
+"""Real repositories, environments and terminals for the tests to work in."""

@@ -1,0 +1,175 @@
+"""A user's project in a temporary folder, with samerun driven through its command line."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+SAMERUN = str(Path(sys.executable).with_name("samerun"))
+GIT_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_SYSTEM": os.devnull,
+    "GIT_AUTHOR_NAME": "Test",
+    "GIT_AUTHOR_EMAIL": "test@example.invalid",
+    "GIT_COMMITTER_NAME": "Test",
+    "GIT_COMMITTER_EMAIL": "test@example.invalid",
+}
+
+
+class Folder:
+    def __init__(self, path):
+        self.path = Path(path).resolve()
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = isinstance(content, str)
+            path.write_bytes(textwrap.dedent(content).lstrip("\n").encode() if text else content)
+            if text and content.lstrip().startswith("#!"):
+                path.chmod(0o755)
+        return self
+
+    def git(self, *arguments, check=True):
+        command = ["git", "-C", str(self.path), "-c", "protocol.file.allow=always", *arguments]
+        variables = {**os.environ, **GIT_VARIABLES}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=check)
+        return done.stdout.strip()
+
+    def commit(self, message="Change", files=None):
+        if not (self.path / ".git").exists():
+            self.git("init", "--quiet", "--initial-branch=main")
+        self.write(files or {})
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", message)
+        return self.git("rev-parse", "HEAD")
+
+
+class Project(Folder):
+    def __init__(self, parent, environment):
+        super().__init__(parent / "project")
+        self.outside = Folder(parent)
+        self.store = self.path / ".samerun"
+        self.variables = {
+            **GIT_VARIABLES,
+            "HOME": str(Folder(parent / "home").path),
+            "TMPDIR": tempfile.mkdtemp(),  # Short enough for the sockets of `multiprocessing`.
+            "SAMERUN_CACHE_DIR": str(parent / "cache"),
+            "LANG": "C.UTF-8",
+        }
+        self.activate(environment)
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            with process:
+                pass
+        shutil.rmtree(self.variables["TMPDIR"])
+
+    def activate(self, environment):
+        """`environment` has a `bin` folder, whose `python` commands then get."""
+        self.variables["PATH"] = f"{environment.bin}:{os.environ['PATH']}"
+
+    def start(self, *command, env=None, cwd=None, **options):
+        """Start a command in a process group of its own, which is ended with the test."""
+        variables = {
+            k: str(v) for k, v in {**self.variables, **(env or {})}.items() if v is not None
+        }
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {**pipes, "text": True, "start_new_session": True, **options}
+        command = [str(word) for word in command]
+        process = subprocess.Popen(command, cwd=cwd or self.path, env=variables, **options)
+        self._started.append(process)
+        return process
+
+    def call(self, *command, code=0, input=None, **options):
+        stdin = {} if input is None else {"stdin": subprocess.PIPE}
+        process = self.start(*command, **stdin, **options)
+        stdout, stderr = process.communicate(input, timeout=90)
+        assert code is None or process.returncode == code, f"{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def samerun(self, *arguments, **options):
+        return self.call(SAMERUN, *arguments, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.samerun(*arguments, "--json", **options).stdout)
+
+    def run(self, *command, flags=(), **options):
+        return self.samerun("run", *flags, "--", *(command or ("python", "train.py")), **options)
+
+    def record(self, script=None, *arguments, **options):
+        """Record `python train.py`, with this script if one is given, and return `show`'s data."""
+        if script is not None:
+            self.write({"train.py": script})
+        self.run("python", "train.py", *arguments, **options)
+        return self.show()
+
+    def show(self, run="last", **options):
+        return self.json("show", run, **options)
+
+    def suspects(self, *runs, **options):
+        changes = self.json("diff", *runs, **options)["changes"]
+        return [(change["kind"], change["name"]) for change in changes if change["suspect"]]
+
+    def stored(self):
+        """Every byte that samerun keeps, in the store and in the cache."""
+        folders = (self.store, Path(self.variables["SAMERUN_CACHE_DIR"]))
+        return b"".join(p.read_bytes() for f in folders for p in f.rglob("*") if p.is_file())
+
+    def files(self, pattern):
+        return sorted((self.store / "runs").rglob(pattern))
+
+    def log(self):
+        return b"".join(path.read_bytes() for path in self.files("output.log"))
+
+    def stored_run(self, run="last"):
+        from samerun.workflows.runs import read_run
+
+        return read_run(self.show(run)["folder"])
+
+    def saved(self, source=0, run="last"):
+        """The content that the store holds of each file of a source."""
+        stored = self.stored_run(run)
+        manifest = stored.run.last.manifests[stored.run.last.setup.sources[source].path]
+        return {name: stored.objects.get(f.hash) for name, f in manifest.items() if f.kept}
+
+    def metric(self, name, run="last", **options):
+        import samerun
+
+        return samerun.load(self.show(run)["folder"]).metric(name, **options)
+
+
+def paths(entries):
+    return [entry["path"] for entry in entries]
+
+
+def named(entries, name):
+    (entry,) = (entry for entry in entries if entry["name"] == name)
+    return entry
+
+
+def gap_text(answer):
+    return "\n".join(f"{gap['what']}: {gap['why']}" for gap in answer["gaps"])
+
+
+def wait_for(condition, limit_s=60):
+    deadline = time.monotonic() + limit_s
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
