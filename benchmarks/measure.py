@@ -45,7 +45,6 @@ def table(rows: Sequence[Row]) -> str:
             f"{value:,.{2 if value < 10 else 0}f} {row.unit}" for value in (row.ours, row.theirs)
         )
         target = f"≤ {row.target:g}" + ("" if row.holds else ", **missed**")
-        lines.append(
-            f"| {row.what} | {ours} | {row.peer} | {theirs} | {row.ours / row.theirs:.2f} | {target} |"
-        )
+        cells = (row.what, ours, row.peer, theirs, f"{row.ours / row.theirs:.2f}", target)
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

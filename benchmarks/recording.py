@@ -17,7 +17,7 @@ SCRIPTS = {
     "nothing.py": "",
     "with_samerun.py": "import samerun\nsamerun.start(config={'lr': 0.1}).finish()",
     "with_tensorboardx.py": "import tensorboardX\ntensorboardX.SummaryWriter('../events').close()",
-    "with_wandb.py": "import wandb\nwandb.init(mode='offline', dir='..', config={'lr': 0.1}).finish()",
+    "with_wandb.py": "import wandb\nwandb.init(dir='..', config={'lr': 0.1}).finish()",
 }
 
 

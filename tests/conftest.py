@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+
 from support.environments import Environment
 from support.project import Project
 

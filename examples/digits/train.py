@@ -1,4 +1,4 @@
-"""Trains a small neural network on scikit-learn's handwritten digits. It knows nothing of samerun."""
+"""Trains a small neural network on scikit-learn's handwritten digits."""
 
 import argparse
 import pickle

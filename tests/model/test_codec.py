@@ -28,12 +28,12 @@ def test_every_event_round_trips(event, defaults):
 
 @given(st.sampled_from(list(EVENTS.values())), st.data())
 def test_any_data_decodes_or_gives_a_format_error(kind, data):
-    fields = data.draw(st.dictionaries(st.sampled_from(list(kind.__dataclass_fields__)), JSON))
+    fields = data.draw(st.dictionaries(st.sampled_from(list(kind._fields)), JSON))
     try:
         outcome = decode(kind, fields)
     except FormatError as error:
         outcome = error.where[0]
-    assert isinstance(outcome, kind) or outcome in kind.__dataclass_fields__
+    assert isinstance(outcome, kind) or outcome in kind._fields
 
 
 def test_an_error_names_the_full_path_of_the_bad_field():

@@ -4,10 +4,10 @@ import math
 import subprocess
 
 import pytest
-from support.environments import TESTS_OWN
-from support.project import gap_text, named, paths
 
 import samerun
+from support.environments import TESTS_OWN
+from support.project import gap_text, named, paths
 
 
 def script(api, text, *arguments, **options):

@@ -1,10 +1,10 @@
 import os
 
 import pytest
-from support.environments import TESTS_OWN
-from support.project import gap_text, paths
 
 from samerun.model.manifest import hash_bytes
+from support.environments import TESTS_OWN
+from support.project import gap_text, paths
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from support.environments import program
 from support.project import SAMERUN, gap_text
 

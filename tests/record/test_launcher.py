@@ -8,6 +8,7 @@ import sys
 import time
 
 import pytest
+
 from support.environments import TESTS_OWN, other_python
 from support.project import SAMERUN, gap_text, wait_for
 from support.terminal import Terminal

@@ -4,6 +4,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
+
 from support.environments import Environment, program, pyproject, wheel
 from support.project import SAMERUN, Folder, gap_text, named, wait_for
 

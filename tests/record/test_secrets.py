@@ -1,4 +1,5 @@
 import pytest
+
 from support.project import gap_text, paths
 
 TOKEN = "hf_" + "AbC123" * 6

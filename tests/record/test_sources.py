@@ -4,6 +4,7 @@ import stat
 import time
 
 import pytest
+
 from support.project import SAMERUN, Folder, gap_text, named, paths, wait_for
 
 TRAIN = "print('loss = 0.5')\n"

@@ -1,6 +1,5 @@
 """Folds the journals of an attempt into its Setup and its ending."""
 
-import dataclasses
 import posixpath
 import re
 from collections.abc import Callable, Collection
@@ -56,7 +55,7 @@ def assemble(
         later_variables=_later_variables(main),
         config=described[0].config if described else {},
         seeds={"hash": _hash_seed(launch, variables)},
-        inputs=tuple(dataclasses.replace(i, path=relative(i.path, root)) for i in inputs),
+        inputs=tuple(i._replace(path=relative(i.path, root)) for i in inputs),
         modules=tuple(sorted(modules)),
     )
     return Attempt(
@@ -65,7 +64,7 @@ def assemble(
         ending=ending,
         setup=setup,
         processes=described,
-        outputs=tuple(dataclasses.replace(o, path=relative(o.path, root)) for o in outputs),
+        outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
         used=frozenset({file.path for file in code} | {item.path for item in inputs}),
         watched=bool(processes) and not any(_began(p).outside or not p.began for p in processes),
         manifests=manifests,
@@ -148,7 +147,7 @@ def _process(journal: Journal, journals: list[Journal], code: list[Code]) -> Pro
         if package.origin == "editable" and package.url:
             used = any(is_within(file.path, package.url) for file in code)
         if used or _began(journal).outside:
-            return dataclasses.replace(package, imported=used or None)
+            return package._replace(imported=used or None)
         return package
 
     described = tuple(map(with_use, packages.values()))
@@ -167,7 +166,7 @@ def _machine(owner: Journal, main: Journal) -> Machine:
     if own is not None and own.host is not None:
         return own
     shared = owner.last(Machine) or Machine()
-    return dataclasses.replace(shared, cpu_affinity=own.cpu_affinity) if own else shared
+    return shared._replace(cpu_affinity=own.cpu_affinity) if own else shared
 
 
 def _differences(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:

@@ -1,7 +1,5 @@
 """Which files went into an attempt and which came out, from what all its processes saw."""
 
-import dataclasses
-
 from ..model.events import Code, Event, Temporary
 from ..model.paths import lineage
 from ..model.setup import Gap, Input, Output
@@ -26,7 +24,7 @@ def inputs_and_outputs(
         elif isinstance(event, Output):
             known = inputs.get(event.path)
             if known is not None and known.via != "argument" and not event.folder:
-                inputs[event.path] = dataclasses.replace(known, rewritten=True)
+                inputs[event.path] = known._replace(rewritten=True)
             else:
                 if not event.folder:  # An argument may have named it as the place to write.
                     inputs.pop(event.path, None)

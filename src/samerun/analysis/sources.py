@@ -1,6 +1,5 @@
 """A source as it ran: its snapshot, with what the run showed to be code and less what it wrote."""
 
-import dataclasses
 import stat
 from collections.abc import Callable, Container
 
@@ -28,7 +27,7 @@ def settle_sources(
         candidates = (
             f"{source.name}~{n}" if n > 1 else source.name for n in range(1, len(first) + 1)
         )
-        source = dataclasses.replace(source, name=next(n for n in candidates if n not in names))
+        source = source._replace(name=next(n for n in candidates if n not in names))
         names.add(source.name)
         if (snapshot := load_manifest(source, gaps)) is not None:
             manifest = manifests[source.path] = dict(snapshot)
@@ -80,11 +79,11 @@ def _remove_outputs(
 
 
 def _amended(source: Source, snapshot: Manifest, manifest: Manifest) -> Source:
-    source = dataclasses.replace(source, content_hash=content_hash(manifest))
+    source = source._replace(content_hash=content_hash(manifest))
     if source.uncommitted is None:
         return source
     edited = {name for name, file in manifest.items() if snapshot.get(name, file) != file}
     uncommitted = tuple(
         sorted({*source.uncommitted, *edited} - (snapshot.keys() - manifest.keys()))
     )
-    return dataclasses.replace(source, uncommitted=uncommitted, dirty=bool(uncommitted))
+    return source._replace(uncommitted=uncommitted, dirty=bool(uncommitted))

@@ -1,7 +1,6 @@
 """How two runs differ: Changes between their Setups, and a verdict on their Results."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .metrics import Evidence
 from .setup import Gap
@@ -12,8 +11,7 @@ Kind = Literal[
 Verdict = Literal["identical", "close", "diverged", "unverified"]
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(NamedTuple):
     """`undone` marks a commit that A has and B lacks."""
 
     hash: str
@@ -21,8 +19,7 @@ class Commit:
     undone: bool = False
 
 
-@dataclass(frozen=True)
-class History:
+class History(NamedTuple):
     """How a source or git dependency moved. `commits` is empty where they are not at hand."""
 
     name: str
@@ -33,8 +30,7 @@ class History:
     cut: bool = False
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """One difference between Setups A and B. `a` or `b` is None where that side has no such thing.
 
     A Change is a suspect unless there is evidence against it, which `cleared` then gives.
@@ -53,8 +49,7 @@ class Change:
     patch: str | None = None
 
 
-@dataclass(frozen=True)
-class Divergence:
+class Divergence(NamedTuple):
     """The first point at which two Results differ. `a` or `b` is None if that run lacks it."""
 
     metric: str | None = None
@@ -66,8 +61,7 @@ class Divergence:
     last_equal_optimizer_step: int | None = None
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     """A verdict on two Results, and what it rests on."""
 
     verdict: Verdict

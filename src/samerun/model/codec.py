@@ -1,10 +1,9 @@
-"""Dataclasses to strict JSON and back.
+"""Records to strict JSON and back.
 
 Decoding follows a class's type hints. Unknown keys are passed over and missing ones take their
 defaults, so a field can be added without a new format number.
 """
 
-import dataclasses
 import functools
 import json
 import math
@@ -31,12 +30,13 @@ def encode(value: Any, *, defaults: bool = True) -> Any:
         return encode_float(value)
     if isinstance(value, dict):
         return {key: encode(item, defaults=defaults) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if not hasattr(value, "_fields"):
         return [encode(item, defaults=defaults) for item in value]
+    left_out = {} if defaults else value._field_defaults
     return {
         name: encode(item, defaults=defaults)
-        for name, default in _defaults(value.__class__).items()
-        if (item := getattr(value, name)) != default or defaults
+        for name, item in zip(value._fields, value, strict=True)
+        if name not in left_out or item != left_out[name]
     }
 
 
@@ -74,16 +74,6 @@ def loads(text: bytes | str) -> dict[str, Any]:
             "upgrade samerun"
         )
     return data
-
-
-@functools.cache
-def _defaults(cls: Any) -> dict[str, Any]:
-    return {
-        field.name: field.default
-        if field.default_factory is dataclasses.MISSING
-        else field.default_factory()
-        for field in dataclasses.fields(cls)
-    }
 
 
 def _mismatch(data: Any, expected: str) -> FormatError:
@@ -142,12 +132,12 @@ def _decoder(hint: Any) -> _Decoder:
         return lambda data: {
             key: _at(key, item, value) for key, value in _checked(data, dict, "an object").items()
         }
-    return _dataclass_decoder(hint)
+    return _record_decoder(hint)
 
 
-def _dataclass_decoder(cls: Any) -> _Decoder:
+def _record_decoder(cls: Any) -> _Decoder:
     fields = {name: _decoder(hint) for name, hint in typing.get_type_hints(cls).items()}
-    required = [name for name, default in _defaults(cls).items() if default is dataclasses.MISSING]
+    required = [name for name in cls._fields if name not in cls._field_defaults]
 
     def decode_fields(data: Any) -> Any:
         data = _checked(data, dict, "an object")

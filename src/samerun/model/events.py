@@ -5,8 +5,7 @@ whole up to the moment of any crash. Readers fold the journals into a Setup and 
 Paths in events are absolute, and times are seconds since the Unix epoch.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .setup import Gap, Input, Machine, Output, Package, Python, Source
 
@@ -15,8 +14,7 @@ from .setup import Gap, Input, Machine, Output, Package, Python, Source
 Role = Literal["launcher", "process", "helper"]
 
 
-@dataclass(frozen=True)
-class RunInfo:
+class RunInfo(NamedTuple):
     """What is known of a run before its first attempt."""
 
     id: str
@@ -27,8 +25,7 @@ class RunInfo:
     parent: str | None = None
 
 
-@dataclass(frozen=True)
-class Began:
+class Began(NamedTuple):
     """The first event of every journal."""
 
     role: Role
@@ -45,36 +42,32 @@ class Began:
     outside: bool = False
     command: tuple[str, ...] = ()
     cwd: str | None = None
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = {}
     drew_hash_seed: bool = False
     scrape: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Joined:
+class Joined(NamedTuple):
     """The process called `samerun.start` within an enclosing `samerun run`."""
 
     name: str | None = None
     tags: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(NamedTuple):
     """Packages as they were installed. One that is listed again replaces its earlier entry."""
 
     packages: tuple[Package, ...]
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(NamedTuple):
     """The first use of a top-level module of the environment, and the packages that own it."""
 
     module: str | None
     packages: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """A file of a source as it was when it ran."""
 
     path: str
@@ -85,29 +78,25 @@ class Code:
     module: str | None = None
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     """Values that were `given` to `start` stand alone; those that argparse parsed add up."""
 
     values: dict[str, Any]
     given: bool = False
 
 
-@dataclass(frozen=True)
-class VariableSet:
+class VariableSet(NamedTuple):
     name: str
     value: str | None
 
 
-@dataclass(frozen=True)
-class Temporary:
+class Temporary(NamedTuple):
     """A path, with all beneath it, that was made for scratch or was gone when the run ended."""
 
     path: str
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(NamedTuple):
     exit_code: int | None = None
     signal: int | None = None
     #: The uncaught exception, as its last line.

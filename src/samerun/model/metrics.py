@@ -2,17 +2,15 @@
 
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Evidence = Literal["printed", "logged"]
 
 
-@dataclass(frozen=True)
-class Summary:
+class Summary(NamedTuple):
     """What `ls` and `show` say of a metric. `step` is that of the last point."""
 
-    count: int
+    count: int  # type: ignore[assignment]
     last: float
     step: float | None = None
     evidence: Evidence = "logged"

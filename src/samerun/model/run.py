@@ -1,7 +1,6 @@
 """A run as readers see it: run → attempt → process."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from .events import RunInfo
 from .manifest import Manifest
@@ -13,8 +12,7 @@ Status = Literal["running", "finished", "failed", "killed", "crashed"]
 PRESENT = 0
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     status: Status
     exit_code: int | None = None
     signal: int | None = None
@@ -22,8 +20,7 @@ class Ending:
     time: float | None = None
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(NamedTuple):
     """One Python program of an attempt. `name` is that of its folder."""
 
     name: str
@@ -33,8 +30,7 @@ class Process:
     config: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One go at a run. Its Setup is that of its main process, `processes[0]`."""
 
     number: int
@@ -48,13 +44,12 @@ class Attempt:
     #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
     watched: bool = False
     #: Each source's files, by the source's path. A source whose list is lost has no entry.
-    manifests: dict[str, Manifest] = field(default_factory=dict)
+    manifests: dict[str, Manifest] = {}
     scrape: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """There is always at least one attempt."""
 
     info: RunInfo

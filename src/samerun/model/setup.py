@@ -1,8 +1,7 @@
 """A Setup: all that went into a run."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 REDACTED = "<redacted>"
 
@@ -10,16 +9,14 @@ SourceRole = Literal["project", "editable", "path"]
 Origin = Literal["index", "vcs", "editable", "local", "conda"]
 
 
-@dataclass(frozen=True)
-class Gap:
+class Gap(NamedTuple):
     """Something that could not be recorded or judged. Unknown is never taken for "same"."""
 
     what: str
     why: str
 
 
-@dataclass(frozen=True)
-class Python:
+class Python(NamedTuple):
     version: str
     implementation: str = "cpython"
     executable: str | None = None
@@ -28,8 +25,7 @@ class Python:
     path: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A folder of code. `manifest` is the hash of the stored list of its files."""
 
     name: str
@@ -47,11 +43,10 @@ class Source:
     #: Paths that differ from the commit; None if there is no commit or they are too many to list.
     uncommitted: tuple[str, ...] | None = None
     #: The commit that each submodule stood at.
-    submodules: dict[str, str] = field(default_factory=dict)
+    submodules: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     """An installed distribution. `digest` tells two builds of one version apart."""
 
     name: str
@@ -70,11 +65,10 @@ class Package:
     #: The path that was imported in place of this package.
     shadowed_by: str | None = None
     #: Imported files that differ from what was installed, with the hash of what ran.
-    edited: dict[str, str] = field(default_factory=dict)
+    edited: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """A file, or a folder with `files` files, that the run read before it wrote it."""
 
     path: str
@@ -95,8 +89,7 @@ class Input:
     rewritten: bool = False
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     """A file, or a folder of many, that the run wrote first. `size` is as the run left it."""
 
     path: str
@@ -104,8 +97,7 @@ class Output:
     folder: bool = False
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     name: str
     uuid: str | None = None
     memory_bytes: int | None = None
@@ -114,8 +106,7 @@ class Gpu:
     nvlinks: int = 0
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     host: str | None = None
     os: str | None = None
     kernel: str | None = None
@@ -137,16 +128,14 @@ class Machine:
     interconnect: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Seed:
+class Seed(NamedTuple):
     """`drawn` marks a seed that chance chose, because the user set none."""
 
     value: int | None
     drawn: bool
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     """Paths of inputs are relative to the project's root where they lie within it."""
 
     command: tuple[str, ...] = ()
@@ -156,14 +145,14 @@ class Setup:
     sources: tuple[Source, ...] = ()
     packages: tuple[Package, ...] = ()
     #: As the training process found them when it started.
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = {}
     #: Those that the command itself, a shell script say, had changed by then: their values at
     #: launch, None for unset.
-    launch_variables: dict[str, str | None] = field(default_factory=dict)
+    launch_variables: dict[str, str | None] = {}
     #: What the training process set, or unset, while it ran.
-    later_variables: dict[str, str | None] = field(default_factory=dict)
-    config: dict[str, Any] = field(default_factory=dict)
-    seeds: dict[str, Seed] = field(default_factory=dict)
+    later_variables: dict[str, str | None] = {}
+    config: dict[str, Any] = {}
+    seeds: dict[str, Seed] = {}
     inputs: tuple[Input, ...] = ()
     modules: tuple[str, ...] = ()
 

@@ -1,7 +1,6 @@
 """All that an interpreter has installed, and which package a file belongs to."""
 
 import contextlib
-import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -141,7 +140,7 @@ class Inventory:
         package, roots = self._read(path, stamp, read_distribution)
         by_conda = self._conda_by_metadata.get(os.path.basename(path))
         if by_conda and (package.origin == "conda" or not os.path.exists(f"{path}/INSTALLER")):
-            package = dataclasses.replace(by_conda[0], imported=package.imported)
+            package = by_conda[0]._replace(imported=package.imported)
             # Conda rewrites paths in some files after RECORD was made, and writes its record last.
             stamp = os.stat(by_conda[1])
         return Installation(package, path, roots, stamp.st_mtime_ns)

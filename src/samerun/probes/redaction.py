@@ -42,11 +42,22 @@ _URL_USER = r"://([^\s/\"'<>?#]{1,500}|[^\s/:@\"'<>]{1,200}:(?!\d+/)[^\s@\"'<>]{
 _SCHEMES_WITH_PLAIN_USERS = ("ssh", "sftp", "abfs", "abfss", "wasb", "wasbs")
 _URL_SIGNATURE = r"(?i)([?&](?:[\w-]{0,30}(?:token|signature|credential)|sig|key)=)[^\s&\"'<>]+"
 _KEYWORDS = ("token", "key", "secret", "pass", "pwd", "credential", "auth")
-_ASSIGNMENT = (
-    rf"(?i)(?:{'|'.join(_KEYWORDS)})[\w.-]{{0,40}}"
-    r"(?=(?P<separator>[\"']?[ \t]{0,4}[=:][ \t]{0,4}|[\"'],[ ]?(?=[\"'][^\"'\n]{1,200}[\"']\))|[ ])(?:(?:basic|bearer|token)[ ])?"
-    r"(?:\"(?P<double>[^\"\n]{1,999})\"|'(?P<single>[^'\n]{1,999})'|(?P<bare>[^\s,;&\"'})\]]{1,999})))"
-)
+#: The end of a name, and what follows it. The look-ahead lets one value hold the next name.
+_ASSIGNMENT = rf"""(?ix)
+    (?:{"|".join(_KEYWORDS)}) [\w.-]{{0,40}}
+    (?=
+        (?P<separator>
+            ["']? [ \t]{{0,4}} [=:] [ \t]{{0,4}}
+          | ["'] , [ ]? (?= ["'] [^"'\n]{{1,200}} ["'] \) )
+          | [ ]
+        )
+        (?: (?:basic|bearer|token) [ ] )?
+        (?: "(?P<double>[^"\n]{{1,999}})"
+          | '(?P<single>[^'\n]{{1,999}})'
+          | (?P<bare>[^\s,;&"'}})\]]{{1,999}})
+        )
+    )
+"""
 #: Where code or a template says where a secret comes from.
 _REFERENCE = r"[$<{\[=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\."
 #: A shorter value would be found by chance in ordinary output.

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from ..model.errors import reason
 from ..model.paths import is_code, is_within
@@ -26,20 +25,19 @@ _CACHES = frozenset(
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-@dataclass
 class Listing:
-    """Paths are relative to the source's folder."""
+    """Paths are relative to the source's folder. `no_git` says why git told nothing, if so."""
 
-    status: git.Status | None = None
-    tracked: list[str] = field(default_factory=list)
-    untracked: list[str] = field(default_factory=list)
-    #: Tracked paths that differ from the commit.
-    changed: list[str] = field(default_factory=list)
-    submodules: dict[str, str] = field(default_factory=dict)
-    #: Untracked folders, and why each was not listed.
-    left_out: dict[str, str] = field(default_factory=dict)
-    #: Why git told nothing, if it did not.
-    no_git: str | None = None
+    def __init__(self, no_git: str | None = None) -> None:
+        self.no_git = no_git
+        self.status: git.Status | None = None
+        self.tracked: list[str] = []
+        self.untracked: list[str] = []
+        #: Tracked paths that differ from the commit.
+        self.changed: list[str] = []
+        self.submodules: dict[str, str] = {}
+        #: Untracked folders, and why each was not listed.
+        self.left_out: dict[str, str] = {}
 
 
 def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:

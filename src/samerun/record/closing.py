@@ -4,7 +4,6 @@ It is done once for an attempt, from the journals of all its processes, and at t
 neither training nor each of its loader workers waits for a data set to be listed.
 """
 
-import dataclasses
 import itertools
 import os
 import stat
@@ -132,9 +131,7 @@ class _Settling:
             with scribe.guarding(f"input {folder}"):
                 found = reader.describe(folder, gaps, keep=keep, as_of=scribe.handover.started)
                 if not any(is_within(crowd, folder) for crowd in crowds):
-                    found = dataclasses.replace(
-                        found, via="argument" if folder in self._named else "listed"
-                    )
+                    found = found._replace(via="argument" if folder in self._named else "listed")
                 if found.files:
                     scribe.add(found)
             scribe.gaps(gaps)

@@ -1,6 +1,5 @@
 """Turns the files that a process reads and writes into Inputs and Outputs."""
 
-import dataclasses
 import os
 import stat
 from typing import Literal
@@ -45,7 +44,7 @@ class DataTracker:
             self._scribe.add(Input(folder, size=0, files=0, via="listed"))
 
     def listed(self, folder: str) -> None:
-        """A program that lists a folder and then reads from it would also read a file added to it."""
+        """A program that lists a folder and reads from it would also read a file added to it."""
         if len(self._listed) < MAX_ENTRIES and folder not in self._inputs:
             self._listed.add(folder)
 
@@ -63,7 +62,7 @@ class DataTracker:
         gaps: list[Gap] = []
         with self._scribe.guarding(f"input {path}"):
             found = self._reader.describe(path, gaps, keep=keep)
-            self._scribe.add(dataclasses.replace(found, via=via))
+            self._scribe.add(found._replace(via=via))
         self._scribe.gaps(gaps)
 
     def wrote(self, path: str, kind: Kind) -> None:

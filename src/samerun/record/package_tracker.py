@@ -1,6 +1,5 @@
 """Notes which installed packages a process uses, and where they are not what they seem."""
 
-import dataclasses
 import os
 import sys
 from typing import Any
@@ -111,7 +110,7 @@ class PackageTracker:
             self._scribe.gap(f"package {package.name}", why, loud=True)
 
     def _amend(self, package: Package, **changes: Any) -> None:
-        package = dataclasses.replace(self._amended.get(package.name, package), **changes)
+        package = self._amended.get(package.name, package)._replace(**changes)
         self._amended[package.name] = package
         self._scribe.add(Installed((package,)))
 

@@ -8,12 +8,11 @@ versions may add to them, and must keep what is there.
 
 import atexit
 import contextlib
-import dataclasses
 import functools
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..model.errors import reason
@@ -35,19 +34,23 @@ class Handle:
 
     def __init__(self, recorder: "Recorder", session: Session | None) -> None:
         self.id = session.id if session else None
-        self.is_finished = False
         self._recorder, self._session = recorder, session
-
-    def log(self, values: Any, step: Any) -> None:
-        if self.is_finished:
-            warn("`log` was called on a finished run; its values are not recorded")
-        elif self._session is not None:
-            self._session.metrics.log(values, step)
+        #: Takes the values and the step. It is swapped at the end, so that no call need check.
+        self.log: Callable[[Any, Any], None] = session.metrics.log if session else _drop
 
     def finish(self, error: BaseException | None) -> None:
-        if not self.is_finished and self._session is not None:
-            self._recorder.finish(self._session, ending_of(error))
-        self.is_finished = True
+        session, self._session = self._session, None
+        if session is not None:
+            self.log = _too_late
+            self._recorder.finish(session, ending_of(error))
+
+
+def _drop(_values: Any, _step: Any) -> None:
+    pass
+
+
+def _too_late(_values: Any, _step: Any) -> None:
+    warn("`log` was called on a finished run; its values are not recorded")
 
 
 class Recorder:
@@ -136,17 +139,17 @@ class Recorder:
         if session := self._watch.session:
             if session.is_open and session.role == "process":
                 _hand_output_over()
-            session.close(dataclasses.replace(self._left_enclosing, moved_on=True))
+            session.close(self._left_enclosing._replace(moved_on=True))
 
     def _end_with_worker(self) -> None:
-        """A `multiprocessing` child leaves by `os._exit`, after its own finalizers and no others."""
+        """A `multiprocessing` child leaves by `os._exit`, after its own finalizers only."""
         if (tools := sys.modules.get("multiprocessing.util")) and tools.process.parent_process():
             tools.Finalize(None, lambda: self._end(ending_of(sys.exc_info()[1])), exitpriority=0)
 
     def finish(self, session: Session, ended: Ended) -> None:
         with self._watch.looking_away(), _never_raising():
             if ended.error:
-                ended = dataclasses.replace(ended, error=session.scribe.redactor.text(ended.error))
+                ended = ended._replace(error=session.scribe.redactor.text(ended.error))
             if session.owner:
                 os.environ.pop(PARENT, None)
                 session.close(ended)

@@ -91,9 +91,13 @@ class Session:
 
     def _note_loaded_modules(self) -> None:
         born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
+        standard = os.path.dirname(os.__file__)
         for name, module in list(sys.modules.items()):
             path = namespace_of(module).get("__file__")
-            if isinstance(path, str) and not name.startswith("_samerun"):
+            is_standard = name.partition(".")[0] in sys.stdlib_module_names and standard in str(
+                path
+            )
+            if isinstance(path, str) and not is_standard and not name.startswith("_samerun"):
                 self.observer.loaded(os.path.abspath(path), born)
 
     def _keep_beating(self) -> None:
@@ -143,7 +147,7 @@ class Session:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.owner, self.must_catch_up = "helper", False, True
         self.scribe.begin(began("helper"))
-        self.metrics = MetricLog(self.scribe)
+        self.metrics.restart()
         self.output = self.output and OutputLog(self.scribe)
 
     def close(self, ended: Ended) -> None:

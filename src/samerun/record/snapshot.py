@@ -1,6 +1,5 @@
 """Saves a folder of code as the bytes that are on disk. Git only says which files those are."""
 
-import dataclasses
 import functools
 import os
 import stat
@@ -91,8 +90,7 @@ class Snapshot:
         except ProbeError as error:
             self.gaps.append(Gap(f"history of {source.name}", str(error)))
         can_list = status.commit and len(uncommitted) <= MAX_UNCOMMITTED
-        return dataclasses.replace(
-            source,
+        return source._replace(
             commit=status.commit,
             branch=status.branch,
             dirty=bool(uncommitted),
@@ -115,8 +113,8 @@ class Snapshot:
             known = {"files": self._entries, "content_hash": content_hash(manifest)}
             known["manifest"] = self._objects.put(dump_manifest(manifest))
             index.save(known)
-        self.source = dataclasses.replace(
-            self.source, manifest=known["manifest"], content_hash=known["content_hash"]
+        self.source = self.source._replace(
+            manifest=known["manifest"], content_hash=known["content_hash"]
         )
 
     def _add_files(self, paths: list[str], before: dict[str, _Entry], *, tracked: bool) -> None:

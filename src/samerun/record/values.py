@@ -5,14 +5,11 @@ from collections.abc import Iterator, Mapping
 from math import isfinite
 from typing import Any
 
-from ..model.codec import encode_float
 from ..store.metrics import MetricsWriter, Number
 from .scribe import Scribe
 
 MAX_NAME_LENGTH = 1_000
 MAX_DEPTH = 16
-
-_are_plain = frozenset({float, int}).issuperset
 
 
 class MetricLog:
@@ -20,19 +17,20 @@ class MetricLog:
         self._scribe = scribe
         self.writer = MetricsWriter(scribe.journal)
 
+    def restart(self) -> None:
+        """Go on in the scribe's new journal."""
+        self.writer = MetricsWriter(self._scribe.journal)
+
     def log(self, values: Any, step: Any) -> None:
-        """It never raises. A row of plain numbers under names seen before takes the short way."""
+        """It never raises."""
         try:
-            if type(values) is dict and (type(step) is int or step is None):
-                names, numbers = tuple(values), tuple(values.values())
-                is_known = names in self.writer.layouts
-                if is_known and _are_plain(map(type, numbers)) and isfinite(sum(numbers)):
-                    return self.writer.write(names, numbers, step)
+            is_simple = type(values) is dict and (type(step) is int or step is None)
+            if is_simple and self.writer.write(values, step):
+                return
             if row := dict(self._numbers(values, "", 0)):
-                self.writer.write(tuple(row), tuple(map(_json, row.values())), self._step(step))
+                self.writer.write(row, self._step(step), is_checked=True)
         except Exception as error:
             self._scribe.failed("a row of metrics", error)
-        return None
 
     def _numbers(self, values: Any, prefix: str, depth: int) -> Iterator[tuple[str, Number]]:
         if not isinstance(values, Mapping):
@@ -73,10 +71,6 @@ def scalar(value: Any) -> Number | None:
         return float(value) if hasattr(value, "__float__") else None
     except Exception:
         return None
-
-
-def _json(number: Number) -> Number | str:
-    return number if isfinite(number) else f'"{encode_float(number)}"'
 
 
 def _a(value: object) -> str:

@@ -1,7 +1,6 @@
 """Which runs a store holds, and which one a user means."""
 
 import contextlib
-import dataclasses
 import os
 import re
 from typing import NamedTuple
@@ -40,7 +39,7 @@ def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
     """Add what scripts gave to `start`. A name from the command line wins."""
     name = info.name or next((join.name for join in joins if join.name), None)
     tags = dict.fromkeys([*info.tags, *(tag for join in joins for tag in join.tags)])
-    return dataclasses.replace(info, name=name, tags=tuple(tags))
+    return info._replace(name=name, tags=tuple(tags))
 
 
 def list_runs(store: Store, gaps: list[Gap]) -> list[Listed]:

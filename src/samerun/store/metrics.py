@@ -5,10 +5,11 @@ import contextlib
 import json
 import os
 from collections.abc import Collection, Iterator
+from math import isfinite
 from time import time_ns
 from typing import Any
 
-from ..model.codec import FORMAT, decode, dumps, encode, loads
+from ..model.codec import FORMAT, decode, dumps, encode, encode_float, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.metrics import Series, Summary
 from ..model.setup import Gap
@@ -29,16 +30,28 @@ Row = tuple[float | None, dict[str, float]]
 class _Layout:
     """The rows that hold one sequence of names. Filling in its template is most of a `log`."""
 
-    __slots__ = ("count", "end", "step", "template", "values")
+    __slots__ = ("count", "latest", "template")
 
     def __init__(self, names: tuple[str, ...]) -> None:
-        fields = ",".join(json.dumps(name).replace("%", "%%") + ":%s" for name in names)
-        self.template = '{"step":%s,"time_ms":%d,"values":{' + fields + "}}\n"
+        fields = ",".join(json.dumps(name).replace("%", "%%") + ":%a" for name in names)
+        self.template = ('{"step":%a,"time_ms":%d,"values":{' + fields + "}}\n").encode()
         self.count = 0
-        #: Of the latest row: where it ends in the file, and what it held.
-        self.end = 0
-        self.step: Number | None = None
-        self.values: tuple[Number | str, ...] = ()
+        #: Where the latest row ends in the file, its step and its values.
+        self.latest: tuple[int, Number | None, tuple[Number, ...]] = (0, None, ())
+
+
+class _NonFinite(float):
+    def __repr__(self) -> str:
+        return f'"{encode_float(self)}"'
+
+
+class _Null:
+    def __repr__(self) -> str:
+        return "null"
+
+
+_NULL = _Null()
+_are_plain = frozenset({float, int}).issuperset
 
 
 class MetricsWriter:
@@ -49,43 +62,47 @@ class MetricsWriter:
         self._size_bytes = 0
         self._summarised_bytes = 0
         self._summaries: dict[str, Summary] = {}
-        #: The sequences of names that were written before, and so need no further checks.
-        self.layouts: dict[tuple[str, ...], _Layout] = {}
+        self._layouts: dict[tuple[str, ...], _Layout] = {}
 
-    def write(
-        self, names: tuple[str, ...], values: tuple[Number | str, ...], step: Number | None
-    ) -> None:
-        """Append a row. Each value's `str` must be JSON: a finite number, or `'"NaN"'` and kin."""
+    def write(self, row: dict[str, Any], step: Number | None, is_checked: bool = False) -> bool:
+        """Append a row, and return True.
+
+        Unless the row `is_checked` to be plain numbers by name, it is taken only where that is
+        quick to see: finite floats and ints, under names that were written before.
+        """
+        values = tuple(row.values())
         with self._lock:
-            layout = self.layouts.get(names) or self._new_layout(names)
-            when = time_ns() // 1_000_000
-            row = (layout.template % ("null" if step is None else step, when, *values)).encode()
-            self._file.write(row)
-            layout.end = self._size_bytes = self._size_bytes + len(row)
+            layout = self._layouts.get(tuple(row))
+            if is_checked:
+                layout = layout or self._new_layout(tuple(row))
+                values = tuple(value if isfinite(value) else _NonFinite(value) for value in values)
+            elif layout is None or not (_are_plain(map(type, values)) and isfinite(sum(values))):
+                return False
+            head = (_NULL if step is None else step, time_ns() // 1_000_000)
+            line = layout.template % (head + values)
+            self._file.write(line)
+            self._size_bytes = size = self._size_bytes + len(line)
             layout.count += 1
-            layout.step = step
-            layout.values = values
-            if self._size_bytes > self._summarised_bytes + _SUMMARY_EVERY_BYTES:
+            layout.latest = size, step, values
+            if size - self._summarised_bytes > _SUMMARY_EVERY_BYTES:
                 self._summarise()
+        return True
 
     def _new_layout(self, names: tuple[str, ...]) -> _Layout:
         self._journal.open()
-        if len(self.layouts) >= _MAX_LAYOUTS:
+        if len(self._layouts) >= _MAX_LAYOUTS:
             self._summarise()
-            self.layouts.clear()
-        layout = self.layouts[names] = _Layout(names)
+            self._layouts.clear()
+        layout = self._layouts[names] = _Layout(names)
         return layout
 
     def _summarise(self) -> None:
         self._summarised_bytes = self._size_bytes
-        for names, layout in sorted(self.layouts.items(), key=lambda item: item[1].end):
+        for names, layout in sorted(self._layouts.items(), key=lambda item: item[1].latest[0]):
             if layout.count:
-                values = (float(str(value).strip('"')) for value in layout.values)
-                _tally(
-                    self._summaries,
-                    (layout.step, dict(zip(names, values, strict=True))),
-                    layout.count,
-                )
+                _, step, values = layout.latest
+                last = dict(zip(names, map(float, values), strict=True))
+                _tally(self._summaries, (step, last), layout.count)
                 layout.count = 0
         if not self._file.unwritten:
             summary = {

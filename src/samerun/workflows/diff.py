@@ -1,6 +1,5 @@
 """Why two runs differ, or how the present differs from a run."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -81,8 +80,7 @@ def diff(
     changes = find_changes(sides[0].attempt, sides[1].attempt, texts.read, diverged=diverged)
     moves = list(history.histories(sides[0].attempt, sides[1].attempt, redactor))
     changes = [
-        _with_patch(c, moves, redactor) if patches else dataclasses.replace(c, patch=None)
-        for c in changes
+        _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
     ]
     gaps = [*judgement.gaps, *gaps, *_gaps_of(*sides)]
     if diverged and all(change.kind == "seed" for change in changes if change.suspect):
@@ -122,7 +120,7 @@ def _with_patch(
 ) -> Change:
     for move, folder in moves:
         if change.kind == "package" and change.name == move.name and folder:
-            return dataclasses.replace(change, patch=history.patch_of(move, folder, redactor))
+            return change._replace(patch=history.patch_of(move, folder, redactor))
     return change
 
 

@@ -99,5 +99,7 @@ def _printed_summaries(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> 
         return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
     found = {name: series.summary() for name, series in _printed(folder, rules, gaps).items()}
     if index:
-        index.save({"of": (sizes, rules), "metrics": {name: vars(s) for name, s in found.items()}})
+        index.save(
+            {"of": (sizes, rules), "metrics": {name: s._asdict() for name, s in found.items()}}
+        )
     return found

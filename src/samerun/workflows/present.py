@@ -4,7 +4,6 @@ It is gathered as the events that such a run would begin with, and folded like a
 Nothing is written to the store.
 """
 
-import dataclasses
 import os
 from collections.abc import Iterator
 
@@ -48,13 +47,12 @@ def present_of(stored: Stored, redactor: Redactor) -> Attempt:
         **{k: own.variables.get(k) for k in own.launch_variables},
     }
     is_unseeded = attempt.setup.seeds["hash"].drawn
-    setup = dataclasses.replace(
-        attempt.setup,
+    setup = attempt.setup._replace(
         variables={name: value for name, value in variables.items() if value is not None},
         launch_variables={name: attempt.setup.variables.get(name) for name in own.launch_variables},
         seeds={} if is_unseeded else attempt.setup.seeds,
     )
-    return dataclasses.replace(attempt, setup=setup, used=frozenset())
+    return attempt._replace(setup=setup, used=frozenset())
 
 
 class _Present:
@@ -124,7 +122,7 @@ class _Present:
         if then is None or not then.imported:
             return package
         names = [*then.edited, *inventory.touched_since(package, self._then.started or 0)]
-        return dataclasses.replace(package, edited=inventory.edits(package, names))
+        return package._replace(edited=inventory.edits(package, names))
 
     def _sources(self, packages: tuple[Package, ...]) -> Iterator[Event]:
         wanted: list[tuple[str, SourceRole, str]] = [
@@ -159,7 +157,7 @@ class _Present:
                         )
 
     def _data(self) -> Iterator[Event]:
-        outputs = [dataclasses.replace(o, path=self._moved(o.path)) for o in self._then.outputs]
+        outputs = [o._replace(path=self._moved(o.path)) for o in self._then.outputs]
         is_output = output_test((output.path for output in outputs), self._store)
         reader = InputReader(NoObjects(), self._redactor, is_output)
         for item in self._then.setup.inputs:
@@ -167,7 +165,7 @@ class _Present:
             keep = item.via == "declared" or any(is_within(path, root) for root in self.manifests)
             try:
                 found = reader.describe(path, self._gaps, keep=keep)
-                yield dataclasses.replace(found, via=item.via)
+                yield found._replace(via=item.via)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except (OSError, SamerunError) as error:

@@ -1,6 +1,5 @@
 """The Changes between two attempts' Setups: one per cause, the likeliest cause first."""
 
-import dataclasses
 import re
 
 from ...model.change import Change
@@ -38,5 +37,5 @@ def find_changes(a: Attempt, b: Attempt, read_text: ReadText, *, diverged: bool)
 def _reconsidered(change: Change) -> Change:
     """`--model vit` may name the folder of the outputs, and do more than that."""
     if change.cleared == OUTPUT_PATH and not _SAYS_WHERE.search(change.name):
-        return dataclasses.replace(change, suspect=True, cleared=None)
+        return change._replace(suspect=True, cleared=None)
     return change

@@ -1,6 +1,5 @@
 """One cause is one Change: what follows from another Change is shown beneath it."""
 
-import dataclasses
 import json
 import re
 from collections.abc import Iterator
@@ -46,7 +45,7 @@ def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Rank
     for (likelihood, cause), own in zip(causes, effects, strict=True):
         if cause.kind == "argument" and has_configs and not own:  # It left the config as it was.
             likelihood = Likelihood.UNKNOWN
-        attached.append((likelihood, dataclasses.replace(cause, effects=tuple(own))))
+        attached.append((likelihood, cause._replace(effects=tuple(own))))
     return attached + alone
 
 

@@ -51,7 +51,7 @@ def machine_changes(pair: Pair) -> Iterator[Ranked]:
 def _facts(machine: Machine) -> dict[str, Any]:
     models = Counter(gpu.name for gpu in machine.gpus)
     return {
-        **vars(machine),
+        **machine._asdict(),
         "gpus": ", ".join(f"{count} × {name}" for name, count in sorted(models.items())) or None,
         "interconnect": ", ".join(machine.interconnect) or None,
     }
