@@ -1,13 +1,20 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
 
 from support.environments import Environment
+from support.gpus import install_fake_driver
 from support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell ignores these in a background job, and the commands under test would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):
@@ -70,3 +77,8 @@ def api(project, with_samerun):
     """A repository whose `python` can import samerun."""
     project.activate(with_samerun)
     return project
+
+
+@pytest.fixture
+def with_gpus(project):
+    return install_fake_driver(project)

@@ -80,6 +80,7 @@ def test_the_drift_is_recorded_and_its_two_causes_are_named(project, environment
     assert project.saved(1)["src/mylib/__init__.py"] == b"TERM = 0.04\n"
     assert project.saved(2) == {"shadowed.py": b"TERM = 0.06\n"}
     assert project.suspects("baseline", "now") == []
+    project.outside.write({"before.json": project.samerun("env", "--json").stdout})
 
     mylib.write({"src/mylib/__init__.py": "TERM = 0.070\n"})
     second = gitdep.commit("Raise the term", {"gitdep.py": "TERM = 0.06\n"})
@@ -87,6 +88,11 @@ def test_the_drift_is_recorded_and_its_two_causes_are_named(project, environment
     project.write({"README.md": "# Better words\n"}).git("commit", "-m", "Reword", "README.md")
     causes = [("file", "mylib/src/mylib/__init__.py"), ("package", "gitdep")]
     assert project.suspects("baseline", "now") == causes
+    project.outside.write({"after.json": project.samerun("env", "--json").stdout})
+    for sides in (("../before.json", "../after.json"), ("../before.json", "now")):
+        assert project.suspects(*sides) == causes
+        assert named(project.json("diff", *sides)["changes"], "gitdep")["b"] == f"0.1.0 at {second}"
+    assert project.suspects("../before.json", "baseline") == []
 
     assert project.run(*command).stdout.endswith("loss = 0.35\n")
     answer = project.json("diff", "baseline", "last", "--patch")

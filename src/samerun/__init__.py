@@ -8,14 +8,26 @@ if TYPE_CHECKING:
     from .model.errors import SamerunError
     from .record.api import Run, log, start
     from .workflows.api import RecordedRun, load
+    from .workflows.environment import Environment, environment
 
 __version__ = "0.1.0"
-__all__ = ["RecordedRun", "Run", "SamerunError", "load", "log", "start"]
+__all__ = [
+    "Environment",
+    "RecordedRun",
+    "Run",
+    "SamerunError",
+    "environment",
+    "load",
+    "log",
+    "start",
+]
 
 _HOMES = {
+    "Environment": "workflows.environment",
     "RecordedRun": "workflows.api",
     "Run": "record.api",
     "SamerunError": "model.errors",
+    "environment": "workflows.environment",
     "load": "workflows.api",
     "log": "record.api",
     "start": "record.api",

@@ -20,10 +20,10 @@ def test_start_alone_records_the_whole_setup(api):
     text = """
         import logging, samerun, part
         logging.basicConfig()
-        with samerun.start("base", {"lr": 0.1, "db": {"password": "open sesame"}}, tags="a", inputs=["declared.csv"]) as run:
+        with samerun.start("base", {"lr": 0.1, "db": {"password": "open " + "sesame"}}, tags="a", inputs=["declared.csv"]) as run:
             open("data.csv").read(); open("out.txt", "w").write("x")
             run.log({"loss": 0.1 + 0.2}, step=5)
-            logging.warning("val accuracy 0.9, open sesame")
+            logging.warning("val accuracy 0.9, open %s", "sesame")
             print(run.id)
     """
     printed = script(api, text, "--flag").stdout
@@ -235,7 +235,10 @@ def test_log_without_a_run_warns_and_records_nothing(api):
 
 
 def test_the_public_surface_is_what_the_manual_lists():
-    assert sorted(samerun.__all__) == ["RecordedRun", "Run", "SamerunError", "load", "log", "start"]
+    assert (
+        sorted(samerun.__all__)
+        == "Environment RecordedRun Run SamerunError environment load log start".split()
+    )  # noqa: SIM905
     assert all(getattr(samerun, name).__doc__ for name in samerun.__all__)
 
 

@@ -162,7 +162,7 @@ def test_each_script_of_a_command_has_its_own_environment(project, environment, 
     assert project.suspects() == [("package", "lib")]
 
 
-def test_conda_packages_have_build_and_channel_and_no_builders_folder(project, tmp_path):
+def test_conda_packages_are_recorded_without_their_builders_folder_and_freeze(project, tmp_path):
     prefix = tmp_path / "conda"
     create = [
         program("micromamba"),
@@ -183,3 +183,16 @@ def test_conda_packages_have_build_and_channel_and_no_builders_folder(project, t
     assert python["build"] in next(prefix.glob("conda-meta/python-3*.json")).name
     builder = json.loads(next(prefix.rglob("six-*/direct_url.json")).read_text())["url"]
     assert builder.encode() not in project.stored()
+
+    project.outside.write({"conda.txt": project.samerun("freeze", "--format", "conda").stdout})
+    again = [
+        program("micromamba"),
+        "create",
+        "-qyp",
+        tmp_path / "again",
+        "-f",
+        tmp_path / "conda.txt",
+    ]
+    subprocess.run(again, check=True, capture_output=True)
+    project.activate(SimpleNamespace(bin=tmp_path / "again/bin"))
+    assert project.record()["packages"] == shown["packages"]

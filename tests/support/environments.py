@@ -40,7 +40,7 @@ class Environment:
             ],
             "pip": ["pip", "--isolated", "--python", python, "install", "--force-reinstall"],
         }[installer]
-        if any(str(argument).startswith("git+") for argument in arguments):
+        if any(str(argument).startswith(("git+", "-r")) for argument in arguments):
             command = [word for word in command if word != "--offline"]  # It bars even `file:`.
         subprocess.run(
             [
@@ -93,11 +93,12 @@ def pyproject(name, version="0.1.0"):
     """
 
 
-def wheel(folder, name, version, files):
+def wheel(folder, name, version, files, requires=()):
     metadata = f"{name.replace('-', '_')}-{version}.dist-info"
     files = {
         **files,
-        f"{metadata}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{metadata}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires),
         f"{metadata}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     rows = [f"{path},{record_hash(text.encode())},{len(text)}\n" for path, text in files.items()]

@@ -77,6 +77,11 @@ def _began(journal: Journal) -> Began:
     return journal.began or _UNKNOWN
 
 
+def _rank(journal: Journal) -> int:
+    given = _began(journal).variables.get("RANK", "")
+    return int(given) if re.fullmatch(r"[0-9]{1,9}", given) else 0
+
+
 def _main_first(processes: list[Journal], logging: Collection[str]) -> list[Journal]:
     """The main process is the first that logs; if none does, the likeliest to have trained.
 
@@ -90,7 +95,7 @@ def _main_first(processes: list[Journal], logging: Collection[str]) -> list[Jour
         script = posixpath.basename(code[0].path) if code else ""
         return (
             not logs,
-            began.variables.get("RANK", "0") != "0",
+            _rank(journal),
             began.time if logs else 0,
             not code,
             not re.search("train|finetun|fit", script),
@@ -151,7 +156,9 @@ def _process(journal: Journal, journals: list[Journal], code: list[Code]) -> Pro
         return package
 
     described = tuple(map(with_use, packages.values()))
-    return Process(journal.name, _began(journal).command, python, described, _config(journal))
+    return Process(
+        journal.name, _began(journal).command, python, described, _config(journal), _rank(journal)
+    )
 
 
 def _config(journal: Journal) -> dict[str, Any]:

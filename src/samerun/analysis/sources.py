@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 
 from ..model.events import Code
 from ..model.manifest import File, Manifest, content_hash
-from ..model.paths import is_within, lineage, relative
+from ..model.paths import lineage, relative
 from ..model.setup import Gap, Input, Output, Source
 
 _ROLES = ("project", "editable", "path")
@@ -29,13 +29,20 @@ def settle_sources(
         )
         source = source._replace(name=next(n for n in candidates if n not in names))
         names.add(source.name)
+        written = {relative(o.path, source.path) for o in outputs if o.path not in used}
+        edited: set[str] = set()
         if (snapshot := load_manifest(source, gaps)) is not None:
-            manifest = manifests[source.path] = dict(snapshot)
+            # What lay where the run went on to write was an earlier run's, and had no part in it.
+            manifest = {name: file for name, file in snapshot.items() if name not in written}
             own = [file for file in code if innermost(file.path, first) == source.path]
             _add_code(source, manifest, own, gaps)
-            _remove_outputs(source, manifest, outputs, used)
             if manifest != snapshot:
-                source = _amended(source, snapshot, manifest)
+                source = source._replace(content_hash=content_hash(manifest))
+                edited = {n for n, file in manifest.items() if snapshot.get(n, file) != file}
+            manifests[source.path] = manifest
+        if source.uncommitted is not None:
+            uncommitted = tuple(sorted({*source.uncommitted, *edited} - written))
+            source = source._replace(uncommitted=uncommitted, dirty=bool(uncommitted))
         sources.append(source)
     return tuple(sources), manifests
 
@@ -67,23 +74,3 @@ def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[G
             manifest[name] = File(file.mode, file.size, file.hash, file.kept)
         if is_import:  # Being named in an argument is not yet running.
             ran[name] = file.hash
-
-
-def _remove_outputs(
-    source: Source, manifest: Manifest, outputs: list[Output], used: set[str]
-) -> None:
-    """What lay where the run went on to write was an earlier run's, and had no part in this one."""
-    for output in outputs:
-        if is_within(output.path, source.path) and output.path not in used:
-            manifest.pop(relative(output.path, source.path), None)
-
-
-def _amended(source: Source, snapshot: Manifest, manifest: Manifest) -> Source:
-    source = source._replace(content_hash=content_hash(manifest))
-    if source.uncommitted is None:
-        return source
-    edited = {name for name, file in manifest.items() if snapshot.get(name, file) != file}
-    uncommitted = tuple(
-        sorted({*source.uncommitted, *edited} - (snapshot.keys() - manifest.keys()))
-    )
-    return source._replace(uncommitted=uncommitted, dirty=bool(uncommitted))

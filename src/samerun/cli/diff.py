@@ -9,9 +9,9 @@ from ..workflows.diff import NOW, diff
 from . import options
 
 
-@click.command()
-@click.argument("a", default="last~1")
-@click.argument("b", required=False)
+@click.command(short_help="Say what changed between two runs, and to what effect.")
+@click.argument("a", default="last~1", shell_complete=options.complete_run)
+@click.argument("b", required=False, shell_complete=options.complete_run)
 @click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
 @click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 on a suspect or a divergence.")
@@ -39,11 +39,13 @@ def command(
     """Say whether two runs' results differ, and what changed between them.
 
     A defaults to last~1 and B to last. B may be `now`: what the same command would run today.
+    Either may be a file saved from `samerun env --json`.
 
     \b
       samerun diff
       samerun diff baseline last --patch
       samerun diff baseline now
+      samerun diff theirs.json now
     """
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")

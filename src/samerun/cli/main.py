@@ -12,7 +12,19 @@ from .. import __version__
 from ..model.errors import SamerunError, reason
 from ..model.terminal import printable
 
-_COMMANDS = ("run", "ls", "show", "diff")
+_COMMANDS = (
+    "run",
+    "diff",
+    "ls",
+    "show",
+    "logs",
+    "metrics",
+    "env",
+    "freeze",
+    "rm",
+    "prune",
+    "completion",
+)
 _BAD_INPUT = 2
 
 

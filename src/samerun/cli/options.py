@@ -1,9 +1,15 @@
 """Options that several commands share."""
 
 import json
+import shlex
+import sys
 from typing import Any
 
 import click
+
+from ..model.errors import SamerunError
+
+_COMPLETED_RUNS = 200
 
 
 def _checked_rules(
@@ -25,7 +31,32 @@ scrape = click.option(
     help="Also read this metric from what the run prints.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+attempt = click.option("--attempt", type=click.IntRange(min=1), help="Only this attempt, from 1.")
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
 
 
-def print_json(data: dict[str, Any]) -> None:
-    print(json.dumps(data, indent=2, allow_nan=False))
+def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from ..record.attempt import find_store
+    from ..store.catalog import list_runs, name_of
+
+    runs = list_runs(find_store(), [])[:_COMPLETED_RUNS]
+    words = ("last", *filter(None, map(name_of, runs)), *(run.info.id for run in runs))
+    # A shell puts a completion on the command line as it is.
+    return [w for w in dict.fromkeys(words) if w.startswith(typed) and shlex.quote(w) == w]
+
+
+run_argument = click.argument("run", default="last", shell_complete=complete_run)
+
+
+def confirmed() -> bool:
+    click.echo("Go on? [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        click.echo(err=True)
+        raise SamerunError("nothing was removed, since no answer came; --yes does not ask")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def print_json(data: dict[str, Any], indent: int | None = 2) -> None:
+    print(json.dumps(data, indent=indent, allow_nan=False))

@@ -21,7 +21,12 @@ from . import options
     help="A file or folder to record even if no hook sees it being read.",
 )
 @options.scrape
-@click.option("--resume", metavar="RUN", help="Add an attempt to this run.")
+@click.option(
+    "--resume",
+    metavar="RUN",
+    shell_complete=options.complete_run,
+    help="Add an attempt to this run.",
+)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
     name: str | None,

@@ -8,7 +8,7 @@ from . import options
 
 
 @click.command()
-@click.argument("run", default="last")
+@options.run_argument
 @click.option("--all", "everything", is_flag=True, help="List every package, variable and file.")
 @options.scrape
 @options.as_json

@@ -6,7 +6,16 @@ from .metrics import Evidence
 from .setup import Gap
 
 Kind = Literal[
-    "file", "package", "variable", "argument", "config", "input", "seed", "python", "machine"
+    "file",
+    "package",
+    "variable",
+    "argument",
+    "config",
+    "input",
+    "seed",
+    "python",
+    "machine",
+    "torch",
 ]
 Verdict = Literal["identical", "close", "diverged", "unverified"]
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
+from .errors import SamerunError
 from .events import RunInfo
 from .manifest import Manifest
 from .setup import Gap, Output, Package, Python, Setup
@@ -28,6 +29,8 @@ class Process(NamedTuple):
     python: Python | None
     packages: tuple[Package, ...]
     config: dict[str, Any]
+    #: What its launcher gave it as `RANK`.
+    rank: int = 0
 
 
 class Attempt(NamedTuple):
@@ -58,6 +61,15 @@ class Run(NamedTuple):
     @property
     def last(self) -> Attempt:
         return self.attempts[-1]
+
+    def attempt(self, number: int | None) -> Attempt:
+        """The attempt of that number, or the last."""
+        for attempt in self.attempts[::-1]:
+            if number in (None, attempt.number):
+                return attempt
+        raise SamerunError(
+            f"run {self.info.id} has no attempt {number}; its last is {self.last.number}"
+        )
 
     @property
     def label(self) -> str:

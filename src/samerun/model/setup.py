@@ -164,3 +164,12 @@ class Setup(NamedTuple):
 def canonical_name(name: str) -> str:
     """A distribution's name in the one spelling of PEP 503."""
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def flat_config(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values under dotted keys."""
+    flat = {}
+    for key, value in config.items():
+        is_nested = isinstance(value, dict) and value
+        flat.update(flat_config(value, f"{prefix}{key}.") if is_nested else {prefix + key: value})
+    return flat

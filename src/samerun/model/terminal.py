@@ -20,3 +20,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def harmless(output: str, *, colours: bool) -> str:
+    """A program's output with nothing left that acts on a terminal, but perhaps its colours."""
+    parts = re.split(r"(\x1b\[[0-9;]*m)", output) if colours else [output]
+    parts[::2] = (
+        re.sub(r"[\0-\b\v-\x1f\x7f-\x9f]", "", without_escapes(part)) for part in parts[::2]
+    )
+    return "".join(parts) + "\x1b[0m" * (len(parts) > 1)

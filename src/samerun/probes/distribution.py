@@ -6,6 +6,7 @@
 import binascii
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -128,3 +129,13 @@ def _holds_only_libraries(files: dict[str, str]) -> bool:
     libraries = {name for name in names if name.startswith("lib") and ".so" in name}
     modules = {name for name in names - libraries if name.endswith(MODULE_SUFFIXES)}
     return bool(libraries) and modules <= {"__init__.py"}
+
+
+def requirements_of(folder: str) -> list[str]:
+    """The `Requires-Dist` headers of a `.dist-info`."""
+    found = []
+    with contextlib.suppress(OSError), open(f"{folder}/METADATA", "rb") as file:
+        for line in itertools.takewhile(lambda line: line.strip(b"\r\n"), file):
+            if line.lower().startswith(b"requires-dist:"):
+                found.append(line.partition(b":")[2].decode("utf-8", "replace").strip())
+    return found

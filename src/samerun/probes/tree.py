@@ -22,6 +22,7 @@ _CACHES = frozenset(
         "site-packages",
     }
 )
+_BYTECODE = "__pycache__/"
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
@@ -77,9 +78,9 @@ def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) 
     environments = tuple(
         path.removesuffix("pyvenv.cfg") for path in tracked if path.endswith("/pyvenv.cfg")
     )
-    tracked = [path for path in tracked if not path.startswith(environments)]
+    tracked = [p for p in tracked if not p.startswith(environments) and _BYTECODE not in p]
     listing.tracked += [prefix + path for path in tracked] if prefix else tracked
-    listing.changed += [prefix + path for path in status.changed]
+    listing.changed += [prefix + path for path in status.changed if _BYTECODE not in path]
 
     files: list[str] = []
     left_out: dict[str, str] = {}

@@ -112,7 +112,8 @@ class Snapshot:
             manifest = self.manifest
             known = {"files": self._entries, "content_hash": content_hash(manifest)}
             known["manifest"] = self._objects.put(dump_manifest(manifest))
-            index.save(known)
+            if self._objects.is_lasting:
+                index.save(known)
         self.source = self.source._replace(
             manifest=known["manifest"], content_hash=known["content_hash"]
         )

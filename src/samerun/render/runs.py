@@ -1,18 +1,18 @@
-"""One run on a screen, and many in a table."""
+"""One run on a screen."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from posixpath import relpath
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from ..analysis.metric_names import is_result
 from ..model.metrics import Summary, whole
 from ..model.run import Attempt
 from ..model.setup import Input, Machine, Output, Package, Source
-from ..workflows.show import Listing, Overview
+from ..workflows.show import Overview
 from .terminal import (
     STATUS_STYLES,
     command_text,
@@ -30,7 +30,7 @@ from .terminal import (
     value_text,
 )
 
-_SHOWN = 6
+_SHOWN = 4
 
 
 def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
@@ -55,9 +55,10 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         "packages": _packages(setup.packages, everything),
         "inputs": _some([_data(item) for item in setup.inputs], limit),
         "outputs": _some([_data(item) for item in attempt.outputs], limit),
+        "replayable": _replay(found.obstacles, limit),
     }
     yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
-    yield from _section("Sources", _sources(setup.sources), limit)
+    yield from _section("Sources", _sources(setup.sources, setup.cwd), limit)
     metrics = sorted(found.metrics.items(), key=lambda item: not is_result(item[0]))
     yield from _section("Metrics", [_metric(*item) for item in metrics], limit)
     if everything:
@@ -80,6 +81,13 @@ def _some(items: list[str], limit: int | None) -> str:
         return ", ".join(items)
     shown = [item if len(item) <= 80 else f"{item[:30]}…{item[-49:]}" for item in items[:limit]]
     return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+
+
+def _replay(obstacles: tuple[str, ...], limit: int | None) -> str:
+    if not obstacles:
+        return "yes: its code, packages and inputs are all at hand"
+    more = f"; and {len(obstacles) - limit} more" if limit and len(obstacles) > limit else ""
+    return f"no: {'; '.join(obstacles[:limit])}{more}"
 
 
 def _duration_s(attempt: Attempt) -> float | None:
@@ -141,7 +149,7 @@ def _data(item: Input | Output) -> str:
     return item.path + "/" * is_folder + (f" ({said})" if said else "")
 
 
-def _sources(sources: tuple[Source, ...]) -> list[list[Text | str]]:
+def _sources(sources: tuple[Source, ...], cwd: str | None) -> list[list[Text | str]]:
     rows: list[list[Text | str]] = []
     for source, commit in zip(
         sources, shorten_hashes(*(s.commit or "no commit" for s in sources)), strict=True
@@ -150,7 +158,8 @@ def _sources(sources: tuple[Source, ...]) -> list[list[Text | str]]:
         if source.dirty and source.commit:
             files = f" ({count(len(source.uncommitted), 'file')})" if source.uncommitted else ""
             state.append(f", dirty{files}", "yellow")
-        rows.append([source.name, Text(source.role, "dim"), state, plain(source.path, "dim")])
+        where = min(source.path, relpath(source.path, cwd), key=len) if cwd else source.path
+        rows.append([source.name, Text(source.role, "dim"), state, plain(where, "dim")])
     return rows
 
 
@@ -158,41 +167,3 @@ def _metric(name: str, summary: Summary) -> list[Text | str]:
     step = "" if summary.step is None else f"at step {whole(summary.step)}, "
     note = f"{step}{count(summary.count, 'point')} {summary.evidence}"
     return [name, numbers(summary.last)[0], Text(note, "dim")]
-
-
-def listing_text(listing: Listing) -> Iterator[RenderableType]:
-    if not listing.total:
-        yield plain(f"No runs in {listing.store}; record one with `samerun run -- COMMAND`.")
-    else:
-        yield _listing_table(listing.runs)
-    if listing.total > len(listing.runs) + len(listing.gaps):
-        yield Text(f"{len(listing.runs)} of {listing.total:,} runs (--all lists them all)", "dim")
-    yield from gap_lines(listing.gaps)
-
-
-def _listing_table(runs: list[Overview]) -> Table:
-    seen = Counter(name for found in runs for name in found.metrics)
-    metrics = sorted(seen, key=lambda name: (not is_result(name), -seen[name]))[:1]
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for title in ("id", "name", "status", "started", "commit", *metrics):
-        table.add_column(
-            plain(title), overflow="fold", no_wrap=title in ("id", "status", "started", "commit")
-        )
-    projects = [found.run.last.setup.project for found in runs]
-    commits = shorten_hashes(
-        *((p.commit or "") + "*" * bool(p.commit and p.dirty) if p else "" for p in projects)
-    )
-    for found, commit in zip(runs, commits, strict=True):
-        status = found.run.last.ending.status
-        table.add_row(
-            plain(found.run.info.id),
-            plain(found.run.info.name or ""),
-            Text(status, STATUS_STYLES[status]),
-            time_text(found.run.last.started),
-            plain(commit),
-            *(
-                numbers(found.metrics[name].last)[0] if name in found.metrics else ""
-                for name in metrics
-            ),
-        )
-    return table

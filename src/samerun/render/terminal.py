@@ -1,9 +1,9 @@
 """The building blocks of what is printed. Users' text always goes through `plain`."""
 
 import json
-import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Iterable, Sequence
@@ -30,11 +30,14 @@ _SHORT_HASH = 7
 _PIPE_WIDTH = 200
 
 
+def width() -> int:
+    """A pipe gets long lines whole, for `grep`, unless `COLUMNS` says otherwise."""
+    return shutil.get_terminal_size((_PIPE_WIDTH, 0)).columns
+
+
 def show(parts: Iterable[RenderableType], *, stderr: bool = False) -> None:
     stream = sys.stderr if stderr else sys.stdout
-    console = Console(file=stream, markup=False, emoji=False, highlight=False)
-    if not stream.isatty() and "COLUMNS" not in os.environ:
-        console.width = _PIPE_WIDTH
+    console = Console(file=stream, width=width(), markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
         console.print(Group(*parts), crop=False)
     stream.write(re.sub(r"(?m) +$", "", capture.get()))

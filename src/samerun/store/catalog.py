@@ -84,8 +84,11 @@ def name_of(run: Listed) -> str | None:
     return None
 
 
-def find_run(store: Store, reference: str) -> str:
-    """The folder of the run that an id, name, `last`, `last~N`, id prefix or path means."""
+def find_run(store: Store, reference: str, *, unique_name: bool = False) -> str:
+    """The folder of the run that an id, name, `last`, `last~N`, id prefix or path means.
+
+    A name that several runs have means the newest, unless it must be a `unique_name`.
+    """
     ids = _run_ids(store)
     if reference in ids:
         return os.path.join(store.runs, reference)
@@ -96,8 +99,12 @@ def find_run(store: Store, reference: str) -> str:
     runs = list_runs(store, unreadable)
     if match := _LAST.fullmatch(reference):
         return _nth_last(store, runs, int(match[1] or 0), unreadable)
-    if named := next((run for run in runs if name_of(run) == reference), None):
-        return named.folder
+    named = (run for run in runs if name_of(run) == reference)
+    if newest := next(named, None):
+        if unique_name and (others := [run.info.id for run in named]):
+            shown = ", ".join([newest.info.id, *others][:10])
+            raise SamerunError(f"{len(others) + 1} runs are named {reference!r}; give ids: {shown}")
+        return newest.folder
     prefixed = [name for name in ids if reference and name.startswith(reference)]
     if len(prefixed) > 1:
         shown = ", ".join(prefixed[:5]) + (", …" if len(prefixed) > 5 else "")
@@ -108,6 +115,8 @@ def find_run(store: Store, reference: str) -> str:
         return os.path.realpath(reference)
     if "/" in reference and os.path.exists(reference):
         raise SamerunError(f"{reference} is not a run's folder: it has no {RUN_FILE}")
+    if "/" in reference or reference.endswith(".json"):
+        raise SamerunError(f"no run or file {reference!r}; `samerun ls` lists the runs")
     raise SamerunError(
         f"no run {reference!r} in {store.path}; `samerun ls` lists the runs" + _aside(unreadable)
     )

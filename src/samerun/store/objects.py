@@ -9,6 +9,8 @@ from .files import make_folder, read_whole, write_whole
 
 
 class Objects:
+    is_lasting = True
+
     def __init__(self, path: str) -> None:
         self.path = path
 
@@ -36,6 +38,31 @@ class Objects:
     def has(self, name: str) -> bool:
         return os.path.exists(self._path(name))
 
+    def peek(self, name: str, size_bytes: int) -> bytes:
+        """The start of the content; nothing if the object is not there."""
+        try:
+            with open(self._path(name), "rb") as file:
+                return file.read(size_bytes)
+        except FileNotFoundError:
+            return b""
+
+    def discard(self, name: str, before: float) -> bool:
+        """Delete an object unless it was touched since `before`. False if it stays.
+
+        It is moved away before its time is read. A recorder's touch then either came first and is
+        seen, or finds nothing, and the recorder stores the content again.
+        """
+        path, aside = self._path(name), f"{self._path(name)}.removed"
+        try:
+            if os.stat(path).st_mtime >= before:
+                return False
+            os.rename(path, aside)
+        except FileNotFoundError:
+            return True
+        is_stale = os.stat(aside).st_mtime < before
+        os.unlink(aside) if is_stale else os.rename(aside, path)
+        return is_stale
+
     def get(self, name: str) -> bytes:
         """The content, checked against its name."""
         if not re.fullmatch(r"[0-9a-f]{64}", name):
@@ -51,6 +78,8 @@ class Objects:
 
 class NoObjects(Objects):
     """Takes content and stores nothing, for a look at the present that must leave no trace."""
+
+    is_lasting = False
 
     def __init__(self) -> None:
         super().__init__(os.devnull)

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from ..model.errors import SamerunError
-from .metrics import series_of
+from .metrics import chosen_series
 from .runs import Stored, open_run
 from .show import full_data, overview
 
@@ -41,16 +41,9 @@ class RecordedRun:
         Where attempts overlap the later one wins; `attempt`, from 1, gives all of one attempt's.
         Any name that the run printed can be asked for, as with `--scrape`.
         """
-        attempts = [a for a in self._stored.run.attempts if attempt in (None, a.number)]
-        if not attempts:
-            raise SamerunError(f"run {self.id} has no attempt {attempt}")
-        scrape = [name] if name.strip() and "=" not in name else []
-        found = series_of(
-            self._stored, [], scrape, attempts, {name, name.rpartition("#")[0] or name}
-        )
+        found = chosen_series(self._stored, [name], [], attempt=attempt)
         if name not in found:
-            known = ", ".join(overview(self._stored).metrics) or "none"
-            raise SamerunError(f"run {self.id} has no metric {name!r}; it has: {known}")
+            raise SamerunError(f"run {self.id} has no metric {name!r}")
         return list(found[name])
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,24 +1,30 @@
 """Why two runs differ, or how the present differs from a run."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..analysis.changes import find_changes
+from ..analysis.changes import find_changes, reports
 from ..analysis.divergence import DEFAULT_RTOL, judge
 from ..model.change import Change, History, Judgement
 from ..model.errors import FormatError, SamerunError, reason
 from ..model.manifest import File
+from ..model.report import Report
 from ..model.run import Attempt
 from ..model.setup import REDACTED, Gap, Setup
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
+from ..record.attempt import find_store
+from ..store.catalog import find_run
 from ..store.files import read_whole
 from ..store.objects import Objects
 from . import history
-from .metrics import series_of
+from .environment import active_python, report_of, report_of_run
+from .metrics import other_ranks, series_of
 from .present import present_of
 from .runs import Stored, open_run
+from .saved_report import read_report
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
@@ -27,7 +33,7 @@ _MAX_UNASKED_TEXTS = 400
 
 
 class Side(NamedTuple):
-    """`stored` is None for the present."""
+    """`stored` is None for the present, and for a report."""
 
     label: str
     attempt: Attempt
@@ -61,6 +67,8 @@ def diff(
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
     redactor = Redactor()
     redactor.variables(inherited_variables())  # So that patches hide the secrets known here.
+    if _is_file(a) or _is_file(b):
+        return _diff_reports(a, b, redactor)
     first, gaps = open_run(a), list[Gap]()
     if b == NOW:
         sides = _side(first), Side(NOW, present_of(first, redactor), None)
@@ -70,6 +78,7 @@ def diff(
         sides = _side(first, second), _side(second, first)
         # A name that either run was told to scrape is looked for in both.
         rules = [*scrape, *(r for s in (first, second) for t in s.run.attempts for r in t.scrape)]
+        gaps += (*other_ranks(first), *other_ranks(second))
         metrics = series_of(first, gaps, rules), series_of(second, gaps, rules)
         judgement = judge(
             metrics, (first.run.last.ending, second.run.last.ending), rtol, ignore_metrics
@@ -86,6 +95,34 @@ def diff(
     if diverged and all(change.kind == "seed" for change in changes if change.suspect):
         gaps += _redacted(sides[1].attempt.setup)
     return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
+
+
+def _is_file(reference: str) -> bool:
+    """A file that happens to have a run's name does not hide the run, unless given as a path."""
+    if reference == NOW or not os.path.exists(reference) or os.path.isdir(reference):
+        return False
+    with contextlib.suppress(SamerunError):
+        return "/" in reference or not find_run(find_store(), reference)
+    return True
+
+
+def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
+    """Where a side is a saved `env --json`, the other too is taken as a report."""
+
+    def report(reference: str) -> Report:
+        if reference == NOW:
+            return report_of(active_python())
+        return (
+            read_report(reference)
+            if _is_file(reference)
+            else report_of_run(open_run(reference).run.last)
+        )
+
+    old, new = report(a), report(b)
+    sides = Side(a, reports.as_attempt(old), None), Side(b, reports.as_attempt(new), None)
+    moves = [move for move, _ in history.histories(sides[0].attempt, sides[1].attempt, redactor)]
+    gaps = list(dict.fromkeys(_gaps_of(*sides)))
+    return Diff(*sides, Judgement("unverified"), reports.find_changes(old, new), moves, gaps)
 
 
 def _side(stored: Stored, other: Stored | None = None) -> Side:

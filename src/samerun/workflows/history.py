@@ -39,7 +39,7 @@ def _moves(a: Attempt, b: Attempt) -> Iterator[tuple[str, str, str, list[str | N
 def _history(
     name: str, old: str, new: str, folders: list[str | None], redactor: Redactor
 ) -> tuple[History, str | None]:
-    for folder in filter(os.path.isdir, filter(None, folders)):
+    for folder in filter(os.path.isdir, map(os.path.expanduser, filter(None, folders))):
         try:
             limit = f"--max-count={MAX_COMMITS + 1}"
             commits = [

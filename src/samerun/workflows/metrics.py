@@ -1,12 +1,15 @@
 """A run's metrics: those that it logged, and those that it only printed."""
 
+import fnmatch
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ..analysis import scrape
+from ..analysis.metric_names import is_result
 from ..analysis.series import pooled, resumed
-from ..model.errors import reason
+from ..model.errors import SamerunError, reason
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt
 from ..model.setup import Gap
@@ -28,23 +31,61 @@ def series_of(
     also_scrape: Iterable[str] = (),
     attempts: Iterable[Attempt] | None = None,
     names: Collection[str] | None = None,
+    rank: int = 0,
 ) -> dict[str, Series]:
     """Each metric across the attempts, where a later one wins. `names` may spare some reading."""
     whole: dict[str, Series] = {}
     rules = _rules(stored, also_scrape)
     for attempt in stored.run.attempts if attempts is None else attempts:
         folder = stored.attempt_folder(attempt)
-        found = _by_process(folder, attempt, lambda path: read_series(path, gaps, names))
+        found = _by_process(folder, attempt, rank, lambda path: read_series(path, gaps, names))
         parts = {name: [series] for name, series in found.items()}
-        for helper in recorder_folders(folder, "helper"):
+        for helper in recorder_folders(folder, "helper") if rank == 0 else ():
             for name, series in read_series(helper, gaps, names).items():
                 parts.setdefault(name, []).append(series)
         found = {name: pooled(pieces) for name, pieces in parts.items()}
-        if names is None or not found.keys() >= set(names):
+        if rank == 0 and (names is None or not found.keys() >= set(names)):
             found = _with_printed(found, _printed(folder, rules, gaps))
         for name, series in found.items():
             whole[name] = resumed(whole[name], series) if name in whole else series
     return whole
+
+
+def chosen_series(
+    stored: Stored,
+    patterns: Sequence[str],
+    gaps: list[Gap],
+    *,
+    also_scrape: Iterable[str] = (),
+    attempt: int | None = None,
+    rank: int = 0,
+) -> dict[str, Series]:
+    """The metrics that names or glob patterns mean, or all with the losses and their kin first.
+
+    A plain name that the run did not log is looked for in what it printed.
+    """
+    run = stored.run
+    attempts = run.attempts if attempt is None else (run.attempt(attempt),)
+    if rank and not any(process.rank == rank for one in attempts for process in one.processes):
+        raise SamerunError(f"run {run.info.id} has no rank {rank}")
+    plain = [name for name in patterns if name.strip() and not re.search(r"[*?\[=#]", name)]
+    only = plain if patterns and len(plain) == len(patterns) else None
+    found = series_of(stored, gaps, [*also_scrape, *plain], attempts, only, rank)
+    chosen = [] if patterns else sorted(found, key=lambda name: not is_result(name))
+    for pattern in patterns:
+        matches = [pattern] if pattern in found else fnmatch.filter(found, pattern)
+        if not matches and pattern != "*":
+            known = ", ".join(list(summaries_of(stored, [], also_scrape))[:20]) or "none"
+            raise SamerunError(f"run {run.info.id} has no metric {pattern!r}; it has: {known}")
+        chosen += matches
+    return {name: found[name] for name in chosen}
+
+
+def other_ranks(stored: Stored) -> Iterator[Gap]:
+    attempt = stored.run.last
+    folder = stored.attempt_folder(attempt)
+    if len({p.rank for p in attempt.processes if has_metrics(os.path.join(folder, p.name))}) > 1:
+        yield Gap("metrics of other ranks", "only those of rank 0 are compared")
 
 
 def summaries_of(
@@ -54,7 +95,7 @@ def summaries_of(
     attempt, folder = stored.run.last, stored.attempt_folder(stored.run.last)
     if len(stored.run.attempts) > 1 or any(map(has_metrics, recorder_folders(folder, "helper"))):
         return {name: s.summary() for name, s in series_of(stored, gaps, also_scrape).items()}
-    logged = _by_process(folder, attempt, lambda path: read_summaries(path, gaps))
+    logged = _by_process(folder, attempt, 0, lambda path: read_summaries(path, gaps))
     return _with_printed(logged, _printed_summaries(folder, _rules(stored, also_scrape), gaps))
 
 
@@ -62,10 +103,14 @@ def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
 
 
-def _by_process(folder: str, attempt: Attempt, read: Callable[[str], dict[str, T]]) -> dict[str, T]:
+def _by_process(
+    folder: str, attempt: Attempt, rank: int, read: Callable[[str], dict[str, T]]
+) -> dict[str, T]:
     """The main process's metrics, then the others'. A second `loss` is named `loss#2`."""
     found: dict[str, T] = {}
-    for process in attempt.processes:
+    # A launcher that serves one rank has only that one, which then stands for the run.
+    lowest = min((process.rank for process in attempt.processes), default=0)
+    for process in (p for p in attempt.processes if p.rank == (rank or lowest)):
         for name, metric in read(os.path.join(folder, process.name)).items():
             spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
             found[next(spelling for spelling in spellings if spelling not in found)] = metric

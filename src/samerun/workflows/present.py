@@ -87,7 +87,7 @@ class _Present:
         yield machine(self._gaps)
         packages: tuple[Package, ...] = ()
         if python := self._python(command, cwd):
-            inventory = Inventory(python, self._redactor)
+            inventory = Inventory(python, self._redactor, cache=False)
             packages = tuple(self._with_edits(package, inventory) for package in inventory.packages)
             self._gaps += inventory.gaps
             yield from (python, Installed(packages))

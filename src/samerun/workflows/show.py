@@ -1,17 +1,17 @@
 """What `show` and `ls` say of runs."""
 
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from ..analysis.replayable import obstacles
 from ..model.codec import FORMAT, encode
-from ..model.errors import SamerunError
 from ..model.metrics import Summary, whole
 from ..model.run import Run
 from ..model.setup import Gap
-from ..record.attempt import find_store
-from ..store import catalog
+from ..probes.distribution import path_of_url
 from .metrics import summaries_of
-from .runs import Stored, missing_content, read_run
+from .runs import Stored, missing_content
 
 
 class Overview(NamedTuple):
@@ -19,32 +19,23 @@ class Overview(NamedTuple):
     folder: str
     metrics: dict[str, Summary]
     gaps: tuple[Gap, ...]
-
-
-class Listing(NamedTuple):
-    runs: list[Overview]
-    #: How many runs there are, listed or not.
-    total: int
-    store: str
-    gaps: tuple[Gap, ...]
+    #: What would keep it from being replayed.
+    obstacles: tuple[str, ...] = ()
 
 
 def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
-    gaps = [*stored.run.last.gaps, *missing_content(stored)]
+    lost = list(missing_content(stored))
+    gaps = [*stored.run.last.gaps, *lost]
     metrics = summaries_of(stored, gaps, also_scrape)
-    return Overview(stored.run, stored.folder, metrics, tuple(dict.fromkeys(gaps)))
+    found = tuple(obstacles(stored.run.last, lost, _size_of))
+    return Overview(stored.run, stored.folder, metrics, tuple(dict.fromkeys(gaps)), found)
 
 
-def list_runs(limit: int | None) -> Listing:
-    """The most recently started runs. One that cannot be read is a gap, and hides no other."""
-    store, gaps, runs = find_store(), list[Gap](), []
-    listed = catalog.list_runs(store, gaps)
-    for entry in listed[:limit]:
-        try:
-            runs.append(overview(read_run(entry.folder, with_files=False)))
-        except SamerunError as error:
-            gaps.append(Gap(f"run {entry.info.id}", str(error)))
-    return Listing(runs, len(listed), store.path, tuple(gaps))
+def _size_of(place: str) -> int | None:
+    try:
+        return os.stat(path_of_url(place) or place).st_size
+    except (OSError, ValueError):
+        return None
 
 
 def abridged_data(found: Overview) -> dict[str, Any]:
@@ -92,4 +83,5 @@ def full_data(found: Overview) -> dict[str, Any]:
     ]
     gaps = data.pop("gaps")
     more = {"outputs": encode(attempt.outputs), "processes": processes, "attempts": attempts}
+    more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
     return {**data, **more, "ranks": [], "folder": found.folder, "gaps": gaps}

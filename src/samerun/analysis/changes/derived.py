@@ -7,25 +7,18 @@ from typing import Any
 
 from ...model.change import Change
 from ...model.paths import absolute, is_within
+from ...model.setup import flat_config
 from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
 from .patches import changed_lines
 
 
 def config_changes(pair: Pair) -> Iterator[Change]:
-    a, b = (dict(_flat(side.setup.config, "")) for side in pair.sides)
+    a, b = (flat_config(side.setup.config) for side in pair.sides)
     # As text, since Python takes 1, 1.0 and True for equal, and a program may not.
     for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
         old, new = a.get(name), b.get(name)
         is_output = (old, new) != (None, None) and pair.are_output_paths(old, new)
         yield change("config", name, old, new, OUTPUT_PATH if is_output else None)
-
-
-def _flat(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Ranked]:

@@ -32,7 +32,7 @@ def _release(python: Python) -> str:
 
 def machine_changes(pair: Pair) -> Iterator[Ranked]:
     a, b = pair.a.setup.machine, pair.b.setup.machine
-    if a.host is None or b.host is None:  # Not recorded, which is a gap of that run.
+    if a.os is None or b.os is None:  # Not recorded, which is a gap of that run.
         return
     for name, old, new in differing(_facts(a), _facts(b)):
         if name == "cpu_features":

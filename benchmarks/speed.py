@@ -1,4 +1,4 @@
-"""What recording costs, as ratios to a peer or a floor in the same run. Use `scripts/benchmark`."""
+"""What samerun costs, as ratios to a peer or a floor in the same run. Use `scripts/benchmark`."""
 
 import os
 import subprocess
@@ -75,6 +75,12 @@ def large_repository(folder: Path) -> Iterator[Row]:
     yield Row("The store's growth by it", growth_kb, "the limit", 100, "KB", 1)
 
 
+def environment_report(folder: Path) -> Iterator[Row]:
+    commands = {"ours": ["samerun", "env"], "theirs": ["python", "-m", "torch.utils.collect_env"]}
+    times = cpu_ms(commands, folder, ROUNDS // 3)
+    yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.1)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
@@ -83,6 +89,9 @@ def main() -> None:
             os.environ.pop(name, None)
         small, large = (repository(Path(scratch, f"of-{files}"), files) for files in (200, 20_000))
         rows = [*starting(small), *logging(small), *large_repository(large)]
+        # tensorboardX would import torch, and so look slower, if the two shared an environment.
+        os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
+        rows += environment_report(small)
     print(table(rows))
     sys.exit(not all(row.holds for row in rows))
 

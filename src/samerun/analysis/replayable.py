@@ -1,0 +1,44 @@
+"""What would keep a run from being run again as it was."""
+
+from collections.abc import Callable, Iterator
+
+from ..model.paths import absolute
+from ..model.run import Attempt
+from ..model.setup import REDACTED, Gap
+
+
+def obstacles(
+    attempt: Attempt, lost: list[Gap], size_of: Callable[[str], int | None]
+) -> Iterator[str]:
+    """`lost` is what has gone missing from the store. `size_of` gives None for a missing path.
+
+    Secrets in variables and credential files are no obstacle: they are taken from where they are.
+    """
+    setup = attempt.setup
+    if not setup.command:
+        yield "it has no command"
+    if any(REDACTED in word for word in setup.command):
+        yield "its command holds a secret, which must be given again"
+    if setup.python is None:
+        yield "its Python and packages are not on record"
+    if setup.project is None:
+        yield "its code is not on record"
+    for source in setup.sources:
+        if source.path not in attempt.manifests:
+            yield f"the files of {source.name} are not in the store"
+    yield from (f"{gap.what} is missing from the store" for gap in lost)
+    for package in setup.packages:
+        url = package.url or ""
+        if url.startswith("file:") and size_of(url) is None:
+            yield f"{package.name} was installed from {url}, which is gone"
+    root = setup.project.path if setup.project else "/"
+    for item in setup.inputs:
+        if item.kept or not item.fingerprint:
+            continue
+        size = size_of(absolute(item.path, root))
+        if size is None:
+            yield f"the input {item.path} was not kept, and is gone"
+        elif item.rewritten:
+            yield f"the input {item.path} was not kept, and the run overwrote it"
+        elif item.files is None and size != item.size:
+            yield f"the input {item.path} was not kept, and has changed"

@@ -1,0 +1,17 @@
+import click
+from click.shell_completion import get_completion_class
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def command(context: click.Context, shell: str) -> None:
+    """Print a script that completes commands, options and runs.
+
+    \b
+      eval "$(samerun completion bash)"     in ~/.bashrc
+      eval "$(samerun completion zsh)"      in ~/.zshrc
+      samerun completion fish | source      in ~/.config/fish/config.fish
+    """
+    if completion := get_completion_class(shell):
+        print(completion(context.find_root().command, {}, "samerun", "_SAMERUN_COMPLETE").source())

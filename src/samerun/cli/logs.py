@@ -1,0 +1,35 @@
+import os
+import sys
+
+import click
+
+from ..model.codec import encode
+from ..model.terminal import harmless
+from ..workflows.logs import log_of
+from ..workflows.runs import open_run
+from . import options
+
+
+@click.command()
+@options.run_argument
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until the run ends.")
+@click.option("-n", "--tail", type=click.IntRange(min=0), help="Begin with only the last N lines.")
+@options.attempt
+@options.as_json
+def command(run: str, follow: bool, tail: int | None, attempt: int | None, as_json: bool) -> None:
+    """Print what a run printed.
+
+    \b
+      samerun logs baseline --tail 20
+      samerun logs --follow
+    """
+    stored = open_run(run)
+    chosen = stored.run.attempt(attempt)
+    blocks = log_of(stored, chosen, follow=follow, tail=tail)
+    if as_json:
+        text = "".join(harmless(block, colours=False) for block in blocks)
+        options.print_json({"log": text, "gaps": encode(chosen.gaps)})
+        return
+    colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for block in blocks:
+        print(harmless(block, colours=colours), end="", flush=True)

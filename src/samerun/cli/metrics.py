@@ -1,0 +1,61 @@
+import sys
+
+import click
+
+from ..model.codec import encode
+from ..model.errors import SamerunError
+from ..model.setup import Gap
+from ..record.channel import say
+from ..render.metrics import curves, metrics_data, write_csv
+from ..render.terminal import show, width
+from ..workflows.metrics import chosen_series
+from ..workflows.runs import open_run
+from . import options
+
+_DRAWN = 6
+
+
+@click.command()
+@options.run_argument
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--rank", type=click.IntRange(min=0), default=0, help="Those that this RANK logged.")
+@options.attempt
+@options.scrape
+@click.option("--csv", "as_csv", is_flag=True, help="Print rows of metric, step and value.")
+@options.as_json
+def command(
+    run: str,
+    names: tuple[str, ...],
+    rank: int,
+    attempt: int | None,
+    scrape: tuple[str, ...],
+    as_csv: bool,
+    as_json: bool,
+) -> None:
+    """Draw a run's metrics, or print them as CSV or JSON. A NAME may have wildcards.
+
+    \b
+      samerun metrics
+      samerun metrics baseline loss 'val_*'
+      samerun metrics last --csv > metrics.csv
+    """
+    if as_csv and as_json:
+        raise SamerunError("give --csv or --json, not both")
+    gaps: list[Gap] = []
+    series = chosen_series(
+        open_run(run), names, gaps, also_scrape=scrape, attempt=attempt, rank=rank
+    )
+    if as_json:
+        options.print_json({"metrics": metrics_data(series), "gaps": encode(gaps)}, indent=None)
+        return
+    if as_csv:
+        write_csv(series, sys.stdout)
+    elif not series:
+        print("The run has no metrics; --scrape NAME reads one from what it printed.")
+    else:
+        drawn = list(series)[: None if names else _DRAWN]
+        show(curves({name: series[name] for name in drawn}, width()))
+        if len(drawn) < len(series):
+            say(f"there are {len(series) - len(drawn)} more; name those to draw, or give '*'")
+    for gap in gaps:
+        say(f"warning: {gap.what}: {gap.why}")

@@ -1,0 +1,76 @@
+"""Metrics as curves in a terminal, as CSV and as JSON."""
+
+import csv
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TextIO
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ..model.codec import encode_float
+from ..model.metrics import Series, whole
+from ..model.terminal import printable
+from .terminal import count, numbers, plain
+
+_HEIGHT = 13
+_MAX_WIDTH = 120
+
+
+def metrics_data(series: Mapping[str, Series]) -> dict[str, Any]:
+    return {
+        name: [[step, encode_float(value)] for step, value in points]
+        for name, points in series.items()
+    }
+
+
+def write_csv(series: Mapping[str, Series], stream: TextIO) -> None:
+    """A row per point, which suits metrics that have different steps or repeat one."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(("metric", "step", "value"))
+    for name, points in series.items():
+        # A spreadsheet would run a cell that begins so as a formula.
+        cell = "'" * name.lstrip().startswith(("=", "+", "-", "@")) + printable(name)
+        writer.writerows((cell, step, encode_float(value)) for step, value in points)
+
+
+def curves(series: Mapping[str, Series], width: int) -> Iterator[RenderableType]:
+    for number, (name, points) in enumerate(series.items()):
+        finite = [value for value in points.values if math.isfinite(value)]
+        facts = [f"last {numbers(points.values[-1])[0]} at step {whole(points.steps[-1])}"]
+        if len(finite) > 1:
+            facts.append("from {} to {}".format(*numbers(min(finite), max(finite))))
+        facts.append(f"{count(len(points), 'point')} {points.evidence}")
+        if len(finite) < len(points):
+            facts.append(f"{len(points) - len(finite):,} not finite")
+        yield Text.assemble("\n" * bool(number), plain(name, "bold"), "  ", ", ".join(facts))
+        if len(finite) > 1 and math.isfinite(max(finite) - min(finite)):
+            yield Text(_plot(points, min(width, _MAX_WIDTH)), no_wrap=True)
+
+
+def _plot(points: Series, width: int) -> str:
+    import plotext  # It takes longer to import than all the rest.
+
+    steps, values = zip(*thinned(points, 2 * width), strict=True)
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.plot_size(width, _HEIGHT)
+    signal = figure.signal(list(steps), list(values), marker="braille")
+    signal.lines()
+    figure.draw(signal)
+    return str(figure.build().string(colorless=True)).rstrip()
+
+
+def thinned(points: Series, buckets: int) -> list[tuple[float, float]]:
+    """The lowest and highest finite point of each stretch of a curve, so that no spike is lost."""
+    size, kept = math.ceil(len(points) / buckets), []
+    for start in range(0, len(points), size):
+        finite = [
+            n
+            for n in range(start, min(start + size, len(points)))
+            if math.isfinite(points.values[n])
+        ]
+        extremes = {pick(finite, key=points.values.__getitem__) for pick in (min, max) if finite}
+        kept += [(points.steps[n], points.values[n]) for n in sorted(extremes)]
+    return kept

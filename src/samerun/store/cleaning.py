@@ -1,0 +1,131 @@
+"""Removes runs, and what no run needs. It is safe beside recorders, and safe to kill.
+
+Everything is renamed before it is deleted, so that no reader ever sees part of it.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..model.codec import loads
+from ..model.errors import FormatError, NewerFormatError
+from ..model.manifest import load_manifest
+from .files import read_whole
+from .journal import JOURNAL
+from .store import RUN_FILE, Store
+
+_REMOVED = ".removed"
+_MANIFEST_START = b'{"format":'
+
+
+class Garbage(NamedTuple):
+    #: Objects that no run refers to. Manifests are first, since their presence vouches for files.
+    objects: list[str]
+    #: What a killed writer or a killed removal left.
+    leftovers: list[str]
+    size_bytes: int
+    #: Objects that no run refers to either, but that were used too lately to be sure.
+    spared_bytes: int
+
+
+def size_of(path: str) -> int:
+    """In bytes, of a file or of a folder's files. Links are not followed."""
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    total = 0
+    for file in _files_in(path) if is_folder else [path]:
+        with contextlib.suppress(OSError):
+            total += os.lstat(file).st_size
+    return total
+
+
+def remove(path: str) -> None:
+    """Remove a run's folder, or a leftover. Of a link, only the link goes."""
+    doomed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{_REMOVED}")
+    with contextlib.suppress(FileNotFoundError):
+        os.rename(path, doomed)
+        is_folder = os.path.isdir(doomed) and not os.path.islink(doomed)
+        shutil.rmtree(doomed) if is_folder else os.unlink(doomed)
+
+
+def find_garbage(store: Store, before: float) -> Garbage:
+    """What is not needed, and was last touched `before` then."""
+    stamps, leftovers = {}, []
+    for path in _files_in(store.objects.path):
+        with contextlib.suppress(FileNotFoundError):
+            status, name = os.lstat(path), "".join(path.split("/")[-2:])
+            if re.fullmatch(r"[0-9a-f]{64}", name):
+                stamps[name] = status
+            elif status.st_mtime < before and path.endswith((".partial", _REMOVED)):
+                leftovers.append(path)
+    referred = set()
+    for folder in _folders_in(store.runs):
+        is_unborn = not os.listdir(folder) and os.stat(folder).st_mtime < before
+        if folder.endswith(_REMOVED) or is_unborn:
+            leftovers.append(folder)
+        else:
+            referred.update(_hashes_in(folder))
+    needed = _with_their_files(store, referred)
+    lately = _with_their_files(
+        store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed
+    )
+    unused = sorted(stamps.keys() - needed - lately, key=lambda n: not _may_be_manifest(store, n))
+    size = sum(stamps[name].st_size for name in unused) + sum(map(size_of, leftovers))
+    return Garbage(
+        unused, leftovers, size, sum(stamps[n].st_size for n in (lately - needed) & stamps.keys())
+    )
+
+
+def collect(store: Store, garbage: Garbage, before: float) -> None:
+    """An object that a recorder has reused since the garbage was found is left, with its files."""
+    reused: set[str] = set()
+    for name in garbage.objects:
+        if name not in reused and not store.objects.discard(name, before):
+            reused |= _with_their_files(store, {name})
+    for path in garbage.leftovers:
+        remove(path)
+
+
+def _files_in(folder: str) -> Iterator[str]:
+    return (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def _folders_in(folder: str) -> list[str]:
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        return [entry.path for entry in entries if entry.is_dir()]
+    return []
+
+
+def _hashes_in(run: str) -> set[str]:
+    """Read as plain text, so that a damaged line or an unknown event still keeps its objects."""
+
+    def refuse(error: OSError) -> None:  # What a run that cannot be read needs is not known.
+        if not isinstance(error, FileNotFoundError):
+            raise error
+
+    found = set()
+    for parent, _, names in os.walk(run, onerror=refuse):
+        for path in (os.path.join(parent, name) for name in names if name in (RUN_FILE, JOURNAL)):
+            content = read_whole(path)
+            try:
+                loads(content.partition(b"\n")[0])
+            except FormatError:
+                pass
+            except NewerFormatError as error:
+                raise NewerFormatError(f"{path} was {error}") from None
+            found.update(re.findall(r"[0-9a-f]{64}", content.decode("ascii", "replace")))
+    return found
+
+
+def _may_be_manifest(store: Store, name: str) -> bool:
+    return store.objects.peek(name, len(_MANIFEST_START)) == _MANIFEST_START
+
+
+def _with_their_files(store: Store, names: set[str]) -> set[str]:
+    found = set(names)
+    for name in (name for name in names if _may_be_manifest(store, name)):
+        with contextlib.suppress(FormatError, NewerFormatError):  # A user's own JSON, then.
+            found.update(file.hash for file in load_manifest(store.objects.get(name)).values())
+    return found

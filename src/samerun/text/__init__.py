@@ -1,0 +1,1 @@
+"""Records as Markdown. It needs only the standard library, so training code can use it."""

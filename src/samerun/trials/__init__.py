@@ -1,0 +1,1 @@
+"""From a Setup to an environment that can run it."""

@@ -1,0 +1,63 @@
+"""`rm` and `prune`: first what they would free, and then, once the user agrees, doing it."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..model.errors import SamerunError
+from ..record.attempt import find_store
+from ..store import catalog, cleaning
+from ..store.store import Store
+from .runs import read_run
+
+
+class Doomed(NamedTuple):
+    folder: str
+    name: str | None
+    #: `unreadable` for a run that is damaged or of a newer format.
+    status: str
+    size_bytes: int
+
+    @property
+    def id(self) -> str:
+        return os.path.basename(self.folder)
+
+
+class Pruning(NamedTuple):
+    store: Store
+    garbage: cleaning.Garbage
+    before: float
+
+
+def plan_removal(references: Iterable[str]) -> list[Doomed]:
+    """Raises if any reference is unknown, may mean several runs, or means one that is running."""
+    store, doomed = find_store(), {}
+    for reference in references:
+        folder = catalog.find_run(store, reference, unique_name=True)
+        if os.path.realpath(os.path.dirname(folder)) != os.path.realpath(store.runs):
+            raise SamerunError(f"{reference} lies outside the store {store.path}; it is left alone")
+        try:
+            run = read_run(folder, with_files=False).run
+            name, status = run.info.name, str(run.last.ending.status)
+        except SamerunError:
+            name, status = None, "unreadable"
+        if status == "running":
+            raise SamerunError(f"run {os.path.basename(folder)} is still running; stop it first")
+        doomed[folder] = Doomed(folder, name, status, cleaning.size_of(folder))
+    return list(doomed.values())
+
+
+def remove_runs(doomed: Iterable[Doomed]) -> None:
+    for run in doomed:
+        cleaning.remove(run.folder)
+
+
+def plan_pruning(spare_s: float) -> Pruning:
+    """A run that is starting has saved files that it has yet to list, so lately used ones stay."""
+    store, before = find_store(), time.time() - spare_s
+    return Pruning(store, cleaning.find_garbage(store, before), before)
+
+
+def prune(plan: Pruning) -> None:
+    cleaning.collect(plan.store, plan.garbage, plan.before)

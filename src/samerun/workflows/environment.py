@@ -1,0 +1,140 @@
+"""`samerun env` and `samerun.environment`. Nothing is written, not even to the cache."""
+
+import os
+import sys
+from typing import Any
+
+from ..model.codec import FORMAT, encode
+from ..model.errors import SamerunError
+from ..model.manifest import Manifest
+from ..model.paths import is_within
+from ..model.report import Report
+from ..model.run import Attempt
+from ..model.setup import Gap, Machine, Package, Python, Source
+from ..probes import toolchain
+from ..probes.anonymity import allowed_variables, anonymous
+from ..probes.machine import machine
+from ..probes.packages import Inventory
+from ..probes.python import find_program, other_python, this_python
+from ..probes.redaction import Redactor
+from ..probes.torch_build import torch_build, torch_folder
+from ..probes.variables import inherited_variables
+from ..record.attempt import find_store
+from ..record.handover import without_recorder
+from ..record.snapshot import MAX_UNCOMMITTED, Snapshot
+from ..store.objects import NoObjects
+from ..text.report import report_text
+from .problems import gpu_problems, package_problems
+
+__all__ = ["Environment", "environment"]
+
+
+class Environment:
+    """A description of an environment that is safe to share. `str` gives it as Markdown."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    def __str__(self) -> str:
+        return report_text(self._report)
+
+    def _repr_markdown_(self) -> str:
+        return str(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that `samerun env --json` prints."""
+        return {"format": FORMAT, **encode(self._report)}
+
+
+def environment() -> Environment:
+    """Describe this process's environment, as `samerun env` would. It starts no run."""
+    return Environment(report_of(this_python()))
+
+
+def active_python(chosen: str | None = None) -> Python:
+    """The interpreter or environment that is `chosen`, else the one that `python` would start."""
+    variables = without_recorder(inherited_variables())
+    folders = variables.get("PATH", os.defpath).split(os.pathsep)
+    if _is_in_a_tool_environment():  # uvx puts it first on the PATH.
+        folders = [folder for folder in folders if not is_within(folder, sys.prefix)]
+    if chosen is not None:
+        names = [os.path.join(chosen, "bin/python") if os.path.isdir(chosen) else chosen]
+    else:
+        active = variables.get("VIRTUAL_ENV")
+        names = [f"{active}/bin/python"] * bool(active) + ["python", "python3", sys.executable]
+    found = (find_program(name, os.pathsep.join(folders), os.getcwd()) for name in names)
+    if executable := next(filter(None, found), None):
+        return other_python(executable, variables)
+    raise SamerunError(f"--python {chosen}: there is no such interpreter or environment")
+
+
+def _is_in_a_tool_environment() -> bool:
+    marks = ("pipx_metadata.json", "uv-receipt.toml")
+    return "/archive-v" in os.path.realpath(sys.prefix) or any(
+        os.path.exists(os.path.join(sys.prefix, mark)) for mark in marks
+    )
+
+
+def report_of(python: Python) -> Report:
+    redactor, gaps = Redactor(), list[Gap]()
+    variables = redactor.variables(without_recorder(inherited_variables()))
+    inventory, host = Inventory(python, redactor, cache=False), machine(gaps)
+    packages = inventory.packages
+    sources, manifests = [], {}
+    for package in packages:
+        if package.origin == "editable" and package.url and os.path.isdir(package.url):
+            snapshot = Snapshot(
+                package.name, "editable", package.url, find_store(), NoObjects(), redactor
+            )
+            sources.append(snapshot.source)
+            manifests[package.url] = snapshot.manifest
+            gaps += (gap for gap in snapshot.gaps if gap.what.startswith("commit of"))
+    folder = torch_folder(python)
+    torch = torch_build(folder, host, variables.get("CUDA_VISIBLE_DEVICES")) if folder else None
+    tools, cpu = toolchain.tools(packages, folder, gaps), toolchain.output_of(["lscpu"], gaps)
+    problems = (*package_problems(inventory, python), *gpu_problems(torch, host))
+    report = _report(python, host, packages, sources, manifests, variables)
+    return anonymous(
+        report._replace(
+            torch=torch, tools=tools, cpu_details=cpu, problems=problems, gaps=tuple(gaps)
+        )
+    )
+
+
+def report_of_run(attempt: Attempt) -> Report:
+    """As much of a report as a run's record gives, to compare with a saved one."""
+    setup = attempt.setup
+    if setup.python is None:
+        raise SamerunError("the run has no Python on record to compare with the report")
+    by_path = {source.path: source for source in setup.sources}
+    sources = [
+        by_path[package.url]._replace(name=package.name, role="editable")
+        for package in setup.packages
+        if package.origin == "editable" and package.url in by_path
+    ]
+    variables = dict(setup.variables)
+    if setup.seeds["hash"].drawn:
+        variables.pop("PYTHONHASHSEED", None)
+    return anonymous(
+        _report(setup.python, setup.machine, setup.packages, sources, attempt.manifests, variables)
+    )
+
+
+def _report(
+    python: Python,
+    host: Machine,
+    packages: tuple[Package, ...],
+    sources: list[Source],
+    manifests: dict[str, Manifest],
+    variables: dict[str, str],
+) -> Report:
+    edits = {}
+    for source in sources:
+        files = manifests.get(source.path, {})
+        names = source.uncommitted if source.commit else tuple(files)
+        if names is not None and len(names) <= MAX_UNCOMMITTED:
+            edits[source.name] = {
+                name: files[name].hash if name in files else None for name in names
+            }
+    unused = tuple(package._replace(imported=None) for package in packages)
+    return Report(python, host, unused, tuple(sources), edits, allowed_variables(variables))

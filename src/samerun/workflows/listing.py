@@ -1,0 +1,96 @@
+"""`ls`: the runs that match, in order, and how their configs differ."""
+
+import fnmatch
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..model.errors import SamerunError
+from ..model.run import Run
+from ..model.setup import Gap, flat_config
+from ..record.attempt import find_store
+from ..store import catalog
+from .metrics import summaries_of
+from .runs import read_run
+from .show import Overview
+
+
+class Query(NamedTuple):
+    """A run must have one of the statuses, all the tags, the name and the commit."""
+
+    statuses: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    #: It may have wildcards.
+    name: str | None = None
+    #: The start of the hash of any source's commit.
+    commit: str | None = None
+    #: A metric by whose last value to sort, lowest first. Otherwise the newest run is first.
+    sort: str | None = None
+    reverse: bool = False
+    limit: int | None = None
+
+
+class Listing(NamedTuple):
+    runs: list[Overview]
+    #: The limit left out runs that match.
+    is_cut: bool
+    store: str
+    is_store_empty: bool
+    #: The config keys, dotted, whose values are not the same in all the runs that have a config.
+    varied: list[str]
+    gaps: tuple[Gap, ...]
+
+
+def list_runs(query: Query) -> Listing:
+    """A run that cannot be read is a gap, and hides no other."""
+    store, gaps = find_store(), list[Gap]()
+    listed = catalog.list_runs(store, gaps)
+    found = _matching(listed[::-1] if query.reverse else listed, query, gaps)
+    if query.sort is not None:
+        found = iter(_sorted(list(found), query.sort, query.reverse))
+    runs = list(itertools.islice(found, query.limit))
+    is_cut = next(found, None) is not None
+    return Listing(runs, is_cut, store.path, not listed, _varied(runs), tuple(gaps))
+
+
+def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> Iterator[Overview]:
+    for entry in listed:
+        try:
+            stored = read_run(entry.folder, with_files=False)
+            if _matches(stored.run, query):
+                own = list(stored.run.last.gaps)
+                metrics = summaries_of(stored, own)
+                yield Overview(stored.run, stored.folder, metrics, tuple(own))
+        except SamerunError as error:
+            gaps.append(Gap(f"run {entry.info.id}", str(error)))
+
+
+def _matches(run: Run, query: Query) -> bool:
+    name, commits = run.info.name or "", (s.commit or "" for s in run.last.setup.sources)
+    return (
+        (not query.statuses or run.last.ending.status in query.statuses)
+        and set(query.tags) <= set(run.info.tags)
+        and (query.name in (None, name) or fnmatch.fnmatchcase(name, query.name or ""))
+        and (not query.commit or any(c.startswith(query.commit.lower()) for c in commits))
+    )
+
+
+def _sorted(runs: list[Overview], metric: str, reverse: bool) -> list[Overview]:
+    """Runs that lack the metric, or ended on NaN, come last either way."""
+    if runs and not any(metric in run.metrics for run in runs):
+        known = ", ".join(sorted({name for run in runs for name in run.metrics})[:20]) or "none"
+        raise SamerunError(f"--sort {metric}: no listed run has that metric; they have: {known}")
+
+    def key(run: Overview) -> tuple[bool, float]:
+        value = run.metrics[metric].last if metric in run.metrics else math.nan
+        return (True, 0) if math.isnan(value) else (False, -value if reverse else value)
+
+    return sorted(runs, key=key)
+
+
+def _varied(runs: list[Overview]) -> list[str]:
+    configs = [flat for run in runs if (flat := flat_config(run.run.last.setup.config))]
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [key for key in keys if len({json.dumps(config.get(key)) for config in configs}) > 1]
