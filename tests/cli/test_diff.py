@@ -25,7 +25,12 @@ TRAIN = """
 def project(project):
     project.write({"data/a.txt": "1", "data/b.txt": "2"})
     project.commit(
-        files={"train.py": TRAIN, "model.py": "LR = 0.1\n", "tool.py": "", ".gitignore": "data\n"}
+        files={
+            "train.py": TRAIN,
+            "model.py": "LR = 0.1\n",
+            "tool.py": "",
+            ".gitignore": "data\nout\n",
+        }
     )
     project.run(flags=["--name", "base"])
     return project

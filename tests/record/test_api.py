@@ -235,10 +235,16 @@ def test_log_without_a_run_warns_and_records_nothing(api):
 
 
 def test_the_public_surface_is_what_the_manual_lists():
-    assert (
-        sorted(samerun.__all__)
-        == "Environment RecordedRun Run SamerunError environment load log start".split()
-    )  # noqa: SIM905
+    assert sorted(samerun.__all__) == [
+        "Environment",
+        "RecordedRun",
+        "Run",
+        "SamerunError",
+        "environment",
+        "load",
+        "log",
+        "start",
+    ]
     assert all(getattr(samerun, name).__doc__ for name in samerun.__all__)
 
 

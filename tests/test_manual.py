@@ -1,0 +1,65 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shutil
+
+import pytest
+
+from support.environments import CHECKOUT, TESTS_OWN
+
+PAGES = ("recording", "diff", "everyday", "environment")
+
+
+def test_the_examples_run_on_the_example_project(project):
+    shutil.copytree(CHECKOUT / "examples/digits", project.path, dirs_exist_ok=True)
+    project.commit()
+    project.activate(TESTS_OWN)
+    project.variables["PYTHONPATH"] = shutil.copytree(
+        CHECKOUT / "examples/digitprep", project.outside / "prep"
+    )
+    blocks = [
+        block
+        for page in PAGES
+        for block in re.findall(
+            r"(?ms)^```(sh|python)\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
+        )
+    ]
+    assert len(blocks) > 10
+    for language, text in blocks:
+        project.call(*(("sh", "-ec") if language == "sh" else ("python", "-c")), text)
+    assert project.json("ls", "--tag", "digits")["runs"][0]["metrics"]["val_accuracy"]["last"] > 0.9
+
+
+@pytest.mark.parametrize(
+    "page",
+    [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))],
+    ids=lambda page: page.name,
+)
+def test_links_lead_to_a_page_and_a_heading(page):
+    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+        ]
+
+
+def test_the_reference_lists_every_key_of_every_answer(project):
+    project.record("print('loss 1')")
+    project.record()
+    reference = (CHECKOUT / "docs/reference.md").read_text()
+    rows = dict(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", reference))
+    rows["show"] += rows["ls"]
+    for command in (
+        "ls",
+        "show",
+        "diff",
+        "metrics",
+        "logs",
+        "env",
+        "freeze",
+        "rm last --dry-run",
+        "prune",
+    ):
+        listed = re.findall(r"`(\w+)`", rows[command.split()[0]])
+        assert set(project.json(*command.split())) <= {*listed, "gaps"}
