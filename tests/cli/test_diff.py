@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from support.project import Folder, gap_text, named
+from support.project import SAMERUN, Folder, gap_text, named
 
 TRAIN = """
     import argparse, os
@@ -198,3 +198,34 @@ def test_a_missing_blob_is_a_gap(project):
     (project.store / "objects" / digest[:2] / digest[2:]).unlink()
     assert "model.py" in gap_text(project.json("diff", "--patch"))
     assert "model.py: the saved content is missing" in gap_text(project.show("base"))
+
+
+@pytest.mark.parametrize("sourced", ["local.sh", "$NAME.sh"])
+def test_arguments_that_a_shell_script_gives_are_compared(project, sourced):
+    script = f"NAME=local; . ./{sourced}\npython train.py --lr $LR\n"
+    project.commit(files={"go.sh": script, ".gitignore": "data\nout\nlocal.sh\n"})
+    for rate in ("0.2", "0.3"):
+        project.write({"local.sh": f"LR={rate}"}).run("sh", "go.sh")
+    assert project.suspects() == [
+        ("input", "local.sh") if sourced == "local.sh" else ("argument", "--lr")
+    ]
+
+
+def test_standard_input_is_an_input_and_a_tee_is_an_output(project):
+    project.commit(
+        files={"train.py": "print('loss', input(), flush=True); import time; time.sleep(0.2)"}
+    )
+    for number in "12":
+        project.write({"data/a.txt": number})
+        project.call("sh", "-c", f"{SAMERUN} run python train.py < data/a.txt | tee {number}.txt")
+    assert project.suspects() == [("input", "data/a.txt")]
+
+
+def test_what_start_could_not_see_is_said_when_nothing_explains_a_divergence(api):
+    api.write(
+        {"train.py": "import samerun; x = len(open('../x').read()); samerun.start().log({'a': x})"}
+    )
+    for text in ("1", "22"):
+        api.outside.write({"x": text})
+        api.call("python", "train.py")
+    assert "before `samerun.start`" in gap_text(api.json("diff"))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from samerun.probes.redaction import Redactor
 from samerun.probes.secret_names import is_credential_file
+from samerun.record.config import ConfigReader
 
 RANDOM = "q8Zr2LmX0vTb7YwK"
 SECRET_NAMES = """
@@ -34,6 +35,7 @@ def test_an_ambiguous_name_hides_a_value_that_looks_random(name):
     --sink_token=128 --y_key=val_accuracy --time_key=timestamp --sos_token=start PWD=/home/a
     --secret_loss_weight=1.5 --use_auth_token=True SSH_AUTH_SOCK=/tmp/agent.1 --two_pass=yes
     HF_TOKEN_PATH=/secrets/hf GIT_AUTHOR_NAME=Test --keypoints=17 TOKEN_LIMIT=4096
+    --model_key=resnet50 DATASET_KEY=cifar10 --s3_key=data/v2/train.csv --secret_bits=48
     --run=task-0123456789abcdefghijklmn --model=hf_pretrainedmodelname
     """.split(),  # noqa: SIM905
 )
@@ -99,6 +101,8 @@ def test_free_text_loses_its_secret_and_nothing_else(text):
     "text",
     [
         "next token: the",
+        "token_loss=1.4285714285714285e-05 secret_acc: 0.99218750",
+        "def load(api_key: str): return get(api_key=api_key)",
         "KeyError: missing key: layers.0.weight",
         "1,024 tokens/s, loss=0.3",
         '{"password": 2048, "token": 7}',
@@ -153,3 +157,26 @@ def test_credential_files_are_known_by_name(path):
 )
 def test_files_with_similar_names_are_not(path):
     assert not is_credential_file(path)
+
+
+def test_a_word_that_may_be_a_secret_is_not_taken_out_of_other_text():
+    redactor = Redactor()
+    assert redactor.command(["--key", "reward"]) == ("--key", "<redacted>")
+    assert redactor.text("reward=0.5") == "reward=0.5"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"secrets": {"wandb": RANDOM}},
+        {"tokens": {"hf": RANDOM}},
+        {"db": {"pwd": RANDOM}},
+        {"env": [{"name": "WANDB_API_KEY", "value": RANDOM}]},
+        {"headers": [["Authorization", f"Token {RANDOM}"]]},
+        {"copy": RANDOM, "credentials": {"a": {"b": [RANDOM]}}},
+    ],
+)
+def test_a_secret_is_found_at_any_depth_of_a_config(config):
+    stored = ConfigReader(Redactor()).read({**config, "data": {"key": "text", "max_tokens": 9}})
+    assert RANDOM not in str(stored)
+    assert stored["data"] == {"key": "text", "max_tokens": 9}

@@ -126,6 +126,7 @@ def test_runs_from_a_prompt_say_that_they_have_no_command(api):
         ("pass", 0, ("finished", 0)),
         ("raise ValueError", 1, ("failed", 1)),
         ("sys.exit(3)", 3, ("failed", 3)),
+        ("try: 1 / 0\nfinally: run.finish()", 1, ("failed", 1)),
         ("exit(3)", 3, ("failed", 3)),
         ("sys.exit('message')", 1, ("failed", 1)),
         ("try: sys.exit(3)\nexcept SystemExit: pass", 0, ("finished", 0)),
@@ -333,3 +334,27 @@ def test_a_replaced_stream_is_a_gap(api):
         "import io, samerun, sys; samerun.start(); sys.stdout = io.TextIOWrapper(sys.stdout.buffer)",
     )
     assert "replaced a standard stream" in gap_text(api.show())
+
+
+def test_equal_jobs_of_a_launched_sweep_have_no_suspect(api):
+    api.outside.write({"data.txt": "1"})
+    api.record(
+        "import samerun\nopen('../data.txt').read()\nfor _ in 'ab': samerun.start().log({'loss': 1})"
+    )
+    assert (api.suspects(), len(api.show()["inputs"])) == ([], 1)
+
+
+def test_a_job_that_starts_in_a_dated_folder_of_its_own_belongs_to_the_project(
+    folder, with_samerun
+):
+    folder.activate(with_samerun)
+    text = """
+        import os, time, samerun
+        time.sleep(0.1)
+        os.makedirs(job := f"outputs/{time.time()}"); os.chdir(job)
+        open("config.yaml", "w").write(job)
+        samerun.start().log({"loss": 1})
+    """
+    for _ in range(2):
+        script(folder, text)
+    assert (folder.show()["cwd"], folder.suspects()) == (str(folder.path), [])

@@ -375,3 +375,8 @@ def test_two_signals_to_the_group_arrive_once_each(project):
     time.sleep(0.3)
     os.killpg(running.pid, signal.SIGRTMIN)
     assert running.communicate()[0] == "received 2\n"
+
+
+def test_a_closed_stream_stays_closed(project):
+    project.write({"train.py": "import sys; print(sys.stderr)"})
+    assert project.call("sh", "-c", f"{SAMERUN} run python train.py 2>&-").stdout == "None\n"

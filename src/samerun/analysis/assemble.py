@@ -67,6 +67,7 @@ def assemble(
         outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
         used=frozenset({file.path for file in code} | {item.path for item in inputs}),
         watched=bool(processes) and not any(_began(p).outside or not p.began for p in processes),
+        began_midway=launch.role == "process",
         manifests=manifests,
         scrape=launch.scrape,
         gaps=tuple(dict.fromkeys(gaps)),
@@ -156,8 +157,9 @@ def _process(journal: Journal, journals: list[Journal], code: list[Code]) -> Pro
         return package
 
     described = tuple(map(with_use, packages.values()))
+    command, rank = _began(journal).command, _rank(journal)
     return Process(
-        journal.name, _began(journal).command, python, described, _config(journal), _rank(journal)
+        journal.name, command, python, described, _config(journal), rank, bool(journal.all(Code))
     )
 
 

@@ -4,8 +4,11 @@ It works on the saved log, whenever a run is looked at. So names can be added af
 two runs are always read by the same rules.
 """
 
+import collections
+import functools
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from ..model.errors import SamerunError
@@ -69,44 +72,45 @@ def scrape(blocks: Iterable[bytes], rules: Iterable[Rule] = ()) -> dict[str, Ser
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
     hints = ("",) if patterns else (*RESULT_HINTS, *(name.rpartition("_")[2] for name in names))
-    series: dict[str, Series] = {}
+    metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
+    series: dict[str, Series] = collections.defaultdict(lambda: Series("printed"))
     for line in _lines_with(hints, blocks):
-        found = [(*pair, None) for pair in _pairs(line, names) if pair[0] not in patterns]
-        found_by_pattern = [point for item in patterns.items() for point in _matches(line, *item)]
-        if found or found_by_pattern:
-            step = _step(line)
-            for name, value, own_step in (*found, *found_by_pattern):
-                if name not in series:
-                    series[name] = Series("printed")
-                series[name].add(step if own_step is None else own_step, value)
-    return series
+        points: list[tuple[str, float, float | None]] = [
+            (metric, float(value.replace(",", "")) / float(total or 1), None)
+            for name, value, total in _PAIR.findall(line)
+            if (metric := metric_of(name))
+        ]
+        for name, pattern in patterns.items():
+            points += _matches(line, name, pattern)
+        step = _step(line) if points else None
+        for name, value, own_step in points:
+            series[name].add(step if own_step is None else own_step, value)
+    return dict(series)
 
 
 def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
+    has_hint = re.compile("|".join(map(re.escape, hints))).search
     for block in blocks:
         text = last_states(block).decode("utf-8", "replace")
         lowered = text.lower()
-        if present := [hint for hint in hints if hint in lowered]:
-            for line, lower in zip(text.split("\n"), lowered.split("\n"), strict=True):
-                if any(hint in lower for hint in present):
-                    # What comes before a move up is a frame of a nested bar.
-                    line = without_escapes(line[:MAX_LINE_LENGTH].rpartition(_CURSOR_UP)[2])
-                    yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
+        if not any(hint in lowered for hint in hints):
+            continue
+        for whole in itertools.compress(text.split("\n"), map(has_hint, lowered.split("\n"))):
+            line = whole[:MAX_LINE_LENGTH]
+            if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
+                line = without_escapes(line.rpartition(_CURSOR_UP)[2])
+            yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
 
 
 def _key(name: str) -> str:
     return re.sub(r"\.? ", "_", name.lower())
 
 
-def _pairs(line: str, wanted: dict[str, str]) -> Iterator[tuple[str, float]]:
-    for match in _PAIR.finditer(line):
-        key = _key(match["name"])
-        bare = _key(match["name"].rpartition(" ")[2])
-        if key in wanted or bare in wanted or is_result(key):
-            yield (
-                wanted.get(key, key),
-                float(match["value"].replace(",", "")) / float(match["total"] or 1),
-            )
+def _metric(wanted: dict[str, str], by_pattern: Container[str], printed_name: str) -> str | None:
+    """The metric that a name in the output stands for, if any."""
+    key, bare = _key(printed_name), _key(printed_name.rpartition(" ")[2])
+    is_metric = key in wanted or bare in wanted or is_result(key)
+    return wanted.get(key, key) if is_metric and key not in by_pattern else None
 
 
 def _matches(

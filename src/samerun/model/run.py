@@ -31,6 +31,8 @@ class Process(NamedTuple):
     config: dict[str, Any]
     #: What its launcher gave it as `RANK`.
     rank: int = 0
+    #: It ran code of a source, unlike pip or a compiler's worker.
+    runs_own_code: bool = False
 
 
 class Attempt(NamedTuple):
@@ -46,6 +48,8 @@ class Attempt(NamedTuple):
     used: frozenset[str] = frozenset()
     #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
     watched: bool = False
+    #: `samerun.start` began it, in a process that was already at work.
+    began_midway: bool = False
     #: Each source's files, by the source's path. A source whose list is lost has no entry.
     manifests: dict[str, Manifest] = {}
     scrape: tuple[str, ...] = ()

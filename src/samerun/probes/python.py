@@ -1,12 +1,15 @@
 """A Python interpreter: this one, or another."""
 
 import os
+import sys
 from collections.abc import Mapping
 
 from ..model.codec import decode, loads
 from ..model.errors import FormatError
+from ..model.paths import is_within
 from ..model.setup import Python
 from ..store.files import read_whole
+from . import git
 from .child import ProbeError, ask
 from .standalone import describe
 
@@ -36,3 +39,18 @@ def find_program(name: str, search_path: str, cwd: str) -> str | None:
     folders = [""] if "/" in name else search_path.split(os.pathsep)
     candidates = (os.path.join(cwd, folder, name) for folder in folders)
     return next((p for p in candidates if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+
+
+def launch_folder() -> str | None:
+    """Where this script was started, if it still works there or beneath, as Hydra's jobs do."""
+    main = sys.modules.get("__main__")
+    script, given = getattr(main, "__file__", None), "".join(sys.argv[:1])
+    if getattr(main, "__spec__", None):  # `python -m` puts that folder first on the path.
+        folder = sys.path[0]
+    elif script and not os.path.isabs(given) and script.endswith(f"/{given}"):
+        folder = script.removesuffix(given)
+    else:
+        return None
+    folder = os.path.realpath(folder)
+    is_same_project = git.top_level(folder) == git.top_level(os.getcwd())
+    return folder if is_same_project and is_within(os.getcwd(), folder) and folder != "/" else None

@@ -42,6 +42,7 @@ _URL_USER = r"://([^\s/\"'<>?#]{1,500}|[^\s/:@\"'<>]{1,200}:(?!\d+/)[^\s@\"'<>]{
 _SCHEMES_WITH_PLAIN_USERS = ("ssh", "sftp", "abfs", "abfss", "wasb", "wasbs")
 _URL_SIGNATURE = r"(?i)([?&](?:[\w-]{0,30}(?:token|signature|credential)|sig|key)=)[^\s&\"'<>]+"
 _KEYWORDS = ("token", "key", "secret", "pass", "pwd", "credential", "auth")
+_BEFORE_A_VALUE = r"[\w.-]{0,40}(?:[\"']|[ \t]{0,4}[=:])"
 #: The end of a name, and what follows it. The look-ahead lets one value hold the next name.
 _ASSIGNMENT = rf"""(?ix)
     (?:{"|".join(_KEYWORDS)}) [\w.-]{{0,40}}
@@ -59,7 +60,7 @@ _ASSIGNMENT = rf"""(?ix)
     )
 """
 #: Where code or a template says where a secret comes from.
-_REFERENCE = r"[$<{\[=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\."
+_REFERENCE = r"[$<{\[=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\.|str\b"
 #: A shorter value would be found by chance in ordinary output.
 _MIN_KNOWN_LENGTH = 6
 
@@ -73,7 +74,7 @@ class Redactor:
         self._credential_files: set[str] = set()
 
     def learn(self, secret: str) -> None:
-        for part in map(str.strip, secret.splitlines()):
+        for part in map(str.strip, (*secret.splitlines(), repr(secret)[1:-1])):
             shortest = 2 * _MIN_KNOWN_LENGTH if part.isdigit() else _MIN_KNOWN_LENGTH
             if len(part) >= shortest and part != REDACTED and part not in self._known:
                 self._known = tuple(sorted((*self._known, part), key=len, reverse=True))
@@ -85,7 +86,8 @@ class Redactor:
         if (is_named_so or points_to_secret(name)) and os.path.isfile(value):
             self._credential_files.add(os.path.realpath(value))
         elif is_named_so:
-            self.learn(value)
+            if secrecy(name) == "certain" or not _is_a_word(value):
+                self.learn(value)
             return REDACTED
         self._learn_from(value)
         return self.text(value)
@@ -93,8 +95,7 @@ class Redactor:
     def _learn_from(self, value: str) -> None:
         for start, end in _spans(value):
             for part in {value[start:end], value[start:end].rpartition(":")[2]}:
-                # A stock password such as "postgres" is also a word that other text needs.
-                if not (part.isalpha() and part.islower() and len(part) <= 8):
+                if not _is_a_word(part):
                     self.learn(part)
 
     def learn_from_file(self, content: bytes, *, is_credential: bool) -> None:
@@ -172,6 +173,11 @@ class Redactor:
         return self.setting("", url).replace(f"://{REDACTED}@", "://")
 
 
+def _is_a_word(value: str) -> bool:
+    """Such as "postgres" or "reward", which other text needs, even where it is also a password."""
+    return re.fullmatch(r"[a-z]{1,9}", value) is not None
+
+
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     """Where secrets lie in free text. Spans may overlap."""
     if len(text) < _MIN_KNOWN_LENGTH:
@@ -186,7 +192,9 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
     if "://" in text:
         yield from _url_spans(text)
     lowered = text.lower()
-    if any(keyword in lowered for keyword in _KEYWORDS):
+    # A log may say "tokens/s" on every line, and searches that begin with a literal are quick.
+    present = (keyword for keyword in _KEYWORDS if keyword in lowered)
+    if any("--" in text or re.search(word + _BEFORE_A_VALUE, lowered) for word in present):
         yield from _assigned_spans(text)
 
 
@@ -211,7 +219,7 @@ def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
             continue
         if "," in match["separator"] and not name.isupper():
             continue
-        if not is_secret(name, value) or re.match(_REFERENCE, value):
+        if not is_secret(name, value) or re.match(_REFERENCE, value) or value == name:
             continue
         is_prose = ":" in match["separator"] and re.search(r"\w $", text[max(start - 2, 0) : start])
         if is_option or looks_random(value) or (name.isupper() and match["separator"] == "="):

@@ -22,7 +22,7 @@ def _set(words: str) -> frozenset[str]:
 
 _CERTAIN_ENDINGS = tuple(
     _set("password passwd passphrase secret apikey secretkey accesskey privatekey authtoken")
-    | _set("accesstoken apitoken credential credentials authorization sshpass")
+    | _set("accesstoken apitoken credential credentials authorization sshpass secrets")
 )
 _CREDENTIAL_KINDS = _set(
     "api access auth secret private session refresh bearer oauth client license account ssh "
@@ -32,13 +32,14 @@ _CREDENTIAL_KINDS = _set(
 _HARMLESS = _set(
     "pad bos eos sos eot eod unk sep cls mask start end stop special per next first last max min "
     "new num n class image video audio blank padding prefix suffix placeholder instance trigger "
-    "initializer target sort text label input output data metric cache checkpoint rng prng public"
+    "initializer target sort text label input output data metric cache checkpoint rng prng public "
+    "dataset model primary task response prompt reward"
 )
-_LIKELY_HEADS = _set("token key secrets auth pat cookie dsn webhook hftoken pass pw")
+_LIKELY_HEADS = _set("token key auth pat cookie dsn webhook hftoken pass pw")
 _PASSWORD_OWNERS = _set("db database mysql pg postgres redis smtp mail user admin proxy ftp ssh")
 #: A name that ends so says where a secret is, or how it is used, and is not one itself.
 _POINTERS = _set("file path dir folder")
-_ABOUT = _POINTERS | _set("name type sock length len size dim weight rate enabled env var")
+_ABOUT = _POINTERS | _set("name type sock length len size bits dim weight rate enabled env var")
 
 _CREDENTIAL_FILES = _set(
     ".netrc _netrc .pgpass .pypirc .npmrc .git-credentials .htpasswd .s3cfg .boto .envrc "
@@ -49,7 +50,7 @@ _CREDENTIAL_SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".p
 _CREDENTIAL_FOLDERS = _set(".ssh .aws .gnupg .kube .azure .docker .kaggle")
 _SETTINGS_SUFFIXES = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf")
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
-_HINT = re.compile("token|key|secret|pass|pw|cred|auth|pat$|cookie|dsn|webhook|connection")
+_HINT = re.compile("token|key|secret|pass|pw|cred|auth|pat$|cookie|dsn|webhook|connection|headers")
 
 
 def _words(name: str) -> list[str]:
@@ -74,7 +75,7 @@ def _secrecy(words: list[str]) -> Secrecy | None:
             or (word in ("pass", "pwd", "pw") and before in _PASSWORD_OWNERS)
         ):
             return "possible" if words[-1] == "url" else "certain"
-        if (is_ambiguous and before not in _HARMLESS) or word in ("auth", "webhook"):
+        if (is_ambiguous and before not in _HARMLESS) or word in ("auth", "webhook", "headers"):
             found = "possible"
     if words[-1:] in (["pwd"], []) or words[-2:] == ["old", "pwd"]:
         return None
@@ -87,6 +88,8 @@ def is_secret(name: str, value: str) -> bool:
     level = secrecy(name)
     if level is None or value.lower() in ("", "true", "false", "none", "null", REDACTED):
         return False
+    if re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d+)", value):
+        return False
     if level == "certain" or looks_random(value):
         return True
     if level == "possible" or re.fullmatch(r"[-+.\d]{1,7}|<.*>|\[.*\]", value):
@@ -96,7 +99,7 @@ def is_secret(name: str, value: str) -> bool:
         return True
     # What is left is the likes of `--x_key features` and `--sink_token attn`.
     longest = 40 if words[-1] == "key" else 7
-    return not re.fullmatch(rf"[A-Za-z_./ ]{{1,{longest}}}\d?", value)
+    return not re.fullmatch(rf"[A-Za-z_./ ]{{1,{longest}}}\d{{0,3}}|[\w/-]+\.[a-z]{{2,7}}", value)
 
 
 def looks_random(value: str) -> bool:

@@ -34,8 +34,11 @@ class Run:
         self._handle.log(values, step)
 
     def finish(self) -> None:
-        """End the run. Leaving its `with` block, or the program, does the same."""
-        self._handle.finish(None)
+        """End the run. Leaving its `with` block, or the program, does the same.
+
+        While an exception is being handled, as in a `finally` block, the run counts as failed.
+        """
+        self._handle.finish(sys.exc_info()[1])
 
     def __enter__(self) -> "Run":
         return self

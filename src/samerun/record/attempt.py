@@ -17,18 +17,19 @@ from .observer import Observer
 from .scribe import Scribe
 
 
-def find_store() -> Store:
-    """The store for the working directory."""
-    return Store.of_project(git.main_checkout(git.project_root(os.getcwd())))
+def find_store(cwd: str | None = None) -> Store:
+    """The store for a working directory, by default the present one."""
+    return Store.of_project(git.main_checkout(git.project_root(cwd or os.getcwd())))
 
 
 def create_attempt(
-    name: str | None, tags: tuple[str, ...], run: str | None = None
+    name: str | None, tags: tuple[str, ...], run: str | None = None, cwd: str | None = None
 ) -> Handover | None:
     """An attempt of a new run, or of the one in the folder `run`. On failure, a warning."""
     try:
-        attempt = new_attempt(run or find_store().new_run(name, tags))
-        return Handover(attempt, git.project_root(os.getcwd()), time.time(), liveness.pid_space())
+        cwd = cwd or os.getcwd()
+        attempt = new_attempt(run or find_store(cwd).new_run(name, tags))
+        return Handover(attempt, git.project_root(cwd), time.time(), liveness.pid_space())
     except OSError as error:
         warn(
             f"this run is not recorded: the store cannot be written ({reason(error)}); "
@@ -37,12 +38,17 @@ def create_attempt(
         return None
 
 
-def record_start(scribe: Scribe, observer: Observer) -> None:
+def record_start(scribe: Scribe, observer: Observer, born: float | None = None) -> None:
+    """What appeared in the project since a script was `born` is the script's own work."""
     scribe.journal.open()
     scribe.journal.beat()
     record_machine(scribe)
     observer.redirected()  # First, so that the snapshot leaves `> train.log` out.
-    observer.sources.save(scribe.handover.project, "project")
+    snapshot = observer.sources.save(scribe.handover.project, "project", written_since=born)
+    if snapshot:
+        observer.blank_files = snapshot.blank_files
+        for path in snapshot.written:
+            observer.wrote(path)
 
 
 def record_machine(scribe: Scribe) -> None:
@@ -69,4 +75,4 @@ def end_attempt(scribe: Scribe, observer: Observer, ended: Ended) -> None:
     scribe.journal.stop_beating()
     scribe.add(ended)  # First, in case a user who waits for the rest loses patience.
     with scribe.guarding("outputs and folders of inputs"):
-        settle_files(scribe, observer.places)
+        settle_files(scribe, observer.places, observer.blank_files)

@@ -11,6 +11,7 @@ moved-on  the script began another run, to which all further output belongs
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 
 from ..model.terminal import printable
@@ -46,7 +47,8 @@ def warn(message: str) -> None:
 def say(message: str) -> None:
     """Write to the terminal itself, past whatever a program has made of `sys.stderr`."""
     with contextlib.suppress(OSError):
-        os.write(2, f"samerun: {printable(message)}\n".encode())
+        if sys.__stderr__ is not None:
+            os.write(2, f"samerun: {printable(message)}\n".encode())
 
 
 class Receiver:

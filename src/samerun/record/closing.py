@@ -23,12 +23,12 @@ from .scribe import Scribe
 _MAX_MARKED_FILES = 5_000
 
 
-def settle_files(scribe: Scribe, places: Places) -> None:
+def settle_files(scribe: Scribe, places: Places, blank_files: list[str]) -> None:
     kinds = (Began, Python, Source, Code, Input, Output, Temporary)
     settling = _Settling(scribe, places)
     for event in in_order(read_journals(scribe.handover.attempt, kinds)):
         settling.learn(event)
-    settling.settle_outputs()
+    settling.settle_outputs(blank_files)
     settling.settle_inputs()
 
 
@@ -62,9 +62,11 @@ class _Settling:
             if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
                 self._data_files.add(event.path)
 
-    def settle_outputs(self) -> None:
+    def settle_outputs(self, blank_files: list[str]) -> None:
         folders = set()
-        for path in sorted({*self._written, *filter(self._is_of_interest, self._named)}):
+        for path in sorted(
+            {*self._written, *blank_files, *filter(self._is_of_interest, self._named)}
+        ):
             try:
                 status = os.stat(path)
             except (OSError, ValueError):

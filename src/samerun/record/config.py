@@ -68,7 +68,10 @@ class ConfigReader:
                 plain[_CUT] = self._cut()
                 break
             # A key is judged with its parent's, which tells `wandb.key` from `sort.key`.
-            inner = f"{name}.{key}" if secrecy(name) == "certain" or key == "key" else str(key)
+            parent = name if secrecy(name) else name.rpartition(".")[2]
+            inner = f"{parent}.{key}" if parent else str(key)
+            if key == "value" and "name" in fields:  # As Kubernetes lists variables.
+                inner = str(fields["name"])
             try:
                 value = fields[key]
             except Exception as error:  # OmegaConf raises for a value that is not set yet.
@@ -82,7 +85,8 @@ class ConfigReader:
             if self._room < 0:
                 plain.append(self._cut())
                 break
-            plain.append(self._plain(name, item, around))
+            is_named = len(plain) == 1 == len(items) - 1 and secrecy(str(plain[0])) == "certain"
+            plain.append(self._plain(str(plain[0]) if is_named else name, item, around))
         if all(isinstance(item, str) for item in plain):  # It may be the rest of a command line.
             plain = list(self._redactor.command(plain))
         return sorted(plain, key=repr) if isinstance(items, Set) else plain

@@ -23,6 +23,7 @@ class DataTracker:
         self._outputs = Crowd(places.is_too_wide)
         self._made_folders: set[str] = set()
         self._listed: set[str] = set()
+        self.described: list[Input] = []
 
     def read(self, path: str, kind: Kind) -> None:
         if path in self._inputs:
@@ -39,7 +40,7 @@ class DataTracker:
             self._scribe.add(Input(entry, size=0, files=0))
         if (entry == path or not is_within(path, entry)) and os.access(path, os.R_OK):
             self.describe(path, "read", keep=kind == "source")
-        if (folder := os.path.dirname(path)) in self._listed:
+        for folder in self._listed.intersection(lineage(path)):
             self._listed.discard(folder)
             self._scribe.add(Input(folder, size=0, files=0, via="listed"))
 
@@ -62,7 +63,8 @@ class DataTracker:
         gaps: list[Gap] = []
         with self._scribe.guarding(f"input {path}"):
             found = self._reader.describe(path, gaps, keep=keep)
-            self._scribe.add(found._replace(via=via))
+            self.described.append(found._replace(via=via))
+            self._scribe.add(self.described[-1])
         self._scribe.gaps(gaps)
 
     def wrote(self, path: str, kind: Kind) -> None:

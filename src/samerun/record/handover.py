@@ -22,6 +22,7 @@ class Handover(NamedTuple):
     project: str
     started: float
     pid_space: str
+    drew_hash_seed: bool = False
 
     def dumps(self) -> str:
         return json.dumps(self._asdict())

@@ -38,6 +38,7 @@ _SETTINGS_BYTES = 64 * 1024
 
 #: The mode of data does not matter to a run, so it is no part of a fingerprint.
 _FILE_MODE = stat.S_IFREG | 0o644
+_HOLDS_CREDENTIAL = "it holds a credential, so it is not kept as an input, and only the rest counts"
 
 
 class InputReader:
@@ -71,7 +72,7 @@ class InputReader:
         content = read_whole(path)
         if (redacted := self._redactor.content(content)) != content:
             # This hash tells of a change to the rest of the file, and nothing of the secret.
-            gaps.append(Gap(f"input {path}", "not kept as an input, because it holds a credential"))
+            gaps.append(Gap(f"input {path}", _HOLDS_CREDENTIAL))
             return File(_FILE_MODE, len(redacted), hash_bytes(redacted), kept=False)
         if size > self._room_bytes:
             return File(_FILE_MODE, size, hash_bytes(content), kept=False)

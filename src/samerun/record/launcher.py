@@ -28,6 +28,7 @@ from .scribe import Scribe, began
 from .signals import Deputy
 
 _SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
+_TOO_OLD = "the recorder could not be loaded; it needs Python 3.10 or newer"
 #: How long output may trickle in after the command has ended.
 _DRAIN_S = 0.5
 
@@ -108,7 +109,7 @@ class _Launcher:
             drew_hash_seed=drew_hash_seed,
             scrape=options.scrape,
         )
-        self._scribe = Scribe(handover, first, redactor)
+        self._scribe = Scribe(handover._replace(drew_hash_seed=drew_hash_seed), first, redactor)
         self._observer = Observer(self._scribe)
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
@@ -142,7 +143,7 @@ class _Launcher:
         declare_inputs(scribe, self._observer, self._options.inputs)
         with scribe.guarding("paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
-                self._observer.ran(os.path.abspath(self._program), imported=False)
+                self._observer.script(os.path.abspath(self._program), os.getcwd())
             self._observer.arguments(command, os.getcwd())
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
@@ -221,9 +222,7 @@ class _Launcher:
                 self._has_moved_on = True
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
-                self._outside.record(
-                    int(pid), executable, "the recorder needs Python 3.10 or newer"
-                )
+                self._outside.record(int(pid), executable, _TOO_OLD)
 
     def _look_around(self) -> None:
         self._scribe.journal.beat()
@@ -244,7 +243,8 @@ class _Launcher:
 
 
 def _resize(streams: set[Stream]) -> None:
-    if any([stream.match_size() for stream in streams]):  # noqa: C419 (each must be resized)
+    resized = [stream for stream in streams if stream.match_size()]
+    if resized:
         os.killpg(0, signal.SIGWINCH)  # The command may have asked for the size before it changed.
 
 

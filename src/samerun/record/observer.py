@@ -3,12 +3,14 @@
 import contextlib
 import functools
 import os
+import re
 import stat
 
 from ..model.events import Code, Imported, Installed, Temporary
 from ..model.journal import in_order
-from ..model.paths import absolute, is_code, named_in
+from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, named_in
 from ..model.setup import Input, Output, Python, Source
+from ..store.files import read_whole
 from ..store.journal import read_journals
 from .data_tracker import DataTracker
 from .package_tracker import PackageTracker
@@ -17,6 +19,7 @@ from .scribe import Scribe
 from .source_tracker import SourceTracker
 
 _MAX_TEMPORARY_FOLDERS = 1_000
+_SOURCED = r"""(?m)(?:^|[;&])\s*(?:source|\.)\s+["']?([\w./~-]+)(?<!activate)(?![\w./~$-])"""
 
 
 class Observer:
@@ -27,6 +30,8 @@ class Observer:
         self.places = Places(scribe.store.path)
         self.sources = SourceTracker(scribe, self.places)
         self.data = DataTracker(scribe, self.places)
+        #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
+        self.blank_files: list[str] = []
         self._packages: PackageTracker | None = None
         self._modules: set[str] = set()
         self._temporary_folders = 0
@@ -58,10 +63,19 @@ class Observer:
             if not os.path.isfile(path) or not os.access(path, os.R_OK):
                 continue
             if is_code(path):
-                self.ran(path, imported=False)
-            elif (kind := self._kind(path)) not in ("site", "ignored") or path[:5] == "/etc/":
+                self.script(path, cwd)
+            elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
                 keep = kind == "source" and not self._scribe.store.was_written(path)
                 self.data.describe(path, "argument", keep=keep)
+
+    def script(self, path: str, cwd: str) -> None:
+        """Note a script that a command names, and the files that a shell script plainly sources."""
+        self.ran(path, imported=False)
+        if not path.endswith(PYTHON_SUFFIXES):
+            for name in re.findall(_SOURCED, os.fsdecode(read_whole(path))):
+                sourced = absolute(os.path.expanduser(name), cwd)
+                if os.path.isfile(sourced) and (kind := self._kind(sourced)) != "ignored":
+                    self.data.describe(sourced, "read", keep=kind == "source")
 
     def ran(self, path: str, *, imported: bool = True) -> None:
         if path in self._modules:
@@ -87,11 +101,8 @@ class Observer:
     def loaded(self, path: str, born: float) -> None:
         """Note a module that was imported before recording began. `born` is the process's start."""
         kind = self._kind(path)
-        if (
-            kind not in ("site", "ignored")
-            and os.path.isfile(path)
-            and os.stat(path).st_mtime > born
-        ):
+        is_own = kind not in ("site", "ignored") and os.path.isfile(path)
+        if is_own and os.stat(path).st_mtime > born:
             if kind == "scratch":
                 return  # A library generated it.
             why = "it was edited after the process started, so an older version may have run"
@@ -111,11 +122,13 @@ class Observer:
             self.data.listed(folder)
 
     def redirected(self) -> None:
-        """Note the files that a shell has sent this process's standard streams to."""
-        for descriptor in (1, 2):
+        """Note the files that a shell has tied this process's standard streams to."""
+        for descriptor in (0, 1, 2):
             with contextlib.suppress(OSError):
                 path = os.readlink(f"/proc/self/fd/{descriptor}")
-                if self._kind(path) == "source" and os.path.isfile(path):
+                if descriptor == 0 and os.path.isfile(path):
+                    self.read(path)
+                elif self._kind(path) == "source" and os.path.isfile(path):
                     self.wrote(path)
 
     def wrote(self, path: str) -> None:

@@ -17,6 +17,8 @@ from typing import Any
 
 from ..model.errors import reason
 from ..model.events import Ended
+from ..model.setup import Input
+from ..probes.python import launch_folder
 from .attempt import create_attempt, declare_inputs
 from .channel import send, warn
 from .handover import LAUNCH, OFF, PARENT, Handover
@@ -61,6 +63,8 @@ class Recorder:
         self._handle: Handle | None = None
         #: The session of an enclosing run, until `start` claims it.
         self._enclosing: Session | None = None
+        #: What the script read before its first `start`, which its later runs rest on too.
+        self._shared_inputs: list[Input] = []
         #: How the script finished that session. Its hooks stay on until another run begins.
         self._left_enclosing = Ended(exit_code=0)
 
@@ -101,12 +105,16 @@ class Recorder:
         session, self._enclosing = self._enclosing, None
         if session is not None and not (session.role == "helper" and _is_a_job(options)):
             session.join(name, tags)
+            self._shared_inputs = [i for i in session.observer.data.described if i.via == "read"]
         else:
             self._leave_current()
-            handover = None if os.environ.get(LAUNCH) == OFF else create_attempt(name, tags)
+            is_off = os.environ.get(LAUNCH) == OFF
+            handover = None if is_off else create_attempt(name, tags, cwd=launch_folder())
             if handover is None:
                 return None
             session = self._open(Session(handover, "process", owner=True))
+            for shared in self._shared_inputs:
+                session.scribe.add(shared)
             self._exit = self._exit or ExitWatch()
             console.install(functools.partial(self._watch.report, Session.printed))
             self._end_with_worker()
@@ -117,7 +125,7 @@ class Recorder:
                 session.config(options["config"], given=True)
             elif session.owner:
                 for namespace in libraries.parsed_earlier():
-                    session.config(namespace, given=False)
+                    libraries.note_parsed(session, namespace)
         return session
 
     def _open(self, session: Session) -> Session:

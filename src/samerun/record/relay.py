@@ -9,6 +9,7 @@ import fcntl
 import os
 import select
 import subprocess
+import sys
 import termios
 
 from .channel import warn
@@ -97,7 +98,8 @@ class Stream:
 def open_streams() -> dict[int, Stream]:
     """A stream for each of the descriptors 1 and 2; one for both where they lead to one place."""
     streams: dict[int, Stream] = {}
-    for target in (1, 2):
+    # Where a stream was closed at the start, its number may by now be one of our own files'.
+    for target in (n for n, stream in ((1, sys.__stdout__), (2, sys.__stderr__)) if stream):
         with contextlib.suppress(OSError, termios.error):  # Then the command inherits it as it is.
             is_shared = 1 in streams and os.path.sameopenfile(1, target)
             streams[target] = streams[1] if is_shared else Stream(target)

@@ -6,13 +6,12 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Mapping
 
 from ..model.events import Config, Ended, Joined, Role, VariableSet
 from ..model.setup import Machine
 from ..probes import liveness
 from ..probes.machine import cpu_affinity
-from ..probes.python import this_python
+from ..probes.python import launch_folder, this_python
 from ..probes.redaction import Redactor
 from ..probes.variables import initial_variables
 from ..store.journal import HEARTBEAT_INTERVAL_S
@@ -20,7 +19,7 @@ from ..store.store import run_folder_of
 from .attempt import end_attempt, note_losses, record_machine, record_start
 from .channel import send
 from .config import ConfigReader
-from .handover import Handover, without_recorder
+from .handover import LAUNCH, Handover, without_recorder
 from .hooks import console
 from .hooks.patching import namespace_of
 from .observer import Observer
@@ -28,6 +27,7 @@ from .output import OutputLog
 from .scribe import Scribe, began
 from .values import MetricLog
 
+_INTERACTIVE = "a notebook or prompt has no command to replay, and its cells are not recorded"
 _MAX_VARIABLE_CHANGES = 1_000
 #: Ticks of the kernel's clocks make a process seem this much older than it is, at most.
 _AGE_ERROR_S = 0.05
@@ -44,14 +44,19 @@ class Session:
         self._command = () if _is_interactive() else tuple(sys.orig_argv)
         self._variable_changes = 0
 
+        self._launched_in = launch_folder() if owner and self._command else None
+        self._cwd = self._launched_in or os.getcwd()
+        self._born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         # An owner starts in mid-process, when the program may have set variables already.
         variables = without_recorder((owner and initial_variables()) or os.environ)
-        command, self._variables = redactor.invocation(self._command, variables)
-        details = {"command": command, "variables": self._variables}
-        first = began(
-            role, None, owner=owner, cwd=os.getcwd(), **({} if role == "helper" else details)
-        )
+        command, stored = redactor.invocation(self._command, variables)
+        self._variables: dict[str, str | None] = {**stored}
+        first = began(role, owner=owner, cwd=self._cwd)
+        if role != "helper":
+            launch = Handover.from_variable(LAUNCH)
+            is_drawn = launch is not None and launch.drew_hash_seed
+            first = first._replace(command=command, variables=stored, drew_hash_seed=is_drawn)
         self.scribe = Scribe(handover, first, redactor)
         self.observer = Observer(self.scribe)
         self.metrics = MetricLog(self.scribe)
@@ -60,16 +65,16 @@ class Session:
     def record_setup(self) -> None:
         scribe, observer = self.scribe, self.observer
         if self.owner:
-            record_start(scribe, observer)
+            record_start(scribe, observer, self._born if self._launched_in else None)
             _thread.start_new_thread(self._keep_beating, ())
-            for name, value in _changes(self._variables, without_recorder(os.environ)).items():
-                self.variable_set(name, value)
+            now = without_recorder(os.environ)
+            for name in {**self._variables, **now}:
+                self.variable_set(name, now.get(name))
             if not self._command:
-                scribe.gap("the command", "a notebook or prompt has no command to replay")
+                scribe.gap("the command", _INTERACTIVE)
         elif self.role == "process" and scribe.handover.pid_space == liveness.pid_space():
-            scribe.add(
-                Machine(cpu_affinity=cpu_affinity())
-            )  # The rest is as the launcher found it.
+            # The rest is as the launcher found it.
+            scribe.add(Machine(cpu_affinity=cpu_affinity()))
         elif self.role == "process":
             record_machine(scribe)
         if self.role == "process" and not self.owner:
@@ -82,7 +87,7 @@ class Session:
         if self.role == "process":
             with scribe.guarding("paths in arguments"):
                 observer.redirected()
-                observer.arguments(self._command, os.getcwd())
+                observer.arguments(self._command, self._cwd)
 
     def catch_up(self) -> None:
         if self.must_catch_up:
@@ -90,15 +95,13 @@ class Session:
             self.observer.catch_up()
 
     def _note_loaded_modules(self) -> None:
-        born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         standard = os.path.dirname(os.__file__)
         for name, module in list(sys.modules.items()):
             path = namespace_of(module).get("__file__")
-            is_standard = name.partition(".")[0] in sys.stdlib_module_names and standard in str(
-                path
-            )
-            if isinstance(path, str) and not is_standard and not name.startswith("_samerun"):
-                self.observer.loaded(os.path.abspath(path), born)
+            if not isinstance(path, str) or name.startswith("_samerun"):
+                continue
+            if name.partition(".")[0] not in sys.stdlib_module_names or standard not in path:
+                self.observer.loaded(os.path.abspath(path), self._born)
 
     def _keep_beating(self) -> None:
         """The body of a thread that `threading` does not know of, so nothing waits for it."""
@@ -122,22 +125,15 @@ class Session:
 
     def variable_set(self, name: str, value: str | None) -> None:
         stored = None if value is None else self.scribe.redactor.setting(name, value)
-        if (
-            self.role == "helper"
-            or name.startswith("SAMERUN_")
-            or self._variables.get(name) == stored
-        ):
+        is_unchanged = self._variables.get(name) == stored
+        if is_unchanged or self.role == "helper" or name.startswith("SAMERUN_"):
             return
-        self._variables = {**self._variables, name: stored or ""}
-        if stored is None:
-            del self._variables[name]
+        self._variables[name] = stored
         self._variable_changes += 1
-        if self._variable_changes > _MAX_VARIABLE_CHANGES:
-            self.scribe.gap(
-                "variables", f"only the first {_MAX_VARIABLE_CHANGES:,} changes are kept"
-            )
-        else:
+        if self._variable_changes <= _MAX_VARIABLE_CHANGES:
             self.scribe.add(VariableSet(name, stored))
+        else:
+            self.scribe.gap("variables", f"only {_MAX_VARIABLE_CHANGES:,} changes are kept")
 
     def printed(self, stream: int, text: str) -> None:
         if self.output:
@@ -177,7 +173,3 @@ def _has_spawned() -> bool:
 def _is_interactive() -> bool:
     """A prompt or a notebook. IPython's shells set `sys.ps1` too."""
     return hasattr(sys, "ps1") or "ipykernel_launcher" in sys.orig_argv
-
-
-def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, str | None]:
-    return {name: now.get(name) for name in {**before, **now} if before.get(name) != now.get(name)}

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
 from ..model.paths import is_code, lineage
-from ..model.setup import Gap, Source, SourceRole
+from ..model.setup import Gap, Source
 from ..probes import git, tree
 from ..probes.child import ProbeError
 from ..probes.fingerprint import sample_file
@@ -32,18 +32,23 @@ _Entry = tuple[tuple[int, ...] | None, tuple[Any, ...], str | None]
 
 
 class Snapshot:
-    """One source, taken when the object is made. The content goes to `objects`."""
+    """One source, taken when the object is made. The content goes to `objects`.
+
+    Untracked data that is newer than `written_since` is left out, and listed in `written`.
+    """
 
     def __init__(
         self,
-        name: str,
-        role: SourceRole,
-        root: str,
+        source: Source,
         store: Store,
         objects: Objects,
         redactor: Redactor,
+        written_since: float | None = None,
     ) -> None:
-        self._root, self._store, self._objects, self._redactor = root, store, objects, redactor
+        name, root = source.name, source.path
+        self._root, self._objects, self._redactor = root, objects, redactor
+        self._written_since = written_since
+        self.written: list[str] = []
         self._off_limits = (store.path, cache_folder())
         self._was_written = functools.cache(store.was_written)
         self._began_ns = time.time_ns()
@@ -52,11 +57,14 @@ class Snapshot:
 
         listing = tree.list_files(root, self._is_excluded)
         self.gaps = tree.left_out_gaps(name, listing)
-        self.source = self._with_history(Source(name, role, root), listing)
+        self.source = self._with_history(source, listing)
         try:
             self._save(listing)
         except OSError as error:
             self.gaps.append(Gap(f"files of {name}", f"not saved: {error.strerror}"))
+        files = ((p, File(*self._entries[p][1])) for p in listing.untracked if p in self._entries)
+        blank = (path for path, file in files if file.kept and not file.size)
+        self.blank_files = [os.path.join(root, path) for path in blank]
         self.gaps += (Gap(f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ()))
         for why, paths in self._unsaved.items():
             more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
@@ -70,7 +78,13 @@ class Snapshot:
         """The store, the cache, and what earlier runs wrote."""
         if path in self._off_limits or self._was_written(path):
             return True
-        return not is_code(path) and any(map(self._was_written, lineage(os.path.dirname(path))))
+        if is_code(path):
+            return False
+        since = self._written_since
+        if since is not None and os.path.isfile(path) and os.path.getmtime(path) > since:
+            self.written.append(path)
+            return True
+        return any(map(self._was_written, lineage(os.path.dirname(path))))
 
     def _with_history(self, source: Source, listing: tree.Listing) -> Source:
         what, status = f"commit of {source.name}", listing.status

@@ -22,16 +22,24 @@ class SourceTracker:
         self._ran: set[tuple[str, bool]] = set()
         places.add(scribe.handover.project, "source")
 
-    def save(self, root: str, role: SourceRole, name: str | None = None) -> None:
-        name = name or os.path.basename(root) or "root"
+    def save(
+        self,
+        root: str,
+        role: SourceRole,
+        name: str | None = None,
+        written_since: float | None = None,
+    ) -> Snapshot | None:
+        source = Source(name or os.path.basename(root) or "root", role, root)
         self._note(root)
         scribe = self._scribe
-        with scribe.guarding(f"source {name}"):
+        with scribe.guarding(f"source {source.name}"):
             snapshot = Snapshot(
-                name, role, root, scribe.store, scribe.store.objects, scribe.redactor
+                source, scribe.store, scribe.store.objects, scribe.redactor, written_since
             )
             scribe.add(snapshot.source)
             scribe.gaps(snapshot.gaps)
+            return snapshot
+        return None
 
     def save_editables(self, packages: tuple[Package, ...]) -> None:
         for package in packages:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..analysis.changes import find_changes, reports
@@ -12,7 +12,7 @@ from ..model.errors import FormatError, SamerunError, reason
 from ..model.manifest import File
 from ..model.report import Report
 from ..model.run import Attempt
-from ..model.setup import REDACTED, Gap, Setup
+from ..model.setup import REDACTED, Gap
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.attempt import find_store
@@ -93,7 +93,7 @@ def diff(
     ]
     gaps = [*judgement.gaps, *gaps, *_gaps_of(*sides)]
     if diverged and all(change.kind == "seed" for change in changes if change.suspect):
-        gaps += _redacted(sides[1].attempt.setup)
+        gaps += _blind_spots(sides[1].attempt)
     return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
 
 
@@ -144,12 +144,16 @@ def _gaps_of(a: Side, b: Side) -> list[Gap]:
     return gaps + [Gap(f"input {path}", why) for path in sorted(sampled)]
 
 
-def _redacted(setup: Setup) -> list[Gap]:
-    """Worth saying only where nothing else explains a divergence."""
+def _blind_spots(attempt: Attempt) -> Iterator[Gap]:
+    """They hold for many runs, and are worth saying where nothing else explains a divergence."""
+    setup = attempt.setup
     names = [name for name, value in setup.variables.items() if REDACTED in value]
     names += [name for name, value in setup.config.items() if REDACTED in str(value)]
     names += ["the command"] * any(REDACTED in word for word in setup.command)
-    return [Gap(", ".join(names), "redacted values cannot be compared")] if names else []
+    if names:
+        yield Gap(", ".join(names), "redacted values cannot be compared")
+    if attempt.began_midway:
+        yield Gap("files read before `samerun.start`", "not seen; name them with `inputs=`")
 
 
 def _with_patch(

@@ -84,7 +84,7 @@ def report_of(python: Python) -> Report:
     for package in packages:
         if package.origin == "editable" and package.url and os.path.isdir(package.url):
             snapshot = Snapshot(
-                package.name, "editable", package.url, find_store(), NoObjects(), redactor
+                Source(package.name, "editable", package.url), find_store(), NoObjects(), redactor
             )
             sources.append(snapshot.source)
             manifests[package.url] = snapshot.manifest

@@ -14,7 +14,7 @@ from ..model.journal import Entry, Journal
 from ..model.manifest import Manifest
 from ..model.paths import absolute, is_python, is_within, relative
 from ..model.run import PRESENT, Attempt
-from ..model.setup import Gap, Package, Python, SourceRole
+from ..model.setup import Gap, Package, Python, Source, SourceRole
 from ..probes import git
 from ..probes.fingerprint import fingerprint_file
 from ..probes.machine import machine
@@ -138,7 +138,9 @@ class _Present:
         ]
         for name, role, root in wanted:
             if root not in self.manifests and os.path.isdir(root):
-                snapshot = Snapshot(name, role, root, self._store, NoObjects(), self._redactor)
+                snapshot = Snapshot(
+                    Source(name, role, root), self._store, NoObjects(), self._redactor
+                )
                 self.manifests[root] = snapshot.manifest
                 self._gaps += snapshot.gaps
                 yield snapshot.source

@@ -5,7 +5,7 @@ import re
 from ...model.change import Change
 from ...model.run import Attempt
 from . import arguments, derived, files, inputs, packages, variables, world
-from .pair import OUTPUT_PATH, Pair, ReadText
+from .pair import OUTPUT_PATH, Likelihood, Pair, ReadText
 
 _SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
 
@@ -21,8 +21,16 @@ def find_changes(a: Attempt, b: Attempt, read_text: ReadText, *, diverged: bool)
         *world.python_changes(pair),
         *world.machine_changes(pair),
     ]
-    consequences = [*derived.config_changes(pair), *variables.own_changes(pair)]
-    ranked = derived.attach(pair, ranked, consequences)
+    # In two rounds, since a config can follow from an argument that follows from something else.
+    ranked = derived.attach(
+        pair, ranked, [*arguments.own_changes(pair), *variables.own_changes(pair)]
+    )
+    ranked = derived.attach(pair, ranked, list(derived.config_changes(pair)))
+    if a.setup.config and b.setup.config:  # An argument that left the config as it was.
+        ranked = [
+            (Likelihood.UNKNOWN if c.kind == "argument" and not c.effects else r, c)
+            for r, c in ranked
+        ]
 
     def is_unexplained() -> bool:
         return diverged and not any(change.suspect for _, change in ranked)

@@ -4,13 +4,34 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ...model.change import Change
 from ...model.paths import is_code, is_python, relative
+from ...model.run import PRESENT
 from ...model.setup import Setup
 from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
-    a, b = pair.a.setup, pair.b.setup
+    """Of the command that was launched."""
+    return _between(pair, pair.a.setup, pair.b.setup)
+
+
+def own_changes(pair: Pair) -> Iterator[Change]:
+    """Of the commands with which that command, a shell script say, started Python."""
+    seen = [(found.a, found.b) for _, found in changes(pair)]
+    for processes in zip(pair.a.processes, pair.b.processes, strict=False):
+        # Programs that libraries start have paths and ports of the moment in their commands.
+        if pair.b.number == PRESENT or not all(process.runs_own_code for process in processes):
+            continue
+        a = pair.a.setup._replace(command=processes[0].command)
+        b = pair.b.setup._replace(command=processes[1].command)
+        for _, found in _between(pair, a, b):
+            if (found.a, found.b) not in seen and found.name != "order":
+                seen.append((found.a, found.b))
+                yield found._replace(detail="given by the command itself")
+
+
+def _between(pair: Pair, a: Setup, b: Setup) -> Iterator[Ranked]:
     old, new = _parse(a), _parse(b)
     for name, x, y in differing(old, new):
         cleared = None

@@ -25,7 +25,7 @@ def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Rank
     """Put each derived Change, and each thing that only one run used, beneath its cause."""
     lone = [item for item in ranked if _is_lone(item[1])]
     causes = [item for item in ranked if not _is_lone(item[1])]
-    effects: list[list[Change]] = [[] for _ in causes]
+    effects: list[list[Change]] = [list(cause.effects) for _, cause in causes]
     alone = []
     for likelihood, effect in (*((Likelihood.USED, effect) for effect in derived), *lone):
         ties = [_tie(pair, cause, effect) for _, cause in causes]
@@ -33,13 +33,8 @@ def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Rank
             effects[ties.index(max(ties))].append(effect)
         else:
             alone.append((likelihood, effect))
-    has_configs = all(side.setup.config for side in pair.sides)
-    attached = []
-    for (likelihood, cause), own in zip(causes, effects, strict=True):
-        if cause.kind == "argument" and has_configs and not own:  # It left the config as it was.
-            likelihood = Likelihood.UNKNOWN
-        attached.append((likelihood, cause._replace(effects=tuple(own))))
-    return attached + alone
+    attached = zip(causes, effects, strict=True)
+    return [(rank, cause._replace(effects=tuple(own))) for (rank, cause), own in attached] + alone
 
 
 def _is_lone(found: Change) -> bool:
@@ -66,10 +61,9 @@ def _tie(pair: Pair, cause: Change, effect: Change) -> int:
         for line in changed_lines(cause.patch)
     ):
         return 2
-    # A config is worked out from the arguments and files, in ways that cannot all be traced.
-    return (
-        effect.kind == "config" and effect.suspect and cause.kind in ("argument", "file", "input")
-    )
+    # Configs and commands are worked out from arguments and files in ways that cannot be traced.
+    is_worked_out = effect.kind in ("config", "argument") and effect.suspect
+    return is_worked_out and cause.kind in ("argument", "file", "input")
 
 
 def _plain(name: str) -> str:

@@ -73,14 +73,15 @@ def _noting_result(watch: Watch, parse: Callable[..., Any]) -> Callable[..., Any
             result = parse(*arguments, **options)
         finally:
             _is_parsing.reset(token)
-        watch.report(_note_parsed, result[0])
+        watch.report(note_parsed, result[0])
         return result
 
     return parse_and_note
 
 
-def _note_parsed(session: Session, namespace: object) -> None:
-    if session.role == "process":
+def note_parsed(session: Session, namespace: object) -> None:
+    # Hydra's own options say nothing of the job's config.
+    if session.role == "process" and not hasattr(namespace, "hydra_help"):
         session.config(namespace, given=False)
 
 
