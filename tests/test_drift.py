@@ -106,6 +106,7 @@ def test_the_drift_is_recorded_and_its_two_causes_are_named(project, environment
     assert text.startswith("loss diverged at step 0: 0.31 → 0.35\n")
     assert f"0.1.0 at {first[:7]} → 0.1.0 at {second[:7]}" in text
     assert "Raise the term" in text
+    assert "Reword" not in text
     assert "+TERM = 0.070" in text
     for secret in SECRETS.values():
         assert secret.encode() not in project.stored()

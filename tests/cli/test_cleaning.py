@@ -45,6 +45,7 @@ def test_rm_removes_nothing_if_any_reference_is_in_doubt(project, tmp_path):
     doubts = {
         "twice": "2 runs are named",
         "nope": "no run",
+        first["id"][:3]: "no run",
         str(copy): "outside",
         "last": "running",
         "..": "no run",
@@ -115,3 +116,14 @@ def test_prune_clears_what_killed_writers_left(project):
     age(project)
     assert project.json("prune", "--yes")["files"] == 3
     assert project.json("ls")["gaps"] == []
+
+
+def test_prune_refuses_while_a_runs_list_of_files_is_damaged(project):
+    run_id = project.record("")["id"]
+    manifest = project.stored_run().run.last.setup.sources[0].manifest
+    (project.store / "objects" / manifest[:2] / manifest[2:]).write_text("")
+    age(project)
+    assert (
+        f"what run {run_id} needs is not known" in project.samerun("prune", "--yes", code=2).stderr
+    )
+    assert has(project, b"# A project\n")

@@ -177,7 +177,7 @@ def test_users_text_stays_text_in_markdown(project, environment, tmp_path):
         lambda text: "".join(
             f"> {line}\n" for line in f"$ samerun env --json\n{text}".splitlines()
         ).encode(),
-        lambda text: json.dumps(json.loads(text), sort_keys=True).encode(),
+        lambda text: json.dumps(dict(reversed(json.loads(text).items()))).encode(),
     ],
     ids=["BOM", "PowerShell", "UTF-16 without a BOM", "in a fence", "quoted", "reformatted"],
 )
@@ -193,6 +193,7 @@ def test_a_file_that_is_no_report_is_named(project):
         "cut short": text[:200],
         "the Markdown form": project.samerun("env").stdout,
         "no such JSON": "",
+        "it is a run": json.dumps(project.record("")),
         "python.version: expected text": text.replace(f'"{sys.version.split()[0]}"', "3", 1),
         "format 2": text.replace('"format": 1', '"format": 2'),
     }
@@ -208,3 +209,40 @@ def test_a_file_that_is_no_report_is_named(project):
         "no run or file 'absent.json'"
         in project.samerun("diff", "absent.json", "now", code=2).stderr
     )
+
+
+def test_python_dash_m_describes_that_python(project):
+    printed = project.call(sys.executable, "-m", "samerun", "env", "--json").stdout
+    assert "samerun" in [package["name"] for package in json.loads(printed)["packages"]]
+
+
+def test_other_hosts_and_logins_are_hidden_too(project, environment, tmp_path):
+    library = Folder(tmp_path / "library")
+    library.commit(files={"pyproject.toml": pyproject("mylib"), "mylib.py": ""})
+    library.git("remote", "add", "origin", "ssh://someone@box7.invalid/mylib")
+    environment.install("-e", library.path)
+    variables = {
+        "NCCL_RAS_ADDR": "box7:1",
+        "TORCH_STORE": "tcp://box7:2",
+        "CUDA_VISIBLE_DEVICES": "GPU-b07b07b0-7777",
+    }
+    assert not re.search(
+        "someone|box7|b07b07", project.samerun("env", "--json", env=variables).stdout
+    )
+
+
+def test_source_installs_that_are_shadowed_or_have_no_commit_on_record(
+    project, environment, tmp_path
+):
+    for name, how in (("edited", ["-e"]), ("built", [])):
+        commit = Folder(tmp_path / name).commit(
+            files={"pyproject.toml": pyproject(name), f"{name}.py": ""}
+        )
+        environment.install(*how, tmp_path / name)
+    assert project.json("env", cwd=tmp_path / "edited")["problems"] == []
+    project.outside.write({"before.json": project.samerun("env", "--json").stdout})
+    data = project.write({"edited.py": ""}).json("env")
+    assert data["problems"][0].startswith("edited 0.1.0 is shadowed by")
+    assert data["gaps"][0]["why"].endswith(f"that is now at {commit}, clean")
+    assert project.suspects("../before.json", "now") == [("package", "edited")]
+    assert "built from a folder" in project.record("import built")["obstacles"][0]

@@ -109,6 +109,7 @@ def test_metrics_as_json_csv_and_curves(api):
         [2, 1 / 3],
         [1, "NaN"],
     )
+    assert list(api.json("metrics", "loss")["metrics"]) == ["loss"]
     assert api.json("metrics", "last", "bleu")["metrics"] == {"bleu": [[0, 3]]}
     rows = list(csv.reader(api.samerun("metrics", "--csv").stdout.splitlines()))
     assert (rows[0], rows[3], rows[-1]) == (
@@ -158,6 +159,6 @@ def test_bash_completes_commands_options_and_runs(project):
     script = """
         eval "$(samerun completion bash)"
         ask() { COMP_WORDS=(samerun "$@") COMP_CWORD=$# COMPREPLY=(); _samerun_completion samerun; echo "${COMPREPLY[*]}"; }
-        ask di; ask diff --pa; ask diff b
+        ask di; ask diff --pa; ask diff b; ask diff last n
     """
-    assert project.call(program("bash"), "-c", script).stdout == "diff\n--patch\nbaseline\n"
+    assert project.call(program("bash"), "-c", script).stdout == "diff\n--patch\nbaseline\nnow\n"

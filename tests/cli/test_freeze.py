@@ -101,3 +101,20 @@ def test_an_editable_install_is_named_by_remote_and_commit(remote, commit, url):
     )
     assert requirements(setup, gaps) == [f"a @ {url}"]
     assert len(gaps) == (commit is None)
+
+
+def test_a_commit_that_was_not_pushed_is_taken_from_its_folder(project, environment, tmp_path):
+    upstream = Folder(tmp_path / "upstream")
+    upstream.commit(
+        files={"pyproject.toml": pyproject("mylib"), "mylib.py": "", ".gitignore": "*.egg-info"}
+    )
+    upstream.git("clone", f"file://{upstream.path}", str(tmp_path / "clone"))
+    environment.install("-e", tmp_path / "clone")
+    project.activate(environment)
+    project.record("")
+    assert f"git+file://{upstream.path}@" in project.samerun("freeze").stdout
+    commit = Folder(tmp_path / "clone").commit()
+    project.record()
+    frozen = project.samerun("freeze")
+    assert f"git+file://{tmp_path}/clone@{commit}" in frozen.stdout
+    assert "on no remote" in frozen.stderr

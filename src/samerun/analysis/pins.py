@@ -55,7 +55,7 @@ def _caveats(package: Package, source: Source | None) -> Iterator[str]:
         yield "it has no commit, so this names its folder, whatever that holds today"
     elif package.origin == "editable" and source and source.dirty:
         yield "it was dirty, and this commit lacks the uncommitted changes that ran"
-    elif package.origin == "local" and not re.search(r"\.(whl|zip|tar\.\w+)$", package.url or ""):
+    elif package.is_built_from_folder:
         yield "it was built from a folder, whose content at that time is not on record"
     if package.edited:
         yield f"{', '.join(package.edited)} had been edited after it was installed"

@@ -29,7 +29,9 @@ def obstacles(
     yield from (f"{gap.what} is missing from the store" for gap in lost)
     for package in setup.packages:
         url = package.url or ""
-        if url.startswith("file:") and size_of(url) is None:
+        if package.is_built_from_folder and package.imported is not False:
+            yield f"{package.name} was built from a folder, whose content then is not on record"
+        elif url.startswith("file:") and size_of(url) is None:
             yield f"{package.name} was installed from {url}, which is gone"
     root = setup.project.path if setup.project else "/"
     for item in setup.inputs:

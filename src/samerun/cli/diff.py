@@ -10,8 +10,8 @@ from . import options
 
 
 @click.command(short_help="Say what changed between two runs, and to what effect.")
-@click.argument("a", default="last~1", shell_complete=options.complete_run)
-@click.argument("b", required=False, shell_complete=options.complete_run)
+@click.argument("a", default="last~1", shell_complete=options.complete_side)
+@click.argument("b", required=False, shell_complete=options.complete_side)
 @click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
 @click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 on a suspect or a divergence.")

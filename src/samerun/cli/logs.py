@@ -13,7 +13,9 @@ from . import options
 @click.command()
 @options.run_argument
 @click.option("-f", "--follow", is_flag=True, help="Go on printing until the run ends.")
-@click.option("-n", "--tail", type=click.IntRange(min=0), help="Begin with only the last N lines.")
+@click.option(
+    "-n", "--tail", type=click.IntRange(0, 10**9), help="Begin with only the last N lines."
+)
 @options.attempt
 @options.as_json
 def command(run: str, follow: bool, tail: int | None, attempt: int | None, as_json: bool) -> None:

@@ -26,7 +26,9 @@ _SHOWN = 20
 @click.option("--commit", metavar="HASH", help="Only runs with a source at this commit.")
 @click.option("--sort", metavar="METRIC", help="By this metric's last value, lowest first.")
 @click.option("--reverse", is_flag=True, help="Highest first, or oldest first.")
-@click.option("-n", "--limit", type=click.IntRange(min=1), help=f"How many; {_SHOWN} in a table.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, 10**9), help=f"How many; {_SHOWN} in a table."
+)
 @click.option("--all", "everything", is_flag=True, help="List every run that matches.")
 @options.as_json
 def command(limit: int | None, everything: bool, as_json: bool, **filters: typing.Any) -> None:

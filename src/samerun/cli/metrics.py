@@ -1,3 +1,5 @@
+import contextlib
+import fnmatch
 import sys
 
 import click
@@ -8,8 +10,8 @@ from ..model.setup import Gap
 from ..record.channel import say
 from ..render.metrics import curves, metrics_data, write_csv
 from ..render.terminal import show, width
-from ..workflows.metrics import chosen_series
-from ..workflows.runs import open_run
+from ..workflows.metrics import chosen_series, summaries_of
+from ..workflows.runs import Stored, open_run
 from . import options
 
 _DRAWN = 6
@@ -35,16 +37,15 @@ def command(
     """Draw a run's metrics, or print them as CSV or JSON. A NAME may have wildcards.
 
     \b
-      samerun metrics
+      samerun metrics loss
       samerun metrics baseline loss 'val_*'
       samerun metrics last --csv > metrics.csv
     """
     if as_csv and as_json:
         raise SamerunError("give --csv or --json, not both")
+    stored, names = _run_and_names(run, names)
     gaps: list[Gap] = []
-    series = chosen_series(
-        open_run(run), names, gaps, also_scrape=scrape, attempt=attempt, rank=rank
-    )
+    series = chosen_series(stored, names, gaps, also_scrape=scrape, attempt=attempt, rank=rank)
     if as_json:
         options.print_json({"metrics": metrics_data(series), "gaps": encode(gaps)}, indent=None)
         return
@@ -53,9 +54,22 @@ def command(
     elif not series:
         print("The run has no metrics; --scrape NAME reads one from what it printed.")
     else:
+        can_draw = sys.stdout.encoding.lower().startswith("utf")
         drawn = list(series)[: None if names else _DRAWN]
-        show(curves({name: series[name] for name in drawn}, width()))
+        show(curves({name: series[name] for name in drawn}, width(), can_draw=can_draw))
         if len(drawn) < len(series):
             say(f"there are {len(series) - len(drawn)} more; name those to draw, or give '*'")
     for gap in gaps:
         say(f"warning: {gap.what}: {gap.why}")
+
+
+def _run_and_names(run: str, names: tuple[str, ...]) -> tuple[Stored, tuple[str, ...]]:
+    """In `samerun metrics loss` the first word is a metric of the last run."""
+    try:
+        return open_run(run), names
+    except SamerunError as no_such_run:
+        with contextlib.suppress(SamerunError):
+            last = open_run("last")
+            if fnmatch.filter(summaries_of(last, []), run):
+                return last, (run, *names)
+        raise no_such_run

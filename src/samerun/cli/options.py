@@ -46,6 +46,17 @@ def complete_run(_context: click.Context, _parameter: click.Parameter, typed: st
     return [w for w in dict.fromkeys(words) if w.startswith(typed) and shlex.quote(w) == w]
 
 
+def complete_side(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    """A run or `now`; failing those, a file."""
+    from click.shell_completion import CompletionItem
+
+    words = [
+        *complete_run(context, parameter, typed),
+        *(["now"] if "now".startswith(typed) else []),
+    ]
+    return words or [CompletionItem(typed, type="file")]
+
+
 run_argument = click.argument("run", default="last", shell_complete=complete_run)
 
 

@@ -67,6 +67,12 @@ class Package(NamedTuple):
     #: Imported files that differ from what was installed, with the hash of what ran.
     edited: dict[str, str] = {}
 
+    @property
+    def is_built_from_folder(self) -> bool:
+        return self.origin == "local" and not re.search(
+            r"\.(whl|zip|tgz|tar\.\w+)$", self.url or ""
+        )
+
 
 class Input(NamedTuple):
     """A file, or a folder with `files` files, that the run read before it wrote it."""

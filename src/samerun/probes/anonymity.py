@@ -16,13 +16,20 @@ _ALLOWED = re.compile(
     r"PYTHON(PATH|HASHSEED|OPTIMIZE|NOUSERSITE)|LD_LIBRARY_PATH|LD_PRELOAD"
 )
 #: They hold the address or the name of a host.
-_IDENTIFYING = ("NCCL_COMM_ID", "NCCL_HOSTID")
+_IDENTIFYING = re.compile(r".*(_ADDR|_ADDRESS|_HOST|_HOSTNAME|_HOSTID|_COMM_ID|_URL|_ENDPOINT)")
+
+_ADDRESS = (
+    r"(?<=://)[^/\s]+|(?<![\w./-])\d{1,3}(?:\.\d{1,3}){3}(?![\w.-])|(?<=GPU-|MIG-)[0-9a-f-]{8,}"
+)
 
 
 def allowed_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Those that bear on numbers, speed or which code is loaded."""
-    allowed = (name for name in variables if _ALLOWED.fullmatch(name) and name not in _IDENTIFYING)
-    return {name: variables[name] for name in allowed}
+    return {
+        name: re.sub(_ADDRESS, "<hidden>", value)
+        for name, value in variables.items()
+        if _ALLOWED.fullmatch(name) and not _IDENTIFYING.fullmatch(name)
+    }
 
 
 class _Anonymiser:
@@ -39,6 +46,8 @@ class _Anonymiser:
                 for h in sorted(filter(None, homes), reverse=True)
             ),
             (r"(?<![\w.~])/(?:home|Users)/[^/:\s]+", "/home/<user>"),
+            # A personal login on some machine, unlike the `git@` of a hosting service.
+            (r"(?:^|(?<=ssh://))(?!git@)[\w.-]+@[\w.-]+(?=[:/])", "<user>@<host>"),
             *((_word(name), "<host>") for name in (host, host.partition(".")[0]) if name),
             *((_word(name), "<user>") for name in users if name and not name.isdigit()),
         ]

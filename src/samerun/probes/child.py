@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from ..model.errors import SamerunError
 
 DEFAULT_TIME_LIMIT_S = 10.0
+_COMPLAINT_WORDS = 120
 #: Set, to the empty string, in a process that must not be recorded. See `record.handover`.
 _NOT_RECORDED = {"SAMERUN_LAUNCH": ""}
 
@@ -18,7 +19,7 @@ class ProbeError(SamerunError):
 
 
 class NoAnswerError(ProbeError):
-    """A program is missing or hangs, so asking it again is of no use."""
+    """A program hangs."""
 
 
 def time_limit_s() -> float:
@@ -50,7 +51,7 @@ def ask(
             start_new_session=True,
         )
     except OSError as error:
-        raise NoAnswerError(f"{program} cannot be run: {error.strerror}") from None
+        raise ProbeError(f"{program} cannot be run: {error.strerror}") from None
     try:
         output, complaint = child.communicate(stdin, limit_s)
     except subprocess.TimeoutExpired:
@@ -59,8 +60,8 @@ def ask(
         if child.returncode is None:
             _abandon(child)
     if child.returncode not in accept:
-        message = " ".join(complaint.decode(errors="replace").split())
-        raise ProbeError(message[-600:] or f"{program} ended with code {child.returncode}")
+        message = " ".join(complaint.decode(errors="replace").split()[-_COMPLAINT_WORDS:])
+        raise ProbeError(message or f"{program} ended with code {child.returncode}")
     return output
 
 

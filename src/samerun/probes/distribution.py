@@ -33,9 +33,12 @@ def read_distribution(folder: str) -> Distribution:
     """`folder` is a `.dist-info`, or an `.egg-info` of the older kind, which may be a file."""
     name, version = _name_and_version(folder)
     files = dict(installed_files(folder))
-    roots = _roots(files) or tuple(_text(f"{folder}/top_level.txt").split())
+    declared = tuple(_text(f"{folder}/top_level.txt").split())
+    roots = _roots(files) or declared
     fields: dict[str, Any] = {"name": name, "version": version, **_origin(folder)}
-    if fields["origin"] != "editable":
+    if fields["origin"] == "editable":  # What it installed only points to its modules.
+        roots = tuple({*roots, *(declared or [name.lower().replace("-", "_")])})
+    else:
         fields["digest"] = _digest(files)
         if not roots or _holds_only_libraries(files):
             fields["imported"] = None

@@ -1,16 +1,20 @@
 """What git knows of a folder. Only commands that leave the repository untouched are used."""
 
 import os
+import time
 from typing import NamedTuple
 
 from ..model.paths import lineage
-from .child import NoAnswerError, ask
+from .child import NoAnswerError, ProbeError, ask
 
 #: These name one repository, as they do inside a hook, and would mislead git about all others.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _SUBMODULE_MODE = "160000"
 
-_unanswered: list[NoAnswerError] = []
+#: After git has hung it is left alone for this long, so that a start pays its time limit once.
+_PAUSE_S = 300
+
+_hung: list[tuple[float, NoAnswerError]] = []
 
 
 class Status(NamedTuple):
@@ -48,15 +52,15 @@ def main_checkout(root: str) -> str:
 
 
 def git(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
-    if _unanswered:  # A git that hangs costs its time limit once.
-        raise _unanswered[0]
+    if _hung and time.monotonic() < _hung[-1][0] + _PAUSE_S:
+        raise _hung[-1][1]
     variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
     variables.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1", LC_ALL="C")
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments]
     try:
         return os.fsdecode(ask(command, variables=variables, stdin=stdin, accept=accept))
     except NoAnswerError as error:
-        _unanswered.append(error)
+        _hung.append((time.monotonic(), error))
         raise
 
 
@@ -115,3 +119,13 @@ def log(folder: str, *selection: str) -> list[tuple[str, str]]:
     """The hash and subject of each selected commit, newest first."""
     found = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", *selection)
     return [entry.partition(" ")[::2] for entry in found.split("\0")[:-1]]
+
+
+def may_be_pushed(folder: str, commit: str) -> bool:
+    """False only if the repository has the commit, and knows it from no remote's branch or tag."""
+    try:
+        return bool(
+            git(folder, "for-each-ref", f"--contains={commit}", "refs/remotes", "refs/tags")
+        )
+    except ProbeError:
+        return True

@@ -73,7 +73,8 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
         yield Text(("" if suspects else "\n") + _the_rest(others, bool(suspects)), "dim")
 
     for history in diff.histories:
-        yield from _history(history, everything)
+        if everything or any(c.name.partition("/")[0] == history.name for c in suspects):
+            yield from _history(history, everything)
     for change in diff.changes if everything else suspects:
         if change.patch:
             yield from (Text(), _patch(change.patch))

@@ -34,7 +34,8 @@ def write_csv(series: Mapping[str, Series], stream: TextIO) -> None:
         writer.writerows((cell, step, encode_float(value)) for step, value in points)
 
 
-def curves(series: Mapping[str, Series], width: int) -> Iterator[RenderableType]:
+def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Iterator[RenderableType]:
+    """A line on each metric and, unless it is constant, its curve."""
     for number, (name, points) in enumerate(series.items()):
         finite = [value for value in points.values if math.isfinite(value)]
         facts = [f"last {numbers(points.values[-1])[0]} at step {whole(points.steps[-1])}"]
@@ -44,7 +45,7 @@ def curves(series: Mapping[str, Series], width: int) -> Iterator[RenderableType]
         if len(finite) < len(points):
             facts.append(f"{len(points) - len(finite):,} not finite")
         yield Text.assemble("\n" * bool(number), plain(name, "bold"), "  ", ", ".join(facts))
-        if len(finite) > 1 and math.isfinite(max(finite) - min(finite)):
+        if can_draw and finite and 0 < max(finite) - min(finite) < math.inf:
             yield Text(_plot(points, min(width, _MAX_WIDTH)), no_wrap=True)
 
 
@@ -59,6 +60,10 @@ def _plot(points: Series, width: int) -> str:
     signal = figure.signal(list(steps), list(values), marker="braille")
     signal.lines()
     figure.draw(signal)
+    first, last = min(steps), max(steps)
+    if all(step.is_integer() for step in steps):
+        ticks = sorted({round(first + (last - first) * n / 4) for n in range(5)})
+        figure.ruler("x").ticks(ticks, list(map(str, ticks)))
     return str(figure.build().string(colorless=True)).rstrip()
 
 

@@ -14,6 +14,7 @@ from .journal import read_journals
 from .store import RUN_FILE, Store, attempt_folder, attempt_numbers, current_user
 
 _LAST = re.compile(r"last(?:~(\d{1,9}))?")
+_STRICT_PREFIX_LENGTH = 4
 
 
 class Listed(NamedTuple):
@@ -84,10 +85,11 @@ def name_of(run: Listed) -> str | None:
     return None
 
 
-def find_run(store: Store, reference: str, *, unique_name: bool = False) -> str:
+def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     """The folder of the run that an id, name, `last`, `last~N`, id prefix or path means.
 
-    A name that several runs have means the newest, unless it must be a `unique_name`.
+    A name that several runs have means the newest. `strict` refuses that, and a prefix so short
+    that it may have been meant as a name.
     """
     ids = _run_ids(store)
     if reference in ids:
@@ -101,11 +103,12 @@ def find_run(store: Store, reference: str, *, unique_name: bool = False) -> str:
         return _nth_last(store, runs, int(match[1] or 0), unreadable)
     named = (run for run in runs if name_of(run) == reference)
     if newest := next(named, None):
-        if unique_name and (others := [run.info.id for run in named]):
+        if strict and (others := [run.info.id for run in named]):
             shown = ", ".join([newest.info.id, *others][:10])
             raise SamerunError(f"{len(others) + 1} runs are named {reference!r}; give ids: {shown}")
         return newest.folder
-    prefixed = [name for name in ids if reference and name.startswith(reference)]
+    is_long_enough = len(reference) >= (_STRICT_PREFIX_LENGTH if strict else 1)
+    prefixed = [name for name in ids if is_long_enough and name.startswith(reference)]
     if len(prefixed) > 1:
         shown = ", ".join(prefixed[:5]) + (", …" if len(prefixed) > 5 else "")
         raise SamerunError(f"{reference!r} is ambiguous: it begins {shown}; give more of the id")

@@ -66,7 +66,7 @@ def find_garbage(store: Store, before: float) -> Garbage:
         if folder.endswith(_REMOVED) or is_unborn:
             leftovers.append(folder)
         else:
-            referred.update(_hashes_in(folder))
+            referred.update(_hashes_in(store, folder))
     needed = _with_their_files(store, referred)
     lately = _with_their_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed
@@ -98,7 +98,7 @@ def _folders_in(folder: str) -> list[str]:
     return []
 
 
-def _hashes_in(run: str) -> set[str]:
+def _hashes_in(store: Store, run: str) -> set[str]:
     """Read as plain text, so that a damaged line or an unknown event still keeps its objects."""
 
     def refuse(error: OSError) -> None:  # What a run that cannot be read needs is not known.
@@ -115,8 +115,20 @@ def _hashes_in(run: str) -> set[str]:
                 pass
             except NewerFormatError as error:
                 raise NewerFormatError(f"{path} was {error}") from None
-            found.update(re.findall(r"[0-9a-f]{64}", content.decode("ascii", "replace")))
+            text = content.decode("ascii", "replace")
+            found.update(re.findall(r"[0-9a-f]{64}", text))
+            for manifest in re.findall(r'"manifest":"([0-9a-f]{64})"', text):
+                _check_manifest(store, manifest, os.path.basename(run))
     return found
+
+
+def _check_manifest(store: Store, name: str, run_id: str) -> None:
+    try:
+        if store.objects.has(name):
+            store.objects.get(name)
+    except FormatError as error:
+        problem = f"{error}, so what run {run_id} needs is not known"
+        raise FormatError(f"{problem}; restore that file, or remove the run") from None
 
 
 def _may_be_manifest(store: Store, name: str) -> bool:

@@ -34,7 +34,7 @@ def plan_removal(references: Iterable[str]) -> list[Doomed]:
     """Raises if any reference is unknown, may mean several runs, or means one that is running."""
     store, doomed = find_store(), {}
     for reference in references:
-        folder = catalog.find_run(store, reference, unique_name=True)
+        folder = catalog.find_run(store, reference, strict=True)
         if os.path.realpath(os.path.dirname(folder)) != os.path.realpath(store.runs):
             raise SamerunError(f"{reference} lies outside the store {store.path}; it is left alone")
         try:

@@ -1,7 +1,9 @@
 """`samerun env` and `samerun.environment`. Nothing is written, not even to the cache."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from ..model.codec import FORMAT, encode
@@ -11,8 +13,10 @@ from ..model.paths import is_within
 from ..model.report import Report
 from ..model.run import Attempt
 from ..model.setup import Gap, Machine, Package, Python, Source
-from ..probes import toolchain
+from ..probes import git, toolchain
 from ..probes.anonymity import allowed_variables, anonymous
+from ..probes.child import ProbeError
+from ..probes.distribution import path_of_url
 from ..probes.machine import machine
 from ..probes.packages import Inventory
 from ..probes.python import find_program, other_python, this_python
@@ -24,7 +28,7 @@ from ..record.handover import without_recorder
 from ..record.snapshot import MAX_UNCOMMITTED, Snapshot
 from ..store.objects import NoObjects
 from ..text.report import report_text
-from .problems import gpu_problems, package_problems
+from .problems import gpu_problems, package_problems, with_shadowing
 
 __all__ = ["Environment", "environment"]
 
@@ -52,7 +56,12 @@ def environment() -> Environment:
 
 
 def active_python(chosen: str | None = None) -> Python:
-    """The interpreter or environment that is `chosen`, else the one that `python` would start."""
+    """The interpreter or environment that is `chosen`, else the one that `python` would start.
+
+    `python -m samerun` is a choice too.
+    """
+    if chosen is None and getattr(sys.modules["__main__"], "__package__", None) == "samerun":
+        chosen = sys.executable
     variables = without_recorder(inherited_variables())
     folders = variables.get("PATH", os.defpath).split(os.pathsep)
     if _is_in_a_tool_environment():  # uvx puts it first on the PATH.
@@ -79,7 +88,8 @@ def report_of(python: Python) -> Report:
     redactor, gaps = Redactor(), list[Gap]()
     variables = redactor.variables(without_recorder(inherited_variables()))
     inventory, host = Inventory(python, redactor, cache=False), machine(gaps)
-    packages = inventory.packages
+    packages = with_shadowing(inventory, python)
+    gaps += _built_from_folders(packages)
     sources, manifests = [], {}
     for package in packages:
         if package.origin == "editable" and package.url and os.path.isdir(package.url):
@@ -92,13 +102,27 @@ def report_of(python: Python) -> Report:
     folder = torch_folder(python)
     torch = torch_build(folder, host, variables.get("CUDA_VISIBLE_DEVICES")) if folder else None
     tools, cpu = toolchain.tools(packages, folder, gaps), toolchain.output_of(["lscpu"], gaps)
-    problems = (*package_problems(inventory, python), *gpu_problems(torch, host))
+    problems = (*package_problems(inventory, packages, python), *gpu_problems(torch, host))
     report = _report(python, host, packages, sources, manifests, variables)
     return anonymous(
         report._replace(
             torch=torch, tools=tools, cpu_details=cpu, problems=problems, gaps=tuple(gaps)
         )
     )
+
+
+def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
+    """An installer notes no commit for `pip install ./checkout`."""
+    for package in (package for package in packages if package.is_built_from_folder):
+        why, folder = (
+            "it was built from a folder, in a state that is not known",
+            path_of_url(package.url or ""),
+        )
+        if folder and os.path.isdir(folder) and (top := git.top_level(folder)):
+            with contextlib.suppress(ProbeError):
+                status = git.status(folder, None if top == folder else os.path.relpath(folder, top))
+                why += f"; that is now at {status.commit}, {'dirty' if status.changed else 'clean'}"
+        yield Gap(f"commit of {package.name}", why)
 
 
 def report_of_run(attempt: Attempt) -> Report:

@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from ..analysis import pins
 from ..model.errors import SamerunError
-from ..model.setup import Gap, Python, Setup, canonical_name
+from ..model.setup import Gap, Python, Setup, Source, canonical_name
 from ..model.terminal import printable
+from ..probes import git
 from ..probes.child import ProbeError
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
@@ -22,29 +23,48 @@ class Frozen(NamedTuple):
 
 
 def freeze(stored: Stored, form: Format) -> Frozen:
-    setup, gaps = stored.run.last.setup, list[Gap]()
-    if setup.python is None:
-        raise SamerunError(f"run {stored.run.info.id} has no Python, and so no packages, on record")
-    lines = pins.conda_list(setup, gaps) if form == "conda" else pins.requirements(setup, gaps)
-    text = (
-        _lock(lines, setup, setup.python, gaps)
-        if form == "pylock"
-        else "".join(f"{x}\n" for x in lines)
-    )
-    gaps += (gap for gap in stored.run.last.gaps if re.match(r"(conda )?packages?\b", gap.what))
-    notes = [f"The packages of run {stored.run.info.id}, under Python {setup.python.version}."]
+    run_id, attempt, gaps = stored.run.info.id, stored.run.last, list[Gap]()
+    setup, python = attempt.setup, attempt.setup.python
+    if python is None:
+        raise SamerunError(f"run {run_id} has no Python, and so no packages, on record")
+    if form == "conda":
+        lines = pins.conda_list(setup, gaps)
+    else:
+        sources = tuple(_reachable(source, setup, gaps) for source in setup.sources)
+        lines = pins.requirements(setup._replace(sources=sources), gaps)
+    text = "".join(f"{line}\n" for line in lines)
+    if form == "pylock":
+        text = _lock(text, setup, python, gaps)
+    gaps += (gap for gap in attempt.gaps if re.match(r"(conda )?packages?\b", gap.what))
+    notes = [f"The packages of run {run_id}, under Python {python.version}."]
     notes += (f"warning: {gap.what}: {gap.why}" for gap in gaps)
     return Frozen("".join(f"# {printable(note)}\n" for note in notes) + text, gaps)
 
 
-def _lock(requirements: list[str], setup: Setup, python: Python, gaps: list[Gap]) -> str:
+def _reachable(source: Source, setup: Setup, gaps: list[Gap]) -> Source:
+    """An editable package's source, without its remote if that is known to lack the commit."""
+    is_installed = any(package.url == source.path for package in setup.packages)
+    if (
+        is_installed
+        and source.remote
+        and source.commit
+        and not git.may_be_pushed(source.path, source.commit)
+    ):
+        gaps.append(
+            Gap(source.name, "its commit is on no remote's branch, so this names its folder")
+        )
+        return source._replace(remote=None)
+    return source
+
+
+def _lock(requirements: str, setup: Setup, python: Python, gaps: list[Gap]) -> str:
     """A lock needs addresses and hashes that no installed package has, so uv asks the indexes."""
     redactor = Redactor()
     redactor.variables(inherited_variables())
     minor = ".".join(python.version.split(".")[:2])
     options = ["--no-deps", "--no-header", "--format=pylock.toml", f"--python-version={minor}"]
     try:
-        lock = run_uv(["pip", "compile", "-", *options], "\n".join(requirements))
+        lock = run_uv(["pip", "compile", "-", *options], requirements)
     except ProbeError as error:
         problem = f"uv could not lock the run's packages: {redactor.text(str(error))}"
         raise SamerunError(f"{problem}; `--format requirements` needs no index") from None

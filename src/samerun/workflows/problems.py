@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 
 from ..analysis.requirements import unmet_requirements
+from ..model.paths import is_within
 from ..model.report import Torch
-from ..model.setup import Machine, Python
+from ..model.setup import Machine, Package, Python
 from ..probes.distribution import requirements_of
 from ..probes.packages import Installation, Inventory, is_site_folder
 from ..probes.torch_build import driver_suits
@@ -14,33 +15,44 @@ from ..probes.torch_build import driver_suits
 _STRAYS = {"test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "utils", "setup"}
 
 
-def package_problems(inventory: Inventory, python: Python) -> Iterator[str]:
+def package_problems(
+    inventory: Inventory, packages: tuple[Package, ...], python: Python
+) -> Iterator[str]:
     installed = inventory.installations
     versions = {name: found.package.version for name, found in installed.items()}
     requirements = {name: requirements_of(found.metadata) for name, found in installed.items()}
     yield from unmet_requirements(versions, requirements, python)
     yield from (f"{gap.what}: {gap.why}" for gap in inventory.gaps)
-    # A script's folder comes first on its path, and that is most often the working directory.
-    folders = list(dict.fromkeys(map(os.path.realpath, (os.getcwd(), *python.path))))
-    for found in installed.values():
-        package = found.package
-        if package.origin != "editable":
-            copies = _copies_ahead(found, folders[: folders.index(found.site)])
-            yield from (
-                f"{package.name} {package.version} is shadowed by {copy}" for copy in copies
-            )
-        elif not os.path.isdir(package.url or ""):
+    for package in packages:
+        if package.shadowed_by:
+            yield f"{package.name} {package.version} is shadowed by {package.shadowed_by}"
+        if package.origin == "editable" and not os.path.isdir(package.url or ""):
             yield f"{package.name} is installed from {package.url}, which is gone"
 
 
-def _copies_ahead(found: Installation, folders: list[str]) -> Iterator[str]:
+def with_shadowing(inventory: Inventory, python: Python) -> tuple[Package, ...]:
+    """The packages, each with the copy that would be imported in its place, if there is one."""
+    # A script's folder comes first on its path, and that is most often the working directory.
+    folders = list(dict.fromkeys(map(os.path.realpath, (os.getcwd(), *python.path))))
+    copies = {
+        found.package.name: next(_copies_in(folders[: folders.index(found.site)], found), None)
+        for found in inventory.installations.values()
+    }
+    return tuple(
+        package._replace(shadowed_by=copies.get(package.name)) for package in inventory.packages
+    )
+
+
+def _copies_in(folders: list[str], found: Installation) -> Iterator[str]:
     """A second installation is the inventory's to report; the standard library is meant to win."""
+    own = found.package.url if found.package.origin == "editable" else None
     for folder in folders:
-        if not is_site_folder(folder) and not os.path.exists(f"{folder}/os.py"):
-            for name in sorted({root.removesuffix(".py") for root in found.roots} - _STRAYS):
-                yield from filter(
-                    os.path.isfile, (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py")
-                )
+        if is_site_folder(folder) or os.path.exists(f"{folder}/os.py"):
+            continue
+        for name in sorted({root.removesuffix(".py") for root in found.roots} - _STRAYS):
+            for copy in (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py"):
+                if os.path.isfile(copy) and not (own and is_within(copy, own)):
+                    yield copy
 
 
 def gpu_problems(torch: Torch | None, host: Machine) -> Iterator[str]:

@@ -16,9 +16,10 @@ def read_report(path: str) -> Report:
     try:
         if len(content) > MAX_REPORT_BYTES:
             raise FormatError(f"it is larger than {MAX_REPORT_BYTES >> 20} MiB")
-        return decode(
-            Report, loads(_json_in(content.decode(json.detect_encoding(content), "replace")))
-        )
+        data = loads(_json_in(content.decode(json.detect_encoding(content), "replace")))
+        if "command" in data:
+            raise FormatError("it is a run, from `samerun show --json`")
+        return decode(Report, data)
     except FormatError as error:
         raise SamerunError(f"{path} is not a report from `samerun env --json`: {error}") from None
     except NewerFormatError as error:
@@ -28,7 +29,7 @@ def read_report(path: str) -> Report:
 def _json_in(text: str) -> str:
     """The report within a message: after a prompt, in a Markdown fence, or quoted in a reply."""
     text = re.sub(r"(?m)^[ \t]*(?:> ?)+", "", text).replace("\N{NO-BREAK SPACE}", " ")
-    start = re.search(r'\{\s*"(?:format|python|machine|packages|cpu_details)"\s*:', text)
+    start = re.search(rf'\{{\s*"(?:{"|".join(("format", *Report._fields))})"\s*:', text)
     if start is None:
         is_markdown = "### Environment" in text
         raise FormatError("it is the Markdown form" if is_markdown else "it holds no such JSON")

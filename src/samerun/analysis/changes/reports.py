@@ -38,6 +38,10 @@ def find_changes(a: Report, b: Report) -> list[Change]:
         *world.python_changes(pair),
         *world.machine_changes(pair),
     ]
+    shadows = ({p.name: p.shadowed_by for p in side.packages} for side in (a, b))
+    for name, old, new in differing(*shadows):
+        spelled = (f"shadowed by {copy}" if copy else "not shadowed" for copy in (old, new))
+        ranked.append((Likelihood.USED, change("package", name, next(spelled), next(spelled))))
     if a.torch and b.torch:  # Its version is a package's change, and its build follows from that.
         fields = (
             ("cuda_available", "xpu_available")
