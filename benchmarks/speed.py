@@ -77,7 +77,7 @@ def large_repository(folder: Path) -> Iterator[Row]:
 
 def environment_report(folder: Path) -> Iterator[Row]:
     commands = {"ours": ["samerun", "env"], "theirs": ["python", "-m", "torch.utils.collect_env"]}
-    times = cpu_ms(commands, folder, ROUNDS // 3)
+    times = cpu_ms(commands, folder, ROUNDS)
     yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.1)
 
 

@@ -1,5 +1,7 @@
 """The entry point of `samerun` and of `python -m samerun`."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -15,6 +17,9 @@ def main() -> None:
         sys.exit("error: the working directory no longer exists")
     sys.path.sort(key=lambda entry: os.path.abspath(entry) in theirs)
 
+    # A command makes many objects and next to no garbage, so looking for it is time lost.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from .cli.main import main as command_line
 
     command_line()

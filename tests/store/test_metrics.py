@@ -50,12 +50,12 @@ def test_rows_are_strict_json_and_come_back_bit_for_bit(rows):
 
 
 def test_a_summary_of_an_unfinished_file_reads_only_its_tail(tmp_path):
-    folder = written(tmp_path, (({"loss": step / 3}, step) for step in range(40_000)), close=False)
+    folder = written(tmp_path, (({"loss": step / 3}, step) for step in range(80_000)), close=False)
     with open(f"{folder}/metrics.jsonl", "r+b") as file:
         file.write(b"a reader of the whole file would stumble here")
     gaps = []
     summary = metrics.read_summaries(folder, gaps)["loss"]
-    assert (summary.count, summary.last, gaps) == (40_000, 39_999 / 3, [])
+    assert (summary.count, summary.last, gaps) == (80_000, 79_999 / 3, [])
 
 
 def test_a_torn_line_is_skipped_and_named(tmp_path):

@@ -37,7 +37,7 @@ dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be f
 
 
 def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from ..record.attempt import find_store
+    from ..probes.project import find_store
     from ..store.catalog import list_runs, name_of
 
     runs = list_runs(find_store(), [])[:_COMPLETED_RUNS]

@@ -3,7 +3,7 @@ import os
 import click
 
 from ..model.errors import SamerunError
-from ..record.attempt import find_store
+from ..probes.project import find_store
 from ..record.channel import say
 from ..record.launcher import Launch, launch
 from ..record.signals import exit_like

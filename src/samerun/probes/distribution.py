@@ -10,14 +10,13 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..model.manifest import hash_bytes
 from ..store.files import read_whole
 from .child import ProbeError
 
-MODULE_SUFFIXES = (".py", ".so", ".pyd")
+_MODULE_SUFFIXES = (".py", ".so", ".pyd")
 
 
 class Distribution(NamedTuple):
@@ -32,27 +31,30 @@ class Distribution(NamedTuple):
 def read_distribution(folder: str) -> Distribution:
     """`folder` is a `.dist-info`, or an `.egg-info` of the older kind, which may be a file."""
     name, version = _name_and_version(folder)
-    files = dict(installed_files(folder))
+    files = installed_files(folder)
+    modules = {path for path in files if path.endswith(_MODULE_SUFFIXES) or ".so." in path}
     declared = tuple(_text(f"{folder}/top_level.txt").split())
-    roots = _roots(files) or declared
+    roots = _roots(modules) or declared
     fields: dict[str, Any] = {"name": name, "version": version, **_origin(folder)}
     if fields["origin"] == "editable":  # What it installed only points to its modules.
         roots = tuple({*roots, *(declared or [name.lower().replace("-", "_")])})
     else:
         fields["digest"] = _digest(files)
-        if not roots or _holds_only_libraries(files):
+        if not roots or _holds_only_libraries(modules):
             fields["imported"] = None
     return Distribution(fields, roots)
 
 
-def installed_files(folder: str) -> Iterator[tuple[str, str]]:
+def installed_files(folder: str) -> dict[str, str]:
     """Path and hash of each file in RECORD, less those that differ from installer to installer."""
+    files = {}
     for line in _text(f"{folder}/RECORD").splitlines():
-        path, _, digest = line.rpartition(",")[0].rpartition(",")
-        if digest and not (
-            path.startswith(("../", "/")) or ".dist-info/" in path or path.endswith(".pyc")
-        ):
-            yield (path[1:-1].replace('""', '"') if path[:1] == '"' else path), digest
+        row = line.rsplit(",", 2)
+        if len(row) == 3 and row[1] and ".dist-info/" not in line and ".pyc," not in line:
+            path = row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0]
+            if not path.startswith(("/", "../")):
+                files[path] = row[1]
+    return files
 
 
 def record_hash(content: bytes) -> str:
@@ -111,27 +113,24 @@ def _digest(files: dict[str, str]) -> str | None:
     return hash_bytes("".join(lines).encode())[:32] if lines else None
 
 
-def _roots(files: dict[str, str]) -> tuple[str, ...]:
+def _roots(modules: set[str]) -> tuple[str, ...]:
     """For each module, the outermost regular package around it, else the module itself.
 
     A namespace such as `google` has no `__init__.py`, so each distribution gets its own part.
     """
     roots = set()
-    for path in files:
-        if path.endswith(MODULE_SUFFIXES):
-            end = path.find("/")
-            while end != -1 and f"{path[:end]}/__init__.py" not in files:
-                end = path.find("/", end + 1)
-            roots.add(path if end == -1 else path[:end])
+    for path in modules:
+        end = path.find("/")
+        while end != -1 and f"{path[:end]}/__init__.py" not in modules:
+            end = path.find("/", end + 1)
+        roots.add(path if end == -1 else path[:end])
     return tuple(sorted(roots))
 
 
-def _holds_only_libraries(files: dict[str, str]) -> bool:
+def _holds_only_libraries(modules: set[str]) -> bool:
     """The loader opens such a package's files, as with cuBLAS, with no import to show for it."""
-    names = {path.rpartition("/")[2] for path in files}
-    libraries = {name for name in names if name.startswith("lib") and ".so" in name}
-    modules = {name for name in names - libraries if name.endswith(MODULE_SUFFIXES)}
-    return bool(libraries) and modules <= {"__init__.py"}
+    names = {path.rpartition("/")[2] for path in modules} - {"__init__.py"}
+    return bool(names) and all(name.startswith("lib") and ".so" in name for name in names)
 
 
 def requirements_of(folder: str) -> list[str]:

@@ -35,10 +35,6 @@ def top_level(folder: str) -> str | None:
     return None
 
 
-def project_root(cwd: str) -> str:
-    return top_level(cwd) or cwd
-
-
 def main_checkout(root: str) -> str:
     """For a linked worktree, the checkout that it belongs to; for any other folder, itself."""
     try:

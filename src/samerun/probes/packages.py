@@ -71,7 +71,7 @@ class Inventory:
         """A package's files that were written after both its installation and `moment`."""
         if installation := self.installations.get(canonical_name(package.name)):
             since_ns = max(installation.installed_ns, moment * 1e9)
-            for name, _ in installed_files(installation.metadata):
+            for name in installed_files(installation.metadata):
                 with contextlib.suppress(OSError):
                     if os.stat(os.path.join(installation.site, name)).st_mtime_ns > since_ns:
                         yield name
@@ -81,7 +81,7 @@ class Inventory:
         installation = self.installations.get(canonical_name(package.name))
         if installation is None or not (names := list(names)):
             return {}
-        expected, edited = dict(installed_files(installation.metadata)), {}
+        expected, edited = installed_files(installation.metadata), {}
         for name in filter(expected.__contains__, names):
             with contextlib.suppress(OSError):
                 content = read_whole(os.path.join(installation.site, name))
@@ -159,9 +159,8 @@ def _developed(link: str) -> Installation:
 
 def _presence(installation: Installation) -> tuple[float, int]:
     """How much of a distribution is still on disk as it was installed, then how new it is."""
-    files = [item for item in installed_files(installation.metadata) if item[0].endswith(".py")][
-        :500
-    ]
+    listed = installed_files(installation.metadata).items()
+    files = [(path, digest) for path, digest in listed if path.endswith(".py")][:500]
     intact = 0
     for path, expected in files:
         with contextlib.suppress(OSError):

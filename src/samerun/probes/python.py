@@ -4,8 +4,6 @@ import os
 import sys
 from collections.abc import Mapping
 
-from ..model.codec import decode, loads
-from ..model.errors import FormatError
 from ..model.paths import is_within
 from ..model.setup import Python
 from ..store.files import read_whole
@@ -14,9 +12,13 @@ from .child import ProbeError, ask
 from .standalone import describe
 
 
+def _python(fields: list[str]) -> Python:
+    version, implementation, executable, prefix, build, *path = fields
+    return Python(version, implementation, executable, prefix, build, tuple(path))
+
+
 def this_python() -> Python:
-    fields = describe.describe()
-    return Python(**{**fields, "path": tuple(fields["path"])})  # type: ignore[arg-type]
+    return _python(describe.describe())
 
 
 def other_python(
@@ -28,10 +30,11 @@ def other_python(
     """Start an interpreter as a command with these variables would, and ask it about itself."""
     script = read_whole(describe.__file__).decode()
     printed = ask([executable, "-B", *flags, "-c", script], variables=variables, cwd=cwd)
-    try:
-        return decode(Python, loads(printed.strip().rpartition(b"\n")[2]))
-    except FormatError:
-        raise ProbeError(f"{executable} is not a Python interpreter") from None
+    # Its `sitecustomize` may have printed something too.
+    _, mark, answer = os.fsdecode(printed).rpartition(f"{describe.MARK}\0")
+    if not mark or answer.count("\0") < 5:
+        raise ProbeError(f"{executable} is not a Python interpreter")
+    return _python(answer.split("\0")[:-1])
 
 
 def find_program(name: str, search_path: str, cwd: str) -> str | None:

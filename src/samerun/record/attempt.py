@@ -7,19 +7,15 @@ from collections.abc import Iterable
 from ..model.errors import reason
 from ..model.events import Ended
 from ..model.setup import Gap
-from ..probes import git, liveness
+from ..probes import liveness
 from ..probes.machine import machine
-from ..store.store import Store, new_attempt
+from ..probes.project import find_store, project_root
+from ..store.store import new_attempt
 from .channel import warn
 from .closing import settle_files
 from .handover import Handover
 from .observer import Observer
 from .scribe import Scribe
-
-
-def find_store(cwd: str | None = None) -> Store:
-    """The store for a working directory, by default the present one."""
-    return Store.of_project(git.main_checkout(git.project_root(cwd or os.getcwd())))
 
 
 def create_attempt(
@@ -29,7 +25,7 @@ def create_attempt(
     try:
         cwd = cwd or os.getcwd()
         attempt = new_attempt(run or find_store(cwd).new_run(name, tags))
-        return Handover(attempt, git.project_root(cwd), time.time(), liveness.pid_space())
+        return Handover(attempt, project_root(cwd), time.time(), liveness.pid_space())
     except OSError as error:
         warn(
             f"this run is not recorded: the store cannot be written ({reason(error)}); "

@@ -20,7 +20,7 @@ METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 
 #: The summary is renewed after this many bytes of rows, which bounds what `ls` must read.
-_SUMMARY_EVERY_BYTES = 1 << 20
+_SUMMARY_EVERY_BYTES = 4 * 1024 * 1024
 _MAX_LAYOUTS = 1024
 
 Number = int | float

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..model.errors import SamerunError
-from ..record.attempt import find_store
+from ..probes.project import find_store
 from ..store import catalog, cleaning
 from ..store.store import Store
 from .runs import read_run

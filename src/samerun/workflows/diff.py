@@ -13,9 +13,9 @@ from ..model.manifest import File
 from ..model.report import Report
 from ..model.run import Attempt
 from ..model.setup import REDACTED, Gap
+from ..probes.project import find_store
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
-from ..record.attempt import find_store
 from ..store.catalog import find_run
 from ..store.files import read_whole
 from ..store.objects import Objects

@@ -19,11 +19,11 @@ from ..probes.child import ProbeError
 from ..probes.distribution import path_of_url
 from ..probes.machine import machine
 from ..probes.packages import Inventory
+from ..probes.project import find_store
 from ..probes.python import find_program, other_python, this_python
 from ..probes.redaction import Redactor
 from ..probes.torch_build import torch_build, torch_folder
 from ..probes.variables import inherited_variables
-from ..record.attempt import find_store
 from ..record.handover import without_recorder
 from ..record.snapshot import MAX_UNCOMMITTED, Snapshot
 from ..store.objects import NoObjects

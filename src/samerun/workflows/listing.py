@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..model.errors import SamerunError
 from ..model.run import Run
 from ..model.setup import Gap, flat_config
-from ..record.attempt import find_store
+from ..probes.project import find_store
 from ..store import catalog
 from .metrics import summaries_of
 from .runs import read_run

@@ -19,6 +19,7 @@ from ..probes import git
 from ..probes.fingerprint import fingerprint_file
 from ..probes.machine import machine
 from ..probes.packages import Inventory
+from ..probes.project import project_root
 from ..probes.python import find_program, other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
@@ -63,7 +64,7 @@ class _Present:
         self._gaps: list[Gap] = []
         self.manifests: dict[str, Manifest] = {}
 
-        here = git.project_root(os.getcwd())
+        here = project_root(os.getcwd())
         self._old_root = self._then.setup.project.path if self._then.setup.project else here
         has_the_store = self._store.path == os.path.join(git.main_checkout(here), STORE_NAME)
         self._root = here if has_the_store or not os.path.isdir(self._old_root) else self._old_root

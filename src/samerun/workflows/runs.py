@@ -13,7 +13,7 @@ from ..model.manifest import Manifest, load_manifest
 from ..model.run import Attempt, Run
 from ..model.setup import Gap, Source
 from ..probes import liveness
-from ..record.attempt import find_store
+from ..probes.project import find_store
 from ..store import catalog
 from ..store.journal import HEARTBEAT_INTERVAL_S, last_sign_of_life, read_journals
 from ..store.metrics import has_metrics
