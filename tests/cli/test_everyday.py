@@ -159,6 +159,6 @@ def test_bash_completes_commands_options_and_runs(project):
     script = """
         eval "$(samerun completion bash)"
         ask() { COMP_WORDS=(samerun "$@") COMP_CWORD=$# COMPREPLY=(); _samerun_completion samerun; echo "${COMPREPLY[*]}"; }
-        ask di; ask diff --pa; ask diff b; ask diff last n
+        ask di; ask diff --pa; ask diff bas; ask diff last n
     """
     assert project.call(program("bash"), "-c", script).stdout == "diff\n--patch\nbaseline\nnow\n"

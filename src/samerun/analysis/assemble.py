@@ -5,13 +5,27 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ..model.events import Began, Code, Config, Ended, Imported, Installed, Joined, VariableSet
+from ..model.events import (
+    Began,
+    Code,
+    Config,
+    Ended,
+    Generator,
+    Imported,
+    Installed,
+    Joined,
+    Kept,
+    Refused,
+    Staged,
+    Strayed,
+    VariableSet,
+)
 from ..model.journal import Journal, in_order
 from ..model.manifest import Manifest
 from ..model.paths import is_within, relative
 from ..model.run import Attempt, Ending, Process
-from ..model.setup import Gap, Machine, Package, Python, Seed, Setup, Source
-from .data_flow import inputs_and_outputs
+from ..model.setup import Gap, Machine, Package, Python, Seed, Setup, Source, rank_in
+from .data_flow import inputs_and_outputs, output_folders
 from .sources import settle_sources
 
 _FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})
@@ -54,7 +68,10 @@ def assemble(
         launch_variables=_differences(launch.variables, variables) if owner.began else {},
         later_variables=_later_variables(main),
         config=described[0].config if described else {},
-        seeds={"hash": _hash_seed(launch, variables)},
+        seeds={
+            "hash": _hash_seed(launch, variables),
+            **{generator.name: Seed(None, drawn=True) for generator in main.all(Generator)},
+        },
         inputs=tuple(i._replace(path=relative(i.path, root)) for i in inputs),
         modules=tuple(sorted(modules)),
     )
@@ -67,10 +84,16 @@ def assemble(
         outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
         used=frozenset({file.path for file in code} | {item.path for item in inputs}),
         watched=bool(processes) and not any(_began(p).outside or not p.began for p in processes),
-        began_midway=launch.role == "process",
+        start_number=launch.start_number,
         manifests=manifests,
         scrape=launch.scrape,
         gaps=tuple(dict.fromkeys(gaps)),
+        stdin=launch.stdin,
+        installations={e.package: e.manifest for e in events if isinstance(e, Kept)},
+        output_folders=output_folders(events),
+        staged_variables=(owner.last(Staged) or Staged("")).variables,
+        refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, Refused))),
+        strayed=next((e.why for e in events if isinstance(e, Strayed)), None),
     )
 
 
@@ -79,8 +102,7 @@ def _began(journal: Journal) -> Began:
 
 
 def _rank(journal: Journal) -> int:
-    given = _began(journal).variables.get("RANK", "")
-    return int(given) if re.fullmatch(r"[0-9]{1,9}", given) else 0
+    return rank_in(_began(journal).variables)
 
 
 def _main_first(processes: list[Journal], logging: Collection[str]) -> list[Journal]:
@@ -126,11 +148,11 @@ def _ending(
         return Ending("killed", signal=ended.signal, time=time)
     if ended.exit_code:
         error = ended.error or next((event.error for _, event, _ in endings if event.error), None)
-        return Ending("failed", ended.exit_code, error=error, time=time)
+        return Ending("failed", ended.exit_code, None, error, time, ended.interrupted)
     if ended.exit_code is None:
         why = "the script raised SystemExit, whose code only `with` or `samerun run` can see"
         gaps.append(Gap("the exit code", why))
-    return Ending("finished", ended.exit_code, time=time)
+    return Ending("finished", ended.exit_code, time=time, interrupted=ended.interrupted)
 
 
 def _process(journal: Journal, journals: list[Journal], code: list[Code]) -> Process:
@@ -157,9 +179,15 @@ def _process(journal: Journal, journals: list[Journal], code: list[Code]) -> Pro
         return package
 
     described = tuple(map(with_use, packages.values()))
-    command, rank = _began(journal).command, _rank(journal)
     return Process(
-        journal.name, command, python, described, _config(journal), rank, bool(journal.all(Code))
+        journal.name,
+        _began(journal).command,
+        python,
+        described,
+        _config(journal),
+        _rank(journal),
+        runs_own_code=bool(journal.all(Code)),
+        generators=tuple({found.name: found for found in journal.all(Generator)}.values()),
     )
 
 

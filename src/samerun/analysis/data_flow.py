@@ -1,5 +1,7 @@
 """Which files went into an attempt and which came out, from what all its processes saw."""
 
+import posixpath
+
 from ..model.events import Code, Event, Temporary
 from ..model.paths import lineage
 from ..model.setup import Gap, Input, Output
@@ -44,6 +46,17 @@ def inputs_and_outputs(
     why += "has not" if is_running else "was cut short"
     gaps += [Gap(f"input {found.path}", why) for found in listed if _is_mark(found)]
     return listed, _listed_outputs(outputs, temporary)
+
+
+def output_folders(events: list[Event]) -> tuple[str, ...]:
+    """The folders that must be there for the run's writes to succeed. It made the others itself."""
+    made, needed = set[str](), set[str]()
+    for event in events:
+        if isinstance(event, Output | Temporary) and made.isdisjoint(lineage(event.path)):
+            needed.add(posixpath.dirname(event.path))
+            if isinstance(event, Output) and event.folder:
+                made.add(event.path)
+    return tuple(sorted(needed))
 
 
 def _says_more(later: Input, known: Input) -> bool:

@@ -23,6 +23,8 @@ class RunInfo(NamedTuple):
     name: str | None = None
     tags: tuple[str, ...] = ()
     parent: str | None = None
+    #: samerun itself ran it, from a record. Lists and `last` pass over it.
+    trial: bool = False
 
 
 class Began(NamedTuple):
@@ -45,6 +47,10 @@ class Began(NamedTuple):
     variables: dict[str, str] = {}
     drew_hash_seed: bool = False
     scrape: tuple[str, ...] = ()
+    #: The file that was its standard input.
+    stdin: str | None = None
+    #: Which of the process's calls of `samerun.start` began the attempt, from 1.
+    start_number: int = 0
 
 
 class Joined(NamedTuple):
@@ -58,6 +64,13 @@ class Installed(NamedTuple):
     """Packages as they were installed. One that is listed again replaces its earlier entry."""
 
     packages: tuple[Package, ...]
+
+
+class Kept(NamedTuple):
+    """The installed files of a package that came from no index."""
+
+    package: str
+    manifest: str
 
 
 class Imported(NamedTuple):
@@ -90,6 +103,37 @@ class VariableSet(NamedTuple):
     value: str | None
 
 
+class Generator(NamedTuple):
+    """A global random generator's state when it was imported or, if `midway`, at `samerun.start`.
+
+    `state` is its 32-bit words, least significant byte first, in Base64.
+    """
+
+    name: str
+    state: str
+    midway: bool = False
+
+
+class Staged(NamedTuple):
+    """The attempt is a Trial, whose copy of each path lay beneath `root`."""
+
+    root: str
+    #: Those that were set to keep the Trial to itself, and are no part of its Setup.
+    variables: tuple[str, ...] = ()
+
+
+class Refused(NamedTuple):
+    """A Trial was kept from writing to this path."""
+
+    path: str
+
+
+class Strayed(NamedTuple):
+    """A Trial was stopped, since it left its own code or environment."""
+
+    why: str
+
+
 class Temporary(NamedTuple):
     """A path, with all beneath it, that was made for scratch or was gone when the run ended."""
 
@@ -103,6 +147,8 @@ class Ended(NamedTuple):
     error: str | None = None
     #: The process went on to another run, so the command's exit says nothing of this one.
     moved_on: bool = False
+    #: It was sent a signal, so it may have ended early, however cleanly.
+    interrupted: bool = False
 
 
 Event = (
@@ -112,12 +158,17 @@ Event = (
     | Python
     | Source
     | Installed
+    | Kept
     | Imported
     | Code
     | Config
     | VariableSet
     | Input
     | Output
+    | Generator
+    | Staged
+    | Refused
+    | Strayed
     | Temporary
     | Gap
     | Ended
@@ -131,12 +182,17 @@ EVENTS: dict[str, type[Event]] = {
     "python": Python,
     "source": Source,
     "installed": Installed,
+    "kept": Kept,
     "imported": Imported,
     "code": Code,
     "config": Config,
     "variable": VariableSet,
     "input": Input,
     "output": Output,
+    "generator": Generator,
+    "staged": Staged,
+    "refused": Refused,
+    "strayed": Strayed,
     "temporary": Temporary,
     "gap": Gap,
     "ended": Ended,

@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from .errors import SamerunError
-from .events import RunInfo
+from .events import Generator, RunInfo
 from .manifest import Manifest
 from .setup import Gap, Output, Package, Python, Setup
 
@@ -19,6 +19,12 @@ class Ending(NamedTuple):
     signal: int | None = None
     error: str | None = None
     time: float | None = None
+    interrupted: bool = False
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the run would, or may, have gone on if it had been left alone."""
+        return self.interrupted or self.status in ("running", "killed", "crashed")
 
 
 class Process(NamedTuple):
@@ -33,6 +39,7 @@ class Process(NamedTuple):
     rank: int = 0
     #: It ran code of a source, unlike pip or a compiler's worker.
     runs_own_code: bool = False
+    generators: tuple[Generator, ...] = ()
 
 
 class Attempt(NamedTuple):
@@ -48,12 +55,22 @@ class Attempt(NamedTuple):
     used: frozenset[str] = frozenset()
     #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
     watched: bool = False
-    #: `samerun.start` began it, in a process that was already at work.
-    began_midway: bool = False
+    #: Which call of `samerun.start` began it, in a process that was already at work; else 0.
+    start_number: int = 0
     #: Each source's files, by the source's path. A source whose list is lost has no entry.
     manifests: dict[str, Manifest] = {}
     scrape: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
+    stdin: str | None = None
+    #: The manifest of each package whose installed files are in the store, by the package's name.
+    installations: dict[str, str] = {}
+    #: Folders that it wrote in, and did not make.
+    output_folders: tuple[str, ...] = ()
+    #: Of a Trial: the variables that were set for its own sake, the paths that it was kept from
+    #: writing, and why it was stopped if it left its own code or environment.
+    staged_variables: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+    strayed: str | None = None
 
 
 class Run(NamedTuple):

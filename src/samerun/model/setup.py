@@ -1,6 +1,7 @@
 """A Setup: all that went into a run."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 REDACTED = "<redacted>"
@@ -165,6 +166,12 @@ class Setup(NamedTuple):
     @property
     def project(self) -> Source | None:
         return next((source for source in self.sources if source.role == "project"), None)
+
+
+def rank_in(variables: Mapping[str, str]) -> int:
+    """The rank that a launcher gave a process."""
+    given = variables.get("RANK", "")
+    return int(given) if given.isascii() and given.isdigit() and len(given) < 10 else 0
 
 
 def canonical_name(name: str) -> str:

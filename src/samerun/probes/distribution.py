@@ -45,16 +45,22 @@ def read_distribution(folder: str) -> Distribution:
     return Distribution(fields, roots)
 
 
-def installed_files(folder: str) -> dict[str, str]:
-    """Path and hash of each file in RECORD, less those that differ from installer to installer."""
+def listed_files(folder: str) -> dict[str, str]:
+    """Path and hash of each file in RECORD but bytecode. A hash may be empty."""
     files = {}
     for line in _text(f"{folder}/RECORD").splitlines():
-        row = line.rsplit(",", 2)
-        if len(row) == 3 and row[1] and ".dist-info/" not in line and ".pyc," not in line:
-            path = row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0]
-            if not path.startswith(("/", "../")):
-                files[path] = row[1]
+        if ".pyc," not in line and len(row := line.rsplit(",", 2)) == 3:
+            files[row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0]] = row[1]
     return files
+
+
+def installed_files(folder: str) -> dict[str, str]:
+    """The listed files, less those that differ from installer to installer."""
+    return {
+        path: digest
+        for path, digest in listed_files(folder).items()
+        if digest and ".dist-info/" not in path and not path.startswith(("/", "../"))
+    }
 
 
 def record_hash(content: bytes) -> str:

@@ -18,3 +18,12 @@ def names_in(folder: str) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
+
+
+def file_behind(descriptor: int) -> str | None:
+    """The regular file that this process has open under a descriptor, where /proc tells."""
+    try:
+        path = os.readlink(f"/proc/self/fd/{descriptor}")
+    except OSError:
+        return None
+    return path if os.path.isfile(path) else None

@@ -24,7 +24,7 @@ def create_attempt(
     """An attempt of a new run, or of the one in the folder `run`. On failure, a warning."""
     try:
         cwd = cwd or os.getcwd()
-        attempt = new_attempt(run or find_store(cwd).new_run(name, tags))
+        attempt = new_attempt(run or find_store(cwd).new_run(name=name, tags=tags))
         return Handover(attempt, project_root(cwd), time.time(), liveness.pid_space())
     except OSError as error:
         warn(
@@ -40,6 +40,10 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
     scribe.journal.beat()
     record_machine(scribe)
     observer.redirected()  # First, so that the snapshot leaves `> train.log` out.
+    if stage := scribe.stage:  # Its copies were made from these, so they need no snapshot.
+        for source in stage.sources:
+            scribe.add(source._replace(path=stage.copy_of(source.path)))
+        return
     snapshot = observer.sources.save(scribe.handover.project, "project", written_since=born)
     if snapshot:
         observer.blank_files = snapshot.blank_files

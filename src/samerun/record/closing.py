@@ -115,7 +115,7 @@ class _Settling:
 
     def _mark(self, path: str) -> None:
         if self._places.locate(path)[0] == "source" and path not in self._read:
-            self._scribe.store.note_written(path)
+            self._scribe.note_written(path)
 
     def settle_inputs(self) -> None:
         """Fingerprint the crowds, and each named or listed folder that the run wrote nothing to."""

@@ -75,7 +75,7 @@ class DataTracker:
         if entry == path or not is_within(path, entry):
             self._scribe.add(Output(path))
             if kind == "source" and path not in self._inputs:
-                self._scribe.store.note_written(path)
+                self._scribe.note_written(path)
 
     def made_folder(self, path: str) -> None:
         """All that comes to lie in a new folder is an output, whoever writes it."""

@@ -23,6 +23,8 @@ class Handover(NamedTuple):
     started: float
     pid_space: str
     drew_hash_seed: bool = False
+    #: In a Trial, the file that holds its `Stage`.
+    stage: str | None = None
 
     def dumps(self) -> str:
         return json.dumps(self._asdict())
@@ -31,7 +33,7 @@ class Handover(NamedTuple):
     def from_variable(cls, name: str) -> "Handover | None":
         try:
             fields = json.loads(os.environ[name])
-            return cls(*(fields[field] for field in cls._fields))
+            return cls(**{field: fields[field] for field in cls._fields if field in fields})
         except (KeyError, TypeError, ValueError):
             return None
 

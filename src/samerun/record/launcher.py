@@ -6,14 +6,15 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
 from ..model.errors import SamerunError
-from ..model.events import Ended
+from ..model.events import Ended, Staged
 from ..model.paths import is_python
 from ..probes.python import find_program
 from ..probes.redaction import Redactor
+from ..probes.system_files import file_behind
 from ..probes.variables import inherited_variables
 from ..store.journal import HEARTBEAT_INTERVAL_S
 from ..store.store import run_folder_of
@@ -41,6 +42,11 @@ class Launch(NamedTuple):
     scrape: tuple[str, ...] = ()
     #: The folder of a run to add an attempt to.
     resume: str | None = None
+    #: For a Trial: that it is one, the path by which it opened its standard input, and from which
+    #: `samerun.start` on its output counts.
+    staged: Staged | None = None
+    stdin: str | None = None
+    start_number: int = 0
 
 
 class Outcome(NamedTuple):
@@ -52,15 +58,15 @@ class Outcome(NamedTuple):
 def launch(options: Launch) -> Outcome:
     """Run and record a command. Without a store to write to, the command replaces this process."""
     variables = without_recorder(inherited_variables())
-    program = _program(options.command[0], variables)
+    program = find_command(options.command[0], variables)
     os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
     handover = create_attempt(options.name, options.tags, options.resume)
     if handover is None:
         _become(program, options.command, {**variables, LAUNCH: OFF})
-    return _Launcher(options, program, variables, handover).run()
+    return Launcher(options, program, variables, handover).run()
 
 
-def _program(name: str, variables: Mapping[str, str]) -> str:
+def find_command(name: str, variables: Mapping[str, str]) -> str:
     if program := find_program(name, variables.get("PATH", os.defpath), ""):
         return program if "/" in program else f"./{program}"
     shown = Redactor().command([name])[0]
@@ -90,15 +96,25 @@ def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> 
     return ["/bin/sh", program, *command[1:]]
 
 
-class _Launcher:
+class Launcher:
+    """`secrets` are values that nothing about the command gives away as such."""
+
     def __init__(
-        self, options: Launch, program: str, variables: dict[str, str], handover: Handover
+        self,
+        options: Launch,
+        program: str,
+        variables: dict[str, str],
+        handover: Handover,
+        secrets: Iterable[str] = (),
     ) -> None:
         self._options, self._program, self._variables = options, program, variables
-        drew_hash_seed = variables.get("PYTHONHASHSEED", "random") in ("", "random")
-        if drew_hash_seed:  # As random as Python's own choice, but one that can be made again.
+        if variables.get("PYTHONHASHSEED", "random") in ("", "random"):
+            # As random as Python's own choice, but one that can be made again.
             variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
+            handover = handover._replace(drew_hash_seed=True)
         redactor = Redactor()
+        for secret in secrets:
+            redactor.learn(secret)
         command, stored = redactor.invocation(options.command, variables)
         first = began(
             "launcher",
@@ -106,15 +122,19 @@ class _Launcher:
             command=command,
             cwd=os.getcwd(),
             variables=stored,
-            drew_hash_seed=drew_hash_seed,
+            drew_hash_seed=handover.drew_hash_seed,
             scrape=options.scrape,
+            stdin=options.stdin or file_behind(0),
+            start_number=options.start_number,
         )
-        self._scribe = Scribe(handover._replace(drew_hash_seed=drew_hash_seed), first, redactor)
+        self._scribe = Scribe(handover, first, redactor)
+        if options.staged:
+            self._scribe.add(options.staged)
         self._observer = Observer(self._scribe)
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
         self._receiver: Receiver | None = None
-        self._has_moved_on = False
+        self._is_logging = not options.start_number
 
     def run(self) -> Outcome:
         scribe, command = self._scribe, self._options.command
@@ -122,7 +142,7 @@ class _Launcher:
         with scribe.guarding("secrets that the command sets itself"):
             self._receiver = Receiver()
         try:
-            pid, returncode = self._supervise()
+            pid, returncode, was_signalled = self._supervise()
         except SamerunError as error:
             end_attempt(scribe, self._observer, Ended(exit_code=126, error=str(error)))
             raise
@@ -134,7 +154,7 @@ class _Launcher:
             with scribe.guarding("Python and its packages"):
                 self._outside.finish(pid)
         ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
-        end_attempt(scribe, self._observer, ended)
+        end_attempt(scribe, self._observer, ended._replace(interrupted=was_signalled))
         return Outcome(os.path.basename(run_folder_of(scribe.handover.attempt)), returncode)
 
     def _record_setup(self) -> None:
@@ -149,7 +169,7 @@ class _Launcher:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
             scribe.gap("the job is not recorded", why, loud=True)
 
-    def _supervise(self) -> tuple[int, int]:
+    def _supervise(self) -> tuple[int, int, bool]:
         streams = open_streams()
         distinct = set(streams.values())
         wakeup, alarm = os.pipe()
@@ -173,7 +193,7 @@ class _Launcher:
                 due = time.monotonic() + pause_s
         deputy.stand_down()
         self._drain(distinct)
-        return child.pid, child.returncode
+        return child.pid, child.returncode, deputy.was_signalled
 
     def _spawn(self, streams: dict[int, Stream]) -> "subprocess.Popen[bytes]":
         channel = self._receiver.path if self._receiver else None
@@ -202,9 +222,9 @@ class _Launcher:
         ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
         chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
         with self._scribe.guarding("output"):
-            is_ours = not self._has_moved_on
+            is_ours = self._is_logging
             self._take_messages()  # After reading: a secret is announced before it can be printed.
-            for stream, chunk in chunks if is_ours else ():
+            for stream, chunk in chunks if is_ours or self._is_logging else ():
                 self._log.feed(stream.target, chunk)
         for stream, chunk in chunks:
             stream.forward(chunk)
@@ -218,8 +238,8 @@ class _Launcher:
                 warn(text)
             elif kind == "entered":
                 self._outside.entered.add(int(text))
-            elif kind == "moved-on":
-                self._has_moved_on = True
+            elif kind in ("began", "moved-on"):
+                self._is_logging = kind == "began"
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
                 self._outside.record(int(pid), executable, _TOO_OLD)

@@ -1,6 +1,5 @@
 """Sorts each path that a run touches: code of a source, part of a package, data, or nothing."""
 
-import contextlib
 import functools
 import os
 import re
@@ -10,6 +9,7 @@ from ..model.events import Code, Imported, Installed, Temporary
 from ..model.journal import in_order
 from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, named_in
 from ..model.setup import Input, Output, Python, Source
+from ..probes.system_files import file_behind
 from ..store.files import read_whole
 from ..store.journal import read_journals
 from .data_tracker import DataTracker
@@ -27,7 +27,7 @@ class Observer:
 
     def __init__(self, scribe: Scribe) -> None:
         self._scribe = scribe
-        self.places = Places(scribe.store.path)
+        self.places = Places(scribe.store.path, scribe.stage)
         self.sources = SourceTracker(scribe, self.places)
         self.data = DataTracker(scribe, self.places)
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
@@ -46,6 +46,7 @@ class Observer:
             self._scribe.add(Installed(packages))
             self._scribe.gaps(self._packages.inventory.gaps, loud=True)
             self.sources.save_editables(packages)
+            self._packages.keep_editables()
 
     def catch_up(self) -> None:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
@@ -124,12 +125,10 @@ class Observer:
     def redirected(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""
         for descriptor in (0, 1, 2):
-            with contextlib.suppress(OSError):
-                path = os.readlink(f"/proc/self/fd/{descriptor}")
-                if descriptor == 0 and os.path.isfile(path):
-                    self.read(path)
-                elif self._kind(path) == "source" and os.path.isfile(path):
-                    self.wrote(path)
+            if (path := file_behind(descriptor)) and descriptor == 0:
+                self.read(path)
+            elif path and self._kind(path) == "source":
+                self.wrote(path)
 
     def wrote(self, path: str) -> None:
         if (kind := self._kind(path)) not in ("site", "ignored") and not path.endswith(".lock"):

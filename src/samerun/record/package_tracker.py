@@ -2,13 +2,15 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
-from ..model.events import Event, Imported, Installed
+from ..model.events import Event, Imported, Installed, Kept
 from ..model.paths import is_within, relative
 from ..model.setup import Package, Python
 from ..probes.packages import Installation, Inventory, is_site_folder
 from ..store.files import read_whole
+from . import installations
 from .scribe import Scribe
 from .source_tracker import module_name
 
@@ -20,6 +22,7 @@ class PackageTracker:
     def __init__(self, scribe: Scribe, python: Python) -> None:
         self._scribe, self._python = scribe, python
         self._noted: set[Imported] = set()
+        self._kept: set[str] = set()
         self._amended: dict[str, Package] = {}
         self._take_stock()
         self._at_start = {package.name: package for package in self.inventory.packages}
@@ -67,11 +70,24 @@ class PackageTracker:
         if event not in self._noted:
             self._noted.add(event)
             self._scribe.add(event)
+            self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
             if module in _NATIVE_READERS:
                 self._scribe.gap(
                     f"files read by {module}",
                     "it opens them unseen, in native code; name them with --input",
                 )
+
+    def keep_editables(self) -> None:
+        found = self.inventory.installations.values()
+        self._keep(one for one in found if one.package.origin == "editable")
+
+    def _keep(self, chosen: Iterable[Installation]) -> None:
+        for installation in chosen:
+            if (name := installation.package.name) not in self._kept:
+                self._kept.add(name)
+                with self._scribe.guarding(f"the installed files of {name}"):
+                    if manifest := installations.keep(installation, self._scribe):
+                        self._scribe.add(Kept(name, manifest))
 
     def _notice_install(self, installation: Installation) -> None:
         """Flag a package that an installer changed between the start and this import."""
@@ -118,3 +134,4 @@ class PackageTracker:
         """Take in what another process of the attempt has noted already."""
         if isinstance(event, Imported):
             self._noted.add(event)
+            self._kept.update(event.packages)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from ..model.paths import is_within, lineage
 from ..model.setup import Python
+from ..model.stage import Stage
 from ..probes.packages import is_site_folder
 from ..store.cache import cache_folder
 from .handover import BOOT_FOLDER
@@ -18,34 +19,38 @@ _SYSTEM = (
     "/usr/share/fonts /usr/share/locale /usr/share/mime /usr/share/ca-certificates /System /Library"
 )
 #: Caches of compilers and tools, within the home folder.
-_HOME_CACHES = (
+HOME_CACHES = (
     ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
     ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
     ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
 )
-_CACHE_VARIABLES = (
+CACHE_VARIABLES = (
     "TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR TORCH_EXTENSIONS_DIR NUMBA_CACHE_DIR CUDA_CACHE_PATH "
     "CUPY_CACHE_DIR JAX_COMPILATION_CACHE_DIR MPLCONFIGDIR PYTHONPYCACHEPREFIX"
 )
+_SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 _IGNORED_PARTS = ("/__pycache__/", "/.git/", "/torchinductor_", ".egg-info/", ".dist-info/")
 
 
 class Places:
     """The innermost known folder around a path decides, so a project can lie anywhere."""
 
-    def __init__(self, store: str) -> None:
+    def __init__(self, store: str, stage: Stage | None) -> None:
         self._home = os.path.realpath(os.path.expanduser("~"))
         self._kinds: dict[str, Kind] = dict.fromkeys(_SYSTEM.split(), "ignored")
-        for folder in ("/tmp", "/var/tmp", "/dev/shm", os.environ.get("TMPDIR")):
+        for folder in (*_SCRATCH, os.environ.get("TMPDIR")):
             self.add(folder, "scratch")
-        self._kinds.update({f"{self._home}/{name}": "ignored" for name in _HOME_CACHES.split()})
+        self._kinds.update({f"{self._home}/{name}": "ignored" for name in HOME_CACHES.split()})
         for folder in (
             store,
             BOOT_FOLDER,
             cache_folder(),
-            *map(os.environ.get, _CACHE_VARIABLES.split()),
+            *map(os.environ.get, CACHE_VARIABLES.split()),
         ):
             self.add(folder, "ignored")
+        if stage:
+            self._kinds.update({stage.folder: "ignored", stage.root: "elsewhere"})
+            self._kinds.update({stage.copy_of(folder): "scratch" for folder in _SCRATCH})
 
     def add(self, folder: str | None, kind: Kind) -> None:
         if folder:

@@ -18,13 +18,16 @@ from typing import Any
 from ..model.errors import reason
 from ..model.events import Ended
 from ..model.setup import Input
+from ..model.stage import Stage
 from ..probes.python import launch_folder
 from .attempt import create_attempt, declare_inputs
 from .channel import send, warn
 from .handover import LAUNCH, OFF, PARENT, Handover
-from .hooks import console, libraries
+from .hooks import console, libraries, offline
 from .hooks.audit import Watch
+from .hooks.confinement import Confinement
 from .hooks.exiting import ExitWatch, ending_of
+from .hooks.generators import Generators
 from .session import Session
 
 #: Time for the launcher to empty the pipes.
@@ -59,7 +62,11 @@ class Recorder:
     def __init__(self) -> None:
         self._watch = Watch()
         self._exit: ExitWatch | None = None
+        self._generators = Generators(self._watch)
         self._is_installed = False
+        self._starts = 0
+        #: Set within a Trial, which is one run however often its script calls `start`.
+        self._stage: Stage | None = None
         self._handle: Handle | None = None
         #: The session of an enclosing run, until `start` claims it.
         self._enclosing: Session | None = None
@@ -102,17 +109,24 @@ class Recorder:
 
     def _start(self, options: Mapping[str, Any]) -> Session | None:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
+        self._starts += 1
+        turn = self._stage.start_number if self._stage else 0
+        if self._starts < turn:
+            return None
         session, self._enclosing = self._enclosing, None
         if session is not None and not (session.role == "helper" and _is_a_job(options)):
             session.join(name, tags)
+            if turn and session.role == "process":
+                _hand_output_over("began")
+                self._generators.observe(session, midway=True)
             self._shared_inputs = [i for i in session.observer.data.described if i.via == "read"]
         else:
             self._leave_current()
-            is_off = os.environ.get(LAUNCH) == OFF
+            is_off = os.environ.get(LAUNCH) == OFF or self._stage is not None
             handover = None if is_off else create_attempt(name, tags, cwd=launch_folder())
             if handover is None:
                 return None
-            session = self._open(Session(handover, "process", owner=True))
+            session = self._open(Session(handover, "process", start_number=self._starts))
             for shared in self._shared_inputs:
                 session.scribe.add(shared)
             self._exit = self._exit or ExitWatch()
@@ -135,10 +149,16 @@ class Recorder:
             self._is_installed = True
             self._watch.install()
             libraries.install(self._watch)
+            self._generators.install(session)
+            if stage := session.scribe.stage:
+                self._stage = stage
+                Confinement(stage, session).install()
+                offline.install(stage, self._watch)
             if not session.owner:
                 console.forgive_syncing()
             os.register_at_fork(after_in_child=self._forked)
             atexit.register(self._at_exit)
+        self._generators.observe(session, midway=session.owner)
         return session
 
     def _leave_current(self) -> None:
@@ -146,7 +166,7 @@ class Recorder:
             self._handle.finish(None)
         if session := self._watch.session:
             if session.is_open and session.role == "process":
-                _hand_output_over()
+                _hand_output_over("moved-on")
             session.close(self._left_enclosing._replace(moved_on=True))
 
     def _end_with_worker(self) -> None:
@@ -163,6 +183,8 @@ class Recorder:
                 session.close(ended)
             else:
                 self._left_enclosing = ended
+                if self._stage and self._stage.start_number and session.role == "process":
+                    _hand_output_over("moved-on")
 
     def _forked(self) -> None:
         session = self._watch.session
@@ -193,12 +215,14 @@ def _is_a_job(options: Mapping[str, Any]) -> bool:
     return is_described and not is_importing and "RANK" not in os.environ
 
 
-def _hand_output_over() -> None:
-    """Have the launcher log what was printed up to now, and nothing after."""
+def _hand_output_over(message: str) -> None:
+    """Have the launcher tell what was printed up to now from what comes after."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    if send("moved-on", ""):
+    if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
+        time.sleep(_HANDOVER_S)
+    if send(message, ""):
         time.sleep(_HANDOVER_S)
 
 

@@ -6,11 +6,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..model.codec import decode, loads
 from ..model.errors import reason
 from ..model.events import Began, Event, Role
 from ..model.setup import Gap
+from ..model.stage import Stage
 from ..probes import liveness
 from ..probes.redaction import Redactor
+from ..store.files import read_whole
 from ..store.journal import JournalWriter
 from ..store.store import Store, run_folder_of
 from .channel import warn
@@ -31,6 +34,7 @@ class Scribe:
         self.handover = handover
         self.redactor = redactor
         self.store = Store.of_run(run_folder_of(handover.attempt))
+        self.stage = decode(Stage, loads(read_whole(handover.stage))) if handover.stage else None
         self._gaps: set[Gap] = set()
         self.begin(first)
 
@@ -40,6 +44,10 @@ class Scribe:
 
     def add(self, event: Event) -> None:
         self.journal.add(event)
+
+    def note_written(self, path: str) -> None:
+        if self.stage is None:  # No later run will meet a Trial's folder.
+            self.store.note_written(path)
 
     def gap(self, what: str, why: str, *, loud: bool = False) -> None:
         """Note what could not be recorded; if `loud`, tell the user now too."""

@@ -8,11 +8,12 @@ import sys
 import time
 
 from ..model.events import Config, Ended, Joined, Role, VariableSet
-from ..model.setup import Machine
+from ..model.setup import Machine, rank_in
 from ..probes import liveness
 from ..probes.machine import cpu_affinity
 from ..probes.python import launch_folder, this_python
 from ..probes.redaction import Redactor
+from ..probes.system_files import file_behind
 from ..probes.variables import initial_variables
 from ..store.journal import HEARTBEAT_INTERVAL_S
 from ..store.store import run_folder_of
@@ -34,9 +35,10 @@ _AGE_ERROR_S = 0.05
 
 
 class Session:
-    """An `owner` began the attempt, and so does the work that is otherwise the launcher's."""
+    """One with a `start_number` owns the attempt, and does what is otherwise a launcher's work."""
 
-    def __init__(self, handover: Handover, role: Role, *, owner: bool = False) -> None:
+    def __init__(self, handover: Handover, role: Role, *, start_number: int = 0) -> None:
+        owner = bool(start_number)
         self.id = os.path.basename(run_folder_of(handover.attempt))
         self.role, self.owner = role, owner
         self.is_open = True
@@ -52,7 +54,10 @@ class Session:
         variables = without_recorder((owner and initial_variables()) or os.environ)
         command, stored = redactor.invocation(self._command, variables)
         self._variables: dict[str, str | None] = {**stored}
-        first = began(role, owner=owner, cwd=self._cwd)
+        self.command, self.rank = command, rank_in(variables)
+        first = began(role, owner=owner, cwd=self._cwd, start_number=start_number)
+        if owner:
+            first = first._replace(stdin=file_behind(0))
         if role != "helper":
             launch = Handover.from_variable(LAUNCH)
             is_drawn = launch is not None and launch.drew_hash_seed

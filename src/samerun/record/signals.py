@@ -28,6 +28,7 @@ class Deputy:
         self._guard: subprocess.Popen[bytes] | None = None
         self._waiting: list[int] = []
         self._is_busy = False
+        self.was_signalled = False
         numbers = [getattr(signal, name) for name in _PASSED_ON]
         numbers += range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
         # A signal that is ignored, as under `nohup`, stays so for the command too.
@@ -51,6 +52,7 @@ class Deputy:
             signal.signal(number, signal.SIG_DFL)
 
     def _received(self, number: int, _frame: FrameType | None) -> None:
+        self.was_signalled = True
         self._waiting.append(number)
         self._pass_on()
 

@@ -21,6 +21,9 @@ class SourceTracker:
         self._roots = {scribe.handover.project}
         self._ran: set[tuple[str, bool]] = set()
         places.add(scribe.handover.project, "source")
+        if stage := scribe.stage:
+            for source in stage.sources:
+                self._note(stage.copy_of(source.path))
 
     def save(
         self,

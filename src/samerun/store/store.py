@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import time
+from typing import Any
 
 from ..model.codec import FORMAT, dumps, encode
 from ..model.events import RunInfo
@@ -43,10 +44,10 @@ class Store:
         for folder in (self.runs, self.objects.path, self._written):
             make_folder(folder)
 
-    def new_run(self, name: str | None, tags: tuple[str, ...]) -> str:
-        """Create a run, and return its folder."""
+    def new_run(self, **fields: Any) -> str:
+        """Create a run with these fields of a `RunInfo`, and return its folder."""
         self.create()
-        info = RunInfo(os.urandom(6).hex(), time.time(), current_user(), name, tags)
+        info = RunInfo(os.urandom(6).hex(), time.time(), current_user(), **fields)
         folder = os.path.join(self.runs, info.id)
         make_folder(folder)
         try:

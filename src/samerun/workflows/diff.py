@@ -152,7 +152,7 @@ def _blind_spots(attempt: Attempt) -> Iterator[Gap]:
     names += ["the command"] * any(REDACTED in word for word in setup.command)
     if names:
         yield Gap(", ".join(names), "redacted values cannot be compared")
-    if attempt.began_midway:
+    if attempt.start_number:
         yield Gap("files read before `samerun.start`", "not seen; name them with `inputs=`")
 
 

@@ -15,7 +15,9 @@ from ...model.events import Ended
 from ..session import Session
 from .exiting import ending_of
 
-_WRITES = os.O_WRONLY | os.O_RDWR
+#: An audit event of samerun's own, for a file that native code is about to write.
+NATIVE_WRITE = "samerun.write"
+WRITES = os.O_WRONLY | os.O_RDWR
 _REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
 _IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
 
@@ -56,6 +58,10 @@ class Watch:
         finally:
             self._busy.discard(thread)
 
+    def failed(self, module: str, error: Exception) -> None:
+        """Note that a library could not be hooked."""
+        self.report(lambda session: session.scribe.failed(f"calls into {module}", error))
+
     @contextlib.contextmanager
     def looking_away(self) -> Iterator[None]:
         """For the recorder's own work in this thread."""
@@ -89,7 +95,7 @@ def note_read(session: Session, file: object) -> None:
         session.observer.read(path)
 
 
-def note_write(session: Session, file: object) -> None:
+def _writing(session: Session, file: object) -> None:
     if path := path_of(file):
         session.observer.wrote(path)
 
@@ -98,11 +104,11 @@ def _opened(session: Session, file: object, _mode: str | None, flags: int) -> No
     path = path_of(file)
     if path is None or path.endswith(".pyc"):
         return
-    if not flags & _WRITES and path.endswith(".py") and _is_import_system_asking():
+    if not flags & WRITES and path.endswith(".py") and _is_import_system_asking():
         session.observer.ran(path)  # It may never get to run, if it has a syntax error.
     elif not flags & _REPLACES:
         session.observer.read(path)
-    if flags & _WRITES and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
+    if flags & WRITES and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
         session.observer.wrote(path)
 
 
@@ -159,6 +165,7 @@ def _variable_set(session: Session, name: bytes, value: bytes | None = None) -> 
 
 _HANDLERS: dict[str, Handler] = {
     "open": _opened,
+    NATIVE_WRITE: _writing,
     "exec": _executed,
     "import": _importing,
     "cpython.run_file": _ran,

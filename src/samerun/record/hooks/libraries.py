@@ -9,50 +9,49 @@ from types import ModuleType
 from typing import Any
 
 from ..session import Session
-from .audit import Handler, Watch, note_read, note_write
+from .audit import NATIVE_WRITE, Watch, note_read
 from .patching import ImportWatcher, announce_calls, announcing, namespace_of
 
 _is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)
+_note_write = functools.partial(sys.audit, NATIVE_WRITE)
 
 
 def install(watch: Watch) -> None:
-    def failed(module: str, error: Exception) -> None:
-        watch.report(lambda session: session.scribe.failed(f"calls into {module}", error))
-
     patches = {
         "argparse": _patch_argparse,
         "torch.serialization": _patch_torch,
         "torch.jit._script": _patch_torchscript,
         "safetensors": _patch_safetensors,
     }
-    ImportWatcher({k: functools.partial(v, watch) for k, v in patches.items()}, failed).install()
+    bound = {module: functools.partial(patch, watch) for module, patch in patches.items()}
+    ImportWatcher(bound, watch.failed).install()
 
 
-def _reporting(watch: Watch, note: Handler, position: int, keyword: str) -> Callable[..., None]:
+def _reporting(note: Callable[[Any], None], position: int, keyword: str) -> Callable[..., None]:
     """Reports one argument of a call, however it was passed."""
 
     def announce(*arguments: Any, **options: Any) -> None:
-        watch.report(
-            note, arguments[position] if len(arguments) > position else options.get(keyword)
-        )
+        note(arguments[position] if len(arguments) > position else options.get(keyword))
 
     return announce
 
 
 def _patch_torch(watch: Watch, module: ModuleType) -> None:
-    announce_calls(module, "save", _reporting(watch, note_write, 1, "f"))
+    announce_calls(module, "save", _reporting(_note_write, 1, "f"))
 
 
 def _patch_torchscript(watch: Watch, module: ModuleType) -> None:
     """`torch.jit.save` calls this method too."""
     kind = module.RecursiveScriptModule
-    kind.save = announcing(kind.save, _reporting(watch, note_write, 1, "f"))
+    kind.save = announcing(kind.save, _reporting(_note_write, 1, "f"))
 
 
 def _patch_safetensors(watch: Watch, module: ModuleType) -> None:
-    announce_calls(module, "serialize_file", _reporting(watch, note_write, 1, "filename"))
+    announce_calls(module, "serialize_file", _reporting(_note_write, 1, "filename"))
     # `safe_open` must stay a class. It does all its work in `__new__`, so `__init__` is free.
-    module.safe_open.__init__ = _reporting(watch, note_read, 1, "filename")
+    module.safe_open.__init__ = _reporting(
+        functools.partial(watch.report, note_read), 1, "filename"
+    )
 
 
 def _patch_argparse(watch: Watch, module: ModuleType) -> None:

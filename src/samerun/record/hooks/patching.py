@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +14,7 @@ class ImportWatcher:
     """A finder that finds nothing itself: it only has a watched module patched once it has run."""
 
     def __init__(
-        self, patches: dict[str, Patch], on_error: Callable[[str, Exception], None]
+        self, patches: Mapping[str, Patch], on_error: Callable[[str, Exception], None]
     ) -> None:
         self._patches = dict(patches)
         self._on_error = on_error
@@ -30,7 +30,8 @@ class ImportWatcher:
     ) -> Any:
         if name not in self._patches:
             return None
-        others = [finder for finder in sys.meta_path if finder is not self]
+        finders: list[Any] = sys.meta_path
+        others = finders[finders.index(self) + 1 :] if self in finders else []
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
         spec = next(filter(None, specs), None)
         # A loader with a `path` serves this one module, so that changing it affects no other.
@@ -39,9 +40,11 @@ class ImportWatcher:
         return spec
 
     def _patch_after_running(self, name: str, loader: Any) -> None:
+        run = loader.exec_module  # Another watcher's, perhaps.
+
         def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
-            loader.exec_module(module)
+            vars(loader).pop("exec_module", None)
+            run(module)
             self._apply(name, module)
 
         with contextlib.suppress(AttributeError):
@@ -67,12 +70,15 @@ def announcing(original: Callable[..., Any], announce: Callable[..., None]) -> C
 
 
 def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
+    replace_everywhere(module, name, announcing(getattr(module, name), announce))
+
+
+def replace_everywhere(module: ModuleType, name: str, replacement: Callable[..., Any]) -> None:
     """Replace a function, also wherever `from module import name` has put it already."""
     original = getattr(module, name)
-    announced = announcing(original, announce)
     for holder in (module, *list(sys.modules.values())):
         if namespace_of(holder).get(name) is original:
-            namespace_of(holder)[name] = announced
+            namespace_of(holder)[name] = replacement
 
 
 def namespace_of(module: object) -> dict[str, Any]:

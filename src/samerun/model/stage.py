@@ -1,0 +1,47 @@
+"""What the recorders within a Trial are told of it."""
+
+import posixpath
+from typing import NamedTuple
+
+from .events import Generator
+from .paths import lineage
+from .setup import Source
+
+
+class Chance(NamedTuple):
+    """The state in which one recorded process found its random generators."""
+
+    command: tuple[str, ...]
+    rank: int
+    generators: tuple[Generator, ...]
+
+    def fits(self, command: tuple[str, ...], rank: int) -> bool:
+        """Whether it is of the same program. A Trial may have changed the arguments."""
+        return (_program(self.command), self.rank) == (_program(command), rank)
+
+
+def _program(command: tuple[str, ...]) -> str:
+    return posixpath.basename(next((word for word in command[1:] if word[:1] != "-"), ""))
+
+
+class Stage(NamedTuple):
+    """A path `P` of the Setup has its copy at `root + P`."""
+
+    folder: str
+    root: str
+    #: The Trial's own environment.
+    prefix: str
+    #: As the Setup has them, so their paths are those of the user's own folders.
+    sources: tuple[Source, ...]
+    #: Whether each of these folders may be written to. The innermost decides.
+    access: dict[str, bool]
+    chances: tuple[Chance, ...] = ()
+    #: Which call of `samerun.start` begins the run; 0 if the command's start does.
+    start_number: int = 0
+
+    def may_write(self, real_path: str) -> bool:
+        folders = (*lineage(real_path), "/")
+        return next((self.access[f] for f in folders if f in self.access), False)
+
+    def copy_of(self, path: str) -> str:
+        return (self.root + path).rstrip("/")
