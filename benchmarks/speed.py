@@ -81,6 +81,15 @@ def environment_report(folder: Path) -> Iterator[Row]:
     yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.1)
 
 
+def building(folder: Path) -> Iterator[Row]:
+    subprocess.run(["samerun", "run", "--", "python", "nothing.py"], cwd=folder, check=True)
+    command = [sys.executable, Path(__file__).with_name("building.py"), "last"]
+    first, second, floor = map(float, subprocess.check_output(command, cwd=folder).split())
+    peer = "`uv venv` + `uv pip sync`"
+    yield Row("Building a replay", first, peer, floor, "ms", 1.5)
+    yield Row("Building it again", second, peer, floor, "ms", 0.5)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
@@ -92,6 +101,7 @@ def main() -> None:
         # tensorboardX would import torch, and so look slower, if the two shared an environment.
         os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
         rows += environment_report(small)
+        rows += building(small)
     print(table(rows))
     sys.exit(not all(row.holds for row in rows))
 

@@ -1,6 +1,7 @@
 """One project whose loss has a term from each place where trackers lose sight of code and data."""
 
 import json
+import shutil
 
 from support.environments import pyproject, wheel
 from support.project import Folder, gap_text, named, paths
@@ -24,7 +25,9 @@ TRAIN = """
 """
 
 
-def test_the_drift_is_recorded_and_its_two_causes_are_named(project, environment, tmp_path):
+def test_the_drift_is_recorded_its_two_causes_are_named_and_it_replays(
+    project, environment, tmp_path
+):
     mylib, gitdep = Folder(tmp_path / "mylib"), Folder(tmp_path / "gitdep")
     library = {"pyproject.toml": pyproject("mylib"), "src/mylib/__init__.py": "TERM = 9\n"}
     mylib_commit = mylib.commit("Begin", library)
@@ -111,3 +114,17 @@ def test_the_drift_is_recorded_and_its_two_causes_are_named(project, environment
     for secret in SECRETS.values():
         assert secret.encode() not in project.stored()
         assert secret not in text + json.dumps([shown, answer])
+
+    project.use_index(tmp_path / "wheels")
+    assert "--secret api-key=VALUE" in project.samerun("replay", "baseline", code=2).stderr
+    project.variables["SAMERUN_DIR"] = shutil.move(project.store, tmp_path / "store")
+    project.store = tmp_path / "store"
+    for gone in (project, mylib, gitdep, ahead, environment):
+        shutil.rmtree(gone.path)
+    here = {"cwd": tmp_path / "home"}
+    replayed = project.replay("baseline", "--secret", f"api-key={SECRETS['option']}", **here)
+    assert (replayed["evidence"], replayed["unrestored"]) == (["printed"], [])
+    assert project.show(replayed["run"], **here)["metrics"]["loss"]["last"] == 0.31
+    assert project.suspects("baseline", replayed["run"], **here) == []
+    for secret in SECRETS.values():
+        assert secret.encode() not in project.stored()

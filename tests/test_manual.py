@@ -7,7 +7,7 @@ import pytest
 
 from support.environments import CHECKOUT, TESTS_OWN
 
-PAGES = ("recording", "diff", "everyday", "environment")
+PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment")
 
 
 def test_the_examples_run_on_the_example_project(project):
@@ -54,6 +54,8 @@ def test_the_reference_lists_every_key_of_every_answer(project):
         "ls",
         "show",
         "diff",
+        "replay",
+        "pack -o ../run.zip",
         "metrics",
         "logs",
         "env",

@@ -245,4 +245,4 @@ def test_source_installs_that_are_shadowed_or_have_no_commit_on_record(
     assert data["problems"][0].startswith("edited 0.1.0 is shadowed by")
     assert data["gaps"][0]["why"].endswith(f"that is now at {commit}, clean")
     assert project.suspects("../before.json", "now") == [("package", "edited")]
-    assert "built from a folder" in project.record("import built")["obstacles"][0]
+    assert project.record("import built")["obstacles"] == []

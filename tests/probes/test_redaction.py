@@ -180,3 +180,20 @@ def test_a_secret_is_found_at_any_depth_of_a_config(config):
     stored = ConfigReader(Redactor()).read({**config, "data": {"key": "text", "max_tokens": 9}})
     assert RANDOM not in str(stored)
     assert stored["data"] == {"key": "text", "max_tokens": 9}
+
+
+@pytest.mark.parametrize(
+    ("code", "holds_one"),
+    [
+        ("self.password = password", False),
+        ("def login(password: str, secret: bytes): ...", False),
+        ("url = f'https://{token}@host'", False),
+        ("_CREDENTIAL = 'left out of the snapshot'", False),
+        ("password = 'hunter2'", True),
+        ("connect('postgres://me:pass@host')", True),
+        ("# api_key = q8Zr2LmX0vTb", True),
+        ("login(hf_" + "abcdefgh" * 4 + ")", True),
+    ],
+)
+def test_python_that_only_speaks_of_secrets_holds_none(code, holds_one):
+    assert (Redactor().content(code.encode(), "a.py") != code.encode()) == holds_one

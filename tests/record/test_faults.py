@@ -37,7 +37,7 @@ def test_a_full_disk_costs_one_warning_and_only_what_never_fitted(api, prefix, f
     api.write({"train.py": FILLS_THE_DISK})
     done = in_own_mounts(
         api,
-        f"mount -t tmpfs -o size=1m none ../disk; {prefix} python train.py {fate}; cp -r ../disk .samerun",
+        f"mount -t tmpfs -o size=2m none ../disk; {prefix} python train.py {fate}; cp -r ../disk .samerun",
     )
     assert done.stdout == "trained\n"
     assert done.stderr.count("\n") == done.stderr.count("No space left") == 1

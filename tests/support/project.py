@@ -66,6 +66,7 @@ class Project(Folder):
             "TMPDIR": tempfile.mkdtemp(),  # Short enough for the sockets of `multiprocessing`.
             "SAMERUN_CACHE_DIR": str(parent / "cache"),
             "LANG": "C.UTF-8",
+            "UV_PYTHON_DOWNLOADS": "never",
         }
         self.activate(environment)
         self._started = []
@@ -80,6 +81,28 @@ class Project(Folder):
             with process:
                 pass
         shutil.rmtree(self.variables["TMPDIR"])
+
+    def use_index(self, folder):
+        """Make a folder of wheels the only index, through pip's settings."""
+        self.variables.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=Folder(folder).path)
+        return folder
+
+    def use_real_indexes(self):
+        """The package indexes and channels of whoever runs the tests."""
+        prefixes = ("PIP_", "UV_", "CONDA_", "MAMBA_", "SSL_")
+        self.variables.update(
+            (name, value)
+            for name, value in os.environ.items()
+            if name.startswith(prefixes) or name.lower().endswith(("_proxy", "_ca_bundle"))
+        )
+        for name, default in (("XDG_CONFIG_HOME", ".config"), ("XDG_CACHE_HOME", ".cache")):
+            self.variables[name] = os.environ.get(name, Path.home() / default)
+
+    def cached(self, kind):
+        """The cache's folders of environments, trials or packs."""
+        return sorted(
+            filter(Path.is_dir, Path(self.variables["SAMERUN_CACHE_DIR"]).glob(f"{kind}/*"))
+        )
 
     def activate(self, environment):
         """`environment` has a `bin` folder, whose `python` commands then get."""
@@ -123,6 +146,14 @@ class Project(Folder):
     def show(self, run="last", **options):
         return self.json("show", run, **options)
 
+    def replay(self, *arguments, verdict="identical", **options):
+        """`replay`'s data, which must have this verdict and its exit code."""
+        done = self.samerun("replay", *arguments, "--json", code=None, **options)
+        answer = json.loads(done.stdout or "{}")
+        assert answer.get("verdict") == verdict, done.stdout + done.stderr
+        assert done.returncode == {"diverged": 1, "failed": 1, "unverified": 3}.get(verdict, 0)
+        return {**answer, "stderr": done.stderr}
+
     def suspects(self, *runs, **options):
         changes = self.json("diff", *runs, **options)["changes"]
         return [(change["kind"], change["name"]) for change in changes if change["suspect"]]
@@ -157,6 +188,22 @@ class Project(Folder):
 
 def paths(entries):
     return [entry["path"] for entry in entries]
+
+
+def kinds_and_names(changes):
+    return [(change["kind"], change["name"]) for change in changes]
+
+
+def contents(folder):
+    """Each file and link beneath a folder, less samerun's and git's own, with its mode."""
+    return {
+        str(path.relative_to(folder)): (
+            os.readlink(path) if path.is_symlink() else (path.read_bytes(), path.stat().st_mode)
+        )
+        for path in Path(folder).rglob("*")
+        if (path.is_symlink() or path.is_file())
+        and {".git", ".samerun", "__pycache__"}.isdisjoint(path.relative_to(folder).parts)
+    }
 
 
 def named(entries, name):

@@ -15,14 +15,14 @@ def requirements(setup: Setup, gaps: list[Gap]) -> list[str]:
     for package in setup.packages:
         if package.origin != "conda":
             source = next((source for source in setup.sources if source.path == package.url), None)
-            lines.append(printable(_requirement(package, source)))
+            lines.append(printable(requirement(package, source)))
             gaps += (Gap(package.name, why) for why in _caveats(package, source))
     if from_conda := sum(package.origin == "conda" for package in setup.packages):
         gaps.append(Gap(f"{from_conda} conda packages", "left out; `--format conda` lists them"))
     return lines
 
 
-def _requirement(package: Package, source: Source | None) -> str:
+def requirement(package: Package, source: Source | None) -> str:
     if package.origin == "index" or not package.url:
         return f"{package.name}=={package.version}"
     url, commit, subdirectory = package.url, package.commit, package.subdirectory

@@ -18,7 +18,7 @@ def obstacles(
     if not setup.command:
         yield "it has no command"
     if any(REDACTED in word for word in setup.command):
-        yield "its command holds a secret, which must be given again"
+        yield "its command holds a secret, which must be given again with --secret"
     if setup.python is None:
         yield "its Python and packages are not on record"
     if setup.project is None:
@@ -29,9 +29,11 @@ def obstacles(
     yield from (f"{gap.what} is missing from the store" for gap in lost)
     for package in setup.packages:
         url = package.url or ""
+        if package.name in attempt.installations:
+            continue
         if package.is_built_from_folder and package.imported is not False:
             yield f"{package.name} was built from a folder, whose content then is not on record"
-        elif url.startswith("file:") and size_of(url) is None:
+        elif package.imported is not False and url.startswith("file:") and size_of(url) is None:
             yield f"{package.name} was installed from {url}, which is gone"
     root = setup.project.path if setup.project else "/"
     for item in setup.inputs:

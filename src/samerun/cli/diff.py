@@ -2,10 +2,10 @@ import sys
 
 import click
 
-from ..analysis.divergence import DEFAULT_RTOL
 from ..render.diff import diff_data, diff_text
 from ..render.terminal import show
 from ..workflows.diff import NOW, diff
+from ..workflows.runs import unpacked
 from . import options
 
 
@@ -15,14 +15,8 @@ from . import options
 @click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
 @click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
 @click.option("--exit-code", is_flag=True, help="Exit with 1 on a suspect or a divergence.")
-@click.option(
-    "--rtol",
-    type=click.FloatRange(min=0),
-    default=DEFAULT_RTOL,
-    show_default=True,
-    help="The relative difference up to which results are close.",
-)
-@click.option("--ignore-metric", multiple=True, metavar="NAME", help="Leave out; * is a wildcard.")
+@options.rtol
+@options.ignore_metric
 @options.scrape
 @options.as_json
 def command(
@@ -32,7 +26,7 @@ def command(
     everything: bool,
     exit_code: bool,
     rtol: float,
-    ignore_metric: tuple[str, ...],
+    ignore_metrics: tuple[str, ...],
     scrape: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -49,7 +43,14 @@ def command(
     """
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")
-    result = diff(a, b, patches=patch, rtol=rtol, scrape=scrape, ignore_metrics=ignore_metric)
+    result = diff(
+        unpacked(a),
+        unpacked(b),
+        patches=patch,
+        rtol=rtol,
+        scrape=scrape,
+        ignore_metrics=ignore_metrics,
+    )
     if as_json:
         options.print_json(diff_data(result))
     else:

@@ -29,6 +29,7 @@ _SHOWN = 20
 @click.option(
     "-n", "--limit", type=click.IntRange(1, 10**9), help=f"How many; {_SHOWN} in a table."
 )
+@click.option("--trials", is_flag=True, help="Also list replays.")
 @click.option("--all", "everything", is_flag=True, help="List every run that matches.")
 @options.as_json
 def command(limit: int | None, everything: bool, as_json: bool, **filters: typing.Any) -> None:

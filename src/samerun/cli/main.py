@@ -15,12 +15,14 @@ from ..model.terminal import printable
 _COMMANDS = (
     "run",
     "diff",
+    "replay",
     "ls",
     "show",
     "logs",
     "metrics",
     "env",
     "freeze",
+    "pack",
     "rm",
     "prune",
     "completion",
@@ -50,8 +52,9 @@ def samerun() -> None:
       samerun run --name baseline -- python train.py
       samerun run -- python train.py
       samerun diff baseline last
+      samerun replay baseline
 
-    RUN is an id or the start of one, a name, last, last~1, or the path of a run's folder.
+    RUN is an id or the start of one, a name, last, last~1, or the path of a run's folder or pack.
     """
 
 

@@ -1,13 +1,18 @@
 """Options that several commands share."""
 
+import contextlib
 import json
 import shlex
+import signal
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from ..model.change import DEFAULT_RTOL
 from ..model.errors import SamerunError
+from ..record.signals import exit_like
 
 _COMPLETED_RUNS = 200
 
@@ -33,6 +38,20 @@ scrape = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 attempt = click.option("--attempt", type=click.IntRange(min=1), help="Only this attempt, from 1.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+rtol = click.option(
+    "--rtol",
+    type=click.FloatRange(min=0),
+    default=DEFAULT_RTOL,
+    show_default=True,
+    help="The relative difference up to which results are close.",
+)
+ignore_metric = click.option(
+    "--ignore-metric",
+    "ignore_metrics",
+    multiple=True,
+    metavar="NAME",
+    help="Leave out; * is a wildcard.",
+)
 dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
 
 
@@ -60,13 +79,38 @@ def complete_side(context: click.Context, parameter: click.Parameter, typed: str
 run_argument = click.argument("run", default="last", shell_complete=complete_run)
 
 
-def confirmed() -> bool:
+def confirmed(deed: str) -> bool:
     click.echo("Go on? [y/N] ", nl=False, err=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
         click.echo(err=True)
-        raise SamerunError("nothing was removed, since no answer came; --yes does not ask")
+        raise SamerunError(f"nothing was {deed}, since no answer came; --yes does not ask")
     return answer.strip().lower() in ("y", "yes")
+
+
+class _Interrupted(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Within it a signal unwinds the stack, so that all is cleaned up, and then has its effect."""
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+
+    def unwind(number: int, _frame: object) -> None:
+        for other in numbers:
+            signal.signal(other, lambda *_: None)
+        raise _Interrupted(number)
+
+    before = [signal.signal(number, unwind) for number in numbers]
+    try:
+        yield
+    except _Interrupted as interruption:
+        exit_like(-interruption.args[0])
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
 
 
 def print_json(data: dict[str, Any], indent: int | None = 2) -> None:

@@ -13,20 +13,26 @@ from . import options
     show_default=True,
     help="Leave what was used this lately. Give 0 only if no run is starting.",
 )
+@click.option("--environments", is_flag=True, help="Also the cached environments and packs.")
 @options.yes
 @options.dry_run
 @options.as_json
-def command(spare_hours: float, yes: bool, dry_run: bool, as_json: bool) -> None:
+def command(
+    spare_hours: float, environments: bool, yes: bool, dry_run: bool, as_json: bool
+) -> None:
     """Free the saved files that no run needs, after asking. No run is removed.
 
     \b
       samerun prune --dry-run
-      samerun prune --yes
+      samerun prune --environments --yes
     """
-    plan = plan_pruning(spare_hours * 3600)
+    plan = plan_pruning(spare_hours * 3600, environments=environments)
     garbage = plan.garbage
     files = len(garbage.objects) + len(garbage.leftovers)
-    what = f"{count(files, 'file')} that no run needs, freeing {size_text(garbage.size_bytes)}"
+    size_bytes = garbage.size_bytes + plan.workspace_bytes
+    cached = f" and {count(len(plan.workspaces), 'folder')} of the cache" * bool(plan.workspaces)
+    what = f"{count(files, 'file')} that no run needs{cached}, freeing {size_text(size_bytes)}"
+    files += len(plan.workspaces)
     if files:
         click.echo(f"This removes {what}.", err=True)
     if garbage.spared_bytes:
@@ -34,11 +40,11 @@ def command(spare_hours: float, yes: bool, dry_run: bool, as_json: bool) -> None
         click.echo(
             f"{spared} that no run needs was used lately, and stays (--spare-hours).", err=True
         )
-    is_done = bool(files) and not dry_run and (yes or options.confirmed())
+    is_done = bool(files) and not dry_run and (yes or options.confirmed("removed"))
     if is_done:
         prune(plan)
     if as_json:
-        sizes = {"size_bytes": garbage.size_bytes, "spared_bytes": garbage.spared_bytes}
+        sizes = {"size_bytes": size_bytes, "spared_bytes": garbage.spared_bytes}
         options.print_json({"files": files, **sizes, "removed": is_done, "gaps": []})
     else:
         print(f"Removed {what}." if is_done else "Nothing was removed.")

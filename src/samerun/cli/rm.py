@@ -26,7 +26,7 @@ def command(runs: tuple[str, ...], yes: bool, dry_run: bool, as_json: bool) -> N
     what = f"{count(len(doomed), 'run')}, freeing {size_text(size_bytes)}"
     rows = ([run.id, run.name or "", run.status, size_text(run.size_bytes)] for run in doomed)
     show([f"This removes {what}:", grid(rows)], stderr=True)
-    is_done = not dry_run and (yes or options.confirmed())
+    is_done = not dry_run and (yes or options.confirmed("removed"))
     if is_done:
         remove_runs(doomed)
     if as_json:

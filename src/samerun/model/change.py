@@ -19,6 +19,9 @@ Kind = Literal[
 ]
 Verdict = Literal["identical", "close", "diverged", "unverified"]
 
+#: The relative difference up to which two Results are close.
+DEFAULT_RTOL = 1e-6
+
 
 class Commit(NamedTuple):
     """`undone` marks a commit that A has and B lacks."""

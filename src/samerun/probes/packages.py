@@ -42,7 +42,9 @@ class Inventory:
         #: Who installed each root, by its absolute path. Packages can share one.
         self.owners: dict[str, list[Installation]] = {}
         self._redactor = redactor
-        self._index = Index("packages-1", f"{python.prefix} {python.version}")
+        # By its last site folder, so that Trials share the index of the environment behind them.
+        site = next(filter(is_site_folder, reversed(python.path)), python.prefix)
+        self._index = Index("packages-1", f"{site} {python.version}")
         self._cached = self._index.load()
         self._current: dict[str, Any] = {}
 

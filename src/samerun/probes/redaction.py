@@ -155,16 +155,21 @@ class Redactor:
             text = text.replace(secret, REDACTED)
         return text
 
+    def finds_known(self, content: bytes) -> bool:
+        return any(os.fsencode(secret) in content for secret in self._known)
+
     def is_credential_file(self, path: str) -> bool:
         return is_credential_file(path) or path in self._credential_files
 
-    def content(self, content: bytes) -> bytes:
+    def content(self, content: bytes, name: str = "") -> bytes:
         """A file's bytes without its secrets; equal to them if it holds none."""
         text = content.decode("utf-8", "surrogateescape")
         if content.startswith((b"\xff\xfe", b"\xfe\xff")):
             text = content.decode("utf-16", "replace")
         elif b"\0" in content[:8192]:  # In binary data, only what is known can be told from noise.
             return self._without_known(text).encode("utf-8", "surrogateescape")
+        if name.endswith(".py") and not self.finds_known(content) and not _has_literal_secret(text):
+            return content
         redacted = self.text(text)
         return content if redacted == text else redacted.encode("utf-8", "surrogateescape")
 
@@ -176,6 +181,20 @@ class Redactor:
 def _is_a_word(value: str) -> bool:
     """Such as "postgres" or "reward", which other text needs, even where it is also a password."""
     return re.fullmatch(r"[a-z]{1,9}", value) is not None
+
+
+def _has_literal_secret(code: str) -> bool:
+    """Python speaks of secrets, as in `self.password = password`, far more than it holds one."""
+    for start, end in _spans(code):
+        value, before = code[start:end], code[max(start - 3, 0) : start]
+        is_literal = before.endswith(("'", '"', "://")) and re.fullmatch(r"[^\s{\[]{6,}", value)
+        if (
+            is_literal
+            or looks_random(value)
+            or any(hint in code[max(start - 30, 0) : end] for hint, _ in _SHAPES)
+        ):
+            return True
+    return False
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

@@ -192,7 +192,7 @@ class Snapshot:
         # A tracked file must be exact, whatever was typed into it. So must code that runs, which
         # is saved as it is imported.
         if not tracked or (b"PRIVATE KEY" in content[:4096] and not is_code(name)):
-            redacted = self._redactor.content(content)
+            redacted = self._redactor.content(content, name)
             if redacted != content:
                 return File(mode, len(redacted), hash_bytes(redacted), kept=False), _CREDENTIAL
         return File(mode, len(content), self._objects.put(content)), None

@@ -9,29 +9,25 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
-from ..model.change import Change, Divergence, History
+from ..model.change import Change, History
 from ..model.codec import encode
 from ..model.terminal import printable
 from ..workflows.diff import Diff, Side
+from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
 from .terminal import (
     count,
     ending_text,
     gap_lines,
     grid,
     heading,
-    numbers,
     plain,
     shorten_hashes,
     time_text,
-    value_text,
 )
 
 _SHOWN_SUSPECTS = 25
 _SHOWN_COMMITS = 5
 _SHOWN_GAPS = 8
-_SHOWN_METRICS = 4
-_LONG_VALUE = 60
-_VERDICT_STYLES = {"identical": "bold green", "close": "bold yellow", "diverged": "bold red"}
 _PATCH_STYLES = {"+": Style(color="green"), "-": Style(color="red"), "@": Style(color="cyan")}
 
 
@@ -51,8 +47,8 @@ def diff_data(diff: Diff) -> dict[str, Any]:
 def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     suspects = [change for change in diff.changes if change.suspect]
     others = [change for change in diff.changes if not change.suspect]
-    yield plain(_answer(diff, len(suspects)), _VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
-    yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *_final_values(diff)])
+    yield plain(_answer(diff, len(suspects)), VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
+    yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
 
     if suspects:
         yield heading(
@@ -60,7 +56,7 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
             if diff.judgement.verdict == "identical"
             else "Suspects"
         )
-        yield _table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
+        yield change_table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
         if not everything and len(suspects) > _SHOWN_SUSPECTS:
             yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")
     elif diff.judgement.verdict == "diverged":
@@ -68,7 +64,7 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
             "\nNo recorded change explains it; the script may depend on chance or on timing."
         )
     if others and everything:
-        yield from (heading("Not suspects"), _table(others, everything))
+        yield from (heading("Not suspects"), change_table(others, everything))
     elif others:
         yield Text(("" if suspects else "\n") + _the_rest(others, bool(suspects)), "dim")
 
@@ -89,24 +85,11 @@ def _answer(diff: Diff, suspects: int) -> str:
     if judgement.verdict == "unverified":
         return "Unverified: the results could not be compared in full"
     if judgement.verdict == "identical":
-        compared = f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
-        return f"Identical{' as printed' if judgement.evidence == ('printed',) else ''}: {compared}"
+        return identity_text(judgement)
     if divergence is None:
         a, b = (ending_text(side.attempt.ending) for side in (diff.a, diff.b))
         return f"The runs diverged in how they ended: A {a}, and B {b}"
-    return _divergence(divergence, is_close=judgement.verdict == "close")
-
-
-def _divergence(found: Divergence, *, is_close: bool) -> str:
-    if found.a is None or found.b is None:
-        only = "A" if found.b is None else "B"
-        return (
-            f"{found.metric} diverged at step {found.step}: equal until then, only {only} goes on"
-        )
-    values = " → ".join(numbers(found.a, found.b))
-    if is_close:
-        return f"Close, not identical: {found.metric} differs from step {found.step}: {values}"
-    return f"{found.metric} diverged at step {found.step}: {values}"
+    return parting_text(divergence, judgement.verdict, ("A", "B"))
 
 
 def _side_row(letter: str, side: Side) -> list[Text]:
@@ -123,57 +106,6 @@ def _side_row(letter: str, side: Side) -> list[Text]:
         Text(letter, "dim"),
         plain(", ".join(filter(None, dict.fromkeys([*parts, ending.error]))), "dim"),
     ]
-
-
-def _final_values(diff: Diff) -> Iterator[list[Text]]:
-    found = diff.judgement.divergence
-    told = found and (found.metric, found.a, found.b)
-    last = [item for item in diff.judgement.last if repr(item[1]) != repr(item[2]) and item != told]
-    for name, a, b in last[:_SHOWN_METRICS]:
-        yield [Text(), plain(f"{name} at the end: {' → '.join(numbers(a, b))}")]
-
-
-def _table(changes: list[Change], everything: bool) -> RenderableType:
-    rows = []
-    for change in changes:
-        what = plain(_what(change, everything))
-        if change.cleared:
-            what.append(f" ({change.cleared})", "dim")
-        rows.append([Text(change.kind, "dim"), plain(change.name, "bold"), what])
-        for effect in change.effects:
-            name = plain(f"└ {effect.kind} {effect.name}", "dim")
-            rows.append([Text(), name, plain(_what(effect, everything), "dim")])
-    return grid(rows)
-
-
-def _what(change: Change, everything: bool) -> str:
-    if change.kind in ("file", "input", "seed"):
-        return change.detail or ""
-    missing = {"variable": "unset", "package": "not installed", "argument": "not given"}
-    a, b = (
-        missing.get(change.kind, "none") if value is None else value_text(value)
-        for value in (change.a, change.b)
-    )
-    if change.kind == "argument":
-        a, b = (
-            "given" if value is True else text for value, text in ((change.a, a), (change.b, b))
-        )
-    if change.kind == "package":
-        a, b = shorten_hashes(a, b)
-    elif not everything:
-        a, b = _around_the_difference(a, b)
-    return f"{a} → {b}" + (f", {change.detail}" if change.detail else "")
-
-
-def _around_the_difference(a: str, b: str) -> tuple[str, str]:
-    """Of two long values, such as PATHs, the part in which they begin to differ."""
-    same = next(
-        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
-    start = max(same - _LONG_VALUE // 3, 0) if max(len(a), len(b)) > _LONG_VALUE else 0
-    end = start + _LONG_VALUE
-    x, y = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (a, b))
-    return x, y
 
 
 def _the_rest(others: list[Change], after_suspects: bool) -> str:

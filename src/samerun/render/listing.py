@@ -90,7 +90,7 @@ def _row(found: Overview, commit: str, metrics: list[str]) -> list[Text]:
     status = Text(attempt.ending.status, STATUS_STYLES[attempt.ending.status])
     return [
         plain(info.id),
-        plain(info.name or ""),
+        plain(info.name or (f"replay of {info.parent}" if info.parent else "")),
         status,
         *map(plain, (time_text(attempt.started), commit, *last)),
     ]

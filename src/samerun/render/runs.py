@@ -44,6 +44,7 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
     config = [f"{key}={value_text(value)}" for key, value in setup.config.items()]
     facts = {
         "error": attempt.ending.error,
+        "replay of": run.info.parent,
         "command": command_text(setup.command),
         "folder": setup.cwd,
         "started": _when(attempt)

@@ -43,14 +43,15 @@ def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
     return info._replace(name=name, tags=tuple(tags))
 
 
-def list_runs(store: Store, gaps: list[Gap]) -> list[Listed]:
+def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Listed]:
     """The runs that can be read, most recently started first. The others are added to `gaps`."""
     runs = []
     for name in _run_ids(store):
         folder = os.path.join(store.runs, name)
         try:
             info = read_info(folder)
-            runs.append(Listed(folder, info, _resumed(folder) or info.created))
+            if trials or not info.trial:
+                runs.append(Listed(folder, info, _resumed(folder) or info.created))
         except SamerunError as error:
             gaps.append(Gap(f"run {name}", str(error)))
     return sorted(runs, key=lambda run: run.started, reverse=True)
@@ -118,7 +119,7 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
         return os.path.realpath(reference)
     if "/" in reference and os.path.exists(reference):
         raise SamerunError(f"{reference} is not a run's folder: it has no {RUN_FILE}")
-    if "/" in reference or reference.endswith(".json"):
+    if "/" in reference or reference.lower().endswith((".json", ".zip")):
         raise SamerunError(f"no run or file {reference!r}; `samerun ls` lists the runs")
     raise SamerunError(
         f"no run {reference!r} in {store.path}; `samerun ls` lists the runs" + _aside(unreadable)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
-from ..model.events import EVENTS, Began, Event, Role
+from ..model.events import EVENTS, Began, Event, Role, Staged
 from ..model.journal import Entry, Journal
 from ..model.setup import Gap
 from .files import Appender, OnError, make_folder, read_whole, write_whole
@@ -96,7 +96,16 @@ def read_journals(
     return [read_journal(folder, kinds) for folder in recorder_folders(attempt, role)]
 
 
-def read_journal(folder: str, kinds: Collection[type[Event]] = EVENTS.values()) -> Journal:
+def read_trial_journals(attempt: str) -> list[Journal]:
+    """Each path of a Trial's copies is given as the one that it stands for."""
+    staged = [e for j in read_journals(attempt, [Staged], "launcher") for e in j.all(Staged)]
+    root = dumps(staged[0].root).strip(b'"\n') if staged else None
+    return [read_journal(folder, root=root) for folder in recorder_folders(attempt)]
+
+
+def read_journal(
+    folder: str, kinds: Collection[type[Event]] = EVENTS.values(), root: bytes | None = None
+) -> Journal:
     """What can be read of a journal. Each damaged part becomes a gap that names it."""
     path = os.path.join(folder, JOURNAL)
     journal = Journal(os.path.basename(folder), [])
@@ -104,7 +113,10 @@ def read_journal(folder: str, kinds: Collection[type[Event]] = EVENTS.values()) 
         b'{"event":"%b"' % name.encode() for name, kind in EVENTS.items() if kind not in kinds
     )
     try:
-        lines = read_whole(path).splitlines()
+        content = read_whole(path)
+        lines = (
+            content.replace(root + b"/", b"/").replace(root, b"/") if root else content
+        ).splitlines()
         problems = [] if lines else ["it is empty"]
     except OSError as error:
         lines, problems = [], [error.strerror or reason(error)]

@@ -1,1 +1,1 @@
-"""From a Setup to an environment that can run it."""
+"""From a Setup to a recorded run of it, in a folder and an environment of its own."""

@@ -19,18 +19,27 @@ _SETTINGS = {
     "trusted-host": ("UV_INSECURE_HOST", " "),
     "cert": ("SSL_CERT_FILE", " "),
 }
-_TIME_LIMIT_S = 600
+#: They would change which packages an environment gets.
+_OVERRULING = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_VENV_SEED", "UV_PYTHON")
+TIME_LIMIT_S = 3600
 
 
-def run_uv(arguments: Sequence[str], stdin: str) -> str:
-    """What uv prints. It runs in an empty folder, where no project's overrides can change a pin."""
+def run_uv(arguments: Sequence[str], stdin: str = "", cwd: str | None = None) -> str:
+    """What uv prints. By default it runs where no project's overrides can change a pin."""
     settings = pip_settings(os.environ)
     variables = {**_as_uv_variables(settings), **os.environ}
-    no_index = ["--no-index"] * (settings.get("no-index", "").lower() in ("1", "true", "yes", "on"))
-    with tempfile.TemporaryDirectory() as folder:
-        command = [find_uv_bin(), *arguments, *no_index, "--quiet", "--color=never"]
+    variables = {name: value for name, value in variables.items() if name not in _OVERRULING}
+    quiet = ["--quiet"] * (arguments[:2] != ["python", "find"])
+    command = [find_uv_bin(), "--color=never", *quiet, *arguments]
+    if arguments[0] == "pip" and settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        command.append("--no-index")
+    with tempfile.TemporaryDirectory() as empty:
         return ask(
-            command, cwd=folder, variables=variables, stdin=stdin.encode(), limit_s=_TIME_LIMIT_S
+            command,
+            cwd=cwd or empty,
+            variables=variables,
+            stdin=stdin.encode(),
+            limit_s=TIME_LIMIT_S,
         ).decode()
 
 

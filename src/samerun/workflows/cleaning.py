@@ -2,12 +2,14 @@
 
 import os
 import time
+import typing
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..model.errors import SamerunError
 from ..probes.project import find_store
-from ..store import catalog, cleaning
+from ..store import catalog, cleaning, workspace
+from ..store.cache import cache_folder
 from ..store.store import Store
 from .runs import read_run
 
@@ -28,6 +30,9 @@ class Pruning(NamedTuple):
     store: Store
     garbage: cleaning.Garbage
     before: float
+    #: Folders of the cache that no process holds, each with whether it is complete.
+    workspaces: list[tuple[str, bool]]
+    workspace_bytes: int
 
 
 def plan_removal(references: Iterable[str]) -> list[Doomed]:
@@ -53,11 +58,20 @@ def remove_runs(doomed: Iterable[Doomed]) -> None:
         cleaning.remove(run.folder)
 
 
-def plan_pruning(spare_s: float) -> Pruning:
+def plan_pruning(spare_s: float, *, environments: bool) -> Pruning:
     """A run that is starting has saved files that it has yet to list, so lately used ones stay."""
     store, before = find_store(), time.time() - spare_s
-    return Pruning(store, cleaning.find_garbage(store, before), before)
+    unused = [
+        (folder, stamped)
+        for kind in (typing.get_args(workspace.Kind) if cache_folder() else ())
+        for stamped in {False, environments}
+        for folder in workspace.unused(kind, stamped=stamped)
+    ]
+    size_bytes = sum(cleaning.size_of(folder) for folder, _ in unused)
+    return Pruning(store, cleaning.find_garbage(store, before), before, unused, size_bytes)
 
 
 def prune(plan: Pruning) -> None:
     cleaning.collect(plan.store, plan.garbage, plan.before)
+    for folder, stamped in plan.workspaces:
+        workspace.remove_unless_held(folder, stamped=stamped)

@@ -30,6 +30,8 @@ class Query(NamedTuple):
     sort: str | None = None
     reverse: bool = False
     limit: int | None = None
+    #: Also the runs that samerun made itself, such as replays.
+    trials: bool = False
 
 
 class Listing(NamedTuple):
@@ -46,7 +48,7 @@ class Listing(NamedTuple):
 def list_runs(query: Query) -> Listing:
     """A run that cannot be read is a gap, and hides no other."""
     store, gaps = find_store(), list[Gap]()
-    listed = catalog.list_runs(store, gaps)
+    listed = catalog.list_runs(store, gaps, trials=query.trials)
     found = _matching(listed[::-1] if query.reverse else listed, query, gaps)
     if query.sort is not None:
         found = iter(_sorted(list(found), query.sort, query.reverse))

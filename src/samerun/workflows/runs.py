@@ -15,7 +15,12 @@ from ..model.setup import Gap, Source
 from ..probes import liveness
 from ..probes.project import find_store
 from ..store import catalog
-from ..store.journal import HEARTBEAT_INTERVAL_S, last_sign_of_life, read_journals
+from ..store.journal import (
+    HEARTBEAT_INTERVAL_S,
+    last_sign_of_life,
+    read_journals,
+    read_trial_journals,
+)
 from ..store.metrics import has_metrics
 from ..store.objects import Objects
 from ..store.store import Store, attempt_folder, attempt_numbers
@@ -39,8 +44,18 @@ class Stored(NamedTuple):
 
 
 def open_run(reference: str) -> Stored:
-    """The run that an id, id prefix, name, `last`, `last~N` or path means."""
-    return read_run(catalog.find_run(find_store(), reference))
+    """The run that an id, id prefix, name, `last`, `last~N`, folder or pack means."""
+    return read_run(catalog.find_run(find_store(), unpacked(reference)))
+
+
+def unpacked(reference: str) -> str:
+    """For a pack, the folder of its run; any other reference as it is."""
+    if "/" in reference or "." in reference:
+        from ..store import pack  # Importing it would cost the other references time.
+
+        if pack.is_pack(reference):
+            return pack.open_pack(reference)
+    return reference
 
 
 def read_run(folder: str, *, with_files: bool = True) -> Stored:
@@ -49,7 +64,7 @@ def read_run(folder: str, *, with_files: bool = True) -> Stored:
     attempts, joins = [], []
     for number in attempt_numbers(folder) or [1]:
         path = attempt_folder(folder, number)
-        journals = read_journals(path)
+        journals = read_trial_journals(path) if info.trial else read_journals(path)
         if not journals:
             gap = Gap("the whole attempt", f"{path} is missing or empty")
             journals = [Journal("", [Entry(0.0, gap)])]

@@ -6,6 +6,8 @@ from ...model.run import Attempt, Process
 from ...model.setup import Package, canonical_name
 from .pair import Likelihood, Pair, Ranked, change, differing
 
+NOT_IMPORTED = "never imported by either run"
+
 
 def changes(pair: Pair) -> Iterator[Ranked]:
     """Those of the main process, then those of other scripts in environments of their own."""
@@ -32,7 +34,7 @@ def _ranked(
     present = [package for package in (old, new) if package]
     cleared = None
     if pair.watched and all(package.imported is False for package in present):
-        cleared = "never imported by either run"
+        cleared = NOT_IMPORTED
     elif old and new and old.origin == new.origin == "editable":
         cleared = "installed from a source, whose files are compared themselves"
     elif old and new and old.digest and _content(old) == _content(new):

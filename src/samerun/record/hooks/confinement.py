@@ -75,9 +75,10 @@ class Confinement:
 
     def _finder_of_copy(self, entry: str) -> machinery.FileFinder:
         """A script that puts an absolute path on `sys.path` gets the copy's modules."""
-        if not self._is_users(entry):
+        copy = self._stage.copy_of(os.path.realpath(entry))
+        if not self._is_users(entry) or not os.path.isdir(copy):
             raise ImportError("not one of the user's folders")
-        return machinery.FileFinder(self._stage.copy_of(os.path.realpath(entry)), *_LOADERS)
+        return machinery.FileFinder(copy, *_LOADERS)
 
     def _enter(self, folder: object) -> None:
         if (path := path_of(folder)) and self._is_users(path):

@@ -1,0 +1,67 @@
+"""What a user could do about a Trial that failed."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+from ..model.change import Change
+from ..model.paths import absolute, is_within
+from ..model.run import Attempt
+from ..model.setup import canonical_name
+
+_DENIED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open).*$")
+_NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|not found|does not exist).*$")
+_PATH = re.compile(r"""['"‘]([^'"’\n]+)['"’]|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): """)  # noqa: RUF001
+
+
+def likely_fix(
+    recorded: Attempt,
+    tried: Attempt,
+    tail: str,
+    unrestored: Sequence[Change],
+    exists: Callable[[str], bool],
+) -> str:
+    """`tail` is the end of what the Trial printed, with paths as the recorded run knew them."""
+    return next(_fixes(recorded, tried, tail, [c for c in unrestored if c.suspect], exists))
+
+
+def _fixes(
+    recorded: Attempt,
+    tried: Attempt,
+    tail: str,
+    unrestored: list[Change],
+    exists: Callable[[str], bool],
+) -> Iterator[str]:
+    if recorded.ending.status == "failed" and recorded.ending[:4] == tried.ending[:4]:
+        yield "none is needed to see the failure again: the run itself ended in the same way"
+    cwd = recorded.setup.cwd or "/"
+    for path in [*tried.refused[::-1], *_paths(_DENIED, tail, cwd)][:1]:
+        yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it"
+    for change in unrestored:
+        if change.kind in ("input", "file") and change.b is None:
+            option = shlex.quote(f"{change.name}=PLACE")
+            yield f"{change.name} is missing; put it back, or say where it is: --input {option}"
+        if change.kind == "variable" and change.name in tail:
+            yield f"{change.name} held a secret, which was not saved; set it, and try again"
+    for name in re.findall(r"KeyError: '(\w+)'", tail):
+        if name in recorded.setup.variables:
+            yield f"{name} belonged to that terminal or job; give it with --env {name}=VALUE"
+    for path in filter(exists, _paths(_NOT_FOUND, tail, cwd)):
+        if any(is_within(path, source.path) for source in recorded.setup.sources):
+            yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
+    for module in re.findall(r"No module named '(\w+)", tail):
+        known = any(
+            canonical_name(p.name) == canonical_name(module) for p in recorded.setup.packages
+        )
+        yield f"add the package that has {module}: --with {module if known else 'NAME'}"
+    if recorded.setup.machine.gpus and not tried.setup.machine.gpus:
+        yield "the run had a GPU, and this machine has none"
+    if unrestored:
+        yield f"{unrestored[0].kind} {unrestored[0].name} is not as it was; begin there"
+    yield "look into it in a folder that stays: --into DIR --no-run"
+
+
+def _paths(lines: re.Pattern[str], tail: str, cwd: str) -> list[str]:
+    """The path that each such line names last, the last line's first."""
+    named = (_PATH.findall(line) for line in reversed(lines.findall(tail)))
+    return [absolute("".join(found[-1]), cwd) for found in named if found]

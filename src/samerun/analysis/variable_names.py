@@ -1,0 +1,83 @@
+"""A Setup's environment variables, and what their names say of them."""
+
+import re
+from collections.abc import Mapping
+
+from ..model.setup import Setup
+
+
+def _names(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns.split()).replace("*", ".*"))
+
+
+_OF_A_TERMINAL = _names(
+    "_ __CF* SHELL SHLVL PWD OLDPWD PS[0-4] PROMPT* HIST* TERM* COLOR* COLUMNS LINES LS_COLORS "
+    "LSCOLORS NO_COLOR FORCE_COLOR CLICOLOR* LESS* PAGER EDITOR VISUAL BROWSER MAIL MANPATH "
+    "INFOPATH MOTD_SHOWN TMUX* STY WINDOW* ZELLIJ* SSH_* GPG_* DISPLAY WAYLAND_DISPLAY XAUTHORITY "
+    "XDG_SESSION* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR DBUS_* DESKTOP_* GNOME_* KONSOLE_* KITTY_* "
+    "ITERM_* LC_TERMINAL* ALACRITTY_* WEZTERM_* VTE_* WT_* WSL_INTEROP VSCODE_* GIT_ASKPASS "
+    "PYCHARM_* JPY_* STARSHIP_* DIRENV_* SUDO_* KRB5CCNAME USER LOGNAME USERNAME HOSTNAME HOST "
+    "INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* SAMERUN_* VIRTUAL_ENV_PROMPT "
+    "CONDA_PROMPT_MODIFIER CONDA_SHLVL PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
+)
+_OF_A_SCHEDULER = _names(
+    "SLURM* SRUN_* SBATCH_* PBS_* LSB_* LSF_* SGE_* JOB_ID PMI_* PMIX_* OMPI_MCA_orte* "
+    "OMPI_MCA_ess* TORCHELASTIC_* MASTER_ADDR MASTER_PORT KUBERNETES_* AWS_BATCH_* RAY_JOB_ID "
+    "TRAINING_JOB_* GITHUB_* RUNNER_* CI_* TMPDIR WANDB_SERVICE WANDB_RUN_ID MLFLOW_RUN_ID"
+)
+#: They pick which task of an array this is, and scripts take seeds and settings from them.
+_OF_A_TASK = _names(
+    "SLURM_ARRAY_TASK_ID PBS_ARRAY_?I(D|NDEX) LSB_JOBINDEX SGE_TASK_ID *ARRAY_INDEX"
+)
+_NUMERIC = _names(
+    "*_NUM_THREADS OMP_* MKL_* OPENBLAS_* KMP_* ATEN_* DNNL_* ONEDNN_* CUDA_* CUBLAS_* CUDNN_* "
+    "NVIDIA_* NCCL_* TORCH_* PYTORCH_* TF_* XLA_* JAX_* NPY_* LD_PRELOAD LD_LIBRARY_PATH *SEED*"
+)
+_OF_THE_MACHINE = _names(
+    "HOME XDG_(CACHE|CONFIG|DATA|STATE)_HOME (HTTPS?|ALL|NO)_PROXY (https?|all|no)_proxy "
+    "SSL_CERT_(FILE|DIR) *_CA_BUNDLE"
+)
+
+
+def is_of_a_terminal(name: str) -> bool:
+    return _OF_A_TERMINAL.fullmatch(name) is not None
+
+
+def is_of_a_scheduler(name: str) -> bool:
+    return _OF_A_SCHEDULER.fullmatch(name) is not None and not _OF_A_TASK.fullmatch(name)
+
+
+def is_of_the_moment(name: str, value: str) -> bool:
+    """Whether it says which terminal, job or devices a run had. No other run has the same."""
+    is_allotment = name == "CUDA_VISIBLE_DEVICES" and value not in ("", "-1")
+    return is_allotment or is_of_a_terminal(name) or is_of_a_scheduler(name)
+
+
+def is_of_the_machine(name: str) -> bool:
+    """Whether it says how to reach this user's folders, or the network, from here."""
+    return _OF_THE_MACHINE.fullmatch(name) is not None
+
+
+def changes_numbers(name: str) -> bool:
+    return _NUMERIC.fullmatch(name) is not None
+
+
+def _with(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**variables, **changes}.items() if value is not None}
+
+
+def _given(setup: Setup) -> dict[str, str]:
+    """A hash seed that samerun drew is a seed's change, not a variable's."""
+    is_drawn = "hash" in setup.seeds and setup.seeds["hash"].drawn
+    return _with(setup.variables, {"PYTHONHASHSEED": None} if is_drawn else {})
+
+
+def at_launch(setup: Setup) -> dict[str, str]:
+    """The variables that the command was given."""
+    changes = {k: v for k, v in setup.launch_variables.items() if k != "PYTHONHASHSEED"}
+    return _with(_given(setup), changes)
+
+
+def in_effect(setup: Setup) -> dict[str, str]:
+    """Those that the training process had in the end."""
+    return _with(_given(setup), setup.later_variables)

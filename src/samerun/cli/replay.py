@@ -1,0 +1,100 @@
+import sys
+from typing import Any
+
+import click
+
+from ..model.errors import SamerunError
+from ..render.progress import progress_display
+from ..render.replay import question, replay_data, replay_text
+from ..render.terminal import show
+from ..store.pack import is_unpacked
+from ..workflows.replay import Request, plan_replay, replay
+from ..workflows.runs import open_run
+from . import options
+
+_EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
+
+
+def _settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text[1:] and text[0] != "=" for text in given):
+        raise SamerunError(f"{option.opts[0]} takes {option.metavar}")  # It may be a secret.
+    pairs = (text.partition("=") for text in given)
+    return {name.lstrip("-"): value for name, _, value in pairs}
+
+
+@click.command(short_help="Run a recorded run again, and say whether it is the same.")
+@options.run_argument
+@click.option(
+    "--with",
+    "requirements",
+    multiple=True,
+    metavar="REQUIREMENT",
+    help="What if this package were at another version?",
+)
+@click.option(
+    "--env",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_settings,
+    help="What if this variable were set so?",
+)
+@click.option("--steps", type=click.IntRange(1, 10**15), help="Stop after the first N steps.")
+@options.rtol
+@click.option("--into", metavar="DIR", type=click.Path(), help="Build in this folder, and keep it.")
+@click.option("--no-run", "runs", flag_value=False, default=True, help="Only build, with --into.")
+@click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="PATH[=PLACE]",
+    help="Data that is not on record, or that lies elsewhere now.",
+)
+@click.option(
+    "--secret",
+    "secrets",
+    multiple=True,
+    metavar="OPTION=VALUE",
+    callback=_settings,
+    help="The value of an argument that was redacted.",
+)
+@click.option(
+    "--allow-write",
+    "writable",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(),
+    help="Let it write here too.",
+)
+@options.attempt
+@options.ignore_metric
+@options.scrape
+@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@options.yes
+@options.as_json
+def command(run: str, everything: bool, yes: bool, as_json: bool, **fields: Any) -> None:
+    """Rebuild a run's code and packages in a folder of their own, run it, and compare.
+
+    Exits with 0 if it is identical or close, 1 if it diverged or failed, 3 if that is not known.
+
+    \b
+      samerun replay baseline
+      samerun replay baseline --steps 100
+      samerun replay baseline --with numpy==2.0.0
+      samerun replay baseline --into ../debug --no-run
+      samerun replay theirs.zip
+    """
+    parent, request = open_run(run), Request(**fields)
+    trial = plan_replay(parent, request)
+    if is_unpacked(parent.folder) and not yes:
+        show(question(parent, trial.attempt), stderr=True)
+        if not options.confirmed("run"):
+            raise SamerunError("nothing was run")
+    with options.interruptible(), progress_display() as audience:
+        result = replay(parent, trial, request, audience)
+    if as_json:
+        options.print_json(replay_data(result))
+    else:
+        show(replay_text(result, everything=everything))
+    sys.exit(_EXIT_CODES[result.verdict] if request.runs or result.problem else 0)

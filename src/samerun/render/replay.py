@@ -1,0 +1,101 @@
+"""A replay: the verdict, what it rests on, what was not as recorded, and the next step."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ..analysis.variable_names import at_launch
+from ..model.codec import encode
+from ..model.run import Attempt
+from ..model.setup import REDACTED
+from ..workflows.replay import Replay
+from ..workflows.runs import Stored
+from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
+from .terminal import command_text, ending_text, gap_lines, grid, heading, plain, time_text
+
+_SHOWN = 12
+_SHOWN_GAPS = 8
+
+
+def replay_data(replay: Replay) -> dict[str, Any]:
+    return {
+        "run": replay.run_id,
+        "parent": replay.parent.run.info.id,
+        "verdict": replay.verdict,
+        "evidence": list(replay.judgement.evidence),
+        "divergence": encode(replay.judgement.divergence),
+        "points": replay.judgement.points,
+        "stopped": replay.was_stopped,
+        "asked": encode(replay.asked),
+        "unrestored": encode(replay.unrestored),
+        "problem": replay.problem,
+        "fix": replay.fix,
+        "log": replay.log,
+        "folder": replay.folder,
+        "gaps": encode(replay.gaps),
+    }
+
+
+def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]:
+    run, attempt = replay.parent.run, replay.attempt
+    yield plain(_answer(replay), VERDICT_STYLES.get(replay.verdict, "bold"))
+    said = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
+    rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(said)), "dim")]]
+    if replay.run_id and replay.ending:
+        ending = "stopped there" if replay.was_stopped else ending_text(replay.ending)
+        rows.append([Text("replay", "dim"), plain(f"{replay.run_id}, {ending}", "dim")])
+    yield grid([*rows, *([] if replay.was_stopped else final_values(replay.judgement))])
+
+    if replay.log:
+        yield heading("The end of its log")
+        yield grid([line.expandtabs()] for line in replay.log.split("\n"))
+    for title, changes in (("As you asked", replay.asked), ("Not restored", replay.unrestored)):
+        if changes:
+            yield heading(title)
+            yield change_table(list(changes if everything else changes[:_SHOWN]), everything)
+        if len(changes) > _SHOWN and not everything:
+            yield Text(f"  and {len(changes) - _SHOWN:,} more (--all shows them)", "dim")
+    if replay.verdict == "diverged" and not (replay.asked or replay.unrestored):
+        yield Text("\nAll on record was restored; the script may depend on chance or on timing.")
+    yield from gap_lines(replay.gaps, None if everything else _SHOWN_GAPS)
+    if replay.fix:
+        yield Text.assemble("\n", ("Likely fix: ", "bold"), plain(replay.fix))
+    if replay.folder:
+        yield heading("To work in it")
+        activate = shlex.quote(f"{replay.folder}/activate")
+        yield from (plain(f"  {line}") for line in (f". {activate}", command_text(replay.command)))
+
+
+def _answer(replay: Replay) -> str:
+    judgement = replay.judgement
+    if replay.problem:
+        return f"Unverified: {replay.problem}"
+    if replay.ending is None:
+        return "Rebuilt, and not run"
+    if replay.verdict == "failed":
+        return "Failed: " + (replay.ending.error or f"the replay {ending_text(replay.ending)}")
+    if replay.verdict == "unverified":
+        return "Unverified: the results could not be compared"
+    if replay.verdict == "identical":
+        return identity_text(judgement)
+    if judgement.divergence is None:
+        return f"Diverged: the replay finished, and the run {ending_text(replay.attempt.ending)}"
+    return parting_text(judgement.divergence, replay.verdict, ("the run", "the replay"))
+
+
+def question(stored: Stored, attempt: Attempt) -> Iterator[RenderableType]:
+    """What a user should know before running a pack."""
+    setup = attempt.setup
+    yield plain(f"This runs code that {stored.run.info.user} packed, with your rights:")
+    secrets = [name for name, value in at_launch(setup).items() if REDACTED in value]
+    built = [f"{p.name} ({p.url})" for p in setup.packages if p.origin in ("vcs", "local")]
+    facts = {
+        "command": command_text(setup.command),
+        "sources": ", ".join(source.name for source in setup.sources),
+        "packages": ", ".join([f"{len(setup.packages):,} in all", *built]),
+        "your secrets": ", ".join(secrets),
+    }
+    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)

@@ -1,0 +1,263 @@
+"""Builds a Trial's folder: all that it takes to run its command."""
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..analysis.changes.stock import stock_changes
+from ..analysis.pins import conda_list
+from ..analysis.variable_names import is_of_a_terminal
+from ..model.change import Change
+from ..model.codec import dumps, encode
+from ..model.errors import SamerunError
+from ..model.paths import is_within, lineage
+from ..model.setup import Gap, Package, Python, Setup, canonical_name
+from ..model.stage import Chance, Stage
+from ..probes.machine import machine
+from ..probes.packages import Inventory
+from ..probes.python import other_python
+from ..probes.redaction import Redactor
+from ..probes.variables import inherited_variables
+from ..record.crowd import outermost
+from ..record.handover import BOOT_FOLDER, without_recorder
+from ..store import workspace
+from ..store.files import write_whole
+from ..store.store import Store
+from .access import access_rules
+from .checkout import Checkout
+from .contents import Contents
+from .environment import Built, Recipe, built
+from .interpreter import find_interpreter
+from .invocation import command_of, variables_of, with_secrets
+from .layout import Layout
+from .overlay import Overlay
+from .pinning import recorded_pins, replacing_pins, requirement_name
+from .trial import Audience, Trial, UnbuildableError
+
+KIND: workspace.Kind = "trials"
+STAGE_FILE = "stage.json"
+
+
+class Prepared(NamedTuple):
+    trial: Trial
+    stage: Stage
+    command: tuple[str, ...]
+    cwd: str
+    variables: dict[str, str]
+    staged_variables: tuple[str, ...]
+    #: How it differs from the Setup, because that was asked for or because it could not be helped.
+    asked: list[Change]
+    unrestored: list[Change]
+    gaps: list[Gap]
+
+
+@contextlib.contextmanager
+def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Iterator[Prepared]:
+    """The folder is removed afterwards, unless it is `into` one of the user's.
+
+    Raises `UnbuildableError` if the Setup cannot be put together here.
+    """
+    setup = trial.attempt.setup
+    with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
+    if not setup.command:
+        raise UnbuildableError("the run has no command: it was made in a notebook or at a prompt")
+    if setup.python is None or setup.project is None:
+        raise UnbuildableError("the run's Python or its code is not on record")
+    Store(trial.store).create()
+    with contextlib.ExitStack() as holding:
+        folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
+        builder = _Builder(trial, setup.python, folder, audience)
+        try:
+            recipe = builder.recipe()
+            base = holding.enter_context(built(recipe, audience)) if recipe else None
+            ready = builder.build(base or Built(trial.python or setup.python))
+        except BaseException:
+            for name in os.listdir(folder) if into else ():
+                workspace.remove_tree(os.path.join(folder, name))
+            raise
+        if into:
+            _make_habitable(ready, builder.redactor)
+        yield ready
+
+
+def _own_folder(into: str) -> str:
+    if os.path.lexists(into) and (not os.path.isdir(into) or os.listdir(into)):
+        raise SamerunError(f"--into {into}: give a folder that is new or empty")
+    os.makedirs(into, exist_ok=True)
+    return os.path.realpath(into)
+
+
+class _Builder:
+    def __init__(self, trial: Trial, python: Python, folder: str, audience: Audience) -> None:
+        self._trial, self._setup, self._python = trial, trial.attempt.setup, python
+        self._folder, self._audience = folder, audience
+        self._present = without_recorder(inherited_variables())
+        self.redactor = Redactor()
+        self.redactor.variables({**self._present, **trial.variables})
+        self._contents = Contents(trial)
+        self._layout = Layout(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
+        self._replaced = set(map(requirement_name, trial.requirements))
+        self._moved_for_them: set[str] = set()
+        self._gaps: list[Gap] = []
+        self._saved = {
+            package.name: files
+            for package in self._wanted()
+            if (package.origin == "editable" or trial.python is None)
+            and (files := self._contents.files(trial.attempt.installations.get(package.name)))
+            and self._suits_this_machine(package, list(files))
+        }
+
+    def _wanted(self) -> list[Package]:
+        return [p for p in self._setup.packages if canonical_name(p.name) not in self._replaced]
+
+    def _suits_this_machine(self, package: Package, names: list[str]) -> bool:
+        recorded, here = self._setup.machine, os.uname()
+        is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
+        return is_alike or package.origin == "editable" or not any(".so" in name for name in names)
+
+    def recipe(self) -> Recipe | None:
+        """None if there is nothing to build."""
+        if self._trial.python:
+            return None
+        setup, pins = self._setup, recorded_pins(self._setup.packages, self._saved)
+        if self._trial.requirements:
+            self._audience.progress("Resolving the requirements")
+            replacing = replacing_pins(
+                self._trial.requirements, setup.packages, self._python.version
+            )
+            self._moved_for_them = set(replacing)
+            pins.update(replacing)
+        if any(
+            package.origin == "conda" and package.name == "python" for package in setup.packages
+        ):
+            return Recipe(pins, conda=tuple(conda_list(setup, [])))
+        return Recipe(pins, find_interpreter(self._python, self._audience))
+
+    def build(self, base: Built) -> Prepared:
+        trial, layout, folder = self._trial, self._layout, self._folder
+        overlay = self._overlay(base)
+        command = command_of(trial, layout, overlay)
+        variables = variables_of(trial, layout, overlay, folder, self._present)
+        cwd = layout.copy_of(self._setup.cwd or "/")
+        own = {"PWD": cwd, **_with_bytecode(base, folder)}
+        checkout = Checkout(trial, layout, self._contents, self.redactor)
+        sources = checkout.build(self._audience)
+
+        self._audience.progress("Taking stock")
+        values = {**variables.values, **own}
+        found = self._stock(overlay, variables.values)
+        differences = list(stock_changes(trial.attempt, found))
+        is_asked = self._moved_for_them.__contains__
+        asked = [c for c in differences if c.kind == "package" and is_asked(canonical_name(c.name))]
+        unrestored = [*checkout.unrestored, *variables.unrestored]
+        unrestored += (change for change in differences if change not in asked)
+        unrestored.sort(key=lambda change: not change.suspect)
+
+        store = Store(trial.store)
+        writable = [folder, store.runs, store.objects.path, *trial.writable]
+        writable += [f"{base.folder}/bytecode"] if base.folder else []
+        protected = [*layout.sources, *filter(None, (self._python.prefix, base.python.prefix))]
+        by_start = sorted(trial.attempt.processes, key=lambda p: int(p.name.split("-")[1]))
+        stage = Stage(
+            folder,
+            layout.root,
+            overlay.prefix,
+            sources,
+            access_rules(values, protected, writable),
+            tuple(Chance(p.command, p.rank, p.generators) for p in by_start),
+            trial.attempt.start_number,
+        )
+        write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
+        os.mkdir(os.path.join(folder, "claimed"))
+        staged = (*variables.staged, *own)
+        return Prepared(
+            trial,
+            stage,
+            command,
+            cwd,
+            values,
+            staged,
+            asked,
+            unrestored,
+            [*self._gaps, *checkout.gaps],
+        )
+
+    def _overlay(self, base: Built) -> Overlay:
+        """It takes the recorded environment's place, where a script may look for it."""
+        layout = self._layout
+        prefix = layout.copy_of(layout.prefix) if layout.prefix else f"{self._folder}/environment"
+        overlay = Overlay(prefix, base.python, Inventory(base.python, self.redactor))
+        for package in self._wanted():
+            files = self._saved.get(package.name)
+            if files and package.origin == "editable":
+                overlay.add_files({n: (m, layout.repointed(c)) for n, (m, c) in files.items()})
+            elif files:
+                overlay.add_files(files)
+            elif package.origin == "editable" and package.url:
+                why = "its installed files are not on record, so only its folder is on the path"
+                self._gaps.append(Gap(f"package {package.name}", why))
+                entries = [e for e in self._python.path if is_within(e, package.url)]
+                overlay.add_path_entries(
+                    package,
+                    layout.copy_of(package.url),
+                    map(layout.copy_of, entries or [package.url]),
+                )
+            edits = {name: self._contents.get(saved) for name, saved in package.edited.items()}
+            if edits and base.folder:
+                overlay.edit(package, {n: text for n, text in edits.items() if text is not None})
+        editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
+        overlay.join_base(
+            lambda package: (
+                canonical_name(package.name) in editable or layout.is_in_a_source(package.url or "")
+            )
+        )
+        return overlay
+
+    def _stock(self, overlay: Overlay, variables: dict[str, str]) -> Setup:
+        """What the Trial really has, as the recorder would describe it."""
+        try:
+            python = other_python(overlay.python, variables, self._folder)
+        except SamerunError as error:
+            raise UnbuildableError(f"the rebuilt Python does not start: {error}") from None
+        inventory = Inventory(python, self.redactor, cache=False)
+        edited = {package.name: package.edited for package in self._setup.packages}
+        packages = tuple(
+            package._replace(edited=inventory.edits(package, edited.get(package.name, ())))
+            for package in inventory.packages
+        )
+        here = machine(self._gaps)
+        cores = [n for n in (here.cpu_affinity, self._setup.machine.cpu_affinity) if n]
+        here = here._replace(cpu_affinity=min(cores, default=None))
+        return Setup(python=python, machine=here, packages=packages)
+
+
+def _with_bytecode(base: Built, folder: str) -> dict[str, str]:
+    """A shared environment is read-only, so its bytecode is kept beside it; the rest goes."""
+    if base.folder is None:
+        return {}
+    lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
+    lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
+    for path in outermost(lasting - set(lineage(folder))):
+        link, kept = f"{folder}/bytecode{path}", f"{base.folder}/bytecode{path}"
+        os.makedirs(kept, exist_ok=True)
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        os.symlink(kept, link)
+    return {"PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
+
+
+def _make_habitable(ready: Prepared, redactor: Redactor) -> None:
+    """For a user who goes on to work in the folder. No secret is written there."""
+    folder, stored = ready.stage.folder, redactor.variables(ready.variables)
+    lines = [
+        f"export {name}={shlex.quote(value)}\n"
+        for name, value in sorted(ready.variables.items())
+        if stored[name] == value and name.isidentifier() and not is_of_a_terminal(name)
+    ]
+    lines.append(f"cd {shlex.quote(ready.cwd)}\n")
+    write_whole(f"{folder}/activate", os.fsencode("".join(lines)))
+    write_whole(f"{folder}/.gitignore", b"*\n")
+    project = ready.stage.copy_of(ready.stage.sources[0].path)
+    os.symlink(os.path.relpath(project, folder), f"{folder}/project")

@@ -1,0 +1,48 @@
+"""What is asked of a Trial, and who follows its progress."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from ..model.errors import SamerunError
+from ..model.run import Attempt
+from ..model.setup import Python
+
+
+class Trial(NamedTuple):
+    """Plain values only, so that it can be sent to whatever runs it."""
+
+    #: Its Setup is what to build; its outputs say where the command is going to write.
+    attempt: Attempt
+    #: The `objects` folders that hold the attempt's files.
+    objects: tuple[str, ...]
+    #: The store for the new run, and the run that this one is linked to.
+    store: str
+    parent: str | None = None
+    #: Requirements and variables that replace the recorded ones.
+    requirements: tuple[str, ...] = ()
+    variables: Mapping[str, str] = {}
+    #: The values of redacted arguments, by the name of their option.
+    secrets: Mapping[str, str] = {}
+    #: Where files and folders are to be found now, by the absolute path that the run knew.
+    inputs: Mapping[str, str] = {}
+    #: Another place in which to look for the project's data, such as a colleague's own clone.
+    project_now: str | None = None
+    #: Paths outside its folder that it may write to.
+    writable: tuple[str, ...] = ()
+    #: An environment to use as it is, in place of building one.
+    python: Python | None = None
+
+
+class Audience(Protocol):
+    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+        """Work on `what` goes on. It replaces whatever was reported before."""
+
+    def warn(self, message: str) -> None: ...
+
+
+class UnbuildableError(SamerunError):
+    """A Setup cannot be put together here, which says nothing of its Result."""
+
+    def __init__(self, problem: str, fix: str | None = None) -> None:
+        super().__init__(problem)
+        self.fix = fix

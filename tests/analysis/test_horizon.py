@@ -1,0 +1,46 @@
+import pytest
+
+from samerun.analysis.horizon import horizon_of, judge_trial
+from samerun.model.metrics import Series
+from samerun.model.run import Ending
+
+FINISHED = (Ending("finished", 0),) * 2
+
+
+def series(steps):
+    made = Series("logged")
+    for step in steps:
+        made.add(step, 1.0)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("steps", "count"),
+    [
+        (range(100), 10),
+        (range(1, 101), 10),
+        (range(0, 100, 5), 2),
+        (range(5, 100, 5), 2),
+        (range(500, 5000, 500), 1),
+        ([step // 2 for step in range(100)], 20),
+        ([step % 4 for step in range(100)], 10),
+        (range(3), 3),
+    ],
+)
+def test_the_first_ten_steps_hold_so_many_points(steps, count):
+    assert horizon_of({"loss": series(steps)}, 10).counts == {"loss": count}
+
+
+def test_a_metric_that_counts_epochs_does_not_hold_the_trial_up():
+    horizon = horizon_of({"loss": series(range(1000)), "val_loss": series(range(10))}, 10)
+    assert not horizon.is_reached({"loss": series(range(10))})
+    assert horizon.is_reached({"loss": series(range(11))})
+
+
+@pytest.mark.parametrize("steps", [[0, 1], [0, 2], [1, 2], []])
+def test_any_point_that_the_trial_lacks_is_a_divergence(steps):
+    recorded = {"loss": series(range(3)), "accuracy": series([0])}
+    tried = {"accuracy": series([0]), **({"loss": series(steps)} if steps else {})}
+    judgement = judge_trial((recorded, tried), FINISHED, None, 0)
+    assert judgement.verdict == "diverged"
+    assert judgement.divergence.step == min({0, 1, 2} - set(steps))

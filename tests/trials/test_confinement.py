@@ -1,0 +1,252 @@
+"""A Trial changes nothing of the user's, and leaves nothing behind."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from samerun.trials import landlock
+from support.environments import TESTS_OWN, Environment
+from support.project import SAMERUN, Folder, contents, gap_text, kinds_and_names, wait_for
+
+with_and_without_landlock = pytest.mark.parametrize("kernel", ["landlock", "off"])
+
+
+@pytest.fixture
+def scratch(project):
+    return Folder(project.outside / "scratch")
+
+
+def use(kernel, project):
+    if kernel == "landlock" and not landlock.version():
+        pytest.skip("needs a kernel with Landlock")
+    project.variables["SAMERUN_LANDLOCK"] = kernel
+
+
+@with_and_without_landlock
+def test_output_paths_in_arguments_and_variables_are_redirected(project, scratch, kernel):
+    use(kernel, project)
+    scratch.write({"logs/old.txt": "old", "linked/.keep": ""})
+    (project / "results").symlink_to(scratch / "linked")
+    script = """
+        import os, sys, time
+        os.makedirs(sys.argv[2])
+        stem = sys.argv[3].partition("=")[2]
+        for path in (f"{sys.argv[2]}/model", f"{stem}.pt", os.environ["WHERE"] + "/log", "results/r", "../beside"):
+            open(path, "w").write(str(time.time()))
+        print("loss 1")
+    """
+    project.record(
+        script,
+        "--to",
+        scratch / "run1",
+        f"stem={scratch / 'best'}",
+        env={"WHERE": scratch / "logs"},
+    )
+    before = (
+        contents(scratch.path),
+        contents(project.path),
+        (project.outside / "beside").read_text(),
+    )
+    assert "refused" not in gap_text(project.replay())
+    assert (
+        contents(scratch.path),
+        contents(project.path),
+        (project.outside / "beside").read_text(),
+    ) == before
+
+
+@with_and_without_landlock
+@pytest.mark.parametrize("place", ["project", "scratch"])
+def test_a_checkpoint_that_is_resumed_from_and_overwritten_is_copied(project, kernel, place):
+    use(kernel, project)
+    checkpoint = Folder(project.outside / place).write({"last.txt": "1"}) / "last.txt"
+    script = "import sys; n = int(open(sys.argv[1]).read()); open(sys.argv[1], 'w').write(str(n + 1)); print('loss', n)"
+    project.record(script, checkpoint)
+    answer = project.replay(verdict="identical" if place == "project" else "diverged")
+    assert len(answer["unrestored"]) == (place == "scratch")
+    assert checkpoint.read_text() == "2"
+
+
+@with_and_without_landlock
+@pytest.mark.parametrize(
+    "deed",
+    [
+        "open(f'{S}/new', 'w')",
+        "open(f'{S}/old', 'a')",
+        "os.remove(f'{S}/old')",
+        "os.rename(f'{S}/old', 'taken')",
+        "os.truncate(f'{S}/old', 0)",
+        "os.chmod(f'{S}/old', 0)",
+        "os.mkdir(f'{S}/new')",
+        "shutil.rmtree(S)",
+        "os.symlink(f'{S}/old', 'link'); open('link', 'w')",
+    ],
+)
+def test_any_other_write_is_refused_and_named(project, scratch, kernel, deed):
+    use(kernel, project)
+    scratch.write({"old": "old"})
+    project.record(
+        f"import os, shutil\nS = '{scratch.path}'\nif 'GO' in os.environ: {deed}\nprint('loss 1')"
+    )
+    before = contents(scratch.path)
+    answer = project.replay("--env", "GO=1", verdict="failed")
+    assert f"--allow-write {scratch.path}" in answer["fix"]
+    assert contents(scratch.path) == before
+    assert ("Landlock is not available" in gap_text(answer)) == (kernel == "off")
+
+
+def test_the_kernel_refuses_native_writes_unless_they_are_allowed(project, scratch):
+    use("landlock", project)
+    project.write(
+        {
+            "train.py": "print('loss 1')",
+            "go.sh": f"#!/bin/sh -e\necho x >> {scratch / 'f'}\npython train.py",
+        }
+    )
+    project.run("./go.sh")
+    assert f"--allow-write {scratch / 'f'} " in project.replay(verdict="failed")["fix"]
+    assert (scratch / "f").read_text() == "x\n"
+    project.replay("--allow-write", scratch / "f")
+    assert (scratch / "f").read_text() == "x\nx\n"
+
+
+def test_the_hooks_refuse_torchs_native_writes(project, scratch):
+    use("off", project)
+    project.activate(TESTS_OWN)
+    project.record(
+        f"import torch; torch.save(torch.rand(3), '{scratch / 'm.pt'}'); print('loss 1')"
+    )
+    before = contents(scratch.path)
+    assert "m.pt" in project.replay("--current-env", verdict="failed")["fix"]
+    assert contents(scratch.path) == before
+
+
+def test_temporary_files_sockets_and_caches_work(project):
+    project.record("""
+        import multiprocessing, os, tempfile
+        if __name__ == "__main__":
+            os.makedirs(cache := os.path.expanduser("~/.cache/tool"), exist_ok=True)
+            open(f"{cache}/entry", "w"), open(os.devnull, "w"), tempfile.mkstemp()
+            with multiprocessing.get_context("spawn").Manager() as manager:
+                print("loss", manager.Value("i", 3).value)
+    """)
+    left = os.listdir(project.variables["TMPDIR"])
+    assert "refused" not in gap_text(project.replay())
+    assert os.listdir(project.variables["TMPDIR"]) == left
+
+
+def test_what_a_run_installs_or_edits_reaches_no_environment(project, environment):
+    project.activate(environment)
+    project.record(
+        "import site; open(site.getsitepackages()[0] + '/added.py', 'a').write('#'); print('loss 1')"
+    )
+    for flags in ([], ["--current-env"]):
+        project.replay(*flags)
+    assert (environment.site / "added.py").read_text() == "#"
+    assert not list(project.cached("environments")[0].rglob("added.py"))
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("cd {project}; python train.py", "went to {project}"),
+        ("python {project}/train.py", "ran {project}/train.py"),
+        ("python -c 'import os; os.chdir(\"{project}\")'; python train.py", "went to {project}"),
+        (". {other}/bin/activate; python train.py", "another environment, {other}"),
+    ],
+    ids=["cd", "script", "chdir", "activate"],
+)
+def test_a_trial_that_leaves_its_copy_stops_and_says_so(project, line, problem):
+    places = {"project": project.path, "other": Environment(project.outside / "other").path}
+    project.write({"go.sh": f"#!/bin/sh\n{line.format(**places)}", "train.py": "print('loss 1')"})
+    project.run("./go.sh")
+    answer = project.replay(verdict="unverified")
+    assert problem.format(**places) in answer["problem"]
+    assert answer["evidence"] == []
+
+
+def test_a_jobs_or_terminals_identity_is_never_restored(project):
+    identity = {
+        "SLURM_JOB_ID": "7",
+        "SSH_CLIENT": "a",
+        "MASTER_PORT": "1",
+        "SLURM_ARRAY_TASK_ID": "3",
+    }
+    project.record("print('loss 1')", env={**identity, "RATE": "0.1"})
+    seen = project.show(project.replay(env={"ONLY_TODAY": "1", "RATE": "9"})["run"])["variables"]
+    assert not seen.keys() & {"SLURM_JOB_ID", "SSH_CLIENT", "ONLY_TODAY"}
+    assert (seen["RATE"], seen["SLURM_ARRAY_TASK_ID"], seen["WANDB_MODE"]) == (
+        "0.1",
+        "3",
+        "offline",
+    )
+    assert seen["MASTER_PORT"] != "1"
+
+
+def test_a_secret_comes_from_the_present_and_its_placeholder_is_never_passed(project):
+    script = (
+        "import os, sys; print('loss', len(os.environ['HF_TOKEN']) + len(sys.argv[2]), sys.argv)"
+    )
+    project.record(script, "--password", "hunter2-x", env={"HF_TOKEN": "t0ken-value"})
+    assert "--secret password=VALUE" in project.samerun("replay", code=2).stderr
+    answer = project.replay("--secret", "password=hunter2-x", verdict="failed")
+    assert kinds_and_names(answer["unrestored"]) == [("variable", "HF_TOKEN")]
+    assert "HF_TOKEN held a secret" in answer["fix"]
+    assert "warning: variable HF_TOKEN" in answer["stderr"]
+    project.replay(
+        "--secret=--password=hunter2-x", "--into", "../kept", env={"HF_TOKEN": "t0ken-value"}
+    )
+    kept = b"".join(
+        v[0] for v in contents(project.outside / "kept").values() if isinstance(v, tuple)
+    )
+    for secret in (b"hunter2-x", b"t0ken-value"):
+        assert secret not in project.stored() + kept
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except FileNotFoundError:
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_replay_leaves_no_process_and_no_folder(project, scratch, number):
+    project.record("""
+        import os, signal, time
+        print("loss 1", flush=True)
+        if pids := os.environ.get("PIDS"):
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            if not os.fork():
+                os.setsid()
+                if os.fork():
+                    os._exit(0)
+            open(f"{pids}/{os.getpid()}", "w")
+            time.sleep(600)
+    """)
+    replay = project.start(
+        SAMERUN, "replay", "--env", f"PIDS={scratch.path}", "--allow-write", scratch.path
+    )
+    wait_for(lambda: len(os.listdir(scratch.path)) == 2)
+    replay.send_signal(number)
+    assert "Traceback" not in replay.communicate()[1]
+    assert replay.returncode == -number
+    wait_for(lambda: not any(map(is_alive, os.listdir(scratch.path))))
+    wait_for(lambda: project.json("ls", "--trials")["runs"][0]["status"] == "killed")
+    if number == signal.SIGKILL:
+        project.samerun("prune", "--yes")
+    assert project.cached("trials") == []
+
+
+def test_cleaning_up_follows_no_link(project, scratch):
+    scratch.write({"data/x": "1"})
+    project.record(f"""
+        import os, tempfile
+        os.symlink("{scratch.path}", (folder := tempfile.mkdtemp(dir=".")) + "/link")
+        os.chmod(folder, 0o500)
+        print("loss", open("../scratch/data/x").read())
+    """)
+    project.replay()
+    assert (list(contents(scratch.path)), project.cached("trials")) == (["data/x"], [])
