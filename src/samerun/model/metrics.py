@@ -40,10 +40,33 @@ class Series:
         return len(self.values)
 
     def __iter__(self) -> Iterator[tuple[float, float]]:
-        return zip(map(whole, self.steps), self.values, strict=True)
+        are_whole = all(map(float.is_integer, self.steps))  # Then no Python call is needed.
+        steps = map(float.__trunc__ if are_whole else whole, self.steps)
+        return zip(steps, self.values, strict=True)
 
     def summary(self) -> Summary:
         return Summary(len(self), self.values[-1], self.steps[-1], self.evidence)
+
+
+class EvenSeries(Series):
+    """One that is complete, and whose steps are evenly spaced. They are listed only on demand."""
+
+    __slots__ = ("_range",)
+
+    def __init__(self, evidence: Evidence, steps: range) -> None:
+        super().__init__(evidence)
+        self._range = steps
+        del self.steps
+
+    def __getattr__(self, name: str) -> "array[float]":
+        if name != "steps":
+            raise AttributeError(name)
+        self.steps = array("d", self._range)
+        return self.steps
+
+    def __iter__(self) -> Iterator[tuple[float, float]]:
+        is_as_read = len(self) == len(self._range)
+        return zip(self._range, self.values, strict=True) if is_as_read else super().__iter__()
 
 
 def whole(step: float) -> float:

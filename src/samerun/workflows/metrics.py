@@ -16,7 +16,8 @@ from ..model.setup import Gap
 from ..store.cache import Index
 from ..store.files import read_blocks
 from ..store.journal import damage, output_logs, recorder_folders
-from ..store.metrics import has_metrics, read_series, read_summaries
+from ..store.metrics import has_metrics, read_summaries
+from ..store.series_index import cached_series
 from .runs import Stored
 
 T = TypeVar("T")
@@ -38,10 +39,10 @@ def series_of(
     rules = _rules(stored, also_scrape)
     for attempt in stored.run.attempts if attempts is None else attempts:
         folder = stored.attempt_folder(attempt)
-        found = _by_process(folder, attempt, rank, lambda path: read_series(path, gaps, names))
+        found = _by_process(folder, attempt, rank, lambda path: cached_series(path, gaps, names))
         parts = {name: [series] for name, series in found.items()}
         for helper in recorder_folders(folder, "helper") if rank == 0 else ():
-            for name, series in read_series(helper, gaps, names).items():
+            for name, series in cached_series(helper, gaps, names).items():
                 parts.setdefault(name, []).append(series)
         found = {name: pooled(pieces) for name, pieces in parts.items()}
         if rank == 0 and (names is None or not found.keys() >= set(names)):
