@@ -5,8 +5,10 @@ Importing this package does nothing else: each name is loaded when it is first u
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .live.api import Run, log, start
+    from .live.loggers import get_logger
+    from .live.steps import StepLogger
     from .model.errors import SamerunError
-    from .record.api import Run, log, start
     from .workflows.api import RecordedRun, load
     from .workflows.environment import Environment, environment
 
@@ -16,7 +18,9 @@ __all__ = [
     "RecordedRun",
     "Run",
     "SamerunError",
+    "StepLogger",
     "environment",
+    "get_logger",
     "load",
     "log",
     "start",
@@ -25,12 +29,14 @@ __all__ = [
 _HOMES = {
     "Environment": "workflows.environment",
     "RecordedRun": "workflows.api",
-    "Run": "record.api",
+    "Run": "live.api",
     "SamerunError": "model.errors",
+    "StepLogger": "live.steps",
     "environment": "workflows.environment",
+    "get_logger": "live.loggers",
     "load": "workflows.api",
-    "log": "record.api",
-    "start": "record.api",
+    "log": "live.api",
+    "start": "live.api",
 }
 
 

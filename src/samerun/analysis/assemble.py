@@ -20,6 +20,8 @@ from ..model.events import (
     Strayed,
     VariableSet,
 )
+from ..model.flops import Flops
+from ..model.hub import revision_of
 from ..model.journal import Journal, in_order
 from ..model.manifest import Manifest
 from ..model.paths import is_within, relative
@@ -72,8 +74,11 @@ def assemble(
             "hash": _hash_seed(launch, variables),
             **{generator.name: Seed(None, drawn=True) for generator in main.all(Generator)},
         },
-        inputs=tuple(i._replace(path=relative(i.path, root)) for i in inputs),
+        inputs=tuple(
+            i._replace(path=relative(i.path, root), revision=revision_of(i.path)) for i in inputs
+        ),
         modules=tuple(sorted(modules)),
+        flops=main.last(Flops),
     )
     return Attempt(
         number,

@@ -38,5 +38,5 @@ def is_measurement(name: str, also: Iterable[str] = ()) -> bool:
     """Times, rates and memory differ between equal runs. `also` has more names or patterns."""
     if any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in also):
         return True
-    is_rate = name.endswith("/s") or name.startswith("Perf/")
+    is_rate = name.endswith("/s") or name.startswith(("Perf/", "system/"))
     return is_rate or (any(map(_MEASUREMENT.fullmatch, _words(name))) and not is_result(name))

@@ -7,6 +7,7 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 
 from typing import Any, Literal, NamedTuple
 
+from .flops import Flops
 from .setup import Gap, Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
@@ -166,6 +167,7 @@ Event = (
     | Input
     | Output
     | Generator
+    | Flops
     | Staged
     | Refused
     | Strayed
@@ -190,6 +192,7 @@ EVENTS: dict[str, type[Event]] = {
     "input": Input,
     "output": Output,
     "generator": Generator,
+    "flops": Flops,
     "staged": Staged,
     "refused": Refused,
     "strayed": Strayed,

@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from .flops import Flops
+from .hub import Revision
+
 REDACTED = "<redacted>"
 
 SourceRole = Literal["project", "editable", "path"]
@@ -94,6 +97,8 @@ class Input(NamedTuple):
     via: Literal["read", "listed", "argument", "declared"] = "read"
     #: The run went on to write it, as with a checkpoint that it resumed from.
     rewritten: bool = False
+    #: The Hugging Face repository and commit that it is a file of.
+    revision: Revision | None = None
 
 
 class Output(NamedTuple):
@@ -162,6 +167,7 @@ class Setup(NamedTuple):
     seeds: dict[str, Seed] = {}
     inputs: tuple[Input, ...] = ()
     modules: tuple[str, ...] = ()
+    flops: Flops | None = None
 
     @property
     def project(self) -> Source | None:

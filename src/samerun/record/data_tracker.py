@@ -25,14 +25,15 @@ class DataTracker:
         self._listed: set[str] = set()
         self.described: list[Input] = []
 
-    def read(self, path: str, kind: Kind) -> None:
+    def read(self, path: str, kind: Kind, *, is_download: bool = False) -> None:
         if path in self._inputs:
             return
         try:
             status = os.stat(path)
         except OSError:
             return  # The program's own attempt fails too.
-        if not stat.S_ISREG(status.st_mode) or self.is_product(path, kind, status):
+        is_product = not is_download and self.is_product(path, kind, status)
+        if is_product or not stat.S_ISREG(status.st_mode):
             return
         if not self._has_room(self._inputs, "inputs"):
             return

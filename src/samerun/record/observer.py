@@ -6,8 +6,9 @@ import re
 import stat
 
 from ..model.events import Code, Imported, Installed, Temporary
+from ..model.hub import is_in_hub_cache, revision_of
 from ..model.journal import in_order
-from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, named_in
+from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, lineage, named_in
 from ..model.setup import Input, Output, Python, Source
 from ..probes.system_files import file_behind
 from ..store.files import read_whole
@@ -35,6 +36,7 @@ class Observer:
         self._packages: PackageTracker | None = None
         self._modules: set[str] = set()
         self._temporary_folders = 0
+        self._tracker_stores: set[str] = set()
 
     def interpreter(self, python: Python, *, record: bool) -> None:
         """Learn an interpreter's folders and packages. A helper's are on `record` already."""
@@ -111,12 +113,23 @@ class Observer:
         self.ran(path)
 
     def read(self, path: str) -> None:
+        if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.
+            self.data.read(path, "elsewhere", is_download=True)
         # Tracebacks and warnings read the modules that are running; that makes them no data.
-        if path not in self._modules and (kind := self._kind(path)) != "ignored":
+        elif path not in self._modules and (kind := self._kind(path)) != "ignored":
             if self._packages and self._packages.opened(_real(path) if kind == "site" else path):
                 return
             if kind != "site":
                 self.data.read(path, kind)
+
+    def tracker_store(self, path: str, *, is_folder: bool) -> None:
+        """A tracker reads its earlier runs to add one. That makes no input, unlike an artifact."""
+        if path not in self._tracker_stores and (kind := self._kind(path)) != "ignored":
+            self._tracker_stores.add(path)
+            if is_folder:
+                self.data.made_folder(path)
+            else:
+                self.data.wrote(path, kind)
 
     def listed(self, folder: str) -> None:
         if self._kind(folder) not in ("site", "ignored"):
@@ -153,6 +166,9 @@ class Observer:
         (self.made_folder if is_folder else self.wrote)(new)
 
     def _kind(self, path: str) -> Kind:
+        is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(lineage(path))
+        if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
+            return "ignored"
         return self.places.locate(path)[0]
 
 

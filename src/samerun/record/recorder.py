@@ -15,19 +15,25 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ..model.codec import decode
 from ..model.errors import reason
-from ..model.events import Ended
+from ..model.events import EVENTS, Ended
 from ..model.setup import Input
 from ..model.stage import Stage
 from ..probes.python import launch_folder
+from ..probes.redaction import Redactor
+from ..store.store import run_folder_of
 from .attempt import create_attempt, declare_inputs
 from .channel import send, warn
 from .handover import LAUNCH, OFF, PARENT, Handover
-from .hooks import console, libraries, offline
+from .hooks import console, libraries, offline, trackers, trainers
 from .hooks.audit import Watch
 from .hooks.confinement import Confinement
 from .hooks.exiting import ExitWatch, ending_of
 from .hooks.generators import Generators
+from .hooks.hydra import Jobs
+from .hooks.patching import ImportWatcher
+from .hooks.tap import Tap, unheard
 from .session import Session
 
 #: Time for the launcher to empty the pipes.
@@ -39,9 +45,34 @@ class Handle:
 
     def __init__(self, recorder: "Recorder", session: Session | None) -> None:
         self.id = session.id if session else None
+        self.folder = run_folder_of(session.scribe.handover.attempt) if session else None
+        #: Gives a context within which what is logged to a tracker is not captured.
+        self.unheard = unheard
         self._recorder, self._session = recorder, session
         #: Takes the values and the step. It is swapped at the end, so that no call need check.
         self.log: Callable[[Any, Any], None] = session.metrics.log if session else _drop
+
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
+
+    def note(self, event: str, fields: dict[str, Any]) -> None:
+        """Add an event, given as the store spells it."""
+        if session := self._session:
+            with session.scribe.guarding(event):
+                session.scribe.add(decode(EVENTS[event], fields))
+
+    def complain(self, what: str, why: str) -> None:
+        """Warn once, and leave a gap. Secrets are taken out of both."""
+        if self._session:
+            self._session.scribe.gap(what, why, loud=True)
+        else:
+            redactor = Redactor()
+            redactor.variables(os.environ)
+            warn(redactor.text(f"{what}: {why}"))
+
+    def variables(self) -> dict[str, str]:
+        return self._session.variables() if self._session else {}
 
     def finish(self, error: BaseException | None) -> None:
         session, self._session = self._session, None
@@ -63,8 +94,9 @@ class Recorder:
         self._watch = Watch()
         self._exit: ExitWatch | None = None
         self._generators = Generators(self._watch)
+        self._jobs = Jobs(self, self._watch)
         self._is_installed = False
-        self._starts = 0
+        self.starts = 0
         #: Set within a Trial, which is one run however often its script calls `start`.
         self._stage: Stage | None = None
         self._handle: Handle | None = None
@@ -109,9 +141,9 @@ class Recorder:
 
     def _start(self, options: Mapping[str, Any]) -> Session | None:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
-        self._starts += 1
+        self.starts += 1
         turn = self._stage.start_number if self._stage else 0
-        if self._starts < turn:
+        if self.starts < turn:
             return None
         session, self._enclosing = self._enclosing, None
         if session is not None and not (session.role == "helper" and _is_a_job(options)):
@@ -126,7 +158,7 @@ class Recorder:
             handover = None if is_off else create_attempt(name, tags, cwd=launch_folder())
             if handover is None:
                 return None
-            session = self._open(Session(handover, "process", start_number=self._starts))
+            session = self._open(Session(handover, "process", start_number=self.starts))
             for shared in self._shared_inputs:
                 session.scribe.add(shared)
             self._exit = self._exit or ExitWatch()
@@ -137,6 +169,8 @@ class Recorder:
             declare_inputs(session.scribe, session.observer, options.get("inputs", ()))
             if options.get("config") is not None:
                 session.config(options["config"], given=True)
+            elif self._jobs.config is not None:
+                session.config(self._jobs.config, given=False)
             elif session.owner:
                 for namespace in libraries.parsed_earlier():
                     libraries.note_parsed(session, namespace)
@@ -149,6 +183,9 @@ class Recorder:
             self._is_installed = True
             self._watch.install()
             libraries.install(self._watch)
+            tap = Tap(self._watch, self._is_capturing)
+            patches = {**trackers.patches(tap), **trainers.patches(tap), **self._jobs.patches()}
+            ImportWatcher(patches, self._watch.failed).install()
             self._generators.install(session)
             if stage := session.scribe.stage:
                 self._stage = stage
@@ -160,6 +197,13 @@ class Recorder:
             atexit.register(self._at_exit)
         self._generators.observe(session, midway=session.owner)
         return session
+
+    def _is_capturing(self) -> bool:
+        """A Trial of a run that `start` began captures no more than that run could have."""
+        if self._stage is None or not self._stage.start_number:
+            return True
+        is_open = self._handle is not None and self._handle.is_open
+        return is_open and self.starts == self._stage.start_number
 
     def _leave_current(self) -> None:
         if self._handle is not None:

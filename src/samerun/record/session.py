@@ -140,6 +140,10 @@ class Session:
         else:
             self.scribe.gap("variables", f"only {_MAX_VARIABLE_CHANGES:,} changes are kept")
 
+    def variables(self) -> dict[str, str]:
+        """As they are now, without their secrets."""
+        return self.scribe.redactor.variables(without_recorder(os.environ))
+
     def printed(self, stream: int, text: str) -> None:
         if self.output:
             self.output.feed(stream, text.encode("utf-8", "replace"))

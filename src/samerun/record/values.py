@@ -1,20 +1,24 @@
 """What users give to `log`, made into rows of plain numbers."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import isfinite
 from typing import Any
 
 from ..store.metrics import MetricsWriter, Number
+from .echoes import Echoes, Feed
 from .scribe import Scribe
 
 MAX_NAME_LENGTH = 1_000
 MAX_DEPTH = 16
 
+Refuse = Callable[[str, str], None]
+
 
 class MetricLog:
     def __init__(self, scribe: Scribe) -> None:
         self._scribe = scribe
+        self._echoes = Echoes()
         self.writer = MetricsWriter(scribe.journal)
 
     def restart(self) -> None:
@@ -27,36 +31,51 @@ class MetricLog:
             is_simple = type(values) is dict and (type(step) is int or step is None)
             if is_simple and self.writer.write(values, step):
                 return
-            if row := dict(self._numbers(values, "", 0)):
-                self.writer.write(row, self._step(step), is_checked=True)
+            if row := dict(numbers(values, self._refuse)):
+                step = self._step(step)
+                if row := self._echoes.given(row, step):
+                    self.writer.write(row, step, "given")
         except Exception as error:
             self._scribe.failed("a row of metrics", error)
 
-    def _numbers(self, values: Any, prefix: str, depth: int) -> Iterator[tuple[str, Number]]:
-        if not isinstance(values, Mapping):
-            self._refuse("metrics", f"`log` takes a mapping of names to numbers, not {_a(values)}")
-            return
-        for key, value in values.items():
-            name = prefix + str(key)
-            if len(name) > MAX_NAME_LENGTH:
-                self._refuse(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH} long")
-            elif isinstance(value, Mapping) and depth < MAX_DEPTH:
-                yield from self._numbers(value, f"{name}/", depth + 1)
-            elif (number := scalar(value)) is None:
-                self._refuse(f"metric {name!r}", "not recorded where its value is no single number")
-            else:
-                yield name, number
+    def capture(self, feed: Feed, row: dict[str, Number], step: Any) -> None:
+        """Record what a tracker or trainer was given, less what is on record already."""
+        step = self._step(step)
+        if row := self._echoes.captured(feed, row, step):
+            self.writer.write(row, step, "captured")
 
     def _step(self, step: Any) -> Number | None:
-        number = scalar(step)
-        if number is not None and isfinite(number):
-            return number
-        if step is not None:
+        number = step_of(step)
+        if number is None and step is not None:
             self._refuse("a step", f"{_a(step)} is no step, so its points are counted instead")
-        return None
+        return number
 
     def _refuse(self, what: str, why: str) -> None:
         self._scribe.gap(what, why, loud=True)
+
+
+def numbers(
+    values: Any, refuse: Refuse, prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, Number]]:
+    """Each number in nested mappings, by name. `refuse` is told what is left out, and why."""
+    if not isinstance(values, Mapping):
+        refuse("metrics", f"`log` takes a mapping of names to numbers, not {_a(values)}")
+        return
+    for key, value in values.items():
+        name = prefix + str(key)
+        if len(name) > MAX_NAME_LENGTH:
+            refuse(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH} long")
+        elif isinstance(value, Mapping) and depth < MAX_DEPTH:
+            yield from numbers(value, refuse, f"{name}/", depth + 1)
+        elif (number := scalar(value)) is None:
+            refuse(f"metric {name!r}", "not recorded where its value is no single number")
+        else:
+            yield name, number
+
+
+def step_of(step: Any) -> Number | None:
+    number = scalar(step)
+    return number if number is not None and isfinite(number) else None
 
 
 def scalar(value: Any) -> Number | None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterator
 from math import isfinite
 from time import time_ns
-from typing import Any
+from typing import Any, Literal
 
 from ..model.codec import FORMAT, decode, dumps, encode, encode_float, loads
 from ..model.errors import FormatError, NewerFormatError, reason
@@ -25,17 +25,19 @@ _MAX_LAYOUTS = 1024
 
 Number = int | float
 Row = tuple[float | None, dict[str, float]]
+#: Whether a checked row was given to `log`, or captured on its way to a tracker.
+Checked = Literal["given", "captured", None]
 
 
 class _Layout:
     """The rows that hold one sequence of names. Filling in its template is most of a `log`."""
 
-    __slots__ = ("count", "latest", "template")
+    __slots__ = ("count", "latest", "names", "template")
 
     def __init__(self, names: tuple[str, ...]) -> None:
         fields = ",".join(json.dumps(name).replace("%", "%%") + ":%a" for name in names)
         self.template = ('{"step":%a,"time_ms":%d,"values":{' + fields + "}}\n").encode()
-        self.count = 0
+        self.names, self.count = names, 0
         #: Where the latest row ends in the file, its step and its values.
         self.latest: tuple[int, Number | None, tuple[Number, ...]] = (0, None, ())
 
@@ -62,19 +64,19 @@ class MetricsWriter:
         self._size_bytes = 0
         self._summarised_bytes = 0
         self._summaries: dict[str, Summary] = {}
-        self._layouts: dict[tuple[str, ...], _Layout] = {}
+        self._layouts: dict[tuple[object, ...], _Layout] = {}
 
-    def write(self, row: dict[str, Any], step: Number | None, is_checked: bool = False) -> bool:
+    def write(self, row: dict[str, Any], step: Number | None, checked: Checked = None) -> bool:
         """Append a row, and return True.
 
-        Unless the row `is_checked` to be plain numbers by name, it is taken only where that is
-        quick to see: finite floats and ints, under names that were written before.
+        Unless the row was `checked` to be plain numbers by name, it is taken only where that is
+        quick to see: finite floats and ints, under names that were `given` before.
         """
         values = tuple(row.values())
         with self._lock:
             layout = self._layouts.get(tuple(row))
-            if is_checked:
-                layout = layout or self._new_layout(tuple(row))
+            if checked:
+                layout = self._layout(tuple(row), checked)
                 values = tuple(value if isfinite(value) else _NonFinite(value) for value in values)
             elif layout is None or not (_are_plain(map(type, values)) and isfinite(sum(values))):
                 return False
@@ -88,20 +90,22 @@ class MetricsWriter:
                 self._summarise()
         return True
 
-    def _new_layout(self, names: tuple[str, ...]) -> _Layout:
-        self._journal.open()
-        if len(self._layouts) >= _MAX_LAYOUTS:
-            self._summarise()
-            self._layouts.clear()
-        layout = self._layouts[names] = _Layout(names)
-        return layout
+    def _layout(self, names: tuple[str, ...], checked: Checked) -> _Layout:
+        key = names if checked == "given" else (names,)
+        if key not in self._layouts:
+            self._journal.open()
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                self._summarise()
+                self._layouts.clear()
+            self._layouts[key] = _Layout(names)
+        return self._layouts[key]
 
     def _summarise(self) -> None:
         self._summarised_bytes = self._size_bytes
-        for names, layout in sorted(self._layouts.items(), key=lambda item: item[1].latest[0]):
+        for layout in sorted(self._layouts.values(), key=lambda layout: layout.latest[0]):
             if layout.count:
                 _, step, values = layout.latest
-                last = dict(zip(names, map(float, values), strict=True))
+                last = dict(zip(layout.names, map(float, values), strict=True))
                 _tally(self._summaries, (step, last), layout.count)
                 layout.count = 0
         if not self._file.unwritten:

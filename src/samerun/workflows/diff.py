@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..analysis.changes import find_changes, reports
+from ..analysis.changes.revisions import by_revision
 from ..analysis.divergence import DEFAULT_RTOL, judge
+from ..analysis.flops import incomparable
 from ..model.change import Change, History, Judgement
 from ..model.errors import FormatError, SamerunError, reason
 from ..model.manifest import File
@@ -87,6 +89,8 @@ def diff(
     texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
     diverged = judgement.verdict in ("diverged", "close")
     changes = find_changes(sides[0].attempt, sides[1].attempt, texts.read, diverged=diverged)
+    changes = by_revision(changes, sides[0].attempt.setup, sides[1].attempt.setup)
+    gaps += incomparable(sides[0].attempt.setup.flops, sides[1].attempt.setup.flops)
     moves = list(history.histories(sides[0].attempt, sides[1].attempt, redactor))
     changes = [
         _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes

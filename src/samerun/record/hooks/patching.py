@@ -69,6 +69,18 @@ def announcing(original: Callable[..., Any], announce: Callable[..., None]) -> C
     return announced
 
 
+def following(original: Callable[..., Any], follow: Callable[..., None]) -> Callable[..., Any]:
+    """`original`, with `follow` called with the same arguments once it has returned."""
+
+    @functools.wraps(original)
+    def followed(*arguments: Any, **options: Any) -> Any:
+        result = original(*arguments, **options)
+        follow(*arguments, **options)
+        return result
+
+    return followed
+
+
 def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
     replace_everywhere(module, name, announcing(getattr(module, name), announce))
 

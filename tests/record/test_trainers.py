@@ -1,0 +1,158 @@
+"""The Hugging Face Trainer and its hub, Lightning and Hydra, in scripts that do not know samerun."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from support.environments import CHECKOUT, TESTS_OWN
+from support.project import Folder, paths
+from support.trackers import Offline
+
+
+@pytest.fixture
+def offline(project):
+    return Offline(project)
+
+
+def example(name):
+    return (CHECKOUT / "examples/integrations" / name).read_text()
+
+
+def test_the_trainer_gives_its_logs_once_and_its_arguments(offline):
+    more = """
+import json, wandb
+json.dump(trainer.state.log_history, open("out/history.json", "w"))
+"""
+    callback = """
+class Own(transformers.TrainerCallback):
+    def on_log(self, args, state, control, logs, **_):
+        if "eval_loss" in logs:
+            __import__("wandb").log({"doubled": 2 * logs["eval_loss"], "step": state.global_step})
+trainer.add_callback(Own())
+trainer.train()
+"""
+    script = example("with_trainer.py").replace("trainer.train()", callback) + more
+    script = script.replace('report_to="tensorboard"', 'report_to=["tensorboard", "wandb"], hub_token=" ".join(["open", "sesame"])')  # fmt: skip
+    shown = offline.record(script)
+    expected = {}
+    for row in json.loads((offline.project / "out/history.json").read_text()):
+        for name in row.keys() - {"step"}:
+            expected.setdefault(name, []).append([row["step"], row[name]])
+    expected["doubled"] = [[step, 2 * value] for step, value in expected["eval_loss"]]
+    assert offline.metrics() == expected
+    assert len(expected["loss"]) == 4
+    assert (shown["config"]["learning_rate"], shown["config"]["hub_token"]) == (0.01, "<redacted>")
+    (events,) = offline.stored_by("tensorboard", "out")
+    assert len(events["metrics"]["train/loss"]) == 4
+    assert events["facts"]["samerun/id"] == shown["id"]
+
+
+def test_lightning_gives_what_its_logger_gets(offline):
+    shown = offline.record(example("with_lightning.py"))
+    (events,) = offline.stored_by("tensorboard", "lightning_logs")
+    assert events["metrics"].pop("hp_metric") == [[0, -1]]
+    assert offline.metrics() == events["metrics"]  # They are float32 on both sides.
+    assert [step for step, _ in events["metrics"]["val_loss"]] == [3, 7]
+    assert events["facts"] == {"samerun/id": shown["id"]}
+
+
+def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
+    script = example("with_lightning.py").replace("import lightning", "import pytorch_lightning as lightning")  # fmt: skip
+    script = script.replace("max_epochs=2", "max_epochs=2, logger=False")
+    offline.record(script + "__import__('lightning_fabric').Fabric().log('fabric', 0.1, step=5)")
+    metrics = offline.metrics()
+    assert [step for step, _ in metrics["train_loss"]] == [1, 3, 5, 7]
+    assert metrics["fabric"] == [[5, 0.1]]
+
+
+HYDRA = {
+    "config.yaml": "lr: 0.1\nmodel: {width: 8, noise: '${draw:}'}\napi_key: ???\n",
+    "train.py": """
+        import hydra, omegaconf
+        omegaconf.OmegaConf.register_new_resolver("draw", lambda: print("resolved"))
+
+        @hydra.main(".", "config", version_base=None)
+        def main(config):
+            print("loss", 1 / config.lr)
+
+        main()
+    """,
+}
+
+
+def test_a_hydra_config_is_taken_without_resolving_it(offline):
+    offline.project.commit(files=HYDRA)
+    secret = f"k{os.urandom(8).hex()}"
+    shown = offline.record(None, "lr=0.5", f"api_key={secret}")
+    model = {"width": 8, "noise": "${draw:}"}
+    assert shown["config"] == {"lr": 0.5, "model": model, "api_key": "<redacted>"}
+    assert b"resolved" not in offline.project.log()
+    assert secret.encode() not in offline.project.stored()
+
+
+@pytest.mark.parametrize("start", ["", "__import__('samerun').start(); "])
+def test_each_job_of_a_multirun_is_a_run(offline, start):
+    offline.project.commit(files=HYDRA)
+    script = HYDRA["train.py"].replace('print("loss"', start + 'print("loss"')
+    offline.record(script, "--multirun", "lr=0.5,0.25,2")
+    runs = offline.project.json("ls")["runs"][::-1]
+    assert [(run["config"]["lr"], run["metrics"]["loss"]["last"]) for run in runs] == [
+        (0.5, 2),
+        (0.25, 4),
+        (2, 0.5),
+    ]
+    assert [run["metrics"]["loss"]["count"] for run in runs] == [1, 1, 1]
+
+
+def test_only_the_job_that_failed_is_a_failed_run(offline):
+    offline.project.commit(files=HYDRA)
+    offline.record(None, "--multirun", "lr=1,0,2", code=1)
+    runs = offline.project.json("ls")["runs"][::-1]
+    assert [run["status"] for run in runs] == ["finished", "failed", "finished"]
+    assert runs[1]["error"] == "ZeroDivisionError: division by zero"
+
+
+def test_a_model_that_moved_on_the_hub_is_one_suspect(offline):
+    hub = Folder(offline.project.outside / "home/.cache/huggingface/hub/models--lab--tiny")
+    script = """
+        import huggingface_hub
+        for name in ("config.json", "vocab.txt"):
+            print("loss", len(open(huggingface_hub.hf_hub_download("lab/tiny", name)).read()))
+    """
+    for commit, text in (("a" * 40, "{}"), ("b" * 40, "{ }")):
+        files = {f"snapshots/{commit}/{name}": text for name in ("config.json", "vocab.txt")}
+        hub.write({"refs/main": commit, **files})
+        shown = offline.record(script)
+        revision = {"repository": "hf://lab/tiny", "commit": commit}
+        assert [item["revision"] for item in shown["inputs"]] == [revision, revision]
+    (suspect,) = (change for change in offline.project.json("diff")["changes"] if change["suspect"])
+    assert [suspect[key] for key in ("kind", "name", "a", "b")] == [
+        "input",
+        "hf://lab/tiny",
+        "a" * 40,
+        "b" * 40,
+    ]
+
+
+def test_a_download_and_a_cache_hit_give_the_same_inputs(project):
+    project.activate(TESTS_OWN)
+    passed_on = ("HF_HUB_", "HF_ENDPOINT", "SSL_CERT_", "REQUESTS_CA_")
+    project.variables.update({k: v for k, v in os.environ.items() if k.startswith(passed_on)})
+    project.variables["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    script = """
+        import huggingface_hub
+        path = huggingface_hub.hf_hub_download("distilbert/distilgpt2", "config.json")
+        print(path, len(open(path).read()))
+    """
+    project.write({"train.py": script})
+    if (tried := project.call("python", "train.py", code=None)).returncode:
+        pytest.skip(f"needs the Hugging Face hub: {tried.stderr.splitlines()[-1]}")
+    shutil.rmtree(project.outside / "home/.cache")
+    downloaded, cached = project.record(), project.record()
+    path = tried.stdout.split()[0]
+    assert paths(downloaded["inputs"]) == [path]
+    assert downloaded["inputs"] == cached["inputs"]
+    assert cached["inputs"][0]["revision"]["commit"] == path.split("/")[-2]
+    assert project.suspects() == []
