@@ -14,12 +14,12 @@ class Row(NamedTuple):
     peer: str
     theirs: float
     unit: str
-    #: The most that `ours / theirs` may be.
-    target: float
+    #: The most that `ours / theirs` may be; None for a figure that is only reported.
+    target: float | None
 
     @property
     def holds(self) -> bool:
-        return self.ours / self.theirs <= self.target
+        return self.target is None or self.ours / self.theirs <= self.target
 
 
 def cpu_ms(commands: Mapping[str, Sequence[str]], cwd: Path, rounds: int) -> dict[str, float]:
@@ -44,7 +44,9 @@ def table(rows: Sequence[Row]) -> str:
         ours, theirs = (
             f"{value:,.{2 if value < 10 else 0}f} {row.unit}" for value in (row.ours, row.theirs)
         )
-        target = f"≤ {row.target:g}" + ("" if row.holds else ", **missed**")
-        cells = (row.what, ours, row.peer, theirs, f"{row.ours / row.theirs:.2f}", target)
+        ratio = row.ours / row.theirs
+        target = "none" if row.target is None else f"≤ {row.target:g}"
+        target += "" if row.holds else ", **missed**"
+        cells = (row.what, ours, row.peer, theirs, f"{ratio:.{2 if ratio > 0.01 else 3}f}", target)
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
