@@ -36,9 +36,10 @@ def test_a_line_has_time_level_rank_and_place_and_the_root_logger_is_left_alone(
     ("variables", "expected"),
     [
         ({}, ["first", "error", "all"]),
-        ({"RANK": 1, "SLURM_PROCID": 0}, ["error", "chosen", "all"]),
-        ({"RANK": 0, "SLURM_PROCID": 1}, ["first", "error", "all"]),
-        ({"SLURM_PROCID": 2}, ["error", "all"]),
+        ({"RANK": 1, "SLURM_PROCID": 0, "SLURM_STEP_ID": 0}, ["error", "chosen", "all"]),
+        ({"RANK": 0, "SLURM_PROCID": 1, "SLURM_STEP_ID": 0}, ["first", "error", "all"]),
+        ({"SLURM_PROCID": 2, "SLURM_STEP_ID": 0}, ["error", "all"]),
+        ({"SLURM_PROCID": 0, "OMPI_COMM_WORLD_RANK": 1}, ["error", "chosen", "all"]),
         ({"LOCAL_RANK": 1, "NODE_RANK": 0}, ["error", "chosen", "all"]),
     ],
 )
@@ -93,7 +94,12 @@ def test_rank_0_logs_the_whole_environment(api):
 
 def test_other_ranks_log_only_their_node_and_the_variables_if_chosen(api):
     def titles(option, local_rank):
-        variables = {"RANK": 8 + local_rank, "LOCAL_RANK": local_rank, "SLURM_PROCID": 1}
+        variables = {
+            "RANK": 8 + local_rank,
+            "LOCAL_RANK": local_rank,
+            "SLURM_PROCID": 1,
+            "SLURM_STEP_ID": 0,
+        }
         return re.findall(r"train\.py:3  (.*)", printed(api, ENVIRONMENT % option, **variables))
 
     assert titles("", 0) == [f"Node {os.uname().nodename}: first rank 8, scheduler rank 1"]

@@ -93,7 +93,7 @@ class StepLogger:
             lap = self._clock.lap(step := _number("step", step))
             with self._never_raising():  # A bad figure here must not cost the loss.
                 if step_time_s is not None:
-                    lap = lap._replace(step_time_s=_number("step_time_s", step_time_s))
+                    lap = lap._replace(step_time_s=max(0, _number("step_time_s", step_time_s)))
                 samples = _number("samples", samples)
                 self._average.add(lap, samples)
                 if lap.step_time_s:
@@ -193,8 +193,8 @@ def _plain(value: Any) -> Any:
 
 def _number(name: str, value: Any) -> float:
     number = scalar(value)
-    if number is None or not 0 <= number < math.inf:
-        raise SamerunError(f"{name} must be a finite number that is not negative")
+    if number is None or not math.isfinite(number):
+        raise SamerunError(f"{name} must be a finite number")
     return number
 
 

@@ -3,16 +3,18 @@
 import os
 import sys
 
-#: By precedence, each launcher's variables for the rank, and for the rank within the host.
-_LAUNCHERS = (
-    ("RANK", "LOCAL_RANK"),
-    ("SLURM_PROCID", "SLURM_LOCALID"),
+#: Each scheduler's variables for the rank, and for the rank within the host. `mpirun` may itself
+#: have been started through Slurm, so Open MPI comes first.
+_SCHEDULERS = (
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
     ("PMI_RANK", "MPI_LOCALRANKID"),
+    ("SLURM_PROCID", "SLURM_LOCALID"),
 )
 
 
 def _number(name: str) -> int | None:
+    if name.startswith("SLURM_") and "SLURM_STEP_ID" not in os.environ:
+        return None  # A batch script has them too, and is no rank.
     text = os.environ.get(name, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
 
@@ -29,9 +31,10 @@ def rank() -> int:
 
 
 def scheduler_rank() -> int | None:
-    return next((n for name, _ in _LAUNCHERS[1:] if (n := _number(name)) is not None), None)
+    return next((n for name, _ in _SCHEDULERS if (n := _number(name)) is not None), None)
 
 
 def local_rank() -> int:
     """Where no launcher says, the job is taken to be on one host."""
-    return next((n for _, name in _LAUNCHERS if (n := _number(name)) is not None), rank())
+    names = ("LOCAL_RANK", *(name for _, name in _SCHEDULERS))
+    return next((n for name in names if (n := _number(name)) is not None), rank())
