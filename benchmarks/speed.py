@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import metrics
 from measure import Row, cpu_ms, table
 
 ROUNDS = 15
@@ -94,10 +95,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
         os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+        os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
         for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE"):
             os.environ.pop(name, None)
         small, large = (repository(Path(scratch, f"of-{files}"), files) for files in (200, 20_000))
         rows = [*starting(small), *logging(small), *large_repository(large)]
+        for measured in (metrics.logging, metrics.reading, metrics.memory):
+            rows += measured(Path(scratch))
         # tensorboardX would import torch, and so look slower, if the two shared an environment.
         os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
         rows += environment_report(small)
