@@ -6,8 +6,18 @@ import shutil
 import pytest
 
 from support.environments import CHECKOUT, TESTS_OWN
+from support.trackers import Offline
 
-PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment")
+PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment", "metrics")
+
+
+def examples_of(page):
+    blocks = re.findall(
+        r"(?ms)^```(sh|python)\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
+    )
+    return [
+        ("sh", "-ec", text) if kind == "sh" else ("python", "-c", text) for kind, text in blocks
+    ]
 
 
 def test_the_examples_run_on_the_example_project(project):
@@ -17,17 +27,20 @@ def test_the_examples_run_on_the_example_project(project):
     project.variables["PYTHONPATH"] = shutil.copytree(
         CHECKOUT / "examples/digitprep", project.outside / "prep"
     )
-    blocks = [
-        block
-        for page in PAGES
-        for block in re.findall(
-            r"(?ms)^```(sh|python)\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
-        )
-    ]
-    assert len(blocks) > 10
-    for language, text in blocks:
-        project.call(*(("sh", "-ec") if language == "sh" else ("python", "-c")), text)
+    commands = [command for page in PAGES for command in examples_of(page)]
+    assert len(commands) > 10
+    for command in commands:
+        project.call(*command)
     assert project.json("ls", "--tag", "digits")["runs"][0]["metrics"]["val_accuracy"]["last"] > 0.9
+
+
+def test_the_examples_with_trackers_run(project):
+    offline = Offline(project)
+    offline.python((CHECKOUT / "examples/integrations/with_step_logger.py").read_text())
+    for command in examples_of("integrations"):
+        offline.call(*command)
+    runs = offline.stored_by("tensorboard", "tensorboard")
+    assert {name for run in runs for name in run["metrics"]} > {"loss", "Perf/ModelTFLOPsAvg"}
 
 
 @pytest.mark.parametrize(
@@ -60,6 +73,7 @@ def test_the_reference_lists_every_key_of_every_answer(project):
         "logs",
         "env",
         "freeze",
+        "export last --to tensorboard",
         "rm last --dry-run",
         "prune",
     ):

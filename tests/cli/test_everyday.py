@@ -147,7 +147,7 @@ def test_every_commands_help_has_an_example(project):
         line.split()[0]
         for line in project.samerun("--help").stdout.partition("Commands:\n")[2].splitlines()
     ]
-    assert len(commands) == 13
+    assert len(commands) == 14
     for command in commands:
         assert f"samerun {command} " in project.samerun(command, "--help").stdout.partition("\n")[2]
 

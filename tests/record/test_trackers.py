@@ -77,14 +77,20 @@ def test_wandb_rows_are_recorded_when_it_is_disabled(offline):
     assert offline.metrics() == WANDB_METRICS
 
 
-def test_a_wandb_run_that_began_before_start_is_followed(offline):
+def test_start_alone_captures_until_the_run_ends_and_so_does_its_replay(offline):
     offline.python("""
-        import samerun, wandb
-        wandb.init(mode="disabled")
-        samerun.start()
-        wandb.log({"loss": 0.25}, step=4)
+        import mlflow, samerun, wandb
+        wandb.init()
+        wandb.log({"loss": 1.0})
+        with samerun.start():
+            wandb.log({"loss": 0.25})
+            mlflow.log_metric("accuracy", 0.5, step=3)
+        wandb.log({"loss": 2.0})
     """)
-    assert offline.metrics() == {"loss": [[4, 0.25]]}
+    assert offline.metrics() == {"loss": [[1, 0.25]], "accuracy": [[3, 0.5]]}
+    answer = offline.replay()
+    assert answer["verdict"] == "identical"
+    assert offline.metrics(answer["run"]) == offline.metrics()
 
 
 @pytest.mark.parametrize("store", ["sqlite:///mlflow.db", "mlruns"])

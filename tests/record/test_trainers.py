@@ -67,6 +67,14 @@ def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
     assert metrics["fabric"] == [[5, 0.1]]
 
 
+@pytest.mark.parametrize(("script", "points"), [("with_trainer.py", 22), ("with_lightning.py", 12)])
+def test_a_script_that_does_not_know_samerun_replays_identically(offline, script, points):
+    offline.record(example(script))
+    answer = offline.replay()
+    assert (answer["verdict"], answer["evidence"]) == ("identical", ["logged"])
+    assert answer["points"] == points
+
+
 HYDRA = {
     "config.yaml": "lr: 0.1\nmodel: {width: 8, noise: '${draw:}'}\napi_key: ???\n",
     "train.py": """
@@ -104,6 +112,9 @@ def test_each_job_of_a_multirun_is_a_run(offline, start):
         (2, 0.5),
     ]
     assert [run["metrics"]["loss"]["count"] for run in runs] == [1, 1, 1]
+    answer = offline.replay(runs[1]["id"])
+    assert (answer["verdict"], answer["points"]) == ("identical", 1)
+    assert offline.project.show(answer["run"])["config"]["lr"] == 0.25
 
 
 def test_only_the_job_that_failed_is_a_failed_run(offline):

@@ -59,6 +59,9 @@ class Offline:
         self.samerun("run", "--", "python", "train.py", *arguments, **options)
         return self.project.show()
 
+    def replay(self, run="last", **options):
+        return json.loads(self.samerun("replay", run, "--current-env", "--json", **options).stdout)
+
     def metrics(self, run="last"):
         return self.project.json("metrics", run)["metrics"]
 

@@ -23,6 +23,7 @@ _COMMANDS = (
     "env",
     "freeze",
     "pack",
+    "export",
     "rm",
     "prune",
     "completion",
