@@ -91,22 +91,30 @@ def building(folder: Path) -> Iterator[Row]:
     yield Row("Building it again", second, peer, floor, "ms", 0.5)
 
 
+def all_rows(scratch: Path) -> Iterator[Row]:
+    small, large = (repository(scratch / f"of-{files}", files) for files in (200, 20_000))
+    yield from (*starting(small), *logging(small), *large_repository(large))
+    for measured in (metrics.logging, metrics.reading, metrics.memory):
+        yield from measured(scratch)
+    # tensorboardX would import torch, and so look slower, if the two shared an environment.
+    os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
+    yield from environment_report(small)
+    yield from building(small)
+
+
 def main() -> None:
+    rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
         os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
         os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
         for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE"):
             os.environ.pop(name, None)
-        small, large = (repository(Path(scratch, f"of-{files}"), files) for files in (200, 20_000))
-        rows = [*starting(small), *logging(small), *large_repository(large)]
-        for measured in (metrics.logging, metrics.reading, metrics.memory):
-            rows += measured(Path(scratch))
-        # tensorboardX would import torch, and so look slower, if the two shared an environment.
-        os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
-        rows += environment_report(small)
-        rows += building(small)
-    print(table(rows))
+        try:
+            for row in all_rows(Path(scratch)):
+                rows.append(row)
+        finally:  # A row that fails must not cost those that took minutes.
+            print(table(rows))
     sys.exit(not all(row.holds for row in rows))
 
 
