@@ -70,6 +70,7 @@ def test_the_reference_lists_every_key_of_every_answer(project):
         "replay",
         "pack -o ../run.zip",
         "metrics",
+        "ranks",
         "logs",
         "env",
         "freeze",

@@ -127,7 +127,7 @@ def test_metrics_as_json_csv_and_curves(api):
 
 def test_metrics_of_a_rank(api):
     api.write({"train.py": "import os, samerun; samerun.log({'loss': int(os.environ['RANK'])})"})
-    api.run("sh", "-c", "RANK=1 python train.py; RANK=0 python train.py")
+    api.run("sh", "-c", "export WORLD_SIZE=2; RANK=1 python train.py; RANK=0 python train.py")
     assert api.json("metrics")["metrics"] == {"loss": [[0, 0]]}
     assert api.json("metrics", "--rank", "1")["metrics"] == {"loss": [[0, 1]]}
     assert "no rank 2" in api.samerun("metrics", "--rank", "2", code=2).stderr
@@ -147,7 +147,7 @@ def test_every_commands_help_has_an_example(project):
         line.split()[0]
         for line in project.samerun("--help").stdout.partition("Commands:\n")[2].splitlines()
     ]
-    assert len(commands) == 14
+    assert len(commands) == 15
     for command in commands:
         assert f"samerun {command} " in project.samerun(command, "--help").stdout.partition("\n")[2]
 

@@ -200,3 +200,13 @@ def test_a_terminal_gets_a_progress_bar(project):
 def test_bad_usage_is_named(project, arguments, message):
     project.record(COUNTS)
     assert message in project.samerun("replay", *arguments.split(), code=2).stderr
+
+
+def test_a_replay_that_goes_on_past_the_runs_end_is_stopped(project):
+    project.record(COUNTS)
+    answer = project.replay("--env", "STEPS=999999999", verdict="diverged")
+    assert (answer["divergence"]["step"], answer["divergence"]["a"], answer["stopped"]) == (
+        10,
+        None,
+        True,
+    )

@@ -51,7 +51,8 @@ def test_which_ranks_print(api, variables, expected):
         samerun.get_logger("b", rank=1).info("chosen")
         samerun.get_logger("c", rank="all").info("all")
     """
-    assert re.findall(r"  (\w+)\n", printed(api, script, **variables)) == expected
+    sizes = {"WORLD_SIZE": 3, "SLURM_NTASKS": 3, "OMPI_COMM_WORLD_SIZE": 3}
+    assert re.findall(r"  (\w+)\n", printed(api, script, **variables, **sizes)) == expected
 
 
 def test_the_process_group_tells_the_rank_where_no_variable_does(project):
@@ -97,7 +98,10 @@ def test_other_ranks_log_only_their_node_and_the_variables_if_chosen(api):
         variables = {
             "RANK": 8 + local_rank,
             "LOCAL_RANK": local_rank,
+            "WORLD_SIZE": 16,
+            "MASTER_ADDR": "here",
             "SLURM_PROCID": 1,
+            "SLURM_NTASKS": 2,
             "SLURM_STEP_ID": 0,
         }
         return re.findall(r"train\.py:3  (.*)", printed(api, ENVIRONMENT % option, **variables))

@@ -119,7 +119,9 @@ def test_a_sink_that_fails_is_switched_off_with_one_warning(api):
 
 def test_only_rank_0_feeds_sinks(api):
     api.write({"train.py": FAILING})
-    done = api.call("python", "train.py", env={"RANK": "1"})
+    done = api.call(
+        "python", "train.py", env={"RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "here"}
+    )
     assert (done.stdout, done.stderr) == ("", "")
 
 

@@ -122,7 +122,7 @@ def test_an_unknown_device_has_no_mfu_and_other_ranks_print_nothing(api):
         for step in range(2):
             steps.train(step, loss=1, samples=1, step_time_s=1)
     """
-    done, metrics = train(api, script, env={"RANK": "1"})
+    done, metrics = train(api, script, env={"RANK": "1", "WORLD_SIZE": "2", "MASTER_ADDR": "here"})
     assert "Perf/ModelTFLOPs" in metrics
     assert "Perf/MFU" not in metrics
     assert done.stdout == ""

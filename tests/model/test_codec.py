@@ -10,6 +10,7 @@ from samerun.model.errors import FormatError, NewerFormatError
 from samerun.model.events import EVENTS, Config, Installed
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
+from samerun.model.rank import Ddp
 from samerun.model.setup import Package
 
 JSON = st.recursive(
@@ -17,11 +18,12 @@ JSON = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=8,
 )
-TYPED_EVENTS = [kind for kind in EVENTS.values() if kind is not Config]
+TYPED_EVENTS = [kind for kind in EVENTS.values() if kind not in (Config, Ddp)]
+DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.integers()))
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 
 
-@given(st.one_of(map(st.from_type, TYPED_EVENTS)), st.booleans())
+@given(st.one_of(DDP, *map(st.from_type, TYPED_EVENTS)), st.booleans())
 def test_every_event_round_trips(event, defaults):
     assert repr(decode(type(event), loads(dumps(encode(event, defaults=defaults))))) == repr(event)
 

@@ -1,6 +1,7 @@
 """A Trial changes nothing of the user's, and leaves nothing behind."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -250,3 +251,57 @@ def test_cleaning_up_follows_no_link(project, scratch):
     """)
     project.replay()
     assert (list(contents(scratch.path)), project.cached("trials")) == (["data/x"], [])
+
+
+@pytest.mark.parametrize(
+    ("training", "problem"),
+    [
+        ("python train.py {out}", "train.py failed with PermissionError"),
+        ("python train.py /dev/stdout > {out}", "own output|did not run"),
+    ],
+    ids=["by-python", "by-the-shell"],
+)
+def test_the_recorded_runs_own_results_never_pass_for_the_replays(
+    project, scratch, training, problem
+):
+    use("landlock", project)
+    steps = f"#!/bin/sh\n{training}\npython score.py".format(out=scratch / "result")
+    train = "import os, sys; open(sys.argv[1], 'w').write(os.environ.get('RATE', '1'))"
+    project.write(
+        {
+            "go.sh": steps,
+            "train.py": train,
+            "score.py": f"print('loss', open('{scratch / 'result'}').read())",
+        }
+    )
+    project.run("./go.sh")
+    answer = project.replay("--env", "RATE=2", verdict="unverified")
+    assert re.search(problem, answer["problem"])
+    assert f"writing to {scratch / 'result'}" in gap_text(answer)
+    assert "replaces what is there" in answer["fix"]
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["argument", "hard-coded"])
+def test_a_checkpoint_within_a_cache_is_the_users_too(project, scratch, named):
+    place = "sys.argv[1]" if named else repr(str(scratch / "last"))
+    script = f"import sys, time; open({place}, 'w').write(str(time.time())); print('loss 1')"
+    project.record(script, *[scratch / "last"] * named, env={"HF_HOME": scratch.path})
+    before = contents(scratch.path)
+    project.replay(verdict="identical" if named else "failed")
+    assert contents(scratch.path) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "secret"),
+    [
+        (("python", "train.py", "--db", "postgres://me:Pw81mmPo3x@host/db"), "db=me:Pw81mmPo3x"),
+        (("sh", "-c", "python train.py --api-key Pw81mmPo3x"), "api-key=Pw81mmPo3x"),
+    ],
+    ids=["address", "shell"],
+)
+def test_a_secret_within_an_argument_is_filled_in_and_stays_secret(project, command, secret):
+    script = "import os, sys; print('loss', len(sys.argv[2]))\nassert 'FAIL' not in os.environ, sys.argv[2][-18:]"
+    project.write({"train.py": script}).run(*command)
+    project.replay("--secret", secret)
+    said = project.samerun("replay", "--secret", secret, "--env", "FAIL=1", code=1).stdout
+    assert b"Pw81" not in project.stored() + said.encode()

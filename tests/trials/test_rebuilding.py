@@ -416,3 +416,24 @@ def test_a_folder_is_left_to_debug_in(project, environment, index):
     assert project.call("sh", "-ec", f'{steps}\necho "$RATE"').stdout == "loss 1\na 'b' $c\n"
     assert "Hub7ok" not in (project.outside / "debug/activate").read_text()
     assert "new or empty" in project.samerun("replay", "--into", "../debug", code=2).stderr
+
+
+def test_folders_that_were_there_are_there_and_those_that_the_shell_makes_are_not(project):
+    script = "import os; open('out/model', 'w'); print('loss', len(os.listdir('data') + os.listdir('empty')))"
+    steps = "#!/bin/sh -e\nmkdir out\npython train.py | tee logs/train.log\ntest -s logs/train.log"
+    project.write({".gitignore": "logs\ndata", "train.py": script, "go.sh": steps})
+    for folder in ("logs", "empty", "data/cats", "data/dogs"):
+        (project / folder).mkdir(parents=True)
+    project.run("./go.sh")
+    project.replay()
+
+
+def test_an_argument_that_a_shell_worked_out_anew_is_unrestored(project):
+    project.write(
+        {".gitignore": "best", "best": "5", "train.py": "import sys; print('loss', sys.argv[2])"}
+    )
+    project.run("sh", "-c", "python train.py --lr $(cat best || echo 1)")
+    assert kinds_and_names(project.replay(verdict="diverged")["unrestored"]) == [
+        ("argument", "--lr")
+    ]
+    project.replay("--input", "best")

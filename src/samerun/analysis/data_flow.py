@@ -2,7 +2,7 @@
 
 import posixpath
 
-from ..model.events import Code, Event, Temporary
+from ..model.events import Code, Event, Folders, Temporary
 from ..model.paths import lineage
 from ..model.setup import Gap, Input, Output
 
@@ -51,12 +51,26 @@ def inputs_and_outputs(
 def output_folders(events: list[Event]) -> tuple[str, ...]:
     """The folders that must be there for the run's writes to succeed. It made the others itself."""
     made, needed = set[str](), set[str]()
+    surveyed = {event.path: event.names for event in events if isinstance(event, Folders)}
+
+    def was_there(folder: str) -> bool:
+        """No hook sees a shell's `mkdir`."""
+        steps = map(posixpath.split, lineage(folder))
+        return all(
+            name[0] == "." or name in surveyed.get(parent, (name,)) for parent, name in steps
+        )
+
     for event in events:
         if isinstance(event, Output | Temporary) and made.isdisjoint(lineage(event.path)):
             needed.add(posixpath.dirname(event.path))
             if isinstance(event, Output) and event.folder:
                 made.add(event.path)
-    return tuple(sorted(needed))
+    return tuple(sorted(filter(was_there, needed)))
+
+
+def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
+    surveys = (event for event in events if isinstance(event, Folders))
+    return tuple(sorted({posixpath.join(one.path, name) for one in surveys for name in one.names}))
 
 
 def _says_more(later: Input, known: Input) -> bool:

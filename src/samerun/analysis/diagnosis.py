@@ -35,8 +35,10 @@ def _fixes(
     if recorded.ending.status == "failed" and recorded.ending[:4] == tried.ending[:4]:
         yield "none is needed to see the failure again: the run itself ended in the same way"
     cwd = recorded.setup.cwd or "/"
-    for path in [*tried.refused[::-1], *_paths(_DENIED, tail, cwd)][:1]:
-        yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it"
+    for path in refusals(tried, tail)[:1]:
+        yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it" + (
+            ", and so replaces what is there" if exists(path) else ""
+        )
     for change in unrestored:
         if change.kind in ("input", "file") and change.b is None:
             option = shlex.quote(f"{change.name}=PLACE")
@@ -49,6 +51,8 @@ def _fixes(
     for path in filter(exists, _paths(_NOT_FOUND, tail, cwd)):
         if any(is_within(path, source.path) for source in recorded.setup.sources):
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
+    if "EOFError" in tail and not recorded.stdin:
+        yield "it reads standard input, of which only a file is on record; record it with `< FILE`"
     for module in re.findall(r"No module named '(\w+)", tail):
         known = any(
             canonical_name(p.name) == canonical_name(module) for p in recorded.setup.packages
@@ -59,6 +63,12 @@ def _fixes(
     if unrestored:
         yield f"{unrestored[0].kind} {unrestored[0].name} is not as it was; begin there"
     yield "look into it in a folder that stays: --into DIR --no-run"
+
+
+def refusals(tried: Attempt, tail: str) -> list[str]:
+    """Paths that it could not write to. Where the kernel refused, only its own words tell."""
+    said = _paths(_DENIED, tail, tried.setup.cwd or "/")
+    return list(dict.fromkeys((*tried.refused[::-1], *said)))
 
 
 def _paths(lines: re.Pattern[str], tail: str, cwd: str) -> list[str]:

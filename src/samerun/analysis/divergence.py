@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..model.change import Divergence, Judgement, Verdict
+from ..model.change import DEFAULT_RTOL, Divergence, Judgement, Verdict
 from ..model.metrics import Series, whole
 from ..model.run import Ending
 from ..model.setup import Gap
 from .metric_names import is_measurement, is_result
-
-DEFAULT_RTOL = 1e-6
 
 
 class _Comparison(NamedTuple):

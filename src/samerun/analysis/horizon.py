@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from ..model.change import Divergence, Judgement
 from ..model.metrics import Series, whole
-from ..model.run import Ending
+from ..model.run import FINISHED, Ending
 from ..model.setup import Gap
 from .divergence import judge
 from .metric_names import is_measurement, is_result
 
 Metrics = Mapping[str, Series]
-
-_FINISHED = Ending("finished", 0)
 
 
 class Horizon(NamedTuple):
@@ -35,9 +33,24 @@ def results_in(metrics: Metrics, ignore: Iterable[str]) -> dict[str, Series]:
     return {name: series for name, series in metrics.items() if not is_measurement(name, ignore)}
 
 
+def logged_steps(results: Metrics, steps: int, last_optimizer_step: int) -> int:
+    """How many logged steps go with so many of an optimizer's. They may be batches or epochs."""
+    if not results:
+        return 0
+    clock = results[_lead_of(results)].steps
+    ratio = max(clock[-1], len(clock)) / last_optimizer_step
+    # A run that was cut short has its last fingerprint some way before its end.
+    scaled = steps if 0.75 <= ratio <= 1.34 else int(steps * ratio)
+    return scaled if scaled >= clock[0] else 0
+
+
+def _lead_of(results: Metrics) -> str:
+    return max(results, key=lambda name: (len(results[name]), is_result(name)))
+
+
 def horizon_of(results: Metrics, steps: int | None) -> Horizon:
     """At the last recorded point, or after the first `steps` steps. There must be a metric."""
-    lead = max(results, key=lambda name: (len(results[name]), is_result(name)))
+    lead = _lead_of(results)
     if steps is None:
         return Horizon(lead, {name: len(series) for name, series in results.items()})
     clock = results[lead].steps
@@ -67,14 +80,14 @@ def judge_trial(
     recorded, tried = results
     if horizon and horizon.is_reached(tried):
         shared = {n: min(c, len(tried[n])) for n, c in horizon.counts.items() if n in tried}
-        judgement = judge((_cut(recorded, shared), _cut(tried, shared)), (_FINISHED,) * 2, rtol)
+        judgement = judge((_cut(recorded, shared), _cut(tried, shared)), (FINISHED,) * 2, rtol)
         unmet = (n for n in horizon.counts if n not in shared)
         gaps = (
             Gap(f"metric {name}", "it had no point yet, and was not compared") for name in unmet
         )
         return judgement._replace(gaps=(*judgement.gaps, *gaps))
     if horizon:
-        recorded, endings = _cut(recorded, horizon.counts), (_FINISHED, endings[1])
+        recorded, endings = _cut(recorded, horizon.counts), (FINISHED, endings[1])
         tried = _cut(tried, horizon.counts)
     judgement = judge((recorded, tried), endings, rtol)
     lacking = [found for name in recorded if (found := _first_lacking(name, recorded[name], tried))]

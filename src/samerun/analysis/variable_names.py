@@ -22,7 +22,8 @@ _OF_A_TERMINAL = _names(
 )
 _OF_A_SCHEDULER = _names(
     "SLURM* SRUN_* SBATCH_* PBS_* LSB_* LSF_* SGE_* JOB_ID PMI_* PMIX_* OMPI_MCA_orte* "
-    "OMPI_MCA_ess* TORCHELASTIC_* MASTER_ADDR MASTER_PORT KUBERNETES_* AWS_BATCH_* RAY_JOB_ID "
+    "OMPI_MCA_ess* OMPI_FILE_LOCATION HYDI_* "
+    "TORCHELASTIC_* MASTER_ADDR MASTER_PORT KUBERNETES_* AWS_BATCH_* RAY_JOB_ID "
     "TRAINING_JOB_* GITHUB_* RUNNER_* CI_* TMPDIR WANDB_SERVICE WANDB_RUN_ID MLFLOW_RUN_ID"
 )
 #: They pick which task of an array this is, and scripts take seeds and settings from them.
@@ -32,6 +33,10 @@ _OF_A_TASK = _names(
 _NUMERIC = _names(
     "*_NUM_THREADS OMP_* MKL_* OPENBLAS_* KMP_* ATEN_* DNNL_* ONEDNN_* CUDA_* CUBLAS_* CUDNN_* "
     "NVIDIA_* NCCL_* TORCH_* PYTORCH_* TF_* XLA_* JAX_* NPY_* LD_PRELOAD LD_LIBRARY_PATH *SEED*"
+)
+_OF_A_RANK = _names(
+    "(|LOCAL_|GROUP_|ROLE_|NODE_)(RANK|WORLD_SIZE) ROLE_NAME OMPI_* MPI_LOCAL* HYDRA_CONTROL_FD "
+    "HYDI_* PMI_* PMIX_* ACCELERATE_TORCH_DEVICE TORCHINDUCTOR_CACHE_DIR PL_GLOBAL_SEED"
 )
 _OF_THE_MACHINE = _names(
     "HOME XDG_(CACHE|CONFIG|DATA|STATE)_HOME (HTTPS?|ALL|NO)_PROXY (https?|all|no)_proxy "
@@ -45,6 +50,11 @@ def is_of_a_terminal(name: str) -> bool:
 
 def is_of_a_scheduler(name: str) -> bool:
     return _OF_A_SCHEDULER.fullmatch(name) is not None and not _OF_A_TASK.fullmatch(name)
+
+
+def is_of_a_rank(name: str) -> bool:
+    """Whether a launcher sets it for each rank, or for each job."""
+    return _OF_A_RANK.fullmatch(name) is not None
 
 
 def is_of_the_moment(name: str, value: str) -> bool:

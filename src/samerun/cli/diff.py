@@ -5,7 +5,6 @@ import click
 from ..render.diff import diff_data, diff_text
 from ..render.terminal import show
 from ..workflows.diff import NOW, diff
-from ..workflows.runs import unpacked
 from . import options
 
 
@@ -44,8 +43,8 @@ def command(
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")
     result = diff(
-        unpacked(a),
-        unpacked(b),
+        a,
+        b,
         patches=patch,
         rtol=rtol,
         scrape=scrape,

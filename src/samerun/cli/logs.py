@@ -16,9 +16,12 @@ from . import options
 @click.option(
     "-n", "--tail", type=click.IntRange(0, 10**9), help="Begin with only the last N lines."
 )
+@click.option("--rank", type=click.IntRange(min=0), help="Only what this rank printed from Python.")
 @options.attempt
 @options.as_json
-def command(run: str, follow: bool, tail: int | None, attempt: int | None, as_json: bool) -> None:
+def command(
+    run: str, follow: bool, tail: int | None, rank: int | None, attempt: int | None, as_json: bool
+) -> None:
     """Print what a run printed.
 
     \b
@@ -27,7 +30,7 @@ def command(run: str, follow: bool, tail: int | None, attempt: int | None, as_js
     """
     stored = open_run(run)
     chosen = stored.run.attempt(attempt)
-    blocks = log_of(stored, chosen, follow=follow, tail=tail)
+    blocks = log_of(stored, chosen, follow=follow, tail=tail, rank=rank)
     if as_json:
         text = "".join(harmless(block, colours=False) for block in blocks)
         options.print_json({"log": text, "gaps": encode(chosen.gaps)})

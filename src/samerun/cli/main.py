@@ -20,6 +20,7 @@ _COMMANDS = (
     "show",
     "logs",
     "metrics",
+    "ranks",
     "env",
     "freeze",
     "pack",

@@ -27,6 +27,12 @@ from . import options
     shell_complete=options.complete_run,
     help="Add an attempt to this run.",
 )
+@click.option(
+    "--fingerprint-every",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    help="Checksum torch's weights every N optimizer steps; 0 for never.",
+)
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
     name: str | None,
@@ -34,6 +40,7 @@ def command(
     inputs: tuple[str, ...],
     scrape: tuple[str, ...],
     resume: str | None,
+    fingerprint_every: int | None,
     words: tuple[str, ...],
 ) -> None:
     """Run a command and record it. Exits as the command does.
@@ -46,7 +53,7 @@ def command(
     if resume is not None and (name or tags):
         raise SamerunError("--resume keeps the run's name and tags; leave out --name and --tag")
     folder = None if resume is None else _run_to_resume(resume)
-    outcome = launch(Launch(words, name, tags, inputs, scrape, folder))
+    outcome = launch(Launch(words, name, tags, inputs, scrape, folder, fingerprint_every))
     if os.isatty(2):  # A pipe or file gets exactly what the command wrote.
         say(f"recorded run {outcome.run_id}" + (f" ({name})" if name else ""))
     exit_like(outcome.returncode)

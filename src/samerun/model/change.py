@@ -16,6 +16,8 @@ Kind = Literal[
     "python",
     "machine",
     "torch",
+    "ddp",
+    "ranks",
 ]
 Verdict = Literal["identical", "close", "diverged", "unverified"]
 
@@ -83,3 +85,5 @@ class Judgement(NamedTuple):
     last: tuple[tuple[str, float, float], ...] = ()
     points: int = 0
     gaps: tuple[Gap, ...] = ()
+    #: How many fingerprints were compared.
+    fingerprints: int = 0

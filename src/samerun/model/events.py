@@ -8,6 +8,7 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
+from .rank import Ddp, DdpSample, Parallel, Placed, Reaped, Torch
 from .setup import Gap, Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
@@ -52,6 +53,8 @@ class Began(NamedTuple):
     stdin: str | None = None
     #: Which of the process's calls of `samerun.start` began the attempt, from 1.
     start_number: int = 0
+    #: Every how many optimizer steps it takes a fingerprint; None for ever more sparsely.
+    fingerprint_every: int | None = None
 
 
 class Joined(NamedTuple):
@@ -135,6 +138,13 @@ class Strayed(NamedTuple):
     why: str
 
 
+class Folders(NamedTuple):
+    """All the subfolders, but for hidden ones, that a folder had at the start."""
+
+    path: str
+    names: tuple[str, ...]
+
+
 class Temporary(NamedTuple):
     """A path, with all beneath it, that was made for scratch or was gone when the run ended."""
 
@@ -150,6 +160,8 @@ class Ended(NamedTuple):
     moved_on: bool = False
     #: It was sent a signal, so it may have ended early, however cleanly.
     interrupted: bool = False
+    #: Its ranks were started again, and the command goes on as the next attempt.
+    restarted: bool = False
 
 
 Event = (
@@ -171,6 +183,13 @@ Event = (
     | Staged
     | Refused
     | Strayed
+    | Placed
+    | Torch
+    | Parallel
+    | Ddp
+    | DdpSample
+    | Reaped
+    | Folders
     | Temporary
     | Gap
     | Ended
@@ -196,6 +215,13 @@ EVENTS: dict[str, type[Event]] = {
     "staged": Staged,
     "refused": Refused,
     "strayed": Strayed,
+    "placed": Placed,
+    "torch": Torch,
+    "parallel": Parallel,
+    "ddp": Ddp,
+    "ddp-sample": DdpSample,
+    "reaped": Reaped,
+    "folders": Folders,
     "temporary": Temporary,
     "gap": Gap,
     "ended": Ended,

@@ -22,13 +22,12 @@ class Journal(NamedTuple):
         return [event for _, event in self.entries if isinstance(event, kind)]
 
     def last(self, kind: type[E]) -> E | None:
-        events = self.all(kind)
-        return events[-1] if events else None
+        return next((e for _, e in reversed(self.entries) if isinstance(e, kind)), None)
 
     @property
     def began(self) -> Began | None:
         """None only if the journal is damaged."""
-        return self.last(Began)
+        return next((event for _, event in self.entries if isinstance(event, Began)), None)
 
 
 def in_order(journals: list[Journal]) -> list[Event]:

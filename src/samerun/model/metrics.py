@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Evidence = Literal["printed", "logged"]
+Evidence = Literal["printed", "logged", "weights"]
 
 
 class Summary(NamedTuple):

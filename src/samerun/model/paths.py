@@ -48,3 +48,8 @@ def named_in(arguments: tuple[str, ...]) -> Iterator[str]:
             yield argument
         if value := argument.partition("=")[2]:
             yield value
+
+
+def program_of(command: tuple[str, ...]) -> str:
+    """The script or module that a Python's command line runs, wherever that lies."""
+    return posixpath.basename(next((word for word in command[1:] if word[:1] != "-"), ""))

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 from .errors import SamerunError
 from .events import Generator, RunInfo
 from .manifest import Manifest
-from .setup import Gap, Output, Package, Python, Setup
+from .rank import Rank
+from .setup import Gap, Machine, Output, Package, Python, Setup
 
 Status = Literal["running", "finished", "failed", "killed", "crashed"]
 
@@ -27,6 +28,9 @@ class Ending(NamedTuple):
         return self.interrupted or self.status in ("running", "killed", "crashed")
 
 
+FINISHED = Ending("finished", 0)
+
+
 class Process(NamedTuple):
     """One Python program of an attempt. `name` is that of its folder."""
 
@@ -35,11 +39,20 @@ class Process(NamedTuple):
     python: Python | None
     packages: tuple[Package, ...]
     config: dict[str, Any]
-    #: What its launcher gave it as `RANK`.
+    #: That of the rank which it is, or which started it.
     rank: int = 0
     #: It ran code of a source, unlike pip or a compiler's worker.
     runs_own_code: bool = False
     generators: tuple[Generator, ...] = ()
+    is_rank: bool = False
+    started: float = 0.0
+    machine: Machine | None = None
+    #: As they were in the end.
+    variables: dict[str, str] = {}
+    #: The hash of each file of a source that it ran, by its path.
+    code: dict[str, str] = {}
+    #: The exception that ended it.
+    error: str | None = None
 
 
 class Attempt(NamedTuple):
@@ -64,7 +77,12 @@ class Attempt(NamedTuple):
     stdin: str | None = None
     #: The manifest of each package whose installed files are in the store, by the package's name.
     installations: dict[str, str] = {}
-    #: Folders that it wrote in, and did not make.
+    ranks: tuple[Rank, ...] = ()
+    #: Its ranks were started by something that is no part of its command.
+    is_launched_from_outside: bool = False
+    fingerprint_every: int | None = None
+    #: Folders near the project's root, and folders that it wrote in, that were there at its start.
+    folders: tuple[str, ...] = ()
     output_folders: tuple[str, ...] = ()
     #: Of a Trial: the variables that were set for its own sake, the paths that it was kept from
     #: writing, and why it was stopped if it left its own code or environment.

@@ -1,11 +1,11 @@
 """A Setup: all that went into a run."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
 from .hub import Revision
+from .rank import Torch
 
 REDACTED = "<redacted>"
 
@@ -168,16 +168,11 @@ class Setup(NamedTuple):
     inputs: tuple[Input, ...] = ()
     modules: tuple[str, ...] = ()
     flops: Flops | None = None
+    torch: Torch | None = None
 
     @property
     def project(self) -> Source | None:
         return next((source for source in self.sources if source.role == "project"), None)
-
-
-def rank_in(variables: Mapping[str, str]) -> int:
-    """The rank that a launcher gave a process."""
-    given = variables.get("RANK", "")
-    return int(given) if given.isascii() and given.isdigit() and len(given) < 10 else 0
 
 
 def canonical_name(name: str) -> str:

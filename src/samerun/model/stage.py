@@ -1,10 +1,9 @@
 """What the recorders within a Trial are told of it."""
 
-import posixpath
 from typing import NamedTuple
 
 from .events import Generator
-from .paths import lineage
+from .paths import lineage, program_of
 from .setup import Source
 
 
@@ -17,11 +16,7 @@ class Chance(NamedTuple):
 
     def fits(self, command: tuple[str, ...], rank: int) -> bool:
         """Whether it is of the same program. A Trial may have changed the arguments."""
-        return (_program(self.command), self.rank) == (_program(command), rank)
-
-
-def _program(command: tuple[str, ...]) -> str:
-    return posixpath.basename(next((word for word in command[1:] if word[:1] != "-"), ""))
+        return (program_of(self.command), self.rank) == (program_of(command), rank)
 
 
 class Stage(NamedTuple):

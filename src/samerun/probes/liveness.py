@@ -8,12 +8,16 @@ from .system_files import names_in, read_text
 
 def pid_space() -> str:
     """Equal for two processes that would see the same process under one id."""
+    return _namespace("pid", os.uname().nodename)
+
+
+def _namespace(kind: str, host: str) -> str:
     try:
-        namespace = os.readlink("/proc/self/ns/pid")
+        namespace = os.readlink(f"/proc/self/ns/{kind}")
     except OSError:
         namespace = ""
     boot = read_text("/proc/sys/kernel/random/boot_id")
-    return hash_bytes(os.fsencode(f"{os.uname().nodename} {boot} {namespace}"))[:16]
+    return hash_bytes(os.fsencode(f"{host} {boot} {namespace}"))[:16]
 
 
 def _status(pid: int) -> list[str]:
@@ -58,3 +62,12 @@ def descendants(ancestor: int) -> dict[int, int]:
 
 def command_line(pid: int) -> tuple[str, ...]:
     return tuple(read_text(f"/proc/{pid}/cmdline").split("\0")[:-1])
+
+
+def parent_of(pid: int) -> int | None:
+    return int(fields[1]) if (fields := _status(pid)) else None
+
+
+def network() -> str:
+    """Equal for two processes to which a loopback address means the same."""
+    return _namespace("net", "" if os.path.isdir("/proc/self") else os.uname().nodename)

@@ -3,20 +3,7 @@
 import os
 import sys
 
-#: Each scheduler's variables for the rank, and for the rank within the host. `mpirun` may itself
-#: have been started through Slurm, so Open MPI comes first.
-_SCHEDULERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("PMI_RANK", "MPI_LOCALRANKID"),
-    ("SLURM_PROCID", "SLURM_LOCALID"),
-)
-
-
-def _number(name: str) -> int | None:
-    if name.startswith("SLURM_") and "SLURM_STEP_ID" not in os.environ:
-        return None  # A batch script has them too, and is no rank.
-    text = os.environ.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+from ..model.rank import number_in, placed_by, scheduled_by
 
 
 def rank() -> int:
@@ -24,17 +11,18 @@ def rank() -> int:
     group = sys.modules.get("torch.distributed")
     if group is not None and hasattr(group, "get_rank") and group.is_initialized():
         return int(group.get_rank())
-    if (given := _number("RANK")) is not None:
-        return given
+    if placed := placed_by(os.environ):
+        return placed.rank
     # Lightning's launcher gives no `RANK`, so there it is only known whether this is the first.
-    return scheduler_rank() or _number("LOCAL_RANK") or _number("NODE_RANK") or 0
+    return number_in(os.environ, "LOCAL_RANK") or number_in(os.environ, "NODE_RANK") or 0
 
 
 def scheduler_rank() -> int | None:
-    return next((n for name, _ in _SCHEDULERS if (n := _number(name)) is not None), None)
+    return placed.rank if (placed := scheduled_by(os.environ)) else None
 
 
 def local_rank() -> int:
     """Where no launcher says, the job is taken to be on one host."""
-    names = ("LOCAL_RANK", *(name for _, name in _SCHEDULERS))
-    return next((n for name in names if (n := _number(name)) is not None), rank())
+    scheduled = scheduled_by(os.environ)
+    said = (number_in(os.environ, "LOCAL_RANK"), scheduled and scheduled.local_rank)
+    return next((number for number in said if number is not None), rank())

@@ -6,26 +6,61 @@ from collections.abc import Iterable
 
 from ..model.errors import reason
 from ..model.events import Ended
-from ..model.setup import Gap
+from ..model.paths import program_of
+from ..model.rank import Placed, number_in, placed_by
+from ..model.setup import Gap, Machine
 from ..probes import liveness
-from ..probes.machine import machine
+from ..probes.job import elastic_life, job_of, requeued_life
+from ..probes.machine import cpu_affinity, machine
 from ..probes.project import find_store, project_root
-from ..store.store import new_attempt
+from ..store.store import Store, new_attempt
 from .channel import warn
 from .closing import settle_files
+from .gathering import take_seat
 from .handover import Handover
 from .observer import Observer
 from .scribe import Scribe
+from .survey import survey
 
 
 def create_attempt(
-    name: str | None, tags: tuple[str, ...], run: str | None = None, cwd: str | None = None
+    name: str | None,
+    tags: tuple[str, ...],
+    command: tuple[str, ...],
+    *,
+    run: str | None = None,
+    cwd: str | None = None,
+    placed: Placed | None = None,
+    start_number: int = 0,
 ) -> Handover | None:
-    """An attempt of a new run, or of the one in the folder `run`. On failure, a warning."""
+    """An attempt of a new run, of the one in the folder `run`, or of this process's job.
+
+    On failure, a warning.
+    """
+    placed = placed or placed_by(os.environ)
+    job = job_of(placed, os.environ)
+    if placed and not job and placed.world_size != 1:
+        warn("this rank gets a run of its own, since nothing tells its job from any other")
     try:
         cwd = cwd or os.getcwd()
-        attempt = new_attempt(run or find_store(cwd).new_run(name=name, tags=tags))
-        return Handover(attempt, project_root(cwd), time.time(), liveness.pid_space())
+        store = Store.of_run(run) if run else find_store(cwd)
+        lives = filter(None, (elastic_life(os.environ), requeued_life(os.environ, command)))
+        # A process can begin several runs, and so can a script between it and its launcher.
+        turn = f" {start_number}"
+        own = [one._replace(lineage=one.lineage + program_of(command) + turn) for one in lives]
+        if job or own:
+            store.create()
+            attempt = take_seat(
+                store, job and job._replace(key=job.key + turn), own, run=run
+            ).attempt
+            store.provide(attempt, name=name, tags=tags)
+        else:
+            attempt = new_attempt(run or store.new_run(name=name, tags=tags))
+        handover = Handover(attempt, project_root(cwd), time.time(), liveness.pid_space())
+        every = number_in(os.environ, "SAMERUN_FINGERPRINT_EVERY")
+        return handover._replace(
+            fingerprint_every=every, job=job and job.key, seat=job.seat if job else 0
+        )
     except OSError as error:
         warn(
             f"this run is not recorded: the store cannot be written ({reason(error)}); "
@@ -38,7 +73,7 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
     """What appeared in the project since a script was `born` is the script's own work."""
     scribe.journal.open()
     scribe.journal.beat()
-    record_machine(scribe)
+    record_machine(scribe, is_shared=scribe.handover.job is not None)
     observer.redirected()  # First, so that the snapshot leaves `> train.log` out.
     if stage := scribe.stage:  # Its copies were made from these, so they need no snapshot.
         for source in stage.sources:
@@ -47,14 +82,18 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
     snapshot = observer.sources.save(scribe.handover.project, "project", written_since=born)
     if snapshot:
         observer.blank_files = snapshot.blank_files
+        with scribe.guarding("empty and ignored folders"):
+            for folders in survey(snapshot.source.path, os.getcwd(), snapshot.folders):
+                scribe.add(folders)
         for path in snapshot.written:
             observer.wrote(path)
 
 
-def record_machine(scribe: Scribe) -> None:
+def record_machine(scribe: Scribe, *, is_shared: bool) -> None:
     gaps: list[Gap] = []
     with scribe.guarding("the machine"):
-        scribe.add(machine(gaps))
+        is_ours = not is_shared or scribe.is_first_to("describe the machine")
+        scribe.add(machine(gaps) if is_ours else Machine(cpu_affinity=cpu_affinity()))
     scribe.gaps(gaps)
 
 
@@ -74,5 +113,6 @@ def note_losses(scribe: Scribe, what: str, count: int) -> None:
 def end_attempt(scribe: Scribe, observer: Observer, ended: Ended) -> None:
     scribe.journal.stop_beating()
     scribe.add(ended)  # First, in case a user who waits for the rest loses patience.
-    with scribe.guarding("outputs and folders of inputs"):
-        settle_files(scribe, observer.places, observer.blank_files)
+    if scribe.handover.seat == 0:
+        with scribe.guarding("outputs and folders of inputs"):
+            settle_files(scribe, observer.places, observer.blank_files)

@@ -6,6 +6,8 @@ secret    a value to take out of the log
 warning   to be shown once for all processes
 entered   the id of a process that is being recorded
 python    the id and executable of one that cannot be
+restarted the job goes on as a new attempt
+merge     the folder of the attempt that the job's other nodes are in
 began     in a Trial, the script has reached the `start` from which its output counts
 moved-on  the script began another run, to which all further output belongs
 """

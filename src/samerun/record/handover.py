@@ -5,8 +5,9 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+RECORDER_FOLDER = os.path.dirname(os.path.abspath(__file__))
 #: Holds only a `sitecustomize.py`, which every Python on whose path it lies imports at start.
-BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+BOOT_FOLDER = os.path.join(RECORDER_FOLDER, "boot")
 
 LAUNCH = "SAMERUN_LAUNCH"
 BOOT = "SAMERUN_BOOT"
@@ -25,6 +26,10 @@ class Handover(NamedTuple):
     drew_hash_seed: bool = False
     #: In a Trial, the file that holds its `Stage`.
     stage: str | None = None
+    fingerprint_every: int | None = None
+    #: The key of the job in which the process that set this has taken its seat, and that seat.
+    job: str | None = None
+    seat: int = 0
 
     def dumps(self) -> str:
         return json.dumps(self._asdict())

@@ -6,16 +6,17 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
 from ..model.errors import SamerunError
-from ..model.events import Ended, Staged
+from ..model.events import Ended, Joined, Staged
 from ..model.paths import is_python
 from ..probes.python import find_program
 from ..probes.redaction import Redactor
 from ..probes.system_files import file_behind
 from ..probes.variables import inherited_variables
+from ..store import gatherings
 from ..store.journal import HEARTBEAT_INTERVAL_S
 from ..store.store import run_folder_of
 from .attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
@@ -42,6 +43,7 @@ class Launch(NamedTuple):
     scrape: tuple[str, ...] = ()
     #: The folder of a run to add an attempt to.
     resume: str | None = None
+    fingerprint_every: int | None = None
     #: For a Trial: that it is one, the path by which it opened its standard input, and from which
     #: `samerun.start` on its output counts.
     staged: Staged | None = None
@@ -60,9 +62,11 @@ def launch(options: Launch) -> Outcome:
     variables = without_recorder(inherited_variables())
     program = find_command(options.command[0], variables)
     os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
-    handover = create_attempt(options.name, options.tags, options.resume)
+    handover = create_attempt(options.name, options.tags, options.command, run=options.resume)
     if handover is None:
         _become(program, options.command, {**variables, LAUNCH: OFF})
+    if options.fingerprint_every is not None:
+        handover = handover._replace(fingerprint_every=options.fingerprint_every)
     return Launcher(options, program, variables, handover).run()
 
 
@@ -97,24 +101,26 @@ def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> 
 
 
 class Launcher:
-    """`secrets` are values that nothing about the command gives away as such."""
-
     def __init__(
         self,
         options: Launch,
         program: str,
         variables: dict[str, str],
         handover: Handover,
-        secrets: Iterable[str] = (),
     ) -> None:
         self._options, self._program, self._variables = options, program, variables
         if variables.get("PYTHONHASHSEED", "random") in ("", "random"):
             # As random as Python's own choice, but one that can be made again.
             variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
             handover = handover._replace(drew_hash_seed=True)
-        redactor = Redactor()
-        for secret in secrets:
-            redactor.learn(secret)
+        #: As the command is told it. A restart or a merge takes the launcher to another attempt.
+        self._handover = handover
+        self._receiver: Receiver | None = None
+        self._is_logging = not options.start_number
+        self._begin(handover, Redactor())
+
+    def _begin(self, handover: Handover, redactor: Redactor) -> None:
+        options, variables = self._options, self._variables
         command, stored = redactor.invocation(options.command, variables)
         first = began(
             "launcher",
@@ -133,29 +139,48 @@ class Launcher:
         self._observer = Observer(self._scribe)
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
-        self._receiver: Receiver | None = None
-        self._is_logging = not options.start_number
 
     def run(self) -> Outcome:
-        scribe, command = self._scribe, self._options.command
+        command = self._options.command
         self._record_setup()
-        with scribe.guarding("secrets that the command sets itself"):
+        with self._scribe.guarding("secrets that the command sets itself"):
             self._receiver = Receiver()
         try:
             pid, returncode, was_signalled = self._supervise()
         except SamerunError as error:
-            end_attempt(scribe, self._observer, Ended(exit_code=126, error=str(error)))
+            self._end(Ended(exit_code=126, error=str(error)))
             raise
         finally:
             if self._receiver:
                 self._receiver.close()
-        note_losses(scribe, "lines of output", self._log.close())
+        self._follow_restart()
         if os.path.basename(command[0]) not in _SUBMITTERS:
-            with scribe.guarding("Python and its packages"):
+            with self._scribe.guarding("Python and its packages"):
                 self._outside.finish(pid)
         ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
-        end_attempt(scribe, self._observer, ended._replace(interrupted=was_signalled))
-        return Outcome(os.path.basename(run_folder_of(scribe.handover.attempt)), returncode)
+        self._end(ended._replace(interrupted=was_signalled))
+        run = run_folder_of(gatherings.latest_of(self._handover.attempt))
+        gatherings.forget_merged(self._handover.attempt)
+        return Outcome(os.path.basename(run), returncode)
+
+    def _end(self, ended: Ended) -> None:
+        note_losses(self._scribe, "lines of output", self._log.close())
+        end_attempt(self._scribe, self._observer, ended)
+
+    def _follow_restart(self) -> None:
+        latest, scribe = gatherings.latest_of(self._handover.attempt), self._scribe
+        if latest != os.path.realpath(scribe.handover.attempt):
+            self._end(Ended(restarted=True))
+            self._begin(
+                self._handover._replace(attempt=latest, started=time.time()), scribe.redactor
+            )
+            self._record_setup()
+
+    def _merge(self, into: str) -> None:
+        own = self._handover.attempt
+        if gatherings.latest_of(own) == own != into:
+            gatherings.merge(own, into)
+            self._scribe.add(Joined(self._options.name, self._options.tags))
 
     def _record_setup(self) -> None:
         scribe, command = self._scribe, self._options.command
@@ -240,11 +265,16 @@ class Launcher:
                 self._outside.entered.add(int(text))
             elif kind in ("began", "moved-on"):
                 self._is_logging = kind == "began"
+            elif kind == "restarted":
+                self._follow_restart()
+            elif kind == "merge":
+                self._merge(text)
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
                 self._outside.record(int(pid), executable, _TOO_OLD)
 
     def _look_around(self) -> None:
+        self._follow_restart()
         self._scribe.journal.beat()
         self._log.flush()
         with self._scribe.guarding("processes that the recorder could not enter"):

@@ -14,6 +14,7 @@ from ..probes.system_files import file_behind
 from ..store.files import read_whole
 from ..store.journal import read_journals
 from .data_tracker import DataTracker
+from .handover import RECORDER_FOLDER
 from .package_tracker import PackageTracker
 from .places import Kind, Places
 from .scribe import Scribe
@@ -116,6 +117,8 @@ class Observer:
         if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.
             self.data.read(path, "elsewhere", is_download=True)
         # Tracebacks and warnings read the modules that are running; that makes them no data.
+        elif path.startswith(RECORDER_FOLDER) and is_code(path):
+            return
         elif path not in self._modules and (kind := self._kind(path)) != "ignored":
             if self._packages and self._packages.opened(_real(path) if kind == "site" else path):
                 return

@@ -8,7 +8,6 @@ versions may add to them, and must keep what is there.
 
 import atexit
 import contextlib
-import functools
 import os
 import sys
 import time
@@ -18,13 +17,17 @@ from typing import Any
 from ..model.codec import decode
 from ..model.errors import reason
 from ..model.events import EVENTS, Ended
+from ..model.rank import Placed
 from ..model.setup import Input
 from ..model.stage import Stage
+from ..probes.job import job_of
 from ..probes.python import launch_folder
 from ..probes.redaction import Redactor
+from ..store.gatherings import latest_of
 from ..store.store import run_folder_of
 from .attempt import create_attempt, declare_inputs
 from .channel import send, warn
+from .gathering import settle_in
 from .handover import LAUNCH, OFF, PARENT, Handover
 from .hooks import console, libraries, offline, trackers, trainers
 from .hooks.audit import Watch
@@ -33,8 +36,9 @@ from .hooks.exiting import ExitWatch, ending_of
 from .hooks.generators import Generators
 from .hooks.hydra import Jobs
 from .hooks.patching import ImportWatcher
+from .hooks.pytorch import TorchHooks, placed_now, spawned_as
 from .hooks.tap import Tap, unheard
-from .session import Session
+from .session import Session, is_spawned
 
 #: Time for the launcher to empty the pipes.
 _HANDOVER_S = 0.1
@@ -94,6 +98,7 @@ class Recorder:
         self._watch = Watch()
         self._exit: ExitWatch | None = None
         self._generators = Generators(self._watch)
+        self._torch = TorchHooks(self._watch, self._place, self._is_capturing)
         self._jobs = Jobs(self, self._watch)
         self._is_installed = False
         self.starts = 0
@@ -107,10 +112,16 @@ class Recorder:
         #: How the script finished that session. Its hooks stay on until another run begins.
         self._left_enclosing = Ended(exit_code=0)
 
-    def enter(self, handover: Handover, *, is_worker: bool) -> None:
+    def enter(self, handover: Handover, *, is_worker: bool, is_booting: bool = False) -> None:
         """Begin recording within an attempt that another process owns."""
         with self._watch.looking_away(), _never_raising():
-            self._enclosing = self._open(Session(handover, "helper" if is_worker else "process"))
+            if is_worker:
+                handover = handover._replace(attempt=latest_of(handover.attempt))
+            else:
+                with _never_raising():
+                    handover = settle_in(handover)
+            session = Session(handover, "helper" if is_worker else "process")
+            self._enclosing = self._open(session, is_booting=is_booting)
             self._handle = Handle(self, self._enclosing)
 
     def current(self) -> Handle | None:
@@ -134,8 +145,10 @@ class Recorder:
 
     def _enter_late(self) -> None:
         """For a process that the boot shim did not reach, though it belongs to a run."""
-        is_worker = _is_worker()
-        handover = Handover.from_variable(PARENT) if is_worker else None
+        is_worker = is_spawned()
+        # Lightning's first rank starts the others as scripts, with these variables.
+        is_sibling = {"LOCAL_RANK", "NODE_RANK"} <= os.environ.keys() and "RANK" not in os.environ
+        handover = Handover.from_variable(PARENT) if is_worker or is_sibling else None
         if not self._is_installed and (handover := handover or Handover.from_variable(LAUNCH)):
             self.enter(handover, is_worker=is_worker)
 
@@ -155,15 +168,24 @@ class Recorder:
         else:
             self._leave_current()
             is_off = os.environ.get(LAUNCH) == OFF or self._stage is not None
-            handover = None if is_off else create_attempt(name, tags, cwd=launch_folder())
+            handover = (
+                None
+                if is_off
+                else create_attempt(
+                    name,
+                    tags,
+                    tuple(sys.orig_argv),
+                    cwd=launch_folder(),
+                    placed=_seated_as(),
+                    start_number=self.starts,
+                )
+            )
             if handover is None:
                 return None
             session = self._open(Session(handover, "process", start_number=self.starts))
             for shared in self._shared_inputs:
                 session.scribe.add(shared)
-            self._exit = self._exit or ExitWatch()
-            console.install(functools.partial(self._watch.report, Session.printed))
-            self._end_with_worker()
+            self._follow_output_and_exit()
             os.environ[PARENT] = handover.dumps()
         if session.role == "process":
             declare_inputs(session.scribe, session.observer, options.get("inputs", ()))
@@ -176,7 +198,7 @@ class Recorder:
                     libraries.note_parsed(session, namespace)
         return session
 
-    def _open(self, session: Session) -> Session:
+    def _open(self, session: Session, *, is_booting: bool = False) -> Session:
         session.record_setup()
         self._watch.session = session
         if not self._is_installed:
@@ -184,7 +206,12 @@ class Recorder:
             self._watch.install()
             libraries.install(self._watch)
             tap = Tap(self._watch, self._is_capturing)
-            patches = {**trackers.patches(tap), **trainers.patches(tap), **self._jobs.patches()}
+            patches = {
+                **trackers.patches(tap),
+                **trainers.patches(tap),
+                **self._jobs.patches(),
+                **self._torch.patches(),
+            }
             ImportWatcher(patches, self._watch.failed).install()
             self._generators.install(session)
             if stage := session.scribe.stage:
@@ -195,8 +222,28 @@ class Recorder:
                 console.forgive_syncing()
             os.register_at_fork(after_in_child=self._forked)
             atexit.register(self._at_exit)
+        if session.placed:
+            session.take_place(session.placed)
+            self._follow_output_and_exit(is_booting=is_booting)
         self._generators.observe(session, midway=session.owner)
+        self._torch.catch_up(session)
         return session
+
+    def _place(self, session: Session, placed: Placed) -> None:
+        was_helper = session.role == "helper"
+        session.take_place(placed)
+        self._follow_output_and_exit()
+        if was_helper:
+            self._generators.adopt(session)
+
+    def _follow_output_and_exit(self, *, is_booting: bool = False) -> None:
+        self._exit = self._exit or ExitWatch(is_booting=is_booting)
+        console.install(self._printed)
+        self._end_with_worker()
+
+    def _printed(self, stream: int, text: str) -> None:
+        if self._is_capturing():
+            self._watch.report(Session.printed, stream, text)
 
     def _is_capturing(self) -> bool:
         """A Trial of a run that `start` began captures no more than that run could have."""
@@ -216,7 +263,11 @@ class Recorder:
     def _end_with_worker(self) -> None:
         """A `multiprocessing` child leaves by `os._exit`, after its own finalizers only."""
         if (tools := sys.modules.get("multiprocessing.util")) and tools.process.parent_process():
-            tools.Finalize(None, lambda: self._end(ending_of(sys.exc_info()[1])), exitpriority=0)
+            tools.Finalize(
+                None,
+                lambda: self._end(self._watch.uncaught or ending_of(sys.exc_info()[1])),
+                exitpriority=0,
+            )
 
     def finish(self, session: Session, ended: Ended) -> None:
         with self._watch.looking_away(), _never_raising():
@@ -228,6 +279,7 @@ class Recorder:
             else:
                 self._left_enclosing = ended
                 if self._stage and self._stage.start_number and session.role == "process":
+                    session.wind_up()
                     _hand_output_over("moved-on")
 
     def _forked(self) -> None:
@@ -246,6 +298,14 @@ class Recorder:
             self.finish(session, ended)
             with self._watch.looking_away(), _never_raising():
                 session.close(self._left_enclosing)
+
+
+def _seated_as() -> Placed | None:
+    """A process group says most, but only a launcher's variables can name the job."""
+    placed = placed_now()
+    if placed and placed.by == "process group" and not job_of(placed, os.environ):
+        return spawned_as()
+    return placed
 
 
 def _is_a_job(options: Mapping[str, Any]) -> bool:
@@ -270,11 +330,6 @@ def _hand_output_over(message: str) -> None:
         time.sleep(_HANDOVER_S)
 
 
-def _is_worker() -> bool:
-    """Whether `multiprocessing` spawned this process, as a worker or as a server of its own."""
-    return any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv[1:])
-
-
 @contextlib.contextmanager
 def _never_raising() -> Iterator[None]:
     try:
@@ -289,5 +344,5 @@ RECORDER = Recorder()
 def boot() -> None:
     """Called by the boot shim, before any of the program's code."""
     if handover := Handover.from_variable(LAUNCH):
-        RECORDER.enter(handover, is_worker=_is_worker())
+        RECORDER.enter(handover, is_worker=is_spawned(), is_booting=True)
         sys.__dict__["_samerun_interfaces"] = {1: RECORDER}

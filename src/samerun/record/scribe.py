@@ -14,6 +14,7 @@ from ..model.stage import Stage
 from ..probes import liveness
 from ..probes.redaction import Redactor
 from ..store.files import read_whole
+from ..store.gatherings import claim
 from ..store.journal import JournalWriter
 from ..store.store import Store, run_folder_of
 from .channel import warn
@@ -45,6 +46,10 @@ class Scribe:
     def add(self, event: Event) -> None:
         self.journal.add(event)
 
+    def is_first_to(self, task: str) -> bool:
+        """Whether work that is the same for all processes on a host falls to this one."""
+        return claim(self.handover.attempt, f"{liveness.pid_space()} {task}")
+
     def note_written(self, path: str) -> None:
         if self.stage is None:  # No later run will meet a Trial's folder.
             self.store.note_written(path)
@@ -65,19 +70,19 @@ class Scribe:
         for gap in gaps:
             self.gap(gap.what, gap.why, loud=loud)
 
-    def failed(self, what: str, error: Exception) -> None:
+    def failed(self, what: str, error: Exception, *, loud: bool = True) -> None:
         in_store = isinstance(error, OSError) and self._concerns_store(error)
         if isinstance(error, OSError) and in_store:
             self._disk_failed(error)
-        self.gap(what, f"not recorded: {reason(error)}", loud=not in_store)
+        self.gap(what, f"not recorded: {reason(error)}", loud=loud and not in_store)
 
     @contextlib.contextmanager
-    def guarding(self, what: str) -> Iterator[None]:
+    def guarding(self, what: str, *, loud: bool = True) -> Iterator[None]:
         """Within it, an error costs the record one part and training nothing."""
         try:
             yield
         except Exception as error:
-            self.failed(what, error)
+            self.failed(what, error, loud=loud)
 
     def _concerns_store(self, error: OSError) -> bool:
         return str(error.filename or "").startswith(self.store.path)

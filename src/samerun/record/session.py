@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 
-from ..model.events import Config, Ended, Joined, Role, VariableSet
-from ..model.setup import Machine, rank_in
+from ..model.events import Began, Config, Ended, Joined, Role, VariableSet
+from ..model.rank import Placed, placed_by
+from ..model.setup import Machine
 from ..probes import liveness
 from ..probes.machine import cpu_affinity
 from ..probes.python import launch_folder, this_python
@@ -43,29 +45,51 @@ class Session:
         self.role, self.owner = role, owner
         self.is_open = True
         self.must_catch_up = role == "helper"
-        self._command = () if _is_interactive() else tuple(sys.orig_argv)
+        self.fingerprint_every = handover.fingerprint_every
+        #: What is to be done before the files are closed.
+        self.closers: list[Callable[[], None]] = []
+        self.placed = None if role == "helper" else placed_by(os.environ)
+        self._command = () if _is_interactive() else _command(role)
         self._variable_changes = 0
 
         self._launched_in = launch_folder() if owner and self._command else None
         self._cwd = self._launched_in or os.getcwd()
         self._born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
-        # An owner starts in mid-process, when the program may have set variables already.
-        variables = without_recorder((owner and initial_variables()) or os.environ)
-        command, stored = redactor.invocation(self._command, variables)
-        self._variables: dict[str, str | None] = {**stored}
-        self.command, self.rank = command, rank_in(variables)
-        first = began(role, owner=owner, cwd=self._cwd, start_number=start_number)
-        if owner:
-            first = first._replace(stdin=file_behind(0))
-        if role != "helper":
-            launch = Handover.from_variable(LAUNCH)
-            is_drawn = launch is not None and launch.drew_hash_seed
-            first = first._replace(command=command, variables=stored, drew_hash_seed=is_drawn)
-        self.scribe = Scribe(handover, first, redactor)
+        self.scribe = Scribe(handover, self._began(redactor, start_number), redactor)
         self.observer = Observer(self.scribe)
         self.metrics = MetricLog(self.scribe)
         self.output = OutputLog(self.scribe) if owner else None
+
+    def _began(self, redactor: Redactor, start_number: int = 0) -> Began:
+        # An owner starts in mid-process, when the program may have set variables already.
+        variables = without_recorder((self.owner and initial_variables()) or os.environ)
+        self.command, stored = redactor.invocation(self._command, variables)
+        self._variables: dict[str, str | None] = {**stored}
+        first = began(self.role, owner=self.owner, cwd=self._cwd, start_number=start_number)
+        if self.role == "helper":
+            return first
+        launch = Handover.from_variable(LAUNCH)
+        return first._replace(
+            command=self.command,
+            variables=stored,
+            drew_hash_seed=launch is not None and launch.drew_hash_seed,
+            stdin=file_behind(0) if self.owner else None,
+            fingerprint_every=self.fingerprint_every,
+        )
+
+    def take_place(self, placed: Placed) -> None:
+        """Go on as a rank. A worker that turns out to be one gets a record of its own."""
+        if self.role == "helper":
+            self.role, self.must_catch_up, self._command = "process", False, _command("process")
+            self.scribe.begin(self._began(self.scribe.redactor))
+            self.observer, self.output = Observer(self.scribe), None
+            self.metrics.restart()
+            self.record_setup()
+        self.placed = placed
+        self.scribe.add(placed)
+        # Its lines are mixed with those of the other ranks by the time that a launcher sees them.
+        self.output = self.output or OutputLog(self.scribe)
 
     def record_setup(self) -> None:
         scribe, observer = self.scribe, self.observer
@@ -81,7 +105,7 @@ class Session:
             # The rest is as the launcher found it.
             scribe.add(Machine(cpu_affinity=cpu_affinity()))
         elif self.role == "process":
-            record_machine(scribe)
+            record_machine(scribe, is_shared=True)
         if self.role == "process" and not self.owner:
             send("entered", str(os.getpid()))
         with scribe.guarding("packages"):
@@ -151,13 +175,19 @@ class Session:
     def forked(self) -> None:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.owner, self.must_catch_up = "helper", False, True
+        self.closers, self.placed = [], None
         self.scribe.begin(began("helper"))
         self.metrics.restart()
         self.output = self.output and OutputLog(self.scribe)
 
+    def wind_up(self) -> None:
+        while self.closers:
+            self.closers.pop()()
+
     def close(self, ended: Ended) -> None:
         if not self.is_open:
             return
+        self.wind_up()
         self.is_open = False
         if self.owner and _has_spawned():
             why = "they start afresh, unwatched; `samerun run` watches them"
@@ -172,6 +202,18 @@ class Session:
             end_attempt(self.scribe, self.observer, ended)
         elif self.role == "process":
             self.scribe.add(ended)
+
+
+def _command(role: Role) -> tuple[str, ...]:
+    """A spawned worker's own says nothing, so it is given that of the script that it is part of."""
+    return (
+        (sys.executable, *sys.argv) if role == "process" and is_spawned() else tuple(sys.orig_argv)
+    )
+
+
+def is_spawned() -> bool:
+    """Whether `multiprocessing` spawned this process, as a worker or as a server of its own."""
+    return any(argument.startswith("from multiprocessing.") for argument in sys.orig_argv[1:])
 
 
 def _has_spawned() -> bool:

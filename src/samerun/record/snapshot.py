@@ -74,6 +74,13 @@ class Snapshot:
     def manifest(self) -> Manifest:
         return {path: File(*entry[1]) for path, entry in self._entries.items()}
 
+    @property
+    def folders(self) -> set[str]:
+        """Those at the top that hold a file of it."""
+        return {
+            os.path.join(self._root, top) for top in {p.partition("/")[0] for p in self._entries}
+        }
+
     def _is_excluded(self, path: str) -> bool:
         """The store, the cache, and what earlier runs wrote."""
         if path in self._off_limits or self._was_written(path):

@@ -35,6 +35,8 @@ class SourceTracker:
         source = Source(name or os.path.basename(root) or "root", role, root)
         self._note(root)
         scribe = self._scribe
+        if (role != "project" or scribe.handover.job) and not scribe.is_first_to(f"save {root}"):
+            return None
         with scribe.guarding(f"source {source.name}"):
             snapshot = Snapshot(
                 source, scribe.store, scribe.store.objects, scribe.redactor, written_since

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ..model.change import Change, Divergence, Judgement
+from ..model.terminal import printable
 from .terminal import count, grid, numbers, plain, shorten_hashes, value_text
 
 VERDICT_STYLES = {
@@ -19,20 +20,50 @@ _LONG_VALUE = 60
 
 
 def identity_text(judgement: Judgement) -> str:
-    compared = f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
+    points = f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
+    weights = f"{count(judgement.fingerprints, 'fingerprint')} of the weights"
+    compared = " and ".join(
+        [points] * bool(judgement.points) + [weights] * bool(judgement.fingerprints)
+    )
     return f"Identical{' as printed' if judgement.evidence == ('printed',) else ''}: {compared}"
 
 
 def parting_text(found: Divergence, verdict: str, sides: tuple[str, str]) -> str:
+    """A line on the metrics, a line on the weights, or both."""
+    lines = filter(None, (_metric_parting(found, verdict, sides), _weights_parting(found)))
+    text = "\n".join(map(printable, lines))
+    return f"Close, not identical: {text}" if verdict == "close" else text
+
+
+def _metric_parting(found: Divergence, verdict: str, sides: tuple[str, str]) -> str | None:
+    if found.metric is None:
+        return None
     if found.a is None or found.b is None:
         only = sides[found.a is None]
         return (
             f"{found.metric} diverged at step {found.step}: equal until then, only {only} goes on"
         )
-    values = " → ".join(numbers(found.a, found.b))
-    if verdict == "close":
-        return f"Close, not identical: {found.metric} differs from step {found.step}: {values}"
-    return f"{found.metric} diverged at step {found.step}: {values}"
+    how = "differs from" if verdict == "close" else "diverged at"
+    return f"{found.metric} {how} step {found.step}: {' → '.join(numbers(found.a, found.b))}"
+
+
+def _weights_parting(found: Divergence) -> str | None:
+    step, equal = found.optimizer_step, found.last_equal_optimizer_step
+    if found.parameter is None:
+        return (
+            None
+            if equal is None
+            else f"equal weights to optimizer step {equal}, then only one goes on"
+        )
+    if step is None:
+        return f"the saved tensors differ, first in {found.parameter}"
+    when = (
+        f"at optimizer step {step}"
+        if equal in (None, step - 1)
+        else f"after optimizer step {equal}, by step {step}"
+    )
+    when = "before the first step" if step == 0 else when
+    return f"the weights first differ {when}, in {found.parameter}"
 
 
 def final_values(judgement: Judgement) -> Iterator[list[Text]]:

@@ -11,11 +11,16 @@ from ..analysis.variable_names import at_launch
 from ..model.codec import encode
 from ..model.run import Attempt
 from ..model.setup import REDACTED
+from ..model.terminal import printable
 from ..workflows.replay import Replay
 from ..workflows.runs import Stored
 from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
 from .terminal import command_text, ending_text, gap_lines, grid, heading, plain, time_text
 
+_UNEXPLAINED = (
+    "All on record was restored. The script may depend on chance, on timing, or on a file that it "
+    "only tested for or that a shell read; --input puts such a file in place."
+)
 _SHOWN = 12
 _SHOWN_GAPS = 8
 
@@ -41,7 +46,7 @@ def replay_data(replay: Replay) -> dict[str, Any]:
 
 def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]:
     run, attempt = replay.parent.run, replay.attempt
-    yield plain(_answer(replay), VERDICT_STYLES.get(replay.verdict, "bold"))
+    yield Text(_answer(replay), VERDICT_STYLES.get(replay.verdict, "bold"))
     said = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
     rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(said)), "dim")]]
     if replay.run_id and replay.ending:
@@ -59,7 +64,7 @@ def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]
         if len(changes) > _SHOWN and not everything:
             yield Text(f"  and {len(changes) - _SHOWN:,} more (--all shows them)", "dim")
     if replay.verdict == "diverged" and not (replay.asked or replay.unrestored):
-        yield Text("\nAll on record was restored; the script may depend on chance or on timing.")
+        yield Text(f"\n{_UNEXPLAINED}")
     yield from gap_lines(replay.gaps, None if everything else _SHOWN_GAPS)
     if replay.fix:
         yield Text.assemble("\n", ("Likely fix: ", "bold"), plain(replay.fix))
@@ -72,11 +77,13 @@ def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]
 def _answer(replay: Replay) -> str:
     judgement = replay.judgement
     if replay.problem:
-        return f"Unverified: {replay.problem}"
+        return printable(f"Unverified: {replay.problem}")
     if replay.ending is None:
         return "Rebuilt, and not run"
     if replay.verdict == "failed":
-        return "Failed: " + (replay.ending.error or f"the replay {ending_text(replay.ending)}")
+        return "Failed: " + printable(
+            replay.ending.error or f"the replay {ending_text(replay.ending)}"
+        )
     if replay.verdict == "unverified":
         return "Unverified: the results could not be compared"
     if replay.verdict == "identical":

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ..analysis.metric_names import is_result
 from ..model.metrics import Summary, whole
+from ..model.rank import Torch
 from ..model.run import Attempt
 from ..model.setup import Input, Machine, Output, Package, Source
 from ..workflows.show import Overview
@@ -51,7 +52,9 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         + (f", attempt {attempt.number}" if len(run.attempts) > 1 else ""),
         "tags": ", ".join(run.info.tags),
         "python": python,
-        "machine": _machine(setup.machine),
+        "machine": ", ".join(filter(None, (setup.machine.host, hardware_text(setup.machine)))),
+        "ranks": attempt.ranks and f"{len(attempt.ranks):,} (`samerun ranks` lists them)",
+        "torch": setup.torch and _torch(setup.torch),
         "config": _some(config, None if everything else 12),
         "packages": _packages(setup.packages, everything),
         "inputs": _some([_data(item) for item in setup.inputs], limit),
@@ -103,11 +106,10 @@ def _when(attempt: Attempt) -> str:
     )
 
 
-def _machine(machine: Machine) -> str:
+def hardware_text(machine: Machine) -> str:
     cores = machine.cpu and f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)"
     gpus = [f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()]
     parts = (
-        machine.host,
         machine.os,
         cores,
         machine.memory_bytes and size_text(machine.memory_bytes),
@@ -117,6 +119,13 @@ def _machine(machine: Machine) -> str:
         machine.container and f"in {machine.container}",
         machine.scheduler and f"{machine.scheduler} job {machine.job_id}",
     )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _torch(torch: Torch) -> str:
+    seed = "never seeded" if torch.seed is None else f"seed {torch.seed}"
+    threads = torch.num_threads and count(torch.num_threads, "thread")
+    parts = (torch.version, seed, threads, torch.deterministic_algorithms and "deterministic")
     return ", ".join(str(part) for part in parts if part)
 
 

@@ -11,7 +11,7 @@ from ..model.events import Began, Joined, RunInfo
 from ..model.setup import Gap
 from .files import read_whole
 from .journal import read_journals
-from .store import RUN_FILE, Store, attempt_folder, attempt_numbers, current_user
+from .store import RUN_FILE, Store, attempt_folder, attempt_numbers, current_user, is_merged
 
 _LAST = re.compile(r"last(?:~(\d{1,9}))?")
 _STRICT_PREFIX_LENGTH = 4
@@ -53,7 +53,7 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
             if trials or not info.trial:
                 runs.append(Listed(folder, info, _resumed(folder) or info.created))
         except SamerunError as error:
-            gaps.append(Gap(f"run {name}", str(error)))
+            gaps += [] if is_merged(folder) else [Gap(f"run {name}", str(error))]
     return sorted(runs, key=lambda run: run.started, reverse=True)
 
 

@@ -14,6 +14,7 @@ from ..model.codec import loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import load_manifest
 from .files import read_whole
+from .gatherings import orphans
 from .journal import JOURNAL
 from .store import RUN_FILE, Store
 
@@ -67,6 +68,8 @@ def find_garbage(store: Store, before: float) -> Garbage:
             leftovers.append(folder)
         else:
             referred.update(_hashes_in(store, folder))
+    forgotten = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
+    leftovers += (path for path in forgotten if os.lstat(path).st_mtime < before)
     needed = _with_their_files(store, referred)
     lately = _with_their_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed

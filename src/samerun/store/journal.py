@@ -17,6 +17,8 @@ HEARTBEAT = "heartbeat"
 OUTPUT = "output.log"
 
 HEARTBEAT_INTERVAL_S = 30.0
+#: A recorder on another host counts as alive until it has missed four heartbeats.
+ALIVE_FOR_S = 4 * HEARTBEAT_INTERVAL_S
 #: Room on the disk that the heartbeat file holds until the end, so that a run on a full disk can
 #: still write how it ended and what it lost.
 _RESERVE_BYTES = 16 * 1024
@@ -83,8 +85,9 @@ def recorder_folders(attempt: str, role: Role | None = None) -> list[str]:
 
 
 def output_logs(attempt: str) -> list[str]:
-    """The files that hold what an attempt printed, its owner's first."""
-    paths = [os.path.join(folder, OUTPUT) for folder in recorder_folders(attempt)]
+    """The files that hold what an attempt printed. A launcher's has that of its processes too."""
+    folders = recorder_folders(attempt, "launcher") or recorder_folders(attempt)
+    paths = [os.path.join(folder, OUTPUT) for folder in folders]
     paths.sort(key=lambda path: os.path.basename(os.path.dirname(path)).startswith("helper-"))
     return list(filter(os.path.isfile, paths))
 

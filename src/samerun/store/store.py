@@ -22,6 +22,7 @@ class Store:
         self.path = path
         self.runs = os.path.join(path, "runs")
         self.objects = Objects(os.path.join(path, "objects"))
+        self.jobs = os.path.join(path, "jobs")
         self._written = os.path.join(path, "written")
 
     @classmethod
@@ -39,23 +40,32 @@ class Store:
         os.makedirs(self.path, mode=0o700, exist_ok=True)
         ignore = os.path.join(self.path, ".gitignore")
         # A chosen folder may hold other things, which it is not for us to hide from git.
-        if set(os.listdir(self.path)) <= {"runs", "objects", "written"}:
+        if set(os.listdir(self.path)) <= {"runs", "objects", "jobs", "written"}:
             write_whole(ignore, b"*\n")
-        for folder in (self.runs, self.objects.path, self._written):
+        for folder in (self.runs, self.objects.path, self.jobs, self._written):
             make_folder(folder)
 
-    def new_run(self, **fields: Any) -> str:
+    def new_run(self, run_id: str | None = None, **fields: Any) -> str:
         """Create a run with these fields of a `RunInfo`, and return its folder."""
         self.create()
-        info = RunInfo(os.urandom(6).hex(), time.time(), current_user(), **fields)
+        info = RunInfo(run_id or new_run_id(), time.time(), current_user(), **fields)
         folder = os.path.join(self.runs, info.id)
         make_folder(folder)
         try:
             write_whole(os.path.join(folder, RUN_FILE), dumps({"format": FORMAT, **encode(info)}))
         except OSError:
-            os.rmdir(folder)
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
             raise
         return folder
+
+    def provide(self, attempt: str, **fields: Any) -> None:
+        """Create an attempt that several processes have agreed on, and its run if that is new."""
+        run = run_folder_of(attempt)
+        if not os.path.exists(os.path.join(run, RUN_FILE)):
+            self.new_run(os.path.basename(run), **fields)
+        for folder in (os.path.dirname(attempt), attempt):
+            make_folder(folder)
 
     def note_written(self, path: str) -> None:
         """Remember that a run wrote this path, so that later runs do not take it for a source."""
@@ -73,11 +83,15 @@ class Store:
         return path.removeprefix(os.path.dirname(self.path) + "/")
 
 
+def new_run_id() -> str:
+    return os.urandom(6).hex()
+
+
 def new_attempt(run_folder: str) -> str:
     """Add an attempt to a run, and return its folder. Two callers never get the same one."""
     attempts = os.path.join(run_folder, ATTEMPTS)
     make_folder(attempts)
-    number = max(attempt_numbers(run_folder), default=0)
+    number = max(attempt_numbers(run_folder, merged=True), default=0)
     while True:
         number += 1
         folder = os.path.join(attempts, str(number))
@@ -87,12 +101,19 @@ def new_attempt(run_folder: str) -> str:
             return folder
 
 
-def attempt_numbers(run_folder: str) -> list[int]:
+def attempt_numbers(run_folder: str, *, merged: bool = False) -> list[int]:
+    """One that was `merged` into another is only a link to that."""
     try:
-        names = os.listdir(os.path.join(run_folder, ATTEMPTS))
+        with os.scandir(os.path.join(run_folder, ATTEMPTS)) as entries:
+            names = [entry.name for entry in entries if merged or not entry.is_symlink()]
     except OSError:
         return []
     return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def is_merged(run_folder: str) -> bool:
+    """Whether a run has turned out to be one node's part of another."""
+    return os.path.islink(attempt_folder(run_folder, 1)) and not attempt_numbers(run_folder)
 
 
 def attempt_folder(run_folder: str, number: int) -> str:

@@ -4,23 +4,24 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping
 
-from ..record.places import CACHE_VARIABLES, HOME_CACHES
+from ..model.paths import lineage
+from ..record import places
 from ..store.cache import cache_folder
 
 _SYSTEM = ("/dev", "/proc")
-_HOME_CACHES = (".cache", "Library/Caches", ".keras", *HOME_CACHES.split())
-_CACHE_VARIABLES = (
-    *CACHE_VARIABLES.split(),
+_HOME_CACHES = (".cache", "Library/Caches", ".keras", *places.HOME_CACHES.split())
+CACHE_VARIABLES = (
+    *places.CACHE_VARIABLES.split(),
     *("XDG_CACHE_HOME", "UV_CACHE_DIR", "TORCH_HOME", "KERAS_HOME", "TIKTOKEN_CACHE_DIR"),
     *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "TRANSFORMERS_CACHE"),
 )
 
 
-def cache_folders(variables: Mapping[str, str]) -> set[str]:
+def _cache_folders(variables: Mapping[str, str]) -> set[str]:
     """Those of compilers, hubs and the like, for a process with these variables."""
     home = variables.get("HOME")
     folders = [f"{home}/{name}" for name in _HOME_CACHES] if home else []
-    folders += (variables.get(name, "") for name in _CACHE_VARIABLES)
+    folders += (variables.get(name, "") for name in CACHE_VARIABLES)
     return {os.path.normpath(folder) for folder in folders if folder.startswith("/")}
 
 
@@ -33,8 +34,10 @@ def access_rules(
         with contextlib.suppress(OSError):
             os.mkdir(variables.get("XDG_CACHE_HOME") or f"{variables['HOME']}/.cache", 0o700)
     groups = (
-        ((*_SYSTEM, *cache_folders(variables)), True),
+        ((*_SYSTEM, *_cache_folders(variables)), True),
         ((*protected, *([own] if own else [])), False),
-        ((*writable, *([f"{own}/indexes"] if own else [])), True),
     )
-    return {os.path.realpath(path): may for paths, may in groups for path in paths}
+    rules = {os.path.realpath(path): may for paths, may in groups for path in paths}
+    allowed = {os.path.realpath(path) for path in (*writable, *([f"{own}/indexes"] if own else []))}
+    rules = {path: may for path, may in rules.items() if allowed.isdisjoint(lineage(path))}
+    return {**rules, **dict.fromkeys(allowed, True)}

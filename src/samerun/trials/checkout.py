@@ -58,6 +58,9 @@ class Checkout:
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(layout.copy_of(folder), exist_ok=True)
         self._link_all()
+        for folder in self._attempt.folders:
+            if (copy := self._room_for(folder)) and not os.path.lexists(copy):
+                os.mkdir(copy)
         for done, (path, item) in enumerate(layout.inputs.items()):
             audience.progress("Checking inputs", done, len(layout.inputs))
             self._check_input(path, item)
@@ -147,7 +150,10 @@ class Checkout:
         copy = self._layout.copy_of(path)
         if not is_within(os.path.realpath(folder := os.path.dirname(copy)), self._layout.root):
             return None
-        os.makedirs(folder, exist_ok=True)
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):  # A file, or a link that leads nowhere.
+            return None
         return copy
 
     def _bring(self, path: str, place: str, *, by_copy: bool = False) -> None:

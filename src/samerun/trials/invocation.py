@@ -46,34 +46,41 @@ class Variables(NamedTuple):
     unrestored: list[Change]
 
 
-def secret_names(command: tuple[str, ...]) -> dict[int, str]:
-    """For each word that was redacted, the name under which its value can be given again."""
-    names = {}
+def with_secrets(command: tuple[str, ...], secrets: Mapping[str, str]) -> tuple[str, ...]:
+    """Each placeholder is filled with the secret that is named after the option before it."""
+    words, missing, used = list(command), dict[str, str](), set[str]()
     for place, word in enumerate(command):
-        if REDACTED in word:
-            key, before = _key(word), command[place - 1] if place else ""
-            is_named = re.fullmatch(r"--?[\w.-]+|\w+(\.\w+)+", before) and not before.endswith(
-                ".py"
-            )
-            names[place] = (key or (before if is_named else str(place))).lstrip("-")
-    return names
+        *parts, last = word.split(REDACTED)
+        filled = ""
+        for part in parts:
+            name = _name_before(" ".join((*command[:place], filled + part))) or str(place)
+            used.add(name)
+            if name not in secrets:
+                missing[name] = word
+            filled += part + secrets.get(name, "")
+        words[place] = filled + last
+    if missing:
+        options = " ".join(f"--secret {name}=VALUE" for name in missing)
+        where = " and ".join(dict.fromkeys(missing.values()))
+        raise SamerunError(
+            f"the command held a secret, which was not saved; give {options}, "
+            f"whose VALUE fills in {where}"
+        )
+    if unknown := sorted(secrets.keys() - used):
+        raise SamerunError(f"--secret {unknown[0]}: the command has no secret of that name")
+    return tuple(words)
+
+
+def _name_before(text: str) -> str | None:
+    found = re.search(
+        r"""(?:(?<!\S)--?|(?<![\w.-]))(\w[\w.-]*)[= ]["']?(?:\S*://\S*)?$""", text[-300:]
+    )
+    return found and (None if found[1].endswith(".py") else found[1])
 
 
 def _key(word: str) -> str:
     """The name in `--name=value` or `name=value`."""
     return found[1] if (found := re.match(r"([\w.+~/-]+)=", word)) else ""
-
-
-def with_secrets(command: tuple[str, ...], secrets: Mapping[str, str]) -> tuple[str, ...]:
-    names, words = secret_names(command), list(command)
-    if missing := [name for name in dict.fromkeys(names.values()) if name not in secrets]:
-        options = " ".join(f"--secret {name}=VALUE" for name in missing)
-        raise SamerunError(f"the command held a secret, which was not saved; give {options}")
-    if unknown := sorted(secrets.keys() - names.values()):
-        raise SamerunError(f"--secret {unknown[0]}: the command has no secret of that name")
-    for place, name in names.items():
-        words[place] = f"{key}={secrets[name]}" if (key := _key(words[place])) else secrets[name]
-    return tuple(words)
 
 
 def command_of(trial: Trial, layout: Layout, overlay: Overlay) -> tuple[str, ...]:
@@ -132,6 +139,8 @@ def variables_of(
     values.update({name: layout.move(name, value) for name, value in trial.variables.items()})
 
     own = _own_variables(values, layout, overlay, folder, present)
+    # By such a name, every recorder of the Trial knows them for secrets wherever they turn up.
+    own.update({f"SAMERUN_SECRET_{n}": value for n, value in enumerate(trial.secrets.values())})
     if "MASTER_PORT" in at_launch(setup) and "MASTER_PORT" not in trial.variables:
         own.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(_free_port()))
     kept = {name: value for name, value in values.items() if name not in _DROPPED}

@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from ..analysis.changes.pair import in_full
+from ..model.hub import is_in_hub_cache
 from ..model.paths import absolute, is_within, lineage, relative
 from ..model.run import Attempt
 from ..model.setup import Input
-from .access import cache_folders
+from .access import CACHE_VARIABLES
 from .contents import Contents
 
 _PATH_START = re.compile(r"""(?:^|(?<=[=:,;\s'"\[(<>]))/(?!/)|(?<=file://)/|(?<=sqlite:///)/""")
@@ -43,10 +44,8 @@ class Layout:
         self.output_folders = set(map(self.resolved, attempt.output_folders))
 
         copied = {path for path, item in self.inputs.items() if item.kept or item.rewritten}
-        caches = cache_folders(setup.variables)
-        outside = {p for p in (*self.outputs, *copied) if caches.isdisjoint(lineage(p))}
         #: What the command must not meet in its original place, with all beneath.
-        self._own = self.sources | outside | set(given)
+        self._own = self.sources | self.outputs | copied | set(given)
         self._above = {folder for path in self._own for folder in lineage(path)}
         self._above -= set(lineage(setup.variables.get("HOME", "")))
         self._own.update([self.prefix] if self.prefix else [])
@@ -100,13 +99,21 @@ class Layout:
             return self.root + found[0]
         return self.copy_of(real) if self.is_in_a_source(real := self.resolved(path)) else found[0]
 
+    def protected(self, home: str) -> set[str]:
+        """What is the user's even if it lies in a cache: `HF_HOME` may be all of `/scratch`."""
+        written = self.outputs | {path for path, item in self.inputs.items() if item.rewritten}
+        own = (p for p in written if not is_within(p, f"{home}/.cache") and not is_in_hub_cache(p))
+        return {*self.sources, *self.moved, *filter(os.path.exists, own)}
+
     def _must_move(self, path: str, name: str) -> bool:
+        if name in CACHE_VARIABLES:
+            return self.is_in_a_source(path)
         if path in self._above or not self._own.isdisjoint(lineage(path)):
             return True
         if any(is_within(known, path) or is_within(path, known) for known in self.inputs):
             return False
         # `--out /scratch/run` may give `/scratch/run.pt`; or no hook saw what was written there.
-        is_stem = any(re.match(r"[._-]", o.removeprefix(path)) for o in self.outputs & self._own)
+        is_stem = any(re.match(r"[._-]", o.removeprefix(path)) for o in self.outputs)
         is_special = path == "/" or path.startswith(("/dev/", "/proc/"))
         return not is_special and (is_stem or _SAYS_OUTPUT.search(name) is not None)
 

@@ -157,10 +157,13 @@ class _Builder:
         unrestored.sort(key=lambda change: not change.suspect)
 
         store = Store(trial.store)
-        writable = [folder, store.runs, store.objects.path, *trial.writable]
+        writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
         writable += [f"{base.folder}/bytecode"] if base.folder else []
-        protected = [*layout.sources, *filter(None, (self._python.prefix, base.python.prefix))]
-        by_start = sorted(trial.attempt.processes, key=lambda p: int(p.name.split("-")[1]))
+        protected = [
+            *layout.protected(values.get("HOME", "")),
+            *filter(None, (self._python.prefix, base.python.prefix)),
+        ]
+        by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
         stage = Stage(
             folder,
             layout.root,

@@ -33,7 +33,6 @@ class Orders(NamedTuple):
     command: tuple[str, ...]
     cwd: str
     variables: dict[str, str]
-    secrets: tuple[str, ...]
     handover: Handover
     staged: Staged
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
@@ -61,7 +60,7 @@ def main() -> None:
             start_number=orders.start_number,
         )
         handover = orders.handover._replace(started=time.time(), pid_space=liveness.pid_space())
-        launcher = Launcher(options, program, orders.variables, handover, orders.secrets)
+        launcher = Launcher(options, program, orders.variables, handover)
         threading.Thread(target=_end_all_after, args=[lifeline.fileno()], daemon=True).start()
         launcher.run()
     except (SamerunError, OSError) as error:

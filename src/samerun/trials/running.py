@@ -68,6 +68,7 @@ def _orders(ready: Prepared, attempt_folder: str, temporary: str) -> Orders:
         started=0.0,
         pid_space="",
         drew_hash_seed=seed.drawn and "PYTHONHASHSEED" not in ready.trial.variables,
+        fingerprint_every=attempt.fingerprint_every,
         stage=os.path.join(stage.folder, STAGE_FILE),
     )
     own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or ""}
@@ -76,7 +77,6 @@ def _orders(ready: Prepared, attempt_folder: str, temporary: str) -> Orders:
         ready.command,
         ready.cwd,
         {**ready.variables, **own},
-        tuple(ready.trial.secrets.values()),
         handover,
         Staged(stage.root, tuple(sorted({*ready.staged_variables, *own}))),
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
@@ -145,7 +145,5 @@ def _tail(console: str, orders: Orders) -> str:
     os.unlink(console)
     redactor = Redactor()
     redactor.invocation(orders.command, orders.variables)
-    for secret in orders.secrets:
-        redactor.learn(secret)
     text = harmless(last_states(lines).decode("utf-8", "replace"), colours=False)
     return redactor.text(text).replace(orders.staged.root, "")

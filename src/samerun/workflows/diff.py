@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..analysis.changes import find_changes, reports
-from ..analysis.changes.revisions import by_revision
-from ..analysis.divergence import DEFAULT_RTOL, judge
+from ..analysis.divergence import judge
 from ..analysis.flops import incomparable
-from ..model.change import Change, History, Judgement
+from ..analysis.weights import compare_weights, with_weights
+from ..model.change import DEFAULT_RTOL, Change, History, Judgement
 from ..model.errors import FormatError, SamerunError, reason
 from ..model.manifest import File
 from ..model.report import Report
@@ -23,10 +23,11 @@ from ..store.files import read_whole
 from ..store.objects import Objects
 from . import history
 from .environment import active_python, report_of, report_of_run
-from .metrics import other_ranks, series_of
+from .metrics import series_of_all_ranks
 from .present import present_of
-from .runs import Stored, open_run
+from .runs import Stored, open_run, unpacked
 from .saved_report import read_report
+from .weights import weights_of
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
@@ -69,6 +70,7 @@ def diff(
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
     redactor = Redactor()
     redactor.variables(inherited_variables())  # So that patches hide the secrets known here.
+    a, b = unpacked(a), unpacked(b)
     if _is_file(a) or _is_file(b):
         return _diff_reports(a, b, redactor)
     first, gaps = open_run(a), list[Gap]()
@@ -80,16 +82,11 @@ def diff(
         sides = _side(first, second), _side(second, first)
         # A name that either run was told to scrape is looked for in both.
         rules = [*scrape, *(r for s in (first, second) for t in s.run.attempts for r in t.scrape)]
-        gaps += (*other_ranks(first), *other_ranks(second))
-        metrics = series_of(first, gaps, rules), series_of(second, gaps, rules)
-        judgement = judge(
-            metrics, (first.run.last.ending, second.run.last.ending), rtol, ignore_metrics
-        )
+        judgement = _judge((first, second), gaps, rules, list(ignore_metrics), rtol)
 
     texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
     diverged = judgement.verdict in ("diverged", "close")
     changes = find_changes(sides[0].attempt, sides[1].attempt, texts.read, diverged=diverged)
-    changes = by_revision(changes, sides[0].attempt.setup, sides[1].attempt.setup)
     gaps += incomparable(sides[0].attempt.setup.flops, sides[1].attempt.setup.flops)
     moves = list(history.histories(sides[0].attempt, sides[1].attempt, redactor))
     changes = [
@@ -99,6 +96,22 @@ def diff(
     if diverged and all(change.kind == "seed" for change in changes if change.suspect):
         gaps += _blind_spots(sides[1].attempt)
     return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
+
+
+def _judge(
+    runs: tuple[Stored, Stored], gaps: list[Gap], rules: list[str], ignore: list[str], rtol: float
+) -> Judgement:
+    a, b = (series_of_all_ranks(stored, gaps, rules, ignore) for stored in runs)
+    endings = runs[0].run.last.ending, runs[1].run.last.ending
+    judgement = judge((a, b), endings, rtol)
+    if len({len(stored.run.attempts) for stored in runs}) > 1:
+        if any(any(weights_of(stored, stored.run.last, []).values()) for stored in runs):
+            gaps.append(Gap("weights", "not compared, since steps count from each attempt's start"))
+        return judgement
+    ours, theirs = (weights_of(stored, stored.run.last, gaps) for stored in runs)
+    is_running = any(ending.status == "running" for ending in endings)
+    weights = compare_weights(ours, theirs, to_the_end=not is_running)
+    return with_weights(judgement, weights, is_running=is_running)
 
 
 def _is_file(reference: str) -> bool:

@@ -2,12 +2,14 @@
 
 import collections
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from ..model.errors import SamerunError
 from ..model.run import Attempt
 from ..model.terminal import last_states
 from ..store.files import read_blocks
 from ..store.journal import output_logs
+from .metrics import rank_log
 from .runs import Stored, read_run
 
 _POLL_S = 0.2
@@ -15,7 +17,12 @@ _POLLS_PER_LOOK = 5
 
 
 def log_of(
-    stored: Stored, attempt: Attempt, *, follow: bool = False, tail: int | None = None
+    stored: Stored,
+    attempt: Attempt,
+    *,
+    follow: bool = False,
+    tail: int | None = None,
+    rank: int | None = None,
 ) -> Iterator[str]:
     """Blocks of whole lines, each line as it last looked.
 
@@ -24,7 +31,14 @@ def log_of(
     offsets: dict[str, int] = {}
     is_live = follow and attempt.ending.status == "running"
     folder = stored.attempt_folder(attempt)
-    blocks = _new_lines(folder, offsets, is_live)
+    if rank is not None and not any(one.rank == rank for one in attempt.ranks):
+        raise SamerunError(f"run {stored.run.info.id} has no rank {rank}")
+
+    def new_lines(is_live: bool) -> Iterator[str]:
+        logs = output_logs(folder) if rank is None else [rank_log(folder, attempt, rank)]
+        return _new_lines(filter(None, logs), offsets, is_live)
+
+    blocks = new_lines(is_live)
     if tail is not None:
         lines = (f"{line}\n" for block in blocks for line in block.split("\n")[:-1])
         blocks = iter(["".join(collections.deque(lines, maxlen=tail))])
@@ -32,14 +46,14 @@ def log_of(
     while is_live:
         for _ in range(_POLLS_PER_LOOK):
             time.sleep(_POLL_S)
-            yield from _new_lines(folder, offsets, is_live)
+            yield from new_lines(is_live)
         now = read_run(stored.folder, with_files=False).run
         is_live = now.attempt(attempt.number).ending.status == "running"
-    yield from _new_lines(folder, offsets, is_live)
+    yield from new_lines(is_live)
 
 
-def _new_lines(folder: str, offsets: dict[str, int], is_live: bool) -> Iterator[str]:
-    for path in output_logs(folder):
+def _new_lines(logs: Iterable[str], offsets: dict[str, int], is_live: bool) -> Iterator[str]:
+    for path in logs:
         for block in read_blocks(path, offsets.get(path, 0)):
             # The writer may be in mid-line; that part is read again once it is whole.
             is_last = not block.endswith(b"\n") and is_live

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from ..analysis import scrape
+from ..analysis.horizon import results_in
 from ..analysis.metric_names import is_result
 from ..analysis.series import pooled, resumed
 from ..model.errors import SamerunError, reason
@@ -15,7 +16,7 @@ from ..model.run import Attempt
 from ..model.setup import Gap
 from ..store.cache import Index
 from ..store.files import read_blocks
-from ..store.journal import damage, output_logs, recorder_folders
+from ..store.journal import OUTPUT, damage, output_logs, recorder_folders
 from ..store.metrics import has_metrics, read_summaries
 from ..store.series_index import cached_series
 from .runs import Stored
@@ -33,6 +34,7 @@ def series_of(
     attempts: Iterable[Attempt] | None = None,
     names: Collection[str] | None = None,
     rank: int = 0,
+    with_mixed: bool = True,
 ) -> dict[str, Series]:
     """Each metric across the attempts, where a later one wins. `names` may spare some reading."""
     whole: dict[str, Series] = {}
@@ -45,8 +47,9 @@ def series_of(
             for name, series in cached_series(helper, gaps, names).items():
                 parts.setdefault(name, []).append(series)
         found = {name: pooled(pieces) for name, pieces in parts.items()}
-        if rank == 0 and (names is None or not found.keys() >= set(names)):
-            found = _with_printed(found, _printed(folder, rules, gaps))
+        for logs in _logs_of(folder, attempt, rank, with_mixed):
+            if names is None or not found.keys() >= set(names):
+                found = _with_printed(found, _printed(logs, rules, gaps))
         for name, series in found.items():
             whole[name] = resumed(whole[name], series) if name in whole else series
     return whole
@@ -82,11 +85,53 @@ def chosen_series(
     return {name: found[name] for name in chosen}
 
 
-def other_ranks(stored: Stored) -> Iterator[Gap]:
-    attempt = stored.run.last
-    folder = stored.attempt_folder(attempt)
-    if len({p.rank for p in attempt.processes if has_metrics(os.path.join(folder, p.name))}) > 1:
-        yield Gap("metrics of other ranks", "only those of rank 0 are compared")
+def series_of_all_ranks(
+    stored: Stored,
+    gaps: list[Gap],
+    also_scrape: Iterable[str],
+    ignore: Iterable[str],
+    attempts: Sequence[Attempt] | None = None,
+) -> dict[str, Series]:
+    """What two runs are compared by: no measurements, and `loss (rank 1)` beside `loss`."""
+    last = (attempts or stored.run.attempts)[-1]
+
+    def results(rank: int, *, with_mixed: bool) -> dict[str, Series]:
+        return results_in(
+            series_of(stored, gaps, also_scrape, attempts, None, rank, with_mixed), ignore
+        )
+
+    found = results(0, with_mixed=not last.ranks)
+    seen = set(found)
+    for rank in (one.rank for one in last.ranks if one.rank > last.processes[0].rank):
+        own = results(rank, with_mixed=False)
+        seen.update(own)
+        found.update({f"{name} (rank {rank})": series for name, series in own.items()})
+    if last.ranks:  # What another script of the command printed.
+        logs = output_logs(stored.attempt_folder(last))
+        mixed = results_in(_printed(logs, _rules(stored, also_scrape), gaps), ignore)
+        # Two lines that ran into one can spell a name that no rank printed.
+        found.update(
+            {n: s for n, s in mixed.items() if not any(n.endswith(o.lower()) for o in seen)}
+        )
+    return found
+
+
+def _logs_of(folder: str, attempt: Attempt, rank: int, with_mixed: bool = True) -> list[list[str]]:
+    """A rank's own log comes before the one in which all the output is mixed."""
+    own = rank_log(folder, attempt, rank or _main_rank(attempt))
+    return [*([[own]] if own else []), *([output_logs(folder)] if with_mixed and not rank else [])]
+
+
+def rank_log(folder: str, attempt: Attempt, rank: int) -> str | None:
+    names = (
+        process.name for process in attempt.processes if process.is_rank and process.rank == rank
+    )
+    return next(filter(os.path.isfile, (os.path.join(folder, n, OUTPUT) for n in names)), None)
+
+
+def _main_rank(attempt: Attempt) -> int:
+    """It stands for the run. That is rank 0, unless only a later one logs."""
+    return attempt.processes[0].rank if attempt.processes else 0
 
 
 def summaries_of(
@@ -96,8 +141,10 @@ def summaries_of(
     attempt, folder = stored.run.last, stored.attempt_folder(stored.run.last)
     if len(stored.run.attempts) > 1 or any(map(has_metrics, recorder_folders(folder, "helper"))):
         return {name: s.summary() for name, s in series_of(stored, gaps, also_scrape).items()}
-    logged = _by_process(folder, attempt, 0, lambda path: read_summaries(path, gaps))
-    return _with_printed(logged, _printed_summaries(folder, _rules(stored, also_scrape), gaps))
+    found = _by_process(folder, attempt, 0, lambda path: read_summaries(path, gaps))
+    for logs in _logs_of(folder, attempt, 0):
+        found = _with_printed(found, _printed_summaries(logs, _rules(stored, also_scrape), gaps))
+    return found
 
 
 def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
@@ -109,9 +156,7 @@ def _by_process(
 ) -> dict[str, T]:
     """The main process's metrics, then the others'. A second `loss` is named `loss#2`."""
     found: dict[str, T] = {}
-    # A launcher that serves one rank has only that one, which then stands for the run.
-    lowest = min((process.rank for process in attempt.processes), default=0)
-    for process in (p for p in attempt.processes if p.rank == (rank or lowest)):
+    for process in (p for p in attempt.processes if p.rank == (rank or _main_rank(attempt))):
         for name, metric in read(os.path.join(folder, process.name)).items():
             spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
             found[next(spelling for spelling in spellings if spelling not in found)] = metric
@@ -126,9 +171,9 @@ def _with_printed(logged: dict[str, T], printed: dict[str, T]) -> dict[str, T]:
     }
 
 
-def _printed(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
+def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
     def blocks() -> Iterator[bytes]:
-        for path in output_logs(folder):
+        for path in logs:
             try:
                 yield from read_blocks(path)
             except OSError as error:
@@ -137,13 +182,15 @@ def _printed(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, 
     return scrape.scrape(blocks(), map(scrape.parse_rule, rules))
 
 
-def _printed_summaries(folder: str, rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Summary]:
-    sizes = [os.path.getsize(path) for path in output_logs(folder)]
-    index = Index(f"printed-{scrape.VERSION}", folder) if sum(sizes) >= _CACHED_LOG_BYTES else None
+def _printed_summaries(
+    logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
+) -> dict[str, Summary]:
+    sizes = [os.path.getsize(path) for path in logs]
+    index = Index(f"printed-{scrape.VERSION}", logs[0]) if sum(sizes) >= _CACHED_LOG_BYTES else None
     cached = index.load() if index else {}
     if cached.get("of") == (sizes, rules):
         return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
-    found = {name: series.summary() for name, series in _printed(folder, rules, gaps).items()}
+    found = {name: series.summary() for name, series in _printed(logs, rules, gaps).items()}
     if index:
         index.save(
             {"of": (sizes, rules), "metrics": {name: s._asdict() for name, s in found.items()}}

@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from ..analysis.changes import inputs
-from ..analysis.changes.pair import Pair, in_full
-from ..analysis.diagnosis import likely_fix
-from ..analysis.horizon import Horizon, horizon_of, judge_trial, results_in
+from ..analysis.changes.pair import in_full
+from ..analysis.diagnosis import likely_fix, refusals
+from ..analysis.fidelity import Doubt, hollowness, met_on_the_way, straying
+from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
 from ..model.change import DEFAULT_RTOL, Change, Judgement
 from ..model.errors import SamerunError
-from ..model.metrics import Series
 from ..model.paths import absolute, is_within, relative
 from ..model.run import Attempt, Ending
 from ..model.setup import Gap
@@ -24,12 +23,13 @@ from ..trials.pinning import requirement_name
 from ..trials.prepare import Prepared, prepared
 from ..trials.trial import Audience, Trial, UnbuildableError
 from .environment import active_python
-from .metrics import other_ranks, series_of
+from .referee import Referee
 from .runs import Stored, read_run
 
 ReplayVerdict = Literal["identical", "close", "diverged", "failed", "unverified"]
 
 _NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
+_NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
 _TAIL_LINES = 15
 
 
@@ -121,11 +121,13 @@ def _input(text: str, attempt: Attempt) -> tuple[str, str]:
 
 
 def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -> Replay:
-    judge = _Judge(parent, trial, request, audience)
-    result = Replay(parent, trial.attempt, gaps=judge.gaps())
-    if request.runs and (problem := judge.impossibility()):
-        return result._replace(problem=problem, fix="name a printed number with --scrape NAME")
+    referee = Referee(parent, trial.attempt, request.steps, request.rtol, request.ignore_metrics)
+    result = Replay(parent, trial.attempt, gaps=(*referee.gaps, *_gaps_of(parent, trial.attempt)))
+    if request.runs and referee.is_endless:
+        problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
+        return result._replace(problem=problem, fix=_NO_METRIC_FIX)
     try:
+        trial = trial._replace(attempt=_as_one_command(trial.attempt))
         with prepared(trial, audience, request.into) as ready:
             result = _with_stock(result, ready, request)
             for change in result.unrestored:
@@ -134,12 +136,69 @@ def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -
             if not request.runs:
                 return result
             audience.progress("Running")
-            ran = running.run(ready, judge.has_seen_enough)
+            ran = running.run(ready, lambda folder: referee.has_seen_enough(folder, audience))
     except UnbuildableError as error:
         redactor = Redactor()
         redactor.variables(inherited_variables())
         return result._replace(problem=redactor.text(str(error)), fix=error.fix)
-    return judge.verdict(result, ran, ready)
+    return _judged(result, referee, ran, ready.stage.prefix.removeprefix(ready.stage.root))
+
+
+def _as_one_command(attempt: Attempt) -> Attempt:
+    try:
+        return as_one_command(attempt)
+    except SamerunError as error:
+        raise UnbuildableError(
+            str(error), "record it on one host, with samerun outside the launcher"
+        ) from None
+
+
+def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
+    if len(parent.run.attempts) > 1:
+        why = f"only attempt {attempt.number} is replayed; --attempt chooses another"
+        yield Gap("the other attempts", why)
+    for item in attempt.setup.inputs:
+        if item.sampled:
+            yield Gap(f"input {item.path}", "it is large, so only samples were checked")
+    yield from attempt.gaps
+
+
+def _judged(result: Replay, referee: Referee, ran: running.Ran, prefix: str) -> Replay:
+    stored, recorded = read_run(ran.folder), result.attempt
+    tried, (judgement, was_stopped) = stored.run.last, referee.judge(stored)
+    gaps = [
+        Gap(f"writing to {p}", "refused; --allow-write lets it") for p in refusals(tried, ran.tail)
+    ]
+    if judgement.verdict in ("diverged", "close") and recorded.setup.seeds["hash"].value is None:
+        why = "the hash seed, and what was drawn before `samerun.start`, are not on record"
+        gaps.append(Gap("chance", f"{why}; `samerun run` records them"))
+    told = {change.name for change in result.unrestored}
+    met = (change for change in met_on_the_way(recorded, tried) if change.name not in told)
+    is_asked = bool(result.asked)  # Then a script's own arguments may well follow from that.
+    result = result._replace(
+        verdict=judgement.verdict,
+        run_id=stored.run.info.id,
+        ending=tried.ending,
+        judgement=judgement,
+        was_stopped=was_stopped,
+        unrestored=(*result.unrestored, *(c for c in met if c.kind == "input" or not is_asked)),
+        gaps=tuple(dict.fromkeys((*judgement.gaps, *gaps, *result.gaps))),
+    )
+    log = "\n".join(ran.tail.splitlines()[-_TAIL_LINES:])
+    fix = likely_fix(recorded, tried, ran.tail, result.unrestored, os.path.exists)
+    doubt = straying(tried, prefix)
+    if not doubt and tried.ending.status != "finished" and not was_stopped:
+        return result._replace(verdict="failed", log=log, fix=fix)
+    if not doubt and (doubt := hollowness(recorded, tried, is_whole=not was_stopped)):
+        result, doubt = result._replace(log=log), doubt._replace(fix=fix)
+    if not doubt and not referee.has_evidence:
+        doubt = Doubt("it ran, but the run has no metric to compare", _NO_METRIC_FIX)
+    if doubt:
+        unjudged = Judgement("unverified")
+        return result._replace(
+            verdict="unverified", judgement=unjudged, problem=doubt.problem, fix=doubt.fix
+        )
+    return result
 
 
 def _with_stock(result: Replay, ready: Prepared, request: Request) -> Replay:
@@ -152,122 +211,6 @@ def _with_stock(result: Replay, ready: Prepared, request: Request) -> Replay:
         asked=(*ready.asked, *asked),
         unrestored=tuple(ready.unrestored),
         folder=ready.stage.folder if request.into else None,
-        command=redactor.command(_without(request.secrets, ready.command)),
+        command=redactor.invocation(ready.command, ready.variables)[0],
         gaps=(*result.gaps, *ready.gaps, *unconfined),
     )
-
-
-def _without(secrets: Mapping[str, str], command: tuple[str, ...]) -> Iterator[str]:
-    for word in command:
-        held = next((secret for secret in secrets.values() if secret and word.endswith(secret)), "")
-        yield word.removesuffix(held) + "<redacted>" * bool(held)
-
-
-class _Judge:
-    def __init__(self, parent: Stored, trial: Trial, request: Request, audience: Audience) -> None:
-        self._parent, self._attempt = parent, trial.attempt
-        self._request, self._audience = request, audience
-        self._gaps: list[Gap] = []
-        self._recorded = self._results(parent, trial.attempt, self._gaps)
-        self._is_partial = request.steps is not None or trial.attempt.ending.is_cut_short
-        self._horizon: Horizon | None = None
-        if self._recorded:
-            self._horizon = horizon_of(self._recorded, request.steps)
-
-    def _results(self, stored: Stored, attempt: Attempt, gaps: list[Gap]) -> dict[str, Series]:
-        metrics = series_of(stored, gaps, self._attempt.scrape, [attempt])
-        return results_in(metrics, self._request.ignore_metrics)
-
-    def gaps(self) -> tuple[Gap, ...]:
-        gaps, attempt = [*self._gaps, *other_ranks(self._parent)], self._attempt
-        if len(self._parent.run.attempts) > 1:
-            why = f"only attempt {attempt.number} is replayed; --attempt chooses another"
-            gaps.append(Gap("the other attempts", why))
-        for item in attempt.setup.inputs:
-            if item.sampled:
-                gaps.append(Gap(f"input {item.path}", "it is large, so only samples were checked"))
-        return (*gaps, *attempt.gaps)
-
-    def impossibility(self) -> str | None:
-        if self._is_partial and self._horizon is None:
-            return "the run has no metric, so there is nothing to compare, and no step to stop at"
-        return None
-
-    def has_seen_enough(self, folder: str) -> bool:
-        stored = read_run(folder, with_files=False)
-        attempt, horizon = stored.run.last, self._horizon
-        if attempt.strayed or attempt.ending.time:  # A sweep has ended once its job has.
-            return True
-        if horizon is None:
-            return False
-        metrics = self._results(stored, attempt, [])
-        total = horizon.counts[horizon.lead]
-        self._audience.progress("Running", min(len(metrics.get(horizon.lead, ())), total), total)
-        return self._is_partial and horizon.is_reached(metrics)
-
-    def verdict(self, result: Replay, ran: running.Ran, ready: Prepared) -> Replay:
-        stored, gaps = read_run(ran.folder), list[Gap]()
-        tried, horizon = stored.run.last, self._horizon if self._is_partial else None
-        metrics = self._results(stored, tried, gaps)
-        judgement = judge_trial(
-            (self._recorded, metrics),
-            (self._attempt.ending, tried.ending),
-            horizon,
-            self._request.rtol,
-        )
-        gaps += (Gap(f"writing to {p}", "refused; --allow-write lets it") for p in tried.refused)
-        if judgement.verdict in ("diverged", "close"):
-            gaps += _unknown_chance(self._attempt)
-        result = result._replace(
-            verdict=judgement.verdict,
-            run_id=stored.run.info.id,
-            ending=tried.ending,
-            judgement=judgement,
-            was_stopped=horizon is not None and horizon.is_reached(metrics),
-            unrestored=(*result.unrestored, *_read_in_place(self._attempt, tried, result)),
-            gaps=tuple(dict.fromkeys((*judgement.gaps, *gaps, *result.gaps))),
-        )
-        if strayed := tried.strayed or _other_environment(tried, ready):
-            fix = "make the script's paths relative, and choose the environment outside it"
-            unjudged = Judgement("unverified")
-            return result._replace(
-                verdict="unverified", judgement=unjudged, problem=strayed, fix=fix
-            )
-        if tried.ending.status != "finished" and not result.was_stopped:
-            log = "\n".join(ran.tail.splitlines()[-_TAIL_LINES:])
-            fix = likely_fix(self._attempt, tried, ran.tail, result.unrestored, os.path.exists)
-            return result._replace(verdict="failed", log=log, fix=fix)
-        if not self._recorded:
-            problem = "it ran, but the run has no metric to compare"
-            fix = "log one, or name a printed number with --scrape NAME"
-            return result._replace(verdict="unverified", problem=problem, fix=fix)
-        return result
-
-
-def _other_environment(tried: Attempt, ready: Prepared) -> str | None:
-    """The recorder's own check cannot work in a Python that it could not enter."""
-    python, stage = tried.setup.python, ready.stage
-    if python is None:
-        is_clean = tried.ending.status == "finished"
-        return "no Python of the rebuilt environment was seen to run" if is_clean else None
-    is_own = python.prefix == stage.prefix.removeprefix(stage.root)
-    is_trainer = tried.processes[0].runs_own_code or not tried.watched
-    return (
-        None
-        if is_own or not is_trainer
-        else f"the command chose another environment, {python.prefix}"
-    )
-
-
-def _read_in_place(recorded: Attempt, tried: Attempt, result: Replay) -> Iterator[Change]:
-    """Inputs that had changed, and that the script reached by an absolute path of its own."""
-    told = {change.name for change in result.unrestored}
-    for _, change in inputs.changes(Pair(recorded, tried, lambda *_: None)):
-        if None not in (change.a, change.b) and change.name not in told:
-            yield change
-
-
-def _unknown_chance(attempt: Attempt) -> Iterator[Gap]:
-    if attempt.start_number and attempt.setup.seeds["hash"].value is None:
-        why = "the hash seed, and what was drawn before `samerun.start`, are not on record"
-        yield Gap("chance", f"{why}; `samerun run` records them")

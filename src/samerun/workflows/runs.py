@@ -16,7 +16,7 @@ from ..probes import liveness
 from ..probes.project import find_store
 from ..store import catalog
 from ..store.journal import (
-    HEARTBEAT_INTERVAL_S,
+    ALIVE_FOR_S,
     last_sign_of_life,
     read_journals,
     read_trial_journals,
@@ -24,9 +24,6 @@ from ..store.journal import (
 from ..store.metrics import has_metrics
 from ..store.objects import Objects
 from ..store.store import Store, attempt_folder, attempt_numbers
-
-#: A run on another host counts as alive until it has missed this many heartbeats.
-_MISSED_BEATS = 4
 
 
 class Stored(NamedTuple):
@@ -86,7 +83,7 @@ def _is_alive(attempt: str, journal: Journal) -> bool:
     if began.pid_space == liveness.pid_space():
         return liveness.is_alive(began.pid, began.pid_start)
     silence_s = time.time() - last_sign_of_life(f"{attempt}/{journal.name}")
-    return silence_s < _MISSED_BEATS * HEARTBEAT_INTERVAL_S
+    return silence_s < ALIVE_FOR_S
 
 
 def _manifest(objects: Objects, source: Source, gaps: list[Gap]) -> Manifest | None:

@@ -84,4 +84,4 @@ def full_data(found: Overview) -> dict[str, Any]:
     gaps = data.pop("gaps")
     more = {"outputs": encode(attempt.outputs), "processes": processes, "attempts": attempts}
     more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
-    return {**data, **more, "ranks": [], "folder": found.folder, "gaps": gaps}
+    return {**data, **more, "ranks": encode(attempt.ranks), "folder": found.folder, "gaps": gaps}

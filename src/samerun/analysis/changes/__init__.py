@@ -4,8 +4,9 @@ import re
 
 from ...model.change import Change
 from ...model.run import Attempt
-from . import arguments, derived, files, inputs, packages, variables, world
+from . import arguments, derived, files, inputs, packages, training, variables, world
 from .pair import OUTPUT_PATH, Likelihood, Pair, ReadText
+from .revisions import by_revision
 
 _SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
 
@@ -26,6 +27,7 @@ def find_changes(a: Attempt, b: Attempt, read_text: ReadText, *, diverged: bool)
         pair, ranked, [*arguments.own_changes(pair), *variables.own_changes(pair)]
     )
     ranked = derived.attach(pair, ranked, list(derived.config_changes(pair)))
+    ranked = derived.attach(pair, ranked, list(training.changes(pair)))
     if a.setup.config and b.setup.config:  # An argument that left the config as it was.
         ranked = [
             (Likelihood.UNKNOWN if c.kind == "argument" and not c.effects else r, c)
@@ -39,7 +41,7 @@ def find_changes(a: Attempt, b: Attempt, read_text: ReadText, *, diverged: bool)
         ranked = [(likelihood, _reconsidered(change)) for likelihood, change in ranked]
     ranked += world.seed_changes(pair, suspect=is_unexplained())
     ranked.sort(key=lambda item: (not item[1].suspect, item[0]))
-    return [change for _, change in ranked]
+    return by_revision([change for _, change in ranked], a.setup, b.setup)
 
 
 def _reconsidered(change: Change) -> Change:

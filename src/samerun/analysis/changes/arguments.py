@@ -23,6 +23,8 @@ def own_changes(pair: Pair) -> Iterator[Change]:
         # Programs that libraries start have paths and ports of the moment in their commands.
         if pair.b.number == PRESENT or not all(process.runs_own_code for process in processes):
             continue
+        if processes[0].rank != processes[1].rank:
+            break
         a = pair.a.setup._replace(command=processes[0].command)
         b = pair.b.setup._replace(command=processes[1].command)
         for _, found in _between(pair, a, b):

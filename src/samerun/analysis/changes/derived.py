@@ -11,6 +11,13 @@ from ...model.setup import flat_config
 from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
 from .patches import changed_lines
 
+#: The variables and facts of the machine that torch takes a setting from.
+_SETS_IN_TORCH = {
+    "num_threads": ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "cpu_affinity", "cpu"),
+    "num_interop_threads": ("cpu_affinity", "cpu"),
+    "cpu_capability": ("ATEN_CPU_CAPABILITY", "cpu", "cpu_features"),
+}
+
 
 def config_changes(pair: Pair) -> Iterator[Change]:
     a, b = (flat_config(side.setup.config) for side in pair.sides)
@@ -55,6 +62,8 @@ def _tie(pair: Pair, cause: Change, effect: Change) -> int:
             return 3
     if not cause.suspect:
         return 0
+    if effect.kind == "torch" and cause.name in _SETS_IN_TORCH.get(effect.name, ()):
+        return 4
     last = re.escape(_plain(effect.name.rpartition(".")[2]))
     if any(
         re.search(rf"(?<![a-z]){last}(?![a-z])", _plain(line))

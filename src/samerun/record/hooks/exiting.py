@@ -12,13 +12,14 @@ from .patching import announce_calls, announcing
 
 
 class ExitWatch:
-    def __init__(self) -> None:
+    def __init__(self, *, is_booting: bool = False) -> None:
+        """`is_booting` says that the program has not begun, so its frame cannot be had."""
         self._codes: list[Any] = []
         # The main thread's outermost frame shows afterwards whether the program ran to its end.
         frame = sys._current_frames().get(threading.main_thread().ident or 0)
         while frame is not None and frame.f_back is not None:
             frame = frame.f_back
-        self._frame = frame
+        self._frame = None if is_booting else frame
         announce_calls(sys, "exit", self._exit_called)
         quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
         quitter.__call__ = announcing(
@@ -32,7 +33,9 @@ class ExitWatch:
     def ending(self) -> Ended:
         """For a process with no uncaught exception. The code of `raise SystemExit` is unknown."""
         frame = self._frame
-        if frame is None or opcode.opname[frame.f_code.co_code[frame.f_lasti]].count("RETURN"):
+        if frame is None:
+            return ending_of(SystemExit(*self._codes))
+        if opcode.opname[frame.f_code.co_code[frame.f_lasti]].count("RETURN"):
             return Ended(exit_code=0)
         return ending_of(SystemExit(self._codes[0])) if self._codes else Ended()
 

@@ -24,6 +24,7 @@ class _Library(NamedTuple):
     #: The state as 32-bit words; none if this module is not the one that was meant.
     read: Callable[[ModuleType], Sequence[int]]
     write: Callable[[ModuleType, tuple[int, ...]], object]
+    seeding_function: str = "seed"
 
 
 def _read_random(module: ModuleType) -> Sequence[int]:
@@ -35,7 +36,27 @@ def _read_numpy(module: ModuleType) -> Sequence[int]:
     return [*state["key"].tolist(), state["pos"]] if "pos" in state else ()
 
 
+def _read_torch(torch: ModuleType) -> Sequence[int]:
+    return _unpacked(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
+
+
+def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
+    torch.set_rng_state(torch.tensor(list(_packed(words)), dtype=torch.uint8, device="cpu"))
+
+
+def _read_cuda(cuda: ModuleType) -> Sequence[int]:
+    """Each device's generator is all in its seed, before the first draw."""
+    return [half for one in cuda.default_generators for half in divmod(one.initial_seed(), 2**32)]
+
+
+def _write_cuda(cuda: ModuleType, words: tuple[int, ...]) -> None:
+    for generator, high, low in zip(cuda.default_generators, words[::2], words[1::2], strict=False):
+        generator.manual_seed(high << 32 | low)
+
+
 _LIBRARIES = {
+    "torch": _Library("torch", _read_torch, _write_torch, "manual_seed"),
+    "cuda": _Library("torch.cuda", _read_cuda, _write_cuda, "manual_seed_all"),
     "random": _Library("random", _read_random, lambda m, words: m.setstate((3, words, None))),
     "numpy": _Library(
         "numpy.random",
@@ -50,10 +71,12 @@ class Generators:
         self._watch = watch
         self._modules: dict[str, ModuleType] = {}
         self._to_restore: dict[str, Generator] = {}
+        self._is_trial = False
+        self._seeded: set[str] = set()
 
     def install(self, session: Session) -> None:
-        if session.scribe.stage and session.role == "process":
-            self._to_restore = _claim(session.scribe.stage, session)
+        self._is_trial = session.scribe.stage is not None
+        self._claim(session)
         patches = {
             library.module: functools.partial(self._imported, name)
             for name, library in _LIBRARIES.items()
@@ -65,34 +88,48 @@ class Generators:
         for name in self._modules:
             self._note(session, name, midway)
 
+    def adopt(self, session: Session) -> None:
+        """For a worker that has become a rank."""
+        self._claim(session)
+        self.observe(session, midway=True)
+
+    def _claim(self, session: Session) -> None:
+        if session.scribe.stage and session.role == "process":
+            self._to_restore = _claimed(session.scribe.stage, session)
+
     def _imported(self, name: str, module: ModuleType) -> None:
-        self._modules[name] = module
-        self._watch.report(self._note, name, False)
+        seeding = _LIBRARIES[name].seeding_function
+        if self._is_trial and hasattr(module, seeding):
+            announce_calls(module, seeding, lambda *_, **__: self._seeded.add(name))
+        if name == "cuda":  # Its generators come to be when CUDA is initialised, if ever.
+            module._lazy_call(lambda: self._watch.report(self._note_state, name, module, False))
+        else:
+            self._modules[name] = module
+            self._watch.report(self._note, name, False)
 
     def _note(self, session: Session, name: str, midway: bool) -> None:
+        self._note_state(session, name, self._modules[name], midway)
+
+    def _note_state(self, session: Session, name: str, module: ModuleType, midway: bool) -> None:
         if session.role != "process":
             return
-        library, module = _LIBRARIES[name], self._modules[name]
+        library, wanted = _LIBRARIES[name], self._to_restore.get(name)
         with session.scribe.guarding(f"the state of {library.module}"):
-            wanted = self._to_restore.get(name)
-            if wanted and wanted.midway == midway:
-                library.write(module, _words(self._to_restore.pop(name).state))
-            elif wanted:  # A seed that the program sets before then must stand.
-                announce_calls(module, "seed", functools.partial(self._seeded, name))
+            # A seed that the program has set by then must stand, since a Trial may have changed it.
+            if wanted and wanted.midway == midway and name not in self._seeded:
+                library.write(module, _unpacked(binascii.a2b_base64(wanted.state)))
             if words := library.read(module):
-                session.scribe.add(Generator(name, _text(words), midway))
-
-    def _seeded(self, name: str, *_: object, **__: object) -> None:
-        self._to_restore.pop(name, None)
+                state = binascii.b2a_base64(_packed(words), newline=False).decode()
+                session.scribe.add(Generator(name, state, midway))
 
 
-def _claim(stage: Stage, session: Session) -> dict[str, Generator]:
+def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:
     """The states of the first recorded process like this one that no other has taken."""
     command = tuple(word.replace(stage.root, "") for word in session.command)
     fitting = [
         (chance.command[1:] != command[1:], number, chance)
         for number, chance in enumerate(stage.chances)
-        if chance.fits(command, session.rank)
+        if chance.fits(command, session.placed.rank if session.placed else 0)
     ]
     for _, number, chance in sorted(fitting):
         with contextlib.suppress(FileExistsError):
@@ -101,9 +138,9 @@ def _claim(stage: Stage, session: Session) -> dict[str, Generator]:
     return {}
 
 
-def _text(words: Sequence[int]) -> str:
-    return binascii.b2a_base64(struct.pack(f"<{len(words)}I", *words), newline=False).decode()
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
 
 
-def _words(text: str) -> tuple[int, ...]:
-    return tuple(word for (word,) in struct.iter_unpack("<I", binascii.a2b_base64(text)))
+def _unpacked(state: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(state) // 4}I", state)

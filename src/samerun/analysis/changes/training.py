@@ -1,0 +1,54 @@
+"""Changes to torch's settings, to DDP's, and to the number of ranks. Each follows from another."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...model.change import Change, Kind
+from ...model.codec import encode
+from ...model.rank import Ddp, Torch
+from ...model.run import PRESENT, Attempt
+from .pair import Pair, change, differing
+
+#: They say where a rank is, how it went, or what a variable says too.
+_NO_SETTINGS = (
+    *("rank", "world_size", "device_ids", "output_device", "master_", "cuda_visible_devices"),
+    *("variables", "raw", "samples", "avg_", "has_rebuilt", "rebuilt_", "unused_", "torch_"),
+    *(
+        field
+        for field in Ddp._fields
+        if field.startswith(("nccl_", "gloo_")) and field != "nccl_version"
+    ),
+)
+#: They follow from the package, which is compared itself.
+_OF_THE_BUILD = ("version", "commit", "cuda")
+
+
+def settings_of(record: Torch | Ddp | None) -> dict[str, Any]:
+    fields: dict[str, Any] = encode(record) or {}
+    return {name: value for name, value in fields.items() if not name.startswith(_NO_SETTINGS)}
+
+
+def changes(pair: Pair) -> Iterator[Change]:
+    if pair.b.number == PRESENT:  # Only a process that runs has any of these.
+        return
+    if (sizes := [_world_size(side) for side in pair.sides])[0] != sizes[1]:
+        yield change("ranks", "world size", sizes[0], sizes[1])
+    firsts = [side.ranks[0] if side.ranks else None for side in pair.sides]
+    sides: dict[Kind, list[dict[str, Any]]] = {
+        "torch": [settings_of(side.setup.torch) for side in pair.sides],
+        "ddp": [settings_of(rank and rank.ddp) for rank in firsts],
+        "ranks": [
+            {f"fsdp {k}": v for k, v in (encode(rank and rank.fsdp) or {}).items()}
+            for rank in firsts
+        ],
+    }
+    for kind, (a, b) in sides.items():
+        for name, old, new in differing(a, b) if a and b else ():
+            if name == "seed":
+                yield change(kind, name, *("never seeded" if s is None else s for s in (old, new)))
+            elif not (kind == "torch" and name in _OF_THE_BUILD):
+                yield change(kind, name, old, new)
+
+
+def _world_size(attempt: Attempt) -> int:
+    return max((rank.world_size or len(attempt.ranks) for rank in attempt.ranks), default=1)

@@ -1,0 +1,195 @@
+"""One rank of a distributed job. docs/distributed.md gives the meaning of every field."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+#: Each scheduler's variables for the rank, the size and the rank within the host. `mpirun` may
+#: itself have been started through Slurm, so MPI comes first.
+SCHEDULERS = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    ("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID"),
+)
+
+
+class Placed(NamedTuple):
+    """Where a process stands in its job. Of the sources of that, an earlier one is more to be
+    trusted: a worker inherits the variables of whatever started its parent."""
+
+    rank: int
+    world_size: int | None
+    local_rank: int | None
+    by: Literal["process group", "spawn", "launcher", "scheduler"]
+
+
+def number_in(variables: Mapping[str, str], name: str) -> int | None:
+    text = variables.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def placed_by(variables: Mapping[str, str]) -> Placed | None:
+    """`RANK` alone may well be that of a matrix."""
+    rank, size = number_in(variables, "RANK"), number_in(variables, "WORLD_SIZE")
+    if rank is not None and size is not None and rank < size:
+        return Placed(rank, size, number_in(variables, "LOCAL_RANK"), "launcher")
+    return scheduled_by(variables)
+
+
+def scheduled_by(variables: Mapping[str, str]) -> Placed | None:
+    """Slurm's batch script and its interactive shell are no ranks, nor is a step's only task."""
+    for names in SCHEDULERS:
+        rank, size, local_rank = (number_in(variables, name) for name in names)
+        if names[0] == "SLURM_PROCID":
+            is_task = "SLURM_STEP_ID" in variables and "SLURM_PTY_PORT" not in variables
+            size = (number_in(variables, "SLURM_STEP_NUM_TASKS") or size) if is_task else None
+        if rank is not None and size is not None and size > 1:
+            return Placed(rank, size, local_rank, "scheduler")
+    return None
+
+
+class Torch(NamedTuple):
+    """The build of torch, and all of its settings that decide a result."""
+
+    version: str | None = None
+    commit: str | None = None
+    cuda: str | None = None
+    cudnn: int | None = None
+    #: None if it was never seeded.
+    seed: int | None = None
+    deterministic_algorithms: bool | None = None
+    cudnn_deterministic: bool | None = None
+    cudnn_benchmark: bool | None = None
+    matmul_tf32: bool | None = None
+    cudnn_tf32: bool | None = None
+    float32_matmul_precision: str | None = None
+    reduced_precision_reduction: tuple[str, ...] | None = None
+    attention_backends: tuple[str, ...] | None = None
+    default_dtype: str | None = None
+    num_threads: int | None = None
+    num_interop_threads: int | None = None
+    cpu_capability: str | None = None
+    mkldnn_enabled: bool | None = None
+
+
+class Group(NamedTuple):
+    name: str
+    backend: str
+    size: int
+    #: None for a group of all ranks.
+    ranks: tuple[int, ...] | None = None
+
+
+class Mesh(NamedTuple):
+    device_type: str
+    shape: tuple[int, ...]
+    names: tuple[str, ...] | None = None
+
+
+class Fsdp(NamedTuple):
+    modules: int
+    mesh: Mesh | None = None
+    #: How many parameters have each placement.
+    placements: dict[str, int] = {}
+    param_dtype: str | None = None
+    reduce_dtype: str | None = None
+    output_dtype: str | None = None
+
+
+class Parallel(NamedTuple):
+    """How a rank is tied to the others. A later event fills in what an earlier one lacked."""
+
+    device: str | None = None
+    backend: str | None = None
+    process_groups: tuple[Group, ...] | None = None
+    device_mesh: Mesh | None = None
+    fsdp: Fsdp | None = None
+
+
+class DdpSample(NamedTuple):
+    """One iteration that DDP timed, in nanoseconds."""
+
+    iteration: int
+    forward_compute_time: int | None = None
+    backward_compute_time: int | None = None
+    backward_comm_time: int | None = None
+    backward_compute_comm_overlap_time: int | None = None
+    has_rebuilt_buckets: bool | None = None
+    rebuilt_bucket_sizes: tuple[int, ...] | None = None
+    unused_parameter_size: int | None = None
+
+
+class Ddp(NamedTuple):
+    """A `DistributedDataParallel`. Fields are named as torch 2.13 names them, where it does."""
+
+    backend_name: str | None = None
+    world_size: int | None = None
+    rank: int | None = None
+    module_name: str | None = None
+    num_parameters: int | None = None
+    num_parameter_tensors: int | None = None
+    total_parameter_size_bytes: int | None = None
+    dtypes: tuple[str, ...] | None = None
+    bucket_cap_bytes: int | None = None
+    bucket_sizes: tuple[int, ...] | None = None
+    device_ids: tuple[int, ...] | None = None
+    output_device: int | None = None
+    broadcast_buffers: bool | None = None
+    find_unused_parameters: bool | None = None
+    gradient_as_bucket_view: bool | None = None
+    static_graph: bool | None = None
+    has_sync_bn: bool | None = None
+    is_multi_device_module: bool | None = None
+    master_addr: str | None = None
+    master_port: str | None = None
+    cuda_visible_devices: str | None = None
+    torch_distributed_debug: str | None = None
+    nccl_version: str | None = None
+    nccl_socket_ifname: str | None = None
+    nccl_blocking_wait: str | None = None
+    nccl_async_error_handling: str | None = None
+    nccl_debug: str | None = None
+    nccl_nthreads: str | None = None
+    nccl_ib_timeout: str | None = None
+    gloo_socket_ifname: str | None = None
+    gloo_device_transport: str | None = None
+    gloo_num_threads: int | None = None
+    #: Every variable of NCCL and Gloo that is set.
+    variables: dict[str, str] = {}
+    # A reader fills these in from the samples.
+    has_rebuilt_buckets: bool | None = None
+    rebuilt_bucket_sizes: tuple[int, ...] | None = None
+    unused_parameter_size: int | None = None
+    avg_forward_compute_time: int | None = None
+    avg_backward_compute_time: int | None = None
+    avg_backward_comm_time: int | None = None
+    avg_backward_compute_comm_overlap_time: int | None = None
+    samples: tuple[DdpSample, ...] = ()
+    #: Whatever else torch said.
+    raw: dict[str, Any] = {}
+
+
+class Reaped(NamedTuple):
+    """A launcher of ranks saw one of them fail. `returncode` is negative for a signal."""
+
+    pid: int
+    returncode: int
+
+
+class Rank(NamedTuple):
+    rank: int
+    host: str | None
+    pid: int
+    local_rank: int | None = None
+    world_size: int | None = None
+    device: str | None = None
+    backend: str | None = None
+    process_groups: tuple[Group, ...] | None = None
+    device_mesh: Mesh | None = None
+    ddp: Ddp | None = None
+    fsdp: Fsdp | None = None
+    torch: Torch | None = None
+    #: All are None while it runs, and where it left no ending.
+    exit_code: int | None = None
+    signal: int | None = None
+    error: str | None = None
+    ended: float | None = None

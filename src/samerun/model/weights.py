@@ -1,0 +1,38 @@
+"""Checksums of a model's weights."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SUM_LENGTH = 16
+#: Up to this step, each has a fingerprint. From there on, so many have one in each doubling.
+_DENSE_STEPS, _PER_DOUBLING = 8, 4
+
+
+class Fingerprint(NamedTuple):
+    """Named tensors at one moment. Step 0 is before an optimizer's first step."""
+
+    #: `optimizer 0` for the first to step, or `save 0` for the first `torch.save` after a step.
+    of: str
+    step: int
+    names: tuple[str, ...]
+    #: One checksum after the other, in hexadecimal.
+    sums: str
+    #: Every rank of its DDP group should have the same.
+    replicated: bool = False
+    #: Each rank has its own part of them.
+    sharded: bool = False
+
+    @property
+    def is_of_a_save(self) -> bool:
+        return self.of.startswith("save")
+
+    def items(self) -> Iterator[tuple[str, str]]:
+        for number, name in enumerate(self.names):
+            yield name, self.sums[number * SUM_LENGTH : (number + 1) * SUM_LENGTH]
+
+
+def is_sampled(step: int, every: int | None) -> bool:
+    """By default 0 to 8, 10, 12, 14, 16, 20, 24, …, so that any two runs have the same ones."""
+    if every:
+        return step % every == 0
+    return step <= _DENSE_STEPS or step % ((1 << step.bit_length() - 1) // _PER_DOUBLING) == 0

@@ -1,0 +1,92 @@
+"""Takes fingerprints of a process's weights, as its optimizers step and as it saves tensors."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from ..model.weights import Fingerprint, is_sampled
+from ..store.weights import WeightsWriter
+from .attempt import note_losses
+from .checksums import Checksums, Promise
+from .parameter_names import tensors_in
+from .scribe import Scribe
+
+_MAX_OPTIMIZERS = 32
+
+
+class Track:
+    """One optimizer. It holds the parameters for no longer than the optimizer does."""
+
+    def __init__(self, number: int) -> None:
+        self.of = f"optimizer {number}"
+        self.is_followed = number < _MAX_OPTIMIZERS
+        self.parameters: list[Any] = []
+        self.names: tuple[str, ...] = ()
+        self.is_replicated = False
+        self.steps = 0
+        #: How many calls of `step` have begun and not ended, as when one calls `super().step()`.
+        self.depth = 0
+        self.sampled_step = -1
+        self.versions = 0
+
+    def present_versions(self) -> int:
+        """It grows whenever a parameter is changed in place."""
+        return sum(parameter._version for parameter in self.parameters)
+
+
+class Fingerprints:
+    def __init__(self, torch: Any, scribe: Scribe, every: int | None) -> None:
+        self._torch, self._scribe, self._every = torch, scribe, every
+        self._checksums = Checksums(torch)
+        self._writer = WeightsWriter(scribe.journal)
+        self._pending: collections.deque[tuple[Fingerprint, Promise]] = collections.deque()
+        self._saves = (0, 0)
+
+    def is_due(self, track: Track) -> bool:
+        return self._every != 0 and track.is_followed and is_sampled(track.steps, self._every)
+
+    def sample(self, track: Track) -> None:
+        track.sampled_step = track.steps
+        blank = Fingerprint(track.of, track.steps, track.names, "", track.is_replicated)
+        self._take(blank, track.parameters)
+
+    def finish(self, track: Track) -> None:
+        """The last step's, unless the weights have moved on since, as to the best checkpoint's."""
+        is_owed = self._every != 0 and track.is_followed and track.sampled_step != track.steps
+        if is_owed and track.versions == track.present_versions():
+            self.sample(track)
+
+    def saving(self, saved: Any, step: int) -> None:
+        """A program may save a file per example, so saves are sampled as steps are."""
+        if self._every != 0 and (tensors := tensors_in(saved, self._torch)):
+            number = self._saves[1] if self._saves[0] == step else 0
+            self._saves = step, number + 1
+            if is_sampled(number, None):
+                self._take(
+                    Fingerprint(f"save {number}", step, tuple(tensors), ""), [*tensors.values()]
+                )
+
+    def _take(self, blank: Fingerprint, tensors: Sequence[Any]) -> None:
+        cuda = self._torch.cuda
+        if cuda.is_initialized() and cuda.is_current_stream_capturing():
+            self._scribe.gap("fingerprints", "steps within a CUDA graph have none")
+            return
+        shards = [getattr(tensor, "_local_tensor", tensor) for tensor in tensors]
+        pairs = zip(blank.names, shards, strict=True)
+        usable = {name: shard for name, shard in pairs if self._checksums.can_sum(shard)}
+        if len(usable) < len(shards):
+            why = "only dense tensors on a CPU or a CUDA device have one"
+            self._scribe.gap("fingerprints of some tensors", why)
+        if usable:
+            sharded = any(shard is not whole for shard, whole in zip(shards, tensors, strict=True))
+            blank = blank._replace(names=tuple(usable), sharded=sharded)
+            self._pending.append((blank, self._checksums.of([*usable.values()])))
+            self.collect()
+
+    def collect(self, *, wait: bool = False) -> None:
+        while self._pending and (sums := self._pending[0][1](wait)) is not None:
+            self._writer.write(self._pending.popleft()[0]._replace(sums=sums))
+
+    def close(self) -> None:
+        self.collect(wait=True)
+        note_losses(self._scribe, "fingerprints", self._writer.close())

@@ -1,0 +1,87 @@
+"""The names of tensors: an optimizer's parameters, and whatever is given to `torch.save`."""
+
+import gc
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+#: What wrappers add to the names, which the same model should have with or without them.
+_WRAPPED = {
+    "DistributedDataParallel": "module",
+    "DataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+}
+_MAX_DEPTH = 8
+_MAX_VISITS = 100_000
+
+
+def instances_of(*bases: type) -> list[Any]:
+    """An optimizer does not know its model, so the collector is asked. No object is touched."""
+    kinds, pending = set[type](), list(bases)
+    while pending:
+        kinds.add(kind := pending.pop())
+        pending += type.__subclasses__(kind)
+    everything = gc.get_objects()
+    return list(itertools.compress(everything, map(kinds.__contains__, map(type, everything))))
+
+
+def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ...]:
+    """As the largest module that holds each would name it. Equal programs give equal names."""
+    modules = [module for module in modules if "_modules" in vars(module)]
+    inner = {id(child) for module in modules for child in module._modules.values()}
+    wanted = {id(parameter): place for place, parameter in enumerate(parameters)}
+    offers = []
+    for root in (_unwrapped(module) for module in modules if id(module) not in inner):
+        offer = {
+            wanted[id(p)]: name for name, p in _named_parameters(root, "", ()) if id(p) in wanted
+        }
+        offers.append((-len(offer), sorted(offer.items()), type(root).__name__))
+    names: dict[int, str] = {}
+    for _, offer_items, kind in sorted(offers):
+        new = {place: name for place, name in offer_items if place not in names}
+        is_clear = set(new.values()).isdisjoint(names.values())
+        names.update(
+            {p: name if is_clear else f"{kind}#{min(new)}.{name}" for p, name in new.items()}
+        )
+    return tuple(names.get(place, f"parameter {place}") for place in range(len(parameters)))
+
+
+def _unwrapped(module: Any) -> Any:
+    while (inner := module._modules.get(_WRAPPED.get(type(module).__name__))) is not None:
+        module = inner
+    return module
+
+
+def _named_parameters(
+    module: Any, prefix: str, around: tuple[int, ...]
+) -> Iterator[tuple[str, Any]]:
+    """`named_parameters` can be overridden, and the program's code must not run for our sake."""
+    for name, parameter in reversed(module._parameters.items()):
+        yield prefix + name, parameter
+    for name, child in reversed(module._modules.items()):
+        if child is not None and id(child) not in around:
+            yield from _named_parameters(
+                _unwrapped(child), f"{prefix}{name}.", (*around, id(module))
+            )
+
+
+def tensors_in(saved: Any, torch: Any) -> dict[str, Any]:
+    """Those with fractional numbers, which leaves out counters and the states of generators."""
+    found, pending = {}, [("", saved, 0)]
+    for _ in range(_MAX_VISITS):
+        if not pending:
+            break
+        name, value, depth = pending.pop()
+        parts: Any = ()
+        if isinstance(value, torch.Tensor):
+            if value.is_floating_point() or value.is_complex():
+                found[name or "tensor"] = value
+        elif isinstance(value, torch.nn.Module):
+            parts = list(_named_parameters(_unwrapped(value), "", ()))[::-1]
+        elif isinstance(value, dict):
+            parts = list(Mapping.items(value))
+        elif isinstance(value, list | tuple):
+            parts = list(enumerate(value[:_MAX_VISITS]))
+        if depth < _MAX_DEPTH:
+            pending += ((f"{name}.{k}" if name else str(k), v, depth + 1) for k, v in parts[::-1])
+    return found

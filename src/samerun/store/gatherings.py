@@ -1,0 +1,166 @@
+"""Where the processes of one job agree on their attempt, with no lock and no word between them.
+
+A job's key has a folder of numbered gatherings. The first process to come puts one in place by a
+rename, which only one can win, and each then takes its seat there by making a file.
+"""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from ..model.codec import decode, dumps, encode, loads
+from ..model.errors import FormatError, NewerFormatError
+from ..model.manifest import hash_bytes
+from .files import make_folder, read_whole, write_whole
+from .journal import recorder_folders
+from .store import RUN_FILE, Store, is_merged, run_folder_of
+
+T = TypeVar("T")
+
+_AGREED = "attempt.json"
+_SEAT = "seat-"
+#: In an attempt's folder: the number of the attempt in which its job went on after a restart.
+_RESTARTED = "restarted"
+
+
+class Agreed(NamedTuple):
+    run: str
+    attempt: int
+
+
+class Holder(NamedTuple):
+    """A process whose life shows that a seat's job goes on."""
+
+    pid_space: str
+    pid: int
+    pid_start: str | None
+
+
+class Origin(NamedTuple):
+    """The run of a job that can be started again, and which of its lives began that run."""
+
+    run: str
+    life: str
+
+
+class Gatherings:
+    def __init__(self, store: Store, key: str) -> None:
+        make_folder(folder := _place(store, key))
+        self._folder = folder
+
+    def numbers(self) -> list[int]:
+        return sorted(int(name) for name in os.listdir(self._folder) if name.isdigit())
+
+    def path(self, number: int) -> str:
+        return f"{self._folder}/{number}"
+
+    def agreed(self, number: int) -> Agreed | None:
+        return _read(Agreed, f"{self.path(number)}/{_AGREED}")
+
+    def holders(self, number: int) -> Iterator[Holder]:
+        for name in os.listdir(folder := self.path(number)):
+            if name.startswith(_SEAT) and (holder := _read(Holder, f"{folder}/{name}")):
+                yield holder
+
+    def sit(self, number: int, seat: str, holder: Holder) -> bool:
+        """False if the seat is taken."""
+        return _create(f"{self.path(number)}/{_SEAT}{seat}", holder)
+
+    def found(self, number: int, agreed: Agreed, seat: str, holder: Holder) -> bool:
+        """Begin a gathering, and sit in it. False if another process has done so first."""
+        make_folder(draft := f"{self._folder}/.{os.urandom(6).hex()}")
+        _create(f"{draft}/{_AGREED}", agreed)
+        _create(f"{draft}/{_SEAT}{seat}", holder)
+        try:
+            os.rename(draft, self.path(number))
+        except OSError:
+            shutil.rmtree(draft, ignore_errors=True)
+            if not os.path.isdir(self.path(number)):
+                raise
+            return False
+        return True
+
+
+def origin_of(store: Store, lineage: str) -> Origin | None:
+    return _read(Origin, f"{_place(store, lineage)}.json")
+
+
+def note_origin(store: Store, lineage: str, origin: Origin) -> None:
+    """The first one stands."""
+    _create(f"{_place(store, lineage)}.json", origin)
+
+
+def note_restart(attempt: str, successor: str) -> None:
+    write_whole(os.path.join(attempt, _RESTARTED), os.fsencode(os.path.basename(successor)))
+
+
+def latest_of(attempt: str) -> str:
+    """The attempt itself, or the one that it has since been merged into or restarted as."""
+    attempt = os.path.realpath(attempt)
+    with contextlib.suppress(OSError, ValueError):
+        number = int(read_whole(os.path.join(attempt, _RESTARTED)))
+        return os.path.join(os.path.dirname(attempt), str(number))
+    return attempt
+
+
+def merge(own: str, into: str) -> None:
+    """Move an attempt's recorders into another. A link stays, for those that know the old path."""
+    for folder in recorder_folders(own):
+        os.rename(folder, os.path.join(into, os.path.basename(folder)))
+    shutil.rmtree(own)
+    os.symlink(into, own)
+    if is_merged(run := run_folder_of(own)):
+        os.unlink(os.path.join(run, RUN_FILE))
+
+
+def forget_merged(own: str) -> None:
+    with contextlib.suppress(OSError):
+        if is_merged(run := run_folder_of(own)):
+            shutil.rmtree(run)
+        elif os.path.islink(own):
+            os.unlink(own)
+
+
+def claim(attempt: str, task: str) -> bool:
+    """True for the first of an attempt's processes to ask, and for all if the disk cannot tell."""
+    try:
+        os.close(os.open(f"{attempt}/.{_name(task)}", os.O_CREAT | os.O_EXCL, 0o666))
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True
+
+
+def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
+    """What is kept of jobs whose runs, given by id, are all gone."""
+    with contextlib.suppress(FileNotFoundError), os.scandir(store.jobs) as entries:
+        for entry in entries:
+            inner = os.listdir(entry.path) if entry.is_dir() else []
+            kept = [_read(Agreed, f"{entry.path}/{name}/{_AGREED}") for name in inner]
+            if all(is_gone(one.run) for one in (*kept, _read(Origin, entry.path)) if one):
+                yield entry.path
+
+
+def _name(key: str) -> str:
+    return hash_bytes(os.fsencode(key))[:24]
+
+
+def _place(store: Store, key: str) -> str:
+    return os.path.join(store.jobs, _name(key))
+
+
+def _create(path: str, record: object) -> bool:
+    try:
+        with open(path, "xb") as file:
+            file.write(dumps(encode(record)))
+    except FileExistsError:
+        return False
+    return True
+
+
+def _read(kind: type[T], path: str) -> T | None:
+    try:
+        return decode(kind, loads(read_whole(path)))
+    except (OSError, FormatError, NewerFormatError):
+        return None

@@ -1,0 +1,44 @@
+"""`samerun ranks`: the ranks of one attempt, and what is wrong among them."""
+
+from typing import NamedTuple
+
+from ..analysis import rank_health
+from ..analysis.endings import first_failure
+from ..analysis.rank_health import Drift, Straggler
+from ..model.rank import Rank
+from ..model.run import Attempt, Run
+from ..model.setup import Gap
+from .runs import Stored
+from .weights import weights_of
+
+
+class Health(NamedTuple):
+    run: Run
+    attempt: Attempt
+    missing: list[int]
+    drift: list[Drift]
+    failed_first: Rank | None
+    straggler: Straggler | None
+    gaps: list[Gap]
+
+    @property
+    def has_findings(self) -> bool:
+        return bool(self.missing or self.drift)
+
+
+def health_of(stored: Stored, number: int | None = None) -> Health:
+    attempt = stored.run.attempt(number)
+    gaps, ranks = list(attempt.gaps), attempt.ranks
+    apart = rank_health.replica_drift(weights_of(stored, attempt, gaps)) if ranks else None
+    drift = [*filter(None, [apart]), *rank_health.drift(attempt)]
+    if len(ranks) > 1 and not any(rank.ddp and rank.ddp.samples for rank in ranks):
+        gaps.append(Gap("stragglers and replicas", "they are told only where DDP has trained"))
+    return Health(
+        stored.run,
+        attempt,
+        rank_health.missing_ranks(ranks),
+        drift,
+        first_failure(ranks),
+        rank_health.straggler(ranks),
+        gaps,
+    )

@@ -1,0 +1,82 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from samerun.model.weights import is_sampled
+from samerun.record.checksums import Checksums
+
+CHECKSUMS = Checksums(torch)
+DTYPES = st.sampled_from([torch.float64, torch.float32, torch.bfloat16, torch.int8])
+SIZES = st.sampled_from([2, 7, 16_384, 16_385, 300_001])
+
+
+def checksum(tensor):
+    return CHECKSUMS.of([tensor])(False)
+
+
+def tensor_of(size, dtype):
+    return (torch.randn(size, generator=torch.Generator().manual_seed(0)) * 40).to(dtype)
+
+
+@given(SIZES, DTYPES, st.integers(0), st.integers(0, 7))
+def test_one_flipped_bit_is_noticed(size, dtype, place, bit):
+    tensor = tensor_of(size, dtype)
+    before, raw = checksum(tensor), tensor.view(torch.uint8)
+    raw[place % len(raw)] ^= 1 << bit
+    assert checksum(tensor) != before
+
+
+@given(SIZES, DTYPES, st.integers(0), st.integers(1) | st.just(16_384))
+def test_two_swapped_values_are_noticed_even_if_only_their_signs_differ(
+    size, dtype, place, distance
+):
+    tensor, a = tensor_of(size, dtype), place % size
+    b = (a + (distance % size or 1)) % size
+    tensor[a], tensor[b] = 3, -3
+    before = checksum(tensor)
+    tensor[a], tensor[b] = -3, 3
+    assert checksum(tensor) != before
+
+
+def test_it_is_the_sum_that_the_format_defines():
+    def mixed(number):
+        def signed(value):
+            return (value + 2**63) % 2**64 - 2**63
+
+        value = signed(number * 0x9E3779B97F4A7C15)
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            value = signed((value ^ value >> shift) * multiplier)
+        return value ^ value >> 31 | 1
+
+    tensor, row = tensor_of(40_000, torch.float32), 16_384
+    total = sum(
+        word
+        * mixed(place % row + 1)
+        * (mixed(place // row + 1) * 0xBF58476D1CE4E5B9 if place < 2 * row else 1)
+        for place, word in enumerate(tensor.view(torch.int32).tolist())
+    )
+    assert checksum(tensor) == f"{total % 2**64:016x}"
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 5)])
+def test_the_layout_in_memory_does_not_count(shape):
+    tensor = torch.rand(shape)
+    assert checksum(tensor) == checksum(tensor.t().contiguous().t())
+
+
+def test_steps_are_sampled_ever_more_sparsely():
+    assert [step for step in range(50) if is_sampled(step, None)] == [
+        *range(9),
+        10,
+        12,
+        14,
+        16,
+        20,
+        24,
+        28,
+        32,
+        40,
+        48,
+    ]
+    assert sum(is_sampled(step, None) for step in range(10**6)) < 80

@@ -1,0 +1,266 @@
+"""However a job is launched, and wherever samerun stands, it is one run with a record per rank."""
+
+import pytest
+
+from support.environments import program
+from support.project import SAMERUN
+from support.slurm import in_slurm
+from support.trackers import Offline
+
+LOGS = """
+    import os, subprocess, sys, samerun
+    samerun.start(name="job").log({"loss": 1.0})
+    subprocess.run([sys.executable, "-c", "pass"])
+"""
+REDUCES = """
+    import os, sys, torch, torch.distributed as dist
+    def main(rank=None):
+        if "API" in os.environ:
+            import samerun
+            samerun.start(name="job")
+        dist.init_process_group("gloo", **({} if rank is None else {"rank": rank, "world_size": 2}))
+        total = torch.rand(1)
+        dist.all_reduce(total)
+        print(f"loss {total.item()!r}, val loss {torch.rand(1).item()!r}")
+        if os.environ.get("FAILS") == f"{dist.get_rank()} {os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}":
+            raise ValueError("bad batch")
+        dist.barrier()
+    if __name__ == "__main__":
+        torch.multiprocessing.spawn(main, nprocs=2) if "spawn" in sys.argv else main()
+"""
+TORCHRUN = "torchrun --standalone --nproc-per-node 2"
+WAYS = pytest.mark.parametrize("way", ["outside", "per-rank", "api"])
+
+
+@pytest.fixture
+def job(project):
+    project.variables.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT=29500)
+    project.write({"train.py": REDUCES})
+    return Offline(project)
+
+
+def launched(way, launcher):
+    return {
+        "outside": f"{SAMERUN} run -- {launcher} python train.py",
+        "per-rank": f"{launcher} {SAMERUN} run -- python train.py",
+        "api": f"{launcher} python train.py",
+    }[way]
+
+
+def the_only_run(project, size=2):
+    listing = project.json("ls")
+    assert (len(listing["runs"]), listing["gaps"]) == (1, [])
+    assert len(list((project.store / "runs").iterdir())) == 1
+    shown = project.show()
+    assert [(rank["rank"], rank["world_size"]) for rank in shown["ranks"]] == [
+        (n, size) for n in range(size)
+    ]
+    return shown
+
+
+@WAYS
+def test_torchrun_is_one_run_that_replays_unseeded(job, way):
+    job.call(
+        "sh",
+        "-c",
+        launched(way, f"{TORCHRUN} --no-python"),
+        env={"API": "1" if way == "api" else None},
+    )
+    shown = the_only_run(job.project)
+    assert (shown["status"], len(shown["attempts"])) == ("finished", 1)
+    assert [rank["backend"] for rank in shown["ranks"]] == ["gloo", "gloo"]
+    assert shown["torch"]["seed"] is None
+    assert job.project.json("ranks")["drift"] == []
+    own = [job.project.json("metrics", "--rank", rank)["metrics"]["val_loss"] for rank in (0, 1)]
+    assert len(own[0]) == len(own[1]) == 1 != (own[0] == own[1])
+    answer = job.replay()
+    assert (answer["verdict"], answer["points"]) == ("identical", 4)
+
+
+@pytest.mark.parametrize("way", ["outside", "api"])
+def test_mp_spawn_is_one_run_that_replays_unseeded(job, way):
+    scheduled = {"SLURM_PROCID": 0, "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0}
+    job.call("sh", "-c", launched(way, "") + " spawn", env={"API": "1", **scheduled})
+    shown = the_only_run(job.project)
+    assert [rank["local_rank"] for rank in shown["ranks"]] == [0, 1]
+    assert shown["command"][-2:] == ["train.py", "spawn"]
+    answer = job.replay()
+    assert (answer["verdict"], answer["points"]) == ("identical", 4)
+
+
+def test_accelerate_launch_is_one_run(job):
+    job.project.write(
+        {"train.py": "import accelerate; accelerate.Accelerator(cpu=True); print('loss 1')"}
+    )
+    job.samerun(
+        "run", "--", *["accelerate", "launch", "--multi_gpu", "--num_processes", "2", "train.py"]
+    )
+    the_only_run(job.project)
+
+
+def test_agents_on_two_hosts_with_a_samerun_each_are_one_run(job):
+    agent = "torchrun --nnodes 2 --node-rank $1 --nproc-per-node 1 --master-addr 127.0.0.1 train.py"
+    job.project.write(
+        {"node.sh": f"#!/bin/sh -e\npython -c pass\n{agent}\npython -c 'print(\"reward $1\")' $1"}
+    )
+    node = f"unshare --uts sh -c 'hostname node$0; NCCL_DEBUG=$1 {SAMERUN} run -- ./node.sh $0'"
+    job.call("sh", "-ec", f"{node} 0 INFO & {node} 1 WARN; wait $!")
+    shown = the_only_run(job.project)
+    assert ([rank["host"] for rank in shown["ranks"]], shown["status"]) == (
+        ["node0", "node1"],
+        "finished",
+    )
+    assert len(shown["processes"]) == 8
+    (drift,) = job.project.json("ranks")["drift"]
+    assert (drift["kind"], drift["name"], drift["values"]) == (
+        "variable",
+        "NCCL_DEBUG",
+        {"0": "INFO", "1": "WARN"},
+    )
+    assert (
+        "NCCL_DEBUG: INFO on rank 0; WARN on rank 1"
+        in job.project.samerun("ranks", "--exit-code", code=1).stdout
+    )
+    assert "several hosts" in job.replay(code=3)["problem"]
+
+
+@pytest.mark.parametrize("way", ["outside", "api"])
+def test_an_elastic_restart_is_another_attempt(job, way):
+    command = launched(way, f"{TORCHRUN} --max-restarts 1 --no-python")
+    variables = {
+        "FAILS": "1 0",
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1,
+        "API": "1" if way == "api" else None,
+    }
+    job.call("sh", "-c", command, env=variables)
+    assert [one["status"] for one in the_only_run(job.project)["attempts"]] == [
+        "failed",
+        "finished",
+    ]
+    first = job.project.json("ranks", "--attempt", "1")
+    assert (first["failed_first"], first["ranks"][1]["error"]) == (1, "ValueError: bad batch")
+    assert "bad batch" not in job.project.samerun("logs").stdout
+    assert job.project.samerun("logs", "--rank", "1").stdout.count("val loss") == 1
+
+
+@pytest.mark.parametrize(
+    ("death", "said"),
+    [("os.kill(os.getpid(), 9)", "SIGKILL"), ("import absent", "No module named 'absent'")],
+)
+def test_a_rank_that_dies_early_is_the_one_that_failed_first(job, death, said):
+    job.project.write(
+        {"train.py": f"import os, time\nif os.environ['RANK'] == '1': {death}\ntime.sleep(60)"}
+    )
+    job.samerun("run", "--", *TORCHRUN.split(), "train.py", code=1)
+    assert the_only_run(job.project)["status"] == "failed"
+    line = job.project.samerun("ranks").stdout.partition("failed first")[2].partition("\n")[0]
+    assert "rank 1 on" in line
+    assert said in line
+
+
+@WAYS
+@pytest.mark.parametrize(
+    "mpirun",
+    ["mpirun.openmpi --allow-run-as-root --oversubscribe -n 3", "mpirun.mpich -launcher fork -n 3"],
+)
+def test_mpi_is_one_run(api, mpirun, way):
+    program(mpirun.split()[0])
+    path = api.variables["PATH"]
+    Offline(api.write({"train.py": LOGS})).call(
+        "sh", "-c", launched(way, mpirun), env={"PATH": path}
+    )
+    assert [rank["local_rank"] for rank in the_only_run(api, 3)["ranks"]] == [0, 1, 2]
+    assert api.json("ranks")["drift"] == []
+
+
+def test_slurm_steps_are_one_run_each_and_a_requeue_is_another_attempt(api):
+    requeues = 'test -n "$SLURM_RESTART_COUNT" || { scontrol requeue $SLURM_JOB_ID; sleep 60; }'
+    api.write(
+        {
+            "train.py": LOGS,
+            "job.sh": f"#!/bin/sh\n{launched('per-rank', 'srun')}\n{requeues}\ntouch done",
+        }
+    )
+    steps = [launched(way, "srun -n 2") for way in ("outside", "per-rank", "api")]
+    release = "scontrol update JobId=$job StartTime=now 2>/dev/null || true"
+    wait = f"job=$(sbatch --parsable -n 2 -o /dev/null job.sh); until test -e done; do {release}; sleep 0.5; done"
+    in_slurm(api, "\n".join([*steps, wait]))
+    runs = [api.show(run["id"]) for run in api.json("ls")["runs"]]
+    assert [[rank["rank"] for rank in run["ranks"]] for run in runs] == [[0, 1]] * 4
+    assert [len(run["attempts"]) for run in runs] == [2, 1, 1, 1]
+    assert [api.json("ranks", run["id"])["drift"] for run in runs] == [[]] * 4
+
+
+def rank(project, number, *, port=29500, size=2, script="train.py"):
+    variables = {
+        "RANK": number,
+        "WORLD_SIZE": size,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": port,
+    }
+    return project.start("python", script, env=variables)
+
+
+WAITS = """
+    import os, time, samerun
+    print(samerun.start().id, flush=True)
+    while not os.path.exists("../go"):
+        time.sleep(0.02)
+"""
+
+
+def test_many_ranks_of_two_jobs_race_to_two_runs(api):
+    api.write({"train.py": WAITS})
+    jobs = [[rank(api, number, port=port, size=8) for number in range(8)] for port in (1, 2)]
+    ids = [{process.stdout.readline() for process in job} for job in jobs]
+    api.outside.write({"go": ""})
+    assert [process.wait() for job in jobs for process in job] == [0] * 16
+    assert (len(ids[0]), len(ids[1]), len(ids[0] | ids[1]), len(api.json("ls")["runs"])) == (
+        1,
+        1,
+        2,
+        2,
+    )
+    journals = b"".join(path.read_bytes() for path in api.files("journal.jsonl"))
+    assert journals.count(b'"role":"project"') == journals.count(b'"cpu_features"') == 2
+
+
+def test_a_later_job_never_fills_the_gap_in_an_earlier_one(api):
+    api.write({"train.py": WAITS})
+    lonely = rank(api, 0)
+    first = lonely.stdout.readline().strip()
+    lonely.kill()
+    lonely.wait()
+    later = rank(api, 1)
+    assert later.stdout.readline().strip() != first
+    assert api.json("ranks", first, "--exit-code", code=1)["missing"] == [1]
+    assert "rank 1 left no record" in api.samerun("ranks", first).stdout
+
+    api.samerun("rm", first, "--yes")
+    api.samerun("prune", "--spare-hours", "0", "--yes")
+    assert rank(api, 0).stdout.readline() not in ("", f"{first}\n")
+    assert len(api.json("ls")["runs"]) == 1
+
+
+def test_a_rank_with_other_code_or_packages_is_named(api, bare):
+    api.write({"train.py": "import shared, time; time.sleep(1)", "shared.py": ""})
+    variables = "WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=1 PYTHONDONTWRITEBYTECODE=1"
+    script = f"export {variables}; RANK=0 python train.py; echo 1 > shared.py; RANK=1 {bare.bin}/python train.py"
+    api.run("sh", "-c", script)
+    drift = api.json("ranks")["drift"]
+    assert [(one["kind"], one["name"]) for one in drift] == [
+        ("file", "shared.py"),
+        ("package", "samerun"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"RANK": 8}, {"SLURM_PROCID": 0, "SLURM_NTASKS": 4, "SLURM_JOB_ID": 5}],
+    ids=["of-a-matrix", "batch-script"],
+)
+def test_variables_alone_make_no_rank(project, variables):
+    for _ in range(2):
+        assert project.record("print('loss 1')", env=variables)["ranks"] == []
+    assert len(project.json("ls")["runs"]) == 2
+    assert "not a distributed job" in project.samerun("ranks", "--exit-code").stdout
