@@ -1,15 +1,18 @@
-"""Prints the milliseconds that building a run's environment takes, and that uv alone takes.
+"""What building a replay costs, against uv alone. Wall time counts, since uv works in parallel.
 
-It is given a run whose packages come from an index. Wall time counts, since uv works in parallel.
+It is given an interpreter with torch, and needs a package index, unlike the other benchmarks.
 """
 
 import os
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
+from measure import Row, table
 from samerun.store.workspace import shelf
 from samerun.trials.environment import KIND
 from samerun.trials.pinning import recorded_pins
@@ -17,11 +20,18 @@ from samerun.trials.prepare import prepared
 from samerun.trials.uv import run_uv
 from samerun.workflows.replay import Request, plan_replay
 from samerun.workflows.runs import open_run
+from speed import repository
 
 ROUNDS = 15
-trial = plan_replay(open_run(sys.argv[1]), Request())
+scratch = tempfile.TemporaryDirectory()
+os.environ["SAMERUN_CACHE_DIR"] = f"{scratch.name}/cache"
+os.chdir(repository(Path(scratch.name, "project"), 200))
+subprocess.run(["samerun", "run", "--", sys.argv[1], "-c", "import samerun"], check=True)
+trial = plan_replay(open_run("last"), Request())
 setup = trial.attempt.setup
-pins = "".join(f"{pin.line}\n" for pin in recorded_pins(setup.packages, ()).values())
+pins = "".join(
+    f"{pin.line}\n" for pin in recorded_pins(setup.packages, trial.attempt.installations).values()
+)
 
 
 class Nobody:
@@ -50,4 +60,11 @@ def uv_alone() -> float:
 
 
 rounds = [(first_replay(), replay(), uv_alone()) for _ in range(ROUNDS + 1)][1:]
-print(*(1000 * statistics.median(times) for times in zip(*rounds, strict=True)))
+first, second, floor = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
+peer = "`uv venv` + `uv pip sync`"
+rows = [
+    Row("Building a replay", first, peer, floor, "ms", 1.5),
+    Row("The same, with its environment cached", second, peer, floor, "ms", 1),
+]
+print(table(rows))
+sys.exit(not all(row.holds for row in rows))

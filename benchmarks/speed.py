@@ -1,6 +1,8 @@
 """What samerun costs, as ratios to a peer or a floor in the same run. Use `scripts/benchmark`."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,6 +12,10 @@ from pathlib import Path
 
 import metrics
 from measure import Row, cpu_ms, table
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+sys.path.append(str(CHECKOUT / "tests"))
+from support.many_ranks import multiply  # noqa: E402
 
 ROUNDS = 15
 NOTHING = [sys.executable, "nothing.py"]
@@ -82,13 +88,23 @@ def environment_report(folder: Path) -> Iterator[Row]:
     yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.1)
 
 
-def building(folder: Path) -> Iterator[Row]:
-    subprocess.run(["samerun", "run", "--", "python", "nothing.py"], cwd=folder, check=True)
-    command = [sys.executable, Path(__file__).with_name("building.py"), "last"]
-    first, second, floor = map(float, subprocess.check_output(command, cwd=folder).split())
-    peer = "`uv venv` + `uv pip sync`"
-    yield Row("Building a replay", first, peer, floor, "ms", 1.5)
-    yield Row("Building it again", second, peer, floor, "ms", 0.5)
+def torch_jobs(folder: Path) -> Iterator[Row]:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    steps = ["samerun", "run", "--", "python", Path(__file__).with_name("torch_steps.py")]
+    runs = [list(map(float, subprocess.check_output(steps, cwd=folder).split())) for _ in range(3)]
+    total_s, hooks_s = sorted(runs, key=lambda run: run[1] / run[0])[1]
+    yield Row("All hooks in torch", 1000 * hooks_s, "1,000 steps", 1000 * total_s, "ms", 0.01)
+
+    example = [CHECKOUT / "examples/language/train.py", "--steps", "110"]
+    torchrun = ["torchrun", "--standalone", "--nproc-per-node", "2", *example]
+    subprocess.run(["samerun", "run", "--", *torchrun], cwd=folder, check=True, capture_output=True)
+    shown = json.loads(subprocess.check_output(["samerun", "show", "--json"], cwd=folder))
+    commands = {}
+    for size in (100, 1024):
+        multiply(copy := shutil.copytree(shown["folder"], f"{shown['folder']}-{size}"), size)
+        commands[str(size)] = ["samerun", "ranks", copy]
+    times = cpu_ms(commands, folder, 3)
+    yield Row("`ranks` on 1,024 ranks", times["1024"], "on 100", times["100"], "ms", 12)
 
 
 def all_rows(scratch: Path) -> Iterator[Row]:
@@ -99,7 +115,7 @@ def all_rows(scratch: Path) -> Iterator[Row]:
     # tensorboardX would import torch, and so look slower, if the two shared an environment.
     os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
     yield from environment_report(small)
-    yield from building(small)
+    yield from torch_jobs(small)
 
 
 def main() -> None:

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from samerun.model.weights import is_sampled
 from samerun.record.checksums import Checksums
 
+torch.set_num_threads(1)  # Its threads spin while other tests have the cores.
 CHECKSUMS = Checksums(torch)
 DTYPES = st.sampled_from([torch.float64, torch.float32, torch.bfloat16, torch.int8])
-SIZES = st.sampled_from([2, 7, 16_384, 16_385, 300_001])
+SIZES = st.sampled_from([2, 7, 4096, 4097, 300_001])
 
 
 def checksum(tensor):
@@ -27,7 +28,7 @@ def test_one_flipped_bit_is_noticed(size, dtype, place, bit):
     assert checksum(tensor) != before
 
 
-@given(SIZES, DTYPES, st.integers(0), st.integers(1) | st.just(16_384))
+@given(SIZES, DTYPES, st.integers(0), st.integers(1) | st.just(4096))
 def test_two_swapped_values_are_noticed_even_if_only_their_signs_differ(
     size, dtype, place, distance
 ):
@@ -49,11 +50,9 @@ def test_it_is_the_sum_that_the_format_defines():
             value = signed((value ^ value >> shift) * multiplier)
         return value ^ value >> 31 | 1
 
-    tensor, row = tensor_of(40_000, torch.float32), 16_384
+    tensor, row = tensor_of(40_000, torch.float32), 4096
     total = sum(
-        word
-        * mixed(place % row + 1)
-        * (mixed(place // row + 1) * 0xBF58476D1CE4E5B9 if place < 2 * row else 1)
+        word * mixed(place % row + 1) * mixed(place // row + 1) * 0xBF58476D1CE4E5B9
         for place, word in enumerate(tensor.view(torch.int32).tolist())
     )
     assert checksum(tensor) == f"{total % 2**64:016x}"
@@ -66,17 +65,14 @@ def test_the_layout_in_memory_does_not_count(shape):
 
 
 def test_steps_are_sampled_ever_more_sparsely():
-    assert [step for step in range(50) if is_sampled(step, None)] == [
-        *range(9),
-        10,
-        12,
-        14,
-        16,
-        20,
-        24,
-        28,
-        32,
-        40,
-        48,
+    assert [step for step in range(50) if is_sampled(step, None)] == [*range(9), 12, 16, 24, 32, 48]
+    assert sum(is_sampled(step, None) for step in range(10**6)) < 50
+
+
+def test_a_tensor_has_the_same_checksum_in_any_company():
+    tensors = [
+        tensor_of(size, dtype)
+        for size in (300_001, 0, 7, 4096)
+        for dtype in (torch.int8, torch.float32)
     ]
-    assert sum(is_sampled(step, None) for step in range(10**6)) < 80
+    assert CHECKSUMS.of(tensors)(False) == "".join(map(checksum, tensors))

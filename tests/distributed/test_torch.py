@@ -134,7 +134,7 @@ def test_weights_alone_tell_where_a_silent_script_diverged(job):
     project = job.project
     job.record(SILENT)
     parent = project.show()["id"]
-    for flip, (equal, step) in {22: (20, 24), 34: (32, 35)}.items():
+    for flip, (equal, step) in {22: (16, 24), 34: (32, 35)}.items():
         answer = job.samerun("replay", "--current-env", "--json", "--env", f"FLIP={flip}", code=1)
         assert weights_part(json.loads(answer.stdout))[1:] == (equal, step)
     assert (
@@ -142,7 +142,7 @@ def test_weights_alone_tell_where_a_silent_script_diverged(job):
         in project.samerun("diff", parent, json.loads(answer.stdout)["run"]).stdout
     )
     endless = ("replay", "--current-env", "--env", "STEPS=999999999", "--env", "FLIP=22")
-    assert "13 fingerprints" in job.samerun(*endless, "--steps", "19").stdout
+    assert "11 fingerprints" in job.samerun(*endless, "--steps", "19").stdout
     job.samerun("replay", "--current-env", "--env", "STEPS=20", code=1)
 
     job.samerun("run", "--fingerprint-every", "1", "--", "python", "train.py")

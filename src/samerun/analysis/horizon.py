@@ -40,7 +40,7 @@ def logged_steps(results: Metrics, steps: int, last_optimizer_step: int) -> int:
     clock = results[_lead_of(results)].steps
     ratio = max(clock[-1], len(clock)) / last_optimizer_step
     # A run that was cut short has its last fingerprint some way before its end.
-    scaled = steps if 0.75 <= ratio <= 1.34 else int(steps * ratio)
+    scaled = steps if 0.75 <= ratio <= 1.5 else int(steps * ratio)
     return scaled if scaled >= clock[0] else 0
 
 

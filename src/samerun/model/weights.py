@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 SUM_LENGTH = 16
 #: Up to this step, each has a fingerprint. From there on, so many have one in each doubling.
-_DENSE_STEPS, _PER_DOUBLING = 8, 4
+_DENSE_STEPS, _PER_DOUBLING = 8, 2
 
 
 class Fingerprint(NamedTuple):
@@ -32,7 +32,7 @@ class Fingerprint(NamedTuple):
 
 
 def is_sampled(step: int, every: int | None) -> bool:
-    """By default 0 to 8, 10, 12, 14, 16, 20, 24, …, so that any two runs have the same ones."""
+    """By default 0 to 8, 12, 16, 24, 32, 48, …, so that any two runs have the same ones."""
     if every:
         return step % every == 0
     return step <= _DENSE_STEPS or step % ((1 << step.bit_length() - 1) // _PER_DOUBLING) == 0

@@ -5,17 +5,19 @@ Integer sums are exact in any order, so neither the device nor its threads chang
 odd factor cannot cancel a flipped bit, and unrelated factors show two swapped values.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..model.weights import SUM_LENGTH
 
-#: Words are taken in rows of this many. Both numbers are part of the store's format.
-_ROW = 1 << 14
+#: Words are taken in rows of this many. It and the mixing are part of the store's format.
+_ROW = 4096
 #: SplitMix64's increment and multipliers, as signed numbers.
 _MIX = (-7046029254386353131, -4658895280553007687, -7723592293110705685)
-#: Rows at a time, which bounds the memory: 1 MiB stays in a CPU's cache; 32 MiB keeps a GPU busy.
-_CPU_ROWS, _GPU_ROWS = 8, 256
+#: Words at a time, which bounds the memory. Fewer stay in a CPU's cache; more keep a GPU busy.
+_CPU_WORDS, _GPU_WORDS = 16 * _ROW, 512 * _ROW
 
 #: Gives the checksums as text. Unless it is told to wait, it gives None until they are ready.
 Promise = Callable[[bool], str | None]
@@ -24,7 +26,8 @@ Promise = Callable[[bool], str | None]
 class Checksums:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
-        self._factors: dict[Any, Any] = {}
+        self._word_types = {1: torch.uint8, 2: torch.int16}
+        self._plan = functools.lru_cache(maxsize=8)(self._make_plan)
 
     def can_sum(self, tensor: Any) -> bool:
         """Other devices trace what they are given, and other kinds of tensor have no plain bits."""
@@ -38,15 +41,15 @@ class Checksums:
 
     def of(self, tensors: Sequence[Any]) -> Promise:
         """A GPU is not waited for: its sums are copied back behind the work that it has queued."""
-        torch, sums = self._torch, [self._sum(tensor) for tensor in tensors]
         places: dict[Any, list[int]] = {}
-        for place, total in enumerate(sums):
-            places.setdefault(total.device, []).append(place)
+        for place, tensor in enumerate(tensors):
+            places.setdefault(tensor.device, []).append(place)
         copies, events = [], []
         for device, numbers in places.items():
-            copies.append(torch.stack([sums[n] for n in numbers]).to("cpu", non_blocking=True))
+            totals = self._running_totals([self._words(tensors[n]) for n in numbers], device)
+            copies.append(totals.to("cpu", non_blocking=True))
             if device.type == "cuda":
-                events.append(torch.cuda.current_stream(device).record_event())
+                events.append(self._torch.cuda.current_stream(device).record_event())
         order = [number for numbers in places.values() for number in numbers]
 
         def text(wait: bool) -> str | None:
@@ -55,33 +58,59 @@ class Checksums:
                     event.synchronize()
                 elif not event.query():
                     return None
-            values = sorted(zip(order, (v for copy in copies for v in copy.tolist()), strict=True))
-            return "".join(f"{value % 2**64:0{SUM_LENGTH}x}" for _, value in values)
+            sums = (b - a for copy in copies for a, b in itertools.pairwise([0, *copy.tolist()]))
+            in_order = sorted(zip(order, sums, strict=True))
+            return "".join(f"{value % 2**64:0{SUM_LENGTH}x}" for _, value in in_order)
 
         return text
 
-    def _sum(self, tensor: Any) -> Any:
-        torch = self._torch
-        plain = tensor.detach().resolve_conj().resolve_neg().contiguous().view(-1)
-        words = plain.view({1: torch.uint8, 2: torch.int16}.get(plain.element_size(), torch.int32))
-        factors = self._factors_on(words.device)
-        rows, rest = divmod(len(words), _ROW)
-        total = (words[rows * _ROW :] * factors[:rest]).sum()
-        if rows:
-            table = words[: rows * _ROW].view(rows, _ROW)
-            parts = table.split(_CPU_ROWS if words.device.type == "cpu" else _GPU_ROWS)
-            by_row = torch.cat([part.long().mul_(factors).sum(1) for part in parts])
-            weights = factors[:rows] if rows <= _ROW else self._mixed(rows, words.device)
-            total += (by_row * (weights * _MIX[1])).sum()
-        return total
+    def _words(self, tensor: Any) -> Any:
+        plain = tensor.data
+        if plain.is_conj() or plain.is_neg():
+            plain = plain.resolve_conj().resolve_neg()
+        word = self._word_types.get(plain.element_size(), self._torch.int32)
+        return plain.contiguous().view(-1).view(word)
 
-    def _factors_on(self, device: Any) -> Any:
-        if device not in self._factors:
-            self._factors[device] = self._mixed(_ROW, device)
-        return self._factors[device]
+    def _running_totals(self, tensors: list[Any], device: Any) -> Any:
+        """Each tensor's checksum added to those before it. They share each call into torch."""
+        columns, rows, ends, zeros = self._plan(tuple(t.shape[0] for t in tensors), device)
+        batches = _batches(tensors, zeros, _CPU_WORDS if device.type == "cpu" else _GPU_WORDS)
+        cat = self._torch.cat
+        by_row = [cat(batch).view(-1, _ROW).long().mul_(columns).sum(1) for batch in batches]
+        return cat(by_row).mul_(rows).cumsum(0)[ends]
 
-    def _mixed(self, count: int, device: Any) -> Any:
-        mixed = self._torch.arange(1, count + 1, dtype=self._torch.int64, device=device) * _MIX[0]
-        for shift, multiplier in ((30, _MIX[1]), (27, _MIX[2])):
-            mixed = (mixed ^ (mixed >> shift)) * multiplier
-        return (mixed ^ (mixed >> 31)) | 1
+    def _make_plan(self, lengths: tuple[int, ...], device: Any) -> tuple[Any, ...]:
+        """The factors of the columns and of the rows, each tensor's last row, and the padding."""
+        torch, counts = self._torch, [_rows_for(length) for length in lengths]
+        factors = _mixed(torch.arange(1, max(_ROW, *counts) + 1, device=device))
+        rows = torch.cat([factors[:count] for count in counts]) * _MIX[1]
+        ends = torch.tensor([end - 1 for end in itertools.accumulate(counts)], device=device)
+        return factors[:_ROW], rows, ends, torch.zeros(_ROW, dtype=torch.int32, device=device)
+
+
+def _rows_for(length: int) -> int:
+    return max(-(-length // _ROW), 1)
+
+
+def _batches(tensors: list[Any], zeros: Any, size: int) -> Iterator[list[Any]]:
+    """Pieces that add up to whole rows, and to about `size` words. Each tensor begins a row."""
+    batch, held = [], 0
+    for words in tensors:
+        length = words.shape[0]
+        for start in range(0, max(length, 1), size):
+            batch.append(words if length <= size else words[start : start + size])
+            taken = min(size, length - start)
+            if padding := _rows_for(taken) * _ROW - taken:
+                batch.append(zeros[:padding])
+            if (held := held + taken + padding) >= size:
+                yield batch
+                batch, held = [], 0
+    if batch:
+        yield batch
+
+
+def _mixed(numbers: Any) -> Any:
+    mixed = numbers * _MIX[0]
+    for shift, multiplier in ((30, _MIX[1]), (27, _MIX[2])):
+        mixed = (mixed ^ (mixed >> shift)) * multiplier
+    return (mixed ^ (mixed >> 31)) | 1

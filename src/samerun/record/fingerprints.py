@@ -25,13 +25,18 @@ class Track:
         self.is_replicated = False
         self.steps = 0
         #: How many calls of `step` have begun and not ended, as when one calls `super().step()`.
-        self.depth = 0
+        self.depth = 1
+        #: Until this step, counting is all that there is to do.
+        self.next_look = 0
         self.sampled_step = -1
         self.versions = 0
 
     def present_versions(self) -> int:
-        """It grows whenever a parameter is changed in place."""
-        return sum(parameter._version for parameter in self.parameters)
+        """It grows when the weights are changed in place. It is read at every step, so from two."""
+        try:
+            return int(self.parameters[0]._version + self.parameters[-1]._version)
+        except (IndexError, RuntimeError):  # An inference tensor has no version.
+            return 0
 
 
 class Fingerprints:
@@ -42,8 +47,8 @@ class Fingerprints:
         self._pending: collections.deque[tuple[Fingerprint, Promise]] = collections.deque()
         self._saves = (0, 0)
 
-    def is_due(self, track: Track) -> bool:
-        return self._every != 0 and track.is_followed and is_sampled(track.steps, self._every)
+    def is_due(self, track: Track, step: int) -> bool:
+        return self._every != 0 and track.is_followed and is_sampled(step, self._every)
 
     def sample(self, track: Track) -> None:
         track.sampled_step = track.steps

@@ -15,7 +15,7 @@ from .parameter_names import instances_of, names_of
 from .session import Session
 
 #: DDP times each of its first ten iterations, and then every hundredth.
-_TIMED_STEPS, _POLL_EVERY = 12, 5
+_TIMED_STEPS, _LOOK_EVERY = 12, 25
 #: From this iteration on, timings are kept only at ever wider intervals.
 _THINNED_FROM, _THINNING = 2_000, 1.05
 
@@ -65,12 +65,27 @@ class Training:
                 self._scribe.add(torch_parallel.ddp_of(self._torch, ddp, variables))
                 self._timed = self._replicas[0]
 
-    def stepping(self, optimizer: Any) -> None:
+    def count_beginning(self, optimizer: Any) -> bool:
+        """This and `count_end` run at every step, and cannot fail. False asks for `stepping`."""
         if known := self._tracks.get(id(optimizer)):
             known[0].depth += 1
-            return
+        return known is not None
+
+    def count_end(self, optimizer: Any, is_nested: Callable[[Any], bool]) -> bool:
+        """False asks for `stepped`."""
+        if (known := self._tracks.get(id(optimizer))) is None:
+            return True
+        track = known[0]
+        if track.depth > 1 and is_nested(optimizer):  # Or else an earlier step has raised.
+            track.depth -= 1
+            return True
+        track.depth, track.steps, track.versions = 0, track.steps + 1, track.present_versions()
+        return track.steps < track.next_look
+
+    def stepping(self, optimizer: Any) -> None:
+        """An optimizer is about to take its first step."""
         track = Track(self._optimizers)
-        track.depth, self._optimizers, key = 1, self._optimizers + 1, id(optimizer)
+        self._optimizers, key = self._optimizers + 1, id(optimizer)
         self._tracks[key] = track, weakref.ref(optimizer, lambda _: self._collected(key))
         if not track.is_followed:
             self._scribe.gap("fingerprints", "a process has them for its first optimizers only")
@@ -81,18 +96,14 @@ class Training:
             self._describe(track, optimizer)
         self._sample_if_due(track, optimizer)
 
-    def stepped(self, optimizer: Any, is_nested: Callable[[], bool]) -> None:
-        if (known := self._tracks.get(id(optimizer))) is None:
-            return
-        track = known[0]
-        track.depth -= 1
-        if track.depth > 0 and is_nested():  # Or else an earlier step has raised.
-            return
-        track.depth, track.steps = 0, track.steps + 1
-        self._sample_if_due(track, optimizer)
-        track.versions = track.present_versions()
+    def stepped(self, optimizer: Any) -> None:
+        track = self._tracks[id(optimizer)][0]
+        ahead = range(track.steps + 1, track.steps + _LOOK_EVERY)
+        due = (n for n in ahead if n <= _TIMED_STEPS or self._fingerprints.is_due(track, n))
+        track.next_look = next(due, ahead.stop)
         self._fingerprints.collect()
-        if track is self._first and (track.steps <= _TIMED_STEPS or track.steps % _POLL_EVERY == 1):
+        self._sample_if_due(track, optimizer)
+        if track is self._first:
             self._note_timings()
 
     def saving(self, saved: Any) -> None:
@@ -117,7 +128,7 @@ class Training:
             known[0].parameters = []
 
     def _sample_if_due(self, track: Track, optimizer: Any) -> None:
-        if self._fingerprints.is_due(track):
+        if self._fingerprints.is_due(track, track.steps):
             with self._scribe.guarding("fingerprints"):
                 if list(map(id, _parameters_of(optimizer))) != list(map(id, track.parameters)):
                     self._describe(track, optimizer)

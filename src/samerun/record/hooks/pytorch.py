@@ -94,11 +94,16 @@ class TorchHooks:
 
             return hook
 
+        def stepping(optimizer: Any) -> None:
+            if not (self._training and self._training.count_beginning(optimizer)):
+                self._tell(Training.stepping, optimizer)
+
         def stepped(optimizer: Any) -> None:
-            self._tell(Training.stepped, optimizer, functools.partial(_is_nested, optimizer))
+            if self._training and not self._training.count_end(optimizer, _is_nested):
+                self._tell(Training.stepped, optimizer)
 
         hooks = sys.modules["torch.optim.optimizer"]
-        hooks.register_optimizer_step_pre_hook(as_hook(lambda o: self._tell(Training.stepping, o)))
+        hooks.register_optimizer_step_pre_hook(as_hook(stepping))
         hooks.register_optimizer_step_post_hook(as_hook(stepped))
 
     def _patch_saving(self, torch: Any) -> None:
