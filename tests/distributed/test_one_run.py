@@ -242,6 +242,17 @@ def test_a_later_job_never_fills_the_gap_in_an_earlier_one(api):
     assert len(api.json("ls")["runs"]) == 1
 
 
+def test_every_ranks_numbers_are_compared_and_so_are_a_later_scripts(project):
+    project.write(
+        {"train.py": "import os; print('loss', os.environ['RANK'] * int(os.environ['A']))"}
+    )
+    ranks = "for r in 1 0; do RANK=$r WORLD_SIZE=2 python train.py; done; echo test loss $B"
+    for a, b in ((1, 1), (2, 1), (2, 2)):
+        project.run("sh", "-c", ranks, env={"A": a, "B": b})
+    assert project.json("diff", "last~2", "last~1")["divergence"]["metric"] == "loss (rank 1)"
+    assert project.json("diff")["divergence"]["metric"] == "test_loss"
+
+
 def test_a_rank_with_other_code_or_packages_is_named(api, bare):
     api.write({"train.py": "import shared, time; time.sleep(1)", "shared.py": ""})
     variables = "WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=1 PYTHONDONTWRITEBYTECODE=1"
@@ -264,3 +275,31 @@ def test_variables_alone_make_no_rank(project, variables):
         assert project.record("print('loss 1')", env=variables)["ranks"] == []
     assert len(project.json("ls")["runs"]) == 2
     assert "not a distributed job" in project.samerun("ranks", "--exit-code").stdout
+
+
+def test_two_agents_on_one_host_replay_as_one(job):
+    agent = "torchrun --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --node-rank"
+    both = f"{SAMERUN} run -- {agent} 0 train.py & {SAMERUN} run -- {agent} 1 train.py; wait $!"
+    job.call("sh", "-ec", both)
+    assert the_only_run(job.project)["config"] == {}
+    assert job.replay()["verdict"] == "identical"
+
+
+def test_workers_that_start_before_they_know_their_rank_are_one_run(job):
+    ids = job.python(
+        """
+        import multiprocessing, samerun, torch.distributed as dist
+        def work(rank):
+            with samerun.start() as run:
+                dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=rank, world_size=2)
+                run.log({"loss": rank})
+                print(run.id + "\\n", end="")
+                dist.barrier()
+        for rank in range(2):
+            multiprocessing.get_context("fork").Process(target=work, args=[rank]).start()
+    """,
+        env={"MASTER_ADDR": None},
+    ).stdout.split()
+    (run,) = job.project.json("ls")["runs"]
+    assert [job.project.show(one)["id"] for one in ids] == [run["id"]] * 2
+    assert [rank["exit_code"] for rank in job.project.show()["ranks"]] == [0, 0]

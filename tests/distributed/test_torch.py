@@ -252,3 +252,28 @@ def test_a_private_interface_that_is_missing_is_a_gap(job):
     assert (shown["ranks"][0]["ddp"], shown["torch"]["cpu_capability"]) == (None, None)
     assert "_get_ddp_logging_data" in gap_text(shown)
     assert "torch's cpu_capability" in gap_text(shown)
+
+
+def test_every_stage_the_last_steps_and_a_saved_average_count(job):
+    script = """
+        import os, sys, torch
+        def differs(what):
+            return float(os.environ["DIFFERS"] == what and sys.argv[1] == "first")
+        def main():
+            torch.manual_seed(0)
+            model = torch.nn.Linear(2, 1)
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for step in range(20):
+                model(torch.ones(2) + differs("late") * (step > 17)).backward()
+                optimizer.step()
+                torch.nn.init.zeros_(model.bias)
+            torch.save({"average": torch.ones(2) + differs("average")}, "average.pt")
+        main()
+    """
+    job.project.write({"train.py": script})
+    for differs in ("nothing", "late", "average"):
+        stages = "python train.py first; DIFFERS=nothing python train.py second"
+        job.samerun("run", "--name", differs, "--", "sh", "-c", stages, env={"DIFFERS": differs})
+    assert weights_part(job.project.json("diff", "nothing", "late")) == ("weight", 16, 20)
+    said = job.project.samerun("diff", "nothing", "average").stdout
+    assert said.startswith("Diverged: the saved tensors differ, first in average\n")

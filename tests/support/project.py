@@ -215,6 +215,13 @@ def gap_text(answer):
     return "\n".join(f"{gap['what']}: {gap['why']}" for gap in answer["gaps"])
 
 
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except FileNotFoundError:
+        return False
+
+
 def wait_for(condition, limit_s=60):
     deadline = time.monotonic() + limit_s
     while not condition():

@@ -3,13 +3,12 @@
 import os
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
 from samerun.trials import landlock
 from support.environments import TESTS_OWN, Environment
-from support.project import SAMERUN, Folder, contents, gap_text, kinds_and_names, wait_for
+from support.project import SAMERUN, Folder, contents, gap_text, is_alive, kinds_and_names, wait_for
 
 with_and_without_landlock = pytest.mark.parametrize("kernel", ["landlock", "off"])
 
@@ -204,13 +203,6 @@ def test_a_secret_comes_from_the_present_and_its_placeholder_is_never_passed(pro
     )
     for secret in (b"hunter2-x", b"t0ken-value"):
         assert secret not in project.stored() + kept
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except FileNotFoundError:
-        return False
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,6 +1,7 @@
 """A Trial has the recorded code, packages and inputs, whatever has become of the originals."""
 
 import shutil
+import signal
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -8,7 +9,16 @@ from types import SimpleNamespace
 import pytest
 
 from support.environments import TESTS_OWN, other_python, program, pyproject, wheel
-from support.project import SAMERUN, Folder, contents, gap_text, kinds_and_names, named
+from support.project import (
+    SAMERUN,
+    Folder,
+    contents,
+    gap_text,
+    is_alive,
+    kinds_and_names,
+    named,
+    wait_for,
+)
 
 
 @pytest.fixture
@@ -437,3 +447,36 @@ def test_an_argument_that_a_shell_worked_out_anew_is_unrestored(project):
         ("argument", "--lr")
     ]
     project.replay("--input", "best")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_build_leaves_no_entry_that_counts(project, environment, number):
+    place, flag = Folder(project.outside / "origin"), project.outside / "building"
+    built = wheel(place.path, "slow", "1", {"slow.py": ""})
+    backend = f"""
+        import os, shutil, time
+        def build_wheel(to, *_, **__):
+            if "SLOW" in os.environ:
+                open("{flag}", "w").write(str(os.getpid()))
+                while os.path.exists("{flag}"):
+                    time.sleep(0.05)
+            return os.path.basename(shutil.copy("{built.name}", to))
+    """
+    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    place.commit(files={"pyproject.toml": settings, "backend.py": backend})
+    environment.install(f"git+file://{place.path}")
+    project.activate(environment)
+    project.use_index(project.outside / "index")
+    project.record("print('loss 1')")
+    replay = project.start(SAMERUN, "replay", env={"SLOW": 1})
+    wait_for(lambda: flag.exists() and flag.read_text())
+    replay.send_signal(number)
+    assert replay.wait() == -number
+    if number == signal.SIGINT:
+        wait_for(lambda: not is_alive(flag.read_text()))
+        assert project.cached("environments") == project.cached("trials") == []
+    flag.unlink()
+    assert project.replay()["unrestored"] == []
+    assert [(folder / "complete.json").exists() for folder in project.cached("environments")] == [
+        True
+    ]

@@ -151,9 +151,13 @@ class Cast:
             tuple(map(with_use, packages.values())),
             _config(journal),
             _rank(journal),
-            runs_own_code=bool(journal.all(Code)),
+            # A launcher is given a script too, and only passes it on.
+            runs_own_code=any(
+                file.module is not None or began.outside for file in journal.all(Code)
+            ),
             generators=tuple({found.name: found for found in journal.all(Generator)}.values()),
             is_rank=journal.name in self._rank_names,
+            is_worker=began.worker,
             started=began.time,
             machine=self.machine_of(journal),
             variables={name: value for name, value in variables.items() if value is not None},

@@ -57,10 +57,8 @@ def _ended(journal: Journal) -> tuple[float, Ended] | None:
 
 
 def first_failure(ranks: Sequence[Rank]) -> Rank | None:
-    """A rank that only lost a peer, or was told to stop, comes after any that did not."""
-
-    def precedence(rank: Rank) -> tuple[bool, float]:
-        is_secondary = rank.signal in _ASKED_TO_STOP or _OF_A_PEER.search(rank.error or "")
-        return bool(is_secondary), rank.ended or 0
-
-    return min((r for r in ranks if r.exit_code or r.signal), key=precedence, default=None)
+    """One that only lost a peer comes last, and one that was told to stop has not failed."""
+    failed = (r for r in ranks if r.exit_code or r.signal not in (None, *_ASKED_TO_STOP))
+    return min(
+        failed, key=lambda r: (bool(_OF_A_PEER.search(r.error or "")), r.ended or 0), default=None
+    )

@@ -49,7 +49,8 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
     if is_whole and not recorded.start_number and len(recorded.ranks) == len(tried.ranks):
         ran = {program_of(process.command) for process in tried.processes}
         for process in recorded.processes:
-            if process.runs_own_code and program_of(process.command) not in ran:
+            is_owed = process.is_rank or not recorded.is_launched_from_outside
+            if is_owed and process.runs_own_code and program_of(process.command) not in ran:
                 return Doubt(f"{program_of(process.command)} ran then, and did not run now")
     return None
 

@@ -16,7 +16,7 @@ from .variable_names import is_of_a_rank, is_of_the_moment
 from .weights import first_difference
 
 #: A straggler holds the others up by this share of an iteration, and by this long, at least.
-_STRAGGLING_SHARE, _STRAGGLING_NS = 0.2, 5e6
+_STRAGGLING_SHARE, _STRAGGLING_NS = 0.2, 10e6
 #: In a short run, these iterations of the warm-up are settled enough to tell a straggler by.
 _SETTLED_ITERATION = 4
 
@@ -44,7 +44,9 @@ def missing_ranks(ranks: Sequence[Rank]) -> list[int]:
 def straggler(ranks: Sequence[Rank]) -> Straggler | None:
     """All wait for the slowest rank's gradients, so it is the one that does not wait."""
     samples = {rank.rank: _telling(rank.ddp.samples) for rank in ranks if rank.ddp}
-    waits = {rank: statistics.median(map(_wait_ns, own)) for rank, own in samples.items() if own}
+    waits = {
+        rank: statistics.median(map(_wait_ns, own)) for rank, own in samples.items() if len(own) > 2
+    }
     if len(waits) < 2:
         return None
     slowest = min(waits, key=waits.__getitem__)
@@ -130,11 +132,11 @@ def _differences(
 
 def replica_drift(fingerprints: Mapping[int, Sequence[Fingerprint]]) -> Drift | None:
     """The first step and parameter at which the replicas of a DDP model are not all the same."""
-    moments: dict[tuple[int, str], dict[int, Fingerprint]] = {}
+    moments: dict[tuple[int, int, str], dict[int, Fingerprint]] = {}
     for rank, own in fingerprints.items():
         for one in (one for one in own if one.replicated):
-            moments.setdefault((one.step, one.of), {})[rank] = one
-    for (step, _), by_rank in sorted(moments.items(), key=lambda item: item[0]):
+            moments.setdefault((one.stage, one.step, one.of), {})[rank] = one
+    for (_, step, _), by_rank in sorted(moments.items(), key=lambda item: item[0]):
         first = next(iter(by_rank.values()))
         # An optimizer that is sharded over the ranks has other parameters on each.
         alike = {rank: one for rank, one in by_rank.items() if one.names == first.names}

@@ -47,26 +47,34 @@ def compare_weights(a: Weights, b: Weights, *, to_the_end: bool) -> WeightsCompa
         )
     pairs = []
     for rank in ranks:
-        theirs = {(one.of, one.step): one for one in b[rank]}
-        pairs += [(one, theirs[key]) for one in a[rank] if (key := (one.of, one.step)) in theirs]
-    # What is saved at a step may be more than weights, such as the time that it took.
+        theirs = {_moment(one): one for one in b[rank]}
+        pairs += [(one, theirs[_moment(one)]) for one in a[rank] if _moment(one) in theirs]
+    # Two saves at one step may be of different things, where a clock decides what is saved.
     has_steps = any(not one.is_of_a_save for one, _ in pairs)
-    pairs = [pair for pair in pairs if not (has_steps and pair[0].is_of_a_save)]
-    pairs.sort(key=lambda pair: pair[0].step)
+    pairs = [(x, y) for x, y in pairs if x.names == y.names or not (has_steps and x.is_of_a_save)]
+    pairs.sort(key=lambda pair: _moment(pair[0]))
     for ours, other in pairs:
         if name := first_difference(ours, other):
-            earlier = [one.step for one, _ in pairs if one.step < ours.step and one.of == ours.of]
-            found = Divergence(
-                parameter=name,
-                optimizer_step=None if ours.is_of_a_save else ours.step,
-                last_equal_optimizer_step=max(earlier, default=None),
-            )
-            return WeightsComparison(len(pairs), found)
-    ends = {last_step(side[ranks[0]]) for side in (a, b)}
-    if to_the_end and has_steps and len(ends) == 2:
-        end = max(one.step for one, _ in pairs)
+            return WeightsComparison(len(pairs), _parting(name, ours, [one for one, _ in pairs]))
+    ends = [
+        {(o.stage, o.of): o.step for o in side[ranks[0]] if not o.is_of_a_save} for side in (a, b)
+    ]
+    if to_the_end and has_steps and ends[0] != ends[1]:
+        end = next(one.step for one, _ in reversed(pairs) if not one.is_of_a_save)
         return WeightsComparison(len(pairs), Divergence(last_equal_optimizer_step=end))
     return WeightsComparison(len(pairs))
+
+
+def _moment(fingerprint: Fingerprint) -> tuple[int, int, str]:
+    return fingerprint.stage, fingerprint.step, fingerprint.of
+
+
+def _parting(name: str, at: Fingerprint, compared: list[Fingerprint]) -> Divergence:
+    if at.is_of_a_save:
+        return Divergence(parameter=name)
+    alike = (one.step for one in compared if (one.stage, one.of) == (at.stage, at.of))
+    equal = max((step for step in alike if step < at.step), default=None)
+    return Divergence(parameter=name, optimizer_step=at.step, last_equal_optimizer_step=equal)
 
 
 def with_weights(

@@ -13,7 +13,9 @@ from . import options
     show_default=True,
     help="Leave what was used this lately. Give 0 only if no run is starting.",
 )
-@click.option("--environments", is_flag=True, help="Also the cached environments and packs.")
+@click.option(
+    "--environments", is_flag=True, help="Also the cached environments, packs and indexes."
+)
 @options.yes
 @options.dry_run
 @options.as_json

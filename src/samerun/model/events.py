@@ -49,6 +49,8 @@ class Began(NamedTuple):
     variables: dict[str, str] = {}
     drew_hash_seed: bool = False
     scrape: tuple[str, ...] = ()
+    #: `multiprocessing` started it, as part of its parent's script.
+    worker: bool = False
     #: The file that was its standard input.
     stdin: str | None = None
     #: Which of the process's calls of `samerun.start` began the attempt, from 1.

@@ -45,6 +45,7 @@ class Process(NamedTuple):
     runs_own_code: bool = False
     generators: tuple[Generator, ...] = ()
     is_rank: bool = False
+    is_worker: bool = False
     started: float = 0.0
     machine: Machine | None = None
     #: As they were in the end.

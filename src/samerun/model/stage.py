@@ -12,11 +12,13 @@ class Chance(NamedTuple):
 
     command: tuple[str, ...]
     rank: int
+    is_worker: bool
     generators: tuple[Generator, ...]
 
-    def fits(self, command: tuple[str, ...], rank: int) -> bool:
+    def fits(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
         """Whether it is of the same program. A Trial may have changed the arguments."""
-        return (program_of(self.command), self.rank) == (program_of(command), rank)
+        is_placed_alike = (self.rank, self.is_worker) == (rank, is_worker)
+        return is_placed_alike and program_of(self.command) == program_of(command)
 
 
 class Stage(NamedTuple):

@@ -21,6 +21,8 @@ class Fingerprint(NamedTuple):
     replicated: bool = False
     #: Each rank has its own part of them.
     sharded: bool = False
+    #: Which of the programs that ran as its rank took it. A reader fills this in.
+    stage: int = 0
 
     @property
     def is_of_a_save(self) -> bool:

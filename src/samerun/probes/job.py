@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -42,12 +43,22 @@ def job_of(placed: Placed | None, variables: Mapping[str, str]) -> Job | None:
     if placed.world_size == 1:
         return None
     if placed.by == "spawn":
-        return Job(f"spawned by {_identity(os.getppid())}", rank)
+        return _by_parent(rank)
     if step := _step(variables):
         return Job(f"{step} {placed.world_size}", rank)
     if get("MASTER_ADDR"):
         return Job(f"{_meeting_place(variables)} {placed.world_size}", rank, is_unique=False)
-    return None
+    return _by_parent(rank) if is_worker() else None
+
+
+def _by_parent(rank: int) -> Job:
+    return Job(f"started by {_identity(os.getppid())}", rank)
+
+
+def is_worker() -> bool:
+    """Whether `multiprocessing` started this process."""
+    tools = sys.modules.get("multiprocessing.process")
+    return tools is not None and tools.parent_process() is not None
 
 
 def elastic_life(variables: Mapping[str, str]) -> Life | None:

@@ -30,6 +30,8 @@ class Track:
         self.next_look = 0
         self.sampled_step = -1
         self.versions = 0
+        #: How many optimizers there were at its latest step.
+        self.peers = 0
 
     def present_versions(self) -> int:
         """It grows when the weights are changed in place. It is read at every step, so from two."""
@@ -55,10 +57,15 @@ class Fingerprints:
         blank = Fingerprint(track.of, track.steps, track.names, "", track.is_replicated)
         self._take(blank, track.parameters)
 
-    def finish(self, track: Track) -> None:
-        """The last step's, unless the weights have moved on since, as to the best checkpoint's."""
+    def finish(self, track: Track, *, is_timely: bool = True) -> None:
+        """The last step's, as the program has left the weights: clipped, say, or at their best.
+
+        Unless it `is_timely`, chance has chosen the moment, so only untouched weights will do.
+        """
+        is_untouched = track.versions == track.present_versions()
         is_owed = self._every != 0 and track.is_followed and track.sampled_step != track.steps
-        if is_owed and track.versions == track.present_versions():
+        if is_owed and (is_untouched or is_timely):
+            track.is_replicated &= is_untouched  # One rank alone may have loaded a checkpoint.
             self.sample(track)
 
     def saving(self, saved: Any, step: int) -> None:

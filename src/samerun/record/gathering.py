@@ -5,7 +5,7 @@ import os
 import time
 from typing import NamedTuple
 
-from ..model.rank import placed_by
+from ..model.rank import Placed, placed_by
 from ..probes import liveness
 from ..probes.job import Job, Life, elastic_life, job_of
 from ..store import gatherings
@@ -85,6 +85,14 @@ def _is_fresh(path: str, within_s: float) -> bool:
 
 def _folder(store: Store, agreed: Agreed) -> str:
     return attempt_folder(os.path.join(store.runs, agreed.run), agreed.attempt)
+
+
+def join_late(attempt: str, placed: Placed) -> None:
+    """For a process that began a run of its own, and has only now turned out to be a rank."""
+    if (job := job_of(placed, os.environ)) and not os.path.islink(attempt):
+        seat = take_seat(Store.of_run(run_folder_of(attempt)), job, [], attempt)
+        if seat.attempt != attempt:
+            gatherings.merge(attempt, seat.attempt)
 
 
 def settle_in(handover: Handover) -> Handover:

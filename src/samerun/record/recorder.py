@@ -20,23 +20,21 @@ from ..model.events import EVENTS, Ended
 from ..model.rank import Placed
 from ..model.setup import Input
 from ..model.stage import Stage
-from ..probes.job import job_of
 from ..probes.python import launch_folder
 from ..probes.redaction import Redactor
 from ..store.gatherings import latest_of
 from ..store.store import run_folder_of
 from .attempt import create_attempt, declare_inputs
 from .channel import send, warn
-from .gathering import settle_in
+from .gathering import join_late, settle_in
 from .handover import LAUNCH, OFF, PARENT, Handover
-from .hooks import console, libraries, offline, trackers, trainers
+from .hooks import console, libraries, trackers, trainers
 from .hooks.audit import Watch
-from .hooks.confinement import Confinement
 from .hooks.exiting import ExitWatch, ending_of
 from .hooks.generators import Generators
 from .hooks.hydra import Jobs
 from .hooks.patching import ImportWatcher
-from .hooks.pytorch import TorchHooks, placed_now, spawned_as
+from .hooks.pytorch import TorchHooks, placed_now
 from .hooks.tap import Tap, unheard
 from .session import Session, is_spawned
 
@@ -176,7 +174,7 @@ class Recorder:
                     tags,
                     tuple(sys.orig_argv),
                     cwd=launch_folder(),
-                    placed=_seated_as(),
+                    placed=placed_now(),
                     start_number=self.starts,
                 )
             )
@@ -215,8 +213,10 @@ class Recorder:
             ImportWatcher(patches, self._watch.failed).install()
             self._generators.install(session)
             if stage := session.scribe.stage:
+                from .hooks import confinement, offline  # No other process should pay for them.
+
                 self._stage = stage
-                Confinement(stage, session).install()
+                confinement.Confinement(stage, session).install()
                 offline.install(stage, self._watch)
             if not session.owner:
                 console.forgive_syncing()
@@ -232,6 +232,8 @@ class Recorder:
     def _place(self, session: Session, placed: Placed) -> None:
         was_helper = session.role == "helper"
         session.take_place(placed)
+        if session.owner and session.scribe.handover.job is None:
+            join_late(session.scribe.handover.attempt, placed)
         self._follow_output_and_exit()
         if was_helper:
             self._generators.adopt(session)
@@ -298,14 +300,6 @@ class Recorder:
             self.finish(session, ended)
             with self._watch.looking_away(), _never_raising():
                 session.close(self._left_enclosing)
-
-
-def _seated_as() -> Placed | None:
-    """A process group says most, but only a launcher's variables can name the job."""
-    placed = placed_now()
-    if placed and placed.by == "process group" and not job_of(placed, os.environ):
-        return spawned_as()
-    return placed
 
 
 def _is_a_job(options: Mapping[str, Any]) -> bool:

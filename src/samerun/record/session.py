@@ -12,6 +12,7 @@ from ..model.events import Began, Config, Ended, Joined, Role, VariableSet
 from ..model.rank import Placed, placed_by
 from ..model.setup import Machine
 from ..probes import liveness
+from ..probes.job import is_worker
 from ..probes.machine import cpu_affinity
 from ..probes.python import launch_folder, this_python
 from ..probes.redaction import Redactor
@@ -72,6 +73,7 @@ class Session:
         launch = Handover.from_variable(LAUNCH)
         return first._replace(
             command=self.command,
+            worker=is_worker(),
             variables=stored,
             drew_hash_seed=launch is not None and launch.drew_hash_seed,
             stdin=file_behind(0) if self.owner else None,
@@ -190,7 +192,7 @@ class Session:
         self.wind_up()
         self.is_open = False
         if self.owner and _has_spawned():
-            why = "they start afresh, unwatched; `samerun run` watches them"
+            why = "each is unwatched until it calls samerun; `samerun run` watches them all"
             self.scribe.gap("files and output of spawned workers", why)
         if self.owner and console.was_replaced():
             why = "the program replaced a standard stream after `start`; `samerun run` sees it all"

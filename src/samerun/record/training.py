@@ -55,6 +55,13 @@ class Training:
                     Parallel(process_groups=torch_parallel.process_groups(distributed))
                 )
 
+    def catch_up(self) -> None:
+        """Take in what the program set up before recording began."""
+        self.note_groups()
+        if self._torch.distributed.is_available() and self._torch.distributed.is_initialized():
+            for ddp in instances_of(self._torch.nn.parallel.DistributedDataParallel):
+                self.wrapped(ddp)
+
     def wrapped(self, ddp: Any) -> None:
         """Of several DDP modules, the first is described."""
         self._replicas.append(weakref.ref(ddp))
@@ -80,6 +87,7 @@ class Training:
             track.depth -= 1
             return True
         track.depth, track.steps, track.versions = 0, track.steps + 1, track.present_versions()
+        track.peers = self._optimizers
         return track.steps < track.next_look
 
     def stepping(self, optimizer: Any) -> None:
@@ -124,7 +132,9 @@ class Training:
 
     def _collected(self, key: int) -> None:
         if known := self._tracks.pop(key, None):
-            self._later(lambda: self._fingerprints.finish(known[0]))
+            # The collector may come to it in the midst of a later optimizer's work.
+            is_timely = known[0].peers == self._optimizers
+            self._later(lambda: self._fingerprints.finish(known[0], is_timely=is_timely))
             known[0].parameters = []
 
     def _sample_if_due(self, track: Track, optimizer: Any) -> None:

@@ -32,7 +32,9 @@ def parting_text(found: Divergence, verdict: str, sides: tuple[str, str]) -> str
     """A line on the metrics, a line on the weights, or both."""
     lines = filter(None, (_metric_parting(found, verdict, sides), _weights_parting(found)))
     text = "\n".join(map(printable, lines))
-    return f"Close, not identical: {text}" if verdict == "close" else text
+    if verdict == "close":
+        return f"Close, not identical: {text}"
+    return text if found.metric is not None else f"Diverged: {text}"
 
 
 def _metric_parting(found: Divergence, verdict: str, sides: tuple[str, str]) -> str | None:

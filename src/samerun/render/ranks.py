@@ -59,6 +59,7 @@ def ranks_text(health: Health, *, everything: bool) -> Iterator[RenderableType]:
     attempt, label = health.attempt, health.run.label
     if not attempt.ranks:
         yield plain(f"{label} is not a distributed job: it has no ranks.")
+        yield from gap_lines([gap for gap in health.gaps if "workers" in gap.what])
         return
     nodes = grouped({rank.rank: rank.host for rank in attempt.ranks})
     number = f", attempt {attempt.number}" if len(health.run.attempts) > 1 else ""

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ..analysis.metric_names import is_result
+from ..model.flops import Flops
 from ..model.metrics import Summary, whole
 from ..model.rank import Torch
 from ..model.run import Attempt
@@ -55,9 +56,10 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         "machine": ", ".join(filter(None, (setup.machine.host, hardware_text(setup.machine)))),
         "ranks": attempt.ranks and f"{len(attempt.ranks):,} (`samerun ranks` lists them)",
         "torch": setup.torch and _torch(setup.torch),
+        "flops": setup.flops and _flops(setup.flops),
         "config": _some(config, None if everything else 12),
         "packages": _packages(setup.packages, everything),
-        "inputs": _some([_data(item) for item in setup.inputs], limit),
+        "inputs": _some(list(dict.fromkeys(map(_data, setup.inputs))), limit),
         "outputs": _some([_data(item) for item in attempt.outputs], limit),
         "replayable": _replay(found.obstacles, limit),
     }
@@ -122,6 +124,11 @@ def hardware_text(machine: Machine) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def _flops(flops: Flops) -> str:
+    peak = f", against a peak of {flops.peak_tflops:g} TFLOP/s" if flops.peak_tflops else ""
+    return f"{flops.per_sample:.3g} per sample ({flops.formula}){peak}"
+
+
 def _torch(torch: Torch) -> str:
     seed = "never seeded" if torch.seed is None else f"seed {torch.seed}"
     threads = torch.num_threads and count(torch.num_threads, "thread")
@@ -152,6 +159,8 @@ def _package(package: Package) -> list[str]:
 
 
 def _data(item: Input | Output) -> str:
+    if isinstance(item, Input) and item.revision:
+        return f"{item.revision.repository} at {shorten_hashes(item.revision.commit)[0]}"
     files = item.files if isinstance(item, Input) else None
     is_folder = files is not None or (isinstance(item, Output) and item.folder)
     details = (files and count(files, "file"), item.size and size_text(item.size))

@@ -22,6 +22,10 @@ def cache_folder() -> str | None:
     return os.path.join(base, "samerun") if os.path.isdir(os.path.dirname(base)) else None
 
 
+def index_folder() -> str | None:
+    return (folder := cache_folder()) and os.path.join(folder, "indexes")
+
+
 class Index:
     """A dictionary of plain values, cached under a key.
 
@@ -29,9 +33,9 @@ class Index:
     """
 
     def __init__(self, kind: str, key: str) -> None:
-        folder = cache_folder()
+        folder = index_folder()
         name = hash_bytes(os.fsencode(f"{marshal.version} {key}"))[:32]
-        self._path = folder and os.path.join(folder, "indexes", kind, name)
+        self._path = folder and os.path.join(folder, kind, name)
 
     def load(self) -> dict[str, Any]:
         if self._path:

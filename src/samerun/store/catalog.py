@@ -11,7 +11,15 @@ from ..model.events import Began, Joined, RunInfo
 from ..model.setup import Gap
 from .files import read_whole
 from .journal import read_journals
-from .store import RUN_FILE, Store, attempt_folder, attempt_numbers, current_user, is_merged
+from .store import (
+    RUN_FILE,
+    Store,
+    attempt_folder,
+    attempt_numbers,
+    current_user,
+    is_merged,
+    run_folder_of,
+)
 
 _LAST = re.compile(r"last(?:~(\d{1,9}))?")
 _STRICT_PREFIX_LENGTH = 4
@@ -93,6 +101,8 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     that it may have been meant as a name.
     """
     ids = _run_ids(store)
+    if reference in ids and is_merged(folder := os.path.join(store.runs, reference)):
+        return run_folder_of(os.path.realpath(attempt_folder(folder, 1)))
     if reference in ids:
         return os.path.join(store.runs, reference)
     is_run_folder = os.path.isfile(os.path.join(reference, RUN_FILE))

@@ -16,7 +16,7 @@ from ..model.manifest import load_manifest
 from .files import read_whole
 from .gatherings import orphans
 from .journal import JOURNAL
-from .store import RUN_FILE, Store
+from .store import RUN_FILE, Store, attempt_folder, is_merged
 
 _REMOVED = ".removed"
 _MANIFEST_START = b'{"format":'
@@ -64,7 +64,8 @@ def find_garbage(store: Store, before: float) -> Garbage:
     referred = set()
     for folder in _folders_in(store.runs):
         is_unborn = not os.listdir(folder) and os.stat(folder).st_mtime < before
-        if folder.endswith(_REMOVED) or is_unborn:
+        is_orphan = is_merged(folder) and not os.path.exists(attempt_folder(folder, 1))
+        if folder.endswith(_REMOVED) or is_unborn or is_orphan:
             leftovers.append(folder)
         else:
             referred.update(_hashes_in(store, folder))

@@ -6,7 +6,6 @@ rename, which only one can win, and each then takes its seat there by making a f
 
 import contextlib
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -76,7 +75,7 @@ class Gatherings:
         try:
             os.rename(draft, self.path(number))
         except OSError:
-            shutil.rmtree(draft, ignore_errors=True)
+            _remove_flat(draft)
             if not os.path.isdir(self.path(number)):
                 raise
             return False
@@ -109,7 +108,7 @@ def merge(own: str, into: str) -> None:
     """Move an attempt's recorders into another. A link stays, for those that know the old path."""
     for folder in recorder_folders(own):
         os.rename(folder, os.path.join(into, os.path.basename(folder)))
-    shutil.rmtree(own)
+    _remove_flat(own)
     os.symlink(into, own)
     if is_merged(run := run_folder_of(own)):
         os.unlink(os.path.join(run, RUN_FILE))
@@ -117,10 +116,10 @@ def merge(own: str, into: str) -> None:
 
 def forget_merged(own: str) -> None:
     with contextlib.suppress(OSError):
-        if is_merged(run := run_folder_of(own)):
-            shutil.rmtree(run)
-        elif os.path.islink(own):
+        if os.path.islink(own):
             os.unlink(own)
+            os.rmdir(os.path.dirname(own))  # These fail if the run has other attempts.
+            os.rmdir(run_folder_of(own))
 
 
 def claim(attempt: str, task: str) -> bool:
@@ -140,6 +139,13 @@ def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
             kept = [_read(Agreed, f"{entry.path}/{name}/{_AGREED}") for name in inner]
             if all(is_gone(one.run) for one in (*kept, _read(Origin, entry.path)) if one):
                 yield entry.path
+
+
+def _remove_flat(folder: str) -> None:
+    """Importing `shutil` would cost every recorded process several milliseconds."""
+    for name in os.listdir(folder):
+        os.unlink(os.path.join(folder, name))
+    os.rmdir(folder)
 
 
 def _name(key: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ..model.paths import lineage
 from ..record import places
-from ..store.cache import cache_folder
+from ..store.cache import cache_folder, index_folder
 
 _SYSTEM = ("/dev", "/proc")
 _HOME_CACHES = (".cache", "Library/Caches", ".keras", *places.HOME_CACHES.split())
@@ -38,6 +38,6 @@ def access_rules(
         ((*protected, *([own] if own else [])), False),
     )
     rules = {os.path.realpath(path): may for paths, may in groups for path in paths}
-    allowed = {os.path.realpath(path) for path in (*writable, *([f"{own}/indexes"] if own else []))}
+    allowed = {os.path.realpath(path) for path in (*writable, *filter(None, [index_folder()]))}
     rules = {path: may for path, may in rules.items() if allowed.isdisjoint(lineage(path))}
     return {**rules, **dict.fromkeys(allowed, True)}

@@ -170,7 +170,7 @@ class _Builder:
             overlay.prefix,
             sources,
             access_rules(values, protected, writable),
-            tuple(Chance(p.command, p.rank, p.generators) for p in by_start),
+            tuple(Chance(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
             trial.attempt.start_number,
         )
         write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..model.errors import SamerunError
 from ..probes.project import find_store
 from ..store import catalog, cleaning, workspace
-from ..store.cache import cache_folder
+from ..store.cache import cache_folder, index_folder
 from ..store.store import Store
 from .runs import read_run
 
@@ -68,7 +68,11 @@ def plan_pruning(spare_s: float, *, environments: bool) -> Pruning:
         for folder in workspace.unused(kind, stamped=stamped)
     ]
     size_bytes = sum(cleaning.size_of(folder) for folder, _ in unused)
-    return Pruning(store, cleaning.find_garbage(store, before), before, unused, size_bytes)
+    garbage = cleaning.find_garbage(store, before)
+    if environments and (indexes := index_folder()) and os.path.isdir(indexes):
+        size = garbage.size_bytes + cleaning.size_of(indexes)
+        garbage = garbage._replace(leftovers=[*garbage.leftovers, indexes], size_bytes=size)
+    return Pruning(store, garbage, before, unused, size_bytes)
 
 
 def prune(plan: Pruning) -> None:

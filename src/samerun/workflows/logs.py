@@ -9,7 +9,7 @@ from ..model.run import Attempt
 from ..model.terminal import last_states
 from ..store.files import read_blocks
 from ..store.journal import output_logs
-from .metrics import rank_log
+from .metrics import rank_logs
 from .runs import Stored, read_run
 
 _POLL_S = 0.2
@@ -35,8 +35,8 @@ def log_of(
         raise SamerunError(f"run {stored.run.info.id} has no rank {rank}")
 
     def new_lines(is_live: bool) -> Iterator[str]:
-        logs = output_logs(folder) if rank is None else [rank_log(folder, attempt, rank)]
-        return _new_lines(filter(None, logs), offsets, is_live)
+        logs = output_logs(folder) if rank is None else rank_logs(folder, attempt, rank)
+        return _new_lines(logs, offsets, is_live)
 
     blocks = new_lines(is_live)
     if tail is not None:

@@ -109,24 +109,24 @@ def series_of_all_ranks(
     if last.ranks:  # What another script of the command printed.
         logs = output_logs(stored.attempt_folder(last))
         mixed = results_in(_printed(logs, _rules(stored, also_scrape), gaps), ignore)
-        # Two lines that ran into one can spell a name that no rank printed.
-        found.update(
-            {n: s for n, s in mixed.items() if not any(n.endswith(o.lower()) for o in seen)}
-        )
+        for name, series in mixed.items():
+            # Two lines that ran into one can spell `doneloss`, which no rank printed.
+            if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
+                found[name] = series
     return found
 
 
 def _logs_of(folder: str, attempt: Attempt, rank: int, with_mixed: bool = True) -> list[list[str]]:
     """A rank's own log comes before the one in which all the output is mixed."""
-    own = rank_log(folder, attempt, rank or _main_rank(attempt))
-    return [*([[own]] if own else []), *([output_logs(folder)] if with_mixed and not rank else [])]
+    own = rank_logs(folder, attempt, rank or _main_rank(attempt))
+    return [*([own] if own else []), *([output_logs(folder)] if with_mixed and not rank else [])]
 
 
-def rank_log(folder: str, attempt: Attempt, rank: int) -> str | None:
-    names = (
-        process.name for process in attempt.processes if process.is_rank and process.rank == rank
-    )
-    return next(filter(os.path.isfile, (os.path.join(folder, n, OUTPUT) for n in names)), None)
+def rank_logs(folder: str, attempt: Attempt, rank: int) -> list[str]:
+    """Of each program that ran as that rank, in order."""
+    own = (process for process in attempt.processes if process.rank == rank and attempt.ranks)
+    paths = (os.path.join(folder, p.name, OUTPUT) for p in sorted(own, key=lambda p: p.started))
+    return list(filter(os.path.isfile, paths))
 
 
 def _main_rank(attempt: Attempt) -> int:

@@ -71,7 +71,7 @@ def _tie(pair: Pair, cause: Change, effect: Change) -> int:
     ):
         return 2
     # Configs and commands are worked out from arguments and files in ways that cannot be traced.
-    is_worked_out = effect.kind in ("config", "argument") and effect.suspect
+    is_worked_out = effect.kind != "variable" and effect.suspect
     return is_worked_out and cause.kind in ("argument", "file", "input")
 
 

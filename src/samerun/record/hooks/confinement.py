@@ -15,9 +15,12 @@ from typing import Any, NoReturn
 from ...model.events import Refused, Strayed
 from ...model.paths import is_within, lineage
 from ...model.stage import Stage
+from ..handover import RECORDER_FOLDER
 from ..session import Session
 from .audit import NATIVE_WRITE, WRITES, path_of
 
+#: The recorder loads parts of itself late, and may well be one of the user's editable installs.
+_SAMERUN = os.path.realpath(os.path.dirname(RECORDER_FOLDER))
 _MAX_NAMED = 50
 _STRAYED_EXIT_CODE = 125
 _LOADERS = (
@@ -70,6 +73,7 @@ class Confinement:
         return (
             not self._originals.isdisjoint(lineage(real))
             and not is_within(real, self._stage.folder)
+            and not is_within(real, _SAMERUN)
             and self._places.locate(real)[0] not in ("site", "ignored")
         )
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ...model.events import Generator
 from ...model.stage import Stage
+from ...probes.job import is_worker
 from ..session import Session
 from .audit import Watch
 from .patching import ImportWatcher, announce_calls
@@ -129,7 +130,7 @@ def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:
     fitting = [
         (chance.command[1:] != command[1:], number, chance)
         for number, chance in enumerate(stage.chances)
-        if chance.fits(command, session.placed.rank if session.placed else 0)
+        if chance.fits(command, session.placed.rank if session.placed else 0, is_worker())
     ]
     for _, number, chance in sorted(fitting):
         with contextlib.suppress(FileExistsError):

@@ -79,8 +79,9 @@ def _noting_result(watch: Watch, parse: Callable[..., Any]) -> Callable[..., Any
 
 
 def note_parsed(session: Session, namespace: object) -> None:
-    # Hydra's own options say nothing of the job's config.
-    if session.role == "process" and not hasattr(namespace, "hydra_help"):
+    # Hydra's and torchrun's own options say nothing of the job's config.
+    is_a_launchers = any(hasattr(namespace, key) for key in ("hydra_help", "training_script_args"))
+    if session.role == "process" and not is_a_launchers:
         session.config(namespace, given=False)
 
 

@@ -4,16 +4,17 @@ import functools
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...model.rank import Placed, Reaped
 from ...probes.torch_parallel import placed_by_group
-from ..parameter_names import instances_of
 from ..session import Session
-from ..training import Training
 from .audit import Watch
 from .exiting import ending_of
 from .patching import Patch, announce_calls, following, replace_everywhere
+
+if TYPE_CHECKING:
+    from ..training import Training
 
 
 class TorchHooks:
@@ -40,15 +41,16 @@ class TorchHooks:
             if placed := placed_now():
                 self._on_placed(session, placed)
             if training := self._training_of(session):
-                training.note_groups()
-                for ddp in instances_of(self._torch.nn.parallel.DistributedDataParallel):
-                    training.wrapped(ddp)
+                training.catch_up()
 
-    def _training_of(self, session: Session) -> Training | None:
+    def _training_of(self, session: Session) -> "Training | None":
         """A helper has none. A process that has become a rank, or begun another run, a new one."""
         if session.role != "process":
             return None
         if self._training is None or self._training.journal is not session.scribe.journal:
+            # Only now, to spare other processes the time. torch has imported all that it needs.
+            from ..training import Training
+
             self._training = Training(self._torch, session, self._drawn_seed, self._later)
             session.closers.append(self._training.close)
         return self._training
@@ -56,10 +58,10 @@ class TorchHooks:
     def _later(self, work: Callable[[], None]) -> None:
         self._tell(lambda _: work())
 
-    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
+    def _tell(self, work: Callable[["Training"], None]) -> None:
         def tell(session: Session) -> None:
             if training := self._training_of(session):
-                method(training, *arguments)
+                work(training)
 
         if self._is_on():
             self._watch.report(tell)
@@ -96,11 +98,11 @@ class TorchHooks:
 
         def stepping(optimizer: Any) -> None:
             if not (self._training and self._training.count_beginning(optimizer)):
-                self._tell(Training.stepping, optimizer)
+                self._tell(lambda training: training.stepping(optimizer))
 
         def stepped(optimizer: Any) -> None:
             if self._training and not self._training.count_end(optimizer, _is_nested):
-                self._tell(Training.stepped, optimizer)
+                self._tell(lambda training: training.stepped(optimizer))
 
         hooks = sys.modules["torch.optim.optimizer"]
         hooks.register_optimizer_step_pre_hook(as_hook(stepping))
@@ -108,7 +110,7 @@ class TorchHooks:
 
     def _patch_saving(self, torch: Any) -> None:
         def saving(obj: Any = None, *_: Any, **__: Any) -> None:
-            self._tell(Training.saving, obj)
+            self._tell(lambda training: training.saving(obj))
 
         announce_calls(torch.serialization, "save", saving)
 
@@ -128,7 +130,7 @@ class TorchHooks:
         )
         replace_everywhere(distributed, "init_process_group", initialise)
         ddp.__init__ = following(
-            ddp.__init__, lambda one, *_, **__: self._tell(Training.wrapped, one)
+            ddp.__init__, lambda one, *_, **__: self._tell(lambda training: training.wrapped(one))
         )
 
     def _patch_spawning(self, _: Any) -> None:
@@ -160,7 +162,7 @@ class TorchHooks:
         self._watch.report(lambda session: session.scribe.add(Reaped(pid, returncode)))
 
 
-def spawned_as() -> Placed | None:
+def _spawned_as() -> Placed | None:
     """The place that `mp.spawn` gave this process, if that started it."""
     spawned = next((f for f in _frames() if _is_of(f, "_wrap", "multiprocessing/spawn.py")), None)
     return spawned and Placed(spawned.f_locals["i"], None, spawned.f_locals["i"], "spawn")
@@ -168,7 +170,7 @@ def spawned_as() -> Placed | None:
 
 def placed_now() -> Placed | None:
     """What torch itself says of this process."""
-    placed = spawned_as()
+    placed = _spawned_as()
     distributed = sys.modules.get("torch.distributed")
     if distributed and hasattr(distributed, "get_rank") and distributed.is_initialized():
         return placed_by_group(distributed, placed)
