@@ -47,6 +47,6 @@ def table(rows: Sequence[Row]) -> str:
         ratio = row.ours / row.theirs
         target = "none" if row.target is None else f"≤ {row.target:g}"
         target += "" if row.holds else ", **missed**"
-        cells = (row.what, ours, row.peer, theirs, f"{ratio:.{2 if ratio > 0.01 else 3}f}", target)
+        cells = (row.what, ours, row.peer, theirs, f"{ratio:.{2 if ratio > 0.1 else 3}f}", target)
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -35,7 +35,7 @@ dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 layer = nn.TransformerEncoderLayer(128, 4, 512, dropout=0, batch_first=True)
 model = nn.parallel.DistributedDataParallel(nn.TransformerEncoder(layer, 4))
 optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
-batch = torch.randn(1, 80, 128)
+batch = torch.randn(1, 96, 128)
 began = time.perf_counter()
 for _ in range(1000):
     model(batch).square().mean().backward()

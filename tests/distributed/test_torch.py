@@ -277,3 +277,34 @@ def test_every_stage_the_last_steps_and_a_saved_average_count(job):
     assert weights_part(job.project.json("diff", "nothing", "late")) == ("weight", 16, 20)
     said = job.project.samerun("diff", "nothing", "average").stdout
     assert said.startswith("Diverged: the saved tensors differ, first in average\n")
+
+
+def test_a_diff_shows_settings_beneath_the_argument_that_they_follow_from(job):
+    script = """
+        import sys, torch, torch.distributed as dist
+        size = int(sys.argv[1])
+        torch.use_deterministic_algorithms(size == 2)
+        dist.init_process_group("gloo")
+        torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2), bucket_cap_mb=size)
+    """
+    ranks = (
+        "for r in $(seq 0 $(($0 - 1))); do RANK=$r WORLD_SIZE=$0 python train.py $0 & done; wait"
+    )
+    job.project.write({"train.py": script})
+    for size in ("1", "2"):
+        job.samerun(
+            "run",
+            "--",
+            "sh",
+            "-c",
+            ranks,
+            size,
+            env={"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 29500},
+        )
+    changes = job.project.json("diff")["changes"]
+    effects = {
+        (e["kind"], e["name"]): (e["a"], e["b"]) for change in changes for e in change["effects"]
+    }
+    assert effects["ranks", "world size"] == (1, 2)
+    assert effects["ddp", "bucket_cap_bytes"] == (2**20, 2**21)
+    assert effects["torch", "deterministic_algorithms"] == (False, True)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from ..model.errors import SamerunError
 from ..model.paths import absolute
 from ..model.run import Attempt
 from ..model.setup import REDACTED, Gap
+from .relaunch import as_one_command
 
 
 def obstacles(
@@ -21,6 +23,10 @@ def obstacles(
         yield "its command holds a secret, which must be given again with --secret"
     if setup.python is None:
         yield "its Python and packages are not on record"
+    try:
+        as_one_command(attempt)
+    except SamerunError as error:
+        yield str(error)
     if setup.project is None:
         yield "its code is not on record"
     for source in setup.sources:

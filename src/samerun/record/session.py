@@ -129,7 +129,7 @@ class Session:
         standard = os.path.dirname(os.__file__)
         for name, module in list(sys.modules.items()):
             path = namespace_of(module).get("__file__")
-            if not isinstance(path, str) or name.startswith("_samerun"):
+            if not isinstance(path, str) or name.startswith(("_samerun", "samerun.")):
                 continue
             if name.partition(".")[0] not in sys.stdlib_module_names or standard not in path:
                 self.observer.loaded(os.path.abspath(path), self._born)

@@ -145,24 +145,28 @@ class Training:
                 self._fingerprints.sample(track)
 
     def _describe(self, track: Track, optimizer: Any) -> None:
-        meshes = sys.modules.get("torch.distributed.device_mesh")
-        module_kind = self._torch.nn.Module
-        found = instances_of(module_kind, *([meshes.DeviceMesh] if meshes else []))
-        modules = [one for one in found if issubclass(type(one), module_kind)]
         parameters = _parameters_of(optimizer)
-        track.parameters, track.names = parameters, names_of(parameters, modules)
-        replicated = {id(p) for ref in self._replicas if (ddp := ref()) for p in _synced_by(ddp)}
+        replicas = [ddp for ref in self._replicas if (ddp := ref()) is not None]
+        replicated = {id(parameter) for ddp in replicas for parameter in _synced_by(ddp)}
         track.is_replicated = replicated.issuperset(map(id, parameters))
+        is_plain = track.is_replicated and not any(hasattr(p, "placements") for p in parameters)
+        modules, meshes = (replicas, []) if is_plain else self._modules_and_meshes()
+        track.parameters, track.names = parameters, names_of(parameters, modules)
         if track is self._first and parameters:
             self._scribe.add(Parallel(device=str(parameters[0].device)))
             with self._scribe.guarding("the device mesh and FSDP's settings", loud=False):
-                shapes = [
-                    torch_parallel.mesh_of(m) for m in found if not isinstance(m, module_kind)
-                ]
+                shapes = map(torch_parallel.mesh_of, meshes)
                 widest = max(shapes, key=lambda mesh: (len(mesh.shape), mesh.shape), default=None)
                 fsdp = torch_parallel.fsdp_of(modules, parameters)
                 if widest or fsdp:
                     self._scribe.add(Parallel(device_mesh=widest, fsdp=fsdp))
+
+    def _modules_and_meshes(self) -> tuple[list[Any], list[Any]]:
+        """All that the process has. The search takes some 50 ms."""
+        meshes, kind = sys.modules.get("torch.distributed.device_mesh"), self._torch.nn.Module
+        found = instances_of(kind, *([meshes.DeviceMesh] if meshes else []))
+        modules = [one for one in found if issubclass(type(one), kind)]
+        return modules, [one for one in found if not issubclass(type(one), kind)]
 
     def _note_timings(self) -> None:
         if (ddp := self._timed and self._timed()) is not None:

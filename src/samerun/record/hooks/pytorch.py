@@ -85,14 +85,18 @@ class TorchHooks:
 
     def _patch_optimizers(self, torch: Any) -> None:
         is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+        frames = getattr(torch._C._dynamo, "eval_frame", None)
+        compiler_at_work = getattr(frames, "get_eval_frame_callback", lambda: True)
 
         def as_hook(told: Callable[[Any], None]) -> Callable[..., None]:
             uncompiled = torch._disable_dynamo(told)
 
             def hook(optimizer: Any, *_: Any) -> None:
-                # The call breaks a compiled graph. torch's own optimizers break it there anyway.
-                if type(optimizer).__module__.startswith("torch.optim") or not is_compiling():
-                    uncompiled(optimizer)
+                if not is_compiling():
+                    # Keeping the compiler out costs more than most calls, so only if it is about.
+                    (uncompiled if compiler_at_work() else told)(optimizer)
+                elif type(optimizer).__module__.startswith("torch.optim"):
+                    uncompiled(optimizer)  # That breaks the graph, as these optimizers do anyway.
 
             return hook
 
