@@ -116,7 +116,7 @@ def test_the_language_model_records_replays_and_tells_of_another_thread_count(jo
         )
     shown = project.show("on-1")
     assert ([rank["rank"] for rank in shown["ranks"]], shown["config"]["steps"]) == ([0, 1], 10)
-    assert project.samerun("ranks").stdout.count("The ranks agree.") == 1
+    assert project.json("ranks", "--exit-code")["failed_first"] is None
     answer = job.replay("on-1")
     assert (answer["verdict"], answer["evidence"]) == ("identical", ["printed", "weights"])
     assert "precision" not in gap_text(answer)

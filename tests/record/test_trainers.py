@@ -71,7 +71,7 @@ def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
 def test_a_script_that_does_not_know_samerun_replays_identically(offline, script, points):
     offline.record(example(script))
     answer = offline.replay()
-    assert (answer["verdict"], answer["evidence"]) == ("identical", ["logged"])
+    assert (answer["verdict"], answer["evidence"]) == ("identical", ["logged", "weights"])
     assert answer["points"] == points
 
 

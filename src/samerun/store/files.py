@@ -50,10 +50,14 @@ def read_whole(path: str) -> bytes:
 
 
 def read_blocks(path: str, offset: int = 0, size_bytes: int = 1 << 20) -> Iterator[bytes]:
-    """A file in blocks that end where a line does; only the very last may not."""
+    """A file in blocks that end where a line does; only the very last may not.
+
+    It ends where the file did when it was opened, since a writer can outrun any reader.
+    """
     with open(path, "rb") as file:
+        end = file.seek(0, os.SEEK_END)
         file.seek(offset)
-        while block := file.read(size_bytes):
+        while block := file.read(max(0, min(size_bytes, end - file.tell()))):
             yield block if block.endswith(b"\n") else block + file.readline(size_bytes)
 
 
