@@ -203,7 +203,7 @@ def test_bad_usage_is_named(project, arguments, message):
 
 
 def test_a_replay_that_goes_on_past_the_runs_end_is_stopped(project):
-    project.record(COUNTS)
+    project.record(COUNTS + "        __import__('time').sleep(0.001)")
     answer = project.replay("--env", "STEPS=999999999", verdict="diverged")
     assert (answer["divergence"]["step"], answer["divergence"]["a"], answer["stopped"]) == (
         10,
