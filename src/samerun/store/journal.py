@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
@@ -142,6 +142,24 @@ def read_journal(
 def damage(path: str, problem: str, count: int = 1) -> Gap:
     more = f" (and {count - 1} more lines)" if count > 1 else ""
     return Gap("a damaged file", f"{path}: {problem}{more}")
+
+
+class Skipped:
+    lines = 0
+
+
+@contextlib.contextmanager
+def reading_rows(path: str, gaps: list[Gap]) -> Iterator[Skipped]:
+    """A failed read and the lines counted as skipped become gaps. A missing file is no damage."""
+    skipped = Skipped()
+    try:
+        yield skipped
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        gaps.append(damage(path, reason(error)))
+    if skipped.lines:
+        gaps.append(damage(path, "a torn or unreadable line was skipped", skipped.lines))
 
 
 def last_sign_of_life(folder: str) -> float:

@@ -14,7 +14,7 @@ from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.metrics import Series, Summary
 from ..model.setup import Gap
 from .files import Appender, read_blocks, read_whole, write_whole
-from .journal import JournalWriter, damage
+from .journal import JournalWriter, damage, reading_rows
 
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
@@ -188,8 +188,7 @@ def _ends_a_row(path: str, offset: int) -> bool:
 
 
 def _read_rows(path: str, offset: int, gaps: list[Gap]) -> Iterator[Row]:
-    damaged = 0
-    try:
+    with reading_rows(path, gaps) as skipped:
         for block in read_blocks(path, offset):
             lines = block.splitlines()
             try:  # One call for many lines is several times quicker.
@@ -199,13 +198,7 @@ def _read_rows(path: str, offset: int, gaps: list[Gap]) -> Iterator[Row]:
                     try:
                         yield _row(json.loads(line))
                     except _BAD_ROW:
-                        damaged += 1
-    except FileNotFoundError:
-        pass
-    except OSError as error:
-        gaps.append(damage(path, reason(error)))
-    if damaged:
-        gaps.append(damage(path, "a torn or unreadable line was skipped", damaged))
+                        skipped.lines += 1
 
 
 _BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)

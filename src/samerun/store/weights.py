@@ -4,11 +4,11 @@ import contextlib
 import os
 
 from ..model.codec import decode, dumps, encode, loads
-from ..model.errors import FormatError, reason
+from ..model.errors import FormatError
 from ..model.setup import Gap
 from ..model.weights import SUM_LENGTH, Fingerprint
 from .files import Appender, read_blocks
-from .journal import JournalWriter, damage
+from .journal import JournalWriter, reading_rows
 
 WEIGHTS = "weights.jsonl"
 
@@ -35,21 +35,15 @@ class WeightsWriter:
 
 
 def read_fingerprints(folder: str, gaps: list[Gap]) -> list[Fingerprint]:
-    path, found, damaged = os.path.join(folder, WEIGHTS), [], 0
+    path, found = os.path.join(folder, WEIGHTS), []
     names: dict[str, tuple[str, ...]] = {}
-    try:
+    with reading_rows(path, gaps) as skipped:
         for line in (line for block in read_blocks(path) for line in block.splitlines()):
-            damaged += 1
+            skipped.lines += 1
             with contextlib.suppress(FormatError):
                 row = decode(Fingerprint, {"names": [], **loads(line)})
                 names[row.of] = row.names or names.get(row.of, ())
                 if len(row.sums) == SUM_LENGTH * len(names[row.of]):
                     found.append(row._replace(names=names[row.of]))
-                    damaged -= 1
-    except FileNotFoundError:
-        pass
-    except OSError as error:
-        gaps.append(damage(path, reason(error)))
-    if damaged:
-        gaps.append(damage(path, "a torn or unreadable line was skipped", damaged))
+                    skipped.lines -= 1
     return found
