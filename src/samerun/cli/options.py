@@ -1,17 +1,19 @@
 """Options that several commands share."""
 
 import contextlib
+import functools
 import json
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
 
 import click
 
 from ..model.change import DEFAULT_RTOL
 from ..model.errors import SamerunError
+from ..model.placement import ExecutorName, Placement
 from ..record.signals import exit_like
 
 _COMPLETED_RUNS = 200
@@ -53,6 +55,45 @@ ignore_metric = click.option(
     help="Leave out; * is a wildcard.",
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
+
+
+def settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """The callback of an option that is given as `NAME=VALUE` any number of times."""
+    if not all("=" in text[1:] and text[0] != "=" for text in given):
+        raise SamerunError(f"{option.opts[0]} takes {option.metavar}")  # It may be a secret.
+    pairs = (text.partition("=") for text in given)
+    return {name.lstrip("-"): value for name, _, value in pairs}
+
+
+def placing(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that say where Trials run. Those that were given arrive as `placing`."""
+
+    @click.option(
+        "--executor",
+        type=click.Choice(get_args(ExecutorName), case_sensitive=False),
+        help="Where Trials run.  [default: local]",
+    )
+    @click.option("--address", metavar="ADDRESS", help="The Ray cluster's.")
+    @click.option("--partition", metavar="NAME", help="Slurm's.")
+    @click.option("--account", metavar="NAME", help="Slurm's.")
+    @click.option(
+        "--executor-option",
+        "options",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=settings,
+        help="An option for sbatch, or for each Ray task.",
+    )
+    @click.option(
+        "--retries", type=click.IntRange(min=0), help="After a lost worker.  [default: 2]"
+    )
+    @click.option("-j", "--jobs", type=click.IntRange(min=1), help="The most Trials at once.")
+    @functools.wraps(command)
+    def gathering(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in Placement._fields}
+        command(placing={k: v for k, v in given.items() if v not in (None, {})}, **arguments)
+
+    return gathering
 
 
 def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:

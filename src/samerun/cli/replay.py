@@ -15,13 +15,6 @@ from . import options
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
 
 
-def _settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in text[1:] and text[0] != "=" for text in given):
-        raise SamerunError(f"{option.opts[0]} takes {option.metavar}")  # It may be a secret.
-    pairs = (text.partition("=") for text in given)
-    return {name.lstrip("-"): value for name, _, value in pairs}
-
-
 @click.command(short_help="Run a recorded run again, and say whether it is the same.")
 @options.run_argument
 @click.option(
@@ -36,7 +29,7 @@ def _settings(_: click.Context, option: click.Parameter, given: tuple[str, ...])
     "variables",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_settings,
+    callback=options.settings,
     help="What if this variable were set so?",
 )
 @click.option("--steps", type=click.IntRange(1, 10**15), help="Stop after the first N steps.")
@@ -56,7 +49,7 @@ def _settings(_: click.Context, option: click.Parameter, given: tuple[str, ...])
     "secrets",
     multiple=True,
     metavar="OPTION=VALUE",
-    callback=_settings,
+    callback=options.settings,
     help="The value of an argument that was redacted.",
 )
 @click.option(

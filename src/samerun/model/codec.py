@@ -136,10 +136,13 @@ def _decoder(hint: Any) -> _Decoder:
 
 
 def _record_decoder(cls: Any) -> _Decoder:
-    fields = {name: _decoder(hint) for name, hint in typing.get_type_hints(cls).items()}
+    hints = typing.get_type_hints(cls)
+    fields: dict[str, _Decoder] = {}  # Filled on first use, since a record may hold its own kind.
     required = [name for name in cls._fields if name not in cls._field_defaults]
 
     def decode_fields(data: Any) -> Any:
+        if not fields:
+            fields.update({name: _decoder(hint) for name, hint in hints.items()})
         data = _checked(data, dict, "an object")
         for name in required:
             if name not in data:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from ..model.codec import decode
-from ..model.setup import Gpu
+from ..model.setup import Gpu, Machine
 from .child import ask
 from .system_files import names_in, read_text
 
@@ -32,6 +32,27 @@ def nvidia() -> dict[str, Any]:
         return {}
     answer: dict[str, Any] = json.loads(ask([sys.executable, "-I", "-S", _NVML_SCRIPT]))
     return {**answer, "gpus": decode(tuple[Gpu, ...], answer["gpus"])}
+
+
+def visible_gpus(machine: Machine, setting: str | None) -> dict[str, Gpu | None]:
+    """Those that `CUDA_VISIBLE_DEVICES` leaves, by what to call each in that variable.
+
+    None stands for one that the driver does not list by that name, such as a MIG slice.
+    """
+    if setting is None:
+        return {gpu.uuid or str(index): gpu for index, gpu in enumerate(machine.gpus)}
+    found: dict[str, Gpu | None] = {}
+    for word in (word.strip() for word in setting.split(",")):
+        named = (
+            gpu
+            for index, gpu in enumerate(machine.gpus)
+            if word == str(index) or (word.startswith("GPU-") and (gpu.uuid or "").startswith(word))
+        )
+        gpu = next(named, None)
+        if gpu is None and not word.startswith("MIG-"):  # CUDA too stops at the first bad entry.
+            break
+        found[word] = gpu
+    return found
 
 
 def other_accelerators(root: str = "") -> list[str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..model.codec import loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import load_manifest
+from . import results
 from .files import read_whole
 from .gatherings import orphans
 from .journal import JOURNAL
@@ -70,7 +71,7 @@ def find_garbage(store: Store, before: float) -> Garbage:
         else:
             referred.update(_hashes_in(store, folder))
     forgotten = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
-    leftovers += (path for path in forgotten if os.lstat(path).st_mtime < before)
+    leftovers += (p for p in (*forgotten, *results.orphans(store)) if os.lstat(p).st_mtime < before)
     needed = _with_their_files(store, referred)
     lately = _with_their_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed

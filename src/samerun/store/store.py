@@ -23,6 +23,7 @@ class Store:
         self.runs = os.path.join(path, "runs")
         self.objects = Objects(os.path.join(path, "objects"))
         self.jobs = os.path.join(path, "jobs")
+        self.results = os.path.join(path, "results")
         self._written = os.path.join(path, "written")
 
     @classmethod

@@ -16,7 +16,7 @@ from ..store import workspace
 from ..store.files import read_whole, write_whole
 from .conda import create_conda_environment
 from .pinning import Pins
-from .trial import Audience, UnbuildableError
+from .trial import Audience, Built, UnbuildableError
 from .uv import run_uv
 
 KIND: workspace.Kind = "environments"
@@ -38,14 +38,6 @@ class Recipe(NamedTuple):
         python = self.python and (self.python.executable, self.python.version, self.python.build)
         pins = sorted((pin.line, pin.digest or "") for pin in self.pins.values())
         return hash_bytes(dumps([_LAYOUT, python, sorted(self.conda), pins]))[:24]
-
-
-class Built(NamedTuple):
-    python: Python
-    #: The cache's folder, which has room for bytecode. None for an environment of the user's.
-    folder: str | None = None
-    #: Packages that could not be had, and that the run never imported.
-    left_out: tuple[str, ...] = ()
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from ..model.change import Change
 from ..model.codec import dumps, encode
 from ..model.errors import SamerunError
 from ..model.paths import is_within, lineage
-from ..model.setup import Gap, Package, Python, Setup, canonical_name
+from ..model.setup import Gap, Package, Setup, canonical_name
 from ..model.stage import Chance, Stage
 from ..probes.machine import machine
 from ..probes.packages import Inventory
@@ -29,13 +29,13 @@ from ..store.store import Store
 from .access import access_rules
 from .checkout import Checkout
 from .contents import Contents
-from .environment import Built, Recipe, built
+from .environment import Recipe, built
 from .interpreter import find_interpreter
 from .invocation import command_of, variables_of, with_secrets
 from .layout import Layout
 from .overlay import Overlay
 from .pinning import recorded_pins, replacing_pins, requirement_name
-from .trial import Audience, Trial, UnbuildableError
+from .trial import Audience, Built, Trial, UnbuildableError
 
 KIND: workspace.Kind = "trials"
 STAGE_FILE = "stage.json"
@@ -55,10 +55,10 @@ class Prepared(NamedTuple):
 
 
 @contextlib.contextmanager
-def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Iterator[Prepared]:
-    """The folder is removed afterwards, unless it is `into` one of the user's.
+def provided(trial: Trial, audience: Audience) -> Iterator[Trial]:
+    """The Trial with its environment built and held. Nothing after this needs a package index.
 
-    Raises `UnbuildableError` if the Setup cannot be put together here.
+    Raises `UnbuildableError` if there can be no such environment here.
     """
     setup = trial.attempt.setup
     with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
@@ -67,13 +67,51 @@ def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Itera
     if setup.python is None or setup.project is None:
         raise UnbuildableError("the run's Python or its code is not on record")
     Store(trial.store).create()
+    if trial.built or trial.python:
+        yield trial._replace(built=trial.built or Built(trial.python or setup.python))
+        return
+    pins, replacing = recorded_pins(setup.packages, _saved_files(trial, Contents(trial))), {}
+    if trial.requirements:
+        audience.progress("Resolving the requirements")
+        replacing = replacing_pins(trial.requirements, setup.packages, setup.python.version)
+    if any(package.origin == "conda" and package.name == "python" for package in setup.packages):
+        recipe = Recipe({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
+    else:
+        recipe = Recipe({**pins, **replacing}, find_interpreter(setup.python, audience))
+    with built(recipe, audience) as base:
+        yield trial._replace(built=base, moved=tuple(replacing))
+
+
+def _wanted(trial: Trial) -> list[Package]:
+    replaced = set(map(requirement_name, trial.requirements))
+    return [p for p in trial.attempt.setup.packages if canonical_name(p.name) not in replaced]
+
+
+def _saved_files(trial: Trial, contents: Contents) -> dict[str, dict[str, tuple[int, bytes]]]:
+    """Those of each package that is restored from the store, and so needs no installer."""
+    recorded, here = trial.attempt.setup.machine, os.uname()
+    is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
+    return {
+        package.name: files
+        for package in _wanted(trial)
+        if (package.origin == "editable" or trial.python is None)
+        and (files := contents.files(trial.attempt.installations.get(package.name)))
+        and (is_alike or package.origin == "editable" or not any(".so" in name for name in files))
+    }
+
+
+@contextlib.contextmanager
+def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Iterator[Prepared]:
+    """The folder is removed afterwards, unless it is `into` one of the user's.
+
+    Raises `UnbuildableError` if the Setup cannot be put together here.
+    """
     with contextlib.ExitStack() as holding:
         folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
-        builder = _Builder(trial, setup.python, folder, audience)
+        trial = holding.enter_context(provided(trial, audience))
         try:
-            recipe = builder.recipe()
-            base = holding.enter_context(built(recipe, audience)) if recipe else None
-            ready = builder.build(base or Built(trial.python or setup.python))
+            builder = _Builder(trial, folder, audience)
+            ready = builder.build()
         except BaseException:
             for name in os.listdir(folder) if into else ():
                 workspace.remove_tree(os.path.join(folder, name))
@@ -91,53 +129,21 @@ def _own_folder(into: str) -> str:
 
 
 class _Builder:
-    def __init__(self, trial: Trial, python: Python, folder: str, audience: Audience) -> None:
-        self._trial, self._setup, self._python = trial, trial.attempt.setup, python
-        self._folder, self._audience = folder, audience
+    def __init__(self, trial: Trial, folder: str, audience: Audience) -> None:
+        """The Trial must have been `provided`."""
+        assert trial.built is not None
+        assert trial.attempt.setup.python is not None
+        self._trial, self._setup, self._base = trial, trial.attempt.setup, trial.built
+        self._python, self._folder, self._audience = trial.attempt.setup.python, folder, audience
         self._present = without_recorder(inherited_variables())
         self.redactor = Redactor()
         self.redactor.variables({**self._present, **trial.variables})
         self._contents = Contents(trial)
         self._layout = Layout(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
-        self._replaced = set(map(requirement_name, trial.requirements))
-        self._moved_for_them: set[str] = set()
         self._gaps: list[Gap] = []
-        self._saved = {
-            package.name: files
-            for package in self._wanted()
-            if (package.origin == "editable" or trial.python is None)
-            and (files := self._contents.files(trial.attempt.installations.get(package.name)))
-            and self._suits_this_machine(package, list(files))
-        }
 
-    def _wanted(self) -> list[Package]:
-        return [p for p in self._setup.packages if canonical_name(p.name) not in self._replaced]
-
-    def _suits_this_machine(self, package: Package, names: list[str]) -> bool:
-        recorded, here = self._setup.machine, os.uname()
-        is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
-        return is_alike or package.origin == "editable" or not any(".so" in name for name in names)
-
-    def recipe(self) -> Recipe | None:
-        """None if there is nothing to build."""
-        if self._trial.python:
-            return None
-        setup, pins = self._setup, recorded_pins(self._setup.packages, self._saved)
-        if self._trial.requirements:
-            self._audience.progress("Resolving the requirements")
-            replacing = replacing_pins(
-                self._trial.requirements, setup.packages, self._python.version
-            )
-            self._moved_for_them = set(replacing)
-            pins.update(replacing)
-        if any(
-            package.origin == "conda" and package.name == "python" for package in setup.packages
-        ):
-            return Recipe(pins, conda=tuple(conda_list(setup, [])))
-        return Recipe(pins, find_interpreter(self._python, self._audience))
-
-    def build(self, base: Built) -> Prepared:
-        trial, layout, folder = self._trial, self._layout, self._folder
+    def build(self) -> Prepared:
+        trial, layout, folder, base = self._trial, self._layout, self._folder, self._base
         overlay = self._overlay(base)
         command = command_of(trial, layout, overlay)
         variables = variables_of(trial, layout, overlay, folder, self._present)
@@ -150,8 +156,9 @@ class _Builder:
         values = {**variables.values, **own}
         found = self._stock(overlay, variables.values)
         differences = list(stock_changes(trial.attempt, found))
-        is_asked = self._moved_for_them.__contains__
-        asked = [c for c in differences if c.kind == "package" and is_asked(canonical_name(c.name))]
+        asked = [
+            c for c in differences if c.kind == "package" and canonical_name(c.name) in trial.moved
+        ]
         unrestored = [*checkout.unrestored, *variables.unrestored]
         unrestored += (change for change in differences if change not in asked)
         unrestored.sort(key=lambda change: not change.suspect)
@@ -193,8 +200,9 @@ class _Builder:
         layout = self._layout
         prefix = layout.copy_of(layout.prefix) if layout.prefix else f"{self._folder}/environment"
         overlay = Overlay(prefix, base.python, Inventory(base.python, self.redactor))
-        for package in self._wanted():
-            files = self._saved.get(package.name)
+        saved = _saved_files(self._trial, self._contents)
+        for package in _wanted(self._trial):
+            files = saved.get(package.name)
             if files and package.origin == "editable":
                 overlay.add_files({n: (m, layout.repointed(c)) for n, (m, c) in files.items()})
             elif files:

@@ -37,8 +37,8 @@ class Orders(NamedTuple):
     staged: Staged
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
     writable: tuple[str, ...] | None
-    #: How many cores to use.
-    cores: int | None
+    #: The cores to use; None for all.
+    cores: tuple[int, ...] | None
     stdin: str | None
     scrape: tuple[str, ...]
     declared: tuple[str, ...]
@@ -82,7 +82,7 @@ def _settle_in(orders: Orders) -> None:
     if sys.platform == "linux":
         # A process that detaches itself then stays a descendant, and so can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: orders.cores])
+        os.sched_setaffinity(0, orders.cores or os.sched_getaffinity(0))
     if orders.writable is not None:
         landlock.confine(orders.writable)
 

@@ -20,14 +20,14 @@ from ..store import cleaning
 from ..store.cache import cache_folder
 from ..store.store import Store, new_attempt
 from . import landlock
+from .cores import claimed_cores
 from .prepare import STAGE_FILE, Prepared
 from .runner import NOT_STARTED, Orders
 from .trial import UnbuildableError
 
-_START = "import sys; sys.path.append(sys.argv[1]); from samerun.trials.runner import main; main()"
 _TAIL_BYTES = 16 * 1024
 #: A look at a growing record takes ever longer, so the pauses grow with it.
-_MIN_PAUSE_S, _PAUSE_PER_LOOK = 0.1, 10
+MIN_PAUSE_S, PAUSE_PER_LOOK = 0.1, 10
 #: Time for the launcher to finish its record, once its command has been ended.
 _CLOSING_S = 60
 
@@ -43,15 +43,18 @@ def run(ready: Prepared, has_seen_enough: Callable[[str], bool]) -> Ran:
     """`has_seen_enough` is given the new run's folder from time to time, and can stop it."""
     folder = Store(ready.trial.store).new_run(parent=ready.trial.parent, trial=True)
     console = os.path.join(ready.stage.folder, "console.log")
-    with _short_temporary_folder(ready.stage.folder) as temporary:
-        orders = _orders(ready, new_attempt(folder), temporary)
+    with (
+        _short_temporary_folder(ready.stage.folder) as temporary,
+        claimed_cores(ready.trial.attempt.setup.machine.cpu_affinity) as cores,
+    ):
+        orders = _orders(ready, new_attempt(folder), temporary, cores)
         with _runner(orders, console) as runner:
-            pause_s = _MIN_PAUSE_S
+            pause_s = MIN_PAUSE_S
             while not _has_ended(runner, pause_s):
                 began = time.monotonic()
                 if has_seen_enough(folder):
                     break
-                pause_s = max(_MIN_PAUSE_S, _PAUSE_PER_LOOK * (time.monotonic() - began))
+                pause_s = max(MIN_PAUSE_S, PAUSE_PER_LOOK * (time.monotonic() - began))
     tail = _tail(console, orders)
     if runner.returncode == NOT_STARTED:
         cleaning.remove(folder)
@@ -59,7 +62,16 @@ def run(ready: Prepared, has_seen_enough: Callable[[str], bool]) -> Ran:
     return Ran(folder, tail)
 
 
-def _orders(ready: Prepared, attempt_folder: str, temporary: str) -> Orders:
+def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
+    """Arguments with which a Python calls `main` in a module of this very copy of samerun."""
+    home = os.path.normpath(os.path.join(BOOT_FOLDER, "../../.."))
+    code = f"import sys; sys.path.append(sys.argv[1]); from samerun.{module} import main; "
+    return "-c", code + "main(*sys.argv[2:])", home, *arguments
+
+
+def _orders(
+    ready: Prepared, attempt_folder: str, temporary: str, cores: tuple[int, ...] | None
+) -> Orders:
     stage, attempt = ready.stage, ready.trial.attempt
     seed = attempt.setup.seeds["hash"]
     handover = Handover(
@@ -80,7 +92,7 @@ def _orders(ready: Prepared, attempt_folder: str, temporary: str) -> Orders:
         handover,
         Staged(stage.root, tuple(sorted({*ready.staged_variables, *own}))),
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
-        cores=attempt.setup.machine.cpu_affinity,
+        cores=cores,
         stdin=attempt.stdin and stage.copy_of(attempt.stdin),
         scrape=attempt.scrape,
         declared=tuple(filter(os.path.exists, map(stage.copy_of, declared))),
@@ -103,11 +115,10 @@ def _short_temporary_folder(folder: str) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _runner(orders: Orders, console: str) -> Iterator["subprocess.Popen[bytes]"]:
-    home = os.path.normpath(os.path.join(BOOT_FOLDER, "../../.."))
     own = {name: orders.variables[name] for name in ("TMPDIR", "SAMERUN_CACHE_DIR")}
     with open(console, "wb") as output:
         runner = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _START, home],
+            [sys.executable, "-I", "-S", *python_calling("trials.runner")],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,

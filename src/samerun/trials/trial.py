@@ -8,6 +8,14 @@ from ..model.run import Attempt
 from ..model.setup import Python
 
 
+class Built(NamedTuple):
+    python: Python
+    #: The cache's folder, which has room for bytecode. None for an environment of the user's.
+    folder: str | None = None
+    #: Packages that could not be had, and that the run never imported.
+    left_out: tuple[str, ...] = ()
+
+
 class Trial(NamedTuple):
     """Plain values only, so that it can be sent to whatever runs it."""
 
@@ -31,6 +39,9 @@ class Trial(NamedTuple):
     writable: tuple[str, ...] = ()
     #: An environment to use as it is, in place of building one.
     python: Python | None = None
+    #: The environment that was built for it, and the packages that moved for its `requirements`.
+    built: Built | None = None
+    moved: tuple[str, ...] = ()
 
 
 class Audience(Protocol):

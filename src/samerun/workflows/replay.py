@@ -16,19 +16,17 @@ from ..model.run import Attempt, Ending
 from ..model.setup import Gap
 from ..probes.project import find_store, project_root
 from ..probes.redaction import Redactor
-from ..probes.variables import inherited_variables
-from ..trials import landlock, running
 from ..trials.invocation import with_secrets
+from ..trials.job import Job, Outcome, perform
 from ..trials.pinning import requirement_name
-from ..trials.prepare import Prepared, prepared
-from ..trials.trial import Audience, Trial, UnbuildableError
+from ..trials.trial import Audience, Trial
 from .environment import active_python
 from .referee import Referee
 from .runs import Stored, read_run
 
 ReplayVerdict = Literal["identical", "close", "diverged", "failed", "unverified"]
 
-_NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
+_ONE_HOST_FIX = "record it on one host, with samerun outside the launcher"
 _NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
 _TAIL_LINES = 15
 
@@ -127,30 +125,13 @@ def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -
         problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
         return result._replace(problem=problem, fix=_NO_METRIC_FIX)
     try:
-        trial = trial._replace(attempt=_as_one_command(trial.attempt))
-        with prepared(trial, audience, request.into) as ready:
-            result = _with_stock(result, ready, request)
-            for change in result.unrestored:
-                if change.kind in ("input", "file", "variable") and change.suspect:
-                    audience.warn(f"{change.kind} {change.name}: {change.detail}")
-            if not request.runs:
-                return result
-            audience.progress("Running")
-            ran = running.run(ready, lambda folder: referee.has_seen_enough(folder, audience))
-    except UnbuildableError as error:
-        redactor = Redactor()
-        redactor.variables(inherited_variables())
-        return result._replace(problem=redactor.text(str(error)), fix=error.fix)
-    return _judged(result, referee, ran, ready.stage.prefix.removeprefix(ready.stage.root))
-
-
-def _as_one_command(attempt: Attempt) -> Attempt:
-    try:
-        return as_one_command(attempt)
+        trial = trial._replace(attempt=as_one_command(trial.attempt))
     except SamerunError as error:
-        raise UnbuildableError(
-            str(error), "record it on one host, with samerun outside the launcher"
-        ) from None
+        return result._replace(problem=str(error), fix=_ONE_HOST_FIX)
+    job = Job(trial, into=request.into, runs=request.runs)
+    outcome = perform(job, audience, lambda folder: referee.has_seen_enough(folder, audience))
+    result = _with_stock(result, outcome, request)
+    return _judged(result, referee, outcome) if outcome.folder else result
 
 
 def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
@@ -163,8 +144,8 @@ def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
     yield from attempt.gaps
 
 
-def _judged(result: Replay, referee: Referee, ran: running.Ran, prefix: str) -> Replay:
-    stored, recorded = read_run(ran.folder), result.attempt
+def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
+    stored, recorded = read_run(str(ran.folder)), result.attempt
     tried, (judgement, was_stopped) = stored.run.last, referee.judge(stored)
     gaps = [
         Gap(f"writing to {p}", "refused; --allow-write lets it") for p in refusals(tried, ran.tail)
@@ -186,7 +167,7 @@ def _judged(result: Replay, referee: Referee, ran: running.Ran, prefix: str) -> 
     )
     log = "\n".join(ran.tail.splitlines()[-_TAIL_LINES:])
     fix = likely_fix(recorded, tried, ran.tail, result.unrestored, os.path.exists)
-    doubt = straying(tried, prefix)
+    doubt = straying(tried, ran.prefix)
     if not doubt and tried.ending.status != "finished" and not was_stopped:
         return result._replace(verdict="failed", log=log, fix=fix)
     if not doubt and (doubt := hollowness(recorded, tried, is_whole=not was_stopped)):
@@ -201,16 +182,17 @@ def _judged(result: Replay, referee: Referee, ran: running.Ran, prefix: str) -> 
     return result
 
 
-def _with_stock(result: Replay, ready: Prepared, request: Request) -> Replay:
-    recorded, redactor = at_launch(result.attempt.setup), Redactor()
-    given = redactor.variables(request.variables).items()
+def _with_stock(result: Replay, outcome: Outcome, request: Request) -> Replay:
+    result = result._replace(problem=outcome.problem, fix=outcome.fix)
+    if not outcome.command:  # It was never built.
+        return result
+    recorded = at_launch(result.attempt.setup)
+    given = Redactor().variables(request.variables).items()
     asked = (Change("variable", name, recorded.get(name), value) for name, value in given)
-    is_confined = landlock.version() or not request.runs
-    unconfined = [] if is_confined else [Gap("writes by native code", _NO_LANDLOCK)]
     return result._replace(
-        asked=(*ready.asked, *asked),
-        unrestored=tuple(ready.unrestored),
-        folder=ready.stage.folder if request.into else None,
-        command=redactor.invocation(ready.command, ready.variables)[0],
-        gaps=(*result.gaps, *ready.gaps, *unconfined),
+        asked=(*outcome.asked, *asked),
+        unrestored=outcome.unrestored,
+        folder=request.into and os.path.realpath(request.into),
+        command=outcome.command,
+        gaps=(*result.gaps, *outcome.gaps),
     )

@@ -1,0 +1,85 @@
+"""Runs tasks side by side on this machine, as many as its cores, GPUs and memory have room for."""
+
+import functools
+import os
+import subprocess
+import time
+from typing import NamedTuple
+
+from ...model.errors import SamerunError
+from ...model.placement import Needs
+from ...model.setup import Machine
+from ...probes.gpu import visible_gpus
+from ...probes.machine import machine
+from .interface import Task, start
+
+_POLL_S = 0.01
+
+
+class _Running(NamedTuple):
+    task: Task
+    process: "subprocess.Popen[bytes]"
+    gpus: list[str]
+
+
+class LocalExecutor:
+    def __init__(self) -> None:
+        self._waiting: list[Task] = []
+        self._running: list[_Running] = []
+
+    @functools.cached_property
+    def _machine(self) -> Machine:
+        return machine([])
+
+    @functools.cached_property
+    def _gpus(self) -> list[str]:
+        return list(visible_gpus(self._machine, os.environ.get("CUDA_VISIBLE_DEVICES")))
+
+    def check(self, needs: Needs) -> None:
+        if lack := self._lack(needs, []):
+            raise SamerunError(lack)
+
+    def _lack(self, needs: Needs, beside: list[Needs]) -> str | None:
+        for noun, field, scale, here in (
+            ("GPU", "gpus", 1, len(self._gpus)),
+            ("CPU", "cpus", 1, self._machine.cpu_affinity),
+            ("GiB of memory", "memory_bytes", 2**30, self._machine.memory_bytes),
+        ):
+            wanted = sum(getattr(one, field) or 0 for one in (needs, *beside))
+            if here is not None and wanted > here:
+                noun += "s" * (scale == 1 and wanted > 1)
+                return f"it needs {wanted / scale:g} {noun}, and there are {here / scale:.3g} here"
+        return None
+
+    def submit(self, task: Task) -> None:
+        self._waiting.append(task)
+        self._start_what_fits()
+
+    def _start_what_fits(self) -> None:
+        """In order, so that small tasks never starve a large one. Alone, any task fits."""
+        while self._waiting:
+            task, beside = self._waiting[0], [one.task.needs for one in self._running]
+            if beside and self._lack(task.needs, beside):
+                return
+            taken = {gpu for one in self._running for gpu in one.gpus}
+            gpus = [gpu for gpu in self._gpus if gpu not in taken][: task.needs.gpus]
+            self._running.append(_Running(task, start(task, ",".join(gpus) or None), gpus))
+            del self._waiting[0]
+
+    def wait(self, limit_s: float) -> dict[str, str]:
+        due = time.monotonic() + limit_s
+        while not (ended := [one for one in self._running if one.process.poll() is not None]):
+            if time.monotonic() >= due:
+                return {}
+            time.sleep(_POLL_S)
+        for one in ended:
+            one.process.communicate()
+            self._running.remove(one)
+        self._start_what_fits()
+        return {one.task.folder: f"it ended with code {one.process.returncode}" for one in ended}
+
+    def close(self) -> None:
+        for one in self._running:
+            one.process.terminate()
+        for one in self._running:
+            one.process.communicate()

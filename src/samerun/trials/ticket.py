@@ -1,0 +1,56 @@
+"""The folder through which a pool and the worker of one Job talk. Each file has one writer."""
+
+import contextlib
+import os
+import pickle
+from typing import NamedTuple, TypeVar
+
+from ..store.files import read_whole, write_whole
+from .job import Job, Outcome
+
+T = TypeVar("T")
+
+
+class Order(NamedTuple):
+    """It holds no secret. Those are among the worker's variables."""
+
+    job: Job
+    executor: str
+
+
+class Status(NamedTuple):
+    what: str
+    done: int = 0
+    total: int | None = None
+    warnings: tuple[str, ...] = ()
+    #: The new run's folder, once there is one.
+    folder: str | None = None
+
+
+class Ticket:
+    """Its files are pickles, which is safe since the folder is private to one user."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        #: What the worker itself prints, which is nothing unless it breaks.
+        self.log = os.path.join(folder, "worker.log")
+        self._stop = os.path.join(folder, "stop")
+
+    def write(self, record: Order | Status | Outcome) -> None:
+        write_whole(self._path(type(record)), pickle.dumps(record))
+
+    def read(self, kind: type[T]) -> T | None:
+        with contextlib.suppress(FileNotFoundError):
+            os.listdir(self.folder)  # A network file system may remember that the file was missing.
+            record: T = pickle.loads(read_whole(self._path(kind)))
+            return record
+        return None
+
+    def _path(self, kind: type) -> str:
+        return os.path.join(self.folder, kind.__name__.lower())
+
+    def ask_to_stop(self) -> None:
+        write_whole(self._stop, b"")
+
+    def is_asked_to_stop(self) -> bool:
+        return os.path.exists(self._stop)

@@ -1,0 +1,73 @@
+"""The process that every executor starts: it performs the Job of one ticket.
+
+Its standard input is a lifeline. When that closes, or on SIGTERM, it ends its Trial, cleans up,
+and leaves no outcome.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+import time
+
+from ..model.errors import SamerunError, reason
+from . import ledger
+from .job import Outcome, perform
+from .ticket import Order, Status, Ticket
+
+#: Holds a Trial's `secrets`, as JSON.
+SECRETS = "SAMERUN_SECRETS"
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STATUS_EVERY_S = 0.2
+
+
+class _Reporter:
+    """An `Audience` that passes all on to the pool."""
+
+    def __init__(self, ticket: Ticket) -> None:
+        self._ticket, self._status, self._written = ticket, Status(""), 0.0
+
+    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+        if what != self._status.what or time.monotonic() > self._written + _STATUS_EVERY_S:
+            self._report(self._status._replace(what=what, done=done, total=total))
+
+    def warn(self, message: str) -> None:
+        self._report(self._status._replace(warnings=(*self._status.warnings, message)))
+
+    def has_seen_enough(self, folder: str) -> bool:
+        if self._status.folder is None:
+            self._report(self._status._replace(folder=folder))
+        return self._ticket.is_asked_to_stop()
+
+    def _report(self, status: Status) -> None:
+        self._status, self._written = status, time.monotonic()
+        self._ticket.write(status)
+
+
+def main(folder: str) -> None:
+    for number in _SIGNALS:
+        signal.signal(number, _unwind)
+    threading.Thread(target=_hold_lifeline, daemon=True).start()
+    ticket = Ticket(folder)
+    order, reporter = ticket.read(Order), _Reporter(ticket)
+    assert order is not None
+    trial = order.job.trial._replace(**json.loads(os.environ.pop(SECRETS)))
+    try:
+        outcome = perform(order.job._replace(trial=trial), reporter, reporter.has_seen_enough)
+        ledger.file(order.job, outcome, order.executor)
+    except (SamerunError, OSError) as error:
+        outcome = Outcome(problem=reason(error))
+    ticket.write(outcome)
+
+
+def _unwind(number: int, _frame: object) -> None:
+    for other in _SIGNALS:
+        signal.signal(other, lambda *_: None)
+    sys.exit(128 + number)
+
+
+def _hold_lifeline() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
