@@ -1,11 +1,37 @@
-"""Reads a project's suite file."""
+"""Finds a project's suite."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
+from ..analysis.suite import OWN_FILE, SHARED_FILE, parse_suite
+from ..model.errors import SamerunError
 from ..model.placement import Placement
+from ..model.suite import Suite
+from ..probes.project import project_root
+from ..probes.system_files import names_in
+from ..store.files import read_whole
 
 
-def placement_for(given: Mapping[str, Any]) -> Placement:
-    """Where Trials are to run, by the command line's options."""
-    return Placement(**given)
+def read_suite(folder: str, ref: str | None = None) -> Suite | None:
+    """That of the checkout in `folder`. Messages call its file by the `ref` that it is from."""
+    spelled = {name.lower(): name for name in names_in(folder)}
+    for name in filter(None, map(spelled.get, (OWN_FILE, SHARED_FILE))):
+        path = os.path.join(folder, name)
+        if not os.path.isfile(path):
+            raise SamerunError(f"{name} is not a file")
+        if suite := parse_suite(read_whole(path), f"{ref}:{name}" if ref else name):
+            return suite
+    return None
+
+
+def placement_for(given: Mapping[str, Any], suite: Suite | None = None) -> Placement:
+    """Where Trials are to run: by the command line, then by the suite, by default this project's.
+
+    A local run has no use for a project's cluster settings, so they are not even read for it.
+    """
+    if suite is None and given.get("executor", "local") != "local":
+        suite = read_suite(project_root(os.getcwd()))
+    settings = suite.placement if suite else Placement()
+    options = {**settings.options, **given.get("options", {})}
+    return settings._replace(**{**given, "options": options})

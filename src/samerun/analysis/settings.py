@@ -1,0 +1,118 @@
+"""Reads a TOML file that a user wrote. Each mistake is named by its key, with the fix."""
+
+import difflib
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn, TypeVar
+
+from ..model.errors import SamerunError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+MAX_BYTES = 4 * 1024 * 1024
+
+
+def load_toml(content: bytes, file_name: str) -> dict[str, Any]:
+    if len(content) > MAX_BYTES:
+        raise SamerunError(f"{file_name} is larger than {MAX_BYTES // 2**20} MiB")
+    try:
+        return tomllib.loads(content.decode(json.detect_encoding(content)))
+    except UnicodeError:
+        raise SamerunError(f"{file_name} is not UTF-8 text; save it as that") from None
+    except (ValueError, RecursionError) as error:
+        raise SamerunError(f"{file_name} is not valid TOML: {error}") from None
+
+
+class Setting:
+    """A value, and where it stands."""
+
+    def __init__(self, value: Any, file_name: str, keys: tuple[str, ...] = ()) -> None:
+        self.value, self._file_name, self._keys = value, file_name, keys
+
+    def _inner(self, key: str, value: Any) -> "Setting":
+        return Setting(value, self._file_name, (*self._keys, key))
+
+    def fail(self, problem: str) -> NoReturn:
+        quoted = (key if re.fullmatch(r"[\w-]+", key) else json.dumps(key) for key in self._keys)
+        raise SamerunError(f"{self._file_name}: {'.'.join(quoted)} {problem}")
+
+    def refuse(self, fix: str) -> NoReturn:
+        shown = "a table" if isinstance(self.value, dict) else json.dumps(self.value, default=str)
+        self.fail(f"is {shown[:60]}{'…' * (len(shown) > 60)}; {fix}")
+
+    def entries(self, example: str) -> dict[str, "Setting"]:
+        """A table whose keys are the user's own."""
+        if not isinstance(self.value, dict):
+            self.refuse(f"use a table, such as {example}")
+        return {key: self._inner(key, value) for key, value in self.value.items()}
+
+    def fields(self, known: Iterable[str], example: str) -> "Fields":
+        """A table with fixed keys, which may be in any letter case."""
+        known, found = list(known), dict[str, Setting]()
+        for key, setting in self.entries(example).items():
+            if key.lower() in found:
+                setting.fail("is given twice; remove one")
+            if key.lower() not in known:
+                alike = difflib.get_close_matches(key.lower(), known, 1)
+                fix = f"did you mean {alike[0]}?" if alike else f"use one of {', '.join(known)}"
+                setting.fail(f"is no setting; {fix}")
+            found[key.lower()] = setting
+        return Fields(found, self._inner)
+
+    def items(self) -> list["Setting"]:
+        """A list's values. A single value stands for a list of one."""
+        values = self.value if isinstance(self.value, list) else [self.value]
+        return [Setting(value, self._file_name, self._keys) for value in values]
+
+    def text(self) -> str:
+        if not isinstance(self.value, str) or not self.value.strip() or "\0" in self.value:
+            self.refuse("use some text, in quotes")
+        return self.value
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(item.text() for item in self.items())
+
+    def choice(self, *choices: str) -> Any:
+        if not isinstance(self.value, str) or self.value.lower() not in choices:
+            *others, last = map(json.dumps, choices)
+            self.refuse(f"use {', '.join(others)} or {last}")
+        return self.value.lower()
+
+    def whole(self, least: int, most: int = 2**63 - 1) -> int:
+        if type(self.value) is not int or not least <= self.value <= most:
+            upper = f"to {most:,}" if type(self.value) is int and self.value > most else "up"
+            self.refuse(f"use a whole number from {least} {upper}")
+        return self.value
+
+    def amount(self, units: Mapping[str, float], example: str, *, zero: bool = False) -> float:
+        """A number, or text with one of these units. The unit `""` is that of a bare number."""
+        is_spelled = type(self.value) in (int, float, str)
+        found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?(\D*)", str(self.value).strip().lower())
+        if not is_spelled or not found or found[2] not in units:
+            self.refuse(f"use {example}")
+        amount = float(found[1]) * units[found[2]]
+        if not math.isfinite(amount) or (not amount and not zero):
+            self.refuse(f"use {example}")
+        return amount
+
+
+class Fields:
+    def __init__(self, given: dict[str, Setting], inner: Callable[[str, Any], Setting]) -> None:
+        self._given, self._inner = given, inner
+
+    def get(self, key: str, read: Callable[[Setting], T], default: U) -> T | U:
+        return read(self._given[key]) if key in self._given else default
+
+    def require(self, key: str, example: str) -> Setting:
+        if key not in self._given:
+            self._inner(key, None).fail(f"is missing; add {example}")
+        return self._given[key]
