@@ -16,12 +16,6 @@ from .settings import Fields, Setting, load_toml
 from .statistics import MAX_SEEDS
 
 OWN_FILE, SHARED_FILE = "samerun.toml", "pyproject.toml"
-EXAMPLE = """\
-seeds = [0, 1, 2, 3, 4]
-
-[experiments.tiny]
-command = "python train.py --seed {seed}"
-metrics.val_loss = { better = "lower", tolerance = 0.01 }"""
 
 #: At the top, they are the defaults of `prepare` and of every experiment.
 _SHARED_KEYS = ("seeds", "env", "data", "scrape", "timeout", "cpus", "threads", "gpus", "memory")

@@ -44,6 +44,8 @@ class Sample(NamedTuple):
     log: str | None = None
     #: The problem is the side's own: it ran, and crashed or outlasted its time.
     has_failed: bool = False
+    #: Why no earlier run would do.
+    miss: str | None = None
 
 
 class Result(NamedTuple):

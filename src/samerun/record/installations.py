@@ -9,8 +9,10 @@ import os
 from ..model.manifest import File, Manifest, dump_manifest
 from ..probes.distribution import listed_files, record_hash
 from ..probes.packages import Installation
+from ..probes.redaction import Redactor
 from ..store.cache import Index
 from ..store.files import read_whole
+from ..store.objects import Objects
 from .scribe import Scribe
 from .snapshot import MIB
 
@@ -26,7 +28,18 @@ def keep(installation: Installation, scribe: Scribe) -> str | None:
     known = index.load().get(package.commit or "") if package.digest else None
     if known and objects.reuse(known):
         return str(known)
+    kept, is_intact = save(
+        installation, objects, scribe.redactor, scribe.stage and scribe.stage.root
+    )
+    if kept and package.digest and is_intact:
+        index.save({package.commit or "": kept})
+    return kept
 
+
+def save(
+    installation: Installation, objects: Objects, redactor: Redactor, root: str | None
+) -> tuple[str | None, bool]:
+    """As `keep`, and whether the files are as installed. Paths beneath `root` lose that start."""
     files = {
         name: (path, expected, os.stat(path))
         for listed, expected in listed_files(installation.metadata).items()
@@ -34,22 +47,19 @@ def keep(installation: Installation, scribe: Scribe) -> str | None:
         and os.path.isfile(path := os.path.join(installation.site, listed))
     }
     if not 0 < len(files) <= MAX_FILES or sum(f[2].st_size for f in files.values()) > MAX_BYTES:
-        return None
+        return None, False
     manifest: Manifest = {}
     is_intact = True
     for name, (path, expected, status) in files.items():
         content = read_whole(path)
         is_intact &= expected in ("", record_hash(content))
         if name.endswith("/direct_url.json"):
-            content = os.fsencode(scribe.redactor.url(os.fsdecode(content)))
-        if scribe.stage:
-            content = content.replace(os.fsencode(scribe.stage.root), b"")
-        if not scribe.redactor.is_credential_file(path) or b"PRIVATE KEY" not in content:
+            content = os.fsencode(redactor.url(os.fsdecode(content)))
+        if root:
+            content = content.replace(os.fsencode(root), b"")
+        if not redactor.is_credential_file(path) or b"PRIVATE KEY" not in content:
             manifest[name] = File(status.st_mode, len(content), objects.put(content))
-    kept = objects.put(dump_manifest(manifest))
-    if package.digest and is_intact:
-        index.save({package.commit or "": kept})
-    return kept
+    return objects.put(dump_manifest(manifest)), is_intact
 
 
 def _place(listed: str) -> str | None:

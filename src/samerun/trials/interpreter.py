@@ -1,4 +1,4 @@
-"""Finds an interpreter of the recorded version."""
+"""Finds an interpreter of a version, such as 3.11.7 or any 3.11."""
 
 import contextlib
 import glob
@@ -20,7 +20,8 @@ def find_interpreter(wanted: Python, audience: Audience) -> Python:
     for executable in _candidates(wanted, audience):
         with contextlib.suppress(ProbeError):
             found = other_python(os.path.realpath(executable), {}, flags=("-E", "-S"))
-            if (found.implementation, found.version) == (wanted.implementation, wanted.version):
+            is_that_version = wanted.version in (found.version, _minor(found))
+            if found.implementation == wanted.implementation and is_that_version:
                 return found
             others.append(found)
     for found in others:

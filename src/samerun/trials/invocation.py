@@ -20,6 +20,7 @@ from .layout import Layout
 from .overlay import Overlay
 from .trial import Trial
 
+PORT = "{port}"
 #: Tools whose `run` only picks an environment, and those of their options that take a value.
 _PICKERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")
 _PICKERS_VALUED = ("-p", "--python", "--prefix", "-n", "--name", "-e", "-w", "--with")
@@ -174,6 +175,18 @@ def _own_variables(
         if not is_own_store(values.get(name, ""), layout.root):
             own[name] = own_store(folder)
     return own
+
+
+def with_free_port(trial: Trial) -> Trial:
+    """A Trial whose MASTER_PORT is `PORT` asks for one, there and wherever else that stands."""
+    if trial.variables.get("MASTER_PORT") != PORT:
+        return trial
+    port, setup = str(_free_port()), trial.attempt.setup
+    setup = setup._replace(command=tuple(word.replace(PORT, port) for word in setup.command))
+    return trial._replace(
+        attempt=trial.attempt._replace(setup=setup),
+        variables={name: value.replace(PORT, port) for name, value in trial.variables.items()},
+    )
 
 
 def _free_port() -> int:

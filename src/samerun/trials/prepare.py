@@ -31,7 +31,7 @@ from .checkout import Checkout
 from .contents import Contents
 from .environment import Recipe, built
 from .interpreter import find_interpreter
-from .invocation import command_of, variables_of, with_secrets
+from .invocation import command_of, variables_of, with_free_port, with_secrets
 from .layout import Layout
 from .overlay import Overlay
 from .pinning import recorded_pins, replacing_pins, requirement_name
@@ -110,7 +110,7 @@ def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Itera
         folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
         trial = holding.enter_context(provided(trial, audience))
         try:
-            builder = _Builder(trial, folder, audience)
+            builder = _Builder(with_free_port(trial), folder, audience)
             ready = builder.build()
         except BaseException:
             for name in os.listdir(folder) if into else ():

@@ -2,13 +2,14 @@
 
 import configparser
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from uv import find_uv_bin
 
-from ..probes.child import ask
+from ..probes.child import ProbeError, ask
 from ..probes.distribution import path_of_url
 
 #: pip's settings, which uv does not read, with uv's variable for each and how that lists values.
@@ -22,17 +23,13 @@ _SETTINGS = {
 #: They would change which packages an environment gets.
 _OVERRULING = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_VENV_SEED", "UV_PYTHON")
 TIME_LIMIT_S = 3600
+_COMPLAINT_WORDS = 120
 
 
 def run_uv(arguments: Sequence[str], stdin: str = "", cwd: str | None = None) -> str:
     """What uv prints. By default it runs where no project's overrides can change a pin."""
-    settings = pip_settings(os.environ)
-    variables = {**_as_uv_variables(settings), **os.environ}
-    variables = {name: value for name, value in variables.items() if name not in _OVERRULING}
     quiet = ["--quiet"] * (arguments[:2] != ["python", "find"])
-    command = [find_uv_bin(), "--color=never", *quiet, *arguments]
-    if arguments[0] == "pip" and settings.get("no-index", "").lower() in ("1", "true", "yes", "on"):
-        command.append("--no-index")
+    command, variables = _invocation([*arguments[:1], *quiet, *arguments[1:]], _OVERRULING)
     with tempfile.TemporaryDirectory() as empty:
         return ask(
             command,
@@ -41,6 +38,37 @@ def run_uv(arguments: Sequence[str], stdin: str = "", cwd: str | None = None) ->
             stdin=stdin.encode(),
             limit_s=TIME_LIMIT_S,
         ).decode()
+
+
+def uv_messages(
+    arguments: Sequence[str], cwd: str, own: Mapping[str, str], hidden: Collection[str]
+) -> str:
+    """What uv says on standard error, the only place where it tells the addresses that it chose."""
+    command, variables = _invocation(arguments, (*_OVERRULING, *hidden))
+    with tempfile.NamedTemporaryFile() as said:
+        try:
+            diverted = ["/bin/sh", "-c", 'exec "$@" 2>"$0"', said.name, *command]
+            ask(diverted, cwd=cwd, variables={**variables, **own}, limit_s=TIME_LIMIT_S)
+        except ProbeError as error:
+            words = re.sub(r"(?m)^Using .*", "", os.fsdecode(said.read())).split()
+            raise ProbeError(" ".join(words[-_COMPLAINT_WORDS:]) or str(error)) from None
+        return os.fsdecode(said.read())
+
+
+def _invocation(
+    arguments: Sequence[str], dropped: Collection[str]
+) -> tuple[list[str], dict[str, str]]:
+    settings = pip_settings({k: v for k, v in os.environ.items() if k not in dropped})
+    variables = {**_as_uv_variables(settings), **os.environ}
+    has_no_index = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    offline = ["--no-index"] * (has_no_index and arguments[0] in ("pip", "sync"))
+    command = [find_uv_bin(), "--color=never", *arguments, *offline]
+    return command, {name: value for name, value in variables.items() if name not in dropped}
+
+
+def index_variables() -> dict[str, str]:
+    """Those that uv is given for pip's settings. An address among them may hold a password."""
+    return _as_uv_variables(pip_settings(os.environ))
 
 
 def pip_settings(variables: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,166 @@
+"""Checks a ref out into a repository of its own, which borrows the user's objects and settings.
+
+The user's repository is only read. What must be fetched lands in the new one.
+"""
+
+import contextlib
+import os
+import shutil
+
+from ..analysis.refs import Ref, submodule_url
+from ..model.errors import SamerunError
+from ..probes import git
+from ..probes.child import ProbeError, ask
+from .uv import TIME_LIMIT_S
+
+_USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
+#: They overrule the user's settings: no hook runs, and all the files are there.
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.sparseCheckout=false",
+    "gc.auto=0",
+    "core.fsmonitor=",
+)
+_OWN_REFS = "refs/samerun/fetched"
+
+
+def remotes_of(root: str) -> dict[str, str]:
+    found = _settings(root, r"^remote\..*\.url$")
+    return {key[len("remote.") : -len(".url")]: _from(root, url) for key, url in found.items()}
+
+
+def _settings(folder: str, pattern: str, *source: str) -> dict[str, str]:
+    found = git.git(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
+    return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
+
+
+def _from(folder: str, url: str) -> str:
+    """A relative path among addresses starts at the repository's top."""
+    return url if ":" in url.partition("/")[0] else os.path.normpath(os.path.join(folder, url))
+
+
+def commit_of(folder: str, name: str) -> str | None:
+    with contextlib.suppress(ProbeError):
+        return git.git(folder, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}").strip()
+    return None
+
+
+def default_branch(root: str) -> str:
+    """What `origin` calls its default, else one with a usual name."""
+    head = git.git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", accept=(0, 1))
+    names = [head.strip().removeprefix("refs/remotes/origin/"), *_USUAL_DEFAULTS]
+    names += _settings(root, r"^init\.defaultbranch$").values()
+    for name in filter(None, names):
+        for prefix, spelled in (("heads", name), ("remotes", f"origin/{name}")):
+            if commit_of(root, f"refs/{prefix}/{spelled}"):
+                return spelled
+    fix = "as in --against origin:main" if _is_shallow(root) else "with --against REF"
+    clone = "shallow clone" if _is_shallow(root) else "repository"
+    raise SamerunError(f"this {clone} has no default branch; name the reference, {fix}")
+
+
+def _is_shallow(root: str) -> bool:
+    return git.git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+
+
+def local_commit(root: str, name: str) -> str:
+    """As with `git switch`, a branch that only `origin` has will do."""
+    if commit := commit_of(root, name) or commit_of(root, f"refs/remotes/origin/{name}"):
+        return commit
+    if _is_shallow(root):
+        raise SamerunError(
+            f"this clone is shallow, and lacks {name}; give origin:{name} to fetch it, "
+            "or run `git fetch --unshallow`"
+        )
+    raise SamerunError(
+        f"no branch, tag or commit {name}; for one that is not fetched, give origin:{name}"
+    )
+
+
+class Borrowed:
+    """A new repository in `folder` that sees the objects of the `original`, if there is one."""
+
+    def __init__(self, folder: str, original: str | None) -> None:
+        self.folder, self._original, self._options = folder, original, list[str]()
+        os.makedirs(folder, exist_ok=True)
+        if original is None:
+            self._git("init", "--quiet", "--template=")
+            return
+        answer = git.git(original, "rev-parse", "--git-common-dir", "--show-object-format")
+        common, hashing = answer.splitlines()
+        common = os.path.join(original, common)
+        self._git("init", "--quiet", "--template=", f"--object-format={hashing}")
+        with open(f"{folder}/.git/objects/info/alternates", "wb") as file:
+            file.write(os.fsencode(f"{common}/objects\n"))
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy(f"{common}/shallow", f"{folder}/.git/shallow")
+        # Build backends work a version out from the tags.
+        tags = git.git(original, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        with open(f"{folder}/.git/packed-refs", "wb") as file:
+            file.write(os.fsencode(tags))
+        # By an option, so that credentials in those settings are not left for the side's code.
+        self._options = ["-c", f"include.path={os.path.abspath(common)}/config"]
+
+    def _git(self, *arguments: str) -> str:
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        variables = {k: v for k, v in os.environ.items() if k not in git._REPOSITORY_VARIABLES}
+        variables.update(GIT_TERMINAL_PROMPT="0", LC_ALL="C")
+        command = ["git", "-C", self.folder, *self._options, *settings, *arguments]
+        return os.fsdecode(ask(command, variables=variables, limit_s=TIME_LIMIT_S))
+
+    def fetch(self, url: str, name: str) -> str:
+        """The commit of a branch, tag or hash there."""
+        fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
+        try:
+            self._git(*fetch, "--", url, f"+{name}:{_OWN_REFS}/wanted")
+        except ProbeError:
+            if not all(letter in "0123456789abcdef" for letter in name):
+                raise
+            # A server gives no commit by a short hash, and some give none by any.
+            self._git(*fetch, "--", url, f"+refs/heads/*:{_OWN_REFS}/heads/*")
+        else:
+            name = f"{_OWN_REFS}/wanted"
+        if commit := commit_of(self.folder, name):
+            return commit
+        raise ProbeError("there is no such commit")
+
+    def stand_at(self, commit: str) -> None:
+        """Make it the HEAD, and write no file."""
+        self._git("update-ref", "--no-deref", "HEAD", commit)
+        self._git("read-tree", "HEAD")
+
+    def check_out(self, commit: str, urls: list[str]) -> None:
+        """With its submodules, whose relative addresses start from any of these `urls`."""
+        self._git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
+        listing = (line.split("\t", 1) for line in self._git("ls-files", "-zs").split("\0")[:-1])
+        links = {path: entry.split()[1] for entry, path in listing if entry.startswith("160000")}
+        declared = _settings(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
+        for key, path in declared.items():
+            if key.endswith(".path") and path in links:
+                url_key = f"{key.removesuffix('.path')}.url"
+                chosen = _settings(self._original, r"^submodule\.") if self._original else {}
+                known = (submodule_url(declared.get(url_key, ""), url) for url in urls)
+                self._add_submodule(path, links[path], [chosen.get(url_key, ""), *known])
+
+    def _add_submodule(self, path: str, commit: str, urls: list[str]) -> None:
+        original = self._original and os.path.join(self._original, path)
+        is_at_hand = original and os.path.exists(f"{original}/.git")
+        inner = Borrowed(os.path.join(self.folder, path), original if is_at_hand else None)
+        urls, why = list(dict.fromkeys(filter(None, urls))), "it has no address"
+        for url in urls:
+            try:
+                if not commit_of(inner.folder, commit):
+                    inner.fetch(url, commit)
+            except ProbeError as error:
+                why = str(error)
+        if not commit_of(inner.folder, commit):
+            raise ProbeError(f"the submodule {path} cannot be had at {commit[:12]}: {why}")
+        inner.check_out(commit, urls)
+
+
+def check_out(root: str, ref: Ref, folder: str) -> None:
+    commit = None if ref.url else local_commit(root, ref.name)
+    repository = Borrowed(folder, root)
+    url = ref.url and _from(os.getcwd(), ref.url)
+    urls = [*filter(None, (url, remotes_of(root).get("origin"))), root]
+    repository.check_out(commit or repository.fetch(str(url), ref.name), urls)

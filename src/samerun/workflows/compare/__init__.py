@@ -1,0 +1,1 @@
+"""Runs a project's suite on two refs and judges one against the other. It begins in `contest`."""

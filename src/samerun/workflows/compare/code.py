@@ -1,0 +1,118 @@
+"""One side's files: its ref's, and those of the user's other folders that it depends on."""
+
+import functools
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ...analysis.keys import split_content, without_suite
+from ...analysis.refs import WORKING_TREE, Ref
+from ...analysis.settings import load_toml
+from ...analysis.suite import SHARED_FILE
+from ...model.errors import SamerunError
+from ...model.manifest import content_hash, hash_bytes
+from ...model.paths import is_within
+from ...model.setup import Gap, Source
+from ...probes.child import ProbeError
+from ...probes.redaction import Redactor
+from ...probes.system_files import file_behind
+from ...record.snapshot import Snapshot
+from ...store.files import read_whole
+from ...store.objects import Objects
+from ...store.store import Store
+from ...trials.additions import Tree
+from ...trials.revision import Borrowed, check_out
+
+
+class Project(NamedTuple):
+    """The user's checkout, and what both sides share."""
+
+    root: str
+    store: Store
+    #: Where files are saved: the store's own, or none for a plan.
+    objects: Objects
+    variables: dict[str, str]
+    redactor: Redactor
+
+
+class Code:
+    """Its sources keep the user's paths, so that runs of either side diff like any others.
+
+    The side's own copy of the path `P` is `mirror + P`.
+    """
+
+    def __init__(self, text: str, ref: Ref, project: Project, folder: str) -> None:
+        self.ref, self.project, self.folder = ref, project, folder
+        self.label = project.redactor.url(text)
+        self.name = "the working tree" if ref == Ref(WORKING_TREE) else self.label
+        self.mirror = f"{folder}/root"
+        self.sources: dict[str, Source] = {}
+        self.trees: dict[str, Tree] = {}
+        self.gaps: list[Gap] = []
+        root = project.root
+        #: Where its files can be read.
+        self.place = root if ref == Ref(WORKING_TREE) else self.mirror + root
+        if self.place != root:
+            try:
+                check_out(root, ref, self.place)
+            except ProbeError as error:
+                problem = project.redactor.text(str(error))
+                raise SamerunError(f"{self.label} cannot be checked out: {problem}") from None
+        self.add(Source(os.path.basename(root), "project", root), self.place)
+
+    @property
+    def source(self) -> Source:
+        return self.sources[self.project.root]
+
+    def add(self, source: Source, place: str | None = None) -> None:
+        """Take a folder in as it is now, unless it lies within one that is."""
+        if any(is_within(source.path, path) for path in self.sources):
+            return
+        project, place = self.project, place or source.path
+        snapshot = Snapshot(
+            source._replace(path=place), project.store, project.objects, project.redactor
+        )
+        if snapshot.source.manifest is None:
+            raise SamerunError(f"the files of {source.name} were {snapshot.gaps[-1].why}")
+        answers = {file_behind(descriptor) for descriptor in (1, 2)}  # `compare > answer.json`
+        manifest = {n: f for n, f in snapshot.manifest.items() if f"{place}/{n}" not in answers}
+        unsaved = {name: f"{place}/{name}" for name, file in manifest.items() if not file.kept}
+        self.sources[source.path] = snapshot.source._replace(path=source.path)
+        self.trees[source.path] = Tree(manifest, unsaved)
+        self.gaps += snapshot.gaps
+
+    def copy_of(self, path: str) -> str:
+        """A source's copy, for an installer to build in."""
+        source, copy = self.sources[path], self.mirror + path
+        if os.path.exists(copy):
+            return copy
+        os.makedirs(copy)
+        if source.commit and not source.subdirectory:
+            Borrowed(copy, path).stand_at(source.commit)
+        for name, file in self.trees[path].manifest.items():
+            os.makedirs(os.path.dirname(f"{copy}/{name}"), exist_ok=True)
+            if file.kept:
+                shutil.copy(f"{path}/{name}", f"{copy}/{name}", follow_symlinks=False)
+            else:
+                os.symlink(f"{path}/{name}", f"{copy}/{name}")
+        return copy
+
+    @functools.cached_property
+    def pyproject(self) -> dict[str, Any]:
+        return _pyproject(self.place)
+
+    def content_hash(self, path: str, ignore: Sequence[str]) -> str:
+        """Of a source, less the files that the suite ignores and the suite itself."""
+        counted, _ = split_content(self.trees[path].manifest, ignore)
+        settings = without_suite(self.pyproject if path == self.project.root else _pyproject(path))
+        return hash_bytes((content_hash(counted) + settings).encode())
+
+
+def _pyproject(folder: str) -> dict[str, Any]:
+    if not os.path.isfile(path := os.path.join(folder, SHARED_FILE)):
+        return {}
+    try:
+        return load_toml(read_whole(path), SHARED_FILE)
+    except SamerunError:  # Whatever needs the file will say so.
+        return {"unreadable": hash_bytes(read_whole(path))}

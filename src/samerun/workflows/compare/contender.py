@@ -1,0 +1,214 @@
+"""One side of a comparison: the key and the Job of each of its Trials."""
+
+import os
+import time
+from collections.abc import Collection
+
+from ...analysis.keys import Key, numeric_variables, split_content
+from ...analysis.variable_names import is_of_a_rank, is_of_a_scheduler
+from ...model.codec import encode
+from ...model.comparison import Role, Side
+from ...model.manifest import content_hash
+from ...model.paths import absolute, is_within, relative
+from ...model.run import FINISHED, Attempt
+from ...model.setup import REDACTED, Machine, Python, Seed, Setup, Source
+from ...model.suite import Experiment, Suite
+from ...probes.packages import is_site_folder
+from ...trials.additions import Additions
+from ...trials.invocation import PORT
+from ...trials.job import Job
+from ...trials.trial import Audience, Trial
+from ...trials.uv import index_variables
+from .code import Code
+from .data import Data
+from .stock import CurrentStock, FreshStock, Installed
+
+_THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+)
+#: torchrun takes the default of its `--master-port` from the last of these.
+_RENDEZVOUS = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": PORT, "PET_MASTER_PORT": PORT}
+#: They are no secrets, but open the way to some.
+_AGENTS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "KRB5CCNAME")
+
+
+class Contender:
+    def __init__(
+        self, role: Role, code: Code, suite: Suite, data: Data, passed: Collection[str]
+    ) -> None:
+        """A fork gets no secret variable but those that are `passed`."""
+        self.role, self.code, self._suite, self._data = role, code, suite, data
+        given = {**index_variables(), **code.project.variables}
+        stored = code.project.redactor.variables(given)
+        secret = {name for name in given if stored[name] != given[name] or name in _AGENTS}
+        self._hidden = tuple(sorted(secret - set(passed))) if code.ref.is_fork else ()
+        self._inherited = {
+            name: stored[name]
+            for name in code.project.variables
+            if name not in self._hidden and not is_of_a_scheduler(name) and not is_of_a_rank(name)
+        }
+        root, source = code.project.root, code.source
+        self.side = Side(
+            code.label,
+            source.commit,
+            source.subject,
+            code.content_hash(root, suite.ignore),
+            bool(source.dirty),
+            code.ref.is_fork,
+        )
+        #: The files that are no part of its content, and yet might be read.
+        self.ignored = split_content(code.trees[root].manifest, suite.ignore)[1]
+        self.stock: CurrentStock | FreshStock | None = None
+        self._packages: dict[str, str] = {}
+        self._installed: Installed | None = None
+
+    def take_stock(
+        self, active: Python, audience: Audience, *, is_fresh: bool, may_build: bool
+    ) -> None:
+        """Work its Python and packages out. Raises `UnbuildableError` if they cannot be."""
+        code, suite = self.code, self._suite
+        if is_fresh:
+            audience.progress(f"Resolving the requirements of {code.name}")
+            self._inherited.pop("PYTHONPATH", None)
+            stock = FreshStock(code, suite, active, self._hidden, audience)
+            stock.resolve(may_build=may_build)
+        self.stock = stock if is_fresh else CurrentStock(code, active)
+        for experiment in suite.experiments:
+            entries = {**self._inherited, **self._declared(experiment, 0)}.get("PYTHONPATH", "")
+            for entry in filter(None, entries.split(os.pathsep)):
+                path = os.path.realpath(
+                    absolute(entry, absolute(experiment.cwd, code.project.root))
+                )
+                is_code = os.path.isdir(path) and not is_site_folder(path)
+                if is_code and not is_within(code.project.root, path):
+                    code.add(Source(os.path.basename(path), "path", path))
+        self._packages = dict(self.stock.versions)
+        for path, source in list(code.sources.items())[1:]:
+            self._packages[source.name] = f"a folder ({code.content_hash(path, suite.ignore)[:12]})"
+
+    def install(self, audience: Audience) -> None:
+        assert self.stock is not None
+        self._installed = self.stock.provide(audience)
+
+    def key(self, experiment: Experiment, seed: int) -> Key:
+        assert self.stock is not None
+        project, python, prepare = self.code.project, self.stock.python, self._suite.prepare
+        steps = (*filter(None, [prepare]), experiment)
+        variables = numeric_variables(self._inherited)
+        for step in steps:
+            variables.update(project.redactor.variables(self._own_variables(step, seed)))
+        return Key(
+            self.side.content_hash,
+            project.redactor.command(
+                _filled(word, experiment, seed) for word in experiment.command
+            ),
+            experiment.cwd,
+            seed,
+            {
+                name: value.replace(project.root, ".")
+                for name, value in variables.items()
+                if REDACTED not in value
+                and (name not in _THREAD_VARIABLES or name in experiment.variables)
+            },
+            {name: self._data.declared(name).fingerprint for s in steps for name in s.data},
+            self._packages,
+            f"{python.implementation} {python.version}".removeprefix("cpython "),
+            experiment.threads,
+            experiment.needs.cpus,
+            experiment.needs.gpus,
+            project.redactor.command(prepare.command if prepare else ()),
+        )
+
+    def _declared(self, experiment: Experiment, seed: int) -> dict[str, str]:
+        present = {k: v for k, v in self.code.project.variables.items() if k not in self._hidden}
+        return {
+            name: present[name] if value is None else _filled(value, experiment, seed)
+            for name, value in experiment.variables.items()
+            if value is not None or name in present
+        }
+
+    def _own_variables(self, experiment: Experiment, seed: int) -> dict[str, str]:
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(experiment.threads))
+        return {**threads, "PYTHONHASHSEED": str(seed % 2**32), **self._declared(experiment, seed)}
+
+    def job(self, experiment: Experiment, seed: int) -> Job:
+        key, job = self.key(experiment, seed), self._job(experiment, seed)
+        about = {
+            "experiment": experiment.name,
+            "key": encode(key),
+            "ignored": content_hash(self.ignored),
+        }
+        return job._replace(key=key.digest, about=about)
+
+    def preparation(self) -> Job | None:
+        """The Job of the suite's `prepare`. What it makes is to be taken in with `adopt`."""
+        if self._suite.prepare is None:
+            return None
+        job = self._job(self._suite.prepare, 0)
+        # It is not one of several side by side, so it may use all the cores.
+        attempt = job.trial.attempt
+        attempt = attempt._replace(setup=attempt.setup._replace(machine=Machine()))
+        return job._replace(
+            trial=job.trial._replace(attempt=attempt),
+            name=f"prepare, {self.role}",
+            into=f"{self.code.folder}/prepared",
+        )
+
+    def adopt(self, preparation: Job) -> None:
+        assert self._installed is not None
+        code, environment = self.code, self._installed.shown.prefix
+        for path, tree in code.trees.items():
+            given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}
+            additions = Additions(code.project.objects, code.project.redactor)
+            copy = f"{preparation.into}/root{path}"
+            code.trees[path] = additions.merged(tree, copy, given.__contains__)
+
+    def _job(self, experiment: Experiment, seed: int) -> Job:
+        assert self._installed is not None
+        assert self.stock is not None
+        code, installed, needs = self.code, self._installed, experiment.needs
+        root, trees = code.project.root, code.trees
+        setup = Setup(
+            tuple(_filled(word, experiment, seed) for word in experiment.command),
+            absolute(experiment.cwd, root),
+            installed.shown,
+            Machine(cpu_affinity=needs.cpus),
+            tuple(code.sources.values()),
+            installed.packages,
+            # The worker puts the GPUs that it was allotted in the place of these.
+            {**self._inherited, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(needs.gpus)))},
+            seeds={"hash": Seed(seed, drawn=False)},
+        )
+        attempt = Attempt(
+            1,
+            time.time(),
+            FINISHED,
+            setup,
+            manifests={path: tree.manifest for path, tree in trees.items()},
+            scrape=experiment.scrape,
+            installations=installed.installations,
+            output_folders=tuple(f"{p}/{name}" for p, t in trees.items() for name in t.folders),
+        )
+        shared = (path for name in experiment.data for path in self._data.declared(name).paths)
+        inputs = {path: path for path in shared if relative(path, root) not in trees[root].manifest}
+        inputs.update(
+            (f"{p}/{n}", place) for p, t in trees.items() for n, place in t.linked.items()
+        )
+        trial = Trial(
+            attempt,
+            (code.project.store.objects.path,),
+            code.project.store.path,
+            variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
+            inputs=inputs,
+            writable=self.stock.writable,
+            python=installed.python,
+        )
+        return Job(trial, needs, hidden=self._hidden)
+
+
+def _filled(text: str, experiment: Experiment, seed: int) -> str:
+    values = {"seed": seed, "cpus": experiment.needs.cpus, "gpus": experiment.needs.gpus}
+    for name, value in values.items():
+        text = text.replace(f"{{{name}}}", str(value))
+    return text

@@ -1,0 +1,66 @@
+"""The data that a suite declares, which is the user's own and the same for both sides."""
+
+import functools
+import os
+from typing import NamedTuple
+
+from ...model.errors import SamerunError, reason
+from ...model.manifest import hash_bytes
+from ...model.paths import absolute, is_within, relative
+from ...model.setup import Gap
+from ...probes import git
+from ...record.inputs import InputReader
+from ...store.objects import NoObjects
+from .code import Project
+
+
+class Declared(NamedTuple):
+    #: The files and folders to share; none of them is tracked.
+    paths: tuple[str, ...]
+    fingerprint: str | None
+
+
+class Data:
+    """Each path is read once."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._reader = InputReader(NoObjects(), project.redactor)
+        self.gaps: list[Gap] = []
+        self.declared = functools.cache(self._declared)
+        self.fingerprint = functools.cache(self._fingerprint)
+
+    def _declared(self, name: str) -> Declared:
+        root = self._project.root
+        path = absolute(os.path.expanduser(name), root)
+        if is_within(root, path):
+            raise SamerunError(f"the suite's data {name} holds the code too; name the data in it")
+        if not os.path.exists(path):
+            raise SamerunError(
+                f"the suite's data {name} is not there; put it at {path}, "
+                "or take it out of `data` if `prepare` makes it"
+            )
+        paths = self._untracked(path)
+        parts = (f"{relative(p, path)} {self.fingerprint(p)}\0" for p in paths)
+        return Declared(paths, hash_bytes(os.fsencode("".join(parts))))
+
+    def _untracked(self, path: str) -> tuple[str, ...]:
+        """What git tracks within a folder of data is each side's own."""
+        root = self._project.root
+        if not is_within(path, root) or os.path.realpath(path) != path:
+            return (path,)
+        listing, scope = ("--literal-pathspecs", "ls-files", "-z"), ("--", relative(path, root))
+        if not git.git(root, *listing, *scope) or os.path.exists(f"{path}/.git"):
+            return (path,)
+        others = git.git(root, *listing, "--others", "--directory", *scope).split("\0")[:-1]
+        return tuple(absolute(name, root) for name in others if "__pycache__" not in name)
+
+    def _fingerprint(self, path: str) -> str | None:
+        try:
+            found = self._reader.describe(path, self.gaps, keep=False)
+        except (OSError, SamerunError) as error:
+            self.gaps.append(Gap(f"data {path}", f"a change would not be seen: {reason(error)}"))
+            return None
+        if found.sampled:
+            self.gaps.append(Gap(f"data {path}", "it is large, so only samples were checked"))
+        return found.fingerprint

@@ -1,0 +1,176 @@
+"""Gets a run for every experiment, seed and side, such that each pair had the same hardware."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ...analysis.keys import Key
+from ...model.placement import Placement
+from ...model.suite import Experiment
+from ...trials.pool import Pool, open_pool
+from ...trials.ticket import Status
+from ...trials.trial import Audience, UnbuildableError
+from .cache import Cache, Made, made_of
+from .contender import Contender
+
+#: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
+_PLACEMENTS = 3
+
+
+class Board(Audience, Protocol):
+    """Follows the Trials of a comparison."""
+
+    def queued(self, slots: Sequence["Slot"]) -> None: ...
+
+    def advanced(self, slot: "Slot") -> None: ...
+
+    def ended(self, slot: "Slot", made: Made) -> None: ...
+
+
+@dataclass(eq=False)
+class Slot:
+    """One seed of one experiment on one side."""
+
+    contender: Contender
+    experiment: Experiment
+    seed: int
+    key: Key | None
+    #: Runs from the store that would do, and why there is none or it does not.
+    cached: list[Made] = field(default_factory=list)
+    miss: str | None = None
+    #: What this comparison has made for it, the newest first; and the one that stands for it.
+    made: list[Made] = field(default_factory=list)
+    chosen: Made | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.experiment.name}, {self.contender.role}, seed {self.seed}"
+
+    @property
+    def options(self) -> list[Made]:
+        return [made for made in (*self.made, *self.cached) if not made.problem]
+
+
+class Schedule:
+    def __init__(
+        self,
+        contenders: tuple[Contender, Contender],
+        experiments: Sequence[Experiment],
+        cache: Cache | None,
+        executor: str,
+    ) -> None:
+        """A contender that has no stock gets no runs."""
+        self._cache, self._executor = cache, executor
+        self.pairs = [
+            (_slot(contenders[0], experiment, seed), _slot(contenders[1], experiment, seed))
+            for experiment in experiments
+            for seed in experiment.seeds
+        ]
+        self._is_ready: set[Contender] = set()
+        #: Why a side can run nothing.
+        self.setbacks: dict[Contender, Made] = {}
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [slot for pair in self.pairs for slot in pair]
+
+    def due(self) -> list[Slot]:
+        """The Trials to run next. Of those with one key, the first is run for all."""
+        due: dict[object, Slot] = {}
+        for reference, candidate in self.pairs:
+            if not (reference.chosen and candidate.chosen):
+                for slot in (reference, candidate):
+                    self._look_up(slot)
+                for slot in self._settle(reference, candidate):
+                    due.setdefault(slot.key.digest if slot.key and self._cache else slot, slot)
+        return list(due.values())
+
+    def _look_up(self, slot: Slot) -> None:
+        if self._cache is None:
+            slot.miss = "--fresh was given"
+        elif slot.key and not slot.made:
+            slot.cached, why = self._cache.look_up(slot.contender, slot.key)
+            if why or not slot.cached:
+                slot.miss = why or self._cache.why_new(slot.experiment.name, slot.key)
+
+    def _settle(self, reference: Slot, candidate: Slot) -> Iterator[Slot]:
+        """Choose the runs of a pair, or give those that must be made first."""
+        old, new = reference.options, candidate.options
+        if self._executor != "local":  # What a laptop made says nothing of a cluster's nodes.
+            seen = {made.hardware for made in (*old, *new) if made.executor == self._executor}
+            if new and not (new := [made for made in new if made.hardware in seen]):
+                candidate.miss = f"its earlier run was not on {self._executor}'s hardware"
+        for theirs in new:
+            for ours in old:
+                if ours.hardware == theirs.hardware:
+                    reference.chosen, candidate.chosen = ours, theirs
+                    return
+        lacking = [slot for slot, runs in ((reference, old), (candidate, new)) if not runs]
+        if untried := [slot for slot in lacking if not slot.made]:
+            yield from untried
+        elif lacking:
+            for slot in (reference, candidate):
+                slot.chosen = (slot.options or slot.made)[0]
+        elif len(reference.made) < _PLACEMENTS and not any(m.problem for m in reference.made):
+            reference.miss = f"the hardware changed: {_move(old[0], new[0])}"
+            yield reference
+        else:
+            problem = f"it never came to run on the candidate's hardware: {_move(old[0], new[0])}"
+            last = reference.made[0]
+            reference.chosen = last if last.problem else last._replace(problem=problem)
+            candidate.chosen = new[0]
+
+    def run(self, pool: Pool, board: Board) -> None:
+        while not self.setbacks and (due := self.due()):
+            # The candidate is the likelier to be broken, and then the reference is not needed.
+            for contender in sorted({slot.contender for slot in due}, key=lambda c: c.role):
+                if contender not in self._is_ready and (setback := _make_ready(contender, board)):
+                    self.setbacks[contender] = setback
+                    return
+                self._is_ready.add(contender)
+            self._run_all(due, pool, board)
+
+    def _run_all(self, due: list[Slot], pool: Pool, board: Board) -> None:
+        def follow(index: int, _: Status) -> bool:
+            board.advanced(due[index])
+            return False
+
+        board.queued(due)
+        jobs = [s.contender.job(s.experiment, s.seed)._replace(name=s.name) for s in due]
+        for index, outcome in pool.run_all(jobs, follow):
+            slot = due[index]
+            slot.made.insert(0, made_of(outcome, slot.contender, self._executor))
+            board.ended(slot, slot.made[0])
+
+
+def _slot(contender: Contender, experiment: Experiment, seed: int) -> Slot:
+    return Slot(
+        contender, experiment, seed, contender.key(experiment, seed) if contender.stock else None
+    )
+
+
+def _move(old: Made, new: Made) -> str:
+    assert old.hardware is not None
+    assert new.hardware is not None
+    return old.hardware.against(new.hardware)
+
+
+def _make_ready(contender: Contender, board: Board) -> Made | None:
+    """Install and prepare, here on the submitting host. It gives what went wrong, if anything."""
+    try:
+        contender.install(board)
+    except UnbuildableError as error:
+        return setback_of(error, contender)
+    if job := contender.preparation():
+        board.progress(f"Preparing {contender.code.name}")
+        with open_pool(Placement(), board) as pool:
+            ((_, outcome),) = pool.run_all([job], lambda *_: False)
+        if (made := made_of(outcome, contender, "local")).problem:
+            return made._replace(problem=f"in `prepare`, {made.problem}")
+        contender.adopt(job)
+    return None
+
+
+def setback_of(error: UnbuildableError, contender: Contender) -> Made:
+    problem = "; ".join(filter(None, (str(error), error.fix)))
+    return Made(problem=contender.code.project.redactor.text(problem))

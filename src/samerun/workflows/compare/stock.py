@@ -1,0 +1,161 @@
+"""One side's Python and packages: those of a fresh environment, or of the active one."""
+
+import os
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...model.paths import absolute, is_within
+from ...model.run import Attempt
+from ...model.setup import Package, Python, Source, canonical_name
+from ...model.suite import Suite
+from ...probes.distribution import path_of_url
+from ...probes.fingerprint import fingerprint_file
+from ...probes.packages import Inventory
+from ...probes.system_files import read_text
+from ...record import installations
+from ...trials.additions import Additions
+from ...trials.installing import Installer
+from ...trials.interpreter import find_interpreter
+from ...trials.trial import Audience
+from .code import Code
+
+#: What setuptools leaves behind, and no run needs.
+_LITTER = re.compile(r"(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
+_OWN = "the project's"
+
+
+class Installed(NamedTuple):
+    #: As it is, and as records are to show it.
+    python: Python
+    shown: Python
+    packages: tuple[Package, ...]
+    #: The saved files of each editable install, from which a Trial points one at its own copy.
+    installations: dict[str, str]
+
+
+class CurrentStock:
+    """The active environment. Its editable installs are among the side's sources."""
+
+    writable: tuple[str, ...] = ()
+
+    def __init__(self, code: Code, python: Python) -> None:
+        self._code, self.python = code, python
+        self._inventory = Inventory(python, code.project.redactor)
+        self.versions: dict[str, str] = {}
+        for package in self._inventory.packages:
+            name, folder = canonical_name(package.name), package.url or ""
+            if package.origin != "editable":
+                build = package.commit or package.digest or package.build or ""
+                self.versions[name] = f"{package.version} ({build[:12]})"
+            elif is_within(folder, code.project.root):
+                self.versions[name] = _OWN
+            elif name != "samerun" and os.path.isdir(folder):
+                code.add(Source(package.name, "editable", folder))
+
+    def provide(self, audience: Audience) -> Installed:
+        return _installed(self._code, self._inventory, self.python, self.python)
+
+    def is_stale(self, package: Package) -> bool:
+        """Whether it stands for the project's code, and is not this side's."""
+        root = self._code.project.root
+        if package.origin == "editable" and is_within(package.url or "", root):
+            return False
+        is_built_here = package.is_built_from_folder and is_within(_path_of(package.url), root)
+        return is_built_here or _is_named_like_project(package, self._code)
+
+
+class FreshStock:
+    """An environment of the side's own. Nothing is installed until a Trial needs it."""
+
+    def __init__(
+        self, code: Code, suite: Suite, active: Python, hidden: Collection[str], audience: Audience
+    ) -> None:
+        self._code, root = code, code.project.root
+        checkout = code.copy_of(root)
+        self._installer = Installer(checkout, suite.install, f"{code.folder}/venv", hidden)
+        #: For its bytecode. It goes with the comparison.
+        self.writable: tuple[str, ...] = (self._installer.prefix,)
+        pinned = re.match(r"3\.\d+(\.\d+)?$", read_text(f"{checkout}/.python-version"), re.M)
+        version = suite.python or (pinned and pinned[0])
+        self.python = find_interpreter(active._replace(version=version or active.version), audience)
+        self.versions: dict[str, str] = {}
+        for path in sorted(absolute(path, root) for path in self._installer.paths_outside()):
+            self._bring(path)
+
+    def _bring(self, path: str) -> None:
+        """Put what `../lib` means beside the checkout. A package is built in a copy."""
+        code = self._code
+        if os.path.lexists(code.mirror + path) or not os.path.exists(path):
+            return
+        if any(os.path.exists(f"{path}/{name}") for name in ("pyproject.toml", "setup.py")):
+            code.add(Source(os.path.basename(path), "editable", path))
+            code.copy_of(path)
+        else:
+            os.makedirs(os.path.dirname(code.mirror + path), exist_ok=True)
+            os.symlink(path, code.mirror + path)
+
+    def resolve(self, *, may_build: bool) -> None:
+        code = self._code
+        for name, version in self._installer.resolve(self.python, may_build=may_build).items():
+            path = _path_of(version)
+            if os.path.isfile(path):
+                version = f"a file ({fingerprint_file(path, os.path.getsize(path))[:12]})"
+            elif path:
+                code.add(Source(name, "editable", path.removeprefix(code.mirror)))
+                version = _OWN if is_within(path, code.mirror + code.project.root) else "a folder"
+            self.versions[name] = code.project.redactor.url(version)
+
+    def provide(self, audience: Audience) -> Installed:
+        code, project = self._code, self._code.project
+        if self.versions:
+            audience.progress(f"Installing the requirements of {code.name}")
+        python = self._installer.install()
+        inventory = Inventory(python, project.redactor, cache=False)
+        built = [p.url for p in inventory.packages if p.origin == "editable" and p.url]
+        for path, tree in code.trees.items():
+            if any(is_within(folder, copy := code.mirror + path) for folder in built):
+                additions = Additions(project.objects, project.redactor)
+                code.trees[path] = additions.merged(tree, copy, _LITTER.fullmatch)
+        # Where a project's environment usually lies, so that `.venv/bin/python` finds it.
+        prefix = f"{project.root}/.venv"
+        shown = python._replace(prefix=prefix, executable=f"{prefix}/bin/python")
+        return _installed(code, inventory, python, shown)
+
+    def is_stale(self, package: Package) -> bool:
+        return package.origin in ("index", "vcs") and _is_named_like_project(package, self._code)
+
+
+def stale_import(stock: CurrentStock | FreshStock, tried: Attempt) -> str | None:
+    """Both sides would seem identical if they imported one installed copy of the project."""
+    for package in (package for process in tried.processes for package in process.packages):
+        if package.imported and not package.shadowed_by and stock.is_stale(package):
+            return (
+                f"it imported an installed copy of {package.name}, and not the side's own; "
+                "install the project with `-e`"
+            )
+    return None
+
+
+def _path_of(url: str | None) -> str:
+    return path_of_url((url or "").partition("#")[0]) or ""
+
+
+def _is_named_like_project(package: Package, code: Code) -> bool:
+    table = code.pyproject.get("project")
+    name = table.get("name") if isinstance(table, dict) else None
+    return canonical_name(package.name) == canonical_name(str(name))
+
+
+def _installed(code: Code, inventory: Inventory, python: Python, shown: Python) -> Installed:
+    project, packages, saved = code.project, [], {}
+    for package in inventory.packages:
+        if package.origin == "editable" and package.url:
+            package = package._replace(url=package.url.removeprefix(code.mirror))
+            if not any(is_within(str(package.url), path) for path in code.sources):
+                continue
+            one = inventory.installations[canonical_name(package.name)]
+            if kept := installations.save(one, project.objects, project.redactor, code.mirror)[0]:
+                saved[package.name] = kept
+        packages.append(package)
+    return Installed(python, shown, tuple(packages), saved)
