@@ -84,10 +84,10 @@ class Installer:
                     re.findall(r"(?:path|editable|directory) = (\S+)", text) if is_toml else [text]
                 )
 
-    def resolve(self, python: Python, *, may_build: bool) -> dict[str, str]:
-        """The version or address of each package. Without `may_build`, no build script is run."""
+    def resolve(self, python: Python) -> dict[str, str]:
+        """The version or address of each package. Even this can run a build script."""
         create_venv(self.prefix, str(python.executable))
-        said = self._uv("resolve", "--dry-run", *["--no-build"] * (not may_build))
+        said = self._uv("resolve", "--dry-run")
         found = re.findall(r"(?m)^ \+ ([\w.-]+)(?:==| @ )(.+)$", said)
         return {canonical_name(name): version for name, version in found}
 

@@ -66,7 +66,7 @@ class Schedule:
             for experiment in experiments
             for seed in experiment.seeds
         ]
-        self._is_ready: set[Contender] = set()
+        self._was_readied: set[Contender] = set()
         #: Why a side can run nothing.
         self.setbacks: dict[Contender, Made] = {}
 
@@ -121,14 +121,20 @@ class Schedule:
             candidate.chosen = new[0]
 
     def run(self, pool: Pool, board: Board) -> None:
+        reference, candidate = (slot.contender for slot in self.pairs[0])
         while not self.setbacks and (due := self.due()):
+            needed = {slot.contender for slot in due}
             # The candidate is the likelier to be broken, and then the reference is not needed.
-            for contender in sorted({slot.contender for slot in due}, key=lambda c: c.role):
-                if contender not in self._is_ready and (setback := _make_ready(contender, board)):
-                    self.setbacks[contender] = setback
-                    return
-                self._is_ready.add(contender)
-            self._run_all(due, pool, board)
+            if all(self._ready(one, board) for one in (candidate, reference) if one in needed):
+                self._run_all(due, pool, board)
+            elif not all(slot.options for _, slot in self.pairs):
+                self._ready(candidate, board)  # Its own failure is the graver news.
+
+    def _ready(self, contender: Contender, board: Board) -> bool:
+        if contender not in self._was_readied and (setback := _make_ready(contender, board)):
+            self.setbacks[contender] = setback
+        self._was_readied.add(contender)
+        return contender not in self.setbacks
 
     def _run_all(self, due: list[Slot], pool: Pool, board: Board) -> None:
         def follow(index: int, _: Status) -> bool:

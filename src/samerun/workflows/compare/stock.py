@@ -17,7 +17,7 @@ from ...record import installations
 from ...trials.additions import Additions
 from ...trials.installing import Installer
 from ...trials.interpreter import find_interpreter
-from ...trials.trial import Audience
+from ...trials.trial import Audience, UnbuildableError
 from .code import Code
 
 #: What setuptools leaves behind, and no run needs.
@@ -97,7 +97,9 @@ class FreshStock:
 
     def resolve(self, *, may_build: bool) -> None:
         code = self._code
-        for name, version in self._installer.resolve(self.python, may_build=may_build).items():
+        if self._installer.has_requirements and not may_build:
+            raise UnbuildableError("to resolve them can run the fork's code", "--yes allows that")
+        for name, version in self._installer.resolve(self.python).items():
             path = _path_of(version)
             if os.path.isfile(path):
                 version = f"a file ({fingerprint_file(path, os.path.getsize(path))[:12]})"

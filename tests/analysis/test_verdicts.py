@@ -1,0 +1,114 @@
+import math
+
+import pytest
+
+from samerun.analysis.verdicts import Pair, digest_of, judge_metric, summarise
+from samerun.model.metrics import Series
+from samerun.model.suite import Criterion
+
+LOSS = Criterion("loss", "lower", 0.01)
+BASE = [1.0, 1.1, 0.9, 1.2, 0.8]
+
+
+def run(criterion, values, name=None):
+    series = Series("logged")
+    for value in values if isinstance(values, list) else [values]:
+        series.add(None, value or 0)
+    return digest_of({name or criterion.metric: series} if values is not None else {}, [criterion])
+
+
+def judge(before, after, criterion=LOSS):
+    sides = enumerate(zip(before, after, strict=True))
+    pairs = [Pair(seed, run(criterion, a), run(criterion, b)) for seed, (a, b) in sides]
+    return judge_metric("tiny", criterion, pairs, 0.95)
+
+
+def shifted(*changes):
+    return [value + change for value, change in zip(BASE, changes, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [
+        (BASE, "identical"),
+        (shifted(0.001, -0.002, 0.002, 0, 0.001), "same"),
+        (shifted(0.004, 0.005, 0.005, 0.006, 0.005), "same"),  # Sure, and too small to matter.
+        (shifted(0.05, 0.04, 0.06, 0.05, 0.05), "worse"),
+        (shifted(-0.05, -0.04, -0.06, -0.05, -0.05), "better"),
+        (shifted(0.3, -0.2, 0.2, -0.1, 0.1), "inconclusive"),  # Large, and not sure.
+        (shifted(0.005, 0.013, 0.009, 0.007, 0.012), "inconclusive"),  # Sure, and perhaps small.
+    ],
+)
+def test_a_verdict_follows_from_the_interval_and_the_tolerance(after, verdict):
+    result = judge(BASE, after)
+    assert result.verdict == verdict
+    assert (result.seeds_needed or 0) > 5 if verdict == "inconclusive" else not result.seeds_needed
+
+
+def test_higher_may_be_better_and_the_reference_may_be_negative():
+    reward = Criterion("reward", "higher", 0.01)
+    before = [-value for value in BASE]
+    assert judge(before, [v + 0.1 + v / 100 for v in before], reward).verdict == "better"
+    assert judge(before, [v + v / 1000 for v in before], reward).verdict == "same"
+
+
+def test_equal_ends_of_different_curves_are_not_identical():
+    assert judge([[2.0, v] for v in BASE], [[3.0, v] for v in BASE]).verdict == "same"
+
+
+def test_one_seed_is_inconclusive_unless_identical():
+    assert judge([1.0], [1.0]).verdict == "identical"
+    assert judge([1.0], [9.0])[2:5] == ("inconclusive", 1.0, 9.0)
+    assert judge([[2.0, 1.0]], [[3.0, 1.0]]).verdict == "inconclusive"
+
+
+def test_runs_that_ignore_their_seed_are_one_sample():
+    result = judge([1.0] * 5, [2.0] * 5)
+    assert (result.verdict, len(result.pairs)) == ("inconclusive", 1)
+    assert "ignore their seed" in result.note
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, None])
+def test_a_value_that_is_no_number_is_never_a_pass(bad):
+    broken = [*BASE[:4], bad]
+    assert judge(BASE, broken).verdict == "failed"
+    assert judge(broken, broken).verdict == "failed"
+    assert judge(broken, BASE).verdict == "inconclusive"
+    assert "seed 4" in judge(BASE, broken).note
+
+
+def test_a_metric_that_no_run_has_is_named_beside_those_that_they_have():
+    other = run(LOSS, 1.0, "val_loss")
+    result = judge_metric("tiny", LOSS, [Pair(0, other, other)], 0.95)
+    assert (result.verdict, result.note) == (
+        "inconclusive",
+        "no run has this metric; they have val_loss",
+    )
+
+
+def test_a_candidate_that_stops_early_is_pointed_out():
+    result = judge([[3.0, 2.0, v] for v in BASE], [[3.0, v] for v in BASE])
+    assert result.note == "the reference ends at step 2, and the candidate at 1"
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, 6),
+        ({"summary": "best"}, 1),
+        ({"summary": "best", "better": "higher"}, 100),
+        ({"summary": "best", "better": "higher", "warmup": 1}, 9),
+        ({"summary": "tail", "tail": 0.3}, 7),
+        ({"summary": "tail", "tail": 2}, 6.5),
+        ({"summary": "tail", "tail": 99}, 14.5),
+        ({"summary": "mean", "warmup": 0.1}, 5),
+        ({"summary": "mean", "warmup": 99}, 6),
+    ],
+)
+def test_a_run_is_summarised_as_the_suite_says(fields, expected):
+    values = [100, 1, 2, 3, 4, 5, 9, 8, 7, 6]
+    assert summarise(values, LOSS._replace(**fields)) == pytest.approx(expected)
+
+
+def test_the_best_value_does_not_hide_a_later_nan():
+    assert math.isnan(summarise([1.0, 0.5, math.nan], LOSS._replace(summary="best")))
