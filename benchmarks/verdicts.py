@@ -52,9 +52,8 @@ def share(wanted: set[str], noise: Noise, seeds: int, metrics: int, change: floa
 
 def main() -> int:
     error = 2 * math.sqrt(FALSE_ALARM_RATE * (1 - FALSE_ALARM_RATE) / COMPARISONS)
-    print(
-        f"| What | Seeds | Metrics | {' | '.join(f'{name.title()} noise' for name in NOISES)} | Target |"
-    )
+    titles = ("What", "Seeds", "Metrics", *(f"{name.title()} noise" for name in NOISES), "Target")
+    print(f"| {' | '.join(titles)} |")
     print("|---|---|---|---|---|---|")
     is_missed = False
     for seeds, metrics, change in ((3, 10, 0), (5, 10, 0), (10, 10, 0), (5, 1, 3)):

@@ -61,6 +61,7 @@ def test_every_key_is_read():
     [
         WHOLE.encode("utf-8-sig"),
         WHOLE.encode("utf-16"),
+        WHOLE.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "\r").encode(),
         WHOLE.replace("\n", "\r\n").encode(),
         WHOLE.replace("better", "Better")
         .replace('"lower"', '"LOWER"')

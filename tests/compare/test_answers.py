@@ -72,6 +72,11 @@ def test_one_crash_fails_the_candidate_and_is_never_taken_from_the_store(project
             "bad.py failed with ZeroDivisionError",
         ),
         (
+            {"settings.py": "import numpy"},
+            {},
+            "it has no requirements, so list some or use --current-env",
+        ),
+        (
             {"bad.py": "exit(7)"},
             {"top": 'prepare = "python bad.py"'},
             "in `prepare`, it failed with exit code 7",

@@ -25,7 +25,9 @@ def load_toml(content: bytes, file_name: str) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise SamerunError(f"{file_name} is larger than {MAX_BYTES // 2**20} MiB")
     try:
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
+        text = content.decode(json.detect_encoding(content))
+        # What is pasted from a web page has no-break spaces.
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " "))
     except UnicodeError:
         raise SamerunError(f"{file_name} is not UTF-8 text; save it as that") from None
     except (ValueError, RecursionError) as error:

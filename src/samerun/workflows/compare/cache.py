@@ -13,6 +13,7 @@ from ...model.errors import FormatError, SamerunError
 from ...model.manifest import content_hash
 from ...model.paths import absolute, is_within, lineage, program_of
 from ...model.run import Attempt
+from ...model.setup import Gap
 from ...model.suite import Suite
 from ...probes.gpu import visible_gpus
 from ...store import results
@@ -37,6 +38,7 @@ class Made(NamedTuple):
     problem: str | None = None
     has_failed: bool = False
     log: str | None = None
+    gaps: tuple[Gap, ...] = ()
 
 
 def made_of(outcome: Outcome, contender: Contender, executor: str) -> Made:
@@ -47,9 +49,13 @@ def made_of(outcome: Outcome, contender: Contender, executor: str) -> Made:
     setting = {**tried.setup.variables, **tried.setup.launch_variables}.get("CUDA_VISIBLE_DEVICES")
     gpus = visible_gpus(tried.setup.machine, setting or "")
     made = Made(stored, hardware_of(tried.setup.machine, list(gpus.values())), executor)
+    refused = (Gap(f"writing to {path}", "refused, as for any Trial") for path in tried.refused)
+    made = made._replace(gaps=(*outcome.gaps, *refused, *tried.gaps))
     if doubt := straying(tried, outcome.prefix):
         return made._replace(problem=f"{doubt.problem}; {doubt.fix}")
     if failure := "it outlasted its time limit" if outcome.is_timed_out else _failure(tried):
+        if "ModuleNotFoundError" in failure and contender.stock and not contender.stock.versions:
+            failure += "; it has no requirements, so list some or use --current-env"
         log = "\n".join(outcome.tail.splitlines()[-_LOG_LINES:])
         return made._replace(problem=failure, has_failed=True, log=log)
     return made._replace(problem=stale_import(contender.stock, tried) if contender.stock else None)

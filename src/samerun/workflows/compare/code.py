@@ -36,6 +36,12 @@ class Project(NamedTuple):
     redactor: Redactor
 
 
+class _Unindexed(Objects):
+    """For a checkout that is made anew each time, of which an index would only be litter."""
+
+    is_lasting = False
+
+
 class Code:
     """Its sources keep the user's paths, so that runs of either side diff like any others.
 
@@ -70,9 +76,10 @@ class Code:
         if any(is_within(source.path, path) for path in self.sources):
             return
         project, place = self.project, place or source.path
-        snapshot = Snapshot(
-            source._replace(path=place), project.store, project.objects, project.redactor
-        )
+        objects = project.objects
+        if objects.is_lasting and place != source.path:
+            objects = _Unindexed(objects.path)
+        snapshot = Snapshot(source._replace(path=place), project.store, objects, project.redactor)
         if snapshot.source.manifest is None:
             raise SamerunError(f"the files of {source.name} were {snapshot.gaps[-1].why}")
         answers = {file_behind(descriptor) for descriptor in (1, 2)}  # `compare > answer.json`

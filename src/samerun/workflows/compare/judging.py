@@ -35,8 +35,7 @@ def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
     confidence = confidence_for(sum(len(p[0][0].experiment.criteria) for p in by_experiment))
     findings = tuple(_finding(pairs, schedule, confidence, gaps) for pairs in by_experiment)
     reference, candidate = (slot.contender for slot in schedule.pairs[0])
-    runs = [stored for slot in schedule.slots if (stored := _run_of(slot))]
-    gaps += (gap for stored in runs for gap in stored.run.last.gaps)
+    gaps += (gap for slot in schedule.slots if slot.chosen for gap in slot.chosen.gaps)
     return Comparison(
         reference.side,
         candidate.side,
