@@ -12,7 +12,7 @@ from rich.text import Text
 
 from ..workflows.compare.cache import Made
 from ..workflows.compare.schedule import Slot
-from .terminal import count, duration_text, grid, plain
+from .terminal import count, duration_text, grid, plain, shorten_hashes
 
 _STYLES = {"done": "green", "failed": "red", "running": "cyan", "waiting": "dim"}
 _SHOWN_ROWS = 12
@@ -38,7 +38,8 @@ class BoardDisplay:
     def queued(self, slots: Sequence[Slot]) -> None:
         reasons = Counter((slot.experiment.name, slot.contender.role, slot.miss) for slot in slots)
         for (experiment, role, miss), number in reasons.items():
-            self._say(f"{experiment}, {role}: {count(number, 'run')} to make ({miss})", "dim")
+            line = f"{experiment}, {role}: {count(number, 'run')} to make ({miss})"
+            self._say(shorten_hashes(line)[0], "dim")
         self._states.update(dict.fromkeys(slots, "waiting"))
         self._what = "Running"
 
@@ -78,7 +79,7 @@ class BoardDisplay:
             if counts[state]
         )
         running = [f"seed {s.seed}, {duration_text(now - began[s])}" for s in states if s in began]
-        return [Text(", ").join(parts), Text("; ".join(running[:2]), "dim")]
+        return [Text(", ").join(parts), *[Text("; ".join(running[:2]), "dim")] * bool(running)]
 
 
 @contextlib.contextmanager

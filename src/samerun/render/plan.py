@@ -10,7 +10,7 @@ from ..model.codec import encode
 from ..model.comparison import Side
 from ..workflows.compare.contest import Plan, Planned
 from .compare import side_rows
-from .terminal import count, gap_lines, grid, plain
+from .terminal import count, gap_lines, grid, plain, shorten_hashes
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:
@@ -54,7 +54,9 @@ def _fate(trial: Planned) -> str:
         return "from the store"
     if trial.key is None:
         return "not known"
-    return f"to run: {trial.miss}" if trial.is_due else "shares the run of an equal one"
+    if trial.is_due:
+        return shorten_hashes(f"to run: {trial.miss}")[0]
+    return "shares the run of an equal one"
 
 
 def fork_question(forks: Sequence[Side], passed: Sequence[str]) -> Iterator[RenderableType]:
