@@ -113,8 +113,9 @@ def test_prune_clears_what_killed_writers_left(project):
         {".samerun/runs/.ab.removed/run.json": "", ".samerun/objects/ab/c.1.partial": "x"}
     )
     (project.store / "runs/unborn").mkdir()
+    project.write({".samerun/runs/.cd.partial/run.json": ""})
     age(project)
-    assert project.json("prune", "--yes")["files"] == 3
+    assert project.json("prune", "--yes")["files"] == 4
     assert project.json("ls")["gaps"] == []
 
 

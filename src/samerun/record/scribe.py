@@ -37,6 +37,7 @@ class Scribe:
         self.store = Store.of_run(run_folder_of(handover.attempt))
         self.stage = decode(Stage, loads(read_whole(handover.stage))) if handover.stage else None
         self._gaps: set[Gap] = set()
+        self._disk_trouble: str | None = None
         self.begin(first)
 
     def begin(self, first: Began) -> None:
@@ -88,7 +89,9 @@ class Scribe:
         return str(error.filename or "").startswith(self.store.path)
 
     def _disk_failed(self, error: OSError) -> None:
+        # Later errors follow from the first: a folder that did not fit is then not found.
+        self._disk_trouble = self._disk_trouble or error.strerror
         warn(
-            f"cannot write to {self.store.path} ({error.strerror}); training goes on, "
+            f"cannot write to {self.store.path} ({self._disk_trouble}); training goes on, "
             "and the record catches up if the trouble passes"
         )

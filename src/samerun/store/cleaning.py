@@ -14,12 +14,11 @@ from ..model.codec import loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import load_manifest
 from . import results
-from .files import read_whole
+from .files import PARTIAL, REMOVED, list_folder, read_whole
 from .gatherings import orphans
 from .journal import JOURNAL
 from .store import RUN_FILE, Store, attempt_folder, is_merged
 
-_REMOVED = ".removed"
 _MANIFEST_START = b'{"format":'
 
 
@@ -45,7 +44,7 @@ def size_of(path: str) -> int:
 
 def remove(path: str) -> None:
     """Remove a run's folder, or a leftover. Of a link, only the link goes."""
-    doomed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{_REMOVED}")
+    doomed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{REMOVED}")
     with contextlib.suppress(FileNotFoundError):
         os.rename(path, doomed)
         is_folder = os.path.isdir(doomed) and not os.path.islink(doomed)
@@ -54,25 +53,30 @@ def remove(path: str) -> None:
 
 def find_garbage(store: Store, before: float) -> Garbage:
     """What is not needed, and was last touched `before` then."""
-    stamps, leftovers = {}, []
+    stamps, aside, leftovers = {}, set(), []
     for path in _files_in(store.objects.path):
         with contextlib.suppress(FileNotFoundError):
             status, name = os.lstat(path), "".join(path.split("/")[-2:])
             if re.fullmatch(r"[0-9a-f]{64}", name):
                 stamps[name] = status
-            elif status.st_mtime < before and path.endswith((".partial", _REMOVED)):
+            elif status.st_mtime < before and path.endswith((PARTIAL, REMOVED)):
                 leftovers.append(path)
+            aside.update(re.findall(rf"^([0-9a-f]{{64}}){REMOVED}$", name))
     referred = set()
     for folder in _folders_in(store.runs):
-        is_unborn = not os.listdir(folder) and os.stat(folder).st_mtime < before
+        is_unborn = (folder.endswith(PARTIAL) or not list_folder(folder)) and _is_older(
+            folder, before
+        )
         is_orphan = is_merged(folder) and not os.path.exists(attempt_folder(folder, 1))
-        if folder.endswith(_REMOVED) or is_unborn or is_orphan:
+        if folder.endswith(REMOVED) or is_unborn or is_orphan:
             leftovers.append(folder)
         else:
             referred.update(_hashes_in(store, folder))
     forgotten = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
-    leftovers += (p for p in (*forgotten, *results.orphans(store)) if os.lstat(p).st_mtime < before)
+    leftovers += (p for p in (*forgotten, *results.orphans(store)) if _is_older(p, before))
+    store.objects.put_back(aside & referred)  # First the manifests, which name the rest.
     needed = _with_their_files(store, referred)
+    store.objects.put_back(aside & needed)
     lately = _with_their_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed
     )
@@ -91,6 +95,12 @@ def collect(store: Store, garbage: Garbage, before: float) -> None:
             reused |= _with_their_files(store, {name})
     for path in garbage.leftovers:
         remove(path)
+
+
+def _is_older(path: str, before: float) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return os.lstat(path).st_mtime < before
+    return False
 
 
 def _files_in(folder: str) -> Iterator[str]:
@@ -113,9 +123,11 @@ def _hashes_in(store: Store, run: str) -> set[str]:
     found = set()
     for parent, _, names in os.walk(run, onerror=refuse):
         for path in (os.path.join(parent, name) for name in names if name in (RUN_FILE, JOURNAL)):
-            content = read_whole(path)
             try:
+                content = read_whole(path)
                 loads(content.partition(b"\n")[0])
+            except FileNotFoundError:  # The run is being removed.
+                continue
             except FormatError:
                 pass
             except NewerFormatError as error:

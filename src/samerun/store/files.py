@@ -12,6 +12,11 @@ from collections.abc import Callable, Iterator
 #: How much an `Appender` holds in memory while the disk refuses it.
 BACKLOG_BYTES = 16 * 1024 * 1024
 
+#: The end of the name of a file or folder that is still being written, or whose writer was killed.
+PARTIAL = ".partial"
+#: That of one which is being deleted.
+REMOVED = ".removed"
+
 OnError = Callable[[OSError], None]
 
 
@@ -31,7 +36,7 @@ def inherit_mode(path: str) -> None:
 
 def write_whole(path: str, content: bytes) -> None:
     """Put a file in place at once: a reader sees all of it or none."""
-    partial = f"{path}.{os.urandom(6).hex()}.partial"
+    partial = f"{path}.{os.urandom(6).hex()}{PARTIAL}"
     try:
         with open(partial, "xb") as file:
             file.write(content)
@@ -42,6 +47,39 @@ def write_whole(path: str, content: bytes) -> None:
         if isinstance(error, OSError):
             error.filename = path
         raise
+
+
+def make_whole_folder(path: str, files: dict[str, bytes]) -> bool:
+    """Put a folder of files in place at once. False if another process has done so first."""
+    draft = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{PARTIAL}")
+    make_folder(draft)
+    try:
+        for name, content in files.items():
+            with open(os.path.join(draft, name), "xb") as file:
+                file.write(content)
+        os.rename(draft, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            remove_flat(draft)
+        if not os.path.isdir(path):
+            raise
+        return False
+    return True
+
+
+def remove_flat(folder: str) -> None:
+    """Importing `shutil` would cost every recorded process several milliseconds."""
+    for name in os.listdir(folder):
+        os.unlink(os.path.join(folder, name))
+    os.rmdir(folder)
+
+
+def list_folder(folder: str) -> list[str]:
+    """In order. There are none if it is no folder, or another process has just removed it."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def read_whole(path: str) -> bytes:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from ..model.codec import decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import hash_bytes
-from .files import make_folder, read_whole, write_whole
+from .files import list_folder, make_folder, make_whole_folder, read_whole, remove_flat, write_whole
 from .journal import recorder_folders
 from .store import RUN_FILE, Store, is_merged, run_folder_of
 
@@ -69,17 +69,8 @@ class Gatherings:
 
     def found(self, number: int, agreed: Agreed, seat: str, holder: Holder) -> bool:
         """Begin a gathering, and sit in it. False if another process has done so first."""
-        make_folder(draft := f"{self._folder}/.{os.urandom(6).hex()}")
-        _create(f"{draft}/{_AGREED}", agreed)
-        _create(f"{draft}/{_SEAT}{seat}", holder)
-        try:
-            os.rename(draft, self.path(number))
-        except OSError:
-            _remove_flat(draft)
-            if not os.path.isdir(self.path(number)):
-                raise
-            return False
-        return True
+        files = {_AGREED: dumps(encode(agreed)), _SEAT + seat: dumps(encode(holder))}
+        return make_whole_folder(self.path(number), files)
 
 
 def origin_of(store: Store, lineage: str) -> Origin | None:
@@ -108,7 +99,7 @@ def merge(own: str, into: str) -> None:
     """Move an attempt's recorders into another. A link stays, for those that know the old path."""
     for folder in recorder_folders(own):
         os.rename(folder, os.path.join(into, os.path.basename(folder)))
-    _remove_flat(own)
+    remove_flat(own)
     os.symlink(into, own)
     if is_merged(run := run_folder_of(own)):
         os.unlink(os.path.join(run, RUN_FILE))
@@ -135,17 +126,10 @@ def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
     """What is kept of jobs whose runs, given by id, are all gone."""
     with contextlib.suppress(FileNotFoundError), os.scandir(store.jobs) as entries:
         for entry in entries:
-            inner = os.listdir(entry.path) if entry.is_dir() else []
+            inner = list_folder(entry.path)
             kept = [_read(Agreed, f"{entry.path}/{name}/{_AGREED}") for name in inner]
             if all(is_gone(one.run) for one in (*kept, _read(Origin, entry.path)) if one):
                 yield entry.path
-
-
-def _remove_flat(folder: str) -> None:
-    """Importing `shutil` would cost every recorded process several milliseconds."""
-    for name in os.listdir(folder):
-        os.unlink(os.path.join(folder, name))
-    os.rmdir(folder)
 
 
 def _name(key: str) -> str:

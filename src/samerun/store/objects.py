@@ -1,11 +1,14 @@
 """File contents, each stored once under its SHA-256."""
 
+import contextlib
+import functools
 import os
 import re
+from collections.abc import Iterable
 
 from ..model.errors import FormatError
 from ..model.manifest import hash_bytes
-from .files import make_folder, read_whole, write_whole
+from .files import REMOVED, make_folder, read_whole, write_whole
 
 
 class Objects:
@@ -29,11 +32,26 @@ class Objects:
 
     def put(self, content: bytes) -> str:
         name = hash_bytes(content)
-        if not self.reuse(name):
+        if not self.reuse(name) or self._is_cut_short(name, len(content)):
             path = self._path(name)
             make_folder(os.path.dirname(path))
             write_whole(path, content)
+            if self._shared_mode:
+                with contextlib.suppress(OSError):
+                    os.chmod(path, self._shared_mode)
         return name
+
+    def _is_cut_short(self, name: str, size_bytes: int) -> bool:
+        """As a file can be that was written just before its machine lost power."""
+        with contextlib.suppress(OSError):
+            return os.stat(self._path(name)).st_size != size_bytes
+        return False
+
+    @functools.cached_property
+    def _shared_mode(self) -> int | None:
+        """In a team's store, all must be able to touch an object, or `prune` misses their use."""
+        mode = os.stat(self.path).st_mode
+        return mode & 0o666 if mode & 0o022 else None
 
     def has(self, name: str) -> bool:
         return os.path.exists(self._path(name))
@@ -52,16 +70,24 @@ class Objects:
         It is moved away before its time is read. A recorder's touch then either came first and is
         seen, or finds nothing, and the recorder stores the content again.
         """
-        path, aside = self._path(name), f"{self._path(name)}.removed"
+        path, aside = self._path(name), self._path(name) + REMOVED
         try:
             if os.stat(path).st_mtime >= before:
                 return False
             os.rename(path, aside)
-        except FileNotFoundError:
-            return True
-        is_stale = os.stat(aside).st_mtime < before
-        os.unlink(aside) if is_stale else os.rename(aside, path)
-        return is_stale
+            if os.stat(aside).st_mtime >= before:
+                self.put_back([name])
+                return False
+            os.unlink(aside)
+        except FileNotFoundError:  # Another prune is at it, and may have chosen to keep it.
+            return not (self.has(name) or os.path.exists(aside))
+        return True
+
+    def put_back(self, names: Iterable[str]) -> None:
+        """Undo the moves of a `discard`, also of one that was killed."""
+        for path in map(self._path, names):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(path + REMOVED, path)
 
     def get(self, name: str) -> bytes:
         """The content, checked against its name."""

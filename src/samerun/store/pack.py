@@ -20,7 +20,7 @@ from ..model.manifest import Manifest, hash_bytes, load_manifest
 from ..model.paths import absolute, is_within, lineage
 from ..model.setup import Input, Source
 from . import workspace
-from .files import write_whole
+from .files import PARTIAL, write_whole
 from .journal import read_journals
 from .objects import Objects
 from .store import Store, attempt_folder, attempt_numbers
@@ -47,7 +47,7 @@ class Index(NamedTuple):
 
 def write_pack(path: str, run_id: str, members: Iterable[tuple[str, Iterable[bytes]]]) -> None:
     """Each member is a name within a store, and its content in blocks. It appears only whole."""
-    partial, hashes, total = f"{path}.{os.urandom(6).hex()}.partial", {}, 0
+    partial, hashes, total = f"{path}.{os.urandom(6).hex()}{PARTIAL}", {}, 0
     try:
         with zipfile.ZipFile(partial, "x", zipfile.ZIP_DEFLATED) as archive:
             for count, (name, blocks) in enumerate(members, 1):
@@ -74,7 +74,7 @@ def object_member(name: str) -> str:
 
 
 def is_run_member(name: str) -> bool:
-    return _RUN_FILE.fullmatch(name) is not None and not name.endswith((".partial", "/heartbeat"))
+    return _RUN_FILE.fullmatch(name) is not None and not name.endswith((PARTIAL, "/heartbeat"))
 
 
 def _check_size(size_bytes: int, files: int) -> None:

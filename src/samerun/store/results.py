@@ -11,7 +11,7 @@ from typing import Any
 
 from ..model.codec import FORMAT, dumps, loads
 from ..model.errors import FormatError, NewerFormatError
-from .files import make_folder, read_whole, write_whole
+from .files import list_folder, make_folder, read_whole, write_whole
 from .store import Store
 
 
@@ -22,7 +22,7 @@ def put(store: Store, key: str, run_id: str, data: dict[str, Any]) -> None:
 
 
 def keys(store: Store, start: str = "") -> list[str]:
-    return [key for key in _names_in(store.results) if key.startswith(start)]
+    return [key for key in list_folder(store.results) if key.startswith(start)]
 
 
 def read(store: Store, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -42,13 +42,6 @@ def orphans(store: Store) -> Iterator[str]:
 
 
 def _entries(store: Store, key: str) -> Iterator[tuple[str, str]]:
-    for name in _names_in(folder := os.path.join(store.results, key)):
+    for name in list_folder(folder := os.path.join(store.results, key)):
         if name.endswith(".json"):
             yield os.path.join(folder, name), os.path.join(store.runs, name.removesuffix(".json"))
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []

@@ -9,7 +9,7 @@ from typing import Any
 from ..model.codec import FORMAT, dumps, encode
 from ..model.events import RunInfo
 from ..model.manifest import hash_bytes
-from .files import inherit_mode, make_folder, write_whole
+from .files import PARTIAL, inherit_mode, make_folder, make_whole_folder, write_whole
 from .objects import Objects
 
 STORE_NAME = ".samerun"
@@ -41,23 +41,21 @@ class Store:
         os.makedirs(self.path, mode=0o700, exist_ok=True)
         ignore = os.path.join(self.path, ".gitignore")
         # A chosen folder may hold other things, which it is not for us to hide from git.
-        if set(os.listdir(self.path)) <= {"runs", "objects", "jobs", "written"}:
+        found = {name for name in os.listdir(self.path) if not name.endswith(PARTIAL)}
+        if found <= {"runs", "objects", "jobs", "results", "written"}:
             write_whole(ignore, b"*\n")
         for folder in (self.runs, self.objects.path, self.jobs, self._written):
             make_folder(folder)
 
     def new_run(self, run_id: str | None = None, **fields: Any) -> str:
-        """Create a run with these fields of a `RunInfo`, and return its folder."""
+        """Create a run with these fields of a `RunInfo`, and return its folder.
+
+        It appears only whole. Of several processes that create one id, the first one's stands.
+        """
         self.create()
         info = RunInfo(run_id or new_run_id(), time.time(), current_user(), **fields)
         folder = os.path.join(self.runs, info.id)
-        make_folder(folder)
-        try:
-            write_whole(os.path.join(folder, RUN_FILE), dumps({"format": FORMAT, **encode(info)}))
-        except OSError:
-            with contextlib.suppress(OSError):
-                os.rmdir(folder)
-            raise
+        make_whole_folder(folder, {RUN_FILE: dumps({"format": FORMAT, **encode(info)})})
         return folder
 
     def provide(self, attempt: str, **fields: Any) -> None:
