@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from samerun.model.manifest import hash_bytes
 from support.environments import namespaces
 from support.extent import IS_FULL, share
 from support.project import SAMERUN, Folder, gap_text
@@ -72,19 +73,15 @@ def test_a_full_disk_costs_one_warning_and_only_what_never_fitted(api, train, fa
 @pytest.mark.parametrize("lack", ["blocks", "inodes"])
 def test_a_disk_that_is_full_at_any_point_leaves_training_as_it_was(api, train, lack, figure):
     api.write(TRAIN)
-    options = {
-        "blocks": [f"size={4 * pages}k" for pages in range(1, 41)],
-        "inodes": [f"nr_inodes={count}" for count in range(1, 41)],
-    }
     warnings = []
-    for option in share(options[lack], 2):
-        done = on_own_disk(api, option, *train)
+    for count in share([*range(1, 31), *(round(2 ** (n / 2)) for n in range(10, 21))], 2):
+        done = on_own_disk(api, f"nr_{lack}={count}", *train)
         assert_unharmed(done, "No space left")
         runs = sound_runs(api.store)
         assert done.stderr or len(runs[0].metric("loss")) == 1000
         warnings.append(done.stderr)
     seen = f"The same result; {sum(map(bool, warnings))} ran out, and warned once"
-    figure(f"A disk with 1 to 40 {lack}", len(warnings), seen)
+    figure(f"A disk with 1 to 1,024 {lack}", len(warnings), seen)
 
 
 def test_a_read_only_store_costs_one_warning(api, train, figure):
@@ -152,3 +149,12 @@ def test_a_teams_store_keeps_its_permissions(project):
         if path.is_dir()
     }
     assert modes == {0o2775}
+    assert {path.stat().st_mode & 0o777 for path in project.store.glob("objects/*/*")} == {0o664}
+
+
+def test_a_saved_file_that_a_loss_of_power_emptied_is_saved_again(project):
+    project.record("print('loss 1')")
+    name = hash_bytes(b"print('loss 1')")
+    (project.store / "objects" / name[:2] / name[2:]).write_text("")
+    project.record()
+    assert project.saved(run="last~1")["train.py"] == b"print('loss 1')"

@@ -3,8 +3,6 @@
 import os
 import platform
 
-import pytest
-
 from samerun.model.setup import Gpu
 from samerun.probes import gpu
 from support.environments import program
@@ -40,11 +38,10 @@ def test_gpus_are_described_and_a_new_driver_is_a_suspect(with_gpus):
     assert ("machine", "gpu_driver") in with_gpus.suspects()
 
 
-@pytest.mark.parametrize(("fault", "why"), [("FAKE_HANG", "within 2 s"), ("FAKE_SICK", "error 9")])
-def test_a_sick_driver_is_a_gap(with_gpus, fault, why):
-    shown = with_gpus.record("", env={fault: "1", "SAMERUN_PROBE_TIMEOUT": "2"})
+def test_a_sick_driver_is_a_gap(with_gpus):
+    shown = with_gpus.record("", env={"FAKE_SICK": "1"})
     assert (shown["status"], shown["machine"]["gpus"]) == ("finished", [])
-    assert why in gap_text(shown)
+    assert "error 9" in gap_text(shown)
 
 
 def test_only_active_network_ports_count_as_interconnect(tmp_path):

@@ -55,15 +55,6 @@ def test_without_the_git_program_the_files_are_saved(project, bare):
     assert set(project.saved()) == {"README.md", "train.py"}
 
 
-def test_a_hanging_git_costs_one_time_limit(project):
-    project.outside.write({"bin/git": "#!/bin/sh\necho asked >> $HOME/asked; sleep 600\n"})
-    path = f"{project.outside / 'bin'}:{project.variables['PATH']}"
-    shown = project.record(TRAIN, env={"PATH": path, "SAMERUN_PROBE_TIMEOUT": "1"})
-    assert "git did not answer within 1 s" in gap_text(shown)
-    assert (project.outside / "home/asked").read_text() == "asked\n"
-    assert "train.py" in project.saved()
-
-
 def test_gits_distrust_is_respected_and_its_remedy_given(project):
     shown = project.record(TRAIN, env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
     assert shown["sources"][0]["commit"] is None

@@ -115,6 +115,13 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"needs the program {name}")
 
 
+def namespaces(*options):
+    """The start of a command that runs the rest in namespaces of its own."""
+    unshare = (program("unshare"), *options)
+    tried = subprocess.run([*unshare, "true"], capture_output=True, text=True)
+    return pytest.skip(f"needs namespaces: {tried.stderr}") if tried.returncode else unshare
+
+
 def other_python(*versions):
     """An interpreter of one of these versions, from the PATH or from pyenv."""
     pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
