@@ -10,6 +10,7 @@ from ..render.terminal import show
 from ..store.pack import is_unpacked
 from ..workflows.replay import Request, plan_replay, replay
 from ..workflows.runs import open_run
+from ..workflows.suites import placement_for
 from . import options
 
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
@@ -63,10 +64,13 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
 @options.attempt
 @options.ignore_metric
 @options.scrape
+@options.placing
 @click.option("--all", "everything", is_flag=True, help="Cut no list short.")
 @options.yes
 @options.as_json
-def command(run: str, everything: bool, yes: bool, as_json: bool, **fields: Any) -> None:
+def command(
+    run: str, placing: dict[str, Any], everything: bool, yes: bool, as_json: bool, **fields: Any
+) -> None:
     """Rebuild a run's code and packages in a folder of their own, run it, and compare.
 
     Exits with 0 if it is identical or close, 1 if it diverged or failed, 3 if that is not known.
@@ -76,9 +80,10 @@ def command(run: str, everything: bool, yes: bool, as_json: bool, **fields: Any)
       samerun replay baseline --steps 100
       samerun replay baseline --with numpy==2.0.0
       samerun replay baseline --into ../debug --no-run
+      samerun replay baseline --executor slurm --partition gpu
       samerun replay theirs.zip
     """
-    parent, request = open_run(run), Request(**fields)
+    parent, request = open_run(run), Request(**fields, placement=placement_for(placing))
     trial = plan_replay(parent, request)
     if is_unpacked(parent.folder) and not yes:
         show(question(parent, trial.attempt), stderr=True)

@@ -1,7 +1,8 @@
 """Folders in the cache that are in use for as long as a process holds them.
 
 The hold is a shared lock, which ends with the process. So whatever a killed one left can be told
-from what a live one needs, and swept away.
+from what a live one needs, and swept away. On some shared file systems a lock is seen only on its
+own host, so a holder also leaves a sign for the other hosts, and keeps that fresh.
 """
 
 import contextlib
@@ -9,11 +10,13 @@ import fcntl
 import os
 import shutil
 import stat
+import threading
 import time
 from collections.abc import Iterator
 from typing import Literal
 
 from ..model.errors import SamerunError
+from ..model.manifest import hash_bytes
 from .cache import cache_folder
 
 Kind = Literal["environments", "trials", "packs"]
@@ -21,8 +24,10 @@ Kind = Literal["environments", "trials", "packs"]
 _LOCK = ".lock"
 #: Its presence says that the folder is complete, and worth keeping for the next user.
 STAMP = "complete.json"
-#: A folder that has no lock yet is being made, unless it is older than this.
-_BIRTH_S = 3600
+_SIGN = ".held"
+#: A folder that has no lock yet is being made, and a sign counts, unless it is older than this.
+_STALE_S = 3600
+_REFRESH_S = 300
 
 
 def shelf(kind: Kind) -> str:
@@ -41,7 +46,7 @@ def new_workspace(kind: Kind, key: str = "") -> Iterator[str]:
     os.makedirs(shelf(kind), mode=0o700, exist_ok=True)
     os.mkdir(folder)
     try:
-        with locked(f"{folder}/{_LOCK}.new", fcntl.LOCK_SH):
+        with locked(f"{folder}/{_LOCK}.new", fcntl.LOCK_SH), _signed(folder):
             os.rename(f"{folder}/{_LOCK}.new", f"{folder}/{_LOCK}")
             yield folder
     finally:
@@ -55,7 +60,41 @@ def held(folder: str) -> Iterator[bool]:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError):
             stack.enter_context(locked(f"{folder}/{_LOCK}", fcntl.LOCK_SH))
+            stack.enter_context(_signed(folder))
         yield is_stamped(folder)
+
+
+@contextlib.contextmanager
+def _signed(folder: str) -> Iterator[None]:
+    sign = os.path.join(folder, f"{_SIGN}.{os.urandom(4).hex()}.{_host()}")
+    released = threading.Event()
+
+    def refresh() -> None:
+        while not released.wait(_REFRESH_S):
+            with contextlib.suppress(OSError):
+                os.utime(sign)
+
+    open(sign, "xb").close()
+    threading.Thread(target=refresh, daemon=True).start()
+    try:
+        yield
+    finally:
+        released.set()
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(sign)
+
+
+def _host() -> str:
+    return hash_bytes(os.fsencode(os.uname().nodename))[:16]
+
+
+def _is_held_elsewhere(folder: str) -> bool:
+    signs = (name for name in os.listdir(folder) if name.startswith(f"{_SIGN}."))
+    return any(_is_fresh(f"{folder}/{name}") for name in signs if not name.endswith(_host()))
+
+
+def _is_fresh(path: str) -> bool:
+    return os.stat(path).st_mtime > time.time() - _STALE_S
 
 
 @contextlib.contextmanager
@@ -109,9 +148,10 @@ def _alone_in(folder: str) -> Iterator[bool]:
         is_alone = False
         with contextlib.suppress(OSError):
             if os.path.exists(lock):
-                is_alone = stack.enter_context(locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
+                is_free = stack.enter_context(locked(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
+                is_alone = is_free and not _is_held_elsewhere(folder)
             else:
-                is_alone = os.stat(folder).st_mtime < time.time() - _BIRTH_S
+                is_alone = not _is_fresh(folder)
         yield is_alone
 
 

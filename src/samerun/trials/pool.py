@@ -7,16 +7,18 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..model.errors import SamerunError
 from ..model.placement import Needs, Placement
 from ..probes.variables import inherited_variables
-from ..record.handover import without_recorder
-from ..store import workspace
+from ..record.handover import BOOT_FOLDER, without_recorder
+from ..store import cleaning, workspace
 from ..store.cache import cache_folder
-from ..store.files import read_whole
+from ..store.store import Store
 from .executors import open_executor
-from .executors.interface import Executor, Task
+from .executors.interface import End, Executor, not_shared
+from .executors.node import Task
 from .job import Job, Outcome, Watch, unbuilt
 from .prepare import provided
 from .running import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
@@ -33,7 +35,9 @@ class _Placed:
     index: int
     job: Job
     ticket: Ticket
-    tries: int
+    #: It keeps the Job's environment from being pruned.
+    hold: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    tries: int = 1
     warnings_passed_on: int = 0
 
 
@@ -45,6 +49,7 @@ class Pool:
         self._folder, self._audience = folder, audience
         self._variables = without_recorder(inherited_variables())
         self._variables["SAMERUN_CACHE_DIR"] = cache_folder() or ""
+        self._placed: dict[str, _Placed] = {}
 
     def check(self, needs: Needs) -> None:
         """Raises a `SamerunError` if no node could ever meet them."""
@@ -58,47 +63,75 @@ class Pool:
                 self._audience.progress(status.what, status.done, status.total)
             return status.folder is not None and has_seen_enough(status.folder)
 
-        ((_, outcome),) = self.run_all([job], follow)
-        return outcome
+        try:
+            with provided(job.trial, self._audience) as trial:
+                if self._placement.executor != "local":
+                    self._audience.progress(f"Waiting for {self._placement.executor.title()}")
+                ((_, outcome),) = self.run_all([job._replace(trial=trial)], follow)
+                return outcome
+        except UnbuildableError as error:
+            return unbuilt(error, Outcome())
 
     def run_all(
         self, jobs: Sequence[Job], follow: Callable[[int, Status], bool]
     ) -> Iterator[tuple[int, Outcome]]:
-        """Each Job's index and outcome, as it ends. `follow` can stop one by returning True."""
-        waiting, placed = deque(enumerate(jobs)), dict[str, _Placed]()
-        with contextlib.ExitStack() as environments:
-            next_look = 0.0
-            while waiting or placed:
-                while waiting and len(placed) < (self._placement.jobs or _JOBS):
-                    index, job = waiting.popleft()
-                    try:
-                        trial = environments.enter_context(provided(job.trial, self._audience))
-                        self._submit(index, job._replace(trial=trial), 1, placed)
-                    except UnbuildableError as error:
-                        yield index, unbuilt(error, Outcome())
-                for folder, how in self._executor.wait(MIN_PAUSE_S).items() if placed else ():
-                    one = placed.pop(folder)
-                    if outcome := self._collect(one, how, placed):
-                        yield one.index, outcome
-                if (began := time.monotonic()) >= next_look:
-                    for one in placed.values():
-                        if (status := self._status(one)) and follow(one.index, status):
-                            one.ticket.ask_to_stop()
-                    next_look = began + PAUSE_PER_LOOK * (time.monotonic() - began)
+        """Each Job's index and outcome, as it ends. `follow` can stop one by returning True.
 
-    def _submit(self, index: int, job: Job, tries: int, placed: dict[str, _Placed]) -> None:
-        ticket = Ticket(os.path.join(self._folder, os.urandom(6).hex()))
-        os.mkdir(ticket.folder, 0o700)
+        The Jobs of an earlier call that was not followed to its end are cancelled.
+        """
+        self.cancel()
+        waiting, next_look = deque(enumerate(jobs)), 0.0
+        while waiting or self._placed:
+            while waiting and len(self._placed) < (self._placement.jobs or _JOBS):
+                index, job = waiting.popleft()
+                try:
+                    self._place(index, job)
+                except UnbuildableError as error:
+                    yield index, unbuilt(error, Outcome())
+            for folder, end in self._executor.wait(MIN_PAUSE_S).items() if self._placed else ():
+                index = self._placed[folder].index
+                if outcome := self._collect(self._placed[folder], end):
+                    yield index, outcome
+            if (began := time.monotonic()) >= next_look:
+                for one in self._placed.values():
+                    self._look_at(one, follow)
+                next_look = began + PAUSE_PER_LOOK * (time.monotonic() - began)
+
+    def cancel(self) -> None:
+        """End all that is under way. What has finished stays."""
+        if self._placed:
+            self._executor.cancel()
+        for one in list(self._placed.values()):
+            with one.hold:
+                self._withdraw(one)
+
+    def _place(self, index: int, job: Job) -> None:
+        with contextlib.ExitStack() as hold:
+            job = job._replace(trial=hold.enter_context(provided(job.trial, self._audience)))
+            self._submit(_Placed(index, job, Ticket.new(self._folder), hold.pop_all()))
+
+    def _submit(self, one: _Placed) -> None:
+        job, ticket = one.job, one.ticket
+        self._placed[ticket.folder] = one
         secrets = {"secrets": dict(job.trial.secrets), "variables": dict(job.trial.variables)}
         trial = job.trial._replace(secrets={}, variables={})
         ticket.write(Order(job._replace(trial=trial), self._placement.executor))
         variables = {k: v for k, v in self._variables.items() if k not in job.hidden}
         variables[SECRETS] = json.dumps(secrets)
         command = (sys.executable, "-I", *python_calling("trials.worker", ticket.folder))
-        placed[ticket.folder] = _Placed(index, job, ticket, tries)
-        self._executor.submit(
-            Task(ticket.folder, job.name, command, variables, job.needs, ticket.log)
-        )
+        task = Task(ticket.folder, job.name, command, variables, ticket.log, _shared(job, ticket))
+        self._executor.submit(task, job.needs)
+
+    def _look_at(self, one: _Placed, follow: Callable[[int, Status], bool]) -> None:
+        if (status := self._status(one)) is None:
+            return
+        try:
+            if follow(one.index, status):
+                one.ticket.ask_to_stop()
+        except (SamerunError, OSError):
+            # A worker removes a run whose command cannot start. Its outcome will say so.
+            if status.folder is None or os.path.isdir(status.folder):
+                raise
 
     def _status(self, one: _Placed) -> Status | None:
         if status := one.ticket.read(Status):
@@ -107,26 +140,57 @@ class Pool:
             one.warnings_passed_on = len(status.warnings)
         return status
 
-    def _collect(self, one: _Placed, how: str, placed: dict[str, _Placed]) -> Outcome | None:
+    def _collect(self, one: _Placed, end: End) -> Outcome | None:
         """None if its worker was lost, and it has been submitted again."""
-        self._status(one)
-        outcome = one.ticket.read(Outcome)
-        with contextlib.suppress(OSError, IndexError):
-            how += f": {read_whole(one.ticket.log).decode(errors='replace').splitlines()[-1]}"
+        status, how = self._status(one), ": ".join(filter(None, (end.how, one.ticket.last_words())))
+        with one.hold:
+            if outcome := self._withdraw(one):
+                if status and outcome.folder and not os.path.isdir(outcome.folder):
+                    raise not_shared(status.host, "this host's store", one.job.trial.store)
+                return outcome
+            if end.is_final:
+                return Outcome(problem=how)
+            if one.tries > self._placement.retries:
+                times = "once" if one.tries == 1 else f"{one.tries} times"
+                return Outcome(problem=f"its worker was lost {times} ({how})")
+            retry = f"retry {one.tries} of {self._placement.retries}"
+            self._audience.warn(f"{one.job.name} lost its worker ({how}); {retry}")
+            ticket = Ticket.new(self._folder)
+            self._submit(_Placed(one.index, one.job, ticket, one.hold.pop_all(), one.tries + 1))
+            return None
+
+    def _withdraw(self, one: _Placed) -> Outcome | None:
+        """Where there is no outcome, the run that was begun goes too: it is evidence of nothing."""
+        del self._placed[one.ticket.folder]
+        status, outcome = one.ticket.read(Status), one.ticket.read(Outcome)
+        if outcome is None and status and status.folder:
+            with contextlib.suppress(OSError):  # A worker that is cut off may still write there.
+                cleaning.remove(status.folder)
         workspace.remove_tree(one.ticket.folder)
-        if outcome is not None:
-            return outcome
-        if one.tries > self._placement.retries:
-            times = "once" if one.tries == 1 else f"{one.tries} times"
-            return Outcome(problem=f"its worker was lost {times} ({how})")
-        retry = f"retry {one.tries} of {self._placement.retries}"
-        self._audience.warn(f"{one.job.name} lost its worker ({how}); {retry}")
-        self._submit(one.index, one.job, one.tries + 1, placed)
-        return None
+        return outcome
+
+
+def _shared(job: Job, ticket: Ticket) -> dict[str, str]:
+    paths = {
+        "the cache": ticket.folder,
+        "the store": Store(job.trial.store).runs,
+        "samerun": BOOT_FOLDER,
+        "samerun's Python": sys.executable,
+        "the Trial's Python": job.trial.built and job.trial.built.python.executable,
+        "the folder of --into": job.into and os.path.dirname(job.into),
+    }
+    return {what: path for what, path in paths.items() if path}
 
 
 @contextlib.contextmanager
 def open_pool(placement: Placement, audience: Audience) -> Iterator[Pool]:
     """Whatever still runs at the end is cancelled."""
-    with workspace.new_workspace("trials") as folder, open_executor(placement, folder) as executor:
-        yield Pool(executor, placement, folder, audience)
+    with (
+        workspace.new_workspace("trials") as folder,
+        contextlib.closing(open_executor(placement, folder, audience.warn)) as executor,
+    ):
+        pool = Pool(executor, placement, folder, audience)
+        try:
+            yield pool
+        finally:
+            pool.cancel()

@@ -67,11 +67,22 @@ def main() -> None:
         print(reason(error), file=sys.stderr)
         sys.exit(NOT_STARTED)
     finally:
-        while _end_all():
-            with contextlib.suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
-            time.sleep(_SWEEP_S)
+        end_descendants()
+
+
+def adopt_orphans() -> None:
+    """A process that detaches itself, or loses its parent, then stays a descendant."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants() -> None:
+    """Returns once they are gone."""
+    while _end_all():
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        time.sleep(_SWEEP_S)
 
 
 def _settle_in(orders: Orders) -> None:
@@ -79,9 +90,8 @@ def _settle_in(orders: Orders) -> None:
     has_stdin = orders.stdin is not None and os.path.isfile(orders.stdin)
     with open(orders.stdin if orders.stdin and has_stdin else os.devnull, "rb") as file:
         os.dup2(file.fileno(), 0)
+    adopt_orphans()
     if sys.platform == "linux":
-        # A process that detaches itself then stays a descendant, and so can be found.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         os.sched_setaffinity(0, orders.cores or os.sched_getaffinity(0))
     if orders.writable is not None:
         landlock.confine(orders.writable)

@@ -25,6 +25,7 @@ class Status(NamedTuple):
     warnings: tuple[str, ...] = ()
     #: The new run's folder, once there is one.
     folder: str | None = None
+    host: str = ""
 
 
 class Ticket:
@@ -35,6 +36,17 @@ class Ticket:
         #: What the worker itself prints, which is nothing unless it breaks.
         self.log = os.path.join(folder, "worker.log")
         self._stop = os.path.join(folder, "stop")
+
+    @classmethod
+    def new(cls, parent: str) -> "Ticket":
+        ticket = cls(os.path.join(parent, os.urandom(6).hex()))
+        os.mkdir(ticket.folder, 0o700)
+        return ticket
+
+    def last_words(self) -> str | None:
+        with contextlib.suppress(OSError, IndexError):
+            return read_whole(self.log).decode(errors="replace").splitlines()[-1]
+        return None
 
     def write(self, record: Order | Status | Outcome) -> None:
         write_whole(self._path(type(record)), pickle.dumps(record))

@@ -4,6 +4,7 @@ Its standard input is a lifeline. When that closes, or on SIGTERM, it ends its T
 and leaves no outcome.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -11,10 +12,14 @@ import sys
 import threading
 import time
 
+from ..analysis.variable_names import at_launch
 from ..model.errors import SamerunError, reason
 from . import ledger
+from .executors.node import GPUS
 from .job import Outcome, perform
+from .runner import adopt_orphans, end_descendants
 from .ticket import Order, Status, Ticket
+from .trial import Trial
 
 #: Holds a Trial's `secrets`, as JSON.
 SECRETS = "SAMERUN_SECRETS"
@@ -26,7 +31,11 @@ class _Reporter:
     """An `Audience` that passes all on to the pool."""
 
     def __init__(self, ticket: Ticket) -> None:
-        self._ticket, self._status, self._written = ticket, Status(""), 0.0
+        self._ticket, self._status, self._written = (
+            ticket,
+            Status("", host=os.uname().nodename),
+            0.0,
+        )
 
     def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
         if what != self._status.what or time.monotonic() > self._written + _STATUS_EVERY_S:
@@ -42,7 +51,9 @@ class _Reporter:
 
     def _report(self, status: Status) -> None:
         self._status, self._written = status, time.monotonic()
-        self._ticket.write(status)
+        # If the pool was killed, its tickets are swept away. The Trial is still worth finishing.
+        with contextlib.suppress(OSError):
+            self._ticket.write(status)
 
 
 def main(folder: str) -> None:
@@ -52,13 +63,23 @@ def main(folder: str) -> None:
     ticket = Ticket(folder)
     order, reporter = ticket.read(Order), _Reporter(ticket)
     assert order is not None
-    trial = order.job.trial._replace(**json.loads(os.environ.pop(SECRETS)))
+    trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(SECRETS))))
+    adopt_orphans()
     try:
         outcome = perform(order.job._replace(trial=trial), reporter, reporter.has_seen_enough)
         ledger.file(order.job, outcome, order.executor)
     except (SamerunError, OSError) as error:
         outcome = Outcome(problem=reason(error))
+    finally:
+        end_descendants()  # There are some if the runner was killed.
     ticket.write(outcome)
+
+
+def _on_its_gpus(trial: Trial) -> Trial:
+    """A run that had all GPUs of its host recorded no variable for an allotment to replace."""
+    if GPUS not in os.environ or GPUS in at_launch(trial.attempt.setup):
+        return trial
+    return trial._replace(variables={GPUS: os.environ[GPUS], **trial.variables})
 
 
 def _unwind(number: int, _frame: object) -> None:

@@ -7,18 +7,21 @@ from typing import Literal, NamedTuple
 from ..analysis.changes.pair import in_full
 from ..analysis.diagnosis import likely_fix, refusals
 from ..analysis.fidelity import Doubt, hollowness, met_on_the_way, straying
+from ..analysis.needs import needs_of
 from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
 from ..model.change import DEFAULT_RTOL, Change, Judgement
 from ..model.errors import SamerunError
 from ..model.paths import absolute, is_within, relative
+from ..model.placement import Placement
 from ..model.run import Attempt, Ending
 from ..model.setup import Gap
 from ..probes.project import find_store, project_root
 from ..probes.redaction import Redactor
 from ..trials.invocation import with_secrets
-from ..trials.job import Job, Outcome, perform
+from ..trials.job import Job, Outcome, Watch, perform
 from ..trials.pinning import requirement_name
+from ..trials.pool import open_pool
 from ..trials.trial import Audience, Trial
 from .environment import active_python
 from .referee import Referee
@@ -48,6 +51,7 @@ class Request(NamedTuple):
     into: str | None = None
     runs: bool = True
     current_env: bool = False
+    placement: Placement = Placement()
 
 
 class Replay(NamedTuple):
@@ -128,10 +132,25 @@ def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -
         trial = trial._replace(attempt=as_one_command(trial.attempt))
     except SamerunError as error:
         return result._replace(problem=str(error), fix=_ONE_HOST_FIX)
-    job = Job(trial, into=request.into, runs=request.runs)
-    outcome = perform(job, audience, lambda folder: referee.has_seen_enough(folder, audience))
+    job = Job(trial, name=f"replay {parent.run.label}", into=request.into, runs=request.runs)
+    outcome = _performed(
+        job, request.placement, audience, lambda folder: referee.has_seen_enough(folder, audience)
+    )
+    if outcome.is_timed_out:
+        problem = "it was stopped, since it took several times as long as the run"
+        return _with_stock(result, outcome._replace(problem=problem), request)
     result = _with_stock(result, outcome, request)
     return _judged(result, referee, outcome) if outcome.folder else result
+
+
+def _performed(job: Job, placement: Placement, audience: Audience, watch: Watch) -> Outcome:
+    if placement.executor == "local" or not job.runs:
+        return perform(job, audience, watch)
+    needs = needs_of(job.trial.attempt)
+    with open_pool(placement, audience) as pool:
+        return pool.run(
+            job._replace(needs=needs, into=job.into and os.path.abspath(job.into)), watch
+        )
 
 
 def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:

@@ -1,15 +1,35 @@
 """What starts workers. An executor knows nothing of Trials: it runs a command where it fits."""
 
-import contextlib
-from collections.abc import Iterator
+import importlib.util
+import shlex
+import sys
+from collections.abc import Callable
 
+from ...model.errors import SamerunError
 from ...model.placement import Placement
 from .interface import Executor
-from .local import LocalExecutor
 
 
-@contextlib.contextmanager
-def open_executor(placement: Placement, folder: str) -> Iterator[Executor]:
-    """`folder` is for its own files. All that it still runs at the end is cancelled."""
-    with contextlib.closing(LocalExecutor()) as executor:
-        yield executor
+def open_executor(placement: Placement, folder: str, warn: Callable[[str], None]) -> Executor:
+    """`folder` is for its own files."""
+    if placement.executor == "ray":
+        _require("ray", "ray")
+        from .ray import RayExecutor
+
+        return RayExecutor(placement, folder)
+    if placement.executor == "slurm":
+        _require("submitit", "slurm")
+        from .slurm import SlurmExecutor
+
+        return SlurmExecutor(placement, folder, warn)
+    from .local import LocalExecutor
+
+    return LocalExecutor()
+
+
+def _require(package: str, extra: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise SamerunError(
+            f"--executor {extra} needs the package {package} in samerun's own environment: "
+            f"{shlex.quote(sys.executable)} -m pip install 'samerun[{extra}]'"
+        )

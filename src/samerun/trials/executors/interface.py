@@ -1,48 +1,60 @@
-"""What an executor is given, and what it must do."""
+"""What an executor must do, and what the executors of clusters share."""
 
-import subprocess
+import re
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
+from ...model.errors import SamerunError
 from ...model.placement import Needs
+from .node import GPUS, UNSEEN, Task
+
+#: They describe the job that samerun itself was started in, or change what Slurm's tools print.
+_OF_THIS_HOST = re.compile(rf"{GPUS}|SLURM_(?!CONF|JWT).*|(SLURMD|SRUN|SQUEUE|SCANCEL|SINFO)_.*")
 
 
-class Task(NamedTuple):
-    #: A folder of its own, which is also what tells it from others; and a name for people.
-    folder: str
-    name: str
-    command: tuple[str, ...]
-    #: They may hold secrets, and so must never be written to a file.
-    variables: dict[str, str]
-    needs: Needs
-    log: str
+class End(NamedTuple):
+    """How a task ended. That only matters if it left no outcome."""
+
+    how: str
+    #: It would end the same way if it were tried again.
+    is_final: bool = False
 
 
 class Executor(Protocol):
     def check(self, needs: Needs) -> None:
         """Raises a `SamerunError` if no node could ever meet them."""
 
-    def submit(self, task: Task) -> None: ...
+    def submit(self, task: Task, needs: Needs) -> None:
+        """If no node gives so many cores or so much time, it gets the most that one does."""
 
-    def wait(self, limit_s: float) -> dict[str, str]:
-        """The folder of each task that has ended since the last call, with how it ended.
+    def wait(self, limit_s: float) -> dict[str, End]:
+        """The tasks that have ended since the last call, by their folders.
 
         Raises a `SamerunError` where trying again would be of no use or against someone's will.
         """
 
+    def cancel(self) -> None:
+        """End all tasks, and wait until their processes are gone."""
+
     def close(self) -> None:
-        """Cancel all tasks, and leave no process."""
+        """Let go of the engine."""
 
 
-def start(task: Task, gpus: str | None) -> "subprocess.Popen[bytes]":
-    """Start a task on this host, on the `gpus` that it was allotted. Closing its input ends it."""
-    allotted = {} if gpus is None else {"CUDA_VISIBLE_DEVICES": gpus}
-    with open(task.log, "ab") as log:
-        return subprocess.Popen(
-            task.command,
-            cwd=task.folder,
-            env={**task.variables, **allotted},
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+def for_a_node(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not _OF_THIS_HOST.fullmatch(name)}
+
+
+def exited(task: Task, code: int, host: str) -> End:
+    """`code` is negative for a signal. Raises if it says that a shared path is not there."""
+    for known, (what, path) in enumerate(task.shared.items(), UNSEEN):
+        if code == known:
+            raise not_shared(host, what, path)
+    how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
+    return End(f"it {how} on {host}")
+
+
+def not_shared(host: str, what: str, path: str) -> SamerunError:
+    return SamerunError(
+        f"node {host} cannot see {what} at {path}; the store (SAMERUN_DIR), the cache "
+        "(SAMERUN_CACHE_DIR), samerun and Python must be on a file system that all nodes share"
+    )

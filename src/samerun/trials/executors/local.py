@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import time
+from collections import deque
 from typing import NamedTuple
 
 from ...model.errors import SamerunError
@@ -11,20 +12,22 @@ from ...model.placement import Needs
 from ...model.setup import Machine
 from ...probes.gpu import visible_gpus
 from ...probes.machine import machine
-from .interface import Task, start
+from .interface import End, exited
+from .node import Task, start
 
 _POLL_S = 0.01
 
 
 class _Running(NamedTuple):
     task: Task
+    needs: Needs
     process: "subprocess.Popen[bytes]"
     gpus: list[str]
 
 
 class LocalExecutor:
     def __init__(self) -> None:
-        self._waiting: list[Task] = []
+        self._waiting: deque[tuple[Task, Needs]] = deque()
         self._running: list[_Running] = []
 
     @functools.cached_property
@@ -51,22 +54,22 @@ class LocalExecutor:
                 return f"it needs {wanted / scale:g} {noun}, and there are {here / scale:.3g} here"
         return None
 
-    def submit(self, task: Task) -> None:
-        self._waiting.append(task)
+    def submit(self, task: Task, needs: Needs) -> None:
+        self._waiting.append((task, needs))
         self._start_what_fits()
 
     def _start_what_fits(self) -> None:
         """In order, so that small tasks never starve a large one. Alone, any task fits."""
         while self._waiting:
-            task, beside = self._waiting[0], [one.task.needs for one in self._running]
-            if beside and self._lack(task.needs, beside):
+            (task, needs), beside = self._waiting[0], [one.needs for one in self._running]
+            if beside and self._lack(needs, beside):
                 return
             taken = {gpu for one in self._running for gpu in one.gpus}
-            gpus = [gpu for gpu in self._gpus if gpu not in taken][: task.needs.gpus]
-            self._running.append(_Running(task, start(task, ",".join(gpus) or None), gpus))
-            del self._waiting[0]
+            gpus = [gpu for gpu in self._gpus if gpu not in taken][: needs.gpus]
+            self._running.append(_Running(task, needs, start(task, ",".join(gpus) or None), gpus))
+            self._waiting.popleft()
 
-    def wait(self, limit_s: float) -> dict[str, str]:
+    def wait(self, limit_s: float) -> dict[str, End]:
         due = time.monotonic() + limit_s
         while not (ended := [one for one in self._running if one.process.poll() is not None]):
             if time.monotonic() >= due:
@@ -76,10 +79,15 @@ class LocalExecutor:
             one.process.communicate()
             self._running.remove(one)
         self._start_what_fits()
-        return {one.task.folder: f"it ended with code {one.process.returncode}" for one in ended}
+        host = os.uname().nodename
+        return {one.task.folder: exited(one.task, one.process.returncode, host) for one in ended}
 
-    def close(self) -> None:
+    def cancel(self) -> None:
+        self._waiting.clear()
         for one in self._running:
             one.process.terminate()
-        for one in self._running:
-            one.process.communicate()
+        while self._running:
+            self._running.pop().process.communicate()
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,54 @@
+"""What an executor does on the node that runs a task.
+
+It imports only the standard library, since Ray sends it whole to a Python that may lack samerun.
+"""
+
+import contextlib
+import os
+import subprocess
+from typing import NamedTuple
+
+GPUS = "CUDA_VISIBLE_DEVICES"
+#: The exit code of a task whose node lacks the first of its `shared` paths. The others count on.
+UNSEEN = 100
+_POLL_S = 0.03
+
+
+class Task(NamedTuple):
+    #: A folder of its own, which is also what tells it from others; and a name for people.
+    folder: str
+    name: str
+    command: tuple[str, ...]
+    #: They may hold secrets, and so must never be written to a file.
+    variables: dict[str, str]
+    log: str
+    #: The paths that its node must see, by what to call each.
+    shared: dict[str, str]
+
+
+def start(task: Task, gpus: str | None) -> "subprocess.Popen[bytes]":
+    """Start a task on this host, on the `gpus` that it was allotted. Closing its input ends it."""
+    allotted = {} if gpus is None else {GPUS: gpus}
+    with open(task.log, "ab") as log:
+        return subprocess.Popen(
+            task.command,
+            cwd=task.folder,
+            env={**task.variables, **allotted},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def run(task: Task, gpus: str | None) -> int:
+    """Its return code. An exception, such as a cancellation, ends it first."""
+    for code, path in enumerate(task.shared.values(), UNSEEN):
+        if not os.path.exists(path):
+            return code
+    # The node's GPUs are other people's, unless they were allotted.
+    with start(task, gpus or ("" if os.path.exists("/dev/nvidiactl") else None)) as process:
+        while process.returncode is None:  # Ray cannot interrupt one long wait.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_POLL_S)
+    return process.returncode

@@ -1,0 +1,87 @@
+"""From what a task needs, and what the user chose, to the options of a Ray task."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ...model.errors import SamerunError
+from ...model.placement import Needs
+from .ray_messages import Node
+
+#: samerun's own option: for how many seconds a task that fits no node may wait for one to join.
+WAIT = "wait_for_nodes"
+_NUMBER = (int, float)
+_KINDS: dict[str, tuple[Any, str]] = {
+    "accelerator_type": (str, "text"),
+    "label_selector": (dict, 'a table, such as {"zone": "a"}'),
+    "memory": (_NUMBER, "a number of bytes"),
+    "num_cpus": (_NUMBER, "a number"),
+    "num_gpus": (_NUMBER, "a number"),
+    "resources": (dict, 'a table of numbers, such as {"ssd": 1}'),
+    "scheduling_strategy": (str, "DEFAULT or SPREAD"),
+    WAIT: (_NUMBER, "a number of seconds"),
+}
+
+
+def chosen_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Text from the command line is read as JSON, where the option is no text."""
+    chosen = {}
+    for spelling, value in given.items():
+        if (name := spelling.replace("-", "_").lower()) not in _KINDS:
+            raise SamerunError(f"Ray has no executor option {spelling}; use {', '.join(_KINDS)}")
+        kind, wanted = _KINDS[name]
+        if isinstance(value, str) and kind is not str:
+            with contextlib.suppress(ValueError):
+                value = json.loads(value)
+        inner = _NUMBER if name == "resources" else str
+        entries = value.values() if isinstance(value, dict) else ()
+        if not isinstance(value, kind) or not all(isinstance(entry, inner) for entry in entries):
+            raise SamerunError(f"the executor option {spelling} must be {wanted}")
+        chosen[name] = value
+    return chosen
+
+
+def options_for(needs: Needs, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    return {"num_cpus": needs.cpus, "num_gpus": needs.gpus, "memory": needs.memory_bytes, **chosen}
+
+
+def cut_to_fit(needs: Needs, chosen: Mapping[str, Any], nodes: Sequence[Node]) -> Needs:
+    but_cpus = {**options_for(needs, chosen), "num_cpus": 0}
+    fitting = (node for node in nodes if not any(_lacks(but_cpus, node)))
+    most = max((int(node.resources.get("CPU", 0)) for node in fitting), default=0)
+    return needs._replace(cpus=min(needs.cpus, most or needs.cpus))
+
+
+def lack(options: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:
+    """What keeps a task from the node that comes closest; None if it fits one."""
+    closest = min((list(_lacks(options, node)) for node in nodes), key=len, default=["a node"])
+    if not closest:
+        return None
+    return f"it needs {' and '.join(closest)}, which no node of the Ray cluster has to offer"
+
+
+def _lacks(options: Mapping[str, Any], node: Node) -> Iterator[str]:
+    cpus, gpus, memory = options["num_cpus"], options["num_gpus"], options["memory"] or 0
+    model = options.get("accelerator_type")
+    for name, amount, words in (
+        ("CPU", cpus, f"{cpus:g} CPU{'s' * (cpus != 1)}"),
+        ("GPU", gpus, f"{gpus:g} GPU{'s' * (gpus != 1)}"),
+        ("memory", memory, f"{memory / 2**30:g} GiB of memory"),
+        (f"accelerator_type:{model}", bool(model), f"an accelerator {model}"),
+        *((name, n, f"{n:g} of {name}") for name, n in options.get("resources", {}).items()),
+    ):
+        if amount > node.resources.get(name, 0):
+            yield words
+    for label, selector in options.get("label_selector", {}).items():
+        if not _selects(selector, node.labels.get(label)):
+            yield f"the label {label}={selector}"
+
+
+def _selects(selector: str, value: str | None) -> bool:
+    """Ray's selectors are `a` and `in(a,b)`, and either after a `!`."""
+    if selector.startswith("!"):
+        return not _selects(selector[1:], value)
+    listed = re.fullmatch(r"in\((.*)\)", selector)
+    return value in ([word.strip() for word in listed[1].split(",")] if listed else [selector])

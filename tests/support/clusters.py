@@ -1,0 +1,85 @@
+"""The real Ray and Slurm of `scripts/cluster`, and a project whose commands run beside them."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from samerun.probes import liveness
+from support.environments import CHECKOUT, TESTS_OWN, program
+from support.project import SAMERUN, wait_for
+
+_PROGRAMS = {"ray": (), "slurm": ("slurmctld", "slurmd", "sbatch")}
+_HANDED_ON = ("HOME", "UNSHARED", "RAY_", "SLURM_")
+
+
+def cluster_command(engine):
+    """What to put before a command for it to have a cluster. It skips where there can be none."""
+    for name in ("ip", "nsenter", *_PROGRAMS[engine]):
+        program(name)
+    if engine == "slurm" and os.geteuid():
+        pytest.skip("needs root, as slurmd does")
+    private = (program("unshare"), "--map-root-user", "--net", "--pid", "--fork", "--mount-proc")
+    if (tried := subprocess.run([*private, "true"], capture_output=True, text=True)).returncode:
+        pytest.skip(f"needs a private network namespace: {tried.stderr.strip()}")
+    return str(CHECKOUT / "scripts/cluster"), engine
+
+
+class Cluster:
+    def __init__(self, engine):
+        self.engine = engine
+        self._process = subprocess.Popen(
+            [*cluster_command(engine), "sh", "-c", "env; echo; exec cat"],
+            env={"PATH": f"{TESTS_OWN.bin}:{os.environ['PATH']}"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        lines = iter(lambda: self._process.stdout.readline().rstrip("\n"), "")
+        self.variables = dict(line.split("=", 1) for line in lines if line.startswith(_HANDED_ON))
+        assert self.variables, f"{engine} did not start"
+        first = _child_of(_child_of(self._process.pid))
+        user = ("--user", "--preserve-credentials") * bool(os.geteuid())
+        spaces = (*user, "--net", "--uts", "--pid", "--mount")
+        self.entry = (program("nsenter"), f"--target={first}", *spaces)
+
+    def close(self):
+        self._process.communicate()
+
+    def join(self, project):
+        """From now on, all of the project's commands run on the cluster's login host."""
+        start = project.start
+
+        def within(*command, cwd=None, **options):
+            return start(*self.entry, f"--wdns={cwd or project.path}", *command, **options)
+
+        project.start, project.executor = within, ("--executor", self.engine)
+        project.variables.update(self.variables)
+        return project
+
+
+def _child_of(pid):
+    (child,) = (child for child, parent in liveness.descendants(pid).items() if parent == pid)
+    return child
+
+
+def start_samerun(project, *arguments, **options):
+    """The process to wait for, and the id of samerun's own, which `nsenter` may have forked."""
+    process = project.start(SAMERUN, *arguments, *project.executor, **options)
+    if "local" in project.executor:
+        return process, process.pid
+    wait_for(lambda: liveness.descendants(process.pid))
+    return process, _child_of(process.pid)
+
+
+def at_work(project, word=""):
+    """The processes of the project's Trials, or those of them whose command has the word."""
+    found, cache = [], project.variables["SAMERUN_CACHE_DIR"]
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            command = " ".join(liveness.command_line(folder.name))
+            if word in command and cache in f"{command} {os.readlink(folder / 'cwd')}":
+                found.append(int(folder.name))
+    return found

@@ -1,0 +1,256 @@
+"""Trials on a real Ray and a real Slurm."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from samerun.probes import liveness
+from support.clusters import Cluster, at_work, start_samerun
+from support.project import SAMERUN, wait_for
+
+#: It stops halfway for as long as the file `hold` lies beside the project.
+TRAIN = """
+    import os, random, socket, sys, time
+    for step in range(4):
+        print(f"step={step} loss={random.random()}")
+        while step == 1 and os.path.exists(os.environ["HOLD"]):
+            time.sleep(0.05)
+    sys.exit(os.path.exists(os.environ["HOLD"] + "-fail") and "out of luck")
+"""
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    """Each is started when it is first asked for."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def cluster(engine):
+            if engine not in started:
+                started[engine] = stack.enter_context(contextlib.closing(Cluster(engine)))
+            return started[engine]
+
+        yield cluster
+
+
+@pytest.fixture
+def recorded(project):
+    project.variables.update(HOLD=project.outside / "hold", OMP_NUM_THREADS="1")
+    project.write({"train.py": TRAIN}).run(flags=("--name", "baseline"))
+    return project
+
+
+@pytest.fixture(params=["ray", "slurm"])
+def either(request, recorded, clusters):
+    return clusters(request.param).join(recorded)
+
+
+@pytest.fixture
+def ray(recorded, clusters):
+    return clusters("ray").join(recorded)
+
+
+@pytest.fixture
+def slurm(recorded, clusters):
+    return clusters("slurm").join(recorded)
+
+
+def trials(project):
+    return [run for run in project.json("ls", "--trials")["runs"] if run["parent"]]
+
+
+def halfway(project, *options, **more):
+    """Start a replay, and return once its script is being held."""
+    (project.outside / "hold").touch()
+    started = start_samerun(project, "replay", "--json", *options, **more)
+    wait_for(lambda: project.log().count(b"step=1") == 2)
+    return started
+
+
+def finish(project, process, code=0):
+    (project.outside / "hold").unlink()
+    stdout, stderr = process.communicate(timeout=90)
+    assert process.returncode == code, stdout + stderr
+    return json.loads(stdout or "{}"), stderr
+
+
+def refusal(project, *options, **more):
+    done = project.samerun("replay", *project.executor, *options, code=2, **more)
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+def kill_the_engines_process(project):
+    (worker,) = at_work(project, "trials.worker")
+    os.kill(liveness.parent_of(worker), signal.SIGKILL)
+
+
+def test_a_replay_runs_on_a_node_and_is_identical(either):
+    variables = {"CUDA_VISIBLE_DEVICES": "7", "SLURM_JOB_ID": "4711", "SBATCH_EXPORT": "NONE"}
+    run = either.show(either.replay(*either.executor, env=variables)["run"])
+    assert run["machine"]["host"] in ("a", "b", "node")
+    assert run["variables"]["OMP_NUM_THREADS"] == "1"
+    assert "CUDA_VISIBLE_DEVICES" not in run["variables"]
+    assert either.cached("trials") == at_work(either) == []
+
+
+def test_a_trial_gets_the_gpu_that_it_was_allotted(either):
+    option = "num_gpus=1" if "ray" in either.executor else "gres=gpu:1"
+    replay = either.replay(
+        *either.executor, "--executor-option", option, env={"CUDA_VISIBLE_DEVICES": "7"}
+    )
+    assert either.show(replay["run"])["variables"]["CUDA_VISIBLE_DEVICES"] == "0"
+
+
+def test_a_secret_reaches_the_trial_and_no_file(either):
+    key, token = "sk-0f9e8d7c6b5a43210f9e", "hf_aBcDeFgHiJkLmNoPqRsTuVwXyZ012345"
+    script = "import os, sys\nprint('length =', len(sys.argv[2] + os.environ['HF_TOKEN']))\n"
+    either.variables["HF_TOKEN"] = token
+    for folder in either.files("output.log"):
+        folder.unlink()
+    either.record(script + TRAIN.replace("\n    ", "\n"), "--api-key", key)
+    process, _ = halfway(either, "--secret", f"api-key={key}")
+    stored = either.stored()
+    assert finish(either, process)[0]["verdict"] == "identical"
+    assert either.log().count(f"length = {len(key + token)}".encode()) == 2
+    assert key.encode() not in stored
+    assert token.encode() not in stored
+
+
+def test_a_lost_worker_is_tried_again_and_leaves_no_run(either):
+    process, _ = halfway(either)
+    (script,) = at_work(either, "train.py")
+    kill_the_engines_process(either)
+    wait_for(lambda: script not in at_work(either))
+    answer, stderr = finish(either, process)
+    assert answer["verdict"] == "identical"
+    assert "replay baseline lost its worker" in stderr
+    assert "retry 1 of 2" in stderr
+    assert [run["id"] for run in trials(either)] == [answer["run"]]
+
+
+def test_retries_run_out(ray):
+    process, _ = halfway(ray, "--retries", "0")
+    kill_the_engines_process(ray)
+    process.wait(60)
+    answer, _ = finish(ray, process, code=3)
+    assert answer["problem"].startswith("its worker was lost once")
+    assert trials(ray) == []
+    wait_for(lambda: not at_work(ray))
+
+
+def test_a_script_that_fails_is_not_tried_again(either):
+    (either.outside / "hold-fail").touch()
+    assert "out of luck" in either.replay(*either.executor, verdict="failed")["log"]
+    assert [run["status"] for run in trials(either)] == ["failed"]
+
+
+def test_steps_stop_a_trial_on_its_node(either):
+    (either.outside / "hold").touch()
+    assert either.replay(*either.executor, "--steps", "1")["stopped"]
+
+
+def test_ctrl_c_leaves_no_process_no_run_and_no_folder(either):
+    process, pid = halfway(either)
+    os.kill(pid, signal.SIGINT)
+    assert process.wait(60) == -signal.SIGINT
+    assert at_work(either) == trials(either) == either.cached("trials") == []
+
+
+def test_ray_ends_the_trials_of_a_samerun_that_was_killed(ray):
+    _, pid = halfway(ray)
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not at_work(ray))
+
+
+@pytest.mark.parametrize("what", ["cache", "store"])
+def test_a_node_that_cannot_see_a_folder_says_so_at_once(either, what):
+    folder = f"{either.variables['UNSHARED']}/{either.outside.path.name}"
+    variable = {"cache": "SAMERUN_CACHE_DIR", "store": "SAMERUN_DIR"}[what]
+    said = refusal(either, either.show()["folder"], env={variable: folder})
+    assert f"cannot see the {what} at {folder}" in said
+    assert "retry" not in said
+
+
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ("num_gpus=2", "it needs 2 GPUs, which no node"),
+        ('label_selector={"name": "!in(a,b)"}', "it needs the label name=!in(a,b)"),
+        ("max_retries=3", "Ray has no executor option max_retries"),
+    ],
+)
+def test_ray_refuses_what_no_node_has(ray, option, said):
+    assert said in refusal(ray, "--executor-option", option)
+
+
+def test_ray_waits_for_a_node_only_for_as_long_as_it_is_told(ray):
+    options = ("--executor-option", "num_gpus=2", "--executor-option", "wait_for_nodes=1")
+    assert "has waited for 1 s: it needs 2 GPUs" in refusal(ray, *options)
+
+
+def test_ray_options_choose_the_node(ray):
+    for name in "ab":
+        ray.write({"samerun.toml": f"[executor.options]\nlabel_selector.name = '{name}'"})
+        assert ray.show(ray.replay(*ray.executor)["run"])["machine"]["host"] == name
+
+
+def test_a_ray_cluster_that_is_not_there_is_an_error(ray):
+    said = refusal(ray, "--address", "127.0.0.1:1234", env={"RAY_py_gcs_connect_timeout_s": 1})
+    assert "cannot use the Ray cluster at 127.0.0.1:1234" in said
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (("--partition", "nowhere"), "Invalid partition name"),
+        (("--executor-option", "gres=gpu:3"), "Requested node configuration is not available"),
+        (("--executor-option", "cpus_per_task=99"), "--cpus-per-task=99: PartitionConfig"),
+        (("--partition", "short", "--executor-option", "time=30"), "--time=30 --partition=short: Partition"),
+        (("--executor-option", "bogus=1"), "unrecognized option '--bogus=1'"),
+        (("--executor-option", "nodes=2"), "the executor option nodes is not for a Trial"),
+    ],
+)
+def test_slurm_refuses_what_it_can_never_run(slurm, options, said):
+    assert said in refusal(slurm, *options)
+    assert slurm.call("squeue", "--noheader").stdout == ""
+
+
+def test_a_records_time_is_cut_to_what_the_partition_allows(slurm):
+    process, _ = halfway(slurm, "--partition", "short", env={"SBATCH_PARTITION": "all"})
+    queue = slurm.call("squeue", "--noheader", "--format=%j %P %l %c").stdout
+    assert queue == "samerun-replay-baseline short 20:00 1\n"
+    assert finish(slurm, process)[0]["verdict"] == "identical"
+
+
+def test_a_job_that_is_preempted_is_tried_again(slurm):
+    process, _ = halfway(slurm)
+    slurm.call("srun", "--partition=urgent", "--cpus-per-task=4", "true")
+    answer, stderr = finish(slurm, process)
+    assert answer["verdict"] == "identical"
+    assert "ended as PREEMPTED" in stderr
+    assert len(trials(slurm)) == 1
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_job_that_is_cancelled_from_outside_is_an_error(slurm, is_running):
+    if is_running:
+        process, _ = halfway(slurm)
+    else:
+        process, _ = start_samerun(slurm, "replay", "--executor-option", "begin=now+1hour")
+        wait_for(lambda: slurm.call("squeue", "--noheader").stdout)
+    slurm.call("scancel", "--name=samerun-replay-baseline")
+    assert "was cancelled from outside" in process.communicate(timeout=60)[1]
+    assert process.returncode == 2
+    assert at_work(slurm) == trials(slurm) == []
+
+
+@pytest.mark.parametrize(("extra", "package"), [("ray", "ray"), ("slurm", "submitit")])
+def test_a_missing_extra_gives_the_install_command(recorded, extra, package):
+    code = f"import runpy, sys; sys.modules['{package}'] = None; runpy.run_path('{SAMERUN}', run_name='__main__')"
+    done = recorded.call(sys.executable, "-c", code, "replay", "--executor", extra, code=2)
+    assert f"{sys.executable} -m pip install 'samerun[{extra}]'" in done.stderr
