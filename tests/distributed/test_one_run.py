@@ -175,7 +175,9 @@ def test_mpi_is_one_run(api, mpirun, way):
 
 
 def test_slurm_steps_are_one_run_each_and_a_requeue_is_another_attempt(api):
-    requeues = 'test -n "$SLURM_RESTART_COUNT" || { scontrol requeue $SLURM_JOB_ID; sleep 60; }'
+    requeues = (
+        'test -n "$SLURM_RESTART_COUNT" || { scontrol requeue $SLURM_JOB_ID; exec sleep 60; }'
+    )
     api.write(
         {
             "train.py": LOGS,
@@ -183,7 +185,10 @@ def test_slurm_steps_are_one_run_each_and_a_requeue_is_another_attempt(api):
         }
     )
     steps = [launched(way, "srun -n 2") for way in ("outside", "per-rank", "api")]
-    release = "scontrol update JobId=$job StartTime=now 2>/dev/null || true"
+    # Slurm refuses the credential of a job that starts in the second in which it was requeued.
+    release = (
+        "squeue | grep -q BeginTime && sleep 2 && scontrol update JobId=$job StartTime=now || true"
+    )
     wait = f"job=$(sbatch --parsable -n 2 -o /dev/null job.sh); until test -e done; do {release}; sleep 0.5; done"
     in_slurm(api, "\n".join([*steps, wait]))
     runs = [api.show(run["id"]) for run in api.json("ls")["runs"]]

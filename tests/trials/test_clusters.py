@@ -210,7 +210,10 @@ def test_a_ray_cluster_that_is_not_there_is_an_error(ray):
         (("--partition", "nowhere"), "Invalid partition name"),
         (("--executor-option", "gres=gpu:3"), "Requested node configuration is not available"),
         (("--executor-option", "cpus_per_task=99"), "--cpus-per-task=99: PartitionConfig"),
-        (("--partition", "short", "--executor-option", "time=30"), "--time=30 --partition=short: Partition"),
+        (
+            ("--partition", "short", "--executor-option", "time=30"),
+            "--time=30 --partition=short: Partition",
+        ),
         (("--executor-option", "bogus=1"), "unrecognized option '--bogus=1'"),
         (("--executor-option", "nodes=2"), "the executor option nodes is not for a Trial"),
     ],

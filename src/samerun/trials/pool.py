@@ -24,7 +24,7 @@ from .prepare import provided
 from .running import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
 from .ticket import Order, Status, Ticket
 from .trial import Audience, UnbuildableError
-from .worker import SECRETS
+from .worker import UNWRITTEN
 
 #: How many Jobs an executor is handed at once, unless the placement says otherwise.
 _JOBS = 256
@@ -117,7 +117,7 @@ class Pool:
         trial = job.trial._replace(secrets={}, variables={})
         ticket.write(Order(job._replace(trial=trial), self._placement.executor))
         variables = {k: v for k, v in self._variables.items() if k not in job.hidden}
-        variables[SECRETS] = json.dumps(secrets)
+        variables[UNWRITTEN] = json.dumps(secrets)
         command = (sys.executable, "-I", *python_calling("trials.worker", ticket.folder))
         task = Task(ticket.folder, job.name, command, variables, ticket.log, _shared(job, ticket))
         self._executor.submit(task, job.needs)

@@ -21,8 +21,8 @@ from .runner import adopt_orphans, end_descendants
 from .ticket import Order, Status, Ticket
 from .trial import Trial
 
-#: Holds a Trial's `secrets`, as JSON.
-SECRETS = "SAMERUN_SECRETS"
+#: The variable that holds, as JSON, the fields of a Trial that must not be written to a file.
+UNWRITTEN = "SAMERUN_SECRETS"
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _STATUS_EVERY_S = 0.2
 
@@ -63,7 +63,7 @@ def main(folder: str) -> None:
     ticket = Ticket(folder)
     order, reporter = ticket.read(Order), _Reporter(ticket)
     assert order is not None
-    trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(SECRETS))))
+    trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(UNWRITTEN))))
     adopt_orphans()
     try:
         outcome = perform(order.job._replace(trial=trial), reporter, reporter.has_seen_enough)
