@@ -1,13 +1,10 @@
 """`ls`, `show`, `logs`, `metrics`, help and completion."""
 
 import csv
-import math
 import subprocess
 
 import pytest
 
-from samerun.model.metrics import Series
-from samerun.render.metrics import thinned
 from support.environments import TESTS_OWN, program
 from support.project import SAMERUN, wait_for
 from support.terminal import Terminal
@@ -131,15 +128,6 @@ def test_metrics_of_a_rank(api):
     assert api.json("metrics")["metrics"] == {"loss": [[0, 0]]}
     assert api.json("metrics", "--rank", "1")["metrics"] == {"loss": [[0, 1]]}
     assert "no rank 2" in api.samerun("metrics", "--rank", "2", code=2).stderr
-
-
-def test_thinning_keeps_a_spike():
-    series = Series("logged")
-    for step in range(100_000):
-        series.add(step, {777: 50.0, 778: math.nan}.get(step, 1.0))
-    kept = thinned(series, 100)
-    assert (777, 50.0) in kept
-    assert len(kept) <= 200
 
 
 def test_every_commands_help_has_an_example(project):

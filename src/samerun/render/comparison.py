@@ -79,17 +79,17 @@ def final_values(judgement: Judgement) -> Iterator[list[Text]]:
 def change_table(changes: list[Change], everything: bool) -> RenderableType:
     rows = []
     for change in changes:
-        what = plain(_what(change, everything))
+        what = plain(change_text(change, everything))
         if change.cleared:
             what.append(f" ({change.cleared})", "dim")
         rows.append([Text(change.kind, "dim"), plain(change.name, "bold"), what])
         for effect in change.effects:
             name = plain(f"└ {effect.kind} {effect.name}", "dim")
-            rows.append([Text(), name, plain(_what(effect, everything), "dim")])
+            rows.append([Text(), name, plain(change_text(effect, everything), "dim")])
     return grid(rows)
 
 
-def _what(change: Change, everything: bool) -> str:
+def change_text(change: Change, everything: bool) -> str:
     if change.kind in ("file", "input", "seed"):
         return change.detail or ""
     missing = {"variable": "unset", "package": "not installed", "argument": "not given"}

@@ -47,7 +47,7 @@ def diff_data(diff: Diff) -> dict[str, Any]:
 def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     suspects = [change for change in diff.changes if change.suspect]
     others = [change for change in diff.changes if not change.suspect]
-    yield Text(_answer(diff, len(suspects)), VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
+    yield Text(answer_text(diff), VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
     yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
 
     if suspects:
@@ -77,9 +77,10 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
 
 
-def _answer(diff: Diff, suspects: int) -> str:
+def answer_text(diff: Diff) -> str:
     judgement, divergence = diff.judgement, diff.judgement.divergence
     if diff.a.stored is None or diff.b.stored is None:
+        suspects = sum(change.suspect for change in diff.changes)
         found = count(suspects, "change") if suspects else "No change"
         return printable(f"{found} from {diff.a.label} to {diff.b.label} could alter a result")
     if judgement.verdict == "unverified":

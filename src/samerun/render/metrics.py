@@ -8,6 +8,7 @@ from typing import Any, TextIO
 from rich.console import RenderableType
 from rich.text import Text
 
+from ..analysis.curves import thinned
 from ..model.codec import encode_float
 from ..model.metrics import Series, whole
 from ..model.terminal import printable
@@ -52,7 +53,8 @@ def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Itera
 def _plot(points: Series, width: int) -> str:
     import plotext  # It takes longer to import than all the rest.
 
-    steps, values = zip(*thinned(points, 2 * width), strict=True)
+    kept = thinned(points.steps, points.values, 2 * width)
+    steps, values = zip(*(point for point in kept if math.isfinite(point[1])), strict=True)
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
@@ -65,17 +67,3 @@ def _plot(points: Series, width: int) -> str:
         ticks = sorted({round(first + (last - first) * n / 4) for n in range(5)})
         figure.ruler("x").ticks(ticks, list(map(str, ticks)))
     return str(figure.build().string(colorless=True)).rstrip()
-
-
-def thinned(points: Series, buckets: int) -> list[tuple[float, float]]:
-    """The lowest and highest finite point of each stretch of a curve, so that no spike is lost."""
-    size, kept = math.ceil(len(points) / buckets), []
-    for start in range(0, len(points), size):
-        finite = [
-            n
-            for n in range(start, min(start + size, len(points)))
-            if math.isfinite(points.values[n])
-        ]
-        extremes = {pick(finite, key=points.values.__getitem__) for pick in (min, max) if finite}
-        kept += [(points.steps[n], points.values[n]) for n in sorted(extremes)]
-    return kept

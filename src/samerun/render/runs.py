@@ -49,7 +49,7 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         "replay of": run.info.parent,
         "command": command_text(setup.command),
         "folder": setup.cwd,
-        "started": _when(attempt)
+        "started": when_text(attempt)
         + (f", attempt {attempt.number}" if len(run.attempts) > 1 else ""),
         "tags": ", ".join(run.info.tags),
         "python": python,
@@ -101,7 +101,7 @@ def _duration_s(attempt: Attempt) -> float | None:
     return end - attempt.started if end and attempt.started else None
 
 
-def _when(attempt: Attempt) -> str:
+def when_text(attempt: Attempt) -> str:
     duration_s = _duration_s(attempt)
     return time_text(attempt.started) + (
         "" if duration_s is None else f", for {duration_text(duration_s)}"

@@ -4,8 +4,8 @@ import fnmatch
 import itertools
 import json
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from ..model.errors import SamerunError
 from ..model.run import Run
@@ -54,7 +54,8 @@ def list_runs(query: Query) -> Listing:
         found = iter(_sorted(list(found), query.sort, query.reverse))
     runs = list(itertools.islice(found, query.limit))
     is_cut = next(found, None) is not None
-    return Listing(runs, is_cut, store.path, not listed, _varied(runs), tuple(gaps))
+    varied = varied_keys(flat_config(run.run.last.setup.config) for run in runs)
+    return Listing(runs, is_cut, store.path, not listed, varied, tuple(gaps))
 
 
 def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> Iterator[Overview]:
@@ -92,7 +93,7 @@ def _sorted(runs: list[Overview], metric: str, reverse: bool) -> list[Overview]:
     return sorted(runs, key=key)
 
 
-def _varied(runs: list[Overview]) -> list[str]:
-    configs = [flat for run in runs if (flat := flat_config(run.run.last.setup.config))]
+def varied_keys(flat_configs: Iterable[dict[str, Any]]) -> list[str]:
+    configs = list(filter(None, flat_configs))
     keys = dict.fromkeys(key for config in configs for key in config)
     return [key for key in keys if len({json.dumps(config.get(key)) for config in configs}) > 1]

@@ -72,7 +72,7 @@ def chosen_series(
     attempts = run.attempts if attempt is None else (run.attempt(attempt),)
     if rank and not any(process.rank == rank for one in attempts for process in one.processes):
         raise SamerunError(f"run {run.info.id} has no rank {rank}")
-    plain = [name for name in patterns if name.strip() and not re.search(r"[*?\[=#]", name)]
+    plain = plain_names(patterns)
     only = plain if patterns and len(plain) == len(patterns) else None
     found = series_of(stored, gaps, [*also_scrape, *plain], attempts, only, rank)
     chosen = [] if patterns else sorted(found, key=lambda name: not is_result(name))
@@ -83,6 +83,11 @@ def chosen_series(
             raise SamerunError(f"run {run.info.id} has no metric {pattern!r}; it has: {known}")
         chosen += matches
     return {name: found[name] for name in chosen}
+
+
+def plain_names(patterns: Iterable[str]) -> list[str]:
+    """Those that can be looked for, as they are, in what a run printed."""
+    return [name for name in patterns if name.strip() and not re.search(r"[*?\[=#]", name)]
 
 
 def series_of_all_ranks(

@@ -1,0 +1,80 @@
+"""A report as one HTML file that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
+
+from ... import __version__
+from ...model.terminal import harmless, printable
+from ...workflows.report import ComparisonPage, RunsPage
+from .. import compare, comparison, diff, runs, terminal, verdicts
+from . import figures, tables
+
+
+def page(data: ComparisonPage | RunsPage) -> str:
+    """Its policy lets a browser run the page's own scripts and load nothing."""
+    if isinstance(data, ComparisonPage):
+        template, has_charts = "comparison.html", any(data.charts)
+    else:
+        template, has_charts = "runs.html", bool(data.charts)
+    scripts = [get_plotlyjs()] * has_charts + [_asset("report.js")]
+    return (
+        _templates(data.mask)
+        .get_template(template)
+        .render(
+            data._asdict(),
+            scripts=list(map(Markup, scripts)),
+            script_hashes=Markup(" ".join(map(_policy_hash, scripts))),
+            style=Markup(_asset("report.css")),
+        )
+    )
+
+
+def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
+    def finalize(value: object) -> object:
+        """Whatever a template prints passes here, and is escaped after that."""
+        if isinstance(value, Markup) or not isinstance(value, str):
+            return value
+        lines = mask(value).split("\n")
+        return "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        finalize=finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        version=__version__,
+        figures=figures,
+        tables=tables,
+        verdicts=verdicts,
+        harmless=harmless,
+        problems=compare._problems,
+        tally_text=compare._tally,
+        answer_text=diff.answer_text,
+        change_text=comparison.change_text,
+        hardware_text=runs.hardware_text,
+        when_text=runs.when_text,
+        command_text=terminal.command_text,
+        count=terminal.count,
+        ending_text=terminal.ending_text,
+        shorten_hashes=terminal.shorten_hashes,
+        time_text=terminal.time_text,
+    )
+    return templates
+
+
+def _asset(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text("utf-8")
+
+
+def _policy_hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
