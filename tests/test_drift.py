@@ -4,7 +4,8 @@ import json
 import shutil
 
 from support.environments import pyproject, wheel
-from support.project import Folder, gap_text, named, paths
+from support.project import Folder, gap_text, kinds_and_names, named, paths
+from support.searching import bisect, effect_of
 
 SECRETS = {
     "remote": "ghp_" + "R3m0t3" * 6,
@@ -25,7 +26,7 @@ TRAIN = """
 """
 
 
-def test_the_drift_is_recorded_its_two_causes_are_named_and_it_replays(
+def test_the_drift_is_recorded_its_two_causes_are_named_and_proven_and_it_replays(
     project, environment, tmp_path
 ):
     mylib, gitdep = Folder(tmp_path / "mylib"), Folder(tmp_path / "gitdep")
@@ -116,13 +117,22 @@ def test_the_drift_is_recorded_its_two_causes_are_named_and_it_replays(
         assert secret not in text + json.dumps([shown, answer])
 
     project.use_index(tmp_path / "wheels")
+    secret = f"api-key={SECRETS['option']}"
+    proven = bisect(project, "--secret", secret, runs=("baseline", "last"))
+    assert kinds_and_names(proven["causes"]) == causes
+    assert list(map(effect_of, proven["causes"])) == [(0.31, 0.34), (0.31, 0.32)]
+    edit, commit = proven["causes"]
+    assert (edit["commit"], commit["commit"], commit["files"]) == (None, second, ["gitdep.py"])
+    assert edit["replay"].endswith(" --secret api-key=VALUE")
+    assert SECRETS["option"] not in json.dumps(proven)
+
     assert "--secret api-key=VALUE" in project.samerun("replay", "baseline", code=2).stderr
     project.variables["SAMERUN_DIR"] = shutil.move(project.store, tmp_path / "store")
     project.store = tmp_path / "store"
     for gone in (project, mylib, gitdep, ahead, environment):
         shutil.rmtree(gone.path)
     here = {"cwd": tmp_path / "home"}
-    replayed = project.replay("baseline", "--secret", f"api-key={SECRETS['option']}", **here)
+    replayed = project.replay("baseline", "--secret", secret, **here)
     assert (replayed["evidence"], replayed["unrestored"]) == (["printed"], [])
     assert project.show(replayed["run"], **here)["metrics"]["loss"]["last"] == 0.31
     assert project.suspects("baseline", replayed["run"], **here) == []

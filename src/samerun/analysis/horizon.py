@@ -116,3 +116,20 @@ def _first_lacking(name: str, recorded: Series, tried: Metrics) -> Divergence | 
         if step != other:
             return Divergence(name, whole(step), value, None)
     return None
+
+
+def steps_in(results: Metrics) -> int:
+    """How many steps to ask for to get all of them. There must be a metric."""
+    clock = results[_lead_of(results)].steps
+    return max(int(max(clock)) + (clock[0] < 1), sum(1 for _ in itertools.groupby(clock)))
+
+
+def has_parted(recorded: Metrics, tried: Metrics, *, is_whole: bool) -> bool:
+    """Whether what a Trial has given so far rules out the recorded Result, which may be whole."""
+    # A progress bar may yet redraw the last printed number, and workers log in any order.
+    counts = {n: len(s) - (s.evidence == "printed") for n, s in tried.items() if not s.unordered}
+    counts = {name: count for name, count in counts.items() if count > 0 and name in recorded}
+    if is_whole and any(count > len(recorded[name]) for name, count in counts.items()):
+        return True
+    running = Ending("running")
+    return judge((recorded, _cut(tried, counts)), (running, running)).divergence is not None

@@ -73,7 +73,7 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
             yield from _history(history, everything)
     for change in diff.changes if everything else suspects:
         if change.patch:
-            yield from (Text(), _patch(change.patch))
+            yield from (Text(), patch_lines(change.patch))
     yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
 
 
@@ -131,7 +131,7 @@ def _history(history: History, everything: bool) -> Iterator[RenderableType]:
         yield grid(rows)
 
 
-def _patch(patch: str) -> Segments:
+def patch_lines(patch: str) -> Segments:
     """Lines of code are neither folded nor cut, and keep their tabs."""
     segments: list[Segment] = []
     for line in patch.removesuffix("\n").split("\n"):

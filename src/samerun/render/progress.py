@@ -13,7 +13,7 @@ class ProgressDisplay:
     """An `Audience` for Trials."""
 
     def __init__(self, bar: Progress) -> None:
-        self._bar = bar
+        self._bar, self.console = bar, bar.console
         self._what: str | None = None
         self._task: TaskID | None = None
 

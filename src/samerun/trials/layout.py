@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 from ..analysis.changes.pair import in_full
+from ..analysis.mixing.relocation import environment_prefix
 from ..model.hub import is_in_hub_cache
 from ..model.paths import absolute, is_within, lineage, relative
 from ..model.run import Attempt
@@ -29,7 +30,7 @@ class Layout:
         setup = attempt.setup
         self.root = root
         self.sources = {absolute(source.path, "/") for source in setup.sources}
-        self.prefix = _environment_prefix(attempt, self.sources)
+        self.prefix = absolute(prefix, "/") if (prefix := environment_prefix(attempt)) else None
         #: The target, as it is spelled, of each link in a source.
         self.links = {
             absolute(name, source): os.fsdecode(target)
@@ -116,15 +117,3 @@ class Layout:
         is_stem = any(re.match(r"[._-]", o.removeprefix(path)) for o in self.outputs)
         is_special = path == "/" or path.startswith(("/dev/", "/proc/"))
         return not is_special and (is_stem or _SAYS_OUTPUT.search(name) is not None)
-
-
-def _environment_prefix(attempt: Attempt, sources: set[str]) -> str | None:
-    """That of a virtual or conda environment. `/usr` holds too much else to be replaced."""
-    python = attempt.setup.python
-    if python is None or not python.prefix or python.prefix in sources:
-        return None
-    has_standard_library = any(
-        is_within(entry, python.prefix) and entry.endswith("/lib-dynload") for entry in python.path
-    )
-    is_conda = any(package.origin == "conda" for package in attempt.setup.packages)
-    return absolute(python.prefix, "/") if is_conda or not has_standard_library else None

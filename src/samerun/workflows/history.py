@@ -62,6 +62,11 @@ def patch_of(history: History, folder: str, redactor: Redactor) -> str | None:
         patch = git.git(folder, "diff-tree", "-r", "-p", *prefixes, history.a, history.b)
     except ProbeError:
         return None
+    return masked_patch(patch, redactor)
+
+
+def masked_patch(patch: str, redactor: Redactor) -> str:
+    """One of git's, less its credential files and the secrets in the others."""
     parts = re.split(r"(?m)^(?=diff --git )", patch)
     shown = (
         part

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..analysis.horizon import horizon_of, judge_trial, logged_steps
+from ..analysis.horizon import has_parted, horizon_of, judge_trial, logged_steps, steps_in
 from ..analysis.weights import Weights, compare_weights, last_step, with_weights
 from ..model.change import Judgement
 from ..model.metrics import Series
@@ -52,11 +52,18 @@ class Referee:
         """It would have to be stopped, and nothing says when."""
         return self._is_partial and self._horizon is None and not self._ends
 
+    @property
+    def steps(self) -> int | None:
+        """How far the Result goes, in the steps that a referee is given."""
+        metrics = self._recorded.metrics
+        return max(self._ends.values(), default=None) or (steps_in(metrics) if metrics else None)
+
     def _read(self, stored: Stored, attempt: Attempt, gaps: list[Gap]) -> _Result:
         metrics = series_of_all_ranks(stored, gaps, self._attempt.scrape, self._ignore, [attempt])
         return _Result(metrics, weights_of(stored, attempt, gaps))
 
-    def has_seen_enough(self, folder: str, audience: Audience) -> bool:
+    def has_seen_enough(self, folder: str, audience: Audience, *, may_go_on: bool = False) -> bool:
+        """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
         stored = read_run(folder, with_files=False)
         attempt, horizon = stored.run.last, self._horizon
         if attempt.strayed or attempt.ending.time:  # A sweep has ended once its job has.
@@ -68,8 +75,22 @@ class Referee:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
         audience.progress("Running", min(done, total), total)
         # One that goes on past the run's end has diverged, and might never end.
-        self._has_overrun = not self._is_partial and done > 1.1 * total + 10 and total > 0
+        self._has_overrun = not (self._is_partial or may_go_on) and done > 1.1 * total + 10 > 10
         return self._has_overrun or self._is_reached(tried)
+
+    def has_reached(self, stored: Stored) -> bool:
+        """Whether the Trial has come to where it was to be stopped."""
+        return self._is_partial and self._is_reached(self._read(stored, stored.run.last, []))
+
+    def has_parted(self, stored: Stored) -> bool:
+        """Whether a Trial that has not come to its end is sure not to be identical."""
+        recorded, tried = self._recorded, self._read(stored, stored.run.last, [])
+        if self._is_reached(tried):  # What lies beyond does not count.
+            return False
+        weights = compare_weights(recorded.weights, tried.weights, to_the_end=False)
+        return weights.divergence is not None or has_parted(
+            recorded.metrics, tried.metrics, is_whole=not self._is_partial
+        )
 
     def _is_reached(self, tried: _Result) -> bool:
         steps = {rank: last_step(tried.weights.get(rank, ())) for rank in self._ends}

@@ -1,14 +1,17 @@
 """Changes to the command line, option by option."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ...model.change import Change
 from ...model.paths import is_code, is_python, relative
 from ...model.run import PRESENT
 from ...model.setup import Setup
 from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
+
+#: The names of two Changes that are of no one option.
+ORDER, WORKING_DIRECTORY = "order", "working directory"
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
@@ -28,7 +31,7 @@ def own_changes(pair: Pair) -> Iterator[Change]:
         a = pair.a.setup._replace(command=processes[0].command)
         b = pair.b.setup._replace(command=processes[1].command)
         for _, found in _between(pair, a, b):
-            if (found.a, found.b) not in seen and found.name != "order":
+            if (found.a, found.b) not in seen and found.name != ORDER:
                 seen.append((found.a, found.b))
                 yield found._replace(detail="given by the command itself")
 
@@ -48,32 +51,46 @@ def _between(pair: Pair, a: Setup, b: Setup) -> Iterator[Ranked]:
         cleared = (
             "both were parsed to the same config" if a.config and a.config == b.config else None
         )
-        yield Likelihood.UNKNOWN, change("argument", "order", " ".join(old), " ".join(new), cleared)
+        yield Likelihood.UNKNOWN, change("argument", ORDER, " ".join(old), " ".join(new), cleared)
+
+
+class Part(NamedTuple):
+    """An option with its values, or a word that belongs to none."""
+
+    name: str
+    words: list[str]
+    values: list[str]
+
+
+def parts_of(command: Sequence[str]) -> list[Part]:
+    """A script's grammar is unknown, so words count as the values of the option before them."""
+    parts = [Part("command", [word], [word]) for word in command[:1]]
+    option: Part | None = None
+    position = 0
+    for word in command[1:]:
+        name, equals, value = word.partition("=")
+        awaits_value = option is not None and not option.values
+        if re.fullmatch(r"--?[A-Za-z][\w.-]*", name):
+            parts.append(Part(name, [word], [value] if equals else []))
+            option = None if equals else parts[-1]
+        elif equals and not awaits_value and re.fullmatch(r"[\w.+~/@-]+", name):
+            parts.append(Part(name, [word], [value]))
+            option = None
+        elif option is not None and not (is_code(word) and not position):
+            option.words.append(word)
+            option.values.append(word)
+        else:
+            option, position = None, position + 1
+            parts.append(Part(f"argument {position}", [word], [word]))
+    return parts
 
 
 def _parse(setup: Setup) -> dict[str, Any]:
-    """Each option's text, True for a flag, or a list where it has several values.
-
-    A script's grammar is unknown, so words count as the values of the option before them.
-    """
+    """Each option's text, True for a flag, or a list where it has several values."""
     root = setup.project.path if setup.project else "\0"
-    words = [relative(word, root) for word in setup.command]
-    values: dict[str, list[str]] = {"command": words[:1]} if words else {}
-    option, position = None, 0
-    for word in words[1:]:
-        name, equals, value = word.partition("=")
-        awaits_value = option is not None and not values[option]
-        if re.fullmatch(r"--?[A-Za-z][\w.-]*", name):
-            values.setdefault(name, []).extend([relative(value, root)] if equals else [])
-            option = None if equals else name
-        elif equals and not awaits_value and re.fullmatch(r"[\w.+~/@-]+", name):
-            values.setdefault(name, []).append(relative(value, root))
-            option = None
-        elif option is not None and not (is_code(word) and not position):
-            values[option].append(word)
-        else:
-            option, position = None, position + 1
-            values[f"argument {position}"] = [word]
+    values: dict[str, list[str]] = {}
+    for part in parts_of(setup.command):
+        values.setdefault(part.name, []).extend(relative(value, root) for value in part.values)
     if setup.cwd:
-        values["working directory"] = [relative(setup.cwd, root)]
+        values[WORKING_DIRECTORY] = [relative(setup.cwd, root)]
     return {name: found[0] if len(found) == 1 else found or True for name, found in values.items()}

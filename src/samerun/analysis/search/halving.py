@@ -1,0 +1,110 @@
+"""Two ways to close in on a difference: within a set of changes, and along a line of states."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+#: So many untestable states in a row end a search, which then gives the range that it has.
+PATIENCE = 16
+
+#: It is told how many candidates are left, before each question.
+Watch = Callable[[int], None]
+
+
+def halvings(candidates: int) -> int:
+    """How many answers it takes to single out one of so many: ⌈log2 n⌉."""
+    return max(candidates - 1, 0).bit_length()
+
+
+def splits(block: Sequence[T], hints: Iterable[Collection[T]] = ()) -> Iterator[frozenset[T]]:
+    """Parts of a block to try: a half and, should that be untestable, ever finer ones.
+
+    `hints` are changes that are likely to run only together. Each part comes with its complement.
+    """
+
+    def chunks(size: int) -> list[Sequence[T]]:
+        return [block[start : start + size] for start in range(0, len(block), size)]
+
+    sizes = (-(-len(block) // 2**n) for n in range(2, halvings(len(block)) + 1))
+    half = block[: (len(block) + 1) // 2]
+    whole = frozenset(block)
+    seen = {whole, frozenset[T]()}
+    for chunk in itertools.chain([half], hints, *map(chunks, sizes)):
+        for part in (whole.intersection(chunk), whole.difference(chunk)):
+            if part not in seen:
+                seen.add(part)
+                yield part
+
+
+def isolate(
+    block: Sequence[T],
+    is_same: Callable[[frozenset[T]], bool | None],
+    parts: Callable[[Sequence[T]], Iterable[frozenset[T]]] = splits,
+) -> tuple[frozenset[T], tuple[T, ...]]:
+    """Changes that leave the result the same, and the fewest more that then alter it.
+
+    None of `block` must give the same result, and all of it another. The second value has one
+    change, unless every way that was tried to split it is untestable.
+    """
+    harmless, block = frozenset[T](), tuple(block)
+    while len(block) > 1:
+        for part in itertools.islice(parts(block), PATIENCE):
+            if (answer := is_same(harmless | part)) is not None:
+                break
+        else:
+            break
+        harmless |= part if answer else set()
+        block = tuple(change for change in block if (change in part) != answer)
+    return harmless, block
+
+
+def boundary(
+    low: int, high: int, is_same: Callable[[int], bool | None], watch: Watch = lambda _: None
+) -> tuple[int, int]:
+    """The closest two states of which the first is the same as `low` and the second is not.
+
+    Neither end is asked about. All between the two is untestable, unless patience ran out.
+    """
+    skipped: list[int] = []
+    failures = 0
+    while failures < PATIENCE:
+        known = sorted([low, high, *(index for index in skipped if low < index < high)])
+        # Broken states come in runs, so the next one is as far from all known ones as can be.
+        start, end = max(itertools.pairwise(known), key=lambda gap: gap[1] - gap[0])
+        if end - start == 1:
+            break
+        watch(high - low)
+        if (answer := is_same(middle := (start + end) // 2)) is None:
+            skipped.append(middle)
+        else:
+            low, high = (middle, high) if answer else (low, middle)
+        failures = failures + 1 if answer is None else 0
+    return low, high
+
+
+def turning_points(
+    last: int, judge: Callable[[int, int], bool | None], watch: Watch = lambda _: None
+) -> list[tuple[int, int]]:
+    """Each step on the way from state 0 to state `last` at which the result changes.
+
+    The two must differ. A change that is later undone, to the very same result, is left out.
+    """
+    found: list[tuple[int, int]] = []
+    start = 0
+    while True:
+        low, high = boundary(start, last, functools.partial(_asking, judge, start), watch)
+        while high < last and judge(high, high) is None:  # It differed, but does not finish.
+            high += 1
+        found.append((low, high))
+        undone = (n for n, (before, _) in enumerate(found) if high < last and judge(high, before))
+        del found[next(undone, len(found)) :]
+        if high == last or judge(last, high):
+            return found
+        start = high
+
+
+def _asking(judge: Callable[[int, int], bool | None], reference: int, state: int) -> bool | None:
+    return judge(state, reference)

@@ -1,0 +1,60 @@
+import math
+import sys
+from typing import Any
+
+import click
+
+from ..model.errors import SamerunError
+from ..render.bisect import bisection_data, bisection_text
+from ..render.searching import search_display
+from ..render.terminal import show
+from ..workflows.bisect import bisect, plan_bisection
+from ..workflows.runs import open_run
+from ..workflows.searching.subject import Options
+from ..workflows.suites import placement_for
+from . import options, searching
+
+
+@click.command(short_help="Prove which changes between two runs made the difference.")
+@click.argument("good", shell_complete=options.complete_run)
+@click.argument("bad", shell_complete=options.complete_run)
+@click.option("--metric", metavar="NAME", help="Judge by this metric's last value alone.")
+@click.option("--threshold", type=float, help="Past this, the metric is bad.  [default: midway]")
+@click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
+@searching.trying
+@options.placing
+@click.option("--all", "everything", is_flag=True, help="Cut no list or patch short.")
+@options.yes
+@options.as_json
+def command(
+    good: str,
+    bad: str,
+    metric: str | None,
+    threshold: float | None,
+    trying: Options,
+    placing: dict[str, Any],
+    everything: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Run GOOD with some of BAD's changes applied, until the causes are known.
+
+    It searches code, packages, variables, arguments and data at once, and narrows each cause to a
+    commit or release. Exits with 0 if it found the causes or the results are the same, else 3.
+
+    \b
+      samerun bisect baseline today
+      samerun bisect baseline today --metric val_accuracy --threshold 0.9
+    """
+    if threshold is not None and not math.isfinite(threshold):
+        raise SamerunError("--threshold takes a finite number")
+    runs, placement = (open_run(good), open_run(bad)), placement_for(placing)
+    plan = plan_bisection(*runs, trying, metric, threshold)
+    searching.ask_about_packs(() if yes else runs)
+    with options.interruptible(), search_display() as follower:
+        answer = bisect(plan, placement, follower)
+    if as_json:
+        options.print_json(bisection_data(answer))
+    else:
+        show(bisection_text(answer, everything=everything))
+    sys.exit(searching.EXIT_CODES[answer.verdict])

@@ -1,0 +1,116 @@
+"""A bisection: the verdict, then each cause with its proof, then what is left open."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ..model.codec import encode
+from ..workflows.bisect import Bisection, Cause
+from .comparison import change_table
+from .diff import patch_lines
+from .searching import closing, trials_text
+from .terminal import command_text, count, grid, heading, numbers, plain, shorten_hashes
+
+_STYLES = {"found": "bold green", "same": "bold green"}
+_SHOWN = 12
+_SHOWN_PATCH_LINES = 40
+
+
+def bisection_data(answer: Bisection) -> dict[str, Any]:
+    single = [cause for cause in answer.causes if len(cause.blame.changes) == 1]
+    ranges = [
+        {"changes": encode(cause.blame.changes), **_proof_data(cause)}
+        for cause in answer.causes
+        if len(cause.blame.changes) > 1
+    ]
+    return {
+        "good": answer.good.run.info.id,
+        "bad": answer.bad.run.info.id,
+        "verdict": answer.verdict,
+        "causes": [{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
+        "ranges": ranges,
+        "undecided": encode(answer.undecided),
+        "trials": answer.trials,
+        "cached": answer.cached,
+        "problem": answer.problem,
+        "fix": answer.fix,
+        "unrestored": encode(answer.unrestored),
+        "gaps": encode(answer.gaps),
+    }
+
+
+def _proof_data(cause: Cause) -> dict[str, Any]:
+    blame, commit = cause.blame, cause.blame.commit
+    return {
+        "commit": commit and commit.hash,
+        "subject": commit and commit.subject,
+        "undone": bool(commit and commit.undone),
+        "files": list(blame.files),
+        "among": list(blame.among),
+        "needs": encode(blame.needs),
+        "beside": list(cause.beside),
+        "effect": encode(cause.effect),
+        "before": cause.before,
+        "after": cause.after,
+        "replay": command_text(cause.replay) if cause.replay else None,
+    }
+
+
+def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[RenderableType]:
+    yield plain(_headline(answer), _STYLES.get(answer.verdict, "bold yellow"))
+    for cause in answer.causes:
+        changes = list(cause.blame.changes)
+        yield heading("One or more of these") if len(changes) > 1 else Text()
+        yield change_table(changes if everything else changes[:_SHOWN], everything)
+        yield from _and_more(len(changes), everything)
+        yield grid(([Text(k, "dim"), plain(fact)] for k, fact in _facts(cause) if fact), indent=4)
+        if len(changes) == 1 and changes[0].patch:
+            yield from _patch(changes[0].patch, everything)
+    if answer.undecided:
+        yield heading("Not ruled out")
+        yield change_table(list(answer.undecided[: None if everything else _SHOWN]), everything)
+        yield from _and_more(len(answer.undecided), everything)
+    yield from closing(answer, everything=everything)
+
+
+def _headline(answer: Bisection) -> str:
+    if answer.verdict == "same":
+        return f"Same: {answer.bad.run.label} has the result of {answer.good.run.label}"
+    if answer.verdict == "found":
+        found = f"{count(len(answer.causes), 'cause')} among {count(answer.changes, 'change')}"
+        return f"Found {found}, in {trials_text(answer)}"
+    return f"{answer.verdict.replace('-', ' ').capitalize()}: {answer.problem}"
+
+
+def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
+    blame, effect = cause.blame, cause.effect
+    if commit := blame.commit:
+        undone = " (which GOOD has and BAD lacks)" * commit.undone
+        yield "commit", f"{shorten_hashes(commit.hash)[0]} {commit.subject}{undone}"
+    yield "one of", ", ".join(shorten_hashes(*blame.among))
+    yield "in", ", ".join(blame.files)
+    if effect and repr(effect.a) != repr(effect.b):
+        yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"
+    elif effect:
+        yield "effect", "the run differs on the way, but its metrics end as before"
+    yield "only with", ", ".join(cause.beside)
+    needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)
+    yield "needs", ", ".join(shorten_hashes(*needs))
+    yield "see it", (cause.replay and command_text(cause.replay)) or None
+    if cause.before and cause.after:
+        yield "compare", f"samerun diff {cause.before} {cause.after}"
+
+
+def _patch(patch: str, everything: bool) -> Iterator[RenderableType]:
+    lines = patch.removesuffix("\n").split("\n")
+    shown = lines if everything else lines[:_SHOWN_PATCH_LINES]
+    yield from (Text(), patch_lines("\n".join(shown)))
+    if len(shown) < len(lines):
+        yield Text(f"and {count(len(lines) - len(shown), 'more line')} (--all shows them)", "dim")
+
+
+def _and_more(total: int, everything: bool) -> Iterator[RenderableType]:
+    if total > _SHOWN and not everything:
+        yield Text(f"  and {total - _SHOWN:,} more (--all shows them)", "dim")

@@ -1,0 +1,56 @@
+"""Floors: each as a requirement, then why it is no lower, and how the declared one fits."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ..model.codec import encode
+from ..workflows.floor import Floor, Floors
+from .searching import closing, trials_text
+from .terminal import grid, plain
+
+_FITS = {"too-low": "is too low", "too-high": "is higher than it needs to be", "right": "is right"}
+
+
+def floors_data(answer: Floors) -> dict[str, Any]:
+    return {
+        "run": answer.run.run.info.id,
+        "verdict": answer.verdict,
+        "floors": {floor.package: floor.floor for floor in answer.floors},
+        "packages": encode(answer.floors),
+        "trials": answer.trials,
+        "cached": answer.cached,
+        "problem": answer.problem,
+        "fix": answer.fix,
+        "unrestored": encode(answer.unrestored),
+        "gaps": encode(answer.gaps),
+    }
+
+
+def floors_text(answer: Floors, *, everything: bool) -> Iterator[RenderableType]:
+    if answer.problem:
+        verdict = answer.verdict.replace("-", " ").capitalize()
+        yield plain(f"{verdict}: {answer.problem}", "bold yellow")
+    for floor in answer.floors:
+        yield plain(f"{floor.package}>={floor.floor}", "bold")
+        yield grid([Text(label, "dim"), plain(fact)] for label, fact in _facts(floor))
+    if answer.floors:
+        yield Text(f"\nIt took {trials_text(answer)}.", "dim")
+    yield from closing(answer, everything=everything)
+
+
+def _facts(floor: Floor) -> Iterator[tuple[str, str]]:
+    if floor.below:
+        yield f"with {floor.below}", f"{floor.error} (samerun logs {floor.run})"
+    elif not floor.untested:
+        yield "oldest", "the index has no older release for this Python"
+    if floor.untested:
+        yield "untested", ", ".join(floor.untested)
+    if floor.moved:
+        yield "it needs", ", ".join(f"{name} {version}" for name, version in floor.moved.items())
+    for declared in floor.declared:
+        yield "declared", f"{declared.requirement} in {declared.file} {_FITS[declared.fit]}"
+    if not floor.declared:
+        yield "declared", "nowhere in the project"

@@ -1,0 +1,75 @@
+"""What `bisect` and `floor` have in common: a line for each Trial, and the end of an answer."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ..workflows.bisect import Bisection
+from ..workflows.floor import Floors
+from ..workflows.searching.bench import Report
+from .comparison import change_table
+from .progress import ProgressDisplay, progress_display
+from .terminal import count, gap_lines, heading, plain
+
+_SHOWN_GAPS = 8
+_LONG_PROBLEM = 160
+
+
+class SearchDisplay:
+    """A `Follower`. Off a terminal it prints only lasting lines, and no Trial's stages."""
+
+    def __init__(self, display: ProgressDisplay, failure: str) -> None:
+        """`failure` is the word for a Trial that ran and did not finish."""
+        self._display, self._failure = display, failure
+        self._warned: set[str] = set()
+
+    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+        if self._display.console.is_interactive:
+            self._display.progress(what, done, total)
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self._display.warn(message)
+
+    def tell(self, news: str) -> None:
+        for line in news.split("\n"):
+            self._display.console.print(plain(line), soft_wrap=True)
+
+    def report(self, report: Report) -> None:
+        tried, reading = report.tried, report.reading
+        if tried.problem:
+            cut = tried.problem[:_LONG_PROBLEM] + "…" * (len(tried.problem) > _LONG_PROBLEM)
+            words = plain(f"{self._failure if tried.stored else 'untestable'} ({cut})", "yellow")
+        elif reading is None:
+            words = Text("differs, stopped early", "red")
+        else:
+            words = plain(reading.words, "green" if reading.is_good else "red")
+        left = f"about {report.left} left" if report.left else None
+        notes = ", ".join(filter(None, (tried.run_id, "cached" * report.is_cached, left)))
+        line = Text.assemble(f"{report.number:>3}  ", plain(report.label), ": ", words)
+        self._display.console.print(
+            line.append(f"  [{notes}]" * bool(notes), "dim"), soft_wrap=True
+        )
+
+
+@contextlib.contextmanager
+def search_display(failure: str = "untestable") -> Iterator[SearchDisplay]:
+    with progress_display() as display:
+        yield SearchDisplay(display, failure)
+
+
+def trials_text(answer: Bisection | Floors) -> str:
+    return count(answer.trials, "Trial") + f", and {answer.cached:,} from earlier" * bool(
+        answer.cached
+    )
+
+
+def closing(answer: Bisection | Floors, *, everything: bool) -> Iterator[RenderableType]:
+    if answer.unrestored:
+        yield from (heading("Not restored"), change_table(list(answer.unrestored), everything))
+    yield from gap_lines(answer.gaps, None if everything else _SHOWN_GAPS)
+    if answer.fix:
+        yield Text.assemble("\n", ("Next: ", "bold"), plain(answer.fix))

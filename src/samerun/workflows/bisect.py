@@ -1,0 +1,233 @@
+"""Which Changes between two runs make their Results differ, as proven by Trials."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from ..analysis.changes import find_changes
+from ..analysis.fidelity import met_on_the_way
+from ..analysis.mixing.slots import Difference, differences
+from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
+from ..analysis.search.halving import halvings
+from ..model.change import Change
+from ..model.errors import SamerunError
+from ..model.placement import Placement
+from ..model.setup import Gap
+from ..trials.pool import open_pool
+from .runs import Stored
+from .searching.bench import Bench, Follower, OutOfTrialsError
+from .searching.judges import Effect, Judge, judge_for
+from .searching.narrowing import Blame, Narrower
+from .searching.showing import replay_command
+from .searching.subject import Options, State, Subject
+
+BisectVerdict = Literal["found", "same", "flaky", "not-reproduced", "ambiguous"]
+
+_SIDES = ("GOOD", "BAD")
+_NAMED_CHANGES = 3
+_FLAKY_FIX = (
+    "seed what the script draws from the system, or judge by a noisy metric with --metric NAME"
+)
+_LOOSER = "; --metric NAME lets small differences pass"
+
+
+class Cause(NamedTuple):
+    blame: Blame
+    effect: Effect | None = None
+    #: The other causes without which it has no effect.
+    beside: tuple[str, ...] = ()
+    #: The runs of the Trials without it and with it.
+    before: str | None = None
+    after: str | None = None
+    replay: tuple[str, ...] = ()
+
+
+class Bisection(NamedTuple):
+    good: Stored
+    bad: Stored
+    verdict: BisectVerdict
+    #: What it means here that a Trial is bad.
+    sense: str
+    causes: tuple[Cause, ...] = ()
+    #: Changes among which there may be one more cause.
+    undecided: tuple[Change, ...] = ()
+    #: How many Changes were searched, and the Trials that were run and that were found.
+    changes: int = 0
+    trials: int = 0
+    cached: int = 0
+    #: Why there is no answer, or only part of one, and what might help.
+    problem: str | None = None
+    fix: str | None = None
+    unrestored: tuple[Change, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+
+class Plan(NamedTuple):
+    subject: Subject
+    judge: Judge
+    #: What Trials can apply, the likeliest cause first; and suspects that they cannot.
+    differences: list[Difference]
+    inapplicable: list[Change]
+
+
+def plan_bisection(
+    good: Stored, bad: Stored, options: Options, metric: str | None, threshold: float | None
+) -> Plan:
+    """Raises for a mistake in the request. Nothing is run or written."""
+    if threshold is not None and metric is None:
+        raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
+    subject = Subject(good, bad, options)
+    judge = judge_for(subject, metric, threshold)
+    changes = find_changes(subject.good, subject.bad, subject.read_text, diverged=True)
+    found = differences(subject.good, subject.bad, changes)
+    if options.current_env:
+        found = [one for one in found if one.change.kind not in ("package", "python")]
+    applied = [one.change for one in found]
+    return Plan(subject, judge, found, [c for c in changes if c.suspect and c not in applied])
+
+
+def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
+    subject, judge = plan.subject, plan.judge
+    result = Bisection(*subject.records, "same", judge.sense, changes=len(plan.differences))
+    gaps: list[Gap] = []
+    if not judge.are_same(*subject.records):
+        with open_pool(placement, follower) as pool:
+            bench = Bench(subject, pool, follower, judge.pace, judge.read)
+            result = _Bisector(plan, bench).run(result)
+        result = result._replace(trials=bench.trials_run, cached=bench.trials_cached)
+        gaps = bench.gaps
+    gaps = [*result.gaps, *judge.gaps, *gaps, *subject.gaps]
+    return result._replace(sense=judge.sense, gaps=tuple(dict.fromkeys(gaps)))
+
+
+class _Bisector:
+    def __init__(self, plan: Plan, bench: Bench) -> None:
+        self._plan, self._bench, self._judge = plan, bench, plan.judge
+        self._differences = plan.differences
+        self._all = Mix(range(len(plan.differences)))
+        self._narrower = Narrower(bench, plan.judge)
+        self._search = Search(len(self._all), self._same, self._clues(), self._watch)
+
+    def _clues(self) -> Clues:
+        groups: dict[object, list[int]] = {}
+        with_history: dict[object, list[int]] = {}
+        for number, (change, blend) in enumerate(self._differences):
+            source = change.name.partition("/")[0] if change.kind == "file" else None
+            groups.setdefault((change.kind, source), []).append(number)
+            if checkout := self._narrower.checkout_of(list(blend)):
+                with_history.setdefault(checkout, []).append(number)
+        suspects = {number for number in self._all if self._differences[number].change.suspect}
+        return Clues(suspects, list(groups.values()), list(with_history.values()))
+
+    def _watch(self, candidates: int) -> None:
+        self._bench.left = halvings(candidates) + 2
+
+    def _same(self, mix: Mix, reference: Mix) -> bool | None:
+        return self._judge.same(self._bench, self._state(mix), self._state(reference))
+
+    def _changes(self, mix: Mix | Sequence[int]) -> tuple[Change, ...]:
+        return tuple(self._differences[number].change for number in sorted(mix))
+
+    def _state(self, mix: Mix) -> State:
+        blend = {slot: v for number in mix for slot, v in self._differences[number].blend.items()}
+        is_nearer_bad = len(self._all - mix) < len(mix)
+        names = [change.name for change in self._changes(self._all - mix if is_nearer_bad else mix)]
+        if len(names) > _NAMED_CHANGES:
+            names[_NAMED_CHANGES - 1 :] = [f"{len(names) - _NAMED_CHANGES + 1:,} more"]
+        sign = "−" if is_nearer_bad else "+"
+        return State(blend, _SIDES[is_nearer_bad] + f" {sign} {', '.join(names)}" * bool(names))
+
+    def run(self, result: Bisection) -> Bisection:
+        suspects = sum(change.suspect for change in self._changes(self._all))
+        self._bench.left = (
+            4 + (0 < suspects < len(self._all)) + halvings(suspects or len(self._all))
+        )
+        self._bench.follower.tell(
+            f"Changes to search: {len(self._all):,}, of which {suspects:,} come first as suspects. "
+            f"That takes about {self._bench.left} Trials for one cause, and a few to narrow it.\n"
+            f"A Trial is bad if {self._judge.sense}."
+        )
+        try:
+            ends = self._state(GOOD), self._state(self._all)
+            if failure := self._judge.reproduces(self._bench, ends):
+                return self._unreproduced(result, ends[failure[0]], *failure)
+            self._search.run()
+            if state := self._unrepeatable():
+                problem = f"two Trials of {state.label} gave different results"
+                return result._replace(verdict="flaky", problem=problem, fix=_FLAKY_FIX)
+        except OutOfTrialsError:
+            # What has been found may yet turn out to cancel, so it is not named as a cause.
+            found = (number for finding in self._search.findings for number in finding.changes)
+            undecided = self._changes(Mix((*found, *self._search.undecided)))
+            return self._out_of_trials(result._replace(undecided=undecided))
+        causes = tuple(one for finding in self._search.findings for one in self._causes(finding))
+        result = result._replace(
+            verdict="found",
+            causes=causes,
+            undecided=self._changes(self._search.undecided),
+            gaps=tuple(self._narrower.gaps),
+        )
+        if self._narrower.is_out_of_trials:
+            return self._out_of_trials(result)
+        if result.undecided or not all(cause.blame.is_certain for cause in causes):
+            return result._replace(verdict="ambiguous", problem="untestable mixes hide a cause")
+        return result
+
+    def _out_of_trials(self, result: Bisection) -> Bisection:
+        problem = f"the search was stopped by --max-trials {self._bench.trials_run}"
+        fix = "run it again; it goes on where it stopped"
+        return result._replace(verdict="ambiguous", problem=problem, fix=fix)
+
+    def _unrepeatable(self) -> State | None:
+        """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
+        for mix in self._search.confirmation if self._judge.is_coarse else ():
+            state = self._state(mix)
+            first, second = (self._bench.tried(state, repeat).result for repeat in (0, 1))
+            if not (first and second and self._judge.are_same(first, second)):
+                return state
+        return None
+
+    def _unreproduced(self, result: Bisection, end: State, side: int, is_flaky: bool) -> Bisection:
+        if is_flaky:
+            problem = f"Trials of {_SIDES[side]} give different results"
+            return result._replace(verdict="flaky", problem=problem, fix=_FLAKY_FIX)
+        subject, tried = self._bench.subject, self._bench.tried(end)
+        unrestored = [change for change in tried.outcome.unrestored if change.suspect]
+        if tried.stored:
+            unrestored += met_on_the_way(subject.attempt(end.blend), tried.stored.run.last)
+        unrestored += self._plan.inapplicable if side else []
+        problem = tried.problem or f"its Trials, such as {tried.run_id}, agree on another result"
+        label = subject.reference(side)
+        return result._replace(
+            verdict="not-reproduced",
+            problem=f"{_SIDES[side]} does not reproduce: {problem}",
+            fix=tried.outcome.fix
+            or f"`samerun replay {label}` says more" + _LOOSER * bool(tried.result),
+            unrestored=tuple({(c.kind, c.name): c for c in reversed(unrestored)}.values())[::-1],
+        )
+
+    def _causes(self, finding: Finding) -> Iterator[Cause]:
+        proven = (c._replace(suspect=True, cleared=None) for c in self._changes(finding.changes))
+        whole = Blame(
+            tuple(proven),
+            self._state(finding.before),
+            self._state(finding.after),
+            self._changes(finding.needs),
+        )
+        others = finding.before.intersection(
+            n for one in self._search.findings for n in one.changes
+        )
+        beside = tuple(change.name for change in self._changes(others))
+        found = [self._differences[number] for number in finding.changes]
+        for blame in self._narrower.narrowed(found, whole):
+            try:
+                effect = self._judge.effect(self._bench, blame.before, blame.after)
+                before, after = (self._bench.tried(s) for s in (blame.before, blame.after))
+            except OutOfTrialsError:
+                self._narrower.is_out_of_trials = True
+                yield Cause(blame, beside=beside)
+                continue
+            is_from_good = bool(
+                not finding.before and before.result and self._judge.read(before.result).is_good
+            )
+            command = replay_command(self._bench.subject, blame, (before, after), is_from_good)
+            yield Cause(blame, effect, beside, before.run_id, after.run_id, command)

@@ -1,0 +1,209 @@
+"""The oldest release of each of some packages with which a run still works."""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from packaging.requirements import Requirement
+
+from ..analysis.criteria import has_crashed
+from ..analysis.declared import Declared, declarations, may_declare, requirements_in
+from ..analysis.mixing.slots import Installed, Slot
+from ..analysis.search.halving import boundary, halvings
+from ..model.change import Change
+from ..model.errors import SamerunError
+from ..model.placement import Placement
+from ..model.setup import Gap, Package, canonical_name
+from ..trials.pool import open_pool
+from ..trials.releases import releases_before, version_of
+from .runs import Stored
+from .searching.bench import Bench, Follower, OutOfTrialsError, Tried
+from .searching.judges import ExactJudge, Judge, SuccessJudge
+from .searching.lines import with_release
+from .searching.subject import Options, State, Subject
+
+FloorVerdict = Literal["found", "flaky", "not-reproduced", "ambiguous"]
+
+_AS_RECORDED = State({}, "as recorded")
+
+
+class Floor(NamedTuple):
+    package: str
+    recorded: str
+    floor: str
+    #: The newest release under it that is known not to do, with the reason and its Trial's run.
+    below: str | None = None
+    error: str | None = None
+    run: str | None = None
+    #: Releases between the two that could not be installed or tried.
+    untested: tuple[str, ...] = ()
+    #: The packages that the floor requires to move, and to which releases.
+    moved: dict[str, str] = {}  # noqa: RUF012
+    declared: tuple[Declared, ...] = ()
+
+
+class Floors(NamedTuple):
+    run: Stored
+    verdict: FloorVerdict
+    floors: tuple[Floor, ...] = ()
+    trials: int = 0
+    cached: int = 0
+    problem: str | None = None
+    fix: str | None = None
+    unrestored: tuple[Change, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+
+
+class Plan(NamedTuple):
+    subject: Subject
+    judge: Judge
+    packages: list[Package]
+
+
+def plan_floors(run: Stored, names: Sequence[str], options: Options, *, same_result: bool) -> Plan:
+    """Raises for a mistake in the request. Nothing is run or written."""
+    if has_crashed(run.run.last.ending):
+        raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
+    subject = Subject(run, run, options)
+    installed = {canonical_name(package.name): package for package in subject.good.setup.packages}
+    packages = []
+    for name, spelled in {canonical_name(name): name for name in names}.items():
+        if (package := installed.get(name)) is None:
+            raise SamerunError(
+                f"{run.run.label} had no package {spelled}; `samerun freeze` lists them"
+            )
+        if package.origin != "index" or version_of(package.version) is None:
+            raise SamerunError(f"{package.name} is no release from a package index")
+        packages.append(package)
+    return Plan(subject, ExactJudge(subject) if same_result else SuccessJudge(subject), packages)
+
+
+def find_floors(plan: Plan, placement: Placement, follower: Follower) -> Floors:
+    subject, judge = plan.subject, plan.judge
+    with open_pool(placement, follower) as pool:
+        bench = Bench(subject, pool, follower, judge.pace, judge.read)
+        finder = _Finder(bench, judge)
+        result = finder.run(plan.packages)
+    gaps = dict.fromkeys((*finder.gaps, *judge.gaps, *bench.gaps, *subject.gaps))
+    return result._replace(trials=bench.trials_run, cached=bench.trials_cached, gaps=tuple(gaps))
+
+
+class _Finder:
+    def __init__(self, bench: Bench, judge: Judge) -> None:
+        self._bench, self._judge, self._subject = bench, judge, bench.subject
+        assert self._subject.good.setup.python is not None
+        self._python = self._subject.good.setup.python.version
+        self._is_out_of_trials = False
+        self.gaps: list[Gap] = []
+
+    def run(self, packages: list[Package]) -> Floors:
+        result = Floors(self._subject.records[0], "found")
+        older = [self._releases(package) for package in packages]
+        self._bench.left = 1 + sum(halvings(len(own) + 1) for own in older) + (len(older) > 1)
+        counts = ", ".join(
+            f"{len(own):,} of {p.name}" for p, own in zip(packages, older, strict=True)
+        )
+        self._bench.follower.tell(
+            f"Older releases to search: {counts}. That takes about {self._bench.left} Trials.\n"
+            f"A Trial is bad if {self._judge.sense}."
+        )
+        try:
+            if failure := self._judge.reproduces(self._bench, (_AS_RECORDED, _AS_RECORDED)):
+                return self._unreproduced(result, is_flaky=failure[1])
+        except OutOfTrialsError:
+            self._is_out_of_trials = True
+        requirements = self._requirements()
+        found = [self._floor(*item, requirements) for item in zip(packages, older, strict=True)]
+        self._check_together(found)
+        result = result._replace(floors=tuple(floor for floor, _ in found))
+        if self._is_out_of_trials:
+            problem = f"the search was stopped by --max-trials {self._bench.trials_run}"
+            return result._replace(verdict="ambiguous", problem=problem, fix="allow more Trials")
+        return result
+
+    def _releases(self, package: Package) -> list[str]:
+        """Oldest first."""
+        self._bench.follower.progress(f"Listing the releases of {package.name}")
+        newest = version_of(package.version)
+        assert newest is not None
+        return list(releases_before(package.name, newest, self._python))[::-1]
+
+    def _unreproduced(self, result: Floors, *, is_flaky: bool) -> Floors:
+        tried = self._bench.tried(_AS_RECORDED)
+        why = "its Trials give different results" if is_flaky else tried.problem
+        return result._replace(
+            verdict="flaky" if is_flaky else "not-reproduced",
+            problem=f"the run does not reproduce: {why or 'its Trials agree on another result'}",
+            fix=tried.outcome.fix or f"`samerun replay {self._subject.reference(0)}` says more",
+            unrestored=tuple(change for change in tried.outcome.unrestored if change.suspect),
+        )
+
+    def _requirements(self) -> list[tuple[str, Requirement]]:
+        good = self._subject.good
+        manifest = good.manifests.get(good.setup.sources[0].path, {})
+        saved = {
+            n: self._subject.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)
+        }
+        files = {name: content for name, content in saved.items() if content is not None}
+        return list(requirements_in(files, self._python, self.gaps))
+
+    def _state(self, name: str, release: str) -> State:
+        try:
+            moved = with_release(self._subject, {}, name, release)
+        except SamerunError as error:
+            return State({}, f"{name} {release}", self._subject.redactor.text(str(error)))
+        return State(moved, f"{name} {release}")
+
+    def _fails(self, state: State) -> bool | None:
+        """None if it could not be installed or tried."""
+        try:
+            if self._judge.same(self._bench, state, _AS_RECORDED):
+                return False
+            return True if self._tried(state).stored else None
+        except OutOfTrialsError:
+            self._is_out_of_trials = True
+            return None
+
+    def _tried(self, state: State) -> Tried:
+        """The Trial that has been run of it, however far that came."""
+        return self._bench.tried(state, enough=lambda _: True)
+
+    def _floor(
+        self, package: Package, older: list[str], requirements: list[tuple[str, Requirement]]
+    ) -> tuple[Floor, State]:
+        state = functools.cache(lambda index: self._state(package.name, older[index]))
+        low, high = boundary(-1, len(older), lambda index: self._fails(state(index)))
+        lowest = state(high) if high < len(older) else _AS_RECORDED
+        release = [*older, package.version][high]
+        own = Slot("package", canonical_name(package.name))
+        moved = (one.package for slot, one in lowest.blend.items() if slot != own)
+        floor = Floor(
+            package.name,
+            package.version,
+            release,
+            untested=tuple(older[low + 1 : high]),
+            moved={other.name: other.version for other in moved},
+            declared=declarations(requirements, package.name, release, older[: low + 1]),
+        )
+        if low >= 0:
+            tried = self._tried(state(low))
+            floor = floor._replace(below=older[low], error=_error(tried), run=tried.run_id)
+        if package.imported is False:
+            self.gaps.append(Gap(package.name, "the run never imported it, so any release does"))
+        return floor, lowest
+
+    def _check_together(self, found: list[tuple[Floor, State]]) -> None:
+        """Each floor was found with the other packages as recorded."""
+        lowered = [(floor, state) for floor, state in found if state.blend]
+        if len(lowered) > 1:
+            blend: dict[Slot, Installed] = {k: v for _, s in lowered for k, v in s.blend.items()}
+            for floor, state in lowered:  # A floor comes before what another floor dragged along.
+                slot = Slot("package", canonical_name(floor.package))
+                blend[slot] = state.blend[slot]
+            if (fails := self._fails(state := State(blend, "all the floors at once"))) is not False:
+                why = f"they fail: {_error(self._tried(state))}" if fails else "they were not tried"
+                self.gaps.append(Gap("the floors together", why))
+
+
+def _error(tried: Tried) -> str:
+    return tried.problem or "it gives another result"

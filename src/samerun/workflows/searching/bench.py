@@ -1,0 +1,204 @@
+"""Runs the Trial of a state once, or finds it in the store, and says whether it counts."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+from ...analysis.criteria import has_crashed, manner_of
+from ...analysis.fidelity import hollowness, straying
+from ...model.change import Change
+from ...model.codec import dumps
+from ...model.errors import SamerunError
+from ...model.manifest import hash_bytes
+from ...model.run import Attempt
+from ...model.setup import Gap, Machine
+from ...probes.machine import machine
+from ...store.store import Store
+from ...trials import ledger
+from ...trials.job import Job, Outcome
+from ...trials.pool import Pool
+from ...trials.trial import Audience
+from ..referee import Referee
+from ..runs import Stored, read_run
+from .subject import State, Subject
+
+#: How often a Trial is placed, in the hope that it lands on hardware whose results are known.
+_PLACEMENTS = 3
+
+#: Given a Trial that has not come to its end, it says whether that has shown enough.
+Enough = Callable[[Stored], bool]
+
+
+class Tried(NamedTuple):
+    """With a `problem` it is untestable. It has no run if it could not be built."""
+
+    stored: Stored | None = None
+    problem: str | None = None
+    #: If not, it was stopped because it had shown enough.
+    is_whole: bool = True
+    outcome: Outcome = Outcome()
+
+    @property
+    def result(self) -> Stored | None:
+        return None if self.problem else self.stored
+
+    @property
+    def run_id(self) -> str | None:
+        return self.stored and self.stored.run.info.id
+
+
+class Reading(NamedTuple):
+    """What a judge makes of one Trial by itself."""
+
+    is_good: bool
+    words: str
+
+
+class Report(NamedTuple):
+    """Of a Trial that has ended, or was found in the store."""
+
+    number: int
+    label: str
+    tried: Tried
+    reading: Reading | None
+    is_cached: bool
+    #: How many more are likely to follow.
+    left: int
+
+
+class Follower(Audience, Protocol):
+    def tell(self, news: str) -> None:
+        """Of the plan, or of a turn that the search takes."""
+
+    def report(self, report: Report) -> None: ...
+
+
+class OutOfTrialsError(Exception):
+    """The search has had as many as the user allowed."""
+
+
+class Bench:
+    def __init__(
+        self,
+        subject: Subject,
+        pool: Pool,
+        follower: Follower,
+        pace: Referee,
+        read: Callable[[Stored], Reading],
+    ) -> None:
+        """`pace` says where Trials of an endless run are stopped."""
+        self.subject, self.follower = subject, follower
+        self._pool, self._pace, self._read = pool, pace, read
+        self._manners = {manner_of(stored.run.last.ending) for stored in subject.records}
+        self._here = _hardware(machine([]))
+        self._known: dict[str, list[Tried]] = {}
+        #: That of the first Trial, and any other on which a Trial has given GOOD's result.
+        self._hardware: list[str] = []
+        self.trials_run = self.trials_cached = 0
+        self.left = 0
+        self.gaps: list[Gap] = []
+
+    def tried(self, state: State, repeat: int = 0, enough: Enough | None = None) -> Tried:
+        """Without `enough`, it runs to its end. Each `repeat` is a Trial of its own."""
+        if state.problem:
+            return Tried(problem=state.problem)
+        for placement in range(_PLACEMENTS):
+            name = dumps([self.subject.key(state.blend), self._here, repeat, placement])
+            tried = self._tried(state, f"bisect-{hash_bytes(name)[:32]}", enough)
+            if tried.result is None or (strange := self._strange(tried.result, tried)) is None:
+                return tried
+            why = (
+                f"it ran on {strange}, where no Trial has given GOOD's result, so it did not count"
+            )
+            self.gaps.append(Gap(f"Trial {tried.run_id}", why))
+        return Tried(problem="it kept landing on other hardware than the first Trial")
+
+    def _strange(self, stored: Stored, tried: Tried) -> str | None:
+        """Its hardware, if that might be what made its result differ."""
+        hardware = _hardware(stored.run.last.setup.machine)
+        if hardware not in self._hardware:
+            if self._hardware and not (tried.is_whole and self._read(stored).is_good):
+                return hardware
+            self._hardware.append(hardware)
+        return None
+
+    def _tried(self, state: State, key: str, enough: Enough | None) -> Tried:
+        def will_do(tried: Tried) -> bool:
+            return tried.is_whole or bool(enough and tried.stored and enough(tried.stored))
+
+        known = self._known.setdefault(key, [])
+        if usable := [tried for tried in known if will_do(tried)]:
+            return usable[-1]
+        cached = next(filter(will_do, self._filed(state, key)), None)
+        known.append(tried := cached or self._run(state, key, enough))
+        self.trials_cached += cached is not None
+        self.gaps += tried.outcome.gaps
+        reading = self._read(tried.result) if tried.result and tried.is_whole else None
+        number, self.left = self.trials_run + self.trials_cached, max(self.left - 1, 0)
+        self.follower.report(Report(number, state.label, tried, reading, bool(cached), self.left))
+        return tried
+
+    def _filed(self, state: State, key: str) -> Iterator[Tried]:
+        """One that failed, or lacked its data, might go otherwise today."""
+        store = Store(self.subject.template.store)
+        for entry in () if self.subject.options.fresh else ledger.find(store, key):
+            if not any(map(_may_be_mended, entry.outcome.unrestored)):
+                try:
+                    tried = self._as_tried(state, entry.outcome, was_stopped=True)
+                except SamerunError:
+                    continue
+                yield from [tried] if tried.result else []
+
+    def _run(self, state: State, key: str, enough: Enough | None) -> Tried:
+        if self.trials_run == self.subject.options.max_trials:
+            raise OutOfTrialsError
+        self.trials_run += 1
+        stops: list[bool] = []
+
+        def has_seen_enough(folder: str) -> bool:
+            if self._pace.has_seen_enough(folder, self.follower, may_go_on=True):
+                return True
+            stops.extend([True] * bool(enough and enough(read_run(folder, with_files=False))))
+            return bool(stops)
+
+        job = Job(self.subject.trial(state.blend), self.subject.needs, state.label, key)
+        outcome = self._pool.run(job, has_seen_enough)
+        return self._as_tried(state, outcome, was_stopped=bool(stops))
+
+    def _as_tried(self, state: State, outcome: Outcome, *, was_stopped: bool) -> Tried:
+        if outcome.folder is None:
+            return Tried(problem=outcome.problem, outcome=outcome)
+        stored = read_run(outcome.folder, with_files=False)
+        tried, ending = Tried(stored, outcome=outcome), stored.run.last.ending
+        if doubt := straying(stored.run.last, outcome.prefix):
+            return tried._replace(problem=doubt.problem)
+        if not self._pace.has_reached(stored):
+            if outcome.is_timed_out:
+                return tried._replace(problem="it ran past its time limit")
+            if has_crashed(ending) and manner_of(ending) not in self._manners:
+                return tried._replace(problem=_failure(stored.run.last, outcome.tail))
+            if has_crashed(ending):
+                return tried
+            if ending.is_cut_short and was_stopped:
+                return tried._replace(is_whole=False)
+            if ending.is_cut_short:
+                return tried._replace(problem=_failure(stored.run.last, outcome.tail))
+        doubt = hollowness(self.subject.attempt(state.blend), stored.run.last, is_whole=False)
+        return tried._replace(problem=doubt and doubt.problem)
+
+
+def _failure(attempt: Attempt, tail: str) -> str:
+    ending = attempt.ending
+    if ending.signal:
+        return f"it was killed by signal {ending.signal}"
+    said = itertools.chain([ending.error], map(str.strip, reversed(tail.splitlines())))
+    return next(filter(None, said), f"it failed with exit code {ending.exit_code}")
+
+
+def _may_be_mended(change: Change) -> bool:
+    return change.suspect and change.kind in ("input", "file", "variable")
+
+
+def _hardware(found: Machine) -> str:
+    gpus = sorted({gpu.name for gpu in found.gpus})
+    return ", ".join(filter(None, (found.cpu or found.architecture, *gpus, found.gpu_driver)))

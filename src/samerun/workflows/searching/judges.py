@@ -1,0 +1,300 @@
+"""The senses in which a Trial can be good or bad: exactly, by a metric, or by how it ends."""
+
+import abc
+import math
+import re
+import statistics
+from typing import NamedTuple
+
+from ...analysis.criteria import (
+    MAX_REPEATS,
+    Scale,
+    check_threshold,
+    has_crashed,
+    manner_of,
+    scale_of,
+)
+from ...analysis.metric_names import is_result
+from ...model.change import Judgement
+from ...model.errors import SamerunError
+from ...model.metrics import Series
+from ...model.setup import Gap
+from ..metrics import chosen_series, series_of_all_ranks
+from ..referee import Referee
+from ..runs import Stored
+from .bench import Bench, Reading
+from .subject import State, Subject
+
+#: With fewer points than this, a run that depends on chance can match its record by luck.
+_FEW_POINTS = 10
+#: How many Trials of GOOD and of BAD gauge a noisy metric, beside the two records.
+_GAUGING_TRIALS = 3
+
+
+class Effect(NamedTuple):
+    """A metric at the end, without a cause and with it."""
+
+    metric: str
+    a: float
+    b: float
+
+
+class Judge(abc.ABC):
+    #: What `bad` means, for people.
+    sense: str
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, (self._good, self._bad) = subject, subject.records
+        self.gaps: list[Gap] = []
+        own = [self._metrics(stored) for stored in subject.records]
+        evidence = [{name: series.evidence for name, series in side.items()} for side in own]
+        lonely = {name for name, _ in evidence[0].items() ^ evidence[1].items()}
+        self._lonely = sorted({re.sub(r" \(rank \d+\)$", "", name) for name in lonely})
+        self._steps: int | None = None
+        self._steps = self._common_steps()
+        #: Trials are stopped where it says.
+        self.pace = self._referee(self._good)
+        self.is_coarse = sum(map(len, own[0].values())) < _FEW_POINTS
+
+    def _metrics(self, stored: Stored) -> dict[str, Series]:
+        rules, ignore = self._subject.scrape, self._subject.options.ignore_metrics
+        return series_of_all_ranks(stored, [], rules, ignore, [stored.run.last])
+
+    def _common_steps(self) -> int | None:
+        """Where a run was cut short, both count only that far."""
+        endings = [stored.run.last.ending for stored in self._subject.records]
+        if not any(ending.is_cut_short and not has_crashed(ending) for ending in endings):
+            return None
+        whole = (s for s in self._subject.records if not has_crashed(s.run.last.ending))
+        steps = min(filter(None, (self._referee(stored).steps for stored in whole)), default=None)
+        if steps is None:
+            raise SamerunError(
+                "a run was cut short and has no metric, so nothing says when to stop"
+            )
+        self.gaps.append(Gap(f"what follows step {steps:,}", "a run was cut short there"))
+        return steps
+
+    def _referee(self, stored: Stored) -> Referee:
+        attempt = stored.run.last._replace(scrape=self._subject.scrape)
+        ignore = (*self._subject.options.ignore_metrics, *self._lonely)
+        return Referee(stored, attempt, self._steps, 0, ignore)
+
+    @abc.abstractmethod
+    def are_same(self, a: Stored, b: Stored) -> bool | None:
+        """Of two runs that came to their end."""
+
+    @abc.abstractmethod
+    def read(self, stored: Stored) -> Reading: ...
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        """The question that a search asks."""
+        a = bench.tried(reference).result
+        b = a and bench.tried(state).result
+        return self.are_same(a, b) if a and b else None
+
+    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+        """None if both do. Else which does not, and whether that is because its Trials differ."""
+        for side, (record, state) in enumerate(zip(self._subject.records, ends, strict=True)):
+            first = bench.tried(state)
+            if not (first.result and self.are_same(record, first.result)):
+                second = bench.tried(state, repeat=1) if first.stored else first
+                if first.result and second.result:
+                    return side, self.are_same(first.result, second.result) is False
+                return side, bool(first.result or second.result)
+        return None
+
+    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+        """On the first loss or its kin whose last value moves, or else on any metric."""
+        a, b = (bench.tried(state).result for state in (before, after))
+        last = self._referee(a).judge(b)[0].last if a and b else ()
+        ranked = sorted(
+            last, key=lambda item: (repr(item[1]) == repr(item[2]), not is_result(item[0]))
+        )
+        return Effect(*ranked[0]) if ranked else None
+
+
+class ExactJudge(Judge):
+    sense = "its metrics or weights differ from the good run's in any bit"
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._referees: dict[str, Referee] = {}
+        judgement = self._judgement(self._good, self._bad)
+        if judgement.verdict == "unverified":
+            raise SamerunError(
+                "there is no metric to compare; log one, or name a printed one with --scrape NAME"
+            )
+        self.gaps += judgement.gaps
+        if self._lonely:
+            why = "the runs do not both have it in the same way, so it was not compared"
+            self.gaps.append(Gap(f"metric {', '.join(self._lonely)}", why))
+        self.is_coarse &= not judgement.fingerprints
+
+    def _referee_for(self, stored: Stored) -> Referee:
+        if stored.folder not in self._referees:
+            self._referees[stored.folder] = self._referee(stored)
+        return self._referees[stored.folder]
+
+    def _judgement(self, reference: Stored, other: Stored) -> Judgement:
+        return self._referee_for(reference).judge(other)[0]
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return a.folder == b.folder or self._judgement(a, b).verdict == "identical"
+
+    def read(self, stored: Stored) -> Reading:
+        if self.are_same(self._good, stored):
+            return Reading(True, "good")
+        return Reading(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        if (expected := bench.tried(reference).result) is None:
+            return None
+        tried = bench.tried(state, enough=self._referee_for(expected).has_parted)
+        return tried.result and tried.is_whole and self.are_same(expected, tried.result)
+
+
+class CrashJudge(Judge):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._manner = manner_of(self._bad.run.last.ending)
+        self.sense = (
+            "it crashes as BAD did"
+            if self._manner
+            else "it does not crash in the way that GOOD did"
+        )
+        self.is_coarse = True
+
+    def _is_bad(self, stored: Stored) -> bool:
+        return manner_of(stored.run.last.ending) == self._manner
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return self._is_bad(a) == self._is_bad(b)
+
+    def read(self, stored: Stored) -> Reading:
+        return Reading(not (is_bad := self._is_bad(stored)), "bad" if is_bad else "good")
+
+    def effect(self, bench: Bench, before: State, after: State) -> None:
+        """The crash is its effect."""
+
+
+class SuccessJudge(Judge):
+    """A Trial that fails is untestable to the bench, so all that come here are good."""
+
+    sense = "it fails"
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return True
+
+    def read(self, stored: Stored) -> Reading:
+        return Reading(True, "good")
+
+
+class MetricJudge(Judge):
+    def __init__(self, subject: Subject, metric: str, threshold: float | None) -> None:
+        super().__init__(subject)
+        self._metric, self._threshold = metric, threshold
+        own = [self._series(stored) for stored in subject.records]
+        #: Of a run that was cut short, the end is the last point that both have.
+        self._points = None if self._steps is None else min(map(len, own))
+        self._values: dict[str, float | None] = {}
+        self._recorded = [series.values[: self._points][-1] for series in own]
+        self._scale = scale_of(self._recorded[:1], self._recorded[1:], threshold)
+        if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
+            check_threshold(self._scale, metric)
+        self.sense = _sense(metric, self._scale)
+
+    def _series(self, stored: Stored) -> Series:
+        rules, number = self._subject.scrape, stored.run.last.number
+        found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=number)
+        if self._metric not in found:
+            raise SamerunError(f"--metric takes the name of one metric, not {self._metric!r}")
+        return found[self._metric]
+
+    def _value(self, stored: Stored | None) -> float | None:
+        if stored and stored.folder not in self._values:
+            try:
+                self._values[stored.folder] = self._series(stored).values[: self._points][-1]
+            except SamerunError:
+                self._values[stored.folder] = None
+        return stored and self._values[stored.folder]
+
+    def _is_bad(self, value: float | None) -> bool | None:
+        return None if value is None else self._scale.is_bad(value)
+
+    def are_same(self, a: Stored, b: Stored) -> bool | None:
+        x, y = self._value(a), self._value(b)
+        return (x is not None and repr(x) == repr(y)) or _agree(self._is_bad(x), self._is_bad(y))
+
+    def read(self, stored: Stored) -> Reading:
+        if (value := self._value(stored)) is None:
+            return Reading(False, f"untestable: it has no {self._metric}")
+        word = {True: "bad", False: "good", None: "untestable"}[self._is_bad(value)]
+        return Reading(word == "good", f"{word}, {self._metric} {value:.6g}")
+
+    def _mean(self, bench: Bench, state: State) -> float | None:
+        """Over as many Trials as it takes to tell its side. None if no number of them does."""
+        values = []
+        for repeat in range(MAX_REPEATS):
+            if (value := self._value(bench.tried(state, repeat).result)) is None:
+                return None
+            values.append(value)
+            if self._scale.is_settled(values):
+                return statistics.fmean(values)
+        why = f"its {self._metric} lies too near the threshold to tell, given the noise"
+        self.gaps.append(Gap(state.label, why))
+        return None
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        return _agree(*(self._is_bad(self._mean(bench, one)) for one in (reference, state)))
+
+    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+        """If the metric is noisy, its means must lie clearly apart."""
+
+        def value(side: int, repeat: int) -> float | None:
+            return self._value(bench.tried(ends[side], repeat).result)
+
+        def is_noisy(side: int) -> bool:
+            first = value(side, 0)
+            is_new = first is not None and repr(first) != repr(self._recorded[side])
+            return is_new and repr(value(side, 1)) != repr(first)
+
+        if not any(map(is_noisy, (0, 1))):
+            return super().reproduces(bench, ends)
+        samples = [[recorded] for recorded in self._recorded]
+        for side, values in enumerate(samples):
+            for repeat in range(_GAUGING_TRIALS):
+                if (found := value(side, repeat)) is None:
+                    return side, repeat > 0
+                values.append(found)
+        self._scale, self.is_coarse = scale_of(samples[0], samples[1], self._threshold), False
+        bench.follower.tell(
+            f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so Trials are "
+            f"repeated; bad now means that {_sense(self._metric, self._scale)}"
+        )
+        for side, state in enumerate(ends):
+            is_clear = self._scale.is_settled(samples[side])
+            if not is_clear or self._is_bad(self._mean(bench, state)) is not bool(side):
+                return side, True
+        return None
+
+    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+        a, b = (self._mean(bench, state) for state in (before, after))
+        return None if a is None or b is None else Effect(self._metric, a, b)
+
+
+def _agree(a: bool | None, b: bool | None) -> bool | None:
+    return None if None in (a, b) else a == b
+
+
+def _sense(metric: str, scale: Scale) -> str:
+    if not math.isfinite(scale.threshold):
+        return f"{metric} ends as {'a finite number' if math.isfinite(scale.bad) else scale.bad}"
+    side = "above" if scale.is_bad(math.inf) else "below"
+    return f"{metric} ends {side} {scale.threshold:.6g}"
+
+
+def judge_for(subject: Subject, metric: str | None, threshold: float | None) -> Judge:
+    if metric is not None:
+        return MetricJudge(subject, metric, threshold)
+    manners = {manner_of(stored.run.last.ending) for stored in subject.records}
+    return CrashJudge(subject) if len(manners) > 1 else ExactJudge(subject)

@@ -1,0 +1,158 @@
+"""The runs that a search is about, and the Trial of any state between them."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ...analysis.changes.pair import in_full
+from ...analysis.mixing.attempts import mixed
+from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
+from ...analysis.mixing.slots import Blend, essence
+from ...analysis.needs import needs_of
+from ...analysis.relaunch import as_one_command
+from ...model.codec import dumps, encode
+from ...model.errors import SamerunError
+from ...model.manifest import File, hash_bytes
+from ...model.placement import Needs
+from ...model.run import Attempt
+from ...model.setup import Gap
+from ...probes.redaction import Redactor
+from ...probes.variables import inherited_variables
+from ...store.catalog import find_run
+from ...store.store import Store
+from ...trials.contents import Contents
+from ...trials.trial import Trial
+from .. import replay
+from ..diff import MAX_PATCH_BYTES
+from ..runs import Stored
+
+
+class Options(NamedTuple):
+    """Those that `bisect` and `floor` share, as the user spelled them."""
+
+    secrets: Mapping[str, str] = {}
+    inputs: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    scrape: tuple[str, ...] = ()
+    ignore_metrics: tuple[str, ...] = ()
+    current_env: bool = False
+    max_trials: int | None = None
+    timeout_s: float | None = None
+    fresh: bool = False
+
+
+class State(NamedTuple):
+    """A Setup to try. One with a `problem` could not even be worked out."""
+
+    blend: Blend
+    label: str
+    problem: str | None = None
+
+
+class Subject:
+    """Of a search that has one run only, that is both GOOD and BAD."""
+
+    def __init__(self, good: Stored, bad: Stored, options: Options) -> None:
+        """Raises for a mistake in the options. Nothing is run or written."""
+        self.records, self.options = (good, bad), options
+        words = [word for stored in self.records for word in stored.run.last.setup.command]
+        if unknown := options.secrets.keys() - _secrets_for(words, options.secrets).keys():
+            raise SamerunError(f"--secret {min(unknown)}: no command has a secret of that name")
+        rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
+        self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
+        first, second = map(self._planned, self.records)
+        self.good, self.bad = first.attempt, in_place_of(second.attempt, first.attempt)
+        self._back = {new: old for old, new in moves_between(second.attempt, self.good).items()}
+        objects = (*first.objects, *second.objects, Contents(first).own.path)
+        self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
+        self.contents = Contents(self.template)
+        self.redactor = Redactor()
+        self.redactor.variables(inherited_variables())
+
+    def _planned(self, stored: Stored) -> Trial:
+        options, setup = self.options, stored.run.last.setup
+        request = replay.Request(
+            secrets=_secrets_for(setup.command, options.secrets),
+            inputs=options.inputs,
+            writable=options.writable,
+            scrape=self.scrape,
+            current_env=options.current_env,
+        )
+        trial = replay.plan_replay(stored, request)
+        try:
+            if not (setup.command and setup.python and setup.project):
+                raise SamerunError("its command, its Python or its code is not on record")
+            return trial._replace(attempt=as_one_command(trial.attempt))
+        except SamerunError as error:
+            raise SamerunError(f"{stored.run.label} cannot be run again: {error}") from None
+
+    @property
+    def needs(self) -> Needs:
+        """Enough for either run."""
+        a, b = needs_of(self.good), needs_of(self.bad)
+        limit_s = a.time_limit_s and b.time_limit_s and max(a.time_limit_s, b.time_limit_s)
+        return Needs(
+            max(a.cpus, b.cpus), max(a.gpus, b.gpus), None, self.options.timeout_s or limit_s
+        )
+
+    @property
+    def gaps(self) -> Iterator[Gap]:
+        """What the records lack weakens the answer too."""
+        for stored in self.records:
+            if len(stored.run.attempts) > 1:
+                yield Gap(f"the earlier attempts of {stored.run.label}", "only the last counts")
+            yield from stored.run.last.gaps
+
+    def reference(self, side: int) -> str:
+        """How to name a run to another command, here."""
+        folder, info = self.records[side].folder, self.records[side].run.info
+        for name in filter(None, (info.name, info.id)):
+            with contextlib.suppress(SamerunError):
+                if name[0] != "-" and find_run(Store(self.template.store), name) == folder:
+                    return name
+        return folder
+
+    def attempt(self, blend: Blend) -> Attempt:
+        return mixed(self.good, self.bad, blend)
+
+    def trial(self, blend: Blend) -> Trial:
+        attempt = self.attempt(blend)
+        return self.template._replace(
+            attempt=attempt,
+            secrets=_secrets_for(attempt.setup.command, self.options.secrets),
+            inputs={**dict(self._data_of_bad(blend)), **self.template.inputs},
+        )
+
+    def _data_of_bad(self, blend: Blend) -> Iterator[tuple[str, str]]:
+        """Data that the store lacks lies where BAD found it, which may not be where GOOD would."""
+        taken = {slot.name for slot, value in blend.items() if value is not None}
+        for item in self.bad.setup.inputs:
+            path = in_full(self.bad, item.path)
+            place = relocated(path, self._back)
+            if path in taken and not item.kept and place != path and os.path.exists(place):
+                yield path, place
+
+    def key(self, blend: Blend) -> str:
+        """Equal for two blends that make the same Setup."""
+        parts = sorted((slot, encode(essence(slot, value))) for slot, value in blend.items())
+        runs = [(stored.run.info.id, stored.run.last.number) for stored in self.records]
+        python = self.template.python and self.template.python.prefix
+        given = [sorted(self.template.inputs.items()), self.template.writable, python]
+        return hash_bytes(dumps([runs if blend else runs[:1], parts, given]))
+
+    def read_text(self, _side: int, _path: str, file: File) -> str | None:
+        """For patches, so with secrets masked."""
+        content = self.contents.get(file.hash) if file.size <= MAX_PATCH_BYTES else None
+        if content is None or b"\0" in content:
+            return None
+        return self.redactor.text(content.decode("utf-8-sig", "replace"))
+
+
+def _secrets_for(command: Sequence[str], secrets: Mapping[str, str]) -> dict[str, str]:
+    """A secret is named after its option, or by its place in the command."""
+    return {
+        name: value
+        for name, value in secrets.items()
+        if name.isdigit() or any(name in word for word in command)
+    }
