@@ -1,8 +1,9 @@
 """Upgrades of real libraries that change results, each among other upgrades and commits."""
 
 import sys
+from types import SimpleNamespace
 
-from support.environments import Environment, other_python
+from support.environments import other_python
 from support.searching import bisect, effect_of, record
 
 #: They are installed and upgraded beside the library, and never imported.
@@ -38,18 +39,27 @@ def upgrade(project, script, **requirements):
     project.variables.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     project.commit("Train", {"train.py": script})
     for name, own in requirements.items():
-        environment = Environment(project.outside / name, other_python("3.11"))
-        wanted = f"{own} {BYSTANDERS[name]}".split()
-        uv = (sys.executable, "-m", "uv", "pip", "install", "--python", environment.bin / "python")
-        project.call(*uv, *wanted)
-        project.activate(environment)
+        prefix, uv = project.outside / name, (sys.executable, "-m", "uv")
+        project.call(*uv, "venv", "--python", other_python("3.11"), prefix)
+        project.call(
+            *uv, "pip", "install", "--python", prefix, *f"{own} {BYSTANDERS[name]}".split()
+        )
+        project.activate(SimpleNamespace(bin=prefix / "bin"))
         record(project, name)
         for number in range(12 * (name == "good")):
-            project.commit(f"Note {number}", {f"notes/{number}.md": "", "train.py": f"{script}# {number}"})
+            project.commit(
+                f"Note {number}",
+                {f"notes/{number}.md": "", "train.py": f"{script}pass  # {number}"},
+            )
 
 
 def test_the_release_of_pandas_that_parses_dates_to_microseconds_is_found(project):
-    upgrade(project, DAYS, good="pandas==2.2.3 numpy==2.1.3 six==1.16.0", bad="pandas==3.0.3 numpy==2.2.6")
+    upgrade(
+        project,
+        DAYS,
+        good="pandas==2.2.3 numpy==2.1.3 six==1.16.0",
+        bad="pandas==3.0.3 numpy==2.2.6",
+    )
     (cause,) = bisect(project)["causes"]
     assert (cause["name"], cause["a"], cause["b"]) == ("pandas", "2.3.3", "3.0.0")
     assert cause["replay"] == "samerun replay good --with pandas==3.0.0"

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from support import gpus
 from support.project import SAMERUN, gap_text, kinds_and_names, wait_for
 from support.searching import bisect, effect_of, record, train
 
@@ -145,9 +146,13 @@ def test_an_interrupted_search_goes_on(project):
     assert project.cached("trials") == []
 
 
-def test_a_result_from_other_hardware_is_never_taken_for_a_cause(with_gpus):
-    """The fake driver takes its version from a variable, which so moves a Trial to another node."""
-    two_runs(with_gpus, train(TERMS, "os.environ['FAKE_DRIVER']"), FAKE_DRIVER="560.1")
-    answer = bisect(with_gpus, verdict="not-reproduced")
+def test_a_result_from_other_hardware_is_never_taken_for_a_cause(project, monkeypatch):
+    """Once a Trial has been filed, the others find another driver, and that alters the loss."""
+    filed = project.store / "results"
+    version = f'access("{filed}", F_OK) ? "550.54" : "560.1"'
+    monkeypatch.setattr(gpus, "FAKE_NVML", gpus.FAKE_NVML.replace('getenv("FAKE_DRIVER")', version))
+    gpus.install_fake_driver(project)
+    two_runs(project, train(TERMS, f"A or int(os.path.exists('{filed}'))"), A=1, B=1)
+    answer = bisect(project, verdict="not-reproduced")
     assert (answer["causes"], answer["trials"]) == ([], 4)
     assert "Fake H100, 560.1, where no Trial has given GOOD's result" in gap_text(answer)
