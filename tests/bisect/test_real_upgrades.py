@@ -49,7 +49,7 @@ def upgrade(project, script, **requirements):
         for number in range(12 * (name == "good")):
             project.commit(
                 f"Note {number}",
-                {f"notes/{number}.md": "", "train.py": f"{script}pass  # {number}"},
+                {f"notes/{number}.md": "", "train.py": f"{script}    # {number}"},
             )
 
 
