@@ -1,6 +1,7 @@
 """What a comparison says, above all when something goes wrong."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -136,3 +137,16 @@ def test_bad_input_is_named_before_anything_runs(project, arguments, text, messa
 
 def test_outside_a_repository_there_is_nothing_to_compare(folder):
     assert "no git repository" in folder.samerun("compare", code=2).stderr
+
+
+def test_a_report_is_always_written_and_is_no_change_to_the_working_tree(project):
+    begin(project, seeds=[0])
+    old = [project.store / f"reports/compare-2001{number:04}.html" for number in range(20)]
+    project.write(dict.fromkeys(old, ""))
+    report = Path(compare(project, verdict="identical")["report"])
+    assert "the working tree matches main" in report.read_text()
+    assert sorted(report.parent.iterdir()) == [*old[1:], report]
+    assert compare(project, "-o", "ours.html", verdict="identical")["report"] == str(
+        project / "ours.html"
+    )
+    assert project.json("compare", "--plan")["trials_to_run"] == 0

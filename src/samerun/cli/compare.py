@@ -4,12 +4,15 @@ from typing import Any
 
 import click
 
-from ..model.errors import SamerunError
+from ..model.errors import SamerunError, reason
+from ..model.setup import Gap
 from ..render.board import board_display
 from ..render.compare import compare_data, compare_markdown, compare_text
+from ..render.html import page
 from ..render.plan import fork_question, plan_data, plan_text
 from ..render.terminal import show
 from ..workflows.compare.contest import Request, contest
+from ..workflows.report import check_place, of_comparison, save
 from . import options
 
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
@@ -56,6 +59,8 @@ def command(
     """
     if markdown and (as_json or plan):
         raise SamerunError(f"--markdown does not go with --{'json' if as_json else 'plan'}")
+    if output:
+        check_place(output)
     request = Request(**fields)
     with options.interruptible(), contextlib.ExitStack() as stack:
         with board_display() as board:
@@ -70,7 +75,12 @@ def command(
                 raise SamerunError("nothing was run")
         with board_display() as board:
             comparison = ready.run(board)
-    report = None
+    try:
+        report = ready.place_report(output)
+        save(page(of_comparison(comparison)), report)
+    except OSError as error:  # The verdict has taken hours, and must not be lost over this.
+        gaps = (Gap("the report", f"not written: {reason(error)}"), *comparison.gaps)
+        report, comparison = None, comparison._replace(gaps=gaps)
     if as_json:
         options.print_json(compare_data(comparison, report))
     elif markdown:

@@ -21,6 +21,7 @@ from ...probes.variables import inherited_variables
 from ...record.handover import without_recorder
 from ...store import workspace
 from ...store.objects import NoObjects
+from ...store.reports import new_report_path
 from ...trials import revision
 from ...trials.pool import Pool, open_pool
 from ...trials.trial import UnbuildableError
@@ -124,6 +125,13 @@ class Contest:
             schedule.run(pool, board)
         board.progress("Judging")
         return comparison_of(schedule, self._gaps())
+
+    def place_report(self, chosen: str | None) -> str:
+        """One in the working tree must not pass for a change to it in the next comparison."""
+        if chosen is None:
+            return new_report_path(self._project.store)
+        self._project.store.note_written(os.path.realpath(chosen))
+        return os.path.abspath(chosen)
 
     def _schedule(self, board: Board, *, is_confirmed: bool) -> Schedule:
         request, active, setbacks = self._request, active_python(), {}

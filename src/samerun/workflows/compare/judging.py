@@ -18,7 +18,7 @@ from ...model.suite import Experiment
 from ...trials.invocation import PORT
 from .. import history
 from ..diff import diff
-from ..metrics import series_of
+from ..metrics import plain_names, series_of
 from ..runs import Stored
 from ..weights import weights_of
 from .cache import Made
@@ -94,7 +94,7 @@ def _sample(slot: Slot, schedule: Schedule) -> Sample:
 
 def _digest(stored: Stored, experiment: Experiment, gaps: list[Gap]) -> Digest:
     """A judged metric that a run only printed is looked for by its name."""
-    names = [c.metric for c in experiment.criteria if "=" not in c.metric and c.metric.strip()]
+    names = plain_names([criterion.metric for criterion in experiment.criteria])
     return digest_of(series_of(stored, gaps, [*names, *experiment.scrape]), experiment.criteria)
 
 
