@@ -17,10 +17,12 @@ def headline(comparison: Comparison) -> str:
     verdict, results = comparison.verdict, comparison.results
     candidate, reference = side_name(comparison.candidate), side_name(comparison.reference)
     decisive = [result for result in results if result.verdict == verdict]
-    names = [f"{result.criterion.metric} in {result.experiment}" for result in decisive]
-    where = _listed(names)
+    experiments = [result.experiment for result in decisive]
+    is_short = len(set(experiments)) == 1 and len(decisive) <= _NAMED
+    metrics = _listed([result.criterion.metric for result in decisive])
+    where = f"{metrics if is_short else count(len(decisive), 'metric')} in {_listed(experiments)}"
     if verdict == "failed":
-        return f"Failed: {candidate} fails in {_listed([r.experiment for r in decisive])}"
+        return f"Failed: {candidate} fails in {_listed(experiments)}"
     if verdict == "inconclusive":
         return f"Inconclusive: {candidate} against {reference}, on {where}"
     if verdict in ("worse", "better"):

@@ -159,10 +159,15 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
         has_port = PORT in repr(pairs[0][0].experiment)
         for a, b in itertools.islice(runs, 1):
             for change in diff(a.folder, b.folder, patches=True).changes:
-                is_chance = change.kind == "seed" or (has_port and str(change.a).isdigit())
-                if not is_chance and (change.suspect or (change.kind, change.name) not in found):
+                is_news = change.suspect or (change.kind, change.name) not in found
+                if is_news and not _is_of_any_two_trials(change, has_port=has_port):
                     found[change.kind, change.name] = change
     return tuple(sorted(found.values(), key=lambda change: not change.suspect))
+
+
+def _is_of_any_two_trials(change: Change, *, has_port: bool) -> bool:
+    is_port = has_port and change.kind != "package" and str(change.a).isdigit()
+    return is_port or change.kind == "seed" or (change.kind == "variable" and not change.suspect)
 
 
 def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...]:
