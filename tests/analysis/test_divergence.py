@@ -94,3 +94,8 @@ def test_the_order_in_which_workers_logged_does_not_count():
 )
 def test_a_resumed_curve(earlier, later, whole):
     assert list(resumed(series(earlier), series(later))) == whole
+
+
+def test_a_final_score_with_no_step_is_not_the_first_to_diverge():
+    found = judged({"loss": [1, 2, 3], "score": [1]}, {"loss": [1, 2, 4], "score": [2]}).divergence
+    assert (found.metric, found.step) == ("loss", 2)

@@ -39,7 +39,13 @@ def judge(
             )
     evidence = tuple(sorted({a[name].evidence for name in names if compared[name].points}))
     is_running = any(ending.status == "running" for ending in endings)
-    different = _earliest(comparison.different for comparison in compared.values())
+    # A single value with no step, as a final test gives, may have come at any time.
+    timed = (
+        c for name, c in compared.items() if len(a[name]) > 1 or a[name].first_step is not None
+    )
+    different = _earliest(c.different for c in timed) or _earliest(
+        c.different for c in compared.values()
+    )
     beyond = None if is_running else _earliest(c.beyond for c in compared.values())
 
     verdict: Verdict = "close" if different else "identical"
