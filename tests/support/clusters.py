@@ -1,6 +1,7 @@
 """The real Ray and Slurm of `scripts/cluster`, and a project whose commands run beside them."""
 
 import contextlib
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from samerun.probes import liveness
 from support.environments import CHECKOUT, TESTS_OWN, program
-from support.project import SAMERUN, wait_for
+from support.project import SAMERUN, Project, wait_for
 
 _PROGRAMS = {"ray": (), "slurm": ("slurmctld", "slurmd", "sbatch")}
 _HANDED_ON = ("HOME", "UNSHARED", "RAY_", "SLURM_")
@@ -50,7 +51,7 @@ class Cluster:
 
     def join(self, project):
         """From now on, all of the project's commands run on the cluster's login host."""
-        start = project.start
+        start = functools.partial(Project.start, project)
 
         def within(*command, cwd=None, **options):
             return start(*self.entry, f"--wdns={cwd or project.path}", *command, **options)
@@ -59,6 +60,19 @@ class Cluster:
         project.variables.update(self.variables)
         return project
 
+    @contextlib.contextmanager
+    def other_cpu(self, node, cpuinfo):
+        """Within it, that node of Ray reads this file for `/proc/cpuinfo`."""
+        commands = {p: liveness.command_line(p) for p in liveness.descendants(self._process.pid)}
+        label = f'--labels={{"name": "{node}"'
+        (raylet,) = (p for p, words in commands.items() if any(w.startswith(label) for w in words))
+        there = (self.entry[0], f"--target={raylet}", *self.entry[2:])
+        subprocess.run([*there, "mount", "--bind", cpuinfo, "/proc/cpuinfo"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([*there, "umount", "/proc/cpuinfo"], check=True)
+
 
 def _child_of(pid):
     (child,) = (child for child, parent in liveness.descendants(pid).items() if parent == pid)
@@ -66,10 +80,8 @@ def _child_of(pid):
 
 
 def start_samerun(project, *arguments, **options):
-    """The process to wait for, and the id of samerun's own, which `nsenter` may have forked."""
+    """The process to wait for, and the id of samerun's own, which `nsenter` has forked."""
     process = project.start(SAMERUN, *arguments, *project.executor, **options)
-    if "local" in project.executor:
-        return process, process.pid
     wait_for(lambda: liveness.descendants(process.pid))
     return process, _child_of(process.pid)
 

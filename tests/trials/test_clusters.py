@@ -9,12 +9,13 @@ import sys
 import pytest
 
 from samerun.probes import liveness
+from support import suites
 from support.clusters import Cluster, at_work, start_samerun
 from support.project import SAMERUN, wait_for
 
 #: It stops halfway for as long as the file `hold` lies beside the project.
 TRAIN = """
-    import os, random, socket, sys, time
+    import os, random, sys, time
     for step in range(4):
         print(f"step={step} loss={random.random()}")
         while step == 1 and os.path.exists(os.environ["HOLD"]):
@@ -199,9 +200,10 @@ def test_ray_options_choose_the_node(ray):
         assert ray.show(ray.replay(*ray.executor)["run"])["machine"]["host"] == name
 
 
-def test_a_ray_cluster_that_is_not_there_is_an_error(ray):
-    said = refusal(ray, "--address", "127.0.0.1:1234", env={"RAY_py_gcs_connect_timeout_s": 1})
-    assert "cannot use the Ray cluster at 127.0.0.1:1234" in said
+def test_a_ray_cluster_that_cannot_be_used_is_an_error(ray):
+    said = refusal(ray, env={"RAY_AUTH_TOKEN": "wrong"})
+    assert "cannot use the Ray cluster at 127.0.0.1:6379" in said
+    assert "token is missing or incorrect" in said
 
 
 @pytest.mark.parametrize(
@@ -257,3 +259,102 @@ def test_a_missing_extra_gives_the_install_command(recorded, extra, package):
     code = f"import runpy, sys; sys.modules['{package}'] = None; runpy.run_path('{SAMERUN}', run_name='__main__')"
     done = recorded.call(sys.executable, "-c", code, "replay", "--executor", extra, code=2)
     assert f"{sys.executable} -m pip install 'samerun[{extra}]'" in done.stderr
+
+
+#: Like `TRAIN`, but only its run with seed 1 is held.
+SEEDED = """
+    import os, random, sys, time
+    from settings import SCALE
+    rng = random.Random(int(sys.argv[1]))
+    for step in range(3):
+        print(f"step={step} loss={SCALE * (3 - step + rng.random() / 10)!r}")
+        while sys.argv[1] == "1" and os.path.exists(os.environ["HOLD"]):
+            time.sleep(0.05)
+"""
+
+
+@pytest.fixture
+def worse(project):
+    """A project whose branch `worse` is that."""
+    project.variables["HOLD"] = project.outside / "hold"
+    suites.begin(project, {"train.py": SEEDED})
+    suites.branch(project, "worse", {"settings.py": "SCALE = 2\n"})
+    return project
+
+
+def comparing(project, *options):
+    """Start a comparison of one Trial at a time, and return once its third is being held."""
+    (project.outside / "hold").touch()
+    started = start_samerun(project, "compare", "worse", "--json", "--jobs=1", *options)
+    wait_for(lambda: at_work(project, "train.py 1"))
+    return started
+
+
+def losses(project, answer):
+    return [project.metric("loss", trial["run"]) for trial in answer["trials"]]
+
+
+def test_a_comparison_is_the_same_everywhere_even_if_a_ray_worker_is_killed(worse, clusters):
+    local = suites.compare(worse, "worse", verdict="worse")
+    process, _ = comparing(clusters("ray").join(worse), "--fresh")
+    kill_the_engines_process(worse)
+    on_ray, stderr = finish(worse, process, code=1)
+    assert "tiny, reference, seed 1 lost its worker" in stderr
+    clusters("slurm").join(worse)
+    on_slurm = suites.compare(worse, "worse", "--fresh", *worse.executor, verdict="worse")
+
+    assert len({tuple(loss) for loss in losses(worse, local)}) == 4
+    for answer, hosts in ((on_ray, {"a", "b"}), (on_slurm, {"node"})):
+        assert (answer["trials_run"], answer["results"]) == (4, local["results"])
+        assert losses(worse, answer) == losses(worse, local)
+        machines = [worse.show(trial["run"])["machine"] for trial in answer["trials"]]
+        assert {machine["host"] for machine in machines} <= hosts
+        assert {machine["cpu_affinity"] for machine in machines} == {1}
+
+
+@pytest.mark.parametrize("engine", ["ray", "slurm"])
+def test_after_ctrl_c_the_same_command_picks_up_the_finished_trials(worse, clusters, engine):
+    (clusters(engine).join(worse).outside / "hold").touch()
+    process, pid = start_samerun(worse, "compare", "worse")
+    wait_for(lambda: len(list(worse.store.glob("results/*/*.json"))) == 2)
+    os.kill(pid, signal.SIGINT)
+    process.wait(60)
+    assert at_work(worse) == []
+    (worse.outside / "hold").unlink()
+    answer = suites.compare(worse, "worse", *worse.executor, verdict="worse")
+    assert (answer["trials_cached"], answer["trials_run"]) == (2, 2)
+
+
+def test_runs_from_different_nodes_are_paired_only_if_their_hardware_is_alike(worse, clusters):
+    def on(node, ref, verdict):
+        option = f'label_selector={{"name": "{node}"}}'
+        return suites.compare(
+            worse, ref, *worse.executor, "--executor-option", option, verdict=verdict
+        )
+
+    suites.branch(clusters("ray").join(worse), "better", {"settings.py": "SCALE = 0.5\n"})
+    on("a", "worse", "worse")
+    with clusters("ray").other_cpu(
+        "b", worse.outside.write({"cpuinfo": "model name : Abacus"}) / "cpuinfo"
+    ):
+        answer = on("b", "better", "better")
+    assert answer["trials_run"] == 4
+    assert all(trial["hardware"] == "Abacus" for trial in answer["trials"])
+    (miss,) = suites.misses(answer)
+    assert miss.startswith("the hardware changed")
+
+
+@pytest.mark.parametrize(
+    ("engine", "needs", "said"),
+    [
+        ("ray", "cpus = 3", "it needs 3 CPUs, which no node"),
+        ("ray", "memory = '5G'", "it needs 5 GiB of memory, which no node"),
+        ("slurm", "cpus = 5", "Requested node configuration is not available"),
+        ("slurm", "timeout = 1800\n[executor]\npartition = 'short'", "the partition allows 20"),
+    ],
+)
+def test_a_suite_that_asks_for_too_much_runs_nothing(project, clusters, engine, needs, said):
+    suites.begin(project, own=needs)
+    done = clusters(engine).join(project).samerun("compare", *project.executor, code=2)
+    assert said in done.stderr
+    assert project.files("*") == []
