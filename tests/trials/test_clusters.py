@@ -177,6 +177,12 @@ def test_a_node_that_cannot_see_a_folder_says_so_at_once(either, what):
     assert "retry" not in said
 
 
+def test_data_that_a_node_cannot_see_is_not_held_against_the_script(slurm):
+    slurm.call("touch", data := f"{slurm.variables['UNSHARED']}/data.csv")
+    answer = slurm.replay(*slurm.executor, "--input", f"data.csv={data}", verdict="unverified")
+    assert answer["problem"] == f"node node cannot see {data}"
+
+
 @pytest.mark.parametrize(
     ("option", "said"),
     [

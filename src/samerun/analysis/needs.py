@@ -27,11 +27,11 @@ def _cores(attempt: Attempt) -> int:
 
 
 def _gpus(attempt: Attempt) -> int:
-    """Those that its ranks trained on. Where no rank says, one if it could see any."""
+    """Those that its ranks trained on. Where no rank says, those that it was given, or one."""
     setup = attempt.setup
     if devices := {rank.device for rank in attempt.ranks if rank.device}:
         on_gpus = sum((rank.device or "").startswith("cuda") for rank in attempt.ranks)
         # A launcher may show each rank a GPU of its own, which all of them then call cuda:0.
         return min(on_gpus, len(setup.machine.gpus) or len(devices))
-    is_hidden = in_effect(setup).get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return int(bool(setup.machine.gpus) and not is_hidden)
+    given = in_effect(setup).get("CUDA_VISIBLE_DEVICES", "0").split(",")
+    return min(len(setup.machine.gpus), sum(word not in ("", "-1") for word in given))

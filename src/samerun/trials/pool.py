@@ -115,7 +115,8 @@ class Pool:
         self._placed[ticket.folder] = one
         secrets = {"secrets": dict(job.trial.secrets), "variables": dict(job.trial.variables)}
         trial = job.trial._replace(secrets={}, variables={})
-        ticket.write(Order(job._replace(trial=trial), self._placement.executor))
+        data = tuple(filter(os.path.exists, (*trial.objects, *trial.inputs.values())))
+        ticket.write(Order(job._replace(trial=trial), self._placement.executor, data))
         variables = {k: v for k, v in self._variables.items() if k not in job.hidden}
         variables[UNWRITTEN] = json.dumps(secrets)
         command = (sys.executable, "-I", *python_calling("trials.worker", ticket.folder))

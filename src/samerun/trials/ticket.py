@@ -16,6 +16,8 @@ class Order(NamedTuple):
 
     job: Job
     executor: str
+    #: Files and folders that the pool saw, and without which the Trial would seem to be at fault.
+    data: tuple[str, ...]
 
 
 class Status(NamedTuple):

@@ -14,6 +14,8 @@ import time
 
 from ..analysis.variable_names import at_launch
 from ..model.errors import SamerunError, reason
+from ..store.journal import HEARTBEAT, recorder_folders
+from ..store.store import attempt_folder
 from . import ledger
 from .executors.node import GPUS
 from .job import Outcome, perform
@@ -66,13 +68,25 @@ def main(folder: str) -> None:
     trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(UNWRITTEN))))
     adopt_orphans()
     try:
+        for path in order.data:
+            if not os.path.exists(path):
+                raise SamerunError(f"node {os.uname().nodename} cannot see {path}")
         outcome = perform(order.job._replace(trial=trial), reporter, reporter.has_seen_enough)
+        if outcome.folder and _is_unfinished(outcome.folder):
+            reporter.has_seen_enough(outcome.folder)
+            sys.exit("the Trial's launcher was killed")
         ledger.file(order.job, outcome, order.executor)
     except (SamerunError, OSError) as error:
         outcome = Outcome(problem=reason(error))
     finally:
         end_descendants()  # There are some if the runner was killed.
     ticket.write(outcome)
+
+
+def _is_unfinished(folder: str) -> bool:
+    """A launcher that has written the run's ending has stopped its heartbeat."""
+    launchers = recorder_folders(attempt_folder(folder, 1), "launcher")
+    return any(os.path.exists(os.path.join(launcher, HEARTBEAT)) for launcher in launchers)
 
 
 def _on_its_gpus(trial: Trial) -> Trial:

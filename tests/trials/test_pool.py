@@ -1,0 +1,91 @@
+"""The pool, with the local executor."""
+
+import os
+import signal
+
+import pytest
+
+from samerun.model.placement import Needs, Placement
+from samerun.probes import liveness
+from samerun.trials.job import Job
+from samerun.trials.pool import open_pool
+from samerun.workflows.replay import Request, plan_replay
+from samerun.workflows.runs import open_run, read_run
+from support.clusters import at_work
+from support.project import wait_for
+
+SLEEPS = "import os, time\nprint('loss = 1')\ntime.sleep(float(os.environ.get('SLEEP', 0)))"
+
+
+class Listener:
+    def __init__(self):
+        self.warnings = []
+
+    def progress(self, *_):
+        pass
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+
+@pytest.fixture
+def job(project, monkeypatch):
+    """Gives the Job of a script that sleeps for so long."""
+    project.record(SLEEPS)
+    monkeypatch.chdir(project.path)
+    trial = plan_replay(open_run("last"), Request())
+    return lambda seconds, **needs: Job(
+        trial._replace(variables={"SLEEP": str(seconds)}), Needs(**needs)
+    )
+
+
+def never(*_):
+    return False
+
+
+def test_tasks_that_do_not_fit_side_by_side_take_turns(job):
+    whole = job(0.3, cpus=len(os.sched_getaffinity(0)))
+    with open_pool(Placement(), Listener()) as pool:
+        outcomes = dict(pool.run_all([whole, whole], never))
+    first, second = (read_run(outcomes[index].folder).run.last for index in (0, 1))
+    assert first.ending.time < second.started
+
+
+def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(job):
+    with open_pool(Placement(), listener := Listener()) as pool:
+        outcome = pool.run(job(600, time_limit_s=0.5))
+    assert outcome.is_timed_out
+    assert read_run(outcome.folder).run.last.ending.status != "running"
+    assert listener.warnings == []
+
+
+@pytest.mark.parametrize("victim", ["trials.worker", "trials.runner"])
+def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
+    job, project, victim
+):
+    def kill(_):
+        if at_work(project, "train.py"):
+            for pid in at_work(project, victim):
+                os.kill(pid, signal.SIGKILL)
+
+    with open_pool(Placement(retries=1), listener := Listener()) as pool:
+        outcome = pool.run(job(600), kill)
+    assert outcome.problem.startswith("its worker was lost 2 times")
+    assert len(listener.warnings) == 1
+    wait_for(lambda: not at_work(project))
+    assert len(project.files("run.json")) == 1
+
+
+def test_jobs_that_nobody_follows_any_more_are_cancelled(job, project):
+    with open_pool(Placement(), Listener()) as pool:
+        next(pool.run_all([job(0), job(600, cpus=0)], never))
+        assert pool.run(job(0)).folder
+        assert liveness.descendants(os.getpid()).keys().isdisjoint(at_work(project))
+    assert len(project.files("run.json")) == 3
+
+
+def test_an_environment_is_held_only_by_the_jobs_under_way(job):
+    with open_pool(Placement(jobs=1), Listener()) as pool:
+        jobs = [job(0)._replace(runs=False)] * 4
+        open_files = [len(os.listdir("/proc/self/fd")) for _ in pool.run_all(jobs, never)]
+    assert len(set(open_files)) == 1
