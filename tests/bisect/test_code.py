@@ -156,3 +156,26 @@ def test_a_git_dependency_is_narrowed_to_the_commit_and_the_file(project, enviro
     assert "a/dep/dep/b.py" in cause["patch"]
     assert "a.py" not in cause["patch"]
     assert loss_shown_by(project, cause) == 2
+
+
+def test_a_cause_is_found_among_commits_that_need_a_file_which_neither_run_had(project):
+    project.commit("Train", {"train.py": train("1")})
+    record(project, "good")
+    project.commit("Add a helper", {"train.py": train("import helper", "1"), "helper.py": ""})
+    project.commit("Raise it", {"train.py": train("import helper", "2")})
+    (project / "helper.py").unlink()
+    project.commit("Drop the helper", {"train.py": train("2")})
+    record(project, "bad")
+    assert blamed(bisect(project)) == [("project/train.py", "Raise it")]
+
+
+def test_a_commit_of_a_submodule_is_found(project, tmp_path):
+    Folder(tmp_path / "lib").commit("Begin", {"model.py": "X = 1"})
+    project.git("submodule", "add", str(tmp_path / "lib"), "lib")
+    project.commit("Train", {"train.py": train("from lib import model", "model.X")})
+    record(project, "good")
+    for subject, value in (("Raise it", "2"), ("Harmless", "1 + 1")):
+        Folder(project / "lib").commit(subject, {"model.py": f"X = {value}"})
+    project.commit("Move the submodule")
+    record(project, "bad")
+    assert blamed(bisect(project)) == [("project/lib/model.py", "Raise it")]

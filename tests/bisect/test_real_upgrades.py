@@ -57,8 +57,8 @@ def test_the_release_of_pandas_that_parses_dates_to_microseconds_is_found(projec
     upgrade(
         project,
         DAYS,
-        good="pandas==2.2.3 numpy==2.1.3 six==1.16.0",
-        bad="pandas==3.0.3 numpy==2.2.6",
+        good="pandas==2.3.1 numpy==2.1.3 six==1.16.0",
+        bad="pandas==3.0.1 numpy==2.2.6",
     )
     (cause,) = bisect(project)["causes"]
     assert (cause["name"], cause["a"], cause["b"]) == ("pandas", "2.3.3", "3.0.0")

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+from support.project import SAMERUN
+
 #: So many points that one Trial of each end is proof enough against luck.
 LOOP = "\nfor step in range(10):\n    print(f'step {step} loss {LOSS}')\n"
 
@@ -19,11 +21,12 @@ def record(project, name, *command, **options):
 
 
 def answer_of(project, *arguments, verdict, **options):
-    done = project.samerun(*arguments, "--json", code=None, **options)
-    answer = json.loads(done.stdout or "{}")
-    assert answer.get("verdict") == verdict, done.stdout + done.stderr
-    assert done.returncode == (0 if verdict in ("found", "same") else 3)
-    return {**answer, "stderr": done.stderr}
+    search = project.start(SAMERUN, *arguments, "--json", **options)
+    stdout, stderr = search.communicate(timeout=600)
+    answer = json.loads(stdout or "{}")
+    assert answer.get("verdict") == verdict, stdout + stderr
+    assert search.returncode == (0 if verdict in ("found", "same") else 3)
+    return {**answer, "stderr": stderr}
 
 
 def bisect(project, *arguments, verdict="found", runs=("good", "bad"), **options):

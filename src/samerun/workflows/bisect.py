@@ -14,9 +14,11 @@ from ..model.placement import Placement
 from ..model.setup import Gap
 from ..trials.pool import open_pool
 from .runs import Stored
-from .searching.bench import Bench, Follower, OutOfTrialsError
+from .searching.bench import GO_ON, OUT_OF_TRIALS, Bench, Follower, OutOfTrialsError
+from .searching.edits import Checkouts
+from .searching.inquiry import Blame, Inquiry
 from .searching.judges import Effect, Judge, judge_for
-from .searching.narrowing import Blame, Narrower
+from .searching.narrowing import narrowed
 from .searching.showing import replay_command
 from .searching.subject import Options, State, Subject
 
@@ -95,7 +97,7 @@ def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
             result = _Bisector(plan, bench).run(result)
         result = result._replace(trials=bench.trials_run, cached=bench.trials_cached)
         gaps = bench.gaps
-    gaps = [*result.gaps, *judge.gaps, *gaps, *subject.gaps]
+    gaps = [*judge.gaps, *gaps, *subject.gaps]
     return result._replace(sense=judge.sense, gaps=tuple(dict.fromkeys(gaps)))
 
 
@@ -104,16 +106,16 @@ class _Bisector:
         self._plan, self._bench, self._judge = plan, bench, plan.judge
         self._differences = plan.differences
         self._all = Mix(range(len(plan.differences)))
-        self._narrower = Narrower(bench, plan.judge)
         self._search = Search(len(self._all), self._same, self._clues(), self._watch)
 
     def _clues(self) -> Clues:
         groups: dict[object, list[int]] = {}
         with_history: dict[object, list[int]] = {}
+        checkouts = Checkouts(self._plan.subject)
         for number, (change, blend) in enumerate(self._differences):
             source = change.name.partition("/")[0] if change.kind == "file" else None
             groups.setdefault((change.kind, source), []).append(number)
-            if checkout := self._narrower.checkout_of(list(blend)):
+            if checkout := checkouts.holding(blend):
                 with_history.setdefault(checkout, []).append(number)
         suspects = {number for number in self._all if self._differences[number].change.suspect}
         return Clues(suspects, list(groups.values()), list(with_history.values()))
@@ -132,7 +134,7 @@ class _Bisector:
         is_nearer_bad = len(self._all - mix) < len(mix)
         names = [change.name for change in self._changes(self._all - mix if is_nearer_bad else mix)]
         if len(names) > _NAMED_CHANGES:
-            names[_NAMED_CHANGES - 1 :] = [f"{len(names) - _NAMED_CHANGES + 1:,} more"]
+            names = [f"{names[0]} and {len(names) - 1:,} more"]
         sign = "−" if is_nearer_bad else "+"
         return State(blend, _SIDES[is_nearer_bad] + f" {sign} {', '.join(names)}" * bool(names))
 
@@ -142,7 +144,7 @@ class _Bisector:
             4 + (0 < suspects < len(self._all)) + halvings(suspects or len(self._all))
         )
         self._bench.follower.tell(
-            f"Changes to search: {len(self._all):,}, of which {suspects:,} come first as suspects. "
+            f"Changes to search: {len(self._all):,}. Suspects, which come first: {suspects:,}.\n"
             f"That takes about {self._bench.left} Trials for one cause, and a few to narrow it.\n"
             f"A Trial is bad if {self._judge.sense}."
         )
@@ -164,18 +166,15 @@ class _Bisector:
             verdict="found",
             causes=causes,
             undecided=self._changes(self._search.undecided),
-            gaps=tuple(self._narrower.gaps),
         )
-        if self._narrower.is_out_of_trials:
+        if self._bench.is_out_of_trials:
             return self._out_of_trials(result)
         if result.undecided or not all(cause.blame.is_certain for cause in causes):
             return result._replace(verdict="ambiguous", problem="untestable mixes hide a cause")
         return result
 
     def _out_of_trials(self, result: Bisection) -> Bisection:
-        problem = f"the search was stopped by --max-trials {self._bench.trials_run}"
-        fix = "run it again; it goes on where it stopped"
-        return result._replace(verdict="ambiguous", problem=problem, fix=fix)
+        return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
 
     def _unrepeatable(self) -> State | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
@@ -206,24 +205,19 @@ class _Bisector:
         )
 
     def _causes(self, finding: Finding) -> Iterator[Cause]:
-        proven = (c._replace(suspect=True, cleared=None) for c in self._changes(finding.changes))
-        whole = Blame(
-            tuple(proven),
-            self._state(finding.before),
-            self._state(finding.after),
-            self._changes(finding.needs),
+        ends = self._state(finding.before), self._state(finding.after)
+        whole = Blame((), *ends, self._changes(finding.needs)).laid_on(
+            self._changes(finding.changes)
         )
-        others = finding.before.intersection(
-            n for one in self._search.findings for n in one.changes
-        )
-        beside = tuple(change.name for change in self._changes(others))
-        found = [self._differences[number] for number in finding.changes]
-        for blame in self._narrower.narrowed(found, whole):
+        causes = GOOD.union(*(one.changes for one in self._search.findings))
+        beside = tuple(change.name for change in self._changes(causes & finding.before))
+        own = list(self._state(Mix(finding.changes)).blend)
+        held = self._state(causes.difference(finding.changes)).blend
+        for blame in narrowed(Inquiry(self._bench, self._judge), whole, own, held):
             try:
                 effect = self._judge.effect(self._bench, blame.before, blame.after)
                 before, after = (self._bench.tried(s) for s in (blame.before, blame.after))
             except OutOfTrialsError:
-                self._narrower.is_out_of_trials = True
                 yield Cause(blame, beside=beside)
                 continue
             is_from_good = bool(

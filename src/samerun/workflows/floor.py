@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from ..analysis.criteria import has_crashed
 from ..analysis.declared import Declared, declarations, may_declare, requirements_in
@@ -17,9 +18,9 @@ from ..model.setup import Gap, Package, canonical_name
 from ..trials.pool import open_pool
 from ..trials.releases import releases_before, version_of
 from .runs import Stored
-from .searching.bench import Bench, Follower, OutOfTrialsError, Tried
+from .searching.bench import GO_ON, OUT_OF_TRIALS, Bench, Follower, OutOfTrialsError, Tried
 from .searching.judges import ExactJudge, Judge, SuccessJudge
-from .searching.lines import with_release
+from .searching.releases import with_release
 from .searching.subject import Options, State, Subject
 
 FloorVerdict = Literal["found", "flaky", "not-reproduced", "ambiguous"]
@@ -91,9 +92,7 @@ def find_floors(plan: Plan, placement: Placement, follower: Follower) -> Floors:
 class _Finder:
     def __init__(self, bench: Bench, judge: Judge) -> None:
         self._bench, self._judge, self._subject = bench, judge, bench.subject
-        assert self._subject.good.setup.python is not None
-        self._python = self._subject.good.setup.python.version
-        self._is_out_of_trials = False
+        self._python = self._subject.python_version({})
         self.gaps: list[Gap] = []
 
     def run(self, packages: list[Package]) -> Floors:
@@ -111,22 +110,19 @@ class _Finder:
             if failure := self._judge.reproduces(self._bench, (_AS_RECORDED, _AS_RECORDED)):
                 return self._unreproduced(result, is_flaky=failure[1])
         except OutOfTrialsError:
-            self._is_out_of_trials = True
+            return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
         requirements = self._requirements()
         found = [self._floor(*item, requirements) for item in zip(packages, older, strict=True)]
         self._check_together(found)
         result = result._replace(floors=tuple(floor for floor, _ in found))
-        if self._is_out_of_trials:
-            problem = f"the search was stopped by --max-trials {self._bench.trials_run}"
-            return result._replace(verdict="ambiguous", problem=problem, fix="allow more Trials")
+        if self._bench.is_out_of_trials:
+            return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
         return result
 
     def _releases(self, package: Package) -> list[str]:
         """Oldest first."""
         self._bench.follower.progress(f"Listing the releases of {package.name}")
-        newest = version_of(package.version)
-        assert newest is not None
-        return list(releases_before(package.name, newest, self._python))[::-1]
+        return list(releases_before(package.name, Version(package.version), self._python))[::-1]
 
     def _unreproduced(self, result: Floors, *, is_flaky: bool) -> Floors:
         tried = self._bench.tried(_AS_RECORDED)
@@ -161,7 +157,6 @@ class _Finder:
                 return False
             return True if self._tried(state).stored else None
         except OutOfTrialsError:
-            self._is_out_of_trials = True
             return None
 
     def _tried(self, state: State) -> Tried:

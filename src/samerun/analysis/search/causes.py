@@ -60,6 +60,7 @@ class Search:
         self, count: int, judge: Judge, clues: Clues, watch: Watch = lambda _: None
     ) -> None:
         self._bad, self._judge, self._clues, self._watch = Mix(range(count)), judge, clues, watch
+        self._obstacles: set[int] = set()
         self.findings: list[Finding] = []
         #: Changes among which there is, or may be, one more cause.
         self.undecided: tuple[int, ...] = tuple(range(count))
@@ -94,10 +95,9 @@ class Search:
         return Finding(block, low | harmless, low.union(harmless, block))
 
     def _parts(self, block: Sequence[int]) -> Iterator[Mix]:
-        self.undecided = tuple(block)
-        self._watch(len(block))
-        if 0 < len(suspects := Mix(block).intersection(self._clues.suspects)) < len(block):
-            yield suspects
+        self.undecided, suspects = tuple(block), _within(block, self._clues.suspects)
+        self._watch(2 * len(suspects[0]) if suspects else len(block))
+        yield from suspects
         has_history = any(set(block) <= set(group) for group in self._clues.with_history)
         patience = _PATIENCE_WITH_HISTORY if has_history else None
         yield from itertools.islice(splits(block, self._clues.groups), patience)
@@ -112,7 +112,13 @@ class Search:
         def is_still_untestable(part: Mix) -> bool:
             return self._judge(mix ^ part, mix ^ part) is None
 
-        return Mix(isolate(sorted(mix ^ toward), is_still_untestable)[1])
+        def parts(block: Sequence[int]) -> list[Mix]:
+            known = _within(block, self._obstacles)
+            return [*known, *_within(block, self._clues.suspects), next(splits(block))]
+
+        _, obstacle = isolate(sorted(mix ^ toward), is_still_untestable, parts)
+        self._obstacles.update(obstacle)
+        return Mix(obstacle)
 
     def _judged(self, mix: Mix, reference: Mix) -> tuple[Mix, bool]:
         if self._judge(mix, reference) is None:
@@ -143,6 +149,12 @@ class Search:
                 if self._judge(after, reference) is False:
                     return Finding(finding.changes, reference, after)
         return finding
+
+
+def _within(block: Sequence[int], changes: Collection[int]) -> list[Mix]:
+    """Those of a block as a part of it, unless they are none of it or all."""
+    part = Mix(block).intersection(changes)
+    return [part] if 0 < len(part) < len(block) else []
 
 
 def _changes(findings: Iterable[Finding]) -> Mix:

@@ -10,6 +10,7 @@ from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError
 from ...model.manifest import hash_bytes
+from ...model.placement import Needs
 from ...model.run import Attempt
 from ...model.setup import Gap, Machine
 from ...probes.machine import machine
@@ -24,6 +25,8 @@ from .subject import State, Subject
 
 #: How often a Trial is placed, in the hope that it lands on hardware whose results are known.
 _PLACEMENTS = 3
+#: A mix may be slower than either run, and its environment has no bytecode yet.
+_SLOWDOWN, _SPARE_S = 10, 60
 
 #: Given a Trial that has not come to its end, it says whether that has shown enough.
 Enough = Callable[[Stored], bool]
@@ -77,6 +80,10 @@ class OutOfTrialsError(Exception):
     """The search has had as many as the user allowed."""
 
 
+OUT_OF_TRIALS = "the search was stopped by --max-trials"
+GO_ON = "run it again, and it goes on where it stopped"
+
+
 class Bench:
     def __init__(
         self,
@@ -95,7 +102,7 @@ class Bench:
         #: That of the first Trial, and any other on which a Trial has given GOOD's result.
         self._hardware: list[str] = []
         self.trials_run = self.trials_cached = 0
-        self.left = 0
+        self.left, self.is_out_of_trials = 0, False
         self.gaps: list[Gap] = []
 
     def tried(self, state: State, repeat: int = 0, enough: Enough | None = None) -> Tried:
@@ -144,13 +151,14 @@ class Bench:
         for entry in () if self.subject.options.fresh else ledger.find(store, key):
             if not any(map(_may_be_mended, entry.outcome.unrestored)):
                 try:
-                    tried = self._as_tried(state, entry.outcome, was_stopped=True)
+                    tried = self._as_tried(state, entry.outcome, was_stopped=None)
                 except SamerunError:
                     continue
                 yield from [tried] if tried.result else []
 
     def _run(self, state: State, key: str, enough: Enough | None) -> Tried:
         if self.trials_run == self.subject.options.max_trials:
+            self.is_out_of_trials = True
             raise OutOfTrialsError
         self.trials_run += 1
         stops: list[bool] = []
@@ -161,11 +169,23 @@ class Bench:
             stops.extend([True] * bool(enough and enough(read_run(folder, with_files=False))))
             return bool(stops)
 
-        job = Job(self.subject.trial(state.blend), self.subject.needs, state.label, key)
+        job = Job(self.subject.trial(state.blend), self._needs(), state.label, key)
         outcome = self._pool.run(job, has_seen_enough)
         return self._as_tried(state, outcome, was_stopped=bool(stops))
 
-    def _as_tried(self, state: State, outcome: Outcome, *, was_stopped: bool) -> Tried:
+    def _needs(self) -> Needs:
+        """Once a Trial has shown how long one takes here, one that hangs is given up sooner."""
+        needs, results = self.subject.needs, itertools.chain(*self._known.values())
+        runs = [tried.result for tried in results if tried.result and tried.is_whole]
+        if self.subject.options.timeout_s or not runs:
+            return needs
+        attempts = (stored.run.last for stored in (*runs, *self.subject.records))
+        longest_s = max((one.ending.time or 0) - (one.started or 0) for one in attempts)
+        limit_s = _SLOWDOWN * max(longest_s, 0) + _SPARE_S
+        return needs._replace(time_limit_s=min(limit_s, needs.time_limit_s or limit_s))
+
+    def _as_tried(self, state: State, outcome: Outcome, *, was_stopped: bool | None) -> Tried:
+        """Of a Trial from the store it is not known whether it `was_stopped` on purpose."""
         if outcome.folder is None:
             return Tried(problem=outcome.problem, outcome=outcome)
         stored = read_run(outcome.folder, with_files=False)
@@ -175,13 +195,12 @@ class Bench:
         if not self._pace.has_reached(stored):
             if outcome.is_timed_out:
                 return tried._replace(problem="it ran past its time limit")
-            if has_crashed(ending) and manner_of(ending) not in self._manners:
-                return tried._replace(problem=_failure(stored.run.last, outcome.tail))
-            if has_crashed(ending):
+            if has_crashed(ending) and manner_of(ending) in self._manners:
                 return tried
-            if ending.is_cut_short and was_stopped:
-                return tried._replace(is_whole=False)
-            if ending.is_cut_short:
+            if ending.is_cut_short or has_crashed(ending):
+                # A shell that sees its child being stopped fails.
+                if was_stopped or (was_stopped is None and not has_crashed(ending)):
+                    return tried._replace(is_whole=False)
                 return tried._replace(problem=_failure(stored.run.last, outcome.tail))
         doubt = hollowness(self.subject.attempt(state.blend), stored.run.last, is_whole=False)
         return tried._replace(problem=doubt and doubt.problem)

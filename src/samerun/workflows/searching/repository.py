@@ -10,10 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.search.commits import Step, line_of
+from ...model.change import Commit
 from ...probes.child import ProbeError, ask
 from ...probes.git import top_level
+from ...probes.redaction import Redactor
 from ...store import workspace
 from ...store.files import write_whole
+from .inquiry import Blame
+from .lines import Stop
 
 _TIME_LIMIT_S = 1800
 _REGULAR_MODES = ("100644", "100755")
@@ -39,8 +43,8 @@ class ConflictError(ProbeError):
 
 
 class Repository:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, redactor: Redactor) -> None:
+        self.folder, self._redactor = folder, redactor
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         variables = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
@@ -67,8 +71,18 @@ class Repository:
         touching = set(self._text("rev-list", "--full-history", span, "--", *paths).split())
         return [step for step in line_of(good, bad, bases, parents) if step.commit in touching]
 
-    def subject(self, commit: str) -> str:
-        return self._text("log", "-1", "--no-show-signature", "--format=%s", commit)
+    def touched(self, good: str, bad: str, folder: str) -> set[str]:
+        """The files within a folder that any commit between the two changes."""
+        options = ("--no-show-signature", "--format=", "--name-only", "--no-renames", "-z")
+        listed = self._text("log", *options, f"{good}...{bad}", "--", folder or ".")
+        return set(filter(None, listed.split("\0")))
+
+    def titled(self, blame: Blame) -> Blame:
+        """With the subject of its commit."""
+        if blame.commit is None:
+            return blame
+        subject = self._text("log", "-1", "--no-show-signature", "--format=%s", blame.commit.hash)
+        return blame._replace(commit=blame.commit._replace(subject=self._redactor.text(subject)))
 
     def tree(self, heads: Sequence[str], paths: Sequence[str] = ()) -> Tree:
         """Those paths, or all, as they are in the merge of some commits."""
@@ -123,8 +137,14 @@ class Repository:
         return self._text("diff-tree", "-r", "-p", *prefixes, a, b) + "\n"
 
 
+def stops_of(steps: Iterable[Step]) -> list[Stop]:
+    return [Stop(step.commit, Commit(step.commit, "", step.undone)) for step in steps]
+
+
 @contextlib.contextmanager
-def cloned(origins: Iterable[str], commits: tuple[str, str]) -> Iterator[Repository]:
+def cloned(
+    origins: Iterable[str], commits: tuple[str, str], redactor: Redactor
+) -> Iterator[Repository]:
     """Of the first folder or address that has both commits. Raises `ProbeError` if none has."""
     error = ProbeError("its repository is not on this machine")
     # They come from a file, and go onto a command line.
@@ -133,7 +153,7 @@ def cloned(origins: Iterable[str], commits: tuple[str, str]) -> Iterator[Reposit
     places = (o if "://" in o else top_level(o) if os.path.isdir(o) else None for o in origins)
     for origin in dict.fromkeys(filter(None, places)):
         with workspace.new_workspace("trials") as folder:
-            os.mkdir((repository := Repository(f"{folder}/git")).folder)
+            os.mkdir((repository := Repository(f"{folder}/git", redactor)).folder)
             try:
                 repository.clone(origin, commits)
             except ProbeError as failure:

@@ -6,7 +6,7 @@ from ...analysis.mixing.slots import Installed, Slot
 from ...model.change import Change
 from ...model.setup import REDACTED, canonical_name
 from .bench import Tried
-from .narrowing import Blame
+from .inquiry import Blame
 from .subject import Subject
 
 

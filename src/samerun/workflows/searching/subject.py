@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...analysis.changes.pair import in_full
 from ...analysis.mixing.attempts import mixed
 from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
-from ...analysis.mixing.slots import Blend, essence
+from ...analysis.mixing.slots import PYTHON, Blend, essence
 from ...analysis.needs import needs_of
 from ...analysis.relaunch import as_one_command
 from ...model.codec import dumps, encode
@@ -16,7 +16,7 @@ from ...model.errors import SamerunError
 from ...model.manifest import File, hash_bytes
 from ...model.placement import Needs
 from ...model.run import Attempt
-from ...model.setup import Gap
+from ...model.setup import Gap, Python
 from ...probes.redaction import Redactor
 from ...probes.variables import inherited_variables
 from ...store.catalog import find_run
@@ -115,6 +115,10 @@ class Subject:
 
     def attempt(self, blend: Blend) -> Attempt:
         return mixed(self.good, self.bad, blend)
+
+    def python_version(self, blend: Blend) -> str:
+        python: Python = blend.get(PYTHON, self.good.setup.python)
+        return python.version
 
     def trial(self, blend: Blend) -> Trial:
         attempt = self.attempt(blend)
