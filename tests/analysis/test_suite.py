@@ -50,7 +50,7 @@ def test_every_key_is_read():
         Criterion("val_loss", "lower", 0.02),
         Criterion("Perf/SPS", "higher", 0.01, "mean", warmup=0.1),
     )
-    assert large.command == ("sh", "-ec", "python prep.py && torchrun train.py")
+    assert large.command == ("bash", "-eo", "pipefail", "-c", "python prep.py && torchrun train.py")
     assert large.variables == {"DEBUG": "1", "DATA": None, "MODE": "é"}
     assert (large.needs, large.threads, large.cwd) == (Needs(16, 4, 64 * 2**30, 7200), 4, "lm")
     assert large.criteria == (Criterion("acc", "higher", 0.005, "tail", 5),)

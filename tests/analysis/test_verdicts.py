@@ -110,5 +110,8 @@ def test_a_run_is_summarised_as_the_suite_says(fields, expected):
     assert summarise(values, LOSS._replace(**fields)) == pytest.approx(expected)
 
 
-def test_the_best_value_does_not_hide_a_later_nan():
-    assert math.isnan(summarise([1.0, 0.5, math.nan], LOSS._replace(summary="best")))
+@pytest.mark.parametrize("summary", ["last", "best", "tail"])
+def test_no_summary_hides_a_nan_but_the_warm_up_may(summary):
+    values, criterion = [1.0, math.nan, 0.5], LOSS._replace(summary=summary)
+    assert math.isnan(summarise(values, criterion))
+    assert summarise(values, criterion._replace(warmup=2)) == 0.5

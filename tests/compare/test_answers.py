@@ -69,13 +69,28 @@ def test_one_crash_fails_the_candidate_and_is_never_taken_from_the_store(project
         ),
         (
             {"bad.py": "1 / 0"},
-            {"command": "python bad.py | cat; python train.py 0"},
+            {"command": "python bad.py || true; python train.py 0"},
             "bad.py failed with ZeroDivisionError",
         ),
         (
             {"settings.py": "import numpy"},
             {},
             "it has no requirements, so list some or use --current-env",
+        ),
+        (
+            {"bad.py": "raise SystemExit('no')"},
+            {"command": "python bad.py | tee log"},
+            "it failed with exit code 1",
+        ),
+        (
+            {"bad.py": "import os; os.kill(os.getpid(), 9)", "run.sh": "python bad.py; true"},
+            {"command": "sh run.sh"},
+            "bad.py was killed",
+        ),
+        (
+            {"settings.py": "open('x.csv')", "x.csv": "", ".gitignore": "*.csv"},
+            {},
+            "if x.csv is data that git ignores, list it under `data`",
         ),
         (
             {"bad.py": "exit(7)"},
@@ -123,6 +138,8 @@ def test_requirements_that_cannot_be_had_run_nothing(project):
             suite().replace("lower", "less"),
             'samerun.toml: experiments.tiny.metrics.loss.better is "less"',
         ),
+        (["--plan"], suite(own="cpus = 9999"), "it needs 9999 CPUs"),
+        ([], suite(own='cwd = "nope"'), "experiments.tiny.cwd is nope, which is no folder"),
         ([], "", "the working tree has no experiments; give it a samerun.toml"),
         (["--pass-env", "A=secret"], suite(), "--pass-env A: give the name"),
         (["-o", "missing/report.html"], suite(), "missing"),
@@ -143,7 +160,9 @@ def test_a_report_is_always_written_and_is_no_change_to_the_working_tree(project
     begin(project, seeds=[0])
     old = [project.store / f"reports/compare-2001{number:04}.html" for number in range(20)]
     project.write(dict.fromkeys(old, ""))
-    report = Path(compare(project, verdict="identical")["report"])
+    answer = compare(project, verdict="identical")
+    assert "one run stands for both" in gap_text(answer)
+    report = Path(answer["report"])
     assert "the working tree matches main" in report.read_text()
     assert sorted(report.parent.iterdir()) == [*old[1:], report]
     assert compare(project, "-o", "ours.html", verdict="identical")["report"] == str(

@@ -42,11 +42,12 @@ def test_each_part_of_the_key_gives_a_miss_that_names_it(project):
         miss_with(env={"EDITOR": "ed", "TORCH_HOME": "/x", "HF_TOKEN": "hf_" + "a" * 34}) == set()
     )
     assert miss_with(command="python train.py {seed} fast") == {"the command changed"}
+    assert miss_with(own="timeout = 0.001") == {"the earlier run took longer than the time limit"}
     assert miss_with(seeds=[0, 7]) == {"a new seed"}
     assert miss_with(own="threads = 2") == {"threads changed: 1 → 2"}
     assert miss_with(env={"MODE": "x"}) == {"variable MODE changed: none → x"}
     assert miss_with(env={"MKL_CBWR": "AVX"}) == {"variable MKL_CBWR changed: none → AVX"}
-    assert miss_with({"data/x": "2"}) == {"data data changed"}
+    assert miss_with({"data/x": "2"}) == {"the data in data changed"}
     wheel(index, "lib", "2.0", {"lib.py": ""})
     assert miss_with({"data/x": "1"}) == {"package lib changed: 1.0 → 2.0"}
 
@@ -113,7 +114,7 @@ def test_data_that_was_not_declared_is_checked_all_the_same(project):
     begin(project, {"settings.py": f"SCALE = int(open({str(data)!r}).read())"}, seeds=[0])
     compare(project, verdict="identical")
     data.write_text("2")
-    assert misses(planned(project)) == {f"input {data} changed"}
+    assert misses(planned(project)) == {f"{data} changed, and the run read it"}
 
 
 def test_a_team_shares_references_through_the_store(project):
@@ -168,3 +169,51 @@ def test_a_reference_that_is_behind_its_upstream_is_pointed_out(project):
     project.commit("Later")
     Folder(clone).git("fetch", "--quiet")
     assert "main: it lacks 1 of its upstream's commits" in gap_text(planned(project, cwd=clone))
+
+
+def test_what_prepare_or_a_shell_read_and_what_lies_behind_links_and_paths_is_checked(project):
+    far = Folder(project.outside / "far").write({"x": "1", "lib.py": "", "raw": "1"})
+    (project / "linked").symlink_to(far.path)
+    files = {
+        "prepare.py": f"open('made', 'w').write(open('p.md').read() + open('{far / 'raw'}').read())",
+        "settings.py": f"import sys; sys.path.append('{far.path}'); import lib; SCALE = int(open('linked/x').read() + open('made').read())",
+        "run.sh": "python train.py $(cat seed.md)",
+        "p.md": "1",
+        "seed.md": "1",
+        ".gitignore": "made",
+    }
+    begin(project, files, seeds=[0], command="sh run.sh", top='prepare = "python prepare.py"')
+    compare(project, verdict="identical")
+    assert misses(planned(project.write({"made": "the user's own", "README.md": ""}))) == set()
+    for folder, name, shown in (
+        (project, "p.md", "p.md"),
+        (project, "seed.md", "seed.md"),
+        (far, "raw", far / "raw"),
+        (far, "lib.py", far / "lib.py"),
+        (far, "x", "linked/x"),
+    ):
+        before = (folder / name).read_text()
+        folder.write({name: "2"})
+        assert misses(planned(project), "candidate") == {f"{shown} changed, and the run read it"}
+        folder.write({name: before})
+
+
+def test_files_that_are_not_saved_and_words_that_are_redacted_are_in_the_key(project):
+    large = bytearray(65 * 2**20)
+    begin(
+        project,
+        {"train.env": "LR=1", "w.bin": bytes(large)},
+        command="python train.py 0 --api-key abc",
+    )
+
+    def key(files):
+        return planned(project.write(files))["trials"][1]["key"]
+
+    large[12_345_678] = 1
+    edits = (
+        {},
+        {"train.env": "LR=9"},
+        {"w.bin": bytes(large)},
+        {"samerun.toml": suite("python train.py 0 --api-key abd")},
+    )
+    assert len(set(map(key, edits))) == 4

@@ -1,6 +1,7 @@
 """Each side has its own code, packages and data, and nothing of the user's is touched."""
 
 import os
+import shutil
 import textwrap
 
 import pytest
@@ -75,6 +76,8 @@ def test_each_side_installs_its_own_project(project, install):
     before = contents(project.path)
     assert one_seed(project) == 3
     assert contents(project.path) == before
+    project.write({"samerun.toml": suite(seeds=[0], top="" if install else 'install = ["."]')})
+    assert project.json("compare", "--plan")["trials_to_run"] == 2
 
 
 def test_a_package_beside_the_project_is_built_in_a_copy_and_is_in_the_key(project):
@@ -111,6 +114,8 @@ def test_each_side_gets_the_packages_that_its_own_files_ask_for(project):
     project.call(TESTS_OWN.bin / "uv", "lock", "--no-index", "--find-links", index)
     project.write({"pyproject.toml": pyproject.format("")})
     assert one_seed(project) == 3
+    project.write({"pyproject.toml": pyproject.format("==2.0")})
+    assert one_seed(project) == 2
 
 
 def test_a_side_may_ask_for_another_python(project):
@@ -148,8 +153,13 @@ def test_each_side_has_its_submodules_at_their_commits(project):
     project.git("commit", "--quiet", "--message", "Move the library")
     project.git("switch", "--quiet", "main")
     assert one_seed(project, "moved") == 4
-    plan = project.json("compare", "--plan")
-    assert plan["reference"]["content_hash"] == plan["candidate"]["content_hash"]
+    project.git("clone", "--quiet", ".", project.outside / "without")
+    for folder in (project.path, project.outside / "without"):
+        plan = project.json("compare", "--plan", cwd=folder)
+        assert plan["reference"]["content_hash"] == plan["candidate"]["content_hash"]
+        assert plan["gaps"] == []
+    shutil.rmtree(lib.path)
+    assert "submodule lib: it is left out" in gap_text(project.json("compare", "moved", "--plan"))
 
 
 def test_prepare_runs_once_per_side_on_data_that_is_shared_read_only(project):
@@ -237,3 +247,16 @@ def test_a_job_under_torchrun_is_one_trial_and_unseen_changes_to_weights_are_nam
     answer = compare(project, "--current-env", verdict="identical")
     assert len(project.show(runs(answer, "candidate")[0])["ranks"]) == 2
     assert "the weights differ, though no judged metric does" in gap_text(answer)
+
+
+def test_a_side_that_reads_the_users_checkout_is_not_judged(project):
+    begin(
+        project,
+        {"settings.py": f"SCALE = int(open('{project / 'scale'}').read())", "scale": "1"},
+        seeds=[0],
+    )
+    answer = compare(project.write({"scale": "2"}), verdict="inconclusive")
+    assert "it read scale from your checkout" in problems(answer, "reference")
+    assert (
+        compare(project.write({"scale": "1"}), verdict="identical")["results"][0]["reference"] < 2
+    )

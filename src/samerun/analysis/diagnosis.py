@@ -34,7 +34,6 @@ def _fixes(
 ) -> Iterator[str]:
     if recorded.ending.status == "failed" and recorded.ending[:4] == tried.ending[:4]:
         yield "none is needed to see the failure again: the run itself ended in the same way"
-    cwd = recorded.setup.cwd or "/"
     for path in refusals(tried, tail)[:1]:
         yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it" + (
             ", and so replaces what is there" if exists(path) else ""
@@ -48,7 +47,7 @@ def _fixes(
     for name in re.findall(r"KeyError: '(\w+)'", tail):
         if name in recorded.setup.variables:
             yield f"{name} belonged to that terminal or job; give it with --env {name}=VALUE"
-    for path in filter(exists, _paths(_NOT_FOUND, tail, cwd)):
+    for path in filter(exists, missing_paths(recorded, tail)):
         if any(is_within(path, source.path) for source in recorded.setup.sources):
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
     if "EOFError" in tail and not recorded.stdin:
@@ -63,6 +62,11 @@ def _fixes(
     if unrestored:
         yield f"{unrestored[0].kind} {unrestored[0].name} is not as it was; begin there"
     yield "look into it in a folder that stays: --into DIR --no-run"
+
+
+def missing_paths(attempt: Attempt, tail: str) -> list[str]:
+    """Paths that it said were not there."""
+    return _paths(_NOT_FOUND, tail, attempt.setup.cwd or "/")
 
 
 def refusals(tried: Attempt, tail: str) -> list[str]:

@@ -37,6 +37,8 @@ class Key(NamedTuple):
     cpus: int
     gpus: int
     prepare: tuple[str, ...]
+    #: A hash of the words of the suite that are redacted above.
+    masked: str = ""
 
     @property
     def digest(self) -> str:
@@ -111,12 +113,14 @@ def without_suite(pyproject: dict[str, Any]) -> str:
 
 def differences(then: Key, now: Key) -> Iterator[str]:
     """Why a run that was made for one key does not serve for another."""
-    nouns = {"variables": "variable", "data": "data", "packages": "package"}
+    nouns = {"variables": "variable", "data": "the data in", "packages": "package"}
     for field, old, new in zip(Key._fields, then, now, strict=True):
         if old == new:
             continue
         if field == "content":
             yield "the files changed"
+        elif field == "masked":
+            yield "a redacted value changed"
         elif field in ("command", "prepare"):
             yield f"the {'prepare ' * (field == 'prepare')}command changed"
         elif isinstance(old, dict) and isinstance(new, dict):

@@ -26,6 +26,8 @@ _DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), needs=Needs(), threads
 _TOLERANCE, _WARMUP_OF_MEASUREMENTS = 0.01, 0.1
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _BYTES = {f"{p}{end}": 1024**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "ib")}
+#: With these options, a step that fails is hidden neither by the next one nor by `| tee`.
+SHELL = ("bash", "-eo", "pipefail", "-c")
 #: Outside single quotes; these call for a shell.
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\n#]|(?:^|\s)~|^\s*\w+=")
 _METRIC = 'metrics.val_loss = { better = "lower" }'
@@ -186,8 +188,7 @@ def _command(setting: Setting) -> tuple[str, ...]:
     _check_placeholders(setting, " ".join(words))
     text = setting.value.strip() if isinstance(setting.value, str) else ""
     unquoted = re.sub(r"""'[^']*'|"[^"$`]*\"""", "''", text)
-    # With -e, a step that fails is not hidden by the next one.
-    return ("sh", "-ec", text) if _SHELL_SYNTAX.search(unquoted) else words
+    return (*SHELL, text) if _SHELL_SYNTAX.search(unquoted) else words
 
 
 def _check_placeholders(setting: Setting, text: str) -> None:

@@ -61,16 +61,16 @@ def digest_of(metrics: Mapping[str, Series], criteria: Sequence[Criterion]) -> D
 
 
 def summarise(values: Sequence[float], criterion: Criterion) -> float:
-    """One number for a run. It is not finite if any value that goes into it is not."""
+    """One number for a run. It is not finite if any value past the warm-up is not."""
 
     def points(amount: float) -> int:
         return math.ceil(round(amount * len(values), 9) if amount < 1 else amount)
 
     values = values[min(points(criterion.warmup), len(values) - 1) :]
-    if criterion.summary in ("last", "tail"):
-        values = values[-1 if criterion.summary == "last" else -points(criterion.tail) :]
     if not all(map(math.isfinite, values)):
         return next(value for value in values if not math.isfinite(value))
+    if criterion.summary in ("last", "tail"):
+        values = values[-1 if criterion.summary == "last" else -points(criterion.tail) :]
     if criterion.summary == "best":
         return min(values) if criterion.better == "lower" else max(values)
     return statistics.mean(values)

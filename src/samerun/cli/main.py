@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import io
 import os
+import signal
 import sys
 
 import click
@@ -11,6 +12,7 @@ import click
 from .. import __version__
 from ..model.errors import SamerunError, reason
 from ..model.terminal import printable
+from ..record.signals import exit_like
 
 _COMMANDS = (
     "run",
@@ -47,6 +49,12 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Or click exits with 1, which is a verdict.
+            exit_like(-signal.SIGINT)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ..workflows.compare.cache import Made
+from ..workflows.compare.outcomes import Made
 from ..workflows.compare.schedule import Slot
 from .terminal import count, duration_text, grid, plain, shorten_hashes
 

@@ -42,7 +42,7 @@ class Installer:
 
     def _by_default(self) -> list[str]:
         if self._has("uv.lock"):
-            return ["sync", "--frozen"]
+            return ["sync"]  # As `uv run` does, it brings a stale lock up to date: the copy's.
         install, locks = ["pip", "install"], list(filter(self._has, _FOREIGN_LOCKS))
         for name in ("pylock.toml", *["requirements.txt"] * (not locks)):
             if self._has(name):

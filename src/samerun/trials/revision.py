@@ -9,8 +9,11 @@ import shutil
 
 from ..analysis.refs import Ref, submodule_url
 from ..model.errors import SamerunError
+from ..model.setup import Gap
 from ..probes import git
 from ..probes.child import ProbeError, ask
+from ..probes.system_files import names_in
+from ..store.workspace import remove_tree
 from .uv import TIME_LIMIT_S
 
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
@@ -54,6 +57,8 @@ def default_branch(root: str) -> str:
         for prefix, spelled in (("heads", name), ("remotes", f"origin/{name}")):
             if commit_of(root, f"refs/{prefix}/{spelled}"):
                 return spelled
+    if not commit_of(root, "HEAD"):
+        raise SamerunError("this repository has no commits, so there is nothing to compare with")
     fix = "as in --against origin:main" if _is_shallow(root) else "with --against REF"
     clone = "shallow clone" if _is_shallow(root) else "repository"
     raise SamerunError(f"this {clone} has no default branch; name the reference, {fix}")
@@ -129,38 +134,65 @@ class Borrowed:
         self._git("update-ref", "--no-deref", "HEAD", commit)
         self._git("read-tree", "HEAD")
 
-    def check_out(self, commit: str, urls: list[str]) -> None:
-        """With its submodules, whose relative addresses start from any of these `urls`."""
+    def check_out(self, commit: str) -> None:
         self._git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
-        listing = (line.split("\t", 1) for line in self._git("ls-files", "-zs").split("\0")[:-1])
-        links = {path: entry.split()[1] for entry, path in listing if entry.startswith("160000")}
+
+    def add_submodules(self, urls: list[str], gaps: list[Gap]) -> list[str]:
+        """Check out those that have no files yet, and give their paths.
+
+        Their relative addresses start from any of these `urls`. One that cannot be had is a gap,
+        since it may be a private one that no run needs.
+        """
+        links, added = missing_submodules(self.folder), list[str]()
         declared = _settings(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
+        chosen = _settings(self._original, r"^submodule\.") if links and self._original else {}
         for key, path in declared.items():
             if key.endswith(".path") and path in links:
                 url_key = f"{key.removesuffix('.path')}.url"
-                chosen = _settings(self._original, r"^submodule\.") if self._original else {}
                 known = (submodule_url(declared.get(url_key, ""), url) for url in urls)
-                self._add_submodule(path, links[path], [chosen.get(url_key, ""), *known])
+                own = list(dict.fromkeys(filter(None, (chosen.get(url_key), *known))))
+                try:
+                    self._add_submodule(path, links[path], own, gaps)
+                    added.append(path)
+                except ProbeError as error:
+                    remove_tree(os.path.join(self.folder, path))
+                    gaps.append(Gap(f"submodule {path}", f"it is left out: {error}"))
+        return added
 
-    def _add_submodule(self, path: str, commit: str, urls: list[str]) -> None:
+    def _add_submodule(self, path: str, commit: str, urls: list[str], gaps: list[Gap]) -> None:
         original = self._original and os.path.join(self._original, path)
         is_at_hand = original and os.path.exists(f"{original}/.git")
         inner = Borrowed(os.path.join(self.folder, path), original if is_at_hand else None)
-        urls, why = list(dict.fromkeys(filter(None, urls))), "it has no address"
+        errors = []
         for url in urls:
             try:
                 if not commit_of(inner.folder, commit):
                     inner.fetch(url, commit)
             except ProbeError as error:
-                why = str(error)
+                errors.append(error)
         if not commit_of(inner.folder, commit):
-            raise ProbeError(f"the submodule {path} cannot be had at {commit[:12]}: {why}")
-        inner.check_out(commit, urls)
+            raise errors[0] if errors else ProbeError("it has no address")
+        inner.check_out(commit)
+        inner.add_submodules(urls, gaps)
 
 
-def check_out(root: str, ref: Ref, folder: str) -> None:
+def missing_submodules(folder: str) -> dict[str, str]:
+    """The commit of each one that has no files, by its path."""
+    if not os.path.exists(f"{folder}/.gitmodules"):
+        return {}
+    listing = (line.split("\t", 1) for line in git.git(folder, "ls-files", "-zs").split("\0")[:-1])
+    links = {path: entry.split()[1] for entry, path in listing if entry.startswith("160000")}
+    return {path: commit for path, commit in links.items() if not names_in(f"{folder}/{path}")}
+
+
+def check_out(root: str, ref: Ref, folder: str) -> Borrowed:
     commit = None if ref.url else local_commit(root, ref.name)
     repository = Borrowed(folder, root)
-    url = ref.url and _from(os.getcwd(), ref.url)
-    urls = [*filter(None, (url, remotes_of(root).get("origin"))), root]
-    repository.check_out(commit or repository.fetch(str(url), ref.name), urls)
+    repository.check_out(commit or repository.fetch(addresses(root, ref)[0], ref.name))
+    return repository
+
+
+def addresses(root: str, ref: Ref) -> list[str]:
+    """Those by which the repository of a ref is known, its own first."""
+    own = ref.url and _from(os.getcwd(), ref.url)
+    return [*filter(None, (own, remotes_of(root).get("origin"))), root]

@@ -1,6 +1,8 @@
 """One side's files: its ref's, and those of the user's other folders that it depends on."""
 
+import contextlib
 import functools
+import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -15,14 +17,18 @@ from ...model.manifest import content_hash, hash_bytes
 from ...model.paths import is_within
 from ...model.setup import Gap, Source
 from ...probes.child import ProbeError
+from ...probes.fingerprint import fingerprint_file
 from ...probes.redaction import Redactor
 from ...probes.system_files import file_behind
+from ...record.inputs import KEEP_BYTES
 from ...record.snapshot import Snapshot
-from ...store.files import read_whole
+from ...store.files import read_blocks, read_whole
 from ...store.objects import Objects
 from ...store.store import Store
 from ...trials.additions import Tree
-from ...trials.revision import Borrowed, check_out
+from ...trials.revision import Borrowed, addresses, check_out, missing_submodules
+
+_HASHED_BYTES = 4 * 2**30
 
 
 class Project(NamedTuple):
@@ -59,24 +65,42 @@ class Code:
         root = project.root
         #: Where its files can be read.
         self.place = root if ref == Ref(WORKING_TREE) else self.mirror + root
-        if self.place != root:
-            try:
-                check_out(root, ref, self.place)
-            except ProbeError as error:
-                problem = project.redactor.text(str(error))
-                raise SamerunError(f"{self.label} cannot be checked out: {problem}") from None
-        self.add(Source(os.path.basename(root), "project", root), self.place)
+        source, gaps = Source(os.path.basename(root), "project", root), list[Gap]()
+        try:
+            if self.place == root:
+                self.add(source)
+                self._add_missing_submodules(gaps)
+            else:
+                check_out(root, ref, self.place).add_submodules(addresses(root, ref), gaps)
+                self.add(source, self.place)
+        except ProbeError as error:
+            problem = project.redactor.text(str(error))
+            raise SamerunError(f"{self.name} cannot be checked out: {problem}") from None
+        self.gaps += (gap._replace(why=project.redactor.text(gap.why)) for gap in gaps)
+        #: The project's files, before any build or `prepare`.
+        self.manifest = self.trees[root].manifest
 
     @property
     def source(self) -> Source:
         return self.sources[self.project.root]
 
+    @property
+    def added(self) -> tuple[str, ...]:
+        """The files and folders that a build or `prepare` has made or changed in the project."""
+        tree, before = self.trees[self.project.root], self.manifest
+        saved = (
+            n for n, file in tree.manifest.items() if n not in before or before[n].hash != file.hash
+        )
+        return *saved, *(name for name in tree.linked if name not in before or before[name].kept)
+
     def add(self, source: Source, place: str | None = None) -> None:
         """Take a folder in as it is now, unless it lies within one that is."""
-        if any(is_within(source.path, path) for path in self.sources):
-            return
-        project, place = self.project, place or source.path
-        objects = project.objects
+        if not any(is_within(source.path, path) for path in self.sources):
+            found, self.trees[source.path] = self._snapshot(source, place or source.path)
+            self.sources[source.path] = found._replace(path=source.path)
+
+    def _snapshot(self, source: Source, place: str) -> tuple[Source, Tree]:
+        project, objects = self.project, self.project.objects
         if objects.is_lasting and place != source.path:
             objects = _Unindexed(objects.path)
         snapshot = Snapshot(source._replace(path=place), project.store, objects, project.redactor)
@@ -84,10 +108,20 @@ class Code:
             raise SamerunError(f"the files of {source.name} were {snapshot.gaps[-1].why}")
         answers = {file_behind(descriptor) for descriptor in (1, 2)}  # `compare > answer.json`
         manifest = {n: f for n, f in snapshot.manifest.items() if f"{place}/{n}" not in answers}
-        unsaved = {name: f"{place}/{name}" for name, file in manifest.items() if not file.kept}
-        self.sources[source.path] = snapshot.source._replace(path=source.path)
-        self.trees[source.path] = Tree(manifest, unsaved)
         self.gaps += snapshot.gaps
+        unsaved = {name: f"{place}/{name}" for name, file in manifest.items() if not file.kept}
+        return snapshot.source, Tree(manifest, unsaved)
+
+    def _add_missing_submodules(self, gaps: list[Gap]) -> None:
+        """A ref gets its submodules, and so must a working tree that was cloned without."""
+        root = self.project.root
+        if not missing_submodules(root):
+            return
+        copy, tree = self.copy_of(root), self.trees[root]
+        for path in Borrowed(copy, root).add_submodules(addresses(root, self.ref), gaps):
+            inner = self._snapshot(Source(path, "project", root), f"{copy}/{path}")[1]
+            tree.manifest.update((f"{path}/{name}", file) for name, file in inner.manifest.items())
+            tree.linked.update((f"{path}/{name}", place) for name, place in inner.linked.items())
 
     def copy_of(self, path: str) -> str:
         """A source's copy, for an installer to build in."""
@@ -111,9 +145,26 @@ class Code:
 
     def content_hash(self, path: str, ignore: Sequence[str]) -> str:
         """Of a source, less the files that the suite ignores and the suite itself."""
-        counted, _ = split_content(self.trees[path].manifest, ignore)
+        tree = self.trees[path]
+        counted, _ = split_content(tree.manifest, ignore)
+        for name in counted.keys() & tree.linked.keys():
+            counted[name] = counted[name]._replace(hash=self._hash_of_unsaved(tree.linked[name]))
         settings = without_suite(self.pyproject if path == self.project.root else _pyproject(path))
         return hash_bytes((content_hash(counted) + settings).encode())
+
+    def _hash_of_unsaved(self, path: str) -> str:
+        """A snapshot has only samples of a large file, and nothing of one such as `.env`."""
+        with contextlib.suppress(OSError):
+            if (size := os.path.getsize(path)) <= KEEP_BYTES:
+                return hash_bytes(self.project.redactor.content(read_whole(path)))
+            if size > _HASHED_BYTES:
+                self.gaps.append(Gap(os.path.basename(path), "only samples of it are in the key"))
+                return fingerprint_file(path, size)
+            digest = hashlib.sha256()
+            for block in read_blocks(path):
+                digest.update(block)
+            return digest.hexdigest()
+        return ""
 
 
 def _pyproject(folder: str) -> dict[str, Any]:

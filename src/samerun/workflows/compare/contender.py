@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ...analysis.keys import Key, numeric_variables, split_content
 from ...analysis.variable_names import is_of_a_rank, is_of_a_scheduler
 from ...model.codec import encode
 from ...model.comparison import Role, Side
-from ...model.manifest import content_hash
+from ...model.manifest import content_hash, hash_bytes
 from ...model.paths import absolute, is_within, relative
 from ...model.run import FINISHED, Attempt
 from ...model.setup import REDACTED, Machine, Python, Seed, Setup, Source
@@ -31,6 +32,18 @@ _THREAD_VARIABLES = (
 _RENDEZVOUS = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": PORT, "PET_MASTER_PORT": PORT}
 #: They are no secrets, but open the way to some.
 _AGENTS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "KRB5CCNAME")
+
+
+class About(NamedTuple):
+    """What is filed with a run, to tell later whether it will do and why not."""
+
+    experiment: str
+    key: Key
+    #: The hash of the files that are no part of the content.
+    ignored: str
+    #: The run of `prepare`, and the files that it and the build made or changed.
+    preparation: str | None = None
+    added: tuple[str, ...] = ()
 
 
 class Contender:
@@ -58,10 +71,11 @@ class Contender:
             code.ref.is_fork,
         )
         #: The files that are no part of its content, and yet might be read.
-        self.ignored = split_content(code.trees[root].manifest, suite.ignore)[1]
+        self.ignored = split_content(code.manifest, suite.ignore)[1]
         self.stock: CurrentStock | FreshStock | None = None
         self._packages: dict[str, str] = {}
         self._installed: Installed | None = None
+        self._preparation: str | None = None
 
     def take_stock(
         self, active: Python, audience: Audience, *, is_fresh: bool, may_build: bool
@@ -118,7 +132,19 @@ class Contender:
             experiment.needs.cpus,
             experiment.needs.gpus,
             project.redactor.command(prepare.command if prepare else ()),
+            self._masked(steps),
         )
+
+    def _masked(self, steps: Sequence[Experiment]) -> str:
+        """A hash of what the suite says, and the key does not since it looks like a secret."""
+        redactor, masked = self.code.project.redactor, list[str]()
+        for step in steps:
+            settings = (f"{name}={value}" for name, value in step.variables.items() if value)
+            words = (*step.command, *settings)
+            masked += (
+                w for w, shown in zip(words, redactor.command(words), strict=True) if w != shown
+            )
+        return hash_bytes(repr(masked).encode())[:12] if masked else ""
 
     def _declared(self, experiment: Experiment, seed: int) -> dict[str, str]:
         present = {k: v for k, v in self.code.project.variables.items() if k not in self._hidden}
@@ -134,12 +160,9 @@ class Contender:
 
     def job(self, experiment: Experiment, seed: int) -> Job:
         key, job = self.key(experiment, seed), self._job(experiment, seed)
-        about = {
-            "experiment": experiment.name,
-            "key": encode(key),
-            "ignored": content_hash(self.ignored),
-        }
-        return job._replace(key=key.digest, about=about)
+        ignored = content_hash(self.ignored)
+        about = About(experiment.name, key, ignored, self._preparation, self.code.added)
+        return job._replace(key=key.digest, about=encode(about))
 
     def preparation(self) -> Job | None:
         """The Job of the suite's `prepare`. What it makes is to be taken in with `adopt`."""
@@ -155,8 +178,9 @@ class Contender:
             into=f"{self.code.folder}/prepared",
         )
 
-    def adopt(self, preparation: Job) -> None:
+    def adopt(self, preparation: Job, run_id: str) -> None:
         assert self._installed is not None
+        self._preparation = run_id
         code, environment = self.code, self._installed.shown.prefix
         for path, tree in code.trees.items():
             given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}

@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...analysis.keys import hardware_of
 from ...analysis.refs import WORKING_TREE, Ref, parse_ref
 from ...analysis.suite import OWN_FILE, select
 from ...model.comparison import ROLES, Comparison, Role, Side
-from ...model.errors import SamerunError
+from ...model.errors import SamerunError, reason
+from ...model.placement import Needs
 from ...model.setup import Gap
-from ...model.suite import Experiment, Suite
+from ...model.suite import Suite
 from ...probes import git
 from ...probes.gpu import visible_gpus
 from ...probes.machine import machine
@@ -23,7 +24,8 @@ from ...store import workspace
 from ...store.objects import NoObjects
 from ...store.reports import new_report_path
 from ...trials import revision
-from ...trials.pool import Pool, open_pool
+from ...trials.executors.local import LocalExecutor
+from ...trials.pool import open_pool
 from ...trials.trial import UnbuildableError
 from ..environment import active_python
 from ..suites import placement_for, read_suite
@@ -80,6 +82,10 @@ class Contest:
         self._data = Data(self._project)
         for step in (*self.experiments, *filter(None, [self._suite.prepare])):
             list(map(self._data.declared, step.data))
+            if not self._suite.prepare and not any(
+                os.path.isdir(f"{c.place}/{step.cwd}") for c in codes
+            ):
+                raise SamerunError(f"experiments.{step.name}.cwd is {step.cwd}, which is no folder")
         reference, candidate = (
             Contender(role, code, self._suite, self._data, request.passed)
             for role, code in zip(ROLES, codes, strict=True)
@@ -92,6 +98,8 @@ class Contest:
 
     def plan(self, board: Board, *, is_confirmed: bool) -> Plan:
         """Unless `is_confirmed`, not even a fork's build script is run."""
+        if self._placement.executor == "local":
+            self._check_room(LocalExecutor().check)
         schedule = self._schedule(board, is_confirmed=is_confirmed)
         due = schedule.due()
         trials = (
@@ -119,8 +127,7 @@ class Contest:
 
     def run(self, board: Board) -> Comparison:
         with open_pool(self._placement, board) as pool:
-            for experiment in self.experiments:
-                _check_room(pool, experiment)
+            self._check_room(pool.check)
             schedule = self._schedule(board, is_confirmed=True)
             schedule.run(pool, board)
         board.progress("Judging")
@@ -132,6 +139,16 @@ class Contest:
             return new_report_path(self._project.store)
         self._project.store.note_written(os.path.realpath(chosen))
         return os.path.abspath(chosen)
+
+    def _check_room(self, check: Callable[[Needs], None]) -> None:
+        for experiment in self.experiments:
+            try:
+                check(experiment.needs)
+            except SamerunError as error:
+                fix = (
+                    "ask for less in the suite, leave it out with --only, or use another --executor"
+                )
+                raise SamerunError(f"experiments.{experiment.name}: {error}; {fix}") from None
 
     def _schedule(self, board: Board, *, is_confirmed: bool) -> Schedule:
         request, active, setbacks = self._request, active_python(), {}
@@ -182,8 +199,12 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
         refs = [parse_ref(text, remotes) for text in texts]
     except SamerunError as error:
         raise SamerunError(redactor.text(str(error))) from None
-    if saves:
-        store.create()
+    try:
+        if saves:
+            store.create()
+    except OSError as error:
+        problem = f"the store cannot be written ({reason(error)})"
+        raise SamerunError(f"{problem}; SAMERUN_DIR chooses another folder") from None
     project = Project(root, store, store.objects if saves else NoObjects(), variables, redactor)
     with workspace.new_workspace("trials") as folder:
         board.progress("Checking out")
@@ -205,11 +226,3 @@ def _suite_of(reference: Code, candidate: Code) -> tuple[Suite, bool]:
         f"{candidate.name} has no experiments; give it a {OWN_FILE} with [experiments.tiny], "
         'command = "python train.py --seed {seed}" and metrics.val_loss = { better = "lower" }'
     )
-
-
-def _check_room(pool: Pool, experiment: Experiment) -> None:
-    try:
-        pool.check(experiment.needs)
-    except SamerunError as error:
-        fix = "ask for less in the suite, leave it out with --only, or use another --executor"
-        raise SamerunError(f"experiments.{experiment.name}: {error}; {fix}") from None

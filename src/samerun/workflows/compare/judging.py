@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from ...analysis.flops import incomparable
 from ...analysis.metric_names import is_measurement
 from ...analysis.statistics import confidence_for
+from ...analysis.suite import SHELL
 from ...analysis.verdicts import Digest, Pair, digest_of, distinct, judge_metric
 from ...analysis.weights import compare_weights
 from ...model.change import Change, History
 from ...model.comparison import Comparison, Finding, Result, Sample
 from ...model.run import FINISHED, Attempt
-from ...model.setup import Gap, Setup
+from ...model.setup import REDACTED, Gap, Setup
 from ...model.suite import Experiment
 from ...trials.invocation import PORT
 from .. import history
@@ -21,8 +22,8 @@ from ..diff import diff
 from ..metrics import plain_names, series_of
 from ..runs import Stored
 from ..weights import weights_of
-from .cache import Made
 from .contender import Contender
+from .outcomes import Made
 from .schedule import Schedule, Slot
 
 _ROUNDED = "only printed numbers were compared, and rounding hides differences; log them"
@@ -71,7 +72,7 @@ def _finding(
     gaps += _doubts(experiment, pairs, results, list(runs.values()))
     redactor = slots[0][0].contender.code.project.redactor
     words = redactor.command(experiment.command)
-    command = words[2] if words[:2] == ("sh", "-ec") else shlex.join(words)
+    command = words[-1] if words[:-1] == SHELL else shlex.join(words)
     return Finding(experiment.name, command.replace("'{seed}'", "{seed}"), tuple(results), samples)
 
 
@@ -104,7 +105,8 @@ def _with_circumstances(
     """What the numbers do not show: runs that are missing, and measurements that do not compare."""
     failed = [s for s in samples if s.role == "candidate" and s.has_failed]
     if failed:
-        note = f"the candidate failed with {len(failed)} of {len(samples) // 2} seeds"
+        seeds = ", ".join(str(sample.seed) for sample in failed)
+        note = f"the candidate failed with seed{'s' * (len(failed) > 1)} {seeds}"
         return result._replace(verdict="failed", seeds_needed=None, note=note)
     if lost := [sample for sample in samples if sample.problem]:
         how = "failed" if lost[0].has_failed else "has no run that counts"
@@ -141,6 +143,9 @@ def _doubts(
         advice = "pass {seed} to the script, and have it seed everything"
         why = f"its {len(pairs)} seeds gave equal runs, which count as {count}; {advice}"
         yield Gap(name, why)
+    if any(old.folder == new.folder for old, new in runs):
+        why = "the sides have the same content and packages, so one run stands for both"
+        yield Gap("chance", f"{why}; --fresh runs each")
     if printed := [result.criterion.metric for result in identical if result.evidence == "printed"]:
         yield Gap(f"{', '.join(printed)} in {name}", _ROUNDED)
     for pair in runs if len(identical) == len(results) else ():
@@ -161,13 +166,16 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
             for change in diff(a.folder, b.folder, patches=True).changes:
                 is_news = change.suspect or (change.kind, change.name) not in found
                 if is_news and not _is_of_any_two_trials(change, has_port=has_port):
-                    found[change.kind, change.name] = change
+                    # A run may have been made of a working tree that has since been committed.
+                    detail = change.detail and change.detail.replace("uncommitted edit", "edited")
+                    found[change.kind, change.name] = change._replace(detail=detail)
     return tuple(sorted(found.values(), key=lambda change: not change.suspect))
 
 
 def _is_of_any_two_trials(change: Change, *, has_port: bool) -> bool:
     is_port = has_port and change.kind != "package" and str(change.a).isdigit()
-    return is_port or change.kind == "seed" or (change.kind == "variable" and not change.suspect)
+    is_own = not change.suspect or REDACTED in f"{change.a}{change.b}"  # A fork lacks secrets.
+    return is_port or change.kind == "seed" or (change.kind == "variable" and is_own)
 
 
 def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...]:

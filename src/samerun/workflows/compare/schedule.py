@@ -1,5 +1,6 @@
 """Gets a run for every experiment, seed and side, such that each pair had the same hardware."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -10,8 +11,9 @@ from ...model.suite import Experiment
 from ...trials.pool import Pool, open_pool
 from ...trials.ticket import Status
 from ...trials.trial import Audience, UnbuildableError
-from .cache import Cache, Made, made_of
+from .cache import Cache
 from .contender import Contender
+from .outcomes import Made, made_of, unbuilt
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
 _PLACEMENTS = 3
@@ -89,7 +91,8 @@ class Schedule:
         if self._cache is None:
             slot.miss = "--fresh was given"
         elif slot.key and not slot.made:
-            slot.cached, why = self._cache.look_up(slot.contender, slot.key)
+            limit_s = slot.experiment.needs.time_limit_s
+            slot.cached, why = self._cache.look_up(slot.contender, slot.key, limit_s)
             if why or not slot.cached:
                 slot.miss = why or self._cache.why_new(slot.experiment.name, slot.key)
 
@@ -145,7 +148,9 @@ class Schedule:
         jobs = [s.contender.job(s.experiment, s.seed)._replace(name=s.name) for s in due]
         for index, outcome in pool.run_all(jobs, follow):
             slot = due[index]
-            slot.made.insert(0, made_of(outcome, slot.contender, self._executor))
+            slot.made.insert(
+                0, made_of(outcome, slot.contender, self._executor, slot.contender.code.added)
+            )
             board.ended(slot, slot.made[0])
 
 
@@ -171,12 +176,11 @@ def _make_ready(contender: Contender, board: Board) -> Made | None:
         board.progress(f"Preparing {contender.code.name}")
         with open_pool(Placement(), board) as pool:
             ((_, outcome),) = pool.run_all([job], lambda *_: False)
-        if (made := made_of(outcome, contender, "local")).problem:
+        if (made := made_of(outcome, contender, "local", contender.code.added)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")
-        contender.adopt(job)
+        contender.adopt(job, os.path.basename(str(outcome.folder)))
     return None
 
 
 def setback_of(error: UnbuildableError, contender: Contender) -> Made:
-    problem = "; ".join(filter(None, (str(error), error.fix)))
-    return Made(problem=contender.code.project.redactor.text(problem))
+    return unbuilt(contender.code.project.redactor.text(str(error)), error.fix)

@@ -20,8 +20,8 @@ from ...trials.interpreter import find_interpreter
 from ...trials.trial import Audience, UnbuildableError
 from .code import Code
 
-#: What setuptools leaves behind, and no run needs.
-_LITTER = re.compile(r"(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
+#: What installers leave behind, and no run needs.
+_LITTER = re.compile(r"uv\.lock|(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
 _OWN = "the project's"
 
 
@@ -80,6 +80,8 @@ class FreshStock:
         version = suite.python or (pinned and pinned[0])
         self.python = find_interpreter(active._replace(version=version or active.version), audience)
         self.versions: dict[str, str] = {}
+        #: A wheel may lack files that an editable install has.
+        self._own = " ".join((_OWN, *code.project.redactor.command(suite.install or ())))
         for path in sorted(absolute(path, root) for path in self._installer.paths_outside()):
             self._bring(path)
 
@@ -105,7 +107,8 @@ class FreshStock:
                 version = f"a file ({fingerprint_file(path, os.path.getsize(path))[:12]})"
             elif path:
                 code.add(Source(name, "editable", path.removeprefix(code.mirror)))
-                version = _OWN if is_within(path, code.mirror + code.project.root) else "a folder"
+                is_own = is_within(path, code.mirror + code.project.root)
+                version = self._own if is_own else "a folder"
             self.versions[name] = code.project.redactor.url(version)
 
     def provide(self, audience: Audience) -> Installed:
