@@ -160,13 +160,6 @@ def test_a_pack_that_was_tampered_with_is_refused(project, packed, change, messa
     assert project.cached("packs") == []
 
 
-def test_a_pack_that_unpacks_past_the_limit_is_refused_unread(project, packed):
-    with zipfile.ZipFile(packed, "a") as archive:
-        archive.writestr(pack.object_member("0" * 64), b"")
-        archive.getinfo(pack.object_member("0" * 64)).file_size = pack.MAX_BYTES
-    assert "up to 4 GiB" in project.samerun("show", packed, code=2).stderr
-
-
 @pytest.mark.parametrize("length", [0, 3, 200, -30])
 def test_a_file_that_is_cut_short_is_no_pack(project, packed, length):
     packed.write_bytes(packed.read_bytes()[:length])

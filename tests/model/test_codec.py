@@ -1,13 +1,14 @@
 import json
 import math
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from samerun.model.codec import decode, dumps, encode, loads
 from samerun.model.errors import FormatError, NewerFormatError
-from samerun.model.events import EVENTS, Config, Installed
+from samerun.model.events import EVENTS, Config, Ended, Installed
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
 from samerun.model.rank import Ddp
@@ -19,13 +20,15 @@ JSON = st.recursive(
     max_leaves=8,
 )
 TYPED_EVENTS = [kind for kind in EVENTS.values() if kind not in (Config, Ddp)]
-DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.integers()))
+DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.text()))
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 
 
 @given(st.one_of(DDP, *map(st.from_type, TYPED_EVENTS)), st.booleans())
 def test_every_event_round_trips(event, defaults):
-    assert repr(decode(type(event), loads(dumps(encode(event, defaults=defaults))))) == repr(event)
+    line = dumps(encode(event, defaults=defaults))
+    assume(all(int(digits) < 2**64 for digits in re.findall(rb"\d{20,}", line)))
+    assert repr(decode(type(event), json.loads(line))) == repr(event)
 
 
 @given(st.sampled_from(list(EVENTS.values())), st.data())
@@ -42,6 +45,25 @@ def test_an_error_names_the_full_path_of_the_bad_field():
     packages = [{"name": "a", "version": "1", "origin": "index"}, {"name": "b", "version": 2}]
     with pytest.raises(FormatError, match=r"^packages\.1\.origin: is missing$"):
         decode(Installed, {"packages": packages})
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "problem"),
+    [
+        (Ended, '{"exit_code": 18446744073709551616}', "exit_code: expected a whole number"),
+        (Ended, '{"time": "NaN"}', "time: expected a time"),
+        (Config, '{"values": {"a": %s}}' % ("[" * 200 + "]" * 200), "nested more than 100 deep"),
+    ],
+    ids=["number", "time", "depth"],
+)
+def test_what_no_recorder_writes_is_refused(kind, text, problem):
+    with pytest.raises(FormatError, match=problem):
+        decode(kind, loads(text))
+
+
+@given(st.dictionaries(st.text(), JSON))
+def test_free_form_data_comes_out_as_strict_json(values):
+    assert json.loads(dumps(decode(Config, {"values": values}).values)) == encode(values)
 
 
 def test_unknown_keys_are_passed_over():

@@ -15,10 +15,13 @@ from typing import Any, Literal, TypeVar
 from .errors import FormatError, NewerFormatError
 
 FORMAT = 1
+#: How deep free-form data, such as a config, may be nested in what is read.
+MAX_DEPTH = 100
 
 T = TypeVar("T")
 _Decoder = Callable[[Any], Any]
 _SCALARS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_CONTAINERS: dict[type, str] = {list: "a list", dict: "an object"}
 _PLAIN = frozenset({str, int, bool, type(None)})
 
 
@@ -73,11 +76,14 @@ def loads(text: bytes | str) -> dict[str, Any]:
             f"written in format {version}, and this samerun reads up to format {FORMAT}; "
             "upgrade samerun"
         )
+    if "time" in data and not math.isfinite(_at("time", _decode_float, data["time"])):
+        raise _mismatch(data["time"], "a time").inside("time")
     return data
 
 
 def _mismatch(data: Any, expected: str) -> FormatError:
-    return FormatError(f"expected {expected}, found {json.dumps(data)[:40]}")
+    found = _CONTAINERS.get(type(data)) or json.dumps(data)[:40]
+    return FormatError(f"expected {expected}, found {found}")
 
 
 def _at(key: object, decoder: _Decoder, data: Any) -> Any:
@@ -102,6 +108,25 @@ def _decode_float(data: Any) -> float:
     raise _mismatch(data, _SCALARS[float])
 
 
+def _decode_int(data: Any) -> int:
+    if type(data) is not int or data.bit_length() > 64:
+        raise _mismatch(data, _SCALARS[int])
+    return data
+
+
+def _decode_any(data: Any, depth: int = 0) -> Any:
+    """Data that can be walked, and written again as strict JSON."""
+    if type(data) in _PLAIN:
+        return data
+    if depth > MAX_DEPTH:
+        raise FormatError(f"is nested more than {MAX_DEPTH} deep")
+    if isinstance(data, dict):
+        return {key: _decode_any(item, depth + 1) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_decode_any(item, depth + 1) for item in data]
+    return encode_float(data) if isinstance(data, float) else data
+
+
 def _decode_choice(choices: tuple[Any, ...], data: Any) -> Any:
     if data not in choices:
         raise _mismatch(data, " or ".join(map(json.dumps, choices)))
@@ -112,7 +137,9 @@ def _decode_choice(choices: tuple[Any, ...], data: Any) -> Any:
 def _decoder(hint: Any) -> _Decoder:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint is Any:
-        return lambda data: data
+        return _decode_any
+    if hint is int:
+        return _decode_int
     if hint is float:
         return _decode_float
     if hint in _SCALARS:

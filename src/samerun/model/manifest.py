@@ -54,5 +54,5 @@ def load_manifest(content: bytes) -> Manifest:
             path: File(int(entry[0]), int(entry[1]), str(entry[2]), bool(entry[3]))
             for path, entry in files.items()
         }
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
         raise FormatError("not a list of files") from None

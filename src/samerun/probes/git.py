@@ -74,12 +74,16 @@ def status(folder: str, subdirectory: str | None) -> Status:
             untracked.append(line[2:].removeprefix(prefix) if line[2:] > prefix else "")
         elif line:  # An ordinary entry has 8 fields before its path, an unmerged one 10.
             changed.append(line.split(" ", 10 if line[0] == "u" else 8)[-1].removeprefix(prefix))
+            # Git does not list a folder that has taken the place of a file.
+            place = os.path.join(folder, changed[-1])
+            if line[3] == "D" and os.path.isdir(place) and not os.path.islink(place):
+                untracked.append(f"{changed[-1]}/")
     commit, branch = headers.get("branch.oid"), headers.get("branch.head")
     return Status(
         None if commit == "(initial)" else commit,
         None if branch == "(detached)" else branch,
         changed,
-        untracked,
+        list(dict.fromkeys(untracked)),
     )
 
 
@@ -92,7 +96,15 @@ def tracked(folder: str) -> tuple[list[str], list[str]]:
             files.append(path)
         elif os.path.exists(os.path.join(folder, path, ".git")):
             submodules.append(path)
-    return files, submodules
+    return _not_behind_links(folder, files), submodules
+
+
+def _not_behind_links(folder: str, files: list[str]) -> list[str]:
+    """Where a link has taken a folder's place, git counts that folder's files as deleted."""
+    parents = {path.rpartition("/")[0] for path in files}
+    folders = {above for parent in parents for above in lineage(parent)}
+    links = tuple(f"{path}/" for path in folders if os.path.islink(f"{folder}/{path}"))
+    return [path for path in files if not path.startswith(links)] if links else files
 
 
 def ignored(folder: str, paths: list[str]) -> set[str]:

@@ -177,7 +177,11 @@ def _sources(sources: tuple[Source, ...], cwd: str | None) -> list[list[Text | s
         if source.dirty and source.commit:
             files = f" ({count(len(source.uncommitted), 'file')})" if source.uncommitted else ""
             state.append(f", dirty{files}", "yellow")
-        where = min(source.path, relpath(source.path, cwd), key=len) if cwd else source.path
+        where = (
+            min(source.path, relpath(source.path, cwd), key=len)
+            if cwd and source.path
+            else source.path
+        )
         rows.append([source.name, Text(source.role, "dim"), state, plain(where, "dim")])
     return rows
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 
 #: How much an `Appender` holds in memory while the disk refuses it.
 BACKLOG_BYTES = 16 * 1024 * 1024
-
+#: A longer line is read in pieces. It has room for a row with as many metrics as a run may have.
+MAX_LINE_BYTES = 64 * 1024 * 1024
 #: The end of the name of a file or folder that is still being written, or whose writer was killed.
 PARTIAL = ".partial"
 #: That of one which is being deleted.
@@ -96,7 +97,7 @@ def read_blocks(path: str, offset: int = 0, size_bytes: int = 1 << 20) -> Iterat
         end = file.seek(0, os.SEEK_END)
         file.seek(offset)
         while block := file.read(max(0, min(size_bytes, end - file.tell()))):
-            yield block if block.endswith(b"\n") else block + file.readline(size_bytes)
+            yield block if block.endswith(b"\n") else block + file.readline(MAX_LINE_BYTES)
 
 
 def _open_to_append(path: str) -> int:

@@ -11,7 +11,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, SamerunError
@@ -21,7 +21,7 @@ from ..model.paths import absolute, is_within, lineage
 from ..model.setup import Input, Source
 from . import workspace
 from .files import PARTIAL, write_whole
-from .journal import read_journals
+from .journal import JOURNAL, read_journals
 from .objects import Objects
 from .store import Store, attempt_folder, attempt_numbers
 
@@ -29,7 +29,9 @@ KIND: workspace.Kind = "packs"
 INDEX = "pack.json"
 MAX_BYTES = 4 * 1024**3
 MAX_FILES = 500_000
-_MAX_INDEX_BYTES = 16 * 1024**2
+#: Of a file that readers hold in memory whole, which is any but a log or a file of rows.
+MAX_WHOLE_BYTES = 128 * 1024**2
+MAX_EVENTS = 500_000
 _BLOCK_BYTES = 1 << 20
 
 _OBJECT = re.compile(r"objects/([0-9a-f]{2})/([0-9a-f]{62})")
@@ -53,7 +55,7 @@ def write_pack(path: str, run_id: str, members: Iterable[tuple[str, Iterable[byt
             for count, (name, blocks) in enumerate(members, 1):
                 digest = hashlib.sha256()
                 with archive.open(name, "w", force_zip64=not _OBJECT.fullmatch(name)) as member:
-                    for block in blocks:
+                    for block in _within_limits(name, blocks):
                         _check_size(total := total + len(block), count)
                         digest.update(block)
                         member.write(block)
@@ -80,6 +82,20 @@ def is_run_member(name: str) -> bool:
 def _check_size(size_bytes: int, files: int) -> None:
     if size_bytes > MAX_BYTES or files > MAX_FILES:
         raise FormatError(f"a pack may hold up to {MAX_BYTES >> 30} GiB in {MAX_FILES:,} files")
+
+
+def _within_limits(name: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    is_journal = name.endswith(JOURNAL)
+    is_held_whole = is_journal or not name.endswith((".log", ".jsonl"))
+    size_bytes = events = 0
+    for block in blocks:
+        size_bytes += len(block)
+        events += block.count(b"\n") + block.count(b"\r") if is_journal else 0
+        if is_held_whole and size_bytes > MAX_WHOLE_BYTES:
+            raise FormatError(f"{name} is larger than {MAX_WHOLE_BYTES >> 20} MiB")
+        if events > MAX_EVENTS:
+            raise FormatError(f"{name} has more than {MAX_EVENTS:,} events")
+        yield block
 
 
 def is_pack(path: str) -> bool:
@@ -133,6 +149,8 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
             raise FormatError(f"the path {name!r} leaves its folder")
         if stat.S_ISLNK(entry.external_attr >> 16):
             raise FormatError(f"{name!r} is a link")
+        if not 0 <= entry.header_offset < archive.start_dir:
+            raise zipfile.BadZipFile(f"{name!r} lies outside the file")
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise FormatError(f"{name!r} is compressed in a way that samerun does not read")
         if name == INDEX or _OBJECT.fullmatch(name) or is_run_member(name):
@@ -141,20 +159,16 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 
 
 def _index(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> Index:
-    entry = members.pop(INDEX)
-    if entry.file_size > _MAX_INDEX_BYTES:
-        raise FormatError(f"its {INDEX} is too large")
-    index = decode(Index, loads(b"".join(_blocks(archive.open(entry)))))
+    index = decode(Index, loads(b"".join(_blocks(archive, members.pop(INDEX)))))
     for name in (*index.files, f"runs/{index.run}/run.json"):
         if name not in members:
             raise FormatError(f"{name!r} is missing")
     return index
 
 
-def _blocks(member: IO[bytes]) -> Iterator[bytes]:
-    with member:
-        while block := member.read(_BLOCK_BYTES):
-            yield block
+def _blocks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    with archive.open(entry) as member:
+        yield from _within_limits(entry.filename, iter(lambda: member.read(_BLOCK_BYTES), b""))
 
 
 def _unpack(
@@ -164,7 +178,7 @@ def _unpack(
         path, digest = os.path.join(folder, name), hashlib.sha256()
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "xb") as file:
-            for block in _blocks(archive.open(entry)):
+            for block in _blocks(archive, entry):
                 digest.update(block)
                 file.write(block)
         found = _OBJECT.fullmatch(name)
@@ -199,7 +213,9 @@ def leaving_links(run_folder: str) -> Iterator[tuple[str, str]]:
 
 def _check_paths(run_folder: str) -> None:
     for _, manifest in manifests_of(run_folder):
-        for name in manifest:
+        for name, file in manifest.items():
+            if not (0 <= file.mode < 2**16 and 0 <= file.size < 2**63):
+                raise FormatError(f"{name!r} has a mode or a size that no file can have")
             if not {"", ".", ".."}.isdisjoint(name.split("/")) or "\0" in name:
                 raise FormatError(f"the path {name!r} leaves its folder")
             if not manifest.keys().isdisjoint(lineage(os.path.dirname(name))):
