@@ -18,3 +18,17 @@ environment() {
     fi
     export PATH=$folder/bin:$PATH
 }
+
+# other_pythons VERSION...
+#   Tests take other Pythons from pyenv or the PATH. This adds conda-forge's where neither has one.
+other_pythons() {
+    local version folder
+    for version; do
+        folder=$PWD/.venv-pythons/$version
+        compgen -G "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version.*" >/dev/null && continue
+        "python$version" -c "" 2>/dev/null && continue
+        [ -d "$folder" ] ||
+            micromamba create --quiet --yes --prefix "$folder" --channel conda-forge "python=$version"
+        export PATH=$PATH:$folder/bin
+    done
+}

@@ -101,6 +101,26 @@ def test_a_kill_at_any_step_of_recording_leaves_a_store_that_goes_on(api, train,
     figure("A kill at each step of recording", len(outcomes), summary(outcomes))
 
 
+def test_a_command_that_is_told_to_stop_may_take_long_to_save(project, figure):
+    script = """
+        import signal, sys, time
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        print("ready", flush=True)
+        signal.sigwait([signal.SIGTERM])
+        time.sleep(float(sys.argv[1]))
+        print("saved")
+    """
+    saving_s = 40 if IS_FULL else 0.5
+    running = project.write({"train.py": script}).start(
+        SAMERUN, "run", "python", "train.py", saving_s
+    )
+    running.stdout.readline()
+    running.terminate()
+    assert (running.communicate()[0], running.returncode) == ("saved\n", 0)
+    assert project.show()["status"] == "finished"
+    figure("SIGTERM, and the command needs 40 s to save", 1, "It saves, and ends with its own code")
+
+
 @pytest.fixture
 def history(project):
     """Three runs, each with a file of its own. It gives their ids."""

@@ -62,6 +62,25 @@ def test_gits_distrust_is_respected_and_its_remedy_given(project):
     assert "train.py" in project.saved()
 
 
+def test_a_detached_head_has_a_commit_and_no_branch(project):
+    commit = project.commit(files={"train.py": TRAIN})
+    project.git("switch", "--detach")
+    (source,) = project.record()["sources"]
+    assert (source["commit"], source["branch"], source["dirty"]) == (commit, None, False)
+
+
+def test_a_file_that_git_keeps_as_a_pointer_is_saved_and_restored_whole(project):
+    """Git LFS is such a filter."""
+    project.git("config", "filter.lfs.clean", "sha256sum")
+    weights = bytes(range(256))
+    project.commit(files={".gitattributes": "*.bin filter=lfs -text\n", "weights.bin": weights})
+    assert project.git("show", "HEAD:weights.bin").endswith("  -")
+    assert project.record(TRAIN)["sources"][0]["uncommitted"] == ["train.py"]
+    (project / "weights.bin").unlink()
+    project.samerun("replay", "--no-run", "--into", "../copy")
+    assert (project.outside / "copy/project/weights.bin").read_bytes() == weights
+
+
 def test_mid_rebase_has_a_commit_and_no_branch(project):
     project.commit(files={"train.py": TRAIN, "notes.txt": "a"})
     project.git("switch", "-c", "topic")

@@ -20,9 +20,9 @@ TESTS_OWN = SimpleNamespace(bin=Path(sys.executable).parent)
 
 
 class Environment:
-    def __init__(self, path):
+    def __init__(self, path, python=sys.executable):
         self.path, self.bin = path, path / "bin"
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", path], check=True)
+        subprocess.run([python, "-m", "venv", "--without-pip", path], check=True)
         (self.site,) = path.glob("lib/python*/site-packages")
 
     def install(self, *arguments, installer="uv"):
@@ -57,19 +57,7 @@ class Environment:
         )
 
     def install_samerun(self):
-        wheels = self.path.parent / "wheels"
-        build = [
-            sys.executable,
-            "-m",
-            "hatchling",
-            "build",
-            "--target",
-            "wheel",
-            "--directory",
-            wheels,
-        ]
-        subprocess.run(build, cwd=CHECKOUT, check=True, capture_output=True)
-        self.install("--no-deps", *wheels.glob("samerun-*.whl"))
+        self.install("--no-deps", build_samerun(self.path.parent / "wheels"))
 
     def _build_tools(self):
         """A folder with only setuptools, to build with, which stays out of the environment."""
@@ -80,6 +68,13 @@ class Environment:
             for name in {file.parts[0] for file in setuptools.files}:
                 (folder / name).symlink_to(setuptools.locate_file(name))
         return folder
+
+
+def build_samerun(folder):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+    subprocess.run(build, cwd=CHECKOUT, check=True, capture_output=True)
+    (built,) = folder.glob("samerun-*.whl")
+    return built
 
 
 def pyproject(name, version="0.1.0"):

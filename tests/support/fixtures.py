@@ -1,0 +1,12 @@
+"""The stores and packs that released versions wrote. `tests/fixtures/write` says what they hold."""
+
+import subprocess
+from pathlib import Path
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def unpack_store(version, folder):
+    folder.mkdir()
+    subprocess.run(["tar", "-xzf", FIXTURES / version / "store.tar.gz", "-C", folder], check=True)
+    return folder

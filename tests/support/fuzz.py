@@ -1,0 +1,28 @@
+"""Runs one reader under atheris: `python -m support.fuzz READER FOLDER LIBFUZZER_OPTION...`."""
+
+import os
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["samerun", "zipfile", "tomllib"]):
+    from support import readers
+
+    name, folder = sys.argv[1], Path(sys.argv[2])
+    os.environ["SAMERUN_CACHE_DIR"] = str(folder / "cache")
+    packs = readers.Packs(folder)
+    packs.read_records(b"")  # The commands are imported only when they are first called.
+
+read, seed = {
+    "suite": (readers.read_suite, readers.SUITE),
+    "output": (readers.read_output, readers.OUTPUT),
+    "zip": (packs.read_zip, packs.whole),
+    "records": (packs.read_records, b"seed"),
+}[name]
+(folder / "corpus").mkdir()
+(folder / "corpus/seed").write_bytes(seed)
+atheris.Setup(
+    [sys.argv[0], *sys.argv[3:], str(folder / "corpus")], lambda data: read(data) and None
+)
+atheris.Fuzz()

@@ -1,0 +1,170 @@
+"""The readers of what others hand to samerun, each as a function of any bytes.
+
+Each must answer or raise a `SamerunError`. Tests give them a seeded sample, and `scripts/fuzz`
+searches for more.
+"""
+
+import contextlib
+import io
+import json
+import random
+import shutil
+from pathlib import Path
+
+from samerun.analysis.scrape import scrape
+from samerun.analysis.suite import parse_suite
+from samerun.cli.main import samerun
+from samerun.model.errors import SamerunError
+from samerun.model.manifest import hash_bytes
+from samerun.probes.redaction import Redactor
+from samerun.store import catalog, pack
+from samerun.store.store import Store
+from support.fixtures import FIXTURES, unpack_store
+
+SUITE = b"""
+seeds = [0, 1]
+install = ["-e", ".[train]"]
+python = "3.11"
+prepare = "python data/prepare.py"
+ignore = ["*.md"]
+env = ["A=1", "B"]
+[executor]
+partition = "gpu"
+options = { constraint = "h100" }
+retries = 1
+jobs = 2
+[experiments.tiny]
+command = "python train.py --seed {seed} | tee 'a log'"
+tags = ["quick"]
+cwd = "src"
+env = { DEBUG = 1 }
+data = ["data"]
+scrape = ["f1=F1 (\\\\S+)"]
+timeout = "90m"
+memory = "16G"
+cpus = 2
+gpus = 0
+threads = 1
+metrics.loss = { better = "lower", tolerance = "1%", summary = "tail", tail = 20, warmup = 0.1 }
+"""
+OUTPUT = (
+    b"\x1b[32mEpoch [2/5]\x1b[0m step 1,000 val loss: 1e-3 acc 98/100 {'loss': tensor(0.5)}\r\n"
+    b" 40%|#   | 20/50 [00:01<00:00, loss=0.9]\x1b[A\n"
+    b'--api-key abcdef https://me:word@host/a?token=x "password": "q8Zr2LmX0vTb" Bearer\n'
+)
+_NUMBERS = [0, -1, 1, 2, 2**31, 2**63, -(2**63), 10**400]
+_ODD_VALUES = {
+    bool: [True, False],
+    int: _NUMBERS,
+    float: [*_NUMBERS, 1e18, 1e308, -1e308, 5e-324, "NaN", "Infinity", float("nan")],
+    str: [
+        "",
+        ".",
+        "..",
+        "/",
+        "a",
+        "=",
+        "(",
+        "\0",
+        "/\0",
+        "\ud800",
+        "/\ud800",
+        "\n",
+        "[/]",
+        "a" * 5000,
+    ],
+    list: [[], [""], [0], [[]]],
+    dict: [{}, {"": ""}, {"\ud800\0": "\0"}, {"a": json.loads("[" * 600 + "]" * 600)}],
+    type(None): ["", 0, [], {}],
+}
+_QUESTIONS = (
+    "show A", "show A --json", "metrics A", "metrics A --json", "metrics A --csv", "logs A",
+    "ranks A", "ranks A --json", "freeze A", "freeze A --format conda", "diff B A --all --patch",
+    "diff A B --json", "diff A A", "report A B -o PAGE",
+)  # fmt: skip
+
+
+def read_suite(content):
+    for name in ("samerun.toml", "pyproject.toml"):
+        with contextlib.suppress(SamerunError):
+            parse_suite(content, name)
+
+
+def read_output(content):
+    for series in scrape([content]).values():
+        assert len(list(series)) == series.summary().count
+    Redactor().content(content, "train.py")
+    Redactor().command(content.decode("utf-8", "surrogateescape").split())
+
+
+class Packs:
+    """It works in `folder`, which must hold the cache too."""
+
+    def __init__(self, folder):
+        self._path, self._unpacked = folder / "run.zip", folder / "cache/packs"
+        self._store = unpack_store("0.1.0", folder / "store")
+        listed = catalog.list_runs(Store(str(self._store)), [], trials=True)
+        self._runs = [Path(run.folder) for run in listed]
+        self.whole = (FIXTURES / "0.1.0/pack.zip").read_bytes()
+
+    def read_zip(self, content):
+        self._path.write_bytes(content)
+        with contextlib.suppress(SamerunError):
+            pack.open_pack(str(self._path))
+        shutil.rmtree(self._unpacked, ignore_errors=True)
+
+    def read_records(self, choices):
+        """Ask all about a pack whose hashes are right, but some of whose values are odd."""
+        chance = random.Random(choices)
+        run = chance.choice(self._runs)
+        paths = sorted(path for path in run.rglob("*") if path.is_file())
+        files = {str(path.relative_to(self._store)): path.read_bytes() for path in paths}
+        share = chance.choice([0.05, 0.2, 0.5])
+        for name in (name for name in files if name.endswith((".json", ".jsonl"))):
+            lines = (_spoiled(line, chance, share) for line in files[name].splitlines())
+            files[name] = b"".join(line + b"\n" for line in lines)
+        members = {}
+        for path in sorted(self._store.glob("objects/*/*")):
+            if (content := path.read_bytes()).startswith(b'{"format"'):
+                content = _spoiled(content, chance, share)
+            old, new = (path.parent.name + path.name).encode(), hash_bytes(content)
+            files = {name: text.replace(old, new.encode()) for name, text in files.items()}
+            members[pack.object_member(new)] = [content]
+        members |= {name: [text] for name, text in files.items() if pack.is_run_member(name)}
+        pack.write_pack(str(self._path), run.name, members.items())
+        runs = {"A": str(self._path), "B": str(run), "PAGE": str(self._path.with_suffix(".html"))}
+        answered = sum(_ask([runs.get(w, w) for w in question.split()]) for question in _QUESTIONS)
+        shutil.rmtree(self._unpacked, ignore_errors=True)
+        return answered
+
+
+def _spoiled(line, chance, share):
+    """Mostly a value keeps its type, since a line with a wrong one is skipped whole."""
+    if chance.random() > share:
+        return line
+    holder = data = json.loads(line)
+    while True:
+        key = chance.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+        if not (holder[key] and isinstance(holder[key], dict | list)) or chance.random() < 0.3:
+            break
+        holder = holder[key]
+    deed = chance.random()
+    if deed < 0.1:
+        del holder[key]
+    else:
+        kind = type(holder[key]) if deed < 0.9 else chance.choice(list(_ODD_VALUES))
+        holder[key] = chance.choice(_ODD_VALUES[kind])
+    return json.dumps(data, separators=(",", ":")).encode()
+
+
+def _ask(arguments):
+    """True for an answer, False for a clear error."""
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", "replace") for _ in range(2)]
+    with contextlib.redirect_stdout(streams[0]), contextlib.redirect_stderr(streams[1]):
+        try:
+            samerun.main(arguments, standalone_mode=False)
+        except SamerunError:
+            return False
+        except SystemExit:
+            pass
+    return True
