@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Row, table
+from measure import Row, repository, table
 from samerun.store.workspace import shelf
 from samerun.trials.environment import KIND
 from samerun.trials.pinning import recorded_pins
@@ -20,7 +20,6 @@ from samerun.trials.prepare import prepared
 from samerun.trials.uv import run_uv
 from samerun.workflows.replay import Request, plan_replay
 from samerun.workflows.runs import open_run
-from speed import repository
 
 ROUNDS = 15
 scratch = tempfile.TemporaryDirectory()

@@ -5,13 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import metrics
-from measure import Row, cpu_ms, table
+from measure import Row, cpu_ms, report, repository
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.append(str(CHECKOUT / "tests"))
@@ -26,24 +24,6 @@ SCRIPTS = {
     "with_tensorboardx.py": "import tensorboardX\ntensorboardX.SummaryWriter('../events').close()",
     "with_wandb.py": "import wandb\nwandb.init(dir='..', config={'lr': 0.1}).finish()",
 }
-
-
-def repository(folder: Path, files: int) -> Path:
-    for number in range(files):
-        path = folder / f"package{number // 100}" / f"module{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"VALUE = {number}\n" * 50)
-    for name, text in SCRIPTS.items():
-        (folder / name).write_text(text)
-    time.sleep(2)  # Git reads every file again that is as new as its index.
-    identity = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for command in (
-        ["init"],
-        ["add", "--all"],
-        [*identity, "-c", "gc.auto=0", "commit", "-m", "Begin"],
-    ):
-        subprocess.run(["git", *command], cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 def logging(folder: Path) -> Iterator[Row]:
@@ -108,7 +88,9 @@ def torch_jobs(folder: Path) -> Iterator[Row]:
 
 
 def all_rows(scratch: Path) -> Iterator[Row]:
-    small, large = (repository(scratch / f"of-{files}", files) for files in (200, 20_000))
+    os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
+    small, large = (repository(scratch / f"of-{files}", files, SCRIPTS) for files in (200, 20_000))
     yield from (*starting(small), *logging(small), *large_repository(large))
     for measured in (metrics.logging, metrics.reading, metrics.memory):
         yield from measured(scratch)
@@ -118,21 +100,5 @@ def all_rows(scratch: Path) -> Iterator[Row]:
     yield from torch_jobs(small)
 
 
-def main() -> None:
-    rows: list[Row] = []
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
-        os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-        os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
-        for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE"):
-            os.environ.pop(name, None)
-        try:
-            for row in all_rows(Path(scratch)):
-                rows.append(row)
-        finally:  # A row that fails must not cost those that took minutes.
-            print(table(rows))
-    sys.exit(not all(row.holds for row in rows))
-
-
 if __name__ == "__main__":
-    main()
+    report(all_rows)

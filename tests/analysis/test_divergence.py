@@ -1,9 +1,12 @@
+from functools import reduce
 from math import inf, nan
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from samerun.analysis.divergence import judge
-from samerun.analysis.series import pooled, resumed
+from samerun.analysis.series import Outline, pooled, resumed, summary_of_pieces
 from samerun.model.metrics import Series
 from samerun.model.run import Ending
 
@@ -99,3 +102,27 @@ def test_a_resumed_curve(earlier, later, whole):
 def test_a_final_score_with_no_step_is_not_the_first_to_diverge():
     found = judged({"loss": [1, 2, 3], "score": [1]}, {"loss": [1, 2, 4], "score": [2]}).divergence
     assert (found.metric, found.step) == ("loss", 2)
+
+
+EVEN_STEPS = st.builds(range, st.integers(0, 9), st.integers(10, 20), st.integers(1, 12))
+COUNTS = st.lists(st.none(), min_size=1, max_size=4)
+
+
+def pieces_of(steps):
+    return st.lists(st.lists(steps, min_size=1, max_size=2), min_size=1, max_size=3)
+
+
+def outline(steps):
+    return Outline(series((step, 7) for step in steps).summary(), lambda: steps[:2])
+
+
+@given(pieces_of(EVEN_STEPS) | pieces_of(COUNTS))
+def test_outlines_tell_what_the_points_would(attempts):
+    curves = (pooled([series((s, 7) for s in steps) for steps in pieces]) for pieces in attempts)
+    outlines = [list(map(outline, pieces)) for pieces in attempts]
+    assert summary_of_pieces(outlines) == reduce(resumed, curves).summary()
+
+
+@pytest.mark.parametrize("earlier", [[0, 1, 2, 0, 1], [1, 10, 20], [5, 5, 6], [None, None]])
+def test_outlines_do_not_guess_at_uneven_steps(earlier):
+    assert summary_of_pieces([[outline(earlier)], [outline([1, 2])]]) is None

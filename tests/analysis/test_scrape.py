@@ -1,4 +1,5 @@
 import math
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -97,3 +98,15 @@ def test_measurements_are_told_from_results():
         map(is_measurement, ["loss", "learning_rate", "time_loss", "timestep", "grad_norm"])
     )
     assert is_measurement("sys/fan", ["sys/*"])
+
+
+WORDS = ["loss", "acc1", "top5", "step", "epoch", " ", "=", ".", ",", "/", "-", "e", "é", "\n"]
+
+
+@given(st.lists(st.sampled_from(WORDS) | st.text("0159", min_size=1, max_size=3), max_size=12))
+def test_a_line_is_read_alike_whatever_line_of_its_shape_came_before(words):
+    text = "loss 2/" + "".join(words)
+    text += "\n" + text.translate(str.maketrans("0159", "5910"))
+    by_shape = found(text, "top5")
+    with mock.patch("samerun.analysis.scrape._shape", str.encode):
+        assert repr(by_shape) == repr(found(text, "top5"))

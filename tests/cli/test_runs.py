@@ -201,3 +201,30 @@ def test_an_ascii_terminal_and_a_closed_pipe_are_no_errors(project):
 def test_different_things_never_look_alike():
     assert shorten_hashes("a" * 40, "a" * 9 + "b" * 31) == ["a" * 10, "a" * 9 + "b"]
     assert numbers(0.31, 0.3100000001) == ["0.31", "0.3100000001"]
+
+
+def test_show_reads_only_the_ends_of_a_resumed_run_whose_workers_log(api):
+    script = """
+        import multiprocessing, sys, samerun
+        def log(name):
+            for step in range(int(sys.argv[1]), int(sys.argv[2])):
+                samerun.log({name: step, **{letter * 200: 0 for letter in "abcdefg"}}, step=step)
+        with samerun.start():
+            worker = multiprocessing.get_context("fork").Process(target=log, args=["reward"])
+            worker.start()
+            worker.join()
+            log("loss")
+    """
+    api.record(script, "0", "6000")
+    api.record(None, "5000", "9000", flags=["--resume", "last"])
+    files = api.files("metrics.jsonl")
+    assert len(files) == 4
+    for path in files:
+        with open(path, "r+b") as file:
+            file.seek(1_000_000)
+            file.write(b"\na reader of the whole file would stumble here\n")
+    shown = api.show()
+    counts = [shown["metrics"][name]["count"] for name in ("loss", "reward", "a" * 200)]
+    assert counts == [9000, 9000, 18_000]
+    assert shown["metrics"]["reward"]["last"] == 8999
+    assert shown["gaps"] == []

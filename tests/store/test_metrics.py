@@ -1,6 +1,7 @@
 import json
 import os
 import tempfile
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -47,6 +48,19 @@ def test_rows_are_strict_json_and_come_back_bit_for_bit(rows):
         if expected:
             for line in files.read_whole(f"{folder}/metrics.jsonl").splitlines():
                 json.loads(line, parse_constant=pytest.fail)
+
+
+@given(ROWS, ROWS, st.integers(0, 300))
+def test_many_rows_alike_are_read_as_each_would_be(usual, odd, place):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = written(scratch, [usual] * place + [odd] + [usual] * (300 - place))
+        found = metrics.read_series(folder, [])
+        with mock.patch("samerun.store.rows._alike", return_value=None):
+            expected = metrics.read_series(folder, [])
+    assert list(found) == list(expected)
+    for name, series in found.items():
+        assert series.first_step == expected[name].first_step
+        assert repr(list(series)) == repr(list(expected[name]))
 
 
 def test_a_summary_of_an_unfinished_file_reads_only_its_tail(tmp_path):

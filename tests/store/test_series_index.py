@@ -1,6 +1,7 @@
 import pytest
 
-from samerun.store import metrics, series_index
+from samerun.analysis.scrape import scrape
+from samerun.store import journal, metrics, series_index
 
 ROW = b'{"step":%d,"time_ms":0,"values":{"loss":%d.5,"other":"NaN"}}\n'
 
@@ -23,7 +24,7 @@ def test_a_second_reading_comes_from_the_cache(file, monkeypatch):
     assert read(file, ["loss"]) == ("{'loss': (5.0, [(5, 5.5), (6, 6.5)])}", 0)
     whole = read(file)
     assert "'other': (5.0, [(5, nan), (6, nan)])" in whole[0]
-    monkeypatch.setattr(series_index, "read_series", pytest.fail)
+    monkeypatch.setattr(series_index, "add_rows", lambda blocks, *_: len(list(blocks)))
     assert read(file) == whole
     assert read(file, ["none"]) == ("{}", 0)
 
@@ -50,3 +51,37 @@ def test_a_damaged_cache_is_passed_over(file, tmp_path):
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-9])
     assert read(file) == before
+
+
+def test_a_growing_log_is_read_on_from_its_last_whole_line(file):
+    def printed(more):
+        parsed = []
+
+        def parse(blocks, series):
+            parsed.extend(blocks := list(blocks))
+            scrape(blocks, (), series)
+            return 0
+
+        with open(file.with_name("log"), "ab") as log:
+            log.write(more)
+        found = series_index.cached_printed(log.name, (), parse)
+        return list(found["loss"]), b"".join(parsed)
+
+    assert printed(b"loss 1\nloss 2\nloss 3")[0] == [(0, 1), (1, 2), (2, 3)]
+    assert printed(b"4\n") == ([(0, 1), (1, 2), (2, 34)], b"loss 34\n")
+    assert printed(b"") == ([(0, 1), (1, 2), (2, 34)], b"")
+
+
+def test_a_file_that_was_replaced_is_read_anew(file):
+    read(file)
+    file.write_bytes(b"".join(ROW % (step, step) for step in (1, 2, 3)))
+    assert "[(1, 1.5), (2, 2.5), (3, 3.5)]" in read(file)[0]
+
+
+@pytest.mark.parametrize("lines", [0, 1, 2, 3, 9])
+def test_a_logs_tail_is_found_from_its_end(file, monkeypatch, lines):
+    monkeypatch.setattr(journal, "_TAIL_BYTES", 3)
+    file.write_bytes(content := b"first line\n\nthird\nunfinished")
+    tail = content[journal.tail_offset(str(file), lines) :]
+    whole = content.split(b"\n")
+    assert tail.split(b"\n") in (whole[-lines - 1 :], whole[-lines - 2 :])

@@ -3,11 +3,11 @@
 import bisect
 import itertools
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model.metrics import Series
+from .series import goes_forwards
 
 Point = tuple[float, float]
 
@@ -57,7 +57,7 @@ class Chart(NamedTuple):
 def chart(metric: str, groups: Sequence[dict[str, Series]], stretches: int) -> Chart:
     """Each group has its runs' series of the metric, by label."""
     every = [series for group in groups for series in group.values()]
-    is_by_count = not all(_goes_forwards(series.steps) for series in every)
+    is_by_count = not all(goes_forwards(series.steps) for series in every)
     curves = []
     for group in groups:
         runs = [(range(len(s)) if is_by_count else s.steps, s.values) for s in group.values()]
@@ -122,9 +122,3 @@ def _finite(values: Sequence[float]) -> Sequence[float]:
 
 def _count_not_finite(values: Sequence[float]) -> int:
     return 0 if math.isfinite(sum(values)) else len(values) - sum(map(math.isfinite, values))
-
-
-def _goes_forwards(steps: Sequence[float]) -> bool:
-    return math.isfinite(steps[-1] - steps[0]) and all(
-        map(operator.le, steps, itertools.islice(steps, 1, None))
-    )

@@ -1,8 +1,9 @@
 """Whether two Results are the same and, if not, where they first part."""
 
 import math
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.change import DEFAULT_RTOL, Divergence, Judgement, Verdict
@@ -102,12 +103,13 @@ def _compare(name: str, a: Series, b: Series, rtol: float) -> _Comparison:
         a, b = _by_value(a), _by_value(b)
     if a.steps == b.steps and a.values.tobytes() == b.values.tobytes():
         return _Comparison(len(a))
-    points, different, is_close = 0, None, True
-    for step, x, y in _paired(a, b):
-        points += 1
-        if is_close and not _same_bits(x, y):
+    steps, ours, theirs = _paired(a, b)
+    points, different, is_close = len(steps), None, True
+    for step, x, y in zip(steps, ours, theirs, strict=False):
+        if not _same_bits(x, y):
             different = different or Divergence(name, whole(step), x, y)
-            is_close = math.isclose(x, y, rel_tol=rtol)
+            if not (is_close := math.isclose(x, y, rel_tol=rtol)):
+                break
     return _Comparison(
         points, different, is_close, _beyond(name, a, b), len(a) + len(b) - 2 * points
     )
@@ -124,14 +126,18 @@ def _same_bits(x: float, y: float) -> bool:
     return (x == y and math.copysign(1, x) == math.copysign(1, y)) or (x != x and y != y)
 
 
-def _paired(a: Series, b: Series) -> Iterator[tuple[float, float, float]]:
-    """Values at the same step. Those of a step that repeats pair up in order."""
-    shorter = min(len(a), len(b))
-    if a.steps[:shorter] == b.steps[:shorter]:
-        yield from zip(a.steps, a.values, b.values, strict=False)
-        return
-    others = dict(_keyed(b))
-    yield from ((key[0], x, others[key]) for key, x in _keyed(a) if key in others)
+def _paired(a: Series, b: Series) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
+    """The steps that both have, and each one's values there. A step that repeats pairs in order."""
+    shorter, longer = sorted((a.steps, b.steps), key=len)
+    if shorter == longer[: len(shorter)]:
+        return shorter, a.values, b.values
+    others, steps, ours, theirs = dict(_keyed(b)), array("d"), array("d"), array("d")
+    for key, value in _keyed(a):
+        if key in others:
+            steps.append(key[0])
+            ours.append(value)
+            theirs.append(others[key])
+    return steps, ours, theirs
 
 
 def _keyed(series: Series) -> Iterator[tuple[tuple[float, int], float]]:

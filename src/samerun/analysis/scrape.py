@@ -4,11 +4,10 @@ It works on the saved log, whenever a run is looked at. So names can be added af
 two runs are always read by the same rules.
 """
 
-import collections
 import functools
 import itertools
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
 from ..model.errors import SamerunError
@@ -47,6 +46,10 @@ _STEP = re.compile(
 #: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
 _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _CURSOR_UP = "\x1b[A"
+_ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
+
+#: Where a line has the name, value and total of what may be metrics, and where it has its step.
+_Layout = tuple[list[list[slice]], slice | None]
 
 
 class Rule(NamedTuple):
@@ -66,35 +69,60 @@ def parse_rule(text: str) -> Rule:
         raise SamerunError(f"--scrape {text!r}: not a regular expression: {error}") from None
 
 
-def scrape(blocks: Iterable[bytes], rules: Iterable[Rule] = ()) -> dict[str, Series]:
-    """The metrics in a log, which is given in blocks of whole lines."""
-    rules = list(rules)
+def scrape(
+    blocks: Iterable[bytes], rules: Iterable[Rule] = (), series: dict[str, Series] | None = None
+) -> dict[str, Series]:
+    """The metrics in a log, given in blocks of whole lines. They go on from those in `series`."""
+    rules, series = list(rules), {} if series is None else series
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
     hints = ("",) if patterns else (*RESULT_HINTS, *(name.rpartition("_")[2] for name in names))
     metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
-    series: dict[str, Series] = collections.defaultdict(lambda: Series("printed"))
+    layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
+
+    def add(metric: str, step: float | None, value: float) -> None:
+        if metric not in series:
+            series[metric] = Series("printed")
+        series[metric].add(step, value)
+
     for line in _lines_with(hints, blocks):
-        points: list[tuple[str, float, float | None]] = [
-            (metric, float(value.replace(",", "")) / float(total or 1), None)
-            for name, value, total in _PAIR.findall(line)
-            if (metric := metric_of(name))
-        ]
-        for name, pattern in patterns.items():
-            points += _matches(line, name, pattern)
-        step = _step(line) if points else None
-        for name, value, own_step in points:
-            series[name].add(step if own_step is None else own_step, value)
-    return dict(series)
+        pairs, clock = layout_of(_shape(line))
+        step = float(line[clock].replace(",", "")) if clock else None
+        for name, number, total in pairs:
+            if metric := metric_of(line[name]):
+                value = float(line[number].replace(",", ""))
+                add(metric, step, value / float(line[total]) if line[total] else value)
+        for metric, pattern in patterns.items():
+            for value, own_step in _matches(line, pattern):
+                add(metric, step if own_step is None else own_step, value)
+    return series
+
+
+def _shape(line: str) -> bytes:
+    """A loop prints the same line with other digits, so each shape is searched only once.
+
+    Which digit stands where matters to the search only at the start of a total.
+    """
+    return line.encode() if "/0" in line else line.encode().translate(_ALL_DIGITS_ALIKE)
+
+
+def _layout(metric_of: Callable[[str], str | None], shape: bytes) -> _Layout:
+    line = shape.decode()
+    pairs = [
+        [slice(*match.span(group)) for group in ("name", "value", "total")]
+        for match in _PAIR.finditer(line)
+        if metric_of(match["name"]) or "1" in match["name"]
+    ]
+    return pairs, _clock(line)
 
 
 def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
-    has_hint = re.compile("|".join(map(re.escape, hints))).search
     for block in blocks:
         text = last_states(block).decode("utf-8", "replace")
         lowered = text.lower()
-        if not any(hint in lowered for hint in hints):
+        if not (present := [hint for hint in hints if hint in lowered]):
             continue
+        has_hint = re.compile("|".join(map(re.escape, present))).search
         for whole in itertools.compress(text.split("\n"), map(has_hint, lowered.split("\n"))):
             line = whole[:MAX_LINE_LENGTH]
             if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
@@ -113,24 +141,22 @@ def _metric(wanted: dict[str, str], by_pattern: Container[str], printed_name: st
     return wanted.get(key, key) if is_metric and key not in by_pattern else None
 
 
-def _matches(
-    line: str, name: str, pattern: re.Pattern[str]
-) -> Iterator[tuple[str, float, float | None]]:
+def _matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float | None]]:
     """The value is the group `value`, else the first that is not `step`, else the whole match."""
     others = (n for n in range(1, pattern.groups + 1) if n != pattern.groupindex.get("step"))
     group = pattern.groupindex.get("value") or next(others, 0)
     for match in pattern.finditer(line):
         try:
             step = match.groupdict().get("step")
-            yield name, float(match[group]), None if step is None else int(step)
+            yield float(match[group]), None if step is None else int(step)
         except (TypeError, ValueError):
             continue
 
 
-def _step(line: str) -> float | None:
+def _clock(line: str) -> slice | None:
     clocks = {
-        clock.lower(): float(number.replace(",", ""))
-        for clock, number in reversed(_STEP.findall(line))
-        if "." not in number or clock.lower() == "epoch"  # Only epochs come in fractions.
+        match[1].lower(): slice(*match.span(2))
+        for match in reversed(list(_STEP.finditer(line)))
+        if "." not in match[2] or match[1].lower() == "epoch"  # Only epochs come in fractions.
     }
     return next((clocks[clock] for clock in _CLOCKS if clock in clocks), None)

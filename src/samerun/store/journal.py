@@ -22,6 +22,7 @@ ALIVE_FOR_S = 4 * HEARTBEAT_INTERVAL_S
 #: Room on the disk that the heartbeat file holds until the end, so that a run on a full disk can
 #: still write how it ended and what it lost.
 _RESERVE_BYTES = 16 * 1024
+_TAIL_BYTES = 64 * 1024
 
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 
@@ -90,6 +91,20 @@ def output_logs(attempt: str) -> list[str]:
     paths = [os.path.join(folder, OUTPUT) for folder in folders]
     paths.sort(key=lambda path: os.path.basename(os.path.dirname(path)).startswith("helper-"))
     return list(filter(os.path.isfile, paths))
+
+
+def tail_offset(path: str, lines: int) -> int:
+    """Where a line begins from which on a file has at least so many, or all that it has."""
+    with open(path, "rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(end - _TAIL_BYTES, 0))
+            block = file.read(end - start)
+            lines -= block.count(b"\n")
+            if lines < 0:
+                return start + block.index(b"\n") + 1
+            end = start
+    return 0
 
 
 def read_journals(

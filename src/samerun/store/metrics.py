@@ -1,10 +1,11 @@
 """A process's metrics: one line per `log` call, and a summary that spares readers the lines."""
 
 import _thread
+import collections
 import contextlib
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from math import isfinite
 from time import time_ns
 from typing import Any, Literal
@@ -14,7 +15,8 @@ from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.metrics import Series, Summary
 from ..model.setup import Gap
 from .files import Appender, read_blocks, read_whole, write_whole
-from .journal import JournalWriter, damage, reading_rows
+from .journal import JournalWriter, Skipped, damage, reading_rows
+from .rows import columns
 
 METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
@@ -22,6 +24,7 @@ SUMMARY = "summary.json"
 #: The summary is renewed after this many bytes of rows, which bounds what `ls` must read.
 _SUMMARY_EVERY_BYTES = 4 * 1024 * 1024
 _MAX_LAYOUTS = 1024
+_OPENING_BYTES = 128 * 1024
 
 Number = int | float
 Row = tuple[float | None, dict[str, float]]
@@ -145,14 +148,50 @@ def read_series(
 ) -> dict[str, Series]:
     """Every point of a recorder's metrics, or of those named. Damage is added to `gaps`."""
     series: dict[str, Series] = {}
-    for step, values in _read_rows(os.path.join(folder, METRICS), 0, gaps):
-        for name, value in values.items():
-            if name in series:
-                series[name].add(step, value)
-            elif names is None or name in names:
-                series[name] = Series("logged")
-                series[name].add(step, value)
+    with reading_rows(path := os.path.join(folder, METRICS), gaps) as skipped:
+        skipped.lines = add_rows(read_blocks(path), series, names)
     return series
+
+
+def add_rows(
+    blocks: Iterable[bytes], series: dict[str, Series], names: Collection[str] | None
+) -> int:
+    """Add the points in blocks of rows to their series, and return the number of damaged rows."""
+    skipped = Skipped()
+    for name, (steps, values) in columns(blocks, skipped):
+        if names is not None and name not in names:
+            continue
+        if name not in series:
+            series[name] = Series("logged")
+        points = series[name]
+        if points.first_step is None:
+            points.first_step = next((step for step in steps if step is not None), None)
+        if None in steps:
+            steps = [n if step is None else step for n, step in enumerate(steps, len(points))]
+        points.steps.fromlist(steps)
+        points.values += values
+    return skipped.lines
+
+
+class Openings:
+    """The first two steps of each metric. A file is read only as far as those asked for need."""
+
+    def __init__(self, folder: str) -> None:
+        self._path, self._offset = os.path.join(folder, METRICS), 0
+        self._steps: dict[str, list[float | None]] = collections.defaultdict(list)
+
+    def of(self, name: str, count: int) -> list[float | None]:
+        """`count` is how many points the metric has. Nothing is given if they cannot be read."""
+        with contextlib.suppress(OSError):
+            while len(self._steps[name]) < min(count, 2):
+                block = next(read_blocks(self._path, self._offset, _OPENING_BYTES), b"")
+                if not block:
+                    return []
+                self._offset += len(block)
+                for other, (steps, _) in columns([block], Skipped()):
+                    self._steps[other] = (self._steps[other] + steps)[:2]
+            return self._steps[name]
+        return []
 
 
 def read_summaries(folder: str, gaps: list[Gap]) -> dict[str, Summary]:
@@ -173,8 +212,9 @@ def read_summaries(folder: str, gaps: list[Gap]) -> dict[str, Summary]:
         gaps.append(damage(path, reason(error)))
     except NewerFormatError as error:
         raise NewerFormatError(f"{path} was {error}") from None
-    for row in _read_rows(rows, offset, gaps):
-        _tally(summaries, row)
+    with reading_rows(rows, gaps) as skipped:
+        for name, (steps, values) in columns(read_blocks(rows, offset), skipped):
+            _tally(summaries, (steps[-1], {name: values[-1]}), len(values))
     return summaries
 
 
@@ -185,28 +225,3 @@ def _ends_a_row(path: str, offset: int) -> bool:
             return file.read(2) == b"}\n"
     except (OSError, ValueError):
         return False
-
-
-def _read_rows(path: str, offset: int, gaps: list[Gap]) -> Iterator[Row]:
-    with reading_rows(path, gaps) as skipped:
-        for block in read_blocks(path, offset):
-            lines = block.splitlines()
-            try:  # One call for many lines is several times quicker.
-                yield from [_row(data) for data in json.loads(b"[%b]" % b",".join(lines))]
-            except _BAD_ROW:
-                for line in lines:
-                    try:
-                        yield _row(json.loads(line))
-                    except _BAD_ROW:
-                        skipped.lines += 1
-
-
-_BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
-
-
-def _row(data: Any) -> Row:
-    step, values = data["step"], data["values"]
-    for name, value in values.items():
-        if type(value) is not float:
-            values[name] = float(value)
-    return (None if step is None else float(step), values)

@@ -8,7 +8,7 @@ from ..model.errors import SamerunError
 from ..model.run import Attempt
 from ..model.terminal import last_states
 from ..store.files import read_blocks
-from ..store.journal import output_logs
+from ..store.journal import output_logs, tail_offset
 from .metrics import rank_logs
 from .runs import Stored, read_run
 
@@ -28,16 +28,18 @@ def log_of(
 
     `tail` leaves out all but so many of the lines up to now. `follow` goes on until the run ends.
     """
-    offsets: dict[str, int] = {}
     is_live = follow and attempt.ending.status == "running"
     folder = stored.attempt_folder(attempt)
     if rank is not None and not any(one.rank == rank for one in attempt.ranks):
         raise SamerunError(f"run {stored.run.info.id} has no rank {rank}")
 
-    def new_lines(is_live: bool) -> Iterator[str]:
-        logs = output_logs(folder) if rank is None else rank_logs(folder, attempt, rank)
-        return _new_lines(logs, offsets, is_live)
+    def logs() -> list[str]:
+        return output_logs(folder) if rank is None else rank_logs(folder, attempt, rank)
 
+    def new_lines(is_live: bool) -> Iterator[str]:
+        return _new_lines(logs(), offsets, is_live)
+
+    offsets = {} if tail is None else {path: tail_offset(path, tail) for path in logs()}
     blocks = new_lines(is_live)
     if tail is not None:
         lines = (f"{line}\n" for block in blocks for line in block.split("\n")[:-1])

@@ -1,15 +1,16 @@
 """A run's metrics: those that it logged, and those that it only printed."""
 
 import fnmatch
+import functools
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from ..analysis import scrape
 from ..analysis.horizon import results_in
 from ..analysis.metric_names import is_result
-from ..analysis.series import pooled, resumed
+from ..analysis.series import Outline, pooled, resumed, summary_of_pieces
 from ..model.errors import SamerunError, reason
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt
@@ -17,8 +18,8 @@ from ..model.setup import Gap
 from ..store.cache import Index
 from ..store.files import read_blocks
 from ..store.journal import OUTPUT, damage, output_logs, recorder_folders
-from ..store.metrics import has_metrics, read_summaries
-from ..store.series_index import cached_series
+from ..store.metrics import Openings, read_summaries
+from ..store.series_index import cached_printed, cached_series
 from .runs import Stored
 
 T = TypeVar("T")
@@ -41,17 +42,12 @@ def series_of(
     rules = _rules(stored, also_scrape)
     for attempt in stored.run.attempts if attempts is None else attempts:
         folder = stored.attempt_folder(attempt)
-        found = _by_process(folder, attempt, rank, lambda path: cached_series(path, gaps, names))
-        parts = {name: [series] for name, series in found.items()}
-        for helper in recorder_folders(folder, "helper") if rank == 0 else ():
-            for name, series in cached_series(helper, gaps, names).items():
-                parts.setdefault(name, []).append(series)
-        found = {name: pooled(pieces) for name, pieces in parts.items()}
+        found = _logged(folder, attempt, rank, lambda path: cached_series(path, gaps, names))
         for logs in _logs_of(folder, attempt, rank, with_mixed):
             if names is None or not found.keys() >= set(names):
                 found = _with_printed(found, _printed(logs, rules, gaps))
-        for name, series in found.items():
-            whole[name] = resumed(whole[name], series) if name in whole else series
+        for name, pieces in found.items():
+            whole[name] = resumed(whole[name], pooled(pieces)) if name in whole else pooled(pieces)
     return whole
 
 
@@ -143,48 +139,71 @@ def summaries_of(
     stored: Stored, gaps: list[Gap], also_scrape: Iterable[str] = ()
 ) -> dict[str, Summary]:
     """The count and last value of each metric, where possible without reading every point."""
-    attempt, folder = stored.run.last, stored.attempt_folder(stored.run.last)
-    if len(stored.run.attempts) > 1 or any(map(has_metrics, recorder_folders(folder, "helper"))):
-        return {name: s.summary() for name, s in series_of(stored, gaps, also_scrape).items()}
-    found = _by_process(folder, attempt, 0, lambda path: read_summaries(path, gaps))
-    for logs in _logs_of(folder, attempt, 0):
-        found = _with_printed(found, _printed_summaries(logs, _rules(stored, also_scrape), gaps))
-    return found
+    pieces: dict[str, list[list[Outline]]] = {}
+    for attempt in stored.run.attempts:
+        folder = stored.attempt_folder(attempt)
+        found = _logged(folder, attempt, 0, lambda path: _outlines(path, gaps))
+        for logs in _logs_of(folder, attempt, 0):
+            printed = _printed_summaries(logs, _rules(stored, also_scrape), gaps)
+            found = _with_printed(found, {name: Outline(s) for name, s in printed.items()})
+        for name, outlines in found.items():
+            pieces.setdefault(name, []).append(outlines)
+    known = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
+    names = {spelling for n, s in known.items() if not s for spelling in (n, n.partition("#")[0])}
+    series = series_of(stored, gaps, also_scrape, names=names) if names else {}
+    return {n: s or series[n].summary() for n, s in known.items() if s or n in series}
+
+
+def _outlines(folder: str, gaps: list[Gap]) -> dict[str, Outline]:
+    openings = Openings(folder)
+    return {
+        name: Outline(summary, functools.partial(openings.of, name, summary.count))
+        for name, summary in read_summaries(folder, gaps).items()
+    }
 
 
 def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
 
 
-def _by_process(
+def _logged(
     folder: str, attempt: Attempt, rank: int, read: Callable[[str], dict[str, T]]
-) -> dict[str, T]:
-    """The main process's metrics, then the others'. A second `loss` is named `loss#2`."""
-    found: dict[str, T] = {}
+) -> dict[str, list[T]]:
+    """The main process's metrics, then the others', each with the pieces that workers logged.
+
+    A second process's `loss` is named `loss#2`.
+    """
+    found: dict[str, list[T]] = {}
     for process in (p for p in attempt.processes if p.rank == (rank or _main_rank(attempt))):
         for name, metric in read(os.path.join(folder, process.name)).items():
             spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
-            found[next(spelling for spelling in spellings if spelling not in found)] = metric
+            found[next(spelling for spelling in spellings if spelling not in found)] = [metric]
+    for helper in recorder_folders(folder, "helper") if rank == 0 else ():
+        for name, metric in read(helper).items():
+            found.setdefault(name, []).append(metric)
     return found
 
 
-def _with_printed(logged: dict[str, T], printed: dict[str, T]) -> dict[str, T]:
+def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str, list[T]]:
     taken = {name.lower() for name in logged}
-    return {
-        **logged,
-        **{name: found for name, found in printed.items() if name.lower() not in taken},
-    }
+    return logged | {name: [found] for name, found in printed.items() if name.lower() not in taken}
 
 
 def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
-    def blocks() -> Iterator[bytes]:
-        for path in logs:
-            try:
-                yield from read_blocks(path)
-            except OSError as error:
-                gaps.append(damage(path, reason(error)))
+    def parse(blocks: Iterable[bytes], series: dict[str, Series]) -> int:
+        scrape.scrape(blocks, map(scrape.parse_rule, rules), series)
+        return 0
 
-    return scrape.scrape(blocks(), map(scrape.parse_rule, rules))
+    found: dict[str, Series] = {}
+    for number, path in enumerate(logs):
+        try:
+            if number:  # Its counts go on from those of the logs before it.
+                parse(read_blocks(path), found)
+            else:
+                found = cached_printed(path, (scrape.VERSION, rules), parse)
+        except OSError as error:
+            gaps.append(damage(path, reason(error)))
+    return found
 
 
 def _printed_summaries(

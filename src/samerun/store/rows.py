@@ -1,0 +1,84 @@
+"""Parses rows of metrics, many at a time."""
+
+import collections
+import functools
+import json
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .journal import Skipped
+
+#: The objects of so many rows stay in the processor's cache, and die young.
+_BATCH_ROWS = 256
+#: For more names, a pattern costs more to compile than it saves.
+_MAX_ALIKE_NAMES = 32
+_BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+#: Some points of one metric: their steps, each a number or None, and their values.
+Column = tuple[list[Any], "array[float]"]
+
+
+def columns(blocks: Iterable[bytes], skipped: Skipped) -> Iterator[tuple[str, Column]]:
+    """Each metric's points by its name, in order and a few at a time."""
+    for block in blocks:
+        lines = block.splitlines()
+        for start in range(0, len(lines), _BATCH_ROWS):
+            yield from _batch(lines[start : start + _BATCH_ROWS], skipped)
+
+
+def _batch(lines: list[bytes], skipped: Skipped) -> list[tuple[str, Column]]:
+    """Damaged rows are found by halving."""
+    try:
+        return _alike(lines) or _parsed(lines)
+    except _BAD_ROW:
+        if half := len(lines) // 2:
+            return _batch(lines[:half], skipped) + _batch(lines[half:], skipped)
+        skipped.lines += 1
+        return []
+
+
+def _alike(lines: list[bytes]) -> list[tuple[str, Column]] | None:
+    """Rows as `log` writes them, with the same names and finite values, need no JSON parser.
+
+    That halves their cost. None if they are not all so.
+    """
+    if len(lines) < _BATCH_ROWS:
+        return None
+    names = tuple(json.loads(lines[0])["values"])
+    if len(names) > _MAX_ALIKE_NAMES or not _pattern(names).fullmatch(lines[1]):
+        return None
+    # For each row: what stood before it, its step, and its values.
+    fields, width = _pattern(names).split(b"\n".join(lines)), len(names) + 2
+    if len(fields) != len(lines) * width + 1 or b"".join(fields[::width]).strip(b"\n"):
+        return None
+    steps = [step and float(step) for step in fields[1::width]]
+    values = (array("d", map(float, fields[place::width])) for place in range(2, width))
+    return [(name, (steps, column)) for name, column in zip(names, values, strict=True)]
+
+
+@functools.lru_cache(maxsize=64)
+def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
+    number = r"([-+.\de]+)"
+    values = ",".join(f"{re.escape(json.dumps(name))}:{number}" for name in names)
+    row = rf'{{"step":(?:null|{number}),"time_ms":\d+,"values":{{{values}}}}}'
+    return re.compile(row.encode())
+
+
+def _parsed(lines: list[bytes]) -> list[tuple[str, Column]]:
+    points: dict[str, list[Any]] = collections.defaultdict(list)
+    for row in json.loads(b"[%b]" % b",".join(lines)):
+        step = row["step"]
+        if step is not None:
+            step = float(step)
+        for name, value in row["values"].items():
+            points[name] += step, value
+    return [(name, (flat[::2], _floats(flat[1::2]))) for name, flat in points.items()]
+
+
+def _floats(values: list[Any]) -> "array[float]":
+    try:
+        return array("d", values)
+    except TypeError:  # What is not finite is stored as a string.
+        return array("d", map(float, values))
