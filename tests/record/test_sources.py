@@ -163,6 +163,15 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(project):
     assert project.saved()["README.md"] == b"# B project\n"
 
 
+def test_an_untouched_tree_gives_the_same_record_until_a_mode_changes(project):
+    project.write({"train.py": "", "large.bin": bytes(9 * 1024 * 1024)})
+    first, second = project.record(), project.record()
+    assert "large.bin" in gap_text(second)
+    assert (first["sources"], first["gaps"]) == (second["sources"], second["gaps"])
+    (project / "README.md").chmod(0o755)
+    assert project.record()["sources"][0]["content_hash"] != first["sources"][0]["content_hash"]
+
+
 def test_a_new_store_gets_the_files_that_the_cache_already_knows(project):
     project.record(TRAIN)
     shutil.rmtree(project.store)

@@ -75,10 +75,7 @@ def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) 
     folder = os.path.normpath(os.path.join(walker.root, prefix))
     status = git.status(folder, None if folder == top else os.path.relpath(folder, top))
     tracked, submodules = git.tracked(folder)
-    environments = tuple(
-        path.removesuffix("pyvenv.cfg") for path in tracked if path.endswith("/pyvenv.cfg")
-    )
-    tracked = [p for p in tracked if not p.startswith(environments) and _BYTECODE not in p]
+    tracked = _without_environments(tracked)
     listing.tracked += [prefix + path for path in tracked] if prefix else tracked
     listing.changed += [prefix + path for path in status.changed if _BYTECODE not in path]
 
@@ -95,6 +92,15 @@ def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) 
         if commit := _add_repository(listing, walker, f"{prefix}{path}/", inner).commit:
             listing.submodules[prefix + path] = commit
     return status
+
+
+def _without_environments(paths: list[str]) -> list[str]:
+    """And without bytecode. Few repositories track either, and one search of all paths says so."""
+    every = "\0".join(paths)
+    if "/pyvenv.cfg" not in every and _BYTECODE not in every:
+        return paths
+    environments = tuple(p.removesuffix("pyvenv.cfg") for p in paths if p.endswith("/pyvenv.cfg"))
+    return [path for path in paths if not path.startswith(environments) and _BYTECODE not in path]
 
 
 def _holds_everything(folder: str) -> bool:

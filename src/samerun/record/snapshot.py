@@ -1,12 +1,14 @@
 """Saves a folder of code as the bytes that are on disk. Git only says which files those are."""
 
 import functools
+import marshal
+import operator
 import os
 import stat
 import time
 from typing import Any
 
-from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
+from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
 from ..model.paths import is_code, lineage
 from ..model.setup import Gap, Source
 from ..probes import git, tree
@@ -29,6 +31,9 @@ _TOO_LARGE = "too large to save, so only fingerprinted"
 
 #: A file as the index remembers it: its stamp, the fields of its `File`, and why it is not kept.
 _Entry = tuple[tuple[int, ...] | None, tuple[Any, ...], str | None]
+_Statuses = dict[str, os.stat_result]
+#: It changes with any edit of a file, or of its mode.
+_stamp = operator.attrgetter("st_mtime_ns", "st_ctime_ns", "st_size", "st_ino")
 
 
 class Snapshot:
@@ -54,6 +59,9 @@ class Snapshot:
         self._began_ns = time.time_ns()
         self._entries: dict[str, _Entry] = {}
         self._unsaved: dict[str, list[str]] = {}
+        self.blank_files: list[str] = []
+        #: Those at the top that hold a file of it.
+        self.folders: set[str] = set()
 
         listing = tree.list_files(root, self._is_excluded)
         self.gaps = tree.left_out_gaps(name, listing)
@@ -62,9 +70,6 @@ class Snapshot:
             self._save(listing)
         except OSError as error:
             self.gaps.append(Gap(f"files of {name}", f"not saved: {error.strerror}"))
-        files = ((p, File(*self._entries[p][1])) for p in listing.untracked if p in self._entries)
-        blank = (path for path, file in files if file.kept and not file.size)
-        self.blank_files = [os.path.join(root, path) for path in blank]
         self.gaps += (Gap(f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ()))
         for why, paths in self._unsaved.items():
             more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
@@ -72,14 +77,9 @@ class Snapshot:
 
     @property
     def manifest(self) -> Manifest:
+        if not self._entries and self.source.manifest and self._objects.is_lasting:
+            return load_manifest(self._objects.get(self.source.manifest))
         return {path: File(*entry[1]) for path, entry in self._entries.items()}
-
-    @property
-    def folders(self) -> set[str]:
-        """Those at the top that hold a file of it."""
-        return {
-            os.path.join(self._root, top) for top in {p.partition("/")[0] for p in self._entries}
-        }
 
     def _is_excluded(self, path: str) -> bool:
         """The store, the cache, and what earlier runs wrote."""
@@ -122,36 +122,50 @@ class Snapshot:
         )
 
     def _save(self, listing: tree.Listing) -> None:
+        """Where no file was touched since the last snapshot, its outcome is all that is read."""
+        tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
+        index, state = Index("snapshots-1", self._root), _state(tracked, untracked)
+        outcome = index.load() if self._objects.is_lasting else {}
+        if outcome.get("of") != state or not self._objects.reuse(outcome["manifest"]):
+            outcome = {"of": state, **self._save_files(tracked, untracked)}
+            if self._objects.is_lasting and all(entry[0] for entry in self._entries.values()):
+                index.save(outcome)
+        for path, why in outcome["unsaved"]:
+            self._unsaved.setdefault(why, []).append(path)
+        self.blank_files = [os.path.join(self._root, path) for path in outcome["blank"]]
+        self.folders = {os.path.join(self._root, top) for top in outcome["tops"]}
+        self.source = self.source._replace(
+            manifest=outcome["manifest"], content_hash=outcome["content_hash"]
+        )
+
+    def _save_files(self, tracked: _Statuses, untracked: _Statuses) -> dict[str, Any]:
         index = Index("sources-1", self._root)
         known = index.load()
         before = known.get("files", {})
-        self._add_files(listing.tracked, before, tracked=True)
-        self._add_files(listing.untracked, before, tracked=False)
+        self._add_files(tracked, before, tracked=True)
+        self._add_files(untracked, before, tracked=False)
         # A manifest is stored after its files, so its presence vouches for them.
         if self._entries != before or not known or not self._objects.reuse(known["manifest"]):
-            self._store_missing(before, set(listing.tracked))
+            self._store_missing(before, tracked)
             manifest = self.manifest
             known = {"files": self._entries, "content_hash": content_hash(manifest)}
             known["manifest"] = self._objects.put(dump_manifest(manifest))
             if self._objects.is_lasting:
                 index.save(known)
-        self.source = self.source._replace(
-            manifest=known["manifest"], content_hash=known["content_hash"]
-        )
+        files = ((path, File(*self._entries[path][1])) for path in untracked)
+        return {
+            "manifest": known["manifest"],
+            "content_hash": known["content_hash"],
+            "unsaved": [(path, entry[2]) for path, entry in self._entries.items() if entry[2]],
+            "blank": [path for path, file in files if file.kept and not file.size],
+            "tops": {path.partition("/")[0] for path in self._entries},
+        }
 
-    def _add_files(self, paths: list[str], before: dict[str, _Entry], *, tracked: bool) -> None:
-        statuses = self._statuses(paths)
+    def _add_files(self, statuses: _Statuses, before: dict[str, _Entry], *, tracked: bool) -> None:
         too_large = _over_limits(statuses, *(TRACKED_LIMITS if tracked else UNTRACKED_LIMITS))
         for path, status in statuses.items():
             fits = path not in too_large
-            stamp = (
-                status.st_mtime_ns,
-                status.st_ctime_ns,
-                status.st_size,
-                status.st_ino,
-                tracked,
-                fits,
-            )
+            stamp = (*_stamp(status), tracked, fits)
             entry = before.get(path)
             if entry is None or entry[0] != stamp:
                 file, why = self._read(path, status, tracked=tracked, fits=fits)
@@ -161,10 +175,8 @@ class Snapshot:
                     why,
                 )
             self._entries[path] = entry
-            if entry[2]:
-                self._unsaved.setdefault(entry[2], []).append(path)
 
-    def _statuses(self, paths: list[str]) -> dict[str, os.stat_result]:
+    def _statuses(self, paths: list[str]) -> _Statuses:
         statuses, prefix = {}, os.path.join(self._root, "")
         for path in paths:
             try:
@@ -204,7 +216,7 @@ class Snapshot:
                 return File(mode, len(redacted), hash_bytes(redacted), kept=False), _CREDENTIAL
         return File(mode, len(content), self._objects.put(content)), None
 
-    def _store_missing(self, before: dict[str, _Entry], tracked: set[str]) -> None:
+    def _store_missing(self, before: dict[str, _Entry], tracked: _Statuses) -> None:
         """The index is not the store's, so a file that it knows may be new to the store."""
         for path, entry in self._entries.items():
             file = File(*entry[1])
@@ -214,9 +226,12 @@ class Snapshot:
                 self._entries[path] = (entry[0], tuple(file), why)
 
 
-def _over_limits(
-    statuses: dict[str, os.stat_result], file_bytes: int, total_bytes: int
-) -> set[str]:
+def _state(*groups: _Statuses) -> str:
+    stamps = [("\0".join(group), list(map(_stamp, group.values()))) for group in groups]
+    return hash_bytes(marshal.dumps(stamps, 2))  # Later versions write equal values differently.
+
+
+def _over_limits(statuses: _Statuses, file_bytes: int, total_bytes: int) -> set[str]:
     """The files that do not fit. Code is given room first, then the smaller files."""
     over = {path for path, status in statuses.items() if status.st_size > file_bytes}
     if sum(status.st_size for status in statuses.values()) > total_bytes:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import SamerunError
-from ..model.run import Run
-from ..model.setup import Gap, flat_config
+from ..model.run import Attempt, Run
+from ..model.setup import Gap, Setup, flat_config
 from ..probes.project import find_store
 from ..store import catalog
 from .metrics import summaries_of
@@ -35,6 +35,7 @@ class Query(NamedTuple):
 
 
 class Listing(NamedTuple):
+    #: Of each, only the last attempt's ending, command, sources and config are kept.
     runs: list[Overview]
     #: The limit left out runs that match.
     is_cut: bool
@@ -65,9 +66,16 @@ def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> It
             if _matches(stored.run, query):
                 own = list(stored.run.last.gaps)
                 metrics = summaries_of(stored, own)
-                yield Overview(stored.run, stored.folder, metrics, tuple(own))
+                yield Overview(_abridged(stored.run), stored.folder, metrics, tuple(own))
         except SamerunError as error:
             gaps.append(Gap(f"run {entry.info.id}", str(error)))
+
+
+def _abridged(run: Run) -> Run:
+    """Only what a list shows. The packages and variables of 10,000 runs would fill a gigabyte."""
+    last, setup = run.last, run.last.setup
+    shown = Setup(setup.command, sources=setup.sources, config=setup.config)
+    return Run(run.info, (Attempt(last.number, last.started, last.ending, shown),))
 
 
 def _matches(run: Run, query: Query) -> bool:
