@@ -9,7 +9,7 @@ from ...analysis.keys import KEY_START, Hardware, Key, differences, split_conten
 from ...model.codec import decode
 from ...model.errors import FormatError, SamerunError
 from ...model.manifest import content_hash
-from ...model.paths import SHELL_SUFFIXES, absolute, is_within, lineage, relative
+from ...model.paths import SHELL_SUFFIXES, absolute, lineage, relative
 from ...model.run import Attempt
 from ...model.suite import Suite
 from ...store import results
@@ -71,7 +71,7 @@ class Cache:
     def _ignored_but_read(self, stored: Stored, contender: Contender) -> Iterator[str]:
         """Markdown is no part of the content, until a script takes its prompt from it."""
         tried, now = stored.run.last, contender.ignored
-        root = tried.setup.project.path if tried.setup.project else "/"
+        root = _root_of(tried)
         manifest = tried.manifests.get(root, {})
         then = split_content(manifest, self._suite.ignore)[1]
         read = tried.used | {absolute(item.path, root) for item in tried.setup.inputs}
@@ -87,20 +87,23 @@ class Cache:
 
     def _changed_outside(self, tried: Attempt, contender: Contender, about: About) -> Iterator[str]:
         """Data and code that the suite does not declare, and that the script found by itself."""
-        code = contender.code
-        root = tried.setup.project.path if tried.setup.project else "/"
-        own = {folder for name in (*code.manifest, *about.added) for folder in lineage(name)}
+        code, root, added = contender.code, _root_of(tried), set(about.added)
+        # A folder that holds any of the side's own files cannot be checked against the user's.
+        own = {".", *(folder for name in (*code.manifest, *added) for folder in lineage(name))}
+        others = code.sources.keys() - {code.project.root}
         found = {item.path: item.fingerprint for item in tried.setup.inputs}
-        found.update(item for process in tried.processes for item in process.code.items())
+        found.update((relative(p, root), h) for one in tried.processes for p, h in one.code.items())
         for name, fingerprint in found.items():
-            inner, path = relative(name, root), absolute(relative(name, root), code.project.root)
-            is_own = inner in own or inner == "." or not {*about.added}.isdisjoint(lineage(inner))
-            is_keyed = is_own or any(
-                is_within(path, folder) for folder in code.sources if folder != code.project.root
-            )
+            path = absolute(name, code.project.root)
+            if (
+                name in own
+                or added.intersection(lineage(name))
+                or others.intersection(lineage(path))
+            ):
+                continue
             is_comparable = fingerprint and "/.cache/" not in path and os.path.exists(path)
-            if is_comparable and not is_keyed and self._data.fingerprint(path) != fingerprint:
-                yield f"{inner} changed, and the run read it"
+            if is_comparable and self._data.fingerprint(path) != fingerprint:
+                yield f"{name} changed, and the run read it"
 
     def why_new(self, experiment: str, key: Key) -> str:
         """How a key that has no run differs from the most alike that has one."""
@@ -121,3 +124,8 @@ class Cache:
                 about = decode(About, entry.about)
                 earlier.setdefault(about.experiment, []).append(about.key)
         return earlier
+
+
+def _root_of(tried: Attempt) -> str:
+    """A teammate's run has another than this checkout."""
+    return tried.setup.project.path if tried.setup.project else "/"
