@@ -1,15 +1,20 @@
 """Logging and reading metrics, against the trackers. `speed.py` runs it."""
 
 import os
+import random
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+import timeit
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import Row
+from samerun.analysis.scrape import scrape
 from trackers import READERS, WRITERS
 
 ROUNDS = 5
@@ -17,6 +22,7 @@ LOGGED_STEPS = 20_000
 #: MLflow takes milliseconds per call.
 LOGGED_STEPS_OF = {"MLflow": 1_000}
 STORED_STEPS = 1_000_000
+LINES = 200_000
 #: A reader that is this many times slower than the quickest peer gets no second turn.
 OUT_OF_THE_RACE = 5
 
@@ -70,6 +76,23 @@ def reading(scratch: Path) -> Iterator[Row]:
     for peer, theirs in ranking:
         yield Row("Read a million steps", statistics.median(warm), peer, theirs, "ms", 0.33)
     yield Row("The same, with no cache", statistics.median(cold), *ranking[0], "ms", None)
+
+
+def scraping(_scratch: Path) -> Iterator[Row]:
+    """The floor is a regular expression that was written for this very line."""
+    lines = (f"step {n} loss {random.random()} acc {random.random():.4f}\n" for n in range(LINES))
+    log = "".join(lines).encode()
+
+    def floor(blocks: list[bytes]) -> object:
+        found = re.findall(rb"step (\S+) loss (\S+) acc (\S+)", blocks[0])
+        return [list(map(float, numbers)) for numbers in found]
+
+    def line_us(read: Callable[[list[bytes]], object]) -> float:
+        return 1e6 * timeit.timeit(lambda: read([log]), timer=time.process_time, number=1) / LINES
+
+    rounds = [(line_us(scrape), line_us(floor)) for _ in range(ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    yield Row("Reading a printed line", ours, "a pattern made for it", theirs, "µs", None)
 
 
 def memory(scratch: Path) -> Iterator[Row]:

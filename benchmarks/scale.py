@@ -106,6 +106,7 @@ JOBS: dict[Callable[[Path, int], Costs], tuple[int, str]] = {
 
 
 def all_rows(scratch: Path) -> Iterator[Row]:
+    samerun(scratch, "--help")  # It imports every command, so none pays for its bytecode.
     for job, (usual, unit) in JOBS.items():
         if sys.argv[1:] and job.__name__ not in sys.argv[1:]:
             continue

@@ -92,7 +92,7 @@ def all_rows(scratch: Path) -> Iterator[Row]:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
     small, large = (repository(scratch / f"of-{files}", files, SCRIPTS) for files in (200, 20_000))
     yield from (*starting(small), *logging(small), *large_repository(large))
-    for measured in (metrics.logging, metrics.reading, metrics.memory):
+    for measured in (metrics.logging, metrics.reading, metrics.scraping, metrics.memory):
         yield from measured(scratch)
     # tensorboardX would import torch, and so look slower, if the two shared an environment.
     os.environ["PATH"] = sys.argv[1] + os.pathsep + os.environ["PATH"]
