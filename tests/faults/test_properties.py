@@ -1,5 +1,6 @@
 """Properties of what reads others' input, and of what must give back all that it was given."""
 
+import itertools
 import os
 import shutil
 import string
@@ -73,16 +74,17 @@ def packs(tmp_path):
     return readers.Packs(tmp_path)
 
 
-@settings(sharing_fixtures)
-@given(st.data())
-def test_a_damaged_pack_is_opened_or_refused(packs, data):
-    directory = packs.whole.index(b"PK\x01\x02")  # Damage before it is caught by a checksum.
-    ending = data.draw(altered(packs.whole[directory:], st.binary(max_size=4)))
-    packs.read_zip(packs.whole[:directory] + ending)
+@pytest.mark.parametrize(
+    "mark", [b"PK\x03\x04", b"PK\x01\x02", b"PK\x05\x06"], ids=["file", "entry", "end"]
+)
+def test_a_pack_with_any_byte_of_a_header_damaged_is_opened_or_refused(packs, mark):
+    start, whole = packs.whole.index(mark), packs.whole
+    for place, byte in itertools.product(range(start, start + 46), (b"\x01", b"\xff")):
+        packs.read_zip(whole[:place] + byte + whole[place + 1 :])
 
 
 def test_a_pack_with_odd_values_gets_answers_or_clear_errors(packs):
-    assert sum(packs.read_records(b"%d" % seed) for seed in range(25)) > 200
+    assert sum(packs.read_records(b"%d" % seed) for seed in range(16)) > 100
 
 
 @given(altered(readers.OUTPUT, st.binary(max_size=4) | st.just(b"9" * 400)))

@@ -5,9 +5,11 @@ searches for more.
 """
 
 import contextlib
+import functools
 import io
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -77,6 +79,7 @@ _ODD_VALUES = {
     dict: [{}, {"": ""}, {"\ud800\0": "\0"}, {"a": json.loads("[" * 600 + "]" * 600)}],
     type(None): ["", 0, [], {}],
 }
+_NUMERIC_KEYS = b"time created size bytes step rank pid code signal count".split()
 _QUESTIONS = (
     "show A", "show A --json", "metrics A", "metrics A --json", "metrics A --csv", "logs A",
     "ranks A", "ranks A --json", "freeze A", "freeze A --format conda", "diff B A --all --patch",
@@ -119,14 +122,14 @@ class Packs:
         run = chance.choice(self._runs)
         paths = sorted(path for path in run.rglob("*") if path.is_file())
         files = {str(path.relative_to(self._store)): path.read_bytes() for path in paths}
-        share = chance.choice([0.05, 0.2, 0.5])
+        spoil = _spoiler(chance)
         for name in (name for name in files if name.endswith((".json", ".jsonl"))):
-            lines = (_spoiled(line, chance, share) for line in files[name].splitlines())
+            lines = (spoil(line) for line in files[name].splitlines())
             files[name] = b"".join(line + b"\n" for line in lines)
         members = {}
         for path in sorted(self._store.glob("objects/*/*")):
             if (content := path.read_bytes()).startswith(b'{"format"'):
-                content = _spoiled(content, chance, share)
+                content = spoil(content)
             old, new = (path.parent.name + path.name).encode(), hash_bytes(content)
             files = {name: text.replace(old, new.encode()) for name, text in files.items()}
             members[pack.object_member(new)] = [content]
@@ -136,6 +139,15 @@ class Packs:
         answered = sum(_ask([runs.get(w, w) for w in question.split()]) for question in _QUESTIONS)
         shutil.rmtree(self._unpacked, ignore_errors=True)
         return answered
+
+
+def _spoiler(chance):
+    """A few values in some lines, or else all the numbers under some keys."""
+    if chance.random() < 0.5:
+        return functools.partial(_spoiled, chance=chance, share=chance.choice([0.05, 0.2, 0.5]))
+    number = json.dumps(chance.choice([*_NUMBERS[:2], 10**400, "NaN", 1e308])).encode()
+    keys = b"|".join(chance.sample(_NUMERIC_KEYS, 4))
+    return functools.partial(re.sub, rb'("\w*(?:%b)":)[\d.]+' % keys, rb"\g<1>" + number)
 
 
 def _spoiled(line, chance, share):
