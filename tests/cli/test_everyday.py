@@ -122,6 +122,13 @@ def test_metrics_as_json_csv_and_curves(api):
     assert "no metric 'lost'; it has: " in api.samerun("metrics", "last", "lost", code=2).stderr
 
 
+def test_the_largest_numbers_are_listed_though_not_drawn(api):
+    api.record(
+        "import samerun\nfor n in (0, 1, 1e299, 1e308): samerun.log({'loss': n}), samerun.log({'a': n > 0}, n)"
+    )
+    assert "loss  last 1e+308 at step 3" in api.samerun("metrics").stdout
+
+
 def test_metrics_of_a_rank(api):
     api.write({"train.py": "import os, samerun; samerun.log({'loss': int(os.environ['RANK'])})"})
     api.run("sh", "-c", "export WORLD_SIZE=2; RANK=1 python train.py; RANK=0 python train.py")

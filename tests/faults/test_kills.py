@@ -72,7 +72,9 @@ def test_a_kill_at_a_random_moment_loses_no_returned_log_call(api, train, figure
     steps, kills = (20_000, 200) if IS_FULL else (5_000, 4)
     chance, outcomes, span_s = random.Random(0), [], None
     while len(outcomes) < kills:
-        began, training = time.monotonic(), Training(api, train, steps)
+        training = Training(api, train, steps)
+        wait_for(api.store.exists)
+        began = time.monotonic()
         try:
             training.process.wait(span_s and chance.uniform(0, span_s))
             span_s = time.monotonic() - began
@@ -202,7 +204,7 @@ def test_a_replay_after_one_that_was_killed_is_identical(project, environment, f
     run = project.record(
         "print('loss', sum(__import__(f'term.part{n}', fromlist=['']).VALUE for n in range(200)))"
     )["id"]
-    chance, kills = random.Random(0), 30 if IS_FULL else 1
+    chance, kills, half_built = random.Random(0), 30 if IS_FULL else 1, 0
     for _ in range(kills):
         shutil.rmtree(project.outside / "cache")
         replay = project.start(SAMERUN, "replay", run)
@@ -210,6 +212,8 @@ def test_a_replay_after_one_that_was_killed_is_identical(project, environment, f
         time.sleep(chance.uniform(0, 0.3))
         os.killpg(replay.pid, signal.SIGKILL)
         replay.communicate()
+        half_built += not (project.cached("environments")[0] / "complete.json").exists()
         assert project.replay(run)["unrestored"] == []
         assert sound_runs(project.store)[-1].metric("loss") == [(0, 19_900)]
-    figure("A kill while a replay's environment is built", kills, "The next replay is identical")
+    seen = f"The next replay is identical; {half_built} left an environment half built"
+    figure("A kill early in a replay", kills, seen)

@@ -56,7 +56,7 @@ def assert_unharmed(done, cause=""):
 @pytest.mark.parametrize("fate", ["frees", "stays-full"])
 def test_a_full_disk_costs_one_warning_and_only_what_never_fitted(api, train, fate, figure):
     api.write({"train.py": FILLS_THE_DISK})
-    done = on_own_disk(api, "size=2m", *train, fate, code=0)
+    done = on_own_disk(api, "size=16m", *train, fate, code=0)
     assert done.stdout == "trained\n"
     assert done.stderr.count("\n") == done.stderr.count("No space left") == 1
     shown, points = api.show(), api.metric("loss")

@@ -16,6 +16,8 @@ from .terminal import count, numbers, plain
 
 _HEIGHT = 13
 _MAX_WIDTH = 120
+#: Past it, plotext overflows as it scales an axis.
+_MAX_DRAWN = 1e300
 
 
 def metrics_data(series: Mapping[str, Series]) -> dict[str, Any]:
@@ -46,7 +48,7 @@ def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Itera
         if len(finite) < len(points):
             facts.append(f"{len(points) - len(finite):,} not finite")
         yield Text.assemble("\n" * bool(number), plain(name, "bold"), "  ", ", ".join(facts))
-        if can_draw and finite and 0 < max(finite) - min(finite) < math.inf:
+        if can_draw and finite and 0 < max(finite) - min(finite) < _MAX_DRAWN:
             yield Text(_plot(points, min(width, _MAX_WIDTH)), no_wrap=True)
 
 
@@ -54,7 +56,12 @@ def _plot(points: Series, width: int) -> str:
     import plotext  # It takes longer to import than all the rest.
 
     kept = thinned(points.steps, points.values, 2 * width)
-    steps, values = zip(*(point for point in kept if math.isfinite(point[1])), strict=True)
+    drawn = [
+        (step, value) for step, value in kept if abs(step) < _MAX_DRAWN and math.isfinite(value)
+    ]
+    if not drawn:
+        return ""
+    steps, values = zip(*drawn, strict=True)
     plotext.terminal.limit(False, False)
     figure = plotext.figure
     figure.clear()
