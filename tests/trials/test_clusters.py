@@ -243,7 +243,7 @@ def test_a_job_that_is_preempted_is_tried_again(slurm):
     slurm.call("srun", "--partition=urgent", "--cpus-per-task=4", "true")
     answer, stderr = finish(slurm, process)
     assert answer["verdict"] == "identical"
-    assert "ended as PREEMPTED" in stderr
+    assert "ended as PREEMPTED); retry 1 of 2" in stderr
     assert len(trials(slurm)) == 1
 
 

@@ -54,7 +54,7 @@ def _serve(executor: Connection, send: Callable[[object], None]) -> None:
         except ray.exceptions.TaskCancelledError:
             send(Cancelled(folder))
         except Exception as error:
-            send(Lost(folder, _gist(error)))
+            send(Lost(folder, _gist(error).partition(". ")[0]))
 
     ray.cloudpickle.register_pickle_by_value(node)  # type: ignore[no-untyped-call]
     # Unless `max_calls` is given, Ray starts a new process for each task that has a GPU.

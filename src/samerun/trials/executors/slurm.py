@@ -98,7 +98,7 @@ class SlurmExecutor:
             time=None,
             wckey=None,
             use_srun=False,
-            setup=[*checks, f"exec 2>>{shlex.quote(task.log)}"],
+            setup=[*checks, "export SUBMITIT_LOG_LEVEL=ERROR", f"exec 2>>{shlex.quote(task.log)}"],
         )
         self._is_submitting = True
         try:
