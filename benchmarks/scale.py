@@ -84,8 +84,9 @@ def points(folder: Path, size: int) -> Costs:
 
 def files(folder: Path, size: int) -> Costs:
     yield "`run`, first", record(repository(folder, size), ""), LINEAR
-    record(folder, "")
-    yield "`run`, again", record(folder, ""), LINEAR
+    again = ("run", "--", sys.executable, "train.py")
+    samerun(folder, *again)  # The script was too new for its time to be trusted.
+    yield "`run`, again", samerun(folder, *again), LINEAR
     yield "`run` after an edit", record(folder, "# An edit."), LINEAR
     yield "`diff`", samerun(folder, "diff"), LINEAR
 

@@ -6,6 +6,7 @@ two runs are always read by the same rules.
 
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
@@ -122,8 +123,9 @@ def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str
         lowered = text.lower()
         if not (present := [hint for hint in hints if hint in lowered]):
             continue
-        has_hint = re.compile("|".join(map(re.escape, present))).search
-        for whole in itertools.compress(text.split("\n"), map(has_hint, lowered.split("\n"))):
+        lines = lowered.split("\n")
+        tests = (map(operator.contains, lines, itertools.repeat(hint)) for hint in present)
+        for whole in itertools.compress(text.split("\n"), map(any, zip(*tests, strict=True))):
             line = whole[:MAX_LINE_LENGTH]
             if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
                 line = without_escapes(line.rpartition(_CURSOR_UP)[2])
