@@ -51,6 +51,21 @@ def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(proj
     assert [round(b - a) for a, b in map(effect_of, causes[:2])] == [10, 200]
 
 
+def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):
+    script = train("import glob", "sum(float(open(name).read()) for name in glob.glob('data/*'))")
+    project.commit(
+        "Train", {"train.py": script, ".gitignore": "data\n", "data/a": "1", "data/b": "2"}
+    )
+    record(project, "good")
+    project.write({"data/b": "0", "data/c": "10"})
+    record(project, "bad")
+    causes = bisect(project)["causes"]
+    assert {cause["name"]: effect_of(cause) for cause in causes} == {
+        "data/b": (3, 1),
+        "data/c": (3, 13),
+    }
+
+
 def test_a_colleagues_pack_from_another_folder_and_environment_is_searched_after_asking(
     project, tmp_path
 ):

@@ -59,6 +59,7 @@ class SearchDisplay:
 def search_display(failure: str = "untestable") -> Iterator[SearchDisplay]:
     with progress_display() as display:
         yield SearchDisplay(display, failure)
+        display.console.line(int(display.console.is_interactive))
 
 
 def trials_text(answer: Bisection | Floors) -> str:

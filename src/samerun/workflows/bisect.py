@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ..analysis.changes import find_changes
 from ..analysis.fidelity import met_on_the_way
 from ..analysis.mixing.slots import Difference, differences
 from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
@@ -47,8 +46,6 @@ class Bisection(NamedTuple):
     good: Stored
     bad: Stored
     verdict: BisectVerdict
-    #: What it means here that a Trial is bad.
-    sense: str
     causes: tuple[Cause, ...] = ()
     #: Changes among which there may be one more cause.
     undecided: tuple[Change, ...] = ()
@@ -79,7 +76,7 @@ def plan_bisection(
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
     subject = Subject(good, bad, options)
     judge = judge_for(subject, metric, threshold)
-    changes = find_changes(subject.good, subject.bad, subject.read_text, diverged=True)
+    changes = subject.changes()
     found = differences(subject.good, subject.bad, changes)
     if options.current_env:
         found = [one for one in found if one.change.kind not in ("package", "python")]
@@ -89,7 +86,7 @@ def plan_bisection(
 
 def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
     subject, judge = plan.subject, plan.judge
-    result = Bisection(*subject.records, "same", judge.sense, changes=len(plan.differences))
+    result = Bisection(*subject.records, "same", changes=len(plan.differences))
     gaps: list[Gap] = []
     if not judge.are_same(*subject.records):
         with open_pool(placement, follower) as pool:
@@ -98,7 +95,7 @@ def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
         result = result._replace(trials=bench.trials_run, cached=bench.trials_cached)
         gaps = bench.gaps
     gaps = [*judge.gaps, *gaps, *subject.gaps]
-    return result._replace(sense=judge.sense, gaps=tuple(dict.fromkeys(gaps)))
+    return result._replace(gaps=tuple(dict.fromkeys(gaps)))
 
 
 class _Bisector:

@@ -8,7 +8,7 @@ from ...model.manifest import Manifest, content_hash
 from ...model.paths import is_within, lineage, program_of, relative
 from ...model.run import Attempt, Process
 from ...model.setup import Input, Package, Seed, Source, canonical_name
-from ..changes.arguments import ORDER, WORKING_DIRECTORY, Part, parts_of
+from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
 from ..changes.pair import in_full
 from ..variable_names import at_launch
 from .slots import CORES, PYTHON, SEEDS, Blend, Installed, Slot
@@ -60,21 +60,24 @@ def _overridden(values: dict[str, Any], blend: Blend, kind: Kind) -> dict[str, A
 
 
 def _command(good: Attempt, bad: Attempt, blend: Blend) -> tuple[str, ...]:
-    """It keeps one side's order. A part that is new to it follows what it follows on the other."""
-    own, other = parts_of(good.setup.command), parts_of(bad.setup.command)
-    foreign = {part.name for part in (*own, *other) if Slot("argument", part.name) in blend}
+    """It keeps one side's order. A part that is new there follows what it did on the other."""
+    ours, theirs = parts_of(good.setup.command), parts_of(bad.setup.command)
+    order, other = ([part.name for part in side] for side in (ours, theirs))
     if Slot("argument", ORDER) in blend:
-        own, other, foreign = other, own, {part.name for part in (*own, *other)} - foreign
-    parts: list[Part] = [part for part in own if part.name not in foreign]
+        order, other = other, order
     place = 0
-    for part in other:
-        if part.name in foreign:
-            parts.insert(place, part)
-            place += 1
-        else:
-            later = (n + 1 for n in range(place, len(parts)) if parts[n].name == part.name)
-            place = next(later, place)
-    return tuple(word for part in parts for word in part.words)
+    for number, name in enumerate(other):
+        if other[: number + 1].count(name) > order.count(name):
+            order.insert(place, name)
+        place = order.index(name, place) + 1 if name in order[place:] else place
+    waiting = [part for part in ours if Slot("argument", part.name) not in blend]
+    waiting += (part for part in theirs if Slot("argument", part.name) in blend)
+    words = []
+    for name in order:
+        if part := next((part for part in waiting if part.name == name), None):
+            waiting.remove(part)
+            words += part.words
+    return tuple(words)
 
 
 def _packages(good: Attempt, bad: Attempt, blend: Blend) -> list[Installed]:
@@ -129,14 +132,12 @@ def _inputs(good: Attempt, bad: Attempt, blend: Blend) -> Iterator[Input]:
     files = {slot.name: file for slot, file in blend.items() if slot.kind == "file"}
     replaced = [slot.name for slot in blend if slot.kind in ("file", "input")]
     blended = {folder for path in replaced for folder in list(lineage(path))[1:]}
-    for path, item in _overridden({**recorded}, blend, "input").items():
+    for path, item in _overridden(recorded, blend, "input").items():
         if path in files:  # The source has it now, unless it is too large to be saved.
             if files[path] and not files[path].kept and path in theirs:
                 yield theirs[path]
-        elif path not in blended:
-            yield item
-        elif not any(is_within(name, path) and not file for name, file in files.items()):
-            yield item._replace(fingerprint=None)
+        else:
+            yield item._replace(fingerprint=None) if path in blended else item
 
 
 def _hash_seed(sides: tuple[Attempt, Attempt], is_set: bool) -> Seed:

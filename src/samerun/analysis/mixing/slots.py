@@ -85,7 +85,7 @@ def essence(slot: Slot, value: Any) -> Any:
 def differences(good: Attempt, bad: Attempt, changes: Sequence[Change]) -> list[Difference]:
     """All that a Trial can take from BAD, which is relocated. They keep the order of `changes`.
 
-    What no Change tells of, such as a folder of inputs in which a file changed, comes last.
+    What no Change tells of, such as an unread file in a folder of inputs, comes last.
     """
     blend = dict(_differing(good, bad))
     roots = {source.path: source.name for side in (good, bad) for source in side.setup.sources}

@@ -89,9 +89,12 @@ class Search:
         return None if is_good else (GOOD, back)
 
     def _isolated(self, low: Mix, high: Mix) -> Finding:
-        harmless, block = isolate(
-            sorted(high - low), lambda part: self._judge(low | part, low), self._parts
-        )
+        def is_same(part: Mix) -> bool | None:
+            if len(part) == 1:  # Should it differ, it is needed whole, so it is not stopped.
+                self._judge(low | part, low | part)
+            return self._judge(low | part, low)
+
+        harmless, block = isolate(sorted(high - low), is_same, self._parts)
         return Finding(block, low | harmless, low.union(harmless, block))
 
     def _parts(self, block: Sequence[int]) -> Iterator[Mix]:

@@ -108,10 +108,12 @@ class Bench:
     def tried(self, state: State, repeat: int = 0, enough: Enough | None = None) -> Tried:
         """Without `enough`, it runs to its end. Each `repeat` is a Trial of its own."""
         if state.problem:
+            self.follower.warn(f"{state.label} is untestable: {state.problem}")
             return Tried(problem=state.problem)
         for placement in range(_PLACEMENTS):
             name = dumps([self.subject.key(state.blend), self._here, repeat, placement])
-            tried = self._tried(state, f"bisect-{hash_bytes(name)[:32]}", enough)
+            again = state._replace(label=state.label + ", again" * bool(repeat or placement))
+            tried = self._tried(again, f"bisect-{hash_bytes(name)[:32]}", enough)
             if tried.result is None or (strange := self._strange(tried.result, tried)) is None:
                 return tried
             why = (

@@ -5,12 +5,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ...analysis.changes import find_changes
 from ...analysis.changes.pair import in_full
 from ...analysis.mixing.attempts import mixed
+from ...analysis.mixing.folders import unfolded
 from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
 from ...analysis.mixing.slots import PYTHON, Blend, essence
 from ...analysis.needs import needs_of
 from ...analysis.relaunch import as_one_command
+from ...model.change import Change
 from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.manifest import File, hash_bytes
@@ -62,13 +65,14 @@ class Subject:
         rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
         self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
         first, second = map(self._planned, self.records)
-        self.good, self.bad = first.attempt, in_place_of(second.attempt, first.attempt)
-        self._back = {new: old for old, new in moves_between(second.attempt, self.good).items()}
+        self._back = moves_between(first.attempt, second.attempt)
         objects = (*first.objects, *second.objects, Contents(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
         self.contents = Contents(self.template)
         self.redactor = Redactor()
         self.redactor.variables(inherited_variables())
+        self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
+        self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
 
     def _planned(self, stored: Stored) -> Trial:
         options, setup = self.options, stored.run.last.setup
@@ -103,6 +107,9 @@ class Subject:
             if len(stored.run.attempts) > 1:
                 yield Gap(f"the earlier attempts of {stored.run.label}", "only the last counts")
             yield from stored.run.last.gaps
+
+    def changes(self) -> list[Change]:
+        return find_changes(*self._sides, self.read_text, diverged=True)
 
     def reference(self, side: int) -> str:
         """How to name a run to another command, here."""
