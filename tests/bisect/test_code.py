@@ -1,8 +1,12 @@
 """Causes in code, down to the commit and the file."""
 
+import functools
+import http.server
 import shutil
+import threading
 
-from support.environments import wheel
+import pytest
+
 from support.project import Folder, contents, gap_text, kinds_and_names
 from support.searching import bisect, blamed, effect_of, loss_shown_by, record, train
 
@@ -137,18 +141,34 @@ BACKEND = """
 SELF_BUILT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
-def test_a_git_dependency_is_narrowed_to_the_commit_and_the_file(project, environment, tmp_path):
-    dep = Folder(tmp_path / "dep")
-    files = {"dep/__init__.py": "from . import a, b", "dep/a.py": "X = 1", "dep/b.py": "X = 0"}
-    first = dep.commit("Begin", {"pyproject.toml": SELF_BUILT, "backend.py": BACKEND, **files})
-    harmless = dep.commit("Harmless", {"dep/a.py": "X = 1.0"})
-    guilty = dep.commit("Tidy up", {"dep/a.py": "X = 2 - 1", "dep/b.py": "X = 1"})
-    last = dep.commit("Reword", {"README.md": "Words"})
+@pytest.fixture
+def dep(tmp_path):
+    """A repository that is served on the loopback, as if from elsewhere."""
+    folder = Folder(tmp_path / "dep")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder / ".git")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        folder.url = f"http://127.0.0.1:{server.server_port}/"
+        yield folder
+        server.shutdown()
+
+
+def test_a_git_dependency_is_narrowed_to_a_merged_commit_and_its_file(project, environment, dep):
+    files = {"dep/__init__.py": "from . import a, b, c", "dep/a.py": "X = 0", "dep/b.py": "X = 0"}
+    dep.commit("Begin", {"pyproject.toml": SELF_BUILT, "backend.py": BACKEND, **files})
+    dep.git("branch", "side")
+    first = dep.commit("Add a module", {"dep/c.py": "X = 1"})
+    dep.git("checkout", "side")
+    harmless = dep.commit("Harmless", {"dep/a.py": "X = 0.0"})
+    guilty = dep.commit("Tidy up", {"dep/a.py": "X = 1 - 1", "dep/b.py": "X = 1"})
+    dep.git("checkout", "main")
+    dep.git("merge", "side", "--message", "Merge")
+    dep.git("update-server-info")
     project.activate(environment)
-    project.use_index(wheel(tmp_path / "wheels", "other", "1.0", {}).parent)
-    project.write({"train.py": train("import dep", "dep.a.X + dep.b.X")})
-    for name, commit in (("good", first), ("bad", last)):
-        environment.install(f"git+file://{dep.path}@{commit}")
+    project.use_index(project.outside / "index")
+    project.write({"train.py": train("from dep import *", "a.X + b.X + c.X")})
+    for name, commit in (("good", first), ("bad", dep.git("rev-parse", "HEAD"))):
+        environment.install(f"git+{dep.url}@{commit}")
         record(project, name)
     (cause,) = bisect(project)["causes"]
     assert (cause["a"], cause["b"]) == (f"1.0 at {harmless}", f"1.0 at {guilty}")

@@ -57,4 +57,4 @@ def command(
         options.print_json(bisection_data(answer))
     else:
         show(bisection_text(answer, everything=everything))
-    sys.exit(searching.EXIT_CODES[answer.verdict])
+    sys.exit(searching.EXIT_CODES[answer.account.verdict])

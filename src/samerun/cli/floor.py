@@ -49,4 +49,4 @@ def command(
         options.print_json(floors_data(answer))
     else:
         show(floors_text(answer, everything=everything))
-    sys.exit(searching.EXIT_CODES[answer.verdict])
+    sys.exit(searching.EXIT_CODES[answer.account.verdict])

@@ -10,10 +10,9 @@ from ..model.codec import encode
 from ..workflows.bisect import Bisection, Cause
 from .comparison import change_table
 from .diff import patch_lines
-from .searching import closing, trials_text
+from .searching import account_data, closing, problem_text, trials_text
 from .terminal import command_text, count, grid, heading, numbers, plain, shorten_hashes
 
-_STYLES = {"found": "bold green", "same": "bold green"}
 _SHOWN = 12
 _SHOWN_PATCH_LINES = 40
 
@@ -25,20 +24,14 @@ def bisection_data(answer: Bisection) -> dict[str, Any]:
         for cause in answer.causes
         if len(cause.blame.changes) > 1
     ]
-    return {
-        "good": answer.good.run.info.id,
-        "bad": answer.bad.run.info.id,
-        "verdict": answer.verdict,
-        "causes": [{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
-        "ranges": ranges,
-        "undecided": encode(answer.undecided),
-        "trials": answer.trials,
-        "cached": answer.cached,
-        "problem": answer.problem,
-        "fix": answer.fix,
-        "unrestored": encode(answer.unrestored),
-        "gaps": encode(answer.gaps),
-    }
+    return account_data(
+        answer.account,
+        good=answer.good.run.info.id,
+        bad=answer.bad.run.info.id,
+        causes=[{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
+        ranges=ranges,
+        undecided=encode(answer.undecided),
+    )
 
 
 def _proof_data(cause: Cause) -> dict[str, Any]:
@@ -59,7 +52,8 @@ def _proof_data(cause: Cause) -> dict[str, Any]:
 
 
 def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[RenderableType]:
-    yield plain(_headline(answer), _STYLES.get(answer.verdict, "bold yellow"))
+    account = answer.account
+    yield problem_text(account) if account.problem else plain(_headline(answer), "bold green")
     for cause in answer.causes:
         changes = list(cause.blame.changes)
         yield heading("One or more of these") if len(changes) > 1 else Text()
@@ -72,16 +66,14 @@ def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[Renderabl
         yield heading("Not ruled out")
         yield change_table(list(answer.undecided[: None if everything else _SHOWN]), everything)
         yield from _and_more(len(answer.undecided), everything)
-    yield from closing(answer, everything=everything)
+    yield from closing(account, everything=everything)
 
 
 def _headline(answer: Bisection) -> str:
-    if answer.verdict == "same":
+    if answer.account.verdict == "same":
         return f"Same: {answer.bad.run.label} has the result of {answer.good.run.label}"
-    if answer.verdict == "found":
-        found = f"{count(len(answer.causes), 'cause')} among {count(answer.changes, 'change')}"
-        return f"Found {found}, in {trials_text(answer)}"
-    return f"{answer.verdict.replace('-', ' ').capitalize()}: {answer.problem}"
+    found = f"{count(len(answer.causes), 'cause')} among {count(answer.changes, 'change')}"
+    return f"Found {found}, in {trials_text(answer.account)}"
 
 
 def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:

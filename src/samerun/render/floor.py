@@ -8,37 +8,30 @@ from rich.text import Text
 
 from ..model.codec import encode
 from ..workflows.floor import Floor, Floors
-from .searching import closing, trials_text
+from .searching import account_data, closing, problem_text, trials_text
 from .terminal import grid, plain
 
 _FITS = {"too-low": "is too low", "too-high": "is higher than it needs to be", "right": "is right"}
 
 
 def floors_data(answer: Floors) -> dict[str, Any]:
-    return {
-        "run": answer.run.run.info.id,
-        "verdict": answer.verdict,
-        "floors": {floor.package: floor.floor for floor in answer.floors},
-        "packages": encode(answer.floors),
-        "trials": answer.trials,
-        "cached": answer.cached,
-        "problem": answer.problem,
-        "fix": answer.fix,
-        "unrestored": encode(answer.unrestored),
-        "gaps": encode(answer.gaps),
-    }
+    return account_data(
+        answer.account,
+        run=answer.run.run.info.id,
+        floors={floor.package: floor.floor for floor in answer.floors},
+        packages=encode(answer.floors),
+    )
 
 
 def floors_text(answer: Floors, *, everything: bool) -> Iterator[RenderableType]:
-    if answer.problem:
-        verdict = answer.verdict.replace("-", " ").capitalize()
-        yield plain(f"{verdict}: {answer.problem}", "bold yellow")
+    if answer.account.problem:
+        yield problem_text(answer.account)
     for floor in answer.floors:
         yield plain(f"{floor.package}>={floor.floor}", "bold")
         yield grid([Text(label, "dim"), plain(fact)] for label, fact in _facts(floor))
     if answer.floors:
-        yield Text(f"\nIt took {trials_text(answer)}.", "dim")
-    yield from closing(answer, everything=everything)
+        yield Text(f"\nIt took {trials_text(answer.account)}.", "dim")
+    yield from closing(answer.account, everything=everything)
 
 
 def _facts(floor: Floor) -> Iterator[tuple[str, str]]:

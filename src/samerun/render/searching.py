@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..workflows.bisect import Bisection
-from ..workflows.floor import Floors
+from ..model.codec import encode
+from ..workflows.searching.account import Account
 from ..workflows.searching.bench import Report
 from .comparison import change_table
 from .progress import ProgressDisplay, progress_display
@@ -62,15 +63,25 @@ def search_display(failure: str = "untestable") -> Iterator[SearchDisplay]:
         display.console.line(int(display.console.is_interactive))
 
 
-def trials_text(answer: Bisection | Floors) -> str:
-    return count(answer.trials, "Trial") + f", and {answer.cached:,} from earlier" * bool(
-        answer.cached
+def account_data(account: Account, **found: object) -> dict[str, Any]:
+    return {"verdict": account.verdict, **found, **encode(account)}
+
+
+def problem_text(account: Account) -> Text:
+    return plain(
+        f"{account.verdict.replace('-', ' ').capitalize()}: {account.problem}", "bold yellow"
     )
 
 
-def closing(answer: Bisection | Floors, *, everything: bool) -> Iterator[RenderableType]:
-    if answer.unrestored:
-        yield from (heading("Not restored"), change_table(list(answer.unrestored), everything))
-    yield from gap_lines(answer.gaps, None if everything else _SHOWN_GAPS)
-    if answer.fix:
-        yield Text.assemble("\n", ("Next: ", "bold"), plain(answer.fix))
+def trials_text(account: Account) -> str:
+    return count(account.trials, "Trial") + f", and {account.cached:,} from earlier" * bool(
+        account.cached
+    )
+
+
+def closing(account: Account, *, everything: bool) -> Iterator[RenderableType]:
+    if account.unrestored:
+        yield from (heading("Not restored"), change_table(list(account.unrestored), everything))
+    yield from gap_lines(account.gaps, None if everything else _SHOWN_GAPS)
+    if account.fix:
+        yield Text.assemble("\n", ("Next: ", "bold"), plain(account.fix))

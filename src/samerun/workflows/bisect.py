@@ -1,19 +1,18 @@
 """Which Changes between two runs make their Results differ, as proven by Trials."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from ..analysis.fidelity import met_on_the_way
 from ..analysis.mixing.slots import Difference, differences
 from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
 from ..analysis.search.halving import halvings
 from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.placement import Placement
-from ..model.setup import Gap
 from ..trials.pool import open_pool
 from .runs import Stored
-from .searching.bench import GO_ON, OUT_OF_TRIALS, Bench, Follower, OutOfTrialsError
+from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced
+from .searching.bench import Bench, Follower, OutOfTrialsError
 from .searching.edits import Checkouts
 from .searching.inquiry import Blame, Inquiry
 from .searching.judges import Effect, Judge, judge_for
@@ -21,14 +20,9 @@ from .searching.narrowing import narrowed
 from .searching.showing import replay_command
 from .searching.subject import Options, State, Subject
 
-BisectVerdict = Literal["found", "same", "flaky", "not-reproduced", "ambiguous"]
-
 _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
-_FLAKY_FIX = (
-    "seed what the script draws from the system, or judge by a noisy metric with --metric NAME"
-)
-_LOOSER = "; --metric NAME lets small differences pass"
+_HIDDEN = Account("ambiguous", "untestable mixes hide a cause")
 
 
 class Cause(NamedTuple):
@@ -45,19 +39,12 @@ class Cause(NamedTuple):
 class Bisection(NamedTuple):
     good: Stored
     bad: Stored
-    verdict: BisectVerdict
+    #: How many Changes were searched.
+    changes: int
+    account: Account
     causes: tuple[Cause, ...] = ()
     #: Changes among which there may be one more cause.
     undecided: tuple[Change, ...] = ()
-    #: How many Changes were searched, and the Trials that were run and that were found.
-    changes: int = 0
-    trials: int = 0
-    cached: int = 0
-    #: Why there is no answer, or only part of one, and what might help.
-    problem: str | None = None
-    fix: str | None = None
-    unrestored: tuple[Change, ...] = ()
-    gaps: tuple[Gap, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -86,16 +73,13 @@ def plan_bisection(
 
 def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
     subject, judge = plan.subject, plan.judge
-    result = Bisection(*subject.records, "same", changes=len(plan.differences))
-    gaps: list[Gap] = []
-    if not judge.are_same(*subject.records):
-        with open_pool(placement, follower) as pool:
-            bench = Bench(subject, pool, follower, judge.pace, judge.read)
-            result = _Bisector(plan, bench).run(result)
-        result = result._replace(trials=bench.trials_run, cached=bench.trials_cached)
-        gaps = bench.gaps
-    gaps = [*judge.gaps, *gaps, *subject.gaps]
-    return result._replace(gaps=tuple(dict.fromkeys(gaps)))
+    result = Bisection(*subject.records, len(plan.differences), Account("same"))
+    if judge.are_same(*subject.records):
+        return result._replace(account=result.account.closed(subject, judge))
+    with open_pool(placement, follower) as pool:
+        bench = Bench(subject, pool, follower, judge.pace, judge.read)
+        result = _Bisector(plan, bench).run(result)
+    return result._replace(account=result.account.closed(subject, judge, bench))
 
 
 class _Bisector:
@@ -146,67 +130,46 @@ class _Bisector:
             f"A Trial is bad if {self._judge.sense}."
         )
         try:
-            ends = self._state(GOOD), self._state(self._all)
-            if failure := self._judge.reproduces(self._bench, ends):
-                return self._unreproduced(result, ends[failure[0]], *failure)
-            self._search.run()
-            if state := self._unrepeatable():
-                problem = f"two Trials of {state.label} gave different results"
-                return result._replace(verdict="flaky", problem=problem, fix=_FLAKY_FIX)
+            if failure := self._check() or self._search_and_confirm():
+                return result._replace(account=failure)
         except OutOfTrialsError:
             # What has been found may yet turn out to cancel, so it is not named as a cause.
-            found = (number for finding in self._search.findings for number in finding.changes)
-            undecided = self._changes(Mix((*found, *self._search.undecided)))
-            return self._out_of_trials(result._replace(undecided=undecided))
+            undecided = self._changes(self._search.causes.union(self._search.undecided))
+            return result._replace(account=OUT_OF_TRIALS, undecided=undecided)
         causes = tuple(one for finding in self._search.findings for one in self._causes(finding))
-        result = result._replace(
-            verdict="found",
-            causes=causes,
-            undecided=self._changes(self._search.undecided),
+        undecided = self._changes(self._search.undecided)
+        is_certain = not undecided and all(cause.blame.is_certain for cause in causes)
+        account = (
+            OUT_OF_TRIALS if self._bench.is_out_of_trials else FOUND if is_certain else _HIDDEN
         )
-        if self._bench.is_out_of_trials:
-            return self._out_of_trials(result)
-        if result.undecided or not all(cause.blame.is_certain for cause in causes):
-            return result._replace(verdict="ambiguous", problem="untestable mixes hide a cause")
-        return result
+        return result._replace(account=account, causes=causes, undecided=undecided)
 
-    def _out_of_trials(self, result: Bisection) -> Bisection:
-        return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
+    def _check(self) -> Account | None:
+        ends = self._state(GOOD), self._state(self._all)
+        if (failure := self._judge.reproduces(self._bench, ends)) is None:
+            return None
+        side, is_flaky = failure
+        if is_flaky:
+            return flaky(_SIDES[side])
+        end = ends[side]._replace(label=_SIDES[side])
+        return not_reproduced(self._bench, end, side, self._plan.inapplicable if side else ())
 
-    def _unrepeatable(self) -> State | None:
+    def _search_and_confirm(self) -> Account | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
+        self._search.run()
         for mix in self._search.confirmation if self._judge.is_coarse else ():
             state = self._state(mix)
             first, second = (self._bench.tried(state, repeat).result for repeat in (0, 1))
             if not (first and second and self._judge.are_same(first, second)):
-                return state
+                return flaky(state.label)
         return None
-
-    def _unreproduced(self, result: Bisection, end: State, side: int, is_flaky: bool) -> Bisection:
-        if is_flaky:
-            problem = f"Trials of {_SIDES[side]} give different results"
-            return result._replace(verdict="flaky", problem=problem, fix=_FLAKY_FIX)
-        subject, tried = self._bench.subject, self._bench.tried(end)
-        unrestored = [change for change in tried.outcome.unrestored if change.suspect]
-        if tried.stored:
-            unrestored += met_on_the_way(subject.attempt(end.blend), tried.stored.run.last)
-        unrestored += self._plan.inapplicable if side else []
-        problem = tried.problem or f"its Trials, such as {tried.run_id}, agree on another result"
-        label = subject.reference(side)
-        return result._replace(
-            verdict="not-reproduced",
-            problem=f"{_SIDES[side]} does not reproduce: {problem}",
-            fix=tried.outcome.fix
-            or f"`samerun replay {label}` says more" + _LOOSER * bool(tried.result),
-            unrestored=tuple({(c.kind, c.name): c for c in reversed(unrestored)}.values())[::-1],
-        )
 
     def _causes(self, finding: Finding) -> Iterator[Cause]:
         ends = self._state(finding.before), self._state(finding.after)
         whole = Blame((), *ends, self._changes(finding.needs)).laid_on(
             self._changes(finding.changes)
         )
-        causes = GOOD.union(*(one.changes for one in self._search.findings))
+        causes = self._search.causes
         beside = tuple(change.name for change in self._changes(causes & finding.before))
         own = list(self._state(Mix(finding.changes)).blend)
         held = self._state(causes.difference(finding.changes)).blend

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -11,21 +11,19 @@ from ..analysis.criteria import has_crashed
 from ..analysis.declared import Declared, declarations, may_declare, requirements_in
 from ..analysis.mixing.slots import Installed, Slot
 from ..analysis.search.halving import boundary, halvings
-from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.placement import Placement
 from ..model.setup import Gap, Package, canonical_name
 from ..trials.pool import open_pool
 from ..trials.releases import releases_before, version_of
 from .runs import Stored
-from .searching.bench import GO_ON, OUT_OF_TRIALS, Bench, Follower, OutOfTrialsError, Tried
+from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced
+from .searching.bench import Bench, Follower, OutOfTrialsError, Tried
 from .searching.judges import ExactJudge, Judge, SuccessJudge
 from .searching.releases import with_release
 from .searching.subject import Options, State, Subject
 
-FloorVerdict = Literal["found", "flaky", "not-reproduced", "ambiguous"]
-
-_AS_RECORDED = State({}, "as recorded")
+_AS_RECORDED = State({}, "the run")
 
 
 class Floor(NamedTuple):
@@ -45,14 +43,8 @@ class Floor(NamedTuple):
 
 class Floors(NamedTuple):
     run: Stored
-    verdict: FloorVerdict
+    account: Account
     floors: tuple[Floor, ...] = ()
-    trials: int = 0
-    cached: int = 0
-    problem: str | None = None
-    fix: str | None = None
-    unrestored: tuple[Change, ...] = ()
-    gaps: tuple[Gap, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -83,56 +75,43 @@ def find_floors(plan: Plan, placement: Placement, follower: Follower) -> Floors:
     subject, judge = plan.subject, plan.judge
     with open_pool(placement, follower) as pool:
         bench = Bench(subject, pool, follower, judge.pace, judge.read)
-        finder = _Finder(bench, judge)
-        result = finder.run(plan.packages)
-    gaps = dict.fromkeys((*finder.gaps, *judge.gaps, *bench.gaps, *subject.gaps))
-    return result._replace(trials=bench.trials_run, cached=bench.trials_cached, gaps=tuple(gaps))
+        account, floors = _Finder(bench, judge).run(plan.packages)
+    return Floors(subject.records[0], account.closed(subject, judge, bench), floors)
 
 
 class _Finder:
     def __init__(self, bench: Bench, judge: Judge) -> None:
         self._bench, self._judge, self._subject = bench, judge, bench.subject
         self._python = self._subject.python_version({})
-        self.gaps: list[Gap] = []
 
-    def run(self, packages: list[Package]) -> Floors:
-        result = Floors(self._subject.records[0], "found")
+    def run(self, packages: list[Package]) -> tuple[Account, tuple[Floor, ...]]:
         older = [self._releases(package) for package in packages]
-        self._bench.left = 1 + sum(halvings(len(own) + 1) for own in older) + (len(older) > 1)
+        bench, costs = self._bench, [halvings(len(own) + 1) for own in older] + [len(older) > 1]
+        bench.left = 1 + sum(costs)
         counts = ", ".join(
             f"{len(own):,} of {p.name}" for p, own in zip(packages, older, strict=True)
         )
-        self._bench.follower.tell(
-            f"Older releases to search: {counts}. That takes about {self._bench.left} Trials.\n"
+        bench.follower.tell(
+            f"Older releases to search: {counts}. That takes about {bench.left} Trials.\n"
             f"A Trial is bad if {self._judge.sense}."
         )
         try:
-            if failure := self._judge.reproduces(self._bench, (_AS_RECORDED, _AS_RECORDED)):
-                return self._unreproduced(result, is_flaky=failure[1])
+            if failure := self._judge.reproduces(bench, (_AS_RECORDED, _AS_RECORDED)):
+                is_flaky = failure[1]
+                return flaky("the run") if is_flaky else not_reproduced(bench, _AS_RECORDED, 0), ()
         except OutOfTrialsError:
-            return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
-        requirements = self._requirements()
-        found = [self._floor(*item, requirements) for item in zip(packages, older, strict=True)]
+            return OUT_OF_TRIALS, ()
+        requirements, found = self._requirements(), []
+        for number, package in enumerate(packages):
+            bench.left = sum(costs[number:])
+            found.append(self._floor(package, older[number], requirements))
         self._check_together(found)
-        result = result._replace(floors=tuple(floor for floor, _ in found))
-        if self._bench.is_out_of_trials:
-            return result._replace(verdict="ambiguous", problem=OUT_OF_TRIALS, fix=GO_ON)
-        return result
+        return OUT_OF_TRIALS if bench.is_out_of_trials else FOUND, tuple(one for one, _ in found)
 
     def _releases(self, package: Package) -> list[str]:
         """Oldest first."""
         self._bench.follower.progress(f"Listing the releases of {package.name}")
         return list(releases_before(package.name, Version(package.version), self._python))[::-1]
-
-    def _unreproduced(self, result: Floors, *, is_flaky: bool) -> Floors:
-        tried = self._bench.tried(_AS_RECORDED)
-        why = "its Trials give different results" if is_flaky else tried.problem
-        return result._replace(
-            verdict="flaky" if is_flaky else "not-reproduced",
-            problem=f"the run does not reproduce: {why or 'its Trials agree on another result'}",
-            fix=tried.outcome.fix or f"`samerun replay {self._subject.reference(0)}` says more",
-            unrestored=tuple(change for change in tried.outcome.unrestored if change.suspect),
-        )
 
     def _requirements(self) -> list[tuple[str, Requirement]]:
         good = self._subject.good
@@ -141,7 +120,7 @@ class _Finder:
             n: self._subject.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)
         }
         files = {name: content for name, content in saved.items() if content is not None}
-        return list(requirements_in(files, self._python, self.gaps))
+        return list(requirements_in(files, self._python, self._bench.gaps))
 
     def _state(self, name: str, release: str) -> State:
         try:
@@ -184,7 +163,9 @@ class _Finder:
             tried = self._tried(state(low))
             floor = floor._replace(below=older[low], error=_error(tried), run=tried.run_id)
         if package.imported is False:
-            self.gaps.append(Gap(package.name, "the run never imported it, so any release does"))
+            self._bench.gaps.append(
+                Gap(package.name, "the run never imported it, so any release does")
+            )
         return floor, lowest
 
     def _check_together(self, found: list[tuple[Floor, State]]) -> None:
@@ -197,7 +178,7 @@ class _Finder:
                 blend[slot] = state.blend[slot]
             if (fails := self._fails(state := State(blend, "all the floors at once"))) is not False:
                 why = f"they fail: {_error(self._tried(state))}" if fails else "they were not tried"
-                self.gaps.append(Gap("the floors together", why))
+                self._bench.gaps.append(Gap("the floors together", why))
 
 
 def _error(tried: Tried) -> str:

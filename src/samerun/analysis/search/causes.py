@@ -66,6 +66,10 @@ class Search:
         self.undecided: tuple[int, ...] = tuple(range(count))
         self.confirmation = Confirmation(GOOD, self._bad)
 
+    @property
+    def causes(self) -> Mix:
+        return _changes(self.findings)
+
     def run(self) -> None:
         """Go on until GOOD plus the causes is BAD, and BAD less the causes is GOOD."""
         while span := self._unexplained():
@@ -75,11 +79,11 @@ class Search:
         while self._prune():
             pass
         self.findings = sorted(map(self._plainest, self.findings))
-        self.undecided = tuple(sorted(_untried(self.confirmation, _changes(self.findings))))
+        self.undecided = tuple(sorted(_untried(self.confirmation, self.causes)))
 
     def _unexplained(self) -> tuple[Mix, Mix] | None:
         """Two mixes that differ, though in none of the causes found so far."""
-        causes = _changes(self.findings)
+        causes = self.causes
         self.undecided = tuple(sorted(self._bad - causes))
         front = self._finishing(causes, self._bad)
         if not self._judge(self._bad, front):
@@ -130,7 +134,7 @@ class Search:
 
     def _prune(self) -> bool:
         """Changes can cancel out, or count only until a larger one is found. Drop such ones."""
-        count, untried = len(self.findings), _untried(self.confirmation, _changes(self.findings))
+        count, untried = len(self.findings), _untried(self.confirmation, self.causes)
         for size in sorted({1, count - 1}) if count > 1 else ():
             for kept in itertools.combinations(self.findings, size):
                 causes = _changes(kept)
@@ -145,7 +149,7 @@ class Search:
 
     def _plainest(self, finding: Finding) -> Finding:
         """Its effect on GOOD alone if it has one, or else beside the other causes."""
-        causes, own = _changes(self.findings), Mix(finding.changes)
+        causes, own = self.causes, Mix(finding.changes)
         for after in (self._finishing(own, self._bad), self.confirmation.front):
             before = (after & causes) - own
             for reference in (before, after - own):

@@ -1,6 +1,7 @@
 """Runs the Trial of a state once, or finds it in the store, and says whether it counts."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
@@ -78,10 +79,6 @@ class Follower(Audience, Protocol):
 
 class OutOfTrialsError(Exception):
     """The search has had as many as the user allowed."""
-
-
-OUT_OF_TRIALS = "the search was stopped by --max-trials"
-GO_ON = "run it again, and it goes on where it stopped"
 
 
 class Bench:
@@ -213,7 +210,8 @@ def _failure(attempt: Attempt, tail: str) -> str:
     if ending.signal:
         return f"it was killed by signal {ending.signal}"
     said = itertools.chain([ending.error], map(str.strip, reversed(tail.splitlines())))
-    return next(filter(None, said), f"it failed with exit code {ending.exit_code}")
+    words = next(filter(None, said), f"it failed with exit code {ending.exit_code}")
+    return re.sub(r"/[^\s'\"]*/site-packages/", "", words)
 
 
 def _may_be_mended(change: Change) -> bool:
