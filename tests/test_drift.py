@@ -111,6 +111,7 @@ def test_the_drift_is_recorded_its_two_causes_are_named_and_proven_and_it_replay
     assert f"0.1.0 at {first[:7]} → 0.1.0 at {second[:7]}" in text
     assert "Raise the term" in text
     assert "Reword" not in text
+    assert text.endswith("\nProve it: samerun bisect baseline last\n")
     assert "+TERM = 0.070" in text
     for secret in SECRETS.values():
         assert secret.encode() not in project.stored()

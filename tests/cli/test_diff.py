@@ -69,6 +69,8 @@ def test_the_whole_answer(project):
         "@@ -1 +1 @@\n"
         "-LR = 0.1\n"
         "+LR = 0.20\n"
+        "\n"
+        "Prove it: samerun bisect 'last~1' last\n"
     )
 
 

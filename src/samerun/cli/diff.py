@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from ..render.diff import diff_data, diff_text
+from ..render.diff import diff_data, diff_text, next_step
 from ..render.terminal import show
 from ..workflows.diff import NOW, diff
 from . import options
@@ -53,6 +53,6 @@ def command(
     if as_json:
         options.print_json(diff_data(result))
     else:
-        show(diff_text(result, everything=everything))
+        show([*diff_text(result, everything=everything), *next_step(result, (a, b))])
     if exit_code and result.has_findings:
         sys.exit(1)

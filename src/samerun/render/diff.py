@@ -15,6 +15,7 @@ from ..model.terminal import printable
 from ..workflows.diff import Diff, Side
 from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
 from .terminal import (
+    command_text,
     count,
     ending_text,
     gap_lines,
@@ -75,6 +76,13 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
         if change.patch:
             yield from (Text(), patch_lines(change.patch))
     yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
+
+
+def next_step(diff: Diff, references: tuple[str, str]) -> Iterator[RenderableType]:
+    """`references` name the two sides as the user did."""
+    if diff.judgement.verdict == "diverged" and any(change.suspect for change in diff.changes):
+        command = command_text(("samerun", "bisect", *references))
+        yield Text.assemble("\n", ("Prove it: ", "bold"), plain(command))
 
 
 def answer_text(diff: Diff) -> str:
