@@ -59,10 +59,11 @@ def runs(folder: Path, size: int) -> Costs:
     (run,) = (folder / ".samerun/runs").iterdir()
     info = json.loads((run / "run.json").read_text())
     for number in range(1, size):
-        copy = shutil.copytree(run, run.with_name(f"{number:012x}"))
+        copy = shutil.copytree(run, run.with_name(f"{number:012x}"), copy_function=os.link)
+        (copy / "run.json").unlink()
         (copy / "run.json").write_text(json.dumps(info | {"id": copy.name}))
-    yield "`ls`", samerun(folder, "ls"), LINEAR
-    yield "`ls --all --sort`", samerun(folder, "ls", "--all", "--sort", "loss"), LINEAR
+    for command in ("ls", "ls --all --sort loss"):
+        yield f"`{command}`", sorted(samerun(folder, *command.split()) for _ in range(3))[1], LINEAR
 
 
 def points(folder: Path, size: int) -> Costs:
