@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 
+from samerun.analysis.suite import parse_suite
 from support.environments import CHECKOUT, TESTS_OWN
+from support.suites import begin
 from support.trackers import Offline
 
-PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment", "metrics")
+PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment", "metrics", "report")
 
 
 def examples_of(page):
@@ -34,6 +36,19 @@ def test_the_examples_run_on_the_example_project(project):
     assert project.json("ls", "--tag", "digits")["runs"][0]["metrics"]["val_accuracy"]["last"] > 0.9
 
 
+def test_the_examples_of_comparing_run(project):
+    begin(project, seeds=[0], own='tags = ["tiny"]')
+    for command in examples_of("compare"):
+        project.call(*command, env={"PATH": f"{project.variables['PATH']}:{TESTS_OWN.bin}"})
+    assert len(project.json("ls", "--trials")["runs"]) == 1
+    for page in ("compare", "clusters"):
+        (text,) = re.findall(
+            r"(?ms)^```toml\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
+        )
+        suite = parse_suite(text.encode(), "samerun.toml")
+        assert suite.experiments or suite.engines["slurm"]
+
+
 def test_the_examples_with_trackers_run(project):
     offline = Offline(project)
     offline.python((CHECKOUT / "examples/integrations/with_step_logger.py").read_text())
@@ -50,7 +65,8 @@ def test_the_examples_with_trackers_run(project):
 )
 def test_links_lead_to_a_page_and_a_heading(page):
     for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
+        text = (page.parent / file).read_text(errors="replace")
+        headings = re.findall(r"(?m)^#+ (.*)", text)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
@@ -58,7 +74,8 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 
 def test_the_reference_lists_every_key_of_every_answer(project):
-    project.record("print('loss 1')")
+    begin(project, {"train.py": "print('loss 1')"}, seeds=[0])
+    project.record()
     project.record()
     reference = (CHECKOUT / "docs/reference.md").read_text()
     rows = dict(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", reference))
@@ -68,6 +85,10 @@ def test_the_reference_lists_every_key_of_every_answer(project):
         "show",
         "diff",
         "replay",
+        "bisect last~1 last",
+        "compare",
+        "compare --plan",
+        "report last -o ../report.html",
         "pack -o ../run.zip",
         "metrics",
         "ranks",

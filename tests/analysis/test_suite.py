@@ -14,7 +14,7 @@ timeout = "2h"
 
 [executor]
 partition = "gpu"
-options = { constraint = "h100" }
+slurm = { constraint = "h100" }
 
 [experiments.digits]
 command = "python train.py --seed {seed} --name 'a b'"
@@ -43,7 +43,7 @@ def test_every_key_is_read():
     suite = parse(WHOLE)
     digits, large = suite.experiments
     assert (suite.install, suite.prepare.command) == (("-e", ".[train]"), ("python", "prepare.py"))
-    assert (suite.placement.partition, suite.placement.options) == ("gpu", {"constraint": "h100"})
+    assert (suite.placement.partition, suite.engines["slurm"]) == ("gpu", {"constraint": "h100"})
     assert digits.command == ("python", "train.py", "--seed", "{seed}", "--name", "a b")
     assert (digits.seeds, digits.needs, digits.threads) == ((3, 4), Needs(time_limit_s=7200), 1)
     assert digits.criteria == (

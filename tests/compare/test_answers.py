@@ -138,6 +138,7 @@ def test_requirements_that_cannot_be_had_run_nothing(project):
             suite().replace("lower", "less"),
             'samerun.toml: experiments.tiny.metrics.loss.better is "less"',
         ),
+        (["--partition", "gpu"], suite(), "--partition needs --executor slurm"),
         (["--plan"], suite(own="cpus = 9999"), "it needs 9999 CPUs"),
         ([], suite(own='cwd = "nope"'), "experiments.tiny.cwd is nope, which is no folder"),
         ([], "", "the working tree has no experiments; give it a samerun.toml"),

@@ -48,7 +48,8 @@ def test_folders_that_are_nested_too_deep(capped):
     finally:
         capped.call("rm", "-r", "a")
     assert shown["metrics"]["loss"]["last"] == 1
-    assert ["project" in gap["what"] for gap in shown["gaps"]] == [True]
+    assert "nested over 200 deep" in gap_text(shown)
+    assert capped.saved()["train.py"] == b"print('loss 1')"
 
 
 def test_a_config_that_is_too_large_deep_or_endless(capped):
@@ -149,9 +150,10 @@ def test_a_report_that_is_too_large(capped):
     [
         ("#" * 5 * MIB, "samerun.toml is larger than 4 MiB"),
         ("seeds = " + "[" * MIB, "samerun.toml is not valid TOML"),
+        ("a." * 100_000 + "b = 1", "a line with over 1,000 dots"),
         (f"seeds = {list(range(100_000))}", "list from 1 to"),
     ],
-    ids=["size", "depth", "seeds"],
+    ids=["size", "depth", "dots", "seeds"],
 )
 def test_a_suite_that_is_too_large_or_deep(capped, text, problem):
     capped.commit(files={"samerun.toml": text})

@@ -12,7 +12,7 @@ RANDOM = "q8Zr2LmX0vTb7YwK"
 SECRET_NAMES = """
     HF_TOKEN WANDB_API_KEY AWS_SECRET_ACCESS_KEY PGPASSWORD DB_PASS DB_PW PASS SSHPASS MY_TOKEN
     SERVICE_KEY RABBITMQ_DEFAULT_PASS API_KEYS HF_TOKENS GITHUB_TOKEN_PROD --hub_token --api-key
-    --token --pw wandb.key apiKey client_secret --upload_token
+    --token --pw wandb.key apiKey client_secret --upload_token OTEL_EXPORTER_OTLP_HEADERS
 """
 
 

@@ -92,3 +92,14 @@ def test_the_backlog_is_bounded_and_goes_out_in_order(tmp_path, monkeypatch):
     appender.close()
     assert (tmp_path / "later/file").read_bytes() == b"a\nb\nc\n"
     assert (appender.unwritten, len(errors)) == (1, 4)
+
+
+def test_a_row_whose_step_is_not_finite_is_damage(tmp_path):
+    rows = (
+        f'{{"step":{step},"time_ms":1,"values":{{"a":1}}}}\n'
+        for step in (*range(600), "1e999", '"NaN"')
+    )
+    (tmp_path / "metrics.jsonl").write_text("".join(rows))
+    gaps = []
+    assert len(metrics.read_series(str(tmp_path), gaps)["a"]) == 600
+    assert "line was skipped" in gaps[0].why

@@ -32,7 +32,7 @@ ignore = ["*.md"]
 env = ["A=1", "B"]
 [executor]
 partition = "gpu"
-options = { constraint = "h100" }
+slurm = { constraint = "h100" }
 retries = 1
 jobs = 2
 [experiments.tiny]

@@ -19,11 +19,15 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 MAX_BYTES = 4 * 1024 * 1024
+#: The parser's time and memory grow with the square of a dotted key's length.
+MAX_DOTS = 1_000
 
 
 def load_toml(content: bytes, file_name: str) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise SamerunError(f"{file_name} is larger than {MAX_BYTES // 2**20} MiB")
+    if any(line.count(b".") > MAX_DOTS for line in content.splitlines()):
+        raise SamerunError(f"{file_name} has a line with over {MAX_DOTS:,} dots; break it up")
     try:
         text = content.decode(json.detect_encoding(content))
         # What is pasted from a web page has no-break spaces.

@@ -21,6 +21,8 @@ OWN_FILE, SHARED_FILE = "samerun.toml", "pyproject.toml"
 _SHARED_KEYS = ("seeds", "env", "data", "scrape", "timeout", "cpus", "threads", "gpus", "memory")
 _KEYS = ("experiments", "install", "python", "prepare", "ignore", "executor", *_SHARED_KEYS)
 _EXPERIMENT_KEYS = ("command", "metrics", "tags", "cwd", *_SHARED_KEYS)
+_ENGINES = ("ray", "slurm")
+_EXECUTOR_KEYS = ("address", "partition", "account", "retries", "jobs", *_ENGINES)
 _PLACEHOLDERS = ("seed", "port", "cpus", "gpus")
 _DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), needs=Needs(), threads=0)
 _TOLERANCE, _WARMUP_OF_MEASUREMENTS = 0.01, 0.1
@@ -44,6 +46,9 @@ def parse_suite(content: bytes, file_name: str) -> Suite | None:
         _KEYS, "[tool.samerun]"
     )
     defaults = _with_shared(top, _DEFAULTS)
+    executor = top.get("executor", lambda setting: setting, Setting({}, file_name)).fields(
+        _EXECUTOR_KEYS, "[executor]"
+    )
     experiments = top.get("experiments", lambda s: s.entries("[experiments.tiny]"), {})
     return Suite(
         tuple(_experiment(name, setting, defaults) for name, setting in experiments.items()),
@@ -51,7 +56,8 @@ def parse_suite(content: bytes, file_name: str) -> Suite | None:
         top.get("python", _python, None),
         top.get("prepare", lambda setting: _prepare(setting, defaults), None),
         top.get("ignore", Setting.texts, Suite._field_defaults["ignore"]),
-        top.get("executor", _placement, Placement()),
+        _placement(executor),
+        {engine: executor.get(engine, _options, dict[str, Any]()) for engine in _ENGINES},
     )
 
 
@@ -243,18 +249,16 @@ def _rules(setting: Setting) -> tuple[str, ...]:
     return rules
 
 
-def _placement(setting: Setting) -> Placement:
-    fields = setting.fields(Placement._fields[1:], "[executor]")
+def _placement(fields: Fields) -> Placement:
     return Placement(
         address=fields.get("address", Setting.text, None),
         partition=fields.get("partition", Setting.text, None),
         account=fields.get("account", Setting.text, None),
-        options=fields.get("options", _options, {}),
         retries=fields.get("retries", lambda s: s.whole(0), Placement().retries),
         jobs=fields.get("jobs", lambda s: s.whole(1), None),
     )
 
 
 def _options(setting: Setting) -> dict[str, Any]:
-    entries = setting.entries('options = { constraint = "h100" }')
+    entries = setting.entries('slurm = { constraint = "h100" }')
     return {name: entry.value for name, entry in entries.items()}

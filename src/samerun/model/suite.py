@@ -1,6 +1,6 @@
 """A project's suite: the experiments that `compare` runs, and what it judges them by."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .placement import Needs, Placement
 
@@ -44,3 +44,5 @@ class Suite(NamedTuple):
     #: Patterns for the files that are no part of a side's content.
     ignore: tuple[str, ...] = ("*.md", "*.markdown")
     placement: Placement = Placement()
+    #: The placement's options, by the engine that they are for.
+    engines: dict[str, dict[str, Any]] = {}

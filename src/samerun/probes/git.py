@@ -47,11 +47,16 @@ def main_checkout(root: str) -> str:
     return os.path.dirname(common) if os.path.basename(common) == ".git" else root
 
 
+def git_variables(**settings: str) -> dict[str, str]:
+    """For a git that is to go by its working directory, and to speak English."""
+    variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    return {**variables, "LC_ALL": "C", **settings}
+
+
 def git(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
     if _hung and time.monotonic() < _hung[-1][0] + _PAUSE_S:
         raise _hung[-1][1]
-    variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
-    variables.update(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1", LC_ALL="C")
+    variables = git_variables(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments]
     try:
         return os.fsdecode(ask(command, variables=variables, stdin=stdin, accept=accept))

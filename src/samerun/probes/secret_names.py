@@ -80,6 +80,7 @@ def _secrecy(words: list[str]) -> Secrecy | None:
     if words[-1:] in (["pwd"], []) or words[-2:] == ["old", "pwd"]:
         return None
     is_head = words[-1] in _LIKELY_HEADS or words[-2:] == ["connection", "string"]
+    is_head |= words[0] == "otel" and words[-1] == "headers"  # They are its way to pass a key.
     return "likely" if is_head and (found or words[-1] not in ("token", "key")) else found
 
 

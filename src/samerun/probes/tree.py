@@ -11,6 +11,7 @@ from .child import ProbeError
 
 #: An untracked folder that weighs more than this is left out whole. Code weighs little.
 MAX_WEIGHT = 20_000
+MAX_DEPTH = 200
 _CODE_WEIGHT, _DATA_WEIGHT = 1, 10
 #: A folder that was left out still weighs on its parent, or a thousand of them would all be read.
 _LEFT_OUT_WEIGHT = MAX_WEIGHT // 8
@@ -170,6 +171,9 @@ class _Walker:
             return 0
         if not os.access(path, os.R_OK | os.X_OK):
             left_out[folder] = "it cannot be read"
+            return 0
+        if folder.count("/") > MAX_DEPTH:
+            left_out[folder] = f"it is nested over {MAX_DEPTH} deep"
             return 0
         found: list[str] = []
         skipped: dict[str, str] = {}

@@ -120,7 +120,7 @@ def _notes(comparison: Comparison) -> Iterator[tuple[str, str]]:
             yield finding.name if is_of_all else f"{', '.join(names)} in {finding.name}", note
 
 
-def _problems(comparison: Comparison) -> Iterator[tuple[str, Sample]]:
+def problems_of(comparison: Comparison) -> Iterator[tuple[str, Sample]]:
     """Each with the first of the samples that have it. One of a whole side is given once."""
     told = set()
     for finding in comparison.findings:
@@ -137,7 +137,7 @@ def _problems(comparison: Comparison) -> Iterator[tuple[str, Sample]]:
             told.update([first.role] * is_of_side)
 
 
-def _tally(comparison: Comparison) -> str:
+def tally_text(comparison: Comparison) -> str:
     made, cached = _counts(comparison)
     return f"{count(made, 'run')} made, {cached:,} from the store"
 
@@ -158,7 +158,7 @@ def compare_text(
     if notes := list(_notes(comparison)):
         yield from (Text(), grid((("-", f"{what}: {note}") for what, note in notes), indent=0))
 
-    problems = list(_problems(comparison))
+    problems = list(problems_of(comparison))
     for place, (whose, sample) in enumerate(problems):
         yield Text.assemble("\n", plain(whose, "bold red"), ": ", plain(sample.problem))
         if sample.log and (everything or place < 2):
@@ -171,7 +171,7 @@ def compare_text(
             yield Text(f"  and {hidden:,} more (--all shows them)", "dim")
     yield from gap_lines(comparison.gaps, limit)
     yield plain("")
-    yield plain(_tally(comparison) + (f". Report: {report}" if report else ""))
+    yield plain(tally_text(comparison) + (f". Report: {report}" if report else ""))
     if len(suspects) > 1 and (proof := _proof(comparison)):
         yield plain(f"Find the cause: {proof}")
 
@@ -195,7 +195,7 @@ def compare_markdown(comparison: Comparison) -> str:
         markdown.table(["experiment", *_titles(comparison)], rows),
         "\n".join(f"- {escape(what)}: {escape(note)}" for what, note in _notes(comparison)),
     ]
-    for whose, sample in _problems(comparison):
+    for whose, sample in problems_of(comparison):
         parts.append(f"**{escape(whose)}**: {escape(str(sample.problem))}")
         if sample.log:
             log = markdown.code_block(sample.log.expandtabs().split("\n"))
@@ -203,4 +203,4 @@ def compare_markdown(comparison: Comparison) -> str:
     parts.append(markdown.table(["side", "ref", "commit", "files"], side_rows(*comparison[:2])))
     if gaps := [f"- {escape(gap.what)}: {escape(gap.why)}" for gap in comparison.gaps]:
         parts.append(markdown.folded(count(len(gaps), "gap"), "\n".join(gaps)))
-    return "\n\n".join(filter(None, (*parts, f"{_tally(comparison)}.")))
+    return "\n\n".join(filter(None, (*parts, f"{tally_text(comparison)}.")))

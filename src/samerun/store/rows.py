@@ -6,6 +6,7 @@ import json
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from math import isfinite
 from typing import Any
 
 from .journal import Skipped
@@ -54,6 +55,8 @@ def _alike(lines: list[bytes]) -> list[tuple[str, Column]] | None:
     if len(fields) != len(lines) * width + 1 or b"".join(fields[::width]).strip(b"\n"):
         return None
     steps = [step and float(step) for step in fields[1::width]]
+    if not isfinite(sum(step for step in steps if step)):
+        return None
     values = (array("d", map(float, fields[place::width])) for place in range(2, width))
     return [(name, (steps, column)) for name, column in zip(names, values, strict=True)]
 
@@ -70,8 +73,8 @@ def _parsed(lines: list[bytes]) -> list[tuple[str, Column]]:
     points: dict[str, list[Any]] = collections.defaultdict(list)
     for row in json.loads(b"[%b]" % b",".join(lines)):
         step = row["step"]
-        if step is not None:
-            step = float(step)
+        if step is not None and not isfinite(step := float(step)):
+            raise ValueError("no recorder writes such a step")
         for name, value in row["values"].items():
             points[name] += step, value
     return [(name, (flat[::2], _floats(flat[1::2]))) for name, flat in points.items()]

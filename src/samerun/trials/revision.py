@@ -108,8 +108,7 @@ class Borrowed:
 
     def _git(self, *arguments: str) -> str:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        variables = {k: v for k, v in os.environ.items() if k not in git._REPOSITORY_VARIABLES}
-        variables.update(GIT_TERMINAL_PROMPT="0", LC_ALL="C")
+        variables = git.git_variables(GIT_TERMINAL_PROMPT="0")
         command = ["git", "-C", self.folder, *self._options, *settings, *arguments]
         return os.fsdecode(ask(command, variables=variables, limit_s=TIME_LIMIT_S))
 

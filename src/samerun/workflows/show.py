@@ -42,7 +42,10 @@ def abridged_data(found: Overview) -> dict[str, Any]:
     """A run as `ls --json` gives it."""
     run, attempt = found.run, found.run.last
     metrics = {
-        name: {**encode(summary), "step": None if summary.step is None else whole(summary.step)}
+        name: {
+            **encode(summary),
+            "step": None if summary.step is None else encode(whole(summary.step)),
+        }
         for name, summary in found.metrics.items()
     }
     sources = [

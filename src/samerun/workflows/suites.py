@@ -12,6 +12,14 @@ from ..probes.project import project_root
 from ..probes.system_files import names_in
 from ..store.files import read_whole
 
+#: Without its executor, such a flag would leave a cluster's work to run on the login node.
+_FLAGS = {
+    "address": ("--address", ("ray",)),
+    "partition": ("--partition", ("slurm",)),
+    "account": ("--account", ("slurm",)),
+    "options": ("--executor-option", ("ray", "slurm")),
+}
+
 
 def read_suite(folder: str, ref: str | None = None) -> Suite | None:
     """That of the checkout in `folder`. Messages call its file by the `ref` that it is from."""
@@ -30,8 +38,12 @@ def placement_for(given: Mapping[str, Any], suite: Suite | None = None) -> Place
 
     A local run has no use for a project's cluster settings, so they are not even read for it.
     """
-    if suite is None and given.get("executor", "local") != "local":
+    executor = given.get("executor", "local")
+    for name, (flag, engines) in _FLAGS.items():
+        if name in given and executor not in engines:
+            raise SamerunError(f"{flag} needs --executor {' or '.join(engines)}")
+    if suite is None and executor != "local":
         suite = read_suite(project_root(os.getcwd()))
-    settings = suite.placement if suite else Placement()
-    options = {**settings.options, **given.get("options", {})}
-    return settings._replace(**{**given, "options": options})
+    suite = suite or Suite(experiments=())
+    options = {**suite.engines.get(executor, {}), **given.get("options", {})}
+    return suite.placement._replace(**{**given, "options": options})

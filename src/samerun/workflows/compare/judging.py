@@ -107,7 +107,8 @@ def _with_circumstances(
     if failed:
         seeds = ", ".join(str(sample.seed) for sample in failed)
         note = f"the candidate failed with seed{'s' * (len(failed) > 1)} {seeds}"
-        return result._replace(verdict="failed", seeds_needed=None, note=note)
+        # The means of the seeds that survived would only reassure.
+        return Result(result.experiment, result.criterion, "failed", note=note)
     if lost := [sample for sample in samples if sample.problem]:
         how = "failed" if lost[0].has_failed else "has no run that counts"
         note = f"the {lost[0].role} {how} with seed {lost[0].seed}"
