@@ -63,6 +63,10 @@ def test_the_working_tree_counts_with_its_edits_and_an_old_ref_needs_no_suite(pr
     )
     answer = compare(project, "--against", "v1", verdict="better")
     assert (ratio(answer), answer["candidate"]["dirty"]) == (0.5, True)
+    assert {change["name"] for change in answer["changes"]} == {
+        "project/settings.py",
+        "project/untracked.py",
+    }
     assert project.json("ls")["runs"] == []
     assert "step 2 loss" in project.samerun("logs", runs(answer, "candidate")[0]).stdout
     project.replay(runs(answer, "reference")[0])

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from ..model.codec import encode
 from ..model.comparison import ROLES, Comparison, Result, Sample, Side
+from ..model.paths import relative
 from ..text import markdown
 from .comparison import change_table
 from .terminal import count, gap_lines, grid, heading, plain, shorten_hashes
@@ -171,7 +172,8 @@ def compare_text(
             yield Text(f"  and {hidden:,} more (--all shows them)", "dim")
     yield from gap_lines(comparison.gaps, limit)
     yield plain("")
-    yield plain(tally_text(comparison) + (f". Report: {report}" if report else ""))
+    shown = report and f". Report: {relative(report, os.getcwd())}"
+    yield plain(tally_text(comparison) + (shown or ""))
     if len(suspects) > 1 and (proof := _proof(comparison)):
         yield plain(f"Find the cause: {proof}")
 

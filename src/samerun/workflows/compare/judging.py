@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ...analysis.flops import incomparable
 from ...analysis.metric_names import is_measurement
 from ...analysis.statistics import confidence_for
-from ...analysis.suite import SHELL
+from ...analysis.suite import OWN_FILE, SHELL
 from ...analysis.verdicts import Digest, Pair, digest_of, distinct, judge_metric
 from ...analysis.weights import compare_weights
 from ...model.change import Change, History
@@ -166,14 +166,17 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
         for a, b in itertools.islice(runs, 1):
             for change in diff(a.folder, b.folder, patches=True).changes:
                 is_news = change.suspect or (change.kind, change.name) not in found
-                if is_news and not _is_of_any_two_trials(change, has_port=has_port):
+                if is_news and not _is_beside_the_point(change, has_port=has_port):
                     # A run may have been made of a working tree that has since been committed.
                     detail = change.detail and change.detail.replace("uncommitted edit", "edited")
                     found[change.kind, change.name] = change._replace(detail=detail)
     return tuple(sorted(found.values(), key=lambda change: not change.suspect))
 
 
-def _is_of_any_two_trials(change: Change, *, has_port: bool) -> bool:
+def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
+    """What any two Trials differ in, and the suite file, of which one applies to both."""
+    if change.kind == "file":
+        return change.name.partition("/")[2] == OWN_FILE
     is_port = has_port and change.kind != "package" and str(change.a).isdigit()
     is_own = not change.suspect or REDACTED in f"{change.a}{change.b}"  # A fork lacks secrets.
     return is_port or change.kind == "seed" or (change.kind == "variable" and is_own)
