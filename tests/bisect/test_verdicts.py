@@ -1,5 +1,6 @@
 """What counts as bad, and when there is no answer."""
 
+import shutil
 import signal
 
 import pytest
@@ -39,6 +40,17 @@ def test_equal_results_need_no_trial_and_mistakes_are_named(project):
         assert message in project.samerun("bisect", "good", "bad", *arguments, code=2).stderr
 
 
+def test_packs_are_compared_where_there_is_no_store_yet(project, tmp_path):
+    two_runs(project, train(TERMS, "A"), B=1)
+    project.write({"train.py": train(TERMS, "A + 0")})
+    record(project, "edited")
+    packs = [str(tmp_path / f"{name}.zip") for name in ("good", "edited")]
+    for name, pack in zip(("good", "edited"), packs, strict=True):
+        project.samerun("pack", name, "-o", pack)
+    shutil.rmtree(project.store)
+    bisect(project, "--yes", verdict="same", runs=packs)
+
+
 def test_a_script_that_draws_from_the_systems_entropy_is_flaky(project):
     two_runs(project, train(TERMS, "A + int.from_bytes(os.urandom(6), 'big')"), A=1)
     answer = bisect(project, verdict="flaky")
@@ -47,7 +59,8 @@ def test_a_script_that_draws_from_the_systems_entropy_is_flaky(project):
 
 def test_a_result_that_matched_by_luck_is_flaky_too(project, tmp_path):
     """Its first four Trials behave."""
-    script = f"{TERMS}\nprint('loss', A + (len(os.listdir({str(project.store / 'runs')!r})) > 6))"
+    loss = f"A + (len(os.listdir({str(project.store / 'runs')!r})) > 6)"
+    script = f"{TERMS}\nfor step in range(12): print('step', step, 'loss', {loss})"
     two_runs(project, script, A=5)
     assert bisect(project, verdict="flaky")["causes"] == []
 
@@ -60,6 +73,16 @@ def test_a_run_whose_data_has_changed_is_not_reproduced_until_that_is_back(proje
     assert answer["problem"].startswith("GOOD does not reproduce")
     assert (answer["causes"], kinds_and_names(answer["unrestored"])) == ([], [("input", str(data))])
     data.write_text("1")
+    assert names(bisect(project)) == ["A"]
+
+
+def test_trials_from_the_store_count_only_while_the_world_is_as_it_was(project, tmp_path):
+    stray = tmp_path / "stray"
+    two_runs(project, train(TERMS, f"A + os.path.exists({str(stray)!r})"), A=5, B=1)
+    bisect(project, "--max-trials", "2", verdict="ambiguous")
+    stray.touch()
+    assert bisect(project, verdict="not-reproduced")["causes"] == []
+    stray.unlink()
     assert names(bisect(project)) == ["A"]
 
 
@@ -86,6 +109,7 @@ def test_a_noisy_metric_is_repeated_and_must_stand_clear_of_its_noise(project, e
     two_runs(project, train(TERMS, f"A + B + {noise}"), A=effect, B=0.001)
     answer = bisect(project, "--metric", "loss", verdict=verdict)
     assert "loss varies by" in answer["stderr"]
+    assert ("within the noise" in (answer["fix"] or "")) == (verdict == "flaky")
     assert names(answer) == ["A"] * (verdict == "found")
 
 
@@ -95,6 +119,7 @@ def test_if_bad_crashed_only_the_same_crash_is_bad(project):
     answer = bisect(project, verdict="found")
     assert names(answer) == ["B"]
     assert "untestable (OSError: other)" in answer["stderr"]
+    assert "ValueError: at " in project.samerun("bisect", "good", "bad").stdout
 
 
 ENDLESS = f"""{TERMS}
@@ -114,6 +139,9 @@ def test_runs_that_were_cut_short_are_compared_as_far_as_both_came(project):
     answer = bisect(project)
     assert names(answer) == ["A"]
     assert "what follows step 11: a run was cut short there" in gap_text(answer)
+    same = bisect(project, verdict="same", runs=("bad", "bad"))
+    assert same["problem"].startswith("but only as far as both came")
+    assert same["problem"].endswith("BAD was killed by signal 9")
 
 
 def test_a_trial_is_stopped_as_soon_as_it_differs(project):

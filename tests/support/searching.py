@@ -5,8 +5,8 @@ import shlex
 
 from support.project import SAMERUN
 
-#: So many points that one Trial of each end is proof enough against luck.
-LOOP = "\nfor step in range(10):\n    print(f'step {step} loss {LOSS}')\n"
+#: So many values that one Trial of each end is proof enough against luck.
+LOOP = "\nfor step in range(10):\n    print(f'step {step} loss {LOSS + (9 - step)}')\n"
 
 
 def train(*lines):

@@ -87,7 +87,8 @@ def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
         yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"
     elif effect:
         yield "effect", "the run differs on the way, but its metrics end as before"
-    yield "only with", ", ".join(cause.beside)
+    yield "crash", cause.error
+    yield "together with", ", ".join(cause.beside)
     needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)
     yield "needs", ", ".join(shorten_hashes(*needs))
     yield "see it", (cause.replay and command_text(cause.replay)) or None

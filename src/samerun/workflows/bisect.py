@@ -1,8 +1,9 @@
 """Which Changes between two runs make their Results differ, as proven by Trials."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..analysis.criteria import has_crashed
 from ..analysis.mixing.slots import Difference, differences
 from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
 from ..analysis.search.halving import halvings
@@ -11,7 +12,7 @@ from ..model.errors import SamerunError
 from ..model.placement import Placement
 from ..trials.pool import open_pool
 from .runs import Stored
-from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced
+from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced, up_to_date
 from .searching.bench import Bench, Follower, OutOfTrialsError
 from .searching.edits import Checkouts
 from .searching.inquiry import Blame, Inquiry
@@ -22,6 +23,7 @@ from .searching.subject import Options, State, Subject
 
 _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
+_REPEATS_OF_SEVERAL = 3
 _HIDDEN = Account("ambiguous", "untestable mixes hide a cause")
 
 
@@ -34,6 +36,8 @@ class Cause(NamedTuple):
     before: str | None = None
     after: str | None = None
     replay: tuple[str, ...] = ()
+    #: The exception with which the run crashes once it has the cause.
+    error: str | None = None
 
 
 class Bisection(NamedTuple):
@@ -58,7 +62,7 @@ class Plan(NamedTuple):
 def plan_bisection(
     good: Stored, bad: Stored, options: Options, metric: str | None, threshold: float | None
 ) -> Plan:
-    """Raises for a mistake in the request. Nothing is run or written."""
+    """Raises for a mistake in the request. Nothing is run."""
     if threshold is not None and metric is None:
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
     subject = Subject(good, bad, options)
@@ -75,11 +79,30 @@ def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
     subject, judge = plan.subject, plan.judge
     result = Bisection(*subject.records, len(plan.differences), Account("same"))
     if judge.are_same(*subject.records):
-        return result._replace(account=result.account.closed(subject, judge))
+        return result._replace(account=_sameness(subject).closed(subject, judge))
     with open_pool(placement, follower) as pool:
-        bench = Bench(subject, pool, follower, judge.pace, judge.read)
-        result = _Bisector(plan, bench).run(result)
-    return result._replace(account=result.account.closed(subject, judge, bench))
+        bench = Bench(subject, pool, follower, judge)
+
+        def search() -> tuple[Account, Bisection]:
+            found = _Bisector(plan, bench).run(result)
+            return found.account, found
+
+        account, found = up_to_date(bench, search)
+    return found._replace(account=account.closed(subject, judge, bench))
+
+
+def _sameness(subject: Subject) -> Account:
+    """That a run was killed may be the very thing that the user is after."""
+    cuts = []
+    for side, stored in zip(_SIDES, subject.records, strict=True):
+        if (ending := stored.run.last.ending).is_cut_short and not has_crashed(ending):
+            how = "is still running" if ending.status == "running" else "was cut short"
+            cuts.append(
+                f"{side} {f'was killed by signal {ending.signal}' if ending.signal else how}"
+            )
+    if not cuts:
+        return Account("same")
+    return Account("same", f"but only as far as both came, since {' and '.join(cuts)}")
 
 
 class _Bisector:
@@ -137,6 +160,8 @@ class _Bisector:
             undecided = self._changes(self._search.causes.union(self._search.undecided))
             return result._replace(account=OUT_OF_TRIALS, undecided=undecided)
         causes = tuple(one for finding in self._search.findings for one in self._causes(finding))
+        if failure := self._check_luck(causes):
+            return result._replace(account=failure)
         undecided = self._changes(self._search.undecided)
         is_certain = not undecided and all(cause.blame.is_certain for cause in causes)
         account = (
@@ -145,24 +170,31 @@ class _Bisector:
         return result._replace(account=account, causes=causes, undecided=undecided)
 
     def _check(self) -> Account | None:
-        ends = self._state(GOOD), self._state(self._all)
+        self._bench.ends = ends = self._state(GOOD), self._state(self._all)
         if (failure := self._judge.reproduces(self._bench, ends)) is None:
             return None
         side, is_flaky = failure
         if is_flaky:
-            return flaky(_SIDES[side])
+            return flaky(_SIDES[side], self._judge)
         end = ends[side]._replace(label=_SIDES[side])
         return not_reproduced(self._bench, end, side, self._plan.inapplicable if side else ())
 
     def _search_and_confirm(self) -> Account | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
         self._search.run()
-        for mix in self._search.confirmation if self._judge.is_coarse else ():
-            state = self._state(mix)
-            first, second = (self._bench.tried(state, repeat).result for repeat in (0, 1))
-            if not (first and second and self._judge.are_same(first, second)):
-                return flaky(state.label)
-        return None
+        return self._unsteady(map(self._state, self._search.confirmation), times=1)
+
+    def _check_luck(self, causes: Sequence[Cause]) -> Account | None:
+        """One lucky Trial makes an innocent change look like a cause, mostly beside a real one."""
+        states = (state for cause in causes for state in (cause.blame.after, cause.blame.before))
+        try:
+            return self._unsteady(states, times=1 if len(causes) == 1 else _REPEATS_OF_SEVERAL)
+        except OutOfTrialsError:
+            return None
+
+    def _unsteady(self, states: Iterable[State], times: int) -> Account | None:
+        unsteady = (s for s in states if not self._judge.repeats(self._bench, s, times))
+        return next((flaky(state.label, self._judge) for state in unsteady), None)
 
     def _causes(self, finding: Finding) -> Iterator[Cause]:
         ends = self._state(finding.before), self._state(finding.after)
@@ -184,4 +216,5 @@ class _Bisector:
                 not finding.before and before.result and self._judge.read(before.result).is_good
             )
             command = replay_command(self._bench.subject, blame, (before, after), is_from_good)
-            yield Cause(blame, effect, beside, before.run_id, after.run_id, command)
+            error = after.result and after.result.run.last.ending.error
+            yield Cause(blame, effect, beside, before.run_id, after.run_id, command, error)

@@ -17,7 +17,7 @@ from ..model.setup import Gap, Package, canonical_name
 from ..trials.pool import open_pool
 from ..trials.releases import releases_before, version_of
 from .runs import Stored
-from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced
+from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced, up_to_date
 from .searching.bench import Bench, Follower, OutOfTrialsError, Tried
 from .searching.judges import ExactJudge, Judge, SuccessJudge
 from .searching.releases import with_release
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 
 def plan_floors(run: Stored, names: Sequence[str], options: Options, *, same_result: bool) -> Plan:
-    """Raises for a mistake in the request. Nothing is run or written."""
+    """Raises for a mistake in the request. Nothing is run."""
     if has_crashed(run.run.last.ending):
         raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
     subject = Subject(run, run, options)
@@ -74,8 +74,8 @@ def plan_floors(run: Stored, names: Sequence[str], options: Options, *, same_res
 def find_floors(plan: Plan, placement: Placement, follower: Follower) -> Floors:
     subject, judge = plan.subject, plan.judge
     with open_pool(placement, follower) as pool:
-        bench = Bench(subject, pool, follower, judge.pace, judge.read)
-        account, floors = _Finder(bench, judge).run(plan.packages)
+        bench = Bench(subject, pool, follower, judge)
+        account, floors = up_to_date(bench, lambda: _Finder(bench, judge).run(plan.packages))
     return Floors(subject.records[0], account.closed(subject, judge, bench), floors)
 
 
@@ -87,7 +87,7 @@ class _Finder:
     def run(self, packages: list[Package]) -> tuple[Account, tuple[Floor, ...]]:
         older = [self._releases(package) for package in packages]
         bench, costs = self._bench, [halvings(len(own) + 1) for own in older] + [len(older) > 1]
-        bench.left = 1 + sum(costs)
+        bench.left, bench.ends = 1 + sum(costs), [_AS_RECORDED]
         counts = ", ".join(
             f"{len(own):,} of {p.name}" for p, own in zip(packages, older, strict=True)
         )
@@ -97,8 +97,9 @@ class _Finder:
         )
         try:
             if failure := self._judge.reproduces(bench, (_AS_RECORDED, _AS_RECORDED)):
-                is_flaky = failure[1]
-                return flaky("the run") if is_flaky else not_reproduced(bench, _AS_RECORDED, 0), ()
+                if failure[1]:
+                    return flaky("the run", self._judge), ()
+                return not_reproduced(bench, _AS_RECORDED, 0), ()
         except OutOfTrialsError:
             return OUT_OF_TRIALS, ()
         requirements, found = self._requirements(), []

@@ -1,16 +1,18 @@
 """How a search ended, whatever it was looking for."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+import contextlib
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, TypeVar
 
 from ...analysis.fidelity import met_on_the_way
 from ...model.change import Change
 from ...model.setup import Gap
-from .bench import Bench
+from .bench import Bench, StaleError
 from .judges import Judge
 from .subject import State, Subject
 
 SearchVerdict = Literal["found", "same", "flaky", "not-reproduced", "ambiguous"]
+T = TypeVar("T")
 
 
 class Account(NamedTuple):
@@ -40,9 +42,19 @@ OUT_OF_TRIALS = Account(
 )
 
 
-def flaky(name: str) -> Account:
-    fix = "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
-    return Account("flaky", f"Trials of {name} give different results", fix)
+def up_to_date(bench: Bench, search: Callable[[], tuple[Account, T]]) -> tuple[Account, T]:
+    """The search starts over without the store if that is stale, or may be what failed it."""
+    with contextlib.suppress(StaleError):
+        account, found = search()
+        if not (bench.trials_cached and account.verdict in ("flaky", "not-reproduced")):
+            return account, found
+    bench.follower.tell("Trials from earlier may no longer hold, so they are run again.")
+    bench.forget_store()
+    return search()
+
+
+def flaky(name: str, judge: Judge) -> Account:
+    return Account("flaky", f"Trials of {name} give different results", judge.against_noise)
 
 
 def not_reproduced(
@@ -57,9 +69,10 @@ def not_reproduced(
     for change in (*unrestored, *inapplicable):
         named.setdefault((change.kind, change.name), change)
     why = tried.problem or f"its Trials, such as {tried.run_id}, agree on another result"
+    replay = subject.reference(side) + " --current-env" * subject.options.current_env
     return Account(
         "not-reproduced",
         f"{state.label} does not reproduce: {why}",
-        tried.outcome.fix or f"`samerun replay {subject.reference(side)}` says more",
+        tried.outcome.fix or f"`samerun replay {replay}` says more",
         tuple(named.values()),
     )

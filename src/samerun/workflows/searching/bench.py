@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from ...analysis.criteria import has_crashed, manner_of
@@ -81,26 +81,51 @@ class OutOfTrialsError(Exception):
     """The search has had as many as the user allowed."""
 
 
+class StaleError(Exception):
+    """A Trial from the store goes otherwise today, so none from there can be trusted."""
+
+
+class Reader(Protocol):
+    """What the bench needs of a judge."""
+
+    #: It says where Trials of an endless run are stopped.
+    pace: Referee
+
+    def read(self, stored: Stored) -> Reading: ...
+
+    def are_same(self, a: Stored, b: Stored) -> bool | None: ...
+
+
 class Bench:
-    def __init__(
-        self,
-        subject: Subject,
-        pool: Pool,
-        follower: Follower,
-        pace: Referee,
-        read: Callable[[Stored], Reading],
-    ) -> None:
-        """`pace` says where Trials of an endless run are stopped."""
+    def __init__(self, subject: Subject, pool: Pool, follower: Follower, judge: Reader) -> None:
         self.subject, self.follower = subject, follower
-        self._pool, self._pace, self._read = pool, pace, read
+        self._pool, self._judge, self._pace, self._read = pool, judge, judge.pace, judge.read
+        self._uses_store = not subject.options.fresh
+        #: The states of the records. Their Trials from the store vouch for all others from there.
+        self.ends: Sequence[State] = ()
+        self._unchecked: list[tuple[State, str, Tried]] = []
+        self._from_store: list[Tried] = []
+        self._allowance = subject.options.max_trials
         self._manners = {manner_of(stored.run.last.ending) for stored in subject.records}
         self._here = _hardware(machine([]))
         self._known: dict[str, list[Tried]] = {}
         #: That of the first Trial, and any other on which a Trial has given GOOD's result.
         self._hardware: list[str] = []
-        self.trials_run = self.trials_cached = 0
+        self.trials_run = 0
         self.left, self.is_out_of_trials = 0, False
         self.gaps: list[Gap] = []
+
+    @property
+    def trials_cached(self) -> int:
+        return len(self._from_store)
+
+    def forget_store(self) -> None:
+        """From now on, only Trials that this search has run count."""
+        for known in self._known.values():
+            known[:] = (tried for tried in known if tried not in self._from_store)
+        self._uses_store, self._from_store, self._unchecked, self._hardware = False, [], [], []
+        self.gaps = [gap for own in self._known.values() for one in own for gap in one.outcome.gaps]
+        self.is_out_of_trials = False
 
     def tried(self, state: State, repeat: int = 0, enough: Enough | None = None) -> Tried:
         """Without `enough`, it runs to its end. Each `repeat` is a Trial of its own."""
@@ -135,19 +160,40 @@ class Bench:
         known = self._known.setdefault(key, [])
         if usable := [tried for tried in known if will_do(tried)]:
             return usable[-1]
-        cached = next(filter(will_do, self._filed(state, key)), None)
-        known.append(tried := cached or self._run(state, key, enough))
-        self.trials_cached += cached is not None
+        if cached := next(filter(will_do, self._filed(state, key)), None):
+            self._from_store.append(cached)
+            if state in self.ends:
+                self._unchecked.append((state, key, cached))
+            return self._noted(state, key, cached, is_cached=True)
+        if self._allowance == 0:
+            self.is_out_of_trials = True
+            raise OutOfTrialsError
+        self._check_store()
+        self._allowance = self._allowance and self._allowance - 1
+        return self._noted(state, key, self._run(state, key, enough))
+
+    def _check_store(self) -> None:
+        """Before old Trials are mixed with new ones. Not all that they depend on is on record."""
+        while self._unchecked:
+            state, key, old = self._unchecked.pop(0)
+            again = state._replace(label=f"{state.label}, as a check of the store")
+            new = self._noted(again, key, self._run(state, key, None))
+            is_alike = old.result and new.result and self._judge.are_same(old.result, new.result)
+            if not is_alike or _lacks(old) != _lacks(new):
+                raise StaleError
+
+    def _noted(self, state: State, key: str, tried: Tried, *, is_cached: bool = False) -> Tried:
+        self._known[key].append(tried)
         self.gaps += tried.outcome.gaps
         reading = self._read(tried.result) if tried.result and tried.is_whole else None
         number, self.left = self.trials_run + self.trials_cached, max(self.left - 1, 0)
-        self.follower.report(Report(number, state.label, tried, reading, bool(cached), self.left))
+        self.follower.report(Report(number, state.label, tried, reading, is_cached, self.left))
         return tried
 
     def _filed(self, state: State, key: str) -> Iterator[Tried]:
         """One that failed, or lacked its data, might go otherwise today."""
         store = Store(self.subject.template.store)
-        for entry in () if self.subject.options.fresh else ledger.find(store, key):
+        for entry in ledger.find(store, key) if self._uses_store else ():
             if not any(map(_may_be_mended, entry.outcome.unrestored)):
                 try:
                     tried = self._as_tried(state, entry.outcome, was_stopped=None)
@@ -156,9 +202,6 @@ class Bench:
                 yield from [tried] if tried.result else []
 
     def _run(self, state: State, key: str, enough: Enough | None) -> Tried:
-        if self.trials_run == self.subject.options.max_trials:
-            self.is_out_of_trials = True
-            raise OutOfTrialsError
         self.trials_run += 1
         stops: list[bool] = []
 
@@ -216,6 +259,11 @@ def _failure(attempt: Attempt, tail: str) -> str:
 
 def _may_be_mended(change: Change) -> bool:
     return change.suspect and change.kind in ("input", "file", "variable")
+
+
+def _lacks(tried: Tried) -> list[Change]:
+    """Hardware is judged apart."""
+    return [c for c in tried.outcome.unrestored if c.suspect and c.kind != "machine"]
 
 
 def _hardware(found: Machine) -> str:

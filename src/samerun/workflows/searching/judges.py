@@ -25,8 +25,8 @@ from ..runs import Stored
 from .bench import Bench, Reading
 from .subject import State, Subject
 
-#: With fewer points than this, a run that depends on chance can match its record by luck.
-_FEW_POINTS = 10
+#: With fewer distinct values than this, a run that depends on chance can match its record by luck.
+_FEW_VALUES, _POINTS_LOOKED_AT = 10, 1000
 #: How many Trials of GOOD and of BAD gauge a noisy metric, beside the two records.
 _GAUGING_TRIALS = 3
 
@@ -42,6 +42,9 @@ class Effect(NamedTuple):
 class Judge(abc.ABC):
     #: What `bad` means, for people.
     sense: str
+    against_noise = (
+        "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
+    )
 
     def __init__(self, subject: Subject) -> None:
         self._subject, (self._good, self._bad) = subject, subject.records
@@ -54,7 +57,8 @@ class Judge(abc.ABC):
         self._steps = self._common_steps()
         #: Trials are stopped where it says.
         self.pace = self._referee(self._good)
-        self.is_coarse = sum(map(len, own[0].values())) < _FEW_POINTS
+        last = (series.values[-_POINTS_LOOKED_AT:] for series in own[0].values())
+        self.is_coarse = len({repr(value) for values in last for value in values}) < _FEW_VALUES
 
     def _metrics(self, stored: Stored) -> dict[str, Series]:
         rules, ignore = self._subject.scrape, self._subject.options.ignore_metrics
@@ -91,6 +95,14 @@ class Judge(abc.ABC):
         a = bench.tried(reference).result
         b = a and bench.tried(state).result
         return self.are_same(a, b) if a and b else None
+
+    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+        """Whether a coarse result, which may have come by luck, comes so many times more."""
+        for repeat in range(1, times + 1) if self.is_coarse else ():
+            first, again = (bench.tried(state, number).result for number in (0, repeat))
+            if not (first and again and self.are_same(first, again)):
+                return False
+        return True
 
     def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
         """None if both do. Else which does not, and whether that is because its Trials differ."""
@@ -202,6 +214,10 @@ class MetricJudge(Judge):
         if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
             check_threshold(self._scale, metric)
         self.sense = _sense(metric, self._scale)
+        self.against_noise = (
+            f"the difference in {metric} lies within the noise; seed all that the script draws "
+            "from the system, or judge by a steadier metric"
+        )
 
     def _series(self, stored: Stored) -> Series:
         rules, number = self._subject.scrape, stored.run.last.number
@@ -247,6 +263,10 @@ class MetricJudge(Judge):
     def same(self, bench: Bench, state: State, reference: State) -> bool | None:
         return _agree(*(self._is_bad(self._mean(bench, one)) for one in (reference, state)))
 
+    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+        """A noisy metric has been repeated as often as it takes."""
+        return bool(self._scale.noise) or super().repeats(bench, state, times)
+
     def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
         """If the metric is noisy, its means must lie clearly apart."""
 
@@ -258,6 +278,7 @@ class MetricJudge(Judge):
             is_new = first is not None and repr(first) != repr(self._recorded[side])
             return is_new and repr(value(side, 1)) != repr(first)
 
+        self._scale = scale_of(self._recorded[:1], self._recorded[1:], self._threshold)
         if not any(map(is_noisy, (0, 1))):
             return super().reproduces(bench, ends)
         samples = [[recorded] for recorded in self._recorded]
@@ -266,7 +287,7 @@ class MetricJudge(Judge):
                 if (found := value(side, repeat)) is None:
                     return side, repeat > 0
                 values.append(found)
-        self._scale, self.is_coarse = scale_of(samples[0], samples[1], self._threshold), False
+        self._scale = scale_of(samples[0], samples[1], self._threshold)
         bench.follower.tell(
             f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so Trials are "
             f"repeated; bad now means that {_sense(self._metric, self._scale)}"

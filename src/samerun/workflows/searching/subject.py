@@ -57,7 +57,7 @@ class Subject:
     """Of a search that has one run only, that is both GOOD and BAD."""
 
     def __init__(self, good: Stored, bad: Stored, options: Options) -> None:
-        """Raises for a mistake in the options. Nothing is run or written."""
+        """Raises for a mistake in the options. Nothing is run."""
         self.records, self.options = (good, bad), options
         words = [word for stored in self.records for word in stored.run.last.setup.command]
         if unknown := options.secrets.keys() - _secrets_for(words, options.secrets).keys():
@@ -65,6 +65,7 @@ class Subject:
         rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
         self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
         first, second = map(self._planned, self.records)
+        Store(first.store).create()  # What is read from a pack is copied into it.
         self._back = moves_between(first.attempt, second.attempt)
         objects = (*first.objects, *second.objects, Contents(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
