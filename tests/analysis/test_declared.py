@@ -34,6 +34,14 @@ def test_each_kind_of_file_is_read_and_judged(specifier, fit, encoding):
     assert fits(files) == ([fit] * len(FILES), [])
 
 
+def test_a_requirement_that_admits_an_untested_release_is_not_called_right():
+    wanted = list(
+        requirements_in({"requirements.txt": b"lib>=1.2\nlib>=1.3\nlib>=1.4"}, "3.11", [])
+    )
+    found = declarations(wanted, "lib", "1.4", ["1.2"], ["1.3"])
+    assert [declared.fit for declared in found] == ["too-low", "unknown", "right"]
+
+
 def test_poetrys_own_spelling_is_read_and_a_broken_file_is_a_gap():
     poetry = b"[tool.poetry.dependencies]\npython = '^3.10'\nlib = {version = '^1.5'}\n"
     assert fits({"pyproject.toml": poetry, "setup.cfg": b"no section"}) == (

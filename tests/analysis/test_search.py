@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from samerun.analysis.search.causes import Clues, Search
 from samerun.analysis.search.commits import line_of
 from samerun.analysis.search.halving import boundary, halvings, turning_points
+from samerun.analysis.search.hunks import undone
 
 #: The two checks that come first, and the two that repeat the confirmation.
 CHECKS = 4
@@ -142,6 +143,13 @@ def test_broken_states_widen_a_turn_by_no_more_than_themselves(last, data):
     assert low < turn <= high
     assert broken >= set(range(low + 1, high))
     assert broken.isdisjoint({low, high})
+
+
+def test_an_edit_is_undone_in_a_later_content_only_if_all_of_it_is_there():
+    assert undone(b"x\nA=1\nB=5\n", b"A=0\nB=0\n", b"A=1\nB=0\n") == b"x\nA=0\nB=5\n"
+    assert undone(b"A=2\nB=0\n", b"A=0\nB=0\n", b"A=1\nB=0\n") is None
+    assert undone(b"a\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") == b"a\nb\nc\nd\n"
+    assert undone(b"a\nb\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") is None
 
 
 def test_a_turn_that_is_undone_is_left_out():

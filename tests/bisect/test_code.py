@@ -82,6 +82,33 @@ def test_a_fault_in_a_new_module_is_not_laid_on_the_file_that_began_to_import_it
     assert blamed(bisect(project)) == [("project/model.py", "Raise it")]
 
 
+def test_a_commit_that_was_taken_back_and_a_rename_are_no_causes(project):
+    script = train("from m import *", "A + B")
+    project.commit("Train", {"train.py": script, "m.py": "A = 0\nB = 0\n"})
+    record(project, "good")
+    project.commit("For now", {"m.py": "A = 5\nB = 0\n"})
+    project.commit("Take it back", {"m.py": "A = 0  # again\nB = 0\n"})
+    project.commit("Raise B", {"m.py": "A = 0  # again\nB = 5\n"})
+    project.git("mv", "m.py", "n.py")
+    project.commit("Rename", {"train.py": script.replace("from m", "from n")})
+    record(project, "bad")
+    assert blamed(bisect(project)) == [("project/m.py", "Raise B")]
+
+
+@pytest.mark.parametrize(("values", "subject"), [((3, 0), "Set 0"), ((), None)])
+def test_an_edit_of_the_good_run_lasts_until_it_is_undone_or_dropped(project, values, subject):
+    project.commit("Train", {"train.py": train("import m", "m.A"), "m.py": "A = 0\n"})
+    project.write({"m.py": "A = 3\n"})
+    record(project, "good")
+    for value in values:
+        project.commit(f"Set {value}", {"m.py": f"A = {value}\n"})
+    project.commit("Comment", {"m.py": "A = 0  # the default\n"})
+    record(project, "bad")
+    (cause,) = bisect(project)["causes"]
+    assert (cause["subject"], "is gone" in cause["detail"]) == (subject, subject is None)
+    assert "-A = 3\n+A = 0\n" in cause["patch"]
+
+
 def test_broken_commits_that_hide_the_cause_give_a_range(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")
@@ -92,6 +119,7 @@ def test_broken_commits_that_hide_the_cause_give_a_range(project):
     answer = bisect(project, verdict="ambiguous")
     (cause,) = answer["causes"]
     assert (cause["commit"], cause["among"]) == (None, [broken, mended])
+    assert cause["subjects"] == {broken: "Break it", mended: "Mend it"}
     assert "untestable (ModuleNotFoundError: No module named 'missing')" in answer["stderr"]
 
 

@@ -73,8 +73,9 @@ def test_floors_come_with_the_error_below_and_judge_what_is_declared(
 ):
     index = tmp_path / "index"
     publish(index, "lib", lambda n: f"X = {1 + (n >= 6)}" * (n >= 4), lambda n: ["gone"] * (n == 3))
-    publish(index, "other", lambda n: "")
+    publish(index, "other", lambda n: "", lambda n: ["lib>=2"] * (n == 7))
     declared = {
+        "setup.py": "",
         "pyproject.toml": '[project]\ndependencies = ["Lib>=1.1", "other>=2"]\n',
         "requirements.txt": "\ufefflib>=1.10  # enough\r\n",
     }
@@ -84,18 +85,24 @@ def test_floors_come_with_the_error_below_and_judge_what_is_declared(
     answer = answer_of(project, "floor", "good", "LIB", "other", verdict="found")
     assert answer["floors"] == {"lib": "1.10", "other": "1.0"}
     assert "together" not in gap_text(answer)
+    assert "lib 1.10: an installer would refuse it" in gap_text(answer)
+    assert "setup.py: its requirements are not read" in gap_text(answer)
+    assert "gone" in answer["packages"][0]["why_untested"]
     done = project.samerun("floor", "good", "lib", "other")
     below = done.stdout.partition("samerun logs ")[2][:12]
     assert done.stdout.startswith(
         "lib>=1.10\n"
         f"  with 1.2  AttributeError: module 'lib' has no attribute 'X' (samerun logs {below})\n"
         "  untested  1.9\n"
+        "  with 1.9  "
+    )
+    assert (
         "  declared  Lib>=1.1 in pyproject.toml is too low\n"
         "  declared  lib>=1.10 in requirements.txt is right\n"
         "other>=1.0\n"
         "  oldest    the index has no older release for this Python\n"
         "  declared  other>=2 in pyproject.toml is higher than it needs to be\n"
-    )
+    ) in done.stdout
     assert "AttributeError" in project.samerun("logs", below).stdout
     assert project.git("status", "--porcelain") == ""
 

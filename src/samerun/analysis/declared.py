@@ -15,7 +15,7 @@ from ..model.errors import SamerunError
 from ..model.setup import Gap, canonical_name
 from .settings import load_toml
 
-Fit = Literal["too-low", "too-high", "right"]
+Fit = Literal["too-low", "too-high", "right", "unknown"]
 
 _FILES = (
     *("pyproject.toml", "setup.cfg"),
@@ -84,21 +84,26 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def declarations(
-    requirements: Sequence[tuple[str, Requirement]], name: str, floor: str, below: Sequence[str]
+    requirements: Sequence[tuple[str, Requirement]],
+    name: str,
+    floor: str,
+    below: Sequence[str],
+    untested: Sequence[str] = (),
 ) -> tuple[Declared, ...]:
-    """`below` has the releases under the floor that are taken not to work."""
+    """Of the releases under the floor, those `below` are taken not to work."""
     own = (item for item in requirements if canonical_name(item[1].name) == canonical_name(name))
+    specifiers = ((file, wanted.name, wanted.specifier) for file, wanted in own if not wanted.url)
     found = (
-        Declared(file, f"{wanted.name}{wanted.specifier}", _fit(wanted.specifier, floor, below))
-        for file, wanted in own
-        if not wanted.url
+        Declared(file, f"{n}{s}", _fit(s, floor, below, untested)) for file, n, s in specifiers
     )
     return tuple(dict.fromkeys(found))
 
 
-def _fit(specifier: SpecifierSet, floor: str, below: Sequence[str]) -> Fit:
+def _fit(specifier: SpecifierSet, floor: str, below: Sequence[str], untested: Sequence[str]) -> Fit:
     if any(specifier.contains(release, prereleases=True) for release in below):
         return "too-low"
+    if any(specifier.contains(release, prereleases=True) for release in untested):
+        return "unknown"
     for one in specifier:
         with contextlib.suppress(InvalidVersion):
             is_lower = one.operator in (">", ">=", "==", "===", "~=")

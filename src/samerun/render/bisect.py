@@ -42,6 +42,7 @@ def _proof_data(cause: Cause) -> dict[str, Any]:
         "undone": bool(commit and commit.undone),
         "files": list(blame.files),
         "among": list(blame.among),
+        "subjects": dict(blame.subjects),
         "needs": encode(blame.needs),
         "beside": list(cause.beside),
         "effect": encode(cause.effect),
@@ -81,7 +82,8 @@ def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
     if commit := blame.commit:
         undone = " (which GOOD has and BAD lacks)" * commit.undone
         yield "commit", f"{shorten_hashes(commit.hash)[0]} {commit.subject}{undone}"
-    yield "one of", ", ".join(shorten_hashes(*blame.among))
+    titled = (f"{name} {blame.subjects.get(name, '')}".strip() for name in blame.among)
+    yield "one of", ("; " if blame.subjects else ", ").join(shorten_hashes(*titled))
     yield "in", ", ".join(blame.files)
     if effect and repr(effect.a) != repr(effect.b):
         yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"

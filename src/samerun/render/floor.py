@@ -11,7 +11,12 @@ from ..workflows.floor import Floor, Floors
 from .searching import account_data, closing, problem_text, trials_text
 from .terminal import grid, plain
 
-_FITS = {"too-low": "is too low", "too-high": "is higher than it needs to be", "right": "is right"}
+_FITS = {
+    "too-low": "is too low",
+    "too-high": "is higher than it needs to be",
+    "right": "is right",
+    "unknown": "may be too low: it admits untested releases",
+}
 
 
 def floors_data(answer: Floors) -> dict[str, Any]:
@@ -41,9 +46,10 @@ def _facts(floor: Floor) -> Iterator[tuple[str, str]]:
         yield "oldest", "the index has no older release for this Python"
     if floor.untested:
         yield "untested", ", ".join(floor.untested)
+        yield f"with {floor.untested[-1]}", str(floor.why_untested)
     if floor.moved:
         yield "it needs", ", ".join(f"{name} {version}" for name, version in floor.moved.items())
     for declared in floor.declared:
         yield "declared", f"{declared.requirement} in {declared.file} {_FITS[declared.fit]}"
     if not floor.declared:
-        yield "declared", "nowhere in the project"
+        yield "declared", "in none of the files that were read"

@@ -14,6 +14,7 @@ from ..analysis.search.halving import boundary, halvings
 from ..model.errors import SamerunError
 from ..model.placement import Placement
 from ..model.setup import Gap, Package, canonical_name
+from ..trials.pinning import replacing_pins
 from ..trials.pool import open_pool
 from ..trials.releases import releases_before, version_of
 from .runs import Stored
@@ -39,6 +40,8 @@ class Floor(NamedTuple):
     #: The packages that the floor requires to move, and to which releases.
     moved: dict[str, str] = {}  # noqa: RUF012
     declared: tuple[Declared, ...] = ()
+    #: What kept the newest of the untested ones from being tried.
+    why_untested: str | None = None
 
 
 class Floors(NamedTuple):
@@ -117,6 +120,8 @@ class _Finder:
     def _requirements(self) -> list[tuple[str, Requirement]]:
         good = self._subject.good
         manifest = good.manifests.get(good.setup.sources[0].path, {})
+        if "setup.py" in manifest:
+            self._bench.gaps.append(Gap("setup.py", "its requirements are not read"))
         saved = {
             n: self._subject.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)
         }
@@ -127,7 +132,7 @@ class _Finder:
         try:
             moved = with_release(self._subject, {}, name, release)
         except SamerunError as error:
-            return State({}, f"{name} {release}", self._subject.redactor.text(str(error)))
+            return State({}, f"{name} {release}", self._said(error))
         return State(moved, f"{name} {release}")
 
     def _fails(self, state: State) -> bool | None:
@@ -152,13 +157,15 @@ class _Finder:
         release = [*older, package.version][high]
         own = Slot("package", canonical_name(package.name))
         moved = (one.package for slot, one in lowest.blend.items() if slot != own)
+        below, untested = older[: low + 1], tuple(older[low + 1 : high])
         floor = Floor(
             package.name,
             package.version,
             release,
-            untested=tuple(older[low + 1 : high]),
+            untested=untested,
             moved={other.name: other.version for other in moved},
-            declared=declarations(requirements, package.name, release, older[: low + 1]),
+            declared=declarations(requirements, package.name, release, below, untested),
+            why_untested=self._obstacle(state(high - 1)) if untested else None,
         )
         if low >= 0:
             tried = self._tried(state(low))
@@ -167,7 +174,37 @@ class _Finder:
             self._bench.gaps.append(
                 Gap(package.name, "the run never imported it, so any release does")
             )
+        if lowest.blend:
+            self._check_dependents(lowest)
         return floor, lowest
+
+    def _obstacle(self, state: State) -> str:
+        try:
+            return state.problem or self._tried(state).problem or "too many near it were untestable"
+        except OutOfTrialsError:
+            return "the search was stopped by --max-trials"
+
+    def _check_dependents(self, lowest: State) -> None:
+        """A Trial installs a release even if another package bars it. An installer would not."""
+        if conflict := self._conflict(lowest):
+            why = "an installer would refuse it beside the other packages that the run imported"
+            if self._conflict(_AS_RECORDED):
+                why = "the recorded packages do not resolve, so it is unknown whether they admit it"
+            self._bench.gaps.append(Gap(lowest.label, f"{why}: {conflict}"))
+
+    def _conflict(self, state: State) -> str | None:
+        packages = self._subject.attempt(state.blend).setup.packages
+        used = (p for p in packages if p.origin == "index" and p.imported is not False)
+        try:
+            replacing_pins([f"{p.name}=={p.version}" for p in used], packages, self._python)
+        except SamerunError as error:
+            return self._said(error)
+        return None
+
+    def _said(self, error: SamerunError) -> str:
+        """The installer's own words. The user gave no `--with`."""
+        words = str(error).removeprefix("uv could not resolve --with: ")
+        return " ".join(self._subject.redactor.text(words).split())
 
     def _check_together(self, found: list[tuple[Floor, State]]) -> None:
         """Each floor was found with the other packages as recorded."""

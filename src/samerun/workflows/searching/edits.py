@@ -2,24 +2,20 @@
 
 import contextlib
 import posixpath
-import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from ...analysis.changes.pair import paired_sources
-from ...analysis.mixing.slots import Blend, Slot, essence
+from ...analysis.changes.pair import differing, paired_sources
+from ...analysis.mixing.slots import Slot, essence
+from ...analysis.search.hunks import have_moved
 from ...analysis.sources import innermost
-from ...model.manifest import File
 from ...model.paths import relative
 from ...probes.child import ProbeError
+from .file_line import LOST, FileLine
 from .inquiry import Blame, Inquiry
-from .lines import Line, Stop
-from .repository import Entry, Repository, Tree, cloned, stops_of
+from .lines import Stop
+from .repository import Entry, Repository, cloned
 from .subject import State, Subject
-
-_GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
-_LFS_POINTER = b"version https://git-lfs"
-_UNCOMMITTED = Stop("uncommitted edits")
 
 
 class Checkout(NamedTuple):
@@ -58,93 +54,72 @@ def _checkouts(subject: Subject) -> Iterator[Checkout]:
                 yield Checkout(f"{b.name}/{inner}", f"{a.path}/{inner}", "", commits, places)
 
 
-class _Edits(Line):
-    """Only some files move. GOOD's uncommitted edits to them stay for as long as they apply."""
-
-    noun = "commits"
-
-    def __init__(
-        self,
-        subject: Subject,
-        whole: Blame,
-        checkout: Checkout,
-        repository: Repository,
-        slots: Collection[Slot],
-    ) -> None:
-        self._repository, self._files = repository, dict[Entry, File]()
-        self.paths = {
-            slot: posixpath.join(checkout.inner, relative(slot.name, checkout.root))
-            for slot in sorted(slots)
-        }
-        names = list(self.paths.values())
-        self._steps = repository.steps(*checkout.commits, names)
-        name = whole.changes[0].name if len(slots) == 1 else checkout.name
-        super().__init__(subject, name, (whole.before, whole.after), stops_of(self._steps))
-        self._base, committed = (repository.tree([commit], names) for commit in checkout.commits)
-        self._own, last = self._tree_of(whole.before), self._tree_of(whole.after)
-        if not self._steps or self._carried(committed) != last:
-            self.stops.append(_UNCOMMITTED)
-
-    def _tree_of(self, state: State) -> Tree:
-        tree = {}
-        for slot, path in self.paths.items():
-            if (file := self.value(state, slot)) is not None:
-                if (content := self._subject.contents.get(file.hash)) is None:
-                    raise ProbeError(f"the content of {path} is not in the store")
-                tree[path] = self._repository.entry(_GIT_MODES[file.kind], content)
-                self._files[tree[path]] = file
-        return tree
-
-    def _carried(self, tree: Tree) -> Tree:
-        return self._repository.merged(self._own, self._base, tree, favour_theirs=True)
-
-    def _blend(self, index: int) -> Blend:
-        heads = self._steps[index - 1].heads
-        tree = self._carried(self._repository.tree(heads, list(self.paths.values())))
-        files = {slot: self._file(path, tree.get(path)) for slot, path in self.paths.items()}
-        return {**self._after.blend, **files}
-
-    def _file(self, path: str, entry: Entry | None) -> File | None:
-        if entry and entry not in self._files:
-            if (content := self._repository.content(entry)).startswith(_LFS_POINTER):
-                raise ProbeError(f"{path} is kept in Git LFS")
-            mode = int(entry.mode, 8)
-            mode |= 0o777 * stat.S_ISLNK(mode)
-            self._files[entry] = File(mode, len(content), self._subject.contents.own.put(content))
-        return entry and self._files[entry]
-
-
 def to_edits(
     inquiry: Inquiry, checkouts: Checkouts, checkout: Checkout, whole: Blame, held: Collection[Slot]
 ) -> list[Blame]:
     """`held` are the slots of the other causes, which never move."""
     subject = inquiry.subject
 
-    def narrowed(slots: Iterable[Slot]) -> list[Blame]:
-        own = {slot for slot in slots if checkouts.holding([slot]) == checkout}
-        line = _Edits(subject, whole, checkout, repository, own)
-        steps = (repository.titled(step) for step in inquiry.along(line, whole).values())
-        return [blame for step in steps for blame in _by_file(inquiry, line, step)]
+    def narrowed(slots: Set[Slot]) -> list[Blame]:
+        own = sorted(slot for slot in slots if checkouts.holding([slot]) == checkout)
+        paths = {s: posixpath.join(checkout.inner, relative(s.name, checkout.root)) for s in own}
+        name = whole.changes[0].name if len(own) == 1 else checkout.name
+        line = FileLine(subject, whole, name, repository, checkout.commits, paths)
+        steps = inquiry.along(line, whole)
+        while any(line.drop_if_taken_back(inquiry, *ends) for ends in steps):
+            steps = inquiry.along(line, whole)
+        moved = (path for ends in steps for path in _moved_from(repository, line, *ends))
+        if earlier := slots_of(moved).difference(slots, held):
+            return narrowed(slots | earlier)
+        return [
+            blame
+            for (_, high), step in steps.items()
+            for blame in _by_file(inquiry, line, repository.titled(step), line.stops[high - 1])
+        ]
+
+    def slots_of(names: Iterable[str]) -> set[Slot]:
+        inner = checkout.inner
+        own = (name for name in names if not inner or name.startswith(f"{inner}/"))
+        paths = (f"{checkout.root}/{relative(name, inner or '.')}" for name in own)
+        return {Slot("file", p) for p in paths if not subject.redactor.is_credential_file(p)}
 
     with cloned(checkout.origins, checkout.commits, subject.redactor) as repository:
         # The files that it needs move with it, since the fault may have come in one of those.
         moving = whole.after.blend.keys() - whole.before.blend.keys()
         found = narrowed(moving)
         if _doubt(found):  # Its states may need files that only the commits between them had.
-            names = repository.touched(*checkout.commits, checkout.inner)
-            paths = (f"{checkout.root}/{relative(name, checkout.inner or '.')}" for name in names)
-            more = {Slot("file", p) for p in paths if not subject.redactor.is_credential_file(p)}
+            more = slots_of(repository.touched(*checkout.commits, checkout.inner))
             with contextlib.suppress(ProbeError):
                 if more := more.difference(moving, held):
                     found = min(found, narrowed(moving | more) or found, key=_doubt)
         return found
 
 
+def _moved_from(repository: Repository, line: FileLine, low: int, high: int) -> Iterator[str]:
+    """Other files whose lines the step brought in, as a rename does, after they had been edited."""
+
+    def contents(*entries: Entry | None) -> list[bytes]:
+        return [repository.content(entry) if entry else b"" for entry in entries]
+
+    with contextlib.suppress(ProbeError):
+        first = repository.tree(line.heads[0])
+        if commit := line.stops[high - 1].commit:
+            ends = (f"{commit.hash}^", commit.hash)[:: -1 if commit.undone else 1]
+            old, new = (repository.tree([end]) for end in ends)
+        else:  # Uncommitted edits may have emptied any file.
+            old, new = repository.tree(line.heads[high]), {}
+        targets = [contents(a, b) for _, a, b in differing(line.tree(low), line.tree(high))]
+        for path, entry in old.items():
+            if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():
+                source = contents(entry, new.get(path))
+                yield from [path] * any(have_moved(source, target) for target in targets)
+
+
 def _doubt(found: Sequence[Blame]) -> int:
     return sum(len(blame.among) for blame in found)
 
 
-def _by_file(inquiry: Inquiry, line: _Edits, step: Blame) -> Iterator[Blame]:
+def _by_file(inquiry: Inquiry, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
     old, new = ({s: line.value(end, s) for s in line.paths} for end in (step.before, step.after))
     slots = [slot for slot in line.paths if essence(slot, old[slot]) != essence(slot, new[slot])]
 
@@ -159,4 +134,6 @@ def _by_file(inquiry: Inquiry, line: _Edits, step: Blame) -> Iterator[Blame]:
         without = {**blame.after.blend, **{slot: old[slot] for slot in block}}
         are_committed = bool(step.commit or step.among)
         changes = inquiry.changes("file", without, blame.after.blend, are_committed=are_committed)
+        if stop == LOST and not step.among:
+            changes = tuple(c._replace(detail="GOOD's uncommitted edit is gone") for c in changes)
         yield blame.laid_on(changes or blame.changes)

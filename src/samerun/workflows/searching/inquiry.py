@@ -1,7 +1,7 @@
 """What all ways of narrowing a cause have in common."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.changes import find_changes
@@ -29,6 +29,8 @@ class Blame(NamedTuple):
     files: tuple[str, ...] = ()
     #: The commits or releases of which it is one, where untestable states hide which.
     among: tuple[str, ...] = ()
+    #: Of those that are commits.
+    subjects: Mapping[str, str] = {}
 
     @property
     def is_certain(self) -> bool:

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ...analysis.changes.pair import differing
+from ...analysis.search import hunks
 from ...analysis.search.commits import Step, line_of
 from ...model.change import Commit
 from ...probes.child import ProbeError, ask
@@ -20,6 +22,7 @@ from .inquiry import Blame
 from .lines import Stop
 
 _TIME_LIMIT_S = 1800
+_HASH = re.compile(r"[0-9a-f]{40,64}")
 _REGULAR_MODES = ("100644", "100755")
 #: They make a commit's hash depend on its content alone, so that its Trial is found again.
 _FIXED = {
@@ -78,11 +81,15 @@ class Repository:
         return set(filter(None, listed.split("\0")))
 
     def titled(self, blame: Blame) -> Blame:
-        """With the subject of its commit."""
-        if blame.commit is None:
-            return blame
-        subject = self._text("log", "-1", "--no-show-signature", "--format=%s", blame.commit.hash)
-        return blame._replace(commit=blame.commit._replace(subject=self._redactor.text(subject)))
+        """With the subject of its commit, or those of its range."""
+
+        def subject(commit: str) -> str:
+            options = ("-1", "--no-show-signature", "--format=%s")
+            return self._redactor.text(self._text("log", *options, commit))
+
+        commit = blame.commit and blame.commit._replace(subject=subject(blame.commit.hash))
+        subjects = {name: subject(name) for name in blame.among if _HASH.fullmatch(name)}
+        return blame._replace(commit=commit, subjects=subjects)
 
     def tree(self, heads: Sequence[str], paths: Sequence[str] = ()) -> Tree:
         """Those paths, or all, as they are in the merge of some commits."""
@@ -107,6 +114,20 @@ class Repository:
                 entry = b
             tree.update({path: entry} if entry else {})
         return tree
+
+    def undone(self, tree: Tree, before: Tree, after: Tree) -> Tree | None:
+        """The tree without the edit from `before` to `after`. None unless it has all of that."""
+        result = dict(tree)
+        for path, old, new in differing(before, after):
+            if (now := result.pop(path, None)) == new:
+                result.update({path: old} if old else {})
+                continue
+            if not (now and old and new):
+                return None
+            if (content := hunks.undone(*map(self.content, (now, old, new)))) is None:
+                return None
+            result[path] = self.entry(now.mode, content)
+        return result
 
     def _merged(self, ours: Entry | None, base: Entry | None, theirs: Entry | None) -> Entry:
         if not (ours and base and theirs and {ours.mode, theirs.mode} <= {*_REGULAR_MODES}):
@@ -148,7 +169,7 @@ def cloned(
     """Of the first folder or address that has both commits. Raises `ProbeError` if none has."""
     error = ProbeError("its repository is not on this machine")
     # They come from a file, and go onto a command line.
-    if not all(re.fullmatch(r"[0-9a-f]{40,64}", commit) for commit in commits):
+    if not all(map(_HASH.fullmatch, commits)):
         raise ProbeError("its commits are not on record")
     places = (o if "://" in o else top_level(o) if os.path.isdir(o) else None for o in origins)
     for origin in dict.fromkeys(filter(None, places)):
