@@ -32,7 +32,7 @@ def attempt(options):
 
 def values(one):
     found = {}
-    for part in parts_of(one.setup.command):
+    for part in parts_of(one.setup):
         found.setdefault(part.name, []).append(part.values)
     return found
 
@@ -49,6 +49,17 @@ def test_each_option_of_a_mixed_command_is_that_of_one_side(ours, theirs, data):
     expected = {name: own for name, own in values(good).items() if name not in taken}
     expected.update({name: own for name, own in values(bad).items() if name in taken})
     assert values(mixed(good, bad, blend)) == expected
+
+
+def test_an_option_that_the_config_shows_to_be_a_switch_takes_no_positional_argument():
+    one = attempt([("--dry-run", ["data"]), ("--amp", ["False"])])
+    one = one._replace(setup=one.setup._replace(config={"dry_run": True, "amp": False}))
+    found = values(one)
+    assert (found["--dry-run"], found["argument 2"], found["--amp"]) == (
+        [[]],
+        [["data"]],
+        [["False"]],
+    )
 
 
 def test_only_whole_folders_are_relocated_and_the_innermost_decides():

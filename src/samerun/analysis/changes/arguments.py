@@ -1,7 +1,7 @@
 """Changes to the command line, option by option."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...model.change import Change
@@ -12,6 +12,7 @@ from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 #: The names of two Changes that are of no one option.
 ORDER, WORKING_DIRECTORY = "order", "working directory"
+_TRUTH = re.compile(r"true|false|yes|no|on|off|[01]", re.IGNORECASE)
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
@@ -62,13 +63,20 @@ class Part(NamedTuple):
     values: list[str]
 
 
-def parts_of(command: Sequence[str]) -> list[Part]:
-    """A script's grammar is unknown, so words count as the values of the option before them."""
+def parts_of(setup: Setup) -> list[Part]:
+    """A script's grammar is unknown, so words count as the values of the option before them.
+
+    Only where the config shows an option to be a switch does it take none but a truth value.
+    """
+    command = setup.command
     parts = [Part("command", [word], [word]) for word in command[:1]]
     option: Part | None = None
     position = 0
     for word in command[1:]:
         name, equals, value = word.partition("=")
+        if option and not option.values and not _TRUTH.fullmatch(word):
+            key = option.name.lstrip("-").replace("-", "_")
+            option = None if isinstance(setup.config.get(key), bool) else option
         awaits_value = option is not None and not option.values
         if re.fullmatch(r"--?[A-Za-z][\w.-]*", name):
             parts.append(Part(name, [word], [value] if equals else []))
@@ -89,7 +97,7 @@ def _parse(setup: Setup) -> dict[str, Any]:
     """Each option's text, True for a flag, or a list where it has several values."""
     root = setup.project.path if setup.project else "\0"
     values: dict[str, list[str]] = {}
-    for part in parts_of(setup.command):
+    for part in parts_of(setup):
         values.setdefault(part.name, []).extend(relative(value, root) for value in part.values)
     if setup.cwd:
         values[WORKING_DIRECTORY] = [relative(setup.cwd, root)]

@@ -61,7 +61,7 @@ def _overridden(values: dict[str, Any], blend: Blend, kind: Kind) -> dict[str, A
 
 def _command(good: Attempt, bad: Attempt, blend: Blend) -> tuple[str, ...]:
     """It keeps one side's order. A part that is new there follows what it did on the other."""
-    ours, theirs = parts_of(good.setup.command), parts_of(bad.setup.command)
+    ours, theirs = parts_of(good.setup), parts_of(bad.setup)
     order, other = ([part.name for part in side] for side in (ours, theirs))
     if Slot("argument", ORDER) in blend:
         order, other = other, order

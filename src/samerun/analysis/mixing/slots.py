@@ -49,9 +49,9 @@ def values_of(attempt: Attempt) -> dict[Slot, Any]:
         SEEDS: (setup.seeds.get("hash"), [process.generators for process in attempt.processes]),
         Slot("argument", WORKING_DIRECTORY): setup.cwd,
     }
-    for part in parts_of(setup.command):
+    for part in parts_of(setup):
         values.setdefault(Slot("argument", part.name), []).append(part)
-    values[Slot("argument", ORDER)] = [part.name for part in parts_of(setup.command)]
+    values[Slot("argument", ORDER)] = [part.name for part in parts_of(setup)]
     for name, value in at_launch(setup).items():
         # A Trial takes these from the present, whatever the record says.
         if not (is_of_the_moment(name, value) or is_of_the_machine(name)):
