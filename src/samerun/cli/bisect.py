@@ -13,6 +13,7 @@ from ..workflows.runs import open_run
 from ..workflows.searching.subject import Options
 from ..workflows.suites import placement_for
 from . import options, searching
+from .packs import ask_about_packs
 
 
 @click.command(short_help="Prove which changes between two runs made the difference.")
@@ -50,7 +51,8 @@ def command(
         raise SamerunError("--threshold takes a finite number")
     runs, placement = (open_run(good), open_run(bad)), placement_for(placing)
     plan = plan_bisection(*runs, trying, metric, threshold)
-    searching.ask_about_packs(() if yes else runs)
+    if not yes:
+        ask_about_packs((stored, stored.run.last) for stored in runs)
     with options.interruptible(), search_display() as follower:
         answer = bisect(plan, placement, follower)
     if as_json:

@@ -11,6 +11,7 @@ from ..workflows.runs import open_run
 from ..workflows.searching.subject import Options
 from ..workflows.suites import placement_for
 from . import options, searching
+from .packs import ask_about_packs
 
 
 @click.command(short_help="Find the oldest release of a package with which a run works.")
@@ -42,7 +43,8 @@ def command(
     """
     stored, placement = open_run(run), placement_for(placing)
     plan = plan_floors(stored, packages, trying, same_result=same_result)
-    searching.ask_about_packs(() if yes else [stored])
+    if not yes:
+        ask_about_packs([(stored, stored.run.last)])
     with options.interruptible(), search_display(failure="bad") as follower:
         answer = find_floors(plan, placement, follower)
     if as_json:

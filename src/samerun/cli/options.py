@@ -65,6 +65,31 @@ def settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) 
     return {name.lstrip("-"): value for name, _, value in pairs}
 
 
+inputs = click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="PATH[=PLACE]",
+    help="Data that is not on record, or that lies elsewhere now.",
+)
+secrets = click.option(
+    "--secret",
+    "secrets",
+    multiple=True,
+    metavar="OPTION=VALUE",
+    callback=settings,
+    help="The value of an argument that was redacted.",
+)
+writable = click.option(
+    "--allow-write",
+    "writable",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(),
+    help="Let it write here too.",
+)
+
+
 def placing(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options that say where Trials run. Those that were given arrive as `placing`."""
 

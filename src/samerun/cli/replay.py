@@ -3,15 +3,14 @@ from typing import Any
 
 import click
 
-from ..model.errors import SamerunError
 from ..render.progress import progress_display
-from ..render.replay import question, replay_data, replay_text
+from ..render.replay import replay_data, replay_text
 from ..render.terminal import show
-from ..store.pack import is_unpacked
 from ..workflows.replay import Request, plan_replay, replay
 from ..workflows.runs import open_run
 from ..workflows.suites import placement_for
 from . import options
+from .packs import ask_about_packs
 
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
 
@@ -38,29 +37,9 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
 @click.option("--into", metavar="DIR", type=click.Path(), help="Build in this folder, and keep it.")
 @click.option("--no-run", "runs", flag_value=False, default=True, help="Only build, with --into.")
 @click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
-@click.option(
-    "--input",
-    "inputs",
-    multiple=True,
-    metavar="PATH[=PLACE]",
-    help="Data that is not on record, or that lies elsewhere now.",
-)
-@click.option(
-    "--secret",
-    "secrets",
-    multiple=True,
-    metavar="OPTION=VALUE",
-    callback=options.settings,
-    help="The value of an argument that was redacted.",
-)
-@click.option(
-    "--allow-write",
-    "writable",
-    multiple=True,
-    metavar="PATH",
-    type=click.Path(),
-    help="Let it write here too.",
-)
+@options.inputs
+@options.secrets
+@options.writable
 @options.attempt
 @options.ignore_metric
 @options.scrape
@@ -85,10 +64,8 @@ def command(
     """
     parent, request = open_run(run), Request(**fields, placement=placement_for(placing))
     trial = plan_replay(parent, request)
-    if is_unpacked(parent.folder) and not yes:
-        show(question(parent, trial.attempt), stderr=True)
-        if not options.confirmed("run"):
-            raise SamerunError("nothing was run")
+    if not yes:
+        ask_about_packs([(parent, trial.attempt)])
     with options.interruptible(), progress_display() as audience:
         result = replay(parent, trial, request, audience)
     if as_json:

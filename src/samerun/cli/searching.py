@@ -1,16 +1,11 @@
 """What the commands `bisect` and `floor` share."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from ..model.errors import SamerunError
-from ..render.replay import question
-from ..render.terminal import show
-from ..store.pack import is_unpacked
-from ..workflows.runs import Stored
 from ..workflows.searching.subject import Options
 from . import options
 
@@ -29,23 +24,9 @@ def trying(command: Callable[..., None]) -> Callable[..., None]:
         help="A Trial that takes longer is stopped.",
     )
     @click.option("--fresh", is_flag=True, help="Use no Trial of an earlier search.")
-    @click.option("--input", "inputs", multiple=True, metavar="PATH[=PLACE]", help="As for replay.")
-    @click.option(
-        "--secret",
-        "secrets",
-        multiple=True,
-        metavar="OPTION=VALUE",
-        callback=options.settings,
-        help="As for replay.",
-    )
-    @click.option(
-        "--allow-write",
-        "writable",
-        multiple=True,
-        metavar="PATH",
-        type=click.Path(),
-        help="As for replay.",
-    )
+    @options.inputs
+    @options.secrets
+    @options.writable
     @options.ignore_metric
     @options.scrape
     @functools.wraps(command)
@@ -54,10 +35,3 @@ def trying(command: Callable[..., None]) -> Callable[..., None]:
         command(trying=Options(**given), **arguments)
 
     return gathering
-
-
-def ask_about_packs(runs: Iterable[Stored]) -> None:
-    if packs := [stored for stored in runs if is_unpacked(stored.folder)]:
-        show((part for one in packs for part in question(one, one.run.last)), stderr=True)
-        if not options.confirmed("run"):
-            raise SamerunError("nothing was run")

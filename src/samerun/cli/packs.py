@@ -1,0 +1,18 @@
+"""The question that comes before someone else's pack is run."""
+
+from collections.abc import Iterable
+
+from ..model.errors import SamerunError
+from ..model.run import Attempt
+from ..render.replay import question
+from ..render.terminal import show
+from ..store.pack import is_unpacked
+from ..workflows.runs import Stored
+from . import options
+
+
+def ask_about_packs(runs: Iterable[tuple[Stored, Attempt]]) -> None:
+    if packs := [(stored, attempt) for stored, attempt in runs if is_unpacked(stored.folder)]:
+        show((part for pack in packs for part in question(*pack)), stderr=True)
+        if not options.confirmed("run"):
+            raise SamerunError("nothing was run")
