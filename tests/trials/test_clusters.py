@@ -202,7 +202,7 @@ def test_ray_waits_for_a_node_only_for_as_long_as_it_is_told(ray):
 
 def test_ray_options_choose_the_node(ray):
     for name in "ab":
-        ray.write({"samerun.toml": f"[executor.options]\nlabel_selector.name = '{name}'"})
+        ray.write({"samerun.toml": f"[executor.ray]\nlabel_selector.name = '{name}'"})
         assert ray.show(ray.replay(*ray.executor)["run"])["machine"]["host"] == name
 
 

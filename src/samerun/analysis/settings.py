@@ -68,7 +68,7 @@ class Setting:
             if key.lower() in found:
                 setting.fail("is given twice; remove one")
             if key.lower() not in known:
-                alike = difflib.get_close_matches(key.lower(), known, 1)
+                alike = difflib.get_close_matches(key.lower(), known, 1, 0.7)
                 fix = f"did you mean {alike[0]}?" if alike else f"use one of {', '.join(known)}"
                 setting.fail(f"is no setting; {fix}")
             found[key.lower()] = setting
