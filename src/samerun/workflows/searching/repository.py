@@ -14,7 +14,7 @@ from ...analysis.search import hunks
 from ...analysis.search.commits import Step, line_of
 from ...model.change import Commit
 from ...probes.child import ProbeError, ask
-from ...probes.git import top_level
+from ...probes.git import git_variables, top_level
 from ...probes.redaction import Redactor
 from ...store import workspace
 from ...store.files import write_whole
@@ -50,8 +50,8 @@ class Repository:
         self.folder, self._redactor = folder, redactor
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        variables = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
-        variables.update(_FIXED, GIT_INDEX_FILE=f"{self.folder}/index", GIT_TERMINAL_PROMPT="0")
+        index = f"{self.folder}/index"
+        variables = git_variables(**_FIXED, GIT_INDEX_FILE=index, GIT_TERMINAL_PROMPT="0")
         command = ["git", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", *arguments]
         return ask(
             command, cwd=self.folder, variables=variables, stdin=stdin, limit_s=_TIME_LIMIT_S
