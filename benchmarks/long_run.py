@@ -3,7 +3,7 @@
 import logging
 import os
 import random
-import resource
+import re
 import sys
 
 import samerun
@@ -16,4 +16,6 @@ with open(os.devnull, "w") as nowhere:
         steps = samerun.StepLogger(run, params=10**9, seq_len=1024, logger=logger)
         for step in range(int(sys.argv[1])):
             steps.train(step, loss=random.random(), samples=32, lr=1e-3, grad_norm=1.0)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+# Not `ru_maxrss`, which starts at that of the process that this one was forked from.
+with open("/proc/self/status") as status:
+    print(int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) / 1024)
