@@ -3,6 +3,8 @@
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from support.environments import other_python
 from support.searching import bisect, effect_of, record
 
@@ -67,6 +69,7 @@ def test_the_release_of_pandas_that_parses_dates_to_microseconds_is_found(projec
     assert after > 100 * before
 
 
+@pytest.mark.slow
 def test_the_release_of_scikit_learn_that_stops_earlier_is_found(project):
     upgrade(
         project,

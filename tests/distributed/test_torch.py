@@ -254,6 +254,7 @@ def test_a_private_interface_that_is_missing_is_a_gap(job):
     assert "torch's cpu_capability" in gap_text(shown)
 
 
+@pytest.mark.slow
 def test_every_stage_the_last_steps_and_a_saved_average_count(job):
     script = """
         import os, sys, torch
