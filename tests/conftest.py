@@ -5,7 +5,6 @@ import pytest
 from hypothesis import settings
 
 from support.environments import Environment
-from support.extent import IS_FULL
 from support.gpus import install_fake_driver
 from support.project import Project
 
@@ -20,12 +19,6 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
-
-
-def pytest_collection_modifyitems(config, items):
-    slow = [item for item in items if item.get_closest_marker("slow") and not IS_FULL]
-    config.hook.pytest_deselected(items=slow)
-    items[:] = [item for item in items if item not in slow]
 
 
 @pytest.hookimpl(wrapper=True)

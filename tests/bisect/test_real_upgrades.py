@@ -8,6 +8,8 @@ import pytest
 from support.environments import other_python
 from support.searching import bisect, effect_of, record
 
+pytestmark = pytest.mark.slow
+
 #: They are installed and upgraded beside the library, and never imported.
 BYSTANDERS = {
     "good": "attrs==22.1.0 click==8.1.3 idna==3.4 packaging==23.0 toolz==0.12.0 tqdm==4.64.1",
@@ -69,7 +71,6 @@ def test_the_release_of_pandas_that_parses_dates_to_microseconds_is_found(projec
     assert after > 100 * before
 
 
-@pytest.mark.slow
 def test_the_release_of_scikit_learn_that_stops_earlier_is_found(project):
     upgrade(
         project,

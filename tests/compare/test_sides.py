@@ -226,6 +226,7 @@ def test_trials_side_by_side_have_their_own_cores_gpus_and_ports(with_gpus):
     assert project.json("compare", "--plan")["trials_to_run"] == 0
 
 
+@pytest.mark.slow
 def test_a_job_under_torchrun_is_one_trial_and_unseen_changes_to_weights_are_named(project):
     project.activate(TESTS_OWN)
     script = """

@@ -7,6 +7,8 @@ from support.project import SAMERUN
 from support.slurm import in_slurm
 from support.trackers import Offline
 
+pytestmark = pytest.mark.slow
+
 LOGS = """
     import os, subprocess, sys, samerun
     samerun.start(name="job").log({"loss": 1.0})
@@ -77,7 +79,7 @@ def test_torchrun_is_one_run_that_replays_unseeded(job, way):
     assert (answer["verdict"], answer["points"]) == ("identical", 4)
 
 
-@pytest.mark.parametrize("way", ["outside", pytest.param("api", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("way", ["outside", "api"])
 def test_mp_spawn_is_one_run_that_replays_unseeded(job, way):
     scheduled = {"SLURM_PROCID": 0, "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0}
     job.call("sh", "-c", launched(way, "") + " spawn", env={"API": "1", **scheduled})
@@ -125,7 +127,7 @@ def test_agents_on_two_hosts_with_a_samerun_each_are_one_run(job):
     assert "several hosts" in job.replay(code=3)["problem"]
 
 
-@pytest.mark.parametrize("way", ["outside", pytest.param("api", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("way", ["outside", "api"])
 def test_an_elastic_restart_is_another_attempt(job, way):
     command = launched(way, f"{TORCHRUN} --max-restarts 1 --no-python")
     variables = {
@@ -283,7 +285,6 @@ def test_variables_alone_make_no_rank(project, variables):
     assert "not a distributed job" in project.samerun("ranks", "--exit-code").stdout
 
 
-@pytest.mark.slow
 def test_two_agents_on_one_host_replay_as_one(job):
     agent = "torchrun --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --node-rank"
     both = f"{SAMERUN} run -- {agent} 0 train.py & {SAMERUN} run -- {agent} 1 train.py; wait $!"

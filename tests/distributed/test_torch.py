@@ -9,6 +9,8 @@ from support.environments import CHECKOUT
 from support.project import gap_text, named
 from support.trackers import Offline
 
+pytestmark = pytest.mark.slow
+
 TORCHRUN = ("torchrun", "--standalone", "--nproc-per-node", "2")
 
 SILENT = """
@@ -254,7 +256,6 @@ def test_a_private_interface_that_is_missing_is_a_gap(job):
     assert "torch's cpu_capability" in gap_text(shown)
 
 
-@pytest.mark.slow
 def test_every_stage_the_last_steps_and_a_saved_average_count(job):
     script = """
         import os, sys, torch

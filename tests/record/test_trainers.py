@@ -10,6 +10,8 @@ from support.environments import CHECKOUT, TESTS_OWN
 from support.project import Folder, paths
 from support.trackers import Offline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def offline(project):
