@@ -139,3 +139,11 @@ def test_a_running_run_with_no_metrics_gives_a_small_page(project, browse):
 def test_a_wrong_place_is_refused(project, output, error):
     assert error in project.samerun("report", "last", "-o", output, code=2).stderr
     assert project.git("status", "--short") == ""
+
+
+def test_a_report_in_the_project_is_no_change_to_its_code(project):
+    project.variables["PYTHONHASHSEED"] = "0"
+    project.record("print('loss=1')")
+    project.samerun("report", "last", "-o", "report.html")
+    project.record()
+    assert project.json("diff")["changes"] == []

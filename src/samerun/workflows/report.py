@@ -9,7 +9,9 @@ from ..analysis.metric_names import is_measurement, is_result
 from ..model.comparison import ROLES, Comparison, Finding, Sample
 from ..model.errors import SamerunError, reason
 from ..model.metrics import Series
+from ..model.paths import is_within
 from ..model.setup import Gap
+from ..probes.project import find_store
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..store.files import write_whole
@@ -92,7 +94,11 @@ def check_place(path: str) -> None:
 
 
 def save(html: str, path: str) -> None:
+    """One in the working tree must not pass for a change to it in the next run or comparison."""
     write_whole(path, html.encode())
+    store, real = find_store(), os.path.realpath(path)
+    if not is_within(real, store.path):
+        store.note_written(real)
 
 
 def _charts_of(finding: Finding, gaps: list[Gap]) -> list[Chart]:

@@ -134,11 +134,7 @@ class Contest:
         return comparison_of(schedule, self._gaps())
 
     def place_report(self, chosen: str | None) -> str:
-        """One in the working tree must not pass for a change to it in the next comparison."""
-        if chosen is None:
-            return new_report_path(self._project.store)
-        self._project.store.note_written(os.path.realpath(chosen))
-        return os.path.abspath(chosen)
+        return os.path.abspath(chosen) if chosen else new_report_path(self._project.store)
 
     def _check_room(self, check: Callable[[Needs], None]) -> None:
         for experiment in self.experiments:
