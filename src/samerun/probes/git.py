@@ -121,11 +121,27 @@ def ignored(folder: str, paths: list[str]) -> set[str]:
     return {path[2:] for path in found.split("\0")[:-1]}
 
 
+def is_hash(text: str) -> bool:
+    """Only such a commit is safe on a command line, if it comes from a file."""
+    return 40 <= len(text) <= 64 and not text.strip("0123456789abcdef")
+
+
+def settings(folder: str, pattern: str, *source: str) -> dict[str, str]:
+    """Those whose keys match a regular expression. `source` are options of `git config`."""
+    found = git(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
+    return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
+
+
+def remotes(folder: str) -> dict[str, str]:
+    """The address of each, by its name. It may hold credentials."""
+    found = settings(folder, r"^remote\..*\.url$")
+    return {key[len("remote.") : -len(".url")]: url for key, url in found.items()}
+
+
 def remote(folder: str) -> str | None:
-    """The address of `origin`, else of the first remote. It may hold credentials."""
-    found = git(folder, "config", "-z", "--get-regexp", r"^remote\..*\.url$", accept=(0, 1))
-    urls = dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
-    return urls.get("remote.origin.url") or next(iter(urls.values()), None)
+    """The address of `origin`, else of the first remote."""
+    urls = remotes(folder)
+    return urls.get("origin") or next(iter(urls.values()), None)
 
 
 def log(folder: str, *selection: str) -> list[tuple[str, str]]:

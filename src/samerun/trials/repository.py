@@ -2,11 +2,10 @@
 
 import contextlib
 import os
-import re
 
 from ..model.setup import Source
 from ..probes.child import ProbeError
-from ..probes.git import git
+from ..probes.git import git, is_hash
 from ..store.workspace import remove_tree
 from .layout import Layout
 
@@ -18,7 +17,7 @@ def add_repository(source: Source, layout: Layout) -> None:
     """It borrows the original's history if that has the commit, and else has one empty commit."""
     original = source.path.removesuffix(f"/{source.subdirectory}")
     top = layout.copy_of(original)
-    if not re.fullmatch(r"[0-9a-f]{40,64}", source.commit or "") or os.path.exists(f"{top}/.git"):
+    if not is_hash(source.commit or "") or os.path.exists(f"{top}/.git"):
         return
     os.makedirs(top, exist_ok=True)
     try:

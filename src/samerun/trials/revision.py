@@ -28,13 +28,7 @@ _OWN_REFS = "refs/samerun/fetched"
 
 
 def remotes_of(root: str) -> dict[str, str]:
-    found = _settings(root, r"^remote\..*\.url$")
-    return {key[len("remote.") : -len(".url")]: _from(root, url) for key, url in found.items()}
-
-
-def _settings(folder: str, pattern: str, *source: str) -> dict[str, str]:
-    found = git.git(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
-    return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
+    return {name: _from(root, url) for name, url in git.remotes(root).items()}
 
 
 def _from(folder: str, url: str) -> str:
@@ -52,7 +46,7 @@ def default_branch(root: str) -> str:
     """What `origin` calls its default, else one with a usual name."""
     head = git.git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", accept=(0, 1))
     names = [head.strip().removeprefix("refs/remotes/origin/"), *_USUAL_DEFAULTS]
-    names += _settings(root, r"^init\.defaultbranch$").values()
+    names += git.settings(root, r"^init\.defaultbranch$").values()
     for name in filter(None, names):
         for prefix, spelled in (("heads", name), ("remotes", f"origin/{name}")):
             if commit_of(root, f"refs/{prefix}/{spelled}"):
@@ -143,8 +137,8 @@ class Borrowed:
         since it may be a private one that no run needs.
         """
         links, added = missing_submodules(self.folder), list[str]()
-        declared = _settings(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
-        chosen = _settings(self._original, r"^submodule\.") if links and self._original else {}
+        declared = git.settings(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
+        chosen = git.settings(self._original, r"^submodule\.") if links and self._original else {}
         for key, path in declared.items():
             if key.endswith(".path") and path in links:
                 url_key = f"{key.removesuffix('.path')}.url"

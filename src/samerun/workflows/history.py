@@ -19,8 +19,7 @@ MAX_COMMITS = 50
 def histories(a: Attempt, b: Attempt, redactor: Redactor) -> Iterator[tuple[History, str | None]]:
     """Each with the folder of the repository that had its commits, if one did."""
     for name, old, new, folders in _moves(a, b):
-        # They come from a file, and go onto a command line.
-        if old != new and all(re.fullmatch(r"[0-9a-f]{40,64}", commit) for commit in (old, new)):
+        if old != new and git.is_hash(old) and git.is_hash(new):
             yield _history(name, old, new, folders, redactor)
 
 

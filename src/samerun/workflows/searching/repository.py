@@ -14,7 +14,7 @@ from ...analysis.search import hunks
 from ...analysis.search.commits import Step, line_of
 from ...model.change import Commit
 from ...probes.child import ProbeError, ask
-from ...probes.git import git_variables, top_level
+from ...probes.git import git_variables, is_hash, top_level
 from ...probes.redaction import Redactor
 from ...store import workspace
 from ...store.files import write_whole
@@ -22,7 +22,6 @@ from .inquiry import Blame
 from .lines import Stop
 
 _TIME_LIMIT_S = 1800
-_HASH = re.compile(r"[0-9a-f]{40,64}")
 _REGULAR_MODES = ("100644", "100755")
 #: They make a commit's hash depend on its content alone, so that its Trial is found again.
 _FIXED = {
@@ -88,7 +87,7 @@ class Repository:
             return self._redactor.text(self._text("log", *options, commit))
 
         commit = blame.commit and blame.commit._replace(subject=subject(blame.commit.hash))
-        subjects = {name: subject(name) for name in blame.among if _HASH.fullmatch(name)}
+        subjects = {name: subject(name) for name in blame.among if is_hash(name)}
         return blame._replace(commit=commit, subjects=subjects)
 
     def tree(self, heads: Sequence[str], paths: Sequence[str] = ()) -> Tree:
@@ -168,8 +167,7 @@ def cloned(
 ) -> Iterator[Repository]:
     """Of the first folder or address that has both commits. Raises `ProbeError` if none has."""
     error = ProbeError("its repository is not on this machine")
-    # They come from a file, and go onto a command line.
-    if not all(map(_HASH.fullmatch, commits)):
+    if not all(map(is_hash, commits)):
         raise ProbeError("its commits are not on record")
     places = (o if "://" in o else top_level(o) if os.path.isdir(o) else None for o in origins)
     for origin in dict.fromkeys(filter(None, places)):
