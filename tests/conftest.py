@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from support.environments import Environment
 from support.gpus import install_fake_driver
-from support.project import Project
+from support.project import Folder, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -48,10 +48,17 @@ def environment(tmp_path):
     return Environment(tmp_path / "env")
 
 
+@pytest.fixture(scope="session")
+def bytecode(tmp_path_factory):
+    return tmp_path_factory.mktemp("bytecode")
+
+
 @pytest.fixture
-def folder(tmp_path, bare):
+def folder(tmp_path, bare, bytecode):
     """A project that is no repository. Its `python` is the bare environment's."""
     with Project(tmp_path, bare) as project:
+        # Or each test's first Trial would compile the standard library and the recorder anew.
+        (Folder(tmp_path / "cache/indexes") / "bytecode").symlink_to(bytecode)
         yield project
 
 

@@ -189,6 +189,20 @@ def test_an_edit_in_site_packages_is_repeated_and_not_cached(project, environmen
     assert len(project.cached("environments")) == 1
 
 
+def test_a_new_environment_compiles_only_its_own_packages(project, environment, index):
+    cache = project.outside / "a cache that no other test has warmed"
+    project.variables["SAMERUN_CACHE_DIR"] = cache
+    compiled = []
+    for version in ("1.0", "1.0+cpu"):
+        environment.install("-f", index, f"term==={version}")
+        project.record()
+        project.replay()
+        compiled.append({(path, path.stat().st_mtime_ns) for path in cache.rglob("*.pyc")})
+    first, new = compiled[0], compiled[1] - compiled[0]
+    assert {"json", "record"} <= {path.parent.name for path, _ in first}
+    assert [path.name.split(".")[0] for path, _ in new if path.name[0] != "_"] == ["term"]
+
+
 def test_an_environment_is_built_once_even_by_two_at_a_time(project, environment, index):
     environment.install("-f", index, "term===1.0")
     project.record()

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from ..analysis.variable_names import is_of_a_terminal
 from ..model.change import Change
 from ..model.codec import dumps, encode
 from ..model.errors import SamerunError
-from ..model.paths import is_within, lineage
+from ..model.paths import is_within
 from ..model.setup import Gap, Package, Setup, canonical_name
 from ..model.stage import Chance, Stage
 from ..probes.machine import machine
@@ -21,11 +20,11 @@ from ..probes.packages import Inventory
 from ..probes.python import other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
-from ..record.crowd import outermost
-from ..record.handover import BOOT_FOLDER, without_recorder
+from ..record.handover import without_recorder
 from ..store import workspace
 from ..store.files import write_whole
 from ..store.store import Store
+from . import bytecode
 from .access import access_rules
 from .checkout import Checkout
 from .contents import Contents
@@ -148,7 +147,7 @@ class _Builder:
         command = command_of(trial, layout, overlay)
         variables = variables_of(trial, layout, overlay, folder, self._present)
         cwd = layout.copy_of(self._setup.cwd or "/")
-        own = {"PWD": cwd, **_with_bytecode(base, folder)}
+        own = {"PWD": cwd, **bytecode.lay_out(base, folder)}
         checkout = Checkout(trial, layout, self._contents, self.redactor)
         sources = checkout.build(self._audience)
 
@@ -165,7 +164,7 @@ class _Builder:
 
         store = Store(trial.store)
         writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
-        writable += [f"{base.folder}/bytecode"] if base.folder else []
+        writable += bytecode.lasting_folders(base)
         protected = [
             *layout.protected(values.get("HOME", "")),
             *filter(None, (self._python.prefix, base.python.prefix)),
@@ -243,20 +242,6 @@ class _Builder:
         cores = [n for n in (here.cpu_affinity, self._setup.machine.cpu_affinity) if n]
         here = here._replace(cpu_affinity=min(cores, default=None))
         return Setup(python=python, machine=here, packages=packages)
-
-
-def _with_bytecode(base: Built, folder: str) -> dict[str, str]:
-    """A shared environment is read-only, so its bytecode is kept beside it; the rest goes."""
-    if base.folder is None:
-        return {}
-    lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
-    lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
-    for path in outermost(lasting - set(lineage(folder))):
-        link, kept = f"{folder}/bytecode{path}", f"{base.folder}/bytecode{path}"
-        os.makedirs(kept, exist_ok=True)
-        os.makedirs(os.path.dirname(link), exist_ok=True)
-        os.symlink(kept, link)
-    return {"PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
 
 
 def _make_habitable(ready: Prepared, redactor: Redactor) -> None:
