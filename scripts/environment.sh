@@ -19,6 +19,13 @@ environment() {
     export PATH=$folder/bin:$PATH
 }
 
+# test_environment
+#   The tests import a small part of their libraries, so Python compiles those as it comes to them.
+test_environment() {
+    environment .venv --no-compile --editable . --group test
+    unset PYTHONDONTWRITEBYTECODE
+}
+
 # other_pythons VERSION...
 #   Tests take other Pythons from pyenv or the PATH. This adds conda-forge's where neither has one.
 other_pythons() {
