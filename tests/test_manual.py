@@ -49,6 +49,7 @@ def test_the_examples_of_comparing_run(project):
         assert suite.experiments or suite.engines["slurm"]
 
 
+@pytest.mark.slow
 def test_the_examples_with_trackers_run(project):
     offline = Offline(project)
     offline.python((CHECKOUT / "examples/integrations/with_step_logger.py").read_text())

@@ -76,6 +76,7 @@ def test_a_run_whose_data_has_changed_is_not_reproduced_until_that_is_back(proje
     assert names(bisect(project)) == ["A"]
 
 
+@pytest.mark.slow
 def test_trials_from_the_store_count_only_while_the_world_is_as_it_was(project, tmp_path):
     stray = tmp_path / "stray"
     two_runs(project, train(TERMS, f"A + os.path.exists({str(stray)!r})"), A=5, B=1)
@@ -103,6 +104,7 @@ def test_a_metric_that_turns_nan_is_bad(project):
 NOISE = "(len(os.listdir({!r})) % 3 - 1) * 0.1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("effect", "verdict"), [(5, "found"), (0.01, "flaky")])
 def test_a_noisy_metric_is_repeated_and_must_stand_clear_of_its_noise(project, effect, verdict):
     noise = NOISE.format(str(project.store / "runs"))
@@ -113,6 +115,7 @@ def test_a_noisy_metric_is_repeated_and_must_stand_clear_of_its_noise(project, e
     assert names(answer) == ["A"] * (verdict == "found")
 
 
+@pytest.mark.slow
 def test_if_bad_crashed_only_the_same_crash_is_bad(project):
     crashes = "if A and not B: raise OSError('other')\nif B: raise ValueError(f'at {os.getpid()}')"
     two_runs(project, f"{TERMS}\n{crashes}", code=1, A=1, B=1)
@@ -132,6 +135,7 @@ for step in itertools.count():
 """
 
 
+@pytest.mark.slow
 def test_runs_that_were_cut_short_are_compared_as_far_as_both_came(project):
     project.write({"train.py": ENDLESS})
     record(project, "good", code=-9)
@@ -152,6 +156,7 @@ def test_a_trial_is_stopped_as_soon_as_it_differs(project):
     assert "GOOD + A, B: differs, stopped early" in answer["stderr"]
 
 
+@pytest.mark.slow
 def test_a_mix_that_hangs_is_untestable(project):
     script = train(TERMS, "import time; time.sleep(600 * (A and not B))", "A")
     two_runs(project, script, A=1, B=1)

@@ -22,6 +22,7 @@ PLACES = {"tensorboard": "there", "wandb": "wandb", "mlflow": "sqlite:///mlflow.
 ODD_NAMES = {"tensorboard": "../top_5", "wandb": "../top@5", "mlflow": "_/top_5"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tracker", PLACES)
 def test_both_sides_of_a_comparison_reach_the_tracker(api, tracker):
     api.commit(files={"train.py": SCRIPT})

@@ -198,6 +198,7 @@ def test_what_prepare_or_a_shell_read_and_what_lies_behind_links_and_paths_is_ch
         folder.write({name: before})
 
 
+@pytest.mark.slow
 def test_files_that_are_not_saved_and_words_that_are_redacted_are_in_the_key(project):
     large = bytearray(65 * 2**20)
     begin(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.extent import slow
 from support.project import gap_text
 from support.trackers import Offline
 
@@ -77,6 +78,7 @@ def test_wandb_rows_are_recorded_when_it_is_disabled(offline):
     assert offline.metrics() == WANDB_METRICS
 
 
+@pytest.mark.slow
 def test_start_alone_captures_until_the_run_ends_and_so_does_its_replay(offline):
     offline.python("""
         import mlflow, samerun, wandb
@@ -93,7 +95,7 @@ def test_start_alone_captures_until_the_run_ends_and_so_does_its_replay(offline)
     assert offline.metrics(answer["run"]) == offline.metrics()
 
 
-@pytest.mark.parametrize("store", ["sqlite:///mlflow.db", "mlruns"])
+@pytest.mark.parametrize("store", ["sqlite:///mlflow.db", slow("mlruns")])
 def test_mlflow_metrics_are_recorded_and_its_store_is_no_input(offline, store):
     offline.project.variables.update(MLFLOW_TRACKING_URI=store, MLFLOW_ALLOW_FILE_STORE="true")
     shown = offline.record("""

@@ -9,8 +9,10 @@ import sys
 import pytest
 
 from samerun.probes import liveness
-from support import suites
+from support import searching, suites
 from support.clusters import Cluster, at_work, start_samerun
+from support.environments import wheel
+from support.extent import slow
 from support.project import SAMERUN, wait_for
 
 #: It stops halfway for as long as the file `hold` lies beside the project.
@@ -99,6 +101,7 @@ def test_a_replay_runs_on_a_node_and_is_identical(either):
     assert either.cached("trials") == at_work(either) == []
 
 
+@pytest.mark.slow
 def test_a_trial_gets_the_gpu_that_it_was_allotted(either):
     option = "num_gpus=1" if "ray" in either.executor else "gres=gpu:1"
     replay = either.replay(
@@ -134,6 +137,7 @@ def test_a_lost_worker_is_tried_again_and_leaves_no_run(either):
     assert [run["id"] for run in trials(either)] == [answer["run"]]
 
 
+@pytest.mark.slow
 def test_retries_run_out(ray):
     process, _ = halfway(ray, "--retries", "0")
     kill_the_engines_process(ray)
@@ -144,6 +148,7 @@ def test_retries_run_out(ray):
     wait_for(lambda: not at_work(ray))
 
 
+@pytest.mark.slow
 def test_a_script_that_fails_is_not_tried_again(either):
     (either.outside / "hold-fail").touch()
     assert "out of luck" in either.replay(*either.executor, verdict="failed")["log"]
@@ -195,11 +200,13 @@ def test_ray_refuses_what_no_node_has(ray, option, said):
     assert said in refusal(ray, "--executor-option", option)
 
 
+@pytest.mark.slow
 def test_ray_waits_for_a_node_only_for_as_long_as_it_is_told(ray):
     options = ("--executor-option", "num_gpus=2", "--executor-option", "wait_for_nodes=1")
     assert "has waited for 1 s: it needs 2 GPUs" in refusal(ray, *options)
 
 
+@pytest.mark.slow
 def test_ray_options_choose_the_node(ray):
     for name in "ab":
         ray.write({"samerun.toml": f"[executor.ray]\nlabel_selector.name = '{name}'"})
@@ -267,6 +274,23 @@ def test_a_missing_extra_gives_the_install_command(recorded, extra, package):
     assert f"{sys.executable} -m pip install 'samerun[{extra}]'" in done.stderr
 
 
+@pytest.mark.parametrize(("engine", "hosts"), [("slurm", {"node"}), slow("ray", {"a", "b"})])
+def test_bisect_and_floor_run_their_trials_on_nodes(project, environment, clusters, engine, hosts):
+    index = project.use_index(project.outside / "index")
+    for version, code in (("1.0", ""), ("2.0", "X = 1")):
+        wheel(index, "lib", version, {"lib.py": code})
+    environment.install("-f", index, "lib")
+    project.activate(environment)
+    project.write({"train.py": searching.train("import lib, os", "lib.X + ('UP' in os.environ)")})
+    searching.record(project, "good", env={"PYTHONHASHSEED": 0})
+    searching.record(project, "bad", env={"PYTHONHASHSEED": 0, "UP": 1})
+    flags = clusters(engine).join(project).executor
+    assert [cause["name"] for cause in searching.bisect(project, *flags)["causes"]] == ["UP"]
+    answer = searching.answer_of(project, "floor", "good", "lib", *flags, verdict="found")
+    assert answer["floors"] == {"lib": "2.0"}
+    assert set() < {project.show(run["id"])["machine"]["host"] for run in trials(project)} <= hosts
+
+
 #: Like `TRAIN`, but only its run with seed 1 is held.
 SEEDED = """
     import os, random, sys, time
@@ -318,6 +342,7 @@ def test_a_comparison_is_the_same_everywhere_even_if_a_ray_worker_is_killed(wors
         assert {machine["cpu_affinity"] for machine in machines} == {1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["ray", "slurm"])
 def test_after_ctrl_c_the_same_command_picks_up_the_finished_trials(worse, clusters, engine):
     (clusters(engine).join(worse).outside / "hold").touch()
@@ -331,6 +356,7 @@ def test_after_ctrl_c_the_same_command_picks_up_the_finished_trials(worse, clust
     assert (answer["trials_cached"], answer["trials_run"]) == (2, 2)
 
 
+@pytest.mark.slow
 def test_runs_from_different_nodes_are_paired_only_if_their_hardware_is_alike(worse, clusters):
     def on(node, ref, verdict):
         option = f'label_selector={{"name": "{node}"}}'
