@@ -2,6 +2,7 @@
 
 import os
 import signal
+import textwrap
 
 import pytest
 
@@ -89,3 +90,17 @@ def test_an_environment_is_held_only_by_the_jobs_under_way(job):
         jobs = [job(0)._replace(runs=False)] * 4
         open_files = [len(os.listdir("/proc/self/fd")) for _ in pool.run_all(jobs, never)]
     assert len(set(open_files)) == 1
+
+
+def test_a_trial_that_has_finished_outlives_a_cancellation(job, monkeypatch):
+    worker = textwrap.dedent("""
+        import signal, sys
+        from samerun.trials import ledger, worker
+        ledger.file = lambda *_: signal.raise_signal(signal.SIGTERM)
+        worker.main(sys.argv[1])
+    """)
+    monkeypatch.setattr("samerun.trials.pool.python_calling", lambda _, at: ("-c", worker, at))
+    with open_pool(Placement(retries=0), Listener()) as pool:
+        outcome = pool.run(job(0), never)
+    assert outcome.problem is None
+    assert read_run(outcome.folder).run.last.ending.status == "finished"

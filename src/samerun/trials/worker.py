@@ -1,7 +1,7 @@
 """The process that every executor starts: it performs the Job of one ticket.
 
 Its standard input is a lifeline. When that closes, or on SIGTERM, it ends its Trial, cleans up,
-and leaves no outcome.
+and leaves no outcome, unless the Trial had ended already.
 """
 
 import contextlib
@@ -75,6 +75,7 @@ def main(folder: str) -> None:
         if outcome.folder and _is_unfinished(outcome.folder):
             reporter.has_seen_enough(outcome.folder)
             sys.exit("the Trial's launcher was killed")
+        _ignore_signals()  # A run that is filed and has no outcome would be withdrawn.
         ledger.file(order.job, outcome, order.executor)
     except (SamerunError, OSError) as error:
         outcome = Outcome(problem=reason(error))
@@ -97,9 +98,13 @@ def _on_its_gpus(trial: Trial) -> Trial:
 
 
 def _unwind(number: int, _frame: object) -> None:
-    for other in _SIGNALS:
-        signal.signal(other, lambda *_: None)
+    _ignore_signals()
     sys.exit(128 + number)
+
+
+def _ignore_signals() -> None:
+    for number in _SIGNALS:
+        signal.signal(number, lambda *_: None)
 
 
 def _hold_lifeline() -> None:
