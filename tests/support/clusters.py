@@ -1,6 +1,7 @@
 """The real Ray and Slurm of `scripts/cluster`, and a project whose commands run beside them."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import subprocess
@@ -95,3 +96,16 @@ def at_work(project, word=""):
             if word in command and cache in f"{command} {os.readlink(folder / 'cwd')}":
                 found.append(int(folder.name))
     return found
+
+
+@contextlib.contextmanager
+def held_by_a_debugger(pid):
+    seize, interrupt, detach, ptrace = 0x4206, 0x4207, 17, ctypes.CDLL(None).ptrace
+    if ptrace(seize, pid, None, None):
+        pytest.skip("needs the right to trace a process")
+    ptrace(interrupt, pid, None, None)
+    os.waitpid(pid, 0)
+    try:
+        yield
+    finally:
+        ptrace(detach, pid, None, None)

@@ -4,13 +4,14 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from samerun.probes import liveness
 from support import searching, suites
-from support.clusters import Cluster, at_work, start_samerun
+from support.clusters import Cluster, at_work, held_by_a_debugger, start_samerun
 from support.environments import wheel
 from support.extent import slow
 from support.project import SAMERUN, wait_for
@@ -265,6 +266,18 @@ def test_a_job_that_is_cancelled_from_outside_is_an_error(slurm, is_running):
     assert "was cancelled from outside" in process.communicate(timeout=60)[1]
     assert process.returncode == 2
     assert at_work(slurm) == trials(slurm) == []
+
+
+def test_a_cancelled_job_lasts_until_its_worker_has_cleaned_up(slurm):
+    process, _ = halfway(slurm)
+    (worker,) = at_work(slurm, "trials.worker")
+    # Slurm wakes a stopped process, but not one that a debugger holds.
+    with held_by_a_debugger(worker):
+        slurm.call("scancel", "--name=samerun-replay-baseline")
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(2)
+    assert process.wait(60) == 2
+    assert at_work(slurm) == trials(slurm) == slurm.cached("trials") == []
 
 
 @pytest.mark.parametrize(("extra", "package"), [("ray", "ray"), ("slurm", "submitit")])

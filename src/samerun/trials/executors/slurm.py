@@ -26,6 +26,8 @@ from .interface import End, exited, for_a_node
 from .node import Task
 
 _PROGRAMS = ("sbatch", "scancel", "sinfo", "squeue", "srun")
+#: A job is over when its shell is, so that must outlast a cancellation until the worker has gone.
+_SETUP = ("trap : TERM", "export SUBMITIT_LOG_LEVEL=ERROR")
 _ANSWER_S = 120
 #: The controller serves everyone, so it is asked less often as the jobs grow older.
 _MIN_PAUSE_S, _MAX_PAUSE_S, _PAUSE_PER_AGE = 0.5, 30, 0.03
@@ -98,7 +100,7 @@ class SlurmExecutor:
             time=None,
             wckey=None,
             use_srun=False,
-            setup=[*checks, "export SUBMITIT_LOG_LEVEL=ERROR", f"exec 2>>{shlex.quote(task.log)}"],
+            setup=[*checks, *_SETUP, f"exec 2>>{shlex.quote(task.log)}"],
         )
         self._is_submitting = True
         try:
