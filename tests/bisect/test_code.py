@@ -51,6 +51,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     assert "cached, about 4 left]" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_commit_is_found_within_a_merged_branch_that_forked_before_the_good_run(project):
     project.commit("Train", {"train.py": train("from settings import *", "A + B"), **settings()})
     project.git("branch", "side")
@@ -71,6 +72,7 @@ def test_a_commit_is_found_within_a_merged_branch_that_forked_before_the_good_ru
     assert (cause["subject"], cause["undone"], effect_of(cause)) == ("Raise B", True, (3, 2))
 
 
+@pytest.mark.slow
 def test_a_fault_in_a_new_module_is_not_laid_on_the_file_that_began_to_import_it(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")

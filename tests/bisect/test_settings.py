@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from support.environments import Environment, pyproject
 from support.project import Folder, kinds_and_names, named
 from support.searching import bisect, effect_of, loss_shown_by, record, train
@@ -51,6 +53,7 @@ def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(proj
     assert [round(b - a) for a, b in map(effect_of, causes[:2])] == [10, 200]
 
 
+@pytest.mark.slow
 def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):
     script = train("import glob", "sum(float(open(name).read()) for name in glob.glob('data/*'))")
     project.commit(
@@ -66,6 +69,7 @@ def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):
     }
 
 
+@pytest.mark.slow
 def test_a_colleagues_pack_from_another_folder_and_environment_is_searched_after_asking(
     project, tmp_path
 ):

@@ -171,6 +171,7 @@ def test_a_reference_that_is_behind_its_upstream_is_pointed_out(project):
     assert "main: it lacks 1 of its upstream's commits" in gap_text(planned(project, cwd=clone))
 
 
+@pytest.mark.slow
 def test_what_prepare_or_a_shell_read_and_what_lies_behind_links_and_paths_is_checked(project):
     far = Folder(project.outside / "far").write({"x": "1", "lib.py": "", "raw": "1"})
     (project / "linked").symlink_to(far.path)

@@ -72,6 +72,7 @@ def test_the_working_tree_counts_with_its_edits_and_an_old_ref_needs_no_suite(pr
     project.replay(runs(answer, "reference")[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("install", ["", 'install = ["."]'])
 def test_each_side_installs_its_own_project(project, install):
     files = {**package("own", 1), "settings.py": "from own import SCALE"}
@@ -84,6 +85,7 @@ def test_each_side_installs_its_own_project(project, install):
     assert project.json("compare", "--plan")["trials_to_run"] == 2
 
 
+@pytest.mark.slow
 def test_a_package_beside_the_project_is_built_in_a_copy_and_is_in_the_key(project):
     lib = Folder(project.outside / "lib")
     lib.commit(files=package("lib", 2))

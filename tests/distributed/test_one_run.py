@@ -149,6 +149,7 @@ def test_an_elastic_restart_is_another_attempt(job, way):
     assert job.project.samerun("logs", "--rank", "1").stdout.count("val loss") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("death", "said"),
     [("os.kill(os.getpid(), 9)", "SIGKILL"), ("import absent", "No module named 'absent'")],
@@ -297,6 +298,7 @@ def test_two_agents_on_one_host_replay_as_one(job):
     assert job.replay()["verdict"] == "identical"
 
 
+@pytest.mark.slow
 def test_workers_that_start_before_they_know_their_rank_are_one_run(job):
     ids = job.python(
         """

@@ -102,6 +102,7 @@ def test_spikes_and_what_is_not_finite_are_seen_in_a_long_curve(api, browse):
     assert traces(figure(page, "huge"))[0]["y"] == [1e308, 1e308, -1e308]
 
 
+@pytest.mark.slow
 def test_any_of_thousands_of_metrics_can_be_found(api, browse):
     api.record("""
         import samerun

@@ -13,7 +13,6 @@ from samerun.probes import liveness
 from support import searching, suites
 from support.clusters import Cluster, at_work, held_by_a_debugger, start_samerun
 from support.environments import wheel
-from support.extent import slow
 from support.project import SAMERUN, wait_for
 
 #: It stops halfway for as long as the file `hold` lies beside the project.
@@ -156,6 +155,7 @@ def test_a_script_that_fails_is_not_tried_again(either):
     assert [run["status"] for run in trials(either)] == ["failed"]
 
 
+@pytest.mark.slow
 def test_steps_stop_a_trial_on_its_node(either):
     (either.outside / "hold").touch()
     assert either.replay(*either.executor, "--steps", "1")["stopped"]
@@ -174,6 +174,7 @@ def test_ray_ends_the_trials_of_a_samerun_that_was_killed(ray):
     wait_for(lambda: not at_work(ray))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["cache", "store"])
 def test_a_node_that_cannot_see_a_folder_says_so_at_once(either, what):
     folder = f"{either.variables['UNSHARED']}/{either.outside.path.name}"
@@ -287,7 +288,8 @@ def test_a_missing_extra_gives_the_install_command(recorded, extra, package):
     assert f"{sys.executable} -m pip install 'samerun[{extra}]'" in done.stderr
 
 
-@pytest.mark.parametrize(("engine", "hosts"), [("slurm", {"node"}), slow("ray", {"a", "b"})])
+@pytest.mark.slow
+@pytest.mark.parametrize(("engine", "hosts"), [("slurm", {"node"}), ("ray", {"a", "b"})])
 def test_bisect_and_floor_run_their_trials_on_nodes(project, environment, clusters, engine, hosts):
     index = project.use_index(project.outside / "index")
     for version, code in (("1.0", ""), ("2.0", "X = 1")):
