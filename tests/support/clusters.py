@@ -108,4 +108,5 @@ def held_by_a_debugger(pid):
     try:
         yield
     finally:
-        ptrace(detach, pid, None, None)
+        if ptrace(detach, pid, None, None):
+            os.waitpid(pid, 0)  # It was killed. Until its debugger knows, its cluster cannot end.

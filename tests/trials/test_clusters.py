@@ -163,7 +163,11 @@ def test_steps_stop_a_trial_on_its_node(either):
 
 def test_ctrl_c_leaves_no_process_no_run_and_no_folder(either):
     process, pid = halfway(either)
-    os.kill(pid, signal.SIGINT)
+    (worker,) = at_work(either, "trials.worker")
+    with held_by_a_debugger(worker):  # However long it takes to clean up, it is waited for.
+        os.kill(pid, signal.SIGINT)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(3)
     assert process.wait(60) == -signal.SIGINT
     assert at_work(either) == trials(either) == either.cached("trials") == []
 

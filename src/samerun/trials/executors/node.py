@@ -42,13 +42,17 @@ def start(task: Task, gpus: str | None) -> "subprocess.Popen[bytes]":
 
 
 def run(task: Task, gpus: str | None) -> int:
-    """Its return code. An exception, such as a cancellation, ends it first."""
+    """Its return code. An exception, such as a cancellation, ends it and waits for that."""
     for code, path in enumerate(task.shared.values(), UNSEEN):
         if not os.path.exists(path):
             return code
     # The node's GPUs are other people's, unless they were allotted.
-    with start(task, gpus or ("" if os.path.exists("/dev/nvidiactl") else None)) as process:
+    process = start(task, gpus or ("" if os.path.exists("/dev/nvidiactl") else None))
+    try:
         while process.returncode is None:  # Ray cannot interrupt one long wait.
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_POLL_S)
+    finally:
+        # Ray cancels with a KeyboardInterrupt, after which `with process` would not wait.
+        process.communicate()
     return process.returncode
