@@ -2,6 +2,8 @@ import fcntl
 import os
 from pathlib import Path
 
+import pytest
+
 from samerun.store import workspace
 from support.project import wait_for
 
@@ -25,3 +27,13 @@ def test_a_holder_keeps_its_sign_fresh(monkeypatch):
         (sign,) = Path(folder).glob(".held.*")
         os.utime(sign, (0, 0))
         wait_for(lambda: sign.stat().st_mtime > 0)
+
+
+def test_a_cancellation_during_its_removal_leaves_no_folder(monkeypatch):
+    def cancelled(*_, **__):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), workspace.new_workspace("trials") as folder:
+        monkeypatch.setattr("shutil.rmtree", cancelled)
+    assert not os.path.exists(folder)

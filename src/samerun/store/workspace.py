@@ -51,7 +51,10 @@ def new_workspace(kind: Kind, key: str = "") -> Iterator[str]:
             yield folder
     finally:
         if not is_stamped(folder):
-            remove_tree(folder)
+            try:
+                remove_tree(folder)
+            finally:
+                remove_tree(folder)  # The first may be what a cancellation cuts short.
 
 
 @contextlib.contextmanager
