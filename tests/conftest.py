@@ -8,6 +8,8 @@ from support.environments import Environment
 from support.gpus import install_fake_driver
 from support.project import Folder, Project
 
+pytest_plugins = ["support.skipping"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -15,18 +17,6 @@ settings.load_profile("seeded")
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
-
-
-def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
-        report.outcome = "failed"
-    return report
 
 
 @pytest.fixture(autouse=True)

@@ -22,6 +22,7 @@ def examples_of(page):
     ]
 
 
+@pytest.mark.slow
 def test_the_examples_run_on_the_example_project(project):
     shutil.copytree(CHECKOUT / "examples/digits", project.path, dirs_exist_ok=True)
     project.commit()

@@ -113,6 +113,7 @@ def test_an_edit_of_the_good_run_lasts_until_it_is_undone_or_dropped(project, va
     assert "-A = 3\n+A = 0\n" in cause["patch"]
 
 
+@pytest.mark.slow
 def test_broken_commits_that_hide_the_cause_give_a_range(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")
@@ -224,6 +225,7 @@ def test_a_cause_is_found_among_commits_that_need_a_file_which_neither_run_had(p
     assert blamed(bisect(project)) == [("project/train.py", "Raise it")]
 
 
+@pytest.mark.slow
 def test_a_commit_of_a_submodule_is_found(project, tmp_path):
     Folder(tmp_path / "lib").commit("Begin", {"model.py": "X = 1"})
     project.git("submodule", "add", str(tmp_path / "lib"), "lib")

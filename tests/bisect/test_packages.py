@@ -20,6 +20,7 @@ def install(project, environment, index, *requirements):
     project.activate(environment)
 
 
+@pytest.mark.slow
 def test_a_package_is_narrowed_to_adjacent_releases_and_moves_only_what_it_requires(
     project, environment, tmp_path
 ):
@@ -71,6 +72,7 @@ def test_packages_that_pin_each_other_are_narrowed_by_the_one_that_requires_the_
     assert kinds_and_names(cause["needs"]) == [("package", "core")]
 
 
+@pytest.mark.slow
 def test_floors_come_with_the_error_below_and_judge_what_is_declared(
     project, environment, tmp_path
 ):

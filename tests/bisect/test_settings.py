@@ -17,6 +17,7 @@ args = parser.parse_args()
 open(args.out, "w").close()"""
 
 
+@pytest.mark.slow
 def test_an_argument_and_a_variable_that_matter_only_together_are_both_causes(project, tmp_path):
     project.write({"train.py": train(PARSED, "1 + args.decay * float(os.getenv('SCALE', 0))")})
     record(project, "good", "python", "train.py", "--lr=1", "--out", tmp_path / "a")
@@ -33,6 +34,7 @@ def test_an_argument_and_a_variable_that_matter_only_together_are_both_causes(pr
     assert [(tmp_path / name).read_text() for name in "ab"] == ["the user's"] * 2
 
 
+@pytest.mark.slow
 def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(project):
     script = train(
         "import random",

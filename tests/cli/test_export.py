@@ -82,6 +82,7 @@ def test_a_missing_library_is_named(project, monkeypatch):
         list(export([project.record("")["folder"]], "wandb", None, []))
 
 
+@pytest.mark.slow
 def test_a_tracker_that_refuses_is_named_without_its_secrets(project):
     project.record("")
     offline = Offline(project)

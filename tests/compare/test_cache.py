@@ -88,6 +88,7 @@ def test_the_suites_table_in_pyproject_is_no_part_of_the_content(project):
     assert len(hashes("[tool.ruff]\nline-length = 81\n")) == 2
 
 
+@pytest.mark.slow
 def test_markdown_counts_once_a_run_reads_it(project):
     begin(
         project,
@@ -128,6 +129,7 @@ def test_a_team_shares_references_through_the_store(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interrupted_comparison_leaves_no_process_and_goes_on(project, number):
     gate = project.outside / "gate"
     hold = f"""
@@ -147,6 +149,7 @@ def test_an_interrupted_comparison_leaves_no_process_and_goes_on(project, number
     assert made(compare(project, verdict="identical"), "reference") == [("tiny", 1)]
 
 
+@pytest.mark.slow
 def test_throughput_leaves_out_the_warm_up_and_says_when_its_reference_is_old(project):
     script = (
         TRAIN

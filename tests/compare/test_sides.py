@@ -168,6 +168,7 @@ def test_each_side_has_its_submodules_at_their_commits(project):
     assert "submodule lib: it is left out" in gap_text(project.json("compare", "moved", "--plan"))
 
 
+@pytest.mark.slow
 def test_prepare_runs_once_per_side_on_data_that_is_shared_read_only(project):
     prepare = """
         import os

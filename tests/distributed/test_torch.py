@@ -194,6 +194,7 @@ def test_training_is_the_same_to_the_bit_and_compiles_no_more_graphs(job):
     }
 
 
+@pytest.mark.slow
 def test_ddp_is_described_and_its_troubles_are_named(job):
     job.project.write({"train.py": TROUBLED})
     job.samerun("run", "--", *TORCHRUN, "train.py", env={"NCCL_DEBUG": "INFO"})

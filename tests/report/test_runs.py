@@ -27,6 +27,7 @@ def report(project, *runs, **options):
     return project.outside / "report.html"
 
 
+@pytest.mark.slow
 def test_a_run_is_set_against_the_first_even_if_that_is_a_pack(api, browse):
     api.record(SCRIPT.replace("RATE", "0.5"), flags=["--name", "old"])
     api.samerun("pack", "-o", "../old.zip")
@@ -81,6 +82,7 @@ def test_hostile_names_stay_text_and_secrets_stay_out(api, browse):
     assert fits_its_window(page)
 
 
+@pytest.mark.slow
 def test_spikes_and_what_is_not_finite_are_seen_in_a_long_curve(api, browse):
     api.record("""
         import samerun

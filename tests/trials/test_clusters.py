@@ -251,6 +251,7 @@ def test_a_records_time_is_cut_to_what_the_partition_allows(slurm):
     assert finish(slurm, process)[0]["verdict"] == "identical"
 
 
+@pytest.mark.slow
 def test_a_job_that_is_preempted_is_tried_again(slurm):
     process, _ = halfway(slurm)
     slurm.call("srun", "--partition=urgent", "--cpus-per-task=4", "true")
@@ -343,6 +344,7 @@ def losses(project, answer):
     return [project.metric("loss", trial["run"]) for trial in answer["trials"]]
 
 
+@pytest.mark.slow
 def test_a_comparison_is_the_same_everywhere_even_if_a_ray_worker_is_killed(worse, clusters):
     local = suites.compare(worse, "worse", verdict="worse")
     process, _ = comparing(clusters("ray").join(worse), "--fresh")
