@@ -164,7 +164,13 @@ class Project(Folder):
         return b"".join(p.read_bytes() for f in folders for p in f.rglob("*") if p.is_file())
 
     def files(self, pattern):
-        return sorted((self.store / "runs").rglob(pattern))
+        # Not rglob, which raises if a starting run's folder is renamed while it looks.
+        paths = (
+            Path(folder, name)
+            for folder, folders, files in os.walk(self.store / "runs")
+            for name in folders + files
+        )
+        return sorted(path for path in paths if path.match(pattern))
 
     def log(self):
         return b"".join(path.read_bytes() for path in self.files("output.log"))
