@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..model.manifest import hash_bytes
@@ -47,20 +48,22 @@ def read_distribution(folder: str) -> Distribution:
 
 def listed_files(folder: str) -> dict[str, str]:
     """Path and hash of each file in RECORD but bytecode. A hash may be empty."""
-    files = {}
-    for line in _text(f"{folder}/RECORD").splitlines():
-        if ".pyc," not in line and len(row := line.rsplit(",", 2)) == 3:
-            files[row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0]] = row[1]
-    return files
+    return dict(_listed(folder))
 
 
 def installed_files(folder: str) -> dict[str, str]:
     """The listed files, less those that differ from installer to installer."""
     return {
         path: digest
-        for path, digest in listed_files(folder).items()
+        for path, digest in _listed(folder)
         if digest and ".dist-info/" not in path and not path.startswith(("/", "../"))
     }
+
+
+def _listed(folder: str) -> Iterator[tuple[str, str]]:
+    for line in _text(f"{folder}/RECORD").splitlines():
+        if ".pyc," not in line and len(row := line.rsplit(",", 2)) == 3:
+            yield row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0], row[1]
 
 
 def record_hash(content: bytes) -> str:
@@ -135,8 +138,9 @@ def _roots(modules: set[str]) -> tuple[str, ...]:
 
 def _holds_only_libraries(modules: set[str]) -> bool:
     """The loader opens such a package's files, as with cuBLAS, with no import to show for it."""
-    names = {path.rpartition("/")[2] for path in modules} - {"__init__.py"}
-    return bool(names) and all(name.startswith("lib") and ".so" in name for name in names)
+    names = (path.rpartition("/")[2] for path in modules)
+    are_libraries = (n.startswith("lib") and ".so" in n for n in names if n != "__init__.py")
+    return next(are_libraries, False) and all(are_libraries)
 
 
 def requirements_of(folder: str) -> list[str]:

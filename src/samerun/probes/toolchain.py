@@ -37,9 +37,7 @@ def tools(packages: Iterable[Package], torch: str | None, gaps: list[Gap]) -> di
     versions = {canonical_name(package.name): package.version for package in packages}
     for name, (pattern, file_name) in _LIBRARIES.items():
         packaged = (f"{v} ({n})" for n, v in versions.items() if re.fullmatch(pattern, n))
-        on_disk = (
-            _library(path, file_name) for path in files if file_name in os.path.basename(path)
-        )
+        on_disk = (_library(p, file_name) for p in files if file_name in p.rpartition("/")[2])
         found[name] = next(packaged, None) or next(on_disk, None)
     return found
 

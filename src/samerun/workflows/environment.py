@@ -4,14 +4,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..model.codec import FORMAT, encode
 from ..model.errors import SamerunError
 from ..model.manifest import Manifest
 from ..model.paths import is_within
 from ..model.report import Report
-from ..model.run import Attempt
 from ..model.setup import Gap, Machine, Package, Python, Source
 from ..probes import git, toolchain
 from ..probes.anonymity import allowed_variables, anonymous
@@ -29,6 +28,9 @@ from ..record.snapshot import MAX_UNCOMMITTED, Snapshot
 from ..store.objects import NoObjects
 from ..text.report import report_text
 from .problems import gpu_problems, package_problems, with_shadowing
+
+if TYPE_CHECKING:
+    from ..model.run import Attempt
 
 __all__ = ["Environment", "environment"]
 
@@ -125,7 +127,7 @@ def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
         yield Gap(f"commit of {package.name}", why)
 
 
-def report_of_run(attempt: Attempt) -> Report:
+def report_of_run(attempt: "Attempt") -> Report:
     """As much of a report as a run's record gives, to compare with a saved one."""
     setup = attempt.setup
     if setup.python is None:
