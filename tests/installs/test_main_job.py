@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.environments import CHECKOUT, Environment, other_python
-from support.extent import IS_FULL, slow
+from support.extent import IS_FULL
 
 OLDEST = ("3.10",)
 #: Short of a full run, the newest that is at hand will do.
@@ -18,7 +18,7 @@ ALL_WAYS = [
     *itertools.product(["pip", "pipx", "uv-tool"], ["wheel", "git"], PYTHONS),
     *itertools.product(["floors"], ["wheel"], PYTHONS),
 ]
-SOME_WAYS = [("floors", "wheel", "oldest"), slow("uv-tool", "git", "newest")]
+SOME_WAYS = [("floors", "wheel", "oldest"), ("uv-tool", "git", "newest")]
 
 PROJECT = {
     "rate.py": "RATE = 0.5",
