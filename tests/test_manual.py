@@ -22,7 +22,6 @@ def examples_of(page):
     ]
 
 
-@pytest.mark.slow
 def test_the_examples_run_on_the_example_project(project):
     shutil.copytree(CHECKOUT / "examples/digits", project.path, dirs_exist_ok=True)
     project.commit()
@@ -50,7 +49,6 @@ def test_the_examples_of_comparing_run(project):
         assert suite.experiments or suite.engines["slurm"]
 
 
-@pytest.mark.slow
 def test_the_examples_with_trackers_run(project):
     offline = Offline(project)
     offline.python((CHECKOUT / "examples/integrations/with_step_logger.py").read_text())

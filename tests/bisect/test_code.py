@@ -51,7 +51,6 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     assert "cached, about 4 left]" in done.stderr
 
 
-@pytest.mark.slow
 def test_a_commit_is_found_within_a_merged_branch_that_forked_before_the_good_run(project):
     project.commit("Train", {"train.py": train("from settings import *", "A + B"), **settings()})
     project.git("branch", "side")
@@ -72,7 +71,6 @@ def test_a_commit_is_found_within_a_merged_branch_that_forked_before_the_good_ru
     assert (cause["subject"], cause["undone"], effect_of(cause)) == ("Raise B", True, (3, 2))
 
 
-@pytest.mark.slow
 def test_a_fault_in_a_new_module_is_not_laid_on_the_file_that_began_to_import_it(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")
@@ -84,7 +82,6 @@ def test_a_fault_in_a_new_module_is_not_laid_on_the_file_that_began_to_import_it
     assert blamed(bisect(project)) == [("project/model.py", "Raise it")]
 
 
-@pytest.mark.slow
 def test_a_commit_that_was_taken_back_and_a_rename_are_no_causes(project):
     script = train("from m import *", "A + B")
     project.commit("Train", {"train.py": script, "m.py": "A = 0\nB = 0\n"})
@@ -98,7 +95,6 @@ def test_a_commit_that_was_taken_back_and_a_rename_are_no_causes(project):
     assert blamed(bisect(project)) == [("project/m.py", "Raise B")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("values", "subject"), [((3, 0), "Set 0"), ((), None)])
 def test_an_edit_of_the_good_run_lasts_until_it_is_undone_or_dropped(project, values, subject):
     project.commit("Train", {"train.py": train("import m", "m.A"), "m.py": "A = 0\n"})
@@ -113,7 +109,6 @@ def test_an_edit_of_the_good_run_lasts_until_it_is_undone_or_dropped(project, va
     assert "-A = 3\n+A = 0\n" in cause["patch"]
 
 
-@pytest.mark.slow
 def test_broken_commits_that_hide_the_cause_give_a_range(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")
@@ -128,7 +123,6 @@ def test_broken_commits_that_hide_the_cause_give_a_range(project):
     assert "untestable (ModuleNotFoundError: No module named 'missing')" in answer["stderr"]
 
 
-@pytest.mark.slow
 def test_files_that_run_only_together_are_a_range_within_their_commit(project):
     def renamed(name, value):
         return {"train.py": train("import model", f"model.{name}"), "model.py": f"{name} = {value}"}
@@ -187,7 +181,6 @@ def dep(tmp_path):
         server.shutdown()
 
 
-@pytest.mark.slow
 def test_a_git_dependency_is_narrowed_to_a_merged_commit_and_its_file(project, environment, dep):
     files = {"dep/__init__.py": "from . import a, b, c", "dep/a.py": "X = 0", "dep/b.py": "X = 0"}
     dep.commit("Begin", {"pyproject.toml": SELF_BUILT, "backend.py": BACKEND, **files})
@@ -213,7 +206,6 @@ def test_a_git_dependency_is_narrowed_to_a_merged_commit_and_its_file(project, e
     assert loss_shown_by(project, cause) == 2
 
 
-@pytest.mark.slow
 def test_a_cause_is_found_among_commits_that_need_a_file_which_neither_run_had(project):
     project.commit("Train", {"train.py": train("1")})
     record(project, "good")
@@ -225,7 +217,6 @@ def test_a_cause_is_found_among_commits_that_need_a_file_which_neither_run_had(p
     assert blamed(bisect(project)) == [("project/train.py", "Raise it")]
 
 
-@pytest.mark.slow
 def test_a_commit_of_a_submodule_is_found(project, tmp_path):
     Folder(tmp_path / "lib").commit("Begin", {"model.py": "X = 1"})
     project.git("submodule", "add", str(tmp_path / "lib"), "lib")

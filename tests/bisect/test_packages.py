@@ -1,7 +1,5 @@
 """Causes among packages, down to the release, and the floors of packages."""
 
-import pytest
-
 from support.environments import wheel
 from support.project import gap_text, kinds_and_names, named
 from support.searching import answer_of, bisect, effect_of, loss_shown_by, record, train
@@ -20,7 +18,6 @@ def install(project, environment, index, *requirements):
     project.activate(environment)
 
 
-@pytest.mark.slow
 def test_a_package_is_narrowed_to_adjacent_releases_and_moves_only_what_it_requires(
     project, environment, tmp_path
 ):
@@ -51,7 +48,6 @@ def test_a_package_is_narrowed_to_adjacent_releases_and_moves_only_what_it_requi
     assert named(project.show(cause["after"])["packages"], "other")["version"] == "1.0"
 
 
-@pytest.mark.slow
 def test_packages_that_pin_each_other_are_narrowed_by_the_one_that_requires_the_other(
     project, environment, tmp_path
 ):
@@ -72,7 +68,6 @@ def test_packages_that_pin_each_other_are_narrowed_by_the_one_that_requires_the_
     assert kinds_and_names(cause["needs"]) == [("package", "core")]
 
 
-@pytest.mark.slow
 def test_floors_come_with_the_error_below_and_judge_what_is_declared(
     project, environment, tmp_path
 ):

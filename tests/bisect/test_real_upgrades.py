@@ -3,12 +3,8 @@
 import sys
 from types import SimpleNamespace
 
-import pytest
-
 from support.environments import other_python
 from support.searching import bisect, effect_of, record
-
-pytestmark = pytest.mark.slow
 
 #: They are installed and upgraded beside the library, and never imported.
 BYSTANDERS = {

@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 from support.environments import Environment, pyproject
 from support.project import Folder, kinds_and_names, named
 from support.searching import bisect, effect_of, loss_shown_by, record, train
@@ -17,7 +15,6 @@ args = parser.parse_args()
 open(args.out, "w").close()"""
 
 
-@pytest.mark.slow
 def test_an_argument_and_a_variable_that_matter_only_together_are_both_causes(project, tmp_path):
     project.write({"train.py": train(PARSED, "1 + args.decay * float(os.getenv('SCALE', 0))")})
     record(project, "good", "python", "train.py", "--lr=1", "--out", tmp_path / "a")
@@ -34,7 +31,6 @@ def test_an_argument_and_a_variable_that_matter_only_together_are_both_causes(pr
     assert [(tmp_path / name).read_text() for name in "ab"] == ["the user's"] * 2
 
 
-@pytest.mark.slow
 def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(project):
     script = train(
         "import random",
@@ -55,7 +51,6 @@ def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(proj
     assert [round(b - a) for a, b in map(effect_of, causes[:2])] == [10, 200]
 
 
-@pytest.mark.slow
 def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):
     script = train("import glob", "sum(float(open(name).read()) for name in glob.glob('data/*'))")
     project.commit(
@@ -71,7 +66,6 @@ def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):
     }
 
 
-@pytest.mark.slow
 def test_a_colleagues_pack_from_another_folder_and_environment_is_searched_after_asking(
     project, tmp_path
 ):

@@ -57,7 +57,6 @@ def test_a_script_that_draws_from_the_systems_entropy_is_flaky(project):
     assert (answer["causes"], answer["trials"]) == ([], 2)
 
 
-@pytest.mark.slow
 def test_a_result_that_matched_by_luck_is_flaky_too(project, tmp_path):
     """Its first four Trials behave."""
     loss = f"A + (len(os.listdir({str(project.store / 'runs')!r})) > 6)"
@@ -66,7 +65,6 @@ def test_a_result_that_matched_by_luck_is_flaky_too(project, tmp_path):
     assert bisect(project, verdict="flaky")["causes"] == []
 
 
-@pytest.mark.slow
 def test_a_run_whose_data_has_changed_is_not_reproduced_until_that_is_back(project, tmp_path):
     (data := tmp_path / "data.txt").write_text("1")
     two_runs(project, train(TERMS, f"A + float(open({str(data)!r}).read())"), A=1)
@@ -78,7 +76,6 @@ def test_a_run_whose_data_has_changed_is_not_reproduced_until_that_is_back(proje
     assert names(bisect(project)) == ["A"]
 
 
-@pytest.mark.slow
 def test_trials_from_the_store_count_only_while_the_world_is_as_it_was(project, tmp_path):
     stray = tmp_path / "stray"
     two_runs(project, train(TERMS, f"A + os.path.exists({str(stray)!r})"), A=5, B=1)
@@ -89,7 +86,6 @@ def test_trials_from_the_store_count_only_while_the_world_is_as_it_was(project, 
     assert names(bisect(project)) == ["A"]
 
 
-@pytest.mark.slow
 def test_by_a_metric_a_change_that_moves_it_less_is_innocent(project):
     two_runs(project, train(TERMS, "10 - A - B"), A=3, B=1)
     (cause,) = bisect(project, "--metric", "loss")["causes"]
@@ -97,7 +93,6 @@ def test_by_a_metric_a_change_that_moves_it_less_is_innocent(project):
     assert names(bisect(project, "--metric", "loss", "--threshold", "9.5")) == ["A", "B"]
 
 
-@pytest.mark.slow
 def test_a_metric_that_turns_nan_is_bad(project):
     two_runs(project, train(TERMS, "A + B"), A=3, B="nan")
     (cause,) = bisect(project, "--metric", "loss")["causes"]
@@ -108,7 +103,6 @@ def test_a_metric_that_turns_nan_is_bad(project):
 NOISE = "(len(os.listdir({!r})) % 3 - 1) * 0.1"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("effect", "verdict"), [(5, "found"), (0.01, "flaky")])
 def test_a_noisy_metric_is_repeated_and_must_stand_clear_of_its_noise(project, effect, verdict):
     noise = NOISE.format(str(project.store / "runs"))
@@ -119,7 +113,6 @@ def test_a_noisy_metric_is_repeated_and_must_stand_clear_of_its_noise(project, e
     assert names(answer) == ["A"] * (verdict == "found")
 
 
-@pytest.mark.slow
 def test_if_bad_crashed_only_the_same_crash_is_bad(project):
     crashes = "if A and not B: raise OSError('other')\nif B: raise ValueError(f'at {os.getpid()}')"
     two_runs(project, f"{TERMS}\n{crashes}", code=1, A=1, B=1)
@@ -139,7 +132,6 @@ for step in itertools.count():
 """
 
 
-@pytest.mark.slow
 def test_runs_that_were_cut_short_are_compared_as_far_as_both_came(project):
     project.write({"train.py": ENDLESS})
     record(project, "good", code=-9)
@@ -152,7 +144,6 @@ def test_runs_that_were_cut_short_are_compared_as_far_as_both_came(project):
     assert same["problem"].endswith("BAD was killed by signal 9")
 
 
-@pytest.mark.slow
 def test_a_trial_is_stopped_as_soon_as_it_differs(project):
     script = train(TERMS, "A") + "import time\ntime.sleep(600 * (A and B and not os.getenv('C')))"
     two_runs(project, script, A=1, B=1, C=1)
@@ -161,7 +152,6 @@ def test_a_trial_is_stopped_as_soon_as_it_differs(project):
     assert "GOOD + A, B: differs, stopped early" in answer["stderr"]
 
 
-@pytest.mark.slow
 def test_a_mix_that_hangs_is_untestable(project):
     script = train(TERMS, "import time; time.sleep(600 * (A and not B))", "A")
     two_runs(project, script, A=1, B=1)
@@ -173,7 +163,6 @@ def test_a_mix_that_hangs_is_untestable(project):
     assert "GOOD + A: untestable (it ran past its time limit)" in answer["stderr"]
 
 
-@pytest.mark.slow
 def test_an_interrupted_search_goes_on(project):
     two_runs(project, train(TERMS, "A"), A=1)
     search = project.start(SAMERUN, "bisect", "good", "bad")
@@ -185,7 +174,6 @@ def test_an_interrupted_search_goes_on(project):
     assert project.cached("trials") == []
 
 
-@pytest.mark.slow
 def test_a_result_from_other_hardware_is_never_taken_for_a_cause(project, monkeypatch):
     """Once a Trial has been filed, the others find another driver, and that alters the loss."""
     filed = project.store / "results"

@@ -137,7 +137,6 @@ def test_metrics_of_a_rank(api):
     assert "no rank 2" in api.samerun("metrics", "--rank", "2", code=2).stderr
 
 
-@pytest.mark.slow
 def test_every_commands_help_has_an_example(project):
     commands = [
         line.split()[0]

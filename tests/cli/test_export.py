@@ -22,7 +22,6 @@ PLACES = {"tensorboard": "there", "wandb": "wandb", "mlflow": "sqlite:///mlflow.
 ODD_NAMES = {"tensorboard": "../top_5", "wandb": "../top@5", "mlflow": "_/top_5"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tracker", PLACES)
 def test_both_sides_of_a_comparison_reach_the_tracker(api, tracker):
     api.commit(files={"train.py": SCRIPT})
@@ -82,7 +81,6 @@ def test_a_missing_library_is_named(project, monkeypatch):
         list(export([project.record("")["folder"]], "wandb", None, []))
 
 
-@pytest.mark.slow
 def test_a_tracker_that_refuses_is_named_without_its_secrets(project):
     project.record("")
     offline = Offline(project)

@@ -47,7 +47,6 @@ def recorded(project, environment, tmp_path):
     return project
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "installer"), [("requirements", "pip"), ("requirements", "uv"), ("pylock", "uv")]
 )

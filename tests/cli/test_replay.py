@@ -146,7 +146,6 @@ def test_recording_the_state_draws_nothing_and_spares_a_users_own_random(project
     assert project.write({"random.py": ""}).record("import random")["gaps"] == []
 
 
-@pytest.mark.slow
 def test_a_run_of_the_api_alone_replays_from_its_start(api):
     script = """
         import os, random, samerun

@@ -139,7 +139,6 @@ def test_a_newer_format_is_refused_by_name(api, pattern):
     [lambda b: b"", lambda b: bytes(len(b)), lambda b: b[:-9], lambda b: b"[1]\n"],
     ids=["empty", "NUL", "torn", "other JSON"],
 )
-@pytest.mark.slow
 def test_a_damaged_file_is_named_and_hides_no_other_run(api, damage):
     whole, damaged = api.record(LOGS)["id"], api.record()["id"]
     for path in (api.store / "runs" / damaged).rglob("*.json*"):

@@ -88,7 +88,6 @@ def test_the_suites_table_in_pyproject_is_no_part_of_the_content(project):
     assert len(hashes("[tool.ruff]\nline-length = 81\n")) == 2
 
 
-@pytest.mark.slow
 def test_markdown_counts_once_a_run_reads_it(project):
     begin(
         project,
@@ -129,7 +128,6 @@ def test_a_team_shares_references_through_the_store(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.slow
 def test_an_interrupted_comparison_leaves_no_process_and_goes_on(project, number):
     gate = project.outside / "gate"
     hold = f"""
@@ -149,7 +147,6 @@ def test_an_interrupted_comparison_leaves_no_process_and_goes_on(project, number
     assert made(compare(project, verdict="identical"), "reference") == [("tiny", 1)]
 
 
-@pytest.mark.slow
 def test_throughput_leaves_out_the_warm_up_and_says_when_its_reference_is_old(project):
     script = (
         TRAIN
@@ -174,7 +171,6 @@ def test_a_reference_that_is_behind_its_upstream_is_pointed_out(project):
     assert "main: it lacks 1 of its upstream's commits" in gap_text(planned(project, cwd=clone))
 
 
-@pytest.mark.slow
 def test_what_prepare_or_a_shell_read_and_what_lies_behind_links_and_paths_is_checked(project):
     far = Folder(project.outside / "far").write({"x": "1", "lib.py": "", "raw": "1"})
     (project / "linked").symlink_to(far.path)
@@ -202,7 +198,6 @@ def test_what_prepare_or_a_shell_read_and_what_lies_behind_links_and_paths_is_ch
         folder.write({name: before})
 
 
-@pytest.mark.slow
 def test_files_that_are_not_saved_and_words_that_are_redacted_are_in_the_key(project):
     large = bytearray(65 * 2**20)
     begin(

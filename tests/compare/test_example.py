@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 from support.environments import CHECKOUT
 from support.project import Folder, contents
 from support.suites import branch, compare, made
@@ -11,7 +9,6 @@ from support.suites import branch, compare, made
 SEEDS = [("small", seed) for seed in range(5)]
 
 
-@pytest.mark.slow
 def test_a_maintainers_week(project):
     project.use_real_indexes()
     shutil.copytree(CHECKOUT / "examples/compare", project.path, dirs_exist_ok=True)

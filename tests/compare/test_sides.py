@@ -72,7 +72,6 @@ def test_the_working_tree_counts_with_its_edits_and_an_old_ref_needs_no_suite(pr
     project.replay(runs(answer, "reference")[0])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("install", ["", 'install = ["."]'])
 def test_each_side_installs_its_own_project(project, install):
     files = {**package("own", 1), "settings.py": "from own import SCALE"}
@@ -85,7 +84,6 @@ def test_each_side_installs_its_own_project(project, install):
     assert project.json("compare", "--plan")["trials_to_run"] == 2
 
 
-@pytest.mark.slow
 def test_a_package_beside_the_project_is_built_in_a_copy_and_is_in_the_key(project):
     lib = Folder(project.outside / "lib")
     lib.commit(files=package("lib", 2))
@@ -168,7 +166,6 @@ def test_each_side_has_its_submodules_at_their_commits(project):
     assert "submodule lib: it is left out" in gap_text(project.json("compare", "moved", "--plan"))
 
 
-@pytest.mark.slow
 def test_prepare_runs_once_per_side_on_data_that_is_shared_read_only(project):
     prepare = """
         import os
@@ -229,7 +226,6 @@ def test_trials_side_by_side_have_their_own_cores_gpus_and_ports(with_gpus):
     assert project.json("compare", "--plan")["trials_to_run"] == 0
 
 
-@pytest.mark.slow
 def test_a_job_under_torchrun_is_one_trial_and_unseen_changes_to_weights_are_named(project):
     project.activate(TESTS_OWN)
     script = """

@@ -3,7 +3,6 @@
 import pytest
 
 from support.environments import program
-from support.extent import slow
 from support.project import SAMERUN
 from support.slurm import in_slurm
 from support.trackers import Offline
@@ -59,7 +58,7 @@ def the_only_run(project, size=2):
     return shown
 
 
-@pytest.mark.parametrize("way", ["outside", slow("per-rank"), slow("api")])
+@pytest.mark.parametrize("way", ["outside", "per-rank", "api"])
 def test_torchrun_is_one_run_that_replays_unseeded(job, way):
     job.call(
         "sh",
@@ -78,7 +77,6 @@ def test_torchrun_is_one_run_that_replays_unseeded(job, way):
     assert (answer["verdict"], answer["points"]) == ("identical", 4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["outside", "api"])
 def test_mp_spawn_is_one_run_that_replays_unseeded(job, way):
     scheduled = {"SLURM_PROCID": 0, "SLURM_NTASKS": 2, "SLURM_STEP_ID": 0}
@@ -90,7 +88,6 @@ def test_mp_spawn_is_one_run_that_replays_unseeded(job, way):
     assert (answer["verdict"], answer["points"]) == ("identical", 4)
 
 
-@pytest.mark.slow
 def test_accelerate_launch_is_one_run(job):
     job.project.write(
         {"train.py": "import accelerate; accelerate.Accelerator(cpu=True); print('loss 1')"}
@@ -101,7 +98,6 @@ def test_accelerate_launch_is_one_run(job):
     the_only_run(job.project)
 
 
-@pytest.mark.slow
 def test_agents_on_two_hosts_with_a_samerun_each_are_one_run(job):
     agent = "torchrun --nnodes 2 --node-rank $1 --nproc-per-node 1 --master-addr 127.0.0.1 train.py"
     job.project.write(
@@ -129,7 +125,6 @@ def test_agents_on_two_hosts_with_a_samerun_each_are_one_run(job):
     assert "several hosts" in job.replay(code=3)["problem"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["outside", "api"])
 def test_an_elastic_restart_is_another_attempt(job, way):
     command = launched(way, f"{TORCHRUN} --max-restarts 1 --no-python")
@@ -149,7 +144,6 @@ def test_an_elastic_restart_is_another_attempt(job, way):
     assert job.project.samerun("logs", "--rank", "1").stdout.count("val loss") == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("death", "said"),
     [("os.kill(os.getpid(), 9)", "SIGKILL"), ("import absent", "No module named 'absent'")],
@@ -289,7 +283,6 @@ def test_variables_alone_make_no_rank(project, variables):
     assert "not a distributed job" in project.samerun("ranks", "--exit-code").stdout
 
 
-@pytest.mark.slow
 def test_two_agents_on_one_host_replay_as_one(job):
     agent = "torchrun --nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --node-rank"
     both = f"{SAMERUN} run -- {agent} 0 train.py & {SAMERUN} run -- {agent} 1 train.py; wait $!"
@@ -298,7 +291,6 @@ def test_two_agents_on_one_host_replay_as_one(job):
     assert job.replay()["verdict"] == "identical"
 
 
-@pytest.mark.slow
 def test_workers_that_start_before_they_know_their_rank_are_one_run(job):
     ids = job.python(
         """

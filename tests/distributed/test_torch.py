@@ -106,7 +106,6 @@ def weights_part(answer):
     return found["parameter"], found["last_equal_optimizer_step"], found["optimizer_step"]
 
 
-@pytest.mark.slow
 def test_the_language_model_records_replays_and_tells_of_another_thread_count(job):
     project = job.project
     shutil.copy(CHECKOUT / "examples/language/train.py", project.path)
@@ -131,7 +130,6 @@ def test_the_language_model_records_replays_and_tells_of_another_thread_count(jo
     assert f"the weights first differ at optimizer step 1, in {weights_part(answer)[0]}\n" in said
 
 
-@pytest.mark.slow
 def test_weights_alone_tell_where_a_silent_script_diverged(job):
     project = job.project
     job.record(SILENT)
@@ -152,7 +150,6 @@ def test_weights_alone_tell_where_a_silent_script_diverged(job):
     assert weights_part(json.loads(answer.stdout))[1:] == (21, 22)
 
 
-@pytest.mark.slow
 def test_saved_tensors_stand_in_for_an_optimizer(job):
     script = "import os, torch; torch.save({'model': {'a': torch.ones(3), 'b': torch.rand(2)}, 'n': 1}, 'm.pt')"
     job.record(script)
@@ -164,7 +161,6 @@ def test_saved_tensors_stand_in_for_an_optimizer(job):
     assert (answer["verdict"], answer["evidence"]) == ("identical", ["weights"])
 
 
-@pytest.mark.slow
 def test_training_is_the_same_to_the_bit_and_compiles_no_more_graphs(job):
     job.project.write({"train.py": EVERY_WAY})
     plain = job.call(*TORCHRUN, "train.py").stdout
@@ -194,7 +190,6 @@ def test_training_is_the_same_to_the_bit_and_compiles_no_more_graphs(job):
     }
 
 
-@pytest.mark.slow
 def test_ddp_is_described_and_its_troubles_are_named(job):
     job.project.write({"train.py": TROUBLED})
     job.samerun("run", "--", *TORCHRUN, "train.py", env={"NCCL_DEBUG": "INFO"})
@@ -239,7 +234,6 @@ def test_ddp_is_described_and_its_troubles_are_named(job):
     assert [key for key in (*rank, *ddp, *rank["torch"]) if f"`{key}`" not in reference] == []
 
 
-@pytest.mark.slow
 def test_a_private_interface_that_is_missing_is_a_gap(job):
     job.project.write(
         {
@@ -260,7 +254,6 @@ def test_a_private_interface_that_is_missing_is_a_gap(job):
     assert "torch's cpu_capability" in gap_text(shown)
 
 
-@pytest.mark.slow
 def test_every_stage_the_last_steps_and_a_saved_average_count(job):
     script = """
         import os, sys, torch
@@ -286,7 +279,6 @@ def test_every_stage_the_last_steps_and_a_saved_average_count(job):
     assert said.startswith("Diverged: the saved tensors differ, first in average\n")
 
 
-@pytest.mark.slow
 def test_a_diff_shows_settings_beneath_the_argument_that_they_follow_from(job):
     script = """
         import sys, torch, torch.distributed as dist

@@ -68,7 +68,6 @@ def test_a_config_that_is_too_large_deep_or_endless(capped):
     assert json.dumps(shown["config"]["deep"]).count("{") == 32
 
 
-@pytest.mark.slow
 def test_metrics_whose_names_are_too_long_deep_or_many(capped):
     script = """
         import samerun

@@ -60,7 +60,6 @@ def install(project, installer, requirement, python):
 
 
 @pytest.mark.parametrize(("installer", "source", "python"), ALL_WAYS if IS_FULL else SOME_WAYS)
-@pytest.mark.slow
 def test_the_main_job(project, samerun_wheel, installer, source, python):
     project.use_real_indexes()
     requirement = samerun_wheel if source == "wheel" else f"git+{CHECKOUT.as_uri()}"

@@ -14,7 +14,6 @@ from support.trackers import Offline
 LOSS = [[step, 1 / (step + 3)] for step in range(3)]
 
 
-@pytest.mark.slow
 def test_every_sink_gets_the_metrics_and_the_provenance(with_gpus):
     offline = Offline(with_gpus)
     offline.python("""

@@ -72,7 +72,6 @@ def test_an_earlier_output_that_is_read_is_an_input(project):
     assert project.suspects() == [("input", "c.txt")]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_a_crowd_of_files_read_by_workers_is_one_input(project, start_method):
     project.write({f"data/train/{n % 7}/{n}.png": b"%d" % (n % 10) for n in range(1500)})
@@ -143,7 +142,6 @@ def test_a_database_is_an_input_once_it_exists(project):
     assert paths(project.record()["inputs"]) == ["data.db"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("through", ["samerun run", "samerun.start"])
 def test_torch_and_safetensors_files_are_seen_and_training_is_unaltered(project, through):
     project.activate(TESTS_OWN)

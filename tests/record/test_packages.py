@@ -162,7 +162,6 @@ def test_each_script_of_a_command_has_its_own_environment(project, environment, 
     assert project.suspects() == [("package", "lib")]
 
 
-@pytest.mark.slow
 def test_conda_packages_are_recorded_without_their_builders_folder_and_freeze(project, tmp_path):
     prefix = tmp_path / "conda"
     create = [

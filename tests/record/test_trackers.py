@@ -77,7 +77,6 @@ def test_wandb_rows_are_recorded_when_it_is_disabled(offline):
     assert offline.metrics() == WANDB_METRICS
 
 
-@pytest.mark.slow
 def test_start_alone_captures_until_the_run_ends_and_so_does_its_replay(offline):
     offline.python("""
         import mlflow, samerun, wandb
@@ -95,7 +94,6 @@ def test_start_alone_captures_until_the_run_ends_and_so_does_its_replay(offline)
 
 
 @pytest.mark.parametrize("store", ["sqlite:///mlflow.db", "mlruns"])
-@pytest.mark.slow
 def test_mlflow_metrics_are_recorded_and_its_store_is_no_input(offline, store):
     offline.project.variables.update(MLFLOW_TRACKING_URI=store, MLFLOW_ALLOW_FILE_STORE="true")
     shown = offline.record("""
@@ -118,7 +116,6 @@ def test_mlflow_metrics_are_recorded_and_its_store_is_no_input(offline, store):
     assert offline.project.suspects() == []
 
 
-@pytest.mark.slow
 def test_a_number_that_goes_to_several_places_is_recorded_once(offline):
     offline.record("""
         import samerun, tensorboardX, wandb

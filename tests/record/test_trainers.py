@@ -20,7 +20,6 @@ def example(name):
     return (CHECKOUT / "examples/integrations" / name).read_text()
 
 
-@pytest.mark.slow
 def test_the_trainer_gives_its_logs_once_and_its_arguments(offline):
     more = """
 import json, wandb
@@ -50,7 +49,6 @@ trainer.train()
     assert events["facts"]["samerun/id"] == shown["id"]
 
 
-@pytest.mark.slow
 def test_lightning_gives_what_its_logger_gets(offline):
     shown = offline.record(example("with_lightning.py"))
     (events,) = offline.stored_by("tensorboard", "lightning_logs")
@@ -60,7 +58,6 @@ def test_lightning_gives_what_its_logger_gets(offline):
     assert events["facts"] == {"samerun/id": shown["id"]}
 
 
-@pytest.mark.slow
 def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
     script = example("with_lightning.py").replace("import lightning", "import pytorch_lightning as lightning")  # fmt: skip
     script = script.replace("max_epochs=2", "max_epochs=2, logger=False")
@@ -70,7 +67,6 @@ def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
     assert metrics["fabric"] == [[5, 0.1]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("script", "points"), [("with_trainer.py", 22), ("with_lightning.py", 12)])
 def test_a_script_that_does_not_know_samerun_replays_identically(offline, script, points):
     offline.record(example(script))
@@ -104,7 +100,6 @@ def test_a_hydra_config_is_taken_without_resolving_it(offline):
     assert secret.encode() not in offline.project.stored()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("start", ["", "__import__('samerun').start(); "])
 def test_each_job_of_a_multirun_is_a_run(offline, start):
     offline.project.commit(files=HYDRA)

@@ -27,7 +27,6 @@ def report(project, *runs, **options):
     return project.outside / "report.html"
 
 
-@pytest.mark.slow
 def test_a_run_is_set_against_the_first_even_if_that_is_a_pack(api, browse):
     api.record(SCRIPT.replace("RATE", "0.5"), flags=["--name", "old"])
     api.samerun("pack", "-o", "../old.zip")
@@ -82,7 +81,6 @@ def test_hostile_names_stay_text_and_secrets_stay_out(api, browse):
     assert fits_its_window(page)
 
 
-@pytest.mark.slow
 def test_spikes_and_what_is_not_finite_are_seen_in_a_long_curve(api, browse):
     api.record("""
         import samerun
@@ -104,7 +102,6 @@ def test_spikes_and_what_is_not_finite_are_seen_in_a_long_curve(api, browse):
     assert traces(figure(page, "huge"))[0]["y"] == [1e308, 1e308, -1e308]
 
 
-@pytest.mark.slow
 def test_any_of_thousands_of_metrics_can_be_found(api, browse):
     api.record("""
         import samerun

@@ -3,8 +3,6 @@
 import os
 import random
 
-import pytest
-
 IS_FULL = os.environ.get("TEST_EXTENT") == "full"
 
 
@@ -12,8 +10,3 @@ def share(cases, count):
     """All the cases in a full run; otherwise `count` of them, the same each time."""
     cases = list(cases)
     return cases if IS_FULL else random.Random(0).sample(cases, min(count, len(cases)))
-
-
-def slow(*values):
-    """One case of a test, which can wait until the others have run."""
-    return pytest.param(*values, marks=pytest.mark.slow)

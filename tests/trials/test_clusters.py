@@ -101,7 +101,6 @@ def test_a_replay_runs_on_a_node_and_is_identical(either):
     assert either.cached("trials") == at_work(either) == []
 
 
-@pytest.mark.slow
 def test_a_trial_gets_the_gpu_that_it_was_allotted(either):
     option = "num_gpus=1" if "ray" in either.executor else "gres=gpu:1"
     replay = either.replay(
@@ -137,7 +136,6 @@ def test_a_lost_worker_is_tried_again_and_leaves_no_run(either):
     assert [run["id"] for run in trials(either)] == [answer["run"]]
 
 
-@pytest.mark.slow
 def test_retries_run_out(ray):
     process, _ = halfway(ray, "--retries", "0")
     kill_the_engines_process(ray)
@@ -148,14 +146,12 @@ def test_retries_run_out(ray):
     wait_for(lambda: not at_work(ray))
 
 
-@pytest.mark.slow
 def test_a_script_that_fails_is_not_tried_again(either):
     (either.outside / "hold-fail").touch()
     assert "out of luck" in either.replay(*either.executor, verdict="failed")["log"]
     assert [run["status"] for run in trials(either)] == ["failed"]
 
 
-@pytest.mark.slow
 def test_steps_stop_a_trial_on_its_node(either):
     (either.outside / "hold").touch()
     assert either.replay(*either.executor, "--steps", "1")["stopped"]
@@ -178,7 +174,6 @@ def test_ray_ends_the_trials_of_a_samerun_that_was_killed(ray):
     wait_for(lambda: not at_work(ray))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("what", ["cache", "store"])
 def test_a_node_that_cannot_see_a_folder_says_so_at_once(either, what):
     folder = f"{either.variables['UNSHARED']}/{either.outside.path.name}"
@@ -206,13 +201,11 @@ def test_ray_refuses_what_no_node_has(ray, option, said):
     assert said in refusal(ray, "--executor-option", option)
 
 
-@pytest.mark.slow
 def test_ray_waits_for_a_node_only_for_as_long_as_it_is_told(ray):
     options = ("--executor-option", "num_gpus=2", "--executor-option", "wait_for_nodes=1")
     assert "has waited for 1 s: it needs 2 GPUs" in refusal(ray, *options)
 
 
-@pytest.mark.slow
 def test_ray_options_choose_the_node(ray):
     for name in "ab":
         ray.write({"samerun.toml": f"[executor.ray]\nlabel_selector.name = '{name}'"})
@@ -251,7 +244,6 @@ def test_a_records_time_is_cut_to_what_the_partition_allows(slurm):
     assert finish(slurm, process)[0]["verdict"] == "identical"
 
 
-@pytest.mark.slow
 def test_a_job_that_is_preempted_is_tried_again(slurm):
     process, _ = halfway(slurm)
     slurm.call("srun", "--partition=urgent", "--cpus-per-task=4", "true")
@@ -293,7 +285,6 @@ def test_a_missing_extra_gives_the_install_command(recorded, extra, package):
     assert f"{sys.executable} -m pip install 'samerun[{extra}]'" in done.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "hosts"), [("slurm", {"node"}), ("ray", {"a", "b"})])
 def test_bisect_and_floor_run_their_trials_on_nodes(project, environment, clusters, engine, hosts):
     index = project.use_index(project.outside / "index")
@@ -344,7 +335,6 @@ def losses(project, answer):
     return [project.metric("loss", trial["run"]) for trial in answer["trials"]]
 
 
-@pytest.mark.slow
 def test_a_comparison_is_the_same_everywhere_even_if_a_ray_worker_is_killed(worse, clusters):
     local = suites.compare(worse, "worse", verdict="worse")
     process, _ = comparing(clusters("ray").join(worse), "--fresh")
@@ -363,7 +353,6 @@ def test_a_comparison_is_the_same_everywhere_even_if_a_ray_worker_is_killed(wors
         assert {machine["cpu_affinity"] for machine in machines} == {1}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["ray", "slurm"])
 def test_after_ctrl_c_the_same_command_picks_up_the_finished_trials(worse, clusters, engine):
     (clusters(engine).join(worse).outside / "hold").touch()
@@ -377,7 +366,6 @@ def test_after_ctrl_c_the_same_command_picks_up_the_finished_trials(worse, clust
     assert (answer["trials_cached"], answer["trials_run"]) == (2, 2)
 
 
-@pytest.mark.slow
 def test_runs_from_different_nodes_are_paired_only_if_their_hardware_is_alike(worse, clusters):
     def on(node, ref, verdict):
         option = f'label_selector={{"name": "{node}"}}'

@@ -112,7 +112,6 @@ def test_the_kernel_refuses_native_writes_unless_they_are_allowed(project, scrat
     assert (scratch / "f").read_text() == "x\nx\n"
 
 
-@pytest.mark.slow
 def test_the_hooks_refuse_torchs_native_writes(project, scratch):
     use("off", project)
     project.activate(TESTS_OWN)

@@ -250,7 +250,6 @@ def test_another_patch_release_stands_in_and_another_minor_does_not(project):
     assert "Python 3.99.0 is not on this machine" in project.replay(verdict="unverified")["problem"]
 
 
-@pytest.mark.slow
 def test_a_conda_environment_is_rebuilt_with_what_pip_added(project, tmp_path):
     prefix = tmp_path / "conda"
     create = [program("micromamba"), "create", "-qyp", prefix, "-c", "conda-forge"]
@@ -273,7 +272,6 @@ def test_a_conda_environment_is_rebuilt_with_what_pip_added(project, tmp_path):
     assert named(project.show(answer["run"])["packages"], "six")["origin"] == "conda"
 
 
-@pytest.mark.slow
 def test_a_run_replays_after_numpy_moved_on_and_diverges_with_the_new_one(project, tmp_path):
     project.use_real_indexes()
     prefix, uv = tmp_path / "env", [sys.executable, "-m", "uv"]

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from support.project import SAMERUN
 from support.trackers import Offline
 
@@ -32,7 +30,6 @@ POSTS = """
 """
 
 
-@pytest.mark.slow
 def test_wandb_and_mlflow_stay_within_the_trial(project):
     offline = Offline(project.write({"serve.py": SERVER}))
     offline.record(POSTS, env={"WANDB_BASE_URL": "http://127.0.0.1:8000", "WANDB_MODE": None})
