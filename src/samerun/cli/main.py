@@ -1,11 +1,13 @@
-"""The entry point, and the one place where errors become messages and exit codes."""
+"""The commands, and the one place where a user's errors become messages and exit codes."""
 
 import contextlib
+import errno
 import importlib
 import io
 import os
 import signal
 import sys
+from typing import Any
 
 import click
 
@@ -36,6 +38,7 @@ _COMMANDS = (
     "completion",
 )
 _BAD_INPUT = 2
+_CLOSED_PIPE = 128 + signal.SIGPIPE
 
 
 class _Commands(click.Group):
@@ -50,10 +53,21 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Click would exit with 1, which is a verdict, on a closed pipe and on Ctrl-C."""
+        try:
+            return super().main(*arguments, **options)
+        except SystemExit as leaving:
+            if isinstance(leaving.__context__, BrokenPipeError):
+                raise leaving.__context__ from None
+            if isinstance(leaving.__context__, click.Abort):
+                exit_like(-signal.SIGINT)
+            raise
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # Or click exits with 1, which is a verdict.
+        except KeyboardInterrupt:  # Or click prints "Aborted!".
             exit_like(-signal.SIGINT)
 
 
@@ -84,7 +98,12 @@ def main() -> None:
                 sys.stdout.flush()
     except BrokenPipeError:
         with contextlib.suppress(OSError):  # Or Python complains as it flushes again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            for descriptor in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        sys.exit(_CLOSED_PIPE)
     except (SamerunError, OSError) as error:
-        print(f"error: {printable(reason(error))}", file=sys.stderr)
+        if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+            raise MemoryError from error
+        with contextlib.suppress(OSError):
+            print(f"error: {printable(reason(error))}", file=sys.stderr)
         sys.exit(_BAD_INPUT)
