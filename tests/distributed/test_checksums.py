@@ -13,7 +13,7 @@ SIZES = st.sampled_from([2, 7, 4096, 4097, 300_001])
 
 
 def checksum(tensor):
-    return CHECKSUMS.of([tensor])(False)
+    return CHECKSUMS.of([tensor])()
 
 
 def tensor_of(size, dtype):
@@ -75,4 +75,4 @@ def test_a_tensor_has_the_same_checksum_in_any_company():
         for size in (300_001, 0, 7, 4096)
         for dtype in (torch.int8, torch.float32)
     ]
-    assert CHECKSUMS.of(tensors)(False) == "".join(map(checksum, tensors))
+    assert CHECKSUMS.of(tensors)() == "".join(map(checksum, tensors))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from samerun.model.codec import decode, dumps, encode, loads
 from samerun.model.errors import FormatError, NewerFormatError
 from samerun.model.events import EVENTS, Config, Ended, Installed
+from samerun.model.gap import Gap
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
 from samerun.model.rank import Ddp
@@ -94,3 +95,25 @@ def test_a_content_hash_follows_content_and_the_executable_bit_but_not_the_umask
 
     assert of(0o100644) == of(0o100600)
     assert len({of(0o100644), of(0o100755), of(0o120777), of(0o100644, "b")}) == 4
+
+
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [
+        (
+            {"what": "rows of metrics", "why": "the disk refused 3 writes, which are lost"},
+            "damaged",
+        ),
+        ({"what": "files read by h5py", "why": "it opens them unseen"}, "unseen-input"),
+        (
+            {"what": "input /p/.env", "why": "a credential file is neither kept nor compared"},
+            "secret",
+        ),
+        ({"what": "commit of project", "why": "the repository has no commits yet"}, "history"),
+        ({"what": "project/big.bin", "why": "too large to save"}, "source"),
+        ({"what": "the moon", "why": "", "kind": "of-a-later-release"}, "other"),
+        ({"what": "package x", "why": "", "kind": "trial"}, "trial"),
+    ],
+)
+def test_a_stored_gap_always_has_a_known_kind(stored, kind):
+    assert decode(Gap, stored) == Gap(kind, stored["what"], stored["why"])

@@ -2,7 +2,7 @@
 
 from samerun.model.change import Change, Commit, History
 from samerun.model.comparison import Comparison, Finding, Result, Sample, Side
-from samerun.model.setup import Gap
+from samerun.model.gap import Gap
 from samerun.model.suite import Criterion
 from samerun.render.html import page as html
 from samerun.workflows.report import of_comparison, save
@@ -75,7 +75,9 @@ def test_failures_are_shown_and_all_their_words_stay_text(tmp_path, browse, monk
     )
     history = History(text, "a" * 40, "c" * 40, (Commit("c" * 40, text),))
     findings = (Finding(text, text, (result,), samples),)
-    comparison = Comparison(side, side, findings, 0.95, changes, (history,), (Gap(text, text),))
+    comparison = Comparison(
+        side, side, findings, 0.95, changes, (history,), (Gap("other", text, text),)
+    )
     path = written(comparison, tmp_path)
     assert "s3cr3t" not in path.read_text()
 

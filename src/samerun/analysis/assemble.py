@@ -14,13 +14,14 @@ from ..model.events import (
     Strayed,
 )
 from ..model.flops import Flops
+from ..model.gap import Gap
 from ..model.hub import revision_of
 from ..model.journal import Journal, in_order
 from ..model.manifest import Manifest
 from ..model.paths import relative
 from ..model.rank import Torch
 from ..model.run import Attempt
-from ..model.setup import Gap, Machine, Python, Seed, Setup, Source
+from ..model.setup import Machine, Python, Seed, Setup, Source
 from .cast import Cast, began_of, later_variables
 from .data_flow import inputs_and_outputs, output_folders, surveyed_folders
 from .endings import ending_of

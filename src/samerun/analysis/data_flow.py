@@ -3,8 +3,9 @@
 import posixpath
 
 from ..model.events import Code, Event, Folders, Temporary
+from ..model.gap import Gap
 from ..model.paths import lineage
-from ..model.setup import Gap, Input, Output
+from ..model.setup import Input, Output
 
 
 def inputs_and_outputs(
@@ -44,7 +45,7 @@ def inputs_and_outputs(
     ]
     why = "folders are fingerprinted when a run ends, and this one "
     why += "has not" if is_running else "was cut short"
-    gaps += [Gap(f"input {found.path}", why) for found in listed if _is_mark(found)]
+    gaps += [Gap("input", f"input {found.path}", why) for found in listed if _is_mark(found)]
     return listed, _listed_outputs(outputs, temporary)
 
 

@@ -12,7 +12,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ..model.errors import SamerunError
-from ..model.setup import Gap, canonical_name
+from ..model.gap import Gap
+from ..model.setup import canonical_name
 from .settings import load_toml
 
 Fit = Literal["too-low", "too-high", "right", "unknown"]
@@ -42,7 +43,7 @@ def requirements_in(
         try:
             lines = list(_lines_of(name, content))
         except (SamerunError, configparser.Error) as error:
-            gaps.append(Gap(name, f"its requirements could not be read: {error}"))
+            gaps.append(Gap("package", name, f"its requirements could not be read: {error}"))
             continue
         for line in lines:
             with contextlib.suppress(InvalidRequirement, ValueError):

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.change import DEFAULT_RTOL, Divergence, Judgement, Verdict
+from ..model.gap import Gap
 from ..model.metrics import Series, whole
 from ..model.run import Ending
-from ..model.setup import Gap
 from .metric_names import is_measurement, is_result
 
 
@@ -36,7 +36,11 @@ def judge(
     for name, comparison in compared.items():
         if comparison.unpaired and not comparison.beyond:
             gaps.append(
-                Gap(f"metric {name}", f"{comparison.unpaired:,} points are in one run only")
+                Gap(
+                    "metric",
+                    f"metric {name}",
+                    f"{comparison.unpaired:,} points are in one run only",
+                )
             )
     evidence = tuple(sorted({a[name].evidence for name in names if compared[name].points}))
     is_running = any(ending.status == "running" for ending in endings)
@@ -54,16 +58,16 @@ def judge(
         verdict = "diverged"
     elif is_running:
         verdict = "unverified"
-        gaps.append(Gap("the results", "a run is still running"))
+        gaps.append(Gap("metric", "the results", "a run is still running"))
     elif beyond or len({ending.status == "finished" for ending in endings}) == 2:
         verdict, different = "diverged", different or beyond
     elif not evidence:
         verdict = "unverified"
         why = "the runs share no metric; log one, or name a printed one with --scrape"
-        gaps.append(Gap("the results", why))
+        gaps.append(Gap("metric", "the results", why))
     elif evidence == ("printed",):
         why = "only printed numbers were compared, and rounding can hide a difference"
-        gaps.append(Gap("precision", why))
+        gaps.append(Gap("precision", "precision", why))
     return Judgement(
         verdict,
         evidence,
@@ -85,12 +89,14 @@ def _comparable(
         if name not in a or name not in b:
             lonely.append(name)
         elif a[name].evidence != b[name].evidence:
-            gaps.append(Gap(f"metric {name}", "one run logged it and the other only printed it"))
+            gaps.append(
+                Gap("metric", f"metric {name}", "one run logged it and the other only printed it")
+            )
         else:
             names.append(name)
     if lonely:
         shown = ", ".join(lonely[:5]) + (f" and {len(lonely) - 5} more" if len(lonely) > 5 else "")
-        gaps.append(Gap(f"metric {shown}", "in one run only, so not compared"))
+        gaps.append(Gap("metric", f"metric {shown}", "in one run only, so not compared"))
     return sorted(names, key=lambda name: not is_result(name))
 
 

@@ -5,10 +5,10 @@ import signal
 from collections.abc import Callable, Sequence
 
 from ..model.events import Ended
+from ..model.gap import Gap
 from ..model.journal import Journal
 from ..model.rank import Rank
 from ..model.run import Ending
-from ..model.setup import Gap
 
 #: What a rank says when it is another that has failed.
 _OF_A_PEER = re.compile(
@@ -45,7 +45,7 @@ def ending_of(
             return Ending("failed", ended.exit_code, None, error, time, ended.interrupted)
         if ended.exit_code is None:
             why = "the script raised SystemExit, whose code only `with` or `samerun run` can see"
-            gaps.append(Gap("the exit code", why))
+            gaps.append(Gap("ending", "the exit code", why))
         return Ending("finished", ended.exit_code, time=time, interrupted=ended.interrupted)
 
     endings = map(of_owner, owners or [Journal("", [])])

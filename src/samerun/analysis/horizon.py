@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..model.change import Divergence, Judgement
+from ..model.gap import Gap
 from ..model.metrics import Series, whole
 from ..model.run import FINISHED, Ending
-from ..model.setup import Gap
 from .divergence import judge
 from .metric_names import is_measurement, is_result
 
@@ -83,7 +83,8 @@ def judge_trial(
         judgement = judge((_cut(recorded, shared), _cut(tried, shared)), (FINISHED,) * 2, rtol)
         unmet = (n for n in horizon.counts if n not in shared)
         gaps = (
-            Gap(f"metric {name}", "it had no point yet, and was not compared") for name in unmet
+            Gap("metric", f"metric {name}", "it had no point yet, and was not compared")
+            for name in unmet
         )
         return judgement._replace(gaps=(*judgement.gaps, *gaps))
     if horizon:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from ..model.errors import SamerunError
-from ..model.setup import REDACTED, Gap, Package, Setup, Source
+from ..model.gap import Gap
+from ..model.setup import REDACTED, Package, Setup, Source
 from ..model.terminal import printable
 
 
@@ -16,9 +17,11 @@ def requirements(setup: Setup, gaps: list[Gap]) -> list[str]:
         if package.origin != "conda":
             source = next((source for source in setup.sources if source.path == package.url), None)
             lines.append(printable(requirement(package, source)))
-            gaps += (Gap(package.name, why) for why in _caveats(package, source))
+            gaps += (Gap("package", package.name, why) for why in _caveats(package, source))
     if from_conda := sum(package.origin == "conda" for package in setup.packages):
-        gaps.append(Gap(f"{from_conda} conda packages", "left out; `--format conda` lists them"))
+        gaps.append(
+            Gap("package", f"{from_conda} conda packages", "left out; `--format conda` lists them")
+        )
     return lines
 
 
@@ -71,8 +74,12 @@ def conda_list(setup: Setup, gaps: list[Gap]) -> list[str]:
     if not from_conda:
         raise SamerunError("the run was not in a conda environment; use --format requirements")
     gaps += (
-        Gap(p.name, "left out, since its address is not on record") for p in from_conda if not p.url
+        Gap("package", p.name, "left out, since its address is not on record")
+        for p in from_conda
+        if not p.url
     )
     if others := [package.name for package in setup.packages if package.origin != "conda"]:
-        gaps.append(Gap(", ".join(others), "not from conda; `--format requirements` lists them"))
+        gaps.append(
+            Gap("package", ", ".join(others), "not from conda; `--format requirements` lists them")
+        )
     return ["@EXPLICIT", *(printable(package.url) for package in from_conda if package.url)]

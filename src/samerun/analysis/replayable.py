@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.paths import absolute
 from ..model.run import Attempt
-from ..model.setup import REDACTED, Gap
+from ..model.setup import REDACTED
 from .relaunch import as_one_command
 
 

@@ -4,9 +4,10 @@ import stat
 from collections.abc import Callable, Container
 
 from ..model.events import Code
+from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash
 from ..model.paths import lineage, relative
-from ..model.setup import Gap, Input, Output, Source
+from ..model.setup import Input, Output, Source
 
 _ROLES = ("project", "editable", "path")
 
@@ -62,7 +63,7 @@ def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[G
                 why = (
                     "it was edited during the run, and both versions ran; the record has the first"
                 )
-                gaps.append(Gap(f"{source.name}/{name}", why))
+                gaps.append(Gap("source", f"{source.name}/{name}", why))
             continue
         if known is None or not known.kept or stat.S_ISLNK(known.mode):
             manifest[name] = File(file.mode, file.size, file.hash, file.kept)
@@ -70,7 +71,7 @@ def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[G
                 gaps[:] = [gap for gap in gaps if gap.what != f"{source.name}/{name}"]
         elif known.hash != file.hash:
             why = "it was edited during the run and imported after that; the record has what ran"
-            gaps.append(Gap(f"{source.name}/{name}", why))
+            gaps.append(Gap("source", f"{source.name}/{name}", why))
             manifest[name] = File(file.mode, file.size, file.hash, file.kept)
         if is_import:  # Being named in an argument is not yet running.
             ran[name] = file.hash

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.change import Divergence, Judgement
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..model.weights import Fingerprint
 
 #: By rank.
@@ -39,11 +39,11 @@ def compare_weights(a: Weights, b: Weights, *, to_the_end: bool) -> WeightsCompa
     if not ranks:
         is_lopsided = any(a.values()) != any(b.values())
         return WeightsComparison(
-            gaps=(Gap("weights", "only one run has fingerprints"),) * is_lopsided
+            gaps=(Gap("weights", "weights", "only one run has fingerprints"),) * is_lopsided
         )
     if len(a) != len(b) and any(one.sharded for side in (a, b) for one in side[ranks[0]]):
         return WeightsComparison(
-            gaps=(Gap("weights", "they are sharded over other numbers of ranks"),)
+            gaps=(Gap("weights", "weights", "they are sharded over other numbers of ranks"),)
         )
     pairs = []
     for rank in ranks:

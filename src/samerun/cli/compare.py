@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..model.errors import SamerunError, reason
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..render.board import board_display
 from ..render.compare import compare_data, compare_markdown, compare_text
 from ..render.html import page
@@ -79,7 +79,7 @@ def command(
         report = ready.place_report(output)
         save(page(of_comparison(comparison)), report)
     except OSError as error:  # The verdict has taken hours, and must not be lost over this.
-        gaps = (Gap("the report", f"not written: {reason(error)}"), *comparison.gaps)
+        gaps = (Gap("other", "the report", f"not written: {reason(error)}"), *comparison.gaps)
         report, comparison = None, comparison._replace(gaps=gaps)
     if as_json:
         options.print_json(compare_data(comparison, report))

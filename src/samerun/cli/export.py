@@ -5,7 +5,7 @@ import typing
 import click
 
 from ..model.codec import encode
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..model.terminal import printable
 from ..record.channel import say
 from ..render.terminal import count

@@ -6,7 +6,7 @@ import click
 
 from ..model.codec import encode
 from ..model.errors import SamerunError
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..record.channel import say
 from ..render.metrics import curves, metrics_data, write_csv
 from ..render.terminal import show, width

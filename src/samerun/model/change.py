@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+from .gap import Gap
 from .metrics import Evidence
-from .setup import Gap
 
 Kind = Literal[
     "file",

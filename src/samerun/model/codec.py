@@ -1,7 +1,8 @@
 """Records to strict JSON and back.
 
 Decoding follows a class's type hints. Unknown keys are passed over and missing ones take their
-defaults, so a field can be added without a new format number.
+defaults, so a field can be added without a new format number. Where no one default is right, the
+class has a static method `migrate`, which is given the stored object first.
 """
 
 import functools
@@ -166,11 +167,12 @@ def _record_decoder(cls: Any) -> _Decoder:
     hints = typing.get_type_hints(cls)
     fields: dict[str, _Decoder] = {}  # Filled on first use, since a record may hold its own kind.
     required = [name for name in cls._fields if name not in cls._field_defaults]
+    migrate = getattr(cls, "migrate", lambda data: data)
 
     def decode_fields(data: Any) -> Any:
         if not fields:
             fields.update({name: _decoder(hint) for name, hint in hints.items()})
-        data = _checked(data, dict, "an object")
+        data = migrate(_checked(data, dict, "an object"))
         for name in required:
             if name not in data:
                 raise FormatError("is missing", (name,))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
 from .change import Change, History
+from .gap import Gap
 from .metrics import Evidence
-from .setup import Gap
 from .suite import Criterion
 
 #: The gravest first.

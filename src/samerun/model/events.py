@@ -8,8 +8,9 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
+from .gap import Gap
 from .rank import Ddp, DdpSample, Parallel, Placed, Reaped, Torch
-from .setup import Gap, Input, Machine, Output, Package, Python, Source
+from .setup import Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
 #: of its own. A helper is a forked or spawned worker of one.

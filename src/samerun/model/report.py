@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from .setup import Gap, Machine, Package, Python, Source, canonical_name
+from .gap import Gap
+from .setup import Machine, Package, Python, Source, canonical_name
 
 _RELEVANT = re.compile(
     r".*(torch|numpy|triton|optree|onnx|jax|tensorflow|cuda|cublas|cudnn|cufft|curand|cusolver|"

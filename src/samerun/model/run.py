@@ -4,9 +4,10 @@ from typing import Any, Literal, NamedTuple
 
 from .errors import SamerunError
 from .events import Generator, RunInfo
+from .gap import Gap
 from .manifest import Manifest
 from .rank import Rank
-from .setup import Gap, Machine, Output, Package, Python, Setup
+from .setup import Machine, Output, Package, Python, Setup
 
 Status = Literal["running", "finished", "failed", "killed", "crashed"]
 

@@ -13,13 +13,6 @@ SourceRole = Literal["project", "editable", "path"]
 Origin = Literal["index", "vcs", "editable", "local", "conda"]
 
 
-class Gap(NamedTuple):
-    """Something that could not be recorded or judged. Unknown is never taken for "same"."""
-
-    what: str
-    why: str
-
-
 class Python(NamedTuple):
     version: str
     implementation: str = "cpython"

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 
 from ..model.report import Report
-from ..model.setup import Gap
 from ..store.store import current_user
 
 _ALLOWED = re.compile(
@@ -109,5 +108,5 @@ def anonymous(report: Report) -> Report:
             for name, text in report.tools.items()
         },
         problems=tuple(map(hide, report.problems)),
-        gaps=tuple(Gap(gap.what, hide(gap.why)) for gap in report.gaps),
+        gaps=tuple(gap._replace(why=hide(gap.why)) for gap in report.gaps),
     )

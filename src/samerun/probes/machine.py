@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model.errors import reason
-from ..model.setup import Gap, Machine
+from ..model.gap import Gap
+from ..model.setup import Machine
 from . import gpu
 from .child import ask
 from .system_files import read_text
@@ -118,7 +119,9 @@ def machine(gaps: list[Gap]) -> Machine:
         try:
             fields.update(probe())
         except Exception as error:
-            gaps.append(Gap(what, reason(error)))
+            gaps.append(Gap("machine", what, reason(error)))
     for name in gpu.other_accelerators():
-        gaps.append(Gap("an accelerator", f"{name} is present; only NVIDIA GPUs are described"))
+        gaps.append(
+            Gap("machine", "an accelerator", f"{name} is present; only NVIDIA GPUs are described")
+        )
     return Machine(**fields, interconnect=gpu.interconnect(fields.get("gpus", ())))

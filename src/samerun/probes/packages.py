@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import reason
+from ..model.gap import Gap
 from ..model.manifest import hash_bytes
 from ..model.paths import lineage
-from ..model.setup import Gap, Package, Python, canonical_name
+from ..model.setup import Package, Python, canonical_name
 from ..store.cache import Index
 from ..store.files import read_whole
 from . import conda
@@ -109,7 +110,9 @@ class Inventory:
             try:
                 found[path] = self._read(path, os.stat(path), conda.read_record)
             except Exception as error:
-                self.gaps.append(Gap(f"conda package {os.path.basename(path)}", reason(error)))
+                self.gaps.append(
+                    Gap("package", f"conda package {os.path.basename(path)}", reason(error))
+                )
         return found
 
     def _add_folder(self, folder: str) -> None:
@@ -122,7 +125,7 @@ class Inventory:
                 found = self._installation(os.path.join(folder, name))
                 rivals.setdefault(canonical_name(found.package.name), []).append(found)
             except Exception as error:
-                self.gaps.append(Gap(f"package {name}", reason(error)))
+                self.gaps.append(Gap("package", f"package {name}", reason(error)))
         for name, candidates in rivals.items():
             chosen = candidates[0] if len(candidates) == 1 else max(candidates, key=_presence)
             for root in chosen.roots:
@@ -172,6 +175,7 @@ def _presence(installation: Installation) -> tuple[float, int]:
 
 def _installed_twice(chosen: Installation, other: Installation) -> Gap:
     return Gap(
+        "package",
         f"package {chosen.package.name}",
         f"installed twice: {chosen.package.version} in {chosen.site} is the one that is imported, "
         f"and hides {other.package.version} in {other.site}",

@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterable
 
-from ..model.setup import Gap, Package, canonical_name
+from ..model.gap import Gap
+from ..model.setup import Package, canonical_name
 from .child import ProbeError, ask
 from .python import find_program
 from .system_files import names_in
@@ -50,7 +51,7 @@ def output_of(command: list[str], gaps: list[Gap]) -> str | None:
             printed = ask([program, *command[1:]], variables={**os.environ, "LC_ALL": "C"})
             return printed.decode(errors="replace").strip()
         except ProbeError as error:
-            gaps.append(Gap(command[0], str(error)))
+            gaps.append(Gap("machine", command[0], str(error)))
     return None
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model.errors import reason
+from ..model.gap import Gap
 from ..model.rank import Torch
-from ..model.setup import Gap
 
 #: Without a seed, torch draws 53 bits. People choose smaller numbers.
 _CHOSEN_BELOW = 2**32
@@ -71,7 +71,7 @@ def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> Torch
         try:
             fields[name] = probe(torch)
         except Exception as error:
-            gaps.append(Gap(f"torch's {name}", reason(error)))
+            gaps.append(Gap("machine", f"torch's {name}", reason(error)))
     seed = torch.initial_seed()
     is_chosen = seed < _CHOSEN_BELOW or drawn_seed not in (None, seed)
     return Torch(**fields, seed=seed if is_chosen else None)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 
 from ..model.errors import reason
+from ..model.gap import Gap
 from ..model.paths import is_code, is_within
-from ..model.setup import Gap
 from . import git
 from .child import ProbeError
 
@@ -67,7 +67,7 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:
 
 def left_out_gaps(name: str, listing: Listing) -> list[Gap]:
     return [
-        Gap(f"files in {name}/{path}", f"not saved unless the run used them: {why}")
+        Gap("source", f"files in {name}/{path}", f"not saved unless the run used them: {why}")
         for path, why in listing.left_out.items()
     ]
 

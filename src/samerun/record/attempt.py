@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from ..model.errors import reason
 from ..model.events import Ended
+from ..model.gap import Gap
 from ..model.paths import program_of
 from ..model.rank import Placed, number_in, placed_by
-from ..model.setup import Gap, Machine
+from ..model.setup import Machine
 from ..probes import liveness
 from ..probes.job import elastic_life, job_of, requeued_life
 from ..probes.machine import cpu_affinity, machine
@@ -82,7 +83,7 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
     snapshot = observer.sources.save(scribe.handover.project, "project", written_since=born)
     if snapshot:
         observer.blank_files = snapshot.blank_files
-        with scribe.guarding("empty and ignored folders"):
+        with scribe.guarding("source", "empty and ignored folders"):
             for folders in survey(snapshot.source.path, os.getcwd(), snapshot.folders):
                 scribe.add(folders)
         for path in snapshot.written:
@@ -91,7 +92,7 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
 
 def record_machine(scribe: Scribe, *, is_shared: bool) -> None:
     gaps: list[Gap] = []
-    with scribe.guarding("the machine"):
+    with scribe.guarding("machine", "the machine"):
         is_ours = not is_shared or scribe.is_first_to("describe the machine")
         scribe.add(machine(gaps) if is_ours else Machine(cpu_affinity=cpu_affinity()))
     scribe.gaps(gaps)
@@ -102,17 +103,17 @@ def declare_inputs(scribe: Scribe, observer: Observer, paths: Iterable[str]) -> 
         if os.path.isfile(path) or os.path.isdir(path):
             observer.data.describe(path, "declared", keep=True)
         else:
-            scribe.gap(f"input {path}", "there is no such file or folder", loud=True)
+            scribe.gap("input", f"input {path}", "there is no such file or folder", loud=True)
 
 
 def note_losses(scribe: Scribe, what: str, count: int) -> None:
     if count:
-        scribe.gap(what, f"the disk refused {count:,} writes, which are lost")
+        scribe.gap("damaged", what, f"the disk refused {count:,} writes, which are lost")
 
 
 def end_attempt(scribe: Scribe, observer: Observer, ended: Ended) -> None:
     scribe.journal.stop_beating()
     scribe.add(ended)  # First, in case a user who waits for the rest loses patience.
     if scribe.handover.seat == 0:
-        with scribe.guarding("outputs and folders of inputs"):
+        with scribe.guarding("input", "outputs and folders of inputs"):
             settle_files(scribe, observer.places, observer.blank_files)

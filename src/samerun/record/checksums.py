@@ -7,7 +7,7 @@ odd factor cannot cancel a flipped bit, and unrelated factors show two swapped v
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..model.weights import SUM_LENGTH
@@ -19,8 +19,8 @@ _MIX = (-7046029254386353131, -4658895280553007687, -7723592293110705685)
 #: Words at a time, which bounds the memory. Fewer stay in a CPU's cache; more keep a GPU busy.
 _CPU_WORDS, _GPU_WORDS = 16 * _ROW, 512 * _ROW
 
-#: Gives the checksums as text. Unless it is told to wait, it gives None until they are ready.
-Promise = Callable[[bool], str | None]
+#: Gives the checksums as text, or None until they are ready. It never waits for a GPU.
+Promise = Callable[[], str | None]
 
 
 class Checksums:
@@ -37,6 +37,7 @@ class Checksums:
             and tensor.device.type in ("cpu", "cuda")
             and tensor.layout == torch.strided
             and not (tensor.is_quantized or tensor.is_nested)
+            and _has_its_memory(tensor)
         )
 
     def of(self, tensors: Sequence[Any]) -> Promise:
@@ -46,18 +47,15 @@ class Checksums:
             places.setdefault(tensor.device, []).append(place)
         copies, events = [], []
         for device, numbers in places.items():
-            totals = self._running_totals([self._words(tensors[n]) for n in numbers], device)
+            totals = self._running_totals([tensors[n] for n in numbers], device)
             copies.append(totals.to("cpu", non_blocking=True))
             if device.type == "cuda":
                 events.append(self._torch.cuda.current_stream(device).record_event())
         order = [number for numbers in places.values() for number in numbers]
 
-        def text(wait: bool) -> str | None:
-            for event in events:
-                if wait:
-                    event.synchronize()
-                elif not event.query():
-                    return None
+        def text() -> str | None:
+            if not all(event.query() for event in events):
+                return None
             sums = (b - a for copy in copies for a, b in itertools.pairwise([0, *copy.tolist()]))
             in_order = sorted(zip(order, sums, strict=True))
             return "".join(f"{value % 2**64:0{SUM_LENGTH}x}" for _, value in in_order)
@@ -73,26 +71,41 @@ class Checksums:
 
     def _running_totals(self, tensors: list[Any], device: Any) -> Any:
         """Each tensor's checksum added to those before it. They share each call into torch."""
-        columns, rows, ends, zeros = self._plan(tuple(t.shape[0] for t in tensors), device)
-        batches = _batches(tensors, zeros, _CPU_WORDS if device.type == "cpu" else _GPU_WORDS)
-        cat = self._torch.cat
-        by_row = [cat(batch).view(-1, _ROW).long().mul_(columns).sum(1) for batch in batches]
-        return cat(by_row).mul_(rows).cumsum(0)[ends]
+        torch = self._torch
+        lengths = tuple(tensor.numel() * max(tensor.element_size() // 4, 1) for tensor in tensors)
+        columns, rows, ends, zeros = self._plan(lengths, device)
+        size = _CPU_WORDS if device.type == "cpu" else _GPU_WORDS
+        # A small result that outlived its batch would keep malloc from reusing the batch's memory.
+        by_row, done = torch.empty_like(rows), 0
+        for batch in _batches(map(self._words, tensors), zeros, size):
+            words = torch.cat(batch).view(-1, _ROW).long().mul_(columns)
+            torch.sum(words, 1, out=by_row[done : done + len(words)])
+            done += len(words)
+        return by_row.mul_(rows).cumsum(0)[ends]
 
     def _make_plan(self, lengths: tuple[int, ...], device: Any) -> tuple[Any, ...]:
         """The factors of the columns and of the rows, each tensor's last row, and the padding."""
         torch, counts = self._torch, [_rows_for(length) for length in lengths]
         factors = _mixed(torch.arange(1, max(_ROW, *counts) + 1, device=device))
         rows = torch.cat([factors[:count] for count in counts]) * _MIX[1]
-        ends = torch.tensor([end - 1 for end in itertools.accumulate(counts)], device=device)
+        ends = torch.tensor([end - 1 for end in itertools.accumulate(counts)], device="cpu")
+        ends = ends.to(device, non_blocking=True)  # A plain copy would wait for the GPU.
         return factors[:_ROW], rows, ends, torch.zeros(_ROW, dtype=torch.int32, device=device)
+
+
+def _has_its_memory(tensor: Any) -> bool:
+    """Offloading code frees a tensor with `untyped_storage().resize_(0)`, and leaves its shape."""
+    strides = zip(tensor.shape, tensor.stride(), strict=True)
+    spanned = tensor.storage_offset() + sum((size - 1) * stride for size, stride in strides) + 1
+    needed_bytes = spanned * tensor.element_size() if tensor.numel() else 0
+    return bool(tensor.untyped_storage().nbytes() >= needed_bytes)
 
 
 def _rows_for(length: int) -> int:
     return max(-(-length // _ROW), 1)
 
 
-def _batches(tensors: list[Any], zeros: Any, size: int) -> Iterator[list[Any]]:
+def _batches(tensors: Iterable[Any], zeros: Any, size: int) -> Iterator[list[Any]]:
     """Pieces that add up to whole rows, and to about `size` words. Each tensor begins a row."""
     batch, held = [], 0
     for words in tensors:

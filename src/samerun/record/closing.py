@@ -9,9 +9,10 @@ import os
 import stat
 
 from ..model.events import Began, Code, Temporary
+from ..model.gap import Gap
 from ..model.journal import in_order
 from ..model.paths import absolute, is_code, is_within, lineage, named_in
-from ..model.setup import Gap, Input, Output, Python, Source
+from ..model.setup import Input, Output, Python, Source
 from ..probes.fingerprint import walk_files
 from ..store.journal import read_journals
 from .crowd import CROWD_SIZE, grouped, outermost
@@ -130,7 +131,7 @@ class _Settling:
         for folder in outermost(crowds | others):
             gaps: list[Gap] = []
             keep = self._places.locate(folder)[0] == "source"
-            with scribe.guarding(f"input {folder}"):
+            with scribe.guarding("input", f"input {folder}"):
                 found = reader.describe(folder, gaps, keep=keep, as_of=scribe.handover.started)
                 if not any(is_within(crowd, folder) for crowd in crowds):
                     found = found._replace(via="argument" if folder in self._named else "listed")

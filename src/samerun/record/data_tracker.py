@@ -5,8 +5,9 @@ import stat
 from typing import Literal
 
 from ..model.events import Event, Temporary
+from ..model.gap import Gap
 from ..model.paths import is_within, lineage
-from ..model.setup import Gap, Input, Output
+from ..model.setup import Input, Output
 from .crowd import MAX_ENTRIES, Crowd
 from .inputs import InputReader
 from .places import Kind, Places
@@ -62,7 +63,7 @@ class DataTracker:
         self, path: str, via: Literal["read", "argument", "declared"], *, keep: bool
     ) -> None:
         gaps: list[Gap] = []
-        with self._scribe.guarding(f"input {path}"):
+        with self._scribe.guarding("input", f"input {path}"):
             found = self._reader.describe(path, gaps, keep=keep)
             self.described.append(found._replace(via=via))
             self._scribe.add(self.described[-1])
@@ -97,5 +98,5 @@ class DataTracker:
 
     def _has_room(self, crowd: Crowd, what: str) -> bool:
         if crowd.is_full:
-            self._scribe.gap(what, f"a process lists only its first {MAX_ENTRIES:,}")
+            self._scribe.gap("input", what, f"a process lists only its first {MAX_ENTRIES:,}")
         return not crowd.is_full

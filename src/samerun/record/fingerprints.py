@@ -1,10 +1,12 @@
 """Takes fingerprints of a process's weights, as its optimizers step and as it saves tensors."""
 
 import collections
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from ..model.weights import Fingerprint, is_sampled
+from ..probes.child import time_limit_s
 from ..store.weights import WeightsWriter
 from .attempt import note_losses
 from .checksums import Checksums, Promise
@@ -12,6 +14,7 @@ from .parameter_names import tensors_in
 from .scribe import Scribe
 
 _MAX_OPTIMIZERS = 32
+_POLL_S = 0.002
 
 
 class Track:
@@ -53,7 +56,8 @@ class Fingerprints:
         return self._every != 0 and track.is_followed and is_sampled(step, self._every)
 
     def sample(self, track: Track) -> None:
-        track.sampled_step = track.steps
+        if not self._is_capturing():  # Or the step is left to `finish`, once the graph has run.
+            track.sampled_step = track.steps
         blank = Fingerprint(track.of, track.steps, track.names, "", track.is_replicated)
         self._take(blank, track.parameters)
 
@@ -78,27 +82,42 @@ class Fingerprints:
                     Fingerprint(f"save {number}", step, tuple(tensors), ""), [*tensors.values()]
                 )
 
-    def _take(self, blank: Fingerprint, tensors: Sequence[Any]) -> None:
+    def _is_capturing(self) -> bool:
+        """While a CUDA graph is captured, even a query of an event makes the capture fail."""
         cuda = self._torch.cuda
-        if cuda.is_initialized() and cuda.is_current_stream_capturing():
-            self._scribe.gap("fingerprints", "steps within a CUDA graph have none")
+        return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
+
+    def _take(self, blank: Fingerprint, tensors: Sequence[Any]) -> None:
+        if self._is_capturing():
+            self._scribe.gap("weights", "fingerprints", "steps within a CUDA graph have none")
             return
         shards = [getattr(tensor, "_local_tensor", tensor) for tensor in tensors]
         pairs = zip(blank.names, shards, strict=True)
         usable = {name: shard for name, shard in pairs if self._checksums.can_sum(shard)}
         if len(usable) < len(shards):
-            why = "only dense tensors on a CPU or a CUDA device have one"
-            self._scribe.gap("fingerprints of some tensors", why)
+            why = "only dense tensors that are in the memory of a CPU or a CUDA device have one"
+            self._scribe.gap("weights", "fingerprints of some tensors", why)
         if usable:
             sharded = any(shard is not whole for shard, whole in zip(shards, tensors, strict=True))
             blank = blank._replace(names=tuple(usable), sharded=sharded)
             self._pending.append((blank, self._checksums.of([*usable.values()])))
             self.collect()
 
-    def collect(self, *, wait: bool = False) -> None:
-        while self._pending and (sums := self._pending[0][1](wait)) is not None:
+    def collect(self) -> None:
+        """Write those that are ready."""
+        while self._pending and not self._is_capturing():
+            if (sums := self._pending[0][1]()) is None:
+                return
             self._writer.write(self._pending.popleft()[0]._replace(sums=sums))
 
     def close(self) -> None:
-        self.collect(wait=True)
+        """A GPU that waits in a collective for a rank that is gone would never answer."""
+        deadline = time.monotonic() + time_limit_s()
+        self.collect()
+        while self._pending and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
+            self.collect()
+        if self._pending:
+            why = f"the GPU did not finish them within {time_limit_s():g} s"
+            self._scribe.gap("weights", "the last fingerprints", why)
         note_losses(self._scribe, "fingerprints", self._writer.close())

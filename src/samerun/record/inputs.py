@@ -6,8 +6,9 @@ import stat
 import time
 from collections.abc import Callable, Iterable
 
+from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
-from ..model.setup import Gap, Input
+from ..model.setup import Input
 from ..probes.child import ProbeError, time_limit_s
 from ..probes.fingerprint import (
     FULL_HASH_BYTES,
@@ -65,14 +66,16 @@ class InputReader:
 
     def _file(self, path: str, size: int, gaps: list[Gap], keep: bool) -> File:
         if any(map(self._redactor.is_credential_file, (path, os.path.realpath(path)))):
-            gaps.append(Gap(f"input {path}", "a credential file is neither kept nor compared"))
+            gaps.append(
+                Gap("secret", f"input {path}", "a credential file is neither kept nor compared")
+            )
             return File(_FILE_MODE, 0, "", kept=False)
         if not keep or size > KEEP_BYTES:
             return File(_FILE_MODE, size, fingerprint_file(path, size), kept=False)
         content = read_whole(path)
         if (redacted := self._redactor.content(content)) != content:
             # This hash tells of a change to the rest of the file, and nothing of the secret.
-            gaps.append(Gap(f"input {path}", _HOLDS_CREDENTIAL))
+            gaps.append(Gap("secret", f"input {path}", _HOLDS_CREDENTIAL))
             return File(_FILE_MODE, len(redacted), hash_bytes(redacted), kept=False)
         if size > self._room_bytes:
             return File(_FILE_MODE, size, hash_bytes(content), kept=False)
@@ -85,14 +88,16 @@ class InputReader:
         for name, status in walk_files(folder):
             _check(deadline)
             if len(sizes) == MAX_LISTED_FILES:
-                gaps.append(Gap(f"input {folder}", f"only its first {len(sizes):,} files count"))
+                gaps.append(
+                    Gap("input", f"input {folder}", f"only its first {len(sizes):,} files count")
+                )
                 break
             if not self._is_output(os.path.join(folder, name)):
                 sizes[name] = status.st_size
                 changed = name if status.st_mtime >= as_of else changed
         if changed:
             why = f"{changed} changed during the run, and the folder is recorded as it was after"
-            gaps.append(Gap(f"input {folder}", why))
+            gaps.append(Gap("input", f"input {folder}", why))
         return sizes
 
     def _folder(self, path: str, sizes: dict[str, int], gaps: list[Gap], keep: bool) -> Input:

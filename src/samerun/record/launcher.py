@@ -143,7 +143,7 @@ class Launcher:
     def run(self) -> Outcome:
         command = self._options.command
         self._record_setup()
-        with self._scribe.guarding("secrets that the command sets itself"):
+        with self._scribe.guarding("recorder", "secrets that the command sets itself"):
             self._receiver = Receiver()
         try:
             pid, returncode, was_signalled = self._supervise()
@@ -155,7 +155,7 @@ class Launcher:
                 self._receiver.close()
         self._follow_restart()
         if os.path.basename(command[0]) not in _SUBMITTERS:
-            with self._scribe.guarding("Python and its packages"):
+            with self._scribe.guarding("package", "Python and its packages"):
                 self._outside.finish(pid)
         ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
         self._end(ended._replace(interrupted=was_signalled))
@@ -186,13 +186,13 @@ class Launcher:
         scribe, command = self._scribe, self._options.command
         record_start(scribe, self._observer)
         declare_inputs(scribe, self._observer, self._options.inputs)
-        with scribe.guarding("paths in arguments"):
+        with scribe.guarding("input", "paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
                 self._observer.script(os.path.abspath(self._program), os.getcwd())
             self._observer.arguments(command, os.getcwd())
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
-            scribe.gap("the job is not recorded", why, loud=True)
+            scribe.gap("recorder", "the job is not recorded", why, loud=True)
 
     def _supervise(self) -> tuple[int, int, bool]:
         streams = open_streams()
@@ -246,7 +246,7 @@ class Launcher:
         channel = [self._receiver.descriptor] if self._receiver else []
         ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
         chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
-        with self._scribe.guarding("output"):
+        with self._scribe.guarding("output", "output"):
             is_ours = self._is_logging
             self._take_messages()  # After reading: a secret is announced before it can be printed.
             for stream, chunk in chunks if is_ours or self._is_logging else ():
@@ -277,7 +277,7 @@ class Launcher:
         self._follow_restart()
         self._scribe.journal.beat()
         self._log.flush()
-        with self._scribe.guarding("processes that the recorder could not enter"):
+        with self._scribe.guarding("recorder", "processes that the recorder could not enter"):
             self._outside.look()
 
     def _drain(self, streams: set[Stream]) -> None:

@@ -110,7 +110,7 @@ class Observer:
             if kind == "scratch":
                 return  # A library generated it.
             why = "it was edited after the process started, so an older version may have run"
-            self._scribe.gap(path, why)
+            self._scribe.gap("source", path, why)
         self.ran(path)
 
     def read(self, path: str) -> None:

@@ -61,7 +61,7 @@ class Outside:
             )
         else:
             why = f"no Python process was seen; {REMEDY}"
-            self._launcher.gap("Python, packages, imports and inputs", why, loud=True)
+            self._launcher.gap("recorder", "Python, packages, imports and inputs", why, loud=True)
 
     def record(self, pid: int, program: str, why: str) -> None:
         """The process may have ended; the launcher's command and variables then stand in."""
@@ -80,9 +80,12 @@ class Outside:
         first = began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
         scribe = Scribe(self._launcher.handover, first, redactor)
         scribe.gap(
-            f"imports, inputs, outputs and config of {os.path.basename(program)}", why, loud=True
+            "recorder",
+            f"imports, inputs, outputs and config of {os.path.basename(program)}",
+            why,
+            loud=True,
         )
-        with scribe.guarding("Python and its packages"):
+        with scribe.guarding("package", "Python and its packages"):
             executable = find_program(program, variables.get("PATH", os.defpath), cwd) or program
             python = other_python(executable, variables, cwd, _isolating(command))
             observer = Observer(scribe)

@@ -73,6 +73,7 @@ class PackageTracker:
             self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
             if module in _NATIVE_READERS:
                 self._scribe.gap(
+                    "unseen-input",
                     f"files read by {module}",
                     "it opens them unseen, in native code; name them with --input",
                 )
@@ -85,7 +86,7 @@ class PackageTracker:
         for installation in chosen:
             if (name := installation.package.name) not in self._kept:
                 self._kept.add(name)
-                with self._scribe.guarding(f"the installed files of {name}"):
+                with self._scribe.guarding("package", f"the installed files of {name}"):
                     if manifest := installations.keep(installation, self._scribe):
                         self._scribe.add(Kept(name, manifest))
 
@@ -99,10 +100,12 @@ class PackageTracker:
         what = f"package {now.name}"
         if any(now.name in event.packages for event in list(self._noted)) and before:
             why = f"replaced by {now.version} during the run, which imported parts of both"
-            self._scribe.gap(what, f"{before.version} was {why}", loud=True)
+            self._scribe.gap("package", what, f"{before.version} was {why}", loud=True)
         else:
             self._scribe.add(Installed((now,)))
-            self._scribe.gap(what, f"{now.version} was installed during the run, and then imported")
+            self._scribe.gap(
+                "package", what, f"{now.version} was installed during the run, and then imported"
+            )
 
     def _notice_edit(self, path: str, owners: list[Installation]) -> None:
         """RECORD is written last, so only a file that is newer than it needs checking."""
@@ -123,7 +126,7 @@ class PackageTracker:
             where = path.removesuffix("/__init__.py")
             self._amend(package, shadowed_by=where)
             why = f"{where} was imported in place of the installed {package.version}"
-            self._scribe.gap(f"package {package.name}", why, loud=True)
+            self._scribe.gap("package", f"package {package.name}", why, loud=True)
 
     def _amend(self, package: Package, **changes: Any) -> None:
         package = self._amended.get(package.name, package)._replace(**changes)

@@ -61,13 +61,13 @@ class Handle:
     def note(self, event: str, fields: dict[str, Any]) -> None:
         """Add an event, given as the store spells it."""
         if session := self._session:
-            with session.scribe.guarding(event):
+            with session.scribe.guarding("other", event):
                 session.scribe.add(decode(EVENTS[event], fields))
 
     def complain(self, what: str, why: str) -> None:
         """Warn once, and leave a gap. Secrets are taken out of both."""
         if self._session:
-            self._session.scribe.gap(what, why, loud=True)
+            self._session.scribe.gap("other", what, why, loud=True)
         else:
             redactor = Redactor()
             redactor.variables(os.environ)

@@ -9,7 +9,7 @@ from typing import Any
 from ..model.codec import decode, loads
 from ..model.errors import reason
 from ..model.events import Began, Event, Role
-from ..model.setup import Gap
+from ..model.gap import Gap, GapKind
 from ..model.stage import Stage
 from ..probes import liveness
 from ..probes.redaction import Redactor
@@ -55,35 +55,35 @@ class Scribe:
         if self.stage is None:  # No later run will meet a Trial's folder.
             self.store.note_written(path)
 
-    def gap(self, what: str, why: str, *, loud: bool = False) -> None:
+    def gap(self, kind: GapKind, what: str, why: str, *, loud: bool = False) -> None:
         """Note what could not be recorded; if `loud`, tell the user now too."""
-        gap = Gap(self.redactor.text(what), self.redactor.text(why))
+        gap = Gap(kind, self.redactor.text(what), self.redactor.text(why))
         if gap in self._gaps or len(self._gaps) > _MAX_GAPS:
             return
         self._gaps.add(gap)
         if len(self._gaps) > _MAX_GAPS:
-            gap = Gap("more gaps", f"a process lists only its first {_MAX_GAPS}")
+            gap = Gap("recorder", "more gaps", f"a process lists only its first {_MAX_GAPS}")
         self.add(gap)
         if loud:
             warn(f"{gap.what}: {gap.why}")
 
     def gaps(self, gaps: list[Gap], *, loud: bool = False) -> None:
         for gap in gaps:
-            self.gap(gap.what, gap.why, loud=loud)
+            self.gap(*gap, loud=loud)
 
-    def failed(self, what: str, error: Exception, *, loud: bool = True) -> None:
+    def failed(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
         in_store = isinstance(error, OSError) and self._concerns_store(error)
         if isinstance(error, OSError) and in_store:
             self._disk_failed(error)
-        self.gap(what, f"not recorded: {reason(error)}", loud=loud and not in_store)
+        self.gap(kind, what, f"not recorded: {reason(error)}", loud=loud and not in_store)
 
     @contextlib.contextmanager
-    def guarding(self, what: str, *, loud: bool = True) -> Iterator[None]:
+    def guarding(self, kind: GapKind, what: str, *, loud: bool = True) -> Iterator[None]:
         """Within it, an error costs the record one part and training nothing."""
         try:
             yield
         except Exception as error:
-            self.failed(what, error, loud=loud)
+            self.failed(kind, what, error, loud=loud)
 
     def _concerns_store(self, error: OSError) -> bool:
         return str(error.filename or "").startswith(self.store.path)

@@ -102,7 +102,7 @@ class Session:
             for name in {**self._variables, **now}:
                 self.variable_set(name, now.get(name))
             if not self._command:
-                scribe.gap("the command", _INTERACTIVE)
+                scribe.gap("recorder", "the command", _INTERACTIVE)
         elif self.role == "process" and scribe.handover.pid_space == liveness.pid_space():
             # The rest is as the launcher found it.
             scribe.add(Machine(cpu_affinity=cpu_affinity()))
@@ -110,13 +110,13 @@ class Session:
             record_machine(scribe, is_shared=True)
         if self.role == "process" and not self.owner:
             send("entered", str(os.getpid()))
-        with scribe.guarding("packages"):
+        with scribe.guarding("package", "packages"):
             observer.interpreter(this_python(), record=self.role == "process")
-        with scribe.guarding("imported modules"):
+        with scribe.guarding("source", "imported modules"):
             self.catch_up()
             self._note_loaded_modules()
         if self.role == "process":
-            with scribe.guarding("paths in arguments"):
+            with scribe.guarding("input", "paths in arguments"):
                 observer.redirected()
                 observer.arguments(self._command, self._cwd)
 
@@ -148,11 +148,13 @@ class Session:
         self.scribe.add(Joined(name, tags))
 
     def config(self, config: object, *, given: bool) -> None:
-        with self.scribe.guarding("the config"):
+        with self.scribe.guarding("config", "the config"):
             reader = ConfigReader(self.scribe.redactor)
             self.scribe.add(Config(reader.read(config), given))
             if reader.was_cut:
-                self.scribe.gap("the config", "parts that are too large or too deep read <cut>")
+                self.scribe.gap(
+                    "config", "the config", "parts that are too large or too deep read <cut>"
+                )
 
     def variable_set(self, name: str, value: str | None) -> None:
         stored = None if value is None else self.scribe.redactor.setting(name, value)
@@ -164,7 +166,9 @@ class Session:
         if self._variable_changes <= _MAX_VARIABLE_CHANGES:
             self.scribe.add(VariableSet(name, stored))
         else:
-            self.scribe.gap("variables", f"only {_MAX_VARIABLE_CHANGES:,} changes are kept")
+            self.scribe.gap(
+                "variable", "variables", f"only {_MAX_VARIABLE_CHANGES:,} changes are kept"
+            )
 
     def variables(self) -> dict[str, str]:
         """As they are now, without their secrets."""
@@ -193,10 +197,10 @@ class Session:
         self.is_open = False
         if self.owner and _has_spawned():
             why = "each is unwatched until it calls samerun; `samerun run` watches them all"
-            self.scribe.gap("files and output of spawned workers", why)
+            self.scribe.gap("unseen-input", "files and output of spawned workers", why)
         if self.owner and console.was_replaced():
             why = "the program replaced a standard stream after `start`; `samerun run` sees it all"
-            self.scribe.gap("some of the output", why)
+            self.scribe.gap("output", "some of the output", why)
         note_losses(self.scribe, "rows of metrics", self.metrics.writer.close())
         if self.output:
             note_losses(self.scribe, "lines of output", self.output.close())

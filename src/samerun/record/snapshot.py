@@ -8,9 +8,10 @@ import stat
 import time
 from typing import Any
 
+from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
 from ..model.paths import is_code, lineage
-from ..model.setup import Gap, Source
+from ..model.setup import Source
 from ..probes import git, tree
 from ..probes.child import ProbeError
 from ..probes.fingerprint import sample_file
@@ -69,11 +70,15 @@ class Snapshot:
         try:
             self._save(listing)
         except OSError as error:
-            self.gaps.append(Gap(f"files of {name}", f"not saved: {error.strerror}"))
-        self.gaps += (Gap(f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ()))
+            self.gaps.append(Gap("source", f"files of {name}", f"not saved: {error.strerror}"))
+        self.gaps += (
+            Gap("secret", f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ())
+        )
         for why, paths in self._unsaved.items():
             more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-            self.gaps.append(Gap(", ".join(f"{name}/{path}" for path in paths[:10]) + more, why))
+            self.gaps.append(
+                Gap("source", ", ".join(f"{name}/{path}" for path in paths[:10]) + more, why)
+            )
 
     @property
     def manifest(self) -> Manifest:
@@ -96,7 +101,7 @@ class Snapshot:
     def _with_history(self, source: Source, listing: tree.Listing) -> Source:
         what, status = f"commit of {source.name}", listing.status
         if status is None:
-            self.gaps.append(Gap(what, str(listing.no_git)))
+            self.gaps.append(Gap("history", what, str(listing.no_git)))
             return source
         uncommitted = sorted({*listing.changed, *listing.untracked, *listing.left_out})
         subdirectory = os.path.relpath(self._root, git.top_level(self._root))
@@ -107,9 +112,9 @@ class Snapshot:
             if status.commit:
                 fields["subject"] = self._redactor.text(git.log(self._root, "-1")[0][1][:200])
             else:
-                self.gaps.append(Gap(what, "the repository has no commits yet"))
+                self.gaps.append(Gap("history", what, "the repository has no commits yet"))
         except ProbeError as error:
-            self.gaps.append(Gap(f"history of {source.name}", str(error)))
+            self.gaps.append(Gap("history", f"history of {source.name}", str(error)))
         can_list = status.commit and len(uncommitted) <= MAX_UNCOMMITTED
         return source._replace(
             commit=status.commit,

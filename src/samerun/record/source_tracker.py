@@ -37,7 +37,7 @@ class SourceTracker:
         scribe = self._scribe
         if (role != "project" or scribe.handover.job) and not scribe.is_first_to(f"save {root}"):
             return None
-        with scribe.guarding(f"source {source.name}"):
+        with scribe.guarding("source", f"source {source.name}"):
             snapshot = Snapshot(
                 source, scribe.store, scribe.store.objects, scribe.redactor, written_since
             )
@@ -53,7 +53,9 @@ class SourceTracker:
             if os.path.isdir(package.url):
                 self.save(package.url, "editable", package.name)
             else:
-                self._scribe.gap(f"source {package.name}", f"its folder {package.url} is gone")
+                self._scribe.gap(
+                    "source", f"source {package.name}", f"its folder {package.url} is gone"
+                )
 
     def has_run(self, path: str, *, imported: bool) -> bool:
         return (path, imported) in self._ran
@@ -70,10 +72,10 @@ class SourceTracker:
             digest = self._scribe.store.objects.put(read_whole(path))
         else:
             digest = fingerprint_file(path, status.st_size)
-            self._scribe.gap(path, "too large to save, so only fingerprinted")
+            self._scribe.gap("source", path, "too large to save, so only fingerprinted")
         if imported and _has_stale_bytecode(path, status):
             why = "edited within a second of its last import, so Python may run its old bytecode"
-            self._scribe.gap(path, why, loud=True)
+            self._scribe.gap("source", path, why, loud=True)
         self._scribe.add(Code(path, status.st_mode, status.st_size, digest, kept, module))
         return module
 

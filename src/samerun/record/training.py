@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from ..model.gap import Gap
 from ..model.rank import Parallel
-from ..model.setup import Gap
 from ..probes import torch_parallel
 from ..probes.torch_settings import torch_settings
 from .fingerprints import Fingerprints, Track
@@ -42,7 +42,7 @@ class Training:
 
     def note_settings(self) -> None:
         gaps: list[Gap] = []
-        with self._scribe.guarding("torch's settings"):
+        with self._scribe.guarding("machine", "torch's settings"):
             self._scribe.add(torch_settings(self._torch, self._drawn_seed, gaps))
         self._scribe.gaps(gaps)
 
@@ -50,7 +50,7 @@ class Training:
         distributed = self._torch.distributed
         if distributed.is_available() and distributed.is_initialized():
             self._scribe.add(Parallel(backend=str(distributed.get_backend())))
-            with self._scribe.guarding("process groups", loud=False):
+            with self._scribe.guarding("distributed", "process groups", loud=False):
                 self._scribe.add(
                     Parallel(process_groups=torch_parallel.process_groups(distributed))
                 )
@@ -67,7 +67,7 @@ class Training:
         self._replicas.append(weakref.ref(ddp))
         if len(self._replicas) == 1:
             self._scribe.add(Parallel(device=str(ddp.device)))
-            with self._scribe.guarding("DDP's settings and timings", loud=False):
+            with self._scribe.guarding("distributed", "DDP's settings and timings", loud=False):
                 variables = self._scribe.redactor.variables(os.environ)
                 self._scribe.add(torch_parallel.ddp_of(self._torch, ddp, variables))
                 self._timed = self._replicas[0]
@@ -96,7 +96,9 @@ class Training:
         self._optimizers, key = self._optimizers + 1, id(optimizer)
         self._tracks[key] = track, weakref.ref(optimizer, lambda _: self._collected(key))
         if not track.is_followed:
-            self._scribe.gap("fingerprints", "a process has them for its first optimizers only")
+            self._scribe.gap(
+                "weights", "fingerprints", "a process has them for its first optimizers only"
+            )
         if self._first is None:
             self._first = track
             self.note_settings()
@@ -115,11 +117,11 @@ class Training:
             self._note_timings()
 
     def saving(self, saved: Any) -> None:
-        with self._scribe.guarding("fingerprints"):
+        with self._scribe.guarding("weights", "fingerprints"):
             self._fingerprints.saving(saved, self._first.steps if self._first else 0)
 
     def close(self) -> None:
-        with self._scribe.guarding("fingerprints"):
+        with self._scribe.guarding("weights", "fingerprints"):
             for track, _ in list(self._tracks.values()):
                 self._fingerprints.finish(track)
             self._fingerprints.close()
@@ -139,7 +141,7 @@ class Training:
 
     def _sample_if_due(self, track: Track, optimizer: Any) -> None:
         if self._fingerprints.is_due(track, track.steps):
-            with self._scribe.guarding("fingerprints"):
+            with self._scribe.guarding("weights", "fingerprints"):
                 if list(map(id, _parameters_of(optimizer))) != list(map(id, track.parameters)):
                     self._describe(track, optimizer)
                 self._fingerprints.sample(track)
@@ -154,7 +156,9 @@ class Training:
         track.parameters, track.names = parameters, names_of(parameters, modules)
         if track is self._first and parameters:
             self._scribe.add(Parallel(device=str(parameters[0].device)))
-            with self._scribe.guarding("the device mesh and FSDP's settings", loud=False):
+            with self._scribe.guarding(
+                "distributed", "the device mesh and FSDP's settings", loud=False
+            ):
                 shapes = map(torch_parallel.mesh_of, meshes)
                 widest = max(shapes, key=lambda mesh: (len(mesh.shape), mesh.shape), default=None)
                 fsdp = torch_parallel.fsdp_of(modules, parameters)
@@ -170,7 +174,7 @@ class Training:
 
     def _note_timings(self) -> None:
         if (ddp := self._timed and self._timed()) is not None:
-            with self._scribe.guarding("DDP's settings and timings", loud=False):
+            with self._scribe.guarding("distributed", "DDP's settings and timings", loud=False):
                 sample, last = torch_parallel.ddp_sample(ddp), self._timed_iteration
                 if sample.iteration > (last if last < _THINNED_FROM else last * _THINNING):
                     self._timed_iteration = sample.iteration

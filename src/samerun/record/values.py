@@ -40,7 +40,7 @@ class MetricLog:
                 if row := self._echoes.given(self._admitted(row), step):
                     self.writer.write(row, step, "given")
         except Exception as error:
-            self._scribe.failed("a row of metrics", error)
+            self._scribe.failed("metric", "a row of metrics", error)
 
     def capture(self, feed: Feed, row: dict[str, Number], step: Any) -> None:
         """Record what a tracker or trainer was given, less what is on record already."""
@@ -66,7 +66,7 @@ class MetricLog:
         return number
 
     def _refuse(self, what: str, why: str) -> None:
-        self._scribe.gap(what, why, loud=True)
+        self._scribe.gap("metric", what, why, loud=True)
 
 
 def numbers(values: Any, refuse: Refuse) -> Iterator[tuple[str, Number]]:

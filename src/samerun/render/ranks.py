@@ -11,6 +11,7 @@ from rich.text import Text
 
 from ..analysis.rank_health import Drift, grouped
 from ..model.codec import encode
+from ..model.gap import of_kind
 from ..model.rank import Rank
 from ..model.run import Ending
 from ..workflows.ranks import Health
@@ -59,7 +60,7 @@ def ranks_text(health: Health, *, everything: bool) -> Iterator[RenderableType]:
     attempt, label = health.attempt, health.run.label
     if not attempt.ranks:
         yield plain(f"{label} is not a distributed job: it has no ranks.")
-        yield from gap_lines([gap for gap in health.gaps if "workers" in gap.what])
+        yield from gap_lines(of_kind(health.gaps, "unseen-input"))
         return
     nodes = grouped({rank.rank: rank.host for rank in attempt.ranks})
     number = f", attempt {attempt.number}" if len(health.run.attempts) > 1 else ""

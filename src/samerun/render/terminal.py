@@ -15,8 +15,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ..model.gap import Gap
 from ..model.run import Ending
-from ..model.setup import Gap
 from ..model.terminal import printable
 
 STATUS_STYLES = {

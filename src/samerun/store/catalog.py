@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.codec import decode, loads
 from ..model.errors import FormatError, NewerFormatError, SamerunError, reason
 from ..model.events import Began, Joined, RunInfo
-from ..model.setup import Gap
+from ..model.gap import Gap
 from .files import read_whole
 from .journal import read_journals
 from .store import (
@@ -61,7 +61,7 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
             if trials or not info.trial:
                 runs.append(Listed(folder, info, _resumed(folder) or info.created))
         except SamerunError as error:
-            gaps += [] if is_merged(folder) else [Gap(f"run {name}", str(error))]
+            gaps += [] if is_merged(folder) else [Gap("damaged", f"run {name}", str(error))]
     return sorted(runs, key=lambda run: run.started, reverse=True)
 
 

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.events import EVENTS, Began, Event, Role, Staged
+from ..model.gap import Gap
 from ..model.journal import Entry, Journal
-from ..model.setup import Gap
 from .files import Appender, OnError, make_folder, read_whole, write_whole
 
 JOURNAL = "journal.jsonl"
@@ -156,7 +156,7 @@ def read_journal(
 
 def damage(path: str, problem: str, count: int = 1) -> Gap:
     more = f" (and {count - 1} more lines)" if count > 1 else ""
-    return Gap("a damaged file", f"{path}: {problem}{more}")
+    return Gap("damaged", "a damaged file", f"{path}: {problem}{more}")
 
 
 class Skipped:

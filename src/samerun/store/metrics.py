@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from ..model.codec import FORMAT, decode, dumps, encode, encode_float, loads
 from ..model.errors import FormatError, NewerFormatError, reason
+from ..model.gap import Gap
 from ..model.metrics import Series, Summary
-from ..model.setup import Gap
 from .files import Appender, read_blocks, read_whole, write_whole
 from .journal import JournalWriter, Skipped, damage, reading_rows
 from .rows import columns

@@ -11,8 +11,8 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+from ..model.gap import Gap
 from ..model.metrics import EvenSeries, Series
-from ..model.setup import Gap
 from .cache import Index
 from .files import read_blocks
 from .journal import reading_rows

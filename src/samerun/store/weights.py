@@ -5,7 +5,7 @@ import os
 
 from ..model.codec import decode, dumps, encode, loads
 from ..model.errors import FormatError
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..model.weights import SUM_LENGTH, Fingerprint
 from .files import Appender, read_blocks
 from .journal import JournalWriter, reading_rows

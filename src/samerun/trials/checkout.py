@@ -11,9 +11,10 @@ from collections.abc import Iterator
 
 from ..model.change import Change, Kind
 from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest
 from ..model.paths import absolute, is_code, is_within, lineage, relative
-from ..model.setup import Gap, Input, Source
+from ..model.setup import Input, Source
 from ..probes.fingerprint import fingerprint_file, sample_file
 from ..probes.redaction import Redactor
 from ..probes.system_files import names_in
@@ -196,7 +197,7 @@ class Checkout:
             keep = item.via == "declared" or layout.is_in_a_source(path)
             found = reader.describe(copy, [], keep=keep).fingerprint
         except (OSError, SamerunError) as error:
-            self.gaps.append(Gap(f"input {item.path}", f"not checked: {reason(error)}"))
+            self.gaps.append(Gap("input", f"input {item.path}", f"not checked: {reason(error)}"))
             return
         if found != item.fingerprint:
             self.unrestored.append(_change("input", item.path, item.fingerprint, found))

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..model.change import Change
+from ..model.gap import Gap
 from ..model.placement import Needs
-from ..model.setup import Gap
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from . import landlock, running
@@ -76,7 +76,7 @@ def unbuilt(error: UnbuildableError, outcome: Outcome) -> Outcome:
 
 
 def _as_built(ready: Prepared, *, is_confined: bool) -> Outcome:
-    unconfined = [] if is_confined else [Gap("writes by native code", _NO_LANDLOCK)]
+    unconfined = [] if is_confined else [Gap("trial", "writes by native code", _NO_LANDLOCK)]
     return Outcome(
         asked=tuple(ready.asked),
         unrestored=tuple(ready.unrestored),

@@ -12,8 +12,9 @@ from ..analysis.variable_names import is_of_a_terminal
 from ..model.change import Change
 from ..model.codec import dumps, encode
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.paths import is_within
-from ..model.setup import Gap, Package, Setup, canonical_name
+from ..model.setup import Package, Setup, canonical_name
 from ..model.stage import Chance, Stage
 from ..probes.machine import machine
 from ..probes.packages import Inventory
@@ -208,7 +209,7 @@ class _Builder:
                 overlay.add_files(files)
             elif package.origin == "editable" and package.url:
                 why = "its installed files are not on record, so only its folder is on the path"
-                self._gaps.append(Gap(f"package {package.name}", why))
+                self._gaps.append(Gap("package", f"package {package.name}", why))
                 entries = [e for e in self._python.path if is_within(e, package.url)]
                 overlay.add_path_entries(
                     package,

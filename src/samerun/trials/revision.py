@@ -9,7 +9,7 @@ import shutil
 
 from ..analysis.refs import Ref, submodule_url
 from ..model.errors import SamerunError
-from ..model.setup import Gap
+from ..model.gap import Gap
 from ..probes import git
 from ..probes.child import ProbeError, ask
 from ..probes.system_files import names_in
@@ -149,7 +149,7 @@ class Borrowed:
                     added.append(path)
                 except ProbeError as error:
                     remove_tree(os.path.join(self.folder, path))
-                    gaps.append(Gap(f"submodule {path}", f"it is left out: {error}"))
+                    gaps.append(Gap("source", f"submodule {path}", f"it is left out: {error}"))
         return added
 
     def _add_submodule(self, path: str, commit: str, urls: list[str], gaps: list[Gap]) -> None:

@@ -11,10 +11,11 @@ from ..analysis.flops import incomparable
 from ..analysis.weights import compare_weights, with_weights
 from ..model.change import DEFAULT_RTOL, Change, History, Judgement
 from ..model.errors import FormatError, SamerunError, reason
+from ..model.gap import Gap
 from ..model.manifest import File
 from ..model.report import Report
 from ..model.run import Attempt
-from ..model.setup import REDACTED, Gap
+from ..model.setup import REDACTED
 from ..probes.project import find_store
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
@@ -106,7 +107,13 @@ def _judge(
     judgement = judge((a, b), endings, rtol)
     if len({len(stored.run.attempts) for stored in runs}) > 1:
         if any(any(weights_of(stored, stored.run.last, []).values()) for stored in runs):
-            gaps.append(Gap("weights", "not compared, since steps count from each attempt's start"))
+            gaps.append(
+                Gap(
+                    "weights",
+                    "weights",
+                    "not compared, since steps count from each attempt's start",
+                )
+            )
         return judgement
     ours, theirs = (weights_of(stored, stored.run.last, gaps) for stored in runs)
     is_running = any(ending.status == "running" for ending in endings)
@@ -152,13 +159,13 @@ def _gaps_of(a: Side, b: Side) -> list[Gap]:
     """Each run's own gaps weaken the answer too."""
     shared = set(a.attempt.gaps) & set(b.attempt.gaps)
     gaps = [
-        gap if gap in shared else Gap(f"{gap.what} (in {side.label})", gap.why)
+        gap if gap in shared else gap._replace(what=f"{gap.what} (in {side.label})")
         for side in (a, b)
         for gap in side.attempt.gaps
     ]
     sampled = {item.path for side in (a, b) for item in side.attempt.setup.inputs if item.sampled}
     why = "it is large, so only samples of it were compared"
-    return gaps + [Gap(f"input {path}", why) for path in sorted(sampled)]
+    return gaps + [Gap("input", f"input {path}", why) for path in sorted(sampled)]
 
 
 def _blind_spots(attempt: Attempt) -> Iterator[Gap]:
@@ -168,9 +175,13 @@ def _blind_spots(attempt: Attempt) -> Iterator[Gap]:
     names += [name for name, value in setup.config.items() if REDACTED in str(value)]
     names += ["the command"] * any(REDACTED in word for word in setup.command)
     if names:
-        yield Gap(", ".join(names), "redacted values cannot be compared")
+        yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
     if attempt.start_number:
-        yield Gap("files read before `samerun.start`", "not seen; name them with `inputs=`")
+        yield Gap(
+            "unseen-input",
+            "files read before `samerun.start`",
+            "not seen; name them with `inputs=`",
+        )
 
 
 def _with_patch(
@@ -207,7 +218,7 @@ class _Texts:
                     os.fsencode(os.readlink(path)) if file.kind == "link" else read_whole(path)
                 )
         except (OSError, FormatError) as error:
-            self._gaps.append(Gap(f"the content of {path}", reason(error)))
+            self._gaps.append(Gap("source", f"the content of {path}", reason(error)))
             return None
         return (
             None

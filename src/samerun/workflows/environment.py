@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..model.codec import FORMAT, encode
 from ..model.errors import SamerunError
+from ..model.gap import Gap, of_kind
 from ..model.manifest import Manifest
 from ..model.paths import is_within
 from ..model.report import Report
-from ..model.setup import Gap, Machine, Package, Python, Source
+from ..model.setup import Machine, Package, Python, Source
 from ..probes import git, toolchain
 from ..probes.anonymity import allowed_variables, anonymous
 from ..probes.child import ProbeError
@@ -100,7 +101,7 @@ def report_of(python: Python) -> Report:
             )
             sources.append(snapshot.source)
             manifests[package.url] = snapshot.manifest
-            gaps += (gap for gap in snapshot.gaps if gap.what.startswith("commit of"))
+            gaps += of_kind(snapshot.gaps, "history")
     folder = torch_folder(python)
     torch = torch_build(folder, host, variables.get("CUDA_VISIBLE_DEVICES")) if folder else None
     tools, cpu = toolchain.tools(packages, folder, gaps), toolchain.output_of(["lscpu"], gaps)
@@ -124,7 +125,7 @@ def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
             with contextlib.suppress(ProbeError):
                 status = git.status(folder, None if top == folder else os.path.relpath(folder, top))
                 why += f"; that is now at {status.commit}, {'dirty' if status.changed else 'clean'}"
-        yield Gap(f"commit of {package.name}", why)
+        yield Gap("history", f"commit of {package.name}", why)
 
 
 def report_of_run(attempt: "Attempt") -> Report:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
 from ..model.metrics import Series
 from ..model.run import Run
-from ..model.setup import Gap
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.sinks.mlflow import MlflowSink, key_of
@@ -67,7 +67,13 @@ def export(
             why = _without_secrets(reason(error).partition("\n")[0])
             raise SamerunError(f"{tracker} did not take run {info.id}: {why}") from None
         if printed := [name for name, points in series.items() if points.evidence == "printed"]:
-            gaps.append(Gap(f"{', '.join(printed)} of {info.id}", "only printed, and so rounded"))
+            gaps.append(
+                Gap(
+                    "precision",
+                    f"{', '.join(printed)} of {info.id}",
+                    "only printed, and so rounded",
+                )
+            )
         points = sum(map(len, series.values()))
         yield Exported(info.id, info.name, _without_secrets(address), len(series), points)
 

@@ -12,8 +12,9 @@ from ..analysis.declared import Declared, declarations, may_declare, requirement
 from ..analysis.mixing.slots import Installed, Slot
 from ..analysis.search.halving import boundary, halvings
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.placement import Placement
-from ..model.setup import Gap, Package, canonical_name
+from ..model.setup import Package, canonical_name
 from ..trials.pinning import replacing_pins
 from ..trials.pool import open_pool
 from ..trials.releases import releases_before, version_of
@@ -121,7 +122,7 @@ class _Finder:
         good = self._subject.good
         manifest = good.manifests.get(good.setup.sources[0].path, {})
         if "setup.py" in manifest:
-            self._bench.gaps.append(Gap("setup.py", "its requirements are not read"))
+            self._bench.gaps.append(Gap("package", "setup.py", "its requirements are not read"))
         saved = {
             n: self._subject.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)
         }
@@ -172,7 +173,7 @@ class _Finder:
             floor = floor._replace(below=older[low], error=_error(tried), run=tried.run_id)
         if package.imported is False:
             self._bench.gaps.append(
-                Gap(package.name, "the run never imported it, so any release does")
+                Gap("package", package.name, "the run never imported it, so any release does")
             )
         if lowest.blend:
             self._check_dependents(lowest)
@@ -190,7 +191,7 @@ class _Finder:
             why = "an installer would refuse it beside the other packages that the run imported"
             if self._conflict(_AS_RECORDED):
                 why = "the recorded packages do not resolve, so it is unknown whether they admit it"
-            self._bench.gaps.append(Gap(lowest.label, f"{why}: {conflict}"))
+            self._bench.gaps.append(Gap("package", lowest.label, f"{why}: {conflict}"))
 
     def _conflict(self, state: State) -> str | None:
         packages = self._subject.attempt(state.blend).setup.packages
@@ -216,7 +217,7 @@ class _Finder:
                 blend[slot] = state.blend[slot]
             if (fails := self._fails(state := State(blend, "all the floors at once"))) is not False:
                 why = f"they fail: {_error(self._tried(state))}" if fails else "they were not tried"
-                self._bench.gaps.append(Gap("the floors together", why))
+                self._bench.gaps.append(Gap("package", "the floors together", why))
 
 
 def _error(tried: Tried) -> str:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from ..analysis import pins
 from ..model.errors import SamerunError
-from ..model.setup import Gap, Python, Setup, Source, canonical_name
+from ..model.gap import Gap, of_kind
+from ..model.setup import Python, Setup, Source, canonical_name
 from ..model.terminal import printable
 from ..probes import git
 from ..probes.child import ProbeError
@@ -35,7 +36,7 @@ def freeze(stored: Stored, form: Format) -> Frozen:
     text = "".join(f"{line}\n" for line in lines)
     if form == "pylock":
         text = _lock(text, setup, python, gaps)
-    gaps += (gap for gap in attempt.gaps if re.match(r"(conda )?packages?\b", gap.what))
+    gaps += of_kind(attempt.gaps, "package")
     notes = [f"The packages of run {run_id}, under Python {python.version}."]
     notes += (f"warning: {gap.what}: {gap.why}" for gap in gaps)
     return Frozen("".join(f"# {printable(note)}\n" for note in notes) + text, gaps)
@@ -51,7 +52,11 @@ def _reachable(source: Source, setup: Setup, gaps: list[Gap]) -> Source:
         and not git.may_be_pushed(source.path, source.commit)
     ):
         gaps.append(
-            Gap(source.name, "its commit is on no remote's branch, so this names its folder")
+            Gap(
+                "package",
+                source.name,
+                "its commit is on no remote's branch, so this names its folder",
+            )
         )
         return source._replace(remote=None)
     return source
@@ -73,5 +78,7 @@ def _lock(requirements: str, setup: Setup, python: Python, gaps: list[Gap]) -> s
     for package in setup.packages:
         version = locked.get(canonical_name(package.name), package.version)
         if package.origin == "index" and "+" in version and version != package.version:
-            gaps.append(Gap(package.name, f"the index gave {version} for {package.version}"))
+            gaps.append(
+                Gap("package", package.name, f"the index gave {version} for {package.version}")
+            )
     return redactor.url(lock)

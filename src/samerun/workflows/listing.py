@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.run import Attempt, Run
-from ..model.setup import Gap, Setup, flat_config
+from ..model.setup import Setup, flat_config
 from ..probes.project import find_store
 from ..store import catalog
 from .metrics import summaries_of
@@ -68,7 +69,7 @@ def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> It
                 metrics = summaries_of(stored, own)
                 yield Overview(_abridged(stored.run), stored.folder, metrics, tuple(own))
         except SamerunError as error:
-            gaps.append(Gap(f"run {entry.info.id}", str(error)))
+            gaps.append(Gap("damaged", f"run {entry.info.id}", str(error)))
 
 
 def _abridged(run: Run) -> Run:

@@ -12,9 +12,9 @@ from ..analysis.horizon import results_in
 from ..analysis.metric_names import is_result
 from ..analysis.series import Outline, pooled, resumed, summary_of_pieces
 from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt
-from ..model.setup import Gap
 from ..store.cache import Index
 from ..store.files import read_blocks
 from ..store.journal import OUTPUT, damage, output_logs, recorder_folders

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from ..model.errors import FormatError, SamerunError
 from ..model.events import Kept
+from ..model.gap import Gap
 from ..model.paths import is_within, relative
-from ..model.setup import Gap, Source
+from ..model.setup import Source
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..store import pack as archive
@@ -91,16 +92,18 @@ class _Selection:
                 if not file[0].endswith("/RECORD")
             ):
                 why = "its files seem to hold a secret, so only its address is in the pack"
-                self.gaps.append(Gap(f"package {of.package}", why))
+                self.gaps.append(Gap("package", f"package {of.package}", why))
             else:
                 lists.update([of.manifest, *held.values()])
 
         left_out = {}
         for name, saved in archive.leaving_links(self._stored.folder):
-            left_out[saved] = Gap(name, "a link that leads out of the sources is left out")
+            left_out[saved] = Gap(
+                "source", name, "a link that leads out of the sources is left out"
+            )
         for name, saved in files:
             if any(fnmatch.fnmatchcase(name, p) for e in exclude for p in (e, f"*/{e}", f"{e}/*")):
-                left_out[saved] = Gap(name, "excluded")
+                left_out[saved] = Gap("source", name, "excluded")
         self.gaps += left_out.values()
         wanted = {saved: name for name, saved in reversed(files) if saved not in left_out}
         leaking = []
@@ -109,7 +112,7 @@ class _Selection:
                 continue
             if name.startswith(self._idle_sources()):
                 self.gaps.append(
-                    Gap(name, "it seems to hold a secret, and its source was not used")
+                    Gap("source", name, "it seems to hold a secret, and its source was not used")
                 )
                 del wanted[saved]
             else:
@@ -164,9 +167,9 @@ def _not_held(stored: Stored) -> Iterator[Gap]:
             why = (
                 "only its fingerprint is in the pack" if item.fingerprint else "it is a credential"
             )
-            yield Gap(f"input {item.path}", why)
+            yield Gap("input", f"input {item.path}", why)
     attempt = stored.run.last
     for package in attempt.setup.packages:
         is_local = package.origin != "editable" and (package.url or "").startswith("file:")
         if is_local and package.imported is not False and package.name not in attempt.installations:
-            yield Gap(f"package {package.name}", f"it must be at {package.url}")
+            yield Gap("package", f"package {package.name}", f"it must be at {package.url}")

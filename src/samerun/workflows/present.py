@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from ..analysis.assemble import assemble
 from ..model.errors import SamerunError, reason
 from ..model.events import Began, Code, Config, Event, Installed, VariableSet
+from ..model.gap import Gap
 from ..model.journal import Entry, Journal
 from ..model.manifest import Manifest
 from ..model.paths import absolute, is_python, is_within, relative
 from ..model.run import PRESENT, Attempt
-from ..model.setup import Gap, Package, Python, Source, SourceRole
+from ..model.setup import Package, Python, Source, SourceRole
 from ..probes import git
 from ..probes.fingerprint import fingerprint_file
 from ..probes.machine import machine
@@ -114,7 +115,7 @@ class _Present:
                 )
             return other_python(executable, variables, cwd if os.path.isdir(cwd) else None)
         except SamerunError as error:
-            self._gaps.append(Gap("Python and its packages", str(error)))
+            self._gaps.append(Gap("package", "Python and its packages", str(error)))
             return None
 
     def _with_edits(self, package: Package, inventory: Inventory) -> Package:
@@ -172,5 +173,5 @@ class _Present:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except (OSError, SamerunError) as error:
-                self._gaps.append(Gap(f"input {item.path}", reason(error)))
+                self._gaps.append(Gap("input", f"input {item.path}", reason(error)))
         yield from outputs

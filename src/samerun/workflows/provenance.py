@@ -1,8 +1,8 @@
 """What a tracker is told of a run, so that a curve found there leads back to its record."""
 
 from ..analysis import pins
+from ..model.gap import Gap
 from ..model.run import Run
-from ..model.setup import Gap
 from ..model.terminal import printable
 from ..record.sinks.sink import Provenance
 from ..text.setup import config_table, sources_table

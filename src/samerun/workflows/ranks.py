@@ -5,9 +5,9 @@ from typing import NamedTuple
 from ..analysis import rank_health
 from ..analysis.endings import first_failure
 from ..analysis.rank_health import Drift, Straggler
+from ..model.gap import Gap
 from ..model.rank import Rank
 from ..model.run import Attempt, Run
-from ..model.setup import Gap
 from .runs import Stored
 from .weights import weights_of
 
@@ -32,7 +32,11 @@ def health_of(stored: Stored, number: int | None = None) -> Health:
     apart = rank_health.replica_drift(weights_of(stored, attempt, gaps)) if ranks else None
     drift = [*filter(None, [apart]), *rank_health.drift(attempt)]
     if len(ranks) > 1 and not any(rank.ddp and rank.ddp.samples for rank in ranks):
-        gaps.append(Gap("stragglers and replicas", "they are told only where DDP has trained"))
+        gaps.append(
+            Gap(
+                "distributed", "stragglers and replicas", "they are told only where DDP has trained"
+            )
+        )
     return Health(
         stored.run,
         attempt,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ..analysis.horizon import has_parted, horizon_of, judge_trial, logged_steps, steps_in
 from ..analysis.weights import Weights, compare_weights, last_step, with_weights
 from ..model.change import Judgement
+from ..model.gap import Gap
 from ..model.metrics import Series
 from ..model.run import FINISHED, Attempt
-from ..model.setup import Gap
 from ..trials.trial import Audience
 from .metrics import series_of_all_ranks
 from .runs import Stored, read_run

@@ -12,10 +12,10 @@ from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
 from ..model.change import DEFAULT_RTOL, Change, Judgement
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.paths import absolute, is_within, relative
 from ..model.placement import Placement
 from ..model.run import Attempt, Ending
-from ..model.setup import Gap
 from ..probes.project import find_store, project_root
 from ..probes.redaction import Redactor
 from ..trials.invocation import with_secrets
@@ -156,10 +156,10 @@ def _performed(job: Job, placement: Placement, audience: Audience, watch: Watch)
 def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
     if len(parent.run.attempts) > 1:
         why = f"only attempt {attempt.number} is replayed; --attempt chooses another"
-        yield Gap("the other attempts", why)
+        yield Gap("trial", "the other attempts", why)
     for item in attempt.setup.inputs:
         if item.sampled:
-            yield Gap(f"input {item.path}", "it is large, so only samples were checked")
+            yield Gap("input", f"input {item.path}", "it is large, so only samples were checked")
     yield from attempt.gaps
 
 
@@ -167,11 +167,12 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
     stored, recorded = read_run(str(ran.folder)), result.attempt
     tried, (judgement, was_stopped) = stored.run.last, referee.judge(stored)
     gaps = [
-        Gap(f"writing to {p}", "refused; --allow-write lets it") for p in refusals(tried, ran.tail)
+        Gap("trial", f"writing to {p}", "refused; --allow-write lets it")
+        for p in refusals(tried, ran.tail)
     ]
     if judgement.verdict in ("diverged", "close") and recorded.setup.seeds["hash"].value is None:
         why = "the hash seed, and what was drawn before `samerun.start`, are not on record"
-        gaps.append(Gap("chance", f"{why}; `samerun run` records them"))
+        gaps.append(Gap("random-state", "chance", f"{why}; `samerun run` records them"))
     told = {change.name for change in result.unrestored}
     met = (change for change in met_on_the_way(recorded, tried) if change.name not in told)
     is_asked = bool(result.asked)  # Then a script's own arguments may well follow from that.

@@ -8,9 +8,9 @@ from ..analysis.curves import Chart, chart
 from ..analysis.metric_names import is_measurement, is_result
 from ..model.comparison import ROLES, Comparison, Finding, Sample
 from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
 from ..model.metrics import Series
 from ..model.paths import is_within
-from ..model.setup import Gap
 from ..probes.project import find_store
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
@@ -111,7 +111,7 @@ def _charts_of(finding: Finding, gaps: list[Gap]) -> list[Chart]:
             return series_of(read_run(sample.folder, with_files=False), gaps, plain_names(judged))
         except (SamerunError, OSError) as error:
             what = f"the {sample.role}'s curves of {finding.name}, seed {sample.seed}"
-            gaps.append(Gap(what, reason(error)))
+            gaps.append(Gap("other", what, reason(error)))
             return {}
 
     groups = [

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from ..analysis.assemble import assemble
 from ..model.errors import FormatError, NewerFormatError
 from ..model.events import Joined
+from ..model.gap import Gap
 from ..model.journal import Entry, Journal
 from ..model.manifest import Manifest, load_manifest
 from ..model.run import Attempt, Run
-from ..model.setup import Gap, Source
+from ..model.setup import Source
 from ..probes import liveness
 from ..probes.project import find_store
 from ..store import catalog
@@ -63,7 +64,7 @@ def read_run(folder: str, *, with_files: bool = True) -> Stored:
         path = attempt_folder(folder, number)
         journals = read_trial_journals(path) if info.trial else read_journals(path)
         if not journals:
-            gap = Gap("the whole attempt", f"{path} is missing or empty")
+            gap = Gap("damaged", "the whole attempt", f"{path} is missing or empty")
             journals = [Journal("", [Entry(0.0, gap)])]
         joins += [join for journal in journals for join in journal.all(Joined)]
         attempt = assemble(
@@ -92,7 +93,7 @@ def _manifest(objects: Objects, source: Source, gaps: list[Gap]) -> Manifest | N
     try:
         return load_manifest(objects.get(source.manifest))
     except (FormatError, NewerFormatError) as error:
-        gaps.append(Gap(f"the list of {source.name}'s files", str(error)))
+        gaps.append(Gap("source", f"the list of {source.name}'s files", str(error)))
         return None
 
 
@@ -104,8 +105,10 @@ def missing_content(stored: Stored) -> Iterable[Gap]:
         if lost := [name for name, file in files.items() if file.kept and not has(file.hash)]:
             more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
             yield Gap(
-                f"{source.name}/{lost[0]}{more}", "the saved content is missing from the store"
+                "damaged",
+                f"{source.name}/{lost[0]}{more}",
+                "the saved content is missing from the store",
             )
     for item in attempt.setup.inputs:
         if item.kept and not has(item.manifest or item.fingerprint or ""):
-            yield Gap(f"input {item.path}", "the saved content is missing from the store")
+            yield Gap("input", f"input {item.path}", "the saved content is missing from the store")

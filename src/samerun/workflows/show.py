@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ..analysis.replayable import obstacles
 from ..model.codec import FORMAT, encode
+from ..model.gap import Gap
 from ..model.metrics import Summary, whole
 from ..model.run import Run
-from ..model.setup import Gap
 from ..probes.distribution import path_of_url
 from .metrics import summaries_of
 from .runs import Stored, missing_content

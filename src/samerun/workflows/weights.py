@@ -2,8 +2,8 @@
 
 import os
 
+from ..model.gap import Gap
 from ..model.run import Attempt
-from ..model.setup import Gap
 from ..model.weights import Fingerprint
 from ..store.weights import read_fingerprints
 from .runs import Stored

@@ -54,13 +54,15 @@ class Watch:
             handler(session, *arguments)
         except Exception as error:
             with contextlib.suppress(Exception):  # The stack may be too deep even for this.
-                session.scribe.failed("a file or import", error)
+                session.scribe.failed("recorder", "a file or import", error)
         finally:
             self._busy.discard(thread)
 
     def failed(self, module: str, error: Exception) -> None:
         """Note that a library could not be hooked."""
-        self.report(lambda session: session.scribe.failed(f"calls into {module}", error))
+        self.report(
+            lambda session: session.scribe.failed("recorder", f"calls into {module}", error)
+        )
 
     @contextlib.contextmanager
     def looking_away(self) -> Iterator[None]:

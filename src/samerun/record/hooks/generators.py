@@ -115,7 +115,7 @@ class Generators:
         if session.role != "process":
             return
         library, wanted = _LIBRARIES[name], self._to_restore.get(name)
-        with session.scribe.guarding(f"the state of {library.module}"):
+        with session.scribe.guarding("random-state", f"the state of {library.module}"):
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
                 library.write(module, _unpacked(binascii.a2b_base64(wanted.state)))

@@ -40,7 +40,7 @@ class Tap:
 
         def report(*arguments: Any, **options: Any) -> None:
             def guarded(session: Session) -> None:
-                with session.scribe.guarding(f"a call into {library}"):
+                with session.scribe.guarding("metric", f"a call into {library}"):
                     handler(session, *arguments, **options)
 
             if not _is_unheard.get() and self._is_on():
@@ -53,7 +53,7 @@ class Tap:
 
         def refuse(_what: str, _why: str) -> None:
             why = "what is no single number, such as an image or a text, is not recorded"
-            session.scribe.gap(f"some values given to {feed[0]}", why)
+            session.scribe.gap("metric", f"some values given to {feed[0]}", why)
 
         row = dict(numbers(values, refuse))
         relayed = _relayed.get({})

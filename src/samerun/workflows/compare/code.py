@@ -13,9 +13,10 @@ from ...analysis.refs import WORKING_TREE, Ref
 from ...analysis.settings import load_toml
 from ...analysis.suite import SHARED_FILE
 from ...model.errors import SamerunError
+from ...model.gap import Gap
 from ...model.manifest import content_hash, hash_bytes
 from ...model.paths import is_within
-from ...model.setup import Gap, Source
+from ...model.setup import Source
 from ...probes.child import ProbeError
 from ...probes.fingerprint import fingerprint_file
 from ...probes.redaction import Redactor
@@ -158,7 +159,9 @@ class Code:
             if (size := os.path.getsize(path)) <= KEEP_BYTES:
                 return hash_bytes(self.project.redactor.content(read_whole(path)))
             if size > _HASHED_BYTES:
-                self.gaps.append(Gap(os.path.basename(path), "only samples of it are in the key"))
+                self.gaps.append(
+                    Gap("source", os.path.basename(path), "only samples of it are in the key")
+                )
                 return fingerprint_file(path, size)
             digest = hashlib.sha256()
             for block in read_blocks(path):

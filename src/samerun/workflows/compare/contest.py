@@ -10,8 +10,8 @@ from ...analysis.refs import WORKING_TREE, Ref, parse_ref
 from ...analysis.suite import OWN_FILE, select
 from ...model.comparison import ROLES, Comparison, Role, Side
 from ...model.errors import SamerunError, reason
+from ...model.gap import Gap
 from ...model.placement import Needs
-from ...model.setup import Gap
 from ...model.suite import Suite
 from ...probes import git
 from ...probes.gpu import visible_gpus
@@ -116,12 +116,12 @@ class Contest:
             for cached in [None if slot in due else slot.chosen or next(iter(slot.cached), None)]
         )
         gaps = [
-            Gap(f"the packages of {c.code.name}", str(m.problem))
+            Gap("package", f"the packages of {c.code.name}", str(m.problem))
             for c, m in schedule.setbacks.items()
         ]
         if self._placement.executor != "local":
             why = "a cached run counts only if the other side's ran on the same, so more may be run"
-            gaps.append(Gap("the workers' hardware", why))
+            gaps.append(Gap("trial", "the workers' hardware", why))
         reference, candidate = (one.side for one in self._contenders)
         return Plan(reference, candidate, tuple(trials), (*gaps, *self._gaps()))
 
@@ -175,7 +175,7 @@ class Contest:
         upstream = None if ref.url else revision.commit_of(root, f"{ref.name}@{{upstream}}")
         if upstream and (behind := git.log(root, f"{ref.name}..{upstream}", "--")):
             why = f"it lacks {len(behind):,} of its upstream's commits; pull, or name that"
-            yield Gap(f"the reference {ref.name}", why)
+            yield Gap("history", f"the reference {ref.name}", why)
 
 
 @contextlib.contextmanager

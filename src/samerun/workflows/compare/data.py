@@ -5,9 +5,9 @@ import os
 from typing import NamedTuple
 
 from ...model.errors import SamerunError, reason
+from ...model.gap import Gap
 from ...model.manifest import hash_bytes
 from ...model.paths import absolute, is_within, relative
-from ...model.setup import Gap
 from ...probes import git
 from ...record.inputs import InputReader
 from ...store.objects import NoObjects
@@ -59,8 +59,12 @@ class Data:
         try:
             found = self._reader.describe(path, self.gaps, keep=False)
         except (OSError, SamerunError) as error:
-            self.gaps.append(Gap(f"data {path}", f"a change would not be seen: {reason(error)}"))
+            self.gaps.append(
+                Gap("input", f"data {path}", f"a change would not be seen: {reason(error)}")
+            )
             return None
         if found.sampled:
-            self.gaps.append(Gap(f"data {path}", "it is large, so only samples were checked"))
+            self.gaps.append(
+                Gap("input", f"data {path}", "it is large, so only samples were checked")
+            )
         return found.fingerprint

@@ -13,8 +13,9 @@ from ...analysis.verdicts import Digest, Pair, digest_of, distinct, judge_metric
 from ...analysis.weights import compare_weights
 from ...model.change import Change, History
 from ...model.comparison import Comparison, Finding, Result, Sample
+from ...model.gap import Gap
 from ...model.run import FINISHED, Attempt
-from ...model.setup import REDACTED, Gap, Setup
+from ...model.setup import REDACTED, Setup
 from ...model.suite import Experiment
 from ...trials.invocation import PORT
 from .. import history
@@ -143,17 +144,21 @@ def _doubts(
     if (count := len(distinct(pairs))) < len(pairs):
         advice = "pass {seed} to the script, and have it seed everything"
         why = f"its {len(pairs)} seeds gave equal runs, which count as {count}; {advice}"
-        yield Gap(name, why)
+        yield Gap("random-state", name, why)
     if any(old.folder == new.folder for old, new in runs):
         why = "the sides have the same content and packages, so one run stands for both"
-        yield Gap("chance", f"{why}; --fresh runs each")
+        yield Gap("random-state", "chance", f"{why}; --fresh runs each")
     if printed := [result.criterion.metric for result in identical if result.evidence == "printed"]:
-        yield Gap(f"{', '.join(printed)} in {name}", _ROUNDED)
+        yield Gap("precision", f"{', '.join(printed)} in {name}", _ROUNDED)
     for pair in runs if len(identical) == len(results) else ():
         weights = (weights_of(stored, stored.run.last, []) for stored in pair)
         if compare_weights(*weights, to_the_end=True).divergence:
             ids = " ".join(stored.run.info.id for stored in pair)
-            yield Gap(name, f"the weights differ, though no judged metric does: samerun diff {ids}")
+            yield Gap(
+                "weights",
+                name,
+                f"the weights differ, though no judged metric does: samerun diff {ids}",
+            )
             return
 
 

@@ -9,9 +9,9 @@ from ...analysis.fidelity import straying
 from ...analysis.keys import Hardware, hardware_of
 from ...analysis.variable_names import at_launch
 from ...model.events import Ended
+from ...model.gap import Gap
 from ...model.paths import SHELL_SUFFIXES, is_within, program_of, relative
 from ...model.run import Attempt
-from ...model.setup import Gap
 from ...probes.gpu import visible_gpus
 from ...store.journal import read_journal
 from ...trials.job import Outcome
@@ -42,7 +42,9 @@ def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Conta
     stored = read_run(outcome.folder, with_files=False)
     tried = stored.run.last
     gpus = visible_gpus(tried.setup.machine, at_launch(tried.setup).get("CUDA_VISIBLE_DEVICES", ""))
-    refused = (Gap(f"writing to {path}", "refused, as for any Trial") for path in tried.refused)
+    refused = (
+        Gap("trial", f"writing to {path}", "refused, as for any Trial") for path in tried.refused
+    )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
     made = Made(stored, hardware, executor, gaps=(*outcome.gaps, *refused, *tried.gaps))
     if doubt := straying(tried, outcome.prefix):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from ...analysis.fidelity import met_on_the_way
 from ...model.change import Change
-from ...model.setup import Gap
+from ...model.gap import Gap
 from .bench import Bench, StaleError
 from .judges import Judge
 from .subject import State, Subject

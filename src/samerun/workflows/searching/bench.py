@@ -10,10 +10,11 @@ from ...analysis.fidelity import hollowness, straying
 from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError
+from ...model.gap import Gap
 from ...model.manifest import hash_bytes
 from ...model.placement import Needs
 from ...model.run import Attempt
-from ...model.setup import Gap, Machine
+from ...model.setup import Machine
 from ...probes.machine import machine
 from ...store.store import Store
 from ...trials import ledger
@@ -141,7 +142,7 @@ class Bench:
             why = (
                 f"it ran on {strange}, where no Trial has given GOOD's result, so it did not count"
             )
-            self.gaps.append(Gap(f"Trial {tried.run_id}", why))
+            self.gaps.append(Gap("trial", f"Trial {tried.run_id}", why))
         return Tried(problem="it kept landing on other hardware than the first Trial")
 
     def _strange(self, stored: Stored, tried: Tried) -> str | None:

@@ -17,8 +17,8 @@ from ...analysis.criteria import (
 from ...analysis.metric_names import is_result
 from ...model.change import Judgement
 from ...model.errors import SamerunError
+from ...model.gap import Gap
 from ...model.metrics import Series
-from ...model.setup import Gap
 from ..metrics import chosen_series, series_of_all_ranks
 from ..referee import Referee
 from ..runs import Stored
@@ -75,7 +75,7 @@ class Judge(abc.ABC):
             raise SamerunError(
                 "a run was cut short and has no metric, so nothing says when to stop"
             )
-        self.gaps.append(Gap(f"what follows step {steps:,}", "a run was cut short there"))
+        self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
         return steps
 
     def _referee(self, stored: Stored) -> Referee:
@@ -139,7 +139,7 @@ class ExactJudge(Judge):
         self.gaps += judgement.gaps
         if self._lonely:
             why = "the runs do not both have it in the same way, so it was not compared"
-            self.gaps.append(Gap(f"metric {', '.join(self._lonely)}", why))
+            self.gaps.append(Gap("metric", f"metric {', '.join(self._lonely)}", why))
         self.is_coarse &= not judgement.fingerprints
 
     def _referee_for(self, stored: Stored) -> Referee:
@@ -257,7 +257,7 @@ class MetricJudge(Judge):
             if self._scale.is_settled(values):
                 return statistics.fmean(values)
         why = f"its {self._metric} lies too near the threshold to tell, given the noise"
-        self.gaps.append(Gap(state.label, why))
+        self.gaps.append(Gap("metric", state.label, why))
         return None
 
     def same(self, bench: Bench, state: State, reference: State) -> bool | None:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ...analysis.mixing.slots import Installed, Slot, values_of
 from ...model.errors import SamerunError
-from ...model.setup import Gap, Package
+from ...model.gap import Gap
+from ...model.setup import Package
 from ...trials.releases import version_of
 from .edits import Checkouts, to_edits
 from .inquiry import Blame, Inquiry
@@ -27,7 +28,9 @@ def narrowed(
             return list(_to_version(inquiry, whole, slots)) or [whole]
     except SamerunError as error:
         why = f"not narrowed: {inquiry.subject.redactor.text(str(error))}"
-        inquiry.bench.gaps.append(Gap(", ".join(change.name for change in whole.changes), why))
+        inquiry.bench.gaps.append(
+            Gap("history", ", ".join(change.name for change in whole.changes), why)
+        )
     return [whole]
 
 

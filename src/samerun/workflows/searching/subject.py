@@ -16,10 +16,11 @@ from ...analysis.relaunch import as_one_command
 from ...model.change import Change
 from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
+from ...model.gap import Gap
 from ...model.manifest import File, hash_bytes
 from ...model.placement import Needs
 from ...model.run import Attempt
-from ...model.setup import Gap, Python
+from ...model.setup import Python
 from ...probes.redaction import Redactor
 from ...probes.variables import inherited_variables
 from ...store.catalog import find_run
@@ -106,7 +107,9 @@ class Subject:
         """What the records lack weakens the answer too."""
         for stored in self.records:
             if len(stored.run.attempts) > 1:
-                yield Gap(f"the earlier attempts of {stored.run.label}", "only the last counts")
+                yield Gap(
+                    "trial", f"the earlier attempts of {stored.run.label}", "only the last counts"
+                )
             yield from stored.run.last.gaps
 
     def changes(self) -> list[Change]:
