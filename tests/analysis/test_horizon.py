@@ -1,10 +1,7 @@
 import pytest
 
-from samerun.analysis.horizon import horizon_of, judge_trial
+from samerun.analysis.results.horizon import horizon_of
 from samerun.model.metrics import Series
-from samerun.model.run import Ending
-
-FINISHED = (Ending("finished", 0),) * 2
 
 
 def series(steps):
@@ -35,12 +32,3 @@ def test_a_metric_that_counts_epochs_does_not_hold_the_trial_up():
     horizon = horizon_of({"loss": series(range(1000)), "val_loss": series(range(10))}, 10)
     assert not horizon.is_reached({"loss": series(range(10))})
     assert horizon.is_reached({"loss": series(range(11))})
-
-
-@pytest.mark.parametrize("steps", [[0, 1], [0, 2], [1, 2], []])
-def test_any_point_that_the_trial_lacks_is_a_divergence(steps):
-    recorded = {"loss": series(range(3)), "accuracy": series([0])}
-    tried = {"accuracy": series([0]), **({"loss": series(steps)} if steps else {})}
-    judgement = judge_trial((recorded, tried), FINISHED, None, 0)
-    assert judgement.verdict == "diverged"
-    assert judgement.divergence.step == min({0, 1, 2} - set(steps))

@@ -40,7 +40,7 @@ def values(one):
 @given(OPTIONS, OPTIONS, st.data())
 def test_each_option_of_a_mixed_command_is_that_of_one_side(ours, theirs, data):
     good, bad = attempt(ours), attempt(theirs)
-    found = differences(good, bad, find_changes(good, bad, lambda *_: None, diverged=True))
+    found = differences(good, bad, find_changes(good, bad))
     everything = {slot: value for one in found for slot, value in one.blend.items()}
     assert mixed(good, bad, everything).setup.command == bad.setup.command
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.metric_names import is_measurement
+from samerun.analysis.metric_names import suggests_measurement
 from samerun.analysis.scrape import parse_rule, scrape
 from samerun.model.errors import SamerunError
 
@@ -93,11 +93,11 @@ def test_measurements_are_told_from_results():
         "tokens/s",
         "loss_time",
     ]
-    assert all(map(is_measurement, names))
-    assert not any(
-        map(is_measurement, ["loss", "learning_rate", "time_loss", "timestep", "grad_norm"])
-    )
-    assert is_measurement("sys/fan", ["sys/*"])
+    names += ["step_time_avg", "time_per_step", "ms/batch", "time/collect", "gpu_mem_gb", "dt#2"]
+    assert all(map(suggests_measurement, names))
+    scores = ["val_ms_ssim", "wind_speed_rmse", "memory_recall", "time_series_mae", "perf/accuracy"]
+    others = ["loss", "learning_rate", "time_loss", "timestep", "grad_norm", *scores]
+    assert not any(map(suggests_measurement, others))
 
 
 WORDS = ["loss", "acc1", "top5", "step", "epoch", " ", "=", ".", ",", "/", "-", "e", "é", "\n"]

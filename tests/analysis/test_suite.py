@@ -48,7 +48,7 @@ def test_every_key_is_read():
     assert (digits.seeds, digits.needs, digits.threads) == ((3, 4), Needs(time_limit_s=7200), 1)
     assert digits.criteria == (
         Criterion("val_loss", "lower", 0.02),
-        Criterion("Perf/SPS", "higher", 0.01, "mean", warmup=0.1),
+        Criterion("Perf/SPS", "higher", 0.01),
     )
     assert large.command == ("bash", "-eo", "pipefail", "-c", "python prep.py && torchrun train.py")
     assert large.variables == {"DEBUG": "1", "DATA": None, "MODE": "é"}

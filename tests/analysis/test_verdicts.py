@@ -4,6 +4,7 @@ import pytest
 
 from samerun.analysis.verdicts import Pair, digest_of, judge_metric, summarise
 from samerun.model.metrics import Series
+from samerun.model.result import Result
 from samerun.model.suite import Criterion
 
 LOSS = Criterion("loss", "lower", 0.01)
@@ -14,7 +15,9 @@ def run(criterion, values, name=None):
     series = Series("logged")
     for value in values if isinstance(values, list) else [values]:
         series.add(None, value or 0)
-    return digest_of({name or criterion.metric: series} if values is not None else {}, [criterion])
+    return digest_of(
+        Result({} if values is None else {name or criterion.metric: series}), [criterion]
+    )
 
 
 def judge(before, after, criterion=LOSS):
@@ -72,7 +75,7 @@ def test_runs_that_ignore_their_seed_are_one_sample():
 def test_a_value_that_is_no_number_is_never_a_pass(bad):
     broken = [*BASE[:4], bad]
     assert judge(BASE, broken).verdict == "failed"
-    assert judge(broken, broken).verdict == "failed"
+    assert judge(broken, broken).verdict == "inconclusive"
     assert judge(broken, BASE).verdict == "inconclusive"
     assert "seed 4" in judge(BASE, broken).note
 

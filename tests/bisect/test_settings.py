@@ -44,9 +44,9 @@ def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(proj
     record(project, "bad")
     causes = bisect(project)["causes"]
     assert kinds_and_names(causes) == [
+        ("seed", "drawn seeds"),
         ("file", "project/config.txt"),
         ("input", "data/x.txt"),
-        ("seed", "drawn seeds"),
     ]
     assert [round(b - a) for a, b in map(effect_of, causes[:2])] == [10, 200]
 

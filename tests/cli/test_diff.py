@@ -129,12 +129,13 @@ def test_a_file_that_native_code_could_have_read_stays_a_suspect(project):
     assert project.suspects() == [("file", "project/kernel.cu")]
 
 
-def test_drawn_seeds_are_the_suspect_only_when_nothing_else_is(project):
+def test_what_nothing_on_record_explains_is_left_to_the_gaps(project):
     project.record("print('loss', hash('a'))")
     project.record(env={"API_KEY": "secret-value"})
     assert project.suspects() == [("variable", "API_KEY")]
     project.record(env={"API_KEY": "other-value"})
-    assert project.suspects() == [("seed", "drawn seeds")]
+    assert project.suspects() == []
+    assert "the hash seed differs" in gap_text(project.json("diff"))
     assert "API_KEY: redacted values cannot be compared" in gap_text(project.json("diff"))
 
 
@@ -202,7 +203,7 @@ def test_a_missing_blob_is_a_gap(project):
     assert "model.py: the saved content is missing" in gap_text(project.show("base"))
 
 
-@pytest.mark.parametrize("sourced", ["local.sh", "$NAME.sh"])
+@pytest.mark.parametrize("sourced", ["local.sh", "$(echo $NAME).sh"])
 def test_arguments_that_a_shell_script_gives_are_compared(project, sourced):
     script = f"NAME=local; . ./{sourced}\npython train.py --lr $LR\n"
     project.commit(files={"go.sh": script, ".gitignore": "data\nout\nlocal.sh\n"})

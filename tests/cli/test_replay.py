@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support.environments import TESTS_OWN
-from support.project import SAMERUN, gap_text, kinds_and_names, wait_for
+from support.project import SAMERUN, kinds_and_names, wait_for
 from support.terminal import Terminal
 
 COUNTS = """
@@ -166,7 +166,7 @@ def test_a_run_of_the_api_alone_replays_from_its_start(api):
     assert len(api.json("ls")["runs"]) == 3
     api.call("python", "train.py", env={"SEED": "1"})
     api.replay("job0")
-    assert "chance" in gap_text(api.replay("job0", "--env", "SEED=2", verdict="diverged"))
+    assert api.replay("job0", "--env", "SEED=2", verdict="diverged")["asked"][0]["name"] == "SEED"
 
 
 def test_the_last_attempt_of_a_resumed_run_is_replayed_unless_another_is_chosen(project):

@@ -101,7 +101,7 @@ def test_one_crash_fails_the_candidate_and_is_never_taken_from_the_store(project
 )
 def test_no_failure_is_overlooked(project, files, options, problem):
     begin(project, files, seeds=[0], **options)
-    assert problem in problems(compare(project, verdict="failed"))
+    assert problem in problems(compare(project, verdict="inconclusive"))  # Both sides have it.
 
 
 def test_nan_fails_and_a_script_that_ignores_its_seed_is_one_sample(project):

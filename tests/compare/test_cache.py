@@ -38,9 +38,7 @@ def test_each_part_of_the_key_gives_a_miss_that_names_it(project):
         return misses(planned(project, env=env))
 
     assert miss_with(own='timeout = 99\ntags = ["x"]\nmetrics.acc = { better = "higher" }') == set()
-    assert (
-        miss_with(env={"EDITOR": "ed", "TORCH_HOME": "/x", "HF_TOKEN": "hf_" + "a" * 34}) == set()
-    )
+    assert miss_with(env={"EDITOR": "ed", "HF_TOKEN": "hf_" + "a" * 34}) == set()
     assert miss_with(command="python train.py {seed} fast") == {"the command changed"}
     assert miss_with(own="timeout = 0.001") == {"the earlier run took longer than the time limit"}
     assert miss_with(seeds=[0, 7]) == {"a new seed"}
@@ -57,7 +55,7 @@ def test_a_run_from_another_cpu_or_a_removed_one_is_a_miss(project):
     (run,) = runs(compare(project, verdict="identical"), "reference")
     cpu = project.show(run)["machine"]["cpu"]
     for journal in project.files("journal.jsonl"):
-        journal.write_text(journal.read_text().replace(json.dumps(cpu), '"Abacus"'))
+        project.rewrite(journal, journal.read_text().replace(json.dumps(cpu), '"Abacus"'))
     assert misses(planned(project)) == {f"the hardware changed: Abacus → {cpu}"}
     project.samerun("rm", run, "--yes")
     assert misses(planned(project)) == {"never run before"}
@@ -150,7 +148,8 @@ def test_an_interrupted_comparison_leaves_no_process_and_goes_on(project, number
 def test_throughput_leaves_out_the_warm_up_and_says_when_its_reference_is_old(project):
     script = (
         TRAIN
-        + "\n    for step in range(10):\n        print('step', step, 'sps', 100 + SCALE + rng.random() if step else 1)"
+        + "\n    import time; speed = 100 + SCALE + time.time() % 1 / 1000"
+        + "\n    for step in range(10):\n        print('step', step, 'sps', speed if step else 1)"
     )
     begin(
         project, {"train.py": script}, own='metrics.sps = { better = "higher", tolerance = 0.05 }'

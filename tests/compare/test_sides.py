@@ -248,9 +248,9 @@ def test_a_job_under_torchrun_is_one_trial_and_unseen_changes_to_weights_are_nam
         seeds=[0],
     )
     project.write({"settings.py": "SCALE = 2"})
-    answer = compare(project, "--current-env", verdict="identical")
+    answer = compare(project, "--current-env", verdict="inconclusive")
     assert len(project.show(runs(answer, "candidate")[0])["ranks"]) == 2
-    assert "the weights differ, though no judged metric does" in gap_text(answer)
+    assert answer["experiments"][0]["final_model"] == "different"
 
 
 def test_a_side_that_reads_the_users_checkout_is_not_judged(project):

@@ -276,7 +276,7 @@ def test_every_stage_the_last_steps_and_a_saved_average_count(job):
         job.samerun("run", "--name", differs, "--", "sh", "-c", stages, env={"DIFFERS": differs})
     assert weights_part(job.project.json("diff", "nothing", "late")) == ("weight", 16, 20)
     said = job.project.samerun("diff", "nothing", "average").stdout
-    assert said.startswith("Diverged: the saved tensors differ, first in average\n")
+    assert said.startswith("Diverged: the saved or final tensors differ, first in average\n")
 
 
 def test_a_diff_shows_settings_beneath_the_argument_that_they_follow_from(job):

@@ -7,7 +7,7 @@ import pytest
 
 import samerun
 from support.environments import TESTS_OWN
-from support.project import gap_text, named, paths
+from support.project import Folder, gap_text, named, paths
 
 
 def script(api, text, *arguments, **options):
@@ -360,3 +360,35 @@ def test_a_job_that_starts_in_a_dated_folder_of_its_own_belongs_to_the_project(
     for _ in range(2):
         script(folder, text)
     assert (folder.show()["cwd"], folder.suspects()) == (str(folder.path), [])
+
+
+@pytest.mark.parametrize("launch", ["python train.py", "python -m train", "python $PWD/train.py"])
+@pytest.mark.parametrize("chosen", [None, "store"])
+def test_a_script_that_leaves_its_project_before_start_still_records_it(api, launch, chosen):
+    elsewhere = Folder(api.outside / "elsewhere")
+    text = f"import os, samerun; os.chdir('{elsewhere.path}'); samerun.start().log({{'loss': 1}})"
+    commit, variables = api.commit(files={"train.py": text}), {"SAMERUN_DIR": chosen}
+    api.call("sh", "-c", launch, env=variables)
+    shown = api.show(env=variables)
+    assert (shown["cwd"], shown["sources"][0]["commit"]) == (str(api.path), commit)
+    assert list(elsewhere.path.iterdir()) == []
+
+
+def test_whole_numbers_past_64_bits_are_kept_exactly(api):
+    big = 2**127 + 1
+    text = f"""
+        import sys, samerun
+        run = samerun.start(config={{"entropy": {big} + int(sys.argv[1])}})
+        for step in range(20_000):
+            run.log({{"flos": {big} + step + int(sys.argv[1]), "loss": 0.5}}, step)
+        print("tokens", {big})
+    """
+    shown = api.record(text, "0", flags=["--scrape", "tokens"])
+    assert (shown["config"]["entropy"], shown["metrics"]["flos"]["last"]) == (big, big + 19_999)
+    for _ in range(2):  # The second comes from the cache.
+        found = api.json("metrics", "last", "flos", "tokens")["metrics"]
+        assert (found["flos"][7], found["tokens"]) == ([7, big + 7], [[0, big]])
+    api.record(None, "1")
+    answer = api.json("diff", "--rtol", "0")
+    assert (answer["divergence"]["a"], answer["divergence"]["b"]) == (big, big + 1)
+    assert f"{big} → {big + 1}" in api.samerun("diff").stdout

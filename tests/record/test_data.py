@@ -105,7 +105,9 @@ def test_a_crowd_of_outputs_is_one_entry_and_no_source_of_the_next_run(project):
     script = "import os; os.makedirs('out/frames', exist_ok=True)\n"
     script += "for n in range(300): open(f'out/frames/{os.urandom(5).hex()}', 'w').write('x')"
     first = project.record(script)
-    assert first["outputs"] == [{"path": "out/frames", "size": 300, "folder": True}]
+    assert [(o["path"], o["size"], o["folder"]) for o in first["outputs"]] == [
+        ("out/frames", 300, True)
+    ]
     assert project.record()["sources"] == first["sources"]
 
 

@@ -67,7 +67,7 @@ def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
     assert metrics["fabric"] == [[5, 0.1]]
 
 
-@pytest.mark.parametrize(("script", "points"), [("with_trainer.py", 22), ("with_lightning.py", 12)])
+@pytest.mark.parametrize(("script", "points"), [("with_trainer.py", 23), ("with_lightning.py", 12)])
 def test_a_script_that_does_not_know_samerun_replays_identically(offline, script, points):
     offline.record(example(script))
     answer = offline.replay()

@@ -1,7 +1,7 @@
 """A comparison's page, as a browser shows it."""
 
 from samerun.model.change import Change, Commit, History
-from samerun.model.comparison import Comparison, Finding, Result, Sample, Side
+from samerun.model.comparison import Comparison, Finding, MetricVerdict, Sample, Side
 from samerun.model.gap import Gap
 from samerun.model.suite import Criterion
 from samerun.render.html import page as html
@@ -35,7 +35,9 @@ def test_the_verdict_comes_first_and_each_side_has_its_spread(project, browse):
         for seed, start in enumerate(starts)
     )
     pairs = (0, 12.0, 6.0), (1, 14.0, 10.0)
-    result = Result("tiny", Criterion("score", "higher"), "worse", 13, 8, (-6.5, -1.3), pairs)
+    result = MetricVerdict(
+        "tiny", Criterion("score", "higher"), "worse", 13, 8, (-6.5, -1.3), pairs
+    )
     sides = Side("main", "a" * 40, "Begin", "b" * 64), Side(".", "c" * 40, "Try", "d" * 64, True)
     finding = Finding("tiny", "python train.py", (result,), samples)
     page = browse(written(Comparison(*sides, (finding,), 0.95), project.outside))
@@ -68,7 +70,7 @@ def test_failures_are_shown_and_all_their_words_stay_text(tmp_path, browse, monk
         Sample("reference", 0, str(tmp_path / "gone"), hardware=text),
         Sample("candidate", 0, problem=text, log=f"first\n{text}\n", has_failed=True),
     )
-    result = Result(text, Criterion(text, "lower"), "failed", note=text)
+    result = MetricVerdict(text, Criterion(text, "lower"), "failed", note=text)
     changes = (
         Change("file", text, "1", "2", detail=text, patch=f"--- a\n+++ b\n@@\n-{text}\n+new\n"),
         Change("variable", text, None, text, suspect=False, cleared=text),

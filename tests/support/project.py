@@ -172,6 +172,12 @@ class Project(Folder):
         )
         return sorted(path for path in paths if path.match(pattern))
 
+    def rewrite(self, file, text):
+        """Forge a file of a record, in a way that does not count as damage."""
+        for sizes in file.parents[1].glob("*/sizes.json"):
+            sizes.unlink()
+        file.write_text(text)
+
     def log(self):
         return b"".join(path.read_bytes() for path in self.files("output.log"))
 

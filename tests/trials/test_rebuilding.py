@@ -244,9 +244,9 @@ def test_another_patch_release_stands_in_and_another_minor_does_not(project):
     version = project.record("print('loss 1')")["python"]["version"]
     (journal,) = project.files("process-*/journal.jsonl")
     text, minor = journal.read_text(), version.rpartition(".")[0]
-    journal.write_text(text.replace(f'"version":"{version}"', f'"version":"{minor}.99"'))
+    project.rewrite(journal, text.replace(f'"version":"{version}"', f'"version":"{minor}.99"'))
     assert kinds_and_names(project.replay()["unrestored"]) == [("python", "python")]
-    journal.write_text(text.replace(f'"version":"{version}"', '"version":"3.99.0"'))
+    project.rewrite(journal, text.replace(f'"version":"{version}"', '"version":"3.99.0"'))
     assert "Python 3.99.0 is not on this machine" in project.replay(verdict="unverified")["problem"]
 
 
@@ -456,7 +456,7 @@ def test_an_argument_that_a_shell_worked_out_anew_is_unrestored(project):
     project.write(
         {".gitignore": "best", "best": "5", "train.py": "import sys; print('loss', sys.argv[2])"}
     )
-    project.run("sh", "-c", "python train.py --lr $(cat best || echo 1)")
+    project.run("sh", "-c", "python train.py --lr $(rev best || echo 1)")
     assert kinds_and_names(project.replay(verdict="diverged")["unrestored"]) == [
         ("argument", "--lr")
     ]

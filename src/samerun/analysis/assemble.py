@@ -7,6 +7,7 @@ from ..model.events import (
     Began,
     Code,
     Generator,
+    GeneratorUse,
     Imported,
     Kept,
     Refused,
@@ -20,8 +21,8 @@ from ..model.journal import Journal, in_order
 from ..model.manifest import Manifest
 from ..model.paths import relative
 from ..model.rank import Torch
-from ..model.run import Attempt
-from ..model.setup import Machine, Python, Seed, Setup, Source
+from ..model.run import Attempt, Process
+from ..model.setup import REDACTED, Input, Machine, Python, Seed, Setup, Source
 from .cast import Cast, began_of, later_variables
 from .data_flow import inputs_and_outputs, output_folders, surveyed_folders
 from .endings import ending_of
@@ -67,11 +68,9 @@ def assemble(
         config=next((p.config for p in described if p.config and (ranks or p is described[0])), {}),
         seeds={
             "hash": _hash_seed(launch, variables),
-            **{generator.name: Seed(None, drawn=True) for generator in main.all(Generator)},
+            **{name: Seed(None, True, use) for name, use in _generators(main, processes).items()},
         },
-        inputs=tuple(
-            i._replace(path=relative(i.path, root), revision=revision_of(i.path)) for i in inputs
-        ),
+        inputs=tuple(_completed(item, root, described) for item in inputs),
         modules=tuple(sorted(modules)),
         flops=main.last(Flops),
         torch=main.last(Torch),
@@ -83,7 +82,7 @@ def assemble(
         setup=setup,
         processes=described,
         outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
-        used=frozenset({file.path for file in code} | {item.path for item in inputs}),
+        used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
         watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
         start_number=launch.start_number,
         manifests=manifests,
@@ -100,6 +99,28 @@ def assemble(
         refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, Refused))),
         strayed=next((e.why for e in events if isinstance(e, Strayed)), None),
     )
+
+
+def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
+    def value_of(name: str) -> str | None:
+        values = (process.variables[name] for process in processes if name in process.variables)
+        return next((value for value in values if REDACTED not in value), None)
+
+    return item._replace(
+        path=relative(item.path, root),
+        revision=revision_of(item.path),
+        settings={name: value_of(name) for name in item.settings},
+    )
+
+
+def _generators(main: Journal, processes: list[Journal]) -> dict[str, bool | None]:
+    """Whether each was drawn from unseeded, by the main process or another of the user's own."""
+    uses: dict[str, bool | None] = {generator.name: None for generator in main.all(Generator)}
+    uses.update({use.name: use.unseeded for use in main.all(GeneratorUse)})
+    for journal in processes:
+        if any(code.module for code in journal.all(Code)):
+            uses.update({use.name: True for use in journal.all(GeneratorUse) if use.unseeded})
+    return uses
 
 
 def _differences(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:

@@ -24,6 +24,7 @@ from ..model.setup import Machine, Package, Python
 from .ranks import placement, rank_journals, rank_of, reaped_in
 
 _FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})
+_BOOT_FOLDER = re.compile(r"/samerun/record/boot/?$")
 _UNKNOWN = Began("process", 0.0, 0, "")
 
 
@@ -32,7 +33,11 @@ def began_of(journal: Journal) -> Began:
 
 
 def later_variables(journal: Journal) -> dict[str, str | None]:
+    """A program that saves and restores `os.environ` sets samerun's own part of it too."""
     final, first = {e.name: e.value for e in journal.all(VariableSet)}, began_of(journal).variables
+    entries = (final.get("PYTHONPATH") or "").split(":")
+    if (kept := [entry for entry in entries if not _BOOT_FOLDER.search(entry)]) != entries:
+        final["PYTHONPATH"] = ":".join(kept) or (None if first.get("PYTHONPATH") != "" else "")
     return {name: value for name, value in final.items() if value != first.get(name)}
 
 
@@ -163,6 +168,8 @@ class Cast:
             variables={name: value for name, value in variables.items() if value is not None},
             code={file.path: file.hash for file in journal.all(Code)},
             error=(journal.last(Ended) or Ended()).error,
+            has_ended=journal.last(Ended) is not None,
+            has_trained=_trains(journal),
         )
 
 

@@ -27,7 +27,11 @@ def manner_of(ending: Ending) -> tuple[object, ...] | None:
     """Equal for two runs that crashed in the same way. None for a run that did not crash."""
     if not has_crashed(ending):
         return None
-    return ending.exit_code, ending.signal, _INCIDENTAL.sub("#", ending.error or "")
+    return ending.exit_code, ending.signal, without_incidentals(ending.error or "")
+
+
+def without_incidentals(error: str) -> str:
+    return _INCIDENTAL.sub("#", error)
 
 
 class Scale(NamedTuple):

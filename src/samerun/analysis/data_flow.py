@@ -4,7 +4,7 @@ import posixpath
 
 from ..model.events import Code, Event, Folders, Temporary
 from ..model.gap import Gap
-from ..model.paths import lineage
+from ..model.paths import is_lock_file, lineage
 from ..model.setup import Input, Output
 
 
@@ -41,6 +41,7 @@ def inputs_and_outputs(
         for path, found in sorted(inputs.items())
         if temporary.intersection(lineage(path)) <= {path}
         and not (found.via == "listed" and _is_mark(found))
+        and not (found.via == "read" and is_lock_file(path, found.size))
         and (found.via == "declared" or crowds.intersection(lineage(path)) <= {path})
     ]
     why = "folders are fingerprinted when a run ends, and this one "

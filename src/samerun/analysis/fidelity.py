@@ -9,6 +9,7 @@ from ..model.paths import program_of
 from ..model.run import Attempt
 from .changes import arguments, inputs
 from .changes.pair import Pair
+from .default_settings import default_settings
 
 _STAY = "make the script's paths relative, and choose the environment outside it"
 
@@ -43,8 +44,10 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
         if process.error and program_of(process.command) in failed:
             return Doubt(f"{program_of(process.command)} failed with {process.error}")
     stale = {o.path for o in recorded.outputs} - {i.path for i in recorded.setup.inputs}
+    defaults = default_settings(recorded)
     for item in tried.setup.inputs:
-        if item.path in stale and item.via == "read":
+        is_default = item.path in defaults and defaults[item.path] == item.fingerprint
+        if item.path in stale and item.via == "read" and not is_default:
             return Doubt(f"it read {item.path}, which is the recorded run's own output")
     if is_whole and not recorded.start_number and len(recorded.ranks) == len(tried.ranks):
         ran = {program_of(process.command) for process in tried.processes}
@@ -58,7 +61,7 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
 def met_on_the_way(recorded: Attempt, tried: Attempt) -> Iterator[Change]:
     """What shows only in the Trial's record: an input that the script reached by an absolute path
     of its own, and arguments that a shell script worked out anew."""
-    pair = Pair(recorded, tried, lambda *_: None)
+    pair = Pair(recorded, tried)
     yield from (change for _, change in inputs.changes(pair) if None not in (change.a, change.b))
     if recorded.setup.command == tried.setup.command:
         yield from (change for change in arguments.own_changes(pair) if change.suspect)

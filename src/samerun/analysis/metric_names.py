@@ -1,4 +1,4 @@
-"""What a metric's name says of it."""
+"""What a metric's name suggests. That may order a list, and by itself decides no verdict."""
 
 import fnmatch
 import functools
@@ -13,9 +13,23 @@ _SETTING = re.compile(
     r"scale|scaler|scaling|weights?|coef+|factor|fn|type|steps|grad|threshold|every"
 )
 _MEASUREMENT = re.compile(
-    r"perf|sps|fps|mfu|t?flops|flos|(run|wall)?time|timestamp|elapsed|eta|duration|latency|speed|"
-    r"throughput|secs?|seconds?|ms|mem|memory|vram|util|utilization"
+    r"[sfit]ps|mfu|hfu|t?flops|(run|wall|up|cpu|gpu)?times?|timing|timestamp|elapsed|took|dt|eta|"
+    r"duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
+    r"mem|memory|v?ram|rss|[kmg]i?b|bytes|allocated|reserved|util|utilization"
 )
+#: They follow what is measured, as in `step_time_avg` and `time_per_step`, and do not change it.
+_QUALIFIER = re.compile(
+    r"avg|average|mean|median|std|min|max|peak|total|sum|p|last|ema|smoothed|used|usage|taken|"
+    r"spent|left|remaining|percent|pct|step|iter|iteration|batch|epoch|sample|token|gpu|cpu|"
+    r"device|rank|in|of|train|val|eval|test|data|load|loading|forward|backward|fwd|bwd"
+)
+#: A first word that makes measurements of all beneath it, as in `time/collect`.
+_SECTION = re.compile(
+    r"(?i)(^|/)(perf|performance|times?|timings?|timers?|system|sys|speed|mem(ory)?)/"
+)
+_RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
+#: What tells a second writer's or another rank's curve from the first.
+_SIBLING = re.compile(r"(#\d+)*( \(rank \d+\))?$")
 
 
 def _words(name: str) -> list[str]:
@@ -25,7 +39,7 @@ def _words(name: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def is_result(name: str) -> bool:
     """Whether it is a loss, an accuracy, a perplexity or a reward."""
-    words = _words(name)
+    words = _words(family_of(name))
     is_timing = bool(words) and _MEASUREMENT.fullmatch(words[-1])
     return (
         any(map(_RESULT.fullmatch, words))
@@ -34,9 +48,30 @@ def is_result(name: str) -> bool:
     )
 
 
-def is_measurement(name: str, also: Iterable[str] = ()) -> bool:
-    """Times, rates and memory differ between equal runs. `also` has more names or patterns."""
-    if any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in also):
-        return True
-    is_rate = name.endswith("/s") or name.startswith(("Perf/", "system/"))
-    return is_rate or (any(map(_MEASUREMENT.fullmatch, _words(name))) and not is_result(name))
+@functools.lru_cache(maxsize=4096)
+def suggests_measurement(name: str) -> bool:
+    """Whether it is named like a time, a rate or memory. The last word that counts tells:
+    `val_ms_ssim` and `wind_speed_rmse` are scores."""
+    name = family_of(name)
+    words = _words(name)
+    words = words[: words.index("per")] if "per" in words else words
+    head = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
+    is_named_so = _MEASUREMENT.fullmatch(head) or _RATE.search(name) or _SECTION.search(name)
+    return bool(is_named_so) and not is_result(name)
+
+
+def family_of(name: str) -> str:
+    """`loss`, for `loss#2` and `loss (rank 1)`."""
+    return _SIBLING.sub("", name, count=1)
+
+
+def siblings_of(metric: str, names: Iterable[str]) -> list[str]:
+    """The other curves of one metric, as a writer per fold gives, in order."""
+    found = (name for name in names if re.fullmatch(rf"(?i){re.escape(metric)}(#\d+)+", name))
+    return sorted(set(found), key=lambda name: (len(name), name))
+
+
+def is_among(name: str, patterns: Iterable[str]) -> bool:
+    """A name or pattern that the user gave means the metric's other curves too."""
+    spellings = name, name.partition(" (rank ")[0], family_of(name)
+    return any(s == p or fnmatch.fnmatchcase(s, p) for p in patterns for s in spellings)

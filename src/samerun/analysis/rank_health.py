@@ -12,8 +12,8 @@ from ..model.setup import Package
 from ..model.weights import Fingerprint
 from .changes.training import settings_of
 from .ranks import WARM_UP_ITERATIONS
+from .results.weights import first_difference
 from .variable_names import is_of_a_rank, is_of_the_moment
-from .weights import first_difference
 
 #: A straggler holds the others up by this share of an iteration, and by this long, at least.
 _STRAGGLING_SHARE, _STRAGGLING_NS = 0.2, 10e6

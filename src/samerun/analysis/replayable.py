@@ -1,19 +1,26 @@
 """What would keep a run from being run again as it was."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.gap import Gap
-from ..model.paths import absolute
 from ..model.run import Attempt
 from ..model.setup import REDACTED
 from .relaunch import as_one_command
 
 
+def is_runnable(attempt: Attempt) -> bool:
+    """As far as the record itself tells. A secret can be given again."""
+    unredacted = tuple(word.replace(REDACTED, "") for word in attempt.setup.command)
+    attempt = attempt._replace(setup=attempt.setup._replace(command=unredacted))
+    return not any(obstacles(attempt, [], [], lambda _: True))
+
+
 def obstacles(
-    attempt: Attempt, lost: list[Gap], size_of: Callable[[str], int | None]
+    attempt: Attempt, damage: list[Gap], changed: Iterable[Change], exists: Callable[[str], bool]
 ) -> Iterator[str]:
-    """`lost` is what has gone missing from the store. `size_of` gives None for a missing path.
+    """`changed` are the inputs that the store lacks, and that are no longer as the run found them.
 
     Secrets in variables and credential files are no obstacle: they are taken from where they are.
     """
@@ -33,23 +40,17 @@ def obstacles(
     for source in setup.sources:
         if source.path not in attempt.manifests:
             yield f"the files of {source.name} are not in the store"
-    yield from (f"{gap.what} is missing from the store" for gap in lost)
+    yield from (f"{gap.what}: {gap.why}" for gap in damage)
     for package in setup.packages:
         url = package.url or ""
         if package.name in attempt.installations:
             continue
         if package.is_built_from_folder and package.imported is not False:
             yield f"{package.name} was built from a folder, whose content then is not on record"
-        elif package.imported is not False and url.startswith("file:") and size_of(url) is None:
+        elif package.imported is not False and url.startswith("file:") and not exists(url):
             yield f"{package.name} was installed from {url}, which is gone"
-    root = setup.project.path if setup.project else "/"
-    for item in setup.inputs:
-        if item.kept or not item.fingerprint:
-            continue
-        size = size_of(absolute(item.path, root))
-        if size is None:
-            yield f"the input {item.path} was not kept, and is gone"
-        elif item.rewritten:
-            yield f"the input {item.path} was not kept, and the run overwrote it"
-        elif item.files is None and size != item.size:
-            yield f"the input {item.path} was not kept, and has changed"
+    rewritten = {item.path for item in setup.inputs if item.rewritten}
+    for change in changed:
+        fate = "is gone" if change.b is None else "has changed"
+        fate = "the run overwrote it" if change.name in rewritten and change.b else fate
+        yield f"the input {change.name} was not kept, and {fate}"

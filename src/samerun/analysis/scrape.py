@@ -8,6 +8,7 @@ import functools
 import itertools
 import operator
 import re
+import sys
 from collections.abc import Callable, Container, Iterable, Iterator
 from typing import NamedTuple
 
@@ -17,8 +18,10 @@ from ..model.terminal import last_states, without_escapes
 from .metric_names import RESULT_HINTS, is_result
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 1
+VERSION = 2
 MAX_LINE_LENGTH = 10_000
+#: A float holds any whole number of so many digits, and has no room for one of the second.
+_FLOAT_DIGITS, _MAX_DIGITS = sys.float_info.dig, sys.float_info.max_10_exp
 
 _GROUPED = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
 _NUMBER = rf"[-+]?(?:{_GROUPED}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
@@ -91,12 +94,18 @@ def scrape(
         step = float(line[clock].replace(",", "")) if clock else None
         for name, number, total in pairs:
             if metric := metric_of(line[name]):
-                value = float(line[number].replace(",", ""))
+                value = _number(line[number].replace(",", ""))
                 add(metric, step, value / float(line[total]) if line[total] else value)
         for metric, pattern in patterns.items():
             for value, own_step in _matches(line, pattern):
                 add(metric, step if own_step is None else own_step, value)
     return series
+
+
+def _number(text: str) -> float:
+    """A long whole number stays exact."""
+    is_long = _FLOAT_DIGITS < len(text) < _MAX_DIGITS
+    return int(text) if is_long and text.lstrip("+-").isdecimal() else float(text)
 
 
 def _shape(line: str) -> bytes:
@@ -150,7 +159,7 @@ def _matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float
     for match in pattern.finditer(line):
         try:
             step = match.groupdict().get("step")
-            yield float(match[group]), None if step is None else int(step)
+            yield _number(match[group]), None if step is None else int(step)
         except (TypeError, ValueError):
             continue
 

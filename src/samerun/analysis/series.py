@@ -32,7 +32,8 @@ def resumed(earlier: Series, later: Series) -> Series:
     if None not in (earlier.first_step, later.first_step) and goes_forwards(earlier.steps):
         kept = bisect.bisect_left(earlier.steps, later.first_step or 0)
         whole.steps = earlier.steps[:kept] + later.steps
-        whole.values = earlier.values[:kept] + later.values
+        whole.values = earlier.values[:kept]
+        whole.add_values(later.values)
         whole.first_step = whole.steps[0]
         return whole
     restarts = any(b < a and b <= earlier.steps[0] for a, b in itertools.pairwise(earlier.steps))

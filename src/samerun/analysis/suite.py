@@ -10,7 +10,6 @@ from typing import Any, get_args
 from ..model.errors import SamerunError
 from ..model.placement import Needs, Placement
 from ..model.suite import Criterion, Experiment, Suite, Summary
-from .metric_names import is_measurement
 from .scrape import parse_rule
 from .settings import Fields, Setting, load_toml
 from .statistics import MAX_SEEDS
@@ -25,7 +24,7 @@ _ENGINES = ("ray", "slurm")
 _EXECUTOR_KEYS = ("address", "partition", "account", "retries", "jobs", *_ENGINES)
 _PLACEHOLDERS = ("seed", "port", "cpus", "gpus")
 _DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), needs=Needs(), threads=0)
-_TOLERANCE, _WARMUP_OF_MEASUREMENTS = 0.01, 0.1
+_TOLERANCE = 0.01
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _BYTES = {f"{p}{end}": 1024**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "ib")}
 #: With these options, a step that fails is hidden neither by the next one nor by `| tee`.
@@ -130,15 +129,14 @@ def _criterion(name: str, setting: Setting) -> Criterion:
         setting.fail(f'holds a table; quote a name with a dot, as in metrics."{name}.loss"')
     fields = setting.fields(Criterion._fields[1:], _METRIC)
     better = fields.require("better", 'better = "lower" or better = "higher"')
-    is_timed = is_measurement(name)
-    implied: Summary = fields.get("tail", lambda _: "tail", "mean" if is_timed else "last")
+    implied: Summary | None = fields.get("tail", lambda _: "tail", None)
     return Criterion(
         name,
         better.choice("lower", "higher"),
         fields.get("tolerance", _tolerance, _TOLERANCE),
         fields.get("summary", lambda s: s.choice(*get_args(Summary)), implied),
         fields.get("tail", lambda s: _points(s, zero=False), Criterion._field_defaults["tail"]),
-        fields.get("warmup", lambda s: _points(s, zero=True), _WARMUP_OF_MEASUREMENTS * is_timed),
+        fields.get("warmup", lambda s: _points(s, zero=True), None),
     )
 
 

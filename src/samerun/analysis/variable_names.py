@@ -11,20 +11,34 @@ def _names(patterns: str) -> re.Pattern[str]:
 
 
 _OF_A_TERMINAL = _names(
-    "_ __CF* SHELL SHLVL PWD OLDPWD PS[0-4] PROMPT* HIST* TERM* COLOR* COLUMNS LINES LS_COLORS "
-    "LSCOLORS NO_COLOR FORCE_COLOR CLICOLOR* LESS* PAGER EDITOR VISUAL BROWSER MAIL MANPATH "
-    "INFOPATH MOTD_SHOWN TMUX* STY WINDOW* ZELLIJ* SSH_* GPG_* DISPLAY WAYLAND_DISPLAY XAUTHORITY "
-    "XDG_SESSION* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR DBUS_* DESKTOP_* GNOME_* KONSOLE_* KITTY_* "
-    "ITERM_* LC_TERMINAL* ALACRITTY_* WEZTERM_* VTE_* WT_* WSL_INTEROP VSCODE_* GIT_ASKPASS "
-    "PYCHARM_* JPY_* STARSHIP_* DIRENV_* SUDO_* KRB5CCNAME USER LOGNAME USERNAME HOSTNAME HOST "
-    "INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* SAMERUN_* VIRTUAL_ENV_PROMPT "
-    "CONDA_PROMPT_MODIFIER CONDA_SHLVL PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
+    "_ __CF* SHELL SHLVL PWD OLDPWD PS[0-4] R?PROMPT(|2|_COMMAND|_DIRTRIM|_EOL_MARK) "
+    "HIST(FILE|FILESIZE|SIZE|CONTROL|IGNORE|TIMEFORMAT) TERM(|_*|CAP|INFO*|INAL*|INATOR*) "
+    "COLOR(TERM|FGBG) COLUMNS LINES LS_COLORS LSCOLORS NO_COLOR FORCE_COLOR CLICOLOR* "
+    "LESS(|OPEN|CLOSE|CHARSET|HISTFILE|_TERMCAP*) PAGER EDITOR VISUAL BROWSER MAIL MANPATH "
+    "INFOPATH MOTD_SHOWN TMUX* STY WINDOW(|ID|PATH) ZELLIJ* SSH_* GPG_* DISPLAY WAYLAND_DISPLAY "
+    "XAUTHORITY XDG_SESSION* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR DBUS_* DESKTOP_* GNOME_* KONSOLE_* "
+    "KITTY_* ITERM_* LC_TERMINAL* ALACRITTY_* WEZTERM_* GHOSTTY_* TILIX_* VTE_* WT_* WSL_INTEROP "
+    "VSCODE_* GIT_ASKPASS PYCHARM_* JPY_* STARSHIP_* _?P9K_* ZSH_* DIRENV_* SUDO_* KRB5CCNAME "
+    "USER LOGNAME USERNAME HOSTNAME HOST INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* SAMERUN_* "
+    "VIRTUAL_ENV_PROMPT CONDA_PROMPT_MODIFIER CONDA_SHLVL PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
 )
 _OF_A_SCHEDULER = _names(
     "SLURM* SRUN_* SBATCH_* PBS_* LSB_* LSF_* SGE_* JOB_ID PMI_* PMIX_* OMPI_MCA_orte* "
     "OMPI_MCA_ess* OMPI_FILE_LOCATION HYDI_* "
     "TORCHELASTIC_* MASTER_ADDR (PET_)?MASTER_PORT KUBERNETES_* AWS_BATCH_* RAY_JOB_ID "
-    "TRAINING_JOB_* GITHUB_* RUNNER_* CI_* TMPDIR WANDB_SERVICE WANDB_RUN_ID MLFLOW_RUN_ID"
+    "TRAINING_JOB_* GITHUB_* RUNNER_* ACTIONS_* Image(OS|Version) CI_* "
+    "TMPDIR WANDB_SERVICE WANDB_RUN_ID MLFLOW_RUN_ID"
+)
+#: Launchers and libraries pass them among a job's processes.
+_PLUMBING = _names(
+    "PMI_* PMIX_* OMPI_MCA_* OMPI_FILE_LOCATION HYDI_* TORCHELASTIC_* MASTER_ADDR "
+    "(PET_)?MASTER_PORT TMPDIR WANDB_SERVICE UV_RUN_RECURSION_DEPTH UV_INTERNAL_* "
+    "__KMP_REGISTERED_LIB_* RAY_JOB_ID"
+)
+#: What a scheduler has given a task. Scripts size their pools of workers by them.
+_OF_A_SIZE = _names(
+    "SLURM_(CPUS|GPUS|MEM)_(PER|ON)_* SLURM_GPUS SLURM_JOB_CPUS_PER_NODE NSLOTS NCPUS PBS_NP "
+    "PBS_NUM_PPN LSB_DJOB_NUMPROC"
 )
 #: They pick which task of an array this is, and scripts take seeds and settings from them.
 _OF_A_TASK = _names(
@@ -52,6 +66,14 @@ def is_of_a_scheduler(name: str) -> bool:
     return _OF_A_SCHEDULER.fullmatch(name) is not None and not _OF_A_TASK.fullmatch(name)
 
 
+def is_plumbing(name: str) -> bool:
+    return _PLUMBING.fullmatch(name) is not None
+
+
+def is_of_a_size(name: str) -> bool:
+    return _OF_A_SIZE.fullmatch(name) is not None
+
+
 def is_of_a_rank(name: str) -> bool:
     """Whether a launcher sets it for each rank, or for each job."""
     return _OF_A_RANK.fullmatch(name) is not None
@@ -60,7 +82,8 @@ def is_of_a_rank(name: str) -> bool:
 def is_of_the_moment(name: str, value: str) -> bool:
     """Whether it says which terminal, job or devices a run had. No other run has the same."""
     is_allotment = name == "CUDA_VISIBLE_DEVICES" and value not in ("", "-1")
-    return is_allotment or is_of_a_terminal(name) or is_of_a_scheduler(name)
+    is_of_a_job = is_of_a_scheduler(name) and not is_of_a_size(name)
+    return is_allotment or is_of_a_job or is_of_a_terminal(name)
 
 
 def is_of_the_machine(name: str) -> bool:

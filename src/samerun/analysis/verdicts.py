@@ -2,18 +2,21 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..model.comparison import ROLES, Result, Verdict
-from ..model.metrics import Evidence, Series, whole
+from ..model.comparison import MetricVerdict, Verdict
+from ..model.metrics import Evidence, whole
+from ..model.result import Result, Rules
 from ..model.suite import Criterion
 from . import statistics
-from .metric_names import is_measurement
+from .metric_names import siblings_of
+from .results.judge import nature_of
 
 #: What to suggest where a single seed gives no spread to work from.
 _SEEDS_TO_BEGIN_WITH = 5
 _NAMES_SHOWN = 8
+_WARMUP_OF_MEASUREMENTS = 0.1
 
 
 class Reading(NamedTuple):
@@ -24,6 +27,7 @@ class Reading(NamedTuple):
     digest: bytes
     last_step: float = 0.0
     evidence: Evidence = "logged"
+    is_measurement: bool = False
 
 
 class Digest(NamedTuple):
@@ -40,24 +44,50 @@ class Pair(NamedTuple):
     seed: int
     reference: Digest
     candidate: Digest
+    weights_differ: bool = False
 
 
-def digest_of(metrics: Mapping[str, Series], criteria: Sequence[Criterion]) -> Digest:
+def criteria_for(criteria: Sequence[Criterion], runs: Sequence[Result]) -> list[Criterion]:
+    """The suite's, with their defaults filled in, and one for each further curve of a metric."""
+    names = {name for run in runs for name in run.metrics}
+    listed, found = {criterion.metric.lower() for criterion in criteria}, []
+    for criterion in criteria:
+        name = spelling_of(criterion.metric, names) or criterion.metric
+        is_measured = nature_of(name, runs, Rules()) == "measurement"
+        warmup = _WARMUP_OF_MEASUREMENTS if is_measured else 0.0
+        criterion = criterion._replace(
+            summary=criterion.summary or ("mean" if is_measured else "last"),
+            warmup=warmup if criterion.warmup is None else criterion.warmup,
+        )
+        siblings = (n for n in siblings_of(criterion.metric, names) if n.lower() not in listed)
+        found += [criterion, *(criterion._replace(metric=sibling) for sibling in siblings)]
+    return found
+
+
+def spelling_of(metric: str, names: Collection[str]) -> str | None:
+    """A suite may have a metric's name in another letter case than a run."""
+    alike = (name for name in sorted(names) if name.lower() == metric.lower())
+    return metric if metric in names else next(alike, None)
+
+
+def digest_of(run: Result, criteria: Sequence[Criterion]) -> Digest:
     hashes = {
-        name: hashlib.sha256(series.steps.tobytes() + series.values.tobytes()).digest()
-        for name, series in metrics.items()
+        name: hashlib.sha256(series.steps.tobytes() + series.value_bytes()).digest()
+        for name, series in run.metrics.items()
     }
-    spelled = {name.lower(): name for name in metrics} | {name: name for name in metrics}
     readings = {}
     for criterion in criteria:
-        if name := spelled.get(criterion.metric) or spelled.get(criterion.metric.lower()):
-            series = metrics[name]
-            value = summarise(series.values, criterion)
+        if name := spelling_of(criterion.metric, run.metrics):
+            series = run.metrics[name]
             readings[criterion.metric] = Reading(
-                value, hashes[name], series.steps[-1], series.evidence
+                summarise(series.values, criterion),
+                hashes[name],
+                series.steps[-1],
+                series.evidence,
+                is_measurement=run.natures.get(name) == "measurement",
             )
-    results = b"".join(hashes[name] for name in sorted(hashes) if not is_measurement(name))
-    return Digest(readings, tuple(metrics), results)
+    results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.natures)
+    return Digest(readings, tuple(run.metrics), results)
 
 
 def summarise(values: Sequence[float], criterion: Criterion) -> float:
@@ -66,11 +96,13 @@ def summarise(values: Sequence[float], criterion: Criterion) -> float:
     def points(amount: float) -> int:
         return math.ceil(round(amount * len(values), 9) if amount < 1 else amount)
 
-    values = values[min(points(criterion.warmup), len(values) - 1) :]
+    values = values[min(points(criterion.warmup or 0), len(values) - 1) :]
     if not all(map(math.isfinite, values)):
         return next(value for value in values if not math.isfinite(value))
-    if criterion.summary in ("last", "tail"):
-        values = values[-1 if criterion.summary == "last" else -points(criterion.tail) :]
+    if criterion.summary in (None, "last"):
+        return values[-1]
+    if criterion.summary == "tail":
+        values = values[-points(criterion.tail) :]
     if criterion.summary == "best":
         return min(values) if criterion.better == "lower" else max(values)
     return statistics.mean(values)
@@ -87,14 +119,14 @@ def distinct(pairs: Sequence[Pair]) -> list[Pair]:
 
 def judge_metric(
     experiment: str, criterion: Criterion, pairs: Sequence[Pair], confidence: float
-) -> Result:
+) -> MetricVerdict:
     name = criterion.metric
-    result = Result(experiment, criterion, "inconclusive")
+    result = MetricVerdict(experiment, criterion, "inconclusive")
     if not pairs:
         return result
     if unfit := _unfit(name, pairs):
         return result._replace(verdict=unfit[0], note=unfit[1])
-    counted = pairs if is_measurement(name) else distinct(pairs)
+    counted = pairs if pairs[0].reference.readings[name].is_measurement else distinct(pairs)
     readings = [(pair.reference.readings[name], pair.candidate.readings[name]) for pair in counted]
     before, after = ([pair[side].value for pair in readings] for side in (0, 1))
     is_printed = any(reading.evidence == "printed" for pair in readings for reading in pair)
@@ -106,18 +138,20 @@ def judge_metric(
         evidence="printed" if is_printed else "logged",
     )
     if all(old.digest == new.digest for old, new in readings):
-        return result._replace(verdict="identical", interval=(0.0, 0.0))
+        if not any(pair.weights_differ for pair in pairs):
+            return result._replace(verdict="identical", interval=(0.0, 0.0))
+        result = result._replace(note="it is equal at every point, though the weights differ")
     if len(counted) == 1:
         if len(pairs) > 1:
             return result._replace(note="the runs ignore their seed, so they are one sample")
-        note = "one seed cannot tell a change from chance"
+        note = "; ".join(filter(None, (result.note, "one seed cannot tell a change from chance")))
         return result._replace(note=note, seeds_needed=_SEEDS_TO_BEGIN_WITH)
     return _by_interval(result, before, after, confidence)
 
 
 def _by_interval(
-    result: Result, before: list[float], after: list[float], confidence: float
-) -> Result:
+    result: MetricVerdict, before: list[float], after: list[float], confidence: float
+) -> MetricVerdict:
     differences = [new - old for old, new in zip(before, after, strict=True)]
     if not all(map(math.isfinite, differences)):
         return result._replace(note="the values are too large to subtract")
@@ -135,20 +169,27 @@ def _by_interval(
 
 
 def _unfit(name: str, pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
-    """A value that is missing or not finite is never a pass. The candidate's is a failure."""
+    """A value that is missing or not finite never passes. The candidate's alone is a failure."""
     runs = [run for pair in pairs for run in pair[1:] if isinstance(run, Digest)]
     if not any(name in run.readings for run in runs):
         known = list(dict.fromkeys(other for run in runs for other in run.names))[:_NAMES_SHOWN]
         hint = f"they have {', '.join(known)}" if known else "log it, or give a `scrape` rule"
         return "inconclusive", f"no run has this metric; {hint}"
-    for role in reversed(ROLES):
-        for pair in pairs:
-            reading = getattr(pair, role).readings.get(name)
-            if reading is None or not math.isfinite(reading.value):
-                what = "lacks this metric" if reading is None else f"gave {reading.value}"
-                verdict: Verdict = "failed" if role == "candidate" else "inconclusive"
-                return verdict, f"the {role} {what.replace('nan', 'NaN')} with seed {pair.seed}"
+    defects = [(p.seed, _defect(p.reference, name), _defect(p.candidate, name)) for p in pairs]
+    for seed, old, new in defects:
+        if new and new != old:
+            return "failed", f"the candidate {new} with seed {seed}"
+    for seed, old, new in defects:
+        if old:
+            whose = "each side" if new else "the reference"
+            return "inconclusive", f"{whose} {old} with seed {seed}"
     return None
+
+
+def _defect(run: Digest, name: str) -> str | None:
+    if (reading := run.readings.get(name)) is None:
+        return "lacks this metric"
+    return None if math.isfinite(reading.value) else f"gave {reading.value}".replace("nan", "NaN")
 
 
 def _unequal_lengths(readings: Sequence[tuple[Reading, Reading]]) -> Iterator[str]:

@@ -2,10 +2,13 @@ import sys
 
 import click
 
+from ..model.result import Rules
 from ..render.diff import diff_data, diff_text, next_step
 from ..render.terminal import show
 from ..workflows.diff import NOW, diff
 from . import options
+
+_COULD_NOT_TELL = 3
 
 
 @click.command(short_help="Say what changed between two runs, and to what effect.")
@@ -13,9 +16,12 @@ from . import options
 @click.argument("b", required=False, shell_complete=options.complete_side)
 @click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
 @click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
-@click.option("--exit-code", is_flag=True, help="Exit with 1 on a suspect or a divergence.")
-@options.rtol
-@options.ignore_metric
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 1 on a suspect or a divergence, and 3 if unverified.",
+)
+@options.judging
 @options.scrape
 @options.as_json
 def command(
@@ -24,8 +30,7 @@ def command(
     patch: bool,
     everything: bool,
     exit_code: bool,
-    rtol: float,
-    ignore_metrics: tuple[str, ...],
+    rules: Rules,
     scrape: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -42,17 +47,13 @@ def command(
     """
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")
-    result = diff(
-        a,
-        b,
-        patches=patch,
-        rtol=rtol,
-        scrape=scrape,
-        ignore_metrics=ignore_metrics,
-    )
+    result = diff(a, b, patches=patch, scrape=scrape, rules=rules)
     if as_json:
         options.print_json(diff_data(result))
     else:
         show([*diff_text(result, everything=everything), *next_step(result, (a, b))])
-    if exit_code and result.has_findings:
+    is_damaged = any(gap.kind == "damaged" for gap in result.judgement.gaps)
+    if exit_code and result.has_findings and not is_damaged:
         sys.exit(1)
+    if exit_code and result.judgement.problem:
+        sys.exit(_COULD_NOT_TELL)

@@ -7,7 +7,7 @@ import io
 import os
 import signal
 import sys
-from typing import Any
+from collections.abc import Iterator
 
 import click
 
@@ -53,22 +53,29 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command
 
-    def main(self, *arguments: Any, **options: Any) -> Any:
-        """Click would exit with 1, which is a verdict, on a closed pipe and on Ctrl-C."""
-        try:
-            return super().main(*arguments, **options)
-        except SystemExit as leaving:
-            if isinstance(leaving.__context__, BrokenPipeError):
-                raise leaving.__context__ from None
-            if isinstance(leaving.__context__, click.Abort):
-                exit_like(-signal.SIGINT)
-            raise
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _ending_without_a_verdict():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        try:
+        with _ending_without_a_verdict():
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # Or click prints "Aborted!".
-            exit_like(-signal.SIGINT)
+
+
+@contextlib.contextmanager
+def _ending_without_a_verdict() -> Iterator[None]:
+    """On Ctrl-C and on a closed pipe, click and rich would exit with 1, which is a verdict."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        exit_like(-signal.SIGINT)
+    except (BrokenPipeError, SystemExit) as error:
+        if not any(isinstance(one, BrokenPipeError) for one in (error, error.__context__)):
+            raise
+        with contextlib.suppress(OSError):  # Or Python complains as it flushes again at exit.
+            for descriptor in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        raise SystemExit(_CLOSED_PIPE) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -91,16 +98,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # An arrow must not fail an ASCII terminal.
             stream.reconfigure(errors="replace")
     try:
-        try:
-            samerun(prog_name="samerun")
-        finally:
-            if sys.stdout:
-                sys.stdout.flush()
-    except BrokenPipeError:
-        with contextlib.suppress(OSError):  # Or Python complains as it flushes again at exit.
-            for descriptor in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        sys.exit(_CLOSED_PIPE)
+        with _ending_without_a_verdict():
+            try:
+                samerun(prog_name="samerun")
+            finally:
+                if sys.stdout:
+                    sys.stdout.flush()
     except (SamerunError, OSError) as error:
         if isinstance(error, OSError) and error.errno == errno.ENOMEM:
             raise MemoryError from error

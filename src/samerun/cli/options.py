@@ -11,9 +11,9 @@ from typing import Any, get_args
 
 import click
 
-from ..model.change import DEFAULT_RTOL
 from ..model.errors import SamerunError
 from ..model.placement import ExecutorName, Placement
+from ..model.result import DEFAULT_RTOL, Rules
 from ..record.signals import exit_like
 
 _COMPLETED_RUNS = 200
@@ -40,7 +40,7 @@ scrape = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 attempt = click.option("--attempt", type=click.IntRange(min=1), help="Only this attempt, from 1.")
 yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-rtol = click.option(
+_rtol = click.option(
     "--rtol",
     type=click.FloatRange(min=0),
     default=DEFAULT_RTOL,
@@ -54,7 +54,29 @@ ignore_metric = click.option(
     metavar="NAME",
     help="Leave out; * is a wildcard.",
 )
+judge_metric = click.option(
+    "--judge-metric",
+    "judge_metrics",
+    multiple=True,
+    metavar="NAME",
+    help="Count this metric even if it measures time or memory.",
+)
 dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
+
+
+def judging(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options on how Results are compared. They arrive as `rules`."""
+
+    @_rtol
+    @ignore_metric
+    @judge_metric
+    @functools.wraps(command)
+    def gathering(
+        rtol: float, ignore_metrics: tuple[str, ...], judge_metrics: tuple[str, ...], **others: Any
+    ) -> None:
+        command(rules=Rules(rtol, ignore_metrics, judge_metrics), **others)
+
+    return gathering
 
 
 def settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -33,7 +33,7 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
     help="What if this variable were set so?",
 )
 @click.option("--steps", type=click.IntRange(1, 10**15), help="Stop after the first N steps.")
-@options.rtol
+@options.judging
 @click.option("--into", metavar="DIR", type=click.Path(), help="Build in this folder, and keep it.")
 @click.option("--no-run", "runs", flag_value=False, default=True, help="Only build, with --into.")
 @click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
@@ -41,7 +41,6 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
 @options.secrets
 @options.writable
 @options.attempt
-@options.ignore_metric
 @options.scrape
 @options.placing
 @click.option("--all", "everything", is_flag=True, help="Cut no list short.")

@@ -28,6 +28,7 @@ def trying(command: Callable[..., None]) -> Callable[..., None]:
     @options.secrets
     @options.writable
     @options.ignore_metric
+    @options.judge_metric
     @options.scrape
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:

@@ -1,9 +1,6 @@
-"""How two runs differ: Changes between their Setups, and a verdict on their Results."""
+"""How two Setups differ."""
 
 from typing import Any, Literal, NamedTuple
-
-from .gap import Gap
-from .metrics import Evidence
 
 Kind = Literal[
     "file",
@@ -19,10 +16,6 @@ Kind = Literal[
     "ddp",
     "ranks",
 ]
-Verdict = Literal["identical", "close", "diverged", "unverified"]
-
-#: The relative difference up to which two Results are close.
-DEFAULT_RTOL = 1e-6
 
 
 class Commit(NamedTuple):
@@ -61,29 +54,9 @@ class Change(NamedTuple):
     #: Differences that follow from this one, and are no causes of their own.
     effects: tuple["Change", ...] = ()
     patch: str | None = None
+    #: An edit of comments or layout. It explains nothing, unless a program reads its own text.
+    cosmetic: bool = False
 
-
-class Divergence(NamedTuple):
-    """The first point at which two Results differ. `a` or `b` is None if that run lacks it."""
-
-    metric: str | None = None
-    step: float | None = None
-    a: float | None = None
-    b: float | None = None
-    parameter: str | None = None
-    optimizer_step: int | None = None
-    last_equal_optimizer_step: int | None = None
-
-
-class Judgement(NamedTuple):
-    """A verdict on two Results, and what it rests on."""
-
-    verdict: Verdict
-    evidence: tuple[Evidence, ...] = ()
-    divergence: Divergence | None = None
-    #: The last value on each side of every metric that was compared.
-    last: tuple[tuple[str, float, float], ...] = ()
-    points: int = 0
-    gaps: tuple[Gap, ...] = ()
-    #: How many fingerprints were compared.
-    fingerprints: int = 0
+    @property
+    def could_explain(self) -> bool:
+        return self.suspect and not self.cosmetic

@@ -8,12 +8,14 @@ class has a static method `migrate`, which is given the stored object first.
 import functools
 import json
 import math
+import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from .errors import FormatError, NewerFormatError
+from .metrics import exact
 
 FORMAT = 1
 #: How deep free-form data, such as a config, may be nested in what is read.
@@ -101,11 +103,10 @@ def _checked(data: Any, kind: type[T], expected: str) -> T:
 
 
 def _decode_float(data: Any) -> float:
-    if type(data) in (float, int) or data in ("NaN", "Infinity", "-Infinity"):
-        try:
-            return float(data)
-        except OverflowError:
-            pass
+    if type(data) is float or data in ("NaN", "Infinity", "-Infinity"):
+        return float(data)
+    if type(data) is int and abs(data) <= sys.float_info.max:
+        return exact(data)
     raise _mismatch(data, _SCALARS[float])
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from .change import Change, History
 from .gap import Gap
 from .metrics import Evidence
+from .result import FinalModel, Unjudged
 from .suite import Criterion
 
 #: The gravest first.
@@ -48,7 +49,7 @@ class Sample(NamedTuple):
     miss: str | None = None
 
 
-class Result(NamedTuple):
+class MetricVerdict(NamedTuple):
     """The verdict on one metric. The values are means, over the seeds, of each run's summary."""
 
     experiment: str
@@ -72,8 +73,11 @@ class Finding(NamedTuple):
 
     name: str
     command: str
-    results: tuple[Result, ...]
+    results: tuple[MetricVerdict, ...]
     samples: tuple[Sample, ...]
+    #: With any seed. It is `identical` only if that is known of every seed.
+    final_model: FinalModel | None = None
+    unjudged: tuple[Unjudged, ...] = ()
 
 
 class Comparison(NamedTuple):
@@ -88,7 +92,7 @@ class Comparison(NamedTuple):
     gaps: tuple[Gap, ...] = ()
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[MetricVerdict]:
         return [result for finding in self.findings for result in finding.results]
 
     @property

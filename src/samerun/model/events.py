@@ -121,6 +121,13 @@ class Generator(NamedTuple):
     midway: bool = False
 
 
+class GeneratorUse(NamedTuple):
+    """At a process's end: whether it had drawn from a global generator that it never seeded."""
+
+    name: str
+    unseeded: bool
+
+
 class Staged(NamedTuple):
     """The attempt is a Trial, whose copy of each path lay beneath `root`."""
 
@@ -182,6 +189,7 @@ Event = (
     | Input
     | Output
     | Generator
+    | GeneratorUse
     | Flops
     | Staged
     | Refused
@@ -214,6 +222,7 @@ EVENTS: dict[str, type[Event]] = {
     "input": Input,
     "output": Output,
     "generator": Generator,
+    "generator-use": GeneratorUse,
     "flops": Flops,
     "staged": Staged,
     "refused": Refused,

@@ -1,10 +1,18 @@
 """The numbers of a Result."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence, Sequence
 from typing import Literal, NamedTuple
 
 Evidence = Literal["printed", "logged", "weights"]
+
+#: Past this, a float no longer holds every whole number.
+MAX_EXACT_FLOAT = 2**53
+
+
+def exact(value: float) -> float:
+    """As a float, but for a whole number that one might round, such as a count of FLOPs."""
+    return value if type(value) is int and abs(value) > MAX_EXACT_FLOAT else float(value)
 
 
 class Summary(NamedTuple):
@@ -24,7 +32,8 @@ class Series:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self.steps = array("d")
-        self.values = array("d")
+        #: It becomes a list once it must hold a whole number that is no float.
+        self.values: MutableSequence[float] = array("d")
         #: The first step that the user gave. If there is none, the steps are a count from 0.
         self.first_step: float | None = None
         #: Several workers added to it with no step, so chance decided the order.
@@ -34,7 +43,28 @@ class Series:
         if self.first_step is None:
             self.first_step = step
         self.steps.append(len(self.values) if step is None else step)
-        self.values.append(value)
+        if type(value) is int and abs(value) > MAX_EXACT_FLOAT:
+            self.add_values([value])
+        else:
+            self.values.append(float(value))
+
+    def add_values(self, values: Sequence[float]) -> None:
+        """For a caller that adds their steps itself."""
+        if isinstance(self.values, array) and not isinstance(values, array):
+            self.values = list(self.values)
+        self.values.extend(values)
+
+    def first(self, count: int) -> "Series":
+        """A copy of its first points."""
+        part = Series(self.evidence)
+        part.steps, part.values = self.steps[:count], self.values[:count]
+        part.first_step, part.unordered = self.first_step, self.unordered
+        return part
+
+    def value_bytes(self) -> bytes:
+        """Equal only for values that are equal bit for bit."""
+        values = self.values
+        return values.tobytes() if isinstance(values, array) else repr(values).encode()
 
     def __len__(self) -> int:
         return len(self.values)

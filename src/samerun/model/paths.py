@@ -7,10 +7,18 @@ from collections.abc import Iterator
 PYTHON_SUFFIXES = (".py", ".pyi", ".pyx", ".ipynb")
 SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
 CODE_SUFFIXES = (*PYTHON_SUFFIXES, *SHELL_SUFFIXES, ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".rs")
+#: Those of the files in which programs keep their settings.
+SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", "rc", "settings")
+_MAX_LOCK_BYTES = 64
 
 
 def is_code(path: str) -> bool:
     return path.endswith(CODE_SUFFIXES)
+
+
+def is_lock_file(path: str, size: int = 0) -> bool:
+    """One that processes take turns by. It holds a process id at most, unlike `uv.lock`."""
+    return path.endswith((".lock", ".lck")) and size <= _MAX_LOCK_BYTES
 
 
 def is_python(program: str) -> bool:

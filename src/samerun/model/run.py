@@ -55,6 +55,10 @@ class Process(NamedTuple):
     code: dict[str, str] = {}
     #: The exception that ended it.
     error: str | None = None
+    #: It lived to close its record, and so to take the last fingerprints.
+    has_ended: bool = False
+    #: It stepped an optimizer, or wrapped a model.
+    has_trained: bool = False
 
 
 class Attempt(NamedTuple):

@@ -92,6 +92,11 @@ class Input(NamedTuple):
     rewritten: bool = False
     #: The Hugging Face repository and commit that it is a file of.
     revision: Revision | None = None
+    #: Of a folder that was only listed: the fingerprint covers the names directly in it.
+    names_only: bool = False
+    #: Of a `.env` file: the names that are no secrets, which alone the fingerprint covers. A
+    #: reader fills in the values that the run had in its variables.
+    settings: dict[str, str | None] = {}
 
 
 class Output(NamedTuple):
@@ -100,6 +105,8 @@ class Output(NamedTuple):
     path: str
     size: int | None = None
     folder: bool = False
+    #: Only a small file of settings outside the sources has one.
+    fingerprint: str | None = None
 
 
 class Gpu(NamedTuple):
@@ -138,6 +145,8 @@ class Seed(NamedTuple):
 
     value: int | None
     drawn: bool
+    #: Whether the run drew from this generator and never seeded it; None if that is not known.
+    unseeded_use: bool | None = None
 
 
 class Setup(NamedTuple):

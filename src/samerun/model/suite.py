@@ -12,11 +12,12 @@ class Criterion(NamedTuple):
     better: Literal["lower", "higher"]
     #: As a share of the reference's value. A smaller change does not matter.
     tolerance: float = 0.0
-    summary: Summary = "last"
+    #: It and `warmup` are None until the runs have shown whether the metric is a measurement.
+    summary: Summary | None = None
     #: How many points `tail` takes from the end, and how many are left out at the start.
     #: Below 1, each is a share of all.
     tail: float = 0.1
-    warmup: float = 0.0
+    warmup: float | None = None
 
 
 class Experiment(NamedTuple):

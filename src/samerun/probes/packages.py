@@ -48,6 +48,7 @@ class Inventory:
         self._index = Index("packages-1", f"{site} {python.version}")
         self._cached = self._index.load()
         self._current: dict[str, Any] = {}
+        self._touched: dict[str, dict[str, float]] = {}
 
         self._conda = self._read_conda(python.prefix or "")
         self._conda_by_metadata = {
@@ -70,14 +71,21 @@ class Inventory:
     def owners_of(self, path: str) -> list[Installation]:
         return next((self.owners[root] for root in lineage(path) if root in self.owners), [])
 
-    def touched_since(self, package: Package, moment: float) -> Iterator[str]:
-        """A package's files that were written after both its installation and `moment`."""
-        if installation := self.installations.get(canonical_name(package.name)):
-            since_ns = max(installation.installed_ns, moment * 1e9)
-            for name in installed_files(installation.metadata):
+    def edits_now(self, recorded: Package, moment: float) -> dict[str, str]:
+        """Its `edited` today: of the files that were edited then, or written since `moment`."""
+        name = canonical_name(recorded.name)
+        if name not in self._touched:
+            self._touched[name] = dict(self._written_since_installation(name))
+        touched = (file for file, time in self._touched[name].items() if time > moment)
+        return self.edits(recorded, [*recorded.edited, *touched])
+
+    def _written_since_installation(self, name: str) -> Iterator[tuple[str, float]]:
+        if installation := self.installations.get(name):
+            for file in installed_files(installation.metadata):
                 with contextlib.suppress(OSError):
-                    if os.stat(os.path.join(installation.site, name)).st_mtime_ns > since_ns:
-                        yield name
+                    status = os.stat(os.path.join(installation.site, file))
+                    if status.st_mtime_ns > installation.installed_ns:
+                        yield file, status.st_mtime
 
     def edits(self, package: Package, names: Iterable[str]) -> dict[str, str]:
         """Which of these files of a package, relative to its site folder, are not as installed."""

@@ -12,4 +12,5 @@ def project_root(cwd: str) -> str:
 
 def find_store(cwd: str | None = None) -> Store:
     """The store for a working directory, by default the present one."""
-    return Store.of_project(git.main_checkout(project_root(cwd or os.getcwd())))
+    cwd = cwd or os.getcwd()
+    return Store.of_project(git.main_checkout(project_root(cwd)), cwd)

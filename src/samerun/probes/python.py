@@ -10,6 +10,7 @@ from ..store.files import read_whole
 from . import git
 from .child import ProbeError, ask
 from .standalone import describe
+from .variables import initial_variables
 
 
 def _python(fields: list[str]) -> Python:
@@ -45,15 +46,23 @@ def find_program(name: str, search_path: str, cwd: str) -> str | None:
 
 
 def launch_folder() -> str | None:
-    """Where this script was started, if it still works there or beneath, as Hydra's jobs do."""
+    """Where this script was started, though it may have moved on since, as Hydra's jobs do."""
     main = sys.modules.get("__main__")
     script, given = getattr(main, "__file__", None), "".join(sys.argv[:1])
-    if getattr(main, "__spec__", None):  # `python -m` puts that folder first on the path.
-        folder = sys.path[0]
-    elif script and not os.path.isabs(given) and script.endswith(f"/{given}"):
-        folder = script.removesuffix(given)
-    else:
+    if not script:
         return None
-    folder = os.path.realpath(folder)
-    is_same_project = git.top_level(folder) == git.top_level(os.getcwd())
-    return folder if is_same_project and is_within(os.getcwd(), folder) and folder != "/" else None
+    is_module = getattr(main, "__spec__", None) is not None
+    if not is_module and not os.path.isabs(given) and script.endswith(f"/{given}"):
+        folder = os.path.realpath(script.removesuffix(given))  # Python joined the two at its start.
+        return None if folder == "/" else folder
+    # `python -m` puts that folder first on the path, and a shell names it in PWD. Neither is sure.
+    cwd, script = os.getcwd(), os.path.realpath(script)
+    shells = (initial_variables() or {}).get("PWD", "")
+    guesses = [sys.path[0], shells] if is_module else [shells]
+    for folder in (os.path.realpath(guess) for guess in guesses if os.path.isdir(guess)):
+        root = git.top_level(folder)
+        if root == git.top_level(cwd) and is_within(cwd, folder) and folder != "/":
+            return folder
+        if is_within(script, root or folder) and not is_within(script, git.top_level(cwd) or cwd):
+            return folder
+    return None if git.top_level(cwd) else git.top_level(os.path.dirname(script))

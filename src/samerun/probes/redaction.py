@@ -61,6 +61,8 @@ _ASSIGNMENT = rf"""(?ix)
 """
 #: Where code or a template says where a secret comes from.
 _REFERENCE = r"[$<{\[=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\.|str\b"
+#: What documentation has in the place of a secret, as in `--key=value`.
+_PLACEHOLDER = r"(?i)value|x{3,}|\.{3}|\*{3,}|your[-_][a-z_-]+"
 #: A shorter value would be found by chance in ordinary output.
 _MIN_KNOWN_LENGTH = 6
 
@@ -239,6 +241,8 @@ def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
         if "," in match["separator"] and not name.isupper():
             continue
         if not is_secret(name, value) or re.match(_REFERENCE, value) or value == name:
+            continue
+        if re.fullmatch(_PLACEHOLDER, value):
             continue
         is_prose = ":" in match["separator"] and re.search(r"\w $", text[max(start - 2, 0) : start])
         if is_option or looks_random(value) or (name.isupper() and match["separator"] == "="):

@@ -1,5 +1,6 @@
 """How an attempt begins and ends: the work of a launcher, or of `samerun.start` without one."""
 
+import contextlib
 import os
 import time
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from ..probes import liveness
 from ..probes.job import elastic_life, job_of, requeued_life
 from ..probes.machine import cpu_affinity, machine
 from ..probes.project import find_store, project_root
+from ..store.integrity import write_sizes
 from ..store.store import Store, new_attempt
 from .channel import warn
 from .closing import settle_files
@@ -117,3 +119,5 @@ def end_attempt(scribe: Scribe, observer: Observer, ended: Ended) -> None:
     if scribe.handover.seat == 0:
         with scribe.guarding("input", "outputs and folders of inputs"):
             settle_files(scribe, observer.places, observer.blank_files)
+        with contextlib.suppress(OSError):  # Without the list, only less damage can be told.
+            write_sizes(scribe.handover.attempt, scribe.journal.folder)

@@ -4,24 +4,31 @@ It is done once for an attempt, from the journals of all its processes, and at t
 neither training nor each of its loader workers waits for a data set to be listed.
 """
 
+import contextlib
+import functools
 import itertools
 import os
 import stat
+import time
+from collections import Counter
 
 from ..model.events import Began, Code, Temporary
 from ..model.gap import Gap
 from ..model.journal import in_order
-from ..model.paths import absolute, is_code, is_within, lineage, named_in
+from ..model.manifest import load_manifest
+from ..model.paths import SETTINGS_SUFFIXES, absolute, is_code, is_within, lineage, named_in
 from ..model.setup import Input, Output, Python, Source
-from ..probes.fingerprint import walk_files
+from ..probes.child import time_limit_s
+from ..probes.fingerprint import fingerprint_file, walk_files
 from ..store.journal import read_journals
 from .crowd import CROWD_SIZE, grouped, outermost
-from .inputs import MAX_LISTED_FILES, InputReader, output_test
+from .inputs import MAX_LISTED_FILES, InputReader, listing_of, output_test
 from .places import Places
 from .scribe import Scribe
 
 #: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
 _MAX_MARKED_FILES = 5_000
+_MAX_SETTINGS_BYTES = 16 * 1024
 
 
 def settle_files(scribe: Scribe, places: Places, blank_files: list[str]) -> None:
@@ -40,6 +47,8 @@ class _Settling:
         self._read: set[str] = set()
         self._crowds: set[str] = set()
         self._listed: set[str] = set()
+        self._listed_by_own_code: set[str] = set()
+        self._sources: list[Source] = []
         self._data_files: set[str] = set()
         self._written: dict[str, Output] = {}
         #: Each file that the run wrote and left, with its size.
@@ -52,10 +61,13 @@ class _Settling:
             self._places.add_interpreter(event)
         elif isinstance(event, Source):
             self._places.add(event.path, "source")
+            self._sources.append(event)
         elif isinstance(event, Temporary):
             self._places.add(event.path, "ignored")
         elif isinstance(event, Output):
             self._written[event.path] = event
+        elif isinstance(event, Input) and event.names_only:
+            self._listed_by_own_code.add(event.path)
         elif isinstance(event, Input) and event.files == 0 and event.fingerprint is None:
             (self._listed if event.via == "listed" else self._crowds).add(event.path)
         elif isinstance(event, Code) or (isinstance(event, Input) and event.via != "argument"):
@@ -86,8 +98,17 @@ class _Settling:
         )
         for path, size in self._left.items():
             if whole.isdisjoint(lineage(path)):
-                self._scribe.add(Output(path, size))
+                self._scribe.add(Output(path, size, fingerprint=self._settings_hash(path, size)))
                 self._mark(path)
+
+    def _settings_hash(self, path: str, size: int) -> str | None:
+        """A library may write its default settings on first use, for later runs to read."""
+        is_outside = self._places.locate(path)[0] != "source"
+        if is_outside and size <= _MAX_SETTINGS_BYTES and path.endswith(SETTINGS_SUFFIXES):
+            with contextlib.suppress(OSError):
+                if not self._scribe.redactor.is_credential_file(path):
+                    return fingerprint_file(path, size)
+        return None
 
     def _settle_folder(self, folder: str) -> bool:
         """Find what is new in a folder. True if that is so much that the folder stands for it."""
@@ -138,3 +159,29 @@ class _Settling:
                 if found.files:
                     scribe.add(found)
             scribe.gaps(gaps)
+        described = crowds | others
+        unread = (f for f in self._listed_by_own_code if described.isdisjoint(lineage(f)))
+        self._settle_listings(set(unread) - holding_outputs - self._written.keys())
+
+    def _settle_listings(self, folders: set[str]) -> None:
+        """Of folders that the run's own code listed, and read nothing from."""
+        deadline = time.monotonic() + time_limit_s()
+        for folder in sorted(filter(self._is_of_interest, folders)):
+            if time.monotonic() > deadline:
+                why = f"listing them again took more than {time_limit_s():g} s"
+                self._scribe.gap("input", "some of the folders that were listed", why)
+                return
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                found = listing_of(folder)
+                if not found.files or found.files != self._saved_names[folder]:
+                    self._scribe.add(found)
+
+    @functools.cached_property
+    def _saved_names(self) -> Counter[str]:
+        """How many names in each folder the sources have. Then their snapshots tell of it."""
+        saved = set[str]()
+        for source in self._sources:
+            if source.manifest:
+                manifest = load_manifest(self._scribe.store.objects.get(source.manifest))
+                saved.update(p for name in manifest for p in lineage(f"{source.path}/{name}"))
+        return Counter(folder for folder, name in map(os.path.split, saved) if name[0] != ".")

@@ -46,9 +46,14 @@ class DataTracker:
             self._listed.discard(folder)
             self._scribe.add(Input(folder, size=0, files=0, via="listed"))
 
-    def listed(self, folder: str) -> None:
-        """A program that lists a folder and reads from it would also read a file added to it."""
+    def listed(self, folder: str, *, by_own_code: bool) -> None:
+        """A program that lists a folder and reads from it would also read a file added to it.
+
+        Its own code may also go by the names alone. What a library lists is its own affair.
+        """
         if len(self._listed) < MAX_ENTRIES and folder not in self._inputs:
+            if by_own_code and folder not in self._listed:
+                self._scribe.add(Input(folder, size=0, files=0, via="listed", names_only=True))
             self._listed.add(folder)
 
     def is_product(self, path: str, kind: Kind, status: os.stat_result) -> bool:

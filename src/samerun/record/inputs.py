@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Callable, Iterable
 
+from ..model.dotenv import dotenv_fingerprint, is_dotenv, parse_dotenv
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
 from ..model.setup import Input
@@ -39,7 +40,7 @@ _SETTINGS_BYTES = 64 * 1024
 
 #: The mode of data does not matter to a run, so it is no part of a fingerprint.
 _FILE_MODE = stat.S_IFREG | 0o644
-_HOLDS_CREDENTIAL = "it holds a credential, so it is not kept as an input, and only the rest counts"
+_HOLDS_CREDENTIAL = "it seems to hold a credential, so it is not kept, and only the rest counts"
 
 
 class InputReader:
@@ -58,14 +59,34 @@ class InputReader:
         """`keep` asks for the content too. A folder that changed since `as_of` gets a gap."""
         if os.path.isdir(path):
             return self._folder(path, self._sizes(path, gaps, as_of), gaps, keep)
-        file = self._file(path, os.stat(path).st_size, gaps, keep)
-        if not file.kept and os.path.getsize(path) <= _SETTINGS_BYTES:
+        size = os.stat(path).st_size
+        is_settings = size <= _SETTINGS_BYTES and is_dotenv(path) and self._is_credential(path)
+        file = self._file(path, size, [] if is_settings else gaps, keep, is_alone=True)
+        if not file.kept and size <= _SETTINGS_BYTES:
             self._redactor.learn_from_file(read_whole(path), is_credential=not file.hash)
+        if is_settings:
+            return _dotenv(path, gaps)
         sampled = file.size > FULL_HASH_BYTES
         return Input(path, file.size, file.hash or None, sampled=sampled, kept=file.kept)
 
-    def _file(self, path: str, size: int, gaps: list[Gap], keep: bool) -> File:
-        if any(map(self._redactor.is_credential_file, (path, os.path.realpath(path)))):
+    def describe_again(self, item: Input, path: str, gaps: list[Gap]) -> Input:
+        """What is at `path` now, in the terms of a recorded input, so that the two compare."""
+        if item.names_only:
+            return listing_of(path)
+        found = self.describe(path, gaps, keep=item.kept)
+        if found.fingerprint != item.fingerprint and found.size <= KEEP_BYTES:
+            # Only where it was meant to be kept does a fingerprint leave seeming secrets out.
+            other = self.describe(path, [], keep=not item.kept)
+            found = other if other.fingerprint == item.fingerprint else found
+        return found._replace(via=item.via)
+
+    def _is_credential(self, path: str) -> bool:
+        return any(map(self._redactor.is_credential_file, (path, os.path.realpath(path))))
+
+    def _file(
+        self, path: str, size: int, gaps: list[Gap], keep: bool, *, is_alone: bool = False
+    ) -> File:
+        if self._is_credential(path):
             gaps.append(
                 Gap("secret", f"input {path}", "a credential file is neither kept nor compared")
             )
@@ -73,7 +94,9 @@ class InputReader:
         if not keep or size > KEEP_BYTES:
             return File(_FILE_MODE, size, fingerprint_file(path, size), kept=False)
         content = read_whole(path)
-        if (redacted := self._redactor.content(content)) != content:
+        redacted = self._redactor.content(content)
+        # A source's file is in the store as it is, so nothing is gained by withholding it here.
+        if redacted != content and not (is_alone and self._objects.has(hash_bytes(content))):
             # This hash tells of a change to the rest of the file, and nothing of the secret.
             gaps.append(Gap("secret", f"input {path}", _HOLDS_CREDENTIAL))
             return File(_FILE_MODE, len(redacted), hash_bytes(redacted), kept=False)
@@ -122,6 +145,28 @@ class InputReader:
             if not self._redactor.is_credential_file(path := os.path.join(folder, name)):
                 manifest[name] = File(_FILE_MODE, sizes[name], sample_file(path, sizes[name], 4))
         return content_hash(manifest)
+
+
+def dotenv_settings(given: dict[str, str]) -> dict[str, str]:
+    """Those that are no secrets. With a redactor of its own, that depends on the file alone."""
+    shown = Redactor().variables(given)
+    return {name: value for name, value in given.items() if shown[name] == value}
+
+
+def _dotenv(path: str, gaps: list[Gap]) -> Input:
+    """No value is stored."""
+    settings = dotenv_settings(given := parse_dotenv(read_whole(path)))
+    if len(settings) < len(given) or not given:
+        gaps.append(Gap("secret", f"input {path}", "its credentials are neither kept nor compared"))
+    fingerprint = dotenv_fingerprint(settings) if settings else None
+    return Input(path, 0, fingerprint, settings=dict.fromkeys(settings))
+
+
+def listing_of(folder: str) -> Input:
+    """A folder by its names alone. Hidden ones and bytecode come and go, and are left out."""
+    names = sorted(n for n in os.listdir(folder) if n[0] != "." and n != "__pycache__")
+    fingerprint = hash_bytes(os.fsencode("\0".join(names)))
+    return Input(folder, 0, fingerprint, len(names), via="listed", names_only=True)
 
 
 def _check(deadline: float) -> None:

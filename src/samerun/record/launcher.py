@@ -188,8 +188,8 @@ class Launcher:
         declare_inputs(scribe, self._observer, self._options.inputs)
         with scribe.guarding("input", "paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
-                self._observer.script(os.path.abspath(self._program), os.getcwd())
-            self._observer.arguments(command, os.getcwd())
+                self._observer.script(os.path.abspath(self._program), os.getcwd(), self._variables)
+            self._observer.arguments(command, os.getcwd(), self._variables)
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
             scribe.gap("recorder", "the job is not recorded", why, loud=True)

@@ -2,13 +2,13 @@
 
 import functools
 import os
-import re
 import stat
+from collections.abc import Iterable, Mapping
 
 from ..model.events import Code, Imported, Installed, Temporary
 from ..model.hub import is_in_hub_cache, revision_of
 from ..model.journal import in_order
-from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, lineage, named_in
+from ..model.paths import PYTHON_SUFFIXES, absolute, is_code, is_lock_file, lineage, named_in
 from ..model.setup import Input, Output, Python, Source
 from ..probes.system_files import file_behind
 from ..store.files import read_whole
@@ -18,10 +18,10 @@ from .handover import RECORDER_FOLDER
 from .package_tracker import PackageTracker
 from .places import Kind, Places
 from .scribe import Scribe
+from .shell_scripts import inline_script, reads_of
 from .source_tracker import SourceTracker
 
 _MAX_TEMPORARY_FOLDERS = 1_000
-_SOURCED = r"""(?m)(?:^|[;&])\s*(?:source|\.)\s+["']?([\w./~-]+)(?<!activate)(?![\w./~$-])"""
 
 
 class Observer:
@@ -36,6 +36,7 @@ class Observer:
         self.blank_files: list[str] = []
         self._packages: PackageTracker | None = None
         self._modules: set[str] = set()
+        self._shell_scripts: set[str] = set()
         self._temporary_folders = 0
         self._tracker_stores: set[str] = set()
 
@@ -60,26 +61,46 @@ class Observer:
             if self._packages:
                 self._packages.learn(event)
 
-    def arguments(self, command: tuple[str, ...], cwd: str) -> None:
+    def arguments(self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]) -> None:
         """Note the files that a command line names. Its folders wait until the run has ended."""
         for argument in dict.fromkeys(named_in(command[1:])):
-            path = absolute(argument, cwd)
-            if not os.path.isfile(path) or not os.access(path, os.R_OK):
-                continue
-            if is_code(path):
-                self.script(path, cwd)
-            elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
-                keep = kind == "source" and not self._scribe.store.was_written(path)
-                self.data.describe(path, "argument", keep=keep)
+            self._named(absolute(argument, cwd), cwd, variables)
+        if text := inline_script(command):
+            self._shell_reads(text, "the command", cwd, variables)
 
-    def script(self, path: str, cwd: str) -> None:
-        """Note a script that a command names, and the files that a shell script plainly sources."""
+    def _named(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            return
+        if is_code(path):
+            self.script(path, cwd, variables)
+        elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
+            keep = kind == "source" and not self._scribe.store.was_written(path)
+            self.data.describe(path, "argument", keep=keep)
+
+    def script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        """Note a script that a command names, and the files that a shell script reads."""
         self.ran(path, imported=False)
         if not path.endswith(PYTHON_SUFFIXES):
-            for name in re.findall(_SOURCED, os.fsdecode(read_whole(path))):
-                sourced = absolute(os.path.expanduser(name), cwd)
-                if os.path.isfile(sourced) and (kind := self._kind(sourced)) != "ignored":
-                    self.data.describe(sourced, "read", keep=kind == "source")
+            self._follow_shell_script(path, cwd, {**variables, "0": path})
+
+    def _follow_shell_script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        if path not in self._shell_scripts:
+            self._shell_scripts.add(path)
+            text = os.fsdecode(read_whole(path))
+            self._shell_reads(text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path})
+
+    def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
+        for read in reads_of(text, cwd, variables):
+            if read.path is None:
+                why = f"which file {read.spelled} means is not known; name it with --input"
+                self._scribe.gap("unseen-input", f"files read by {name}", why)
+            elif not os.path.isfile(read.path) or (kind := self._kind(read.path)) == "ignored":
+                continue
+            elif read.is_sourced:
+                self.data.describe(read.path, "read", keep=kind == "source")
+                self._follow_shell_script(read.path, cwd, read.variables)
+            else:
+                self._named(read.path, cwd, read.variables)
 
     def ran(self, path: str, *, imported: bool = True) -> None:
         if path in self._modules:
@@ -134,9 +155,12 @@ class Observer:
             else:
                 self.data.wrote(path, kind)
 
-    def listed(self, folder: str) -> None:
+    def listed(self, folder: str, callers: Iterable[str]) -> None:
+        """`callers` are the files of the stack's frames, the innermost first."""
         if self._kind(folder) not in ("site", "ignored"):
-            self.data.listed(folder)
+            kinds = (self._kind(file) for file in callers if not file.startswith("<"))
+            caller = next((kind for kind in kinds if kind != "ignored"), "site")
+            self.data.listed(folder, by_own_code=caller != "site")
 
     def redirected(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""
@@ -147,7 +171,7 @@ class Observer:
                 self.wrote(path)
 
     def wrote(self, path: str) -> None:
-        if (kind := self._kind(path)) not in ("site", "ignored") and not path.endswith(".lock"):
+        if (kind := self._kind(path)) not in ("site", "ignored") and not is_lock_file(path):
             self.data.wrote(path, kind)
 
     def made_folder(self, path: str) -> None:

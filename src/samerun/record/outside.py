@@ -90,7 +90,7 @@ class Outside:
             python = other_python(executable, variables, cwd, _isolating(command))
             observer = Observer(scribe)
             observer.interpreter(python, record=True)
-            observer.arguments(command, cwd)
+            observer.arguments(command, cwd, variables)
             for folder in map(os.path.realpath, python.path):
                 if os.path.isdir(folder) and observer.places.locate(folder)[0] in (
                     "scratch",

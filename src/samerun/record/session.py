@@ -118,7 +118,7 @@ class Session:
         if self.role == "process":
             with scribe.guarding("input", "paths in arguments"):
                 observer.redirected()
-                observer.arguments(self._command, self._cwd)
+                observer.arguments(self._command, self._cwd, os.environ)
 
     def catch_up(self) -> None:
         if self.must_catch_up:

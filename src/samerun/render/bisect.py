@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ..model.codec import encode
 from ..workflows.bisect import Bisection, Cause
-from .comparison import change_table
+from .comparison import change_table, final_model_text
 from .diff import patch_lines
 from .searching import account_data, closing, problem_text, trials_text
 from .terminal import command_text, count, grid, heading, numbers, plain, shorten_hashes
@@ -31,6 +31,8 @@ def bisection_data(answer: Bisection) -> dict[str, Any]:
         causes=[{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
         ranges=ranges,
         undecided=encode(answer.undecided),
+        final_model=answer.judgement.final_model,
+        unjudged=encode(answer.unjudged),
     )
 
 
@@ -46,6 +48,7 @@ def _proof_data(cause: Cause) -> dict[str, Any]:
         "needs": encode(blame.needs),
         "beside": list(cause.beside),
         "effect": encode(cause.effect),
+        "final_model": cause.final_model,
         "before": cause.before,
         "after": cause.after,
         "replay": command_text(cause.replay) if cause.replay else None,
@@ -55,6 +58,8 @@ def _proof_data(cause: Cause) -> dict[str, Any]:
 def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[RenderableType]:
     account = answer.account
     yield problem_text(account) if account.problem else plain(_headline(answer), "bold green")
+    if line := final_model_text(answer.judgement):
+        yield Text(line)
     for cause in answer.causes:
         changes = list(cause.blame.changes)
         yield heading("One or more of these") if len(changes) > 1 else Text()
@@ -67,7 +72,7 @@ def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[Renderabl
         yield heading("Not ruled out")
         yield change_table(list(answer.undecided[: None if everything else _SHOWN]), everything)
         yield from _and_more(len(answer.undecided), everything)
-    yield from closing(account, everything=everything)
+    yield from closing(account, answer.unjudged, everything=everything)
 
 
 def _headline(answer: Bisection) -> str:
@@ -89,6 +94,13 @@ def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
         yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"
     elif effect:
         yield "effect", "the run differs on the way, but its metrics end as before"
+    if cause.final_model == "identical":
+        yield "weights", "identical with it: it changes only what is evaluated or reported"
+    if cause.is_data_gone:
+        yield (
+            "proof",
+            "one run's data is gone, and on today's data its code gives the other's result",
+        )
     yield "crash", cause.error
     yield "together with", ", ".join(cause.beside)
     needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)

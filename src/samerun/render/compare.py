@@ -9,10 +9,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ..model.codec import encode
-from ..model.comparison import ROLES, Comparison, Result, Sample, Side
+from ..model.comparison import ROLES, Comparison, MetricVerdict, Sample, Side
 from ..model.paths import relative
+from ..model.result import Unjudged
 from ..text import markdown
-from .comparison import change_table
+from .comparison import FINAL_MODELS, UNJUDGED, change_table, some_of, unjudged_rows
 from .terminal import count, gap_lines, grid, heading, plain, shorten_hashes
 from .verdicts import (
     change_text,
@@ -46,6 +47,10 @@ def compare_data(comparison: Comparison, report: str | None) -> dict[str, Any]:
         "candidate": encode(comparison.candidate),
         "confidence": comparison.confidence,
         "results": list(map(_result_data, comparison.results)),
+        "experiments": [
+            {"name": one.name, "final_model": one.final_model, "unjudged": encode(one.unjudged)}
+            for one in comparison.findings
+        ],
         "trials": [
             {
                 "experiment": finding.name,
@@ -65,7 +70,7 @@ def compare_data(comparison: Comparison, report: str | None) -> dict[str, Any]:
     }
 
 
-def _result_data(result: Result) -> dict[str, Any]:
+def _result_data(result: MetricVerdict) -> dict[str, Any]:
     data = {
         "experiment": result.experiment,
         "metric": result.criterion.metric,
@@ -105,7 +110,7 @@ def _titles(comparison: Comparison) -> list[str]:
     return ["metric", "reference", "candidate", "change", interval, "verdict"]
 
 
-def _cells(result: Result) -> list[str]:
+def _cells(result: MetricVerdict) -> list[str]:
     values = value_texts(result)
     return [result.criterion.metric, *values, change_text(result), interval_text(result)]
 
@@ -119,6 +124,23 @@ def _notes(comparison: Comparison) -> Iterator[tuple[str, str]]:
         for note, names in metrics.items():
             is_of_all = len(names) == len(finding.results) > 1
             yield finding.name if is_of_all else f"{', '.join(names)} in {finding.name}", note
+
+
+def final_model_lines(comparison: Comparison) -> Iterator[str]:
+    for final_model, line in FINAL_MODELS.items():
+        if names := [one.name for one in comparison.findings if one.final_model == final_model]:
+            yield f"{line} in {some_of(names)}"
+
+
+def unjudged_texts(comparison: Comparison, *, everything: bool = True) -> Iterator[str]:
+    """To a suite, a timing is a metric like any other that it does not list."""
+    for finding in comparison.findings:
+        unjudged = (
+            Unjudged(one.metric, "not-in-suite") if one.why == "measurement" else one
+            for one in sorted(finding.unjudged, key=lambda one: one.why == "measurement")
+        )
+        for names, why in unjudged_rows(list(unjudged), everything):
+            yield f"{names} in {finding.name}: {why}"
 
 
 def problems_of(comparison: Comparison) -> Iterator[tuple[str, Sample]]:
@@ -148,6 +170,7 @@ def compare_text(
 ) -> Iterator[RenderableType]:
     limit = None if everything else _SHOWN
     yield plain(headline(comparison), _STYLES[comparison.verdict])
+    yield from map(plain, final_model_lines(comparison))
     yield grid([plain(cell, "dim") for cell in row] for row in side_rows(*comparison[:2]))
     rows: list[list[Text | str]] = [[Text(title, "dim") for title in _titles(comparison)]]
     for finding in comparison.findings:
@@ -170,6 +193,8 @@ def compare_text(
         yield from (heading("What changed"), change_table(suspects[:limit], everything))
         if hidden := len(suspects) - len(suspects[:limit]):
             yield Text(f"  and {hidden:,} more (--all shows them)", "dim")
+    if unjudged := list(unjudged_texts(comparison, everything=everything)):
+        yield from (heading(UNJUDGED), grid([line] for line in unjudged))
     yield from gap_lines(comparison.gaps, limit)
     yield plain("")
     shown = report and f". Report: {relative(report, os.getcwd())}"
@@ -194,6 +219,7 @@ def compare_markdown(comparison: Comparison) -> str:
     rows = ([r.experiment, *_cells(r), r.verdict] for r in comparison.results)
     parts = [
         f"### {escape(headline(comparison))}",
+        *map(escape, final_model_lines(comparison)),
         markdown.table(["experiment", *_titles(comparison)], rows),
         "\n".join(f"- {escape(what)}: {escape(note)}" for what, note in _notes(comparison)),
     ]
@@ -202,6 +228,8 @@ def compare_markdown(comparison: Comparison) -> str:
         if sample.log:
             log = markdown.code_block(sample.log.expandtabs().split("\n"))
             parts.append(markdown.folded("The end of its log", log))
+    if unjudged := list(unjudged_texts(comparison, everything=False)):
+        parts.append("\n".join((f"**{UNJUDGED}**", *(f"- {escape(line)}" for line in unjudged))))
     parts.append(markdown.table(["side", "ref", "commit", "files"], side_rows(*comparison[:2])))
     if gaps := [f"- {escape(gap.what)}: {escape(gap.why)}" for gap in comparison.gaps]:
         parts.append(markdown.folded(count(len(gaps), "gap"), "\n".join(gaps)))

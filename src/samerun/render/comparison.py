@@ -1,13 +1,17 @@
 """The parts that all comparisons of two runs have: a verdict in words, and a table of Changes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from ..model.change import Change, Divergence, Judgement
+from ..model.change import Change
+from ..model.codec import encode
+from ..model.result import Divergence, Judgement, Unjudged
+from ..model.run import Ending
 from ..model.terminal import printable
-from .terminal import count, grid, numbers, plain, shorten_hashes, value_text
+from .terminal import count, ending_text, grid, heading, numbers, plain, shorten_hashes, value_text
 
 VERDICT_STYLES = {
     "identical": "bold green",
@@ -16,56 +20,171 @@ VERDICT_STYLES = {
     "failed": "bold red",
 }
 _SHOWN_METRICS = 4
+_SHOWN_NAMES = 8
 _LONG_VALUE = 60
+UNJUDGED = "Differs, and was not judged"
+FINAL_MODELS = {
+    "identical": "Final model: identical weights",
+    "different": "Final model: different weights",
+}
+_WEIGHTS_ALONE = "no loss shows how far apart they are, and a checksum cannot tell"
+_WHY_UNJUDGED = {
+    "undecided": "it may measure time or memory; say so with --ignore-metric, or else "
+    "count it with --judge-metric",
+    "not-in-suite": "not among the suite's metrics",
+    "reporting": "the two runs do not report it in the same way",
+    "interval": "logged at other steps, with values that agree",
+    "ignored": "left out by --ignore-metric",
+    "measurement": "time or memory; --judge-metric counts one",
+}
+
+#: What to call A and B.
+Sides = tuple[str, str]
 
 
-def identity_text(judgement: Judgement) -> str:
-    points = f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
-    weights = f"{count(judgement.fingerprints, 'fingerprint')} of the weights"
-    compared = " and ".join(
-        [points] * bool(judgement.points) + [weights] * bool(judgement.fingerprints)
-    )
-    return f"Identical{' as printed' if judgement.evidence == ('printed',) else ''}: {compared}"
+def verdict_lines(judgement: Judgement, sides: Sides, endings: tuple[Ending, Ending]) -> list[str]:
+    """The verdict; then where the weights part, what a side lacks, and how the models end."""
+    found, verdict = judgement.divergence or Divergence(), judgement.verdict
+    if verdict == "unverified":
+        lines = [f"Unverified: {judgement.problem}"]
+    elif verdict == "identical":
+        lines = [_identity(judgement)]
+    elif judgement.finding == "ending":
+        a, b = (f"{side} {_ending(ending)}" for side, ending in zip(sides, endings, strict=True))
+        lines = [f"The runs diverged in how they ended: {a}, and {b}"]
+    elif judgement.finding == "longer":
+        lines = [_longer(found, sides[judgement.longer or 0])]
+    elif verdict == "close":
+        lines = [f"Close, not identical: {_values(found, 'differs from')}"]
+    elif judgement.finding == "weights":
+        lines = [f"Diverged: {_weights(found)}", _WEIGHTS_ALONE if judgement.points else ""]
+    elif judgement.finding == "missing":
+        lines = [_missing(judgement, found, sides)]
+    else:
+        lines = [_values(found, "diverged at")]
+    if found.parameter is not None and judgement.finding != "weights":
+        lines.append(_weights(found))
+    for side, names in zip(sides, judgement.only_in, strict=True):
+        if names and (names != (found.metric,) or judgement.finding != "missing"):
+            lines.append(f"only {side} logs {some_of(names)}")
+    return [printable(line) for line in (*lines, final_model_text(judgement)) if line]
 
 
-def parting_text(found: Divergence, verdict: str, sides: tuple[str, str]) -> str:
-    """A line on the metrics, a line on the weights, or both."""
-    lines = filter(None, (_metric_parting(found, verdict, sides), _weights_parting(found)))
-    text = "\n".join(map(printable, lines))
-    if verdict == "close":
-        return f"Close, not identical: {text}"
-    return text if found.metric is not None else f"Diverged: {text}"
+def verdict_text(lines: list[str], verdict: str) -> Text:
+    answer, *details = lines
+    return Text("\n").join([Text(answer, VERDICT_STYLES.get(verdict, "bold")), *map(Text, details)])
 
 
-def _metric_parting(found: Divergence, verdict: str, sides: tuple[str, str]) -> str | None:
-    if found.metric is None:
-        return None
-    if found.a is None or found.b is None:
-        only = sides[found.a is None]
-        return (
-            f"{found.metric} diverged at step {found.step}: equal until then, only {only} goes on"
+def final_model_text(judgement: Judgement) -> str:
+    if judgement.final_model is None:
+        return ""
+    line = FINAL_MODELS[judgement.final_model]
+    is_relogged = any(one.why == "interval" for one in judgement.unjudged)
+    if not judgement.is_training_same or not (judgement.differs or is_relogged):
+        return line
+    if judgement.finding == "value":
+        return f"{line}. Training is the same; only what was evaluated or reported differs"
+    if judgement.finding == "ending":
+        return f"{line}. Training is the same"
+    return f"{line}. Training is the same; only what was reported differs"
+
+
+def _identity(judgement: Judgement) -> str:
+    parts = []
+    if judgement.points:
+        parts.append(
+            f"{count(judgement.points, 'point')} of {count(len(judgement.last), 'metric')}"
         )
-    how = "differs from" if verdict == "close" else "diverged at"
-    return f"{found.metric} {how} step {found.step}: {' → '.join(numbers(found.a, found.b))}"
+    if judgement.fingerprints:
+        parts.append(f"{count(judgement.fingerprints, 'fingerprint')} of the weights")
+    how = " as printed" if judgement.evidence == ("printed",) else ""
+    return f"Identical{how}: {' and '.join(parts)}"
 
 
-def _weights_parting(found: Divergence) -> str | None:
+def _ending(ending: Ending) -> str:
+    return ending_text(ending) + (f" ({ending.error})" if ending.error else "")
+
+
+def _values(found: Divergence, verb: str) -> str:
+    assert found.a is not None
+    assert found.b is not None
+    return f"{found.metric} {verb} step {found.step}: {' → '.join(numbers(found.a, found.b))}"
+
+
+def _longer(found: Divergence, side: str) -> str:
+    parts = []
+    if found.last_equal_optimizer_step is not None:
+        parts.append(
+            f"the weights are equal through optimizer step {found.last_equal_optimizer_step}"
+        )
+    if found.metric is not None:
+        parts.append(f"{found.metric} is equal until the other run ends, before step {found.step}")
+    return f"{side[0].upper()}{side[1:]} only goes on longer: {', and '.join(parts)}"
+
+
+def _missing(judgement: Judgement, found: Divergence, sides: Sides) -> str:
+    side = sides[found.a is None]
+    if found.metric in judgement.only_in[found.a is None]:
+        return f"Diverged: only {side} logs {found.metric}"
+    return f"{found.metric} diverged at step {found.step}: only {side} has a point there"
+
+
+def _weights(found: Divergence) -> str:
     step, equal = found.optimizer_step, found.last_equal_optimizer_step
-    if found.parameter is None:
-        return (
-            None
-            if equal is None
-            else f"equal weights to optimizer step {equal}, then only one goes on"
-        )
     if step is None:
-        return f"the saved tensors differ, first in {found.parameter}"
-    when = (
-        f"at optimizer step {step}"
-        if equal in (None, step - 1)
-        else f"after optimizer step {equal}, by step {step}"
-    )
-    when = "before the first step" if step == 0 else when
+        return f"the saved or final tensors differ, first in {found.parameter}"
+    if step == 0:
+        when = "before the first step"
+    elif equal in (None, step - 1):
+        when = f"at optimizer step {step}"
+    else:
+        when = f"after optimizer step {equal}, by step {step}"
     return f"the weights first differ {when}, in {found.parameter}"
+
+
+def judgement_data(judgement: Judgement) -> dict[str, Any]:
+    """The keys that `diff` and `replay` share."""
+    return {
+        "evidence": list(judgement.evidence),
+        "divergence": encode(judgement.divergence),
+        "finding": judgement.finding,
+        "final_model": judgement.final_model,
+        "only_in": dict(zip("ab", map(list, judgement.only_in), strict=True)),
+        "unjudged": encode(judgement.unjudged),
+    }
+
+
+def unjudged_rows(unjudged: Sequence[Unjudged], everything: bool = True) -> list[tuple[str, str]]:
+    """The metrics, and why they were not judged. A timing's values are no news."""
+    rows = []
+    for why, reason in _WHY_UNJUDGED.items():
+        names = [
+            one.metric + ("" if why == "measurement" else _last_values(one))
+            for one in unjudged
+            if one.why == why
+        ]
+        if names:
+            rows.append((", ".join(names) if everything else some_of(names), reason))
+    return rows
+
+
+def _last_values(one: Unjudged) -> str:
+    if one.a is None and one.b is None:
+        return ""
+    if one.a is None or one.b is None:
+        return " (newly logged)" if one.a is None else " (no longer logged)"
+    return "" if repr(one.a) == repr(one.b) else f" ({' → '.join(numbers(one.a, one.b))})"
+
+
+def unjudged_lines(unjudged: Sequence[Unjudged], everything: bool) -> Iterator[RenderableType]:
+    if rows := unjudged_rows(unjudged, everything):
+        yield heading(UNJUDGED)
+        yield grid([Text.assemble(plain(names), (f": {why}", "dim"))] for names, why in rows)
+
+
+def some_of(names: Sequence[str]) -> str:
+    rest = len(names) - _SHOWN_NAMES
+    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def final_values(judgement: Judgement) -> Iterator[list[Text]]:

@@ -13,7 +13,14 @@ from ..model.change import Change, History
 from ..model.codec import encode
 from ..model.terminal import printable
 from ..workflows.diff import Diff, Side
-from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
+from .comparison import (
+    change_table,
+    final_values,
+    judgement_data,
+    unjudged_lines,
+    verdict_lines,
+    verdict_text,
+)
 from .terminal import (
     command_text,
     count,
@@ -26,6 +33,7 @@ from .terminal import (
     time_text,
 )
 
+UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
 _SHOWN_SUSPECTS = 25
 _SHOWN_COMMITS = 5
 _SHOWN_GAPS = 8
@@ -37,8 +45,8 @@ def diff_data(diff: Diff) -> dict[str, Any]:
         "a": diff.a.stored.run.info.id if diff.a.stored else diff.a.label,
         "b": diff.b.stored.run.info.id if diff.b.stored else diff.b.label,
         "verdict": diff.judgement.verdict,
-        "evidence": list(diff.judgement.evidence),
-        "divergence": encode(diff.judgement.divergence),
+        "problem": diff.judgement.problem,
+        **judgement_data(diff.judgement),
         "changes": encode(diff.changes),
         "histories": encode(diff.histories),
         "gaps": encode(diff.gaps),
@@ -48,26 +56,26 @@ def diff_data(diff: Diff) -> dict[str, Any]:
 def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     suspects = [change for change in diff.changes if change.suspect]
     others = [change for change in diff.changes if not change.suspect]
-    yield Text(answer_text(diff), VERDICT_STYLES.get(diff.judgement.verdict, "bold"))
+    if diff.judgement.verdict == "identical" and not everything:
+        others = [change for change in others if change.kind != "seed"]  # Any two runs have it.
+    yield verdict_text(answer_lines(diff), diff.judgement.verdict)
     yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
 
+    if diff.is_unexplained:
+        yield Text(f"\n{UNEXPLAINED}")
     if suspects:
-        yield heading(
-            "Changed, to no effect that was seen"
-            if diff.judgement.verdict == "identical"
-            else "Suspects"
-        )
+        is_identical = diff.judgement.verdict == "identical"
+        yield heading("Changed, to no effect on what was judged" if is_identical else "Suspects")
         yield change_table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
         if not everything and len(suspects) > _SHOWN_SUSPECTS:
             yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")
-    elif diff.judgement.verdict == "diverged":
-        yield Text(
-            "\nNo recorded change explains it; the script may depend on chance or on timing."
-        )
     if others and everything:
         yield from (heading("Not suspects"), change_table(others, everything))
     elif others:
-        yield Text(("" if suspects else "\n") + _the_rest(others, bool(suspects)), "dim")
+        yield Text(
+            ("" if suspects or diff.is_unexplained else "\n") + _the_rest(others, bool(suspects)),
+            "dim",
+        )
 
     for history in diff.histories:
         if everything or any(c.name.partition("/")[0] == history.name for c in suspects):
@@ -75,30 +83,28 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     for change in diff.changes if everything else suspects:
         if change.patch:
             yield from (Text(), patch_lines(change.patch))
+    yield from unjudged_lines(diff.judgement.unjudged, everything)
     yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
 
 
 def next_step(diff: Diff, references: tuple[str, str]) -> Iterator[RenderableType]:
     """`references` name the two sides as the user did."""
-    if diff.judgement.verdict == "diverged" and any(change.suspect for change in diff.changes):
+    if diff.judgement.verdict == "diverged" and diff.can_be_bisected:
+        title = "Test the random state at the start: " if diff.is_unexplained else "Prove it: "
         command = command_text(("samerun", "bisect", *references))
-        yield Text.assemble("\n", ("Prove it: ", "bold"), plain(command))
+        yield Text.assemble("\n", (title, "bold"), plain(command))
 
 
-def answer_text(diff: Diff) -> str:
-    judgement, divergence = diff.judgement, diff.judgement.divergence
-    if diff.a.stored is None or diff.b.stored is None:
-        suspects = sum(change.suspect for change in diff.changes)
-        found = count(suspects, "change") if suspects else "No change"
-        return printable(f"{found} from {diff.a.label} to {diff.b.label} could alter a result")
-    if judgement.verdict == "unverified":
-        return "Unverified: the results could not be compared in full"
-    if judgement.verdict == "identical":
-        return identity_text(judgement)
-    if divergence is None:
-        a, b = (ending_text(side.attempt.ending) for side in (diff.a, diff.b))
-        return f"The runs diverged in how they ended: A {a}, and B {b}"
-    return parting_text(divergence, judgement.verdict, ("A", "B"))
+def answer_lines(diff: Diff) -> list[str]:
+    if diff.a.stored is not None and diff.b.stored is not None:
+        endings = diff.a.attempt.ending, diff.b.attempt.ending
+        return verdict_lines(diff.judgement, ("A", "B"), endings)
+    between = printable(f"from {diff.a.label} to {diff.b.label}")
+    if suspects := sum(change.suspect for change in diff.changes):
+        return [f"{count(suspects, 'change')} {between} could alter a result"]
+    if any(gap.could_hide_a_change for gap in diff.gaps):
+        return [f"No suspect was found {between}, but the gaps below could alter a result"]
+    return [f"No change {between} could alter a result"]
 
 
 def _side_row(letter: str, side: Side) -> list[Text]:

@@ -14,13 +14,17 @@ from ..model.setup import REDACTED
 from ..model.terminal import printable
 from ..workflows.replay import Replay
 from ..workflows.runs import Stored
-from .comparison import VERDICT_STYLES, change_table, final_values, identity_text, parting_text
+from .comparison import (
+    change_table,
+    final_values,
+    judgement_data,
+    unjudged_lines,
+    verdict_lines,
+    verdict_text,
+)
+from .diff import UNEXPLAINED
 from .terminal import command_text, ending_text, gap_lines, grid, heading, plain, time_text
 
-_UNEXPLAINED = (
-    "All on record was restored. The script may depend on chance, on timing, or on a file that it "
-    "only tested for or that a shell read; --input puts such a file in place."
-)
 _SHOWN = 12
 _SHOWN_GAPS = 8
 
@@ -30,8 +34,7 @@ def replay_data(replay: Replay) -> dict[str, Any]:
         "run": replay.run_id,
         "parent": replay.parent.run.info.id,
         "verdict": replay.verdict,
-        "evidence": list(replay.judgement.evidence),
-        "divergence": encode(replay.judgement.divergence),
+        **judgement_data(replay.judgement),
         "points": replay.judgement.points,
         "stopped": replay.was_stopped,
         "asked": encode(replay.asked),
@@ -46,7 +49,7 @@ def replay_data(replay: Replay) -> dict[str, Any]:
 
 def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]:
     run, attempt = replay.parent.run, replay.attempt
-    yield Text(_answer(replay), VERDICT_STYLES.get(replay.verdict, "bold"))
+    yield verdict_text(_answer(replay), replay.verdict)
     said = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
     rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(said)), "dim")]]
     if replay.run_id and replay.ending:
@@ -63,8 +66,9 @@ def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]
             yield change_table(list(changes if everything else changes[:_SHOWN]), everything)
         if len(changes) > _SHOWN and not everything:
             yield Text(f"  and {len(changes) - _SHOWN:,} more (--all shows them)", "dim")
-    if replay.verdict == "diverged" and not (replay.asked or replay.unrestored):
-        yield Text(f"\n{_UNEXPLAINED}")
+    if replay.is_unexplained:
+        yield Text(f"\n{UNEXPLAINED}")
+    yield from unjudged_lines(replay.judgement.unjudged, everything)
     yield from gap_lines(replay.gaps, None if everything else _SHOWN_GAPS)
     if replay.fix:
         yield Text.assemble("\n", ("Likely fix: ", "bold"), plain(replay.fix))
@@ -74,23 +78,16 @@ def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]
         yield from (plain(f"  {line}") for line in (f". {activate}", command_text(replay.command)))
 
 
-def _answer(replay: Replay) -> str:
-    judgement = replay.judgement
+def _answer(replay: Replay) -> list[str]:
     if replay.problem:
-        return printable(f"Unverified: {replay.problem}")
+        return [printable(f"Unverified: {replay.problem}")]
     if replay.ending is None:
-        return "Rebuilt, and not run"
+        return ["Rebuilt, and not run"]
     if replay.verdict == "failed":
-        return "Failed: " + printable(
-            replay.ending.error or f"the replay {ending_text(replay.ending)}"
-        )
-    if replay.verdict == "unverified":
-        return "Unverified: the results could not be compared"
-    if replay.verdict == "identical":
-        return identity_text(judgement)
-    if judgement.divergence is None:
-        return f"Diverged: the replay finished, and the run {ending_text(replay.attempt.ending)}"
-    return parting_text(judgement.divergence, replay.verdict, ("the run", "the replay"))
+        how = replay.ending.error or f"the replay {ending_text(replay.ending)}"
+        return [printable(f"Failed: {how}")]
+    endings = replay.attempt.ending, replay.ending
+    return verdict_lines(replay.judgement, ("the run", "the replay"), endings)
 
 
 def question(stored: Stored, attempt: Attempt) -> Iterator[RenderableType]:

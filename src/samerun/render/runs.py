@@ -61,7 +61,7 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         "packages": _packages(setup.packages, everything),
         "inputs": _some(list(dict.fromkeys(map(_data, setup.inputs))), limit),
         "outputs": _some([_data(item) for item in attempt.outputs], limit),
-        "replayable": _replay(found.obstacles, limit),
+        "replayable": _replay(found, limit),
     }
     yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
     yield from _section("Sources", _sources(setup.sources, setup.cwd), limit)
@@ -89,7 +89,10 @@ def _some(items: list[str], limit: int | None) -> str:
     return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
-def _replay(obstacles: tuple[str, ...], limit: int | None) -> str:
+def _replay(found: Overview, limit: int | None) -> str:
+    obstacles = found.obstacles
+    if not obstacles and any(gap.could_hide_a_change for gap in found.gaps):
+        return "yes, as far as it is on record; the gaps below say what is not"
     if not obstacles:
         return "yes: its code, packages and inputs are all at hand"
     more = f"; and {len(obstacles) - limit} more" if limit and len(obstacles) > limit else ""

@@ -1,16 +1,17 @@
 """What `bisect` and `floor` have in common: a line for each Trial, and the end of an answer."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from ..model.codec import encode
+from ..model.result import Unjudged
 from ..workflows.searching.account import Account
 from ..workflows.searching.bench import Report
-from .comparison import change_table
+from .comparison import change_table, unjudged_lines
 from .progress import ProgressDisplay, progress_display
 from .terminal import count, gap_lines, heading, plain
 
@@ -79,9 +80,12 @@ def trials_text(account: Account) -> str:
     )
 
 
-def closing(account: Account, *, everything: bool) -> Iterator[RenderableType]:
+def closing(
+    account: Account, unjudged: Sequence[Unjudged] = (), *, everything: bool
+) -> Iterator[RenderableType]:
     if account.unrestored:
         yield from (heading("Not restored"), change_table(list(account.unrestored), everything))
+    yield from unjudged_lines(unjudged, everything)
     yield from gap_lines(account.gaps, None if everything else _SHOWN_GAPS)
     if account.fix:
         yield Text.assemble("\n", ("Next: ", "bold"), plain(account.fix))

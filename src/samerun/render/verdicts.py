@@ -1,7 +1,7 @@
 """A comparison in words, for the terminal, Markdown and HTML alike. It is all plain text."""
 
 from ..analysis.statistics import MAX_SEEDS
-from ..model.comparison import Comparison, Result, Sample, Side
+from ..model.comparison import Comparison, MetricVerdict, Sample, Side
 from ..model.suite import Criterion
 from .terminal import count, numbers
 
@@ -41,7 +41,7 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
-def value_texts(result: Result) -> list[str]:
+def value_texts(result: MetricVerdict) -> list[str]:
     """The reference's and the candidate's."""
     if result.reference is None or result.candidate is None:
         return ["", ""]
@@ -50,13 +50,13 @@ def value_texts(result: Result) -> list[str]:
     return short if is_clear else numbers(result.reference, result.candidate)
 
 
-def change_text(result: Result) -> str:
+def change_text(result: MetricVerdict) -> str:
     if result.reference is None or result.candidate is None or result.verdict == "identical":
         return ""
     return _difference(result.candidate - result.reference, result.reference)
 
 
-def interval_text(result: Result) -> str:
+def interval_text(result: MetricVerdict) -> str:
     if result.interval is None or result.verdict == "identical":
         return ""
     return " to ".join(_difference(end, result.reference or 0) for end in result.interval)
@@ -82,13 +82,13 @@ def criterion_text(criterion: Criterion) -> str:
         "best": "best value",
         "tail": f"mean of the last {amount(criterion.tail)}",
         "mean": "mean",
-    }[criterion.summary]
+    }[criterion.summary or "last"]
     if criterion.warmup and criterion.summary != "last":
         summary += f" after the first {amount(criterion.warmup)}"
     return f"{summary}, {criterion.better} is better, tolerance {100 * criterion.tolerance:g}%"
 
 
-def note_text(result: Result) -> str:
+def note_text(result: MetricVerdict) -> str:
     """What a reader must know beside the verdict; often nothing."""
     advice = None
     if result.seeds_needed:

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
-from ..model.events import EVENTS, Began, Event, Role, Staged
+from ..model.events import EVENTS, Began, Code, Event, Role, Staged
 from ..model.gap import Gap
 from ..model.journal import Entry, Journal
+from ..model.setup import Input
 from .files import Appender, OnError, make_folder, read_whole, write_whole
 
 JOURNAL = "journal.jsonl"
@@ -121,6 +122,13 @@ def read_trial_journals(attempt: str) -> list[Journal]:
     return [read_journal(folder, root=root) for folder in recorder_folders(attempt)]
 
 
+def paths_as_opened(attempt: str) -> set[str]:
+    """Of the files that a Trial read or ran. Those in its own folder still begin with its root."""
+    journals = read_journals(attempt, [Input, Code])
+    events = (event for journal in journals for _, event in journal.entries)
+    return {event.path for event in events if isinstance(event, Input | Code)}
+
+
 def read_journal(
     folder: str, kinds: Collection[type[Event]] = EVENTS.values(), root: bytes | None = None
 ) -> Journal:
@@ -150,13 +158,23 @@ def read_journal(
         except NewerFormatError as error:
             raise NewerFormatError(f"{path} was {error}") from None
     if problems:
-        journal.entries.append(Entry(0.0, damage(path, problems[0], len(problems))))
+        journal.entries.append(Entry(0.0, _bad_lines(path, problems[0], len(problems))))
     return journal
 
 
 def damage(path: str, problem: str, count: int = 1) -> Gap:
     more = f" (and {count - 1} more lines)" if count > 1 else ""
     return Gap("damaged", "a damaged file", f"{path}: {problem}{more}")
+
+
+def _bad_lines(path: str, problem: str, count: int) -> Gap:
+    """A last line with no end is where its writer was killed, or still is. Nothing was lost."""
+    gap = damage(path, problem, count)
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if count == 1 and file.read() not in (b"\n", b"\0"):
+            return gap._replace(kind="ending")
+    return gap
 
 
 class Skipped:
@@ -174,7 +192,7 @@ def reading_rows(path: str, gaps: list[Gap]) -> Iterator[Skipped]:
     except OSError as error:
         gaps.append(damage(path, reason(error)))
     if skipped.lines:
-        gaps.append(damage(path, "a torn or unreadable line was skipped", skipped.lines))
+        gaps.append(_bad_lines(path, "a torn or unreadable line was skipped", skipped.lines))
 
 
 def last_sign_of_life(folder: str) -> float:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from ..model.codec import FORMAT, decode, dumps, encode, encode_float, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
-from ..model.metrics import Series, Summary
+from ..model.metrics import Series, Summary, exact
 from .files import Appender, read_blocks, read_whole, write_whole
 from .journal import JournalWriter, Skipped, damage, reading_rows
 from .rows import columns
@@ -108,7 +108,7 @@ class MetricsWriter:
         for layout in sorted(self._layouts.values(), key=lambda layout: layout.latest[0]):
             if layout.count:
                 _, step, values = layout.latest
-                last = dict(zip(layout.names, map(float, values), strict=True))
+                last = dict(zip(layout.names, map(exact, values), strict=True))
                 _tally(self._summaries, (step, last), layout.count)
                 layout.count = 0
         if not self._file.unwritten:
@@ -169,7 +169,7 @@ def add_rows(
         if None in steps:
             steps = [n if step is None else step for n, step in enumerate(steps, len(points))]
         points.steps.fromlist(steps)
-        points.values += values
+        points.add_values(values)
     return skipped.lines
 
 

@@ -5,10 +5,11 @@ import functools
 import json
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from math import isfinite
 from typing import Any
 
+from ..model.metrics import MAX_EXACT_FLOAT, exact
 from .journal import Skipped
 
 #: The objects of so many rows stay in the processor's cache, and die young.
@@ -18,7 +19,7 @@ _MAX_ALIKE_NAMES = 32
 _BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 #: Some points of one metric: their steps, each a number or None, and their values.
-Column = tuple[list[Any], "array[float]"]
+Column = tuple[list[Any], Sequence[float]]
 
 
 def columns(blocks: Iterable[bytes], skipped: Skipped) -> Iterator[tuple[str, Column]]:
@@ -64,7 +65,8 @@ def _alike(lines: list[bytes]) -> list[tuple[str, Column]] | None:
 @functools.lru_cache(maxsize=64)
 def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
     number = r"([-+.\de]+)"
-    values = ",".join(f"{re.escape(json.dumps(name))}:{number}" for name in names)
+    value = r"(-?\d{1,15}(?:[.e][-+\de]+)?)"  # A longer whole number may be no float.
+    values = ",".join(f"{re.escape(json.dumps(name))}:{value}" for name in names)
     row = rf'{{"step":(?:null|{number}),"time_ms":\d+,"values":{{{values}}}}}'
     return re.compile(row.encode())
 
@@ -80,8 +82,13 @@ def _parsed(lines: list[bytes]) -> list[tuple[str, Column]]:
     return [(name, (flat[::2], _floats(flat[1::2]))) for name, flat in points.items()]
 
 
-def _floats(values: list[Any]) -> "array[float]":
+def _floats(values: list[Any]) -> Sequence[float]:
+    """An array, unless one of them must stay a whole number."""
     try:
-        return array("d", values)
+        floats = array("d", values)
     except TypeError:  # What is not finite is stored as a string.
-        return array("d", map(float, values))
+        floats = array("d", map(float, values))
+    if sum(map(abs, floats)) < MAX_EXACT_FLOAT:
+        return floats
+    kept = list(map(exact, values))
+    return kept if int in map(type, kept) else floats

@@ -82,7 +82,7 @@ class _Curves:
         return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
 
     def _index(self, name: str | None) -> Index:
-        return Index("series-2", f"{self._path} {self._parser} {name!a}")
+        return Index("series-3", f"{self._path} {self._parser} {name!a}")
 
     def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
         """All or nothing, as the file is read on from one place."""
@@ -124,7 +124,8 @@ class _Curves:
 def _entry(series: Series) -> dict[str, Any]:
     steps = _as_range(series.steps) or series.steps.tobytes()
     head = {"evidence": series.evidence, "first_step": series.first_step}
-    return {**head, "steps": steps, "values": series.values.tobytes()}
+    values = series.value_bytes() if isinstance(series.values, array) else series.values
+    return {**head, "steps": steps, "values": values}
 
 
 def _series(entry: dict[str, Any]) -> Series:
@@ -134,7 +135,8 @@ def _series(entry: dict[str, Any]) -> Series:
         series = Series(entry["evidence"])
         series.steps.frombytes(entry["steps"])
     series.first_step = entry["first_step"]
-    series.values.frombytes(entry["values"])
+    values = entry["values"]
+    series.values = array("d", values) if isinstance(values, bytes) else values
     return series
 
 

@@ -27,10 +27,11 @@ class Store:
         self._written = os.path.join(path, "written")
 
     @classmethod
-    def of_project(cls, root: str) -> "Store":
-        """`$SAMERUN_DIR`, else the store at `root`. It need not exist yet."""
+    def of_project(cls, root: str, cwd: str) -> "Store":
+        """`$SAMERUN_DIR` as seen from `cwd`, else the store at `root`. It need not exist yet."""
         chosen = os.path.expanduser(os.environ.get("SAMERUN_DIR", ""))
-        return cls(os.path.realpath(chosen or os.path.join(root, STORE_NAME)))
+        path = os.path.join(cwd, chosen) if chosen else os.path.join(root, STORE_NAME)
+        return cls(os.path.realpath(path))
 
     @classmethod
     def of_run(cls, run_folder: str) -> "Store":

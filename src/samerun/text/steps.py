@@ -19,6 +19,8 @@ _SPEEDS = {
     TFLOPS: "{:.4g} TFLOP/s",
     MFU: "MFU {:.1%}",
 }
+#: Those that `StepLogger` takes from the clock and from the allocator.
+MEASUREMENTS = frozenset({STEP_TIME, PEAK_MEMORY, *_SPEEDS, *map(average, _SPEEDS)})
 #: Losses keep their names, or the log would be read as holding a second, rounded curve of each.
 _FORMS = {
     **{name: name + " {:.5g}" for name in (LOSS, VAL_LOSS, PERPLEXITY)},

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 
 from ..model.change import Change, Kind
+from ..model.dotenv import format_dotenv
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest
@@ -23,6 +24,7 @@ from ..store.files import read_whole
 from ..store.objects import NoObjects
 from ..store.store import Store
 from .contents import Contents, write_file
+from .dotenv import restored_dotenv
 from .layout import Layout
 from .repository import add_repository
 from .trial import Audience, Trial, UnbuildableError
@@ -42,6 +44,8 @@ class Checkout:
         self._unsaved: dict[str, tuple[str, File]] = {}
         self.unrestored: list[Change] = []
         self.gaps: list[Gap] = []
+        #: The variables that a `.env` file which had to be written anew no longer has.
+        self.secrets: dict[str, str] = {}
 
     def build(self, audience: Audience) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
@@ -94,11 +98,21 @@ class Checkout:
                 if not is_there and not self._write_saved(inner, file):
                     self._unsaved[inner] = relative(inner, self._project), file
             return
+        if item.settings:
+            self._write_dotenv(path, item)
+            return
         mode = os.stat(copy).st_mode if os.path.exists(copy) else 0o644
         if self._write_saved(path, File(mode, item.size, item.fingerprint or "", item.kept)):
             self._unsaved.pop(path, None)
         elif item.rewritten and not os.path.exists(copy):
             self._bring(path, self._where(path), by_copy=True)
+
+    def _write_dotenv(self, path: str, item: Input) -> None:
+        dotenv = restored_dotenv(item, self._where(path))
+        if dotenv.settings and not dotenv.is_unchanged and (copy := self._room_for(path)):
+            write_file(copy, format_dotenv(dotenv.settings))
+            self._unsaved.pop(path, None)
+            self.secrets.update(dotenv.secrets)
 
     def _link_all(self) -> None:
         layout = self._layout
@@ -194,8 +208,7 @@ class Checkout:
             NoObjects(), self._redactor, lambda copy: is_output(copy.removeprefix(layout.root))
         )
         try:
-            keep = item.via == "declared" or layout.is_in_a_source(path)
-            found = reader.describe(copy, [], keep=keep).fingerprint
+            found = reader.describe_again(item, copy, []).fingerprint
         except (OSError, SamerunError) as error:
             self.gaps.append(Gap("input", f"input {item.path}", f"not checked: {reason(error)}"))
             return

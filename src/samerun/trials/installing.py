@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ..analysis.settings import load_toml
+from ..analysis.uv_run import UvRun
+from ..model.paths import absolute, lineage
 from ..model.setup import Python, canonical_name
 from ..probes.child import ProbeError
 from ..probes.python import other_python
@@ -22,17 +24,35 @@ _FILES_WITH_PATHS = ("pyproject.toml", "uv.lock", "pylock.toml")
 
 class Installer:
     def __init__(
-        self, checkout: str, arguments: Sequence[str] | None, prefix: str, hidden: Collection[str]
+        self,
+        checkout: str,
+        arguments: Sequence[str] | None,
+        prefix: str,
+        hidden: Collection[str],
+        uv_run: UvRun | None = None,
     ) -> None:
         """`arguments` are as for pip. The variables named in `hidden` reach no build script."""
         self._checkout, self.prefix, self._hidden = checkout, prefix, hidden
-        self._command = ["pip", "install", *arguments] if arguments else []
-        if arguments is None:
-            self._command = self._by_default()
+        #: Each of uv's commands, with the folder to run it in.
+        self._commands: list[tuple[list[str], str]] = []
+        cwd = absolute(uv_run.cwd, checkout) if uv_run else checkout
+        if arguments:
+            self._commands.append((["pip", "install", *arguments], checkout))
+        elif arguments is None and uv_run and self._has_project_for(uv_run):
+            self._commands.append((["sync", *uv_run.sync], cwd))
+        elif arguments is None and (command := self._by_default()):
+            self._commands.append((command, checkout))
+        if uv_run and uv_run.added:
+            self._commands.append((["pip", "install", *uv_run.added], cwd))
 
     @property
     def has_requirements(self) -> bool:
-        return bool(self._command)
+        return bool(self._commands)
+
+    def _has_project_for(self, uv_run: UvRun) -> bool:
+        tables = (self._toml(f"{folder}/pyproject.toml") for folder in (*lineage(uv_run.cwd), "."))
+        is_named = not {"--project", "--directory"}.isdisjoint(uv_run.sync)
+        return uv_run.uses_project and (is_named or any("project" in found for found in tables))
 
     def _has(self, name: str) -> bool:
         return os.path.exists(os.path.join(self._checkout, name))
@@ -74,8 +94,9 @@ class Installer:
         return {os.path.normpath(p) for text in self._texts() for p in _PATH_OUTSIDE.findall(text)}
 
     def _texts(self) -> Iterator[str]:
-        yield " ".join(self._command)
-        for name in (*self._command, *_FILES_WITH_PATHS) if self._command else ():
+        words = [word for command, _ in self._commands for word in command]
+        yield " ".join(words)
+        for name in (*words, *_FILES_WITH_PATHS) if words else ():
             if name.endswith((".txt", ".in", ".toml", ".lock")):
                 text = read_text(os.path.join(self._checkout, name), -1)
                 # Tools have paths in a pyproject.toml too.
@@ -87,21 +108,20 @@ class Installer:
     def resolve(self, python: Python) -> dict[str, str]:
         """The version or address of each package. Even this can run a build script."""
         create_venv(self.prefix, str(python.executable))
-        said = self._uv("resolve", "--dry-run")
+        said = "\n".join(self._uv("resolve", *one, "--dry-run") for one in self._commands[::-1])
         found = re.findall(r"(?m)^ \+ ([\w.-]+)(?:==| @ )(.+)$", said)
         return {canonical_name(name): version for name, version in found}
 
     def install(self) -> Python:
-        self._uv("install")
+        for command, cwd in self._commands:
+            self._uv("install", command, cwd)
         return other_python(f"{self.prefix}/bin/python", {}, flags=("-E", "-s"))
 
-    def _uv(self, deed: str, *options: str) -> str:
-        if not self._command:
-            return ""
-        command = [*self._command, "--python", f"{self.prefix}/bin/python", *options]
+    def _uv(self, deed: str, command: list[str], cwd: str, *options: str) -> str:
+        command = [*command, "--python", f"{self.prefix}/bin/python", *options]
         try:
             own = {"UV_PROJECT_ENVIRONMENT": self.prefix, "VIRTUAL_ENV": self.prefix}
-            return uv_messages(command, self._checkout, own, self._hidden)
+            return uv_messages(command, cwd, own, self._hidden)
         except ProbeError as error:
             fix = "mend them, set `install` in the suite, or use --current-env"
             raise UnbuildableError(f"uv could not {deed} its requirements: {error}", fix) from None

@@ -151,6 +151,7 @@ class _Builder:
         own = {"PWD": cwd, **bytecode.lay_out(base, folder)}
         checkout = Checkout(trial, layout, self._contents, self.redactor)
         sources = checkout.build(self._audience)
+        own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
 
         self._audience.progress("Taking stock")
         values = {**variables.values, **own}

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..analysis.changes.pair import in_full
 from ..analysis.criteria import has_crashed
+from ..analysis.fidelity import met_on_the_way
 from ..analysis.mixing.slots import Difference, differences
 from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
 from ..analysis.search.halving import halvings
 from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.placement import Placement
+from ..model.result import FinalModel, Judgement, Unjudged
 from ..trials.pool import open_pool
 from .runs import Stored
 from .searching.account import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced, up_to_date
@@ -25,6 +28,11 @@ _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
 _REPEATS_OF_SEVERAL = 3
 _HIDDEN = Account("ambiguous", "untestable mixes hide a cause")
+_SEVERAL_GONE = Account(
+    "ambiguous",
+    "the cause is among things that can no longer be restored",
+    "if you have copies of the data as it was, give each with --input",
+)
 
 
 class Cause(NamedTuple):
@@ -38,6 +46,10 @@ class Cause(NamedTuple):
     replay: tuple[str, ...] = ()
     #: The exception with which the run crashes once it has the cause.
     error: str | None = None
+    #: Whether the Trials without it and with it end as the same model.
+    final_model: FinalModel | None = None
+    #: The data that one run read is gone, so that run's own record stands in for a Trial.
+    is_data_gone: bool = False
 
 
 class Bisection(NamedTuple):
@@ -46,6 +58,9 @@ class Bisection(NamedTuple):
     #: How many Changes were searched.
     changes: int
     account: Account
+    #: Of BAD against GOOD, and what differs between them that the search did not go by.
+    judgement: Judgement
+    unjudged: tuple[Unjudged, ...]
     causes: tuple[Cause, ...] = ()
     #: Changes among which there may be one more cause.
     undecided: tuple[Change, ...] = ()
@@ -67,7 +82,7 @@ def plan_bisection(
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
     subject = Subject(good, bad, options)
     judge = judge_for(subject, metric, threshold)
-    changes = subject.changes()
+    changes = subject.changes(judge.judgement._replace(verdict="diverged"))
     found = differences(subject.good, subject.bad, changes)
     if options.current_env:
         found = [one for one in found if one.change.kind not in ("package", "python")]
@@ -77,7 +92,8 @@ def plan_bisection(
 
 def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
     subject, judge = plan.subject, plan.judge
-    result = Bisection(*subject.records, len(plan.differences), Account("same"))
+    count = len(plan.differences)
+    result = Bisection(*subject.records, count, Account("same"), judge.judgement, judge.unjudged)
     if judge.are_same(*subject.records):
         return result._replace(account=_sameness(subject).closed(subject, judge))
     with open_pool(placement, follower) as pool:
@@ -88,7 +104,8 @@ def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
             return found.account, found
 
         account, found = up_to_date(bench, search)
-    return found._replace(account=account.closed(subject, judge, bench))
+    account = account.closed(subject, judge, bench)
+    return found._replace(account=account, judgement=judge.judgement, unjudged=judge.unjudged)
 
 
 def _sameness(subject: Subject) -> Account:
@@ -153,7 +170,9 @@ class _Bisector:
             f"A Trial is bad if {self._judge.sense}."
         )
         try:
-            if failure := self._check() or self._search_and_confirm():
+            if answer := self._check(result):
+                return answer
+            if failure := self._search_and_confirm():
                 return result._replace(account=failure)
         except OutOfTrialsError:
             # What has been found may yet turn out to cancel, so it is not named as a cause.
@@ -169,15 +188,54 @@ class _Bisector:
         )
         return result._replace(account=account, causes=causes, undecided=undecided)
 
-    def _check(self) -> Account | None:
+    def _check(self, result: Bisection) -> Bisection | None:
+        """The answer, if the Trials of GOOD and of BAD themselves give it."""
+        subject = self._plan.subject
         self._bench.ends = ends = self._state(GOOD), self._state(self._all)
         if (failure := self._judge.reproduces(self._bench, ends)) is None:
-            return None
+            self._judge.judge_again()
+            is_same = self._judge.are_same(*subject.records)
+            return result._replace(account=_sameness(subject)) if is_same else None
         side, is_flaky = failure
         if is_flaky:
-            return flaky(_SIDES[side], self._judge)
+            return result._replace(account=flaky(_SIDES[side], self._judge))
+        if cause := self._data_that_is_gone(side, ends[side]):
+            account = FOUND if cause.blame.is_certain else _SEVERAL_GONE
+            return result._replace(account=account, causes=(cause,))
         end = ends[side]._replace(label=_SIDES[side])
-        return not_reproduced(self._bench, end, side, self._plan.inapplicable if side else ())
+        inapplicable = self._plan.inapplicable if side else ()
+        return result._replace(account=not_reproduced(self._bench, end, side, inapplicable))
+
+    def _data_that_is_gone(self, side: int, state: State) -> Cause | None:
+        """One run's code, on today's data, gives the other run's result. So the data did it,
+        unless something else in which the two differ could not be restored either."""
+        subject, tried = self._plan.subject, self._bench.tried(state)
+        if not (tried.result and self._judge.are_same(subject.records[1 - side], tried.result)):
+            return None
+        lost = [change for change in tried.outcome.unrestored if change.suspect]
+        lost += met_on_the_way(subject.attempt(state.blend), tried.result.run.last)
+        names = {(change.kind, change.name) for change in lost}
+        paths = {in_full(subject.good, name) for kind, name in names if kind == "input"}
+        data = [
+            change
+            for change, blend in self._differences
+            if change.suspect and change.kind in ("input", "file")
+            if (change.kind, change.name) in names or any(slot.name in paths for slot in blend)
+        ]
+        if not data:
+            return None
+        others = [c for c in self._plan.inapplicable if (c.kind, c.name) in names]
+        own = subject.records[side]
+        before, after = (tried.result, own) if side else (own, tried.result)
+        return Cause(
+            Blame((), state, state).laid_on([*data, *others]),
+            self._judge.effect_between(before, after),
+            before=before.run.info.id,
+            after=after.run.info.id,
+            error=after.run.last.ending.error,
+            final_model=self._judge.judgement_between(before, after).final_model,
+            is_data_gone=True,
+        )
 
     def _search_and_confirm(self) -> Account | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
@@ -217,4 +275,14 @@ class _Bisector:
             )
             command = replay_command(self._bench.subject, blame, (before, after), is_from_good)
             error = after.result and after.result.run.last.ending.error
-            yield Cause(blame, effect, beside, before.run_id, after.run_id, command, error)
+            a, b = before.result, after.result
+            yield Cause(
+                blame,
+                effect,
+                beside,
+                before=before.run_id,
+                after=after.run_id,
+                replay=command,
+                error=error,
+                final_model=self._judge.judgement_between(a, b).final_model if a and b else None,
+            )

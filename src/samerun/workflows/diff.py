@@ -2,20 +2,23 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes, reports
-from ..analysis.divergence import judge
+from ..analysis.changes.seeds import left_to_chance
 from ..analysis.flops import incomparable
-from ..analysis.weights import compare_weights, with_weights
-from ..model.change import DEFAULT_RTOL, Change, History, Judgement
+from ..analysis.mixing.slots import can_be_applied
+from ..analysis.replayable import is_runnable
+from ..analysis.results.judge import compare_results
+from ..model.change import Change, History
 from ..model.errors import FormatError, SamerunError, reason
 from ..model.gap import Gap
 from ..model.manifest import File
 from ..model.report import Report
+from ..model.result import Judgement, Rules
 from ..model.run import Attempt
-from ..model.setup import REDACTED
 from ..probes.project import find_store
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
@@ -24,16 +27,17 @@ from ..store.files import read_whole
 from ..store.objects import Objects
 from . import history
 from .environment import active_python, report_of, report_of_run
-from .metrics import series_of_all_ranks
 from .present import present_of
+from .repeats import Repeats
+from .results import result_of, used_code_of
 from .runs import Stored, open_run, unpacked
 from .saved_report import read_report
-from .weights import weights_of
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
 MAX_PATCH_BYTES = 1024 * 1024
 _MAX_UNASKED_TEXTS = 400
+_DEFAULTS = Rules()
 
 
 class Side(NamedTuple):
@@ -57,15 +61,23 @@ class Diff(NamedTuple):
         """Whether there is a suspect or a divergence."""
         return self.judgement.verdict == "diverged" or any(c.suspect for c in self.changes)
 
+    @property
+    def is_unexplained(self) -> bool:
+        return self.judgement.differs and not any(c.could_explain for c in self.changes)
+
+    @property
+    def can_be_bisected(self) -> bool:
+        """Whether both runs can be run again, and a Trial can apply what may have done it."""
+        if self.is_unexplained:
+            changes = [change for change in self.changes if change.kind == "seed"]
+        else:
+            changes = [change for change in self.changes if change.could_explain]
+        are_runnable = all(is_runnable(side.attempt) for side in (self.a, self.b))
+        return are_runnable and any(map(can_be_applied, changes))
+
 
 def diff(
-    a: str,
-    b: str,
-    *,
-    patches: bool = False,
-    rtol: float = DEFAULT_RTOL,
-    scrape: Iterable[str] = (),
-    ignore_metrics: Iterable[str] = (),
+    a: str, b: str, *, patches: bool = False, scrape: Iterable[str] = (), rules: Rules = _DEFAULTS
 ) -> Diff:
     if a == NOW:
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
@@ -81,44 +93,33 @@ def diff(
     else:
         second = open_run(b)
         sides = _side(first, second), _side(second, first)
-        # A name that either run was told to scrape is looked for in both.
-        rules = [*scrape, *(r for s in (first, second) for t in s.run.attempts for r in t.scrape)]
-        judgement = _judge((first, second), gaps, rules, list(ignore_metrics), rtol)
+        judgement = judge_runs((first, second), scrape, rules)
 
+    old, new = (side.attempt for side in sides)
     texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
-    diverged = judgement.verdict in ("diverged", "close")
-    changes = find_changes(sides[0].attempt, sides[1].attempt, texts.read, diverged=diverged)
-    gaps += incomparable(sides[0].attempt.setup.flops, sides[1].attempt.setup.flops)
-    moves = list(history.histories(sides[0].attempt, sides[1].attempt, redactor))
+    code = tuple(used_code_of(side.stored, side.attempt) for side in sides if side.stored)
+    changes = find_changes(old, new, texts.read, code, judgement)
+    gaps += left_to_chance(old, code) if b == NOW else ()
+    gaps += incomparable(old.setup.flops, new.setup.flops)
+    moves = list(history.histories(old, new, redactor))
     changes = [
         _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
     ]
-    gaps = [*judgement.gaps, *gaps, *_gaps_of(*sides)]
-    if diverged and all(change.kind == "seed" for change in changes if change.suspect):
-        gaps += _blind_spots(sides[1].attempt)
-    return Diff(*sides, judgement, changes, [move for move, _ in moves], list(dict.fromkeys(gaps)))
+    own = _gaps_of(*sides)
+    # One of a single run is given with that run's name.
+    gaps += (gap for gap in judgement.gaps if gap not in (*old.gaps, *new.gaps))
+    found = Diff(*sides, judgement, changes, [move for move, _ in moves], [*gaps, *own])
+    if found.is_unexplained:
+        found.gaps.extend(blind_spots(old, new))
+        found.gaps.sort(key=lambda gap: not gap.could_hide_a_change)
+    return found._replace(gaps=list(dict.fromkeys(found.gaps)))
 
 
-def _judge(
-    runs: tuple[Stored, Stored], gaps: list[Gap], rules: list[str], ignore: list[str], rtol: float
-) -> Judgement:
-    a, b = (series_of_all_ranks(stored, gaps, rules, ignore) for stored in runs)
-    endings = runs[0].run.last.ending, runs[1].run.last.ending
-    judgement = judge((a, b), endings, rtol)
-    if len({len(stored.run.attempts) for stored in runs}) > 1:
-        if any(any(weights_of(stored, stored.run.last, []).values()) for stored in runs):
-            gaps.append(
-                Gap(
-                    "weights",
-                    "weights",
-                    "not compared, since steps count from each attempt's start",
-                )
-            )
-        return judgement
-    ours, theirs = (weights_of(stored, stored.run.last, gaps) for stored in runs)
-    is_running = any(ending.status == "running" for ending in endings)
-    weights = compare_weights(ours, theirs, to_the_end=not is_running)
-    return with_weights(judgement, weights, is_running=is_running)
+def judge_runs(runs: tuple[Stored, Stored], scrape: Iterable[str], rules: Rules) -> Judgement:
+    """A name that either run was told to scrape is looked for in both."""
+    scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
+    results = result_of(runs[0], scrape), result_of(runs[1], scrape)
+    return compare_results(*Repeats(rules, scrape).settled(runs, results), rules)
 
 
 def _is_file(reference: str) -> bool:
@@ -168,22 +169,6 @@ def _gaps_of(a: Side, b: Side) -> list[Gap]:
     return gaps + [Gap("input", f"input {path}", why) for path in sorted(sampled)]
 
 
-def _blind_spots(attempt: Attempt) -> Iterator[Gap]:
-    """They hold for many runs, and are worth saying where nothing else explains a divergence."""
-    setup = attempt.setup
-    names = [name for name, value in setup.variables.items() if REDACTED in value]
-    names += [name for name, value in setup.config.items() if REDACTED in str(value)]
-    names += ["the command"] * any(REDACTED in word for word in setup.command)
-    if names:
-        yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
-    if attempt.start_number:
-        yield Gap(
-            "unseen-input",
-            "files read before `samerun.start`",
-            "not seen; name them with `inputs=`",
-        )
-
-
 def _with_patch(
     change: Change, moves: list[tuple[History, str | None]], redactor: Redactor
 ) -> Change:
@@ -218,7 +203,7 @@ class _Texts:
                     os.fsencode(os.readlink(path)) if file.kind == "link" else read_whole(path)
                 )
         except (OSError, FormatError) as error:
-            self._gaps.append(Gap("source", f"the content of {path}", reason(error)))
+            self._gaps.append(Gap("other", f"the content of {path}", reason(error)))
             return None
         return (
             None

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from ..analysis import scrape
-from ..analysis.horizon import results_in
 from ..analysis.metric_names import is_result
 from ..analysis.series import Outline, pooled, resumed, summary_of_pieces
 from ..model.errors import SamerunError, reason
@@ -87,19 +86,13 @@ def plain_names(patterns: Iterable[str]) -> list[str]:
 
 
 def series_of_all_ranks(
-    stored: Stored,
-    gaps: list[Gap],
-    also_scrape: Iterable[str],
-    ignore: Iterable[str],
-    attempts: Sequence[Attempt] | None = None,
+    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str], attempts: Sequence[Attempt]
 ) -> dict[str, Series]:
-    """What two runs are compared by: no measurements, and `loss (rank 1)` beside `loss`."""
-    last = (attempts or stored.run.attempts)[-1]
+    """With `loss (rank 1)` beside `loss`."""
+    last = attempts[-1]
 
     def results(rank: int, *, with_mixed: bool) -> dict[str, Series]:
-        return results_in(
-            series_of(stored, gaps, also_scrape, attempts, None, rank, with_mixed), ignore
-        )
+        return series_of(stored, gaps, also_scrape, attempts, None, rank, with_mixed)
 
     found = results(0, with_mixed=not last.ranks)
     seen = set(found)
@@ -109,8 +102,7 @@ def series_of_all_ranks(
         found.update({f"{name} (rank {rank})": series for name, series in own.items()})
     if last.ranks:  # What another script of the command printed.
         logs = output_logs(stored.attempt_folder(last))
-        mixed = results_in(_printed(logs, _rules(stored, also_scrape), gaps), ignore)
-        for name, series in mixed.items():
+        for name, series in _printed(logs, _rules(stored, also_scrape), gaps).items():
             # Two lines that ran into one can spell `doneloss`, which no rank printed.
             if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
                 found[name] = series

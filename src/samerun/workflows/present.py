@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 
 from ..analysis.assemble import assemble
-from ..model.errors import SamerunError, reason
+from ..model.errors import SamerunError
 from ..model.events import Began, Code, Config, Event, Installed, VariableSet
 from ..model.gap import Gap
 from ..model.journal import Entry, Journal
@@ -25,10 +25,10 @@ from ..probes.python import find_program, other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.handover import without_recorder
-from ..record.inputs import InputReader, output_test
 from ..record.snapshot import Snapshot
 from ..store.objects import NoObjects
 from ..store.store import STORE_NAME, Store
+from .inputs_now import InputsNow
 from .runs import Stored
 
 
@@ -123,8 +123,7 @@ class _Present:
         then = next((p for p in self._then.setup.packages if p.name == package.name), None)
         if then is None or not then.imported:
             return package
-        names = [*then.edited, *inventory.touched_since(package, self._then.started or 0)]
-        return package._replace(edited=inventory.edits(package, names))
+        return package._replace(edited=inventory.edits_now(then, self._then.started or 0))
 
     def _sources(self, packages: tuple[Package, ...]) -> Iterator[Event]:
         wanted: list[tuple[str, SourceRole, str]] = [
@@ -161,17 +160,7 @@ class _Present:
                         )
 
     def _data(self) -> Iterator[Event]:
-        outputs = [o._replace(path=self._moved(o.path)) for o in self._then.outputs]
-        is_output = output_test((output.path for output in outputs), self._store)
-        reader = InputReader(NoObjects(), self._redactor, is_output)
-        for item in self._then.setup.inputs:
-            path = self._moved(item.path)
-            keep = item.via == "declared" or any(is_within(path, root) for root in self.manifests)
-            try:
-                found = reader.describe(path, self._gaps, keep=keep)
-                yield found._replace(via=item.via)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except (OSError, SamerunError) as error:
-                self._gaps.append(Gap("input", f"input {item.path}", reason(error)))
-        yield from outputs
+        now = InputsNow(self._then, self._store, self._redactor, self._moved)
+        yield from filter(None, map(now.describe, self._then.setup.inputs))
+        self._gaps += now.gaps
+        yield from (o._replace(path=self._moved(o.path)) for o in self._then.outputs)

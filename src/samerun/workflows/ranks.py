@@ -8,8 +8,8 @@ from ..analysis.rank_health import Drift, Straggler
 from ..model.gap import Gap
 from ..model.rank import Rank
 from ..model.run import Attempt, Run
+from .results import weights_of
 from .runs import Stored
-from .weights import weights_of
 
 
 class Health(NamedTuple):

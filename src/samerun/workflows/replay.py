@@ -4,17 +4,20 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from ..analysis.blind_spots import blind_spots
+from ..analysis.changes import find_changes
 from ..analysis.changes.pair import in_full
 from ..analysis.diagnosis import likely_fix, refusals
 from ..analysis.fidelity import Doubt, hollowness, met_on_the_way, straying
 from ..analysis.needs import needs_of
 from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
-from ..model.change import DEFAULT_RTOL, Change, Judgement
+from ..model.change import Change
 from ..model.errors import SamerunError
-from ..model.gap import Gap
+from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
 from ..model.placement import Placement
+from ..model.result import Judgement, Rules
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
 from ..probes.redaction import Redactor
@@ -24,13 +27,17 @@ from ..trials.pinning import requirement_name
 from ..trials.pool import open_pool
 from ..trials.trial import Audience, Trial
 from .environment import active_python
+from .inputs_now import is_copy_of
 from .referee import Referee
+from .repeats import Repeats
+from .results import used_code_of
 from .runs import Stored, read_run
 
 ReplayVerdict = Literal["identical", "close", "diverged", "failed", "unverified"]
 
 _ONE_HOST_FIX = "record it on one host, with samerun outside the launcher"
 _NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
+_DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run builds what is left"
 _TAIL_LINES = 15
 
 
@@ -45,9 +52,8 @@ class Request(NamedTuple):
     inputs: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     steps: int | None = None
-    rtol: float = DEFAULT_RTOL
+    rules: Rules = Rules()
     scrape: tuple[str, ...] = ()
-    ignore_metrics: tuple[str, ...] = ()
     into: str | None = None
     runs: bool = True
     current_env: bool = False
@@ -75,6 +81,11 @@ class Replay(NamedTuple):
     command: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
 
+    @property
+    def is_unexplained(self) -> bool:
+        is_explained = self.asked or any(change.could_explain for change in self.unrestored)
+        return self.verdict in ("close", "diverged") and not is_explained
+
 
 def plan_replay(parent: Stored, request: Request) -> Trial:
     """Raises for a mistake in the request. Nothing is run or written."""
@@ -97,7 +108,7 @@ def plan_replay(parent: Stored, request: Request) -> Trial:
         request.requirements,
         request.variables,
         request.secrets,
-        dict(_input(text, attempt) for text in request.inputs),
+        dict(input_given(text, attempt) for text in request.inputs),
         project_root(os.getcwd()),
         # The kernel can only allow what exists, so a new file takes its folder with it.
         tuple(
@@ -108,8 +119,12 @@ def plan_replay(parent: Stored, request: Request) -> Trial:
     )
 
 
-def _input(text: str, attempt: Attempt) -> tuple[str, str]:
-    """A relative path is one within the project, as `show` lists inputs."""
+def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
+    """For an `--input`, the absolute path that the run knew, and where the data lies now.
+
+    A relative path is one within the project, as `show` lists inputs. A copy under another name
+    is known by its content.
+    """
     name, equals, place = (text, "", "") if os.path.exists(text) else text.partition("=")
     place, here = os.path.abspath(place if equals else name), project_root(os.getcwd())
     if not name or not os.path.exists(place):
@@ -119,12 +134,21 @@ def _input(text: str, attempt: Attempt) -> tuple[str, str]:
     path = in_full(attempt, name if equals else place if is_known else relative(place, here))
     if any(is_within(source.path, path) for source in attempt.setup.sources):
         raise SamerunError(f"--input {text}: that holds the run's code; name the data within it")
+    recorded = {in_full(attempt, item.path): item for item in attempt.setup.inputs}
+    if not equals and path not in recorded:
+        copied = (known for known, i in recorded.items() if not i.kept and is_copy_of(i, place))
+        path = next(copied, path)
     return absolute(path, "/"), place
 
 
 def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -> Replay:
-    referee = Referee(parent, trial.attempt, request.steps, request.rtol, request.ignore_metrics)
-    result = Replay(parent, trial.attempt, gaps=(*referee.gaps, *_gaps_of(parent, trial.attempt)))
+    repeats = Repeats(request.rules, trial.attempt.scrape)
+    referee = Referee(parent, trial.attempt, request.steps, request.rules, repeats)
+    gaps = (*referee.recorded.gaps, *_gaps_of(parent, trial.attempt))
+    result = Replay(parent, trial.attempt, gaps=tuple(dict.fromkeys(gaps)))
+    if request.runs and of_kind(gaps, "damaged"):
+        problem = "the run's record is damaged, so there is nothing to judge a replay by"
+        return result._replace(problem=problem, fix=_DAMAGED_FIX)
     if request.runs and referee.is_endless:
         problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
         return result._replace(problem=problem, fix=_NO_METRIC_FIX)
@@ -170,19 +194,13 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
         Gap("trial", f"writing to {p}", "refused; --allow-write lets it")
         for p in refusals(tried, ran.tail)
     ]
-    if judgement.verdict in ("diverged", "close") and recorded.setup.seeds["hash"].value is None:
-        why = "the hash seed, and what was drawn before `samerun.start`, are not on record"
-        gaps.append(Gap("random-state", "chance", f"{why}; `samerun run` records them"))
-    told = {change.name for change in result.unrestored}
-    met = (change for change in met_on_the_way(recorded, tried) if change.name not in told)
-    is_asked = bool(result.asked)  # Then a script's own arguments may well follow from that.
     result = result._replace(
         verdict=judgement.verdict,
         run_id=stored.run.info.id,
         ending=tried.ending,
         judgement=judgement,
         was_stopped=was_stopped,
-        unrestored=(*result.unrestored, *(c for c in met if c.kind == "input" or not is_asked)),
+        unrestored=_unrestored(result, stored, judgement),
         gaps=tuple(dict.fromkeys((*judgement.gaps, *gaps, *result.gaps))),
     )
     log = "\n".join(ran.tail.splitlines()[-_TAIL_LINES:])
@@ -199,7 +217,28 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
         return result._replace(
             verdict="unverified", judgement=unjudged, problem=doubt.problem, fix=doubt.fix
         )
-    return result
+    if result.is_unexplained:
+        gaps = [*result.gaps, *blind_spots(recorded, tried)]
+        return result._replace(gaps=tuple(sorted(gaps, key=lambda g: not g.could_hide_a_change)))
+    return result._replace(problem=judgement.problem)
+
+
+def _unrestored(result: Replay, stored: Stored, judgement: Judgement) -> tuple[Change, ...]:
+    """What the build could not restore, and the suspects that `diff` finds in the two records.
+
+    Where the results are identical, a time or a port that the command works out anew is no news.
+    """
+    recorded, tried = as_one_command(result.attempt), stored.run.last
+    met = list(met_on_the_way(recorded, tried))
+    if judgement.verdict != "identical":
+        code = (used_code_of(result.parent, recorded),)
+        met += (
+            c for c in find_changes(recorded, tried, code=code, judgement=judgement) if c.suspect
+        )
+    if result.asked:  # Then what the command works out for itself may well follow from that.
+        met = [change for change in met if change.kind == "input" and change.a and change.b]
+    told = {change.name for change in result.unrestored}
+    return *result.unrestored, *{c.name: c for c in met if c.name not in told}.values()
 
 
 def _with_stock(result: Replay, outcome: Outcome, request: Request) -> Replay:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..analysis.curves import Chart, chart
-from ..analysis.metric_names import is_measurement, is_result
+from ..analysis.metric_names import is_result, suggests_measurement
 from ..model.comparison import ROLES, Comparison, Finding, Sample
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
@@ -125,7 +125,7 @@ def _charts(groups: list[_Group], first: Sequence[str]) -> list[Chart]:
     """Those named come first, then losses and their kin, and measurements last."""
     runs = [metrics for group in groups for metrics in group.values()]
     found = dict.fromkeys(name for metrics in runs for name in metrics)
-    rest = sorted(found, key=lambda name: (not is_result(name), is_measurement(name)))
+    rest = sorted(found, key=lambda name: (not is_result(name), suggests_measurement(name)))
     shared = max(_SHARED_STRETCHES // max(sum(map(len, runs)), 1), _FEWEST_STRETCHES)
     return [
         chart(

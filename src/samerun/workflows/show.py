@@ -1,16 +1,22 @@
 """What `show` and `ls` say of runs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..analysis.replayable import obstacles
+from ..model.change import Change
 from ..model.codec import FORMAT, encode
-from ..model.gap import Gap
+from ..model.gap import Gap, of_kind
 from ..model.metrics import Summary, whole
 from ..model.run import Run
 from ..probes.distribution import path_of_url
+from ..probes.redaction import Redactor
+from ..store.store import Store
+from ..trials.dotenv import restored_dotenv
+from .inputs_now import InputsNow
 from .metrics import summaries_of
+from .results import damage_of
 from .runs import Stored, missing_content
 
 
@@ -24,18 +30,32 @@ class Overview(NamedTuple):
 
 
 def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
-    lost = list(missing_content(stored))
-    gaps = [*stored.run.last.gaps, *lost]
+    attempt = stored.run.last
+    gaps = [*attempt.gaps, *missing_content(stored), *damage_of(stored, [attempt])]
     metrics = summaries_of(stored, gaps, also_scrape)
-    found = tuple(obstacles(stored.run.last, lost, _size_of))
-    return Overview(stored.run, stored.folder, metrics, tuple(dict.fromkeys(gaps)), found)
+    changed = list(_unsaved_and_changed(stored, gaps))
+    gaps = list(dict.fromkeys(gaps))
+    found = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
+    return Overview(stored.run, stored.folder, metrics, tuple(gaps), found)
 
 
-def _size_of(place: str) -> int | None:
-    try:
-        return os.stat(path_of_url(place) or place).st_size
-    except (OSError, ValueError):
-        return None
+def _unsaved_and_changed(stored: Stored, gaps: list[Gap]) -> Iterator[Change]:
+    """As `diff RUN now` finds them. A file that nothing has touched is spared the hashing."""
+    attempt = stored.run.last
+    now = InputsNow(attempt, Store.of_run(stored.folder), Redactor())
+    for item in attempt.setup.inputs:
+        if item.kept or not item.fingerprint or (item.files is None and now.is_untouched(item)):
+            continue
+        if item.settings and restored_dotenv(item, now.path_of(item)).is_as_recorded:
+            continue
+        found = now.describe(item)
+        if found is None or found.fingerprint not in (None, item.fingerprint):
+            yield Change("input", item.path, item.fingerprint, found and found.fingerprint)
+    gaps += of_kind(now.gaps, "input")
+
+
+def _exists(url: str) -> bool:
+    return os.path.exists(path_of_url(url) or url)
 
 
 def abridged_data(found: Overview) -> dict[str, Any]:

@@ -8,11 +8,17 @@ from ...model.change import Change
 from ...model.paths import is_code, is_python, relative
 from ...model.run import PRESENT
 from ...model.setup import Setup
-from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
+from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 #: The names of two Changes that are of no one option.
 ORDER, WORKING_DIRECTORY = "order", "working directory"
+_RENDEZVOUS = re.compile(r"master_(addr|port)|rdzv_(id|endpoint)|main_process_(ip|port)|dist_url")
 _TRUTH = re.compile(r"true|false|yes|no|on|off|[01]", re.IGNORECASE)
+
+
+def is_rendezvous(name: str) -> bool:
+    """Whether an option or config key says where the ranks of a job meet."""
+    return _RENDEZVOUS.fullmatch(name.lstrip("-").replace("-", "_")) is not None
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
@@ -45,6 +51,8 @@ def _between(pair: Pair, a: Setup, b: Setup) -> Iterator[Ranked]:
             cleared = "the interpreters are compared themselves"
         elif name == "-u" and any(side.command[1:2] == ("-u",) for side in (a, b)):
             cleared = "it only switches Python's buffering off"
+        elif is_rendezvous(name) and any(side.ranks for side in pair.sides):
+            cleared = LAUNCHERS
         elif pair.are_output_paths(x, y):
             cleared = OUTPUT_PATH
         yield Likelihood.USED, change("argument", name, x, y, cleared)

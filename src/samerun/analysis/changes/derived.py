@@ -8,7 +8,8 @@ from typing import Any
 from ...model.change import Change
 from ...model.paths import absolute, is_within
 from ...model.setup import flat_config
-from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
+from .arguments import is_rendezvous
+from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
 from .patches import changed_lines
 
 #: The variables and facts of the machine that torch takes a setting from.
@@ -25,7 +26,9 @@ def config_changes(pair: Pair) -> Iterator[Change]:
     for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
         old, new = a.get(name), b.get(name)
         is_output = (old, new) != (None, None) and pair.are_output_paths(old, new)
-        yield change("config", name, old, new, OUTPUT_PATH if is_output else None)
+        is_launchers = is_rendezvous(name) and any(side.ranks for side in pair.sides)
+        cleared = OUTPUT_PATH if is_output else LAUNCHERS if is_launchers else None
+        yield change("config", name, old, new, cleared)
 
 
 def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Ranked]:
@@ -60,8 +63,10 @@ def _tie(pair: Pair, cause: Change, effect: Change) -> int:
             return 4
         if any(_equal(x, y) for x, y in ((cause.a, effect.a), (cause.b, effect.b))):
             return 3
-    if not cause.suspect:
+    if not cause.could_explain:
         return 0
+    if effect.kind == "variable" and effect.name in _settings_in(pair, cause):
+        return 4
     if effect.kind == "torch" and cause.name in _SETS_IN_TORCH.get(effect.name, ()):
         return 4
     last = re.escape(_plain(effect.name.rpartition(".")[2]))
@@ -73,6 +78,12 @@ def _tie(pair: Pair, cause: Change, effect: Change) -> int:
     # Configs and commands are worked out from arguments and files in ways that cannot be traced.
     is_worked_out = effect.kind != "variable" and effect.suspect
     return is_worked_out and cause.kind in ("argument", "file", "input")
+
+
+def _settings_in(pair: Pair, cause: Change) -> set[str]:
+    """The names that a `.env` file sets."""
+    inputs = (i for side in pair.sides for i in side.setup.inputs if cause.kind == "input")
+    return {name for item in inputs if item.path == cause.name for name in item.settings}
 
 
 def _plain(name: str) -> str:

@@ -4,16 +4,21 @@ import posixpath
 from collections.abc import Iterator
 
 from ...model.manifest import File
-from ...model.paths import PYTHON_SUFFIXES, is_code, lineage
+from ...model.paths import PYTHON_SUFFIXES, is_code, is_lock_file, lineage
 from ...model.setup import Source
 from ..sources import innermost
+from .edits import likelihood_of_edit
 from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
-from .patches import changed_lines, make_patch
+from .patches import changed_lines, make_patch, read_texts
 
 _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf", ".log", ".cff")
 _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "authors", "contributing")
 _DOCUMENT_FOLDERS = ("docs/", "doc/", ".github/")
 _GIT_FILES = (".gitignore", ".gitattributes", ".gitkeep", ".gitmodules")
+_SLIGHT = {
+    Likelihood.COSMETIC: ", only of comments or layout",
+    Likelihood.REPORTING: ", only of docstrings or of statements that print or plot",
+}
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:
@@ -39,10 +44,13 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
         return
     roots = [{source.path for source in side.setup.sources} for side in pair.sides]
     used = [side.used for side in pair.sides]
+    read = [{in_full(side, item.path) for item in side.setup.inputs} for side in pair.sides]
     written = [{in_full(side, output.path) for output in side.outputs} for side in pair.sides]
     for name, old, new in differing(manifests[0], manifests[1]):
         paths = posixpath.join(a.path, name), posixpath.join(b.path, name)
         if old and new and (old.hash, old.kind) == (new.hash, new.kind):
+            continue
+        if all(is_lock_file(name, file.size) for file in (old, new) if file):
             continue
         if innermost(paths[0], roots[0]) != a.path and innermost(paths[1], roots[1]) != b.path:
             continue  # A source within this one tells of it.
@@ -56,17 +64,23 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
             is_link = any(file and file.kind == "link" for file in (old, new))
             cleared = None if is_used or is_link else _evidence_against(name, pair.watched)
         is_uncommitted = any(name in (source.uncommitted or ()) for source in (a, b))
-        patch = make_patch(pair, f"{b.name}/{name}", paths, (old, new))
+        texts = read_texts(pair, paths, (old, new))
+        patch = make_patch(f"{b.name}/{name}", (old, new), texts)
+        slight = likelihood_of_edit(name, *texts) if old and new and old.kind == new.kind else None
+        detail = _describe(old, new, patch, is_uncommitted)
         found = change(
             "file",
             f"{b.name}/{name}",
             old and old.hash,
             new and new.hash,
             cleared,
-            detail=_describe(old, new, patch, is_uncommitted),
+            detail=detail + _SLIGHT[slight] if slight else detail,
             patch=patch,
+            cosmetic=slight == Likelihood.COSMETIC,
         )
-        yield Likelihood.USED if is_used else Likelihood.UNKNOWN, found
+        is_data = not is_code(name) and any(read[n] & {*lineage(paths[n])} for n in (0, 1))
+        used_as = Likelihood.DATA if is_data else Likelihood.USED
+        yield slight or (used_as if is_used else Likelihood.UNKNOWN), found
 
 
 def _evidence_against(name: str, watched: bool) -> str | None:

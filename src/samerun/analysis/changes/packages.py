@@ -41,7 +41,7 @@ def _ranked(
         cleared = "the same files, from another place"
     is_used = any(package.imported for package in present)
     found = change("package", present[-1].name, *spelled, cleared)
-    return Likelihood.USED if is_used else Likelihood.UNKNOWN, found
+    return Likelihood.NUMERIC if is_used else Likelihood.UNKNOWN, found
 
 
 def _content(package: Package) -> tuple[object, ...]:

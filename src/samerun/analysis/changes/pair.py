@@ -9,10 +9,12 @@ from ...model.manifest import File
 from ...model.paths import absolute, is_within
 from ...model.run import Attempt
 from ...model.setup import Source
+from ..used_code import UsedCode
 
 T = TypeVar("T")
 
 OUTPUT_PATH = "an output path"
+LAUNCHERS = "a launcher connects its processes with it"
 
 #: The text of a file of side 0 or 1, given its absolute path; None if it is not text or not there.
 ReadText = Callable[[int, str, File], str | None]
@@ -21,12 +23,20 @@ ReadText = Callable[[int, str, File], str | None]
 class Likelihood(enum.IntEnum):
     """How likely a suspect is to be the cause. It only orders them."""
 
-    #: Something that the run is known to have used.
-    USED = 0
-    #: Something that is known to change numbers.
-    NUMERIC = 1
+    #: A generator that was drawn from and never seeded.
+    UNSEEDED = enum.auto()
+    #: Data that both runs read.
+    DATA = enum.auto()
+    #: Code that ran, or a setting that it is known to use.
+    USED = enum.auto()
+    #: A package that was imported, or something that is known to change numbers.
+    NUMERIC = enum.auto()
     #: Nothing speaks for it or against it.
-    UNKNOWN = 2
+    UNKNOWN = enum.auto()
+    #: It seems only to name the run, or to say what is printed.
+    REPORTING = enum.auto()
+    #: Comments and layout.
+    COSMETIC = enum.auto()
 
 
 Ranked = tuple[Likelihood, Change]
@@ -35,7 +45,9 @@ Ranked = tuple[Likelihood, Change]
 class Pair(NamedTuple):
     a: Attempt
     b: Attempt
-    read_text: ReadText
+    read_text: ReadText = lambda *_: None
+    #: That of either side, where it is at hand.
+    code: tuple[UsedCode, ...] = ()
 
     @property
     def sides(self) -> tuple[Attempt, Attempt]:
@@ -45,6 +57,16 @@ class Pair(NamedTuple):
     def watched(self) -> bool:
         """Whether it means anything that neither run was seen to use something."""
         return self.a.watched and self.b.watched
+
+    def names_variable(self, name: str) -> bool:
+        return any(code.names_variable(name) for code in self.code)
+
+    def are_in_output_names(self, *values: Any) -> bool:
+        """Whether each run put a setting's value into the path of an output."""
+        return all(
+            isinstance(value, str) and len(value) > 1 and any(value in o.path for o in side.outputs)
+            for side, value in zip(self.sides, values, strict=True)
+        )
 
     def are_output_paths(self, *values: Any) -> bool:
         """Whether a setting's two values only say where each run was to write."""

@@ -5,11 +5,18 @@ import difflib
 from ...model.manifest import File
 from .pair import Pair
 
+Files = tuple[File | None, File | None]
+Texts = tuple[str | None, str | None]
 
-def make_patch(
-    pair: Pair, name: str, paths: tuple[str, str], files: tuple[File | None, File | None]
-) -> str | None:
+
+def read_texts(pair: Pair, paths: tuple[str, str], files: Files) -> Texts:
+    """A side that has no such file has an empty one."""
     old, new = (pair.read_text(n, paths[n], file) if file else "" for n, file in enumerate(files))
+    return old, new
+
+
+def make_patch(name: str, files: Files, texts: Texts) -> str | None:
+    old, new = texts
     if old is None or new is None:
         return None
     labels = [

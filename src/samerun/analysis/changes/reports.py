@@ -26,7 +26,7 @@ def as_attempt(report: Report) -> Attempt:
 
 
 def find_changes(a: Report, b: Report) -> list[Change]:
-    pair = Pair(as_attempt(a), as_attempt(b), lambda *_: None)
+    pair = Pair(as_attempt(a), as_attempt(b))
     relevant = {package.name for package in (*a.packages, *b.packages) if is_relevant(package)}
     ranked = [
         *_source_changes(a, b),

@@ -13,7 +13,7 @@ def stock_changes(attempt: Attempt, found: Setup) -> Iterator[Change]:
     """What only says where things lie is left out."""
     stock = tuple(package._replace(imported=False) for package in found.packages)
     rebuilt = attempt._replace(setup=found, processes=(Process("", (), found.python, stock, {}),))
-    pair = Pair(attempt, rebuilt, lambda *_: None)
+    pair = Pair(attempt, rebuilt)
     for _, change in packages.changes(pair):
         if change.suspect or change.cleared == packages.NOT_IMPORTED:
             yield change

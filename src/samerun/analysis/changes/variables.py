@@ -1,6 +1,6 @@
 """Changes to environment variables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...model.change import Change
 from ...model.setup import Setup
@@ -8,40 +8,60 @@ from ..variable_names import (
     at_launch,
     changes_numbers,
     in_effect,
+    is_of_a_rank,
     is_of_a_scheduler,
+    is_of_a_size,
     is_of_a_terminal,
+    is_plumbing,
 )
-from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
+from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
 
 def launch_changes(pair: Pair) -> Iterator[Ranked]:
     """Of the variables that the command was given."""
-    a, b = pair.a.setup, pair.b.setup
-    for name, old, new in differing(at_launch(a), at_launch(b)):
-        likelihood = Likelihood.NUMERIC if changes_numbers(name) else Likelihood.UNKNOWN
-        yield likelihood, _change(pair, name, old, new)
+    for name, old, new in _differing(pair, at_launch):
+        found = _change(pair, name, old, new)
+        is_incidental = is_of_a_terminal(name) or is_of_a_scheduler(name)
+        if (
+            found.suspect
+            and (is_of_a_size(name) or not is_incidental)
+            and pair.names_variable(name)
+        ):
+            yield Likelihood.USED, found
+        else:
+            yield Likelihood.NUMERIC if changes_numbers(name) else Likelihood.UNKNOWN, found
 
 
 def own_changes(pair: Pair) -> Iterator[Change]:
     """Of the variables that the command or the training process set for itself."""
-    a, b = pair.a.setup, pair.b.setup
-    told = {name for name, _, _ in differing(at_launch(a), at_launch(b))}
-    for name, old, new in differing(in_effect(a), in_effect(b)):
+    told = {name for name, _, _ in _differing(pair, at_launch)}
+    for name, old, new in _differing(pair, in_effect):
         if name not in told:
             yield _change(pair, name, old, new, detail="set by the command itself")
 
 
+def _differing(
+    pair: Pair, variables_of: Callable[[Setup], dict[str, str]]
+) -> Iterator[tuple[str, str | None, str | None]]:
+    """What samerun set, or was told, is no change of the user's."""
+    staged = {name for side in pair.sides for name in side.staged_variables}
+    for name, old, new in differing(variables_of(pair.a.setup), variables_of(pair.b.setup)):
+        if name not in staged and not name.startswith("SAMERUN_"):
+            yield name, old, new
+
+
 def _change(pair: Pair, name: str, old: str | None, new: str | None, **more: str) -> Change:
     cleared = None
-    if any(name in side.staged_variables for side in pair.sides):
-        cleared = "set to keep a trial to its own folder"
-    elif is_of_a_terminal(name):
-        cleared = "a terminal's variable"
-    elif is_of_a_scheduler(name):
-        cleared = "a scheduler's variable"
+    owner = "terminal" if is_of_a_terminal(name) else "scheduler" if is_of_a_scheduler(name) else ""
+    is_identity = owner and not is_of_a_size(name)
+    is_of_ranks = is_of_a_rank(name) and any(side.ranks for side in pair.sides)
+    if is_plumbing(name) or (is_of_ranks and not changes_numbers(name)):
+        cleared = LAUNCHERS
+    elif owner and not pair.names_variable(name):
+        cleared = f"a {owner}'s variable, which the run's code does not name"
     elif _without_places(pair.a.setup, old) == _without_places(pair.b.setup, new):
         cleared = "it names the environment or a source, which are compared themselves"
-    elif pair.are_output_paths(old, new):
+    elif pair.are_output_paths(old, new) or (is_identity and pair.are_in_output_names(old, new)):
         cleared = OUTPUT_PATH
     return change("variable", name, old, new, cleared, **more)
 

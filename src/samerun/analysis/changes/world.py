@@ -1,4 +1,4 @@
-"""Changes to what lies around a run: Python, the machine, and chance."""
+"""Changes to what lies around a run: Python and the machine."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -55,12 +55,3 @@ def _facts(machine: Machine) -> dict[str, Any]:
         "gpus": ", ".join(f"{count} × {name}" for name, count in sorted(models.items())) or None,
         "interconnect": ", ".join(machine.interconnect) or None,
     }
-
-
-def seed_changes(pair: Pair, *, suspect: bool) -> Iterator[Ranked]:
-    """All the seeds that chance chose are one Change."""
-    a, b = ({n: s.value for n, s in side.setup.seeds.items() if s.drawn} for side in pair.sides)
-    if a and b and (a != b or (suspect and None in a.values())):
-        cleared = None if suspect else "drawn by chance; a suspect only if nothing else is"
-        detail = "the hash seed, which orders sets, and any generator that is not seeded"
-        yield Likelihood.UNKNOWN, change("seed", "drawn seeds", a, b, cleared, detail=detail)

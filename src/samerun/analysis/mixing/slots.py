@@ -8,6 +8,7 @@ from ...model.manifest import File
 from ...model.paths import absolute, is_within, lineage, relative
 from ...model.run import Attempt
 from ...model.setup import Input, Package, Python, canonical_name
+from ..changes import seeds
 from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
 from ..changes.pair import in_full
 from ..sources import innermost
@@ -24,7 +25,7 @@ class Slot(NamedTuple):
 #: What to put in place of GOOD's values. None takes a thing away.
 Blend = Mapping[Slot, Any]
 
-SEEDS, CORES = Slot("seed", "drawn seeds"), Slot("machine", "cpu_affinity")
+SEEDS, CORES = Slot("seed", seeds.NAME), Slot("machine", "cpu_affinity")
 PYTHON = Slot("python", "python")
 
 
@@ -39,6 +40,15 @@ class Difference(NamedTuple):
 
     change: Change
     blend: Blend
+
+
+def can_be_applied(change: Change) -> bool:
+    """Whether it is of a kind that a Trial can take from either run."""
+    if change.kind == "variable":
+        return not is_of_the_machine(change.name) and not any(
+            is_of_the_moment(change.name, value) for value in (change.a, change.b) if value
+        )
+    return change.kind != "machine" or change.name == CORES.name
 
 
 def values_of(attempt: Attempt) -> dict[Slot, Any]:
@@ -128,7 +138,8 @@ def _differing(good: Attempt, bad: Attempt) -> Iterator[tuple[Slot, Any]]:
             is_left_out = not _is_in_any(slot.name, roots[0] & roots[1])
         elif slot.kind == "input":  # A source's file is one slot, though it is read as well.
             file = Slot("file", slot.name)
-            is_left_out = file in old or file in new
+            is_dotenv = any(item and item.settings for item in (a, b))
+            is_left_out = (file in old or file in new) and not is_dotenv
         elif slot == ("argument", ORDER):
             is_left_out = [n for n in old[slot] if n in new[slot]] == [
                 n for n in new[slot] if n in old[slot]

@@ -9,9 +9,11 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from ...model.events import Ended
+from ..handover import RECORDER_FOLDER
 from ..session import Session
 from .exiting import ending_of
 
@@ -123,7 +125,16 @@ def _is_import_system_asking() -> bool:
 
 def _listing(session: Session, folder: object) -> None:
     if not _is_import_system_asking() and (path := path_of(folder)):
-        session.observer.listed(path)
+        files = (frame.f_code.co_filename for frame in frames())
+        session.observer.listed(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
+
+
+def frames() -> Iterator[FrameType]:
+    """This thread's stack, the innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def _executed(session: Session, code: object) -> None:

@@ -1,6 +1,7 @@
 """The state in which a process finds the global random generators. A Trial puts it back.
 
-Outside a Trial nothing is drawn and nothing is seeded: the state is only read.
+Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again at
+the end, to tell whether the program drew from a generator that it never seeded.
 """
 
 import binascii
@@ -8,11 +9,12 @@ import contextlib
 import functools
 import os
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
-from ...model.events import Generator
+from ...model.events import Generator, GeneratorUse
 from ...model.stage import Stage
 from ...probes.job import is_worker
 from ..session import Session
@@ -25,6 +27,8 @@ class _Library(NamedTuple):
     #: The state as 32-bit words; none if this module is not the one that was meant.
     read: Callable[[ModuleType], Sequence[int]]
     write: Callable[[ModuleType, tuple[int, ...]], object]
+    #: Given its first state: whether it has been drawn from since, and shows no sign of a seed.
+    has_drawn_unseeded: Callable[[ModuleType, Sequence[int]], bool]
     seeding_function: str = "seed"
 
 
@@ -55,14 +59,40 @@ def _write_cuda(cuda: ModuleType, words: tuple[int, ...]) -> None:
         generator.manual_seed(high << 32 | low)
 
 
+def _random_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
+    return _read_random(module) != first
+
+
+def _numpy_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
+    """`numpy.random.seed` drops the sequence that the system's entropy went into."""
+    is_unseeded = module.mtrand._rand._bit_generator._seed_seq is not None
+    return is_unseeded and _read_numpy(module) not in (first, ())
+
+
+def _torch_has_drawn(torch: ModuleType, first: Sequence[int]) -> bool:
+    """Its state begins with the two words of its seed."""
+    now = _read_torch(torch)
+    return now[:2] == first[:2] and now != first
+
+
+def _cuda_has_drawn(cuda: ModuleType, first: Sequence[int]) -> bool:
+    """A seed that was set before CUDA was initialised is the first one seen. The CPU has it too."""
+    seeds = {generator.initial_seed() for generator in cuda.default_generators}
+    is_unseeded = _read_cuda(cuda) == first and sys.modules["torch"].initial_seed() not in seeds
+    return is_unseeded and any(generator.get_offset() for generator in cuda.default_generators)
+
+
 _LIBRARIES = {
-    "torch": _Library("torch", _read_torch, _write_torch, "manual_seed"),
-    "cuda": _Library("torch.cuda", _read_cuda, _write_cuda, "manual_seed_all"),
-    "random": _Library("random", _read_random, lambda m, words: m.setstate((3, words, None))),
+    "torch": _Library("torch", _read_torch, _write_torch, _torch_has_drawn, "manual_seed"),
+    "cuda": _Library("torch.cuda", _read_cuda, _write_cuda, _cuda_has_drawn, "manual_seed_all"),
+    "random": _Library(
+        "random", _read_random, lambda m, words: m.setstate((3, words, None)), _random_has_drawn
+    ),
     "numpy": _Library(
         "numpy.random",
         _read_numpy,
         lambda m, words: m.set_state(("MT19937", words[:-1], words[-1])),
+        _numpy_has_drawn,
     ),
 }
 
@@ -74,9 +104,12 @@ class Generators:
         self._to_restore: dict[str, Generator] = {}
         self._is_trial = False
         self._seeded: set[str] = set()
+        #: Those that were imported before recording began, and may have been seeded by then.
+        self._imported_earlier: set[str] = set()
 
     def install(self, session: Session) -> None:
         self._is_trial = session.scribe.stage is not None
+        self._imported_earlier = {n for n, one in _LIBRARIES.items() if one.module in sys.modules}
         self._claim(session)
         patches = {
             library.module: functools.partial(self._imported, name)
@@ -100,7 +133,8 @@ class Generators:
 
     def _imported(self, name: str, module: ModuleType) -> None:
         seeding = _LIBRARIES[name].seeding_function
-        if self._is_trial and hasattr(module, seeding):
+        # The others show by their state whether they were seeded, so a plain run is spared this.
+        if (self._is_trial or name == "random") and hasattr(module, seeding):
             announce_calls(module, seeding, lambda *_, **__: self._seeded.add(name))
         if name == "cuda":  # Its generators come to be when CUDA is initialised, if ever.
             module._lazy_call(lambda: self._watch.report(self._note_state, name, module, False))
@@ -122,6 +156,17 @@ class Generators:
             if words := library.read(module):
                 state = binascii.b2a_base64(_packed(words), newline=False).decode()
                 session.scribe.add(Generator(name, state, midway))
+                if not midway or name == "numpy" or name not in self._imported_earlier:
+                    use = functools.partial(self._note_use, session, name, module, words)
+                    session.closers.append(use)
+
+    def _note_use(
+        self, session: Session, name: str, module: ModuleType, first: Sequence[int]
+    ) -> None:
+        library = _LIBRARIES[name]
+        with session.scribe.guarding("random-state", f"the use of {library.module}", loud=False):
+            is_unseeded = name not in self._seeded and library.has_drawn_unseeded(module, first)
+            session.scribe.add(GeneratorUse(name, is_unseeded))
 
 
 def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:

@@ -82,7 +82,9 @@ def following(original: Callable[..., Any], follow: Callable[..., None]) -> Call
 
 
 def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
-    replace_everywhere(module, name, announcing(getattr(module, name), announce))
+    announced = announcing(getattr(module, name), announce)
+    announced.__module__, announced.__qualname__ = module.__name__, name  # For pickle.
+    replace_everywhere(module, name, announced)
 
 
 def replace_everywhere(module: ModuleType, name: str, replacement: Callable[..., Any]) -> None:

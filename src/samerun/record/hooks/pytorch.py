@@ -2,14 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...model.rank import Placed, Reaped
 from ...probes.torch_parallel import placed_by_group
 from ..session import Session
-from .audit import Watch
+from .audit import Watch, frames
 from .exiting import ending_of
 from .patching import Patch, announce_calls, following, replace_everywhere
 
@@ -85,8 +85,8 @@ class TorchHooks:
 
     def _patch_optimizers(self, torch: Any) -> None:
         is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
-        frames = getattr(torch._C._dynamo, "eval_frame", None)
-        compiler_at_work = getattr(frames, "get_eval_frame_callback", lambda: True)
+        eval_frame = getattr(torch._C._dynamo, "eval_frame", None)
+        compiler_at_work = getattr(eval_frame, "get_eval_frame_callback", lambda: True)
 
         def as_hook(told: Callable[[Any], None]) -> Callable[..., None]:
             uncompiled = torch._disable_dynamo(told)
@@ -168,7 +168,7 @@ class TorchHooks:
 
 def _spawned_as() -> Placed | None:
     """The place that `mp.spawn` gave this process, if that started it."""
-    spawned = next((f for f in _frames() if _is_of(f, "_wrap", "multiprocessing/spawn.py")), None)
+    spawned = next((f for f in frames() if _is_of(f, "_wrap", "multiprocessing/spawn.py")), None)
     return spawned and Placed(spawned.f_locals["i"], None, spawned.f_locals["i"], "spawn")
 
 
@@ -182,15 +182,8 @@ def placed_now() -> Placed | None:
 
 
 def _is_nested(optimizer: Any) -> bool:
-    steps = (frame for frame in _frames() if _is_of(frame, "wrapper", "optim/optimizer.py"))
+    steps = (frame for frame in frames() if _is_of(frame, "wrapper", "optim/optimizer.py"))
     return sum(frame.f_locals.get("self") is optimizer for frame in steps) > 1
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def _is_of(frame: FrameType, function: str, file: str) -> bool:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ...analysis.curves import Chart, Curve
 from ...model.codec import encode_float
-from ...model.comparison import Result
+from ...model.comparison import MetricVerdict
 from ...model.metrics import whole
 from ..terminal import count, numbers
 
@@ -69,7 +69,7 @@ class Whisker(NamedTuple):
     tolerance: float
 
 
-def whisker(result: Result) -> Whisker | None:
+def whisker(result: MetricVerdict) -> Whisker | None:
     if result.interval is None or result.reference is None or result.candidate is None:
         return None
     low, high = result.interval

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...model.comparison import ROLES, Finding, Result, Sample, Verdict
+from ...model.comparison import ROLES, Finding, MetricVerdict, Sample, Verdict
 from ...model.setup import flat_config
 from ...workflows.listing import varied_keys
 from ...workflows.report import Entry
@@ -15,7 +15,7 @@ def verdicts_by_metric(finding: Finding) -> dict[str, Verdict]:
     return {result.criterion.metric: result.verdict for result in finding.results}
 
 
-def summary_text(result: Result, sample: Sample) -> str | None:
+def summary_text(result: MetricVerdict, sample: Sample) -> str | None:
     """The number by which one run counts, if it does."""
     texts = (numbers(*summaries) for seed, *summaries in result.pairs if seed == sample.seed)
     return next((pair[ROLES.index(sample.role)] for pair in texts), None)

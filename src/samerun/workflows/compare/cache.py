@@ -10,8 +10,7 @@ from ...model.codec import decode
 from ...model.errors import FormatError, SamerunError
 from ...model.manifest import content_hash
 from ...model.paths import SHELL_SUFFIXES, absolute, lineage, relative
-from ...model.run import Attempt
-from ...model.suite import Suite
+from ...model.suite import Experiment, Suite
 from ...store import results
 from ...store.store import Store
 from ...trials import ledger
@@ -19,6 +18,7 @@ from ..runs import Stored, read_run
 from .contender import About, Contender
 from .data import Data
 from .outcomes import Made, made_of
+from .validity import Validity, project_path
 
 
 class Cache:
@@ -27,7 +27,7 @@ class Cache:
         self._store, self._suite, self._data, self._host = store, suite, data, host
 
     def look_up(
-        self, contender: Contender, key: Key, time_limit_s: float | None
+        self, contender: Contender, experiment: Experiment, key: Key
     ) -> tuple[list[Made], str | None]:
         """The runs that will do, newest first, and why the newest of the others will not."""
         found, reasons = [], []
@@ -36,7 +36,7 @@ class Cache:
                 about = decode(About, entry.about)
                 exempt = {*about.added, *contender.ignored}
                 made = made_of(entry.outcome, contender, entry.executor, exempt)
-                why = next(self._objections(made, contender, about, time_limit_s), None)
+                why = next(self._objections(made, contender, about, experiment), None)
             except SamerunError as error:
                 why = f"the earlier run cannot be read: {error}"
             if why:
@@ -46,7 +46,7 @@ class Cache:
         return found, next(iter(reasons), None)
 
     def _objections(
-        self, made: Made, contender: Contender, about: About, time_limit_s: float | None
+        self, made: Made, contender: Contender, about: About, experiment: Experiment
     ) -> Iterator[str]:
         if made.problem or made.stored is None or made.hardware is None:
             yield f"the earlier run does not count: {made.problem}"
@@ -55,23 +55,22 @@ class Cache:
             host = self._host._replace(gpus=self._host.gpus[: len(made.hardware.gpus)])
             host = host if host.gpus else host._replace(interconnect=())
             yield f"the hardware changed: {made.hardware.against(host)}"
-        tried = made.stored.run.last
+        tried, time_limit_s = made.stored.run.last, experiment.needs.time_limit_s
         if time_limit_s and (tried.ending.time or 0) - (tried.started or 0) > time_limit_s:
             yield "the earlier run took longer than the time limit"
-        runs = [made.stored]
-        if about.preparation:
-            runs.append(
-                read_run(os.path.join(self._store.runs, about.preparation), with_files=False)
-            )
-        for stored in runs:
+        runs = [(made.stored.folder, experiment, about.key.seed)]
+        if about.preparation and self._suite.prepare:
+            runs.append((os.path.join(self._store.runs, about.preparation), self._suite.prepare, 0))
+        for folder, step, seed in runs:
+            stored = read_run(folder)
             if about.ignored != content_hash(contender.ignored):
-                yield from self._ignored_but_read(read_run(stored.folder), contender)
-            yield from self._changed_outside(stored.run.last, contender, about)
+                yield from self._ignored_but_read(stored, contender)
+            yield from Validity(stored, contender, step, self._data).objections(seed, about.added)
 
     def _ignored_but_read(self, stored: Stored, contender: Contender) -> Iterator[str]:
         """Markdown is no part of the content, until a script takes its prompt from it."""
         tried, now = stored.run.last, contender.ignored
-        root = _root_of(tried)
+        root = project_path(tried)
         manifest = tried.manifests.get(root, {})
         then = split_content(manifest, self._suite.ignore)[1]
         read = tried.used | {absolute(item.path, root) for item in tried.setup.inputs}
@@ -83,26 +82,6 @@ class Cache:
             old, new = (files[name].hash if name in files else None for files in (then, now))
             is_read = not read.isdisjoint(lineage(absolute(name, root)))
             if old != new and (is_read or os.path.basename(name) in said):
-                yield f"{name} changed, and the run read it"
-
-    def _changed_outside(self, tried: Attempt, contender: Contender, about: About) -> Iterator[str]:
-        """Data and code that the suite does not declare, and that the script found by itself."""
-        code, root, added = contender.code, _root_of(tried), set(about.added)
-        # A folder that holds any of the side's own files cannot be checked against the user's.
-        own = {".", *(folder for name in (*code.manifest, *added) for folder in lineage(name))}
-        others = code.sources.keys() - {code.project.root}
-        found = {item.path: item.fingerprint for item in tried.setup.inputs}
-        found.update((relative(p, root), h) for one in tried.processes for p, h in one.code.items())
-        for name, fingerprint in found.items():
-            path = absolute(name, code.project.root)
-            if (
-                name in own
-                or added.intersection(lineage(name))
-                or others.intersection(lineage(path))
-            ):
-                continue
-            is_comparable = fingerprint and "/.cache/" not in path and os.path.exists(path)
-            if is_comparable and self._data.fingerprint(path) != fingerprint:
                 yield f"{name} changed, and the run read it"
 
     def why_new(self, experiment: str, key: Key) -> str:
@@ -124,8 +103,3 @@ class Cache:
                 about = decode(About, entry.about)
                 earlier.setdefault(about.experiment, []).append(about.key)
         return earlier
-
-
-def _root_of(tried: Attempt) -> str:
-    """A teammate's run has another than this checkout."""
-    return tried.setup.project.path if tried.setup.project else "/"

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...analysis.keys import Key, numeric_variables, split_content
+from ...analysis.uv_run import UvRun, uv_run_in, without_added
 from ...analysis.variable_names import is_of_a_rank, is_of_a_scheduler
 from ...model.codec import encode
 from ...model.comparison import Role, Side
@@ -72,22 +73,37 @@ class Contender:
         )
         #: The files that are no part of its content, and yet might be read.
         self.ignored = split_content(code.manifest, suite.ignore)[1]
+        #: The first of its environments; None until their packages have been worked out.
         self.stock: CurrentStock | FreshStock | None = None
-        self._packages: dict[str, str] = {}
-        self._installed: Installed | None = None
+        #: One for each way in which the commands call `uv run`.
+        self._stocks: dict[UvRun | None, CurrentStock | FreshStock] = {}
+        self._installed: dict[CurrentStock | FreshStock, Installed] = {}
+        self._folders: dict[str, str] = {}
         self._preparation: str | None = None
 
     def take_stock(
-        self, active: Python, audience: Audience, *, is_fresh: bool, may_build: bool
+        self,
+        experiments: Sequence[Experiment],
+        active: Python,
+        audience: Audience,
+        *,
+        is_fresh: bool,
+        may_build: bool,
     ) -> None:
         """Work its Python and packages out. Raises `UnbuildableError` if they cannot be."""
         code, suite = self.code, self._suite
+        wanted = dict.fromkeys(map(self._uv_run_of, (*experiments, *filter(None, [suite.prepare]))))
         if is_fresh:
             audience.progress(f"Resolving the requirements of {code.name}")
             self._inherited.pop("PYTHONPATH", None)
-            stock = FreshStock(code, suite, active, self._hidden, audience)
-            stock.resolve(may_build=may_build)
-        self.stock = stock if is_fresh else CurrentStock(code, active)
+            for uv_run in wanted:
+                self._stocks[uv_run] = stock = FreshStock(
+                    code, suite, uv_run, active, self._hidden, audience
+                )
+                stock.resolve(may_build=may_build)
+        else:
+            self._stocks = dict.fromkeys(wanted, CurrentStock(code, active))
+        self.stock = self.stock_for(experiments[0])
         for experiment in suite.experiments:
             entries = {**self._inherited, **self._declared(experiment, 0)}.get("PYTHONPATH", "")
             for entry in filter(None, entries.split(os.pathsep)):
@@ -97,17 +113,37 @@ class Contender:
                 is_code = os.path.isdir(path) and not is_site_folder(path)
                 if is_code and not is_within(code.project.root, path):
                     code.add(Source(os.path.basename(path), "path", path))
-        self._packages = dict(self.stock.versions)
         for path, source in list(code.sources.items())[1:]:
-            self._packages[source.name] = f"a folder ({code.content_hash(path, suite.ignore)[:12]})"
+            self._folders[source.name] = f"a folder ({code.content_hash(path, suite.ignore)[:12]})"
+
+    def _uv_run_of(self, step: Experiment) -> UvRun | None:
+        """A `prepare` with no `uv run` of its own runs in the first experiment's environment."""
+        found = uv_run_in(step.command, step.cwd)
+        if found is None and step is self._suite.prepare:
+            return self._uv_run_of(self._suite.experiments[0])
+        return found
+
+    def stock_for(self, step: Experiment) -> CurrentStock | FreshStock:
+        return self._stocks[self._uv_run_of(step)]
 
     def install(self, audience: Audience) -> None:
-        assert self.stock is not None
-        self._installed = self.stock.provide(audience)
+        stocks = dict.fromkeys(self._stocks.values())
+        self._installed = {stock: stock.provide(audience) for stock in stocks}
+
+    def _packages(self, experiment: Experiment) -> dict[str, str]:
+        own, prepare = self.stock_for(experiment).versions, self._suite.prepare
+        others = self.stock_for(prepare).versions.items() if prepare else ()
+        more = {f"{name} (of `prepare`)": v for name, v in others if own.get(name) != v}
+        return {**own, **more, **self._folders}
+
+    def variables(self, step: Experiment, seed: int) -> dict[str, str]:
+        """Those that a Trial would be given now, as its record would have them."""
+        own = self.code.project.redactor.variables(self._own_variables(step, seed))
+        return {**self._inherited, **own}
 
     def key(self, experiment: Experiment, seed: int) -> Key:
-        assert self.stock is not None
-        project, python, prepare = self.code.project, self.stock.python, self._suite.prepare
+        project, prepare = self.code.project, self._suite.prepare
+        python = self.stock_for(experiment).python
         steps = (*filter(None, [prepare]), experiment)
         variables = numeric_variables(self._inherited)
         for step in steps:
@@ -126,7 +162,7 @@ class Contender:
                 and (name not in _THREAD_VARIABLES or name in experiment.variables)
             },
             {name: self._data.declared(name).fingerprint for s in steps for name in s.data},
-            self._packages,
+            self._packages(experiment),
             f"{python.implementation} {python.version}".removeprefix("cpython "),
             experiment.threads,
             experiment.needs.cpus,
@@ -179,9 +215,10 @@ class Contender:
         )
 
     def adopt(self, preparation: Job, run_id: str) -> None:
-        assert self._installed is not None
+        assert self._suite.prepare is not None
         self._preparation = run_id
-        code, environment = self.code, self._installed.shown.prefix
+        code = self.code
+        environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():
             given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}
             additions = Additions(code.project.objects, code.project.redactor)
@@ -189,12 +226,11 @@ class Contender:
             code.trees[path] = additions.merged(tree, copy, given.__contains__)
 
     def _job(self, experiment: Experiment, seed: int) -> Job:
-        assert self._installed is not None
-        assert self.stock is not None
-        code, installed, needs = self.code, self._installed, experiment.needs
+        stock = self.stock_for(experiment)
+        code, installed, needs = self.code, self._installed[stock], experiment.needs
         root, trees = code.project.root, code.trees
         setup = Setup(
-            tuple(_filled(word, experiment, seed) for word in experiment.command),
+            tuple(_filled(word, experiment, seed) for word in without_added(experiment.command)),
             absolute(experiment.cwd, root),
             installed.shown,
             Machine(cpu_affinity=needs.cpus),
@@ -225,7 +261,7 @@ class Contender:
             code.project.store.path,
             variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
             inputs=inputs,
-            writable=self.stock.writable,
+            writable=stock.writable,
             python=installed.python,
         )
         return Job(trial, needs, hidden=self._hidden)

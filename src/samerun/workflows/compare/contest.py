@@ -152,7 +152,11 @@ class Contest:
             may_build = is_confirmed or not contender.side.is_fork
             try:
                 contender.take_stock(
-                    active, board, is_fresh=not request.current_env, may_build=may_build
+                    self.experiments,
+                    active,
+                    board,
+                    is_fresh=not request.current_env,
+                    may_build=may_build,
                 )
             except UnbuildableError as error:
                 setbacks[contender] = setback_of(error, contender)

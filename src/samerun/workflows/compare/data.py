@@ -8,9 +8,11 @@ from ...model.errors import SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
 from ...model.paths import absolute, is_within, relative
+from ...model.setup import Input
 from ...probes import git
 from ...record.inputs import InputReader
 from ...store.objects import NoObjects
+from ..inputs_now import InputsNow
 from .code import Project
 
 
@@ -18,6 +20,7 @@ class Declared(NamedTuple):
     #: The files and folders to share; none of them is tracked.
     paths: tuple[str, ...]
     fingerprint: str | None
+    inputs: tuple[Input, ...]
 
 
 class Data:
@@ -28,7 +31,14 @@ class Data:
         self._reader = InputReader(NoObjects(), project.redactor)
         self.gaps: list[Gap] = []
         self.declared = functools.cache(self._declared)
-        self.fingerprint = functools.cache(self._fingerprint)
+        self._described = functools.cache(self._describe)
+        self._seen_again: dict[tuple[str, str | None], Input | None] = {}
+
+    def again(self, item: Input, now: InputsNow) -> Input | None:
+        """A recorded input as it is now. Many runs read the same."""
+        if (key := (now.path_of(item), item.fingerprint)) not in self._seen_again:
+            self._seen_again[key] = now.describe(item)
+        return self._seen_again[key]
 
     def _declared(self, name: str) -> Declared:
         root = self._project.root
@@ -41,8 +51,9 @@ class Data:
                 "or take it out of `data` if `prepare` makes it"
             )
         paths = self._untracked(path)
-        parts = (f"{relative(p, path)} {self.fingerprint(p)}\0" for p in paths)
-        return Declared(paths, hash_bytes(os.fsencode("".join(parts))))
+        inputs = tuple(map(self._described, paths))
+        parts = (f"{relative(item.path, path)} {item.fingerprint}\0" for item in inputs)
+        return Declared(paths, hash_bytes(os.fsencode("".join(parts))), inputs)
 
     def _untracked(self, path: str) -> tuple[str, ...]:
         """What git tracks within a folder of data is each side's own."""
@@ -55,16 +66,16 @@ class Data:
         others = git.git(root, *listing, "--others", "--directory", *scope).split("\0")[:-1]
         return tuple(absolute(name, root) for name in others if "__pycache__" not in name)
 
-    def _fingerprint(self, path: str) -> str | None:
+    def _describe(self, path: str) -> Input:
         try:
             found = self._reader.describe(path, self.gaps, keep=False)
         except (OSError, SamerunError) as error:
             self.gaps.append(
                 Gap("input", f"data {path}", f"a change would not be seen: {reason(error)}")
             )
-            return None
+            return Input(path, 0)
         if found.sampled:
             self.gaps.append(
                 Gap("input", f"data {path}", "it is large, so only samples were checked")
             )
-        return found.fingerprint
+        return found

@@ -4,25 +4,28 @@ import itertools
 import shlex
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ...analysis.flops import incomparable
-from ...analysis.metric_names import is_measurement
+from ...analysis.criteria import without_incidentals
+from ...analysis.flops import incomparable_metrics
+from ...analysis.results.judge import compare_results, nature_of
+from ...analysis.results.points import are_equal
 from ...analysis.statistics import confidence_for
 from ...analysis.suite import OWN_FILE, SHELL
-from ...analysis.verdicts import Digest, Pair, digest_of, distinct, judge_metric
-from ...analysis.weights import compare_weights
+from ...analysis.verdicts import Pair, criteria_for, digest_of, distinct, judge_metric
 from ...model.change import Change, History
-from ...model.comparison import Comparison, Finding, Result, Sample
+from ...model.comparison import ROLES, Comparison, Finding, MetricVerdict, Sample
 from ...model.gap import Gap
+from ...model.result import FinalModel, Result, Rules, Unjudged
 from ...model.run import FINISHED, Attempt
 from ...model.setup import REDACTED, Setup
-from ...model.suite import Experiment
+from ...model.suite import Criterion, Experiment
 from ...trials.invocation import PORT
 from .. import history
 from ..diff import diff
-from ..metrics import plain_names, series_of
+from ..metrics import plain_names
+from ..results import result_of
 from ..runs import Stored
-from ..weights import weights_of
 from .contender import Contender
 from .outcomes import Made
 from .schedule import Schedule, Slot
@@ -34,8 +37,9 @@ def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
     by_experiment = [
         list(pairs) for _, pairs in itertools.groupby(schedule.pairs, lambda p: p[0].experiment)
     ]
-    confidence = confidence_for(sum(len(p[0][0].experiment.criteria) for p in by_experiment))
-    findings = tuple(_finding(pairs, schedule, confidence, gaps) for pairs in by_experiment)
+    experiments = [_read(pairs, gaps) for pairs in by_experiment]
+    confidence = confidence_for(sum(len(one.criteria) for one in experiments))
+    findings = tuple(_finding(one, schedule, confidence, gaps) for one in experiments)
     reference, candidate = (slot.contender for slot in schedule.pairs[0])
     gaps += (gap for slot in schedule.slots if slot.chosen for gap in slot.chosen.gaps)
     return Comparison(
@@ -53,28 +57,73 @@ def _run_of(slot: Slot) -> Stored | None:
     return slot.chosen and slot.chosen.stored
 
 
-def _finding(
-    slots: list[tuple[Slot, Slot]], schedule: Schedule, confidence: float, gaps: list[Gap]
-) -> Finding:
+class _Runs(NamedTuple):
+    """What the runs of one experiment gave, in as little as its verdicts need."""
+
+    slots: list[tuple[Slot, Slot]]
+    #: Of the seeds at which both sides count.
+    stored: list[tuple[Stored, Stored]]
+    pairs: list[Pair]
+    criteria: list[Criterion]
+    final_model: FinalModel | None
+    unjudged: tuple[Unjudged, ...]
+
+
+def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
+    """A judged metric that a run only printed is looked for by its name."""
     experiment = slots[0][0].experiment
-    samples = tuple(_sample(slot, schedule) for pair in slots for slot in pair)
-    runs = {
+    stored = {
         old.seed: (a, b)
         for old, new in slots
         if (a := _run_of(old)) and (b := _run_of(new))
         if not any(slot.chosen and slot.chosen.problem for slot in (old, new))
     }
-    pairs = [
-        Pair(seed, _digest(a, experiment, gaps), _digest(b, experiment, gaps))
-        for seed, (a, b) in runs.items()
-    ]
-    results = [judge_metric(experiment.name, c, pairs, confidence) for c in experiment.criteria]
-    results = [_with_circumstances(result, samples, list(runs.values())) for result in results]
-    gaps += _doubts(experiment, pairs, results, list(runs.values()))
-    redactor = slots[0][0].contender.code.project.redactor
+    scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
+    results = {
+        seed: (result_of(a, scrape), result_of(b, scrape)) for seed, (a, b) in stored.items()
+    }
+    criteria = criteria_for(experiment.criteria, list(itertools.chain(*results.values())))
+    pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
+    for seed, (old, new) in results.items():
+        judgement = compare_results(old, new, Rules(rtol=0))
+        gaps += (*old.gaps, *new.gaps)
+        digests = digest_of(old, criteria), digest_of(new, criteria)
+        pairs.append(Pair(seed, *digests, weights_differ=judgement.weights_differ))
+        final_models.add(judgement.final_model)
+        unjudged = {one.metric: one for one in _not_in_suite(old, new, criteria)} | unjudged
+    final_model: FinalModel | None = "different" if "different" in final_models else None
+    if final_models == {"identical"}:
+        final_model = "identical"
+    return _Runs(slots, [*stored.values()], pairs, criteria, final_model, (*unjudged.values(),))
+
+
+def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:
+    judged = {criterion.metric.lower() for criterion in criteria}
+    for name in {**old.metrics, **new.metrics}:
+        a, b = old.metrics.get(name), new.metrics.get(name)
+        if name.lower() not in judged and not (a and b and are_equal(a, b)):
+            last = (series.values[-1] if series else None for series in (a, b))
+            is_measured = nature_of(name, (old, new), Rules()) == "measurement"
+            yield Unjudged(name, "measurement" if is_measured else "not-in-suite", *last)
+
+
+def _finding(runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]) -> Finding:
+    experiment = runs.slots[0][0].experiment
+    samples = tuple(_sample(slot, schedule) for pair in runs.slots for slot in pair)
+    results = [judge_metric(experiment.name, c, runs.pairs, confidence) for c in runs.criteria]
+    results = [_with_circumstances(result, samples, runs) for result in results]
+    gaps += _doubts(experiment, runs, results)
+    redactor = runs.slots[0][0].contender.code.project.redactor
     words = redactor.command(experiment.command)
     command = words[-1] if words[:-1] == SHELL else shlex.join(words)
-    return Finding(experiment.name, command.replace("'{seed}'", "{seed}"), tuple(results), samples)
+    return Finding(
+        experiment.name,
+        command.replace("'{seed}'", "{seed}"),
+        tuple(results),
+        samples,
+        runs.final_model,
+        runs.unjudged,
+    )
 
 
 def _sample(slot: Slot, schedule: Schedule) -> Sample:
@@ -94,33 +143,36 @@ def _sample(slot: Slot, schedule: Schedule) -> Sample:
     )
 
 
-def _digest(stored: Stored, experiment: Experiment, gaps: list[Gap]) -> Digest:
-    """A judged metric that a run only printed is looked for by its name."""
-    names = plain_names([criterion.metric for criterion in experiment.criteria])
-    return digest_of(series_of(stored, gaps, [*names, *experiment.scrape]), experiment.criteria)
-
-
 def _with_circumstances(
-    result: Result, samples: Sequence[Sample], runs: Sequence[tuple[Stored, Stored]]
-) -> Result:
+    result: MetricVerdict, samples: Sequence[Sample], runs: _Runs
+) -> MetricVerdict:
     """What the numbers do not show: runs that are missing, and measurements that do not compare."""
-    failed = [s for s in samples if s.role == "candidate" and s.has_failed]
-    if failed:
+    failures = {
+        role: {
+            (s.seed, without_incidentals(str(s.problem))): s
+            for s in samples
+            if s.role == role and s.has_failed
+        }
+        for role in ROLES
+    }
+    old, new = failures["reference"], failures["candidate"]
+    if failed := [sample for failure, sample in new.items() if failure not in old]:
         seeds = ", ".join(str(sample.seed) for sample in failed)
         note = f"the candidate failed with seed{'s' * (len(failed) > 1)} {seeds}"
         # The means of the seeds that survived would only reassure.
-        return Result(result.experiment, result.criterion, "failed", note=note)
+        return MetricVerdict(result.experiment, result.criterion, "failed", note=note)
     if lost := [sample for sample in samples if sample.problem]:
         how = "failed" if lost[0].has_failed else "has no run that counts"
         note = f"the {lost[0].role} {how} with seed {lost[0].seed}"
+        note = "both sides fail in the same way, so the candidate is not to blame" if new else note
         verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
         return result._replace(verdict=verdict, seeds_needed=None, note=note)
     name = result.criterion.metric
-    if not is_measurement(name) or result.reference is None:
+    if result.reference is None or not runs.pairs[0].reference.readings[name].is_measurement:
         return result
-    for gap in incomparable(*(stored.run.last.setup.flops for stored in runs[0])):
-        if any(word.lower().removesuffix("/s") in name.lower() for word in gap.what.split(" and ")):
-            return result._replace(verdict="inconclusive", seeds_needed=None, note=gap.why)
+    flops = [stored.run.last.setup.flops for stored in runs.stored[0]]
+    if why := incomparable_metrics(*flops).get(name):
+        return result._replace(verdict="inconclusive", seeds_needed=None, note=why)
     times = [sample.started or 0 for sample in samples if sample.is_cached]
     if times and result.verdict != "identical":
         whose = (
@@ -134,32 +186,18 @@ def _with_circumstances(
     return result
 
 
-def _doubts(
-    experiment: Experiment,
-    pairs: list[Pair],
-    results: list[Result],
-    runs: list[tuple[Stored, Stored]],
-) -> Iterator[Gap]:
+def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -> Iterator[Gap]:
+    pairs = runs.pairs
     name, identical = experiment.name, [r for r in results if r.verdict == "identical"]
     if (count := len(distinct(pairs))) < len(pairs):
         advice = "pass {seed} to the script, and have it seed everything"
         why = f"its {len(pairs)} seeds gave equal runs, which count as {count}; {advice}"
         yield Gap("random-state", name, why)
-    if any(old.folder == new.folder for old, new in runs):
+    if any(old.folder == new.folder for old, new in runs.stored):
         why = "the sides have the same content and packages, so one run stands for both"
         yield Gap("random-state", "chance", f"{why}; --fresh runs each")
     if printed := [result.criterion.metric for result in identical if result.evidence == "printed"]:
         yield Gap("precision", f"{', '.join(printed)} in {name}", _ROUNDED)
-    for pair in runs if len(identical) == len(results) else ():
-        weights = (weights_of(stored, stored.run.last, []) for stored in pair)
-        if compare_weights(*weights, to_the_end=True).divergence:
-            ids = " ".join(stored.run.info.id for stored in pair)
-            yield Gap(
-                "weights",
-                name,
-                f"the weights differ, though no judged metric does: samerun diff {ids}",
-            )
-            return
 
 
 def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]:

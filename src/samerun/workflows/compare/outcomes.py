@@ -13,15 +13,15 @@ from ...model.gap import Gap
 from ...model.paths import SHELL_SUFFIXES, is_within, program_of, relative
 from ...model.run import Attempt
 from ...probes.gpu import visible_gpus
+from ...record.shell_scripts import SHELLS
 from ...store.journal import read_journal
 from ...trials.job import Outcome
+from ..results import damage_of
 from ..runs import Stored, read_run
 from .contender import Contender
 from .stock import stale_import
 
 _LOG_LINES = 15
-#: They go on after a step has failed, unless they are told otherwise.
-_SHELLS = ("sh", "bash", "zsh", "dash")
 
 
 class Made(NamedTuple):
@@ -47,6 +47,8 @@ def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Conta
     )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
     made = Made(stored, hardware, executor, gaps=(*outcome.gaps, *refused, *tried.gaps))
+    for gap in damage_of(stored, [tried])[:1]:
+        return made._replace(problem=f"its record is damaged: {gap.why}")
     if doubt := straying(tried, outcome.prefix):
         return made._replace(problem=f"{doubt.problem}; {doubt.fix}")
     failures = ["it outlasted its time limit"] * outcome.is_timed_out or [*_failures(stored)]
@@ -75,7 +77,8 @@ def _failures(stored: Stored) -> Iterator[str]:
         yield f"it failed with exit code {ending.exit_code}" if ending.exit_code else "it crashed"
     yield from (f"{program_of(p.command)} failed with {p.error}" for p in own if p.error)
     program = os.path.basename(tried.setup.command[0]) if tried.setup.command else ""
-    if own and tried.watched and (program in _SHELLS or program.endswith(SHELL_SUFFIXES)):
+    # A shell goes on after a step has failed, unless it is told otherwise.
+    if own and tried.watched and (program in SHELLS or program.endswith(SHELL_SUFFIXES)):
         journal = read_journal(f"{stored.attempt_folder(tried)}/{own[0].name}", [Ended])
         if journal.last(Ended) is None:
             yield f"{program_of(own[0].command)} was killed, and the shell went on"

@@ -91,8 +91,7 @@ class Schedule:
         if self._cache is None:
             slot.miss = "--fresh was given"
         elif slot.key and not slot.made:
-            limit_s = slot.experiment.needs.time_limit_s
-            slot.cached, why = self._cache.look_up(slot.contender, slot.key, limit_s)
+            slot.cached, why = self._cache.look_up(slot.contender, slot.experiment, slot.key)
             if why or not slot.cached:
                 slot.miss = why or self._cache.why_new(slot.experiment.name, slot.key)
 
@@ -132,6 +131,9 @@ class Schedule:
                 self._run_all(due, pool, board)
             elif not all(slot.options for _, slot in self.pairs):
                 self._ready(candidate, board)  # Its own failure is the graver news.
+        has_failed = candidate in self.setbacks and self.setbacks[candidate].has_failed
+        if has_failed and reference.stock and not any(slot.options for slot, _ in self.pairs):
+            self._ready(reference, board)  # It may fail in the same way.
 
     def _ready(self, contender: Contender, board: Board) -> bool:
         if contender not in self._was_readied and (setback := _make_ready(contender, board)):

@@ -2,9 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from ...analysis.changes.pair import differing
+from ...analysis.uv_run import UvRun
+from ...model.manifest import hash_bytes
 from ...model.paths import absolute, is_within
 from ...model.run import Attempt
 from ...model.setup import Package, Python, Source, canonical_name
@@ -56,6 +59,13 @@ class CurrentStock:
     def provide(self, audience: Audience) -> Installed:
         return _installed(self._code, self._inventory, self.python, self.python)
 
+    def edits_since(self, tried: Attempt) -> Iterator[str]:
+        """The files in `site-packages` that are no longer as a run imported them."""
+        for package in (package for package in tried.setup.packages if package.imported):
+            now = self._inventory.edits_now(package, tried.started or 0)
+            for name, _, _ in differing(package.edited, now):
+                yield f"{name} of package {package.name} was edited"
+
     def is_stale(self, package: Package) -> bool:
         """Whether it stands for the project's code, and is not this side's."""
         root = self._code.project.root
@@ -69,14 +79,22 @@ class FreshStock:
     """An environment of the side's own. Nothing is installed until a Trial needs it."""
 
     def __init__(
-        self, code: Code, suite: Suite, active: Python, hidden: Collection[str], audience: Audience
+        self,
+        code: Code,
+        suite: Suite,
+        uv_run: UvRun | None,
+        active: Python,
+        hidden: Collection[str],
+        audience: Audience,
     ) -> None:
         self._code, root = code, code.project.root
         checkout = code.copy_of(root)
-        self._installer = Installer(checkout, suite.install, f"{code.folder}/venv", hidden)
+        prefix = f"{code.folder}/venv-{hash_bytes(repr(uv_run).encode())[:8]}"
+        self._installer = Installer(checkout, suite.install, prefix, hidden, uv_run)
         #: For its bytecode. It goes with the comparison.
         self.writable: tuple[str, ...] = (self._installer.prefix,)
-        pinned = re.match(r"3\.\d+(\.\d+)?$", read_text(f"{checkout}/.python-version"), re.M)
+        asked = (uv_run and uv_run.python) or read_text(f"{checkout}/.python-version")
+        pinned = re.match(r"3\.\d+(\.\d+)?$", asked, re.M)
         version = suite.python or (pinned and pinned[0])
         self.python = find_interpreter(active._replace(version=version or active.version), audience)
         self.versions: dict[str, str] = {}
@@ -126,6 +144,10 @@ class FreshStock:
         prefix = f"{project.root}/.venv"
         shown = python._replace(prefix=prefix, executable=f"{prefix}/bin/python")
         return _installed(code, inventory, python, shown)
+
+    def edits_since(self, tried: Attempt) -> Iterator[str]:
+        """A fresh environment has none, so a run that had any does not stand for one."""
+        return (f"package {p.name} had been edited" for p in tried.setup.packages if p.edited)
 
     def is_stale(self, package: Package) -> bool:
         return package.origin in ("index", "vcs") and _is_named_like_project(package, self._code)

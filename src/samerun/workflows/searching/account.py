@@ -1,13 +1,14 @@
 """How a search ended, whatever it was looking for."""
 
 import contextlib
+import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeVar
 
 from ...analysis.fidelity import met_on_the_way
 from ...model.change import Change
 from ...model.gap import Gap
-from .bench import Bench, StaleError
+from .bench import Bench, StaleError, Tried
 from .judges import Judge
 from .subject import State, Subject
 
@@ -69,10 +70,17 @@ def not_reproduced(
     for change in (*unrestored, *inapplicable):
         named.setdefault((change.kind, change.name), change)
     why = tried.problem or f"its Trials, such as {tried.run_id}, agree on another result"
-    replay = subject.reference(side) + " --current-env" * subject.options.current_env
-    return Account(
-        "not-reproduced",
-        f"{state.label} does not reproduce: {why}",
-        tried.outcome.fix or f"`samerun replay {replay}` says more",
-        tuple(named.values()),
-    )
+    problem = f"{state.label} does not reproduce: {why}"
+    fix = tried.outcome.fix or _fix_for(subject, side, tried, named.values())
+    return Account("not-reproduced", problem, fix, tuple(named.values()))
+
+
+def _fix_for(subject: Subject, side: int, tried: Tried, unrestored: Iterable[Change]) -> str | None:
+    for change in unrestored:
+        if change.kind == "input":
+            option = shlex.quote(f"{change.name}=PLACE")
+            return f"if you have a copy of {change.name} as it was then, give --input {option}"
+    if tried.result:
+        command = shlex.join(("samerun", "diff", subject.reference(side), str(tried.run_id)))
+        return f"`{command}` shows where they part"
+    return tried.run_id and f"`samerun logs {tried.run_id}` shows what it printed"

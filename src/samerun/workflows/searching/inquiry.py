@@ -108,7 +108,7 @@ class Inquiry:
     ) -> tuple[Change, ...]:
         a, b = map(self.subject.attempt, (before, after))
         a, b = map(_as_committed, (a, b)) if are_committed else (a, b)
-        found = find_changes(a, b, self.subject.read_text, diverged=True)
+        found = find_changes(a, b, self.subject.read_text)
         return tuple(change for change in found if change.kind == kind)
 
 

@@ -1,8 +1,8 @@
 """The senses in which a Trial can be good or bad: exactly, by a metric, or by how it ends."""
 
 import abc
+import functools
 import math
-import re
 import statistics
 from typing import NamedTuple
 
@@ -14,13 +14,16 @@ from ...analysis.criteria import (
     manner_of,
     scale_of,
 )
-from ...analysis.metric_names import is_result
-from ...model.change import Judgement
+from ...analysis.metric_names import is_result, siblings_of
+from ...analysis.results.horizon import judged_metrics
+from ...analysis.results.intervals import are_logged_alike
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.metrics import Series
-from ..metrics import chosen_series, series_of_all_ranks
+from ...model.result import Judgement, Rules, Unjudged
+from ..metrics import chosen_series, series_of
 from ..referee import Referee
+from ..repeats import Repeats
 from ..runs import Stored
 from .bench import Bench, Reading
 from .subject import State, Subject
@@ -49,20 +52,43 @@ class Judge(abc.ABC):
     def __init__(self, subject: Subject) -> None:
         self._subject, (self._good, self._bad) = subject, subject.records
         self.gaps: list[Gap] = []
-        own = [self._metrics(stored) for stored in subject.records]
-        evidence = [{name: series.evidence for name, series in side.items()} for side in own]
-        lonely = {name for name, _ in evidence[0].items() ^ evidence[1].items()}
-        self._lonely = sorted({re.sub(r" \(rank \d+\)$", "", name) for name in lonely})
+        self._repeats = Repeats(subject.rules, subject.scrape)
         self._steps: int | None = None
+        #: The metrics that GOOD and BAD report in other ways, where more than that differs.
+        self._set_aside: tuple[str, ...] = ()
         self._steps = self._common_steps()
+        whole = self._referee(self._good)
+        #: Of BAD against GOOD.
+        self.judgement = whole.judge(self._bad)[0]
+        results = whole.recorded, self._referee(self._bad).recorded
+        good, bad = (judged_metrics(result, subject.rules) for result in results)
+        self._relogged = tuple(
+            n for n in good if n in bad and not are_logged_alike(good[n], bad[n])
+        )
+        self._set_reporting_aside(good, bad)
         #: Trials are stopped where it says.
         self.pace = self._referee(self._good)
-        last = (series.values[-_POINTS_LOOKED_AT:] for series in own[0].values())
+        last = (series.values[-_POINTS_LOOKED_AT:] for series in good.values())
         self.is_coarse = len({repr(value) for values in last for value in values}) < _FEW_VALUES
 
-    def _metrics(self, stored: Stored) -> dict[str, Series]:
-        rules, ignore = self._subject.scrape, self._subject.options.ignore_metrics
-        return series_of_all_ranks(stored, [], rules, ignore, [stored.run.last])
+    def _set_reporting_aside(self, good: dict[str, Series], bad: dict[str, Series]) -> None:
+        """Another logging interval, or one more metric, is no cause of a changed training."""
+        kinds = [{(name, one.evidence) for name, one in side.items()} for side in (good, bad)]
+        relogged = self._relogged if self.judgement.weights_differ else ()
+        self._set_aside = (*sorted({name for name, _ in kinds[0] ^ kinds[1]}), *relogged)
+        if self._set_aside and not self._referee(self._good).judge(self._bad)[0].differs:
+            self._set_aside = ()
+
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        """What differs between GOOD and BAD, and has no part in the search."""
+        known = {one.metric for one in self.judgement.unjudged}
+        aside = (Unjudged(name, "reporting") for name in self._set_aside if name not in known)
+        return *self.judgement.unjudged, *aside
+
+    def judge_again(self) -> None:
+        """Trials of GOOD and of BAD are repeats, and may have shown a metric to be a timing."""
+        self.judgement = self.judgement_between(self._good, self._bad)
 
     def _common_steps(self) -> int | None:
         """Where a run was cut short, both count only that far."""
@@ -78,10 +104,10 @@ class Judge(abc.ABC):
         self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
         return steps
 
-    def _referee(self, stored: Stored) -> Referee:
-        attempt = stored.run.last._replace(scrape=self._subject.scrape)
-        ignore = (*self._subject.options.ignore_metrics, *self._lonely)
-        return Referee(stored, attempt, self._steps, 0, ignore)
+    def _referee(self, stored: Stored, rules: Rules | None = None) -> Referee:
+        attempt, given = stored.run.last._replace(scrape=self._subject.scrape), self._subject.rules
+        rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
+        return Referee(stored, attempt, self._steps, rules, self._repeats)
 
     @abc.abstractmethod
     def are_same(self, a: Stored, b: Stored) -> bool | None:
@@ -116,13 +142,20 @@ class Judge(abc.ABC):
         return None
 
     def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
-        """On the first loss or its kin whose last value moves, or else on any metric."""
         a, b = (bench.tried(state).result for state in (before, after))
-        last = self._referee(a).judge(b)[0].last if a and b else ()
+        return self.effect_between(a, b) if a and b else None
+
+    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+        """On the first loss or its kin whose last value moves, or else on any metric."""
+        last = self.judgement_between(a, b).last
         ranked = sorted(
             last, key=lambda item: (repr(item[1]) == repr(item[2]), not is_result(item[0]))
         )
         return Effect(*ranked[0]) if ranked else None
+
+    def judgement_between(self, a: Stored, b: Stored) -> Judgement:
+        """With nothing set aside but what the user asked for."""
+        return self._referee(a, self._subject.rules).judge(b)[0]
 
 
 class ExactJudge(Judge):
@@ -131,15 +164,13 @@ class ExactJudge(Judge):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         self._referees: dict[str, Referee] = {}
-        judgement = self._judgement(self._good, self._bad)
-        if judgement.verdict == "unverified":
+        judgement = self.judgement
+        is_undecided = any(one.why == "undecided" for one in judgement.unjudged)
+        if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
             raise SamerunError(
                 "there is no metric to compare; log one, or name a printed one with --scrape NAME"
             )
         self.gaps += judgement.gaps
-        if self._lonely:
-            why = "the runs do not both have it in the same way, so it was not compared"
-            self.gaps.append(Gap("metric", f"metric {', '.join(self._lonely)}", why))
         self.is_coarse &= not judgement.fingerprints
 
     def _referee_for(self, stored: Stored) -> Referee:
@@ -161,7 +192,10 @@ class ExactJudge(Judge):
     def same(self, bench: Bench, state: State, reference: State) -> bool | None:
         if (expected := bench.tried(reference).result) is None:
             return None
-        tried = bench.tried(state, enough=self._referee_for(expected).has_parted)
+        has_parted = functools.partial(
+            self._referee_for(expected).has_parted, unsure=self._relogged
+        )
+        tried = bench.tried(state, enough=has_parted)
         return tried.result and tried.is_whole and self.are_same(expected, tried.result)
 
 
@@ -188,6 +222,10 @@ class CrashJudge(Judge):
     def effect(self, bench: Bench, before: State, after: State) -> None:
         """The crash is its effect."""
 
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        return ()
+
 
 class SuccessJudge(Judge):
     """A Trial that fails is untestable to the bench, so all that come here are good."""
@@ -205,11 +243,11 @@ class MetricJudge(Judge):
     def __init__(self, subject: Subject, metric: str, threshold: float | None) -> None:
         super().__init__(subject)
         self._metric, self._threshold = metric, threshold
-        own = [self._series(stored) for stored in subject.records]
+        own = [self._curves(stored) for stored in subject.records]
         #: Of a run that was cut short, the end is the last point that both have.
-        self._points = None if self._steps is None else min(map(len, own))
+        self._points = None if self._steps is None else min(len(curves[0]) for curves in own)
         self._values: dict[str, float | None] = {}
-        self._recorded = [series.values[: self._points][-1] for series in own]
+        self._recorded = list(map(self._end_of, own))
         self._scale = scale_of(self._recorded[:1], self._recorded[1:], threshold)
         if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
             check_threshold(self._scale, metric)
@@ -219,17 +257,23 @@ class MetricJudge(Judge):
             "from the system, or judge by a steadier metric"
         )
 
-    def _series(self, stored: Stored) -> Series:
-        rules, number = self._subject.scrape, stored.run.last.number
-        found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=number)
+    def _curves(self, stored: Stored) -> list[Series]:
+        """The metric's own, and those of its other folds or writers."""
+        rules, last = self._subject.scrape, stored.run.last
+        found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=last.number)
         if self._metric not in found:
             raise SamerunError(f"--metric takes the name of one metric, not {self._metric!r}")
-        return found[self._metric]
+        every = series_of(stored, [], rules, [last])
+        return [found[self._metric], *(every[name] for name in siblings_of(self._metric, every))]
+
+    def _end_of(self, curves: list[Series]) -> float:
+        ends = [curve.values[: self._points][-1] for curve in curves]
+        return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
 
     def _value(self, stored: Stored | None) -> float | None:
         if stored and stored.folder not in self._values:
             try:
-                self._values[stored.folder] = self._series(stored).values[: self._points][-1]
+                self._values[stored.folder] = self._end_of(self._curves(stored))
             except SamerunError:
                 self._values[stored.folder] = None
         return stored and self._values[stored.folder]
@@ -301,6 +345,15 @@ class MetricJudge(Judge):
     def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
         a, b = (self._mean(bench, state) for state in (before, after))
         return None if a is None or b is None else Effect(self._metric, a, b)
+
+    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+        x, y = self._value(a), self._value(b)
+        return None if x is None or y is None else Effect(self._metric, x, y)
+
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        """The user has said which metric counts."""
+        return ()
 
 
 def _agree(a: bool | None, b: bool | None) -> bool | None:

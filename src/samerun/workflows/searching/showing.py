@@ -48,6 +48,7 @@ def _carried_over(subject: Subject, blame: Blame) -> Iterator[str]:
         "--allow-write": options.writable,
         "--scrape": options.scrape,
         "--ignore-metric": options.ignore_metrics,
+        "--judge-metric": options.judge_metrics,
     }
     yield from (
         word for flag, values in given.items() for value in values for word in (flag, value)

@@ -13,12 +13,14 @@ from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
 from ...analysis.mixing.slots import PYTHON, Blend, essence
 from ...analysis.needs import needs_of
 from ...analysis.relaunch import as_one_command
+from ...analysis.used_code import UsedCode
 from ...model.change import Change
 from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import File, hash_bytes
 from ...model.placement import Needs
+from ...model.result import Judgement, Rules
 from ...model.run import Attempt
 from ...model.setup import Python
 from ...probes.redaction import Redactor
@@ -29,6 +31,8 @@ from ...trials.contents import Contents
 from ...trials.trial import Trial
 from .. import replay
 from ..diff import MAX_PATCH_BYTES
+from ..inputs_now import is_copy_of
+from ..results import damage_of
 from ..runs import Stored
 
 
@@ -40,6 +44,7 @@ class Options(NamedTuple):
     writable: tuple[str, ...] = ()
     scrape: tuple[str, ...] = ()
     ignore_metrics: tuple[str, ...] = ()
+    judge_metrics: tuple[str, ...] = ()
     current_env: bool = False
     max_trials: int | None = None
     timeout_s: float | None = None
@@ -65,6 +70,7 @@ class Subject:
             raise SamerunError(f"--secret {min(unknown)}: no command has a secret of that name")
         rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
         self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
+        self.rules = Rules(rtol=0, ignore=options.ignore_metrics, judge=options.judge_metrics)
         first, second = map(self._planned, self.records)
         Store(first.store).create()  # What is read from a pack is copied into it.
         self._back = moves_between(first.attempt, second.attempt)
@@ -75,18 +81,34 @@ class Subject:
         self.redactor.variables(inherited_variables())
         self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
         self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
+        #: Where the user has a copy of what one run read, by its path and fingerprint.
+        self._copies: dict[tuple[str, str | None], str] = {}
+        for_all = dict(filter(None, map(self._take_input, options.inputs)))
+        self.template = self.template._replace(inputs=for_all)
+
+    def _take_input(self, text: str) -> tuple[str, str] | None:
+        """An `--input` that has the content of neither run's is for all Trials."""
+        copies = {}
+        for side in (self.bad, self.good):
+            path, place = replay.input_given(text, side)
+            for item in side.setup.inputs:
+                if in_full(side, item.path) == path and is_copy_of(item, place):
+                    copies[path, item.fingerprint] = place
+        self._copies.update(copies)
+        return None if copies else (path, place)
 
     def _planned(self, stored: Stored) -> Trial:
         options, setup = self.options, stored.run.last.setup
         request = replay.Request(
             secrets=_secrets_for(setup.command, options.secrets),
-            inputs=options.inputs,
             writable=options.writable,
             scrape=self.scrape,
             current_env=options.current_env,
         )
         trial = replay.plan_replay(stored, request)
         try:
+            for gap in damage_of(stored, [stored.run.last])[:1]:
+                raise SamerunError(f"its record is damaged: {gap.why}")
             if not (setup.command and setup.python and setup.project):
                 raise SamerunError("its command, its Python or its code is not on record")
             return trial._replace(attempt=as_one_command(trial.attempt))
@@ -112,8 +134,9 @@ class Subject:
                 )
             yield from stored.run.last.gaps
 
-    def changes(self) -> list[Change]:
-        return find_changes(*self._sides, self.read_text, diverged=True)
+    def changes(self, judgement: Judgement) -> list[Change]:
+        code = tuple(UsedCode(side, self.contents.get) for side in self._sides)
+        return find_changes(*self._sides, self.read_text, code, judgement)
 
     def reference(self, side: int) -> str:
         """How to name a run to another command, here."""
@@ -133,10 +156,12 @@ class Subject:
 
     def trial(self, blend: Blend) -> Trial:
         attempt = self.attempt(blend)
+        read = ((in_full(attempt, item.path), item.fingerprint) for item in attempt.setup.inputs)
+        copies = {key[0]: self._copies[key] for key in read if key in self._copies}
         return self.template._replace(
             attempt=attempt,
             secrets=_secrets_for(attempt.setup.command, self.options.secrets),
-            inputs={**dict(self._data_of_bad(blend)), **self.template.inputs},
+            inputs={**dict(self._data_of_bad(blend)), **copies, **self.template.inputs},
         )
 
     def _data_of_bad(self, blend: Blend) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,37 @@
+"""What no record holds. It goes for most runs, and is said where nothing else explains them."""
+
+from collections.abc import Iterator
+
+from ..model.gap import Gap
+from ..model.run import Attempt
+from ..model.setup import REDACTED
+
+_UNSEEN = Gap(
+    "unseen-input",
+    "what native code or a shell read, and files that were only tested for",
+    "not seen; name such files with --input",
+)
+_FROM_THE_SYSTEM = Gap(
+    "random-state",
+    "generators that seed themselves, such as `default_rng()`, and the timing of threads",
+    "not recorded",
+)
+
+
+def blind_spots(a: Attempt, b: Attempt) -> Iterator[Gap]:
+    setup, hashes = b.setup, [side.setup.seeds.get("hash") for side in (a, b)]
+    names = [name for name, value in setup.variables.items() if REDACTED in value]
+    names += [name for name, value in setup.config.items() if REDACTED in str(value)]
+    if any(REDACTED in word for word in setup.command):
+        names.append("the command")
+    if names:
+        yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
+    if a.start_number or b.start_number:
+        why = "not seen; name them with `inputs=`"
+        yield Gap("unseen-input", "files read before `samerun.start`", why)
+        why = "the hash seed, and what was drawn before `samerun.start`, are not on record"
+        yield Gap("random-state", "chance", f"{why}; `samerun run` records them")
+    elif hashes[0] != hashes[1] and all(seed and seed.drawn for seed in hashes):
+        why = "the hash seed differs, which orders sets, and so do draws made before a seed was set"
+        yield Gap("random-state", "the state at the start", why)
+    yield from (_FROM_THE_SYSTEM, _UNSEEN)

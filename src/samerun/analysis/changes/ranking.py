@@ -1,0 +1,62 @@
+"""The order of suspects. A name may move a Change down the list, and never clears it."""
+
+import re
+from typing import Any
+
+from ...model.change import Change
+from ..variable_names import is_of_a_size
+from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked
+
+_SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
+_SAYS_HOW_TO_REPORT = re.compile(
+    r"name|(.*_)?((exp|experiment|run|job|project|study|trial)_?(name|id)|tags?|notes?|comment|"
+    r"description|verbose|verbosity|quiet|silent|track|report_to|(out|output|save|log)_?dir)|"
+    r"(.*_)?(wandb|mlflow|tensorboard|comet|neptune|tqdm|progress|print|logging|logger|plot)(_.*)?|"
+    r"(.*_)?(log|display|report)_(interval|every|freq|level|steps|period).*"
+)
+_NUMBER_OR_TRUTH = re.compile(r"(?i)[-+.,\[\] \de]+|true|false|yes|no|on|off|none|null")
+
+
+def in_order(pair: Pair, ranked: list[Ranked], *, is_training_same: bool) -> list[Change]:
+    def place(item: Ranked) -> tuple[bool, int]:
+        likelihood = _adjusted(pair, *item)
+        is_first = is_training_same and likelihood == Likelihood.REPORTING
+        return not item[1].suspect, 0 if is_first else likelihood
+
+    return [change for _, change in sorted(ranked, key=place)]
+
+
+def _adjusted(pair: Pair, likelihood: Likelihood, change: Change) -> Likelihood:
+    """Of a setting, by what followed from it and what kind of value it has."""
+    if change.kind not in ("argument", "config", "variable") or not change.suspect:
+        return likelihood
+    if any(effect.kind == "input" and effect.suspect for effect in change.effects):
+        return Likelihood.DATA
+    if _SAYS_HOW_TO_REPORT.fullmatch(re.sub(r"[^a-z]+", "_", change.name.lower()).strip("_")):
+        return Likelihood.REPORTING
+    if change.kind == "variable":
+        return likelihood
+    has_configs = pair.a.setup.config and pair.b.setup.config
+    if change.kind == "argument" and has_configs and not change.effects:
+        return max(likelihood, Likelihood.UNKNOWN)
+    if len(change.effects) > 1 or not all(_is_free_text(pair, v) for v in (change.a, change.b)):
+        return likelihood
+    is_a_label = pair.are_in_output_names(change.a, change.b)
+    return Likelihood.REPORTING if is_a_label else max(likelihood, Likelihood.UNKNOWN)
+
+
+def _is_free_text(pair: Pair, value: Any) -> bool:
+    """Unlike a number, or a choice that the code spells out, such as "adam"."""
+    if not isinstance(value, str):
+        return value is None
+    is_a_choice = any(code.has_literal(value) for code in pair.code)
+    return not is_a_choice and not _NUMBER_OR_TRUTH.fullmatch(value)
+
+
+def reconsidered(change: Change) -> Change:
+    """For when nothing else explains a difference. `--model vit` may name the folder of the
+    outputs and do more than that, and a library may read the size of a job."""
+    names_outputs = change.cleared == OUTPUT_PATH and not _SAYS_WHERE.search(change.name)
+    if names_outputs or (change.kind == "variable" and is_of_a_size(change.name)):
+        return change._replace(suspect=True, cleared=None)
+    return change

@@ -1,0 +1,69 @@
+"""The text of the code and settings that an attempt used, as evidence of what it did."""
+
+import functools
+import re
+from collections.abc import Callable
+
+from ..model.paths import SETTINGS_SUFFIXES, is_code, relative
+from ..model.run import Attempt
+
+#: More than this is not looked into, and then nothing is known of what the code does not say.
+MAX_BYTES = 4 * 1024 * 1024
+
+#: The content that has this hash; None if it is not at hand.
+ReadObject = Callable[[str], bytes | None]
+
+
+class UsedCode:
+    """Nothing is read until a question needs it."""
+
+    def __init__(self, attempt: Attempt, read: ReadObject = lambda _: None) -> None:
+        self._attempt, self._read = attempt, read
+
+    @functools.cached_property
+    def _hashes(self) -> dict[str, str]:
+        attempt = self._attempt
+        hashes = {path: h for process in attempt.processes for path, h in process.code.items()}
+        for root, manifest in attempt.manifests.items():  # No process stands for a shell.
+            files = ((path, manifest.get(relative(path, root))) for path in attempt.used)
+            hashes.update((path, file.hash) for path, file in files if file and is_code(path))
+        for item in attempt.setup.inputs:
+            is_text = is_code(item.path) or item.path.endswith(SETTINGS_SUFFIXES)
+            if item.kept and item.files is None and is_text and item.size < MAX_BYTES // 16:
+                hashes[item.path] = str(item.fingerprint)
+        return hashes
+
+    @functools.cached_property
+    def _contents(self) -> dict[str, bytes | None]:
+        contents, room = {}, MAX_BYTES
+        for path, name in self._hashes.items():
+            contents[path] = content = self._read(name) if room > 0 else None
+            room -= len(content or b"")
+        return contents
+
+    @functools.cached_property
+    def _text(self) -> str:
+        texts = (
+            content.decode("utf-8", "replace") for content in self._contents.values() if content
+        )
+        return "\n".join((*self._attempt.setup.command, *texts))
+
+    @property
+    def python(self) -> tuple[bytes, ...] | None:
+        """All of the user's Python that ran; None if any of it is not known."""
+        found = [content for path, content in self._contents.items() if path.endswith(".py")]
+        if None in found or not self._attempt.watched:
+            return None
+        return tuple(content for content in found if content)
+
+    def names_variable(self, name: str) -> bool:
+        """As in `os.environ["NAME"]`, `$NAME` or Hydra's `${oc.env:NAME}`."""
+        spelled = re.escape(name)
+        pattern = rf"""["']{spelled}["']|(\$\{{?|env:){spelled}\b"""
+        return len(name) > 1 and name in self._text and re.search(pattern, self._text) is not None
+
+    def has_literal(self, text: str) -> bool:
+        return f'"{text}"' in self._text or f"'{text}'" in self._text
+
+    def imports(self, module: str) -> bool:
+        return re.search(rf"(?m)^\s*(from|import) (.*, )?{module}\b", self._text) is not None

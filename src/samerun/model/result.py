@@ -1,0 +1,105 @@
+"""A Result: all that came out of a run. And the verdict on two of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from .gap import Gap
+from .metrics import Evidence, Series
+from .run import FINISHED, Ending
+from .weights import Fingerprint
+
+Verdict = Literal["identical", "close", "diverged", "unverified"]
+FinalModel = Literal["identical", "different"]
+#: What makes a verdict `close` or `diverged`: a metric's value, the weights alone, that one run
+#: only goes on longer, that one lacks points or a whole metric, or how they ended.
+Finding = Literal["value", "weights", "longer", "missing", "ending"]
+#: What a metric is, by the evidence: a result of training, or a measurement of time or memory.
+#: An `undecided` one is named like a measurement, and nothing else speaks for or against that.
+Nature = Literal["result", "measurement", "undecided"]
+#: By rank.
+Weights = Mapping[int, Sequence[Fingerprint]]
+
+#: The relative difference up to which two Results are close.
+DEFAULT_RTOL = 1e-6
+
+
+class Result(NamedTuple):
+    #: Another rank's `loss` is `loss (rank 1)`, and a second writer's or process's `loss#2`.
+    metrics: Mapping[str, Series]
+    weights: Weights = {}
+    ending: Ending = FINISHED
+    #: Of the metrics that are not plainly results.
+    natures: Mapping[str, Nature] = {}
+    #: Its last fingerprints are of the weights as the run left them.
+    has_final_weights: bool = False
+    #: It spans several attempts, and its fingerprints count steps from the last one's start.
+    is_resumed: bool = False
+    #: It is only the first part of a run, on purpose.
+    is_partial: bool = False
+    #: What could not be read of it.
+    gaps: tuple[Gap, ...] = ()
+
+
+class Rules(NamedTuple):
+    """What a user has said about comparing Results. Names may have wildcards."""
+
+    rtol: float = DEFAULT_RTOL
+    ignore: tuple[str, ...] = ()
+    #: Metrics that count even though they are measurements.
+    judge: tuple[str, ...] = ()
+
+
+class Divergence(NamedTuple):
+    """The first point at which two Results differ. `a` or `b` is None if that run lacks it."""
+
+    metric: str | None = None
+    step: float | None = None
+    a: float | None = None
+    b: float | None = None
+    parameter: str | None = None
+    optimizer_step: int | None = None
+    last_equal_optimizer_step: int | None = None
+
+
+class Unjudged(NamedTuple):
+    """A metric that differs, and had no part in the verdict. `a` and `b` are its last values."""
+
+    metric: str
+    why: Literal["measurement", "undecided", "ignored", "interval", "reporting", "not-in-suite"]
+    a: float | None = None
+    b: float | None = None
+
+
+class Judgement(NamedTuple):
+    """A verdict on two Results, and what it rests on. Side 0 is A, and side 1 is B."""
+
+    verdict: Verdict
+    finding: Finding | None = None
+    divergence: Divergence | None = None
+    #: Why it is `unverified`.
+    problem: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    #: None if a run has no fingerprint of its final weights.
+    final_model: FinalModel | None = None
+    #: Every fingerprint is equal, the final ones included.
+    is_training_same: bool = False
+    #: The side that goes on past the other's end.
+    longer: int | None = None
+    #: For each side, the metrics that only it has.
+    only_in: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    unjudged: tuple[Unjudged, ...] = ()
+    #: The last value on each side of every metric that was compared.
+    last: tuple[tuple[str, float, float], ...] = ()
+    #: How many points and fingerprints were compared.
+    points: int = 0
+    fingerprints: int = 0
+    gaps: tuple[Gap, ...] = ()
+
+    @property
+    def differs(self) -> bool:
+        return self.verdict in ("close", "diverged")
+
+    @property
+    def weights_differ(self) -> bool:
+        is_located = self.divergence is not None and self.divergence.parameter is not None
+        return is_located or self.final_model == "different"

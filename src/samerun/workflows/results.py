@@ -1,0 +1,77 @@
+"""Reads a run's Result from the store."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from ..analysis.results.measurements import natures_of
+from ..analysis.used_code import UsedCode
+from ..model.errors import FormatError
+from ..model.gap import Gap, of_kind
+from ..model.result import Result
+from ..model.run import Attempt
+from ..model.weights import Fingerprint
+from ..store.integrity import damage_in
+from ..store.weights import read_fingerprints
+from .metrics import series_of_all_ranks
+from .runs import Stored
+
+#: Programs that start within this time were started side by side, in no reliable order.
+_AT_ONCE_S = 1.0
+
+
+def result_of(stored: Stored, scrape: Iterable[str] = (), attempt: Attempt | None = None) -> Result:
+    """Of one attempt, or else of the history that all of them make together."""
+    attempts = stored.run.attempts if attempt is None else (attempt,)
+    last = attempts[-1]
+    gaps = [*of_kind(last.gaps, "weights"), *damage_of(stored, attempts)]
+    metrics = series_of_all_ranks(stored, gaps, scrape, attempts)
+    weights = weights_of(stored, last, gaps)
+    folder = stored.attempt_folder(last)
+    unended = (process for process in last.processes if not process.has_ended)
+    is_last_lost = any(read_fingerprints(os.path.join(folder, p.name), []) for p in unended)
+    return Result(
+        metrics,
+        weights,
+        last.ending,
+        natures_of(metrics, last, used_code_of(stored, last)),
+        has_final_weights=not last.ending.is_cut_short and not is_last_lost,
+        is_resumed=len(attempts) > 1,
+        gaps=tuple(dict.fromkeys(gaps)),
+    )
+
+
+def damage_of(stored: Stored, attempts: Iterable[Attempt]) -> list[Gap]:
+    gaps: list[Gap] = []
+    for attempt in attempts:
+        folder, is_cut_short = stored.attempt_folder(attempt), attempt.ending.is_cut_short
+        gaps += (*of_kind(attempt.gaps, "damaged"), *damage_in(folder, is_cut_short=is_cut_short))
+    return gaps
+
+
+def used_code_of(stored: Stored, attempt: Attempt) -> UsedCode:
+    def read(name: str) -> bytes | None:
+        with contextlib.suppress(FormatError):
+            return stored.objects.get(name)
+        return None
+
+    return UsedCode(attempt, read)
+
+
+def weights_of(stored: Stored, attempt: Attempt, gaps: list[Gap]) -> dict[int, list[Fingerprint]]:
+    """By rank, those of every program in turn. Without ranks, all count as rank 0."""
+    folder = stored.attempt_folder(attempt)
+    programs: dict[int, list[tuple[float, tuple[str, ...], list[Fingerprint]]]] = {0: []}
+    for process in sorted(attempt.processes, key=lambda process: process.started):
+        if own := read_fingerprints(os.path.join(folder, process.name), gaps):
+            earlier = programs.setdefault(process.rank, [])
+            is_beside = earlier and process.started < earlier[-1][0] + _AT_ONCE_S
+            earlier.append((earlier[-1][0] if is_beside else process.started, process.command, own))
+    return {
+        rank: [
+            one._replace(stage=stage)
+            for stage, (_, _, own) in enumerate(sorted(stages, key=lambda stage: stage[:2]))
+            for one in own
+        ]
+        for rank, stages in sorted(programs.items())
+    }

@@ -1,0 +1,209 @@
+"""What `diff` suspects and in which order, and what `bisect` then proves."""
+
+import pickle
+import random
+import shutil
+
+import pytest
+
+from samerun.analysis.changes.edits import likelihood_of_edit
+from samerun.analysis.changes.pair import Likelihood
+from support.environments import TESTS_OWN, wheel
+from support.project import kinds_and_names, named
+from support.searching import bisect, blamed, record, train
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "likelihood"),
+    [
+        ("a.py", "x = f(1,2)\n", "# Why.\n\nx = f(\n    1, 2,\n)  # So.\r\n", Likelihood.COSMETIC),
+        ("a.py", "x = 1\nprint(x)", '"""Doc."""\nx = 1\nplt.plot(x, c="r")', Likelihood.REPORTING),
+        ("a.py", "x = 1", "x = 1.0", None),
+        ("a.py", "if a:\n  b\nc", "if a:\n  b\n  c", None),
+        ("a.py", "x = (", "x = ( # no Python", None),
+        ("a.yaml", "lr: 1\n", "# Rate.\nlr: 1  # Low.\n\n", Likelihood.COSMETIC),
+        ("a.yaml", 'tag: "a #1"', 'tag: "a #2"', None),
+        ("a.sh", "#SBATCH -c 1\nx", "#SBATCH -c 2\nx", None),
+        ("a.json", '{"a": 1}', '{\n  "a": 1\n}', Likelihood.COSMETIC),
+        ("names.txt", "a", "a\n# b", None),
+    ],
+)
+def test_an_edit_is_read_for_how_much_it_can_mean(name, old, new, likelihood):
+    assert likelihood_of_edit(name, old, new) == likelihood
+
+
+def test_suspects_are_ranked_by_what_the_records_show(project, environment):
+    script = train(
+        "import argparse, os, lib, noted, shown",
+        "parser = argparse.ArgumentParser()",
+        "parser.add_argument('--exp-name'); parser.add_argument('--lr'); parser.parse_args()",
+        "len(open('rows.txt').read())",
+    )
+    project.activate(environment)
+    for n, name in enumerate(("good", "bad"), 1):
+        environment.install(wheel(project.outside / "index", "lib", f"{n}.0", {"lib.py": ""}))
+        files = {"noted.py": f"# {n}", "shown.py": f"print({n})", "rows.txt": "x" * n}
+        project.commit(files={"train.py": script, **files})
+        arguments = "--exp-name", f"try-{name}", "--lr", f"0.{n}"
+        record(project, name, "python", "train.py", *arguments, env={"TZ": f"Etc/GMT+{n}"})
+    assert [name for _, name in project.suspects()] == [
+        *("project/rows.txt", "--lr", "lib", "TZ"),
+        *("--exp-name", "project/shown.py", "project/noted.py"),
+    ]
+
+
+def test_a_comment_explains_nothing_and_is_still_tested(project):
+    for name, comment in (("good", "# a"), ("bad", "# bb")):
+        project.write({"train.py": train(comment, "__import__('os').path.getsize(__file__)")})
+        record(project, name)
+    assert "No recorded change explains" in project.samerun("diff").stdout
+    assert blamed(bisect(project, "--current-env")) == [("project/train.py", None)]
+
+
+@pytest.mark.parametrize(
+    ("module", "seed", "draw", "said"),
+    [
+        ("random", "random.seed(0)", "random.random()", "Python's `random`"),
+        ("numpy", "numpy.random.seed(0)", "numpy.random.rand()", "NumPy's global generator"),
+        ("torch", "torch.manual_seed(0)", "torch.rand(1).item()", "torch's generator"),
+    ],
+)
+def test_a_generator_is_the_leading_suspect_only_if_it_was_drawn_from_unseeded(
+    project, module, seed, draw, said
+):
+    project.activate(TESTS_OWN)
+    for seeding, leading in (("", [("seed", "drawn seeds")]), (seed, [])):
+        for scale in "12":
+            script = f"import sys, {module}; {seeding}\nprint('loss', {draw} * int(sys.argv[1]))"
+            project.write({"train.py": script}).run("python", "train.py", scale)
+        changes = project.json("diff")["changes"]
+        assert kinds_and_names(c for c in changes if c["suspect"]) == [
+            *leading,
+            ("argument", "argument 2"),
+        ]
+        assert (said in named(changes, "drawn seeds")["detail"]) == bool(leading)
+
+
+def test_an_unseeded_run_is_not_promised_the_same_result_now(project):
+    project.record("import random; print('loss', random.random())")
+    text = project.samerun("diff", "now", "--exit-code").stdout
+    assert text.startswith("No suspect was found")
+    assert "a new run would draw other numbers" in text
+    project.replay("--current-env")
+
+
+def test_the_seeding_function_can_still_be_pickled(project):
+    script = "import pickle, random; open('f', 'wb').write(pickle.dumps(random.seed))"
+    project.record(script)
+    assert pickle.loads((project / "f").read_bytes()) == random.seed
+
+
+def test_what_is_no_change_of_the_users_is_no_suspect(project):
+    script = """
+        import os, sys
+        os.environ.update(dict(os.environ)) if os.path.exists("../again") else None
+        for path in ("data.lock", "../shared.lock"):
+            with open(path, "a+") as lock: lock.write(str(os.getpid()))
+        print("loss", os.environ["MASTER_PORT"])
+    """
+    project.record(script, env={"MASTER_PORT": "1"})
+    project.outside.write({"again": ""})
+    project.record(env={"MASTER_PORT": "2", "SAMERUN_PROBE_TIMEOUT": "30"})
+    answer = project.json("diff")
+    assert [(c["name"], c["suspect"]) for c in answer["changes"]] == [
+        ("MASTER_PORT", False),
+        ("drawn seeds", False),
+    ]
+    assert {"random-state", "unseen-input"} <= {gap["kind"] for gap in answer["gaps"]}
+
+
+@pytest.mark.parametrize("name", ["SLURM_CPUS_PER_TASK", "WINDOW_SIZE", "PROMPT_TEMPLATE"])
+def test_a_variable_that_the_script_reads_is_suspected_restored_and_proved(project, name):
+    project.write({"train.py": train("import os", f"int(os.environ['{name}'])")})
+    for run, value in (("good", "1"), ("bad", "3")):
+        record(project, run, env={name: value, "SLURM_JOB_ID": value, "SLURM_MEM_PER_NODE": value})
+    assert project.suspects() == [("variable", name)]
+    assert project.replay("bad", "--current-env")["unrestored"] == []
+    assert blamed(bisect(project, "--current-env")) == [(name, None)]
+
+
+def test_a_jobs_identity_that_the_script_reads_is_listed_as_unrestored(project):
+    script = "import os; print('loss', os.environ.get('SLURM_JOB_ID', 0))"
+    project.record(script, env={"SLURM_JOB_ID": "7"})
+    answer = project.replay("--current-env", verdict="diverged")
+    assert kinds_and_names(answer["unrestored"]) == [("variable", "SLURM_JOB_ID")]
+
+
+@pytest.fixture
+def regenerated(project):
+    """Two runs between which data that the store lacks was made anew, and a comment added."""
+    project.commit(files={".gitignore": "*.bin\n"})
+    for name, byte in (("good", b"a"), ("bad", b"b")):
+        script = train(f"# {name}", "open('train.bin', 'rb').read(1)[0]")
+        project.write({"train.py": script, "train.bin": byte * 9_000_000})
+        shutil.copy(project / "train.bin", project.outside / f"{name}.bin")
+        record(project, name)
+    return project
+
+
+@pytest.mark.parametrize("today", ["good", "bad"])
+def test_data_that_is_gone_is_named_when_todays_gives_the_other_result(regenerated, today):
+    shutil.copy(regenerated.outside / f"{today}.bin", regenerated / "train.bin")
+    (cause,) = bisect(regenerated, "--current-env")["causes"]
+    assert (cause["name"], cause["effect"]["a"], cause["effect"]["b"]) == ("train.bin", 97, 98)
+
+
+def test_a_copy_of_one_sides_data_is_matched_by_its_hash(regenerated):
+    regenerated.write({"train.bin": b"c" * 9_000_000})
+    answer = bisect(regenerated, "--current-env", verdict="not-reproduced")
+    assert "--input train.bin=PLACE" in answer["fix"]
+    assert regenerated.show("good")["obstacles"] == [
+        "the input train.bin was not kept, and has changed"
+    ]
+
+    copies = "--input", "../good.bin", "--input", "train.bin=../bad.bin"
+    assert blamed(bisect(regenerated, "--current-env", *copies)) == [("train.bin", None)]
+    regenerated.replay("good", "--current-env", *copies[:2])
+
+
+MEANS = """
+    import sys, torch
+    torch.manual_seed(0)
+    rate, every = float(open("rate.txt").read()), int(sys.argv[2])
+    weight = torch.nn.Parameter(torch.randn(4)); optimizer = torch.optim.SGD([weight], rate)
+    total = 0
+    for step in range(1, 36):
+        optimizer.zero_grad(); (loss := weight.square().sum()).backward(); optimizer.step()
+        total += loss.item()
+        if step % every == 0: print(f"step {step} loss {total / every:.5f}"); total = 0
+"""
+
+
+def test_another_logging_interval_is_no_cause_of_a_changed_training(project):
+    project.activate(TESTS_OWN)
+    for name, rate, every in (("good", "0.01", 5), ("logged", "0.01", 7), ("bad", "0.02", 7)):
+        project.write({"train.py": MEANS, "rate.txt": rate})
+        record(project, name, "python", "train.py", "--log-every", every)
+    assert "\nFinal model: identical weights. Training is the same;" in (
+        project.samerun("diff", "good", "logged").stdout
+    )
+    assert project.suspects("good", "bad")[0] == ("file", "project/rate.txt")
+    answer = bisect(project, "--current-env")
+    assert (blamed(answer), answer["final_model"]) == ([("project/rate.txt", None)], "different")
+    assert [one["metric"] for one in answer["unjudged"]] == ["loss"]
+
+
+def test_a_metric_that_is_no_longer_logged_is_bisected(project):
+    for name, more in (("good", "print('reward 3')"), ("bad", "")):
+        project.write({"train.py": train(more, "1")})
+        record(project, name)
+    assert project.samerun("diff").stdout.startswith("Diverged: only A logs reward\n")
+    assert blamed(bisect(project, "--current-env")) == [("project/train.py", None)]
+
+
+def test_bisect_is_not_advised_for_what_it_cannot_apply(project):
+    for home in ("one", "three"):
+        script = "import os; print('loss', len(os.environ['HOME']))"
+        project.record(script, env={"HOME": project.outside / home})
+    assert project.suspects() == [("variable", "HOME")]
+    assert "bisect" not in project.samerun("diff").stdout
