@@ -60,7 +60,7 @@ def test_the_examples_with_trackers_run(project):
 
 @pytest.mark.parametrize(
     "page",
-    [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))],
+    [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("docs/*.md"))],
     ids=lambda page: page.name,
 )
 def test_links_lead_to_a_page_and_a_heading(page):

@@ -186,6 +186,12 @@ def test_a_run_that_only_goes_on_longer_is_said_to(has_weights):
     assert judgement.divergence[:2] == ("loss", 20)
 
 
+def test_a_run_that_crashed_early_differs_in_its_ending_first_of_all():
+    crashed = result({"loss": LOSSES[:5]}, ending=Ending("failed", 1))
+    judgement = judged({"loss": LOSSES, "accuracy": [1]}, crashed)
+    assert (judgement.finding, judgement.divergence.step) == ("ending", 5)
+
+
 def test_more_steps_are_a_finding_though_the_one_score_is_equal():
     a, b = (result({"accuracy": [1]}, trained(steps)) for steps in (20, 30))
     assert judged(a, b).finding == "longer"

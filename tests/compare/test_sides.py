@@ -251,6 +251,9 @@ def test_a_job_under_torchrun_is_one_trial_and_unseen_changes_to_weights_are_nam
     answer = compare(project, "--current-env", verdict="inconclusive")
     assert len(project.show(runs(answer, "candidate")[0])["ranks"]) == 2
     assert answer["experiments"][0]["final_model"] == "different"
+    assert [change["name"] for change in answer["changes"] if change["suspect"]] == [
+        "project/settings.py"
+    ]
 
 
 def test_a_side_that_reads_the_users_checkout_is_not_judged(project):

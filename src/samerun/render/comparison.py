@@ -31,7 +31,7 @@ _WEIGHTS_ALONE = "no loss shows how far apart they are, and a checksum cannot te
 _WHY_UNJUDGED = {
     "undecided": "it may measure time or memory; say so with --ignore-metric, or else "
     "count it with --judge-metric",
-    "not-in-suite": "not among the suite's metrics",
+    "not-in-suite": "not among the suite's metrics (values are of one seed)",
     "reporting": "the two runs do not report it in the same way",
     "interval": "logged at other steps, with values that agree",
     "ignored": "left out by --ignore-metric",
@@ -52,8 +52,11 @@ def verdict_lines(judgement: Judgement, sides: Sides, endings: tuple[Ending, End
     elif judgement.finding == "ending":
         a, b = (f"{side} {_ending(ending)}" for side, ending in zip(sides, endings, strict=True))
         lines = [f"The runs diverged in how they ended: {a}, and {b}"]
+        if judgement.longer is not None:
+            lines.append(_agreement(found, sides[1 - judgement.longer]))
     elif judgement.finding == "longer":
-        lines = [_longer(found, sides[judgement.longer or 0])]
+        longer, shorter = sides[::-1] if judgement.longer else sides
+        lines = [f"{longer.capitalize()} only goes on longer: {_agreement(found, shorter)}"]
     elif verdict == "close":
         lines = [f"Close, not identical: {_values(found, 'differs from')}"]
     elif judgement.finding == "weights":
@@ -111,15 +114,13 @@ def _values(found: Divergence, verb: str) -> str:
     return f"{found.metric} {verb} step {found.step}: {' → '.join(numbers(found.a, found.b))}"
 
 
-def _longer(found: Divergence, side: str) -> str:
+def _agreement(found: Divergence, shorter: str) -> str:
     parts = []
-    if found.last_equal_optimizer_step is not None:
-        parts.append(
-            f"the weights are equal through optimizer step {found.last_equal_optimizer_step}"
-        )
     if found.metric is not None:
-        parts.append(f"{found.metric} is equal until the other run ends, before step {found.step}")
-    return f"{side[0].upper()}{side[1:]} only goes on longer: {', and '.join(parts)}"
+        parts.append(f"{found.metric} is equal as far as {shorter} goes")
+    if (step := found.last_equal_optimizer_step) is not None:
+        parts.append(f"the weights are equal through optimizer step {step}")
+    return ", and ".join(parts)
 
 
 def _missing(judgement: Judgement, found: Divergence, sides: Sides) -> str:

@@ -16,6 +16,9 @@ from ..variable_names import (
 )
 from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
 
+#: torch sets it to its default as soon as an optimizer is made.
+_SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
+
 
 def launch_changes(pair: Pair) -> Iterator[Ranked]:
     """Of the variables that the command was given."""
@@ -36,7 +39,7 @@ def own_changes(pair: Pair) -> Iterator[Change]:
     """Of the variables that the command or the training process set for itself."""
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
-        if name not in told:
+        if name not in told and name != _SET_BY_TORCH:
             yield _change(pair, name, old, new, detail="set by the command itself")
 
 
@@ -60,17 +63,18 @@ def _change(pair: Pair, name: str, old: str | None, new: str | None, **more: str
     elif owner and not pair.names_variable(name):
         cleared = f"a {owner}'s variable, which the run's code does not name"
     elif _without_places(pair.a.setup, old) == _without_places(pair.b.setup, new):
-        cleared = "it names the environment or a source, which are compared themselves"
+        cleared = "it only says where the environment, a source or temporary files lie"
     elif pair.are_output_paths(old, new) or (is_identity and pair.are_in_output_names(old, new)):
         cleared = OUTPUT_PATH
     return change("variable", name, old, new, cleared, **more)
 
 
 def _without_places(setup: Setup, value: str | None) -> list[str]:
-    """A value, less what only says where the environment and the sources lie."""
+    """A value, less what only says where the environment, the sources and temporary files lie."""
     prefix = setup.python.prefix if setup.python else None
     entries = [] if value is None else value.split(":")
     entries = [entry for entry in entries if not prefix or entry not in (prefix, f"{prefix}/bin")]
-    for number, source in enumerate(setup.sources):
-        entries = [entry.replace(source.path, f"\0{number}") for entry in entries]
+    places = [source.path for source in setup.sources] + [setup.variables.get("TMPDIR") or "\0"]
+    for number, place in enumerate(places):
+        entries = [entry.replace(place, f"\0{number}") for entry in entries]
     return entries

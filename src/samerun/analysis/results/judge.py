@@ -118,20 +118,22 @@ class _Comparison:
         # A final score must differ if training went on. That tells of no other cause.
         if self._longer() is not None and not weights and not _first_different(timed):
             beyond = _earliest(curve.beyond for curve in timed.values()) or Divergence()
-            end = self._weights.last_equal_step
-            return _Found("diverged", "longer", beyond._replace(last_equal_optimizer_step=end))
+            beyond = beyond._replace(last_equal_optimizer_step=self._weights.last_equal_step)
+            return _Found("diverged", "longer" if self._have_ended_alike() else "ending", beyond)
         if not all(curve.is_close for curve in curves.values()):
             return _Found("diverged", "value", self._first_point())
         if weights and not self._is_closeness_shown():
             return _Found("diverged", "weights", self._first_point())
         if self._is_running:
             return None
-        if missing := _earliest(self._missing_points()) or next(self._missing_metrics(), None):
-            return _Found("diverged", "missing", missing)
-        endings = {(one.ending.status == "finished", manner_of(one.ending)) for one in self._sides}
-        if len(endings) > 1:
-            return _Found("diverged", "ending")
-        return None
+        missing = _earliest(self._missing_points()) or next(self._missing_metrics(), None)
+        if not self._have_ended_alike():
+            return _Found("diverged", "ending", missing)
+        return _Found("diverged", "missing", missing) if missing else None
+
+    def _have_ended_alike(self) -> bool:
+        endings = (side.ending for side in self._sides)
+        return len({(ending.status == "finished", manner_of(ending)) for ending in endings}) == 1
 
     def _doubt(self, has_evidence: bool) -> _Found | None:
         undecided = [one.metric for one in self._unjudged if one.why == "undecided"]

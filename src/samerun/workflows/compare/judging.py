@@ -196,7 +196,8 @@ def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -
     if any(old.folder == new.folder for old, new in runs.stored):
         why = "the sides have the same content and packages, so one run stands for both"
         yield Gap("random-state", "chance", f"{why}; --fresh runs each")
-    if printed := [result.criterion.metric for result in identical if result.evidence == "printed"]:
+    printed = [result.criterion.metric for result in identical if result.evidence == "printed"]
+    if printed and runs.final_model != "identical":
         yield Gap("precision", f"{', '.join(printed)} in {name}", _ROUNDED)
 
 
