@@ -33,7 +33,7 @@ _WHY_UNJUDGED = {
     "count it with --judge-metric",
     "not-in-suite": "not among the suite's metrics (values are of one seed)",
     "reporting": "the two runs do not report it in the same way",
-    "interval": "logged at other steps, with values that agree",
+    "interval": "one and the same curve, logged at two intervals",
     "ignored": "left out by --ignore-metric",
     "measurement": "time or memory; --judge-metric counts one",
 }
