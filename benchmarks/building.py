@@ -11,9 +11,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from measure import Row, repository, table
 from samerun.store.workspace import shelf
+from samerun.trials import prepare
 from samerun.trials.environment import KIND
 from samerun.trials.pinning import recorded_pins
 from samerun.trials.prepare import prepared
@@ -58,12 +60,52 @@ def uv_alone() -> float:
         return time.perf_counter() - began
 
 
-rounds = [(first_replay(), replay(), uv_alone()) for _ in range(ROUNDS + 1)][1:]
-first, second, floor = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
-peer = "`uv venv` + `uv pip sync`"
+def fill_cache(home: Path) -> None:
+    """100,000 files: the hub's models, its data sets with what `map` made, and others' entries."""
+    for number in range(1000):
+        folder, count = (
+            (f"huggingface/hub/models--a--{number}/blobs", 100),
+            (f"huggingface/datasets/set{number // 50}/default/0.0.0/{number}", 100),
+            (f"program{number // 50}/{number}", 100),
+            (f"torch/kernels/{number}", 100),
+        )[number % 4]
+        (place := home / ".cache" / folder).mkdir(parents=True)
+        for name in range(count):
+            (place / (f"train-{name}.arrow" if name else "cache-0.arrow")).touch()
+
+
+def view(namespaces: str) -> float:
+    """All that a replay spends on its view, though it builds that beside other work."""
+    spent, build = [], prepare._Builder._view
+
+    def timed(*arguments: object) -> object:
+        began = time.perf_counter()
+        built = build(*arguments)
+        spent.append(time.perf_counter() - began)
+        return built
+
+    variables = {"HOME": f"{scratch.name}/home", "SAMERUN_NAMESPACES": namespaces}
+    with (
+        mock.patch.dict(os.environ, variables),
+        mock.patch.object(prepare._Builder, "_view", timed),
+    ):
+        replay()
+    return spent[0]
+
+
+fill_cache(Path(scratch.name, "home"))
+rounds = [
+    (first_replay(), replay(), uv_alone(), view("on"), view("off")) for _ in range(ROUNDS + 1)
+][1:]
+first, second, floor, overlaid, linked = (
+    1000 * statistics.median(times) for times in zip(*rounds, strict=True)
+)
+peer, whole = "`uv venv` + `uv pip sync`", "building a replay"
 rows = [
     Row("Building a replay", first, peer, floor, "ms", 1.5),
     Row("The same, with its environment cached", second, peer, floor, "ms", 1),
+    Row("Its view of 100,000 cached files, as overlays", overlaid, whole, first, "ms", 0.1),
+    Row("The same, as links", linked, whole, first, "ms", 0.1),
 ]
 print(table(rows))
 sys.exit(not all(row.holds for row in rows))

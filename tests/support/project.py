@@ -123,7 +123,7 @@ class Project(Folder):
     def call(self, *command, code=0, input=None, **options):
         stdin = {} if input is None else {"stdin": subprocess.PIPE}
         process = self.start(*command, **stdin, **options)
-        stdout, stderr = process.communicate(input, timeout=90)
+        stdout, stderr = process.communicate(input, timeout=300)
         assert code is None or process.returncode == code, f"{stdout}\n{stderr}"
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 

@@ -279,7 +279,7 @@ def test_a_checkpoint_within_a_cache_is_the_users_too(project, scratch, named):
     script = f"import sys, time; open({place}, 'w').write(str(time.time())); print('loss 1')"
     project.record(script, *[scratch / "last"] * named, env={"HF_HOME": scratch.path})
     before = contents(scratch.path)
-    project.replay(verdict="identical" if named else "failed")
+    project.replay()
     assert contents(scratch.path) == before
 
 

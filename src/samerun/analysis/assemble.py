@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from ..model.events import (
     Began,
+    Blocked,
     Code,
     Generator,
     GeneratorUse,
@@ -75,6 +76,7 @@ def assemble(
         flops=main.last(Flops),
         torch=main.last(Torch),
     )
+    staged = owner.last(Staged) or Staged("")
     return Attempt(
         number,
         started=launch.time or None,
@@ -95,7 +97,10 @@ def assemble(
         fingerprint_every=began_of(main).fingerprint_every,
         folders=surveyed_folders(events),
         output_folders=output_folders(events),
-        staged_variables=(owner.last(Staged) or Staged("")).variables,
+        staged_variables=staged.variables,
+        is_offline=staged.is_offline,
+        downloads=staged.downloads,
+        blocked=tuple(dict.fromkeys(e.address for e in events if isinstance(e, Blocked))),
         refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, Refused))),
         strayed=next((e.why for e in events if isinstance(e, Strayed)), None),
     )

@@ -5,12 +5,17 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from ..model.change import Change
+from ..model.gap import Gap
 from ..model.paths import absolute, is_within
 from ..model.run import Attempt
 from ..model.setup import canonical_name
 
 _DENIED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open).*$")
 _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|not found|does not exist).*$")
+_NO_NETWORK = re.compile(
+    r"(?im)^.*(?:network is unreachable|could(?:n't| not) (?:resolve|connect|reach)|name resolution"
+    r"|failed to connect|unable to resolve|connection refused|OfflineModeIs|LocalEntryNotFound).*$"
+)
 _PATH = re.compile(r"""['"‘]([^'"’\n]+)['"’]|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): """)  # noqa: RUF001
 
 
@@ -38,6 +43,8 @@ def _fixes(
         yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it" + (
             ", and so replaces what is there" if exists(path) else ""
         )
+    if refusal := refused_connection(tried, tail):
+        yield f"{refusal}; --allow-network lets it, and so lets it change what the server holds"
     for change in unrestored:
         if change.kind in ("input", "file") and change.b is None:
             option = shlex.quote(f"{change.name}=PLACE")
@@ -73,6 +80,23 @@ def refusals(tried: Attempt, tail: str) -> list[str]:
     """Paths that it could not write to. Where the kernel refused, only its own words tell."""
     said = _paths(_DENIED, tail, tried.setup.cwd or "/")
     return list(dict.fromkeys((*tried.refused[::-1], *said)))
+
+
+def complaint_about_network(tail: str) -> str | None:
+    """The last such line. Of native code and of the hub's offline mode, only their words tell."""
+    return next((line.strip()[:300] for line in reversed(_NO_NETWORK.findall(tail))), None)
+
+
+def refused_connection(tried: Attempt, tail: str) -> str | None:
+    if tried.blocked:
+        return f"it was kept from reaching {tried.blocked[-1]}"
+    said = complaint_about_network(tail) if tried.is_offline else None
+    return said and f'it was kept from the network, and said "{said}"'
+
+
+def connection_gaps(tried: Attempt) -> Iterator[Gap]:
+    for address in tried.blocked:
+        yield Gap("trial", f"connecting to {address}", "refused; --allow-network lets it")
 
 
 def _paths(lines: re.Pattern[str], tail: str, cwd: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model.change import Change
-from ..model.paths import program_of
+from ..model.paths import is_within, program_of
 from ..model.run import Attempt
 from .changes import arguments, inputs
 from .changes.pair import Pair
@@ -47,7 +47,8 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
     defaults = default_settings(recorded)
     for item in tried.setup.inputs:
         is_default = item.path in defaults and defaults[item.path] == item.fingerprint
-        if item.path in stale and item.via == "read" and not is_default:
+        is_download = any(is_within(item.path, folder) for folder in tried.downloads)
+        if item.path in stale and item.via == "read" and not is_default and not is_download:
             return Doubt(f"it read {item.path}, which is the recorded run's own output")
     if is_whole and not recorded.start_number and len(recorded.ranks) == len(tried.ranks):
         ran = {program_of(process.command) for process in tried.processes}

@@ -39,6 +39,8 @@ class Key(NamedTuple):
     prepare: tuple[str, ...]
     #: A hash of the words of the suite that are redacted above.
     masked: str = ""
+    #: True for a stored key that does not say, since its run could reach any server.
+    allow_network: bool = True
 
     @property
     def digest(self) -> str:

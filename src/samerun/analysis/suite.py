@@ -17,7 +17,18 @@ from .statistics import MAX_SEEDS
 OWN_FILE, SHARED_FILE = "samerun.toml", "pyproject.toml"
 
 #: At the top, they are the defaults of `prepare` and of every experiment.
-_SHARED_KEYS = ("seeds", "env", "data", "scrape", "timeout", "cpus", "threads", "gpus", "memory")
+_SHARED_KEYS = (
+    "seeds",
+    "env",
+    "data",
+    "scrape",
+    "timeout",
+    "cpus",
+    "threads",
+    "gpus",
+    "memory",
+    "allow_network",
+)
 _KEYS = ("experiments", "install", "python", "prepare", "ignore", "executor", *_SHARED_KEYS)
 _EXPERIMENT_KEYS = ("command", "metrics", "tags", "cwd", *_SHARED_KEYS)
 _ENGINES = ("ray", "slurm")
@@ -114,6 +125,7 @@ def _with_shared(fields: Fields, defaults: Experiment) -> Experiment:
         variables={**defaults.variables, **fields.get("env", _variables, {})},
         data=(*defaults.data, *fields.get("data", _paths, ())),
         scrape=(*defaults.scrape, *fields.get("scrape", _rules, ())),
+        allow_network=fields.get("allow_network", _switch, defaults.allow_network),
         threads=fields.get("threads", count(1), defaults.threads),
         needs=Needs(
             fields.get("cpus", count(1), needs.cpus),
@@ -151,6 +163,12 @@ def _points(setting: Setting, *, zero: bool) -> float:
     if amount >= 1 and (type(setting.value) is not int):
         setting.refuse(f"use {example}")
     return amount
+
+
+def _switch(setting: Setting) -> bool:
+    if not isinstance(setting.value, bool):
+        setting.refuse("use true or false, without quotes")
+    return setting.value
 
 
 def _duration(setting: Setting) -> float:

@@ -28,6 +28,7 @@ _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
 @click.option(
     "--pass-env", "passed", multiple=True, metavar="NAME", help="Give a fork this secret variable."
 )
+@options.allow_network
 @options.placing
 @click.option("-o", "--output", metavar="FILE.html", help="Write the report there.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")

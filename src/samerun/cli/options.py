@@ -110,6 +110,9 @@ writable = click.option(
     type=click.Path(),
     help="Let it write here too.",
 )
+allow_network = click.option(
+    "--allow-network", is_flag=True, help="Let it reach servers, and change what they hold."
+)
 
 
 def placing(command: Callable[..., None]) -> Callable[..., None]:

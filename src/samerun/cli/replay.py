@@ -40,6 +40,7 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
 @options.inputs
 @options.secrets
 @options.writable
+@options.allow_network
 @options.attempt
 @options.scrape
 @options.placing

@@ -27,6 +27,7 @@ def trying(command: Callable[..., None]) -> Callable[..., None]:
     @options.inputs
     @options.secrets
     @options.writable
+    @options.allow_network
     @options.ignore_metric
     @options.judge_metric
     @options.scrape

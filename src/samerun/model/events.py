@@ -134,6 +134,15 @@ class Staged(NamedTuple):
     root: str
     #: Those that were set to keep the Trial to itself, and are no part of its Setup.
     variables: tuple[str, ...] = ()
+    #: Whether it was kept from all servers, and the folders whose files count as downloads.
+    is_offline: bool = False
+    downloads: tuple[str, ...] = ()
+
+
+class Blocked(NamedTuple):
+    """A Trial was kept from connecting to this address."""
+
+    address: str
 
 
 class Refused(NamedTuple):
@@ -192,6 +201,7 @@ Event = (
     | GeneratorUse
     | Flops
     | Staged
+    | Blocked
     | Refused
     | Strayed
     | Placed
@@ -225,6 +235,7 @@ EVENTS: dict[str, type[Event]] = {
     "generator-use": GeneratorUse,
     "flops": Flops,
     "staged": Staged,
+    "blocked": Blocked,
     "refused": Refused,
     "strayed": Strayed,
     "placed": Placed,

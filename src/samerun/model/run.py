@@ -95,6 +95,10 @@ class Attempt(NamedTuple):
     staged_variables: tuple[str, ...] = ()
     refused: tuple[str, ...] = ()
     strayed: str | None = None
+    #: Of a Trial: as in `Staged`, and the addresses that it was kept from.
+    is_offline: bool = False
+    downloads: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
 
 
 class Run(NamedTuple):

@@ -21,6 +21,23 @@ class Chance(NamedTuple):
         return is_placed_alike and program_of(self.command) == program_of(command)
 
 
+class View(NamedTuple):
+    """How a Trial comes to see its own home folder, caches and network."""
+
+    has_namespaces: bool = False
+    #: The arguments of `namespaces.cover`.
+    overlays: dict[str, str] = {}
+    binds: dict[str, str] = {}
+    empty: tuple[str, ...] = ()
+    #: The folders of links that stand in for overlays.
+    linked: tuple[str, ...] = ()
+    variables: dict[str, str] = {}
+    #: Where what is written to each viewed folder really lies.
+    places: dict[str, str] = {}
+    #: Each unknown entry of a cache that is hidden, with where the Trial would make it anew.
+    hidden: dict[str, str] = {}
+
+
 class Stage(NamedTuple):
     """A path `P` of the Setup has its copy at `root + P`."""
 
@@ -35,6 +52,11 @@ class Stage(NamedTuple):
     chances: tuple[Chance, ...] = ()
     #: Which call of `samerun.start` begins the run; 0 if the command's start does.
     start_number: int = 0
+    #: Whether it may reach no server, and the process outside it from which its own descend.
+    is_offline: bool = False
+    parent_pid: int = 0
+    #: As in `View`.
+    linked: tuple[str, ...] = ()
 
     def may_write(self, real_path: str) -> bool:
         folders = (*lineage(real_path), "/")

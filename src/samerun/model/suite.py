@@ -33,6 +33,7 @@ class Experiment(NamedTuple):
     variables: dict[str, str | None] = {}
     data: tuple[str, ...] = ()
     scrape: tuple[str, ...] = ()
+    allow_network: bool = False
 
 
 class Suite(NamedTuple):

@@ -213,11 +213,14 @@ class Recorder:
             ImportWatcher(patches, self._watch.failed).install()
             self._generators.install(session)
             if stage := session.scribe.stage:
-                from .hooks import confinement, offline  # No other process should pay for them.
+                # No other process should pay for these imports.
+                from .hooks import confinement, connections, offline
 
                 self._stage = stage
-                confinement.Confinement(stage, session).install()
+                confinement.Confinement(stage, session, self._watch).install()
                 offline.install(stage, self._watch)
+                if stage.is_offline:
+                    connections.Connections(stage, session, self._watch).install()
             if not session.owner:
                 console.forgive_syncing()
             os.register_at_fork(after_in_child=self._forked)

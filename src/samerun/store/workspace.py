@@ -158,6 +158,15 @@ def _alone_in(folder: str) -> Iterator[bool]:
         yield is_alone
 
 
+def empty(folder: str) -> None:
+    """Leave nothing in a folder that is itself the user's."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            remove_tree(entry.path)
+        else:
+            os.unlink(entry.path)
+
+
 def remove_tree(folder: str) -> None:
     """Remove what lies within a folder, read-only parts too. No link is followed."""
     shutil.rmtree(folder, ignore_errors=True)

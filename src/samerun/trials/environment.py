@@ -13,6 +13,7 @@ from ..model.setup import Python, canonical_name
 from ..probes.child import ProbeError
 from ..probes.python import other_python
 from ..store import workspace
+from ..store.cache import index_folder
 from ..store.files import read_whole, write_whole
 from .conda import create_conda_environment
 from .pinning import Pins
@@ -81,7 +82,11 @@ def _build(recipe: Recipe, folder: str, audience: Audience) -> Built:
 
 def create_venv(prefix: str, executable: str, options: Sequence[str] = ()) -> None:
     try:
-        run_uv(["venv", "--no-project", "--no-config", *options, "--python", executable, prefix])
+        # It downloads nothing, so it need not touch the user's own cache.
+        own = ("--cache-dir", f"{index_folder()}/uv") if index_folder() else ()
+        run_uv(
+            ["venv", "--no-project", "--no-config", *own, *options, "--python", executable, prefix]
+        )
     except ProbeError as error:
         raise UnbuildableError(f"uv could not make an environment: {error}") from None
 

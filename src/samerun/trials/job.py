@@ -1,7 +1,7 @@
 """A Trial from its description to its outcome. Wherever it is placed, this code does the work."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.change import Change
@@ -9,11 +9,15 @@ from ..model.gap import Gap
 from ..model.placement import Needs
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
+from ..store import cleaning, workspace
 from . import landlock, running
+from .downloads import cache_gaps, missed_downloads
+from .handed_on import written_to
 from .prepare import Prepared, prepared
 from .trial import Audience, Trial, UnbuildableError
 
 _NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
+_NO_NAMESPACES = "user namespaces are not available, so only those that Python makes are refused"
 
 #: It is given the new run's folder from time to time, and says whether to stop the Trial.
 Watch = Callable[[str], bool]
@@ -49,24 +53,43 @@ class Outcome(NamedTuple):
     #: Its command less any secret, and its environment's prefix as its record spells that.
     command: tuple[str, ...] = ()
     prefix: str = ""
+    #: Of one whose folder is kept: where each file lies that it wrote to its view.
+    written: dict[str, str] = {}  # noqa: RUF012
 
 
 def perform(job: Job, audience: Audience, has_seen_enough: Watch) -> Outcome:
+    """A Trial that lacked a download starts over with it, as a new run in the first one's place."""
+    outcome, missed = _perform_once(job, audience, has_seen_enough)
+    while outcome.folder and not set(missed).issubset(job.trial.downloads):
+        cleaning.remove(outcome.folder)
+        if job.into:
+            workspace.empty(job.into)
+        job = job._replace(trial=job.trial._replace(downloads=(*job.trial.downloads, *missed)))
+        outcome, missed = _perform_once(job, audience, has_seen_enough)
+    return outcome
+
+
+def _perform_once(job: Job, audience: Audience, watch: Watch) -> tuple[Outcome, list[str]]:
     outcome = Outcome()
     try:
         with prepared(job.trial, audience, job.into) as ready:
-            outcome = _as_built(ready, is_confined=bool(landlock.version()) or not job.runs)
-            for change in outcome.unrestored:
+            outcome = _as_built(ready, _open_ends(ready) if job.runs else ())
+            for change in outcome.unrestored if not job.trial.downloads else ():
                 if change.kind in ("input", "file", "variable") and change.suspect:
                     audience.warn(f"{change.kind} {change.name}: {change.detail}")
             if not job.runs:
-                return outcome
+                return outcome, []
             audience.progress("Running")
-            timer = _Timer(job.needs.time_limit_s)
-            ran = running.run(ready, lambda folder: timer.rings() or has_seen_enough(folder))
+            timer, began = _Timer(job.needs.time_limit_s), time.monotonic()
+            ran = running.run(ready, lambda folder: timer.rings() or watch(folder))
+            duration_s = time.monotonic() - began
+            missed = [] if timer.has_rung else missed_downloads(ready, ran, duration_s)
+            outcome = outcome._replace(gaps=(*outcome.gaps, *cache_gaps(ready, ran)))
+            if job.into:
+                outcome = outcome._replace(written=written_to(ready.view, ready.stage))
     except UnbuildableError as error:
-        return unbuilt(error, outcome)
-    return outcome._replace(folder=ran.folder, tail=ran.tail, is_timed_out=timer.has_rung)
+        return unbuilt(error, outcome), []
+    return outcome._replace(folder=ran.folder, tail=ran.tail, is_timed_out=timer.has_rung), missed
 
 
 def unbuilt(error: UnbuildableError, outcome: Outcome) -> Outcome:
@@ -75,8 +98,15 @@ def unbuilt(error: UnbuildableError, outcome: Outcome) -> Outcome:
     return outcome._replace(problem=redactor.text(str(error)), fix=error.fix)
 
 
-def _as_built(ready: Prepared, *, is_confined: bool) -> Outcome:
-    unconfined = [] if is_confined else [Gap("trial", "writes by native code", _NO_LANDLOCK)]
+def _open_ends(ready: Prepared) -> Iterator[Gap]:
+    """What this machine's kernel cannot keep a Trial from."""
+    if not landlock.version():
+        yield Gap("trial", "writes by native code", _NO_LANDLOCK)
+    if ready.stage.is_offline and not ready.view.has_namespaces:
+        yield Gap("trial", "connections by native code and other programs", _NO_NAMESPACES)
+
+
+def _as_built(ready: Prepared, unconfined: Iterable[Gap]) -> Outcome:
     return Outcome(
         asked=tuple(ready.asked),
         unrestored=tuple(ready.unrestored),

@@ -10,11 +10,10 @@ from urllib.parse import unquote
 
 from ..analysis.changes.pair import in_full
 from ..analysis.mixing.relocation import environment_prefix
-from ..model.hub import is_in_hub_cache
 from ..model.paths import absolute, is_within, lineage, relative
 from ..model.run import Attempt
 from ..model.setup import Input
-from .access import CACHE_VARIABLES
+from .caches import CACHE_VARIABLES
 from .contents import Contents
 
 _PATH_START = re.compile(r"""(?:^|(?<=[=:,;\s'"\[(<>]))/(?!/)|(?<=file://)/|(?<=sqlite:///)/""")
@@ -99,12 +98,6 @@ class Layout:
         if self.is_in_a_source(path):
             return self.root + found[0]
         return self.copy_of(real) if self.is_in_a_source(real := self.resolved(path)) else found[0]
-
-    def protected(self, home: str) -> set[str]:
-        """What is the user's even if it lies in a cache: `HF_HOME` may be all of `/scratch`."""
-        written = self.outputs | {path for path, item in self.inputs.items() if item.rewritten}
-        own = (p for p in written if not is_within(p, f"{home}/.cache") and not is_in_hub_cache(p))
-        return {*self.sources, *self.moved, *filter(os.path.exists, own)}
 
     def _must_move(self, path: str, name: str) -> bool:
         if name in CACHE_VARIABLES:

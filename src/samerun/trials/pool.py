@@ -127,8 +127,8 @@ class Pool:
         if (status := self._status(one)) is None:
             return
         try:
-            if follow(one.index, status):
-                one.ticket.ask_to_stop()
+            if follow(one.index, status) and status.folder:
+                one.ticket.ask_to_stop(status.folder)
         except (SamerunError, OSError):
             # A worker removes a run whose command cannot start. Its outcome will say so.
             if status.folder is None or os.path.isdir(status.folder):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,27 +16,32 @@ from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..model.paths import is_within
 from ..model.setup import Package, Setup, canonical_name
-from ..model.stage import Chance, Stage
+from ..model.stage import Chance, Stage, View
 from ..probes.machine import machine
 from ..probes.packages import Inventory
 from ..probes.python import other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
-from ..record.handover import without_recorder
+from ..record.handover import BOOT_FOLDER, without_recorder
 from ..store import workspace
+from ..store.cache import index_folder
 from ..store.files import write_whole
 from ..store.store import Store
 from . import bytecode
 from .access import access_rules
+from .caches import Caches, needed_by
 from .checkout import Checkout
 from .contents import Contents
 from .environment import Recipe, built
+from .handed_on import put_in
 from .interpreter import find_interpreter
 from .invocation import command_of, variables_of, with_free_port, with_secrets
 from .layout import Layout
+from .network import offline
 from .overlay import Overlay
 from .pinning import recorded_pins, replacing_pins, requirement_name
 from .trial import Audience, Built, Trial, UnbuildableError
+from .view import build_view
 
 KIND: workspace.Kind = "trials"
 STAGE_FILE = "stage.json"
@@ -52,6 +58,9 @@ class Prepared(NamedTuple):
     asked: list[Change]
     unrestored: list[Change]
     gaps: list[Gap]
+    view: View
+    #: The folders whose files count as downloads.
+    downloads: tuple[str, ...]
 
 
 @contextlib.contextmanager
@@ -113,8 +122,8 @@ def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Itera
             builder = _Builder(with_free_port(trial), folder, audience)
             ready = builder.build()
         except BaseException:
-            for name in os.listdir(folder) if into else ():
-                workspace.remove_tree(os.path.join(folder, name))
+            if into:
+                workspace.empty(folder)
             raise
         if into:
             _make_habitable(ready, builder.redactor)
@@ -166,21 +175,27 @@ class _Builder:
 
         store = Store(trial.store)
         writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
-        writable += bytecode.lasting_folders(base)
-        protected = [
-            *layout.protected(values.get("HOME", "")),
-            *filter(None, (self._python.prefix, base.python.prefix)),
-        ]
+        writable += (*bytecode.lasting_folders(base), *filter(None, [index_folder()]))
+        prefixes = list(filter(None, (self._python.prefix, base.python.prefix)))
+        caches = Caches(values, folder)
+        view = self._view(
+            caches, values, [*prefixes, base.python.executable or "/"], [*writable, store.path]
+        )
+        protected = [*layout.sources, *layout.moved, *prefixes]
         by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
         stage = Stage(
             folder,
             layout.root,
             overlay.prefix,
             sources,
-            access_rules(values, protected, writable),
+            access_rules(view.overlays, protected, writable),
             tuple(Chance(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
             trial.attempt.start_number,
+            not trial.allow_network,
+            os.getpid(),
+            view.linked,
         )
+        put_in(view, stage, trial.handed_on)
         write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
         os.mkdir(os.path.join(folder, "claimed"))
         staged = (*variables.staged, *own)
@@ -194,7 +209,21 @@ class _Builder:
             asked,
             unrestored,
             [*self._gaps, *checkout.gaps],
+            view,
+            tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
         )
+
+    def _view(
+        self, caches: Caches, variables: dict[str, str], programs: list[str], writable: list[str]
+    ) -> View:
+        trial, layout = self._trial, self._layout
+        places = (*layout.sources, *layout.inputs, *trial.inputs.values(), *trial.downloads)
+        own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
+        words = (value for name, value in variables.items() if name not in caches.named)
+        needed = needed_by((*places, *own), (*self._setup.command, *words))
+        derived, unknown = caches.derived(needed), caches.unknown(trial.attempt, needed)
+        view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
+        return view if trial.allow_network else offline(view, variables, self._folder)
 
     def _overlay(self, base: Built) -> Overlay:
         """It takes the recorded environment's place, where a script may look for it."""

@@ -16,10 +16,11 @@ from typing import NamedTuple
 from ..model.codec import decode, loads
 from ..model.errors import SamerunError, reason
 from ..model.events import Staged
+from ..model.stage import View
 from ..probes import liveness
 from ..record.handover import Handover
 from ..record.launcher import Launch, Launcher, find_command
-from . import landlock
+from . import landlock, namespaces
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SWEEP_S = 0.02
@@ -37,6 +38,7 @@ class Orders(NamedTuple):
     staged: Staged
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
     writable: tuple[str, ...] | None
+    view: View
     #: The cores to use; None for all.
     cores: tuple[int, ...] | None
     stdin: str | None
@@ -86,6 +88,9 @@ def end_descendants() -> None:
 
 
 def _settle_in(orders: Orders) -> None:
+    if (view := orders.view).has_namespaces:
+        namespaces.enter(own_network=orders.staged.is_offline)
+        namespaces.cover(view.overlays, view.binds, view.empty)
     os.chdir(orders.cwd)
     has_stdin = orders.stdin is not None and os.path.isfile(orders.stdin)
     with open(orders.stdin if orders.stdin and has_stdin else os.devnull, "rb") as file:

@@ -83,15 +83,17 @@ def _orders(
         fingerprint_every=attempt.fingerprint_every,
         stage=os.path.join(stage.folder, STAGE_FILE),
     )
-    own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or ""}
+    own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **ready.view.variables}
+    names = tuple(sorted({*ready.staged_variables, *own}))
     declared = (in_full(attempt, i.path) for i in attempt.setup.inputs if i.via == "declared")
     return Orders(
         ready.command,
         ready.cwd,
         {**ready.variables, **own},
         handover,
-        Staged(stage.root, tuple(sorted({*ready.staged_variables, *own}))),
+        Staged(stage.root, names, stage.is_offline, ready.downloads),
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
+        view=ready.view._replace(hidden={}),
         cores=cores,
         stdin=attempt.stdin and stage.copy_of(attempt.stdin),
         scrape=attempt.scrape,

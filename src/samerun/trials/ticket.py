@@ -37,7 +37,6 @@ class Ticket:
         self.folder = folder
         #: What the worker itself prints, which is nothing unless it breaks.
         self.log = os.path.join(folder, "worker.log")
-        self._stop = os.path.join(folder, "stop")
 
     @classmethod
     def new(cls, parent: str) -> "Ticket":
@@ -63,8 +62,12 @@ class Ticket:
     def _path(self, kind: type) -> str:
         return os.path.join(self.folder, kind.__name__.lower())
 
-    def ask_to_stop(self) -> None:
-        write_whole(self._stop, b"")
+    def ask_to_stop(self, run: str) -> None:
+        """`run` is that run's folder. A Trial that has started over meanwhile goes on."""
+        write_whole(self._stop(run), b"")
 
-    def is_asked_to_stop(self) -> bool:
-        return os.path.exists(self._stop)
+    def is_asked_to_stop(self, run: str) -> bool:
+        return os.path.exists(self._stop(run))
+
+    def _stop(self, run: str) -> str:
+        return os.path.join(self.folder, f"stop-{os.path.basename(run)}")

@@ -37,6 +37,11 @@ class Trial(NamedTuple):
     project_now: str | None = None
     #: Paths outside its folder that it may write to.
     writable: tuple[str, ...] = ()
+    allow_network: bool = False
+    #: Entries of caches that it has turned out to need, and that are therefore not hidden.
+    downloads: tuple[str, ...] = ()
+    #: Files that its view is to have, each with where it lies.
+    handed_on: Mapping[str, str] = {}
     #: An environment to use as it is, in place of building one.
     python: Python | None = None
     #: The environment that was built for it, and the packages that moved for its `requirements`.

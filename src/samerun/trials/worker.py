@@ -47,9 +47,9 @@ class _Reporter:
         self._report(self._status._replace(warnings=(*self._status.warnings, message)))
 
     def has_seen_enough(self, folder: str) -> bool:
-        if self._status.folder is None:
+        if self._status.folder != folder:
             self._report(self._status._replace(folder=folder))
-        return self._ticket.is_asked_to_stop()
+        return self._ticket.is_asked_to_stop(folder)
 
     def _report(self, status: Status) -> None:
         self._status, self._written = status, time.monotonic()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes
 from ..analysis.changes.pair import in_full
-from ..analysis.diagnosis import likely_fix, refusals
+from ..analysis.diagnosis import connection_gaps, likely_fix, refusals
 from ..analysis.fidelity import Doubt, hollowness, met_on_the_way, straying
 from ..analysis.needs import needs_of
 from ..analysis.relaunch import as_one_command
@@ -51,6 +51,7 @@ class Request(NamedTuple):
     #: Each is `PATH` or `PATH=PLACE`.
     inputs: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
+    allow_network: bool = False
     steps: int | None = None
     rules: Rules = Rules()
     scrape: tuple[str, ...] = ()
@@ -115,7 +116,8 @@ def plan_replay(parent: Stored, request: Request) -> Trial:
             p if os.path.exists(p) else os.path.dirname(os.path.abspath(p))
             for p in request.writable
         ),
-        active_python() if request.current_env else None,
+        request.allow_network,
+        python=active_python() if request.current_env else None,
     )
 
 
@@ -194,6 +196,7 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
         Gap("trial", f"writing to {p}", "refused; --allow-write lets it")
         for p in refusals(tried, ran.tail)
     ]
+    gaps += connection_gaps(tried)
     result = result._replace(
         verdict=judgement.verdict,
         run_id=stored.run.info.id,

@@ -4,6 +4,7 @@ Unlike the other hooks, these do alter the run. They guard against accidents, no
 that wants to get out.
 """
 
+import _thread
 import contextlib
 import errno
 import importlib.machinery as machinery
@@ -17,7 +18,8 @@ from ...model.paths import is_within, lineage
 from ...model.stage import Stage
 from ..handover import RECORDER_FOLDER
 from ..session import Session
-from .audit import NATIVE_WRITE, WRITES, path_of
+from .audit import NATIVE_WRITE, WRITES, Watch, path_of
+from .copy_up import copy_up
 
 #: The recorder loads parts of itself late, and may well be one of the user's editable installs.
 _SAMERUN = os.path.realpath(os.path.dirname(RECORDER_FOLDER))
@@ -31,7 +33,8 @@ _LOADERS = (
 
 
 class Confinement:
-    def __init__(self, stage: Stage, session: Session) -> None:
+    def __init__(self, stage: Stage, session: Session, watch: Watch) -> None:
+        self._watch, self._copying = watch, set[int]()
         self._stage, self._scribe, self._places = stage, session.scribe, session.observer.places
         self._originals = {source.path for source in stage.sources}
         self._is_foreign = os.path.realpath(sys.prefix) != stage.prefix
@@ -39,7 +42,7 @@ class Confinement:
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
-            "open": lambda file, _, flags: self._change(file) if flags & WRITES else None,
+            "open": self._open,
             NATIVE_WRITE: self._change,
             "os.truncate": lambda file, _: self._change(file),
             "os.chmod": lambda file, _, folder: self._change(file, folder),
@@ -48,7 +51,7 @@ class Confinement:
             "os.mkdir": self._make_folder,
             "os.remove": self._change_entry,
             "os.rmdir": self._change_entry,
-            "shutil.rmtree": self._change_entry,
+            "shutil.rmtree": self._remove_tree,
             "os.symlink": lambda _, link, folder: self._change_entry(link, folder),
             "os.link": self._move,
             "os.rename": self._move,
@@ -102,15 +105,36 @@ class Confinement:
         self._scribe.add(Strayed(why))
         os._exit(_STRAYED_EXIT_CODE)
 
-    def _change(self, file: object, folder: int | None = None) -> None:
+    def _open(self, file: object, _mode: str | None, flags: int) -> None:
+        if flags & WRITES:
+            self._change(file, keeps_content=not flags & os.O_TRUNC)
+
+    def _change(self, file: object, folder: int | None = None, keeps_content: bool = True) -> None:
         if path := _path_at(file, folder):
+            self._copy_up(path, with_content=keeps_content)
             self._check(os.path.realpath(path))
 
     def _change_entry(self, file: object, folder: int | None = None) -> None:
         """For what acts on a link itself, and not on its target."""
         if path := _path_at(file, folder):
             parent, name = os.path.split(path)
+            self._copy_up(parent, with_content=True)
             self._check(os.path.join(os.path.realpath(parent), name))
+
+    def _remove_tree(self, file: object, folder: int | None = None) -> None:
+        """`rmtree` refuses a link to a folder."""
+        self._change_entry(file, folder)
+        if path := _path_at(file, folder):
+            self._copy_up(path, with_content=True)
+
+    def _copy_up(self, path: str, *, with_content: bool) -> None:
+        if self._stage.linked and (thread := _thread.get_ident()) not in self._copying:
+            self._copying.add(thread)
+            try:
+                with self._watch.looking_away():
+                    copy_up(self._stage, path, with_content=with_content)
+            finally:
+                self._copying.discard(thread)
 
     def _make_folder(self, file: object, _mode: int, folder: int) -> None:
         if not os.path.lexists(_path_at(file, folder) or "/"):

@@ -80,6 +80,7 @@ class Contender:
         self._installed: dict[CurrentStock | FreshStock, Installed] = {}
         self._folders: dict[str, str] = {}
         self._preparation: str | None = None
+        self._handed_on: dict[str, str] = {}
 
     def take_stock(
         self,
@@ -169,6 +170,7 @@ class Contender:
             experiment.needs.gpus,
             project.redactor.command(prepare.command if prepare else ()),
             self._masked(steps),
+            any(step.allow_network for step in steps),
         )
 
     def _masked(self, steps: Sequence[Experiment]) -> str:
@@ -214,9 +216,9 @@ class Contender:
             into=f"{self.code.folder}/prepared",
         )
 
-    def adopt(self, preparation: Job, run_id: str) -> None:
+    def adopt(self, preparation: Job, run_id: str, written: dict[str, str]) -> None:
         assert self._suite.prepare is not None
-        self._preparation = run_id
+        self._preparation, self._handed_on = run_id, written
         code = self.code
         environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():
@@ -262,6 +264,8 @@ class Contender:
             variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
             inputs=inputs,
             writable=stock.writable,
+            handed_on=self._handed_on,
+            allow_network=experiment.allow_network,
             python=installed.python,
         )
         return Job(trial, needs, hidden=self._hidden)

@@ -45,6 +45,7 @@ class Request(NamedTuple):
     only: tuple[str, ...] = ()
     fresh: bool = False
     current_env: bool = False
+    allow_network: bool = False
     #: The secret variables that a fork may have.
     passed: tuple[str, ...] = ()
     placing: Mapping[str, Any] = {}
@@ -75,6 +76,8 @@ class Contest:
     def __init__(self, request: Request, codes: tuple[Code, Code]) -> None:
         self._request, self._project = request, codes[0].project
         self._suite, is_trusted = _suite_of(*codes)
+        if request.allow_network or not is_trusted:
+            self._suite = _with_network(self._suite, is_allowed=request.allow_network)
         self.experiments = select(self._suite, request.only)
         self._placement = placement_for(
             request.placing, self._suite if is_trusted else Suite(experiments=())
@@ -213,6 +216,13 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
             for text, ref, role in zip(texts, refs, ROLES, strict=True)
         )
         yield Contest(request, (reference, candidate))
+
+
+def _with_network(suite: Suite, *, is_allowed: bool) -> Suite:
+    return suite._replace(
+        experiments=tuple(one._replace(allow_network=is_allowed) for one in suite.experiments),
+        prepare=suite.prepare and suite.prepare._replace(allow_network=is_allowed),
+    )
 
 
 def _suite_of(reference: Code, candidate: Code) -> tuple[Suite, bool]:

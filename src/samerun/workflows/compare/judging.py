@@ -167,6 +167,9 @@ def _with_circumstances(
         note = "both sides fail in the same way, so the candidate is not to blame" if new else note
         verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
         return result._replace(verdict=verdict, seeds_needed=None, note=note)
+    if shared := _read_from_the_other(runs.stored):
+        note = f"one side read {shared}, which the other side makes with its own code"
+        return result._replace(verdict="inconclusive", seeds_needed=None, note=note)
     name = result.criterion.metric
     if result.reference is None or not runs.pairs[0].reference.readings[name].is_measurement:
         return result
@@ -184,6 +187,21 @@ def _with_circumstances(
         note = f"the {whose} was measured at another time, {when}; --fresh measures both now"
         return result._replace(note=note)
     return result
+
+
+def _read_from_the_other(stored: list[tuple[Stored, Stored]]) -> str | None:
+    """A file outside the project that one side wrote, and the other took as it found it."""
+    sides = [[one.run.last for one in side] for side in zip(*stored, strict=True)]
+    for readers, writers in itertools.permutations(sides, 2):
+        made = {
+            path
+            for one in writers
+            for path in {o.path for o in one.outputs} - {i.path for i in one.setup.inputs}
+            if path.startswith("/")
+        }
+        if read := made.intersection(item.path for one in readers for item in one.setup.inputs):
+            return str(min(read))
+    return None
 
 
 def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -> Iterator[Gap]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from ...analysis.diagnosis import missing_paths
+from ...analysis.diagnosis import connection_gaps, missing_paths, refused_connection
 from ...analysis.fidelity import straying
 from ...analysis.keys import Hardware, hardware_of
 from ...analysis.variable_names import at_launch
@@ -46,7 +46,8 @@ def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Conta
         Gap("trial", f"writing to {path}", "refused, as for any Trial") for path in tried.refused
     )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
-    made = Made(stored, hardware, executor, gaps=(*outcome.gaps, *refused, *tried.gaps))
+    gaps = (*outcome.gaps, *refused, *connection_gaps(tried), *tried.gaps)
+    made = Made(stored, hardware, executor, gaps=gaps)
     for gap in damage_of(stored, [tried])[:1]:
         return made._replace(problem=f"its record is damaged: {gap.why}")
     if doubt := straying(tried, outcome.prefix):
@@ -86,6 +87,8 @@ def _failures(stored: Stored) -> Iterator[str]:
 
 def _hints(tail: str, tried: Attempt, contender: Contender) -> Iterator[str]:
     code, stock = contender.code, contender.stock
+    if refusal := refused_connection(tried, tail):
+        yield f"{refusal}, unless the suite has `allow_network = true` or you give --allow-network"
     if "ModuleNotFoundError" in tail and stock and not stock.versions:
         yield "it has no requirements, so list some or use --current-env"
     root = code.project.root

@@ -180,7 +180,7 @@ def _make_ready(contender: Contender, board: Board) -> Made | None:
             ((_, outcome),) = pool.run_all([job], lambda *_: False)
         if (made := made_of(outcome, contender, "local", contender.code.added)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")
-        contender.adopt(job, os.path.basename(str(outcome.folder)))
+        contender.adopt(job, os.path.basename(str(outcome.folder)), outcome.written)
     return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from ...analysis.criteria import has_crashed, manner_of
+from ...analysis.diagnosis import connection_gaps, refused_connection
 from ...analysis.fidelity import hollowness, straying
 from ...model.change import Change
 from ...model.codec import dumps
@@ -204,17 +205,18 @@ class Bench:
 
     def _run(self, state: State, key: str, enough: Enough | None) -> Tried:
         self.trials_run += 1
-        stops: list[bool] = []
+        stopped: set[str] = set()
 
         def has_seen_enough(folder: str) -> bool:
             if self._pace.has_seen_enough(folder, self.follower, may_go_on=True):
                 return True
-            stops.extend([True] * bool(enough and enough(read_run(folder, with_files=False))))
-            return bool(stops)
+            if enough and enough(read_run(folder, with_files=False)):
+                stopped.add(folder)
+            return folder in stopped
 
         job = Job(self.subject.trial(state.blend), self._needs(), state.label, key)
         outcome = self._pool.run(job, has_seen_enough)
-        return self._as_tried(state, outcome, was_stopped=bool(stops))
+        return self._as_tried(state, outcome, was_stopped=outcome.folder in stopped)
 
     def _needs(self) -> Needs:
         """Once a Trial has shown how long one takes here, one that hangs is given up sooner."""
@@ -232,6 +234,7 @@ class Bench:
         if outcome.folder is None:
             return Tried(problem=outcome.problem, outcome=outcome)
         stored = read_run(outcome.folder, with_files=False)
+        outcome = outcome._replace(gaps=(*outcome.gaps, *connection_gaps(stored.run.last)))
         tried, ending = Tried(stored, outcome=outcome), stored.run.last.ending
         if doubt := straying(stored.run.last, outcome.prefix):
             return tried._replace(problem=doubt.problem)
@@ -253,6 +256,8 @@ def _failure(attempt: Attempt, tail: str) -> str:
     ending = attempt.ending
     if ending.signal:
         return f"it was killed by signal {ending.signal}"
+    if refusal := refused_connection(attempt, tail):
+        return f"{refusal}; --allow-network lets every Trial do so"
     said = itertools.chain([ending.error], map(str.strip, reversed(tail.splitlines())))
     words = next(filter(None, said), f"it failed with exit code {ending.exit_code}")
     return re.sub(r"/[^\s'\"]*/site-packages/", "", words)

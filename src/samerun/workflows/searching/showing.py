@@ -53,4 +53,5 @@ def _carried_over(subject: Subject, blame: Blame) -> Iterator[str]:
     yield from (
         word for flag, values in given.items() for value in values for word in (flag, value)
     )
+    yield from ["--allow-network"] * options.allow_network
     yield from ["--current-env"] * options.current_env

@@ -42,6 +42,7 @@ class Options(NamedTuple):
     secrets: Mapping[str, str] = {}
     inputs: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
+    allow_network: bool = False
     scrape: tuple[str, ...] = ()
     ignore_metrics: tuple[str, ...] = ()
     judge_metrics: tuple[str, ...] = ()
@@ -102,6 +103,7 @@ class Subject:
         request = replay.Request(
             secrets=_secrets_for(setup.command, options.secrets),
             writable=options.writable,
+            allow_network=options.allow_network,
             scrape=self.scrape,
             current_env=options.current_env,
         )
@@ -178,7 +180,8 @@ class Subject:
         parts = sorted((slot, encode(essence(slot, value))) for slot, value in blend.items())
         runs = [(stored.run.info.id, stored.run.last.number) for stored in self.records]
         python = self.template.python and self.template.python.prefix
-        given = [sorted(self.template.inputs.items()), self.template.writable, python]
+        rights = self.template.writable, self.template.allow_network
+        given = [sorted(self.template.inputs.items()), *rights, python]
         return hash_bytes(dumps([runs if blend else runs[:1], parts, given]))
 
     def read_text(self, _side: int, _path: str, file: File) -> str | None:
