@@ -2,10 +2,13 @@ import math
 
 import pytest
 
-from samerun.analysis.verdicts import Pair, digest_of, judge_metric, summarise
+from samerun.analysis.restarts import with_folds_apart
+from samerun.analysis.verdicts import Pair, criteria_for, digest_of, judge_metric, summarise
 from samerun.model.metrics import Series
 from samerun.model.result import Result
 from samerun.model.suite import Criterion
+from support.results import result as made
+from support.results import trained
 
 LOSS = Criterion("loss", "lower", 0.01)
 BASE = [1.0, 1.1, 0.9, 1.2, 0.8]
@@ -118,3 +121,56 @@ def test_no_summary_hides_a_nan_but_the_warm_up_may(summary):
     values, criterion = [1.0, math.nan, 0.5], LOSS._replace(summary=summary)
     assert math.isnan(summarise(values, criterion))
     assert summarise(values, criterion._replace(warmup=2)) == 0.5
+
+
+def verdicts(reference, candidate):
+    """Each side makes a Result from what its seed adds to the loss."""
+    runs = with_folds_apart([side(n / 1000) for n in range(3) for side in (reference, candidate)])
+    criteria = criteria_for([LOSS], runs)
+    digests = [digest_of(one, criteria) for one in runs]
+    pairs = [Pair(n, *digests[2 * n : 2 * n + 2]) for n in range(3)]
+    return {one.metric: judge_metric("tiny", one, pairs, 0.95).verdict for one in criteria}
+
+
+def overfitting(logged, steps, clock, every=1):
+    """Its loss is lowest at step 40."""
+
+    def side(seed):
+        loss = [(n, abs(n - 40) + 1 + seed) for n in range(0, logged, every)]
+        epochs = {"accuracy": [(n, 0.5) for n in range(steps // 10)]} if clock == "metric" else {}
+        return made({"loss": loss, **epochs}, trained(steps) if clock == "optimizer" else ())
+
+    return side
+
+
+@pytest.mark.parametrize("clock", ["metric", "optimizer"])
+def test_a_metric_that_stops_while_its_run_goes_on_does_not_pass(clock):
+    whole, stopped = overfitting(100, 100, clock), overfitting(50, 100, clock)
+    assert verdicts(whole, stopped) == verdicts(stopped, whole) == {"loss": "inconclusive"}
+    assert verdicts(whole, overfitting(40, 90, clock)) == {"loss": "inconclusive"}
+
+
+@pytest.mark.parametrize("clock", ["metric", "optimizer", None])
+def test_a_shorter_run_and_another_interval_are_judged(clock):
+    whole = overfitting(100, 100, clock)
+    assert verdicts(whole, overfitting(50, 50, clock)) == {"loss": "better"}
+    assert verdicts(whole, overfitting(100, 100, clock, every=20)) == {"loss": "better"}
+
+
+def restarting(*stretches):
+    points = [point for stretch in stretches for point in enumerate(stretch)]
+    return lambda seed: made({"loss": [(step, value + seed) for step, value in points]})
+
+
+def test_each_fold_of_one_curve_has_a_verdict():
+    good, bad = [3, 2, 1], [8, 7, 6]
+    assert verdicts(restarting(good, good, good), restarting(good, bad, good)) == {
+        "loss": "identical",
+        "loss#2": "worse",
+        "loss#3": "identical",
+    }
+
+
+def test_epochs_whose_steps_start_again_are_one_curve():
+    quick, slow = restarting([9, 7, 5], [5, 4, 3], [3, 3, 3]), restarting([9, 8, 7], [6, 4, 2])
+    assert verdicts(quick, slow) == {"loss": "better"}

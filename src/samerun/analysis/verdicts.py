@@ -11,6 +11,7 @@ from ..model.result import Result, Rules
 from ..model.suite import Criterion
 from . import statistics
 from .metric_names import siblings_of
+from .reach import Reach, reach_of, stops_short
 from .results.judge import nature_of
 
 #: What to suggest where a single seed gives no spread to work from.
@@ -28,6 +29,7 @@ class Reading(NamedTuple):
     last_step: float = 0.0
     evidence: Evidence = "logged"
     is_measurement: bool = False
+    reach: Reach = Reach()
 
 
 class Digest(NamedTuple):
@@ -85,6 +87,7 @@ def digest_of(run: Result, criteria: Sequence[Criterion]) -> Digest:
                 series.steps[-1],
                 series.evidence,
                 is_measurement=run.natures.get(name) == "measurement",
+                reach=reach_of(run, name),
             )
     results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.natures)
     return Digest(readings, tuple(run.metrics), results)
@@ -141,6 +144,8 @@ def judge_metric(
         if not any(pair.weights_differ for pair in pairs):
             return result._replace(verdict="identical", interval=(0.0, 0.0))
         result = result._replace(note="it is equal at every point, though the weights differ")
+    if stop := next(_stops(name, counted), None):
+        return result._replace(note=stop)
     if len(counted) == 1:
         if len(pairs) > 1:
             return result._replace(note="the runs ignore their seed, so they are one sample")
@@ -190,6 +195,18 @@ def _defect(run: Digest, name: str) -> str | None:
     if (reading := run.readings.get(name)) is None:
         return "lacks this metric"
     return None if math.isfinite(reading.value) else f"gave {reading.value}".replace("nan", "NaN")
+
+
+def _stops(name: str, pairs: Sequence[Pair]) -> Iterator[str]:
+    """What a side logged last then says nothing of how its run ended."""
+    for pair in pairs:
+        old, new = pair.reference.readings[name], pair.candidate.readings[name]
+        for side, ours, theirs in (("candidate", new, old), ("reference", old, new)):
+            if stops_short(ours.reach, theirs.reach):
+                yield (
+                    f"with seed {pair.seed} the {side} logs it only to step {whole(ours.last_step)}"
+                    f", not {whole(theirs.last_step)}, and no shorter run explains that"
+                )
 
 
 def _unequal_lengths(readings: Sequence[tuple[Reading, Reading]]) -> Iterator[str]:

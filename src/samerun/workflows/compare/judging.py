@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...analysis.criteria import without_incidentals
 from ...analysis.flops import incomparable_metrics
+from ...analysis.restarts import with_folds_apart
 from ...analysis.results.judge import compare_results, nature_of
 from ...analysis.results.points import are_equal
 from ...analysis.statistics import confidence_for
@@ -79,12 +80,10 @@ def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
         if not any(slot.chosen and slot.chosen.problem for slot in (old, new))
     }
     scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
-    results = {
-        seed: (result_of(a, scrape), result_of(b, scrape)) for seed, (a, b) in stored.items()
-    }
-    criteria = criteria_for(experiment.criteria, list(itertools.chain(*results.values())))
+    runs = with_folds_apart([result_of(one, scrape) for pair in stored.values() for one in pair])
+    criteria = criteria_for(experiment.criteria, runs)
     pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
-    for seed, (old, new) in results.items():
+    for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
         judgement = compare_results(old, new, Rules(rtol=0))
         gaps += (*old.gaps, *new.gaps)
         digests = digest_of(old, criteria), digest_of(new, criteria)
