@@ -14,8 +14,21 @@ from ..model.run import Ending
 _STANDARD_ERRORS = 3
 MAX_REPEATS = 5
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-#: Paths, addresses and counts differ between two crashes of one kind.
-_INCIDENTAL = re.compile(r"(?<![\w.])/[^\s'\"]+|0x[0-9a-f]+|\d+")
+#: Paths, addresses, ids and counts differ between two crashes of one kind.
+_INCIDENTAL = re.compile(
+    r"""
+    (?<![\w.]) /[^\s'"]+ | 0x[0-9a-f]+
+    | (?<![a-z0-9]) (?:
+        [0-9a-f]{8} (?:-[0-9a-f]{4}){3} -[0-9a-f]{12}  # A UUID.
+        | [0-9a-f]{8,} | (?=[a-f]*\d) [0-9a-f]{6,}
+        | (?=[a-z]*\d) [a-z0-9]{20,} | (?: [a-z]*\d+ (?!\d) ){3,} [a-z]*  # Unlike `BatchNorm2d`.
+        | tmp[a-z0-9_]{8}  # As `tempfile` names it.
+        | (?: (?<=id[ =:]) | (?<=id:[ ]) ) (?=[a-z_-]*\d) [\w-]+
+    ) (?![a-z0-9])
+    | \d+
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def has_crashed(ending: Ending) -> bool:
