@@ -219,5 +219,55 @@ def test_another_logging_interval_is_no_other_training(summary, clock):
 
 
 def test_intervals_need_not_divide_one_another():
-    a, b = ({"loss": list(enumerate(LOSSES))[::interval]} for interval in (7, 10))
+    a, b = ({"loss": list(enumerate(LOSSES))[::interval]} for interval in (2, 3))
     assert (judged(a, b).verdict, unjudged(judged(a, b))) == ("identical", [("loss", "interval")])
+
+
+@pytest.mark.parametrize(("first", "intervals"), [(0, (10, 13)), (1, (10, 13)), (0, (6, 8))])
+def test_few_shared_steps_speak_for_a_curve_only_under_equal_weights(first, intervals):
+    a, b = (
+        {"loss": list(enumerate(LOSSES[:47], 1 - first))[first * (n - 1) :: n]} for n in intervals
+    )
+    assert (judged(a, b).verdict, unjudged(judged(a, b))) == ("unverified", [("loss", "sparse")])
+    assert judged(result(a, trained(47)), result(b, trained(47))).verdict == "identical"
+
+
+@pytest.mark.parametrize(
+    ("end", "verdict"), [(LOSSES[-1], "identical"), (nan, "unverified"), (1.5, "unverified")]
+)
+def test_what_follows_the_last_shared_step_must_go_on_as_before(end, verdict):
+    points = list(enumerate([*LOSSES[:-1], end]))
+    assert judged({"loss": points[::10]}, {"loss": points}).verdict == verdict
+
+
+def test_equal_weights_do_not_excuse_a_score_that_ends_in_nan():
+    points = list(enumerate([*LOSSES[:-1], nan]))
+    a, b = (result({"loss": some}, trained(60)) for some in (points[::10], points))
+    assert judged(a, b).verdict == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ("request id 9f3ab2c47d1e4f00", "request id aacdeffa00b1c2d3", "identical"),
+        (
+            "at 123E4567-e89b-12d3-a456-42661417abcd",
+            "at ffffffff-aaaa-4bbb-8ccc-d0d0d0d0d0d0",
+            "identical",
+        ),
+        ("(Request ID: req_Zk3mQ)", "(Request ID: req_9Hpwx)", "identical"),
+        ("token q7Lm2Xp9Rt in tmpab_cdxyz.csv", "token 4Wz8Kd1n in tmpk3j9qwer.csv", "identical"),
+        ("no BatchNorm2d", "no InstanceNorm2d", "diverged"),
+        ("no layer1_weight", "no layer1_bias", "diverged"),
+        ("the id column is bad", "the id label is bad", "diverged"),
+    ],
+)
+def test_an_id_in_an_error_makes_no_other_crash(a, b, verdict):
+    runs = (result({"loss": [1]}, ending=Ending("failed", 1, error=text)) for text in (a, b))
+    assert judged(*runs).verdict == verdict
+
+
+def test_close_weights_come_with_what_is_not_known_of_them():
+    a = result({"loss": [3, 2]}, trained(20))
+    b = result({"loss": [3, 2 + 1e-9]}, trained(20, differing_from=10))
+    assert [gap.what for gap in judged(a, b).gaps] == ["how far apart the weights are"]

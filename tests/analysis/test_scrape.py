@@ -41,6 +41,8 @@ def found(text, *rules):
         ("100%|####| 50/50 [00:01<00:00, 40it/s, loss=0.1]", 0, {"loss": 0.1}),
         (" 40%|#   | 20/50 [00:01<00:00, 40it/s, loss=0.9]step 5 loss 0.2", 5, {"loss": 0.2}),
         ("step 1 loss 9\rstep 2 loss 8\r\n", 2, {"loss": 8}),
+        ("step=1 val_ms_ssim=0.9 ssim_weight=2 f1_time=3 lr=4", 1, {"val_ms_ssim": 0.9}),
+        ("loss 2 | F1 0.5", 0, {"loss": 2, "f1": 0.5}),
         ("LOSS: inf", 0, {"loss": math.inf}),
     ],
 )
@@ -66,8 +68,8 @@ def test_what_only_looks_like_a_result_is_not(line):
 
 
 def test_more_names_and_patterns():
-    text = "epoch 1 F1: 0.5 top 5 0.7\nat 9 the score was 12\n"
-    assert found(text, "f1") == {"f1": [(1, 0.5)]}
+    text = "epoch 1 Kappa: 0.5 top 5 0.7\nat 9 the score was 12\n"
+    assert found(text, "kappa") == {"kappa": [(1, 0.5)]}
     assert found(text, r"top5=top 5 (\S+)") == {"top5": [(1, 0.7)]}
     assert found(text, r"score=at (?P<step>\d+) .* was (\d+)") == {"score": [(9, 12)]}
 
@@ -110,3 +112,8 @@ def test_a_line_is_read_alike_whatever_line_of_its_shape_came_before(words):
     by_shape = found(text, "top5")
     with mock.patch("samerun.analysis.scrape._shape", str.encode):
         assert repr(by_shape) == repr(found(text, "top5"))
+
+
+def test_every_name_leaves_out_clocks_and_numbers_with_a_unit():
+    text = "INFO 12:01 step 3 | kappa 0.5 | rate 14.9 seq/s | wait 3 ms | after 9\npid 7\n"
+    assert found(text, "*") == {"kappa": [(3, 0.5)]}

@@ -184,7 +184,7 @@ def test_another_logging_interval_is_no_cause_of_a_changed_training(project):
     for name, rate, every in (("good", "0.01", 5), ("logged", "0.01", 7), ("bad", "0.02", 7)):
         project.write({"train.py": MEANS, "rate.txt": rate})
         record(project, name, "python", "train.py", "--log-every", every)
-    assert "\nFinal model: identical weights. Training is the same;" in (
+    assert "\nFinal model: identical weights. Training is the same as far as they show;" in (
         project.samerun("diff", "good", "logged").stdout
     )
     assert project.suspects("good", "bad")[0] == ("file", "project/rate.txt")
@@ -207,3 +207,29 @@ def test_bisect_is_not_advised_for_what_it_cannot_apply(project):
         project.record(script, env={"HOME": project.outside / home})
     assert project.suspects() == [("variable", "HOME")]
     assert "bisect" not in project.samerun("diff").stdout
+
+
+def test_an_interval_that_leaves_little_to_compare_is_neither_cleared_nor_blamed(project):
+    script = """
+        import sys
+        every, rate = int(sys.argv[2]), float(sys.argv[4])
+        for step in range(0, 100, every): print(f"step={step} loss={(1 - rate) ** step}")
+    """
+    project.write({"train.py": script})
+    for name, every, rate in (("good", 10, 0.1), ("bad", 13, 0.001)):
+        record(project, name, "python", "train.py", "--every", every, "--rate", rate)
+    assert project.json("diff", "good", "bad")["verdict"] == "unverified"
+    assert bisect(project, "--current-env", verdict="ambiguous")["causes"] == []
+
+
+def test_equal_weights_do_not_vouch_for_a_buffer(project):
+    project.activate(TESTS_OWN)
+    script = """
+        import sys, torch
+        torch.manual_seed(0)
+        model, x = torch.nn.BatchNorm1d(4, momentum=float(sys.argv[1])), torch.randn(8, 4)
+        model(x).sum().backward(); torch.optim.SGD(model.parameters(), 0.1).step()
+        print("val_loss", model.eval()(x).square().mean().item())
+    """
+    project.record(script, "0.1"), project.record(script, "0.9")
+    assert "or an unsaved buffer" in " ".join(project.samerun("diff").stdout.split())

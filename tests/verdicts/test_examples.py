@@ -38,7 +38,9 @@ def test_two_plain_runs_of_an_example_pass_quietly(project, example, command):
     offline = Offline(project)
     for _ in range(2):
         offline.samerun("run", "--", *command)
-    answer, *rest = project.samerun("diff", "--exit-code").stdout.splitlines()
+    answer, *rest = project.samerun(
+        "diff", "--exit-code", env={"COLUMNS": "1000"}
+    ).stdout.splitlines()
     assert answer.startswith("Identical")
     noise = [
         line for line in rest if not re.fullmatch("|".join(("", "  [AB]  .*", *EXPECTED)), line)

@@ -8,6 +8,8 @@ from samerun.analysis.results.clock_flow import ClockFlow
 from support.searching import bisect, blamed
 from support.suites import compare
 
+TWO = "def run():\n    t = time.time()\n    "
+
 
 @pytest.mark.parametrize(
     ("code", "metric", "is_measured"),
@@ -29,6 +31,14 @@ from support.suites import compare
         ('log({"mem": torch.cuda.max_memory_allocated()})', "mem", True),
         ('info("%d took %.1f", step, time.monotonic() - t)', "took", True),
         ('t = time.time(); log({"step_time": t, "survival_time": steps})', "survival_time", False),
+        ('from time import perf_counter as pc\nlog({"dt": n / (pc() - t)})', "dt", True),
+        ('tick = time.monotonic\nlog({"dt": n / tick()})', "dt", True),
+        (f"{TWO}return 9, t\nspeed, took = run()\nlog(dict(speed=speed))", "speed", False),
+        (f"{TWO}return 9, t\nspeed, took = run()\nlog(dict(took=took))", "took", True),
+        (f"{TWO}return dict(a=9, b=t)\nr = run()\nlog(dict(dt=r['a']))", "dt", False),
+        (f"{TWO}return dict(a=9, b=t)\nr = run()\nlog(dict(dt=r.get('b')))", "dt", True),
+        (f"{TWO}return dict(a=9, b=t)\nr = run()\nlog(dict(dt=r[key]))", "dt", True),
+        ('r["t"] = time.time(); r["n"] = 9; log({"speed": r["n"]})', "speed", False),
         ('random.seed(time.time()); log({"eta": random.random()})', "eta", False),
         ('self.log("dt", time.time()); self.log("speed", self.velocity)', "speed", False),
         (
@@ -41,6 +51,26 @@ from support.suites import compare
 def test_the_code_shows_whether_a_metric_comes_from_a_clock(code, metric, is_measured):
     flow = ClockFlow([textwrap.dedent(f"import random, time\n{code}").encode()])
     assert flow.is_measured(metric) is is_measured
+
+
+@pytest.mark.parametrize(
+    ("code", "is_plain"),
+    [
+        ('t = time.time(); d = time.time() - t; log({"fwd": round(1000 * d)})', True),
+        ('from time import monotonic as m\ns = 0\ns += m() - m()\nlog({"fwd": 1 / s})', True),
+        ('log({"fwd": reward - 0.01 * time.time()})', False),
+        ('log({"fwd": 0.9 + time.time()})', False),
+        ('n = 3; log({"fwd": n / time.time()})', False),
+        ('d = time.time()\ndef f(d): log({"fwd": d})', False),
+        ('d = time.time(); d = score(); log({"fwd": d})', False),
+        ('d = 0; d = 2 * d; log({"fwd": d})', False),
+        ('log({"fwd": simulation.time()})', False),
+        ('print("fwd", time.time()); log({"fwd": score})', False),
+        ('print("fwd took", time.time()); log(scores)', False),
+    ],
+)
+def test_only_a_bare_reading_is_a_timing_whatever_its_name(code, is_plain):
+    assert ClockFlow([f"import time\n{code}".encode()]).is_plainly_measured("fwd") is is_plain
 
 
 TIMED = """
@@ -66,7 +96,7 @@ def test_a_timing_is_set_aside_and_a_score_that_is_named_like_one_is_not(api):
     api.write({"settings.py": "SURVIVAL = lambda step: float(step)"}).record(None, "0")
     answer = api.json("diff")
     assert (answer["verdict"], unjudged(answer)) == ("identical", [("step_time", "measurement")])
-    assert "Differs, and was not judged\n  step_time: " in api.samerun("diff").stdout
+    assert "Differs, and was not judged\n  step_time (" in api.samerun("diff").stdout
     assert api.json("diff", "--judge-metric", "step_*")["divergence"]["metric"] == "step_time"
     assert unjudged(api.replay("good", "--current-env")) == [("step_time", "measurement")]
 
@@ -97,3 +127,45 @@ def test_where_the_code_does_not_tell_a_repeat_does(api):
         "eta",
         [("step_time", "measurement")],
     )
+
+
+def test_a_plain_name_is_set_aside_on_direct_evidence_and_else_gets_advice(api):
+    script = """
+        import time, samerun
+        n, began = 32, time.perf_counter()
+        samerun.log({"loss": 1, "data_wait": time.perf_counter(), "pace": n / began})
+    """
+    api.record(script), api.record(script)
+    answer = api.json("diff")
+    assert (answer["divergence"]["metric"], unjudged(answer)) == (
+        "pace",
+        [("data_wait", "measurement")],
+    )
+    assert any(gap["why"].endswith("--ignore-metric pace") for gap in answer["gaps"])
+
+
+def test_an_exact_repeat_overrules_a_guess_from_the_code(api):
+    script = """
+        import sys, time, samerun
+        def wait(): value = time.time()
+        value = float(sys.argv[1])
+        samerun.log({"loss": 1, "survival_time": value})
+    """
+    api.record(script, "200", flags=["--name", "good"])
+    api.record(script, "20", flags=["--name", "bad"])
+    assert "survival_time (200 → 20): time or memory" in api.samerun("diff").stdout
+    api.record(script, "200")
+    assert api.json("diff", "good", "bad")["divergence"]["metric"] == "survival_time"
+
+
+def test_a_printed_number_that_differs_is_named_and_can_be_counted(project):
+    script = """
+        import os, sys
+        print(f"INFO {os.getpid()} step=1 loss=2 kappa={sys.argv[1]} lr=3 time={os.getpid()}")
+    """
+    project.record(script, "0.9"), project.record(script, "0.3")
+    assert unjudged(project.json("diff")) == [("kappa", "printed")]
+    text = project.samerun("diff", "--exit-code", code=1).stdout
+    assert "kappa (0.9 → 0.3): printed" in text
+    assert "\nSuspects, though to no effect" in text
+    assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"

@@ -8,13 +8,17 @@ from collections.abc import Iterable
 #: Text that the name of a loss, accuracy, perplexity or reward must contain.
 RESULT_HINTS = ("loss", "acc", "ppl", "perplexity", "rew")
 _RESULT = re.compile(r"[a-z]*loss(es)?|acc|accuracy|accuracies|ppl|perplexity|rew|rewards?")
+_SCORE = re.compile(
+    r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
+    r"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]"
+)
 #: With one of these, as in `loss_scale`, the name is that of a setting.
 _SETTING = re.compile(
     r"scale|scaler|scaling|weights?|coef+|factor|fn|type|steps|grad|threshold|every"
 )
 _MEASUREMENT = re.compile(
-    r"[sfit]ps|mfu|hfu|t?flops|(run|wall|up|cpu|gpu)?times?|timing|timestamp|elapsed|took|dt|eta|"
-    r"duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
+    r"[sfitwqu]ps|wall|mfu|hfu|t?flops|(run|wall|up|cpu|gpu)?times?|timing|timestamp|elapsed|took|"
+    r"dt|eta|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
     r"mem|memory|v?ram|rss|[kmg]i?b|bytes|allocated|reserved|util|utilization"
 )
 #: They follow what is measured, as in `step_time_avg` and `time_per_step`, and do not change it.
@@ -46,6 +50,13 @@ def is_result(name: str) -> bool:
         and not any(map(_SETTING.fullmatch, words))
         and not is_timing
     )
+
+
+def is_score(name: str) -> bool:
+    """Whether it is named after a well-known measure of a model's quality."""
+    words = re.findall(r"[a-z0-9]+", name.lower())
+    is_a_setting = any(map(_SETTING.fullmatch, words))
+    return any(map(_SCORE.fullmatch, words)) and not (is_a_setting or suggests_measurement(name))
 
 
 @functools.lru_cache(maxsize=4096)

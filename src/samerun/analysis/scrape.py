@@ -15,11 +15,13 @@ from typing import NamedTuple
 from ..model.errors import SamerunError
 from ..model.metrics import Series
 from ..model.terminal import last_states, without_escapes
-from .metric_names import RESULT_HINTS, is_result
+from .metric_names import RESULT_HINTS, is_result, is_score
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 2
+VERSION = 3
 MAX_LINE_LENGTH = 10_000
+#: As a rule, it stands for every name on a line that has a step or a result.
+EVERY_NAME = "*"
 #: A float holds any whole number of so many digits, and has no room for one of the second.
 _FLOAT_DIGITS, _MAX_DIGITS = sys.float_info.dig, sys.float_info.max_10_exp
 
@@ -47,13 +49,21 @@ _STEP = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+#: Before a number, these are a clock, a word of a sentence, or the start of a log's time stamp.
+_NO_NAME = re.compile(
+    rf"(.*[_/])?({'|'.join(_CLOCKS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
+    r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+)
+_UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
 #: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
 _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
-#: Where a line has the name, value and total of what may be metrics, and where it has its step.
-_Layout = tuple[list[list[slice]], slice | None]
+#: Where a line has the name, value and total of what may be metrics, where it has its step, and
+#: whether it reports on training, by having a step or a result.
+_Layout = tuple[list[list[slice]], slice | None, bool]
+_CLOCK_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
 
 
 class Rule(NamedTuple):
@@ -80,7 +90,8 @@ def scrape(
     rules, series = list(rules), {} if series is None else series
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
-    hints = ("",) if patterns else (*RESULT_HINTS, *(name.rpartition("_")[2] for name in names))
+    own_hints = (name.rpartition("_")[2] for name in names)
+    hints = ("",) if patterns else (*RESULT_HINTS, *_CLOCK_HINTS, *own_hints)
     metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
     layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
 
@@ -90,10 +101,10 @@ def scrape(
         series[metric].add(step, value)
 
     for line in _lines_with(hints, blocks):
-        pairs, clock = layout_of(_shape(line))
+        pairs, clock, is_report = layout_of(_shape(line))
         step = float(line[clock].replace(",", "")) if clock else None
         for name, number, total in pairs:
-            if metric := metric_of(line[name]):
+            if metric := metric_of(line[name], is_report):
                 value = _number(line[number].replace(",", ""))
                 add(metric, step, value / float(line[total]) if line[total] else value)
         for metric, pattern in patterns.items():
@@ -116,14 +127,22 @@ def _shape(line: str) -> bytes:
     return line.encode() if "/0" in line else line.encode().translate(_ALL_DIGITS_ALIKE)
 
 
-def _layout(metric_of: Callable[[str], str | None], shape: bytes) -> _Layout:
+def _layout(metric_of: Callable[[str, bool], str | None], shape: bytes) -> _Layout:
     line = shape.decode()
+    clock, matches = _clock(line), list(_PAIR.finditer(line))
+    is_report = clock is not None or any(is_result(_key(match["name"])) for match in matches)
     pairs = [
         [slice(*match.span(group)) for group in ("name", "value", "total")]
-        for match in _PAIR.finditer(line)
-        if metric_of(match["name"]) or "1" in match["name"]
+        for match in matches
+        if metric_of(match["name"], is_report) or "1" in match["name"]
+        if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    return pairs, _clock(line)
+    return pairs, clock, is_report
+
+
+def _may_have_a_unit(metric_of: Callable[[str, bool], str | None], name: str) -> bool:
+    """A number with a unit of time or memory is read only for a name that is wanted anyway."""
+    return metric_of(name, False) is not None or "1" in name
 
 
 def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
@@ -145,10 +164,14 @@ def _key(name: str) -> str:
     return re.sub(r"\.? ", "_", name.lower())
 
 
-def _metric(wanted: dict[str, str], by_pattern: Container[str], printed_name: str) -> str | None:
+def _metric(
+    wanted: dict[str, str], by_pattern: Container[str], printed_name: str, is_report: bool
+) -> str | None:
     """The metric that a name in the output stands for, if any."""
     key, bare = _key(printed_name), _key(printed_name.rpartition(" ")[2])
     is_metric = key in wanted or bare in wanted or is_result(key)
+    if is_report and not is_metric:
+        is_metric = is_score(key) or (EVERY_NAME in wanted and not _NO_NAME.fullmatch(key))
     return wanted.get(key, key) if is_metric and key not in by_pattern else None
 
 

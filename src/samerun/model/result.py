@@ -38,6 +38,8 @@ class Result(NamedTuple):
     is_partial: bool = False
     #: What could not be read of it.
     gaps: tuple[Gap, ...] = ()
+    #: The metrics that a clock may have a part in, where its code does not show that for sure.
+    clocked: frozenset[str] = frozenset()
 
 
 class Rules(NamedTuple):
@@ -65,7 +67,16 @@ class Unjudged(NamedTuple):
     """A metric that differs, and had no part in the verdict. `a` and `b` are its last values."""
 
     metric: str
-    why: Literal["measurement", "undecided", "ignored", "interval", "reporting", "not-in-suite"]
+    why: Literal[
+        "measurement",
+        "undecided",
+        "ignored",
+        "interval",
+        "sparse",
+        "printed",
+        "reporting",
+        "not-in-suite",
+    ]
     a: float | None = None
     b: float | None = None
 
@@ -98,6 +109,11 @@ class Judgement(NamedTuple):
     @property
     def differs(self) -> bool:
         return self.verdict in ("close", "diverged")
+
+    @property
+    def is_sparse(self) -> bool:
+        """It is unverified, since too little of two curves lies at the same steps."""
+        return self.verdict == "unverified" and any(one.why == "sparse" for one in self.unjudged)
 
     @property
     def weights_differ(self) -> bool:

@@ -33,7 +33,9 @@ _WHY_UNJUDGED = {
     "count it with --judge-metric",
     "not-in-suite": "not among the suite's metrics (values are of one seed)",
     "reporting": "the two runs do not report it in the same way",
-    "interval": "one and the same curve, logged at two intervals",
+    "sparse": "logged at two intervals, with too little to compare; log both at one",
+    "interval": "logged at two intervals, and no point speaks against their being one curve",
+    "printed": "printed, and not read as a metric; --scrape counts one",
     "ignored": "left out by --ignore-metric",
     "measurement": "time or memory; --judge-metric counts one",
 }
@@ -85,11 +87,13 @@ def final_model_text(judgement: Judgement) -> str:
     is_relogged = any(one.why == "interval" for one in judgement.unjudged)
     if not judgement.is_training_same or not (judgement.differs or is_relogged):
         return line
-    if judgement.finding == "value":
-        return f"{line}. Training is the same; only what was evaluated or reported differs"
+    line += ". Training is the same"
+    if judgement.finding == "value":  # A buffer has a fingerprint only if it was saved.
+        buffer = "an unsaved buffer such as BatchNorm's statistics"
+        return f"{line} as far as they show; the evaluation, the reporting or {buffer} differs"
     if judgement.finding == "ending":
-        return f"{line}. Training is the same"
-    return f"{line}. Training is the same; only what was reported differs"
+        return f"{line} as far as they show"
+    return f"{line} as far as they show; what was reported differs"
 
 
 def _identity(judgement: Judgement) -> str:
@@ -156,14 +160,10 @@ def judgement_data(judgement: Judgement) -> dict[str, Any]:
 
 
 def unjudged_rows(unjudged: Sequence[Unjudged], everything: bool = True) -> list[tuple[str, str]]:
-    """The metrics, and why they were not judged. A timing's values are no news."""
+    """The metrics with their last values, and why they were not judged."""
     rows = []
     for why, reason in _WHY_UNJUDGED.items():
-        names = [
-            one.metric + ("" if why == "measurement" else _last_values(one))
-            for one in unjudged
-            if one.why == why
-        ]
+        names = [one.metric + _last_values(one) for one in unjudged if one.why == why]
         if names:
             rows.append((", ".join(names) if everything else some_of(names), reason))
     return rows

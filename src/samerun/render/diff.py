@@ -65,7 +65,7 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
         yield Text(f"\n{UNEXPLAINED}")
     if suspects:
         is_identical = diff.judgement.verdict == "identical"
-        yield heading("Changed, to no effect on what was judged" if is_identical else "Suspects")
+        yield heading("Suspects" + ", though to no effect on what was judged" * is_identical)
         yield change_table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
         if not everything and len(suspects) > _SHOWN_SUSPECTS:
             yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")

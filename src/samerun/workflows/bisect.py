@@ -28,6 +28,11 @@ _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
 _REPEATS_OF_SEVERAL = 3
 _HIDDEN = Account("ambiguous", "untestable mixes hide a cause")
+_SPARSE = Account(
+    "ambiguous",
+    "the runs log at two intervals, with too little to compare",
+    "record both with one logging interval",
+)
 _SEVERAL_GONE = Account(
     "ambiguous",
     "the cause is among things that can no longer be restored",
@@ -179,6 +184,8 @@ class _Bisector:
             undecided = self._changes(self._search.causes.union(self._search.undecided))
             return result._replace(account=OUT_OF_TRIALS, undecided=undecided)
         causes = tuple(one for finding in self._search.findings for one in self._causes(finding))
+        if not causes and self._judge.judgement.is_sparse:
+            return result._replace(account=_SPARSE)
         if failure := self._check_luck(causes):
             return result._replace(account=failure)
         undecided = self._changes(self._search.undecided)

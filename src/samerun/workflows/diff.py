@@ -29,7 +29,7 @@ from . import history
 from .environment import active_python, report_of, report_of_run
 from .present import present_of
 from .repeats import Repeats
-from .results import result_of, used_code_of
+from .results import result_of, used_code_of, with_other_printed
 from .runs import Stored, open_run, unpacked
 from .saved_report import read_report
 
@@ -119,7 +119,8 @@ def judge_runs(runs: tuple[Stored, Stored], scrape: Iterable[str], rules: Rules)
     """A name that either run was told to scrape is looked for in both."""
     scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
     results = result_of(runs[0], scrape), result_of(runs[1], scrape)
-    return compare_results(*Repeats(rules, scrape).settled(runs, results), rules)
+    judgement = compare_results(*Repeats(rules, scrape).settled(runs, results), rules)
+    return with_other_printed(judgement, runs, results)
 
 
 def _is_file(reference: str) -> bool:

@@ -109,6 +109,12 @@ def series_of_all_ranks(
     return found
 
 
+def printed_numbers(stored: Stored, attempt: Attempt) -> dict[str, Series]:
+    """All that the main process printed with a name, on a line with a step or a result."""
+    logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
+    return _printed(logs, (scrape.EVERY_NAME,), [])
+
+
 def _logs_of(folder: str, attempt: Attempt, rank: int, with_mixed: bool = True) -> list[list[str]]:
     """A rank's own log comes before the one in which all the output is mixed."""
     own = rank_logs(folder, attempt, rank or _main_rank(attempt))

@@ -14,7 +14,7 @@ from ..model.result import Judgement, Result, Rules
 from ..model.run import FINISHED, Attempt
 from ..trials.trial import Audience
 from .repeats import Repeats
-from .results import result_of
+from .results import result_of, with_other_printed
 from .runs import Stored, read_run
 
 
@@ -100,4 +100,6 @@ class Referee:
         elif self._has_overrun:
             recorded, tried = (one._replace(ending=FINISHED) for one in (recorded, tried))
         results = self._repeats.settled((self._stored, stored), (recorded, tried))
-        return compare_results(*results, self._rules), is_reached or self._has_overrun
+        judgement = compare_results(*results, self._rules)
+        judgement = with_other_printed(judgement, (self._stored, stored), results)
+        return judgement, is_reached or self._has_overrun

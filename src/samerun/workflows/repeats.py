@@ -20,7 +20,8 @@ _LATEST_RUNS = 12
 
 class Repeats:
     """A metric that is named like a timing is one if it moves while all else repeats exactly,
-    and is none if it repeats exactly itself. What has been learned is remembered."""
+    and is none if it repeats exactly itself, unless the code or a library shows for sure that it
+    is one. What has been learned is remembered."""
 
     def __init__(self, rules: Rules, scrape: Iterable[str]) -> None:
         self._rules, self._scrape = rules, tuple(scrape)
@@ -44,8 +45,8 @@ class Repeats:
     def _doubtful(self, results: tuple[Result, Result]) -> list[str]:
         a, b = (one.metrics for one in results)
         names = (n for n in a if n in b and n not in self._natures and suggests_measurement(n))
-        judged = (name for name in names if nature_of(name, results, self._rules) != "measurement")
-        return [name for name in judged if not are_equal(a[name], b[name])]
+        unsure = (name for name in names if not _is_surely_measured(name, results, self._rules))
+        return [name for name in unsure if not are_equal(a[name], b[name])]
 
     def _learn_from(
         self, a: Stored, b: Stored, results: tuple[Result, Result] | None = None
@@ -63,10 +64,17 @@ class Repeats:
         for name in names:
             nature = nature_of(name, (first, second), Rules())
             if are_equal(first.metrics[name], second.metrics[name]):
-                if nature == "undecided":
+                # A coarse clock may show no time at all, twice.
+                is_presumed = name in first.clocked and any(first.metrics[name].values)
+                if nature == "undecided" or is_presumed:
                     self._natures.setdefault(name, "result")
-            elif rest.verdict == "identical" and (is_training_seen or nature == "undecided"):
+            elif rest.verdict == "identical" and (is_training_seen or nature != "result"):
                 self._natures[name] = "measurement"
+
+
+def _is_surely_measured(name: str, results: tuple[Result, Result], rules: Rules) -> bool:
+    is_presumed = any(name in one.clocked for one in results)
+    return nature_of(name, results, rules) == "measurement" and not is_presumed
 
 
 def _have_one_setup(a: Stored, b: Stored) -> bool:

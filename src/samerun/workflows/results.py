@@ -2,18 +2,21 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterable
 
+from ..analysis.metric_names import suggests_measurement
 from ..analysis.results.measurements import natures_of
+from ..analysis.results.points import are_equal
 from ..analysis.used_code import UsedCode
 from ..model.errors import FormatError
 from ..model.gap import Gap, of_kind
-from ..model.result import Result
+from ..model.result import Judgement, Result, Unjudged
 from ..model.run import Attempt
 from ..model.weights import Fingerprint
 from ..store.integrity import damage_in
 from ..store.weights import read_fingerprints
-from .metrics import series_of_all_ranks
+from .metrics import printed_numbers, series_of_all_ranks
 from .runs import Stored
 
 #: Programs that start within this time were started side by side, in no reliable order.
@@ -30,15 +33,36 @@ def result_of(stored: Stored, scrape: Iterable[str] = (), attempt: Attempt | Non
     folder = stored.attempt_folder(last)
     unended = (process for process in last.processes if not process.has_ended)
     is_last_lost = any(read_fingerprints(os.path.join(folder, p.name), []) for p in unended)
+    natures, clocked = natures_of(metrics, last, used_code_of(stored, last))
     return Result(
         metrics,
         weights,
         last.ending,
-        natures_of(metrics, last, used_code_of(stored, last)),
+        natures,
         has_final_weights=not last.ending.is_cut_short and not is_last_lost,
         is_resumed=len(attempts) > 1,
         gaps=tuple(dict.fromkeys(gaps)),
+        clocked=clocked,
     )
+
+
+def with_other_printed(
+    judgement: Judgement, runs: tuple[Stored, Stored], results: tuple[Result, Result]
+) -> Judgement:
+    """A verdict that passes also names the printed numbers that differ and are no metrics."""
+    if judgement.verdict not in ("identical", "close"):
+        return judgement
+    a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
+    known = {name.lower() for result in results for name in result.metrics}
+    is_cut_short = any(result.is_partial or result.ending.is_cut_short for result in results)
+    others = []
+    for name in a:
+        if name in b and name not in known and not suggests_measurement(name):
+            count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
+            ours, theirs = a[name].first(count), b[name].first(count)
+            if not are_equal(ours, theirs):
+                others.append(Unjudged(name, "printed", ours.values[-1], theirs.values[-1]))
+    return judgement._replace(unjudged=(*judgement.unjudged, *others))
 
 
 def damage_of(stored: Stored, attempts: Iterable[Attempt]) -> list[Gap]:

@@ -1,7 +1,7 @@
 """Whether a program works a metric out from a clock or from its use of memory.
 
 It follows values by their names alone, whatever their scope and order. So it rather finds a clock
-behind a value than misses one, and is asked only of metrics that are named like measurements.
+behind a value than misses one, and that alone sets no metric aside.
 """
 
 import ast
@@ -13,15 +13,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..metric_names import family_of, suggests_measurement
+from .clock_values import ClockValues
 
 _PROBE = re.compile(
     r"(?i)(time|perf_counter|monotonic|process_time|thread_time|clock_gettime)(_ns)?|times|timeit|"
     r"(utc)?now|total_seconds|getrusage|getloadavg|cpu_percent|utilization|mem_get_info|"
     r".*(timer|stopwatch|elapsed|profil|nvml|memory_|_memory).*"
 )
-#: The name that stands for any reading of a clock or of memory.
-_READING = "<reading>"
+#: In place of a key: a value as it is, and whichever of its parts.
+_ALL, _ANY = object(), object()
 _VALUE_KEYWORDS = ("value", "scalar_value", "v")
+
+
+#: The parts of a value that have a reading behind them, by key or place; or all of it.
+_Parts = set[object]
+#: A name, or one key of it, and the place in the assigned value that it gets.
+_Target = tuple[str, object, object]
 
 
 class ClockFlow:
@@ -30,48 +37,109 @@ class ClockFlow:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
-        flows = defaultdict[str, set[str]](set)
-        for value, targets in self._assignments():
+        self._values = ClockValues(self._nodes)
+        self._functions = defaultdict[str, list[ast.FunctionDef]](list)
+        for node in self._nodes:
+            if isinstance(node, ast.FunctionDef):
+                self._functions[node.name].append(node)
+        self._measured = defaultdict[str, _Parts](set, format_dict={_ALL})  # It has tqdm's rate.
+        self._labelled_as: dict[str, list[tuple[str, ast.AST]]] = {}
+        self._is_followed = False
+
+    def _follow(self) -> None:
+        """Spreads the readings over the names, once. For a large program that takes seconds."""
+        if self._is_followed:
+            return
+        self._is_followed, assignments = True, [one for one in self._assignments() if one[1]]
+        readers = defaultdict[str, set[int]](set)
+        for number, (value, _) in enumerate(assignments):
             for name in _names_in(value):
-                flows[name].update(targets)
-        pending = [_READING, "format_dict"]  # The second is where tqdm has its rate.
-        self._measured = set(pending)
+                readers[name].add(number)
+        pending = set(range(len(assignments)))
         while pending:
-            new = flows[pending.pop()] - self._measured
-            self._measured |= new
-            pending += new
+            current, pending = pending, set()
+            for value, targets in map(assignments.__getitem__, current):
+                targets = [one for one in targets if _ALL not in self._measured[one[0]]]
+                parts = self._parts_of(value) if targets else set()
+                for name, key, place in targets if parts else ():
+                    given = parts if place is _ALL else _part(parts, place)
+                    given = {key} if given and key is not _ALL else given
+                    if not given <= self._measured[name]:
+                        self._measured[name] |= given
+                        pending |= readers[name]
 
     def is_measured(self, metric: str) -> bool | None:
-        """None if the code does not show where the metric is logged."""
+        """Whether a clock may be behind it. None if the code does not show where it is logged."""
         whole = family_of(metric)
         last = whole.rpartition("/")[2]
         for name in (whole, last) if suggests_measurement(last) else (whole,):
-            if values := [value for label, value in self._labelled if _plain(name) in label]:
-                return any(not self._measured.isdisjoint(_names_in(value)) for value in values)
+            if labelled := self._values_of(name):
+                try:
+                    self._follow()
+                    return any(self._parts_of(value) for _, value in labelled)
+                except RecursionError:
+                    self._is_followed = False
+                    return None
         return None
 
-    def _assignments(self) -> Iterator[tuple[ast.AST, set[str]]]:
+    def has_a_clock_in(self, metric: str) -> bool:
+        """A quick look, which follows no calls."""
+        labelled = self._values_of(family_of(metric).rpartition("/")[2])
+        return any(self._values.has_a_clock_in(value) for _, value in labelled)
+
+    def is_plainly_measured(self, metric: str) -> bool:
+        """Whether all that the code logs under this very name is nothing but a reading."""
+        labelled = self._values_of(name := family_of(metric))
+        return any(label.endswith(_plain(name)) for label, _ in labelled) and all(
+            self._values.is_reading(value) for _, value in labelled
+        )
+
+    def _values_of(self, name: str) -> list[tuple[str, ast.AST]]:
+        if (text := _plain(name)) not in self._labelled_as:
+            self._labelled_as[text] = [one for one in self._labelled if text in one[0]]
+        return self._labelled_as[text]
+
+    def _parts_of(self, value: ast.AST) -> _Parts:
+        """A tuple or a dict may hold a score beside a time."""
+        if (items := _items_of(value)) is not None:
+            return {key for key, item in items if self._parts_of(item)}
+        if isinstance(value, ast.Name):
+            return self._measured[value.id]
+        if isinstance(value, ast.Subscript):
+            return _part(self._parts_of(value.value), _key_of(value.slice))
+        if isinstance(value, ast.Attribute):
+            return self._measured[value.attr] | _part(self._parts_of(value.value), _ALL)
+        if isinstance(value, ast.Call):
+            called = next(_holders(value.func), "")
+            if _PROBE.fullmatch(called) or self._values.is_clock(value.func):
+                return {_ALL}
+            if isinstance(value.func, ast.Attribute) and called in ("get", "pop") and value.args:
+                return _part(self._parts_of(value.func.value), _key_of(value.args[0]))
+            if self._measured[called] and called in self._functions:
+                return self._measured[called]
+        return {_ALL} if any(map(self._parts_of, ast.iter_child_nodes(value))) else set()
+
+    def _assignments(self) -> Iterator[tuple[ast.AST, list[_Target]]]:
         """Each expression, with the names that come to hold what is worked out from it."""
-        functions, modules = defaultdict[str, list[ast.FunctionDef]](list), {"self", "cls"}
-        for node in self._nodes:
-            if isinstance(node, ast.FunctionDef):
-                functions[node.name].append(node)
-            elif isinstance(node, ast.Import):
-                modules.update((a.asname or a.name).partition(".")[0] for a in node.names)
+        imports = (node for node in self._nodes if isinstance(node, ast.Import))
+        modules = {(a.asname or a.name).partition(".")[0] for one in imports for a in one.names}
+        modules |= {"self", "cls"}
         for node in self._nodes:
             if isinstance(node, ast.Assign):
-                yield node.value, {name for target in node.targets for name in _holders(target)}
+                yield node.value, [one for target in node.targets for one in _targets(target)]
             elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
-                yield node.value, set(_holders(node.target))
+                yield node.value, _targets(node.target)
             elif isinstance(node, ast.For | ast.comprehension):
-                yield node.iter, set(_holders(node.target))
+                yield _as_a_whole(node.iter), _wholly(_holders(node.target))
             elif isinstance(node, ast.withitem) and node.optional_vars:
-                yield node.context_expr, set(_holders(node.optional_vars))
+                yield node.context_expr, _wholly(_holders(node.optional_vars))
             elif isinstance(node, ast.FunctionDef):
-                results = (n for n in ast.walk(node) if isinstance(n, ast.Return | ast.Yield))
-                yield from ((result, {node.name}) for result in results)
+                for one in ast.walk(node):
+                    if isinstance(one, ast.Return | ast.Yield) and one.value:
+                        result = one.value if isinstance(one, ast.Return) else one
+                        yield result, _wholly([node.name])
             elif isinstance(node, ast.Call):
-                called = functions.get(next(_holders(node.func), ""), [])
+                called = self._functions.get(next(_holders(node.func), ""), [])
                 yield from _passed_by(node, called, modules)
 
     @functools.cached_property
@@ -90,15 +158,55 @@ def clock_flow_of(sources: tuple[bytes, ...]) -> ClockFlow | None:
 
 def _passed_by(
     call: ast.Call, called: list[ast.FunctionDef], modules: set[str]
-) -> Iterator[tuple[ast.AST, set[str]]]:
+) -> Iterator[tuple[ast.AST, list[_Target]]]:
     """An argument goes to its parameter, and to the object of a call such as `meter.update`."""
     is_method = isinstance(call.func, ast.Attribute)
     owner = set(_holders(call.func.value)) - modules if isinstance(call.func, ast.Attribute) else ()
     for place, argument in enumerate(call.args):
         parameters = (f.args.args[place : place + 1 + is_method] for f in called)
-        yield argument, {*owner, *(p.arg for some in parameters for p in some)} - modules
+        yield argument, _wholly({p.arg for some in parameters for p in some} - modules)
     for keyword in call.keywords:
-        yield keyword.value, {*owner, *([keyword.arg] if keyword.arg and called else [])}
+        yield keyword.value, _wholly([keyword.arg] if keyword.arg and called else [])
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)) if owner else ():
+        yield _as_a_whole(argument), _wholly(owner)
+
+
+def _as_a_whole(value: ast.expr) -> ast.AST:
+    return ast.Expr(value)
+
+
+def _wholly(names: Iterable[str]) -> list[_Target]:
+    return [(name, _ALL, _ALL) for name in names]
+
+
+def _targets(target: ast.AST) -> list[_Target]:
+    if isinstance(target, ast.Tuple) and (items := _items_of(target)):
+        return [(name, _ALL, place) for place, item in items for name in _holders(item)]
+    if isinstance(target, ast.Subscript) and not isinstance(target.value, ast.Subscript):
+        return [(name, _key_of(target.slice), _ANY) for name in _holders(target)]
+    place = _ALL if isinstance(target, ast.Name | ast.Attribute) else _ANY
+    return [(name, _ALL, place) for name in _holders(target)]
+
+
+def _items_of(value: ast.AST) -> list[tuple[object, ast.expr]] | None:
+    """Of a tuple or a dict that is written out."""
+    if isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts):
+        return list(enumerate(value.elts))
+    if isinstance(value, ast.Dict):
+        return list(zip(map(_key_of, value.keys), value.values, strict=True))
+    if isinstance(value, ast.Call) and not value.args and [*_holders(value.func)] == ["dict"]:
+        return [(keyword.arg or _ALL, keyword.value) for keyword in value.keywords]
+    return None
+
+
+def _key_of(node: ast.AST | None) -> object:
+    return node.value if isinstance(node, ast.Constant) else _ALL
+
+
+def _part(parts: _Parts, key: object) -> _Parts:
+    """What one key or place of a value has behind it. Any may be meant if it is not known."""
+    is_measured = parts and (key in (_ALL, _ANY) or _ALL in parts or key in parts)
+    return {_ALL} if is_measured else set()
 
 
 def _labels(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
@@ -127,12 +235,9 @@ def _labels(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 yield text, value
 
 
-def _names_in(expression: ast.AST) -> Iterator[str]:
-    for node in ast.walk(expression):
-        if isinstance(node, ast.Name | ast.Attribute):
-            yield from _holders(node)
-        if isinstance(node, ast.Call) and _PROBE.fullmatch(next(_holders(node.func), "")):
-            yield _READING
+def _names_in(expression: ast.AST) -> set[str]:
+    nodes = (node for node in ast.walk(expression) if isinstance(node, ast.Name | ast.Attribute))
+    return {name for node in nodes for name in _holders(node)}
 
 
 def _holders(target: ast.AST) -> Iterator[str]:

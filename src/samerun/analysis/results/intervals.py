@@ -8,6 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Literal
 
 from ...model.metrics import Series
 
@@ -16,19 +17,50 @@ _RELATIVE_ERROR = 1e-5
 #: With more of the finer curve's points than this share, a curve has only lost some.
 _MOST_POINTS = 0.75
 _MOST_DECIMALS = 12
+#: At most this share of a curve may come after the last point that the other one confirms.
+_LONGEST_TAIL = 0.2
+#: So many points, beside twice as many as it has, show how a curve went before its tail.
+_FEWEST_BEFORE = 5
+
+#: Whether the points that can be compared speak for all of both curves.
+Overlap = Literal["covering", "sparse"]
 
 
-def is_another_interval(a: Series, b: Series, *, agree: bool) -> bool:
-    """`agree` says that they are equal at every step that both have."""
+def overlap_at_two_intervals(a: Series, b: Series, *, agree: bool) -> Overlap | None:
+    """None if they cannot be one curve. `agree` says that they are equal at every shared step."""
     coarse, fine = sorted((a, b), key=len)
-    if agree and _are_evenly_spaced_apart(coarse, fine):
+    if confirmed := _confirmed_by_windows(coarse, fine):
+        return "covering" if _has_plain_tail(fine, confirmed) else "sparse"
+    if not (agree and _are_evenly_spaced_apart(coarse, fine)):
+        return None
+    shared = set(a.steps) & set(b.steps)
+    is_covered = len(shared) > 1 and all(
+        _has_plain_tail(one, one.steps.index(max(shared)) + 1) for one in (a, b)
+    )
+    return "covering" if is_covered else "sparse"
+
+
+def _has_plain_tail(series: Series, confirmed: int) -> bool:
+    """Whether the points after the confirmed ones are few, and go on as those before them went."""
+    if not (tail := series.values[confirmed:]):
         return True
-    if len(coarse) > _MOST_POINTS * len(fine):
+    if len(tail) > _LONGEST_TAIL * len(series):
         return False
+    before = series.values[max(confirmed - 2 * len(tail) - _FEWEST_BEFORE, 0) : confirmed]
+    if not all(map(math.isfinite, itertools.chain(before, tail))):
+        return all(repr(value) == repr(before[-1]) for value in tail)
+    low, high = min(before), max(before)
+    return low - (high - low) <= min(tail) and max(tail) <= high + (high - low)
+
+
+def _confirmed_by_windows(coarse: Series, fine: Series) -> int:
+    """How many of the finer curve's points the coarser one sums up; 0 if it does not."""
+    if len(coarse) > _MOST_POINTS * len(fine):
+        return 0
     ratio = len(fine) / len(coarse)
     widths = {math.floor(ratio), math.ceil(ratio), (len(fine) - 1) // max(len(coarse) - 1, 1)}
     rounding = _rounding_of(coarse, fine)
-    return any(_follows(coarse, fine, width, rounding) for width in widths if width > 1)
+    return max((_follows(coarse, fine, n, rounding) for n in widths if n > 1), default=0)
 
 
 def _are_evenly_spaced_apart(coarse: Series, fine: Series) -> bool:
@@ -49,8 +81,8 @@ def _rounding_of(coarse: Series, fine: Series) -> float:
     return 10.0 ** -next(fitting, _MOST_DECIMALS)
 
 
-def _follows(coarse: Series, fine: Series, width: int, rounding: float) -> bool:
-    """A window may be shorter, or leave some points out, where an epoch begins or ends.
+def _follows(coarse: Series, fine: Series, width: int, rounding: float) -> int:
+    """How far it does. A window may be shorter, or leave points out, where an epoch ends.
 
     A single mean may fit by chance, and so proves nothing.
     """
@@ -64,8 +96,8 @@ def _follows(coarse: Series, fine: Series, width: int, rounding: float) -> bool:
                 done, means = end, means + (repr(value) != repr(fine.values[end - 1]))
                 break
         else:
-            return False
-    return len(fine) - done < width and means != 1
+            return 0
+    return done if len(fine) - done < width and means != 1 else 0
 
 
 def _is_summary(value: float, window: Sequence[float], rounding: float) -> bool:

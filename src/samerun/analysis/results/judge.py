@@ -1,5 +1,7 @@
 """The one comparison of two Results. docs/verdicts.md gives its rules for users."""
 
+import math
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
@@ -25,6 +27,11 @@ _ROUNDED = Gap(
     "precision",
     "precision",
     "only printed numbers were compared, and rounding can hide a difference",
+)
+_UNMEASURED = Gap(
+    "precision",
+    "how far apart the weights are",
+    "only a loss shows that, and a weight that hardly moves it may differ by much more",
 )
 
 
@@ -80,9 +87,11 @@ class _Comparison:
             curve = self._curves[name] = compare_curves(name, ours, theirs, rules.rtol)
             # A script may log when a clock says so. Equal weights leave little for that to hide.
             is_irregular = curve.unpaired and curve.points > 1 and not curve.different
-            if curve.is_another_interval or (is_irregular and self._is_training_same):
+            if curve.overlap or (is_irregular and self._is_training_same):
                 self._curves[name] = CurveComparison(curve.points)
-                self._unjudged.append(Unjudged(name, "interval", *last))
+                end_alike = math.isfinite(ours.values[-1]) == math.isfinite(theirs.values[-1])
+                is_shown = curve.overlap == "covering" or (self._is_training_same and end_alike)
+                self._unjudged.append(Unjudged(name, "interval" if is_shown else "sparse", *last))
         elif not self._is_running:  # One that is only printed now is no longer logged.
             is_ours = theirs is None or (ours is not None and ours.evidence == "logged")
             self._only_in[0 if is_ours else 1].append(name)
@@ -108,8 +117,17 @@ class _Comparison:
             last=tuple((n, a.metrics[n].values[-1], b.metrics[n].values[-1]) for n in names),
             points=sum(curve.points for curve in self._curves.values()),
             fingerprints=weights.compared,
-            gaps=(*([_ROUNDED] if is_rounded else []), *weights.gaps, *gaps),
+            gaps=(*([_ROUNDED] if is_rounded else []), *self._caveats(found), *weights.gaps, *gaps),
         )
+
+    def _caveats(self, found: _Found) -> Iterator[Gap]:
+        if found.verdict == "close" and self._weights.divergence:
+            yield _UNMEASURED
+        moved = [name for name, curve in self._curves.items() if not curve.is_close]
+        clocked = self._sides[0].clocked | self._sides[1].clocked
+        for name in moved if clocked.issuperset(moved) and not self._weights.divergence else ():
+            why = "a clock may have a part in it; if it is a timing, leave it out with"
+            yield Gap("metric", f"metric {name}", f"{why} --ignore-metric {shlex.quote(name)}")
 
     def _difference(self) -> _Found | None:
         """What makes it `diverged`, the most telling first."""
@@ -139,6 +157,12 @@ class _Comparison:
         undecided = [one.metric for one in self._unjudged if one.why == "undecided"]
         if self._is_running:
             return _Found("unverified", None, self._first_point(), "a run is still running")
+        if sparse := [one.metric for one in self._unjudged if one.why == "sparse"]:
+            problem = (
+                f"{sparse[0]} is logged at two intervals, and the points that can be compared "
+                "do not show that the rest agrees"
+            )
+            return _Found("unverified", problem=problem)
         if not has_evidence:
             return _Found("unverified", problem=_NO_METRIC)
         if undecided:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...model.metrics import Series, whole
 from ...model.result import Divergence
-from .intervals import is_another_interval
+from .intervals import Overlap, overlap_at_two_intervals
 
 
 class CurveComparison(NamedTuple):
@@ -20,8 +20,8 @@ class CurveComparison(NamedTuple):
     #: The first point past the other side's end, and the first that only one side has.
     beyond: Divergence | None = None
     unpaired: Divergence | None = None
-    #: They are one curve, logged at two intervals.
-    is_another_interval: bool = False
+    #: It is set if they may be one curve, logged at two intervals.
+    overlap: Overlap | None = None
 
 
 def are_equal(a: Series, b: Series) -> bool:
@@ -42,8 +42,10 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
                 break
     shorter, longer = sorted((a, b), key=len)
     is_prefix = longer.steps[: len(shorter)] == shorter.steps
-    if (different or not is_prefix) and is_another_interval(a, b, agree=different is None):
-        return CurveComparison(0 if different else len(steps), is_another_interval=True)
+    if (different or not is_prefix) and (
+        overlap := overlap_at_two_intervals(a, b, agree=different is None)
+    ):
+        return CurveComparison(0 if different else len(steps), overlap=overlap)
     unpaired = None if is_prefix else _unpaired(name, a, b)
     return CurveComparison(len(steps), different, is_close, _beyond(name, a, b), unpaired)
 

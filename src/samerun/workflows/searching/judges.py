@@ -165,7 +165,7 @@ class ExactJudge(Judge):
         super().__init__(subject)
         self._referees: dict[str, Referee] = {}
         judgement = self.judgement
-        is_undecided = any(one.why == "undecided" for one in judgement.unjudged)
+        is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
         if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
             raise SamerunError(
                 "there is no metric to compare; log one, or name a printed one with --scrape NAME"
@@ -196,7 +196,13 @@ class ExactJudge(Judge):
             self._referee_for(expected).has_parted, unsure=self._relogged
         )
         tried = bench.tried(state, enough=has_parted)
-        return tried.result and tried.is_whole and self.are_same(expected, tried.result)
+        if not (tried.result and tried.is_whole):
+            return tried.result and tried.is_whole
+        if expected.folder == tried.result.folder:
+            return True
+        judgement = self._judgement(expected, tried.result)
+        # Another logging interval alone shows no difference, so it is not blamed.
+        return judgement.verdict == "identical" or judgement.is_sparse
 
 
 class CrashJudge(Judge):
