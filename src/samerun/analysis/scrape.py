@@ -49,10 +49,10 @@ _STEP = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-#: Before a number, these are a clock, a word of a sentence, or the start of a log's time stamp.
+#: Before a number, these are a clock, a word of a sentence, a time stamp or a run's own number.
 _NO_NAME = re.compile(
     rf"(.*[_/])?({'|'.join(_CLOCKS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
-    r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|v_num|pid"
 )
 _UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
 #: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
