@@ -64,6 +64,20 @@ def test_the_layout_in_memory_does_not_count(shape):
     assert checksum(tensor) == checksum(tensor.t().contiguous().t())
 
 
+@pytest.mark.parametrize("dtype", [torch.complex128, torch.float32, torch.bfloat16, torch.int8])
+@pytest.mark.parametrize("shape", [(131, 67, 3, 3), (2, 3, 200, 201), (1, 1, 1, 65_537)])
+def test_nor_does_it_in_a_tensor_that_is_taken_in_parts(shape, dtype):
+    flat = tensor_of(torch.Size(shape).numel(), dtype)
+    tensor = flat.view(shape)
+    layouts = [
+        tensor,
+        tensor.to(memory_format=torch.channels_last),
+        torch.stack([tensor, tensor], -1)[..., 1],
+        tensor.conj().resolve_conj().conj(),
+    ]
+    assert CHECKSUMS.of(layouts)() == checksum(flat) * len(layouts)
+
+
 def test_steps_are_sampled_ever_more_sparsely():
     assert [step for step in range(50) if is_sampled(step, None)] == [*range(9), 12, 16, 24, 32, 48]
     assert sum(is_sampled(step, None) for step in range(10**6)) < 50

@@ -63,11 +63,19 @@ class Checksums:
         return text
 
     def _words(self, tensor: Any) -> Any:
-        plain = tensor.data
-        if plain.is_conj() or plain.is_neg():
-            plain = plain.resolve_conj().resolve_neg()
-        word = self._word_types.get(plain.element_size(), self._torch.int32)
-        return plain.contiguous().view(-1).view(word)
+        if tensor.is_conj() or tensor.is_neg():
+            tensor = tensor.resolve_conj().resolve_neg()
+        word = self._word_types.get(tensor.element_size(), self._torch.int32)
+        return tensor.contiguous().as_strided((tensor.numel(),), (1,)).view(word)
+
+    def _pieces(
+        self, tensors: list[Any], lengths: tuple[int, ...], zeros: Any, size: int
+    ) -> Iterator[Any]:
+        """The words of each tensor, and zeros up to the end of its last row."""
+        for tensor, length in zip(tensors, lengths, strict=True):
+            yield from map(self._words, _parts(tensor.data, length, size))
+            if padding := _rows_for(length) * _ROW - length:
+                yield zeros[:padding]
 
     def _running_totals(self, tensors: list[Any], device: Any) -> Any:
         """Each tensor's checksum added to those before it. They share each call into torch."""
@@ -77,7 +85,7 @@ class Checksums:
         size = _CPU_WORDS if device.type == "cpu" else _GPU_WORDS
         # A small result that outlived its batch would keep malloc from reusing the batch's memory.
         by_row, done = torch.empty_like(rows), 0
-        for batch in _batches(map(self._words, tensors), zeros, size):
+        for batch in _batches(self._pieces(tensors, lengths, zeros, size), size):
             words = torch.cat(batch).view(-1, _ROW).long().mul_(columns)
             torch.sum(words, 1, out=by_row[done : done + len(words)])
             done += len(words)
@@ -105,19 +113,32 @@ def _rows_for(length: int) -> int:
     return max(-(-length // _ROW), 1)
 
 
-def _batches(tensors: Iterable[Any], zeros: Any, size: int) -> Iterator[list[Any]]:
-    """Pieces that add up to whole rows, and to about `size` words. Each tensor begins a row."""
+def _parts(tensor: Any, length: int, size: int) -> Iterator[Any]:
+    """Views of at most `size` words, in logical order, of a tensor of `length` words.
+
+    A layout such as `channels_last` is put in that order by a copy, which must not be of the whole.
+    """
+    if length <= size:
+        yield tensor
+        return
+    count = tensor.shape[0]
+    step = size // (length // count)
+    for start in range(0, count, step or 1):
+        if step:
+            yield tensor[start : start + step]
+        else:
+            yield from _parts(tensor[start], length // count, size)
+
+
+def _batches(pieces: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    """Pieces that add up to whole rows, and to about `size` words."""
     batch, held = [], 0
-    for words in tensors:
-        length = words.shape[0]
-        for start in range(0, max(length, 1), size):
-            batch.append(words if length <= size else words[start : start + size])
-            taken = min(size, length - start)
-            if padding := _rows_for(taken) * _ROW - taken:
-                batch.append(zeros[:padding])
-            if (held := held + taken + padding) >= size:
-                yield batch
-                batch, held = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (held := held + piece.shape[0]) >= size:
+            held %= _ROW
+            yield [*batch[:-1], piece[:-held]] if held else batch
+            batch = [piece[-held:]] if held else []
     if batch:
         yield batch
 
