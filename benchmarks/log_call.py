@@ -11,7 +11,7 @@ import samerun
 NAMES = ("loss", "accuracy", "learning_rate", "grad_norm", "val_loss")
 ROWS = [{name: random.random() for name in NAMES} for _ in range(2_000)]
 run = samerun.start()
-floor_file = os.open(".samerun/floor.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+floor_file = os.open(".git/samerun/floor.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
 def ours() -> None:

@@ -56,7 +56,7 @@ def forget() -> None:
 
 def runs(folder: Path, size: int) -> Costs:
     record(repository(folder, 200), LOGGING, 0, 100)
-    (run,) = (folder / ".samerun/runs").iterdir()
+    (run,) = (folder / ".git/samerun/runs").iterdir()
     info = json.loads((run / "run.json").read_text())
     for number in range(1, size):
         copy = shutil.copytree(run, run.with_name(f"{number:012x}"), copy_function=os.link)

@@ -51,7 +51,10 @@ def starting(folder: Path) -> Iterator[Row]:
 
 def large_repository(folder: Path) -> Iterator[Row]:
     def stored_kb() -> float:
-        return sum(p.stat().st_size for p in (folder / ".samerun").rglob("*") if p.is_file()) / 1000
+        return (
+            sum(p.stat().st_size for p in (folder / ".git/samerun").rglob("*") if p.is_file())
+            / 1000
+        )
 
     subprocess.run(RECORDED, cwd=folder, check=True)
     first_kb = stored_kb()

@@ -129,7 +129,6 @@ def test_the_drift_is_recorded_its_two_causes_are_named_and_proven_and_it_replay
 
     assert "--secret api-key=VALUE" in project.samerun("replay", "baseline", code=2).stderr
     project.variables["SAMERUN_DIR"] = shutil.move(project.store, tmp_path / "store")
-    project.store = tmp_path / "store"
     for gone in (project, mylib, gitdep, ahead, environment):
         shutil.rmtree(gone.path)
     here = {"cwd": tmp_path / "home"}

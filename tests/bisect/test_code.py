@@ -2,7 +2,6 @@
 
 import functools
 import http.server
-import shutil
 import threading
 
 import pytest
@@ -27,7 +26,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     project.commit("Harmless too", settings(a=2, c=2))
     project.write(settings(a=2, b=10, c=2))
     record(project, "bad")
-    before = contents(project.path), contents(project / ".git")
+    before = contents(project.path), project.git_files()
 
     stopped = bisect(project, "--max-trials", "3", verdict="ambiguous")
     assert (stopped["trials"], stopped["causes"]) == (3, [])
@@ -41,7 +40,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     assert edited["detail"] == "uncommitted edit, +1 −1"
     assert [effect_of(committed), effect_of(edited)] == [(1, 2), (2, 12)]
     assert loss_shown_by(project, committed) == 2
-    assert (contents(project.path), contents(project / ".git")) == before
+    assert (contents(project.path), project.git_files()) == before
 
     done = project.samerun("bisect", "good", "bad")
     assert done.stdout.startswith("Found 2 causes among 3 changes, in 0 Trials, and ")
@@ -146,7 +145,7 @@ def test_a_cause_is_named_as_it_stands_where_the_history_is_gone(project):
     record(project, "good")
     project.commit("Raise it", {"train.py": train("2")})
     record(project, "bad")
-    shutil.rmtree(project / ".git")
+    project.delete_repository()
     answer = bisect(project)
     assert blamed(answer) == [("project/train.py", None)]
     assert "project/train.py: not narrowed: its repository is not on this machine" in gap_text(

@@ -110,10 +110,10 @@ def test_prune_refuses_a_store_with_a_run_of_a_newer_format(project):
 def test_prune_clears_what_killed_writers_left(project):
     project.record("")
     project.write(
-        {".samerun/runs/.ab.removed/run.json": "", ".samerun/objects/ab/c.1.partial": "x"}
+        {".git/samerun/runs/.ab.removed/run.json": "", ".git/samerun/objects/ab/c.1.partial": "x"}
     )
     (project.store / "runs/unborn").mkdir()
-    project.write({".samerun/runs/.cd.partial/run.json": ""})
+    project.write({".git/samerun/runs/.cd.partial/run.json": ""})
     age(project)
     assert project.json("prune", "--yes")["files"] == 4
     assert project.json("ls")["gaps"] == []

@@ -190,7 +190,7 @@ def test_a_name_can_be_scraped_after_the_runs(project):
 
 def test_a_patch_survives_the_repository(project):
     project.write({"model.py": "LR = 0.20\n"}).run()
-    shutil.rmtree(project / ".git")
+    project.delete_repository()
     (project / "model.py").unlink()
     assert "+LR = 0.20" in project.samerun("diff", "--patch").stdout
 

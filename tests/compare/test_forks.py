@@ -69,7 +69,7 @@ def test_a_remotes_branch_is_fetched_without_a_trace_even_into_a_shallow_clone(p
     commit = origin.commit(files={"settings.py": "SCALE = 2"})
     project.git("clone", "--quiet", "--depth=1", f"file://{origin.path}", project.outside / "ci")
     clone = Folder(project.outside / "ci")
-    before = sorted((path, path.stat().st_mtime_ns) for path in (clone / ".git").rglob("*"))
+    before = clone.git_files()
 
     def error(*arguments):
         return project.samerun("compare", *arguments, cwd=clone.path, code=2).stderr
@@ -82,4 +82,4 @@ def test_a_remotes_branch_is_fetched_without_a_trace_even_into_a_shallow_clone(p
             commit,
             origin.git("rev-parse", "main"),
         )
-    assert before == sorted((path, path.stat().st_mtime_ns) for path in (clone / ".git").rglob("*"))
+    assert before == clone.git_files()

@@ -98,7 +98,7 @@ def test_a_kill_at_any_step_of_recording_leaves_a_store_that_goes_on(api, train,
         outcomes += [outcome] * (training.process.returncode == -signal.SIGKILL)
         api.call(*train, 1)
         assert sound_runs(api.store)[0].metric("loss") == [(0, 0)]
-        assert ".samerun" not in api.git("status", "--short")
+        assert "samerun" not in api.git("status", "--short")
     assert outcomes
     figure("A kill at each step of recording", len(outcomes), summary(outcomes))
 

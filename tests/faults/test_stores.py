@@ -41,7 +41,7 @@ def on_own_disk(project, options, *command, code=None):
     """Run a command with its store on a file system of its own, and then copy that store here."""
     shutil.rmtree(project.store, ignore_errors=True)
     disk = Folder(project.outside / "disk").path
-    script = f'mount -t tmpfs -o {options} none {disk} && "$@"; code=$?; cp -r {disk} .samerun; exit $code'
+    script = f'mount -t tmpfs -o {options} none {disk} && "$@"; code=$?; cp -r {disk} {project.store}; exit $code'
     shell = (*namespaces("--map-root-user", "--mount"), "sh", "-c", script, "sh")
     return project.call(*shell, *command, env={"SAMERUN_DIR": disk}, code=code)
 
@@ -101,12 +101,12 @@ def test_a_store_that_vanishes_at_any_step_leaves_training_as_it_was(api, train,
     api.store.mkdir()
     api.call(*train, env=wire.at(0), code=3)
     for step in wire.steps(3):
-        for folder in api.path.glob(".samerun*"):
+        for folder in api.store.parent.glob("samerun*"):
             shutil.rmtree(folder)
         api.store.mkdir()
         done = api.call(*train, env=wire.at(step), code=None)
-        assert_unharmed(done, ".samerun")
-        warnings += [done.stderr] * (api / ".samerun.gone").exists()
+        assert_unharmed(done, ".git/samerun")
+        warnings += [done.stderr] * api.store.with_suffix(".gone").exists()
     assert any(warnings)
     figure("A store that vanishes at each step", len(warnings), "The same result")
 

@@ -24,13 +24,9 @@ def test_a_clean_repository_gives_commit_branch_and_remote(project):
 def test_recording_leaves_the_repository_untouched(project):
     project.commit(files={"train.py": TRAIN})
     os.utime(project / "train.py", (1, 1))  # Tempts git to refresh its index.
-
-    def state():
-        return {path: path.stat().st_mtime_ns for path in (project / ".git").rglob("*")}
-
-    before = state()
+    before = project.git_files()
     project.record()
-    assert state() == before
+    assert project.git_files() == before
     assert project.git("status", "--porcelain") == ""
     assert stat.S_IMODE(project.store.stat().st_mode) == 0o700
 

@@ -40,6 +40,12 @@ class Folder:
                 path.chmod(0o755)
         return self
 
+    def git_files(self):
+        """When each was last changed, less the store."""
+        paths = (self / ".git").rglob("*")
+        store = self / ".git/samerun"
+        return {path: path.stat().st_mtime_ns for path in paths if not path.is_relative_to(store)}
+
     def git(self, *arguments, check=True):
         command = ["git", "-C", str(self.path), "-c", "protocol.file.allow=always", *arguments]
         variables = {**os.environ, **GIT_VARIABLES}
@@ -59,7 +65,6 @@ class Project(Folder):
     def __init__(self, parent, environment):
         super().__init__(parent / "project")
         self.outside = Folder(parent)
-        self.store = self.path / ".samerun"
         self.variables = {
             **GIT_VARIABLES,
             "HOME": str(Folder(parent / "home").path),
@@ -71,6 +76,12 @@ class Project(Folder):
         self.activate(environment)
         self._started = []
 
+    @property
+    def store(self):
+        if chosen := self.variables.get("SAMERUN_DIR"):
+            return Path(chosen)
+        return self.path / (".git/samerun" if (self / ".git").is_dir() else ".samerun")
+
     def __enter__(self):
         return self
 
@@ -81,6 +92,11 @@ class Project(Folder):
             with process:
                 pass
         shutil.rmtree(self.variables["TMPDIR"])
+
+    def delete_repository(self):
+        """But keep the runs, as the manual says to."""
+        self.store.rename(self / ".samerun")
+        shutil.rmtree(self / ".git")
 
     def use_index(self, folder):
         """Make a folder of wheels the only index, through pip's settings."""

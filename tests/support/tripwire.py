@@ -21,6 +21,7 @@ _HOOK = """
         global is_busy
         is_writing = event == "open" and arguments[2] & os.O_CREAT
         is_changing = event in ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.utime")
+        is_changing |= event in ("os.link", "os.symlink")
         if is_busy or not (is_writing or is_changing) or isinstance(arguments[0], int):
             return
         path = str(arguments[0])

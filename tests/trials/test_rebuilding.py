@@ -45,7 +45,7 @@ def test_the_copy_has_the_same_bytes_modes_and_links(project):
     (project / "link").symlink_to("crlf.txt")
     project.record("print('loss', len(open('link').read()))")
     before = contents(project.path)
-    shutil.rmtree(project / ".git")
+    project.delete_repository()
     project.write({"binary": "other"})
     project.replay("--into", "../copy")
     assert contents(project.outside / "copy/project") == before
@@ -57,7 +57,7 @@ def test_a_script_can_ask_git_for_its_commit(project, history):
     commit = project.commit(files={"train.py": script})
     project.write({"README.md": "edited"}).record()
     if history == "rewritten":
-        shutil.rmtree(project / ".git")
+        project.delete_repository()
         project.commit("Anew")
     refs = project.git("for-each-ref")
     replayed = project.replay()["run"]

@@ -1,4 +1,4 @@
-"""What git knows of a folder. Only commands that leave the repository untouched are used."""
+"""What git knows of a folder. Only commands that leave the repository untouched are run."""
 
 import os
 import time
@@ -35,16 +35,46 @@ def top_level(folder: str) -> str | None:
     return None
 
 
-def main_checkout(root: str) -> str:
-    """For a linked worktree, the checkout that it belongs to; for any other folder, itself."""
-    try:
-        with open(os.path.join(root, ".git"), "rb") as file:
-            own = os.path.join(root, os.fsdecode(file.read().removeprefix(b"gitdir:").strip()))
-        with open(os.path.join(own, "commondir"), "rb") as file:
-            common = os.path.realpath(os.path.join(own, os.fsdecode(file.read().strip())))
-    except (OSError, ValueError):
+def common_folder(root: str) -> str | None:
+    """Git's own folder, which all worktrees share. See gitrepository-layout(5)."""
+    own = _own_folder(root)
+    common = os.path.realpath(_named_in(own, "commondir") or own)
+    return common if os.path.lexists(os.path.join(common, "HEAD")) else None
+
+
+def main_checkout(root: str) -> str | None:
+    """For a linked worktree, the checkout that it belongs to; for any other folder, itself.
+
+    A bare repository has none, and git keeps no note of one whose folder lies elsewhere.
+    """
+    if (common := _named_in(_own_folder(root), "commondir")) is None:
         return root
-    return os.path.dirname(common) if os.path.basename(common) == ".git" else root
+    parent, name = os.path.split(os.path.realpath(common))
+    return parent if name == ".git" else None
+
+
+def _own_folder(root: str) -> str:
+    return _named_in(root, ".git", b"gitdir:") or os.path.join(root, ".git")
+
+
+def _named_in(folder: str, name: str, prefix: bytes = b"") -> str | None:
+    """The path that a file of git's holds."""
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            path = os.fsdecode(file.read().removeprefix(prefix).strip())
+    except (OSError, ValueError):
+        return None
+    return None if "\0" in path else os.path.join(folder, path)
+
+
+def exclude(common: str, pattern: str) -> None:
+    """Have git ignore something in this clone alone."""
+    os.makedirs(os.path.join(common, "info"), exist_ok=True)
+    with open(os.path.join(common, "info", "exclude"), "a+b") as file:
+        file.seek(0)
+        text, line = file.read(), pattern.encode()
+        if line not in text.splitlines():
+            file.write((b"\n" if text[-1:].strip(b"\n") else b"") + line + b"\n")
 
 
 def git_variables(**settings: str) -> dict[str, str]:

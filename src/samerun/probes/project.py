@@ -1,16 +1,138 @@
-"""The project that a working directory belongs to."""
+"""The project that a working directory belongs to, and its store."""
 
+import contextlib
+import math
 import os
+import time
 
-from ..store.store import Store
-from . import git
+from ..model.errors import SamerunError
+from ..model.events import Began
+from ..store.files import list_folder
+from ..store.journal import ALIVE_FOR_S, last_sign_of_life, read_journals
+from ..store.store import (
+    NAME_IN_GIT,
+    STORE_NAME,
+    WAITING_LINK,
+    Store,
+    attempt_folder,
+    attempt_numbers,
+)
+from . import git, liveness
 
 
 def project_root(cwd: str) -> str:
     return git.top_level(cwd) or cwd
 
 
-def find_store(cwd: str | None = None) -> Store:
-    """The store for a working directory, by default the present one."""
+def find_store(cwd: str | None = None, *, moving_s: float = math.inf) -> Store:
+    """The store for a working directory, by default the present one. It need not exist yet.
+
+    A repository's lies in git's folder, out of the reach of `git clean` and `git stash`. Runs in
+    the work tree are moved there, for about `moving_s` at most; those that stay are still read.
+    """
     cwd = cwd or os.getcwd()
-    return Store.of_project(git.main_checkout(project_root(cwd)), cwd)
+    if chosen := os.path.expanduser(os.environ.get("SAMERUN_DIR", "")):
+        return Store(os.path.realpath(os.path.join(cwd, chosen)))
+    root = project_root(cwd)
+    places, common = _places_in_work_trees(root), git.common_folder(root)
+    if common is None:
+        return Store(os.path.realpath(places[0]))
+    safe = Store(os.path.join(common, NAME_IN_GIT), git.main_checkout(root))
+    if _is_half_moved(safe) or any(map(_needs_moving, places)):
+        with contextlib.suppress(OSError, SamerunError):
+            _move(places, safe, time.monotonic() + moving_s)
+    return _choose(places, safe)
+
+
+def default_places(root: str) -> list[str]:
+    """Where the store of a work tree may lie, unless the user has chosen a place."""
+    common = git.common_folder(root)
+    return _places_in_work_trees(root) + ([os.path.join(common, NAME_IN_GIT)] if common else [])
+
+
+def _places_in_work_trees(root: str) -> list[str]:
+    tops = dict.fromkeys((git.main_checkout(root) or root, root))
+    return [os.path.join(top, STORE_NAME) for top in tops]
+
+
+def _leads_elsewhere(place: str) -> bool:
+    """A link or a mount is how users keep a store on another disk, or beyond a container's life."""
+    return os.path.isdir(place) and (os.path.islink(place) or os.path.ismount(place))
+
+
+def _needs_moving(place: str) -> bool:
+    return not _leads_elsewhere(place) and _holds_runs(place)
+
+
+def _is_half_moved(safe: Store) -> bool:
+    is_dangling = os.path.islink(safe.path) and not os.path.exists(safe.path)
+    return is_dangling or os.path.islink(os.path.join(safe.path, WAITING_LINK))
+
+
+def _move(places: list[str], safe: Store, deadline: float) -> None:
+    from ..store import moving  # Importing it would cost every run some milliseconds.
+
+    common = os.path.dirname(safe.path)
+    with moving.turn_at(common):
+        moving.recover(places, safe)
+        if (olds := list(filter(_needs_moving, places))) and not os.path.lexists(safe.path):
+            with contextlib.suppress(OSError):
+                git.exclude(common, f"/{STORE_NAME}")  # For the link that is left behind.
+                moving.move_whole(Store(olds[0]), safe)
+    if not _is_half_moved(safe):
+        for old in map(Store, filter(_needs_moving, places)):
+            moving.move_runs(old, _resolved(safe), _is_live, deadline)
+
+
+def _is_live(run: str) -> bool:
+    attempts = [attempt_folder(run, number) for number in attempt_numbers(run)]
+    return any(map(_goes_on, attempts)) if attempts else _is_fresh(run)
+
+
+def _goes_on(attempt: str) -> bool:
+    """One that has no journal is about to begin, unless it has long been so."""
+    journals, here = read_journals(attempt, [Began]), liveness.pid_space()
+    for journal in journals:
+        if (began := journal.began) and began.pid_space == here:
+            if liveness.is_alive(began.pid, began.pid_start):
+                return True
+        elif _is_fresh(os.path.join(attempt, journal.name)):
+            return True
+    return not journals and _is_fresh(os.path.dirname(attempt))
+
+
+def _is_fresh(folder: str) -> bool:
+    return time.time() - last_sign_of_life(folder) < ALIVE_FOR_S
+
+
+def _choose(places: list[str], safe: Store) -> Store:
+    """The one that new runs go to, with the others that hold runs."""
+    common, real = os.path.dirname(safe.path), os.path.realpath(safe.path)
+    others = [p for p in places if os.path.realpath(p) != real]
+    if own := next(filter(_leads_elsewhere, others), None):
+        store = Store(os.path.realpath(own))
+        if os.path.islink(own):
+            with contextlib.suppress(OSError):  # So that it is found once git has taken the link.
+                os.symlink(store.path, safe.path)
+    elif _can_write(safe.path, common) or not _can_write(places[0], os.path.dirname(places[0])):
+        store = _resolved(safe)
+        store.note_project()
+    else:
+        store = Store(os.path.realpath(places[0]))
+    rest = dict.fromkeys(map(os.path.realpath, (safe.path, *places)))
+    store.others = [Store(path) for path in rest if path != store.path and _holds_runs(path)]
+    return store
+
+
+def _resolved(safe: Store) -> Store:
+    return Store(os.path.realpath(safe.path)) if os.path.islink(safe.path) else safe
+
+
+def _can_write(place: str, parent: str) -> bool:
+    return os.access(place if os.path.lexists(place) else parent, os.W_OK)
+
+
+def _holds_runs(place: str) -> bool:
+    with contextlib.suppress(OSError):
+        return bool(list_folder(Store(place).runs))
+    return False

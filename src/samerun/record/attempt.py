@@ -25,6 +25,9 @@ from .observer import Observer
 from .scribe import Scribe
 from .survey import survey
 
+#: How long the start of a run may spend on moving earlier runs out of the work tree.
+_MOVING_S = 1.0
+
 
 def create_attempt(
     name: str | None,
@@ -46,7 +49,7 @@ def create_attempt(
         warn("this rank gets a run of its own, since nothing tells its job from any other")
     try:
         cwd = cwd or os.getcwd()
-        store = Store.of_run(run) if run else find_store(cwd)
+        store = Store.of_run(run) if run else find_store(cwd, moving_s=_MOVING_S)
         lives = filter(None, (elastic_life(os.environ), requeued_life(os.environ, command)))
         # A process can begin several runs, and so can a script between it and its launcher.
         turn = f" {start_number}"

@@ -61,6 +61,7 @@ def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
         "packages": _packages(setup.packages, everything),
         "inputs": _some(list(dict.fromkeys(map(_data, setup.inputs))), limit),
         "outputs": _some([_data(item) for item in attempt.outputs], limit),
+        "store": found.store,
         "replayable": _replay(found, limit),
     }
     yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)

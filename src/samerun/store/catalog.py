@@ -54,8 +54,7 @@ def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
 def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Listed]:
     """The runs that can be read, most recently started first. The others are added to `gaps`."""
     runs = []
-    for name in _run_ids(store):
-        folder = os.path.join(store.runs, name)
+    for name, folder in _run_folders(store).items():
         try:
             info = read_info(folder)
             if trials or not info.trial:
@@ -63,6 +62,12 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
         except SamerunError as error:
             gaps += [] if is_merged(folder) else [Gap("damaged", f"run {name}", str(error))]
     return sorted(runs, key=lambda run: run.started, reverse=True)
+
+
+def _run_folders(store: Store) -> dict[str, str]:
+    """By id. The others are listed first, so that a run which is being moved is not missed."""
+    stores = (*store.others, store)
+    return {name: os.path.join(one.runs, name) for one in stores for name in _run_ids(one)}
 
 
 def _run_ids(store: Store) -> list[str]:
@@ -100,11 +105,11 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     A name that several runs have means the newest. `strict` refuses that, and a prefix so short
     that it may have been meant as a name.
     """
-    ids = _run_ids(store)
-    if reference in ids and is_merged(folder := os.path.join(store.runs, reference)):
+    ids = _run_folders(store)
+    if reference in ids and is_merged(folder := ids[reference]):
         return run_folder_of(os.path.realpath(attempt_folder(folder, 1)))
     if reference in ids:
-        return os.path.join(store.runs, reference)
+        return ids[reference]
     is_run_folder = os.path.isfile(os.path.join(reference, RUN_FILE))
     if is_run_folder and "/" in reference:
         return os.path.realpath(reference)
@@ -124,7 +129,7 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
         shown = ", ".join(prefixed[:5]) + (", …" if len(prefixed) > 5 else "")
         raise SamerunError(f"{reference!r} is ambiguous: it begins {shown}; give more of the id")
     if prefixed:
-        return os.path.join(store.runs, prefixed[0])
+        return ids[prefixed[0]]
     if is_run_folder and reference:
         return os.path.realpath(reference)
     if "/" in reference and os.path.exists(reference):
@@ -153,7 +158,7 @@ def _nth_last(store: Store, runs: list[Listed], back: int, unreadable: list[Gap]
 
 def _refuse_newer_formats(store: Store, readable: set[str], since: float) -> None:
     """Counting past a later run that only a newer samerun reads would answer for the wrong run."""
-    for folder in {os.path.join(store.runs, name) for name in _run_ids(store)} - readable:
+    for folder in {*_run_folders(store).values()} - readable:
         with contextlib.suppress(OSError, FormatError):
             if os.stat(os.path.join(folder, RUN_FILE)).st_mtime > since:
                 read_info(folder)

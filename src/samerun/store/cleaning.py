@@ -19,8 +19,6 @@ from .gatherings import orphans
 from .journal import JOURNAL
 from .store import RUN_FILE, Store, attempt_folder, is_merged
 
-_MANIFEST_START = b'{"format":'
-
 
 class Garbage(NamedTuple):
     #: Objects that no run refers to. Manifests are first, since their presence vouches for files.
@@ -80,7 +78,9 @@ def find_garbage(store: Store, before: float) -> Garbage:
     lately = _with_their_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed
     )
-    unused = sorted(stamps.keys() - needed - lately, key=lambda n: not _may_be_manifest(store, n))
+    unused = sorted(
+        stamps.keys() - needed - lately, key=lambda n: not store.objects.may_be_manifest(n)
+    )
     size = sum(stamps[name].st_size for name in unused) + sum(map(size_of, leftovers))
     return Garbage(
         unused, leftovers, size, sum(stamps[n].st_size for n in (lately - needed) & stamps.keys())
@@ -148,13 +148,9 @@ def _check_manifest(store: Store, name: str, run_id: str) -> None:
         raise FormatError(f"{problem}; restore that file, or remove the run") from None
 
 
-def _may_be_manifest(store: Store, name: str) -> bool:
-    return store.objects.peek(name, len(_MANIFEST_START)) == _MANIFEST_START
-
-
 def _with_their_files(store: Store, names: set[str]) -> set[str]:
     found = set(names)
-    for name in (name for name in names if _may_be_manifest(store, name)):
+    for name in (name for name in names if store.objects.may_be_manifest(name)):
         with contextlib.suppress(FormatError, NewerFormatError):  # A user's own JSON, then.
             found.update(file.hash for file in load_manifest(store.objects.get(name)).values())
     return found

@@ -100,7 +100,8 @@ def merge(own: str, into: str) -> None:
     for folder in recorder_folders(own):
         os.rename(folder, os.path.join(into, os.path.basename(folder)))
     remove_flat(own)
-    os.symlink(into, own)
+    start = os.path.realpath(os.path.dirname(own))
+    os.symlink(os.path.relpath(os.path.realpath(into), start), own)  # Stores are moved.
     if is_merged(run := run_folder_of(own)):
         os.unlink(os.path.join(run, RUN_FILE))
 

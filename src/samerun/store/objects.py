@@ -10,6 +10,8 @@ from ..model.errors import FormatError
 from ..model.manifest import hash_bytes
 from .files import REMOVED, make_folder, read_whole, write_whole
 
+_MANIFEST_START = b'{"format":'
+
 
 class Objects:
     is_lasting = True
@@ -63,6 +65,9 @@ class Objects:
                 return file.read(size_bytes)
         except FileNotFoundError:
             return b""
+
+    def may_be_manifest(self, name: str) -> bool:
+        return self.peek(name, len(_MANIFEST_START)) == _MANIFEST_START
 
     def discard(self, name: str, before: float) -> bool:
         """Delete an object unless it was touched since `before`. False if it stays.

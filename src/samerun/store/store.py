@@ -1,6 +1,7 @@
 """A store's folder: where it is, and what lies at its top."""
 
 import contextlib
+import functools
 import os
 import pwd
 import time
@@ -9,29 +10,29 @@ from typing import Any
 from ..model.codec import FORMAT, dumps, encode
 from ..model.events import RunInfo
 from ..model.manifest import hash_bytes
-from .files import PARTIAL, inherit_mode, make_folder, make_whole_folder, write_whole
+from .files import PARTIAL, inherit_mode, make_folder, make_whole_folder, read_whole, write_whole
 from .objects import Objects
 
-STORE_NAME = ".samerun"
+#: A store's name in a project's own folder, and in git's.
+STORE_NAME, NAME_IN_GIT = ".samerun", "samerun"
+#: In a store that is being moved: the link that is to take its place.
+WAITING_LINK = f"link{PARTIAL}"
 RUN_FILE = "run.json"
 ATTEMPTS = "attempts"
+_PROJECT_FILE = "project"
 
 
 class Store:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, project: str | None = None) -> None:
         self.path = path
         self.runs = os.path.join(path, "runs")
         self.objects = Objects(os.path.join(path, "objects"))
         self.jobs = os.path.join(path, "jobs")
         self.results = os.path.join(path, "results")
-        self._written = os.path.join(path, "written")
-
-    @classmethod
-    def of_project(cls, root: str, cwd: str) -> "Store":
-        """`$SAMERUN_DIR` as seen from `cwd`, else the store at `root`. It need not exist yet."""
-        chosen = os.path.expanduser(os.environ.get("SAMERUN_DIR", ""))
-        path = os.path.join(cwd, chosen) if chosen else os.path.join(root, STORE_NAME)
-        return cls(os.path.realpath(path))
+        self.written = os.path.join(path, "written")
+        #: The project's other stores, whose runs could not be moved here and are read there.
+        self.others: list[Store] = []
+        self._given_project = project
 
     @classmethod
     def of_run(cls, run_folder: str) -> "Store":
@@ -45,8 +46,28 @@ class Store:
         found = {name for name in os.listdir(self.path) if not name.endswith(PARTIAL)}
         if found <= {"runs", "objects", "jobs", "results", "written"}:
             write_whole(ignore, b"*\n")
-        for folder in (self.runs, self.objects.path, self.jobs, self._written):
+        for folder in (self.runs, self.objects.path, self.jobs, self.written):
             make_folder(folder)
+        self.note_project()
+
+    @functools.cached_property
+    def project(self) -> str:
+        """The folder that markers are relative to."""
+        return self._given_project or self._noted_project()
+
+    def note_project(self) -> None:
+        """Tell those who know only the store where its project is, if its place does not."""
+        if self._given_project not in (None, self._noted_project()):
+            with contextlib.suppress(OSError):
+                way = os.path.relpath(self.project, self.path)
+                write_whole(os.path.join(self.path, _PROJECT_FILE), os.fsencode(way))
+
+    def _noted_project(self) -> str:
+        if os.path.basename(self.path) == NAME_IN_GIT:
+            with contextlib.suppress(OSError):
+                way = os.fsdecode(read_whole(os.path.join(self.path, _PROJECT_FILE)))
+                return os.path.normpath(os.path.join(self.path, way))
+        return os.path.dirname(self.path).removesuffix("/.git") or "/"
 
     def new_run(self, run_id: str | None = None, **fields: Any) -> str:
         """Create a run with these fields of a `RunInfo`, and return its folder.
@@ -69,18 +90,20 @@ class Store:
 
     def note_written(self, path: str) -> None:
         """Remember that a run wrote this path, so that later runs do not take it for a source."""
-        with contextlib.suppress(OSError), open(self._marker(path), "xb") as marker:
-            marker.write(os.fsencode(self._portable(path)))
+        name = self._portable(path)
+        with contextlib.suppress(OSError), open(self._marker(name), "xb") as marker:
+            marker.write(os.fsencode(name))
 
     def was_written(self, path: str) -> bool:
-        return os.path.exists(self._marker(path))
+        """In git's folder, release 0.1 spells every path in full."""
+        return any(os.path.exists(self._marker(name)) for name in {self._portable(path), path})
 
-    def _marker(self, path: str) -> str:
-        return os.path.join(self._written, hash_bytes(os.fsencode(self._portable(path)))[:32])
+    def _marker(self, name: str) -> str:
+        return os.path.join(self.written, hash_bytes(os.fsencode(name))[:32])
 
     def _portable(self, path: str) -> str:
-        """A spelling that holds when a project is moved together with its store."""
-        return path.removeprefix(os.path.dirname(self.path) + "/")
+        """A spelling that holds when the project is moved."""
+        return path.removeprefix(self.project + "/")
 
 
 def new_run_id() -> str:

@@ -16,18 +16,17 @@ from ..model.manifest import Manifest
 from ..model.paths import absolute, is_python, is_within, relative
 from ..model.run import PRESENT, Attempt
 from ..model.setup import Package, Python, Source, SourceRole
-from ..probes import git
 from ..probes.fingerprint import fingerprint_file
 from ..probes.machine import machine
 from ..probes.packages import Inventory
-from ..probes.project import project_root
+from ..probes.project import default_places, project_root
 from ..probes.python import find_program, other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.handover import without_recorder
 from ..record.snapshot import Snapshot
 from ..store.objects import NoObjects
-from ..store.store import STORE_NAME, Store
+from ..store.store import Store
 from .inputs_now import InputsNow
 from .runs import Stored
 
@@ -67,7 +66,7 @@ class _Present:
 
         here = project_root(os.getcwd())
         self._old_root = self._then.setup.project.path if self._then.setup.project else here
-        has_the_store = self._store.path == os.path.join(git.main_checkout(here), STORE_NAME)
+        has_the_store = self._store.path in default_places(here)
         self._root = here if has_the_store or not os.path.isdir(self._old_root) else self._old_root
 
     def _moved(self, path: str) -> str:

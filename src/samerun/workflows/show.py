@@ -28,6 +28,10 @@ class Overview(NamedTuple):
     #: What would keep it from being replayed.
     obstacles: tuple[str, ...] = ()
 
+    @property
+    def store(self) -> str:
+        return Store.of_run(self.folder).path
+
 
 def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
     attempt = stored.run.last
@@ -107,4 +111,5 @@ def full_data(found: Overview) -> dict[str, Any]:
     gaps = data.pop("gaps")
     more = {"outputs": encode(attempt.outputs), "processes": processes, "attempts": attempts}
     more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
-    return {**data, **more, "ranks": encode(attempt.ranks), "folder": found.folder, "gaps": gaps}
+    more |= {"ranks": encode(attempt.ranks), "folder": found.folder, "store": found.store}
+    return {**data, **more, "gaps": gaps}
