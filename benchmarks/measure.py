@@ -52,6 +52,7 @@ def cpu_ms(commands: Mapping[str, Sequence[str]], cwd: Path, rounds: int) -> dic
 
 
 def repository(folder: Path, files: int, scripts: Mapping[str, str] = {}) -> Path:
+    folder.mkdir(exist_ok=True)
     for number in range(files):
         path = folder / f"package{number // 100}" / f"module{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
