@@ -17,6 +17,11 @@ def settings(a=1, b=0, c=0):
     return {"settings.py": f"A = {a}{SPACE}B = {b}{SPACE}C = {c}\n"}
 
 
+def repository(project):
+    """The content of git's own files."""
+    return {k: v for k, v in contents(project / ".git").items() if not k.startswith("samerun/")}
+
+
 def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effect(project):
     project.commit("Train", {"train.py": train("from settings import *", "A + B"), **settings()})
     record(project, "good")
@@ -26,7 +31,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     project.commit("Harmless too", settings(a=2, c=2))
     project.write(settings(a=2, b=10, c=2))
     record(project, "bad")
-    before = contents(project.path), project.git_files()
+    before = contents(project.path), repository(project)
 
     stopped = bisect(project, "--max-trials", "3", verdict="ambiguous")
     assert (stopped["trials"], stopped["causes"]) == (3, [])
@@ -40,7 +45,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     assert edited["detail"] == "uncommitted edit, +1 −1"
     assert [effect_of(committed), effect_of(edited)] == [(1, 2), (2, 12)]
     assert loss_shown_by(project, committed) == 2
-    assert (contents(project.path), project.git_files()) == before
+    assert (contents(project.path), repository(project)) == before
 
     done = project.samerun("bisect", "good", "bad")
     assert done.stdout.startswith("Found 2 causes among 3 changes, in 0 Trials, and ")
