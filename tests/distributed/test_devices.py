@@ -58,6 +58,8 @@ assert not Gpu.was_asked_in_capture
 def test_a_gpu_that_never_answers_does_not_keep_the_process_alive(project):
     shown = project.record(ON_A_STAND_IN, env={"SAMERUN_PROBE_TIMEOUT": "3"})
     assert "the GPU did not finish them within 3 s" in gap_text(shown)
+    shown = project.record(f"{ON_A_STAND_IN}\nraise RuntimeError", code=1)
+    assert "the GPU did not finish them within 1 s" in gap_text(shown)
 
 
 def test_the_gpu_check_runs_on_a_cpu_with_weights_whose_memory_was_freed():

@@ -161,6 +161,19 @@ def test_the_project_the_store_and_samerun_s_cache_may_all_lie_in_the_home_folde
     assert not (confined / "out").exists()
 
 
+def test_the_runs_own_outputs_in_the_home_folder_are_not_resumed_from(confined):
+    confined.variables["HOME"] = confined.outside.path
+    script = """
+        import os, sys
+        for place in (sys.argv[1], "../beside/run"):
+            os.makedirs(place)
+            open(f"{place}/last.ckpt", "w").write("x")
+        print("loss 1")
+    """
+    confined.record(script, confined.outside / "results/run")
+    confined.replay()
+
+
 def test_a_file_in_shared_memory_never_makes_two_sides_identical(confined):
     shared = f"/dev/shm/samerun-test-{os.urandom(4).hex()}"
     files = {"samerun.toml": SUITE, "train.py": DERIVES.format(rows=repr(shared)), **scaling_by(1)}

@@ -1,6 +1,7 @@
 """Takes fingerprints of a process's weights, as its optimizers step and as it saves tensors."""
 
 import collections
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from .parameter_names import tensors_in
 from .scribe import Scribe
 
 _MAX_OPTIMIZERS = 32
-_POLL_S = 0.002
+_POLL_S, _AFTER_A_FAILURE_S = 0.002, 1.0
 
 
 class Track:
@@ -112,12 +113,15 @@ class Fingerprints:
 
     def close(self) -> None:
         """A GPU that waits in a collective for a rank that is gone would never answer."""
-        deadline = time.monotonic() + time_limit_s()
+        has_failed = hasattr(sys, "last_value")  # Then its launcher should learn of that at once.
+        limit_s = min(time_limit_s(), _AFTER_A_FAILURE_S) if has_failed else time_limit_s()
+        deadline = time.monotonic() + limit_s
         self.collect()
         while self._pending and time.monotonic() < deadline:
             time.sleep(_POLL_S)
             self.collect()
         if self._pending:
-            why = f"the GPU did not finish them within {time_limit_s():g} s"
+            why = f"the GPU did not finish them within {limit_s:g} s"
+            self._pending.clear()
             self._scribe.gap("weights", "the last fingerprints", why)
         note_losses(self._scribe, "fingerprints", self._writer.close())

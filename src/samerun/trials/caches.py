@@ -67,6 +67,11 @@ class Caches:
     def _named(self, *names: str) -> list[str]:
         return [self.named[name] for name in names if name in self.named]
 
+    def hold(self, path: str) -> bool:
+        """Any hidden folder in the home folder may be some program's cache."""
+        folders = {*self._general, *self.named.values()}
+        return path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
+
     def derived(self, needed: Collection[str]) -> set[str]:
         """What is known to be made by the user's code. `needed` is left, as in `unknown`."""
         found = (path for folder in self.datasets for path in _mapped(folder, _DATASETS_DEPTH))
@@ -87,12 +92,12 @@ class Caches:
 
     def _made_by(self, attempt: Attempt) -> Iterator[str]:
         """What the recorded run left in a cache. It started without, and so must the Trial."""
-        folders, settings = {*self._general, *self.named.values()}, default_settings(attempt)
+        settings = default_settings(attempt)
         for item in attempt.outputs:
             path = in_full(attempt, item.path)
-            is_cached = path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(lineage(path))
-            if is_cached and not is_download and item.path not in settings and os.path.isfile(path):
+            is_left = is_download or item.path in settings
+            if self.hold(path) and not is_left and os.path.isfile(path):
                 yield path
 
 

@@ -118,13 +118,17 @@ def _overlaid(
 def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
     """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
-    on_the_way = {f for path in (*own, *map(os.path.dirname, hidden)) for f in lineage(path)}
+    ends = (*own, *map(os.path.dirname, (*hidden, *layout.moved)))
+    on_the_way = {folder for path in ends for folder in lineage(path)}
+    # The copies of the places that it writes to are as the checkout has left them.
+    outputs = (path for path in layout.outputs if not caches.hold(path))
+    unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in lineage(path))}
     waiting = outermost(own)
     while waiting:
         folder = waiting.pop()
         copy = layout.copy_of(folder)
         # The Trial has these in another way: as a source, an environment or a link to an input.
-        is_taken = folder in layout.sources or folder == layout.prefix
+        is_taken = folder in layout.sources or folder in layout.moved or folder == layout.prefix
         if is_taken or folder in hidden or os.path.realpath(copy) != copy or os.path.isfile(copy):
             continue
         os.makedirs(copy, exist_ok=True)
@@ -132,7 +136,7 @@ def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
             path, is_there = f"{folder}/{name}", os.path.lexists(f"{copy}/{name}")
             if (is_there or path in on_the_way) and os.path.isdir(path):
                 waiting.append(path)
-            elif not is_there and path not in hidden:
+            elif not is_there and path not in unlinked:
                 os.symlink(path, f"{copy}/{name}")
 
 
