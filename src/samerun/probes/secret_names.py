@@ -35,6 +35,12 @@ _HARMLESS = _set(
     "initializer target sort text label input output data metric cache checkpoint rng prng public "
     "dataset model primary task response prompt reward"
 )
+#: A bare `--key` with one of these picks a field of the data. Any other word may be a password.
+_FIELDS = _set(
+    "image images img text label labels input inputs output target targets data audio video mask "
+    "caption sentence content prompt response features id name length loss accuracy score train "
+    "val test x y"
+)
 _LIKELY_HEADS = _set("token key auth pat cookie dsn webhook hftoken pass pw")
 _PASSWORD_OWNERS = _set("db database mysql pg postgres redis smtp mail user admin proxy ftp ssh")
 #: A name that ends so says where a secret is, or how it is used, and is not one itself.
@@ -96,6 +102,8 @@ def is_secret(name: str, value: str) -> bool:
     if level == "possible" or re.fullmatch(r"[-+.\d]{1,7}|<.*>|\[.*\]", value):
         return False
     words = _words(name)
+    if words == ["key"] and value in _FIELDS:
+        return False
     if name.isupper() or len(words) == 1:
         return True
     # What is left is the likes of `--x_key features` and `--sink_token attn`.
