@@ -11,6 +11,10 @@ _LINE = r"""(?mx) ^[ \t]* (?:export[ \t]+)? ([A-Za-z_][\w.]*) [ \t]*=[ \t]*
     (?: "((?:[^"\\]|\\.)*)" | '([^']*)' | (.*?) ) (?:[ \t]+\#.*)? [ \t\r]*$"""
 
 
+class Template(str):
+    """A value such as `${BASE}/data`, which the file's reader is to fill in."""
+
+
 def is_dotenv(path: str) -> bool:
     name = posixpath.basename(path).lower()
     return name.endswith(".env") or name.startswith(".env.") or name == ".envrc"
@@ -27,7 +31,7 @@ def format_dotenv(settings: Mapping[str, str]) -> bytes:
     def quoted(value: str) -> str:
         if re.fullmatch(r"[\w.,:/@%+=-]*", value):
             return value
-        return f'"{value}"' if "'" in value else f"'{value}'"
+        return f'"{value}"' if "'" in value or isinstance(value, Template) else f"'{value}'"
 
     text = "".join(f"{name}={quoted(value)}\n" for name, value in settings.items())
     return text.encode("utf-8", "surrogateescape")
