@@ -49,6 +49,9 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
         is_default = item.path in defaults and defaults[item.path] == item.fingerprint
         is_download = any(is_within(item.path, folder) for folder in tried.downloads)
         if item.path in stale and item.via == "read" and not is_default and not is_download:
+            if item.path in defaults:
+                problem = f"the content of {item.path} has changed since the run first wrote it"
+                return Doubt(problem, "undo the edit, or have the library write it anew")
             return Doubt(f"it read {item.path}, which is the recorded run's own output")
     if is_whole and not recorded.start_number and len(recorded.ranks) == len(tried.ranks):
         ran = {program_of(process.command) for process in tried.processes}

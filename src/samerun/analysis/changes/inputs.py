@@ -33,7 +33,10 @@ def changes(pair: Pair) -> Iterator[Ranked]:
         cleared = "an output of the other run" if is_output and is_unread else None
         if len(found) == 1 and defaults.get(name, "") == found[0][1].fingerprint:
             cleared = "default settings, as the other run wrote them on first use"
-        more = {"detail": _describe(pair, old, new), "patch": _patch(pair, name, old, new)}
+        detail = _describe(pair, old, new)
+        if len(found) == 1 and name in defaults and not cleared:
+            detail = f"other content than {'B' if old else 'A'} wrote there on first use"
+        more = {"detail": detail, "patch": _patch(pair, name, old, new)}
         prints = (item and item.fingerprint for item in (old, new))
         likelihood = Likelihood.DATA if (old and new) or name in defaults else Likelihood.UNKNOWN
         yield likelihood, change("input", name, next(prints), next(prints), cleared, **more)
