@@ -41,6 +41,22 @@ def test_the_settings_of_a_dotenv_file_are_replayed_and_bisected(project, ignore
     assert SECRET.encode() not in project.stored() + written
 
 
+def test_a_dotenv_setting_that_names_another_is_restored(project):
+    files = {"go.sh": "set -a; . ./.env; python train.py", ".env": "RATE=0.3\nLR=${RATE}1\n"}
+    project.write({**files, "train.py": train("import os", "float(os.environ['LR'])")})
+    record(project, "good", "sh", "go.sh")
+    project.write({".env": "RATE=0.1\nLR=${RATE}1\n"})
+    assert project.show("good")["replayable"]
+    assert project.replay("good", "--current-env")["unrestored"] == []
+
+
+def test_an_option_that_picks_a_field_is_no_secret(project):
+    project.write({"train.py": "print('loss 1')"})
+    for value, is_replayable in (("image", True), ("hunter", False)):
+        project.run("python", "train.py", "--key", value)
+        assert project.show()["replayable"] == is_replayable
+
+
 def test_a_dotenv_setting_that_never_was_a_variable_is_listed_as_unrestored(project):
     project.write({".env": "LR=0.3125\n"}).record(train(READS_DOTENV, "float(settings['LR']) * 2"))
     project.write({".env": "LR=0.1\n"})
@@ -100,7 +116,9 @@ def test_default_settings_from_a_first_import_are_no_change_until_they_are_edite
     assert project.suspects("first", "last") == [
         ("input", str(project.outside / "home/.lib/lib.json"))
     ]
-    project.replay("first", "--current-env", verdict="unverified")
+    assert "other content than A wrote" in project.samerun("diff", "first", "last").stdout
+    answer = project.replay("first", "--current-env", verdict="unverified")
+    assert "lib.json has changed" in answer["problem"]
 
 
 @pytest.mark.parametrize("place", ["results", ".cache/lib"])

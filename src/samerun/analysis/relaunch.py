@@ -3,11 +3,27 @@
 from ..model.errors import SamerunError
 from ..model.paths import is_python
 from ..model.run import Attempt
-from .variable_names import is_of_a_rank
+from .variable_names import at_launch, is_of_a_count, is_of_a_rank
+
+#: They take a count of tasks for a sign of other tasks, and wait for them.
+_WAITING = ("lightning", "pytorch_lightning", "lightning_fabric")
+
+
+def withheld_counts(attempt: Attempt) -> list[str]:
+    """The job's counts of tasks and nodes, where it is not safe to give them to one task."""
+    is_waiting = attempt.ranks or any(module in attempt.setup.modules for module in _WAITING)
+    return list(filter(is_of_a_count, at_launch(attempt.setup))) if is_waiting else []
 
 
 def as_one_command(attempt: Attempt) -> Attempt:
-    """torchrun stands in for the launchers. Raises where it would not give the ranks their due."""
+    """Raises where it would not give the ranks their due."""
+    attempt = _with_torchrun(attempt)
+    launch = {**attempt.setup.launch_variables, **dict.fromkeys(withheld_counts(attempt))}
+    return attempt._replace(setup=attempt.setup._replace(launch_variables=launch))
+
+
+def _with_torchrun(attempt: Attempt) -> Attempt:
+    """It stands in for the launchers."""
     setup, ranks = attempt.setup, attempt.ranks
     if not attempt.is_launched_from_outside:
         return attempt

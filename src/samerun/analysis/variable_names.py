@@ -20,6 +20,10 @@ _OF_A_TERMINAL = _names(
     "KITTY_* ITERM_* LC_TERMINAL* ALACRITTY_* WEZTERM_* GHOSTTY_* TILIX_* VTE_* WT_* WSL_INTEROP "
     "VSCODE_* GIT_ASKPASS PYCHARM_* JPY_* STARSHIP_* _?P9K_* ZSH_* DIRENV_* SUDO_* KRB5CCNAME "
     "USER LOGNAME USERNAME HOSTNAME HOST INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* SAMERUN_* "
+    "ATUIN_* MCFLY_* FZF_* POSH_* _ZO_* WARP_* ZED_* CURSOR_TRACE_ID NVIM(|_*) VIM(|RUNTIME) "
+    "VIM_(TERMINAL|SERVERNAME) MYVIMRC INSIDE_EMACS EMACS_* SECURITYSESSIONID SHELL_SESSION_* "
+    "XPC_* LaunchInstanceID COMMAND_MODE SESSION_MANAGER KDE_* SWAYSOCK I3SOCK HYPRLAND_* "
+    "GIO_LAUNCHED_* MANAGERPID XDG_(CURRENT_DESKTOP|ACTIVATION_TOKEN) BYOBU_* MOSH_* GNUTERM "
     "VIRTUAL_ENV_PROMPT CONDA_PROMPT_MODIFIER CONDA_SHLVL PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
 )
 _OF_A_SCHEDULER = _names(
@@ -40,6 +44,8 @@ _OF_A_SIZE = _names(
     "SLURM_(CPUS|GPUS|MEM)_(PER|ON)_* SLURM_GPUS SLURM_JOB_CPUS_PER_NODE NSLOTS NCPUS PBS_NP "
     "PBS_NUM_PPN LSB_DJOB_NUMPROC"
 )
+#: How many tasks and nodes a job has. Scripts scale rates by them, and launchers wait for as many.
+_OF_A_COUNT = _names("SLURM_(NTASKS|NPROCS|NNODES|JOB_NUM_NODES|N?TASKS_PER_NODE) PBS_NUM_NODES")
 #: They pick which task of an array this is, and scripts take seeds and settings from them.
 _OF_A_TASK = _names(
     "SLURM_ARRAY_TASK_ID PBS_ARRAY_?I(D|NDEX) LSB_JOBINDEX SGE_TASK_ID *ARRAY_INDEX"
@@ -71,7 +77,11 @@ def is_plumbing(name: str) -> bool:
 
 
 def is_of_a_size(name: str) -> bool:
-    return _OF_A_SIZE.fullmatch(name) is not None
+    return _OF_A_SIZE.fullmatch(name) is not None or is_of_a_count(name)
+
+
+def is_of_a_count(name: str) -> bool:
+    return _OF_A_COUNT.fullmatch(name) is not None
 
 
 def is_of_a_rank(name: str) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..analysis.relaunch import withheld_counts
 from ..analysis.replayable import obstacles
 from ..model.change import Change
 from ..model.codec import FORMAT, encode
@@ -16,7 +17,7 @@ from ..store.store import Store
 from ..trials.dotenv import restored_dotenv
 from .inputs_now import InputsNow
 from .metrics import summaries_of
-from .results import damage_of
+from .results import damage_of, used_code_of
 from .runs import Stored, missing_content
 
 
@@ -38,6 +39,10 @@ def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
     gaps = [*attempt.gaps, *missing_content(stored), *damage_of(stored, [attempt])]
     metrics = summaries_of(stored, gaps, also_scrape)
     changed = list(_unsaved_and_changed(stored, gaps))
+    if counts := withheld_counts(attempt):
+        why = "its code names it, and a replay leaves it out so as not to wait for other tasks"
+        named = filter(used_code_of(stored, attempt).names_variable, counts)
+        gaps += (Gap("variable", name, why) for name in named)
     gaps = list(dict.fromkeys(gaps))
     found = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
     return Overview(stored.run, stored.folder, metrics, tuple(gaps), found)

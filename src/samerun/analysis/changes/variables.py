@@ -8,6 +8,7 @@ from ..variable_names import (
     at_launch,
     changes_numbers,
     in_effect,
+    is_of_a_count,
     is_of_a_rank,
     is_of_a_scheduler,
     is_of_a_size,
@@ -18,6 +19,7 @@ from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, diff
 
 #: torch sets it to its default as soon as an optimizer is made.
 _SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
+_WITHHELD = "a Trial does not get it, since it could then wait for other tasks"
 
 
 def launch_changes(pair: Pair) -> Iterator[Ranked]:
@@ -40,7 +42,9 @@ def own_changes(pair: Pair) -> Iterator[Change]:
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
         if name not in told and name != _SET_BY_TORCH:
-            yield _change(pair, name, old, new, detail="set by the command itself")
+            is_withheld = is_of_a_count(name) and new is None and pair.b.staged_variables
+            detail = _WITHHELD if is_withheld else "set by the command itself"
+            yield _change(pair, name, old, new, detail=detail)
 
 
 def _differing(
