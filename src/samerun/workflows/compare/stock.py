@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from ...analysis.changes.pair import differing
-from ...analysis.uv_run import UvRun
+from ...analysis.uv_run import UvRun, with_inline_requirements
 from ...model.manifest import hash_bytes
 from ...model.paths import absolute, is_within
 from ...model.run import Attempt
@@ -90,7 +90,12 @@ class FreshStock:
         self._code, root = code, code.project.root
         checkout = code.copy_of(root)
         prefix = f"{code.folder}/venv-{hash_bytes(repr(uv_run).encode())[:8]}"
-        self._installer = Installer(checkout, suite.install, prefix, hidden, uv_run)
+        install = suite.install
+        if uv_run:
+            cwd = absolute(uv_run.cwd, checkout)
+            uv_run = with_inline_requirements(uv_run, lambda s: read_text(absolute(s, cwd), -1))
+            install = install or () if uv_run.is_self_contained else install
+        self._installer = Installer(checkout, install, prefix, hidden, uv_run)
         #: For its bytecode. It goes with the comparison.
         self.writable: tuple[str, ...] = (self._installer.prefix,)
         asked = (uv_run and uv_run.python) or read_text(f"{checkout}/.python-version")
