@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..analysis.blind_spots import blind_spots
 from ..analysis.changes.pair import in_full
 from ..analysis.criteria import has_crashed
 from ..analysis.fidelity import met_on_the_way
@@ -11,6 +12,7 @@ from ..analysis.search.causes import GOOD, Clues, Finding, Mix, Search
 from ..analysis.search.halving import halvings
 from ..model.change import Change
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.placement import Placement
 from ..model.result import FinalModel, Judgement, Unjudged
 from ..trials.pool import open_pool
@@ -37,6 +39,10 @@ _SEVERAL_GONE = Account(
     "ambiguous",
     "the cause is among things that can no longer be restored",
     "if you have copies of the data as it was, give each with --input",
+)
+_UNTESTED = (
+    "no Trial had the data that is gone, so something that is not on record could be the cause "
+    "instead; --input with a copy would test it"
 )
 
 
@@ -208,7 +214,9 @@ class _Bisector:
             return result._replace(account=flaky(_SIDES[side], self._judge))
         if cause := self._data_that_is_gone(side, ends[side]):
             account = FOUND if cause.blame.is_certain else _SEVERAL_GONE
-            return result._replace(account=account, causes=(cause,))
+            names = ", ".join(change.name for change in cause.blame.changes)
+            gaps = Gap("input", names, _UNTESTED), *blind_spots(subject.good, subject.bad)
+            return result._replace(account=account._replace(gaps=gaps), causes=(cause,))
         end = ends[side]._replace(label=_SIDES[side])
         inapplicable = self._plan.inapplicable if side else ()
         return result._replace(account=not_reproduced(self._bench, end, side, inapplicable))

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeVar
 
+from ...analysis.changes.pair import in_full
 from ...analysis.fidelity import met_on_the_way
 from ...model.change import Change
 from ...model.gap import Gap
@@ -28,7 +29,7 @@ class Account(NamedTuple):
     gaps: tuple[Gap, ...] = ()
 
     def closed(self, subject: Subject, judge: Judge, bench: Bench | None = None) -> "Account":
-        gaps = (*judge.gaps, *(bench.gaps if bench else ()), *subject.gaps)
+        gaps = (*self.gaps, *judge.gaps, *(bench.gaps if bench else ()), *subject.gaps)
         account = self._replace(gaps=tuple(dict.fromkeys(gaps)))
         if bench is None:
             return account
@@ -79,6 +80,9 @@ def _fix_for(subject: Subject, side: int, tried: Tried, unrestored: Iterable[Cha
     for change in unrestored:
         if change.kind == "input":
             option = shlex.quote(f"{change.name}=PLACE")
+            if place := subject.mismatched.get(in_full(subject.good, change.name)):
+                problem = f"the hash of {place} is not that of {change.name} in either run"
+                return f"{problem}; if you have another copy, give --input {option}"
             return f"if you have a copy of {change.name} as it was then, give --input {option}"
     if tried.result:
         command = shlex.join(("samerun", "diff", subject.reference(side), str(tried.run_id)))

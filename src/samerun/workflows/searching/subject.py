@@ -86,6 +86,14 @@ class Subject:
         self._copies: dict[tuple[str, str | None], str] = {}
         for_all = dict(filter(None, map(self._take_input, options.inputs)))
         self.template = self.template._replace(inputs=for_all)
+        read = {
+            in_full(side, item.path)
+            for side in self._sides
+            for item in side.setup.inputs
+            if item.fingerprint
+        }
+        #: Each `--input` for something that a run read, which has other content than it had.
+        self.mismatched = {path: place for path, place in for_all.items() if path in read}
 
     def _take_input(self, text: str) -> tuple[str, str] | None:
         """An `--input` that has the content of neither run's is for all Trials."""
@@ -129,6 +137,9 @@ class Subject:
     @property
     def gaps(self) -> Iterator[Gap]:
         """What the records lack weakens the answer too."""
+        for place in self.mismatched.values():
+            why = "its hash does not match what either run read; all Trials were given it"
+            yield Gap("input", f"--input {place}", why)
         for stored in self.records:
             if len(stored.run.attempts) > 1:
                 yield Gap(
