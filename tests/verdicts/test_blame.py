@@ -84,6 +84,44 @@ def test_a_generator_is_the_leading_suspect_only_if_it_was_drawn_from_unseeded(
         assert (said in named(changes, "drawn seeds")["detail"]) == bool(leading)
 
 
+@pytest.mark.parametrize(
+    ("module", "reseed", "seed", "draw"),
+    [
+        ("random", "random.seed()", "random.seed(0)", "random.random()"),
+        ("numpy", "numpy.random.seed(None)", "numpy.random.seed(seed=0)", "numpy.random.rand()"),
+        ("torch", "torch.seed()", "torch.manual_seed(0)", "torch.rand(1).item()"),
+    ],
+)
+def test_a_seed_that_comes_late_or_from_the_system_is_suspected(
+    project, module, reseed, seed, draw
+):
+    project.activate(TESTS_OWN)
+    for drawing, said in (
+        (f"x = {draw}; {seed}", "before a seed was set"),
+        (f"{seed}; {reseed}; x = {draw}", "`seed(None)`"),
+    ):
+        for _ in range(2):
+            project.record(f"import {module}; {drawing}; print('loss', x)")
+        seeds = named(project.json("diff")["changes"], "drawn seeds")
+        assert seeds["suspect"]
+        assert said in seeds["detail"]
+    assert "samerun bisect" not in project.samerun("diff").stdout
+    shown = project.record(f"import {module}; {reseed}; {seed}; print('loss', {draw})")
+    assert shown["seeds"][module]["unseeded_use"] is False
+
+
+def test_what_a_library_draws_before_the_seed_is_no_suspect(project, environment):
+    files = {"lib.py": "import random; ID = random.random()"}
+    environment.install(wheel(project.outside / "index", "lib", "1.0", files))
+    project.activate(environment)
+    script = (
+        "import random, sys, lib\nrandom.seed(0)\nprint('loss', random.random() * len(sys.argv))"
+    )
+    for more in ((), ("x",)):
+        project.write({"train.py": script}).run("python", "train.py", *more)
+    assert [kind for kind, _ in project.suspects()] == ["argument"]
+
+
 def test_an_unseeded_run_is_not_promised_the_same_result_now(project):
     project.record("import random; print('loss', random.random())")
     text = project.samerun("diff", "now", "--exit-code").stdout
@@ -117,7 +155,10 @@ def test_what_is_no_change_of_the_users_is_no_suspect(project):
     assert {"random-state", "unseen-input"} <= {gap["kind"] for gap in answer["gaps"]}
 
 
-@pytest.mark.parametrize("name", ["SLURM_CPUS_PER_TASK", "WINDOW_SIZE", "PROMPT_TEMPLATE"])
+@pytest.mark.parametrize(
+    "name",
+    ["SLURM_CPUS_PER_TASK", "SLURM_NTASKS", "SLURM_NNODES", "WINDOW_SIZE", "PROMPT_TEMPLATE"],
+)
 def test_a_variable_that_the_script_reads_is_suspected_restored_and_proved(project, name):
     project.write({"train.py": train("import os", f"int(os.environ['{name}'])")})
     for run, value in (("good", "1"), ("bad", "3")):
@@ -125,6 +166,14 @@ def test_a_variable_that_the_script_reads_is_suspected_restored_and_proved(proje
     assert project.suspects() == [("variable", name)]
     assert project.replay("bad", "--current-env")["unrestored"] == []
     assert blamed(bisect(project, "--current-env")) == [(name, None)]
+
+
+def test_a_count_of_tasks_that_lightning_would_wait_for_is_listed_as_unrestored(project):
+    script = "import os, lightning; print('loss', os.environ.get('SLURM_NTASKS', 1))"
+    shown = project.write({"lightning.py": ""}).record(script, env={"SLURM_NTASKS": "4"})
+    assert [gap["what"] for gap in shown["gaps"] if gap["kind"] == "variable"] == ["SLURM_NTASKS"]
+    answer = project.replay("--current-env", verdict="diverged")
+    assert kinds_and_names(answer["unrestored"]) == [("variable", "SLURM_NTASKS")]
 
 
 def test_a_jobs_identity_that_the_script_reads_is_listed_as_unrestored(project):
@@ -149,7 +198,9 @@ def regenerated(project):
 @pytest.mark.parametrize("today", ["good", "bad"])
 def test_data_that_is_gone_is_named_when_todays_gives_the_other_result(regenerated, today):
     shutil.copy(regenerated.outside / f"{today}.bin", regenerated / "train.bin")
-    (cause,) = bisect(regenerated, "--current-env")["causes"]
+    answer = bisect(regenerated, "--current-env")
+    assert "no Trial had the data that is gone" in answer["gaps"][0]["why"]
+    (cause,) = answer["causes"]
     assert (cause["name"], cause["effect"]["a"], cause["effect"]["b"]) == ("train.bin", 97, 98)
 
 
@@ -160,6 +211,11 @@ def test_a_copy_of_one_sides_data_is_matched_by_its_hash(regenerated):
     assert regenerated.show("good")["obstacles"] == [
         "the input train.bin was not kept, and has changed"
     ]
+
+    regenerated.outside.write({"wrong.bin": b"d" * 9_000_000})
+    wrong = "--input", "train.bin=../wrong.bin"
+    answer = bisect(regenerated, "--current-env", *wrong, verdict="not-reproduced")
+    assert "wrong.bin is not that of train.bin in either run" in answer["fix"]
 
     copies = "--input", "../good.bin", "--input", "train.bin=../bad.bin"
     assert blamed(bisect(regenerated, "--current-env", *copies)) == [("train.bin", None)]

@@ -69,7 +69,7 @@ def assemble(
         config=next((p.config for p in described if p.config and (ranks or p is described[0])), {}),
         seeds={
             "hash": _hash_seed(launch, variables),
-            **{name: Seed(None, True, use) for name, use in _generators(main, processes).items()},
+            **_generators(main, processes),
         },
         inputs=tuple(_completed(item, root, described) for item in inputs),
         modules=tuple(sorted(modules)),
@@ -118,14 +118,14 @@ def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
     )
 
 
-def _generators(main: Journal, processes: list[Journal]) -> dict[str, bool | None]:
+def _generators(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
     """Whether each was drawn from unseeded, by the main process or another of the user's own."""
-    uses: dict[str, bool | None] = {generator.name: None for generator in main.all(Generator)}
-    uses.update({use.name: use.unseeded for use in main.all(GeneratorUse)})
+    seeds = {generator.name: Seed(None, True) for generator in main.all(Generator)}
+    uses = main.all(GeneratorUse)
     for journal in processes:
         if any(code.module for code in journal.all(Code)):
-            uses.update({use.name: True for use in journal.all(GeneratorUse) if use.unseeded})
-    return uses
+            uses += (use for use in journal.all(GeneratorUse) if use.unseeded)
+    return seeds | {use.name: Seed(None, True, use.unseeded, use.despite_seeding) for use in uses}
 
 
 def _differences(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:

@@ -65,5 +65,8 @@ class UsedCode:
     def has_literal(self, text: str) -> bool:
         return f'"{text}"' in self._text or f"'{text}'" in self._text
 
+    def has(self, pattern: str) -> bool:
+        return re.search(pattern, self._text) is not None
+
     def imports(self, module: str) -> bool:
         return re.search(rf"(?m)^\s*(from|import) (.*, )?{module}\b", self._text) is not None

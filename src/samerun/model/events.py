@@ -10,11 +10,14 @@ from typing import Any, Literal, NamedTuple
 from .flops import Flops
 from .gap import Gap
 from .rank import Ddp, DdpSample, Parallel, Placed, Reaped, Torch
-from .setup import Input, Machine, Output, Package, Python, Source
+from .setup import DespiteSeeding, Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
 #: of its own. A helper is a forked or spawned worker of one.
 Role = Literal["launcher", "process", "helper"]
+
+#: Whether a path is there, and how large; what is in it; and which paths fit a pattern.
+Question = Literal["size", "content", "matches"]
 
 
 class RunInfo(NamedTuple):
@@ -126,6 +129,7 @@ class GeneratorUse(NamedTuple):
 
     name: str
     unseeded: bool
+    despite_seeding: DespiteSeeding | None = None
 
 
 class Staged(NamedTuple):
@@ -149,6 +153,15 @@ class Refused(NamedTuple):
     """A Trial was kept from writing to this path."""
 
     path: str
+
+
+class Asked(NamedTuple):
+    """A Trial went by a path that need not be among its inputs. Of its own copy, only patterns
+    and what was not there are noted, with no answer."""
+
+    path: str
+    question: Question
+    answer: str | None = None
 
 
 class Strayed(NamedTuple):
@@ -203,6 +216,7 @@ Event = (
     | Staged
     | Blocked
     | Refused
+    | Asked
     | Strayed
     | Placed
     | Torch
@@ -237,6 +251,7 @@ EVENTS: dict[str, type[Event]] = {
     "staged": Staged,
     "blocked": Blocked,
     "refused": Refused,
+    "asked": Asked,
     "strayed": Strayed,
     "placed": Placed,
     "torch": Torch,

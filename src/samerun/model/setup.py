@@ -11,6 +11,9 @@ REDACTED = "<redacted>"
 
 SourceRole = Literal["project", "editable", "path"]
 Origin = Literal["index", "vcs", "editable", "local", "conda"]
+#: How a run drew by chance from a generator that it did seed: earlier than that, or after a
+#: call such as `seed(None)`, which takes the seed from the system.
+DespiteSeeding = Literal["earlier", "from-system"]
 
 
 class Python(NamedTuple):
@@ -147,6 +150,7 @@ class Seed(NamedTuple):
     drawn: bool
     #: Whether the run drew from this generator and never seeded it; None if that is not known.
     unseeded_use: bool | None = None
+    despite_seeding: DespiteSeeding | None = None
 
 
 class Setup(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes, reports
-from ..analysis.changes.seeds import left_to_chance
+from ..analysis.changes.seeds import can_be_repeated, left_to_chance
 from ..analysis.flops import incomparable
 from ..analysis.mixing.slots import can_be_applied
 from ..analysis.replayable import is_runnable
@@ -73,7 +73,8 @@ class Diff(NamedTuple):
         else:
             changes = [change for change in self.changes if change.could_explain]
         are_runnable = all(is_runnable(side.attempt) for side in (self.a, self.b))
-        return are_runnable and any(map(can_be_applied, changes))
+        are_steady = all(can_be_repeated(change) for change in changes if change.kind == "seed")
+        return are_runnable and are_steady and any(map(can_be_applied, changes))
 
 
 def diff(

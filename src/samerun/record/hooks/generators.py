@@ -1,7 +1,7 @@
 """The state in which a process finds the global random generators. A Trial puts it back.
 
-Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again at
-the end, to tell whether the program drew from a generator that it never seeded.
+Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again
+before the first seeding and at the end, to tell whether the program drew what chance had chosen.
 """
 
 import binascii
@@ -12,9 +12,10 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...model.events import Generator, GeneratorUse
+from ...model.setup import DespiteSeeding
 from ...model.stage import Stage
 from ...probes.job import is_worker
 from ..session import Session
@@ -104,6 +105,11 @@ class Generators:
         self._to_restore: dict[str, Generator] = {}
         self._is_trial = False
         self._seeded: set[str] = set()
+        #: The first state of each that has not been seeded, and that of each which was last
+        #: seeded by the system.
+        self._first: dict[str, Sequence[int]] = {}
+        self._from_system: dict[str, Sequence[int]] = {}
+        self._despite_seeding: dict[str, DespiteSeeding] = {}
         #: Those that were imported before recording began, and may have been seeded by then.
         self._imported_earlier: set[str] = set()
 
@@ -133,14 +139,42 @@ class Generators:
 
     def _imported(self, name: str, module: ModuleType) -> None:
         seeding = _LIBRARIES[name].seeding_function
-        # The others show by their state whether they were seeded, so a plain run is spared this.
-        if (self._is_trial or name == "random") and hasattr(module, seeding):
+        if name != "cuda":
+            for function in filter(functools.partial(hasattr, module), {seeding, "seed"}):
+                self._watch_seeding(name, module, function)
+        elif self._is_trial and hasattr(module, seeding):
             announce_calls(module, seeding, lambda *_, **__: self._seeded.add(name))
         if name == "cuda":  # Its generators come to be when CUDA is initialised, if ever.
             module._lazy_call(lambda: self._watch.report(self._note_state, name, module, False))
         else:
             self._modules[name] = module
             self._watch.report(self._note, name, False)
+
+    def _watch_seeding(self, name: str, module: ModuleType, function: str) -> None:
+        """A program may seed for every sample, so most calls must cost next to nothing."""
+
+        def before(*_: Any, **__: Any) -> None:
+            self._seeded.add(name)
+            if name in self._first or name in self._from_system:
+                self._watch.report(self._note_draws, name, module)
+
+        def after(*arguments: Any, **options: Any) -> None:
+            is_by_chance = next(iter((*arguments, *options.values())), None) is None
+            if is_by_chance and self._despite_seeding.get(name) != "from-system":
+                self._watch.report(
+                    lambda _: self._from_system.update({name: _LIBRARIES[name].read(module)})
+                )
+
+        announce_calls(module, function, before, after)
+
+    def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
+        """Those made since the generator last had a state that chance chose."""
+        library = _LIBRARIES[name]
+        first, from_system = self._first.pop(name, None), self._from_system.pop(name, None)
+        if from_system and library.read(module) != from_system:
+            self._despite_seeding[name] = "from-system"
+        elif first and name in self._seeded and library.has_drawn_unseeded(module, first):
+            self._despite_seeding[name] = "earlier"
 
     def _note(self, session: Session, name: str, midway: bool) -> None:
         self._note_state(session, name, self._modules[name], midway)
@@ -157,6 +191,8 @@ class Generators:
                 state = binascii.b2a_base64(_packed(words), newline=False).decode()
                 session.scribe.add(Generator(name, state, midway))
                 if not midway or name == "numpy" or name not in self._imported_earlier:
+                    if name not in self._seeded:
+                        self._first.setdefault(name, words)
                     use = functools.partial(self._note_use, session, name, module, words)
                     session.closers.append(use)
 
@@ -166,7 +202,10 @@ class Generators:
         library = _LIBRARIES[name]
         with session.scribe.guarding("random-state", f"the use of {library.module}", loud=False):
             is_unseeded = name not in self._seeded and library.has_drawn_unseeded(module, first)
-            session.scribe.add(GeneratorUse(name, is_unseeded))
+            if name in self._from_system:
+                self._note_draws(session, name, module)
+            despite = self._despite_seeding.get(name)
+            session.scribe.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
 
 
 def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:

@@ -81,8 +81,14 @@ def following(original: Callable[..., Any], follow: Callable[..., None]) -> Call
     return followed
 
 
-def announce_calls(module: ModuleType, name: str, announce: Callable[..., None]) -> None:
+def announce_calls(
+    module: ModuleType,
+    name: str,
+    announce: Callable[..., None],
+    follow: Callable[..., None] | None = None,
+) -> None:
     announced = announcing(getattr(module, name), announce)
+    announced = following(announced, follow) if follow else announced
     announced.__module__, announced.__qualname__ = module.__name__, name  # For pickle.
     replace_everywhere(module, name, announced)
 
