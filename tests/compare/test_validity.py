@@ -18,6 +18,7 @@ def test_any_variable_counts_but_a_terminals_that_the_code_does_not_name(project
     begin(project, {"settings.py": "import os; SCALE = len(os.getenv('COLUMNS', ''))"}, seeds=[0])
     compare(project, "--current-env", verdict="identical", env={"EPOCHS": "1", "TERM": "xterm"})
     terminal = {"TERM": "screen", "TMUX": "/t,1,0", "SSH_TTY": "/dev/pts/4", "SLURM_JOB_ID": "4"}
+    terminal |= {"ATUIN_SESSION": "a", "SECURITYSESSIONID": "186a6", "NVIM": "/run/x"}
     assert why_missed(project, EPOCHS="1", **terminal) == set()
     assert why_missed(project, EPOCHS="10") == {"variable EPOCHS changed: 1 → 10"}
     assert why_missed(project) == {"variable EPOCHS changed: 1 → none"}
@@ -61,6 +62,86 @@ def test_what_the_run_and_its_launch_script_read_counts(project, environment):
     assert why_missed(project) == {"dep.py of package dep was edited"}
 
 
+def test_what_was_only_tested_for_or_given_to_another_program_counts(project):
+    outside = Folder(project.outside / "data")
+    there = ("sized", "piped", "shelled", "copied", "counted/1", "looped/1", "conf/0.sh")
+    outside.write(dict.fromkeys(there, "N=1"))
+    settings = f"""
+        import contextlib, glob, os, pathlib, pickle, shutil, subprocess, tempfile
+        D, SCALE = "{outside.path}", 1
+        os.path.exists(D + "/optional"), pathlib.Path(D, "flag").is_file()
+        glob.glob(D + "/more/*"), os.path.getsize(D + "/sized")
+        with contextlib.suppress(OSError): open(D + "/tried")
+        subprocess.check_output(["cat", D + "/piped"]), os.system(f"wc -l {{D}}/shelled")
+        with tempfile.NamedTemporaryFile() as file: os.stat(file.name)
+        shutil.copy2("train.py", "copy.txt"); assert pickle.loads(pickle.dumps(os.stat)) is os.stat
+    """
+    script = f"""
+        D={outside.path}; cp $D/copied local.txt; N=$(ls $D/counted | wc -l); . $D/conf/$1.sh
+        for f in $D/looped/*; do echo $f; done; [ -f $D/switch ] && N=2
+        python train.py $1
+    """
+    begin(project, {"settings.py": settings, "go.sh": script}, command="sh go.sh {seed}", seeds=[0])
+    for name in (*there, "optional", "flag", "more/1", "tried", "switch"):
+        assert compare(project, "--current-env", verdict="identical")["trials_run"] == 1
+        if name == there[0]:
+            assert why_missed(project) == set()
+        outside.write({name: "N=10"})
+    assert why_missed(project) == {f"{outside / 'switch'} has appeared, and the run looked at it"}
+
+
+@pytest.mark.parametrize(
+    ("shell", "python"),
+    [
+        ('load() { . "$1"; }; load /dev/null', ""),
+        ("for f in README.md; do head -1 $f; done", ""),
+        ("", "import subprocess; subprocess.run(['env'], capture_output=True)"),
+    ],
+)
+def test_what_cannot_be_followed_is_a_gap_and_a_miss(project, shell, python):
+    files = {"go.sh": f"{shell}\npython train.py $1", "settings.py": f"SCALE = 1\n{python}"}
+    begin(project, files, command="sh go.sh {seed}", seeds=[0])
+    answer = compare(project, "--current-env", verdict="identical")
+    assert "unseen-input" in [gap["kind"] for gap in answer["gaps"]]
+    assert "are not on record; list its data" in why_missed(project).pop()
+
+
+@pytest.mark.parametrize(
+    "looking",
+    [
+        "glob.glob('data/*.txt')",
+        "list(pathlib.Path('.').rglob('a.txt'))",
+        "os.listdir('data')",
+        "os.path.exists('data/a.txt')",
+    ],
+)
+def test_ignored_data_that_the_run_looked_for_keeps_it_from_passing(project, looking):
+    files = {"settings.py": f"import glob, os, pathlib; SCALE = 1; {looking}", "data/.gitkeep": ""}
+    begin(project, {**files, ".gitignore": "*.txt\n"}, seeds=[0])
+    compare(project, "--current-env", verdict="identical")
+    project.write({"data/a.txt": "1"})
+    problem = problems(compare(project, "--current-env", verdict="inconclusive"))
+    assert "data/a.txt" in problem
+    assert "under `data`" in problem
+    for top in ('data = ["data"]', 'ignore = ["*.txt"]'):
+        project.write({"samerun.toml": suite(seeds=[0], top=top)})
+        compare(project, "--current-env", verdict="identical")
+
+
+def test_what_the_users_own_runs_left_is_no_missing_data(project):
+    settings = """
+        import glob, os
+        SCALE = 1
+        if not os.path.exists("out"): os.mkdir("out")
+        glob.glob("out/*.pt"), os.path.exists("last.pt"), glob.glob("**/*.py", recursive=True)
+        open("out/2.pt", "w"), open("last.pt", "w")
+    """
+    begin(project, {"settings.py": settings, ".gitignore": "*.pt\n"}, seeds=[0])
+    project.write({"out/1.pt": "", "last.pt": ""})
+    answer = compare(project, "--current-env", verdict="identical")
+    assert "input" not in [gap["kind"] for gap in answer["gaps"]]
+
+
 def test_a_doubt_is_a_miss(project):
     with (big := project.outside / "big").open("wb") as file:
         file.truncate(70 * 2**20)
@@ -95,6 +176,26 @@ def test_the_candidate_is_not_blamed_for_a_failure_of_both_sides(project, where)
     assert "not to blame" in answer["results"][0]["note"]
     assert problems(answer, "reference") == problems(answer) != ""
     compare(project, "other", "--current-env", verdict="failed")
+
+
+@pytest.mark.parametrize(
+    ("command", "head"),
+    [
+        ("uv run --with 'liba>=1,<2,libb==1.0' python train.py", ""),
+        ("uv run train.py", '# /// script\n# dependencies = [\n#   "liba", "libb",\n# ]\n# ///\n'),
+        (
+            "true && uv run -w libb --script train.py",
+            '# /// script\n# dependencies=["liba"]\n# ///\n',
+        ),
+    ],
+)
+def test_a_list_of_requirements_and_a_scripts_own_are_installed(project, command, head):
+    index = project.use_index(project.outside / "index")
+    for name in ("liba", "libb"):
+        wheel(index, name, "1.0", {f"{name}.py": ""})
+    script = f"{head}import liba, libb; print('loss 1')"
+    begin(project, {"train.py": script}, command=command, seeds=[0])
+    compare(project, verdict="identical")
 
 
 def test_each_command_gets_what_its_uv_run_asks_for(project):

@@ -27,6 +27,7 @@ from .output import OutputLog
 from .outside import Outside
 from .relay import Stream, open_streams
 from .scribe import Scribe, began
+from .shell_scripts import with_arguments
 from .signals import Deputy
 
 _SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
@@ -188,7 +189,8 @@ class Launcher:
         declare_inputs(scribe, self._observer, self._options.inputs)
         with scribe.guarding("input", "paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
-                self._observer.script(os.path.abspath(self._program), os.getcwd(), self._variables)
+                variables = with_arguments(self._variables, command[1:])
+                self._observer.script(os.path.abspath(self._program), os.getcwd(), variables)
             self._observer.arguments(command, os.getcwd(), self._variables)
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"

@@ -15,13 +15,15 @@ from ..store.files import read_whole
 from ..store.journal import read_journals
 from .data_tracker import DataTracker
 from .handover import RECORDER_FOLDER
+from .inquiries import Inquiries
 from .package_tracker import PackageTracker
 from .places import Kind, Places
 from .scribe import Scribe
-from .shell_scripts import inline_script, reads_of
+from .shell_scripts import Read, inline_script, reads_of, with_arguments
 from .source_tracker import SourceTracker
 
 _MAX_TEMPORARY_FOLDERS = 1_000
+_MAX_SHELL_SCRIPTS = 200
 
 
 class Observer:
@@ -32,11 +34,12 @@ class Observer:
         self.places = Places(scribe.store.path, scribe.stage)
         self.sources = SourceTracker(scribe, self.places)
         self.data = DataTracker(scribe, self.places)
+        self.inquiries = scribe.stage and Inquiries(scribe, self.places, scribe.stage)
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
         self.blank_files: list[str] = []
         self._packages: PackageTracker | None = None
         self._modules: set[str] = set()
-        self._shell_scripts: set[str] = set()
+        self._shell_scripts: set[tuple[str | None, ...]] = set()
         self._temporary_folders = 0
         self._tracker_stores: set[str] = set()
 
@@ -64,7 +67,8 @@ class Observer:
     def arguments(self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]) -> None:
         """Note the files that a command line names. Its folders wait until the run has ended."""
         for argument in dict.fromkeys(named_in(command[1:])):
-            self._named(absolute(argument, cwd), cwd, variables)
+            rest = command[command.index(argument) + 1 :] if argument in command else ()
+            self._named(absolute(argument, cwd), cwd, with_arguments(variables, rest))
         if text := inline_script(command):
             self._shell_reads(text, "the command", cwd, variables)
 
@@ -84,23 +88,35 @@ class Observer:
             self._follow_shell_script(path, cwd, {**variables, "0": path})
 
     def _follow_shell_script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
-        if path not in self._shell_scripts:
-            self._shell_scripts.add(path)
+        call = (path, *map(variables.get, "123456789"))
+        if call not in self._shell_scripts and len(self._shell_scripts) < _MAX_SHELL_SCRIPTS:
+            self._shell_scripts.add(call)
             text = os.fsdecode(read_whole(path))
             self._shell_reads(text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path})
 
     def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
         for read in reads_of(text, cwd, variables):
-            if read.path is None:
-                why = f"which file {read.spelled} means is not known; name it with --input"
-                self._scribe.gap("unseen-input", f"files read by {name}", why)
-            elif not os.path.isfile(read.path) or (kind := self._kind(read.path)) == "ignored":
+            if read.path is None or read.use == "named" or not os.path.isfile(read.path):
+                self.shell_asked(read, name)
+            elif (kind := self._kind(read.path)) == "ignored":
                 continue
-            elif read.is_sourced:
+            elif read.use == "sourced":
                 self.data.describe(read.path, "read", keep=kind == "source")
                 self._follow_shell_script(read.path, cwd, read.variables)
             else:
                 self._named(read.path, cwd, read.variables)
+
+    def shell_asked(self, read: Read, name: str) -> None:
+        """Note a path in the shell script `name` that does not become an input."""
+        is_pattern = read.path is not None and not {"*", "?"}.isdisjoint(read.path)
+        if read.path is None and (self.inquiries or read.use != "named"):
+            why = f"which file {read.spelled} means is not known; name it with --input"
+            self._scribe.gap("unseen-input", f"files read by {name}", why)
+        elif read.path is not None and self.inquiries:
+            self.inquiries.ask_of_a_shell(read.path)
+        elif is_pattern and read.use != "named":
+            why = f"the files that fit {read.spelled} are not on record; name them with --input"
+            self._scribe.gap("unseen-input", f"files read by {name}", why)
 
     def ran(self, path: str, *, imported: bool = True) -> None:
         if path in self._modules:

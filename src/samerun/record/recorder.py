@@ -214,10 +214,11 @@ class Recorder:
             self._generators.install(session)
             if stage := session.scribe.stage:
                 # No other process should pay for these imports.
-                from .hooks import confinement, connections, offline
+                from .hooks import asking, confinement, connections, offline
 
                 self._stage = stage
                 confinement.Confinement(stage, session, self._watch).install()
+                asking.install(self._watch)
                 offline.install(stage, self._watch)
                 if stage.is_offline:
                     connections.Connections(stage, session, self._watch).install()

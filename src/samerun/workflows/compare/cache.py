@@ -17,14 +17,18 @@ from ...trials import ledger
 from ..runs import Stored, read_run
 from .contender import About, Contender
 from .data import Data
+from .left_out import LeftOut
 from .outcomes import Made, made_of
 from .validity import Validity, project_path
 
 
 class Cache:
-    def __init__(self, store: Store, suite: Suite, data: Data, host: Hardware | None) -> None:
+    def __init__(
+        self, store: Store, suite: Suite, data: Data, left_out: LeftOut, host: Hardware | None
+    ) -> None:
         """`host` is where Trials would run, if that is known before they do."""
         self._store, self._suite, self._data, self._host = store, suite, data, host
+        self._left_out = left_out
 
     def look_up(
         self, contender: Contender, experiment: Experiment, key: Key
@@ -36,6 +40,10 @@ class Cache:
                 about = decode(About, entry.about)
                 exempt = {*about.added, *contender.ignored}
                 made = made_of(entry.outcome, contender, entry.executor, exempt)
+                made = self._left_out.checked(made, experiment, about.added)
+                if about.preparation and (prepare := self._suite.prepare):
+                    run = read_run(os.path.join(self._store.runs, about.preparation))
+                    made = self._left_out.checked(made, prepare, about.added, run)
                 why = next(self._objections(made, contender, about, experiment), None)
             except SamerunError as error:
                 why = f"the earlier run cannot be read: {error}"

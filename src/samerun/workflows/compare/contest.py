@@ -34,6 +34,7 @@ from .code import Code, Project
 from .contender import Contender
 from .data import Data
 from .judging import comparison_of
+from .left_out import LeftOut
 from .schedule import Board, Schedule, setback_of
 
 
@@ -168,8 +169,10 @@ class Contest:
             here = machine([])
             gpus = visible_gpus(here, os.environ.get("CUDA_VISIBLE_DEVICES"))
             host = hardware_of(here, list(gpus.values()))
-        cache = None if request.fresh else Cache(self._project.store, self._suite, self._data, host)
-        schedule = Schedule(self._contenders, self.experiments, cache, self._placement.executor)
+        suite, data, executor = self._suite, self._data, self._placement.executor
+        left_out = LeftOut([one.code for one in self._contenders], suite, data)
+        cache = None if request.fresh else Cache(self._project.store, suite, data, left_out, host)
+        schedule = Schedule(self._contenders, self.experiments, cache, left_out, executor)
         schedule.setbacks.update(setbacks)
         return schedule
 

@@ -13,6 +13,7 @@ from ...trials.ticket import Status
 from ...trials.trial import Audience, UnbuildableError
 from .cache import Cache
 from .contender import Contender
+from .left_out import LeftOut
 from .outcomes import Made, made_of, unbuilt
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
@@ -59,10 +60,11 @@ class Schedule:
         contenders: tuple[Contender, Contender],
         experiments: Sequence[Experiment],
         cache: Cache | None,
+        left_out: LeftOut,
         executor: str,
     ) -> None:
         """A contender that has no stock gets no runs."""
-        self._cache, self._executor = cache, executor
+        self._cache, self._left_out, self._executor = cache, left_out, executor
         self.pairs = [
             (_slot(contenders[0], experiment, seed), _slot(contenders[1], experiment, seed))
             for experiment in experiments
@@ -136,7 +138,9 @@ class Schedule:
             self._ready(reference, board)  # It may fail in the same way.
 
     def _ready(self, contender: Contender, board: Board) -> bool:
-        if contender not in self._was_readied and (setback := _make_ready(contender, board)):
+        if contender not in self._was_readied and (
+            setback := _make_ready(contender, self._left_out, board)
+        ):
             self.setbacks[contender] = setback
         self._was_readied.add(contender)
         return contender not in self.setbacks
@@ -150,9 +154,9 @@ class Schedule:
         jobs = [s.contender.job(s.experiment, s.seed)._replace(name=s.name) for s in due]
         for index, outcome in pool.run_all(jobs, follow):
             slot = due[index]
-            slot.made.insert(
-                0, made_of(outcome, slot.contender, self._executor, slot.contender.code.added)
-            )
+            added = slot.contender.code.added
+            made = made_of(outcome, slot.contender, self._executor, added)
+            slot.made.insert(0, self._left_out.checked(made, slot.experiment, added))
             board.ended(slot, slot.made[0])
 
 
@@ -168,7 +172,7 @@ def _move(old: Made, new: Made) -> str:
     return old.hardware.against(new.hardware)
 
 
-def _make_ready(contender: Contender, board: Board) -> Made | None:
+def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made | None:
     """Install and prepare, here on the submitting host. It gives what went wrong, if anything."""
     try:
         contender.install(board)
@@ -178,7 +182,8 @@ def _make_ready(contender: Contender, board: Board) -> Made | None:
         board.progress(f"Preparing {contender.code.name}")
         with open_pool(Placement(), board) as pool:
             ((_, outcome),) = pool.run_all([job], lambda *_: False)
-        if (made := made_of(outcome, contender, "local", contender.code.added)).problem:
+        made = made_of(outcome, contender, "local", contender.code.added)
+        if (made := left_out.checked_preparation(made, contender.code.added)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")
         contender.adopt(job, os.path.basename(str(outcome.folder)), outcome.written)
     return None

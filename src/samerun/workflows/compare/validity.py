@@ -13,12 +13,14 @@ from ...model.paths import absolute, is_within, lineage, relative
 from ...model.run import Attempt
 from ...model.setup import REDACTED, Input
 from ...model.suite import Experiment
+from ...record.inquiries import answer_to
 from ...store.journal import paths_as_opened
 from ..inputs_now import InputsNow
 from ..results import used_code_of
 from ..runs import Stored
 from .contender import Contender
 from .data import Data
+from .questions import questions_of
 
 
 class Validity:
@@ -38,6 +40,7 @@ class Validity:
             self._variables(seed),
             self._contender.stock_for(self._step).edits_since(self._tried),
             self._files(set(added)),
+            self._answers(),
             self._doubts(),
         )
 
@@ -77,7 +80,12 @@ class Validity:
         for item in {item.path: item for item in (*modules, *self._tried.setup.inputs)}.values():
             path = self._inputs.path_of(item)
             is_in_the_key = item.path in own or not others.isdisjoint(lineage(path))
-            if is_in_the_key or not added.isdisjoint(lineage(item.path)) or not item.fingerprint:
+            if is_in_the_key or not added.isdisjoint(lineage(item.path)):
+                continue
+            if not item.fingerprint:  # It holds credentials, so only its times can tell.
+                is_outside = absolute(item.path, self._then) in outside
+                if is_outside and not self._inputs.is_untouched(item):
+                    yield f"{item.path} was written since, and its content is not on record"
                 continue
             found = self._data.again(item, self._inputs)
             if found is None:  # Unless a step of the Trial had made it, in the Trial's own folder.
@@ -88,6 +96,15 @@ class Validity:
                 yield f"{item.path} changed, and the run {use} it"
             elif item.sampled and not self._inputs.is_untouched(item):
                 yield _only_sampled(item.path)
+
+    def _answers(self) -> Iterator[str]:
+        """Of what it only tested for, looked for, or gave to another program."""
+        for asked in questions_of(self._stored).of_the_outside:
+            if (answer := answer_to(asked.question, self._moved(asked.path))) != asked.answer:
+                fate = (
+                    "has appeared" if asked.answer is None else "changed" if answer else "is gone"
+                )
+                yield f"{asked.path} {fate}, and the run looked at it"
 
     def _doubts(self) -> Iterator[str]:
         declared = [item for name in self._step.data for item in self._data.declared(name).inputs]
