@@ -6,6 +6,7 @@ import pytest
 
 from support.environments import TESTS_OWN
 from support.project import Folder, contents, gap_text
+from support.suites import misses
 
 SUITE = """
     seeds = [0]
@@ -78,6 +79,26 @@ def test_what_prepare_leaves_in_a_cache_is_there_for_its_own_side(confined, home
     home.write({f".cache/{entry}/scale": "8"})
     assert losses(confined.write(scaling_by(10))) == (3, 30)
     assert (home / f".cache/{entry}/scale").read_text() == "8"
+
+
+def test_a_stored_run_outlasts_a_hidden_cache_but_not_a_change_in_the_home_folder(confined, home):
+    script = DERIVES.format(rows=IN_HOME).replace("exists(rows)", "exists(os.path.dirname(rows))")
+    script += """
+    os.path.exists(os.path.expanduser("~/flag")), open(os.path.expanduser("~/data"))
+    """
+    home.write({"data": "1"})
+    confined.commit(files={"samerun.toml": SUITE, "train.py": script, **scaling_by(1)})
+    confined.samerun("compare", "--current-env")
+
+    def why_missed():
+        return misses(confined.json("compare", "--plan", "--current-env"))
+
+    confined.call("python", "-B", "train.py")
+    assert why_missed() == set()
+    home.write({"flag": ""})
+    assert why_missed() == {f"{home / 'flag'} has appeared, and the run looked at it"}
+    (home / "data").unlink()
+    assert why_missed() == {f"{home / 'data'} is gone, and the run read it"}
 
 
 def test_a_crash_in_the_deriving_code_is_not_hidden_by_old_results(confined):

@@ -62,5 +62,10 @@ class Stage(NamedTuple):
         folders = (*lineage(real_path), "/")
         return next((self.access[f] for f in folders if f in self.access), False)
 
+    def is_linked(self, path: str) -> bool:
+        """Whether it lies in a folder of links, and so stands for the user's own."""
+        folders = {*self.linked, *(self.copy_of(source.path) for source in self.sources)}
+        return next((f for f in lineage(path) if f in folders), None) in self.linked
+
     def copy_of(self, path: str) -> str:
         return (self.root + path).rstrip("/")

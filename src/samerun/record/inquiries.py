@@ -30,6 +30,7 @@ class Inquiries:
 
     def __init__(self, scribe: Scribe, places: Places, stage: Stage) -> None:
         self._scribe, self._places, self._root = scribe, places, stage.root
+        self._stage = stage
         self._asked: set[tuple[str, Question]] = set()
         self._counts = Counter[tuple[str, Question]]()
 
@@ -49,7 +50,7 @@ class Inquiries:
                 self._scribe.add(Asked(path, question))
             return
         if is_within(path, self._root):
-            path = os.path.realpath(path)
+            path = os.path.realpath(path).removeprefix(self._root)
         self._counts[folder, question] += question != "matches" and not self._is_wide(folder)
         if self._counts[folder, question] > _MAX_IN_A_FOLDER:
             path = os.path.dirname(path)
@@ -72,7 +73,8 @@ class Inquiries:
 
     def is_in_the_copy(self, path: str) -> bool:
         """A link may lead out of it."""
-        return is_within(path, self._root) and is_within(os.path.realpath(path), self._root)
+        is_own = is_within(path, self._root) and not self._stage.is_linked(path)
+        return is_own and is_within(os.path.realpath(path), self._root)
 
     def _is_wide(self, folder: str) -> bool:
         return self._places.is_too_wide(folder)

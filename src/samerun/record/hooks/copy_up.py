@@ -13,12 +13,8 @@ def copy_up(stage: Stage, path: str, *, with_content: bool) -> None:
 
     A folder becomes one of links to its entries. Links within a source are left as they are.
     """
-    sources = [stage.copy_of(source.path) for source in stage.sources]
     for place in reversed([*lineage(path)]):
-        inner = max(
-            (f for f in (*stage.linked, *sources) if is_within(place, f)), key=len, default=""
-        )
-        if inner not in stage.linked or not os.path.islink(place):
+        if not stage.is_linked(place) or not os.path.islink(place):
             continue
         target, own = os.path.realpath(place), f"{place}.samerun-{os.urandom(4).hex()}"
         if is_within(target, stage.folder):

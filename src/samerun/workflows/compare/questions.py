@@ -23,6 +23,7 @@ def questions_of(stored: Stored) -> Questions:
     events = in_order(read_journals(stored.attempt_folder(stored.run.last), kinds))
     root = next((event.root for event in events if isinstance(event, Staged)), "\0")
     written = {event.path for event in events if isinstance(event, Output | Temporary)}
+    written.update([path.removeprefix(root) for path in written])
     found = Questions([], [])
     for asked in dict.fromkeys(event for event in events if isinstance(event, Asked)):
         if not written.isdisjoint(lineage(asked.path)):

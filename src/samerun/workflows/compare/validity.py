@@ -15,6 +15,7 @@ from ...model.setup import REDACTED, Input
 from ...model.suite import Experiment
 from ...record.inquiries import answer_to
 from ...store.journal import paths_as_opened
+from ...trials.caches import Caches
 from ..inputs_now import InputsNow
 from ..results import used_code_of
 from ..runs import Stored
@@ -30,6 +31,7 @@ class Validity:
         project = contender.code.project
         self._then, self._now = project_path(self._tried), project.root
         self._inputs = InputsNow(self._tried, project.store, project.redactor, self._moved)
+        self._caches = Caches(project.variables, contender.code.folder)
 
     def _moved(self, path: str) -> str:
         return absolute(relative(path, self._then), self._now)
@@ -77,6 +79,9 @@ class Validity:
             for path, fingerprint in process.code.items()
         )
         outside = paths_as_opened(self._stored.attempt_folder(self._tried))
+        if "HOME" in self._tried.staged_variables:  # It reached the home folder through links.
+            read = (item.path for item in self._tried.setup.inputs)
+            outside.update(path for path in read if is_within(path, self._caches.home or "/"))
         for item in {item.path: item for item in (*modules, *self._tried.setup.inputs)}.values():
             path = self._inputs.path_of(item)
             is_in_the_key = item.path in own or not others.isdisjoint(lineage(path))
@@ -99,7 +104,10 @@ class Validity:
 
     def _answers(self) -> Iterator[str]:
         """Of what it only tested for, looked for, or gave to another program."""
+        made = {folder for item in self._tried.outputs for folder in lineage(item.path)}
         for asked in questions_of(self._stored).of_the_outside:
+            if asked.path in made and self._caches.hold(asked.path):  # A Trial makes its own.
+                continue
             if (answer := answer_to(asked.question, self._moved(asked.path))) != asked.answer:
                 fate = (
                     "has appeared" if asked.answer is None else "changed" if answer else "is gone"
