@@ -43,12 +43,18 @@ def bytecode(tmp_path_factory):
     return tmp_path_factory.mktemp("bytecode")
 
 
+@pytest.fixture(scope="session")
+def key_rules(tmp_path_factory):
+    return tmp_path_factory.mktemp("key-rules")
+
+
 @pytest.fixture
-def folder(tmp_path, bare, bytecode):
+def folder(tmp_path, bare, bytecode, key_rules):
     """A project that is no repository. Its `python` is the bare environment's."""
     with Project(tmp_path, bare) as project:
         # Or each test's first Trial would compile the standard library and the recorder anew.
         (Folder(tmp_path / "cache/indexes") / "bytecode").symlink_to(bytecode)
+        (tmp_path / "cache/indexes/key-rules").symlink_to(key_rules)  # Compiling takes seconds.
         yield project
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from support.project import gap_text, paths
+from support.typed_keys import made_up
 
 TOKEN = "hf_" + "AbC123" * 6
 PRIVATE_KEY = (
@@ -115,3 +116,31 @@ def test_a_secret_from_a_file_that_was_not_saved_is_redacted_when_printed(projec
     project.record("print(open('.env').read().split('=')[1], open('token.txt').read())")
     for secret in (b"fromdotenv", b"fromtokenfile", b"fromtheshell"):
         assert secret not in project.stored()
+
+
+@pytest.mark.parametrize("ignored", ["local.py", ""], ids=["ignored", "untracked"])
+def test_a_private_module_with_a_key_is_not_saved_and_the_run_still_replays(project, ignored):
+    key, script = made_up("@HEX"), "import local; print('loss', local.RATE); print(local.API_KEY)"
+    project.commit(files={".gitignore": f"__pycache__\n{ignored}", "train.py": script})
+    project.write({"local.py": f"API_KEY = '{key}'\nRATE = 0.5\n"})
+    assert "local.py: it seems to hold a secret" in gap_text(project.record())
+    first = project.show()["id"]
+    assert project.suspects(first, "now") == []
+    assert project.replay(first)["unrestored"] == []
+    project.samerun("pack", first, "-o", project.outside / "run.zip")
+
+    project.write({"local.py": f"API_KEY = '{key}'\nRATE = 0.25\n"})
+    project.record()
+    assert project.suspects(first, "now") == [("file", "project/local.py")]
+    assert project.suspects(first, "last", "--patch") == [("file", "project/local.py")]
+    unrestored = project.replay(first, verdict="diverged")["unrestored"]
+    assert [change["name"] for change in unrestored] == ["project/local.py"]
+    assert key.encode() not in project.stored()
+
+
+def test_a_module_that_git_tracks_and_the_script_of_the_command_are_saved_exactly(project):
+    line = f"API_KEY = '{made_up('@HEX')}'\n"
+    project.commit(files={"shared.py": line})
+    project.record(f"import shared\n{line}")
+    assert project.saved()["shared.py"] == line.encode()
+    assert line.encode() in project.saved()["train.py"]

@@ -13,6 +13,7 @@ from ..render.plan import fork_question, plan_data, plan_text
 from ..render.terminal import show
 from ..workflows.compare.contest import Request, contest
 from ..workflows.report import check_place, of_comparison, save
+from ..workflows.scanning.scanner import Scanner
 from . import options
 
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
@@ -82,6 +83,7 @@ def command(
     except OSError as error:  # The verdict has taken hours, and must not be lost over this.
         gaps = (Gap("other", "the report", f"not written: {reason(error)}"), *comparison.gaps)
         report, comparison = None, comparison._replace(gaps=gaps)
+    comparison = Scanner().record(comparison)
     if as_json:
         options.print_json(compare_data(comparison, report))
     elif markdown:

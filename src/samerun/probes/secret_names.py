@@ -33,7 +33,7 @@ _HARMLESS = _set(
     "pad bos eos sos eot eod unk sep cls mask start end stop special per next first last max min "
     "new num n class image video audio blank padding prefix suffix placeholder instance trigger "
     "initializer target sort text label input output data metric cache checkpoint rng prng public "
-    "dataset model primary task response prompt reward"
+    "dataset model primary task response prompt reward recv"
 )
 #: A bare `--key` with one of these picks a field of the data. Any other word may be a password.
 _FIELDS = _set(
@@ -113,6 +113,11 @@ def is_secret(name: str, value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     return re.search(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{12}", value[:4096]) is not None
+
+
+def is_a_word(value: str) -> bool:
+    """Such as "postgres" or "reward", which other text needs, even where it is also a password."""
+    return re.fullmatch(r"[a-z]{1,9}", value) is not None
 
 
 def points_to_secret(name: str) -> bool:

@@ -129,7 +129,7 @@ class Snapshot:
     def _save(self, listing: tree.Listing) -> None:
         """Where no file was touched since the last snapshot, its outcome is all that is read."""
         tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
-        index, state = Index("snapshots-1", self._root), _state(tracked, untracked)
+        index, state = Index("snapshots-2", self._root), _state(tracked, untracked)
         outcome = index.load() if self._objects.is_lasting else {}
         if outcome.get("of") != state or not self._objects.reuse(outcome["manifest"]):
             outcome = {"of": state, **self._save_files(tracked, untracked)}
@@ -144,7 +144,7 @@ class Snapshot:
         )
 
     def _save_files(self, tracked: _Statuses, untracked: _Statuses) -> dict[str, Any]:
-        index = Index("sources-1", self._root)
+        index = Index("sources-2", self._root)
         known = index.load()
         before = known.get("files", {})
         self._add_files(tracked, before, tracked=True)
@@ -213,8 +213,8 @@ class Snapshot:
             content = os.fsencode(os.readlink(path)) if is_link else read_whole(path)
         except OSError as error:
             return File(mode, size, "", kept=False), f"not saved: {error.strerror}"
-        # A tracked file must be exact, whatever was typed into it. So must code that runs, which
-        # is saved as it is imported.
+        # A tracked file must be exact, whatever was typed into it. So must the script of the
+        # command, which is saved as it runs.
         if not tracked or (b"PRIVATE KEY" in content[:4096] and not is_code(name)):
             redacted = self._redactor.content(content, name)
             if redacted != content:

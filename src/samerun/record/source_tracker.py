@@ -4,13 +4,18 @@ import os
 import sys
 
 from ..model.events import Code, Event
+from ..model.manifest import File, hash_bytes
 from ..model.paths import is_within, relative
 from ..model.setup import Package, Source, SourceRole
+from ..probes import git
+from ..probes.child import ProbeError
 from ..probes.fingerprint import fingerprint_file
 from ..store.files import read_whole
 from .places import Places
 from .scribe import Scribe
 from .snapshot import TRACKED_LIMITS, Snapshot
+
+_HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay takes today's file"
 
 
 class SourceTracker:
@@ -67,17 +72,28 @@ class SourceTracker:
         if self._places.locate(path)[0] != "source":
             self.save(base, "path")
         module = module_name(relative(path, base)) if imported else None
-        kept = status.st_size <= TRACKED_LIMITS[0]
-        if kept:
-            digest = self._scribe.store.objects.put(read_whole(path))
+        if status.st_size <= TRACKED_LIMITS[0]:
+            file = self._saved(path, status.st_mode, imported=imported)
         else:
             digest = fingerprint_file(path, status.st_size)
+            file = File(status.st_mode, status.st_size, digest, kept=False)
             self._scribe.gap("source", path, "too large to save, so only fingerprinted")
         if imported and _has_stale_bytecode(path, status):
             why = "edited within a second of its last import, so Python may run its old bytecode"
             self._scribe.gap("source", path, why, loud=True)
-        self._scribe.add(Code(path, status.st_mode, status.st_size, digest, kept, module))
+        self._scribe.add(Code(path, *file, module))
         return module
+
+    def _saved(self, path: str, mode: int, *, imported: bool) -> File:
+        """Of a private file with a secret in it, only the hash of its redacted text is noted."""
+        content, scribe = read_whole(path), self._scribe
+        if not scribe.store.objects.has(hash_bytes(content)):
+            redacted = scribe.redactor.content(content, path)
+            if redacted != content and _is_private(path, imported=imported):
+                scribe.redactor.learn_from_code(content)
+                scribe.gap("secret", path, _HOLDS_SECRET)
+                return File(mode, len(redacted), hash_bytes(redacted), kept=False)
+        return File(mode, len(content), scribe.store.objects.put(content))
 
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""
@@ -96,6 +112,17 @@ def module_name(path: str) -> str:
     *packages, name = path.split("/")
     name = name.partition(".")[0]
     return ".".join(packages if name == "__init__" else [*packages, name])
+
+
+def _is_private(path: str, *, imported: bool) -> bool:
+    """Whether it is a module that git does not track, or a script that git ignores."""
+    folder, name = os.path.split(path)
+    try:
+        if git.git(folder, "--literal-pathspecs", "ls-files", "--", name):
+            return False
+        return imported or bool(git.ignored(folder, [name]))
+    except ProbeError:  # There is no repository.
+        return imported
 
 
 def _has_stale_bytecode(path: str, source: os.stat_result) -> bool:

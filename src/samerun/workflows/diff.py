@@ -21,7 +21,6 @@ from ..model.result import Judgement, Rules
 from ..model.run import Attempt
 from ..probes.project import find_store
 from ..probes.redaction import Redactor
-from ..probes.variables import inherited_variables
 from ..store.catalog import find_run
 from ..store.files import read_whole
 from ..store.objects import Objects
@@ -32,6 +31,7 @@ from .repeats import Repeats
 from .results import result_of, used_code_of, with_other_printed
 from .runs import Stored, open_run, unpacked
 from .saved_report import read_report
+from .scanning.scanner import Scanner
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
@@ -82,8 +82,7 @@ def diff(
 ) -> Diff:
     if a == NOW:
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
-    redactor = Redactor()
-    redactor.variables(inherited_variables())  # So that patches hide the secrets known here.
+    redactor = Scanner()
     a, b = unpacked(a), unpacked(b)
     if _is_file(a) or _is_file(b):
         return _diff_reports(a, b, redactor)

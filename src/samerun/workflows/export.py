@@ -13,8 +13,6 @@ from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series
 from ..model.run import Run
-from ..probes.redaction import Redactor
-from ..probes.variables import inherited_variables
 from ..record.sinks.mlflow import MlflowSink, key_of
 from ..record.sinks.sink import Row, Sink
 from ..record.sinks.tensorboard import TensorBoardSink
@@ -24,6 +22,7 @@ from ..text.setup import config_texts
 from .metrics import series_of
 from .provenance import provenance_of
 from .runs import Stored, open_run
+from .scanning.scanner import Scanner
 
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
 #: Gives a sink and the address of the tracker's new run, which it ends afterwards.
@@ -52,8 +51,11 @@ def export(
             raise SamerunError(f"run {stored.run.info.id} is still running; export it once it ends")
         if tracker == "tensorboard" and os.path.exists(folder := _event_folder(stored.run, into)):
             raise SamerunError(f"{folder} exists already; remove it, or choose another with --into")
-    for stored in runs:
-        info, series = stored.run.info, series_of(stored, gaps)
+    scanner = Scanner()
+    for recorded in runs:
+        scanner.learn_from_run(recorded)
+        stored = _masked(recorded, scanner)
+        info, series = stored.run.info, scanner.record(series_of(recorded, gaps))
         try:
             with _OPENERS[tracker](stored, into) as (sink, address):
                 sink.describe(provenance_of(stored.run))
@@ -64,7 +66,7 @@ def export(
         except SamerunError:
             raise
         except Exception as error:
-            why = _without_secrets(reason(error).partition("\n")[0])
+            why = scanner.text(reason(error).partition("\n")[0])
             raise SamerunError(f"{tracker} did not take run {info.id}: {why}") from None
         if printed := [name for name, points in series.items() if points.evidence == "printed"]:
             gaps.append(
@@ -75,13 +77,15 @@ def export(
                 )
             )
         points = sum(map(len, series.values()))
-        yield Exported(info.id, info.name, _without_secrets(address), len(series), points)
+        yield Exported(info.id, info.name, scanner.text(address), len(series), points)
 
 
-def _without_secrets(text: str) -> str:
-    redactor = Redactor()
-    redactor.variables(inherited_variables())
-    return redactor.text(text)
+def _masked(stored: Stored, scanner: Scanner) -> Stored:
+    """With no secret in the parts of the run that a tracker is told of."""
+    run = stored.run
+    last = run.last._replace(setup=scanner.record(run.last.setup))
+    attempts = (*run.attempts[:-1], last)
+    return stored._replace(run=run._replace(info=scanner.record(run.info), attempts=attempts))
 
 
 def _rows(series: dict[str, Series], time_s: float) -> Iterator[Row]:

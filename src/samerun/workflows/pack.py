@@ -10,13 +10,13 @@ from ..model.events import Kept
 from ..model.gap import Gap
 from ..model.paths import is_within, relative
 from ..model.setup import Source
-from ..probes.redaction import Redactor
-from ..probes.variables import inherited_variables
 from ..store import pack as archive
 from ..store.files import read_blocks
 from .runs import Stored, missing_content
+from .scanning.scanner import Scanner
 
 _NAMED = 5
+_LOG = ".log"
 
 
 class Packed(NamedTuple):
@@ -33,12 +33,10 @@ def pack(stored: Stored, path: str, exclude: Iterable[str] = ()) -> Packed:
         raise SamerunError(f"run {stored.run.info.id} is still running")
     if os.path.lexists(path) and not (os.path.isfile(path) and _is_a_pack(path)):
         raise SamerunError(f"{path} exists, and is not a pack; choose another name")
-    redactor = Redactor()
-    redactor.variables(inherited_variables())
-    selection = _Selection(stored, redactor)
-    objects = selection.objects(list(exclude))
+    selection = _Selection(stored, list(exclude))
+    objects = selection.objects()
     members = (
-        *_run_files(stored, redactor),
+        *selection.run_files(),
         *((archive.object_member(name), _object(stored, name)) for name in sorted(objects)),
     )
     archive.write_pack(path, stored.run.info.id, members)
@@ -57,27 +55,36 @@ def _object(stored: Stored, name: str) -> Iterator[bytes]:
     yield stored.objects.get(name)
 
 
-def _run_files(stored: Stored, redactor: Redactor) -> Iterator[tuple[str, Iterator[bytes]]]:
-    def checked(path: str) -> Iterator[bytes]:
-        """These were redacted as they were written, but a secret may be known only today."""
-        for block in read_blocks(path):
-            if redactor.finds_known(block):
-                raise SamerunError(f"{path} holds a secret of this environment; nothing was packed")
-            yield block
-
-    for parent, _, names in sorted(os.walk(stored.folder)):
-        for path in (os.path.join(parent, name) for name in sorted(names)):
-            member = f"runs/{stored.run.info.id}/{relative(path, stored.folder)}"
-            if archive.is_run_member(member):
-                yield member, checked(path)
-
-
 class _Selection:
-    def __init__(self, stored: Stored, redactor: Redactor) -> None:
-        self._stored, self._redactor = stored, redactor
+    def __init__(self, stored: Stored, exclude: list[str]) -> None:
+        self._stored, self._exclude, self._scanner = stored, exclude, Scanner()
+        self._scanner.learn_from_run(stored)
         self.gaps: list[Gap] = []
 
-    def objects(self, exclude: list[str]) -> set[str]:
+    def run_files(self) -> Iterator[tuple[str, Iterator[bytes]]]:
+        """Of these, only logs can be excluded."""
+        stored = self._stored
+        for parent, _, names in sorted(os.walk(stored.folder)):
+            for path in (os.path.join(parent, name) for name in sorted(names)):
+                name = relative(path, stored.folder)
+                if name.endswith(_LOG) and self._is_excluded(name):
+                    self.gaps.append(Gap("other", name, "excluded"))
+                elif archive.is_run_member(member := f"runs/{stored.run.info.id}/{name}"):
+                    yield member, self._checked(path)
+
+    def _checked(self, path: str) -> Iterator[bytes]:
+        """It was redacted as it was written, but the scanner knows more than the recorder did."""
+        for block in read_blocks(path):
+            if self._scanner.finds_in_record(block):
+                way_out = "; leave the logs out with --exclude '*.log'" * path.endswith(_LOG)
+                raise SamerunError(f"{path} holds a secret, so nothing was packed{way_out}")
+            yield block
+
+    def _is_excluded(self, name: str) -> bool:
+        patterns = (p for e in self._exclude for p in (e, f"*/{e}", f"{e}/*"))
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+    def objects(self) -> set[str]:
         """Raises if a file that is not excluded holds a secret."""
         files, lists = self._named_files(), set[str]()
         for of, manifest in archive.manifests_of(self._stored.folder):
@@ -102,7 +109,7 @@ class _Selection:
                 "source", name, "a link that leads out of the sources is left out"
             )
         for name, saved in files:
-            if any(fnmatch.fnmatchcase(name, p) for e in exclude for p in (e, f"*/{e}", f"{e}/*")):
+            if self._is_excluded(name):
                 left_out[saved] = Gap("source", name, "excluded")
         self.gaps += left_out.values()
         wanted = {saved: name for name, saved in reversed(files) if saved not in left_out}
@@ -158,7 +165,7 @@ class _Selection:
             content = self._stored.objects.get(saved)
         except FormatError:
             return False
-        return self._redactor.content(content, name) != content
+        return self._scanner.finds_in_file(content, name)
 
 
 def _not_held(stored: Stored) -> Iterator[Gap]:

@@ -12,7 +12,7 @@ from ..model.errors import SamerunError
 from ..model.events import Began, Code, Config, Event, Installed, VariableSet
 from ..model.gap import Gap
 from ..model.journal import Entry, Journal
-from ..model.manifest import Manifest
+from ..model.manifest import File, Manifest, hash_bytes
 from ..model.paths import absolute, is_python, is_within, relative
 from ..model.run import PRESENT, Attempt
 from ..model.setup import Package, Python, Source, SourceRole
@@ -24,7 +24,8 @@ from ..probes.python import find_program, other_python
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..record.handover import without_recorder
-from ..record.snapshot import Snapshot
+from ..record.snapshot import TRACKED_LIMITS, Snapshot
+from ..store.files import read_whole
 from ..store.objects import NoObjects
 from ..store.store import Store
 from .inputs_now import InputsNow
@@ -150,13 +151,15 @@ class _Present:
                 if relative(path, root) in manifest and os.path.isfile(moved := self._moved(path)):
                     known = self.manifests.get(self._moved(root), {}).get(relative(path, root))
                     if known is None or (not known.kept and manifest[relative(path, root)].kept):
-                        status = os.stat(moved)
-                        yield Code(
-                            moved,
-                            status.st_mode,
-                            status.st_size,
-                            fingerprint_file(moved, status.st_size),
-                        )
+                        yield self._code(moved, manifest[relative(path, root)])
+
+    def _code(self, path: str, then: File) -> Code:
+        """A module that was withheld for a secret is compared by its redacted text."""
+        status = os.stat(path)
+        if not then.kept and status.st_size <= TRACKED_LIMITS[0]:
+            redacted = self._redactor.content(read_whole(path), path)
+            return Code(path, status.st_mode, len(redacted), hash_bytes(redacted), kept=False)
+        return Code(path, status.st_mode, status.st_size, fingerprint_file(path, status.st_size))
 
     def _data(self) -> Iterator[Event]:
         now = InputsNow(self._then, self._store, self._redactor, self._moved)

@@ -12,13 +12,12 @@ from ..model.gap import Gap
 from ..model.metrics import Series
 from ..model.paths import is_within
 from ..probes.project import find_store
-from ..probes.redaction import Redactor
-from ..probes.variables import inherited_variables
 from ..store.files import write_whole
 from .diff import Diff, diff
 from .logs import log_of
 from .metrics import plain_names, series_of
 from .runs import Stored, open_run, read_run
+from .scanning.scanner import Scanner
 
 #: A line is thinned to so many stretches: about one for each pixel of a chart.
 _STRETCHES = 600
@@ -81,7 +80,7 @@ def of_runs(references: Sequence[str], scrape: Sequence[str] = ()) -> RunsPage:
         groups.append({label: series_of(stored, gaps, rules)})
         if found or len(runs) == 1:
             gaps += found.gaps if found else stored.run.last.gaps
-    return RunsPage(entries, _charts(groups, first=()), list(dict.fromkeys(gaps)), _mask())
+    return RunsPage(entries, _charts(groups, first=()), list(dict.fromkeys(gaps)), _mask(runs))
 
 
 def check_place(path: str) -> None:
@@ -144,8 +143,9 @@ def _last_words(stored: Stored) -> str | None:
     return "".join(log_of(stored, attempt, tail=_LOG_LINES))
 
 
-def _mask() -> Callable[[str], str]:
-    """The runs were redacted as they were recorded, but a secret may be known only today."""
-    redactor = Redactor()
-    redactor.variables(inherited_variables())
-    return redactor.text
+def _mask(runs: Sequence[Stored] = ()) -> Callable[[str], str]:
+    """A run may have printed a secret that is typed into its code."""
+    scanner = Scanner()
+    for stored in runs:
+        scanner.learn_from_run(stored)
+    return scanner.text

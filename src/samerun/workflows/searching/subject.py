@@ -23,8 +23,6 @@ from ...model.placement import Needs
 from ...model.result import Judgement, Rules
 from ...model.run import Attempt
 from ...model.setup import Python
-from ...probes.redaction import Redactor
-from ...probes.variables import inherited_variables
 from ...store.catalog import find_run
 from ...store.store import Store
 from ...trials.contents import Contents
@@ -34,6 +32,7 @@ from ..diff import MAX_PATCH_BYTES
 from ..inputs_now import is_copy_of
 from ..results import damage_of
 from ..runs import Stored
+from ..scanning.scanner import Scanner
 
 
 class Options(NamedTuple):
@@ -78,8 +77,7 @@ class Subject:
         objects = (*first.objects, *second.objects, Contents(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
         self.contents = Contents(self.template)
-        self.redactor = Redactor()
-        self.redactor.variables(inherited_variables())
+        self.redactor = Scanner()
         self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
         self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
         #: Where the user has a copy of what one run read, by its path and fingerprint.

@@ -1,0 +1,1 @@
+"""Finds the secrets in all that is to leave the machine."""
