@@ -10,6 +10,9 @@ import pytest
 from samerun.probes.redaction import Redactor
 from samerun.workflows.scanning.scanner import Scanner
 from support.project import gap_text
+from support.searching import bisect, record, train
+from support.suites import begin, branch
+from support.trackers import Offline
 from support.typed_keys import WAYS, made_up
 
 KEY, PASSWORD, ISSUED = made_up("@HEX"), made_up("@WORD"), made_up("@GROQ")
@@ -75,8 +78,11 @@ def test_each_way_is_found_by_itself(way):
         ("a.md", 'Run it with PASSWORD="example" and mysql://root@localhost/runs'),
         ("a.md", "![](https://cover.invalid/badge.svg?token=q8Zr2LmX0v) f(password=sftp_password)"),
         ("a.toml", 'env = ["AWS_SECRET_ACCESS_KEY=foobar_secret"]'),
+        ("a.py", 'os.environ["GOOGLE_APPLICATION_CREDENTIALS"] = "/keys/project.json"'),
+        ("a.py", 'ACCESS_TOKEN_HEADER = "X-Access-Token"'),
         ("a.txt", "Try `--key=value`, or wandb login to go on."),
     ],
+    ids=lambda value: value[:5],  # pytest puts the id in a variable, where it would be learnt.
 )
 def test_a_file_that_only_speaks_of_keys_is_let_through(name, text):
     assert not Scanner().finds_in_file(text.encode(), name)
@@ -145,6 +151,35 @@ def test_a_typed_key_is_known_again_where_the_run_printed_it(project):
     assert "with &lt;redacted&gt;" in (project / "report.html").read_text()
     refusal = project.samerun("pack", "-o", "run.zip", "--exclude", "train.py", code=2).stderr
     assert "output.log holds a secret" in refusal
+
+
+def test_the_patches_of_bisect_are_masked(project):
+    project.commit(files={"train.py": train("from settings import A", "A"), "settings.py": "A = 1"})
+    record(project, "good")
+    project.commit(f"Use {ISSUED}", {"settings.py": f"A = len(['{ISSUED}', 2])"})
+    record(project, "bad")
+    answer = bisect(project)
+    assert "+A = len(['<redacted>', 2])" in answer["causes"][0]["patch"]
+    assert ISSUED not in str(answer)
+
+
+def test_a_comparison_is_masked_in_every_form(project):
+    begin(project)
+    branch(project, "broken", {"settings.py": f"raise ValueError('{ISSUED}')"})
+    for form in ([], ["--markdown"], ["--json", "-o", "report.html"]):
+        done = project.samerun("compare", "broken", *form, code=1)
+        assert "redacted" in done.stdout
+        assert ISSUED not in done.stdout + done.stderr
+    assert ISSUED not in (project / "report.html").read_text()
+
+
+def test_an_export_is_masked(api):
+    api.record(f"import samerun; samerun.start('a', {{'client': '{ISSUED}'}}).log({{'loss': 1}})")
+    offline = Offline(api)
+    offline.samerun("export", "a", "--to", "tensorboard", "--into", "there")
+    (run,) = offline.stored_by("tensorboard", "there")
+    assert "redacted" in run["facts"]["samerun/config"]
+    assert ISSUED not in str(run)
 
 
 def test_a_removed_private_key_is_masked_in_a_patch():

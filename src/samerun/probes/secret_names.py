@@ -120,6 +120,15 @@ def is_a_word(value: str) -> bool:
     return re.fullmatch(r"[a-z]{1,9}", value) is not None
 
 
+def repeats_name(name: str, value: str) -> bool:
+    """Whether the value only spells a name, as in `ACCESS_TOKEN_HEADER = "X-Access-Token"`."""
+    if not re.fullmatch(r"[A-Za-z_-]+", value):
+        return False
+    own = set(_words(value))
+    shared = own.intersection(_words(name))
+    return shared == own or len(shared) > 1
+
+
 def points_to_secret(name: str) -> bool:
     """Whether a setting such as `--token-file` gives the path of a credential."""
     words = _words(name) if _HINT.search(name.lower()) else []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .secret_names import is_a_word, is_secret, looks_random, secrecy
+from .secret_names import is_a_word, is_secret, looks_random, repeats_name, secrecy
 
 Span = tuple[int, int]
 
@@ -94,8 +94,9 @@ _PLACES = (
     ("redis-cli", rf"\bredis-cli\b {_OPTIONS} [ \t]-a[ \t]+ {_VALUE}"),
     (
         "auth",
-        rf"(?: auth (?:{_QUOTE})? [ ]?[=:][ ]? [(\[] | (?:basic|digest|proxy|ntlm)_?auth\( ) \s*"
-        rf"(?:{_STRING}|[\w.]+) ,\s* {_QUOTED_VALUE}",
+        rf"(?: (?<![a-z])auth (?:{_QUOTE})? [ ]?[=:][ ]? [(\[]"
+        r"| (?:basic|digest|proxy|ntlm)_?auth\( )"
+        rf"\s* (?:{_STRING}|[\w.]+) ,\s* {_QUOTED_VALUE} ,?\s* [)\]]",
     ),
     *(
         (
@@ -129,7 +130,7 @@ _ASSIGNMENT = rf"""(?ix)
                 : [ ]? (?:str|bytes|Optional\[str\]|str[ ]\|[ ]None) [ ]?=[ ]?
               | (?:{_QUOTE} \]?)? [ \t]{{0,40}} (?: [:?]= | :- | => | <- | [=:] ) [ \t]{{0,40}}
             )
-            (?: (?:SecretStr)? \( \s* (?={_QUOTE}) )?
+            (?: (?:SecretStr)? \( \s* (?={_STRING} (?!,)) )?
           | (?P<paired> {_QUOTE} ,\s{{0,40}} (?={_STRING} \s* [,)\]]) | , (?=[^\s,}}]{{1,200}}}}) )
           | (?P<called> \( (?={_STRING} \)) )
           | (?P<spaced> [ ] )
@@ -153,10 +154,14 @@ _REFERENCE = r"[$<{\[(=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\.|str
 _PLACEHOLDER = (
     r"(?i)(?:\w{2,4}[-_ ]|bearer )?(?:x{3,}|\.{3}|\*{3,}|your[-_ a-z]+)|[-_ a-z]+[-_ ]here"
     r"|(?:sha\d+|argon2|pbkdf2):.*"  # A password's hash.
-    r"|value|dummy|empty|placeholder|(?:my[-_]?)?(?:password|secret|token|(?:api[-_]?)?key)"
+    r"|[\w./~-]*\.(?:json|ya?ml|txt|pem|key)"  # The file that has it.
+    r"|(?:\w+=)?value|dummy|empty|placeholder|(?:my[-_]?)?(?:password|secret|token|(?:api[-_]?)?key)"
 )
-#: What tests have in its place.
-_EXAMPLE = r"(?:my|foo|test|fake|dummy|example)[a-z_-]{0,10}(?:key|secret|token|password)"
+#: What a file may have in its place: a test's value, one that is cut short, or a pattern for one.
+_EXAMPLE = (
+    r"(?:my|foo|test|fake|dummy|example)[a-z_-]{0,10}(?:key|secret|token|password)"
+    r"|.*(?:\.{3}|…)|.*(?:\(\?[:i]|\\[wd][+*{]).*"
+)
 #: What a document has before a value that is meant to be seen: a name for any key, or a badge.
 _DOCUMENTED = r"\bMY_KEY\W+$|/badge\.svg\?token=$"
 
@@ -239,7 +244,7 @@ def _assigned_spans(text: str, is_code: bool) -> Iterator[Span]:
         start += before.endswith("\\") and text[start] in "nt"  # An escape is no part of a name.
         name, group = text[start : match.end()], match.lastgroup or "bare"
         value = match[group]
-        if not is_secret(name, value) or value == name or _stands_in(value):
+        if not is_secret(name, value) or repeats_name(name, value) or _stands_in(value):
             continue
         if group == "bare" and re.match(_REFERENCE, value):
             continue
@@ -266,7 +271,7 @@ def _is_given(name: str, value: str, match: re.Match[str], before: str) -> bool:
         return is_certain and (looks_random(value) or bool(re.search(r"(?:^|\.)set", name)))
     if match["paired"]:  # Two neighbours in a list of names or words are no such pair.
         if is_option or (is_certain and looks_random(value)):
-            return not value.startswith("-")
+            return not re.search(r"^-|\s", value) and name.lstrip("-") != value.rstrip("s")
         is_call = re.search(r"""(?:env|get|default)\(\s*\\*["']$|env:$""", before) is not None
         return is_call and (name.isupper() or is_certain)
     separator = match["assigned"] or ""
@@ -282,7 +287,8 @@ def _is_typed(name: str, value: str, match: re.Match[str]) -> bool:
     if len(value) < MIN_SECRET_LENGTH:
         return False
     if match["bare"]:  # Only within a comment, or a command in a string, is it a value.
-        is_command = name.startswith("--") or (name.isupper() and match["assigned"] == "=")
+        is_option = name.startswith("--") and ":" not in (match["assigned"] or "")
+        is_command = is_option or (name.isupper() and match["assigned"] == "=")
         return is_command or looks_random(value)
     is_phrase = re.search(r"(?i)pass(?:word|phrase)$", name) and not re.search(r"[:.?{]", value)
     return bool(is_phrase) or " " not in value or looks_random(value)

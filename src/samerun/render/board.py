@@ -12,6 +12,7 @@ from rich.text import Text
 
 from ..workflows.compare.outcomes import Made
 from ..workflows.compare.schedule import Slot
+from ..workflows.scanning.scanner import Scanner
 from .terminal import count, duration_text, grid, plain, shorten_hashes
 
 _STYLES = {"done": "green", "failed": "red", "running": "cyan", "waiting": "dim"}
@@ -23,6 +24,7 @@ class BoardDisplay:
 
     def __init__(self, console: Console) -> None:
         self._console, self._spinner = console, Spinner("dots")
+        self._scanner = Scanner()  # These lines end up in the log of a CI job.
         self._what: str | None = None
         self._states: dict[Slot, str] = {}
         self._began: dict[Slot, float] = {}
@@ -57,7 +59,7 @@ class BoardDisplay:
             self._say(line, "red" if made.problem else "")
 
     def _say(self, line: str, style: str = "") -> None:
-        self._console.print(plain(line, style), soft_wrap=True)
+        self._console.print(plain(self._scanner.text(line), style), soft_wrap=True)
 
     def __rich__(self) -> RenderableType:
         """It is called from another thread, and so works on copies."""

@@ -76,8 +76,11 @@ class _Selection:
         """It was redacted as it was written, but the scanner knows more than the recorder did."""
         for block in read_blocks(path):
             if self._scanner.finds_in_record(block):
-                way_out = "; leave the logs out with --exclude '*.log'" * path.endswith(_LOG)
-                raise SamerunError(f"{path} holds a secret, so nothing was packed{way_out}")
+                other_way = ", or leave the logs out with --exclude '*.log'" * path.endswith(_LOG)
+                raise SamerunError(
+                    f"{path} holds a secret, so nothing was packed; "
+                    f"record again without it{other_way}"
+                )
             yield block
 
     def _is_excluded(self, name: str) -> bool:

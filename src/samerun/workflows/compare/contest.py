@@ -17,7 +17,6 @@ from ...probes import git
 from ...probes.gpu import visible_gpus
 from ...probes.machine import machine
 from ...probes.project import find_store
-from ...probes.redaction import Redactor
 from ...probes.variables import inherited_variables
 from ...record.handover import without_recorder
 from ...store import workspace
@@ -28,6 +27,7 @@ from ...trials.executors.local import LocalExecutor
 from ...trials.pool import open_pool
 from ...trials.trial import UnbuildableError
 from ..environment import active_python
+from ..scanning.scanner import Scanner
 from ..suites import placement_for, read_suite
 from .cache import Cache
 from .code import Code, Project
@@ -194,7 +194,7 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
     root = git.top_level(os.getcwd())
     if root is None:
         raise SamerunError("this is no git repository, so there are no refs to compare")
-    store, redactor = find_store(), Redactor()
+    store, redactor = find_store(), Scanner()
     variables = without_recorder(inherited_variables())
     redactor.variables(variables)
     if unset := [name.partition("=")[0] for name in request.passed if name not in variables]:
