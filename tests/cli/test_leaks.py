@@ -1,5 +1,6 @@
 """No key is in anything that is made to be sent on."""
 
+import base64
 import gzip
 import io
 import pickle
@@ -180,6 +181,16 @@ def test_an_export_is_masked(api):
     (run,) = offline.stored_by("tensorboard", "there")
     assert "redacted" in run["facts"]["samerun/config"]
     assert ISSUED not in str(run)
+
+
+@pytest.mark.parametrize("text", ["(with {})", "[{}, 2]", "It is {}.", "\x1b[31m{}\x1b[0m", "<{}>"])
+def test_a_key_is_found_next_to_punctuation(text):
+    assert Scanner().text(text.format(ISSUED)) == text.format("<redacted>")
+
+
+def test_a_key_in_base64_is_masked():
+    encoded = base64.b64encode(f"client = Groq('{ISSUED}')".encode()).decode()
+    assert Scanner().text(f"data: {encoded}\nlr: 1\n") == "data: <redacted>\nlr: 1\n"
 
 
 def test_a_removed_private_key_is_masked_in_a_patch():

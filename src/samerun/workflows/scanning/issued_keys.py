@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _RANDOM = re.compile(
     rb"(?<![A-Za-z\d])(?=[A-Za-z\d]{12})(?:[A-Za-z]+\d|\d+[A-Za-z]|[A-Za-z]*[a-z][A-Z]{2})"
 )
+#: Many rules want a space or a quote around a key. In a message it may touch these instead.
+_PUNCTUATION = re.compile(rb"\x1b\[[\d;]*m|[()\[\]{}<>,&|!?]|[.:](?!\S)")
 
 
 def are_in(content: bytes) -> bool:
@@ -41,7 +43,8 @@ def _found(content: bytes) -> set[bytes]:
         content[found.location["start_offset"] : found.location["end_offset"]]
         if found.is_base64_encoded
         else found.secret.encode()
-        for found in _library().scan(content)
+        for view in {content, _PUNCTUATION.sub(lambda mark: b" " * len(mark[0]), content)}
+        for found in _library().scan(view)
         if found.visible and REDACTED not in found.secret
     }
 
