@@ -1,11 +1,12 @@
 """A Trial has a private view of the caches: downloads are there, and the rest is made afresh."""
 
+import json
 import os
 
 import pytest
 
 from support.environments import TESTS_OWN
-from support.project import Folder, contents, gap_text
+from support.project import SAMERUN, Folder, contents, gap_text
 from support.suites import misses
 
 SUITE = """
@@ -51,7 +52,13 @@ def losses(project):
 
 
 @pytest.mark.parametrize(
-    "rows", [IN_HOME, 'os.environ["ROWS_CACHE_DIR"] + "/scale"'], ids=["home", "variable"]
+    "rows",
+    [
+        IN_HOME,
+        'os.path.expanduser("~/.tool/cache/scale")',
+        'os.environ["ROWS_CACHE_DIR"] + "/scale"',
+    ],
+    ids=["home", "by-name", "variable"],
 )
 def test_each_side_derives_its_own_whatever_a_plain_run_has_cached(confined, home, rows):
     elsewhere = Folder(confined.outside / "elsewhere")
@@ -180,6 +187,29 @@ def test_the_project_the_store_and_samerun_s_cache_may_all_lie_in_the_home_folde
     (confined / "out").unlink()
     assert confined.replay()["unrestored"] == []
     assert not (confined / "out").exists()
+
+
+#: It has no privilege. The second may make no user namespace, as in Docker.
+AS_A_USER = ("unshare", "--map-user=1000", "--map-group=1000")
+FORBIDDEN = (
+    *("unshare", "--map-root-user", "sh", "-ec"),
+    'echo 1 > /proc/sys/user/max_user_namespaces; exec "$@"',
+    *("-", *AS_A_USER),
+)
+
+
+@pytest.mark.parametrize("wrapper", [AS_A_USER, FORBIDDEN], ids=["allowed", "forbidden"])
+def test_it_needs_no_root_and_finds_out_what_the_kernel_allows(project, home, wrapper):
+    script = DERIVES.format(rows=IN_HOME) + "    print('user', os.getuid(), os.environ['HOME'])"
+    project.write({"train.py": script, **scaling_by(1)}).run(flags=["--name", "cold"])
+    home.write({".cache/rows/scale": "8"})
+    answer = json.loads(project.call(*wrapper, SAMERUN, "replay", "cold", "--json").stdout)
+    assert answer["verdict"] == "identical"
+    assert ("user namespaces are not" in gap_text(answer)) == (wrapper is FORBIDDEN)
+    said = project.samerun("logs", answer["run"]).stdout
+    assert "user 1000" in said
+    assert (f"user 1000 {home.path}" in said) == (wrapper is AS_A_USER)
+    assert (home / ".cache/rows/scale").read_text() == "8"
 
 
 def test_the_runs_own_outputs_in_the_home_folder_are_not_resumed_from(confined):

@@ -87,8 +87,18 @@ class Caches:
             if name not in known
         }
         entries.update(path for name, path in self.named.items() if name not in CACHE_VARIABLES)
-        entries.update([SHARED_MEMORY], self._made_by(attempt))
+        entries.update([SHARED_MEMORY], self._called_a_cache(), self._made_by(attempt))
         return entries.difference(needed)
+
+    def _called_a_cache(self) -> Iterator[str]:
+        """Such as `~/joblib_cache` and `~/.tool/cache`."""
+        known = {*self.in_home, *self.named.values(), *self._general}
+        for name in names_in(self.home) if self.home else ():
+            folder = f"{self.home}/{name}"
+            path = folder if "cache" in name.lower() else f"{folder}/cache"
+            is_ones_own = path != folder and not name.startswith(".")  # A project, or data.
+            if folder not in known and not is_ones_own and os.path.isdir(path):
+                yield path
 
     def _made_by(self, attempt: Attempt) -> Iterator[str]:
         """What the recorded run left in a cache. It started without, and so must the Trial."""
