@@ -6,9 +6,14 @@ from samerun.analysis.uv_run import uv_run_in, without_added
 @pytest.mark.parametrize(
     ("text", "sync", "added", "rest"),
     [
-        ("uv run --extra cpu -p 3.11 a.py --extra x", "--extra cpu", "", None),
+        ("uv run --extra cpu -p 3.11 python a.py --extra x", "--extra cpu", "", None),
         ("uv --project=b run --all-groups -m a --with x", "--project b --all-groups", "", None),
-        ("uv run --with a,b --with-editable=c a.py -w 1", "", "a b -e c", "uv run a.py -w 1"),
+        (
+            "uv run --with a,b --with-editable=c a.py -w 1",
+            "",
+            "a b -e c",
+            "uv run python a.py -w 1",
+        ),
     ],
 )
 def test_what_uv_run_asks_for(text, sync, added, rest):
