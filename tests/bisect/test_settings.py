@@ -48,7 +48,7 @@ def test_a_tracked_config_ignored_data_and_chance_are_causes_like_any_other(proj
         ("file", "project/config.txt"),
         ("input", "data/x.txt"),
     ]
-    assert [round(b - a) for a, b in map(effect_of, causes[:2])] == [10, 200]
+    assert [round(b - a) for a, b in map(effect_of, causes[1:])] == [10, 200]
 
 
 def test_each_file_of_a_folder_that_was_listed_is_a_cause_of_its_own(project):

@@ -196,11 +196,14 @@ def test_prepare_runs_once_per_side_on_data_that_is_shared_read_only(project):
     assert (project / "data/raw.txt").read_text() == "3"
 
 
-def test_trials_side_by_side_have_their_own_cores_gpus_and_ports(with_gpus):
+def test_trials_side_by_side_have_their_own_cores_gpus_and_ports(with_gpus, request):
     project = with_gpus
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two cores")
-    meeting = project.outside / "home/.cache/meeting"
+    # Without namespaces they share the host's ports, and can wait for each other in /dev/shm.
+    project.variables["SAMERUN_NAMESPACES"] = "off"
+    meeting = f"/dev/shm/samerun-test-{os.urandom(4).hex()}"
+    request.addfinalizer(lambda: shutil.rmtree(meeting, ignore_errors=True))
     script = f"""
         import os, socket, sys, time
         listener = socket.create_server(("127.0.0.1", int(os.environ["MASTER_PORT"])))

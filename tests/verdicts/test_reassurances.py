@@ -121,10 +121,15 @@ def test_default_settings_from_a_first_import_are_no_change_until_they_are_edite
     assert "lib.json has changed" in answer["problem"]
 
 
-@pytest.mark.parametrize("place", ["results", ".cache/lib"])
-def test_a_result_that_the_run_cached_is_no_default_setting(project, place):
-    project.record(FIRST_USE.format(folder=place))
+def test_a_result_that_the_run_left_is_no_default_setting(project):
+    project.record(FIRST_USE.format(folder="results"))
     assert "own output" in project.replay("--current-env", verdict="unverified")["problem"]
+
+
+def test_one_that_it_left_in_a_cache_is_made_afresh(project):
+    project.record(FIRST_USE.format(folder=".cache/lib"))
+    tried = project.show(project.replay("--current-env")["run"])
+    assert (len(tried["inputs"]), len(tried["outputs"])) == (0, 1)
 
 
 @pytest.mark.parametrize("name", ["metrics.jsonl", "output.log", "journal.jsonl"])

@@ -190,7 +190,8 @@ def _with_circumstances(
 
 def _read_from_the_other(stored: list[tuple[Stored, Stored]]) -> str | None:
     """A file outside the project that one side wrote, and the other took as it found it."""
-    sides = [[one.run.last for one in side] for side in zip(*stored, strict=True)]
+    apart = (pair for pair in stored if pair[0].folder != pair[1].folder)
+    sides = [[one.run.last for one in side] for side in zip(*apart, strict=True)]
     for readers, writers in itertools.permutations(sides, 2):
         made = {
             path
