@@ -75,7 +75,7 @@ def fill_cache(home: Path) -> None:
 
 
 def view(namespaces: str) -> float:
-    """All that a replay spends on its view, though it builds that beside other work."""
+    """All that a replay spends on its view, though it builds that beside its other work."""
     spent, build = [], prepare._Builder._view
 
     def timed(*arguments: object) -> object:

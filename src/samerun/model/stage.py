@@ -29,8 +29,10 @@ class View(NamedTuple):
     overlays: dict[str, str] = {}
     binds: dict[str, str] = {}
     empty: tuple[str, ...] = ()
-    #: The folders of links that stand in for overlays.
+    #: The folders of links that stand in for overlays, and the files that are to get no link
+    #: when a link to their folder is replaced by one to each of its files.
     linked: tuple[str, ...] = ()
+    unlinked: tuple[str, ...] = ()
     variables: dict[str, str] = {}
     #: Where what is written to each viewed folder really lies.
     places: dict[str, str] = {}
@@ -57,6 +59,7 @@ class Stage(NamedTuple):
     parent_pid: int = 0
     #: As in `View`.
     linked: tuple[str, ...] = ()
+    unlinked: tuple[str, ...] = ()
 
     def may_write(self, real_path: str) -> bool:
         folders = (*lineage(real_path), "/")

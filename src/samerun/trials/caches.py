@@ -112,16 +112,15 @@ class Caches:
 
 
 def _mapped(folder: str, depth: int) -> Iterator[str]:
-    """A data set lies in NAME/CONFIG/VERSION/HASH, and one that is saved for a builder deeper."""
+    """A data set's files lie in NAME/CONFIG/VERSION/HASH."""
     try:
-        entries = list(os.scandir(folder))
+        names = os.listdir(folder)
     except OSError:
         return
-    for entry in entries:
-        if _MAPPED.fullmatch(entry.name):
-            yield entry.path
-        elif depth > 1 and entry.name != "downloads" and entry.is_dir():
-            yield from _mapped(entry.path, depth - 1)
+    yield from (f"{folder}/{name}" for name in filter(_MAPPED.fullmatch, names))
+    for name in names if depth > 1 else ():
+        if name not in ("downloads", "generator") and not name.endswith(".lock"):
+            yield from _mapped(f"{folder}/{name}", depth - 1)
 
 
 def needed_by(paths: Iterable[str], words: Iterable[str]) -> set[str]:

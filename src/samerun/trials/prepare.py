@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from ..analysis.changes.stock import stock_changes
@@ -164,7 +165,14 @@ class _Builder:
 
         self._audience.progress("Taking stock")
         values = {**variables.values, **own}
-        found = self._stock(overlay, variables.values)
+        store, caches = Store(trial.store), Caches(values, folder)
+        writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
+        writable += (*bytecode.lasting_folders(base), *filter(None, [index_folder()]))
+        prefixes = list(filter(None, (self._python.prefix, base.python.prefix)))
+        programs = [*prefixes, base.python.executable or "/"]
+        with ThreadPoolExecutor(1) as beside:  # Each of the two waits for a process.
+            viewing = beside.submit(self._view, caches, values, programs, [*writable, store.path])
+            found, view = self._stock(overlay, variables.values), viewing.result()
         differences = list(stock_changes(trial.attempt, found))
         asked = [
             c for c in differences if c.kind == "package" and canonical_name(c.name) in trial.moved
@@ -173,14 +181,6 @@ class _Builder:
         unrestored += (change for change in differences if change not in asked)
         unrestored.sort(key=lambda change: not change.suspect)
 
-        store = Store(trial.store)
-        writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
-        writable += (*bytecode.lasting_folders(base), *filter(None, [index_folder()]))
-        prefixes = list(filter(None, (self._python.prefix, base.python.prefix)))
-        caches = Caches(values, folder)
-        view = self._view(
-            caches, values, [*prefixes, base.python.executable or "/"], [*writable, store.path]
-        )
         protected = [*layout.sources, *layout.moved, *prefixes]
         by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
         stage = Stage(
@@ -194,6 +194,7 @@ class _Builder:
             not trial.allow_network,
             os.getpid(),
             view.linked,
+            view.unlinked,
         )
         put_in(view, stage, trial.handed_on)
         write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))

@@ -93,7 +93,7 @@ def _orders(
         handover,
         Staged(stage.root, names, stage.is_offline, ready.downloads),
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
-        view=ready.view._replace(hidden={}),
+        view=ready.view._replace(hidden={}, unlinked=()),
         cores=cores,
         stdin=attempt.stdin and stage.copy_of(attempt.stdin),
         scrape=attempt.scrape,

@@ -40,11 +40,14 @@ def build_view(
     empty = (SHARED_MEMORY,) * (SHARED_MEMORY in unknown and offered != namespaces.NO_NAMESPACES)
     unknown = unknown - {SHARED_MEMORY}
     if offered:
-        _link(caches, derived | unknown, layout)
+        # To hide a file takes a link to each beside it, so a data set waits until it is opened.
+        later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
+        _link(caches, (derived - later) | unknown, layout)
         moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
         view = View(
             offered == namespaces.NO_OVERLAYS,
             linked=tuple(map(layout.copy_of, moved.values())),
+            unlinked=tuple(map(layout.copy_of, later)),
             hidden={path: layout.copy_of(path) for path in unknown},
         )
     else:

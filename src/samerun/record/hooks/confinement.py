@@ -38,6 +38,7 @@ class Confinement:
         self._stage, self._scribe, self._places = stage, session.scribe, session.observer.places
         self._originals = {source.path for source in stage.sources}
         self._is_foreign = os.path.realpath(sys.prefix) != stage.prefix
+        self._with_hidden = set(map(os.path.dirname, stage.unlinked))
         self._named: set[str] = set()
 
     def install(self) -> None:
@@ -108,6 +109,11 @@ class Confinement:
     def _open(self, file: object, _mode: str | None, flags: int) -> None:
         if flags & WRITES:
             self._change(file, keeps_content=not flags & os.O_TRUNC)
+        elif (
+            self._with_hidden
+            and (folder := os.path.dirname(path_of(file) or "")) in self._with_hidden
+        ):
+            self._copy_up(folder, with_content=True)
 
     def _change(self, file: object, folder: int | None = None, keeps_content: bool = True) -> None:
         if path := _path_at(file, folder):

@@ -22,8 +22,10 @@ def copy_up(stage: Stage, path: str, *, with_content: bool) -> None:
         with contextlib.suppress(OSError):  # Another process may have come first.
             if os.path.isdir(target):
                 os.mkdir(own)
+                unlinked = set(stage.unlinked)
                 for name in os.listdir(target):
-                    os.symlink(f"{target}/{name}", f"{own}/{name}")
+                    if f"{place}/{name}" not in unlinked:
+                        os.symlink(f"{target}/{name}", f"{own}/{name}")
                 os.unlink(place)
             elif with_content and os.path.isfile(target):
                 shutil.copy2(target, own)
