@@ -275,3 +275,18 @@ def test_replay_bisect_and_compare_change_nothing_of_the_users(confined, home, p
     assert "prep.py" in confined.samerun("bisect", "good", "bad", "--current-env").stdout
     assert losses(confined) == (3, 30)
     assert state() == before
+
+
+def test_a_data_set_that_was_only_loaded_can_be_locked_and_mapped(confined, home):
+    confined.activate(TESTS_OWN)
+    confined.variables["HF_HUB_OFFLINE"] = "1"
+    data = Folder(confined.outside / "data").write({"train.jsonl": '{"x": 1}\n'})
+    confined.record(f"""
+        import os
+        from datasets import load_dataset
+        rows = load_dataset("json", data_files="{data / "train.jsonl"}")["train"]
+        print("loss", (rows.map(lambda row: {{"y": 1}}) if "GO" in os.environ else rows)[0]["x"])
+    """)
+    before = contents(home.path)
+    confined.replay("--current-env", "--env", "GO=1")
+    assert contents(home.path) == before

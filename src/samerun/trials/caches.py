@@ -5,6 +5,7 @@ code than the Trial's, and is hidden. Of an unknown program's cache, only an exp
 which it is: it is hidden first, and shown if the Trial cannot start without it.
 """
 
+import glob
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -71,6 +72,11 @@ class Caches:
         """Any hidden folder in the home folder may be some program's cache."""
         folders = {*self._general, *self.named.values()}
         return path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
+
+    def with_locks(self) -> list[str]:
+        """The folders in which `datasets` takes a lock even to read. It resolves their links."""
+        patterns = (f"{glob.escape(folder)}/*/*/[0-9]*.*.*/" for folder in self.datasets)
+        return [*self.datasets, *(found[:-1] for one in patterns for found in glob.iglob(one))]
 
     def derived(self, needed: Collection[str]) -> set[str]:
         """What is known to be made by the user's code. `needed` is left, as in `unknown`."""

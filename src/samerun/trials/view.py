@@ -121,7 +121,7 @@ def _overlaid(
 def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
     """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
-    ends = (*own, *map(os.path.dirname, (*hidden, *layout.moved)))
+    ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
     on_the_way = {folder for path in ends for folder in lineage(path)}
     # The copies of the places that it writes to are as the checkout has left them.
     outputs = (path for path in layout.outputs if not caches.hold(path))

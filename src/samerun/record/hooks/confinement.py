@@ -143,8 +143,10 @@ class Confinement:
                 self._copying.discard(thread)
 
     def _make_folder(self, file: object, _mode: int, folder: int) -> None:
-        if not os.path.lexists(_path_at(file, folder) or "/"):
+        if not os.path.lexists(path := _path_at(file, folder) or "/"):
             self._change_entry(file, folder)
+        else:  # A write is to follow, maybe by a path whose links have been resolved.
+            self._copy_up(path, with_content=True)
 
     def _move(self, old: object, new: object, old_folder: int, new_folder: int) -> None:
         self._change_entry(new, new_folder)
