@@ -1,12 +1,12 @@
 """A source as it ran: its snapshot, with what the run showed to be code and less what it wrote."""
 
 import stat
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 from ..model.events import Code
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash
-from ..model.paths import lineage, relative
+from ..model.paths import innermost, relative
 from ..model.setup import Input, Output, Source
 
 _ROLES = ("project", "editable", "path")
@@ -46,11 +46,6 @@ def settle_sources(
             source = source._replace(uncommitted=uncommitted, dirty=bool(uncommitted))
         sources.append(source)
     return tuple(sources), manifests
-
-
-def innermost(path: str, roots: Container[str]) -> str | None:
-    """Of sources that lie within one another, the one that a file belongs to."""
-    return next((folder for folder in (*lineage(path), "/") if folder in roots), None)
 
 
 def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[Gap]) -> None:

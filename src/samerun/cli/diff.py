@@ -2,6 +2,7 @@ import sys
 
 import click
 
+from ..model.gap import of_kind
 from ..model.result import Rules
 from ..render.diff import diff_data, diff_text, next_step
 from ..render.terminal import show
@@ -52,8 +53,7 @@ def command(
         options.print_json(diff_data(result))
     else:
         show([*diff_text(result, everything=everything), *next_step(result, (a, b))])
-    is_damaged = any(gap.kind == "damaged" for gap in result.judgement.gaps)
-    if exit_code and result.has_findings and not is_damaged:
+    if exit_code and result.has_findings and not of_kind(result.judgement.gaps, "damaged"):
         sys.exit(1)
     if exit_code and result.judgement.problem:
         sys.exit(_COULD_NOT_TELL)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 PYTHON_SUFFIXES = (".py", ".pyi", ".pyx", ".ipynb")
 SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
@@ -47,6 +47,11 @@ def lineage(path: str) -> Iterator[str]:
     while path and path != "/":
         yield path
         path = path.rpartition("/")[0]
+
+
+def innermost(path: str, folders: Container[str]) -> str | None:
+    """Of folders that may lie within one another, the nearest that holds the path."""
+    return next((folder for folder in (*lineage(path), "/") if folder in folders), None)
 
 
 def named_in(arguments: tuple[str, ...]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .events import Generator
-from .paths import lineage, program_of
+from .paths import innermost, program_of
 from .setup import Source
 
 
@@ -62,13 +62,13 @@ class Stage(NamedTuple):
     unlinked: tuple[str, ...] = ()
 
     def may_write(self, real_path: str) -> bool:
-        folders = (*lineage(real_path), "/")
-        return next((self.access[f] for f in folders if f in self.access), False)
+        folder = innermost(real_path, self.access)
+        return folder is not None and self.access[folder]
 
     def is_linked(self, path: str) -> bool:
         """Whether it lies in a folder of links, and so stands for the user's own."""
         folders = {*self.linked, *(self.copy_of(source.path) for source in self.sources)}
-        return next((f for f in lineage(path) if f in folders), None) in self.linked
+        return innermost(path, folders) in self.linked
 
     def copy_of(self, path: str) -> str:
         return (self.root + path).rstrip("/")

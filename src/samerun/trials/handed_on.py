@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Mapping
 
-from ..model.paths import is_within, lineage
+from ..model.paths import innermost, lineage
 from ..model.stage import Stage, View
 from ..record.hooks.copy_up import copy_up
 
@@ -28,7 +28,7 @@ def written_to(view: View, stage: Stage) -> dict[str, str]:
 def put_in(view: View, stage: Stage, files: Mapping[str, str]) -> None:
     """As links, so none is copied, and no Trial can change one for the next."""
     for path, origin in files.items():
-        if not (root := max((r for r in view.places if is_within(path, r)), key=len, default="")):
+        if not (root := innermost(path, view.places)):
             continue
         place = view.places[root] + path.removeprefix(root)
         copy_up(stage, place, with_content=False)

@@ -11,7 +11,7 @@ from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..store import cleaning, workspace
 from . import landlock, running
-from .downloads import cache_gaps, missed_downloads
+from .downloads import HiddenEntries
 from .handed_on import written_to
 from .prepare import Prepared, prepared
 from .trial import Audience, Trial, UnbuildableError
@@ -82,9 +82,9 @@ def _perform_once(job: Job, audience: Audience, watch: Watch) -> tuple[Outcome, 
             audience.progress("Running")
             timer, began = _Timer(job.needs.time_limit_s), time.monotonic()
             ran = running.run(ready, lambda folder: timer.rings() or watch(folder))
-            duration_s = time.monotonic() - began
-            missed = [] if timer.has_rung else missed_downloads(ready, ran, duration_s)
-            outcome = outcome._replace(gaps=(*outcome.gaps, *cache_gaps(ready, ran)))
+            duration_s, hidden = time.monotonic() - began, HiddenEntries(ready, ran)
+            missed = [] if timer.has_rung else hidden.missed(duration_s)
+            outcome = outcome._replace(gaps=(*outcome.gaps, *hidden.gaps()))
             if job.into:
                 outcome = outcome._replace(written=written_to(ready.view, ready.stage))
     except UnbuildableError as error:

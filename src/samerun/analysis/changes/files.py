@@ -4,9 +4,8 @@ import posixpath
 from collections.abc import Iterator
 
 from ...model.manifest import File
-from ...model.paths import PYTHON_SUFFIXES, is_code, is_lock_file, lineage
+from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, lineage
 from ...model.setup import Source
-from ..sources import innermost
 from .edits import likelihood_of_edit
 from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
 from .patches import changed_lines, make_patch, read_texts

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from ...model.gap import of_kind
 from ...model.manifest import File
-from ...model.paths import is_within, lineage, relative
+from ...model.paths import innermost, is_within, lineage, relative
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Input
 from ..default_settings import default_settings
-from ..sources import innermost
 from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
 from .patches import make_patch, read_texts
 

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 from ...model.change import Change, Kind
 from ...model.manifest import File
-from ...model.paths import absolute, is_within, lineage, relative
+from ...model.paths import absolute, innermost, is_within, lineage, relative
 from ...model.run import Attempt
 from ...model.setup import Input, Package, Python, canonical_name
 from ..changes import seeds
 from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
 from ..changes.pair import in_full
-from ..sources import innermost
 from ..variable_names import at_launch, is_of_the_machine, is_of_the_moment
 
 

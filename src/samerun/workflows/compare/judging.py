@@ -68,6 +68,8 @@ class _Runs(NamedTuple):
     criteria: list[Criterion]
     final_model: FinalModel | None
     unjudged: tuple[Unjudged, ...]
+    #: A file that one side wrote and the other read.
+    shared_file: str | None
 
 
 def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
@@ -93,7 +95,9 @@ def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
     final_model: FinalModel | None = "different" if "different" in final_models else None
     if final_models == {"identical"}:
         final_model = "identical"
-    return _Runs(slots, [*stored.values()], pairs, criteria, final_model, (*unjudged.values(),))
+    counted = [*stored.values()]
+    shared_file = _read_from_the_other(counted)
+    return _Runs(slots, counted, pairs, criteria, final_model, (*unjudged.values(),), shared_file)
 
 
 def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:
@@ -166,8 +170,8 @@ def _with_circumstances(
         note = "both sides fail in the same way, so the candidate is not to blame" if new else note
         verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
         return result._replace(verdict=verdict, seeds_needed=None, note=note)
-    if shared := _read_from_the_other(runs.stored):
-        note = f"one side read {shared}, which the other side makes with its own code"
+    if runs.shared_file:
+        note = f"one side read {runs.shared_file}, which the other side makes with its own code"
         return result._replace(verdict="inconclusive", seeds_needed=None, note=note)
     name = result.criterion.metric
     if result.reference is None or not runs.pairs[0].reference.readings[name].is_measurement:

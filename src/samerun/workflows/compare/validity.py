@@ -87,14 +87,14 @@ class Validity:
             is_in_the_key = item.path in own or not others.isdisjoint(lineage(path))
             if is_in_the_key or not added.isdisjoint(lineage(item.path)):
                 continue
+            is_outside = absolute(item.path, self._then) in outside
             if not item.fingerprint:  # It holds credentials, so only its times can tell.
-                is_outside = absolute(item.path, self._then) in outside
                 if is_outside and not self._inputs.is_untouched(item):
                     yield f"{item.path} was written since, and its content is not on record"
                 continue
             found = self._data.again(item, self._inputs)
             if found is None:  # Unless a step of the Trial had made it, in the Trial's own folder.
-                if absolute(item.path, self._then) in outside:
+                if is_outside:
                     yield f"{item.path} is gone, and the run read it"
             elif found.fingerprint != item.fingerprint:
                 use = "listed" if item.names_only else "read"

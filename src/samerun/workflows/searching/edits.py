@@ -8,8 +8,7 @@ from typing import NamedTuple
 from ...analysis.changes.pair import differing, paired_sources
 from ...analysis.mixing.slots import Slot, essence
 from ...analysis.search.hunks import have_moved
-from ...analysis.sources import innermost
-from ...model.paths import relative
+from ...model.paths import innermost, relative
 from ...probes.child import ProbeError
 from .file_line import LOST, FileLine
 from .inquiry import Blame, Inquiry
