@@ -22,6 +22,14 @@ class NewerFormatError(SamerunError):
     """A record that a later release of samerun wrote."""
 
 
+class UnbuildableError(SamerunError):
+    """A Setup cannot be put together here, which says nothing of its Result."""
+
+    def __init__(self, problem: str, fix: str | None = None) -> None:
+        super().__init__(problem)
+        self.fix = fix
+
+
 def reason(error: BaseException) -> str:
     """An exception as the end of a sentence for users."""
     if isinstance(error, OSError) and error.strerror:

@@ -12,7 +12,7 @@ from ..model.paths import is_within, lineage
 from ..record.crowd import outermost
 from ..record.handover import BOOT_FOLDER
 from ..store.cache import index_folder
-from .trial import Built
+from .environment import Built
 
 
 def lasting_folders(base: Built) -> list[str]:

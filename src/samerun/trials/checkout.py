@@ -11,10 +11,11 @@ from collections.abc import Iterator
 
 from ..model.change import Change, Kind
 from ..model.dotenv import format_dotenv
-from ..model.errors import SamerunError, reason
+from ..model.errors import SamerunError, UnbuildableError, reason
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest
 from ..model.paths import absolute, is_code, is_within, lineage, relative
+from ..model.progress import Audience
 from ..model.setup import Input, Source
 from ..probes.fingerprint import fingerprint_file, sample_file
 from ..probes.redaction import Redactor
@@ -27,7 +28,7 @@ from .contents import Contents, write_file
 from .dotenv import restored_dotenv
 from .layout import Layout
 from .repository import add_repository
-from .trial import Audience, Trial, UnbuildableError
+from .trial import Trial
 
 
 class Checkout:

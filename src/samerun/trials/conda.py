@@ -4,8 +4,8 @@ import os
 import shutil
 from collections.abc import Sequence
 
+from ..model.errors import UnbuildableError
 from ..probes.child import ProbeError, ask
-from .trial import UnbuildableError
 from .uv import TIME_LIMIT_S
 
 _CLIENTS = ("micromamba", "mamba", "conda")

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model.codec import decode, dumps, encode, loads
-from ..model.errors import FormatError, NewerFormatError
+from ..model.errors import FormatError, NewerFormatError, UnbuildableError
 from ..model.manifest import hash_bytes
+from ..model.progress import Audience
 from ..model.setup import Python, canonical_name
 from ..probes.child import ProbeError
 from ..probes.python import other_python
@@ -17,7 +18,6 @@ from ..store.cache import index_folder
 from ..store.files import read_whole, write_whole
 from .conda import create_conda_environment
 from .pinning import Pins
-from .trial import Audience, Built, UnbuildableError
 from .uv import run_uv
 
 KIND: workspace.Kind = "environments"
@@ -25,6 +25,14 @@ KIND: workspace.Kind = "environments"
 _LAYOUT = 1
 #: After so many have failed one by one, all that the run never imported are left out at once.
 _MAX_RETRIES = 10
+
+
+class Built(NamedTuple):
+    python: Python
+    #: The cache's folder, which has room for bytecode. None for an environment of the user's.
+    folder: str | None = None
+    #: Packages that could not be had, and that the run never imported.
+    left_out: tuple[str, ...] = ()
 
 
 class Recipe(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..analysis.settings import load_toml
 from ..analysis.uv_run import UvRun
+from ..model.errors import UnbuildableError
 from ..model.paths import absolute, lineage
 from ..model.setup import Python, canonical_name
 from ..probes.child import ProbeError
@@ -13,7 +14,6 @@ from ..probes.python import other_python
 from ..probes.system_files import read_text
 from ..store.files import read_whole
 from .environment import create_venv
-from .trial import UnbuildableError
 from .uv import uv_messages
 
 #: Lock files that uv cannot install from, but whose versions it can be held to.

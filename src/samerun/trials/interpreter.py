@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 
+from ..model.errors import UnbuildableError
+from ..model.progress import Audience
 from ..model.setup import Python
 from ..probes.child import ProbeError
 from ..probes.python import find_program, other_python
-from .trial import Audience, UnbuildableError
 from .uv import run_uv
 
 

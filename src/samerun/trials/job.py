@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.change import Change
+from ..model.errors import UnbuildableError
 from ..model.gap import Gap
 from ..model.placement import Needs
+from ..model.progress import Audience
 from ..probes.redaction import Redactor
 from ..probes.variables import inherited_variables
 from ..store import cleaning, workspace
@@ -14,7 +16,7 @@ from . import landlock, running
 from .downloads import HiddenEntries
 from .handed_on import written_to
 from .prepare import Prepared, prepared
-from .trial import Audience, Trial, UnbuildableError
+from .trial import Trial
 
 _NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
 _NO_NAMESPACES = "user namespaces are not available, so only those that Python makes are refused"

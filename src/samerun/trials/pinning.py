@@ -11,10 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from ..analysis.pins import requirement
-from ..model.errors import SamerunError
+from ..model.errors import SamerunError, UnbuildableError
 from ..model.setup import Package, canonical_name
 from ..probes.child import ProbeError
-from .trial import UnbuildableError
 from .uv import run_uv
 
 

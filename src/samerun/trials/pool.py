@@ -9,8 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..model.errors import SamerunError
+from ..model.errors import SamerunError, UnbuildableError
 from ..model.placement import Needs, Placement
+from ..model.progress import Audience
 from ..probes.variables import inherited_variables
 from ..record.handover import BOOT_FOLDER, without_recorder
 from ..store import cleaning, workspace
@@ -23,7 +24,6 @@ from .job import Job, Outcome, Watch, unbuilt
 from .prepare import provided
 from .running import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
 from .ticket import Order, Status, Ticket
-from .trial import Audience, UnbuildableError
 from .worker import UNWRITTEN
 
 #: How many Jobs an executor is handed at once, unless the placement says otherwise.

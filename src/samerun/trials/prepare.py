@@ -13,9 +13,10 @@ from ..analysis.pins import conda_list
 from ..analysis.variable_names import is_of_a_terminal
 from ..model.change import Change
 from ..model.codec import dumps, encode
-from ..model.errors import SamerunError
+from ..model.errors import SamerunError, UnbuildableError
 from ..model.gap import Gap
 from ..model.paths import is_within
+from ..model.progress import Audience
 from ..model.setup import Package, Setup, canonical_name
 from ..model.stage import Chance, Stage, View
 from ..probes.machine import machine
@@ -33,7 +34,7 @@ from .access import access_rules
 from .caches import Caches, needed_by
 from .checkout import Checkout
 from .contents import Contents
-from .environment import Recipe, built
+from .environment import Built, Recipe, built
 from .handed_on import put_in
 from .interpreter import find_interpreter
 from .invocation import command_of, variables_of, with_free_port, with_secrets
@@ -41,7 +42,7 @@ from .layout import Layout
 from .network import offline
 from .overlay import Overlay
 from .pinning import recorded_pins, replacing_pins, requirement_name
-from .trial import Audience, Built, Trial, UnbuildableError
+from .trial import Trial
 from .view import build_view
 
 KIND: workspace.Kind = "trials"

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from packaging.version import InvalidVersion, Version
 
+from ..model.errors import UnbuildableError
 from ..probes.child import ProbeError
-from .trial import UnbuildableError
 from .uv import pip_settings, run_uv
 
 _NONE_FITS = ("No solution found", "unsatisfiable")

@@ -14,7 +14,6 @@ from ..probes import git
 from ..probes.child import ProbeError, ask
 from ..probes.system_files import names_in
 from ..store.workspace import remove_tree
-from .uv import TIME_LIMIT_S
 
 _USUAL_DEFAULTS = ("main", "master", "trunk", "develop")
 #: They overrule the user's settings: no hook runs, and all the files are there.
@@ -24,6 +23,7 @@ _SETTINGS = (
     "gc.auto=0",
     "core.fsmonitor=",
 )
+_TIME_LIMIT_S = 3600
 _OWN_REFS = "refs/samerun/fetched"
 
 
@@ -104,7 +104,7 @@ class Borrowed:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         variables = git.git_variables(GIT_TERMINAL_PROMPT="0")
         command = ["git", "-C", self.folder, *self._options, *settings, *arguments]
-        return os.fsdecode(ask(command, variables=variables, limit_s=TIME_LIMIT_S))
+        return os.fsdecode(ask(command, variables=variables, limit_s=_TIME_LIMIT_S))
 
     def fetch(self, url: str, name: str) -> str:
         """The commit of a branch, tag or hash there."""

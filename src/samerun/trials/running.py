@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..analysis.changes.pair import in_full
 from ..model.codec import dumps, encode
+from ..model.errors import UnbuildableError
 from ..model.events import Staged
 from ..model.terminal import harmless, last_states
 from ..probes.redaction import Redactor
@@ -23,7 +24,6 @@ from . import landlock
 from .cores import claimed_cores
 from .prepare import STAGE_FILE, Prepared
 from .runner import NOT_STARTED, Orders
-from .trial import UnbuildableError
 
 _TAIL_BYTES = 16 * 1024
 #: A look at a growing record takes ever longer, so the pauses grow with it.

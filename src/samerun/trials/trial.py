@@ -1,19 +1,11 @@
-"""What is asked of a Trial, and who follows its progress."""
+"""What is asked of a Trial."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from ..model.errors import SamerunError
 from ..model.run import Attempt
 from ..model.setup import Python
-
-
-class Built(NamedTuple):
-    python: Python
-    #: The cache's folder, which has room for bytecode. None for an environment of the user's.
-    folder: str | None = None
-    #: Packages that could not be had, and that the run never imported.
-    left_out: tuple[str, ...] = ()
+from .environment import Built
 
 
 class Trial(NamedTuple):
@@ -47,18 +39,3 @@ class Trial(NamedTuple):
     #: The environment that was built for it, and the packages that moved for its `requirements`.
     built: Built | None = None
     moved: tuple[str, ...] = ()
-
-
-class Audience(Protocol):
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
-        """Work on `what` goes on. It replaces whatever was reported before."""
-
-    def warn(self, message: str) -> None: ...
-
-
-class UnbuildableError(SamerunError):
-    """A Setup cannot be put together here, which says nothing of its Result."""
-
-    def __init__(self, problem: str, fix: str | None = None) -> None:
-        super().__init__(problem)
-        self.fix = fix

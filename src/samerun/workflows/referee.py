@@ -10,9 +10,9 @@ from ..analysis.results.horizon import (
 )
 from ..analysis.results.judge import compare_results
 from ..analysis.results.weights import last_step
+from ..model.progress import Audience
 from ..model.result import Judgement, Result, Rules
 from ..model.run import FINISHED, Attempt
-from ..trials.trial import Audience
 from .repeats import Repeats
 from .results import result_of, with_other_printed
 from .runs import Stored, read_run

@@ -17,6 +17,7 @@ from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
 from ..model.placement import Placement
+from ..model.progress import Audience
 from ..model.result import Judgement, Rules
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
@@ -25,7 +26,7 @@ from ..trials.invocation import with_secrets
 from ..trials.job import Job, Outcome, Watch, perform
 from ..trials.pinning import requirement_name
 from ..trials.pool import open_pool
-from ..trials.trial import Audience, Trial
+from ..trials.trial import Trial
 from .environment import active_python
 from .inputs_now import is_copy_of
 from .referee import Referee

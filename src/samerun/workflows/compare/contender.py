@@ -12,6 +12,7 @@ from ...model.codec import encode
 from ...model.comparison import Role, Side
 from ...model.manifest import content_hash, hash_bytes
 from ...model.paths import absolute, is_within, relative
+from ...model.progress import Audience
 from ...model.run import FINISHED, Attempt
 from ...model.setup import REDACTED, Machine, Python, Seed, Setup, Source
 from ...model.suite import Experiment, Suite
@@ -19,7 +20,7 @@ from ...probes.packages import is_site_folder
 from ...trials.additions import Additions
 from ...trials.invocation import PORT
 from ...trials.job import Job
-from ...trials.trial import Audience, Trial
+from ...trials.trial import Trial
 from ...trials.uv import index_variables
 from .code import Code
 from .data import Data

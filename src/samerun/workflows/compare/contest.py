@@ -9,7 +9,7 @@ from ...analysis.keys import hardware_of
 from ...analysis.refs import WORKING_TREE, Ref, parse_ref
 from ...analysis.suite import OWN_FILE, select
 from ...model.comparison import ROLES, Comparison, Role, Side
-from ...model.errors import SamerunError, reason
+from ...model.errors import SamerunError, UnbuildableError, reason
 from ...model.gap import Gap
 from ...model.placement import Needs
 from ...model.suite import Suite
@@ -25,7 +25,6 @@ from ...store.reports import new_report_path
 from ...trials import revision
 from ...trials.executors.local import LocalExecutor
 from ...trials.pool import open_pool
-from ...trials.trial import UnbuildableError
 from ..environment import active_python
 from ..scanning.scanner import Scanner
 from ..suites import placement_for, read_suite

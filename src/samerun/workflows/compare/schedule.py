@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...analysis.keys import Key
+from ...model.errors import UnbuildableError
 from ...model.placement import Placement
+from ...model.progress import Audience
 from ...model.suite import Experiment
 from ...trials.pool import Pool, open_pool
 from ...trials.ticket import Status
-from ...trials.trial import Audience, UnbuildableError
 from .cache import Cache
 from .contender import Contender
 from .left_out import LeftOut

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from ...analysis.changes.pair import differing
 from ...analysis.uv_run import UvRun, with_inline_requirements
+from ...model.errors import UnbuildableError
 from ...model.manifest import hash_bytes
 from ...model.paths import absolute, is_within
+from ...model.progress import Audience
 from ...model.run import Attempt
 from ...model.setup import Package, Python, Source, canonical_name
 from ...model.suite import Suite
@@ -20,7 +22,6 @@ from ...record import installations
 from ...trials.additions import Additions
 from ...trials.installing import Installer
 from ...trials.interpreter import find_interpreter
-from ...trials.trial import Audience, UnbuildableError
 from .code import Code
 
 #: What installers leave behind, and no run needs.

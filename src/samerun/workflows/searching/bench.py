@@ -14,6 +14,7 @@ from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
 from ...model.placement import Needs
+from ...model.progress import Audience
 from ...model.run import Attempt
 from ...model.setup import Machine
 from ...probes.machine import machine
@@ -21,7 +22,6 @@ from ...store.store import Store
 from ...trials import ledger
 from ...trials.job import Job, Outcome
 from ...trials.pool import Pool
-from ...trials.trial import Audience
 from ..referee import Referee
 from ..runs import Stored, read_run
 from .subject import State, Subject
