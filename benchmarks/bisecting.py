@@ -9,9 +9,9 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from samerun.analysis.search.causes import Clues, Mix, Search
-from samerun.analysis.search.commits import line_of
-from samerun.analysis.search.halving import halvings, turning_points
+from samerun.git.linearize import line_of
+from samerun.workflows.bisect.minimize import Clues, Mix, Search
+from samerun.workflows.search.binary import halvings, turning_points
 
 WORLDS = 300
 #: GOOD and BAD come first, and where results are coarse, the two ends are repeated last.

@@ -14,14 +14,14 @@ from pathlib import Path
 from unittest import mock
 
 from measure import Row, repository, table
-from samerun.store.workspace import shelf
-from samerun.trials import prepare
-from samerun.trials.environment import KIND
-from samerun.trials.pinning import recorded_pins
-from samerun.trials.prepare import prepared
-from samerun.trials.uv import run_uv
+from samerun.environments.build import KIND
+from samerun.environments.pinning import recorded_pins
+from samerun.environments.uv import run_uv
+from samerun.runs.open import open_run
+from samerun.store.cache.workspace import shelf
+from samerun.trials.sandbox import build as prepare
+from samerun.trials.sandbox.build import prepared
 from samerun.workflows.replay import Request, plan_replay
-from samerun.workflows.runs import open_run
 
 ROUNDS = 15
 scratch = tempfile.TemporaryDirectory()

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from samerun.probes import git
-from samerun.probes.redaction import Redactor
-from samerun.workflows.scanning.scanner import Scanner
+from samerun.redaction.redactor import Redactor
+from samerun.scanning.scanner import Scanner
 
 
 def main() -> None:

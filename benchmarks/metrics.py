@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from measure import Row
-from samerun.analysis.scrape import scrape
+from samerun.analysis.metrics.scrape import scrape
 from trackers import READERS, WRITERS
 
 ROUNDS = 5

@@ -8,9 +8,9 @@ import random
 import sys
 from collections.abc import Callable
 
-from samerun.analysis.statistics import FALSE_ALARM_RATE, confidence_for
-from samerun.analysis.verdicts import Digest, Pair, Reading, judge_metric
-from samerun.model.suite import Criterion
+from samerun.analysis.metrics.statistics import FALSE_ALARM_RATE, confidence_for
+from samerun.config.suite import Criterion
+from samerun.workflows.compare.verdict.metric import Digest, Pair, Reading, judge_metric
 
 COMPARISONS = 20_000
 POWER = 0.9

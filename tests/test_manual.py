@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from samerun.analysis.suite import parse_suite
+from samerun.config.suite_file import parse_suite
 from support.environments import CHECKOUT, TESTS_OWN
 from support.suites import begin
 from support.trackers import Offline

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from samerun.store import results
+from samerun.store import trial_index
 from samerun.store.store import Store
-from samerun.trials import ledger
+from samerun.trials import cache
 from support.environments import Environment, other_python
 from support.fixtures import FIXTURES, unpack_store
 from support.project import named, paths
@@ -109,7 +109,7 @@ def test_two_ranks_whose_weights_part(old):
 
 def test_the_trials_of_a_comparison_are_found_by_their_entries(old):
     store = Store(str(old.store))
-    entries = [entry for key in results.keys(store) for entry in ledger.find(store, key)]
+    entries = [entry for key in trial_index.keys(store) for entry in cache.find(store, key)]
     found = [(e.about["key"]["seed"], old.metric("loss", e.outcome.folder)[0][1]) for e in entries]
     assert sorted(found) == [(0, 1), (0, 2), (1, 1.01), (1, 2.01)]
 
@@ -117,7 +117,7 @@ def test_the_trials_of_a_comparison_are_found_by_their_entries(old):
 def test_prune_keeps_all_that_the_runs_need(old):
     old.samerun("prune", "--yes", "--spare-hours", 0)
     assert len(sound_runs(old.store)) == 10
-    assert len(results.keys(Store(str(old.store)))) == 4
+    assert len(trial_index.keys(Store(str(old.store)))) == 4
 
 
 def test_a_run_and_a_pack_replay(old):

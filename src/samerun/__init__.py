@@ -5,12 +5,12 @@ Importing this package does nothing else: each name is loaded when it is first u
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .live.api import Run, log, start
-    from .live.loggers import get_logger
-    from .live.steps import StepLogger
+    from .api.load import RecordedRun, load
+    from .api.logger import get_logger
+    from .api.run import Run, log, start
+    from .api.step_logger import StepLogger
     from .model.errors import SamerunError
-    from .workflows.api import RecordedRun, load
-    from .workflows.environment import Environment, environment
+    from .workflows.env.report import Environment, environment
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,16 +27,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Environment": "workflows.environment",
-    "RecordedRun": "workflows.api",
-    "Run": "live.api",
+    "Environment": "workflows.env.report",
+    "RecordedRun": "api.load",
+    "Run": "api.run",
     "SamerunError": "model.errors",
-    "StepLogger": "live.steps",
-    "environment": "workflows.environment",
-    "get_logger": "live.loggers",
-    "load": "workflows.api",
-    "log": "live.api",
-    "start": "live.api",
+    "StepLogger": "api.step_logger",
+    "environment": "workflows.env.report",
+    "get_logger": "api.logger",
+    "load": "api.load",
+    "log": "api.run",
+    "start": "api.run",
 }
 
 

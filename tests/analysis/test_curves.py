@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.curves import Spread, chart, spread, thinned
+from samerun.analysis.metrics.charts import Spread, chart, spread, thinned
 from samerun.model.metrics import Series
 
 

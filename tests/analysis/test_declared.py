@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.analysis.declared import declarations, requirements_in
+from samerun.workflows.floor.declared import declarations, requirements_in
 
 FILES = {
     "requirements.txt": "-r more.txt\nlib{0} \\\n  --hash=sha256:00\nlib>=9; python_version < '3'\n",

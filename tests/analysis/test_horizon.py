@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.analysis.results.horizon import horizon_of
+from samerun.analysis.results.step_limit import horizon_of
 from samerun.model.metrics import Series
 
 

@@ -4,7 +4,7 @@ from math import inf, nan
 
 import pytest
 
-from samerun.analysis.series import pooled
+from samerun.analysis.metrics.merge import pooled
 from samerun.model.gap import Gap
 from samerun.model.result import Result
 from samerun.model.run import Ending

@@ -1,9 +1,9 @@
 import pytest
 
-from samerun.analysis.needs import needs_of
 from samerun.model.rank import Rank
 from samerun.model.run import Attempt, Ending
 from samerun.model.setup import Gpu, Machine, Setup
+from samerun.trials.resources import needs_of
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.analysis.refs import Ref, parse_ref, submodule_url
+from samerun.git.refs import Ref, parse_ref, submodule_url
 from samerun.model.errors import SamerunError
 
 

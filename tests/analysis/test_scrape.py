@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.metric_names import suggests_measurement
-from samerun.analysis.scrape import parse_rule, scrape
+from samerun.analysis.metrics.names import suggests_measurement
+from samerun.analysis.metrics.scrape import parse_rule, scrape
 from samerun.model.errors import SamerunError
 
 
@@ -110,7 +110,7 @@ def test_a_line_is_read_alike_whatever_line_of_its_shape_came_before(words):
     text = "loss 2/" + "".join(words)
     text += "\n" + text.translate(str.maketrans("0159", "5910"))
     by_shape = found(text, "top5")
-    with mock.patch("samerun.analysis.scrape._shape", str.encode):
+    with mock.patch("samerun.analysis.metrics.scrape._shape", str.encode):
         assert repr(by_shape) == repr(found(text, "top5"))
 
 

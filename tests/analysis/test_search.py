@@ -5,10 +5,10 @@ import random
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from samerun.analysis.search.causes import Clues, Search
-from samerun.analysis.search.commits import line_of
-from samerun.analysis.search.halving import boundary, halvings, turning_points
-from samerun.analysis.search.hunks import undone
+from samerun.git.hunks import undone
+from samerun.git.linearize import line_of
+from samerun.workflows.bisect.minimize import Clues, Search
+from samerun.workflows.search.binary import boundary, halvings, turning_points
 
 #: The two checks that come first, and the two that repeat the confirmation.
 CHECKS = 4

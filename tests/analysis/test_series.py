@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.series import Outline, pooled, resumed, summary_of_pieces
+from samerun.analysis.metrics.merge import Outline, pooled, resumed, summary_of_pieces
 from support.results import series
 
 

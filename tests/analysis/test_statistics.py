@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from samerun.analysis import statistics
+from samerun.analysis.metrics import statistics
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 4, 9, 30, 999])

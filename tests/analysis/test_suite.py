@@ -1,9 +1,9 @@
 import pytest
 
-from samerun.analysis.suite import parse_suite, select
+from samerun.config.suite import Criterion
+from samerun.config.suite_file import parse_suite, select
 from samerun.model.errors import SamerunError
-from samerun.model.placement import Needs
-from samerun.model.suite import Criterion
+from samerun.model.resources import Needs
 
 WHOLE = """
 seeds = [3, 4]

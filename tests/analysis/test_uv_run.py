@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.analysis.uv_run import uv_run_in, without_added
+from samerun.environments.uv_run import uv_run_in, without_added
 
 
 @pytest.mark.parametrize(

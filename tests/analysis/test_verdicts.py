@@ -2,11 +2,17 @@ import math
 
 import pytest
 
-from samerun.analysis.restarts import with_folds_apart
-from samerun.analysis.verdicts import Pair, criteria_for, digest_of, judge_metric, summarise
+from samerun.analysis.metrics.restarts import with_folds_apart
+from samerun.config.suite import Criterion
 from samerun.model.metrics import Series
 from samerun.model.result import Result
-from samerun.model.suite import Criterion
+from samerun.workflows.compare.verdict.metric import (
+    Pair,
+    criteria_for,
+    digest_of,
+    judge_metric,
+    summarise,
+)
 from support.results import result as made
 from support.results import trained
 

@@ -8,9 +8,9 @@ import pytest
 from support.project import SAMERUN
 
 BROKEN = """
-import samerun.workflows.diff, samerun.__main__
+import samerun.workflows.diff.diff, samerun.__main__
 def fail(*_, **__): raise {error}
-samerun.workflows.diff.find_changes = fail
+samerun.workflows.diff.diff.find_changes = fail
 samerun.__main__.main()
 """
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from samerun import SamerunError
-from samerun.workflows.export import export
+from samerun.workflows.share.export import export
 from support.project import gap_text, wait_for
 from support.trackers import Offline
 

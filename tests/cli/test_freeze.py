@@ -5,7 +5,7 @@ import sys
 import pytest
 from packaging.pylock import Pylock
 
-from samerun.analysis.pins import requirements
+from samerun.analysis.requirement_lines import requirements
 from samerun.model.setup import Package, Setup, Source
 from support.environments import Environment, pyproject, wheel
 from support.project import Folder, named

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from samerun.probes.redaction import Redactor
-from samerun.workflows.scanning.scanner import Scanner
+from samerun.redaction.redactor import Redactor
+from samerun.scanning.scanner import Scanner
 from support.project import gap_text
 from support.searching import bisect, record, train
 from support.suites import begin, branch

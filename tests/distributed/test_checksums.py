@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samerun.model.weights import is_sampled
-from samerun.record.checksums import Checksums
+from samerun.record.integrations.torch.checksums import Checksums
 
 torch.set_num_threads(1)  # Its threads spin while other tests have the cores.
 CHECKSUMS = Checksums(torch)

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from samerun.model.setup import REDACTED
-from samerun.model.terminal import last_states
-from samerun.probes.redaction import Redactor
-from samerun.record.output import OutputLog
+from samerun.record.logs.output import OutputLog
+from samerun.redaction.redactor import Redactor
+from samerun.text.ansi import last_states
 from support import readers
 from support.project import contents
 

@@ -93,7 +93,7 @@ def probes_agree_with_nvidia_smi(project):
 def checksums_equal_those_of_the_cpu(project):
     import torch
 
-    from samerun.record.checksums import Checksums
+    from samerun.record.integrations.torch.checksums import Checksums
 
     dtypes = (torch.float64, torch.float32, torch.bfloat16, torch.int8)
     tensors = [(torch.randn(n) * 40).to(dtype) for n in (1, 4097, 5_000_001) for dtype in dtypes]

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from samerun.model.errors import SamerunError
-from samerun.record.sinks import background
-from samerun.record.sinks.sink import Row
+from samerun.sinks import background
+from samerun.sinks.base import Row
 from support.project import gap_text
 from support.trackers import Offline
 

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from samerun.probes.device import peak_tflops
+from samerun.probes.host.device import peak_tflops
 from support.project import gap_text
 
 PRELUDE = """

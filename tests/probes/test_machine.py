@@ -4,7 +4,7 @@ import os
 import platform
 
 from samerun.model.setup import Gpu
-from samerun.probes import gpu
+from samerun.probes.host import gpu
 from support.environments import program
 from support.project import Folder, gap_text
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.probes.redaction import Redactor
-from samerun.probes.secret_names import is_credential_file
-from samerun.record.config import ConfigReader
+from samerun.record.logs.config import ConfigReader
+from samerun.redaction.redactor import Redactor
+from samerun.redaction.secret_names import is_credential_file
 
 RANDOM = "q8Zr2LmX0vTb7YwK"
 SECRET_NAMES = """

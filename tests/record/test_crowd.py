@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samerun.model.paths import lineage
-from samerun.record.crowd import Crowd, grouped
+from samerun.record.files.collapse import Crowd, grouped
 
 
 def is_too_wide(folder):

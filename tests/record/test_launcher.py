@@ -145,7 +145,7 @@ def test_after_kill_9_every_returned_log_call_is_there(api, victim):
 
 
 def test_kill_9_of_samerun_ends_a_silent_command_too(project):
-    from samerun.probes.liveness import is_alive
+    from samerun.probes.process.liveness import is_alive
 
     project.write({"train.py": "import os, time; print(os.getpid(), flush=True); time.sleep(600)"})
     running = project.start(*RUN)

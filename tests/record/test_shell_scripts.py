@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.record.shell_scripts import inline_script, reads_of
+from samerun.record.files.shell_scripts import inline_script, reads_of
 
 
 @pytest.mark.parametrize(

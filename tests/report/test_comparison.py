@@ -1,11 +1,17 @@
 """A comparison's page, as a browser shows it."""
 
+from samerun.config.suite import Criterion
 from samerun.model.change import Change, Commit, History
-from samerun.model.comparison import Comparison, Finding, MetricVerdict, Sample, Side
 from samerun.model.gap import Gap
-from samerun.model.suite import Criterion
 from samerun.render.html import page as html
-from samerun.workflows.report import of_comparison, save
+from samerun.workflows.compare.verdict.records import (
+    Comparison,
+    Finding,
+    MetricVerdict,
+    Sample,
+    Side,
+)
+from samerun.workflows.share.report import of_comparison, save
 from support.pages import (
     AS_SHOWN,
     HOSTILE,

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.probes.redaction import Redactor
-from samerun.record.handover import Handover
-from samerun.record.scribe import Scribe, began
-from samerun.record.values import MetricLog
+from samerun.record.core.event_writer import Scribe, began
+from samerun.record.core.launch_context import Handover
+from samerun.record.logs.metrics import MetricLog
+from samerun.redaction.redactor import Redactor
 from samerun.store import files, metrics
 
 NAMES = st.sampled_from(["loss", "100%s", 'a"b', "é\n"]) | st.text(max_size=5)

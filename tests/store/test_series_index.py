@@ -1,7 +1,8 @@
 import pytest
 
-from samerun.analysis.scrape import scrape
-from samerun.store import journal, metrics, series_index
+from samerun.analysis.metrics.scrape import scrape
+from samerun.store import journal, metrics
+from samerun.store.cache import series as series_index
 
 ROW = b'{"step":%d,"time_ms":0,"values":{"loss":%d.5,"other":"NaN"}}\n'
 

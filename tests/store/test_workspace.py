@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from samerun.store import workspace
+from samerun.store.cache import workspace
 from support.project import wait_for
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from samerun.probes import liveness
+from samerun.probes.process import liveness
 from support.environments import CHECKOUT, TESTS_OWN, program
 from support.project import SAMERUN, Project, wait_for
 

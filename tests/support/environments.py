@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from samerun.probes.distribution import record_hash
+from samerun.probes.python.distribution import record_hash
 from support.project import GIT_VARIABLES
 
 CHECKOUT = Path(__file__).parents[2]

@@ -198,7 +198,7 @@ class Project(Folder):
         return b"".join(path.read_bytes() for path in self.files("output.log"))
 
     def stored_run(self, run="last"):
-        from samerun.workflows.runs import read_run
+        from samerun.runs.open import read_run
 
         return read_run(self.show(run)["folder"])
 

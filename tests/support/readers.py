@@ -13,12 +13,12 @@ import re
 import shutil
 from pathlib import Path
 
-from samerun.analysis.scrape import scrape
-from samerun.analysis.suite import parse_suite
+from samerun.analysis.metrics.scrape import scrape
 from samerun.cli.main import samerun
+from samerun.config.suite_file import parse_suite
 from samerun.model.errors import SamerunError
 from samerun.model.manifest import hash_bytes
-from samerun.probes.redaction import Redactor
+from samerun.redaction.redactor import Redactor
 from samerun.store import catalog, pack
 from samerun.store.store import Store
 from support.fixtures import FIXTURES, unpack_store

@@ -1,6 +1,6 @@
 """Made-up Results."""
 
-from samerun.analysis.results.judge import compare_results
+from samerun.analysis.results.compare import compare_results
 from samerun.model.metrics import Series
 from samerun.model.result import Result, Rules
 from samerun.model.weights import Fingerprint, is_sampled

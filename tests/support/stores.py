@@ -1,9 +1,9 @@
 """What must hold of a store, whatever has happened to those who wrote it."""
 
 import samerun
+from samerun.runs.open import missing_content, read_run
 from samerun.store import catalog
 from samerun.store.store import Store
-from samerun.workflows.runs import missing_content, read_run
 
 
 def sound_runs(path):

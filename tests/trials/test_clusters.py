@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from samerun.probes import liveness
+from samerun.probes.process import liveness
 from support import searching, suites
 from support.clusters import Cluster, at_work, held_by_a_debugger, start_samerun
 from support.environments import wheel

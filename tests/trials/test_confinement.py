@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from samerun.trials import landlock
+from samerun.trials.sandbox.isolation import landlock
 from support.environments import TESTS_OWN, Environment
 from support.project import SAMERUN, Folder, contents, gap_text, is_alive, kinds_and_names, wait_for
 

@@ -6,12 +6,12 @@ import textwrap
 
 import pytest
 
-from samerun.model.placement import Needs, Placement
-from samerun.probes import liveness
-from samerun.trials.job import Job
+from samerun.model.resources import Needs, Placement
+from samerun.probes.process import liveness
+from samerun.runs.open import open_run, read_run
 from samerun.trials.pool import open_pool
+from samerun.trials.worker.perform import Job
 from samerun.workflows.replay import Request, plan_replay
-from samerun.workflows.runs import open_run, read_run
 from support.clusters import at_work
 from support.project import wait_for
 

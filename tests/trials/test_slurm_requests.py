@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.model.placement import Needs, Placement
+from samerun.model.resources import Needs, Placement
 from samerun.trials.executors.slurm_requests import chosen_options, cut_to_fit, flags, kinds_of_node
 
 SINFO = "cpu*|64|2-00:00:00|(null)\ngpu|96|4:00:00|(null)\ngpu|32|4:00:00|gpu:a100:4(S:0-1)\n"

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from samerun.analysis.results.clock_flow import ClockFlow
+from samerun.analysis.results.timings.data_flow import ClockFlow
 from support.searching import bisect, blamed
 from support.suites import compare
 

@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 
 from samerun.model.events import Ended
 from samerun.model.result import Rules
-from samerun.record.scribe import began
-from samerun.render.comparison import unjudged_rows
+from samerun.record.core.event_writer import began
+from samerun.render.terminal.changes import unjudged_rows
+from samerun.runs.open import read_run
+from samerun.runs.repeats import Repeats
 from samerun.store.integrity import write_sizes
 from samerun.store.journal import OUTPUT, JournalWriter
 from samerun.store.metrics import MetricsWriter
 from samerun.store.store import Store, new_attempt
 from samerun.store.weights import WeightsWriter
-from samerun.workflows.diff import diff
-from samerun.workflows.referee import Referee
-from samerun.workflows.repeats import Repeats
-from samerun.workflows.runs import read_run
+from samerun.trials.monitor import Referee
+from samerun.workflows.diff.diff import diff
 from support.results import trained
 
 PRINTED = "test_loss"

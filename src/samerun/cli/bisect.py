@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
+from ..config.find import placement_for
 from ..model.errors import SamerunError
-from ..render.bisect import bisection_data, bisection_text
-from ..render.searching import search_display
-from ..render.terminal import show
-from ..workflows.bisect import bisect, plan_bisection
-from ..workflows.runs import open_run
-from ..workflows.searching.subject import Options
-from ..workflows.suites import placement_for
+from ..render.terminal.bisect import bisection_data, bisection_text
+from ..render.terminal.search import search_display
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
+from ..workflows.bisect.bisect import bisect, plan_bisection
+from ..workflows.search.space import Options
 from . import options, searching
 from .packs import ask_about_packs
 

@@ -6,14 +6,14 @@ import click
 
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
-from ..render.board import board_display
-from ..render.compare import compare_data, compare_markdown, compare_text
 from ..render.html import page
-from ..render.plan import fork_question, plan_data, plan_text
-from ..render.terminal import show
-from ..workflows.compare.contest import Request, contest
-from ..workflows.report import check_place, of_comparison, save
-from ..workflows.scanning.scanner import Scanner
+from ..render.terminal.compare import compare_data, compare_markdown, compare_text
+from ..render.terminal.compare_plan import fork_question, plan_data, plan_text
+from ..render.terminal.compare_progress import board_display
+from ..render.terminal.widgets import show
+from ..scanning.scanner import Scanner
+from ..workflows.compare.compare import Request, contest
+from ..workflows.share.report import check_place, of_comparison, save
 from . import options
 
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}

@@ -4,9 +4,9 @@ import click
 
 from ..model.gap import of_kind
 from ..model.result import Rules
-from ..render.diff import diff_data, diff_text, next_step
-from ..render.terminal import show
-from ..workflows.diff import NOW, diff
+from ..render.terminal.diff import diff_data, diff_text, next_step
+from ..render.terminal.widgets import show
+from ..workflows.diff.diff import NOW, diff
 from . import options
 
 _COULD_NOT_TELL = 3

@@ -1,6 +1,6 @@
 import click
 
-from ..workflows.environment import Environment, active_python, report_of
+from ..workflows.env.report import Environment, active_python, report_of
 from . import options
 
 

@@ -6,10 +6,10 @@ import click
 
 from ..model.codec import encode
 from ..model.gap import Gap
-from ..model.terminal import printable
-from ..record.channel import say
-from ..render.terminal import count
-from ..workflows.export import Tracker, export
+from ..record.core.channel import say
+from ..render.terminal.widgets import count
+from ..text.ansi import printable
+from ..workflows.share.export import Tracker, export
 from . import options
 
 

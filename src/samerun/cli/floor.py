@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from ..render.floor import floors_data, floors_text
-from ..render.searching import search_display
-from ..render.terminal import show
-from ..workflows.floor import find_floors, plan_floors
-from ..workflows.runs import open_run
-from ..workflows.searching.subject import Options
-from ..workflows.suites import placement_for
+from ..config.find import placement_for
+from ..render.terminal.floor import floors_data, floors_text
+from ..render.terminal.search import search_display
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
+from ..workflows.floor.floor import find_floors, plan_floors
+from ..workflows.search.space import Options
 from . import options, searching
 from .packs import ask_about_packs
 

@@ -3,9 +3,9 @@ import typing
 import click
 
 from ..model.codec import encode
-from ..record.channel import say
-from ..workflows.freeze import Format, freeze
-from ..workflows.runs import open_run
+from ..record.core.channel import say
+from ..runs.open import open_run
+from ..workflows.env.freeze import Format, freeze
 from . import options
 
 

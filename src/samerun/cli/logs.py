@@ -4,9 +4,9 @@ import sys
 import click
 
 from ..model.codec import encode
-from ..model.terminal import harmless
-from ..workflows.logs import log_of
-from ..workflows.runs import open_run
+from ..runs.logs import log_of
+from ..runs.open import open_run
+from ..text.ansi import harmless
 from . import options
 
 

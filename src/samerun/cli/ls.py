@@ -4,10 +4,10 @@ import click
 
 from ..model.codec import encode
 from ..model.run import Status
-from ..render.listing import listing_text
-from ..render.terminal import show, width
-from ..workflows.listing import Query, list_runs
-from ..workflows.show import abridged_data
+from ..render.terminal.ls import listing_text
+from ..render.terminal.widgets import show, width
+from ..workflows.browse.ls import Query, list_runs
+from ..workflows.browse.show import abridged_data
 from . import options
 
 _SHOWN = 20

@@ -13,8 +13,8 @@ import click
 
 from .. import __version__
 from ..model.errors import SamerunError, reason
-from ..model.terminal import printable
-from ..record.signals import exit_like
+from ..record.launcher.signals import exit_like
+from ..text.ansi import printable
 
 _COMMANDS = (
     "run",

@@ -7,11 +7,11 @@ import click
 from ..model.codec import encode
 from ..model.errors import SamerunError
 from ..model.gap import Gap
-from ..record.channel import say
-from ..render.metrics import curves, metrics_data, write_csv
-from ..render.terminal import show, width
-from ..workflows.metrics import chosen_series, summaries_of
-from ..workflows.runs import Stored, open_run
+from ..record.core.channel import say
+from ..render.terminal.metrics import curves, metrics_data, write_csv
+from ..render.terminal.widgets import show, width
+from ..runs.metrics import chosen_series, summaries_of
+from ..runs.open import Stored, open_run
 from . import options
 
 _DRAWN = 6

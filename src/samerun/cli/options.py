@@ -12,9 +12,9 @@ from typing import Any, get_args
 import click
 
 from ..model.errors import SamerunError
-from ..model.placement import ExecutorName, Placement
+from ..model.resources import ExecutorName, Placement
 from ..model.result import DEFAULT_RTOL, Rules
-from ..record.signals import exit_like
+from ..record.launcher.signals import exit_like
 
 _COMPLETED_RUNS = 200
 
@@ -23,7 +23,7 @@ def _checked_rules(
     _context: click.Context, _option: click.Parameter, rules: tuple[str, ...]
 ) -> Any:
     if rules:
-        from ..analysis.scrape import parse_rule
+        from ..analysis.metrics.scrape import parse_rule
 
         for rule in rules:
             parse_rule(rule)

@@ -1,9 +1,9 @@
 import click
 
-from ..render.pack import pack_data, pack_text
-from ..render.terminal import show
-from ..workflows.pack import pack
-from ..workflows.runs import open_run
+from ..render.terminal.pack import pack_data, pack_text
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
+from ..workflows.share.pack import pack
 from . import options
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from ..model.errors import SamerunError
 from ..model.run import Attempt
-from ..render.replay import question
-from ..render.terminal import show
+from ..render.terminal.replay import question
+from ..render.terminal.widgets import show
+from ..runs.open import Stored
 from ..store.pack import is_unpacked
-from ..workflows.runs import Stored
 from . import options
 
 

@@ -1,7 +1,7 @@
 import click
 
-from ..render.terminal import count, size_text
-from ..workflows.cleaning import plan_pruning, prune
+from ..render.terminal.widgets import count, size_text
+from ..workflows.manage.cleaning import plan_pruning, prune
 from . import options
 
 

@@ -2,10 +2,10 @@ import sys
 
 import click
 
-from ..render.ranks import ranks_data, ranks_text
-from ..render.terminal import show
-from ..workflows.ranks import health_of
-from ..workflows.runs import open_run
+from ..render.terminal.ranks import ranks_data, ranks_text
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
+from ..workflows.ranks.ranks import health_of
 from . import options
 
 

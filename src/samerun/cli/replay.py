@@ -3,12 +3,12 @@ from typing import Any
 
 import click
 
-from ..render.progress import progress_display
-from ..render.replay import replay_data, replay_text
-from ..render.terminal import show
+from ..config.find import placement_for
+from ..render.terminal.progress import progress_display
+from ..render.terminal.replay import replay_data, replay_text
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
 from ..workflows.replay import Request, plan_replay, replay
-from ..workflows.runs import open_run
-from ..workflows.suites import placement_for
 from . import options
 from .packs import ask_about_packs
 

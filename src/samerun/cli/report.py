@@ -3,10 +3,10 @@ import os
 import click
 
 from ..model.codec import encode
-from ..model.terminal import printable
 from ..render.html import page
-from ..render.terminal import count
-from ..workflows.report import check_place, of_runs, save
+from ..render.terminal.widgets import count
+from ..text.ansi import printable
+from ..workflows.share.report import check_place, of_runs, save
 from . import options
 
 

@@ -1,7 +1,7 @@
 import click
 
-from ..render.terminal import count, grid, show, size_text
-from ..workflows.cleaning import plan_removal, remove_runs
+from ..render.terminal.widgets import count, grid, show, size_text
+from ..workflows.manage.cleaning import plan_removal, remove_runs
 from . import options
 
 

@@ -4,9 +4,9 @@ import click
 
 from ..model.errors import SamerunError
 from ..probes.project import find_store
-from ..record.channel import say
-from ..record.launcher import Launch, launch
-from ..record.signals import exit_like
+from ..record.core.channel import say
+from ..record.launcher.launcher import Launch, launch
+from ..record.launcher.signals import exit_like
 from . import options
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..workflows.searching.subject import Options
+from ..workflows.search.space import Options
 from . import options
 
 EXIT_CODES = {"found": 0, "same": 0, "flaky": 3, "not-reproduced": 3, "ambiguous": 3}

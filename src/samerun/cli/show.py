@@ -1,9 +1,9 @@
 import click
 
-from ..render.runs import run_text
-from ..render.terminal import show
-from ..workflows.runs import open_run
-from ..workflows.show import full_data, overview
+from ..render.terminal.show import run_text
+from ..render.terminal.widgets import show
+from ..runs.open import open_run
+from ..workflows.browse.show import full_data, overview
 from . import options
 
 

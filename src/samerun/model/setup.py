@@ -4,7 +4,7 @@ import re
 from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
-from .hub import Revision
+from .hf_cache import Revision
 from .rank import Torch
 
 REDACTED = "<redacted>"

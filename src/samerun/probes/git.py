@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from ..model.paths import lineage
-from .child import NoAnswerError, ProbeError, ask
+from .command import NoAnswerError, ProbeError, ask
 
 #: These name one repository, as they do inside a hook, and would mislead git about all others.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

@@ -17,7 +17,8 @@ from ..store.store import (
     attempt_folder,
     attempt_numbers,
 )
-from . import git, liveness
+from . import git
+from .process import liveness
 
 
 def project_root(cwd: str) -> str:

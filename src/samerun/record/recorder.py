@@ -18,25 +18,26 @@ from ..model.codec import decode
 from ..model.errors import reason
 from ..model.events import EVENTS, Ended
 from ..model.rank import Placed
+from ..model.sandbox import Stage
 from ..model.setup import Input
-from ..model.stage import Stage
-from ..probes.python import launch_folder
-from ..probes.redaction import Redactor
-from ..store.gatherings import latest_of
+from ..probes.python.interpreter import launch_folder
+from ..redaction.redactor import Redactor
+from ..store.rendezvous import latest_of
 from ..store.store import run_folder_of
-from .attempt import create_attempt, declare_inputs
-from .channel import send, warn
-from .gathering import join_late, settle_in
-from .handover import LAUNCH, OFF, PARENT, Handover
-from .hooks import console, libraries, trackers, trainers
+from .core.channel import send, warn
+from .core.launch_context import LAUNCH, OFF, PARENT, Handover
+from .core.patching import ImportWatcher
+from .core.rendezvous import join_late, settle_in
 from .hooks.audit import Watch
-from .hooks.exiting import ExitWatch, ending_of
-from .hooks.generators import Generators
-from .hooks.hydra import Jobs
-from .hooks.patching import ImportWatcher
-from .hooks.pytorch import TorchHooks, placed_now
-from .hooks.tap import Tap, unheard
-from .session import Session, is_spawned
+from .hooks.exit_status import ExitWatch, ending_of
+from .hooks.metric_capture import Tap, unheard
+from .hooks.random_state import Generators
+from .integrations import libraries, trackers, trainers
+from .integrations.hydra import Jobs
+from .integrations.torch.hooks import TorchHooks, placed_now
+from .session import console
+from .session.attempt import create_attempt, declare_inputs
+from .session.session import Session, is_spawned
 
 #: Time for the launcher to empty the pipes.
 _HANDOVER_S = 0.1
@@ -214,11 +215,11 @@ class Recorder:
             self._generators.install(session)
             if stage := session.scribe.stage:
                 # No other process should pay for these imports.
-                from .hooks import asking, confinement, connections, offline
+                from .hooks.sandbox import confinement, connections, offline, path_queries
 
                 self._stage = stage
                 confinement.Confinement(stage, session, self._watch).install()
-                asking.install(self._watch)
+                path_queries.install(self._watch)
                 offline.install(stage, self._watch)
                 if stage.is_offline:
                     connections.Connections(stage, session, self._watch).install()

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from ..model.codec import loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import load_manifest
-from . import results
+from . import trial_index
 from .files import PARTIAL, REMOVED, list_folder, read_whole
-from .gatherings import orphans
 from .journal import JOURNAL
+from .rendezvous import orphans
 from .store import RUN_FILE, Store, attempt_folder, is_merged
 
 
@@ -71,7 +71,7 @@ def find_garbage(store: Store, before: float) -> Garbage:
         else:
             referred.update(_hashes_in(store, folder))
     forgotten = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
-    leftovers += (p for p in (*forgotten, *results.orphans(store)) if _is_older(p, before))
+    leftovers += (p for p in (*forgotten, *trial_index.orphans(store)) if _is_older(p, before))
     store.objects.put_back(aside & referred)  # First the manifests, which name the rest.
     needed = _with_their_files(store, referred)
     store.objects.put_back(aside & needed)

@@ -19,7 +19,7 @@ from ..model.events import Kept
 from ..model.manifest import Manifest, hash_bytes, load_manifest
 from ..model.paths import absolute, is_within, lineage
 from ..model.setup import Input, Source
-from . import workspace
+from .cache import workspace
 from .files import PARTIAL, write_whole
 from .journal import JOURNAL, read_journals
 from .objects import Objects

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..model.terminal import printable
+from .ansi import printable
 
 
 def escape(text: str) -> str:

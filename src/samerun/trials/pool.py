@@ -10,21 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..model.errors import SamerunError, UnbuildableError
-from ..model.placement import Needs, Placement
 from ..model.progress import Audience
-from ..probes.variables import inherited_variables
-from ..record.handover import BOOT_FOLDER, without_recorder
-from ..store import cleaning, workspace
-from ..store.cache import cache_folder
+from ..model.resources import Needs, Placement
+from ..probes.process.variables import inherited_variables
+from ..record.core.launch_context import BOOT_FOLDER, without_recorder
+from ..store import cleaning
+from ..store.cache import workspace
+from ..store.cache.index import cache_folder
 from ..store.store import Store
 from .executors import open_executor
-from .executors.interface import End, Executor, not_shared
+from .executors.base import End, Executor, not_shared
 from .executors.node import Task
-from .job import Job, Outcome, Watch, unbuilt
-from .prepare import provided
-from .running import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
-from .ticket import Order, Status, Ticket
-from .worker import UNWRITTEN
+from .sandbox.build import provided
+from .worker.main import UNWRITTEN
+from .worker.perform import Job, Outcome, Watch, unbuilt
+from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
+from .worker.task_folder import Order, Status, Ticket
 
 #: How many Jobs an executor is handed at once, unless the placement says otherwise.
 _JOBS = 256
@@ -119,7 +120,7 @@ class Pool:
         ticket.write(Order(job._replace(trial=trial), self._placement.executor, data))
         variables = {k: v for k, v in self._variables.items() if k not in job.hidden}
         variables[UNWRITTEN] = json.dumps(secrets)
-        command = (sys.executable, "-I", *python_calling("trials.worker", ticket.folder))
+        command = (sys.executable, "-I", *python_calling("trials.worker.main", ticket.folder))
         task = Task(ticket.folder, job.name, command, variables, ticket.log, _shared(job, ticket))
         self._executor.submit(task, job.needs)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..environments.build import Built
 from ..model.run import Attempt
 from ..model.setup import Python
-from .environment import Built
 
 
 class Trial(NamedTuple):

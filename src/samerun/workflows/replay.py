@@ -7,32 +7,32 @@ from typing import Literal, NamedTuple
 from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes
 from ..analysis.changes.pair import in_full
-from ..analysis.diagnosis import connection_gaps, likely_fix, refusals
-from ..analysis.fidelity import Doubt, hollowness, met_on_the_way, straying
-from ..analysis.needs import needs_of
 from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
+from ..environments.pinning import requirement_name
 from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
-from ..model.placement import Placement
 from ..model.progress import Audience
+from ..model.resources import Placement
 from ..model.result import Judgement, Rules
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
-from ..probes.redaction import Redactor
-from ..trials.invocation import with_secrets
-from ..trials.job import Job, Outcome, Watch, perform
-from ..trials.pinning import requirement_name
+from ..redaction.redactor import Redactor
+from ..runs.inputs_now import is_copy_of
+from ..runs.open import Stored, read_run
+from ..runs.repeats import Repeats
+from ..runs.result import used_code_of
+from ..trials.diagnosis import connection_gaps, likely_fix, refusals
+from ..trials.monitor import Referee
 from ..trials.pool import open_pool
+from ..trials.resources import needs_of
+from ..trials.sandbox.command import with_secrets
 from ..trials.trial import Trial
-from .environment import active_python
-from .inputs_now import is_copy_of
-from .referee import Referee
-from .repeats import Repeats
-from .results import used_code_of
-from .runs import Stored, read_run
+from ..trials.validity import Doubt, hollowness, met_on_the_way, straying
+from ..trials.worker.perform import Job, Outcome, Watch, perform
+from .env.report import active_python
 
 ReplayVerdict = Literal["identical", "close", "diverged", "failed", "unverified"]
 

@@ -4,10 +4,10 @@ from ...model.change import Change
 from ...model.result import Judgement
 from ...model.run import Attempt
 from ..used_code import UsedCode
-from . import arguments, derived, files, inputs, packages, seeds, training, variables, world
+from . import arguments, derived, files, inputs, machine, packages, seeds, torch, variables
+from .hf_revisions import by_revision
 from .pair import Pair, ReadText
 from .ranking import in_order, reconsidered
-from .revisions import by_revision
 
 _NOT_JUDGED = Judgement("unverified")
 
@@ -27,15 +27,15 @@ def find_changes(
         *packages.changes(pair),
         *inputs.changes(pair),
         *variables.launch_changes(pair),
-        *world.python_changes(pair),
-        *world.machine_changes(pair),
+        *machine.python_changes(pair),
+        *machine.machine_changes(pair),
     ]
     # In two rounds, since a config can follow from an argument that follows from something else.
     ranked = derived.attach(
         pair, ranked, [*arguments.own_changes(pair), *variables.own_changes(pair)]
     )
     ranked = derived.attach(pair, ranked, list(derived.config_changes(pair)))
-    ranked = derived.attach(pair, ranked, list(training.changes(pair)))
+    ranked = derived.attach(pair, ranked, list(torch.changes(pair)))
     ranked += seeds.changes(pair, results_differ=judgement.differs)
     if judgement.differs and not any(change.could_explain for _, change in ranked):
         ranked = [(likelihood, reconsidered(change)) for likelihood, change in ranked]

@@ -13,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from ...model.events import Ended
-from ..handover import RECORDER_FOLDER
-from ..session import Session
-from .exiting import ending_of
+from ..core.launch_context import RECORDER_FOLDER
+from ..session.session import Session
+from .exit_status import ending_of
 
 #: An audit event of samerun's own, for a file that native code is about to write.
 NATIVE_WRITE = "samerun.write"

@@ -10,9 +10,10 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from ... import __version__
-from ...model.terminal import harmless, printable
-from ...workflows.report import ComparisonPage, RunsPage
-from .. import compare, comparison, diff, runs, terminal, verdicts
+from ...text.ansi import harmless, printable
+from ...workflows.share.report import ComparisonPage, RunsPage
+from .. import wording
+from ..terminal import changes, compare, diff, show, widgets
 from . import figures, tables
 
 
@@ -55,22 +56,22 @@ def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
         version=__version__,
         figures=figures,
         tables=tables,
-        verdicts=verdicts,
+        verdicts=wording,
         harmless=harmless,
         problems=compare.problems_of,
         tally_text=compare.tally_text,
         answer_lines=diff.answer_lines,
         final_model_lines=compare.final_model_lines,
         unjudged_texts=compare.unjudged_texts,
-        unjudged_rows=comparison.unjudged_rows,
-        change_text=comparison.change_text,
-        hardware_text=runs.hardware_text,
-        when_text=runs.when_text,
-        command_text=terminal.command_text,
-        count=terminal.count,
-        ending_text=terminal.ending_text,
-        shorten_hashes=terminal.shorten_hashes,
-        time_text=terminal.time_text,
+        unjudged_rows=changes.unjudged_rows,
+        change_text=changes.change_text,
+        hardware_text=show.hardware_text,
+        when_text=show.when_text,
+        command_text=widgets.command_text,
+        count=widgets.count,
+        ending_text=widgets.ending_text,
+        shorten_hashes=widgets.shorten_hashes,
+        time_text=widgets.time_text,
     )
     return templates
 

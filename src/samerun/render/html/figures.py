@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from ...analysis.curves import Chart, Curve
+from ...analysis.metrics.charts import Chart, Curve
 from ...model.codec import encode_float
-from ...model.comparison import MetricVerdict
 from ...model.metrics import whole
-from ..terminal import count, numbers
+from ...workflows.compare.verdict.records import MetricVerdict
+from ..terminal.widgets import count, numbers
 
 #: More than a screen can show, and half of what full precision would take.
 _DIGITS = 7

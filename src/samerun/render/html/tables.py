@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...model.comparison import ROLES, Finding, MetricVerdict, Sample, Verdict
 from ...model.setup import flat_config
-from ...workflows.listing import varied_keys
-from ...workflows.report import Entry
-from ..terminal import numbers, value_text
+from ...workflows.browse.ls import varied_keys
+from ...workflows.compare.verdict.records import ROLES, Finding, MetricVerdict, Sample, Verdict
+from ...workflows.share.report import Entry
+from ..terminal.widgets import numbers, value_text
 
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 
 from ...model.errors import SamerunError
-from ...model.placement import Placement
-from .interface import Executor
+from ...model.resources import Placement
+from .base import Executor
 
 
 def open_executor(placement: Placement, folder: str, warn: Callable[[str], None]) -> Executor:

@@ -8,11 +8,11 @@ from collections import deque
 from typing import NamedTuple
 
 from ...model.errors import SamerunError
-from ...model.placement import Needs
+from ...model.resources import Needs
 from ...model.setup import Machine
-from ...probes.gpu import visible_gpus
-from ...probes.machine import machine
-from .interface import End, exited
+from ...probes.host.gpu import visible_gpus
+from ...probes.host.machine import machine
+from .base import End, exited
 from .node import Task, start
 
 _POLL_S = 0.01

@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterator
 
 from ...model.errors import SamerunError
-from ...model.placement import Needs, Placement
-from ...probes.variables import inherited_variables
-from ...record.handover import without_recorder
-from ..running import python_calling
+from ...model.resources import Needs, Placement
+from ...probes.process.variables import inherited_variables
+from ...record.core.launch_context import without_recorder
+from ..worker.supervise import python_calling
 from . import ray_requests
-from .interface import End, exited, for_a_node
+from .base import End, exited, for_a_node
 from .node import Task
 from .ray_messages import Cancel, Cancelled, Exited, Failure, Lost, Node, Nodes, Submit
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...model.errors import SamerunError
-from ...model.placement import Needs
+from ...model.resources import Needs
 from .ray_messages import Node
 
 #: samerun's own option: for how many seconds a task that fits no node may wait for one to join.

@@ -19,10 +19,10 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from ...model.errors import SamerunError
-from ...model.placement import Needs, Placement
-from ...probes.child import ProbeError, ask
+from ...model.resources import Needs, Placement
+from ...probes.command import ProbeError, ask
 from . import node, slurm_requests
-from .interface import End, exited, for_a_node
+from .base import End, exited, for_a_node
 from .node import Task
 
 _PROGRAMS = ("sbatch", "scancel", "sinfo", "squeue", "srun")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...model.errors import SamerunError
-from ...model.placement import Needs, Placement
+from ...model.resources import Needs, Placement
 
 #: One task on one node, with samerun's variables. It is the pool that tries a lost one again.
 FIXED = (

@@ -4,22 +4,22 @@ import os
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from ...analysis.diagnosis import connection_gaps, missing_paths, refused_connection
-from ...analysis.fidelity import straying
-from ...analysis.keys import Hardware, hardware_of
 from ...analysis.variable_names import at_launch
 from ...model.events import Ended
 from ...model.gap import Gap
 from ...model.paths import SHELL_SUFFIXES, is_within, program_of, relative
 from ...model.run import Attempt
-from ...probes.gpu import visible_gpus
-from ...record.shell_scripts import SHELLS
+from ...probes.host.gpu import visible_gpus
+from ...record.files.shell_scripts import SHELLS
+from ...runs.open import Stored, read_run
+from ...runs.result import damage_of
 from ...store.journal import read_journal
-from ...trials.job import Outcome
-from ..results import damage_of
-from ..runs import Stored, read_run
-from .contender import Contender
-from .stock import stale_import
+from ...trials.diagnosis import connection_gaps, missing_paths, refused_connection
+from ...trials.validity import straying
+from ...trials.worker.perform import Outcome
+from .cache.key import Hardware, hardware_of
+from .sides.packages import stale_import
+from .sides.side import Contender
 
 _LOG_LINES = 15
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ...analysis.keys import Key
+from ...config.suite import Experiment
 from ...model.errors import UnbuildableError
-from ...model.placement import Placement
 from ...model.progress import Audience
-from ...model.suite import Experiment
+from ...model.resources import Placement
 from ...trials.pool import Pool, open_pool
-from ...trials.ticket import Status
-from .cache import Cache
-from .contender import Contender
-from .left_out import LeftOut
+from ...trials.worker.task_folder import Status
+from .cache.key import Key
+from .cache.reuse import Cache
+from .cache.undeclared_data import LeftOut
 from .outcomes import Made, made_of, unbuilt
+from .sides.side import Contender
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
 _PLACEMENTS = 3

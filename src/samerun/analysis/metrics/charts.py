@@ -1,0 +1,124 @@
+"""Curves made fit to draw: thinned without losing a spike, and averaged over seeds."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...model.metrics import Series
+from .merge import goes_forwards
+
+Point = tuple[float, float]
+
+
+class Line(NamedTuple):
+    """One run's curve. `label` tells it from the others of its Curve."""
+
+    label: str
+    points: list[Point]
+    #: How many points were NaN or infinite, before it was thinned.
+    not_finite: int
+
+
+class Spread(NamedTuple):
+    """The lowest, mean and highest of some runs around a step."""
+
+    step: float
+    low: float
+    mean: float
+    high: float
+
+
+class Curve(NamedTuple):
+    """Runs that differ only in their seed. A single one has no spread."""
+
+    lines: list[Line]
+    spread: list[Spread]
+
+    @property
+    def last(self) -> float:
+        return _mean([line.points[-1][1] for line in self.lines])
+
+
+class Chart(NamedTuple):
+    metric: str
+    #: One for each group of runs. It has no lines if no run of the group has the metric.
+    curves: list[Curve]
+    #: Some run's steps go backwards, so all points stand at their number instead.
+    is_by_count: bool
+    is_printed: bool
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for curve in self.curves for line in curve.lines]
+
+
+def chart(metric: str, groups: Sequence[dict[str, Series]], stretches: int) -> Chart:
+    """Each group has its runs' series of the metric, by label."""
+    every = [series for group in groups for series in group.values()]
+    is_by_count = not all(goes_forwards(series.steps) for series in every)
+    curves = []
+    for group in groups:
+        runs = [(range(len(s)) if is_by_count else s.steps, s.values) for s in group.values()]
+        lines = [
+            Line(label, thinned(steps, values, stretches), _count_not_finite(values))
+            for label, (steps, values) in zip(group, runs, strict=True)
+        ]
+        curves.append(Curve(lines, list(spread(runs, stretches)) if len(runs) > 1 else []))
+    return Chart(metric, curves, is_by_count, any(s.evidence == "printed" for s in every))
+
+
+def thinned(steps: Sequence[float], values: Sequence[float], stretches: int) -> list[Point]:
+    """A curve's first and last point, and those that stand out in each of so many stretches."""
+    if len(values) <= 2 * stretches:
+        return list(zip(steps, values, strict=True))
+    kept, size = {0, len(values) - 1}, math.ceil(len(values) / stretches)
+    for start in range(0, len(values), size):
+        kept.update(start + place for place in _outstanding(values[start : start + size]))
+    return [(steps[place], values[place]) for place in sorted(kept)]
+
+
+def _outstanding(values: Sequence[float]) -> Iterator[int]:
+    """The places of the lowest and highest finite value, and of the first NaN, inf and -inf."""
+    if finite := _finite(values):
+        yield from (values.index(min(finite)), values.index(max(finite)))
+    if len(finite) < len(values):
+        yield from (values.index(end) for end in (math.inf, -math.inf) if end in values)
+        yield from itertools.islice(
+            itertools.compress(itertools.count(), map(math.isnan, values)), 1
+        )
+
+
+def spread(
+    runs: Sequence[tuple[Sequence[float], Sequence[float]]], stretches: int
+) -> Iterator[Spread]:
+    """Over runs, each as its rising steps and its values, in stretches of the longest one's steps.
+
+    A run counts with its mean in each stretch. Where it has a NaN or an infinity so has the mean
+    of all, since the mean of the survivors would flatter them.
+    """
+    longest = max((steps for steps, _ in runs), key=lambda steps: (steps[-1], len(steps)))
+    size = math.ceil(len(longest) / stretches)
+    before = -math.inf
+    for end in dict.fromkeys((*longest[size - 1 :: size], longest[-1])):
+        parts = (v[bisect.bisect(s, before) : bisect.bisect(s, end)] for s, v in runs)
+        means = [_mean(part) for part in parts if part]
+        middle = (longest[bisect.bisect(longest, before)] + end) / 2
+        overall = _mean(means)
+        low, high = (min(means), max(means)) if math.isfinite(overall) else (overall, overall)
+        yield Spread(middle, low, overall, high)
+        before = end
+
+
+def _mean(values: Sequence[float]) -> float:
+    """Unlike `statistics.fmean`, it takes infinities of both signs."""
+    return sum(values) / len(values)
+
+
+def _finite(values: Sequence[float]) -> Sequence[float]:
+    return values if math.isfinite(sum(values)) else list(filter(math.isfinite, values))
+
+
+def _count_not_finite(values: Sequence[float]) -> int:
+    return 0 if math.isfinite(sum(values)) else len(values) - sum(map(math.isfinite, values))

@@ -1,0 +1,196 @@
+"""Reads metrics from what a script printed.
+
+It works on the saved log, whenever a run is looked at. So names can be added after the run, and
+two runs are always read by the same rules.
+"""
+
+import functools
+import itertools
+import operator
+import re
+import sys
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import NamedTuple
+
+from ...model.errors import SamerunError
+from ...model.metrics import Series
+from ...text.ansi import last_states, without_escapes
+from .names import RESULT_HINTS, is_result, is_score
+
+#: Raise it with any change to what is found, since results are cached under it.
+VERSION = 3
+MAX_LINE_LENGTH = 10_000
+#: As a rule, it stands for every name on a line that has a step or a result.
+EVERY_NAME = "*"
+#: A float holds any whole number of so many digits, and has no room for one of the second.
+_FLOAT_DIGITS, _MAX_DIGITS = sys.float_info.dig, sys.float_info.max_10_exp
+
+_GROUPED = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
+_NUMBER = rf"[-+]?(?:{_GROUPED}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
+_PAIR = re.compile(
+    rf"""
+    (?<![\w/.@-]) (?P<name> (?:(?:{_QUALIFIERS})\.?[ ]){{0,3}} [a-z][\w/.@-]{{0,80}} )
+    ["']? (?: [ ]{{0,40}}[=:|] | [ ]is | [ ]of | (?=[ \t]) ) [ \t]{{0,40}}
+    (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?
+    (?P<value> {_NUMBER} ) (?: /(?P<total>[1-9]\d*) )?
+    # Not part of a file's name or a date, a line of code in a traceback, or a span of training.
+    (?! \.?\w | -\d | ,\d{{3}}\b | [ ]*\* | [ ](?:epochs|steps|iterations|times)\b(?![=:]) )
+    """,
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+#: The finest clock on a line gives its step.
+_CLOCKS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
+_STEP = re.compile(
+    rf"""
+    (?: (?<![a-z/]) | (?<=train/) ) (?<!per[ _])  # `time/step` and `s/it` are speeds.
+    ({"|".join(_CLOCKS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
+    ( {_GROUPED} | \d{{1,15}} (?:\.\d+)? (?:e-\d+)? ) (?! [\d%a-z] | \.\d )
+    """,
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
+#: Before a number, these are a clock, a word of a sentence, a time stamp or a run's own number.
+_NO_NAME = re.compile(
+    rf"(.*[_/])?({'|'.join(_CLOCKS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
+    r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|v_num|pid"
+)
+_UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
+#: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
+_UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
+_CURSOR_UP = "\x1b[A"
+_ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
+
+#: Where a line has the name, value and total of what may be metrics, where it has its step, and
+#: whether it reports on training, by having a step or a result.
+_Layout = tuple[list[list[slice]], slice | None, bool]
+_CLOCK_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
+
+
+class Rule(NamedTuple):
+    """One `--scrape`: a name to look for, or a pattern that finds its value."""
+
+    name: str
+    pattern: re.Pattern[str] | None
+
+
+def parse_rule(text: str) -> Rule:
+    name, equals, expression = text.partition("=")
+    if not name.strip() or (equals and not expression):
+        raise SamerunError(f"--scrape {text!r}: give NAME, or NAME=REGEX")
+    try:
+        return Rule(name.strip(), re.compile(expression) if equals else None)
+    except (re.error, OverflowError) as error:
+        raise SamerunError(f"--scrape {text!r}: not a regular expression: {error}") from None
+
+
+def scrape(
+    blocks: Iterable[bytes], rules: Iterable[Rule] = (), series: dict[str, Series] | None = None
+) -> dict[str, Series]:
+    """The metrics in a log, given in blocks of whole lines. They go on from those in `series`."""
+    rules, series = list(rules), {} if series is None else series
+    names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
+    patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
+    own_hints = (name.rpartition("_")[2] for name in names)
+    hints = ("",) if patterns else (*RESULT_HINTS, *_CLOCK_HINTS, *own_hints)
+    metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
+    layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
+
+    def add(metric: str, step: float | None, value: float) -> None:
+        if metric not in series:
+            series[metric] = Series("printed")
+        series[metric].add(step, value)
+
+    for line in _lines_with(hints, blocks):
+        pairs, clock, is_report = layout_of(_shape(line))
+        step = float(line[clock].replace(",", "")) if clock else None
+        for name, number, total in pairs:
+            if metric := metric_of(line[name], is_report):
+                value = _number(line[number].replace(",", ""))
+                add(metric, step, value / float(line[total]) if line[total] else value)
+        for metric, pattern in patterns.items():
+            for value, own_step in _matches(line, pattern):
+                add(metric, step if own_step is None else own_step, value)
+    return series
+
+
+def _number(text: str) -> float:
+    """A long whole number stays exact."""
+    is_long = _FLOAT_DIGITS < len(text) < _MAX_DIGITS
+    return int(text) if is_long and text.lstrip("+-").isdecimal() else float(text)
+
+
+def _shape(line: str) -> bytes:
+    """A loop prints the same line with other digits, so each shape is searched only once.
+
+    Which digit stands where matters to the search only at the start of a total.
+    """
+    return line.encode() if "/0" in line else line.encode().translate(_ALL_DIGITS_ALIKE)
+
+
+def _layout(metric_of: Callable[[str, bool], str | None], shape: bytes) -> _Layout:
+    line = shape.decode()
+    clock, matches = _clock(line), list(_PAIR.finditer(line))
+    is_report = clock is not None or any(is_result(_key(match["name"])) for match in matches)
+    pairs = [
+        [slice(*match.span(group)) for group in ("name", "value", "total")]
+        for match in matches
+        if metric_of(match["name"], is_report) or "1" in match["name"]
+        if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
+    ]
+    return pairs, clock, is_report
+
+
+def _may_have_a_unit(metric_of: Callable[[str, bool], str | None], name: str) -> bool:
+    """A number with a unit of time or memory is read only for a name that is wanted anyway."""
+    return metric_of(name, False) is not None or "1" in name
+
+
+def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
+    for block in blocks:
+        text = last_states(block).decode("utf-8", "replace")
+        lowered = text.lower()
+        if not (present := [hint for hint in hints if hint in lowered]):
+            continue
+        lines = lowered.split("\n")
+        tests = (map(operator.contains, lines, itertools.repeat(hint)) for hint in present)
+        for whole in itertools.compress(text.split("\n"), map(any, zip(*tests, strict=True))):
+            line = whole[:MAX_LINE_LENGTH]
+            if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
+                line = without_escapes(line.rpartition(_CURSOR_UP)[2])
+            yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
+
+
+def _key(name: str) -> str:
+    return re.sub(r"\.? ", "_", name.lower())
+
+
+def _metric(
+    wanted: dict[str, str], by_pattern: Container[str], printed_name: str, is_report: bool
+) -> str | None:
+    """The metric that a name in the output stands for, if any."""
+    key, bare = _key(printed_name), _key(printed_name.rpartition(" ")[2])
+    is_metric = key in wanted or bare in wanted or is_result(key)
+    if is_report and not is_metric:
+        is_metric = is_score(key) or (EVERY_NAME in wanted and not _NO_NAME.fullmatch(key))
+    return wanted.get(key, key) if is_metric and key not in by_pattern else None
+
+
+def _matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float | None]]:
+    """The value is the group `value`, else the first that is not `step`, else the whole match."""
+    others = (n for n in range(1, pattern.groups + 1) if n != pattern.groupindex.get("step"))
+    group = pattern.groupindex.get("value") or next(others, 0)
+    for match in pattern.finditer(line):
+        try:
+            step = match.groupdict().get("step")
+            yield _number(match[group]), None if step is None else int(step)
+        except (TypeError, ValueError):
+            continue
+
+
+def _clock(line: str) -> slice | None:
+    clocks = {
+        match[1].lower(): slice(*match.span(2))
+        for match in reversed(list(_STEP.finditer(line)))
+        if "." not in match[2] or match[1].lower() == "epoch"  # Only epochs come in fractions.
+    }
+    return next((clocks[clock] for clock in _CLOCKS if clock in clocks), None)

@@ -1,0 +1,1 @@
+"""Tells metrics that measure time or memory from results of training."""

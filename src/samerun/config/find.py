@@ -1,0 +1,49 @@
+"""Finds a project's suite."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ..model.errors import SamerunError
+from ..model.resources import Placement
+from ..probes.project import project_root
+from ..probes.system_files import names_in
+from ..store.files import read_whole
+from .suite import Suite
+from .suite_file import OWN_FILE, SHARED_FILE, parse_suite
+
+#: Without its executor, such a flag would leave a cluster's work to run on the login node.
+_FLAGS = {
+    "address": ("--address", ("ray",)),
+    "partition": ("--partition", ("slurm",)),
+    "account": ("--account", ("slurm",)),
+    "options": ("--executor-option", ("ray", "slurm")),
+}
+
+
+def read_suite(folder: str, ref: str | None = None) -> Suite | None:
+    """That of the checkout in `folder`. Messages call its file by the `ref` that it is from."""
+    spelled = {name.lower(): name for name in names_in(folder)}
+    for name in filter(None, map(spelled.get, (OWN_FILE, SHARED_FILE))):
+        path = os.path.join(folder, name)
+        if not os.path.isfile(path):
+            raise SamerunError(f"{name} is not a file")
+        if suite := parse_suite(read_whole(path), f"{ref}:{name}" if ref else name):
+            return suite
+    return None
+
+
+def placement_for(given: Mapping[str, Any], suite: Suite | None = None) -> Placement:
+    """Where Trials are to run: by the command line, then by the suite, by default this project's.
+
+    A local run has no use for a project's cluster settings, so they are not even read for it.
+    """
+    executor = given.get("executor", "local")
+    for name, (flag, engines) in _FLAGS.items():
+        if name in given and executor not in engines:
+            raise SamerunError(f"{flag} needs --executor {' or '.join(engines)}")
+    if suite is None and executor != "local":
+        suite = read_suite(project_root(os.getcwd()))
+    suite = suite or Suite(experiments=())
+    options = {**suite.engines.get(executor, {}), **given.get("options", {})}
+    return suite.placement._replace(**{**given, "options": options})

@@ -1,0 +1,50 @@
+"""A project's suite: the experiments that `compare` runs, and what it judges them by."""
+
+from typing import Any, Literal, NamedTuple
+
+from ..model.resources import Needs, Placement
+
+Summary = Literal["last", "best", "tail", "mean"]
+
+
+class Criterion(NamedTuple):
+    metric: str
+    better: Literal["lower", "higher"]
+    #: As a share of the reference's value. A smaller change does not matter.
+    tolerance: float = 0.0
+    #: It and `warmup` are None until the runs have shown whether the metric is a measurement.
+    summary: Summary | None = None
+    #: How many points `tail` takes from the end, and how many are left out at the start.
+    #: Below 1, each is a share of all.
+    tail: float = 0.1
+    warmup: float | None = None
+
+
+class Experiment(NamedTuple):
+    name: str
+    command: tuple[str, ...]
+    criteria: tuple[Criterion, ...]
+    seeds: tuple[int, ...]
+    needs: Needs
+    threads: int
+    tags: tuple[str, ...] = ()
+    cwd: str = "."
+    #: None stands for whatever value the variable has now.
+    variables: dict[str, str | None] = {}
+    data: tuple[str, ...] = ()
+    scrape: tuple[str, ...] = ()
+    allow_network: bool = False
+
+
+class Suite(NamedTuple):
+    experiments: tuple[Experiment, ...]
+    #: Arguments for the installer; None leaves them to each side's own files.
+    install: tuple[str, ...] | None = None
+    python: str | None = None
+    #: It is run like an experiment, but once per side, and is not judged.
+    prepare: Experiment | None = None
+    #: Patterns for the files that are no part of a side's content.
+    ignore: tuple[str, ...] = ("*.md", "*.markdown")
+    placement: Placement = Placement()
+    #: The placement's options, by the engine that they are for.
+    engines: dict[str, dict[str, Any]] = {}

@@ -1,0 +1,1 @@
+"""Builds Python environments, with uv and conda."""

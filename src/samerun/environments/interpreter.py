@@ -1,0 +1,60 @@
+"""Finds an interpreter of a version, such as 3.11.7 or any 3.11."""
+
+import contextlib
+import glob
+import os
+import sys
+from collections.abc import Iterator
+
+from ..model.errors import UnbuildableError
+from ..model.progress import Audience
+from ..model.setup import Python
+from ..probes.command import ProbeError
+from ..probes.python.interpreter import find_program, other_python
+from .uv import run_uv
+
+
+def find_interpreter(wanted: Python, audience: Audience) -> Python:
+    """One that is on this machine or that uv can download; failing both, another patch release."""
+    minor = _minor(wanted)
+    others = []
+    for executable in _candidates(wanted, audience):
+        with contextlib.suppress(ProbeError):
+            found = other_python(os.path.realpath(executable), {}, flags=("-E", "-S"))
+            is_that_version = wanted.version in (found.version, _minor(found))
+            if found.implementation == wanted.implementation and is_that_version:
+                return found
+            others.append(found)
+    for found in others:
+        if (found.implementation, _minor(found)) == (wanted.implementation, minor):
+            return found
+    raise UnbuildableError(
+        f"Python {wanted.version} is not on this machine, and uv could not download it",
+        f"install Python {minor} and put it on the PATH, or use --current-env",
+    )
+
+
+def _minor(python: Python) -> str:
+    return ".".join(python.version.split(".")[:2])
+
+
+def _candidates(wanted: Python, audience: Audience) -> Iterator[str]:
+    """The likeliest to be the very same build come first."""
+    minor = _minor(wanted)
+    name = f"{'python' if wanted.implementation == 'cpython' else wanted.implementation}{minor}"
+    homes = [e.removesuffix(f"/lib/{name}") for e in wanted.path if e.endswith(f"/lib/{name}")]
+    pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    homes += sys.base_prefix, f"{pyenv}/versions/{wanted.version}"
+    homes += sorted(glob.glob(f"{glob.escape(pyenv)}/versions/{glob.escape(minor)}.*"))
+    folders = [f"{home}/bin" for home in homes] + os.get_exec_path()
+    found = (find_program(name, folder, "") for folder in dict.fromkeys(folders))
+    yield from (program for program in found if program and "/shims/" not in program)
+
+    request = f"{wanted.implementation}@{wanted.version}"
+    find = ["python", "find", "--no-project", "--managed-python", "--", request]
+    with contextlib.suppress(ProbeError):
+        yield run_uv(find).strip()
+    with contextlib.suppress(ProbeError):
+        audience.progress(f"Downloading Python {wanted.version}")
+        run_uv(["python", "install", "--no-bin", "--", request])
+        yield run_uv(find).strip()

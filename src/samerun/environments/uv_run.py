@@ -1,0 +1,143 @@
+"""What a command's `uv run` asks to have installed."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..config.toml import load_toml
+
+#: `uv sync` takes these as `uv run` does.
+_SYNC_FLAGS = (
+    "--all-extras --all-groups --all-packages --dev --no-dev --only-dev --no-default-groups "
+    "--no-editable --frozen --locked --no-sources --no-build-isolation --no-build --no-binary "
+    "--no-index --offline --pre"
+)
+_SYNC_OPTIONS = (
+    "--extra --no-extra --group --no-group --only-group --package --project --directory --index "
+    "--default-index --index-url -i --extra-index-url --find-links -f --index-strategy "
+    "--resolution --prerelease --exclude-newer --no-build-isolation-package --no-binary-package "
+    "--no-build-package --config-setting -C"
+)
+#: What `uv pip install` calls each.
+_ADDING = {"--with": (), "-w": (), "--with-editable": ("-e",), "--with-requirements": ("-r",)}
+_OTHER_OPTIONS = (
+    "--python -p --env-file --cache-dir --config-file --color --link-mode --keyring-provider "
+    "--upgrade-package -P --reinstall-package --refresh-package --python-platform --fork-strategy "
+    "--python-preference --allow-insecure-host --exclude-newer-package --config-settings-package"
+)
+#: A comma that parts two requirements, unlike those in `a[x,y]` and `a>1,<2`.
+_BETWEEN_REQUIREMENTS = r",(?![^\[]*\])(?!\s*[<>=!~])"
+#: A script's own requirements, as PEP 723 has them.
+_INLINE = r"(?m)^# /// script\r?\n((?:#(?: .*)?\r?\n)+?)# ///\r?$"
+_SCRIPT_FLAGS = ("--script", "-s")
+
+
+class UvRun(NamedTuple):
+    #: The folder that it is run in, within the project.
+    cwd: str
+    #: The options for `uv sync`, and the arguments for a `uv pip install` after it.
+    sync: tuple[str, ...]
+    added: tuple[str, ...]
+    python: str | None
+    uses_project: bool
+    #: What each `uv run` runs, if that is a script; "" for anything else.
+    scripts: tuple[str, ...] = ()
+    #: It runs only scripts that list their own requirements.
+    is_self_contained: bool = False
+
+
+def uv_run_in(command: Sequence[str], cwd: str) -> UvRun | None:
+    """Of a shell's command with several, it is what they ask for together."""
+    options = list(_options(_words(command)))
+    if not options:
+        return None
+    sync, added, python = list[str](), list[str](), None
+    for name, value in dict.fromkeys(options):
+        if name in _ADDING and value:
+            several = filter(None, map(str.strip, re.split(_BETWEEN_REQUIREMENTS, value)))
+            added += (word for one in several for word in (*_ADDING[name], one))
+        elif name in _SYNC_FLAGS.split() or name in _SYNC_OPTIONS.split():
+            sync += filter(None, (name, value))
+        elif name in ("--python", "-p"):
+            python = value
+    scripts = tuple(value or "" for name, value in options if name == "")
+    uses_project = ("--no-project", None) not in options
+    return UvRun(cwd, tuple(sync), tuple(added), python, uses_project, scripts * any(scripts))
+
+
+def with_inline_requirements(uv_run: UvRun, read: Callable[[str], str]) -> UvRun:
+    """`read` gives a script's text. uv gives one with requirements none of the project's."""
+    added, count = list(uv_run.added), 0
+    for script in filter(None, uv_run.scripts):
+        if found := re.search(_INLINE, read(script)):
+            text = re.sub(r"(?m)^# ?", "", found[1])
+            listed = load_toml(text.encode(), script).get("dependencies")
+            added += map(str, listed if isinstance(listed, list) else ())
+            count += 1
+    return uv_run._replace(added=tuple(added), is_self_contained=0 < count == len(uv_run.scripts))
+
+
+def without_added(command: Sequence[str]) -> tuple[str, ...]:
+    """Less `--with` and its kin, for which uv would make an environment of its own. So it would
+    for a script with requirements, unless that is given to `python`."""
+    words = list(command)
+    for name, value in _options(_words(command)):
+        if name in _SCRIPT_FLAGS or (name == "" and value):
+            words = _replaced(words, value or name, ("python", value) if value else ())
+        if name not in _ADDING or value is None:
+            continue
+        if _is_for_a_shell(words):
+            spelled = rf"""\s{name}(=|\s+)(["']?){re.escape(value)}\2(?!\S)"""
+            words[-1] = re.sub(spelled, "", words[-1], count=1)
+        elif f"{name}={value}" in words:
+            words.remove(f"{name}={value}")
+        else:
+            del words[words.index(name) : words.index(name) + 2]
+    return tuple(words)
+
+
+def _replaced(words: list[str], old: str, new: tuple[str, ...]) -> list[str]:
+    """The first `old` after a `uv run` that has not been given to `python`."""
+    if not _is_for_a_shell(words):
+        place = words.index(old, words.index("run"))
+        return [*words[:place], *new, *words[place + 1 :]]
+    spelled = rf"""(\buv\s(?:[^;&|\n]|\\\n)*?)(?<!python)\s(["']?){re.escape(old)}\2(?![^\s;&|)])"""
+    text = re.sub(spelled, lambda found: f"{found[1]} {shlex.join(new)}", words[-1], count=1)
+    return [*words[:-1], text]
+
+
+def _is_for_a_shell(command: Sequence[str]) -> bool:
+    return len(command) > 2 and command[-2] == "-c" and command[0].endswith("sh")
+
+
+def _words(command: Sequence[str]) -> list[str]:
+    if _is_for_a_shell(command):
+        lexer = shlex.shlex(command[-1].replace("\\\n", " "), posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        try:
+            return list(lexer)
+        except ValueError:  # The shell will say what is wrong with it.
+            return []
+    return list(command)
+
+
+def _options(words: list[str]) -> Iterator[tuple[str, str | None]]:
+    """Those of each `uv run`, before and after `run`. The word `run` itself counts as one,
+    and so does what is run, with no name, and with a value if it is a script."""
+    valued = {*_SYNC_OPTIONS.split(), *_ADDING, *_OTHER_OPTIONS.split()}
+    for start in (n + 1 for n, word in enumerate(words) if os.path.basename(word) == "uv"):
+        found: list[tuple[str, str | None]] = []
+        rest = iter(words[start:])
+        for word in rest:
+            name, equals, value = word.partition("=")
+            is_own = word == "run" and ("run", None) not in found
+            if not is_own and (not word.startswith("-") or word in ("--", "-m", "--module")):
+                script = next(rest, "") if word == "--" else word
+                is_script = script.endswith(".py") or any(n in _SCRIPT_FLAGS for n, _ in found)
+                found.append(("", script if is_script else None))
+                break
+            found.append((name, value if equals else next(rest, None) if name in valued else None))
+        if ("run", None) in found:
+            yield from found

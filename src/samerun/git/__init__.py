@@ -1,0 +1,1 @@
+"""What the commands do with repositories: refs, checkouts and history."""

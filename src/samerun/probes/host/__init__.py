@@ -1,0 +1,1 @@
+"""The machine: its processor, GPUs and toolchain."""

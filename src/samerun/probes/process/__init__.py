@@ -1,0 +1,1 @@
+"""A process: its rank, its job, its variables, and whether it is alive."""

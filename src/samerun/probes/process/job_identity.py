@@ -1,0 +1,126 @@
+"""Which job a process belongs to, in terms on which all of the job's processes agree."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ...model.rank import Placed, scheduled_by
+from . import liveness
+
+_LOOPBACK = re.compile(r"localhost|127\..*|::1|0\.0\.0\.0")
+_MAX_ANCESTORS = 8
+
+
+class Job(NamedTuple):
+    key: str
+    #: No other process of the job has it.
+    seat: int
+    #: No other job ever has the key. If not, it means this job only while that is alive.
+    is_unique: bool = True
+    #: The process that lives for as long as the job does.
+    holder: int | None = None
+
+
+class Life(NamedTuple):
+    """One of the times that a job is started. All of them have the same `lineage`."""
+
+    lineage: str
+    life: str
+
+
+def job_of(placed: Placed | None, variables: Mapping[str, str]) -> Job | None:
+    """None for a process on its own, and for a rank whose job cannot be told from another."""
+    if placed is None:
+        return None
+    get, rank = variables.get, placed.rank
+    if agent := _agent(variables):
+        if get("GROUP_WORLD_SIZE") == "1":
+            return Job(f"{agent} {_agents_life(variables)}", rank)
+        key = f"{get('TORCHELASTIC_RUN_ID')} {_meeting_place(variables)} {placed.world_size}"
+        return Job(key, rank, is_unique=False, holder=os.getppid())
+    if placed.world_size == 1:
+        return None
+    if placed.by == "spawn":
+        return _by_parent(rank)
+    if step := _step(variables):
+        return Job(f"{step} {placed.world_size}", rank)
+    if get("MASTER_ADDR"):
+        return Job(f"{_meeting_place(variables)} {placed.world_size}", rank, is_unique=False)
+    return _by_parent(rank) if is_worker() else None
+
+
+def _by_parent(rank: int) -> Job:
+    return Job(f"started by {_identity(os.getppid())}", rank)
+
+
+def is_worker() -> bool:
+    """Whether `multiprocessing` started this process."""
+    tools = sys.modules.get("multiprocessing.process")
+    return tools is not None and tools.parent_process() is not None
+
+
+def elastic_life(variables: Mapping[str, str]) -> Life | None:
+    """torchrun starts all its ranks again when one fails."""
+    return Life(agent, _agents_life(variables)) if (agent := _agent(variables)) else None
+
+
+def requeued_life(variables: Mapping[str, str], command: tuple[str, ...]) -> Life | None:
+    """Slurm starts a job's script again, which may record several commands."""
+    job, count = _slurm_job(variables), variables.get("SLURM_RESTART_COUNT", "0")
+    return Life(f"{job} {os.getcwd()} {command}", count) if job else None
+
+
+def _agent(variables: Mapping[str, str]) -> str | None:
+    """The torchrun that started this process. It has a temporary folder of its own."""
+    if "TORCHELASTIC_RUN_ID" not in variables:
+        return None
+    folder = variables.get("TORCHELASTIC_ERROR_FILE", "").partition("/attempt_")[0]
+    return f"torchrun {liveness.pid_space()} {folder or _identity(os.getppid())}"
+
+
+def _agents_life(variables: Mapping[str, str]) -> str:
+    """A restart for a node that comes or goes is not counted, but changes the size."""
+    return " ".join(variables.get(n, "") for n in ("TORCHELASTIC_RESTART_COUNT", "WORLD_SIZE"))
+
+
+def _meeting_place(variables: Mapping[str, str]) -> str:
+    address = variables.get("MASTER_ADDR", "")
+    host = liveness.network() if _LOOPBACK.fullmatch(address) else ""
+    return f"{host} {address} {variables.get('MASTER_PORT')} {_slurm_job(variables)}"
+
+
+def _slurm_job(variables: Mapping[str, str]) -> str | None:
+    job = variables.get("SLURM_JOB_ID")
+    return job and f"slurm {variables.get('SLURM_CLUSTER_NAME')} {job}"
+
+
+def _step(variables: Mapping[str, str]) -> str | None:
+    """The `mpirun` or `srun` that started this process."""
+    get = variables.get
+    if scheduled_by(variables) is None:
+        return None
+    if "OMPI_COMM_WORLD_RANK" in variables:
+        # The address of its `mpirun`, in version 4, or a name with that one's host and id, in 5.
+        name = f"{get('OMPI_MCA_orte_hnp_uri', '')} {get('PMIX_NAMESPACE', '')}".strip()
+        return name and f"mpirun {name}"
+    if "PMI_RANK" in variables and (hydra := _hydra()):
+        return hydra
+    job, step = _slurm_job(variables), get("SLURM_STEP_ID")
+    return job and step and f"{job} {get('SLURM_RESTART_COUNT')} {step}"
+
+
+def _hydra() -> str | None:
+    """MPICH names a job only on the command line of its proxy on each host."""
+    pid: int | None = os.getppid()
+    for _ in range(_MAX_ANCESTORS):
+        words = liveness.command_line(pid) if pid else ()
+        if "--control-port" in words[:-1]:
+            return f"hydra {words[words.index('--control-port') + 1]}"
+        pid = pid and liveness.parent_of(pid)
+    return None
+
+
+def _identity(pid: int) -> str:
+    return f"{liveness.pid_space()} {pid} {liveness.pid_start(pid)}"

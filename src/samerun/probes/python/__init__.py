@@ -1,0 +1,1 @@
+"""A Python interpreter, and the packages that it has installed."""

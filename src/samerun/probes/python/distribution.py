@@ -1,0 +1,153 @@
+"""One installed distribution, read straight from its metadata folder.
+
+`importlib.metadata` takes some fifty times as long, and could not read another interpreter's.
+"""
+
+import binascii
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ...model.manifest import hash_bytes
+from ...store.files import read_whole
+from ..command import ProbeError
+
+_MODULE_SUFFIXES = (".py", ".so", ".pyd")
+
+
+class Distribution(NamedTuple):
+    """Plain values only, so that it can be cached."""
+
+    #: The fields of its `Package`.
+    fields: dict[str, Any]
+    #: The files and folders, relative to the site folder, that hold its modules.
+    roots: tuple[str, ...]
+
+
+def read_distribution(folder: str) -> Distribution:
+    """`folder` is a `.dist-info`, or an `.egg-info` of the older kind, which may be a file."""
+    name, version = _name_and_version(folder)
+    files = installed_files(folder)
+    modules = {path for path in files if path.endswith(_MODULE_SUFFIXES) or ".so." in path}
+    declared = tuple(_text(f"{folder}/top_level.txt").split())
+    roots = _roots(modules) or declared
+    fields: dict[str, Any] = {"name": name, "version": version, **_origin(folder)}
+    if fields["origin"] == "editable":  # What it installed only points to its modules.
+        roots = tuple({*roots, *(declared or [name.lower().replace("-", "_")])})
+    else:
+        fields["digest"] = _digest(files)
+        if not roots or _holds_only_libraries(modules):
+            fields["imported"] = None
+    return Distribution(fields, roots)
+
+
+def listed_files(folder: str) -> dict[str, str]:
+    """Path and hash of each file in RECORD but bytecode. A hash may be empty."""
+    return dict(_listed(folder))
+
+
+def installed_files(folder: str) -> dict[str, str]:
+    """The listed files, less those that differ from installer to installer."""
+    return {
+        path: digest
+        for path, digest in _listed(folder)
+        if digest and ".dist-info/" not in path and not path.startswith(("/", "../"))
+    }
+
+
+def _listed(folder: str) -> Iterator[tuple[str, str]]:
+    for line in _text(f"{folder}/RECORD").splitlines():
+        if ".pyc," not in line and len(row := line.rsplit(",", 2)) == 3:
+            yield row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0], row[1]
+
+
+def record_hash(content: bytes) -> str:
+    """A file's hash as RECORD spells it."""
+    encoded = binascii.b2a_base64(hashlib.sha256(content).digest()).decode()
+    return "sha256=" + encoded.rstrip("=\n").replace("+", "-").replace("/", "_")
+
+
+def path_of_url(url: str) -> str | None:
+    """The path that a `file:` URL names."""
+    if match := re.match(r"file://(?:localhost)?(/.*)", url):
+        path = re.sub(
+            rb"%([0-9a-fA-F]{2})", lambda m: binascii.unhexlify(m[1]), os.fsencode(match[1])
+        )
+        return os.fsdecode(path)
+    return None
+
+
+def _text(path: str) -> str:
+    try:
+        return read_whole(path).decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def _name_and_version(folder: str) -> tuple[str, str]:
+    for path in (f"{folder}/METADATA", f"{folder}/PKG-INFO", folder):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            headers = {}
+            for line in file:
+                key, _, value = line.decode("utf-8", "replace").partition(":")
+                headers[key.lstrip("\ufeff").lower()] = value.strip()
+                if "name" in headers and "version" in headers:
+                    return headers["name"], headers["version"]
+    raise ProbeError("its metadata gives no name and version")
+
+
+def _origin(folder: str) -> dict[str, Any]:
+    """From `direct_url.json`, which installers leave for what came from no index (PEP 610)."""
+    if _text(f"{folder}/INSTALLER").strip() == "conda":
+        return {"origin": "conda"}  # Its URL, if any, is a folder on the machine that built it.
+    if not (text := _text(f"{folder}/direct_url.json")):
+        return {"origin": "index"}
+    direct = json.loads(text)
+    url, subdirectory = str(direct["url"]), direct.get("subdirectory")
+    if vcs := direct.get("vcs_info"):
+        commit = {"commit": vcs.get("commit_id"), "revision": vcs.get("requested_revision")}
+        return {"origin": "vcs", "url": url, "subdirectory": subdirectory, **commit}
+    if direct.get("dir_info", {}).get("editable") and (path := path_of_url(url)):
+        return {"origin": "editable", "url": os.path.realpath(f"{path}/{subdirectory or ''}")}
+    return {"origin": "local", "url": url, "subdirectory": subdirectory}
+
+
+def _digest(files: dict[str, str]) -> str | None:
+    lines = sorted(f"{path},{digest}\n" for path, digest in files.items())
+    return hash_bytes("".join(lines).encode())[:32] if lines else None
+
+
+def _roots(modules: set[str]) -> tuple[str, ...]:
+    """For each module, the outermost regular package around it, else the module itself.
+
+    A namespace such as `google` has no `__init__.py`, so each distribution gets its own part.
+    """
+    roots = set()
+    for path in modules:
+        end = path.find("/")
+        while end != -1 and f"{path[:end]}/__init__.py" not in modules:
+            end = path.find("/", end + 1)
+        roots.add(path if end == -1 else path[:end])
+    return tuple(sorted(roots))
+
+
+def _holds_only_libraries(modules: set[str]) -> bool:
+    """The loader opens such a package's files, as with cuBLAS, with no import to show for it."""
+    names = (path.rpartition("/")[2] for path in modules)
+    are_libraries = (n.startswith("lib") and ".so" in n for n in names if n != "__init__.py")
+    return next(are_libraries, False) and all(are_libraries)
+
+
+def requirements_of(folder: str) -> list[str]:
+    """The `Requires-Dist` headers of a `.dist-info`."""
+    found = []
+    with contextlib.suppress(OSError), open(f"{folder}/METADATA", "rb") as file:
+        for line in itertools.takewhile(lambda line: line.strip(b"\r\n"), file):
+            if line.lower().startswith(b"requires-dist:"):
+                found.append(line.partition(b":")[2].decode("utf-8", "replace").strip())
+    return found

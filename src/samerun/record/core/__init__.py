@@ -1,0 +1,1 @@
+"""What the launcher and the recorders share: the event writer, and their ways to talk."""

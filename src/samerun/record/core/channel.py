@@ -1,0 +1,81 @@
+"""A pipe from recorded processes to their launcher, for what must not go through the store.
+
+A message is `KIND TEXT` and a NUL. The kinds are:
+
+secret    a value to take out of the log
+warning   to be shown once for all processes
+entered   the id of a process that is being recorded
+python    the id and executable of one that cannot be
+restarted the job goes on as a new attempt
+merge     the folder of the attempt that the job's other nodes are in
+began     in a Trial, the script has reached the `start` from which its output counts
+moved-on  the script began another run, to which all further output belongs
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from ...text.ansi import printable
+from .launch_context import CHANNEL
+
+#: POSIX guarantees that no write of up to 512 bytes is interleaved with another; Linux, 4096.
+_MAX_MESSAGE_BYTES = 4096
+
+_warned: set[str] = set()
+
+
+def send(kind: str, text: str) -> bool:
+    """Whether a launcher got the message. It never blocks."""
+    try:
+        pipe = os.open(os.environ[CHANNEL], os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(pipe, os.fsencode(f"{kind} {text}")[: _MAX_MESSAGE_BYTES - 1] + b"\0")
+        finally:
+            os.close(pipe)
+    except (KeyError, OSError, ValueError):
+        return False
+    return True
+
+
+def warn(message: str) -> None:
+    """Tell the user once, however many processes of the run meet the same trouble."""
+    if message not in _warned:
+        _warned.add(message)
+        if not send("warning", message):
+            say(f"warning: {message}")
+
+
+def say(message: str) -> None:
+    """Write to the terminal itself, past whatever a program has made of `sys.stderr`."""
+    with contextlib.suppress(OSError):
+        if sys.__stderr__ is not None:
+            os.write(2, f"samerun: {printable(message)}\n".encode())
+
+
+class Receiver:
+    """The launcher's end: a named pipe in a private folder. Nothing in it ever lies on a disk."""
+
+    def __init__(self) -> None:
+        name = f"samerun-{os.urandom(8).hex()}"
+        self._folder = os.path.abspath(os.path.join(os.environ.get("TMPDIR") or "/tmp", name))
+        self.path = os.path.join(self._folder, "channel")
+        os.mkdir(self._folder, 0o700)
+        os.mkfifo(self.path, 0o600)
+        # Open for writing too, so that the pipe does not read as ended between senders.
+        self.descriptor = os.open(self.path, os.O_RDWR | os.O_NONBLOCK)
+        self._pending = b""
+
+    def messages(self) -> Iterator[tuple[str, str]]:
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self._pending += os.read(self.descriptor, 1 << 16)
+        *whole, self._pending = self._pending.split(b"\0")
+        return (os.fsdecode(message).partition(" ")[::2] for message in whole)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        with contextlib.suppress(OSError):
+            os.unlink(self.path)
+            os.rmdir(self._folder)

@@ -1,0 +1,97 @@
+"""One recorder's pen: it writes events down, and turns every failure into a gap."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ...model.codec import decode, loads
+from ...model.errors import reason
+from ...model.events import Began, Event, Role
+from ...model.gap import Gap, GapKind
+from ...model.sandbox import Stage
+from ...probes.process import liveness
+from ...redaction.redactor import Redactor
+from ...store.files import read_whole
+from ...store.journal import JournalWriter
+from ...store.rendezvous import claim
+from ...store.store import Store, run_folder_of
+from .channel import warn
+from .launch_context import Handover
+
+_MAX_GAPS = 200
+
+
+def began(role: Role, pid: int | None = None, **fields: Any) -> Began:
+    """The first event for this process, or for the one with `pid`."""
+    if pid is None:
+        pid, fields["parent_pid"] = os.getpid(), os.getppid()
+    return Began(role, time.time(), pid, liveness.pid_space(), liveness.pid_start(pid), **fields)
+
+
+class Scribe:
+    def __init__(self, handover: Handover, first: Began, redactor: Redactor) -> None:
+        self.handover = handover
+        self.redactor = redactor
+        self.store = Store.of_run(run_folder_of(handover.attempt))
+        self.stage = decode(Stage, loads(read_whole(handover.stage))) if handover.stage else None
+        self._gaps: set[Gap] = set()
+        self._disk_trouble: str | None = None
+        self.begin(first)
+
+    def begin(self, first: Began) -> None:
+        """Start a journal. A forked child calls it again, since each file has one writer."""
+        self.journal = JournalWriter(self.handover.attempt, first, self._disk_failed)
+
+    def add(self, event: Event) -> None:
+        self.journal.add(event)
+
+    def is_first_to(self, task: str) -> bool:
+        """Whether work that is the same for all processes on a host falls to this one."""
+        return claim(self.handover.attempt, f"{liveness.pid_space()} {task}")
+
+    def note_written(self, path: str) -> None:
+        if self.stage is None:  # No later run will meet a Trial's folder.
+            self.store.note_written(path)
+
+    def gap(self, kind: GapKind, what: str, why: str, *, loud: bool = False) -> None:
+        """Note what could not be recorded; if `loud`, tell the user now too."""
+        gap = Gap(kind, self.redactor.text(what), self.redactor.text(why))
+        if gap in self._gaps or len(self._gaps) > _MAX_GAPS:
+            return
+        self._gaps.add(gap)
+        if len(self._gaps) > _MAX_GAPS:
+            gap = Gap("recorder", "more gaps", f"a process lists only its first {_MAX_GAPS}")
+        self.add(gap)
+        if loud:
+            warn(f"{gap.what}: {gap.why}")
+
+    def gaps(self, gaps: list[Gap], *, loud: bool = False) -> None:
+        for gap in gaps:
+            self.gap(*gap, loud=loud)
+
+    def failed(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
+        in_store = isinstance(error, OSError) and self._concerns_store(error)
+        if isinstance(error, OSError) and in_store:
+            self._disk_failed(error)
+        self.gap(kind, what, f"not recorded: {reason(error)}", loud=loud and not in_store)
+
+    @contextlib.contextmanager
+    def guarding(self, kind: GapKind, what: str, *, loud: bool = True) -> Iterator[None]:
+        """Within it, an error costs the record one part and training nothing."""
+        try:
+            yield
+        except Exception as error:
+            self.failed(kind, what, error, loud=loud)
+
+    def _concerns_store(self, error: OSError) -> bool:
+        return str(error.filename or "").startswith(self.store.path)
+
+    def _disk_failed(self, error: OSError) -> None:
+        # Later errors follow from the first: a folder that did not fit is then not found.
+        self._disk_trouble = self._disk_trouble or error.strerror
+        warn(
+            f"cannot write to {self.store.path} ({self._disk_trouble}); training goes on, "
+            "and the record catches up if the trouble passes"
+        )

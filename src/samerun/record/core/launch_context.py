@@ -1,0 +1,69 @@
+"""What `samerun run` tells the processes beneath it, through their variables."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+RECORDER_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+#: Holds only a `sitecustomize.py`, which every Python on whose path it lies imports at start.
+BOOT_FOLDER = os.path.join(RECORDER_FOLDER, "boot")
+
+LAUNCH = "SAMERUN_LAUNCH"
+BOOT = "SAMERUN_BOOT"
+CHANNEL = "SAMERUN_CHANNEL"
+#: Set by `samerun.start`, and heeded only by the workers that `multiprocessing` spawns.
+PARENT = "SAMERUN_PARENT"
+#: The value of `LAUNCH` when the store cannot be written, and the user has been told so.
+OFF = "off"
+
+
+class Handover(NamedTuple):
+    attempt: str
+    project: str
+    started: float
+    pid_space: str
+    drew_hash_seed: bool = False
+    #: In a Trial, the file that holds its `Stage`.
+    stage: str | None = None
+    fingerprint_every: int | None = None
+    #: The key of the job in which the process that set this has taken its seat, and that seat.
+    job: str | None = None
+    seat: int = 0
+
+    def dumps(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def from_variable(cls, name: str) -> "Handover | None":
+        try:
+            fields = json.loads(os.environ[name])
+            return cls(**{field: fields[field] for field in cls._fields if field in fields})
+        except (KeyError, TypeError, ValueError):
+            return None
+
+
+def with_recorder(
+    variables: Mapping[str, str], handover: Handover, channel: str | None
+) -> dict[str, str]:
+    """Where PYTHONPATH was empty, the boot folder's entry ends in a slash to say so.
+
+    A script's `$PYTHONPATH:src` would then have had an empty entry, which means the working
+    directory, and the shim puts that in the boot folder's place.
+    """
+    own = variables.get("PYTHONPATH")
+    boot = BOOT_FOLDER if own else f"{BOOT_FOLDER}/"
+    added = {LAUNCH: handover.dumps(), BOOT: boot, CHANNEL: channel or ""}
+    return {**variables, **added, "PYTHONPATH": f"{boot}{os.pathsep}{own}" if own else boot}
+
+
+def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables as they would be without samerun."""
+    plain = {k: v for k, v in variables.items() if k not in (LAUNCH, BOOT, CHANNEL, PARENT)}
+    entries = plain.get("PYTHONPATH", "").split(os.pathsep)
+    if (boot := variables.get(BOOT)) in entries:
+        kept = ("" if e == boot else e for e in entries if e != boot or e.endswith("/"))
+        plain["PYTHONPATH"] = os.pathsep.join(kept)
+        if entries == [boot]:
+            del plain["PYTHONPATH"]
+    return plain

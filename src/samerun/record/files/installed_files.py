@@ -1,0 +1,69 @@
+"""Saves the installed files of a package that no index can give back.
+
+A repository can be rewritten and a wheel deleted, and an editable install can be built again only
+with its build tools. With these files a Trial needs none of them.
+"""
+
+import os
+
+from ...model.manifest import File, Manifest, dump_manifest
+from ...probes.python.distribution import listed_files, record_hash
+from ...probes.python.packages import Installation
+from ...redaction.redactor import Redactor
+from ...snapshot.source import MIB
+from ...store.cache.index import Index
+from ...store.files import read_whole
+from ...store.objects import Objects
+from ..core.event_writer import Scribe
+
+#: Of a larger package, only the address is on record.
+MAX_BYTES = 32 * MIB
+MAX_FILES = 5_000
+
+
+def keep(installation: Installation, scribe: Scribe) -> str | None:
+    """The hash of a manifest whose paths begin with `site/` or `bin/`; None if it is not kept."""
+    package, objects = installation.package, scribe.store.objects
+    index = Index("installations-1", f"{package.name} {package.digest} {package.url}")
+    known = index.load().get(package.commit or "") if package.digest else None
+    if known and objects.reuse(known):
+        return str(known)
+    kept, is_intact = save(
+        installation, objects, scribe.redactor, scribe.stage and scribe.stage.root
+    )
+    if kept and package.digest and is_intact:
+        index.save({package.commit or "": kept})
+    return kept
+
+
+def save(
+    installation: Installation, objects: Objects, redactor: Redactor, root: str | None
+) -> tuple[str | None, bool]:
+    """As `keep`, and whether the files are as installed. Paths beneath `root` lose that start."""
+    files = {
+        name: (path, expected, os.stat(path))
+        for listed, expected in listed_files(installation.metadata).items()
+        if (name := _place(listed))
+        and os.path.isfile(path := os.path.join(installation.site, listed))
+    }
+    if not 0 < len(files) <= MAX_FILES or sum(f[2].st_size for f in files.values()) > MAX_BYTES:
+        return None, False
+    manifest: Manifest = {}
+    is_intact = True
+    for name, (path, expected, status) in files.items():
+        content = read_whole(path)
+        is_intact &= expected in ("", record_hash(content))
+        if name.endswith("/direct_url.json"):
+            content = os.fsencode(redactor.url(os.fsdecode(content)))
+        if root:
+            content = content.replace(os.fsencode(root), b"")
+        if not redactor.is_credential_file(path) or b"PRIVATE KEY" not in content:
+            manifest[name] = File(status.st_mode, len(content), objects.put(content))
+    return objects.put(dump_manifest(manifest)), is_intact
+
+
+def _place(listed: str) -> str | None:
+    if not listed.startswith(("../", "/")):
+        return f"site/{listed}"
+    folder, name = os.path.split(listed)
+    return f"bin/{name}" if folder.endswith("/bin") else None

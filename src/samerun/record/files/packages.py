@@ -1,0 +1,140 @@
+"""Notes which installed packages a process uses, and where they are not what they seem."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from ...model.events import Event, Imported, Installed, Kept
+from ...model.paths import is_within, relative
+from ...model.setup import Package, Python
+from ...probes.python.packages import Installation, Inventory, is_site_folder
+from ...store.files import read_whole
+from ..core.event_writer import Scribe
+from . import installed_files
+from .sources import module_name
+
+#: Libraries that open data files in native code, where no hook sees it.
+_NATIVE_READERS = frozenset({"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "polars", "tensorflow"})
+
+
+class PackageTracker:
+    def __init__(self, scribe: Scribe, python: Python) -> None:
+        self._scribe, self._python = scribe, python
+        self._noted: set[Imported] = set()
+        self._kept: set[str] = set()
+        self._amended: dict[str, Package] = {}
+        self._take_stock()
+        self._at_start = {package.name: package for package in self.inventory.packages}
+
+    def _take_stock(self) -> None:
+        self._stamps = self._site_stamps()
+        self.inventory = Inventory(self._python, self._scribe.redactor)
+        self._by_module = {
+            module_name(root): installation
+            for installation in self.inventory.installations.values()
+            for root in installation.roots
+        }
+
+    def _site_stamps(self) -> list[int]:
+        sites = [entry for entry in self._python.path if is_site_folder(entry)]
+        return [os.stat(site).st_mtime_ns for site in sites if os.path.isdir(site)]
+
+    def opened(self, path: str) -> bool:
+        """Note the use of a file. False if no package owns it."""
+        owners = self.inventory.owners_of(path)
+        if owners:
+            self._note(None, owners)
+        return bool(owners)
+
+    def imported(self, path: str, site: str | None) -> bool:
+        """Note the import of a file, perhaps in a `site` folder. False if it is a source's."""
+        owners = self.inventory.owners_of(path)
+        if not owners and site is None:
+            return False
+        is_stale = not owners or not os.path.exists(owners[0].metadata)
+        if is_stale and self._site_stamps() != self._stamps:
+            self._take_stock()
+            owners = self.inventory.owners_of(path)
+        module = module_name(relative(path, owners[0].site if owners else str(site))).partition(
+            "."
+        )[0]
+        if owners:
+            self._notice_install(owners[0])
+            self._notice_edit(path, owners)
+        self._note(module, owners)
+        return True
+
+    def _note(self, module: str | None, owners: list[Installation]) -> None:
+        event = Imported(module, tuple(owner.package.name for owner in owners))
+        if event not in self._noted:
+            self._noted.add(event)
+            self._scribe.add(event)
+            self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
+            if module in _NATIVE_READERS:
+                self._scribe.gap(
+                    "unseen-input",
+                    f"files read by {module}",
+                    "it opens them unseen, in native code; name them with --input",
+                )
+
+    def keep_editables(self) -> None:
+        found = self.inventory.installations.values()
+        self._keep(one for one in found if one.package.origin == "editable")
+
+    def _keep(self, chosen: Iterable[Installation]) -> None:
+        for installation in chosen:
+            if (name := installation.package.name) not in self._kept:
+                self._kept.add(name)
+                with self._scribe.guarding("package", f"the installed files of {name}"):
+                    if manifest := installed_files.keep(installation, self._scribe):
+                        self._scribe.add(Kept(name, manifest))
+
+    def _notice_install(self, installation: Installation) -> None:
+        """Flag a package that an installer changed between the start and this import."""
+        now = installation.package
+        before = self._at_start.get(now.name)
+        if before is now or before == now:
+            return
+        self._at_start[now.name] = now
+        what = f"package {now.name}"
+        if any(now.name in event.packages for event in list(self._noted)) and before:
+            why = f"replaced by {now.version} during the run, which imported parts of both"
+            self._scribe.gap("package", what, f"{before.version} was {why}", loud=True)
+        else:
+            self._scribe.add(Installed((now,)))
+            self._scribe.gap(
+                "package", what, f"{now.version} was installed during the run, and then imported"
+            )
+
+    def _notice_edit(self, path: str, owners: list[Installation]) -> None:
+        """RECORD is written last, so only a file that is newer than it needs checking."""
+        if os.stat(path).st_mtime_ns <= max(owner.installed_ns for owner in owners):
+            return
+        package = self._amended.get(owners[0].package.name, owners[0].package)
+        if edits := self.inventory.edits(package, [relative(path, owners[0].site)]):
+            self._scribe.store.objects.put(read_whole(path))
+            self._amend(package, edited={**package.edited, **edits})
+
+    def notice_shadowing(self, module: str, path: str) -> None:
+        """Flag an installed package whose name a source's module has taken."""
+        installation = self._by_module.get(module)
+        if installation and module in sys.modules:
+            package = installation.package
+            if package.origin == "editable" and is_within(path, package.url or ""):
+                return
+            where = path.removesuffix("/__init__.py")
+            self._amend(package, shadowed_by=where)
+            why = f"{where} was imported in place of the installed {package.version}"
+            self._scribe.gap("package", f"package {package.name}", why, loud=True)
+
+    def _amend(self, package: Package, **changes: Any) -> None:
+        package = self._amended.get(package.name, package)._replace(**changes)
+        self._amended[package.name] = package
+        self._scribe.add(Installed((package,)))
+
+    def learn(self, event: Event) -> None:
+        """Take in what another process of the attempt has noted already."""
+        if isinstance(event, Imported):
+            self._noted.add(event)
+            self._kept.update(event.packages)

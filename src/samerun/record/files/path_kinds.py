@@ -1,0 +1,86 @@
+"""What kind of place a path lies in, which decides what its use means for the record."""
+
+import os
+from typing import Literal
+
+from ...model.paths import is_within, lineage
+from ...model.sandbox import Stage
+from ...model.setup import Python
+from ...probes.python.packages import is_site_folder
+from ...store.cache.index import cache_folder
+from ..core.launch_context import BOOT_FOLDER
+
+#: `scratch` is where temporary files go, and where users also keep real data.
+Kind = Literal["source", "site", "scratch", "ignored", "elsewhere"]
+
+_SYSTEM = (
+    "/proc /sys /dev /etc /run /var/run /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib "
+    "/usr/lib64 /usr/include /usr/local/bin /usr/local/lib /usr/local/cuda /usr/share/zoneinfo "
+    "/usr/share/fonts /usr/share/locale /usr/share/mime /usr/share/ca-certificates /System /Library"
+)
+#: Caches of compilers and tools, within the home folder.
+HOME_CACHES = (
+    ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
+    ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
+    ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
+)
+CACHE_VARIABLES = (
+    "TORCHINDUCTOR_CACHE_DIR TRITON_CACHE_DIR TORCH_EXTENSIONS_DIR NUMBA_CACHE_DIR CUDA_CACHE_PATH "
+    "CUPY_CACHE_DIR JAX_COMPILATION_CACHE_DIR MPLCONFIGDIR PYTHONPYCACHEPREFIX"
+)
+_SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
+_IGNORED_PARTS = ("/__pycache__/", "/.git/", "/torchinductor_", ".egg-info/", ".dist-info/")
+
+
+class Places:
+    """The innermost known folder around a path decides, so a project can lie anywhere."""
+
+    def __init__(self, store: str, stage: Stage | None) -> None:
+        self._home = os.path.realpath(os.path.expanduser("~"))
+        self._kinds: dict[str, Kind] = dict.fromkeys(_SYSTEM.split(), "ignored")
+        for folder in (*_SCRATCH, os.environ.get("TMPDIR")):
+            self.add(folder, "scratch")
+        self._kinds.update({f"{self._home}/{name}": "ignored" for name in HOME_CACHES.split()})
+        for folder in (
+            store,
+            BOOT_FOLDER,
+            cache_folder(),
+            *map(os.environ.get, CACHE_VARIABLES.split()),
+        ):
+            self.add(folder, "ignored")
+        if stage:
+            self._kinds.update({stage.folder: "ignored", stage.root: "elsewhere"})
+            self._kinds.update({stage.copy_of(folder): "scratch" for folder in _SCRATCH})
+
+    def add(self, folder: str | None, kind: Kind) -> None:
+        if folder:
+            self._kinds[os.path.abspath(folder)] = self._kinds[os.path.realpath(folder)] = kind
+
+    def add_interpreter(self, python: Python) -> None:
+        prefix = python.prefix or ""
+        is_environment = any(os.path.exists(f"{prefix}/{n}") for n in ("pyvenv.cfg", "conda-meta"))
+        self.add(f"{prefix}/bin", "ignored")
+        if is_environment and self._kinds.get(os.path.realpath(prefix)) != "source":
+            self.add(prefix, "ignored")
+        for entry in python.path:
+            if is_site_folder(entry):
+                self.add(entry, "site")
+            elif entry.endswith("/lib-dynload") or os.path.exists(f"{entry}/encodings/aliases.py"):
+                self.add(entry, "ignored")
+
+    def locate(self, path: str) -> tuple[Kind, str]:
+        """The kind of an absolute path's place, and the folder that makes it so."""
+        inside = path + "/"
+        if not any(part in inside for part in _IGNORED_PARTS):
+            for folder in lineage(path):
+                if kind := self._kinds.get(folder):
+                    return kind, folder
+                if is_site_folder(folder):
+                    return "site", folder
+            return self._kinds.get("/", "elsewhere"), "/"
+        return "ignored", path
+
+    def is_too_wide(self, folder: str) -> bool:
+        """Whether a folder holds far more than data: a source, the home or the temporary folder."""
+        known = [path for path, kind in list(self._kinds.items()) if kind in ("source", "scratch")]
+        return any(is_within(path, folder) for path in (self._home, *known))

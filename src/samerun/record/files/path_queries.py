@@ -1,0 +1,108 @@
+"""What a Trial asks of paths that do not become its inputs. A later Trial could get other answers.
+
+Only a Trial notes this, so that `compare` can tell whether its run still counts.
+"""
+
+import glob
+import itertools
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Iterator
+
+from ...model.events import Asked, Question
+from ...model.manifest import hash_bytes
+from ...model.paths import is_within
+from ...model.sandbox import Stage
+from ...snapshot.data import MAX_LISTED_FILES
+from ...snapshot.file_hash import walk_files
+from ..core.event_writer import Scribe
+from .path_kinds import Places
+
+#: Past so many questions about one folder's files, the folder stands for them.
+_MAX_IN_A_FOLDER = 16
+_MAX_QUESTIONS = 50_000
+
+
+class Inquiries:
+    """Paths are absolute."""
+
+    def __init__(self, scribe: Scribe, places: Places, stage: Stage) -> None:
+        self._scribe, self._places, self._root = scribe, places, stage.root
+        self._stage = stage
+        self._asked: set[tuple[str, Question]] = set()
+        self._counts = Counter[tuple[str, Question]]()
+
+    def ask(self, path: str, question: Question) -> None:
+        if (path, question) in self._asked or self._places.locate(path)[0] in ("site", "ignored"):
+            return
+        folder = os.path.dirname(path)
+        if self._counts[folder, question] > _MAX_IN_A_FOLDER:
+            return
+        if len(self._asked) >= _MAX_QUESTIONS:
+            why = f"a process lists only its first {_MAX_QUESTIONS:,}"
+            self._scribe.gap("unseen-input", "files that were tested for", why)
+            return
+        self._asked.add((path, question))
+        if self.is_in_the_copy(path):  # What the copy has is in the key; what it lacks is not.
+            if question == "matches" or not os.path.exists(path):
+                self._scribe.add(Asked(path, question))
+            return
+        if is_within(path, self._root):
+            path = os.path.realpath(path).removeprefix(self._root)
+        self._counts[folder, question] += question != "matches" and not self._is_wide(folder)
+        if self._counts[folder, question] > _MAX_IN_A_FOLDER:
+            path = os.path.dirname(path)
+            if question == "size":
+                path, question = f"{glob.escape(path)}/*", "matches"
+        elif question == "content" and self._is_wide(path):
+            question = "size"
+        self._scribe.add(Asked(path, question, answer_to(question, path)))
+
+    def ask_of_a_shell(self, path: str) -> None:
+        """It may be a pattern, or a folder, and all that it stands for may be read."""
+        if re.search(r"[*?]", path):
+            self.ask(path, "matches")
+            for match in () if self.is_in_the_copy(path) else matches_of(path):
+                self.ask(match, "content")
+        elif os.path.isdir(path) and self.is_in_the_copy(path):
+            self.ask(f"{glob.escape(path)}/*", "matches")
+        else:
+            self.ask(path, "content")
+
+    def is_in_the_copy(self, path: str) -> bool:
+        """A link may lead out of it."""
+        is_own = is_within(path, self._root) and not self._stage.is_linked(path)
+        return is_own and is_within(os.path.realpath(path), self._root)
+
+    def _is_wide(self, folder: str) -> bool:
+        return self._places.is_too_wide(folder)
+
+
+def answer_to(question: Question, path: str) -> str | None:
+    """None if nothing is there. Times stand for content, which is not read: it may be a secret."""
+    if question == "matches":
+        return _digest(f"{match} {answer_to('size', match)}" for match in matches_of(path))
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISDIR(status.st_mode):
+        return _stamp(status) if question == "content" else str(status.st_size)
+    if question == "size":
+        return "folder"
+    return _digest(f"{name} {_stamp(found)}" for name, found in walk_files(path))
+
+
+def matches_of(pattern: str) -> Iterator[str]:
+    return itertools.islice(glob.iglob(pattern, recursive=True), MAX_LISTED_FILES)
+
+
+def _stamp(status: os.stat_result) -> str:
+    """`mv` and `cp -p` keep a file's mtime, but not its ctime."""
+    return f"{status.st_size} {status.st_ctime_ns}"
+
+
+def _digest(lines: Iterator[str]) -> str:
+    return hash_bytes(os.fsencode("\0".join(sorted(itertools.islice(lines, MAX_LISTED_FILES)))))

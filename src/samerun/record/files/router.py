@@ -1,0 +1,226 @@
+"""Sorts each path that a run touches: code of a source, part of a package, data, or nothing."""
+
+import functools
+import os
+import stat
+from collections.abc import Iterable, Mapping
+
+from ...model.events import Code, Imported, Installed, Temporary
+from ...model.hf_cache import is_in_hub_cache, revision_of
+from ...model.journal import in_order
+from ...model.paths import PYTHON_SUFFIXES, absolute, is_code, is_lock_file, lineage, named_in
+from ...model.setup import Input, Output, Python, Source
+from ...probes.system_files import file_behind
+from ...store.files import read_whole
+from ...store.journal import read_journals
+from ..core.event_writer import Scribe
+from ..core.launch_context import RECORDER_FOLDER
+from .data import DataTracker
+from .packages import PackageTracker
+from .path_kinds import Kind, Places
+from .path_queries import Inquiries
+from .shell_scripts import Read, inline_script, reads_of, with_arguments
+from .sources import SourceTracker
+
+_MAX_TEMPORARY_FOLDERS = 1_000
+_MAX_SHELL_SCRIPTS = 200
+
+
+class Observer:
+    """Paths are absolute, as the program spelled them."""
+
+    def __init__(self, scribe: Scribe) -> None:
+        self._scribe = scribe
+        self.places = Places(scribe.store.path, scribe.stage)
+        self.sources = SourceTracker(scribe, self.places)
+        self.data = DataTracker(scribe, self.places)
+        self.inquiries = scribe.stage and Inquiries(scribe, self.places, scribe.stage)
+        #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
+        self.blank_files: list[str] = []
+        self._packages: PackageTracker | None = None
+        self._modules: set[str] = set()
+        self._shell_scripts: set[tuple[str | None, ...]] = set()
+        self._temporary_folders = 0
+        self._tracker_stores: set[str] = set()
+
+    def interpreter(self, python: Python, *, record: bool) -> None:
+        """Learn an interpreter's folders and packages. A helper's are on `record` already."""
+        self.places.add_interpreter(python)
+        self._packages = PackageTracker(self._scribe, python)
+        if record:
+            packages = self._packages.inventory.packages
+            self._scribe.add(python)
+            self._scribe.add(Installed(packages))
+            self._scribe.gaps(self._packages.inventory.gaps, loud=True)
+            self.sources.save_editables(packages)
+            self._packages.keep_editables()
+
+    def catch_up(self) -> None:
+        """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
+        kinds = (Source, Code, Imported, Input, Output, Temporary)
+        for event in in_order(read_journals(self._scribe.handover.attempt, kinds)):
+            self.sources.learn(event)
+            self.data.learn(event)
+            if self._packages:
+                self._packages.learn(event)
+
+    def arguments(self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]) -> None:
+        """Note the files that a command line names. Its folders wait until the run has ended."""
+        for argument in dict.fromkeys(named_in(command[1:])):
+            rest = command[command.index(argument) + 1 :] if argument in command else ()
+            self._named(absolute(argument, cwd), cwd, with_arguments(variables, rest))
+        if text := inline_script(command):
+            self._shell_reads(text, "the command", cwd, variables)
+
+    def _named(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        if not os.path.isfile(path) or not os.access(path, os.R_OK):
+            return
+        if is_code(path):
+            self.script(path, cwd, variables)
+        elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
+            keep = kind == "source" and not self._scribe.store.was_written(path)
+            self.data.describe(path, "argument", keep=keep)
+
+    def script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        """Note a script that a command names, and the files that a shell script reads."""
+        self.ran(path, imported=False)
+        if not path.endswith(PYTHON_SUFFIXES):
+            self._follow_shell_script(path, cwd, {**variables, "0": path})
+
+    def _follow_shell_script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        call = (path, *map(variables.get, "123456789"))
+        if call not in self._shell_scripts and len(self._shell_scripts) < _MAX_SHELL_SCRIPTS:
+            self._shell_scripts.add(call)
+            text = os.fsdecode(read_whole(path))
+            self._shell_reads(text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path})
+
+    def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
+        for read in reads_of(text, cwd, variables):
+            if read.path is None or read.use == "named" or not os.path.isfile(read.path):
+                self.shell_asked(read, name)
+            elif (kind := self._kind(read.path)) == "ignored":
+                continue
+            elif read.use == "sourced":
+                self.data.describe(read.path, "read", keep=kind == "source")
+                self._follow_shell_script(read.path, cwd, read.variables)
+            else:
+                self._named(read.path, cwd, read.variables)
+
+    def shell_asked(self, read: Read, name: str) -> None:
+        """Note a path in the shell script `name` that does not become an input."""
+        is_pattern = read.path is not None and not {"*", "?"}.isdisjoint(read.path)
+        if read.path is None and (self.inquiries or read.use != "named"):
+            why = f"which file {read.spelled} means is not known; name it with --input"
+            self._scribe.gap("unseen-input", f"files read by {name}", why)
+        elif read.path is not None and self.inquiries:
+            self.inquiries.ask_of_a_shell(read.path)
+        elif is_pattern and read.use != "named":
+            why = f"the files that fit {read.spelled} are not on record; name them with --input"
+            self._scribe.gap("unseen-input", f"files read by {name}", why)
+
+    def ran(self, path: str, *, imported: bool = True) -> None:
+        if path in self._modules:
+            return
+        if imported:
+            self._modules.add(path)
+        if self.places.locate(path)[0] == "ignored":
+            return
+        real = _real(path)
+        kind, folder = self.places.locate(real)
+        if kind == "ignored" or not os.path.isfile(real):
+            return
+        if self._packages and self._packages.imported(real, folder if kind == "site" else None):
+            return
+        status = os.stat(real)
+        if kind == "site" or self.data.is_product(real, kind, status):
+            return
+        if not self.sources.has_run(real, imported=imported):
+            module = self.sources.ran(real, status, imported=imported)
+            if module and self._packages:
+                self._packages.notice_shadowing(module, real)
+
+    def loaded(self, path: str, born: float) -> None:
+        """Note a module that was imported before recording began. `born` is the process's start."""
+        kind = self._kind(path)
+        is_own = kind not in ("site", "ignored") and os.path.isfile(path)
+        if is_own and os.stat(path).st_mtime > born:
+            if kind == "scratch":
+                return  # A library generated it.
+            why = "it was edited after the process started, so an older version may have run"
+            self._scribe.gap("source", path, why)
+        self.ran(path)
+
+    def read(self, path: str) -> None:
+        if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.
+            self.data.read(path, "elsewhere", is_download=True)
+        # Tracebacks and warnings read the modules that are running; that makes them no data.
+        elif path.startswith(RECORDER_FOLDER) and is_code(path):
+            return
+        elif path not in self._modules and (kind := self._kind(path)) != "ignored":
+            if self._packages and self._packages.opened(_real(path) if kind == "site" else path):
+                return
+            if kind != "site":
+                self.data.read(path, kind)
+
+    def tracker_store(self, path: str, *, is_folder: bool) -> None:
+        """A tracker reads its earlier runs to add one. That makes no input, unlike an artifact."""
+        if path not in self._tracker_stores and (kind := self._kind(path)) != "ignored":
+            self._tracker_stores.add(path)
+            if is_folder:
+                self.data.made_folder(path)
+            else:
+                self.data.wrote(path, kind)
+
+    def listed(self, folder: str, callers: Iterable[str]) -> None:
+        """`callers` are the files of the stack's frames, the innermost first."""
+        if self._kind(folder) not in ("site", "ignored"):
+            kinds = (self._kind(file) for file in callers if not file.startswith("<"))
+            caller = next((kind for kind in kinds if kind != "ignored"), "site")
+            self.data.listed(folder, by_own_code=caller != "site")
+
+    def redirected(self) -> None:
+        """Note the files that a shell has tied this process's standard streams to."""
+        for descriptor in (0, 1, 2):
+            if (path := file_behind(descriptor)) and descriptor == 0:
+                self.read(path)
+            elif path and self._kind(path) == "source":
+                self.wrote(path)
+
+    def wrote(self, path: str) -> None:
+        if (kind := self._kind(path)) not in ("site", "ignored") and not is_lock_file(path):
+            self.data.wrote(path, kind)
+
+    def made_folder(self, path: str) -> None:
+        if self._kind(path) not in ("site", "ignored") and not os.path.lexists(path):
+            self.data.made_folder(path)
+
+    def made_temporary_folder(self, path: str) -> None:
+        """Outside the scratch places, a temporary folder is often renamed into a checkpoint."""
+        if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
+            self._temporary_folders += 1
+            self.places.add(path, "ignored")
+            self._scribe.add(Temporary(path))
+
+    def moved(self, old: str, new: str) -> None:
+        try:
+            is_folder = stat.S_ISDIR(os.lstat(old).st_mode)
+        except OSError:
+            return
+        (self.made_folder if is_folder else self.wrote)(new)
+
+    def _kind(self, path: str) -> Kind:
+        is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(lineage(path))
+        if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
+            return "ignored"
+        return self.places.locate(path)[0]
+
+
+_real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
+
+
+def _real(path: str) -> str:
+    """`realpath` for the thousands of modules of a large library: one system call for each."""
+    if os.path.islink(path):
+        return os.path.realpath(path)
+    folder, name = os.path.split(path)
+    return os.path.join(_real_folder(folder), name)

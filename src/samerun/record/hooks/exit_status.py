@@ -1,0 +1,54 @@
+"""Works out, from within `atexit`, how the process is ending. Python does not say."""
+
+import _sitebuiltins
+import opcode
+import signal
+import sys
+import threading
+from typing import Any
+
+from ...model.events import Ended
+from ..core.patching import announce_calls, announcing
+
+
+class ExitWatch:
+    def __init__(self, *, is_booting: bool = False) -> None:
+        """`is_booting` says that the program has not begun, so its frame cannot be had."""
+        self._codes: list[Any] = []
+        # The main thread's outermost frame shows afterwards whether the program ran to its end.
+        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        while frame is not None and frame.f_back is not None:
+            frame = frame.f_back
+        self._frame = None if is_booting else frame
+        announce_calls(sys, "exit", self._exit_called)
+        quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
+        quitter.__call__ = announcing(
+            quitter.__call__, lambda _, *a, **k: self._exit_called(*a, **k)
+        )
+
+    def _exit_called(self, code: Any = None, *_: Any, **__: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._codes[:] = [code]
+
+    def ending(self) -> Ended:
+        """For a process with no uncaught exception. The code of `raise SystemExit` is unknown."""
+        frame = self._frame
+        if frame is None:
+            return ending_of(SystemExit(*self._codes))
+        if opcode.opname[frame.f_code.co_code[frame.f_lasti]].count("RETURN"):
+            return Ended(exit_code=0)
+        return ending_of(SystemExit(self._codes[0])) if self._codes else Ended()
+
+
+def ending_of(error: BaseException | None) -> Ended:
+    """How a process ends if `error` leaves its main program."""
+    if error is None:
+        return Ended(exit_code=0)
+    if isinstance(error, SystemExit):
+        if error.code is None or isinstance(error.code, int):
+            return Ended(exit_code=(error.code or 0) & 0xFF)
+        return Ended(exit_code=1, error=str(error.code)[:500])
+    if isinstance(error, KeyboardInterrupt):
+        return Ended(signal=int(signal.SIGINT))
+    summary = str(error).strip().partition("\n")[0][:500]
+    return Ended(exit_code=1, error=f"{type(error).__name__}: {summary}".removesuffix(": "))

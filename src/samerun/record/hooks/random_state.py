@@ -1,0 +1,231 @@
+"""The state in which a process finds the global random generators. A Trial puts it back.
+
+Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again
+before the first seeding and at the end, to tell whether the program drew what chance had chosen.
+"""
+
+import binascii
+import contextlib
+import functools
+import os
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from ...model.events import Generator, GeneratorUse
+from ...model.sandbox import Stage
+from ...model.setup import DespiteSeeding
+from ...probes.process.job_identity import is_worker
+from ..core.patching import ImportWatcher, announce_calls
+from ..session.session import Session
+from .audit import Watch
+
+
+class _Library(NamedTuple):
+    module: str
+    #: The state as 32-bit words; none if this module is not the one that was meant.
+    read: Callable[[ModuleType], Sequence[int]]
+    write: Callable[[ModuleType, tuple[int, ...]], object]
+    #: Given its first state: whether it has been drawn from since, and shows no sign of a seed.
+    has_drawn_unseeded: Callable[[ModuleType, Sequence[int]], bool]
+    seeding_function: str = "seed"
+
+
+def _read_random(module: ModuleType) -> Sequence[int]:
+    return module.getstate()[1] if hasattr(module, "_inst") else ()
+
+
+def _read_numpy(module: ModuleType) -> Sequence[int]:
+    state = module.get_state(legacy=False)["state"]
+    return [*state["key"].tolist(), state["pos"]] if "pos" in state else ()
+
+
+def _read_torch(torch: ModuleType) -> Sequence[int]:
+    return _unpacked(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
+
+
+def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
+    torch.set_rng_state(torch.tensor(list(_packed(words)), dtype=torch.uint8, device="cpu"))
+
+
+def _read_cuda(cuda: ModuleType) -> Sequence[int]:
+    """Each device's generator is all in its seed, before the first draw."""
+    return [half for one in cuda.default_generators for half in divmod(one.initial_seed(), 2**32)]
+
+
+def _write_cuda(cuda: ModuleType, words: tuple[int, ...]) -> None:
+    for generator, high, low in zip(cuda.default_generators, words[::2], words[1::2], strict=False):
+        generator.manual_seed(high << 32 | low)
+
+
+def _random_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
+    return _read_random(module) != first
+
+
+def _numpy_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
+    """`numpy.random.seed` drops the sequence that the system's entropy went into."""
+    is_unseeded = module.mtrand._rand._bit_generator._seed_seq is not None
+    return is_unseeded and _read_numpy(module) not in (first, ())
+
+
+def _torch_has_drawn(torch: ModuleType, first: Sequence[int]) -> bool:
+    """Its state begins with the two words of its seed."""
+    now = _read_torch(torch)
+    return now[:2] == first[:2] and now != first
+
+
+def _cuda_has_drawn(cuda: ModuleType, first: Sequence[int]) -> bool:
+    """A seed that was set before CUDA was initialised is the first one seen. The CPU has it too."""
+    seeds = {generator.initial_seed() for generator in cuda.default_generators}
+    is_unseeded = _read_cuda(cuda) == first and sys.modules["torch"].initial_seed() not in seeds
+    return is_unseeded and any(generator.get_offset() for generator in cuda.default_generators)
+
+
+_LIBRARIES = {
+    "torch": _Library("torch", _read_torch, _write_torch, _torch_has_drawn, "manual_seed"),
+    "cuda": _Library("torch.cuda", _read_cuda, _write_cuda, _cuda_has_drawn, "manual_seed_all"),
+    "random": _Library(
+        "random", _read_random, lambda m, words: m.setstate((3, words, None)), _random_has_drawn
+    ),
+    "numpy": _Library(
+        "numpy.random",
+        _read_numpy,
+        lambda m, words: m.set_state(("MT19937", words[:-1], words[-1])),
+        _numpy_has_drawn,
+    ),
+}
+
+
+class Generators:
+    def __init__(self, watch: Watch) -> None:
+        self._watch = watch
+        self._modules: dict[str, ModuleType] = {}
+        self._to_restore: dict[str, Generator] = {}
+        self._is_trial = False
+        self._seeded: set[str] = set()
+        #: The first state of each that has not been seeded, and that of each which was last
+        #: seeded by the system.
+        self._first: dict[str, Sequence[int]] = {}
+        self._from_system: dict[str, Sequence[int]] = {}
+        self._despite_seeding: dict[str, DespiteSeeding] = {}
+        #: Those that were imported before recording began, and may have been seeded by then.
+        self._imported_earlier: set[str] = set()
+
+    def install(self, session: Session) -> None:
+        self._is_trial = session.scribe.stage is not None
+        self._imported_earlier = {n for n, one in _LIBRARIES.items() if one.module in sys.modules}
+        self._claim(session)
+        patches = {
+            library.module: functools.partial(self._imported, name)
+            for name, library in _LIBRARIES.items()
+        }
+        ImportWatcher(patches, self._watch.failed).install()
+
+    def observe(self, session: Session, *, midway: bool) -> None:
+        """Take those that are imported already. `midway` says that the program is at work."""
+        for name in self._modules:
+            self._note(session, name, midway)
+
+    def adopt(self, session: Session) -> None:
+        """For a worker that has become a rank."""
+        self._claim(session)
+        self.observe(session, midway=True)
+
+    def _claim(self, session: Session) -> None:
+        if session.scribe.stage and session.role == "process":
+            self._to_restore = _claimed(session.scribe.stage, session)
+
+    def _imported(self, name: str, module: ModuleType) -> None:
+        seeding = _LIBRARIES[name].seeding_function
+        if name != "cuda":
+            for function in filter(functools.partial(hasattr, module), {seeding, "seed"}):
+                self._watch_seeding(name, module, function)
+        elif self._is_trial and hasattr(module, seeding):
+            announce_calls(module, seeding, lambda *_, **__: self._seeded.add(name))
+        if name == "cuda":  # Its generators come to be when CUDA is initialised, if ever.
+            module._lazy_call(lambda: self._watch.report(self._note_state, name, module, False))
+        else:
+            self._modules[name] = module
+            self._watch.report(self._note, name, False)
+
+    def _watch_seeding(self, name: str, module: ModuleType, function: str) -> None:
+        """A program may seed for every sample, so most calls must cost next to nothing."""
+
+        def before(*_: Any, **__: Any) -> None:
+            self._seeded.add(name)
+            if name in self._first or name in self._from_system:
+                self._watch.report(self._note_draws, name, module)
+
+        def after(*arguments: Any, **options: Any) -> None:
+            is_by_chance = next(iter((*arguments, *options.values())), None) is None
+            if is_by_chance and self._despite_seeding.get(name) != "from-system":
+                self._watch.report(
+                    lambda _: self._from_system.update({name: _LIBRARIES[name].read(module)})
+                )
+
+        announce_calls(module, function, before, after)
+
+    def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
+        """Those made since the generator last had a state that chance chose."""
+        library = _LIBRARIES[name]
+        first, from_system = self._first.pop(name, None), self._from_system.pop(name, None)
+        if from_system and library.read(module) != from_system:
+            self._despite_seeding[name] = "from-system"
+        elif first and name in self._seeded and library.has_drawn_unseeded(module, first):
+            self._despite_seeding[name] = "earlier"
+
+    def _note(self, session: Session, name: str, midway: bool) -> None:
+        self._note_state(session, name, self._modules[name], midway)
+
+    def _note_state(self, session: Session, name: str, module: ModuleType, midway: bool) -> None:
+        if session.role != "process":
+            return
+        library, wanted = _LIBRARIES[name], self._to_restore.get(name)
+        with session.scribe.guarding("random-state", f"the state of {library.module}"):
+            # A seed that the program has set by then must stand, since a Trial may have changed it.
+            if wanted and wanted.midway == midway and name not in self._seeded:
+                library.write(module, _unpacked(binascii.a2b_base64(wanted.state)))
+            if words := library.read(module):
+                state = binascii.b2a_base64(_packed(words), newline=False).decode()
+                session.scribe.add(Generator(name, state, midway))
+                if not midway or name == "numpy" or name not in self._imported_earlier:
+                    if name not in self._seeded:
+                        self._first.setdefault(name, words)
+                    use = functools.partial(self._note_use, session, name, module, words)
+                    session.closers.append(use)
+
+    def _note_use(
+        self, session: Session, name: str, module: ModuleType, first: Sequence[int]
+    ) -> None:
+        library = _LIBRARIES[name]
+        with session.scribe.guarding("random-state", f"the use of {library.module}", loud=False):
+            is_unseeded = name not in self._seeded and library.has_drawn_unseeded(module, first)
+            if name in self._from_system:
+                self._note_draws(session, name, module)
+            despite = self._despite_seeding.get(name)
+            session.scribe.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
+
+
+def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:
+    """The states of the first recorded process like this one that no other has taken."""
+    command = tuple(word.replace(stage.root, "") for word in session.command)
+    fitting = [
+        (chance.command[1:] != command[1:], number, chance)
+        for number, chance in enumerate(stage.chances)
+        if chance.fits(command, session.placed.rank if session.placed else 0, is_worker())
+    ]
+    for _, number, chance in sorted(fitting):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(os.path.join(stage.folder, "claimed", str(number)))
+            return {generator.name: generator for generator in chance.generators}
+    return {}
+
+
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def _unpacked(state: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(state) // 4}I", state)

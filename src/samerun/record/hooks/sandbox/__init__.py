@@ -1,0 +1,1 @@
+"""The hooks that only the processes of a Trial get."""

@@ -1,0 +1,171 @@
+"""Keeps a process of a Trial to the Trial's own code, environment and folders.
+
+Unlike the other hooks, these do alter the run. They guard against accidents, not against code
+that wants to get out.
+"""
+
+import _thread
+import contextlib
+import errno
+import importlib.machinery as machinery
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ....model.events import Refused, Strayed
+from ....model.paths import is_within, lineage
+from ....model.sandbox import Stage
+from ...core.launch_context import RECORDER_FOLDER
+from ...session.session import Session
+from ..audit import NATIVE_WRITE, WRITES, Watch, path_of
+from .copy_up import copy_up
+
+#: The recorder loads parts of itself late, and may well be one of the user's editable installs.
+_SAMERUN = os.path.realpath(os.path.dirname(RECORDER_FOLDER))
+_MAX_NAMED = 50
+_STRAYED_EXIT_CODE = 125
+_LOADERS = (
+    (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+    (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
+    (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+)
+
+
+class Confinement:
+    def __init__(self, stage: Stage, session: Session, watch: Watch) -> None:
+        self._watch, self._copying = watch, set[int]()
+        self._stage, self._scribe, self._places = stage, session.scribe, session.observer.places
+        self._originals = {source.path for source in stage.sources}
+        self._is_foreign = os.path.realpath(sys.prefix) != stage.prefix
+        self._with_hidden = set(map(os.path.dirname, stage.unlinked))
+        self._named: set[str] = set()
+
+    def install(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self._open,
+            NATIVE_WRITE: self._change,
+            "os.truncate": lambda file, _: self._change(file),
+            "os.chmod": lambda file, _, folder: self._change(file, folder),
+            "os.chown": lambda file, _, __, folder: self._change(file, folder),
+            "os.utime": lambda file, _, __, folder: self._change(file, folder),
+            "os.mkdir": self._make_folder,
+            "os.remove": self._change_entry,
+            "os.rmdir": self._change_entry,
+            "shutil.rmtree": self._remove_tree,
+            "os.symlink": lambda _, link, folder: self._change_entry(link, folder),
+            "os.link": self._move,
+            "os.rename": self._move,
+            "os.chdir": self._enter,
+            "cpython.run_file": self._run,
+            "exec": lambda code: self._run(getattr(code, "co_filename", None)),
+        }
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if handler := handlers.get(event):
+                handler(*arguments)
+
+        self._enter(".")
+        sys.path_hooks.insert(0, self._finder_of_copy)
+        for entry in [entry for entry in sys.path_importer_cache if self._is_users(entry)]:
+            del sys.path_importer_cache[entry]
+        sys.addaudithook(audit)
+
+    def _is_users(self, path: str) -> bool:
+        """Whether it lies in a folder of which the Trial has a copy. Environments do not count."""
+        real = os.path.realpath(path)
+        return (
+            not self._originals.isdisjoint(lineage(real))
+            and not is_within(real, self._stage.folder)
+            and not is_within(real, _SAMERUN)
+            and self._places.locate(real)[0] not in ("site", "ignored")
+        )
+
+    def _finder_of_copy(self, entry: str) -> machinery.FileFinder:
+        """A script that puts an absolute path on `sys.path` gets the copy's modules."""
+        copy = self._stage.copy_of(os.path.realpath(entry))
+        if not self._is_users(entry) or not os.path.isdir(copy):
+            raise ImportError("not one of the user's folders")
+        return machinery.FileFinder(copy, *_LOADERS)
+
+    def _enter(self, folder: object) -> None:
+        if (path := path_of(folder)) and self._is_users(path):
+            self._stop(f"the command went to {path}, which is not the copy")
+
+    def _run(self, file: object) -> None:
+        path = path_of(file) if isinstance(file, str) and not file.startswith("<") else None
+        kind = self._places.locate(path)[0] if path else "ignored"
+        if path is None or kind in ("site", "ignored") or not os.path.isfile(path):
+            return
+        if self._is_users(path):
+            self._stop(f"the command ran {path}, which is not the copy")
+        if kind == "source" and self._is_foreign:
+            self._stop(f"the command chose another environment, {sys.prefix}")
+
+    def _stop(self, why: str) -> NoReturn:
+        self._scribe.add(Strayed(why))
+        os._exit(_STRAYED_EXIT_CODE)
+
+    def _open(self, file: object, _mode: str | None, flags: int) -> None:
+        if flags & WRITES:
+            self._change(file, keeps_content=not flags & os.O_TRUNC)
+        elif (
+            self._with_hidden
+            and (folder := os.path.dirname(path_of(file) or "")) in self._with_hidden
+        ):
+            self._copy_up(folder, with_content=True)
+
+    def _change(self, file: object, folder: int | None = None, keeps_content: bool = True) -> None:
+        if path := _path_at(file, folder):
+            self._copy_up(path, with_content=keeps_content)
+            self._check(os.path.realpath(path))
+
+    def _change_entry(self, file: object, folder: int | None = None) -> None:
+        """For what acts on a link itself, and not on its target."""
+        if path := _path_at(file, folder):
+            parent, name = os.path.split(path)
+            self._copy_up(parent, with_content=True)
+            self._check(os.path.join(os.path.realpath(parent), name))
+
+    def _remove_tree(self, file: object, folder: int | None = None) -> None:
+        """`rmtree` refuses a link to a folder."""
+        self._change_entry(file, folder)
+        if path := _path_at(file, folder):
+            self._copy_up(path, with_content=True)
+
+    def _copy_up(self, path: str, *, with_content: bool) -> None:
+        if self._stage.linked and (thread := _thread.get_ident()) not in self._copying:
+            self._copying.add(thread)
+            try:
+                with self._watch.looking_away():
+                    copy_up(self._stage, path, with_content=with_content)
+            finally:
+                self._copying.discard(thread)
+
+    def _make_folder(self, file: object, _mode: int, folder: int) -> None:
+        if not os.path.lexists(path := _path_at(file, folder) or "/"):
+            self._change_entry(file, folder)
+        else:  # A write is to follow, maybe by a path whose links have been resolved.
+            self._copy_up(path, with_content=True)
+
+    def _move(self, old: object, new: object, old_folder: int, new_folder: int) -> None:
+        self._change_entry(new, new_folder)
+        self._change_entry(old, old_folder)
+
+    def _check(self, real: str) -> None:
+        if self._stage.may_write(real):
+            return
+        is_news = "/__pycache__" not in real and real not in self._named
+        if is_news and len(self._named) < _MAX_NAMED:
+            self._named.add(real)
+            self._scribe.add(Refused(real))
+        raise PermissionError(errno.EACCES, "samerun keeps a trial from writing here", real)
+
+
+def _path_at(file: object, folder: int | None) -> str | None:
+    """`folder` is the descriptor that a relative path starts from, where it is not negative."""
+    if folder is not None and folder >= 0 and isinstance(file, str | bytes | os.PathLike):
+        with contextlib.suppress(OSError):
+            return os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(file))
+        return None
+    return path_of(file)

@@ -1,0 +1,124 @@
+"""Refuses a Trial's connections to any process but its own, and notes their addresses.
+
+In a network namespace they would fail anyway, and this only names them.
+"""
+
+import contextlib
+import errno
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from ....model.events import Blocked
+from ....model.sandbox import Stage
+from ....probes.process import liveness
+from ....probes.system_files import names_in, read_text
+from ...session.session import Session
+from ..audit import Watch
+
+_MAX_NAMED = 20
+_TABLE_BYTES = 2**24
+_NUMERIC = re.compile(r"[\d.]+|.*:.*")
+#: A datagram socket that is connected to these sends nothing: it asks for its own address.
+_ROUTE_PROBES = (53, 80)
+_TCP_LISTENING = "0A"
+_REFUSAL = "samerun keeps a trial from reaching {}; --allow-network lets it"
+
+
+class Connections:
+    def __init__(self, stage: Stage, session: Session, watch: Watch) -> None:
+        self._stage, self._scribe, self._watch = stage, session.scribe, watch
+        self._named: set[str] = set()
+
+    def install(self) -> None:
+        handlers: dict[str, Callable[..., None]] = {
+            "socket.connect": self._connect,
+            "socket.sendto": self._reach,
+            "socket.sendmsg": self._reach,
+            "socket.getaddrinfo": lambda host, port, *_: self._look_up(host, port),
+            "socket.gethostbyname": self._look_up,
+        }
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if handler := handlers.get(event):
+                with self._watch.looking_away():
+                    handler(*arguments)
+
+        sys.addaudithook(audit)
+
+    def _look_up(self, host: str | bytes | None, port: object = None) -> None:
+        name = os.fsdecode(host or "")
+        if not _NUMERIC.fullmatch(name) and not _names_this_host(name):
+            sockets = sys.modules["_socket"]
+            self._refuse(f"{name}:{port}" if port else name, sockets.gaierror, sockets.EAI_NONAME)
+
+    def _connect(self, link: Any, address: Any) -> None:
+        is_datagram = link.type == sys.modules["_socket"].SOCK_DGRAM
+        if not (is_datagram and isinstance(address, tuple) and address[1] in _ROUTE_PROBES):
+            self._reach(link, address)
+
+    def _reach(self, link: Any, address: Any) -> None:
+        sockets = sys.modules["_socket"]
+        if address is None:
+            return
+        if link.family == sockets.AF_UNIX:
+            path = os.fsdecode(address if isinstance(address, str) else bytes(address))
+            if os.path.exists(path) and not self._stage.may_write(os.path.realpath(path)):
+                self._refuse(path)
+        elif link.family in (sockets.AF_INET, sockets.AF_INET6):
+            host, port = os.fsdecode(address[0]), address[1]
+            protocol = "udp" if link.type == sockets.SOCK_DGRAM else "tcp"
+            if not _is_this_host(host, link.family) or self._is_anothers(protocol, port):
+                self._refuse(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+
+    def _is_anothers(self, protocol: str, port: int) -> bool:
+        """Whether a process outside the Trial listens there, and none of the Trial's own."""
+        parent = self._stage.parent_pid
+        if not any(_listening(parent, protocol, port)):
+            return False
+        held = set(_listening(os.getpid(), protocol, port))
+        return all(held.isdisjoint(_files_of(pid)) for pid in liveness.descendants(parent))
+
+    def _refuse(
+        self, address: str, kind: type[OSError] = PermissionError, number: int = errno.EACCES
+    ) -> NoReturn:
+        if address not in self._named and len(self._named) < _MAX_NAMED:
+            self._named.add(address)
+            self._scribe.add(Blocked(address))
+        raise kind(number, _REFUSAL.format(address))
+
+
+def _names_this_host(name: str) -> bool:
+    own = os.uname().nodename.partition(".")[0].lower()
+    is_own = name.partition(".")[0].lower() in ("", "localhost", own)
+    return is_own or name in read_text("/etc/hosts", _TABLE_BYTES).split()
+
+
+def _is_this_host(host: str, family: int) -> bool:
+    """Only an address of its own can be bound."""
+    probe = sys.modules["_socket"].socket(family)
+    try:
+        probe.bind((host, 0))
+    except OSError:
+        return host == "::1"  # Where there is no IPv6, that fails for its own reason.
+    finally:
+        probe.close()
+    return True
+
+
+def _listening(pid: int, protocol: str, port: int) -> Iterator[str]:
+    """The sockets that wait at a port in that process's network, as /proc names them."""
+    for table in (protocol, f"{protocol}6"):
+        for line in read_text(f"/proc/{pid}/net/{table}", _TABLE_BYTES).splitlines()[1:]:
+            fields = line.split()
+            is_waiting = protocol == "udp" or fields[3] == _TCP_LISTENING
+            if is_waiting and fields[1].endswith(f":{port:04X}"):
+                yield f"socket:[{fields[9]}]"
+
+
+def _files_of(pid: int) -> Iterator[str]:
+    for name in names_in(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            yield os.readlink(f"/proc/{pid}/fd/{name}")

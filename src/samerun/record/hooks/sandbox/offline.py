@@ -1,0 +1,60 @@
+"""Keeps a Trial from posting to the user's trackers, also where a script names them in its code."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ....model.sandbox import Stage
+from ...core.patching import ImportWatcher, Patch, replace_everywhere
+from ..audit import Watch
+
+
+def install(stage: Stage, watch: Watch) -> None:
+    patches: dict[str, Patch] = {
+        "wandb": _patch_wandb,
+        "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, stage),
+    }
+    ImportWatcher(patches, watch.failed).install()
+
+
+def _patch_wandb(module: ModuleType) -> None:
+    if not hasattr(module, "init"):  # A project's own folder of runs has this name.
+        return
+    init = module.init
+
+    @functools.wraps(init)
+    def init_offline(*arguments: Any, **options: Any) -> Any:
+        is_disabled = "disabled" in (options.get("mode"), os.environ.get("WANDB_MODE"))
+        return init(*arguments, **{**options, "mode": "disabled" if is_disabled else "offline"})
+
+    replace_everywhere(module, "init", init_offline)
+    replace_everywhere(module, "login", lambda *_, **__: True)
+
+
+def _patch_mlflow(stage: Stage, module: ModuleType) -> None:
+    """Every client finds its store through these two."""
+
+    def locally(find: Callable[..., str]) -> Callable[..., str]:
+        @functools.wraps(find)
+        def find_local(*arguments: Any, **options: Any) -> str:
+            address = find(*arguments, **options)
+            return address if is_own_store(address, stage.folder) else own_store(stage.folder)
+
+        return find_local
+
+    for name in ("get_tracking_uri", "_resolve_tracking_uri"):
+        replace_everywhere(module, name, locally(getattr(module, name)))
+
+
+def own_store(folder: str) -> str:
+    """An MLflow store in a Trial's folder."""
+    return f"file://{folder}/mlflow"
+
+
+def is_own_store(address: str, folder: str) -> bool:
+    """A relative path, which lies in the copy, or one within the Trial's folder."""
+    path = re.sub(r"^(sqlite:///|file:(//)?)", "", address)
+    return folder in path or not (re.match(r"/|[\w+]+:|databricks", path))

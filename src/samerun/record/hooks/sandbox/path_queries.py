@@ -1,0 +1,169 @@
+"""Watches a Trial's own code test for files, look for them, and hand them to other programs.
+
+No audit event tells of `os.stat`, so it is wrapped. That is never done to a run of the user's.
+"""
+
+import functools
+import glob
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ....model.paths import absolute, is_python, named_in
+from ...core.launch_context import RECORDER_FOLDER
+from ...files.path_queries import Inquiries
+from ...files.shell_scripts import inline_script, reads_of
+from ...session.session import Session
+from ..audit import WRITES, Watch, frames, path_of
+
+_SAMERUN = os.path.dirname(RECORDER_FOLDER) + "/"
+_STANDARD = os.path.dirname(os.__file__) + "/"
+_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+#: They read no data but what their arguments name, or start a Python that is recorded itself.
+_PLAIN_PROGRAMS = (
+    r"cat|zcat|head|tail|wc|e?grep|cut|sort|jq|ls|cp|mv|tar|g?unzip|gzip|ffmpeg|ffprobe|sox|"
+    r"(md5|sha\d+)sum|torchrun|accelerate|uv"
+)
+#: What they read is the machine, or is on record in another way.
+_WITHOUT_DATA = (
+    r"git|pip[\d.]*|nvidia-smi|nvcc|uname|hostname|lscpu|nproc|free|df|ps|date|which|file|"
+    r"ldconfig|echo|true|false|sleep|mkdir|rm|touch|kill|clear|stty"
+)
+
+
+def install(watch: Watch) -> None:
+    for name in ("stat", "lstat", "access"):
+        original = getattr(os, name)
+        setattr(os, name, announced := _Announced(original, watch))
+        for able in (*_ABILITIES, os.supports_effective_ids):
+            if original in able:
+                able.add(announced)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if handler := _HANDLERS.get(event):
+            watch.report(handler, *arguments)
+
+    sys.addaudithook(audit)
+
+
+class _Announced:
+    """Like the built-in function, and unlike one of Python's, it becomes no method in a class."""
+
+    def __init__(self, original: Callable[..., Any], watch: Watch) -> None:
+        functools.update_wrapper(self, original)
+        self.__module__ = "os"
+        self._original, self._watch = original, watch
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is None:
+            self._watch.report(_tested, arguments[0] if arguments else options.get("path"))
+        return self._original(*arguments, **options)
+
+    def __reduce__(self) -> str:
+        return self._original.__name__
+
+
+def _own_inquiries(session: Session, unless_through: tuple[str, ...] = ()) -> Inquiries | None:
+    """None unless the user's own code is asking, be it through the standard library."""
+    files = (frame.f_code.co_filename for frame in frames())
+    has_left_the_hook = False
+    for file in files:
+        if file.startswith(_SAMERUN):
+            if has_left_the_hook or not file.endswith(
+                ("/sandbox/path_queries.py", "/hooks/audit.py")
+            ):
+                return None
+            continue
+        has_left_the_hook = True
+        if file.startswith("<frozen importlib"):
+            return None
+        if file.startswith("<frozen") or (file.startswith(_STANDARD) and "-packages/" not in file):
+            if any(part in file for part in unless_through):
+                return None
+            continue
+        kind = session.observer.places.locate(file)[0]
+        is_own = kind not in ("site", "ignored")
+        return session.observer.inquiries if is_own else None
+    return None
+
+
+def _tested(session: Session, file: object) -> None:
+    if (inquiries := _own_inquiries(session)) and (path := path_of(file)):
+        inquiries.ask(path, "size")
+
+
+def _opened(session: Session, file: object, _mode: str | None, flags: int) -> None:
+    """One that is there becomes an input."""
+    if not flags & WRITES and (path := path_of(file)) and not os.path.exists(path):
+        _tested(session, path)
+
+
+def _listing(session: Session, folder: object) -> None:
+    """A folder outside the copy becomes an input, if it is there."""
+    if (path := path_of("." if folder is None else folder)) is None:
+        return
+    if _own_inquiries(session, ("/glob.py",)) and not _is_globbing():
+        _looked_for(session, f"{glob.escape(path)}/*")
+    if not os.path.exists(path):
+        _tested(session, path)
+
+
+def _is_globbing() -> bool:
+    return any(frame.f_code.co_name in ("glob", "rglob") for frame in frames())
+
+
+def _looked_for(session: Session, pattern: object, *_: object) -> None:
+    inquiries, path = _own_inquiries(session), path_of(pattern)
+    if inquiries and path and inquiries.is_in_the_copy(path):
+        inquiries.ask(path, "matches")
+
+
+def _globbed(
+    session: Session, pattern: str | bytes, _recursive: bool, folder: object, _descriptor: object
+) -> None:
+    start = path_of(folder) or os.getcwd()
+    _looked_for(session, os.path.join(glob.escape(start), os.fsdecode(pattern)))
+
+
+def _globbed_beneath(between: str, session: Session, folder: object, pattern: object) -> None:
+    _looked_for(session, f"{glob.escape(path_of(folder) or '')}/{between}{pattern}")
+
+
+def _started(
+    session: Session, _program: object, words: Any, cwd: object, variables: Mapping[Any, Any] | None
+) -> None:
+    if (inquiries := _own_inquiries(session, ("/ctypes/", "/platform.py"))) is None:
+        return
+    command, folder = tuple(map(os.fsdecode, words)), path_of(cwd) or os.getcwd()
+    programs = [command[0]]
+    if text := inline_script(command):
+        given = {os.fsdecode(k): os.fsdecode(v) for k, v in (variables or os.environ).items()}
+        programs = re.findall(r"(?:^|[;&|(`\n])\s*(?:\w+=\S*\s+)*([\w./-]{2,})", text)
+        for read in reads_of(text, folder, given):
+            session.observer.shell_asked(read, "a shell that the run started")
+    for name in map(os.path.basename, programs):
+        if is_python(name) or re.fullmatch(_WITHOUT_DATA, name):
+            continue
+        for word in () if text else named_in(command[1:]):
+            inquiries.ask(absolute(word, folder), "content")
+        if not re.fullmatch(_PLAIN_PROGRAMS, name):
+            why = "no hook sees into a program that the run started"
+            session.scribe.gap("unseen-input", f"files read by {name}", why)
+
+
+def _through_a_shell(session: Session, text: str | bytes) -> None:
+    _started(session, None, ("sh", "-c", text), None, None)
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listing,
+    "os.scandir": _listing,
+    "glob.glob/2": _globbed,
+    "pathlib.Path.glob": functools.partial(_globbed_beneath, ""),
+    "pathlib.Path.rglob": functools.partial(_globbed_beneath, "**/"),
+    "subprocess.Popen": _started,
+    "os.system": _through_a_shell,
+}

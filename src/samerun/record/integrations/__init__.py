@@ -1,0 +1,1 @@
+"""Hooks in other libraries. Each is installed once the program has imported its library."""

@@ -1,0 +1,1 @@
+"""PyTorch: settings, parallelism, optimizer steps and fingerprints of weights."""

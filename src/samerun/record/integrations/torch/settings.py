@@ -1,0 +1,77 @@
+"""The settings of the torch that this process has imported. Reading them initialises nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ....model.errors import reason
+from ....model.gap import Gap
+from ....model.rank import Torch
+
+#: Without a seed, torch draws 53 bits. People choose smaller numbers.
+_CHOSEN_BELOW = 2**32
+
+
+def _uses_tf32(torch: Any, setting: Any, legacy: Any) -> bool:
+    """Once a program has set `fp32_precision`, reading `allow_tf32` raises."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return bool(legacy.allow_tf32)
+    return bool(setting().fp32_precision == "tf32")
+
+
+def _matmul_precision(torch: Any) -> str:
+    if not hasattr(torch.backends, "fp32_precision"):
+        return str(torch.get_float32_matmul_precision())
+    chosen = (
+        torch.backends.mkldnn.matmul.fp32_precision,
+        torch.backends.cuda.matmul.fp32_precision,
+    )
+    return "medium" if "bf16" in chosen else "high" if "tf32" in chosen else "highest"
+
+
+def _attention_backends(torch: Any) -> tuple[str, ...]:
+    asks = {
+        name: getattr(torch.backends.cuda, f"{name}_sdp_enabled", None)
+        for name in ("flash", "mem_efficient", "cudnn", "math")
+    }
+    return tuple(name for name, is_enabled in asks.items() if is_enabled and is_enabled())
+
+
+def _reductions(torch: Any) -> tuple[str, ...]:
+    matmul = torch.backends.cuda.matmul
+    kinds = ("fp16", "bf16")
+    return tuple(k for k in kinds if getattr(matmul, f"allow_{k}_reduced_precision_reduction"))
+
+
+_PROBES: dict[str, Callable[[Any], Any]] = {
+    "version": lambda t: str(t.__version__),
+    "commit": lambda t: t.version.git_version,
+    "cuda": lambda t: t.version.cuda,
+    # Asking cuDNN for its version would initialise CUDA.
+    "cudnn": lambda t: t.backends.cudnn.version() if t.cuda.is_initialized() else None,
+    "deterministic_algorithms": lambda t: t.are_deterministic_algorithms_enabled(),
+    "cudnn_deterministic": lambda t: t.backends.cudnn.deterministic,
+    "cudnn_benchmark": lambda t: t.backends.cudnn.benchmark,
+    "matmul_tf32": lambda t: _uses_tf32(t, lambda: t.backends.cuda.matmul, t.backends.cuda.matmul),
+    "cudnn_tf32": lambda t: _uses_tf32(t, lambda: t.backends.cudnn.conv, t.backends.cudnn),
+    "float32_matmul_precision": _matmul_precision,
+    "reduced_precision_reduction": _reductions,
+    "attention_backends": _attention_backends,
+    "default_dtype": lambda t: str(t.get_default_dtype()).removeprefix("torch."),
+    "num_threads": lambda t: t.get_num_threads(),
+    "num_interop_threads": lambda t: t.get_num_interop_threads(),
+    "cpu_capability": lambda t: t.backends.cpu.get_cpu_capability(),
+    "mkldnn_enabled": lambda t: t.backends.mkldnn.enabled,
+}
+
+
+def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> Torch:
+    """`drawn_seed` is the one that torch had when it was imported, if that was seen."""
+    fields: dict[str, Any] = {}
+    for name, probe in _PROBES.items():
+        try:
+            fields[name] = probe(torch)
+        except Exception as error:
+            gaps.append(Gap("machine", f"torch's {name}", reason(error)))
+    seed = torch.initial_seed()
+    is_chosen = seed < _CHOSEN_BELOW or drawn_seed not in (None, seed)
+    return Torch(**fields, seed=seed if is_chosen else None)

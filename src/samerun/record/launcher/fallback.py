@@ -1,0 +1,113 @@
+"""Records, as far as that is possible from outside, a Python that the recorder could not enter."""
+
+import contextlib
+import os
+import re
+from collections.abc import Mapping
+
+from ...model.paths import is_python
+from ...probes.process import liveness
+from ...probes.process.variables import initial_variables
+from ...probes.python.interpreter import find_program, other_python
+from ...store.journal import recorder_folders
+from ..core.event_writer import Scribe, began
+from ..core.launch_context import BOOT_FOLDER, without_recorder
+from ..files.router import Observer
+
+#: By this age a process that the recorder did enter has said so.
+_SETTLED_AGE_S = 1.0
+_MAX_PROCESSES = 16
+
+REMEDY = (
+    "if a script sets PYTHONPATH, keep what was there (PYTHONPATH=.:$PYTHONPATH), "
+    "or install samerun in the training environment"
+)
+
+
+class Outside:
+    def __init__(
+        self, launcher: Scribe, command: tuple[str, ...], variables: Mapping[str, str]
+    ) -> None:
+        self._launcher, self._command, self._variables = launcher, command, variables
+        self._seen: set[tuple[str, tuple[str, ...]]] = set()
+        self._pids: set[int] = set()
+        #: Processes that have said that they are being recorded, though the store may be gone.
+        self.entered: set[int] = set()
+
+    def look(self) -> None:
+        """Search the running processes for a Python that has shaken the recorder off."""
+        parents = liveness.descendants(os.getpid())
+        for pid, parent in parents.items():
+            command = liveness.command_line(pid)
+            if not command or not is_python(command[0]) or pid in self._pids:
+                continue
+            is_worker = command == liveness.command_line(parent) or "multiprocessing" in str(
+                command
+            )
+            variables = initial_variables(pid) or {}
+            is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") and not _isolating(command)
+            if is_worker or is_reached or (liveness.age_s(pid) or 0) < _SETTLED_AGE_S:
+                continue
+            if pid not in self._entered():
+                self.record(pid, command[0], f"the recorder could not enter it; {REMEDY}")
+
+    def finish(self, pid: int) -> None:
+        """Account for a command in which no Python was met."""
+        if self._entered():
+            return
+        if is_python(self._command[0]):
+            self.record(
+                pid, self._command[0], "the recorder could not enter it, as with -I, -E or -S"
+            )
+        else:
+            why = f"no Python process was seen; {REMEDY}"
+            self._launcher.gap("recorder", "Python, packages, imports and inputs", why, loud=True)
+
+    def record(self, pid: int, program: str, why: str) -> None:
+        """The process may have ended; the launcher's command and variables then stand in."""
+        self._pids.add(pid)
+        command = liveness.command_line(pid) or self._command
+        if (program, command) in self._seen or len(self._seen) >= _MAX_PROCESSES:
+            return
+        self._seen.add((program, command))
+        variables = without_recorder(initial_variables(pid) or self._variables)
+        cwd = os.getcwd()
+        with contextlib.suppress(OSError):
+            cwd = os.readlink(f"/proc/{pid}/cwd")
+
+        redactor = self._launcher.redactor
+        shown, stored = redactor.invocation(command, variables)
+        first = began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
+        scribe = Scribe(self._launcher.handover, first, redactor)
+        scribe.gap(
+            "recorder",
+            f"imports, inputs, outputs and config of {os.path.basename(program)}",
+            why,
+            loud=True,
+        )
+        with scribe.guarding("package", "Python and its packages"):
+            executable = find_program(program, variables.get("PATH", os.defpath), cwd) or program
+            python = other_python(executable, variables, cwd, _isolating(command))
+            observer = Observer(scribe)
+            observer.interpreter(python, record=True)
+            observer.arguments(command, cwd, variables)
+            for folder in map(os.path.realpath, python.path):
+                if os.path.isdir(folder) and observer.places.locate(folder)[0] in (
+                    "scratch",
+                    "elsewhere",
+                ):
+                    observer.sources.save(folder, "path")
+
+    def _entered(self) -> set[int]:
+        folders = recorder_folders(self._launcher.handover.attempt, "process")
+        return self.entered | {int(os.path.basename(folder).split("-")[1]) for folder in folders}
+
+
+def _isolating(command: tuple[str, ...]) -> tuple[str, ...]:
+    """The options of a Python's command line that keep it from loading `sitecustomize` by path."""
+    letters = ""
+    for argument in command[1:]:
+        if not (match := re.fullmatch(r"-([bBdEiIOPqsSuvx]+)[cm]?", argument)):
+            break
+        letters += match[1]
+    return tuple(f"-{letter}" for letter in "IES" if letter in letters)

@@ -1,0 +1,308 @@
+"""`samerun run`: starts a command with the recorder in its variables, and sees it to its end."""
+
+import errno
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, NoReturn
+
+from ...model.errors import SamerunError
+from ...model.events import Ended, Joined, Staged
+from ...model.paths import is_python
+from ...probes.process.variables import inherited_variables
+from ...probes.python.interpreter import find_program
+from ...probes.system_files import file_behind
+from ...redaction.redactor import Redactor
+from ...store import rendezvous
+from ...store.journal import HEARTBEAT_INTERVAL_S
+from ...store.store import run_folder_of
+from ..core.channel import Receiver, warn
+from ..core.event_writer import Scribe, began
+from ..core.launch_context import CHANNEL, LAUNCH, OFF, Handover, with_recorder, without_recorder
+from ..files.router import Observer
+from ..files.shell_scripts import with_arguments
+from ..logs.output import OutputLog
+from ..session.attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
+from .fallback import Outside
+from .signals import Deputy
+from .stream_relay import Stream, open_streams
+
+_SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
+_TOO_OLD = "the recorder could not be loaded; it needs Python 3.10 or newer"
+#: How long output may trickle in after the command has ended.
+_DRAIN_S = 0.5
+
+
+class Launch(NamedTuple):
+    command: tuple[str, ...]
+    name: str | None = None
+    tags: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    scrape: tuple[str, ...] = ()
+    #: The folder of a run to add an attempt to.
+    resume: str | None = None
+    fingerprint_every: int | None = None
+    #: For a Trial: that it is one, the path by which it opened its standard input, and from which
+    #: `samerun.start` on its output counts.
+    staged: Staged | None = None
+    stdin: str | None = None
+    start_number: int = 0
+
+
+class Outcome(NamedTuple):
+    run_id: str
+    #: As `Popen` gives it: negative for a signal.
+    returncode: int
+
+
+def launch(options: Launch) -> Outcome:
+    """Run and record a command. Without a store to write to, the command replaces this process."""
+    variables = without_recorder(inherited_variables())
+    program = find_command(options.command[0], variables)
+    os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
+    handover = create_attempt(options.name, options.tags, options.command, run=options.resume)
+    if handover is None:
+        _become(program, options.command, {**variables, LAUNCH: OFF})
+    if options.fingerprint_every is not None:
+        handover = handover._replace(fingerprint_every=options.fingerprint_every)
+    return Launcher(options, program, variables, handover).run()
+
+
+def find_command(name: str, variables: Mapping[str, str]) -> str:
+    if program := find_program(name, variables.get("PATH", os.defpath), ""):
+        return program if "/" in program else f"./{program}"
+    shown = Redactor().command([name])[0]
+    if os.path.isfile(name):
+        hint = f"use `python {shown}`" if name.endswith(".py") else f"try `chmod +x` and ./{shown}"
+        raise SamerunError(f"{shown} is a file, but not a command that can be run; {hint}")
+    if "=" in name or " " in name:
+        hint = "samerun starts no shell, so set variables before `samerun`, or use `sh -c '…'`"
+        raise SamerunError(f"command not found: {shown}; {hint}")
+    raise SamerunError(f"command not found: {shown}")
+
+
+def _become(program: str, command: tuple[str, ...], variables: Mapping[str, str]) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execve(program, command, variables)
+    except OSError as error:
+        os.execve("/bin/sh", _as_shell_script(program, command, error), variables)
+
+
+def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> list[str]:
+    """Shells run a file that has no `#!` line as a script of their own."""
+    if error.errno != errno.ENOEXEC:
+        hint = "; check its #! line and its line endings" if error.errno == errno.ENOENT else ""
+        raise SamerunError(f"{program} cannot be run: {error.strerror}{hint}")
+    return ["/bin/sh", program, *command[1:]]
+
+
+class Launcher:
+    def __init__(
+        self,
+        options: Launch,
+        program: str,
+        variables: dict[str, str],
+        handover: Handover,
+    ) -> None:
+        self._options, self._program, self._variables = options, program, variables
+        if variables.get("PYTHONHASHSEED", "random") in ("", "random"):
+            # As random as Python's own choice, but one that can be made again.
+            variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
+            handover = handover._replace(drew_hash_seed=True)
+        #: As the command is told it. A restart or a merge takes the launcher to another attempt.
+        self._handover = handover
+        self._receiver: Receiver | None = None
+        self._is_logging = not options.start_number
+        self._begin(handover, Redactor())
+
+    def _begin(self, handover: Handover, redactor: Redactor) -> None:
+        options, variables = self._options, self._variables
+        command, stored = redactor.invocation(options.command, variables)
+        first = began(
+            "launcher",
+            owner=True,
+            command=command,
+            cwd=os.getcwd(),
+            variables=stored,
+            drew_hash_seed=handover.drew_hash_seed,
+            scrape=options.scrape,
+            stdin=options.stdin or file_behind(0),
+            start_number=options.start_number,
+        )
+        self._scribe = Scribe(handover, first, redactor)
+        if options.staged:
+            self._scribe.add(options.staged)
+        self._observer = Observer(self._scribe)
+        self._log = OutputLog(self._scribe)
+        self._outside = Outside(self._scribe, options.command, variables)
+
+    def run(self) -> Outcome:
+        command = self._options.command
+        self._record_setup()
+        with self._scribe.guarding("recorder", "secrets that the command sets itself"):
+            self._receiver = Receiver()
+        try:
+            pid, returncode, was_signalled = self._supervise()
+        except SamerunError as error:
+            self._end(Ended(exit_code=126, error=str(error)))
+            raise
+        finally:
+            if self._receiver:
+                self._receiver.close()
+        self._follow_restart()
+        if os.path.basename(command[0]) not in _SUBMITTERS:
+            with self._scribe.guarding("package", "Python and its packages"):
+                self._outside.finish(pid)
+        ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
+        self._end(ended._replace(interrupted=was_signalled))
+        run = run_folder_of(rendezvous.latest_of(self._handover.attempt))
+        rendezvous.forget_merged(self._handover.attempt)
+        return Outcome(os.path.basename(run), returncode)
+
+    def _end(self, ended: Ended) -> None:
+        note_losses(self._scribe, "lines of output", self._log.close())
+        end_attempt(self._scribe, self._observer, ended)
+
+    def _follow_restart(self) -> None:
+        latest, scribe = rendezvous.latest_of(self._handover.attempt), self._scribe
+        if latest != os.path.realpath(scribe.handover.attempt):
+            self._end(Ended(restarted=True))
+            self._begin(
+                self._handover._replace(attempt=latest, started=time.time()), scribe.redactor
+            )
+            self._record_setup()
+
+    def _merge(self, into: str) -> None:
+        own = self._handover.attempt
+        if rendezvous.latest_of(own) == own != into:
+            rendezvous.merge(own, into)
+            self._scribe.add(Joined(self._options.name, self._options.tags))
+
+    def _record_setup(self) -> None:
+        scribe, command = self._scribe, self._options.command
+        record_start(scribe, self._observer)
+        declare_inputs(scribe, self._observer, self._options.inputs)
+        with scribe.guarding("input", "paths in arguments"):
+            if "/" in command[0] and _is_users_script(self._program):
+                variables = with_arguments(self._variables, command[1:])
+                self._observer.script(os.path.abspath(self._program), os.getcwd(), variables)
+            self._observer.arguments(command, os.getcwd(), self._variables)
+        if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
+            why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
+            scribe.gap("recorder", "the job is not recorded", why, loud=True)
+
+    def _supervise(self) -> tuple[int, int, bool]:
+        streams = open_streams()
+        distinct = set(streams.values())
+        wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGWINCH, lambda *_: _resize(distinct))
+        deputy = Deputy()
+        child = self._spawn(streams)
+        deputy.stand_in_for(child)
+        for stream in distinct:
+            os.close(stream.inlet)
+
+        pause_s, due = 0.4, time.monotonic() + 0.4
+        while child.poll() is None:
+            if wakeup in self._carry(distinct, [wakeup], due - time.monotonic()):
+                os.read(wakeup, 4096)
+            if time.monotonic() >= due:
+                self._look_around()
+                pause_s = min(1.5 * pause_s, HEARTBEAT_INTERVAL_S)
+                due = time.monotonic() + pause_s
+        deputy.stand_down()
+        self._drain(distinct)
+        return child.pid, child.returncode, deputy.was_signalled
+
+    def _spawn(self, streams: dict[int, Stream]) -> "subprocess.Popen[bytes]":
+        channel = self._receiver.path if self._receiver else None
+        variables = with_recorder(self._variables, self._scribe.handover, channel)
+        stdout, stderr = (streams[n].inlet if n in streams else None for n in (1, 2))
+
+        def spawn(command: list[str], program: str) -> "subprocess.Popen[bytes]":
+            return subprocess.Popen(
+                command,
+                executable=program,
+                env=variables,
+                stdout=stdout,
+                stderr=stderr,
+                close_fds=False,
+            )
+
+        try:
+            return spawn(list(self._options.command), self._program)
+        except OSError as error:
+            return spawn(_as_shell_script(self._program, self._options.command, error), "/bin/sh")
+
+    def _carry(self, streams: set[Stream], also: list[int], wait_s: float) -> list[int]:
+        """Wait for output or for one of `also`, pass on what came, and return what was ready."""
+        outlets = {stream.outlet: stream for stream in streams if stream.is_open}
+        channel = [self._receiver.descriptor] if self._receiver else []
+        ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
+        chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
+        with self._scribe.guarding("output", "output"):
+            is_ours = self._is_logging
+            self._take_messages()  # After reading: a secret is announced before it can be printed.
+            for stream, chunk in chunks if is_ours or self._is_logging else ():
+                self._log.feed(stream.target, chunk)
+        for stream, chunk in chunks:
+            stream.forward(chunk)
+        return ready
+
+    def _take_messages(self) -> None:
+        for kind, text in self._receiver.messages() if self._receiver else ():
+            if kind == "secret":
+                self._scribe.redactor.learn(text)
+            elif kind == "warning":
+                warn(text)
+            elif kind == "entered":
+                self._outside.entered.add(int(text))
+            elif kind in ("began", "moved-on"):
+                self._is_logging = kind == "began"
+            elif kind == "restarted":
+                self._follow_restart()
+            elif kind == "merge":
+                self._merge(text)
+            elif kind == "python":
+                pid, _, executable = text.partition(" ")
+                self._outside.record(int(pid), executable, _TOO_OLD)
+
+    def _look_around(self) -> None:
+        self._follow_restart()
+        self._scribe.journal.beat()
+        self._log.flush()
+        with self._scribe.guarding("recorder", "processes that the recorder could not enter"):
+            self._outside.look()
+
+    def _drain(self, streams: set[Stream]) -> None:
+        self._carry(streams, [], 0)
+        left_s = _DRAIN_S
+        while left_s > 0 and any(stream.is_open for stream in streams):
+            began_waiting = time.monotonic()
+            self._carry(streams, [], left_s)
+            # A slow reader of our output must not use up the time for what is in the pipe.
+            left_s -= min(time.monotonic() - began_waiting, _DRAIN_S / 4)
+        for stream in streams:
+            stream.abandon()
+
+
+def _resize(streams: set[Stream]) -> None:
+    resized = [stream for stream in streams if stream.match_size()]
+    if resized:
+        os.killpg(0, signal.SIGWINCH)  # The command may have asked for the size before it changed.
+
+
+def _is_users_script(program: str) -> bool:
+    """A script, and not an entry point or a shim that an installer put into some `bin` folder."""
+    if is_python(program) or os.path.exists(os.path.join(os.path.dirname(program), "python")):
+        return False
+    with open(program, "rb") as file:
+        return b"\0" not in file.read(1024)

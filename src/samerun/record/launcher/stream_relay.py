@@ -1,0 +1,106 @@
+"""Carries a command's output to where it would have gone, and a copy to the log.
+
+A stream that goes to a terminal gets a pseudo-terminal, so the command still finds one there.
+Its standard input and its controlling terminal are left as they are.
+"""
+
+import contextlib
+import fcntl
+import os
+import select
+import subprocess
+import sys
+import termios
+
+from ..core.channel import warn
+
+_CHUNK_BYTES = 1 << 16
+
+
+class Stream:
+    """From the command's end, `inlet`, to this process's own descriptor `target`."""
+
+    def __init__(self, target: int) -> None:
+        self.target = target
+        self.is_open = True
+        self._is_terminal = os.isatty(target)
+        self.outlet, self.inlet = os.openpty() if self._is_terminal else os.pipe()
+        if self._is_terminal:
+            modes = termios.tcgetattr(target)
+            modes[
+                1
+            ] &= ~termios.OPOST  # The real terminal turns newlines into CRLF; once is enough.
+            termios.tcsetattr(self.inlet, termios.TCSANOW, modes)
+            self._modes = termios.tcgetattr(self.inlet)
+            self.match_size()
+
+    def match_size(self) -> bool:
+        """Give the pseudo-terminal the real one's size. True if that changed it."""
+        with contextlib.suppress(OSError):
+            if self._is_terminal and self.is_open:
+                size, old = (
+                    fcntl.ioctl(d, termios.TIOCGWINSZ, bytes(8)) for d in (self.target, self.outlet)
+                )
+                fcntl.ioctl(self.outlet, termios.TIOCSWINSZ, size)
+                return size != old
+        return False
+
+    def read(self) -> bytes:
+        try:
+            chunk = os.read(self.outlet, _CHUNK_BYTES)
+        except OSError:  # How a pseudo-terminal says that its last writer is gone.
+            chunk = b""
+        if self._is_terminal:
+            self._mirror_modes()
+        if not chunk:
+            self.close()
+        return chunk
+
+    def _mirror_modes(self) -> None:
+        """curses sets the modes of the keyboard through its output, which is not the real one."""
+        with contextlib.suppress(termios.error):
+            modes = termios.tcgetattr(self.outlet)
+            if modes != self._modes:
+                self._modes = modes
+                output_flags = termios.tcgetattr(self.target)[1]
+                termios.tcsetattr(
+                    self.target, termios.TCSANOW, [modes[0], output_flags, *modes[2:]]
+                )
+
+    def forward(self, chunk: bytes) -> None:
+        while chunk:
+            try:
+                chunk = chunk[os.write(self.target, chunk) :]
+            except BlockingIOError:
+                select.select([], [self.target], [])
+            except BrokenPipeError:  # As after `| head`. The command should find it broken too.
+                self.close()
+                return
+            except OSError as error:
+                warn(f"some of the command's output could not be written: {error.strerror}")
+                return
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            os.close(self.outlet)
+
+    def abandon(self) -> None:
+        """Leave the stream to `cat`, for a background process that outlives the command."""
+        if self.is_open:
+            with contextlib.suppress(OSError):
+                subprocess.Popen(
+                    ["cat"], stdin=self.outlet, stdout=self.target, stderr=subprocess.DEVNULL
+                )
+            self.close()
+
+
+def open_streams() -> dict[int, Stream]:
+    """A stream for each of the descriptors 1 and 2; one for both where they lead to one place."""
+    streams: dict[int, Stream] = {}
+    # Where a stream was closed at the start, its number may by now be one of our own files'.
+    for target in (n for n, stream in ((1, sys.__stdout__), (2, sys.__stderr__)) if stream):
+        with contextlib.suppress(OSError, termios.error):  # Then the command inherits it as it is.
+            is_shared = 1 in streams and os.path.sameopenfile(1, target)
+            streams[target] = streams[1] if is_shared else Stream(target)
+    return streams

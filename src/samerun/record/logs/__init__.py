@@ -1,0 +1,1 @@
+"""What a run logs: its config, its metrics and its printed output."""

@@ -1,0 +1,121 @@
+"""A run's config as plain JSON data, from whatever object a program keeps it in."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence, Set
+from typing import Any
+
+from ...model.codec import encode_float
+from ...model.setup import REDACTED
+from ...redaction.redactor import Redactor
+from ...redaction.secret_names import secrecy
+from .metrics import scalar
+
+MAX_DEPTH = 32
+MAX_VALUES = 20_000
+MAX_TEXT_LENGTH = 20_000
+
+_CUT = "<cut>"
+
+
+class ConfigReader:
+    """Equal configs give equal data: no memory addresses, and sets in order."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._room = MAX_VALUES
+        self.was_cut = False
+
+    def read(self, config: object) -> dict[str, Any]:
+        fields = _fields(config)
+        if fields is None and hasattr(config, "__dict__"):
+            fields = {key: value for key, value in vars(config).items() if key[:1] != "_"}
+        if fields is None:
+            raise TypeError(
+                f"a config is a mapping or has attributes, unlike {type(config).__name__}"
+            )
+        # The first pass meets every secret, so that the second finds its copies under other keys.
+        self._plain("", fields, ())
+        self._room = MAX_VALUES
+        return dict(self._plain("", fields, ()))
+
+    def _plain(self, name: str, value: Any, around: tuple[int, ...]) -> Any:
+        self._room -= 1
+        if id(value) in around or len(around) > MAX_DEPTH:
+            return self._cut()
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, str):
+            text = self._redactor.setting(name, str.__str__(value))
+            return text if len(text) <= MAX_TEXT_LENGTH else text[:MAX_TEXT_LENGTH] + self._cut()
+        if (number := scalar(value)) is not None and not getattr(value, "shape", ()):
+            if secrecy(name) == "certain":
+                return REDACTED
+            return encode_float(number) if isinstance(number, float) else number
+        around = (*around, id(value))
+        if (fields := _fields(value)) is not None:
+            return self._plain_fields(name, fields, around)
+        if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray | range):
+            return self._plain_items(name, value, around)
+        if hasattr(value, "tolist") and getattr(value, "nbytes", MAX_VALUES) < MAX_VALUES:
+            return self._plain(name, value.tolist(), around)
+        return self._plain(name, _text(value), around)
+
+    def _plain_fields(self, name: str, fields: Any, around: tuple[int, ...]) -> dict[str, Any]:
+        plain = {}
+        for key in fields:
+            if self._room < 0:
+                plain[_CUT] = self._cut()
+                break
+            # A key is judged with its parent's, which tells `wandb.key` from `sort.key`.
+            parent = name if secrecy(name) else name.rpartition(".")[2]
+            inner = f"{parent}.{key}" if parent else str(key)
+            if key == "value" and "name" in fields:  # As Kubernetes lists variables.
+                inner = str(fields["name"])
+            try:
+                value = fields[key]
+            except Exception as error:  # OmegaConf raises for a value that is not set yet.
+                value = f"<{type(error).__name__}>"
+            plain[self._redactor.text(str(key))] = self._plain(inner, value, around)
+        return plain
+
+    def _plain_items(self, name: str, items: Any, around: tuple[int, ...]) -> list[Any]:
+        plain = []
+        for item in items:
+            if self._room < 0:
+                plain.append(self._cut())
+                break
+            is_named = len(plain) == 1 == len(items) - 1 and secrecy(str(plain[0])) == "certain"
+            plain.append(self._plain(str(plain[0]) if is_named else name, item, around))
+        if all(isinstance(item, str) for item in plain):  # It may be the rest of a command line.
+            plain = list(self._redactor.command(plain))
+        return sorted(plain, key=repr) if isinstance(items, Set) else plain
+
+    def _cut(self) -> str:
+        self.was_cut = True
+        return _CUT
+
+
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    """The named parts of a mapping, namespace, dataclass, named tuple or model."""
+    kind = type(value)
+    if isinstance(value, Mapping):
+        return value
+    if any(base.__name__ in ("Namespace", "SimpleNamespace") for base in kind.__mro__):
+        return dict(vars(value))
+    for declared in ("__dataclass_fields__", "model_fields", "_fields"):
+        if names := getattr(kind, declared, None):
+            return {name: getattr(value, name, None) for name in names}
+    if hasattr(kind, "to_dict") and not hasattr(kind, "shape"):
+        return dict(value.to_dict())
+    return None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(value, "__qualname__"):
+        return f"{getattr(value, '__module__', '')}.{value.__qualname__}"
+    if hasattr(value, "fileno") and hasattr(value, "name"):  # As `argparse.FileType` gives.
+        return str(value.name)
+    return re.sub(r" at 0x[0-9a-f]+", "", str(value))

@@ -1,0 +1,119 @@
+"""What users give to `log`, made into rows of plain numbers."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from math import isfinite
+from typing import Any
+
+from ...store.metrics import MetricsWriter, Number
+from ..core.event_writer import Scribe
+from .deduplicate import Echoes, Feed
+
+MAX_NAME_LENGTH = 1_000
+MAX_NAMES = 50_000
+MAX_DEPTH = 16
+
+_TOO_MANY = "some metrics", f"a process records only its first {MAX_NAMES:,} names"
+
+Refuse = Callable[[str, str], None]
+
+
+class MetricLog:
+    def __init__(self, scribe: Scribe) -> None:
+        self._scribe = scribe
+        self._echoes = Echoes()
+        self._names: set[str] = set()
+        self.writer = MetricsWriter(scribe.journal)
+
+    def restart(self) -> None:
+        """Go on in the scribe's new journal."""
+        self.writer = MetricsWriter(self._scribe.journal)
+
+    def log(self, values: Any, step: Any) -> None:
+        """It never raises."""
+        try:
+            is_simple = type(values) is dict and (type(step) is int or step is None)
+            if is_simple and self.writer.write(values, step):
+                return
+            if row := dict(numbers(values, self._refuse)):
+                step = self._step(step)
+                if row := self._echoes.given(self._admitted(row), step):
+                    self.writer.write(row, step, "given")
+        except Exception as error:
+            self._scribe.failed("metric", "a row of metrics", error)
+
+    def capture(self, feed: Feed, row: dict[str, Number], step: Any) -> None:
+        """Record what a tracker or trainer was given, less what is on record already."""
+        step = self._step(step)
+        if row := self._echoes.captured(feed, self._admitted(row), step):
+            self.writer.write(row, step, "captured")
+
+    def _admitted(self, row: dict[str, Number]) -> dict[str, Number]:
+        """A name for each step, as in `f"loss_{step}"`, must not cost ever more time and memory."""
+        if self._names.issuperset(row):
+            return row
+        new = [name for name in row if name not in self._names]
+        room = MAX_NAMES - len(self._names)
+        self._names.update(new[:room])
+        if len(new) > room:
+            self._refuse(*_TOO_MANY)
+        return {name: value for name, value in row.items() if name in self._names}
+
+    def _step(self, step: Any) -> Number | None:
+        number = step_of(step)
+        if number is None and step is not None:
+            self._refuse("a step", f"{_a(step)} is no step, so its points are counted instead")
+        return number
+
+    def _refuse(self, what: str, why: str) -> None:
+        self._scribe.gap("metric", what, why, loud=True)
+
+
+def numbers(values: Any, refuse: Refuse) -> Iterator[tuple[str, Number]]:
+    """Each number in nested mappings, by name. `refuse` is told what is left out, and why."""
+    if not isinstance(values, Mapping):
+        refuse("metrics", f"`log` takes a mapping of names to numbers, not {_a(values)}")
+        return
+    for count, (name, value) in enumerate(_leaves(values, "", 0)):
+        if count == MAX_NAMES:
+            refuse(*_TOO_MANY)
+            return
+        if len(name) > MAX_NAME_LENGTH:
+            refuse(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH:,} long")
+        elif isinstance(value, Mapping):
+            refuse("some metrics", f"not recorded where they are nested over {MAX_DEPTH} deep")
+        elif (number := scalar(value)) is None:
+            refuse(f"metric {name!r}", "not recorded where its value is no single number")
+        else:
+            yield name, number
+
+
+def _leaves(values: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping) and depth < MAX_DEPTH:
+            yield from _leaves(value, f"{prefix}{key!s}/", depth + 1)
+        else:
+            yield prefix + str(key), value
+
+
+def step_of(step: Any) -> Number | None:
+    number = scalar(step)
+    return number if number is not None and isfinite(number) else None
+
+
+def scalar(value: Any) -> Number | None:
+    """The plain number in a Python, NumPy, torch or JAX scalar; None for anything else."""
+    try:
+        if hasattr(value, "shape"):
+            if math.prod(value.shape) != 1:
+                return None
+            value = value.item() if hasattr(value, "item") else float(value)
+        if isinstance(value, int):
+            return int(value) if isfinite(value) else None
+        return float(value) if hasattr(value, "__float__") else None
+    except Exception:
+        return None
+
+
+def _a(value: object) -> str:
+    return f"a {type(value).__name__}"

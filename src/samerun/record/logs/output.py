@@ -1,0 +1,57 @@
+"""What a run prints, saved line by line, without redraws and without secrets."""
+
+import os
+import time
+
+from ...store.files import Appender
+from ...store.journal import OUTPUT
+from ...text.ansi import last_states
+from ..core.event_writer import Scribe
+
+#: A longer line is saved in pieces.
+MAX_LINE_BYTES = 256 * 1024
+#: How often the state of a line that is being redrawn is saved, for those who follow the log.
+_PREVIEW_INTERVAL_S = 5.0
+
+
+class OutputLog:
+    """Several streams share the file, each with its own unfinished line."""
+
+    def __init__(self, scribe: Scribe) -> None:
+        self._scribe = scribe
+        self._file = Appender(os.path.join(scribe.journal.folder, OUTPUT), scribe.journal.on_error)
+        self._unfinished: dict[int, bytes] = {}
+        self._previewed = time.monotonic()
+
+    def feed(self, stream: int, chunk: bytes) -> None:
+        lines, newline, rest = (self._unfinished.pop(stream, b"") + chunk).rpartition(b"\n")
+        # Of a redrawn line, keep the last state and the return that may yet replace it.
+        drawn, _, drawing = rest.rstrip(b"\r").rpartition(b"\r")
+        rest = drawing + b"\r" * rest.endswith(b"\r")
+        if newline:
+            self._save(last_states(lines) + b"\n")
+        if len(rest) > MAX_LINE_BYTES:
+            # Break between words if at all possible, so as not to cut a secret in two.
+            cut = rest.rfind(b" ", len(rest) // 2) + 1 or len(rest)
+            self._save(last_states(rest[:cut]) + b"\n")
+            rest = rest[cut:]
+        elif drawn and time.monotonic() > self._previewed + _PREVIEW_INTERVAL_S:
+            self._previewed = time.monotonic()
+            self._save(last_states(drawn) + b"\r")
+        if rest:
+            self._unfinished[stream] = self._unfinished.get(stream, b"") + rest
+
+    def _save(self, lines: bytes) -> None:
+        self._scribe.journal.open()
+        text = self._scribe.redactor.text(lines.decode("utf-8", "surrogateescape"))
+        self._file.write(text.encode("utf-8", "surrogateescape"))
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> int:
+        """Finish the file, and return the number of writes that the disk would not take."""
+        for stream in list(self._unfinished):
+            self.feed(stream, b"\n")
+        self._file.close()
+        return self._file.unwritten

@@ -1,0 +1,1 @@
+"""Each command's answer as text for a terminal, and as JSON."""

@@ -1,0 +1,123 @@
+"""A bisection: the verdict, then each cause with its proof, then what is left open."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ...model.codec import encode
+from ...workflows.bisect.bisect import Bisection, Cause
+from .changes import change_table, final_model_text
+from .diff import patch_lines
+from .search import account_data, closing, problem_text, trials_text
+from .widgets import command_text, count, grid, heading, numbers, plain, shorten_hashes
+
+_SHOWN = 12
+_SHOWN_PATCH_LINES = 40
+
+
+def bisection_data(answer: Bisection) -> dict[str, Any]:
+    single = [cause for cause in answer.causes if len(cause.blame.changes) == 1]
+    ranges = [
+        {"changes": encode(cause.blame.changes), **_proof_data(cause)}
+        for cause in answer.causes
+        if len(cause.blame.changes) > 1
+    ]
+    return account_data(
+        answer.account,
+        good=answer.good.run.info.id,
+        bad=answer.bad.run.info.id,
+        causes=[{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
+        ranges=ranges,
+        undecided=encode(answer.undecided),
+        final_model=answer.judgement.final_model,
+        unjudged=encode(answer.unjudged),
+    )
+
+
+def _proof_data(cause: Cause) -> dict[str, Any]:
+    blame, commit = cause.blame, cause.blame.commit
+    return {
+        "commit": commit and commit.hash,
+        "subject": commit and commit.subject,
+        "undone": bool(commit and commit.undone),
+        "files": list(blame.files),
+        "among": list(blame.among),
+        "subjects": dict(blame.subjects),
+        "needs": encode(blame.needs),
+        "beside": list(cause.beside),
+        "effect": encode(cause.effect),
+        "final_model": cause.final_model,
+        "before": cause.before,
+        "after": cause.after,
+        "replay": command_text(cause.replay) if cause.replay else None,
+    }
+
+
+def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[RenderableType]:
+    account = answer.account
+    yield problem_text(account) if account.problem else plain(_headline(answer), "bold green")
+    if line := final_model_text(answer.judgement):
+        yield Text(line)
+    for cause in answer.causes:
+        changes = list(cause.blame.changes)
+        yield heading("One or more of these") if len(changes) > 1 else Text()
+        yield change_table(changes if everything else changes[:_SHOWN], everything)
+        yield from _and_more(len(changes), everything)
+        yield grid(([Text(k, "dim"), plain(fact)] for k, fact in _facts(cause) if fact), indent=4)
+        if len(changes) == 1 and changes[0].patch:
+            yield from _patch(changes[0].patch, everything)
+    if answer.undecided:
+        yield heading("Not ruled out")
+        yield change_table(list(answer.undecided[: None if everything else _SHOWN]), everything)
+        yield from _and_more(len(answer.undecided), everything)
+    yield from closing(account, answer.unjudged, everything=everything)
+
+
+def _headline(answer: Bisection) -> str:
+    if answer.account.verdict == "same":
+        return f"Same: {answer.bad.run.label} has the result of {answer.good.run.label}"
+    found = f"{count(len(answer.causes), 'cause')} among {count(answer.changes, 'change')}"
+    return f"Found {found}, in {trials_text(answer.account)}"
+
+
+def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
+    blame, effect = cause.blame, cause.effect
+    if commit := blame.commit:
+        undone = " (which GOOD has and BAD lacks)" * commit.undone
+        yield "commit", f"{shorten_hashes(commit.hash)[0]} {commit.subject}{undone}"
+    titled = (f"{name} {blame.subjects.get(name, '')}".strip() for name in blame.among)
+    yield "one of", ("; " if blame.subjects else ", ").join(shorten_hashes(*titled))
+    yield "in", ", ".join(blame.files)
+    if effect and repr(effect.a) != repr(effect.b):
+        yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"
+    elif effect:
+        yield "effect", "the run differs on the way, but its metrics end as before"
+    if cause.final_model == "identical":
+        yield "weights", "identical with it: it changes only what is evaluated or reported"
+    if cause.is_data_gone:
+        yield (
+            "proof",
+            "one run's data is gone, and on today's data its code gives the other's result",
+        )
+    yield "crash", cause.error
+    yield "together with", ", ".join(cause.beside)
+    needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)
+    yield "needs", ", ".join(shorten_hashes(*needs))
+    yield "see it", (cause.replay and command_text(cause.replay)) or None
+    if cause.before and cause.after:
+        yield "compare", f"samerun diff {cause.before} {cause.after}"
+
+
+def _patch(patch: str, everything: bool) -> Iterator[RenderableType]:
+    lines = patch.removesuffix("\n").split("\n")
+    shown = lines if everything else lines[:_SHOWN_PATCH_LINES]
+    yield from (Text(), patch_lines("\n".join(shown)))
+    if len(shown) < len(lines):
+        yield Text(f"and {count(len(lines) - len(shown), 'more line')} (--all shows them)", "dim")
+
+
+def _and_more(total: int, everything: bool) -> Iterator[RenderableType]:
+    if total > _SHOWN and not everything:
+        yield Text(f"  and {total - _SHOWN:,} more (--all shows them)", "dim")

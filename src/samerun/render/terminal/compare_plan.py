@@ -1,0 +1,65 @@
+"""What a comparison would run, and what is to be asked before a fork's code does."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ...model.codec import encode
+from ...workflows.compare.compare import Plan, Planned
+from ...workflows.compare.verdict.records import Side
+from .compare import side_rows
+from .widgets import count, gap_lines, grid, plain, shorten_hashes
+
+
+def plan_data(plan: Plan) -> dict[str, Any]:
+    return {
+        "trials_to_run": sum(trial.is_due for trial in plan.trials),
+        "trials_cached": sum(trial.run_id is not None for trial in plan.trials),
+        "reference": encode(plan.reference),
+        "candidate": encode(plan.candidate),
+        "trials": [
+            {
+                "experiment": trial.experiment,
+                "side": trial.role,
+                "seed": trial.seed,
+                "key": trial.key,
+                "run": trial.run_id,
+                "cached": trial.run_id is not None,
+                "miss": trial.miss,
+            }
+            for trial in plan.trials
+        ],
+        "gaps": encode(plan.gaps),
+    }
+
+
+def plan_text(plan: Plan) -> Iterator[RenderableType]:
+    data = plan_data(plan)
+    due, cached = data["trials_to_run"], data["trials_cached"]
+    yield Text(f"{count(due, 'run')} to make, {cached:,} from the store", "bold")
+    yield grid([plain(cell, "dim") for cell in row] for row in side_rows(*plan[:2]))
+    seeds: dict[tuple[str, str, str], list[str]] = {}
+    for trial in plan.trials:
+        seeds.setdefault((trial.experiment, trial.role, _fate(trial)), []).append(str(trial.seed))
+    titles = [Text(title, "dim") for title in ("experiment", "side", "seeds", "")]
+    rows = ([name, role, ", ".join(own), fate] for (name, role, fate), own in seeds.items())
+    yield from (Text(), grid([titles, *rows], indent=0))
+    yield from gap_lines(plan.gaps)
+
+
+def _fate(trial: Planned) -> str:
+    if trial.run_id:
+        return "from the store"
+    if trial.key is None:
+        return "not known"
+    if trial.is_due:
+        return shorten_hashes(f"to run: {trial.miss}")[0]
+    return "shares the run of an equal one"
+
+
+def fork_question(forks: Sequence[Side], passed: Sequence[str]) -> Iterator[RenderableType]:
+    yield Text("This installs and runs someone else's code, with your rights and no sandbox:")
+    rows = [["fork", f"{side.ref}, at {(side.commit or '')[:12]} {side.subject}"] for side in forks]
+    yield grid([*rows, ["your secrets", ", ".join(passed) or "no variable; files it can read"]])

@@ -1,0 +1,154 @@
+"""A diff: the answer, then the suspects, then a count of the rest, then the gaps."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.segment import Segment, Segments
+from rich.style import Style
+from rich.text import Text
+
+from ...model.change import Change, History
+from ...model.codec import encode
+from ...text.ansi import printable
+from ...workflows.diff.diff import Diff, Side
+from .changes import (
+    change_table,
+    final_values,
+    judgement_data,
+    unjudged_lines,
+    verdict_lines,
+    verdict_text,
+)
+from .widgets import (
+    command_text,
+    count,
+    ending_text,
+    gap_lines,
+    grid,
+    heading,
+    plain,
+    shorten_hashes,
+    time_text,
+)
+
+UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
+_SHOWN_SUSPECTS = 25
+_SHOWN_COMMITS = 5
+_SHOWN_GAPS = 8
+_PATCH_STYLES = {"+": Style(color="green"), "-": Style(color="red"), "@": Style(color="cyan")}
+
+
+def diff_data(diff: Diff) -> dict[str, Any]:
+    return {
+        "a": diff.a.stored.run.info.id if diff.a.stored else diff.a.label,
+        "b": diff.b.stored.run.info.id if diff.b.stored else diff.b.label,
+        "verdict": diff.judgement.verdict,
+        "problem": diff.judgement.problem,
+        **judgement_data(diff.judgement),
+        "changes": encode(diff.changes),
+        "histories": encode(diff.histories),
+        "gaps": encode(diff.gaps),
+    }
+
+
+def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
+    suspects = [change for change in diff.changes if change.suspect]
+    others = [change for change in diff.changes if not change.suspect]
+    if diff.judgement.verdict == "identical" and not everything:
+        others = [change for change in others if change.kind != "seed"]  # Any two runs have it.
+    yield verdict_text(answer_lines(diff), diff.judgement.verdict)
+    yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
+
+    if diff.is_unexplained:
+        yield Text(f"\n{UNEXPLAINED}")
+    if suspects:
+        is_identical = diff.judgement.verdict == "identical"
+        yield heading("Suspects" + ", though to no effect on what was judged" * is_identical)
+        yield change_table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
+        if not everything and len(suspects) > _SHOWN_SUSPECTS:
+            yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")
+    if others and everything:
+        yield from (heading("Not suspects"), change_table(others, everything))
+    elif others:
+        yield Text(
+            ("" if suspects or diff.is_unexplained else "\n") + _the_rest(others, bool(suspects)),
+            "dim",
+        )
+
+    for history in diff.histories:
+        if everything or any(c.name.partition("/")[0] == history.name for c in suspects):
+            yield from _history(history, everything)
+    for change in diff.changes if everything else suspects:
+        if change.patch:
+            yield from (Text(), patch_lines(change.patch))
+    yield from unjudged_lines(diff.judgement.unjudged, everything)
+    yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
+
+
+def next_step(diff: Diff, references: tuple[str, str]) -> Iterator[RenderableType]:
+    """`references` name the two sides as the user did."""
+    if diff.judgement.verdict == "diverged" and diff.can_be_bisected:
+        title = "Test the random state at the start: " if diff.is_unexplained else "Prove it: "
+        command = command_text(("samerun", "bisect", *references))
+        yield Text.assemble("\n", (title, "bold"), plain(command))
+
+
+def answer_lines(diff: Diff) -> list[str]:
+    if diff.a.stored is not None and diff.b.stored is not None:
+        endings = diff.a.attempt.ending, diff.b.attempt.ending
+        return verdict_lines(diff.judgement, ("A", "B"), endings)
+    between = printable(f"from {diff.a.label} to {diff.b.label}")
+    if suspects := sum(change.suspect for change in diff.changes):
+        return [f"{count(suspects, 'change')} {between} could alter a result"]
+    if any(gap.could_hide_a_change for gap in diff.gaps):
+        return [f"No suspect was found {between}, but the gaps below could alter a result"]
+    return [f"No change {between} could alter a result"]
+
+
+def _side_row(letter: str, side: Side) -> list[Text]:
+    if side.stored is None:
+        return [Text(letter, "dim"), plain(side.label, "dim")]
+    ending = side.attempt.ending
+    parts = [
+        side.label,
+        side.stored.run.info.id,
+        time_text(side.attempt.started),
+        ending_text(ending),
+    ]
+    return [
+        Text(letter, "dim"),
+        plain(", ".join(filter(None, dict.fromkeys([*parts, ending.error]))), "dim"),
+    ]
+
+
+def _the_rest(others: list[Change], after_suspects: bool) -> str:
+    kinds = ", ".join(count(n, kind) for kind, n in Counter(c.kind for c in others).most_common())
+    subject = count(len(others), "other change" if after_suspects else "change")
+    verb = "is not a suspect" if len(others) == 1 else "are not suspects"
+    return f"{subject} {verb}: {kinds} (--all shows why)"
+
+
+def _history(history: History, everything: bool) -> Iterator[RenderableType]:
+    commits = history.commits if everything else history.commits[:_SHOWN_COMMITS]
+    a, b, *hashes = shorten_hashes(history.a, history.b, *(commit.hash for commit in commits))
+    title = Text.assemble("\n", plain(history.name, "bold"), f" moved from {a} to {b}")
+    yield title if commits else title.append("; its history is not at hand", "dim")
+    rows = [
+        [Text(short, "yellow"), plain(commit.subject + (" (only in A)" if commit.undone else ""))]
+        for short, commit in zip(hashes, commits, strict=True)
+    ]
+    if len(commits) < len(history.commits) or history.cut:
+        rows.append([Text("…"), Text("and more", "dim")])
+    if rows:
+        yield grid(rows)
+
+
+def patch_lines(patch: str) -> Segments:
+    """Lines of code are neither folded nor cut, and keep their tabs."""
+    segments: list[Segment] = []
+    for line in patch.removesuffix("\n").split("\n"):
+        text = "\t".join(map(printable, line.split("\t")))
+        segments += Segment(text, _PATCH_STYLES.get(line[:1])), Segment.line()
+    return Segments(segments)

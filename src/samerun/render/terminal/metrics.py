@@ -1,0 +1,76 @@
+"""Metrics as curves in a terminal, as CSV and as JSON."""
+
+import csv
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TextIO
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ...analysis.metrics.charts import thinned
+from ...model.codec import encode_float
+from ...model.metrics import Series, whole
+from ...text.ansi import printable
+from .widgets import count, numbers, plain
+
+_HEIGHT = 13
+_MAX_WIDTH = 120
+#: Past it, plotext overflows as it scales an axis.
+_MAX_DRAWN = 1e300
+
+
+def metrics_data(series: Mapping[str, Series]) -> dict[str, Any]:
+    return {
+        name: [[step, encode_float(value)] for step, value in points]
+        for name, points in series.items()
+    }
+
+
+def write_csv(series: Mapping[str, Series], stream: TextIO) -> None:
+    """A row per point, which suits metrics that have different steps or repeat one."""
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(("metric", "step", "value"))
+    for name, points in series.items():
+        # A spreadsheet would run a cell that begins so as a formula.
+        cell = "'" * name.lstrip().startswith(("=", "+", "-", "@")) + printable(name)
+        writer.writerows((cell, step, encode_float(value)) for step, value in points)
+
+
+def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Iterator[RenderableType]:
+    """A line on each metric and, unless it is constant, its curve."""
+    for number, (name, points) in enumerate(series.items()):
+        finite = [value for value in points.values if math.isfinite(value)]
+        facts = [f"last {numbers(points.values[-1])[0]} at step {whole(points.steps[-1])}"]
+        if len(finite) > 1:
+            facts.append("from {} to {}".format(*numbers(min(finite), max(finite))))
+        facts.append(f"{count(len(points), 'point')} {points.evidence}")
+        if len(finite) < len(points):
+            facts.append(f"{len(points) - len(finite):,} not finite")
+        yield Text.assemble("\n" * bool(number), plain(name, "bold"), "  ", ", ".join(facts))
+        if can_draw and finite and 0 < max(finite) - min(finite) < _MAX_DRAWN:
+            yield Text(_plot(points, min(width, _MAX_WIDTH)), no_wrap=True)
+
+
+def _plot(points: Series, width: int) -> str:
+    import plotext  # It takes longer to import than all the rest.
+
+    kept = thinned(points.steps, points.values, 2 * width)
+    drawn = [
+        (step, value) for step, value in kept if abs(step) < _MAX_DRAWN and math.isfinite(value)
+    ]
+    if not drawn:
+        return ""
+    steps, values = zip(*drawn, strict=True)
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.plot_size(width, _HEIGHT)
+    signal = figure.signal(list(steps), list(values), marker="braille")
+    signal.lines()
+    figure.draw(signal)
+    first, last = min(steps), max(steps)
+    if all(step.is_integer() for step in steps):
+        ticks = sorted({round(first + (last - first) * n / 4) for n in range(5)})
+        figure.ruler("x").ticks(ticks, list(map(str, ticks)))
+    return str(figure.build().string(colorless=True)).rstrip()

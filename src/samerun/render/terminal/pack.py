@@ -1,0 +1,43 @@
+"""What a pack holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ...model.codec import encode
+from ...workflows.share.pack import Packed
+from .widgets import count, grid, heading, plain, size_text
+
+
+def pack_data(packed: Packed) -> dict[str, Any]:
+    attempt = packed.stored.run.last
+    return {
+        "run": packed.stored.run.info.id,
+        "path": packed.path,
+        "size_bytes": packed.size_bytes,
+        "sources": [source.name for source in attempt.setup.sources],
+        "inputs": [item.path for item in attempt.setup.inputs if item.kept],
+        "gaps": encode(packed.gaps),
+    }
+
+
+def pack_text(packed: Packed) -> Iterator[RenderableType]:
+    run, attempt = packed.stored.run, packed.stored.run.last
+    setup = attempt.setup
+    yield plain(f"Packed {run.label} into {packed.path}, {size_text(packed.size_bytes)}", "bold")
+    files = ((s.name, len(attempt.manifests.get(s.path, ()))) for s in setup.sources)
+    saved = ", ".join(sorted(attempt.installations))
+    facts = {
+        "sources": ", ".join(f"{name} ({count(number, 'file')})" for name, number in files),
+        "inputs": ", ".join(item.path for item in setup.inputs if item.kept),
+        "packages": f"a list of {len(setup.packages):,}"
+        + f", and the files of {saved}" * bool(saved),
+        "record": "the command, variables, config, metrics and log, with your user name, host "
+        "name and paths",
+    }
+    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
+    if packed.gaps:
+        yield heading("Not in it")
+        yield grid([plain(gap.what, "yellow"), plain(gap.why)] for gap in packed.gaps)

@@ -1,0 +1,105 @@
+"""A replay: the verdict, what it rests on, what was not as recorded, and the next step."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ...analysis.variable_names import at_launch
+from ...model.codec import encode
+from ...model.run import Attempt
+from ...model.setup import REDACTED
+from ...runs.open import Stored
+from ...text.ansi import printable
+from ...workflows.replay import Replay
+from .changes import (
+    change_table,
+    final_values,
+    judgement_data,
+    unjudged_lines,
+    verdict_lines,
+    verdict_text,
+)
+from .diff import UNEXPLAINED
+from .widgets import command_text, ending_text, gap_lines, grid, heading, plain, time_text
+
+_SHOWN = 12
+_SHOWN_GAPS = 8
+
+
+def replay_data(replay: Replay) -> dict[str, Any]:
+    return {
+        "run": replay.run_id,
+        "parent": replay.parent.run.info.id,
+        "verdict": replay.verdict,
+        **judgement_data(replay.judgement),
+        "points": replay.judgement.points,
+        "stopped": replay.was_stopped,
+        "asked": encode(replay.asked),
+        "unrestored": encode(replay.unrestored),
+        "problem": replay.problem,
+        "fix": replay.fix,
+        "log": replay.log,
+        "folder": replay.folder,
+        "gaps": encode(replay.gaps),
+    }
+
+
+def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]:
+    run, attempt = replay.parent.run, replay.attempt
+    yield verdict_text(_answer(replay), replay.verdict)
+    said = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
+    rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(said)), "dim")]]
+    if replay.run_id and replay.ending:
+        ending = "stopped there" if replay.was_stopped else ending_text(replay.ending)
+        rows.append([Text("replay", "dim"), plain(f"{replay.run_id}, {ending}", "dim")])
+    yield grid([*rows, *([] if replay.was_stopped else final_values(replay.judgement))])
+
+    if replay.log:
+        yield heading("The end of its log")
+        yield grid([line.expandtabs()] for line in replay.log.split("\n"))
+    for title, changes in (("As you asked", replay.asked), ("Not restored", replay.unrestored)):
+        if changes:
+            yield heading(title)
+            yield change_table(list(changes if everything else changes[:_SHOWN]), everything)
+        if len(changes) > _SHOWN and not everything:
+            yield Text(f"  and {len(changes) - _SHOWN:,} more (--all shows them)", "dim")
+    if replay.is_unexplained:
+        yield Text(f"\n{UNEXPLAINED}")
+    yield from unjudged_lines(replay.judgement.unjudged, everything)
+    yield from gap_lines(replay.gaps, None if everything else _SHOWN_GAPS)
+    if replay.fix:
+        yield Text.assemble("\n", ("Likely fix: ", "bold"), plain(replay.fix))
+    if replay.folder:
+        yield heading("To work in it")
+        activate = shlex.quote(f"{replay.folder}/activate")
+        yield from (plain(f"  {line}") for line in (f". {activate}", command_text(replay.command)))
+
+
+def _answer(replay: Replay) -> list[str]:
+    if replay.problem:
+        return [printable(f"Unverified: {replay.problem}")]
+    if replay.ending is None:
+        return ["Rebuilt, and not run"]
+    if replay.verdict == "failed":
+        how = replay.ending.error or f"the replay {ending_text(replay.ending)}"
+        return [printable(f"Failed: {how}")]
+    endings = replay.attempt.ending, replay.ending
+    return verdict_lines(replay.judgement, ("the run", "the replay"), endings)
+
+
+def question(stored: Stored, attempt: Attempt) -> Iterator[RenderableType]:
+    """What a user should know before running a pack."""
+    setup = attempt.setup
+    yield plain(f"This runs code that {stored.run.info.user} packed, with your rights:")
+    secrets = [name for name, value in at_launch(setup).items() if REDACTED in value]
+    built = [f"{p.name} ({p.url})" for p in setup.packages if p.origin in ("vcs", "local")]
+    facts = {
+        "command": command_text(setup.command),
+        "sources": ", ".join(source.name for source in setup.sources),
+        "packages": ", ".join([f"{len(setup.packages):,} in all", *built]),
+        "your secrets": ", ".join(secrets),
+    }
+    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)

@@ -1,0 +1,1 @@
+"""Reads stored runs: their Setups, metrics, logs and Results. Start at `open.py`."""

@@ -1,0 +1,142 @@
+"""Folds the journals of an attempt into its Setup and its ending."""
+
+import re
+from collections.abc import Callable, Collection
+
+from ...model.events import (
+    Began,
+    Blocked,
+    Code,
+    Generator,
+    GeneratorUse,
+    Imported,
+    Kept,
+    Refused,
+    Staged,
+    Strayed,
+)
+from ...model.flops import Flops
+from ...model.gap import Gap
+from ...model.hf_cache import revision_of
+from ...model.journal import Journal, in_order
+from ...model.manifest import Manifest
+from ...model.paths import relative
+from ...model.rank import Torch
+from ...model.run import Attempt, Process
+from ...model.setup import REDACTED, Input, Machine, Python, Seed, Setup, Source
+from .endings import ending_of
+from .inputs_outputs import inputs_and_outputs, output_folders, surveyed_folders
+from .processes import Cast, began_of, later_variables
+from .sources import settle_sources
+
+
+def assemble(
+    number: int,
+    journals: list[Journal],
+    *,
+    logging: Collection[str],
+    is_alive: Callable[[Journal], bool],
+    load_manifest: Callable[[Source, list[Gap]], Manifest | None],
+) -> Attempt:
+    """`logging` has the names of the journals whose recorders logged metrics."""
+    events = in_order(journals)
+    gaps = [event for event in events if isinstance(event, Gap)]
+    cast = Cast(journals, logging)
+    owner, processes = cast.owner, cast.processes
+    main = processes[0] if processes else owner
+    ranks = cast.ranks()
+    ending = ending_of(cast.owners, processes, ranks, is_alive, gaps)
+
+    inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
+    code = [event for event in events if isinstance(event, Code)]
+    found = [event for event in events if isinstance(event, Source)]
+    sources, manifests = settle_sources(found, code, inputs, outputs, load_manifest, gaps)
+    root = sources[0].path if sources and sources[0].role == "project" else "\0"
+
+    described = cast.described(code)
+    launch, variables = began_of(owner), began_of(main).variables
+    modules = {e.module for e in events if isinstance(e, Imported | Code) and e.module}
+    setup = Setup(
+        command=(launch if owner.began else began_of(main)).command,
+        cwd=launch.cwd or began_of(main).cwd,
+        python=main.last(Python),
+        machine=cast.machine_of(main) or Machine(),
+        sources=sources,
+        packages=described[0].packages if described else (),
+        variables=variables,
+        launch_variables=_differences(launch.variables, variables) if owner.began else {},
+        later_variables=later_variables(main),
+        config=next((p.config for p in described if p.config and (ranks or p is described[0])), {}),
+        seeds={
+            "hash": _hash_seed(launch, variables),
+            **_generators(main, processes),
+        },
+        inputs=tuple(_completed(item, root, described) for item in inputs),
+        modules=tuple(sorted(modules)),
+        flops=main.last(Flops),
+        torch=main.last(Torch),
+    )
+    staged = owner.last(Staged) or Staged("")
+    return Attempt(
+        number,
+        started=launch.time or None,
+        ending=ending,
+        setup=setup,
+        processes=described,
+        outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
+        used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
+        watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
+        start_number=launch.start_number,
+        manifests=manifests,
+        scrape=launch.scrape,
+        gaps=tuple(dict.fromkeys(gaps)),
+        stdin=launch.stdin,
+        installations={e.package: e.manifest for e in events if isinstance(e, Kept)},
+        ranks=ranks,
+        is_launched_from_outside=cast.is_launched_from_outside,
+        fingerprint_every=began_of(main).fingerprint_every,
+        folders=surveyed_folders(events),
+        output_folders=output_folders(events),
+        staged_variables=staged.variables,
+        is_offline=staged.is_offline,
+        downloads=staged.downloads,
+        blocked=tuple(dict.fromkeys(e.address for e in events if isinstance(e, Blocked))),
+        refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, Refused))),
+        strayed=next((e.why for e in events if isinstance(e, Strayed)), None),
+    )
+
+
+def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
+    def value_of(name: str) -> str | None:
+        values = (process.variables[name] for process in processes if name in process.variables)
+        return next((value for value in values if REDACTED not in value), None)
+
+    return item._replace(
+        path=relative(item.path, root),
+        revision=revision_of(item.path),
+        settings={name: value_of(name) for name in item.settings},
+    )
+
+
+def _generators(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
+    """Whether each was drawn from unseeded, by the main process or another of the user's own."""
+    seeds = {generator.name: Seed(None, True) for generator in main.all(Generator)}
+    uses = main.all(GeneratorUse)
+    for journal in processes:
+        if any(code.module for code in journal.all(Code)):
+            uses += (use for use in journal.all(GeneratorUse) if use.unseeded)
+    return seeds | {use.name: Seed(None, True, use.unseeded, use.despite_seeding) for use in uses}
+
+
+def _differences(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:
+    """The values in `before` of the variables that differ."""
+    names = sorted({*before, *after})
+    return {name: before.get(name) for name in names if before.get(name) != after.get(name)}
+
+
+def _hash_seed(launch: Began, variables: dict[str, str]) -> Seed:
+    value = variables.get("PYTHONHASHSEED", "")
+    if not re.fullmatch(r"[0-9]{1,10}", value):
+        return Seed(None, drawn=True)
+    is_ours = launch.drew_hash_seed and value == launch.variables.get("PYTHONHASHSEED")
+    return Seed(int(value), drawn=is_ours)

@@ -1,0 +1,64 @@
+"""How an attempt ended, from what its owners and its ranks say."""
+
+import re
+import signal
+from collections.abc import Callable, Sequence
+
+from ...model.events import Ended
+from ...model.gap import Gap
+from ...model.journal import Journal
+from ...model.rank import Rank
+from ...model.run import Ending
+
+#: What a rank says when it is another that has failed.
+_OF_A_PEER = re.compile(
+    r"(?i)by peer|broken pipe|DistBackendError|DistNetworkError|DistStoreError|NCCL|gloo/transport"
+)
+_ASKED_TO_STOP = (signal.SIGTERM, signal.SIGINT)
+#: Where owners ended in different ways, the first of these is the attempt's.
+_PRECEDENCE = ("running", "failed", "killed", "crashed", "finished")
+
+
+def ending_of(
+    owners: list[Journal],
+    processes: list[Journal],
+    ranks: Sequence[Rank],
+    is_alive: Callable[[Journal], bool],
+    gaps: list[Gap],
+) -> Ending:
+    failure = first_failure(ranks)
+    said = [found for journal in processes if (found := _ended(journal))]
+    errors = (failure and failure.error, *(ended.error for _, ended in said))
+    moved_on = next(((time, ended) for time, ended in said if ended.moved_on), None)
+
+    def of_owner(owner: Journal) -> Ending:
+        if (decisive := moved_on or _ended(owner)) is None:
+            return Ending("running" if is_alive(owner) else "crashed")
+        time, ended = decisive
+        if ended.restarted:  # It was stopped for a node that came or went, unless a rank failed.
+            how = (failure.exit_code, failure.signal) if failure else (None, int(signal.SIGTERM))
+            ended = Ended(*how)
+        if ended.signal:
+            return Ending("killed", signal=ended.signal, time=time)
+        if ended.exit_code:
+            error = next(filter(None, (errors[0], ended.error, *errors)), None)
+            return Ending("failed", ended.exit_code, None, error, time, ended.interrupted)
+        if ended.exit_code is None:
+            why = "the script raised SystemExit, whose code only `with` or `samerun run` can see"
+            gaps.append(Gap("ending", "the exit code", why))
+        return Ending("finished", ended.exit_code, time=time, interrupted=ended.interrupted)
+
+    endings = map(of_owner, owners or [Journal("", [])])
+    return min(endings, key=lambda ending: (_PRECEDENCE.index(ending.status), -(ending.time or 0)))
+
+
+def _ended(journal: Journal) -> tuple[float, Ended] | None:
+    return next(((time, e) for time, e in journal.entries if isinstance(e, Ended)), None)
+
+
+def first_failure(ranks: Sequence[Rank]) -> Rank | None:
+    """One that only lost a peer comes last, and one that was told to stop has not failed."""
+    failed = (r for r in ranks if r.exit_code or r.signal not in (None, *_ASKED_TO_STOP))
+    return min(
+        failed, key=lambda r: (bool(_OF_A_PEER.search(r.error or "")), r.ended or 0), default=None
+    )

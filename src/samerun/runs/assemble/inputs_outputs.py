@@ -1,0 +1,100 @@
+"""Which files went into an attempt and which came out, from what all its processes saw."""
+
+import posixpath
+
+from ...model.events import Code, Event, Folders, Temporary
+from ...model.gap import Gap
+from ...model.paths import is_lock_file, lineage
+from ...model.setup import Input, Output
+
+
+def inputs_and_outputs(
+    events: list[Event], gaps: list[Gap], *, is_running: bool
+) -> tuple[list[Input], list[Output]]:
+    """What the run did first to a file decides which it is. `events` are in order of time."""
+    inputs: dict[str, Input] = {}
+    outputs: dict[str, Output] = {}
+    temporary = set()
+    for event in events:
+        if isinstance(event, Temporary):
+            temporary.add(event.path)
+        elif isinstance(event, Code):  # Python reads a script as it would any file.
+            inputs.pop(event.path, None)
+        elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
+            known = inputs.get(event.path)
+            if known is None or _says_more(event, known):
+                inputs[event.path] = event
+        elif isinstance(event, Output):
+            known = inputs.get(event.path)
+            if known is not None and known.via != "argument" and not event.folder:
+                inputs[event.path] = known._replace(rewritten=True)
+            else:
+                if not event.folder:  # An argument may have named it as the place to write.
+                    inputs.pop(event.path, None)
+                outputs[event.path] = event
+
+    crowds = {
+        path for path, found in inputs.items() if found.files is not None and found.via == "read"
+    }
+    listed = [
+        found
+        for path, found in sorted(inputs.items())
+        if temporary.intersection(lineage(path)) <= {path}
+        and not (found.via == "listed" and _is_mark(found))
+        and not (found.via == "read" and is_lock_file(path, found.size))
+        and (found.via == "declared" or crowds.intersection(lineage(path)) <= {path})
+    ]
+    why = "folders are fingerprinted when a run ends, and this one "
+    why += "has not" if is_running else "was cut short"
+    gaps += [Gap("input", f"input {found.path}", why) for found in listed if _is_mark(found)]
+    return listed, _listed_outputs(outputs, temporary)
+
+
+def output_folders(events: list[Event]) -> tuple[str, ...]:
+    """The folders that must be there for the run's writes to succeed. It made the others itself."""
+    made, needed = set[str](), set[str]()
+    surveyed = {event.path: event.names for event in events if isinstance(event, Folders)}
+
+    def was_there(folder: str) -> bool:
+        """No hook sees a shell's `mkdir`."""
+        steps = map(posixpath.split, lineage(folder))
+        return all(
+            name[0] == "." or name in surveyed.get(parent, (name,)) for parent, name in steps
+        )
+
+    for event in events:
+        if isinstance(event, Output | Temporary) and made.isdisjoint(lineage(event.path)):
+            needed.add(posixpath.dirname(event.path))
+            if isinstance(event, Output) and event.folder:
+                made.add(event.path)
+    return tuple(sorted(filter(was_there, needed)))
+
+
+def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
+    surveys = (event for event in events if isinstance(event, Folders))
+    return tuple(sorted({posixpath.join(one.path, name) for one in surveys for name in one.names}))
+
+
+def _says_more(later: Input, known: Input) -> bool:
+    if _is_mark(known):
+        return not _is_mark(later) or later.via == "read"
+    return known.via == "argument"
+
+
+def _is_mark(found: Input) -> bool:
+    """A folder of many inputs that has not been fingerprinted yet."""
+    return found.files == 0 and found.fingerprint is None
+
+
+def _listed_outputs(outputs: dict[str, Output], temporary: set[str]) -> list[Output]:
+    """A folder with a size stands for its files. One without only says where to look for them."""
+    remaining = {p: output for p, output in outputs.items() if temporary.isdisjoint(lineage(p))}
+    whole = {
+        path for path, output in remaining.items() if output.folder and output.size is not None
+    }
+    parents = {parent for path in remaining for parent in list(lineage(path))[1:]}
+    return [
+        output
+        for path, output in sorted(remaining.items())
+        if whole.intersection(lineage(path)) <= {path} and (path in whole or path not in parents)
+    ]

@@ -1,0 +1,188 @@
+"""Who did what in an attempt: its owners, its main process, its ranks, and each one's part."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from typing import Any
+
+from ...model.events import (
+    Began,
+    Code,
+    Config,
+    Ended,
+    Generator,
+    Imported,
+    Installed,
+    Joined,
+    VariableSet,
+)
+from ...model.journal import Journal
+from ...model.paths import is_within
+from ...model.rank import Parallel, Rank, placed_by
+from ...model.run import Process
+from ...model.setup import Machine, Package, Python
+from .ranks import placement, rank_journals, rank_of, reaped_in
+
+_FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})
+_BOOT_FOLDER = re.compile(r"/samerun/record/boot/?$")
+_UNKNOWN = Began("process", 0.0, 0, "")
+
+
+def began_of(journal: Journal) -> Began:
+    return journal.began or _UNKNOWN
+
+
+def later_variables(journal: Journal) -> dict[str, str | None]:
+    """A program that saves and restores `os.environ` sets samerun's own part of it too."""
+    final, first = {e.name: e.value for e in journal.all(VariableSet)}, began_of(journal).variables
+    entries = (final.get("PYTHONPATH") or "").split(":")
+    if (kept := [entry for entry in entries if not _BOOT_FOLDER.search(entry)]) != entries:
+        final["PYTHONPATH"] = ":".join(kept) or (None if first.get("PYTHONPATH") != "" else "")
+    return {name: value for name, value in final.items() if value != first.get(name)}
+
+
+class Cast:
+    """`logging` has the names of the journals whose recorders logged metrics."""
+
+    def __init__(self, journals: list[Journal], logging: Collection[str]) -> None:
+        self._journals = journals
+        owners = (journal for journal in journals if began_of(journal).owner)
+        #: There are several where each node or rank has a samerun of its own.
+        self.owners = sorted(owners, key=lambda journal: (_rank(journal), began_of(journal).time))
+        processes = [journal for journal in journals if journal.name.startswith("process-")]
+        logs = {*logging, *(journal.name for journal in processes if journal.all(Joined))}
+        self._ranks = rank_journals(processes, logs | {j.name for j in processes if _trains(j)})
+        self._rank_names = {journal.name for journal in self._ranks.values()}
+        #: The main one first.
+        self.processes = self._main_first(processes, logs)
+        self._machines = {
+            began_of(journal).pid_space: machine
+            for journal in journals
+            for machine in journal.all(Machine)
+            if machine.host is not None
+        }
+
+    @property
+    def owner(self) -> Journal:
+        """The one on the main process's host, if there is a choice."""
+        space = began_of(self.processes[0]).pid_space if self.processes else None
+        near = (owner for owner in self.owners if began_of(owner).pid_space == space)
+        return next(near, self.owners[0] if self.owners else Journal("", []))
+
+    @property
+    def is_launched_from_outside(self) -> bool:
+        """Ranks that `mp.spawn` started have the command of the script that started them."""
+        launchers = sum(began_of(owner).role == "launcher" for owner in self.owners)
+        places = set(filter(None, (placed_by(began_of(one).variables) for one in self.owners)))
+        is_given = any(place.by == "launcher" and place.world_size != 1 for place in places)
+        return bool(self._ranks) and (launchers > 1 or len(places) > 1 or is_given)
+
+    def _main_first(self, processes: list[Journal], logs: set[str]) -> list[Journal]:
+        """The main process is the first that logs; if none does, the likeliest to have trained.
+
+        Only what processes did decides, never how long they took, so equal runs choose alike.
+        """
+        with_own_code = {began_of(journal).pid for journal in processes if journal.all(Code)}
+
+        def precedence(journal: Journal) -> tuple[float, ...]:
+            began, code = began_of(journal), journal.all(Code)
+            script = posixpath.basename(code[0].path) if code else ""
+            return (
+                journal.name not in logs,
+                journal.name not in self._rank_names,
+                _rank(journal),
+                began.time if journal.name in logs else 0,
+                not _trains(journal),
+                not code,
+                not re.search("train|finetun|fit", script),
+                _FRAMEWORKS.isdisjoint(event.module for event in journal.all(Imported)),
+                began.parent_pid in with_own_code,
+                -began.time,
+            )
+
+        main = min(processes, key=precedence, default=None)
+        return sorted(processes, key=lambda j: (j is not main, _rank(j), began_of(j).time))
+
+    def machine_of(self, journal: Journal) -> Machine | None:
+        """One recorder describes a host. Each process there notes only what can differ."""
+        shared, own = self._machines.get(began_of(journal).pid_space), journal.last(Machine)
+        return shared._replace(cpu_affinity=own.cpu_affinity) if shared and own else shared or own
+
+    def ranks(self) -> tuple[Rank, ...]:
+        reaped = reaped_in(self._journals) if self._ranks else {}
+        return tuple(
+            rank_of(journal, (self.machine_of(journal) or Machine()).host, reaped)
+            for journal in self._ranks.values()
+        )
+
+    def described(self, code: list[Code]) -> tuple[Process, ...]:
+        """Helpers, and other scripts in the same environment, import for a process too."""
+        imported: dict[str | None, set[str]] = {}
+        amended: list[Package] = []
+        for journal in self._journals:
+            python = journal.last(Python)
+            names = imported.setdefault(python and python.prefix, set())
+            names.update(name for event in journal.all(Imported) for name in event.packages)
+            if python is None:
+                amended += (
+                    package for event in journal.all(Installed) for package in event.packages
+                )
+        paths = {file.path for file in code}
+        return tuple(self._process(journal, imported, amended, paths) for journal in self.processes)
+
+    def _process(
+        self,
+        journal: Journal,
+        imported: dict[str | None, set[str]],
+        amended: list[Package],
+        code: set[str],
+    ) -> Process:
+        began, python = began_of(journal), journal.last(Python)
+        used_names = imported[python and python.prefix] | imported.get(None, set())
+        listed = (package for event in journal.all(Installed) for package in event.packages)
+        packages = {package.name: package for package in (*listed, *amended)}
+
+        def with_use(package: Package) -> Package:
+            used = package.name in used_names
+            if package.origin == "editable" and package.url:
+                used = any(is_within(path, package.url) for path in code)
+            return package._replace(imported=used or None) if used or began.outside else package
+
+        variables = {**began.variables, **later_variables(journal)}
+        return Process(
+            journal.name,
+            began.command,
+            python,
+            tuple(map(with_use, packages.values())),
+            _config(journal),
+            _rank(journal),
+            # A launcher is given a script too, and only passes it on.
+            runs_own_code=any(
+                file.module is not None or began.outside for file in journal.all(Code)
+            ),
+            generators=tuple({found.name: found for found in journal.all(Generator)}.values()),
+            is_rank=journal.name in self._rank_names,
+            is_worker=began.worker,
+            started=began.time,
+            machine=self.machine_of(journal),
+            variables={name: value for name, value in variables.items() if value is not None},
+            code={file.path: file.hash for file in journal.all(Code)},
+            error=(journal.last(Ended) or Ended()).error,
+            has_ended=journal.last(Ended) is not None,
+            has_trained=_trains(journal),
+        )
+
+
+def _rank(journal: Journal) -> int:
+    return placed.rank if (placed := placement(journal)) else 0
+
+
+def _trains(journal: Journal) -> bool:
+    """It has stepped an optimizer, or wrapped a model."""
+    return any(event.device for event in journal.all(Parallel))
+
+
+def _config(journal: Journal) -> dict[str, Any]:
+    configs = journal.all(Config)
+    chosen = [config for config in configs if config.given] or configs
+    return {key: value for config in chosen for key, value in config.values.items()}

@@ -1,0 +1,124 @@
+"""Which of an attempt's processes are its ranks, and the record of each.
+
+Variables alone cannot tell, since agents and a rank's own children have them too.
+"""
+
+import statistics
+from collections.abc import Container, Mapping
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from ...model.events import Began, Ended
+from ...model.journal import Journal
+from ...model.rank import Ddp, DdpSample, Parallel, Placed, Rank, Reaped, Torch, placed_by
+
+#: DDP's first iterations allocate, and rebuild its buckets.
+WARM_UP_ITERATIONS = 10
+
+_TRUST = get_args(get_type_hints(Placed)["by"])
+_TIMINGS = (
+    "forward_compute_time",
+    "backward_compute_time",
+    "backward_comm_time",
+    "backward_compute_comm_overlap_time",
+)
+
+
+class _Candidate(NamedTuple):
+    journal: Journal
+    began: Began
+    placed: Placed
+
+
+def placement(journal: Journal) -> Placed | None:
+    return journal.last(Placed) or (
+        placed_by(began.variables) if (began := journal.began) else None
+    )
+
+
+def rank_journals(processes: list[Journal], working: Container[str]) -> dict[int, Journal]:
+    """`working` has the names of those that logged metrics or stepped an optimizer."""
+    found = [
+        _Candidate(journal, began, placed)
+        for journal in processes
+        if (placed := placement(journal)) and (began := journal.began)
+    ]
+    if not found:
+        return {}
+    best = min(found, key=lambda one: (_TRUST.index(one.placed.by), -one.began.time)).placed
+    pids = {(one.began.pid_space, one.began.pid): one for one in found}
+    agents = set()
+    for one in found:
+        parent = pids.get((one.began.pid_space, one.began.parent_pid or 0))
+        if parent and parent.placed.by == "scheduler" and one.placed.by != "scheduler":
+            agents.add(parent.journal.name)
+
+    def precedence(one: _Candidate) -> tuple[float, ...]:
+        is_child = (one.began.pid_space, one.began.parent_pid) in pids
+        is_idle = one.journal.name not in working
+        return _TRUST.index(one.placed.by), is_idle, is_child, -one.began.time
+
+    ranks: dict[int, Journal] = {}
+    for one in sorted(found, key=precedence):
+        if one.journal.name not in agents and one.placed.world_size in (None, best.world_size):
+            ranks.setdefault(one.placed.rank, one.journal)
+    return dict(sorted(ranks.items()))
+
+
+def reaped_in(journals: list[Journal]) -> dict[tuple[str, int], tuple[float, int]]:
+    """When each failed rank was found so, and its return code, by pid space and id."""
+    return {
+        (began.pid_space, event.pid): (time, event.returncode)
+        for journal in journals
+        if (began := journal.began)
+        for time, event in journal.entries
+        if isinstance(event, Reaped)
+    }
+
+
+def rank_of(
+    journal: Journal, host: str | None, reaped: Mapping[tuple[str, int], tuple[float, int]]
+) -> Rank:
+    placed, began = placement(journal), journal.began
+    assert placed is not None
+    assert began is not None
+    fields: dict[str, Any] = {}
+    for event in journal.all(Parallel):
+        fields.update((name, value) for name, value in event._asdict().items() if value is not None)
+    for time, ended in journal.entries:
+        if isinstance(ended, Ended):
+            fields.update(
+                exit_code=ended.exit_code, signal=ended.signal, error=ended.error, ended=time
+            )
+    if seen := reaped.get((began.pid_space, began.pid)):
+        time, code = seen
+        fields.setdefault("ended", time)
+        fields.update(exit_code=None if code < 0 else code, signal=-code if code < 0 else None)
+    ddp = journal.last(Ddp)
+    return Rank(
+        placed.rank,
+        host,
+        began.pid,
+        placed.local_rank,
+        placed.world_size,
+        ddp=ddp and _with_samples(ddp, journal.all(DdpSample)),
+        torch=journal.last(Torch),
+        **fields,
+    )
+
+
+def _with_samples(ddp: Ddp, samples: list[DdpSample]) -> Ddp:
+    if not samples:
+        return ddp
+    warm = [sample for sample in samples if sample.iteration > WARM_UP_ITERATIONS]
+    averages: dict[str, Any] = {
+        f"avg_{name}": round(statistics.fmean(times))
+        for name in _TIMINGS
+        if (times := [time for sample in warm if (time := getattr(sample, name)) is not None])
+    }
+    return ddp._replace(
+        has_rebuilt_buckets=samples[-1].has_rebuilt_buckets,
+        rebuilt_bucket_sizes=samples[-1].rebuilt_bucket_sizes,
+        unused_parameter_size=samples[-1].unused_parameter_size,
+        samples=tuple(samples),
+        **averages,
+    )

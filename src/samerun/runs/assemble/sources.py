@@ -1,0 +1,72 @@
+"""A source as it ran: its snapshot, with what the run showed to be code and less what it wrote."""
+
+import stat
+from collections.abc import Callable
+
+from ...model.events import Code
+from ...model.gap import Gap
+from ...model.manifest import File, Manifest, content_hash
+from ...model.paths import innermost, relative
+from ...model.setup import Input, Output, Source
+
+_ROLES = ("project", "editable", "path")
+
+
+def settle_sources(
+    snapshots: list[Source],
+    code: list[Code],
+    inputs: list[Input],
+    outputs: list[Output],
+    load_manifest: Callable[[Source, list[Gap]], Manifest | None],
+    gaps: list[Gap],
+) -> tuple[tuple[Source, ...], dict[str, Manifest]]:
+    """The sources, the project first and each with a name of its own, and their files by path."""
+    first = {source.path: source for source in reversed(snapshots)}
+    used = {file.path for file in code} | {item.path for item in inputs}
+    sources, manifests, names = [], {}, set()
+    for source in sorted(first.values(), key=lambda s: (_ROLES.index(s.role), s.name, s.path)):
+        candidates = (
+            f"{source.name}~{n}" if n > 1 else source.name for n in range(1, len(first) + 1)
+        )
+        source = source._replace(name=next(n for n in candidates if n not in names))
+        names.add(source.name)
+        written = {relative(o.path, source.path) for o in outputs if o.path not in used}
+        edited: set[str] = set()
+        if (snapshot := load_manifest(source, gaps)) is not None:
+            # What lay where the run went on to write was an earlier run's, and had no part in it.
+            manifest = {name: file for name, file in snapshot.items() if name not in written}
+            own = [file for file in code if innermost(file.path, first) == source.path]
+            _add_code(source, manifest, own, gaps)
+            if manifest != snapshot:
+                source = source._replace(content_hash=content_hash(manifest))
+                edited = {n for n, file in manifest.items() if snapshot.get(n, file) != file}
+            manifests[source.path] = manifest
+        if source.uncommitted is not None:
+            uncommitted = tuple(sorted({*source.uncommitted, *edited} - written))
+            source = source._replace(uncommitted=uncommitted, dirty=bool(uncommitted))
+        sources.append(source)
+    return tuple(sources), manifests
+
+
+def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[Gap]) -> None:
+    ran: dict[str, str] = {}
+    for file in code:
+        name, is_import = relative(file.path, source.path), file.module is not None
+        known = manifest.get(name)
+        if name in ran:
+            if ran[name] != file.hash:
+                why = (
+                    "it was edited during the run, and both versions ran; the record has the first"
+                )
+                gaps.append(Gap("source", f"{source.name}/{name}", why))
+            continue
+        if known is None or not known.kept or stat.S_ISLNK(known.mode):
+            manifest[name] = File(file.mode, file.size, file.hash, file.kept)
+            if known and file.kept:  # The snapshot left it out, and said so; now it is saved.
+                gaps[:] = [gap for gap in gaps if gap.what != f"{source.name}/{name}"]
+        elif known.hash != file.hash:
+            why = "it was edited during the run and imported after that; the record has what ran"
+            gaps.append(Gap("source", f"{source.name}/{name}", why))
+            manifest[name] = File(file.mode, file.size, file.hash, file.kept)
+        if is_import:  # Being named in an argument is not yet running.
+            ran[name] = file.hash

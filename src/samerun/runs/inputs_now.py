@@ -1,0 +1,65 @@
+"""A run's inputs as they are on disk at this moment."""
+
+import os
+from collections.abc import Callable
+
+from ..analysis.changes.pair import in_full
+from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
+from ..model.run import Attempt
+from ..model.setup import Input
+from ..redaction.redactor import Redactor
+from ..snapshot.data import InputReader, output_test
+from ..snapshot.file_hash import walk_files
+from ..store.objects import NoObjects
+from ..store.store import Store
+
+
+class InputsNow:
+    def __init__(
+        self,
+        attempt: Attempt,
+        store: Store,
+        redactor: Redactor,
+        moved: Callable[[str], str] = lambda path: path,
+    ) -> None:
+        """`moved` says where an absolute path of the attempt lies now."""
+        self._attempt, self._moved = attempt, moved
+        outputs = (moved(in_full(attempt, output.path)) for output in attempt.outputs)
+        self._reader = InputReader(NoObjects(), redactor, output_test(outputs, store))
+        self.gaps: list[Gap] = []
+
+    def path_of(self, item: Input) -> str:
+        return self._moved(in_full(self._attempt, item.path))
+
+    def describe(self, item: Input) -> Input | None:
+        """None if it is gone. One that cannot be read has no fingerprint, and leaves a gap."""
+        try:
+            return self._reader.describe_again(item, self.path_of(item), self.gaps)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, SamerunError) as error:
+            self.gaps.append(Gap("input", f"input {item.path}", reason(error)))
+            return item._replace(path=self.path_of(item), fingerprint=None)
+
+    def is_untouched(self, item: Input) -> bool:
+        """Whether the file system's times show that nothing in it changed since the run began."""
+        path, started = self.path_of(item), self._attempt.started or 0
+        try:  # `mv` and `cp -p` keep a file's mtime, but not its ctime.
+            times = [os.lstat(path).st_ctime, os.stat(path).st_ctime]
+        except OSError:
+            return False
+        if item.files is not None:
+            times += (status.st_ctime for _, status in walk_files(path))
+        return max(times) < started
+
+
+def is_copy_of(item: Input, place: str) -> bool:
+    """Whether the file or folder there has the content that a run read."""
+    if item.fingerprint is None or os.path.isdir(place) != (item.files is not None):
+        return False
+    try:
+        found = InputReader(NoObjects(), Redactor()).describe_again(item, place, [])
+    except (OSError, SamerunError):
+        return False
+    return found.fingerprint == item.fingerprint

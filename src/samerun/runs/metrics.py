@@ -1,0 +1,220 @@
+"""A run's metrics: those that it logged, and those that it only printed."""
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
+
+from ..analysis.metrics import scrape
+from ..analysis.metrics.merge import Outline, pooled, resumed, summary_of_pieces
+from ..analysis.metrics.names import is_result
+from ..model.errors import SamerunError, reason
+from ..model.gap import Gap
+from ..model.metrics import Series, Summary
+from ..model.run import Attempt
+from ..store.cache.index import Index
+from ..store.cache.series import cached_printed, cached_series
+from ..store.files import read_blocks
+from ..store.journal import OUTPUT, damage, output_logs, recorder_folders
+from ..store.metrics import Openings, read_summaries
+from .open import Stored
+
+T = TypeVar("T")
+
+#: What is found in a log of this size or more is cached.
+_CACHED_LOG_BYTES = 256 * 1024
+
+
+def series_of(
+    stored: Stored,
+    gaps: list[Gap],
+    also_scrape: Iterable[str] = (),
+    attempts: Iterable[Attempt] | None = None,
+    names: Collection[str] | None = None,
+    rank: int = 0,
+    with_mixed: bool = True,
+) -> dict[str, Series]:
+    """Each metric across the attempts, where a later one wins. `names` may spare some reading."""
+    whole: dict[str, Series] = {}
+    rules = _rules(stored, also_scrape)
+    for attempt in stored.run.attempts if attempts is None else attempts:
+        folder = stored.attempt_folder(attempt)
+        found = _logged(folder, attempt, rank, lambda path: cached_series(path, gaps, names))
+        for logs in _logs_of(folder, attempt, rank, with_mixed):
+            if names is None or not found.keys() >= set(names):
+                found = _with_printed(found, _printed(logs, rules, gaps))
+        for name, pieces in found.items():
+            whole[name] = resumed(whole[name], pooled(pieces)) if name in whole else pooled(pieces)
+    return whole
+
+
+def chosen_series(
+    stored: Stored,
+    patterns: Sequence[str],
+    gaps: list[Gap],
+    *,
+    also_scrape: Iterable[str] = (),
+    attempt: int | None = None,
+    rank: int = 0,
+) -> dict[str, Series]:
+    """The metrics that names or glob patterns mean, or all with the losses and their kin first.
+
+    A plain name that the run did not log is looked for in what it printed.
+    """
+    run = stored.run
+    attempts = run.attempts if attempt is None else (run.attempt(attempt),)
+    if rank and not any(process.rank == rank for one in attempts for process in one.processes):
+        raise SamerunError(f"run {run.info.id} has no rank {rank}")
+    plain = plain_names(patterns)
+    only = plain if patterns and len(plain) == len(patterns) else None
+    found = series_of(stored, gaps, [*also_scrape, *plain], attempts, only, rank)
+    chosen = [] if patterns else sorted(found, key=lambda name: not is_result(name))
+    for pattern in patterns:
+        matches = [pattern] if pattern in found else fnmatch.filter(found, pattern)
+        if not matches and pattern != "*":
+            known = ", ".join(list(summaries_of(stored, [], also_scrape))[:20]) or "none"
+            raise SamerunError(f"run {run.info.id} has no metric {pattern!r}; it has: {known}")
+        chosen += matches
+    return {name: found[name] for name in chosen}
+
+
+def plain_names(patterns: Iterable[str]) -> list[str]:
+    """Those that can be looked for, as they are, in what a run printed."""
+    return [name for name in patterns if name.strip() and not re.search(r"[*?\[=#]", name)]
+
+
+def series_of_all_ranks(
+    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str], attempts: Sequence[Attempt]
+) -> dict[str, Series]:
+    """With `loss (rank 1)` beside `loss`."""
+    last = attempts[-1]
+
+    def results(rank: int, *, with_mixed: bool) -> dict[str, Series]:
+        return series_of(stored, gaps, also_scrape, attempts, None, rank, with_mixed)
+
+    found = results(0, with_mixed=not last.ranks)
+    seen = set(found)
+    for rank in (one.rank for one in last.ranks if one.rank > last.processes[0].rank):
+        own = results(rank, with_mixed=False)
+        seen.update(own)
+        found.update({f"{name} (rank {rank})": series for name, series in own.items()})
+    if last.ranks:  # What another script of the command printed.
+        logs = output_logs(stored.attempt_folder(last))
+        for name, series in _printed(logs, _rules(stored, also_scrape), gaps).items():
+            # Two lines that ran into one can spell `doneloss`, which no rank printed.
+            if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
+                found[name] = series
+    return found
+
+
+def printed_numbers(stored: Stored, attempt: Attempt) -> dict[str, Series]:
+    """All that the main process printed with a name, on a line with a step or a result."""
+    logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
+    return _printed(logs, (scrape.EVERY_NAME,), [])
+
+
+def _logs_of(folder: str, attempt: Attempt, rank: int, with_mixed: bool = True) -> list[list[str]]:
+    """A rank's own log comes before the one in which all the output is mixed."""
+    own = rank_logs(folder, attempt, rank or _main_rank(attempt))
+    return [*([own] if own else []), *([output_logs(folder)] if with_mixed and not rank else [])]
+
+
+def rank_logs(folder: str, attempt: Attempt, rank: int) -> list[str]:
+    """Of each program that ran as that rank, in order."""
+    own = (process for process in attempt.processes if process.rank == rank and attempt.ranks)
+    paths = (os.path.join(folder, p.name, OUTPUT) for p in sorted(own, key=lambda p: p.started))
+    return list(filter(os.path.isfile, paths))
+
+
+def _main_rank(attempt: Attempt) -> int:
+    """It stands for the run. That is rank 0, unless only a later one logs."""
+    return attempt.processes[0].rank if attempt.processes else 0
+
+
+def summaries_of(
+    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str] = ()
+) -> dict[str, Summary]:
+    """The count and last value of each metric, where possible without reading every point."""
+    pieces: dict[str, list[list[Outline]]] = {}
+    for attempt in stored.run.attempts:
+        folder = stored.attempt_folder(attempt)
+        found = _logged(folder, attempt, 0, lambda path: _outlines(path, gaps))
+        for logs in _logs_of(folder, attempt, 0):
+            printed = _printed_summaries(logs, _rules(stored, also_scrape), gaps)
+            found = _with_printed(found, {name: Outline(s) for name, s in printed.items()})
+        for name, outlines in found.items():
+            pieces.setdefault(name, []).append(outlines)
+    known = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
+    names = {spelling for n, s in known.items() if not s for spelling in (n, n.partition("#")[0])}
+    series = series_of(stored, gaps, also_scrape, names=names) if names else {}
+    return {n: s or series[n].summary() for n, s in known.items() if s or n in series}
+
+
+def _outlines(folder: str, gaps: list[Gap]) -> dict[str, Outline]:
+    openings = Openings(folder)
+    return {
+        name: Outline(summary, functools.partial(openings.of, name, summary.count))
+        for name, summary in read_summaries(folder, gaps).items()
+    }
+
+
+def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
+
+
+def _logged(
+    folder: str, attempt: Attempt, rank: int, read: Callable[[str], dict[str, T]]
+) -> dict[str, list[T]]:
+    """The main process's metrics, then the others', each with the pieces that workers logged.
+
+    A second process's `loss` is named `loss#2`.
+    """
+    found: dict[str, list[T]] = {}
+    for process in (p for p in attempt.processes if p.rank == (rank or _main_rank(attempt))):
+        for name, metric in read(os.path.join(folder, process.name)).items():
+            spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
+            found[next(spelling for spelling in spellings if spelling not in found)] = [metric]
+    for helper in recorder_folders(folder, "helper") if rank == 0 else ():
+        for name, metric in read(helper).items():
+            found.setdefault(name, []).append(metric)
+    return found
+
+
+def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str, list[T]]:
+    taken = {name.lower() for name in logged}
+    return logged | {name: [found] for name, found in printed.items() if name.lower() not in taken}
+
+
+def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
+    def parse(blocks: Iterable[bytes], series: dict[str, Series]) -> int:
+        scrape.scrape(blocks, map(scrape.parse_rule, rules), series)
+        return 0
+
+    found: dict[str, Series] = {}
+    for number, path in enumerate(logs):
+        try:
+            if number:  # Its counts go on from those of the logs before it.
+                parse(read_blocks(path), found)
+            else:
+                found = cached_printed(path, (scrape.VERSION, rules), parse)
+        except OSError as error:
+            gaps.append(damage(path, reason(error)))
+    return found
+
+
+def _printed_summaries(
+    logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
+) -> dict[str, Summary]:
+    sizes = [os.path.getsize(path) for path in logs]
+    index = Index(f"printed-{scrape.VERSION}", logs[0]) if sum(sizes) >= _CACHED_LOG_BYTES else None
+    cached = index.load() if index else {}
+    if cached.get("of") == (sizes, rules):
+        return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
+    found = {name: series.summary() for name, series in _printed(logs, rules, gaps).items()}
+    if index:
+        index.save(
+            {"of": (sizes, rules), "metrics": {name: s._asdict() for name, s in found.items()}}
+        )
+    return found

@@ -1,0 +1,114 @@
+"""Opens stored runs."""
+
+import functools
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..model.errors import FormatError, NewerFormatError
+from ..model.events import Joined
+from ..model.gap import Gap
+from ..model.journal import Entry, Journal
+from ..model.manifest import Manifest, load_manifest
+from ..model.run import Attempt, Run
+from ..model.setup import Source
+from ..probes.process import liveness
+from ..probes.project import find_store
+from ..store import catalog
+from ..store.journal import (
+    ALIVE_FOR_S,
+    last_sign_of_life,
+    read_journals,
+    read_trial_journals,
+)
+from ..store.metrics import has_metrics
+from ..store.objects import Objects
+from ..store.store import Store, attempt_folder, attempt_numbers
+from .assemble.attempt import assemble
+
+
+class Stored(NamedTuple):
+    """A run, and where it lies."""
+
+    run: Run
+    folder: str
+
+    @property
+    def objects(self) -> Objects:
+        return Store.of_run(self.folder).objects
+
+    def attempt_folder(self, attempt: Attempt) -> str:
+        return attempt_folder(self.folder, attempt.number)
+
+
+def open_run(reference: str) -> Stored:
+    """The run that an id, id prefix, name, `last`, `last~N`, folder or pack means."""
+    return read_run(catalog.find_run(find_store(), unpacked(reference)))
+
+
+def unpacked(reference: str) -> str:
+    """For a pack, the folder of its run; any other reference as it is."""
+    if "/" in reference or "." in reference:
+        from ..store import pack  # Importing it would cost the other references time.
+
+        if pack.is_pack(reference):
+            return pack.open_pack(reference)
+    return reference
+
+
+def read_run(folder: str, *, with_files: bool = True) -> Stored:
+    """Without `with_files`, the lists of the sources' files are not read, which is quicker."""
+    info, objects = catalog.read_info(folder), Store.of_run(folder).objects
+    attempts, joins = [], []
+    for number in attempt_numbers(folder) or [1]:
+        path = attempt_folder(folder, number)
+        journals = read_trial_journals(path) if info.trial else read_journals(path)
+        if not journals:
+            gap = Gap("damaged", "the whole attempt", f"{path} is missing or empty")
+            journals = [Journal("", [Entry(0.0, gap)])]
+        joins += [join for journal in journals for join in journal.all(Joined)]
+        attempt = assemble(
+            number,
+            journals,
+            logging={j.name for j in journals if has_metrics(f"{path}/{j.name}")},
+            is_alive=functools.partial(_is_alive, path),
+            load_manifest=functools.partial(_manifest, objects) if with_files else lambda *_: None,
+        )
+        attempts.append(attempt)
+    return Stored(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
+
+
+def _is_alive(attempt: str, journal: Journal) -> bool:
+    if (began := journal.began) is None:
+        return False
+    if began.pid_space == liveness.pid_space():
+        return liveness.is_alive(began.pid, began.pid_start)
+    silence_s = time.time() - last_sign_of_life(f"{attempt}/{journal.name}")
+    return silence_s < ALIVE_FOR_S
+
+
+def _manifest(objects: Objects, source: Source, gaps: list[Gap]) -> Manifest | None:
+    if source.manifest is None:
+        return None
+    try:
+        return load_manifest(objects.get(source.manifest))
+    except (FormatError, NewerFormatError) as error:
+        gaps.append(Gap("source", f"the list of {source.name}'s files", str(error)))
+        return None
+
+
+def missing_content(stored: Stored) -> Iterable[Gap]:
+    """A gap for each source and input of the last attempt whose saved bytes are gone."""
+    attempt, has = stored.run.last, stored.objects.has
+    for source in attempt.setup.sources:
+        files = attempt.manifests.get(source.path, {})
+        if lost := [name for name, file in files.items() if file.kept and not has(file.hash)]:
+            more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+            yield Gap(
+                "damaged",
+                f"{source.name}/{lost[0]}{more}",
+                "the saved content is missing from the store",
+            )
+    for item in attempt.setup.inputs:
+        if item.kept and not has(item.manifest or item.fingerprint or ""):
+            yield Gap("input", f"input {item.path}", "the saved content is missing from the store")

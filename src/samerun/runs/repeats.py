@@ -1,0 +1,96 @@
+"""Compares two runs' Results, with what repeats of their Setups show of doubtful metrics."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from ..analysis.changes import find_changes
+from ..analysis.metrics.names import is_result, suggests_measurement
+from ..analysis.results.compare import compare_results, nature_of
+from ..analysis.results.points import are_equal
+from ..model.errors import SamerunError
+from ..model.result import Nature, Result, Rules
+from ..store import catalog
+from ..store.store import Store
+from .open import Stored, read_run
+from .result import result_of, used_code_of
+
+#: Beside a run's own replays, so many of the store's latest runs are looked at.
+_LATEST_RUNS = 12
+
+
+class Repeats:
+    """A metric that is named like a timing is one if it moves while all else repeats exactly,
+    and is none if it repeats exactly itself, unless the code or a library shows for sure that it
+    is one. What has been learned is remembered."""
+
+    def __init__(self, rules: Rules, scrape: Iterable[str]) -> None:
+        self._rules, self._scrape = rules, tuple(scrape)
+        self._natures: dict[str, Nature] = {}
+        self._seen: set[frozenset[str]] = set()
+
+    def settled(
+        self, runs: tuple[Stored, Stored], results: tuple[Result, Result]
+    ) -> tuple[Result, Result]:
+        """The Results, with the natures of their metrics brought up to date."""
+        if self._doubtful(results):
+            self._learn_from(*runs, results)
+        for stored in runs:
+            for other in _likely_repeats(stored) if self._doubtful(results) else ():
+                self._learn_from(stored, other)
+                if not self._doubtful(results):
+                    break
+        a, b = (one._replace(natures={**one.natures, **self._natures}) for one in results)
+        return a, b
+
+    def _doubtful(self, results: tuple[Result, Result]) -> list[str]:
+        a, b = (one.metrics for one in results)
+        names = (n for n in a if n in b and n not in self._natures and suggests_measurement(n))
+        unsure = (name for name in names if not _is_surely_measured(name, results, self._rules))
+        return [name for name in unsure if not are_equal(a[name], b[name])]
+
+    def _learn_from(
+        self, a: Stored, b: Stored, results: tuple[Result, Result] | None = None
+    ) -> None:
+        pair = frozenset((a.folder, b.folder))
+        if len(pair) == 1 or pair in self._seen:
+            return
+        self._seen.add(pair)
+        if not _have_one_setup(a, b):
+            return
+        first, second = results or (result_of(a, self._scrape), result_of(b, self._scrape))
+        names = [n for n in first.metrics if n in second.metrics and suggests_measurement(n)]
+        rest = compare_results(first, second, Rules(ignore=(*self._rules.ignore, *names)))
+        is_training_seen = rest.fingerprints or any(is_result(name) for name, _, _ in rest.last)
+        for name in names:
+            nature = nature_of(name, (first, second), Rules())
+            if are_equal(first.metrics[name], second.metrics[name]):
+                # A coarse clock may show no time at all, twice.
+                is_presumed = name in first.clocked and any(first.metrics[name].values)
+                if nature == "undecided" or is_presumed:
+                    self._natures.setdefault(name, "result")
+            elif rest.verdict == "identical" and (is_training_seen or nature != "result"):
+                self._natures[name] = "measurement"
+
+
+def _is_surely_measured(name: str, results: tuple[Result, Result], rules: Rules) -> bool:
+    is_presumed = any(name in one.clocked for one in results)
+    return nature_of(name, results, rules) == "measurement" and not is_presumed
+
+
+def _have_one_setup(a: Stored, b: Stored) -> bool:
+    if a.run.last.setup.command[1:] != b.run.last.setup.command[1:]:
+        return False
+    old, new = (read_run(stored.folder).run.last for stored in (a, b))
+    changes = find_changes(old, new, code=(used_code_of(a, old),))
+    return not any(change.suspect for change in changes)
+
+
+def _likely_repeats(stored: Stored) -> Iterator[Stored]:
+    info = stored.run.info
+    listed = catalog.list_runs(Store.of_run(stored.folder), [], trials=True)
+    kin = [one for one in listed if info.id == one.info.parent or info.parent == one.info.id]
+    for one in dict.fromkeys((*kin[-_LATEST_RUNS:], *listed[:_LATEST_RUNS])):
+        with contextlib.suppress(SamerunError):
+            other = read_run(one.folder, with_files=False)
+            if other.run.last.ending.status == "finished":
+                yield other

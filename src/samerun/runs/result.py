@@ -1,0 +1,101 @@
+"""Reads a run's Result from the store."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterable
+
+from ..analysis.metrics.names import suggests_measurement
+from ..analysis.results.points import are_equal
+from ..analysis.results.timings.detect import natures_of
+from ..analysis.used_code import UsedCode
+from ..model.errors import FormatError
+from ..model.gap import Gap, of_kind
+from ..model.result import Judgement, Result, Unjudged
+from ..model.run import Attempt
+from ..model.weights import Fingerprint
+from ..store.integrity import damage_in
+from ..store.weights import read_fingerprints
+from .metrics import printed_numbers, series_of_all_ranks
+from .open import Stored
+
+#: Programs that start within this time were started side by side, in no reliable order.
+_AT_ONCE_S = 1.0
+
+
+def result_of(stored: Stored, scrape: Iterable[str] = (), attempt: Attempt | None = None) -> Result:
+    """Of one attempt, or else of the history that all of them make together."""
+    attempts = stored.run.attempts if attempt is None else (attempt,)
+    last = attempts[-1]
+    gaps = [*of_kind(last.gaps, "weights"), *damage_of(stored, attempts)]
+    metrics = series_of_all_ranks(stored, gaps, scrape, attempts)
+    weights = weights_of(stored, last, gaps)
+    folder = stored.attempt_folder(last)
+    unended = (process for process in last.processes if not process.has_ended)
+    is_last_lost = any(read_fingerprints(os.path.join(folder, p.name), []) for p in unended)
+    natures, clocked = natures_of(metrics, last, used_code_of(stored, last))
+    return Result(
+        metrics,
+        weights,
+        last.ending,
+        natures,
+        has_final_weights=not last.ending.is_cut_short and not is_last_lost,
+        is_resumed=len(attempts) > 1,
+        gaps=tuple(dict.fromkeys(gaps)),
+        clocked=clocked,
+    )
+
+
+def with_other_printed(
+    judgement: Judgement, runs: tuple[Stored, Stored], results: tuple[Result, Result]
+) -> Judgement:
+    """A verdict that passes also names the printed numbers that differ and are no metrics."""
+    if judgement.verdict not in ("identical", "close"):
+        return judgement
+    a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
+    known = {name.lower() for result in results for name in result.metrics}
+    is_cut_short = any(result.is_partial or result.ending.is_cut_short for result in results)
+    others = []
+    for name in a:
+        if name in b and name not in known and not suggests_measurement(name):
+            count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
+            ours, theirs = a[name].first(count), b[name].first(count)
+            if not are_equal(ours, theirs):
+                others.append(Unjudged(name, "printed", ours.values[-1], theirs.values[-1]))
+    return judgement._replace(unjudged=(*judgement.unjudged, *others))
+
+
+def damage_of(stored: Stored, attempts: Iterable[Attempt]) -> list[Gap]:
+    gaps: list[Gap] = []
+    for attempt in attempts:
+        folder, is_cut_short = stored.attempt_folder(attempt), attempt.ending.is_cut_short
+        gaps += (*of_kind(attempt.gaps, "damaged"), *damage_in(folder, is_cut_short=is_cut_short))
+    return gaps
+
+
+def used_code_of(stored: Stored, attempt: Attempt) -> UsedCode:
+    def read(name: str) -> bytes | None:
+        with contextlib.suppress(FormatError):
+            return stored.objects.get(name)
+        return None
+
+    return UsedCode(attempt, read)
+
+
+def weights_of(stored: Stored, attempt: Attempt, gaps: list[Gap]) -> dict[int, list[Fingerprint]]:
+    """By rank, those of every program in turn. Without ranks, all count as rank 0."""
+    folder = stored.attempt_folder(attempt)
+    programs: dict[int, list[tuple[float, tuple[str, ...], list[Fingerprint]]]] = {0: []}
+    for process in sorted(attempt.processes, key=lambda process: process.started):
+        if own := read_fingerprints(os.path.join(folder, process.name), gaps):
+            earlier = programs.setdefault(process.rank, [])
+            is_beside = earlier and process.started < earlier[-1][0] + _AT_ONCE_S
+            earlier.append((earlier[-1][0] if is_beside else process.started, process.command, own))
+    return {
+        rank: [
+            one._replace(stage=stage)
+            for stage, (_, _, own) in enumerate(sorted(stages, key=lambda stage: stage[:2]))
+            for one in own
+        ]
+        for rank, stages in sorted(programs.items())
+    }

@@ -1,0 +1,30 @@
+"""Trackers as places to send a run to. None is imported here: the user brings its object."""
+
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..model.errors import SamerunError
+from .background import Background
+from .base import Sink
+from .logger import LoggerSink
+from .mlflow import MlflowSink
+from .tensorboard import TensorBoardSink
+from .wandb import WandbSink
+
+
+def sink_for(target: Any, unheard: Callable[[], AbstractContextManager[None]]) -> Sink:
+    """The sink around a user's object. A thread that it starts works within `unheard()`."""
+    if hasattr(target, "add_scalar"):
+        return TensorBoardSink(target)
+    if hasattr(target, "define_metric") and hasattr(target, "settings"):
+        return WandbSink(target)
+    if hasattr(target, "isEnabledFor"):
+        return LoggerSink(target)
+    if hasattr(getattr(target, "info", None), "run_id"):
+        mlflow = sys.modules["mlflow"]
+        return Background(MlflowSink(mlflow, mlflow.MlflowClient(), target.info.run_id), unheard)
+    raise SamerunError(
+        "a sink is a SummaryWriter, a logging.Logger, or what wandb.init or mlflow.start_run gave"
+    )

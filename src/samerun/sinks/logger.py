@@ -1,0 +1,30 @@
+from collections.abc import Sequence
+from typing import Any
+
+from ..model.metrics import whole
+from ..text.ansi import printable
+from .base import Provenance, Row
+
+
+class LoggerSink:
+    """One line per row, at full precision."""
+
+    name = "logger"
+
+    def __init__(self, logger: Any) -> None:
+        self._logger = logger
+        self._said: set[str] = set()
+
+    def describe(self, provenance: Provenance) -> None:
+        for paragraph in provenance.paragraphs():
+            if paragraph not in self._said:
+                self._said.add(paragraph)
+                self._logger.info("%s", paragraph)
+
+    def write(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            values = " ".join(f"{name}={value!r}" for name, value in row.values.items())
+            self._logger.info("step %s: %s", whole(row.step), printable(values))
+
+    def flush(self) -> None:
+        """Handlers flush each record themselves."""

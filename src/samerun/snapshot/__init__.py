@@ -1,0 +1,1 @@
+"""Saves and hashes sources, packages and data as they are on disk."""

@@ -1,0 +1,250 @@
+"""Saves a folder of code as the bytes that are on disk. Git only says which files those are."""
+
+import functools
+import marshal
+import operator
+import os
+import stat
+import time
+from typing import Any
+
+from ..model.gap import Gap
+from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
+from ..model.paths import is_code, lineage
+from ..model.setup import Source
+from ..probes import git
+from ..probes.command import ProbeError
+from ..redaction.redactor import Redactor
+from ..store.cache.index import Index, cache_folder
+from ..store.files import read_whole
+from ..store.objects import Objects
+from ..store.store import Store
+from . import list_files
+from .file_hash import sample_file
+
+MIB = 1024 * 1024
+#: The most that is saved of one file, and of a whole source.
+TRACKED_LIMITS = (64 * MIB, 512 * MIB)
+UNTRACKED_LIMITS = (8 * MIB, 64 * MIB)
+MAX_UNCOMMITTED = 200
+
+_CREDENTIAL = "left out of the snapshot, because of the credentials in it"
+_TOO_LARGE = "too large to save, so only fingerprinted"
+
+#: A file as the index remembers it: its stamp, the fields of its `File`, and why it is not kept.
+_Entry = tuple[tuple[int, ...] | None, tuple[Any, ...], str | None]
+_Statuses = dict[str, os.stat_result]
+#: It changes with any edit of a file, or of its mode.
+_stamp = operator.attrgetter("st_mtime_ns", "st_ctime_ns", "st_size", "st_ino")
+
+
+class Snapshot:
+    """One source, taken when the object is made. The content goes to `objects`.
+
+    Untracked data that is newer than `written_since` is left out, and listed in `written`.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        store: Store,
+        objects: Objects,
+        redactor: Redactor,
+        written_since: float | None = None,
+    ) -> None:
+        name, root = source.name, source.path
+        self._root, self._objects, self._redactor = root, objects, redactor
+        self._written_since = written_since
+        self.written: list[str] = []
+        self._off_limits = (store.path, cache_folder())
+        self._was_written = functools.cache(store.was_written)
+        self._began_ns = time.time_ns()
+        self._entries: dict[str, _Entry] = {}
+        self._unsaved: dict[str, list[str]] = {}
+        self.blank_files: list[str] = []
+        #: Those at the top that hold a file of it.
+        self.folders: set[str] = set()
+
+        listing = list_files.list_files(root, self._is_excluded)
+        self.gaps = list_files.left_out_gaps(name, listing)
+        self.source = self._with_history(source, listing)
+        try:
+            self._save(listing)
+        except OSError as error:
+            self.gaps.append(Gap("source", f"files of {name}", f"not saved: {error.strerror}"))
+        self.gaps += (
+            Gap("secret", f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ())
+        )
+        for why, paths in self._unsaved.items():
+            more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
+            self.gaps.append(
+                Gap("source", ", ".join(f"{name}/{path}" for path in paths[:10]) + more, why)
+            )
+
+    @property
+    def manifest(self) -> Manifest:
+        if not self._entries and self.source.manifest and self._objects.is_lasting:
+            return load_manifest(self._objects.get(self.source.manifest))
+        return {path: File(*entry[1]) for path, entry in self._entries.items()}
+
+    def _is_excluded(self, path: str) -> bool:
+        """The store, the cache, and what earlier runs wrote."""
+        if path in self._off_limits or self._was_written(path):
+            return True
+        if is_code(path):
+            return False
+        since = self._written_since
+        if since is not None and os.path.isfile(path) and os.path.getmtime(path) > since:
+            self.written.append(path)
+            return True
+        return any(map(self._was_written, lineage(os.path.dirname(path))))
+
+    def _with_history(self, source: Source, listing: list_files.Listing) -> Source:
+        what, status = f"commit of {source.name}", listing.status
+        if status is None:
+            self.gaps.append(Gap("history", what, str(listing.no_git)))
+            return source
+        uncommitted = sorted({*listing.changed, *listing.untracked, *listing.left_out})
+        subdirectory = os.path.relpath(self._root, git.top_level(self._root))
+        fields: dict[str, Any] = {}
+        try:
+            if remote := git.remote(self._root):
+                fields["remote"] = self._redactor.url(remote)
+            if status.commit:
+                fields["subject"] = self._redactor.text(git.log(self._root, "-1")[0][1][:200])
+            else:
+                self.gaps.append(Gap("history", what, "the repository has no commits yet"))
+        except ProbeError as error:
+            self.gaps.append(Gap("history", f"history of {source.name}", str(error)))
+        can_list = status.commit and len(uncommitted) <= MAX_UNCOMMITTED
+        return source._replace(
+            commit=status.commit,
+            branch=status.branch,
+            dirty=bool(uncommitted),
+            subdirectory=None if subdirectory == "." else subdirectory,
+            uncommitted=tuple(uncommitted) if can_list else None,
+            submodules=listing.submodules,
+            **fields,
+        )
+
+    def _save(self, listing: list_files.Listing) -> None:
+        """Where no file was touched since the last snapshot, its outcome is all that is read."""
+        tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
+        index, state = Index("snapshots-2", self._root), _state(tracked, untracked)
+        outcome = index.load() if self._objects.is_lasting else {}
+        if outcome.get("of") != state or not self._objects.reuse(outcome["manifest"]):
+            outcome = {"of": state, **self._save_files(tracked, untracked)}
+            if self._objects.is_lasting and all(entry[0] for entry in self._entries.values()):
+                index.save(outcome)
+        for path, why in outcome["unsaved"]:
+            self._unsaved.setdefault(why, []).append(path)
+        self.blank_files = [os.path.join(self._root, path) for path in outcome["blank"]]
+        self.folders = {os.path.join(self._root, top) for top in outcome["tops"]}
+        self.source = self.source._replace(
+            manifest=outcome["manifest"], content_hash=outcome["content_hash"]
+        )
+
+    def _save_files(self, tracked: _Statuses, untracked: _Statuses) -> dict[str, Any]:
+        index = Index("sources-2", self._root)
+        known = index.load()
+        before = known.get("files", {})
+        self._add_files(tracked, before, tracked=True)
+        self._add_files(untracked, before, tracked=False)
+        # A manifest is stored after its files, so its presence vouches for them.
+        if self._entries != before or not known or not self._objects.reuse(known["manifest"]):
+            self._store_missing(before, tracked)
+            manifest = self.manifest
+            known = {"files": self._entries, "content_hash": content_hash(manifest)}
+            known["manifest"] = self._objects.put(dump_manifest(manifest))
+            if self._objects.is_lasting:
+                index.save(known)
+        files = ((path, File(*self._entries[path][1])) for path in untracked)
+        return {
+            "manifest": known["manifest"],
+            "content_hash": known["content_hash"],
+            "unsaved": [(path, entry[2]) for path, entry in self._entries.items() if entry[2]],
+            "blank": [path for path, file in files if file.kept and not file.size],
+            "tops": {path.partition("/")[0] for path in self._entries},
+        }
+
+    def _add_files(self, statuses: _Statuses, before: dict[str, _Entry], *, tracked: bool) -> None:
+        too_large = _over_limits(statuses, *(TRACKED_LIMITS if tracked else UNTRACKED_LIMITS))
+        for path, status in statuses.items():
+            fits = path not in too_large
+            stamp = (*_stamp(status), tracked, fits)
+            entry = before.get(path)
+            if entry is None or entry[0] != stamp:
+                file, why = self._read(path, status, tracked=tracked, fits=fits)
+                entry = (
+                    stamp if file.hash and self._is_settled(status) else None,
+                    tuple(file),
+                    why,
+                )
+            self._entries[path] = entry
+
+    def _statuses(self, paths: list[str]) -> _Statuses:
+        statuses, prefix = {}, os.path.join(self._root, "")
+        for path in paths:
+            try:
+                status = os.lstat(prefix + path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # Deleted, though git still tracks it.
+            except OSError as error:
+                self._unsaved.setdefault(f"not saved: {error.strerror}", []).append(path)
+                continue
+            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                statuses[path] = status
+        return statuses
+
+    def _is_settled(self, status: os.stat_result) -> bool:
+        """Whether any further edit would change the file's times, given how coarse they are."""
+        tick_ns = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+        return status.st_ctime_ns < self._began_ns - tick_ns
+
+    def _read(
+        self, name: str, status: os.stat_result, *, tracked: bool, fits: bool
+    ) -> tuple[File, str | None]:
+        path, mode, size = os.path.join(self._root, name), status.st_mode, status.st_size
+        is_link = stat.S_ISLNK(mode)
+        if not is_link and self._redactor.is_credential_file(path):
+            return File(mode, 0, "", kept=False), _CREDENTIAL
+        try:
+            if not fits:
+                return File(mode, size, sample_file(path, size, 2), kept=False), _TOO_LARGE
+            content = os.fsencode(os.readlink(path)) if is_link else read_whole(path)
+        except OSError as error:
+            return File(mode, size, "", kept=False), f"not saved: {error.strerror}"
+        # A tracked file must be exact, whatever was typed into it. So must the script of the
+        # command, which is saved as it runs.
+        if not tracked or (b"PRIVATE KEY" in content[:4096] and not is_code(name)):
+            redacted = self._redactor.content(content, name)
+            if redacted != content:
+                return File(mode, len(redacted), hash_bytes(redacted), kept=False), _CREDENTIAL
+        return File(mode, len(content), self._objects.put(content)), None
+
+    def _store_missing(self, before: dict[str, _Entry], tracked: _Statuses) -> None:
+        """The index is not the store's, so a file that it knows may be new to the store."""
+        for path, entry in self._entries.items():
+            file = File(*entry[1])
+            if entry is before.get(path) and file.kept and not self._objects.reuse(file.hash):
+                status = os.lstat(os.path.join(self._root, path))
+                file, why = self._read(path, status, tracked=path in tracked, fits=True)
+                self._entries[path] = (entry[0], tuple(file), why)
+
+
+def _state(*groups: _Statuses) -> str:
+    stamps = [("\0".join(group), list(map(_stamp, group.values()))) for group in groups]
+    return hash_bytes(marshal.dumps(stamps, 2))  # Later versions write equal values differently.
+
+
+def _over_limits(statuses: _Statuses, file_bytes: int, total_bytes: int) -> set[str]:
+    """The files that do not fit. Code is given room first, then the smaller files."""
+    over = {path for path, status in statuses.items() if status.st_size > file_bytes}
+    if sum(status.st_size for status in statuses.values()) > total_bytes:
+        for path in sorted(
+            statuses.keys() - over, key=lambda p: (not is_code(p), statuses[p].st_size, p)
+        ):
+            total_bytes -= statuses[path].st_size
+            if total_bytes < 0:
+                over.add(path)
+    return over

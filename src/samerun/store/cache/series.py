@@ -1,0 +1,149 @@
+"""Long curves in the cache, one entry per metric, so that each line of a file is parsed only once.
+
+The store's files only grow. So an entry says up to where its file was read, and a later reading
+goes on from there.
+"""
+
+import math
+import operator
+import os
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from ...model.gap import Gap
+from ...model.metrics import EvenSeries, Series
+from ..files import read_blocks
+from ..journal import reading_rows
+from ..metrics import METRICS, add_rows, read_series, read_summaries
+from .index import Index
+
+#: A smaller file is parsed in a few hundredths of a second.
+INDEXED_BYTES = 1024 * 1024
+_SEAL_BYTES = 256
+
+#: Adds the points in blocks of lines to some series, and returns how many lines were damaged.
+Parser = Callable[[Iterable[bytes], dict[str, Series]], int]
+#: How far a file was read and the bytes just before that; then the file's size and time.
+_Mark = tuple[int, bytes, int, int]
+
+
+def cached_series(
+    folder: str, gaps: list[Gap], names: Collection[str] | None = None
+) -> dict[str, Series]:
+    """What `read_series` gives. Damage is never cached, and so is reported every time."""
+    path = os.path.join(folder, METRICS)
+    if not _is_long(path):
+        return read_series(folder, gaps, names)
+    wanted = [name for name in read_summaries(folder, []) if names is None or name in names]
+    if not wanted:
+        return {} if names else read_series(folder, gaps)
+    found: dict[str, Series] = {}
+    with reading_rows(path, gaps) as skipped:
+        index = _Curves(path, "logged")
+        skipped.lines = index.read(found, wanted, lambda blocks, to: add_rows(blocks, to, names))
+    return found
+
+
+def cached_printed(path: str, rules: object, parse: Parser) -> dict[str, Series]:
+    """What `parse` finds in a log. The `repr` of `rules` must tell one parser from another."""
+    found: dict[str, Series] = {}
+    if _is_long(path):
+        _Curves(path, f"printed {rules!a}").read(found, None, parse)
+    else:
+        parse(read_blocks(path), found)
+    return found
+
+
+def _is_long(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) >= INDEXED_BYTES
+
+
+class _Curves:
+    """What one parser found in one file."""
+
+    def __init__(self, path: str, parser: str) -> None:
+        self._path, self._parser = path, parser
+        self._status = os.stat(path)
+        self._offset = 0
+        self._unfinished = b""
+
+    def read(self, found: dict[str, Series], names: list[str] | None, parse: Parser) -> int:
+        """Fill `found` with the named series, or all, and return the number of damaged lines."""
+        self._load(found, names)
+        start = self._offset
+        damaged = parse(self._whole_lines(), found)
+        if self._offset > start and not damaged:
+            mark = self._mark(self._offset)
+            for name, series in found.items():
+                self._index(name).save({"mark": mark, **_entry(series)})
+            if names is None:
+                self._index(None).save({"mark": mark, "names": list(found)})
+        return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
+
+    def _index(self, name: str | None) -> Index:
+        return Index("series-3", f"{self._path} {self._parser} {name!a}")
+
+    def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
+        """All or nothing, as the file is read on from one place."""
+        marks = set()
+        if names is None:
+            contents = self._index(None).load()
+            names, marks = contents.get("names", []), {contents.get("mark")}
+        for name in names:
+            entry = self._index(name).load()
+            marks.add(entry.get("mark"))
+            if entry:
+                found[name] = _series(entry)
+        mark = marks.pop()
+        if mark and not marks and self._holds(mark):
+            self._offset = mark[0]
+        else:
+            found.clear()
+
+    def _mark(self, offset: int) -> _Mark:
+        with open(self._path, "rb") as file:
+            seal = file.read(offset - file.seek(max(offset - _SEAL_BYTES, 0)))
+        return offset, seal, self._status.st_size, self._status.st_mtime_ns
+
+    def _holds(self, mark: _Mark) -> bool:
+        """Whether the file is as it was, or was only added to."""
+        now = self._mark(mark[0])
+        return now == mark or (now[1] == mark[1] and now[2] > mark[2])
+
+    def _whole_lines(self) -> Iterator[bytes]:
+        """Those past the offset. A last line that its writer may yet finish is set aside."""
+        for block in read_blocks(self._path, self._offset):
+            end = block.rfind(b"\n") + 1
+            lines = self._unfinished + block[:end]
+            self._offset += len(lines)
+            self._unfinished = block[end:]
+            yield lines
+
+
+def _entry(series: Series) -> dict[str, Any]:
+    steps = _as_range(series.steps) or series.steps.tobytes()
+    head = {"evidence": series.evidence, "first_step": series.first_step}
+    values = series.value_bytes() if isinstance(series.values, array) else series.values
+    return {**head, "steps": steps, "values": values}
+
+
+def _series(entry: dict[str, Any]) -> Series:
+    if isinstance(entry["steps"], tuple):
+        series: Series = EvenSeries(entry["evidence"], range(*entry["steps"]))
+    else:
+        series = Series(entry["evidence"])
+        series.steps.frombytes(entry["steps"])
+    series.first_step = entry["first_step"]
+    values = entry["values"]
+    series.values = array("d", values) if isinstance(values, bytes) else values
+    return series
+
+
+def _as_range(steps: "array[float]") -> tuple[int, int, int] | None:
+    """The arguments of the `range` that gives these steps, if one does."""
+    if len(steps) < 2 or not all(map(math.isfinite, steps[:2])):
+        return None
+    first, stride = int(steps[0]), int(steps[1]) - int(steps[0]) or 1
+    arguments = first, first + len(steps) * stride, stride
+    return arguments if all(map(operator.eq, steps, range(*arguments))) else None

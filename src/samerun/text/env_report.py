@@ -1,0 +1,126 @@
+"""An environment report, to paste into a bug report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..model.env_report import Report, Torch, is_relevant
+from ..model.setup import Machine, Package, Source
+from .markdown import code_block, escape, folded, table
+
+_TOOL_NAMES = {"gcc": "GCC", "clang": "Clang", "cmake": "CMake", "nvcc": "nvcc", "cudnn": "cuDNN"}
+_TOOL_NAMES |= {"nccl": "NCCL", "hip": "HIP runtime", "miopen": "MIOpen"}
+_SHOWN_EDITS = 5
+
+
+def report_text(report: Report) -> str:
+    """What is wrong comes first, and the long lists last, folded."""
+    parts = ["### Environment"]
+    if report.problems:
+        parts += "**Problems**", "\n".join(f"- {escape(problem)}" for problem in report.problems)
+    parts.append(table(("What", "Found"), _facts(report)))
+    rows = [_package(package, report) for package in report.packages]
+    if relevant := [
+        row for row, package in zip(rows, report.packages, strict=True) if is_relevant(package)
+    ]:
+        parts.append(table(("Package", "Version", "From"), relevant))
+    if report.variables:
+        parts.append(code_block(f"{name}={value}" for name, value in report.variables.items()))
+    if report.gaps:
+        gaps = (f"- {escape(gap.what)}: {escape(gap.why)}" for gap in report.gaps)
+        parts += "**Not known**", "\n".join(gaps)
+    listing = code_block(" ".join(row).strip() for row in rows)
+    parts.append(folded(f"All {len(rows)} packages", listing))
+    cpu = report.cpu_details or f"Flags: {' '.join(report.machine.cpu_features)}"
+    parts.append(folded("CPU", code_block(cpu.splitlines())))
+    return "\n\n".join(parts) + "\n"
+
+
+def _facts(report: Report) -> Iterator[tuple[str, str]]:
+    python, machine = report.python, report.machine
+    yield (
+        "Python",
+        f"{python.version} {python.build or ''}, {python.implementation}, at {python.executable}",
+    )
+    yield (
+        "OS",
+        _listed(
+            machine.os,
+            machine.kernel,
+            machine.architecture,
+            machine.libc,
+            machine.container and f"in {machine.container}",
+        ),
+    )
+    memory = machine.memory_bytes and f"{machine.memory_bytes / 2**30:.0f} GiB of memory"
+    yield (
+        "CPU",
+        _listed(machine.cpu, f"{machine.cpu_affinity} of {machine.cpu_count} cores", memory),
+    )
+    yield "GPUs", _gpus(machine)
+    driver = machine.gpu_driver and f"{machine.gpu_driver}, for CUDA up to {machine.cuda_version}"
+    yield "NVIDIA driver", driver or "none"
+    yield "Interconnect", _listed(*machine.interconnect)
+    yield "torch", _torch(report.torch) if report.torch else "not installed"
+    for title, names in (
+        ("Compilers", ("gcc", "clang", "cmake", "nvcc")),
+        ("GPU libraries", ("cudnn", "nccl", "hip", "miopen")),
+    ):
+        found = (
+            f"{_TOOL_NAMES[n]} {v}" if (v := report.tools.get(n)) else f"no {_TOOL_NAMES[n]}"
+            for n in names
+        )
+        yield title, _listed(*found)
+
+
+def _listed(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part) or "none"
+
+
+def _gpus(machine: Machine) -> str:
+    kinds = Counter(
+        (
+            gpu.name,
+            _listed(
+                gpu.memory_bytes and f"{gpu.memory_bytes / 2**30:.0f} GiB",
+                gpu.capability and f"capability {gpu.capability}",
+                gpu.pcie and f"PCIe {gpu.pcie}",
+                gpu.nvlinks and f"{gpu.nvlinks} NVLinks",
+            ),
+        )
+        for gpu in machine.gpus
+    )
+    return _listed(*(f"{number} × {name} ({details})" for (name, details), number in kinds.items()))
+
+
+def _torch(torch: Torch) -> str:
+    targets = {"CUDA": torch.cuda, "ROCm": torch.hip, "XPU": torch.xpu}
+    built_for = " and ".join(f"{name} {version}" for name, version in targets.items() if version)
+    answers = {True: "yes", False: "no", None: "unknown"}
+    available = {"CUDA": torch.cuda_available, "XPU": torch.xpu_available, "XNNPACK": torch.xnnpack}
+    return _listed(
+        torch.version + (f" at {torch.commit}" if torch.commit else ""),
+        f"{'debug' if torch.debug else 'release'} build for {built_for or 'CPU'}",
+        *(f"{name} available: {answers[answer]}" for name, answer in available.items()),
+    )
+
+
+def _package(package: Package, report: Report) -> tuple[str, str, str]:
+    source = next((source for source in report.sources if source.name == package.name), None)
+    origins = {
+        "index": "",
+        "conda": f"conda: {package.channel}, {package.build}",
+        "vcs": f"{package.url} at {package.commit}",
+        "local": f"{package.url}, build {package.digest}",
+        "editable": f"editable: {_state(source) if source else package.url}",
+    }
+    return package.name, package.version, origins[package.origin]
+
+
+def _state(source: Source) -> str:
+    if source.commit is None:
+        return f"{source.path}, no commit"
+    edits = source.uncommitted or ()
+    named = ", ".join(edits[:_SHOWN_EDITS]) + (", …" if len(edits) > _SHOWN_EDITS else "")
+    state = (f"dirty ({named})" if named else "dirty") if source.dirty else "clean"
+    branch = f" on {source.branch}" if source.branch else ""
+    return f"{source.remote or source.path} at {source.commit}{branch}, {state}"

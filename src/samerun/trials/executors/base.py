@@ -1,0 +1,60 @@
+"""What an executor must do, and what the executors of clusters share."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from ...model.errors import SamerunError
+from ...model.resources import Needs
+from .node import GPUS, UNSEEN, Task
+
+#: They describe the job that samerun itself was started in, or change what Slurm's tools print.
+_OF_THIS_HOST = re.compile(rf"{GPUS}|SLURM_(?!CONF|JWT).*|(SLURMD|SRUN|SQUEUE|SCANCEL|SINFO)_.*")
+
+
+class End(NamedTuple):
+    """How a task ended. That only matters if it left no outcome."""
+
+    how: str
+    #: It would end the same way if it were tried again.
+    is_final: bool = False
+
+
+class Executor(Protocol):
+    def check(self, needs: Needs) -> None:
+        """Raises a `SamerunError` if no node could ever meet them."""
+
+    def submit(self, task: Task, needs: Needs) -> None:
+        """If no node gives so many cores or so much time, it gets the most that one does."""
+
+    def wait(self, limit_s: float) -> dict[str, End]:
+        """The tasks that have ended since the last call, by their folders.
+
+        Raises a `SamerunError` where trying again would be of no use or against someone's will.
+        """
+
+    def cancel(self) -> None:
+        """End all tasks, and wait until their processes are gone."""
+
+    def close(self) -> None:
+        """Let go of the engine."""
+
+
+def for_a_node(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not _OF_THIS_HOST.fullmatch(name)}
+
+
+def exited(task: Task, code: int, host: str) -> End:
+    """`code` is negative for a signal. Raises if it says that a shared path is not there."""
+    for known, (what, path) in enumerate(task.shared.items(), UNSEEN):
+        if code == known:
+            raise not_shared(host, what, path)
+    how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
+    return End(f"it {how} on {host}")
+
+
+def not_shared(host: str, what: str, path: str) -> SamerunError:
+    return SamerunError(
+        f"node {host} cannot see {what} at {path}; the store (SAMERUN_DIR), the cache "
+        "(SAMERUN_CACHE_DIR), samerun and Python must be on a file system that all nodes share"
+    )

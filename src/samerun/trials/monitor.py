@@ -1,0 +1,105 @@
+"""Follows a Trial as it runs, says when it has come far enough, and judges it against a Result."""
+
+from ..analysis.results.compare import compare_results
+from ..analysis.results.step_limit import (
+    first_parts,
+    has_parted,
+    horizon_of,
+    judged_metrics,
+    logged_steps,
+    steps_in,
+)
+from ..analysis.results.weights import last_step
+from ..model.progress import Audience
+from ..model.result import Judgement, Result, Rules
+from ..model.run import FINISHED, Attempt
+from ..runs.open import Stored, read_run
+from ..runs.repeats import Repeats
+from ..runs.result import result_of, with_other_printed
+
+
+class Referee:
+    def __init__(
+        self, stored: Stored, attempt: Attempt, steps: int | None, rules: Rules, repeats: Repeats
+    ) -> None:
+        """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
+        self._stored, self._scrape = stored, attempt.scrape
+        self._rules, self._repeats = rules, repeats
+        recorded = result_of(stored, attempt.scrape, attempt)
+        self._metrics, weights = judged_metrics(recorded, rules), recorded.weights
+        self._is_partial = steps is not None or attempt.ending.is_cut_short
+        if steps is not None and (last := max(last_step(own) or 0 for own in weights.values())):
+            weights = {n: [one for one in own if one.step <= steps] for n, own in weights.items()}
+            steps = logged_steps(self._metrics, steps, last)
+        self.recorded = recorded._replace(weights=weights)
+        self._horizon = horizon_of(self._metrics, steps) if self._metrics and steps != 0 else None
+        #: The last step with a fingerprint that the Trial must come to, on each rank.
+        self._ends = {n: end for n, own in weights.items() if (end := last_step(own)) is not None}
+        self._has_overrun = False
+
+    @property
+    def has_evidence(self) -> bool:
+        return bool(self._metrics) or any(self.recorded.weights.values())
+
+    @property
+    def is_endless(self) -> bool:
+        """It would have to be stopped, and nothing says when."""
+        return self._is_partial and self._horizon is None and not self._ends
+
+    @property
+    def steps(self) -> int | None:
+        """How far the Result goes, in the steps that a referee is given."""
+        logged = steps_in(self._metrics) if self._metrics else None
+        return max(self._ends.values(), default=None) or logged
+
+    def _read(self, stored: Stored) -> Result:
+        return result_of(stored, self._scrape, stored.run.last)
+
+    def has_seen_enough(self, folder: str, audience: Audience, *, may_go_on: bool = False) -> bool:
+        """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
+        stored = read_run(folder, with_files=False)
+        attempt, horizon = stored.run.last, self._horizon
+        if attempt.strayed or attempt.ending.time:  # A sweep has ended once its job has.
+            return True
+        tried = self._read(stored)
+        if horizon:
+            done, total = len(tried.metrics.get(horizon.lead, ())), horizon.counts[horizon.lead]
+        else:
+            done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
+        audience.progress("Running", min(done, total), total)
+        # One that goes on past the run's end has diverged, and might never end.
+        self._has_overrun = not (self._is_partial or may_go_on) and done > 1.1 * total + 10 > 10
+        return self._has_overrun or self._is_reached(tried)
+
+    def has_reached(self, stored: Stored) -> bool:
+        """Whether the Trial has come to where it was to be stopped."""
+        return self._is_partial and self._is_reached(self._read(stored))
+
+    def has_parted(self, stored: Stored, unsure: tuple[str, ...]) -> bool:
+        """Whether a Trial that has not come to its end is sure not to be identical.
+
+        Of the metrics that are `unsure`, only the whole curves can tell.
+        """
+        if self._is_reached(tried := self._read(stored)):  # What lies beyond does not count.
+            return False
+        rules = self._rules._replace(ignore=(*self._rules.ignore, *unsure))
+        return has_parted(self.recorded, tried, rules, is_whole=not self._is_partial)
+
+    def _is_reached(self, tried: Result) -> bool:
+        steps = {rank: last_step(tried.weights.get(rank, ())) for rank in self._ends}
+        has_weights = all(step is not None and step >= self._ends[n] for n, step in steps.items())
+        has_metrics = self._horizon is None or self._horizon.is_reached(tried.metrics)
+        return self._is_partial and has_metrics and has_weights
+
+    def judge(self, stored: Stored) -> tuple[Judgement, bool]:
+        """The verdict, and whether the Trial came so far that how it ended does not matter."""
+        recorded, tried = self.recorded, self._read(stored)
+        is_reached = self._is_reached(tried)
+        if self._is_partial:
+            recorded, tried = first_parts(recorded, tried, self._horizon, is_reached=is_reached)
+        elif self._has_overrun:
+            recorded, tried = (one._replace(ending=FINISHED) for one in (recorded, tried))
+        results = self._repeats.settled((self._stored, stored), (recorded, tried))
+        judgement = compare_results(*results, self._rules)
+        judgement = with_other_printed(judgement, (self._stored, stored), results)
+        return judgement, is_reached or self._has_overrun

@@ -1,0 +1,1 @@
+"""Builds the folder in which a Trial runs. Start at `build.py`."""

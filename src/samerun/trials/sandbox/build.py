@@ -1,0 +1,292 @@
+"""Builds a Trial's folder: all that it takes to run its command."""
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from ...analysis.changes.rebuilt import stock_changes
+from ...analysis.requirement_lines import conda_list
+from ...analysis.variable_names import is_of_a_terminal
+from ...environments.build import Built, Recipe, built
+from ...environments.interpreter import find_interpreter
+from ...environments.pinning import recorded_pins, replacing_pins, requirement_name
+from ...model.change import Change
+from ...model.codec import dumps, encode
+from ...model.errors import SamerunError, UnbuildableError
+from ...model.gap import Gap
+from ...model.paths import is_within
+from ...model.progress import Audience
+from ...model.sandbox import Chance, Stage, View
+from ...model.setup import Package, Setup, canonical_name
+from ...probes.host.machine import machine
+from ...probes.process.variables import inherited_variables
+from ...probes.python.interpreter import other_python
+from ...probes.python.packages import Inventory
+from ...record.core.launch_context import BOOT_FOLDER, without_recorder
+from ...redaction.redactor import Redactor
+from ...store.cache import workspace
+from ...store.cache.index import index_folder
+from ...store.files import write_whole
+from ...store.store import Store
+from ..trial import Trial
+from . import bytecode
+from .command import command_of, variables_of, with_free_port, with_secrets
+from .isolation.access import access_rules
+from .isolation.caches import Caches, needed_by
+from .isolation.network import offline
+from .isolation.prepared_files import put_in
+from .isolation.view import build_view
+from .path_map import Layout
+from .restore import Checkout
+from .saved_files import Contents
+from .venv import Overlay
+
+KIND: workspace.Kind = "trials"
+STAGE_FILE = "stage.json"
+
+
+class Prepared(NamedTuple):
+    trial: Trial
+    stage: Stage
+    command: tuple[str, ...]
+    cwd: str
+    variables: dict[str, str]
+    staged_variables: tuple[str, ...]
+    #: How it differs from the Setup, because that was asked for or because it could not be helped.
+    asked: list[Change]
+    unrestored: list[Change]
+    gaps: list[Gap]
+    view: View
+    #: The folders whose files count as downloads.
+    downloads: tuple[str, ...]
+
+
+@contextlib.contextmanager
+def provided(trial: Trial, audience: Audience) -> Iterator[Trial]:
+    """The Trial with its environment built and held. Nothing after this needs a package index.
+
+    Raises `UnbuildableError` if there can be no such environment here.
+    """
+    setup = trial.attempt.setup
+    with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
+    if not setup.command:
+        raise UnbuildableError("the run has no command: it was made in a notebook or at a prompt")
+    if setup.python is None or setup.project is None:
+        raise UnbuildableError("the run's Python or its code is not on record")
+    Store(trial.store).create()
+    if trial.built or trial.python:
+        yield trial._replace(built=trial.built or Built(trial.python or setup.python))
+        return
+    pins, replacing = recorded_pins(setup.packages, _saved_files(trial, Contents(trial))), {}
+    if trial.requirements:
+        audience.progress("Resolving the requirements")
+        replacing = replacing_pins(trial.requirements, setup.packages, setup.python.version)
+    if any(package.origin == "conda" and package.name == "python" for package in setup.packages):
+        recipe = Recipe({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
+    else:
+        recipe = Recipe({**pins, **replacing}, find_interpreter(setup.python, audience))
+    with built(recipe, audience) as base:
+        yield trial._replace(built=base, moved=tuple(replacing))
+
+
+def _wanted(trial: Trial) -> list[Package]:
+    replaced = set(map(requirement_name, trial.requirements))
+    return [p for p in trial.attempt.setup.packages if canonical_name(p.name) not in replaced]
+
+
+def _saved_files(trial: Trial, contents: Contents) -> dict[str, dict[str, tuple[int, bytes]]]:
+    """Those of each package that is restored from the store, and so needs no installer."""
+    recorded, here = trial.attempt.setup.machine, os.uname()
+    is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
+    return {
+        package.name: files
+        for package in _wanted(trial)
+        if (package.origin == "editable" or trial.python is None)
+        and (files := contents.files(trial.attempt.installations.get(package.name)))
+        and (is_alike or package.origin == "editable" or not any(".so" in name for name in files))
+    }
+
+
+@contextlib.contextmanager
+def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Iterator[Prepared]:
+    """The folder is removed afterwards, unless it is `into` one of the user's.
+
+    Raises `UnbuildableError` if the Setup cannot be put together here.
+    """
+    with contextlib.ExitStack() as holding:
+        folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
+        trial = holding.enter_context(provided(trial, audience))
+        try:
+            builder = _Builder(with_free_port(trial), folder, audience)
+            ready = builder.build()
+        except BaseException:
+            if into:
+                workspace.empty(folder)
+            raise
+        if into:
+            _make_habitable(ready, builder.redactor)
+        yield ready
+
+
+def _own_folder(into: str) -> str:
+    if os.path.lexists(into) and (not os.path.isdir(into) or os.listdir(into)):
+        raise SamerunError(f"--into {into}: give a folder that is new or empty")
+    os.makedirs(into, exist_ok=True)
+    return os.path.realpath(into)
+
+
+class _Builder:
+    def __init__(self, trial: Trial, folder: str, audience: Audience) -> None:
+        """The Trial must have been `provided`."""
+        assert trial.built is not None
+        assert trial.attempt.setup.python is not None
+        self._trial, self._setup, self._base = trial, trial.attempt.setup, trial.built
+        self._python, self._folder, self._audience = trial.attempt.setup.python, folder, audience
+        self._present = without_recorder(inherited_variables())
+        self.redactor = Redactor()
+        self.redactor.variables({**self._present, **trial.variables})
+        self._contents = Contents(trial)
+        self._layout = Layout(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
+        self._gaps: list[Gap] = []
+
+    def build(self) -> Prepared:
+        trial, layout, folder, base = self._trial, self._layout, self._folder, self._base
+        overlay = self._overlay(base)
+        command = command_of(trial, layout, overlay)
+        variables = variables_of(trial, layout, overlay, folder, self._present)
+        cwd = layout.copy_of(self._setup.cwd or "/")
+        own = {"PWD": cwd, **bytecode.lay_out(base, folder)}
+        checkout = Checkout(trial, layout, self._contents, self.redactor)
+        sources = checkout.build(self._audience)
+        own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
+
+        self._audience.progress("Taking stock")
+        values = {**variables.values, **own}
+        store, caches = Store(trial.store), Caches(values, folder)
+        writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
+        writable += (*bytecode.lasting_folders(base), *filter(None, [index_folder()]))
+        prefixes = list(filter(None, (self._python.prefix, base.python.prefix)))
+        programs = [*prefixes, base.python.executable or "/"]
+        with ThreadPoolExecutor(1) as beside:  # Each of the two waits for a process.
+            viewing = beside.submit(self._view, caches, values, programs, [*writable, store.path])
+            found, view = self._stock(overlay, variables.values), viewing.result()
+        differences = list(stock_changes(trial.attempt, found))
+        asked = [
+            c for c in differences if c.kind == "package" and canonical_name(c.name) in trial.moved
+        ]
+        unrestored = [*checkout.unrestored, *variables.unrestored]
+        unrestored += (change for change in differences if change not in asked)
+        unrestored.sort(key=lambda change: not change.suspect)
+
+        protected = [*layout.sources, *layout.moved, *prefixes]
+        by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
+        stage = Stage(
+            folder,
+            layout.root,
+            overlay.prefix,
+            sources,
+            access_rules(view.overlays, protected, writable),
+            tuple(Chance(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
+            trial.attempt.start_number,
+            not trial.allow_network,
+            os.getpid(),
+            view.linked,
+            view.unlinked,
+        )
+        put_in(view, stage, trial.handed_on)
+        write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
+        os.mkdir(os.path.join(folder, "claimed"))
+        staged = (*variables.staged, *own)
+        return Prepared(
+            trial,
+            stage,
+            command,
+            cwd,
+            values,
+            staged,
+            asked,
+            unrestored,
+            [*self._gaps, *checkout.gaps],
+            view,
+            tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
+        )
+
+    def _view(
+        self, caches: Caches, variables: dict[str, str], programs: list[str], writable: list[str]
+    ) -> View:
+        trial, layout = self._trial, self._layout
+        places = (*layout.sources, *layout.inputs, *trial.inputs.values(), *trial.downloads)
+        own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
+        words = (value for name, value in variables.items() if name not in caches.named)
+        needed = needed_by((*places, *own), (*self._setup.command, *words))
+        derived, unknown = caches.derived(needed), caches.unknown(trial.attempt, needed)
+        view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
+        return view if trial.allow_network else offline(view, variables, self._folder)
+
+    def _overlay(self, base: Built) -> Overlay:
+        """It takes the recorded environment's place, where a script may look for it."""
+        layout = self._layout
+        prefix = layout.copy_of(layout.prefix) if layout.prefix else f"{self._folder}/environment"
+        overlay = Overlay(prefix, base.python, Inventory(base.python, self.redactor))
+        saved = _saved_files(self._trial, self._contents)
+        for package in _wanted(self._trial):
+            files = saved.get(package.name)
+            if files and package.origin == "editable":
+                overlay.add_files({n: (m, layout.repointed(c)) for n, (m, c) in files.items()})
+            elif files:
+                overlay.add_files(files)
+            elif package.origin == "editable" and package.url:
+                why = "its installed files are not on record, so only its folder is on the path"
+                self._gaps.append(Gap("package", f"package {package.name}", why))
+                entries = [e for e in self._python.path if is_within(e, package.url)]
+                overlay.add_path_entries(
+                    package,
+                    layout.copy_of(package.url),
+                    map(layout.copy_of, entries or [package.url]),
+                )
+            edits = {name: self._contents.get(saved) for name, saved in package.edited.items()}
+            if edits and base.folder:
+                overlay.edit(package, {n: text for n, text in edits.items() if text is not None})
+        editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
+        overlay.join_base(
+            lambda package: (
+                canonical_name(package.name) in editable or layout.is_in_a_source(package.url or "")
+            )
+        )
+        return overlay
+
+    def _stock(self, overlay: Overlay, variables: dict[str, str]) -> Setup:
+        """What the Trial really has, as the recorder would describe it."""
+        try:
+            python = other_python(overlay.python, variables, self._folder)
+        except SamerunError as error:
+            raise UnbuildableError(f"the rebuilt Python does not start: {error}") from None
+        inventory = Inventory(python, self.redactor, cache=False)
+        edited = {package.name: package.edited for package in self._setup.packages}
+        packages = tuple(
+            package._replace(edited=inventory.edits(package, edited.get(package.name, ())))
+            for package in inventory.packages
+        )
+        here = machine(self._gaps)
+        cores = [n for n in (here.cpu_affinity, self._setup.machine.cpu_affinity) if n]
+        here = here._replace(cpu_affinity=min(cores, default=None))
+        return Setup(python=python, machine=here, packages=packages)
+
+
+def _make_habitable(ready: Prepared, redactor: Redactor) -> None:
+    """For a user who goes on to work in the folder. No secret is written there."""
+    folder, stored = ready.stage.folder, redactor.variables(ready.variables)
+    lines = [
+        f"export {name}={shlex.quote(value)}\n"
+        for name, value in sorted(ready.variables.items())
+        if stored[name] == value and name.isidentifier() and not is_of_a_terminal(name)
+    ]
+    lines.append(f"cd {shlex.quote(ready.cwd)}\n")
+    write_whole(f"{folder}/activate", os.fsencode("".join(lines)))
+    write_whole(f"{folder}/.gitignore", b"*\n")
+    project = ready.stage.copy_of(ready.stage.sources[0].path)
+    os.symlink(os.path.relpath(project, folder), f"{folder}/project")

@@ -1,0 +1,37 @@
+"""Where a Trial's Python keeps its bytecode, since a shared environment is read-only.
+
+That of the environment's packages is kept beside them. That of the standard library and of the
+recorder serves all environments, and is kept with the indexes. The rest goes with the Trial.
+"""
+
+import contextlib
+import os
+import sys
+
+from ...environments.build import Built
+from ...model.paths import is_within, lineage
+from ...record.core.launch_context import BOOT_FOLDER
+from ...record.files.collapse import outermost
+from ...store.cache.index import index_folder
+
+
+def lasting_folders(base: Built) -> list[str]:
+    """The environment's own and the common one, or none for an environment of the user's."""
+    return [f"{base.folder}/bytecode", f"{index_folder()}/bytecode"] if base.folder else []
+
+
+def lay_out(base: Built, folder: str) -> dict[str, str]:
+    """Link those into a Trial's folder, and give the variable that leads Python there."""
+    if base.folder is None:
+        return {}
+    own, common = lasting_folders(base)
+    lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
+    lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
+    for path in outermost(lasting - set(lineage(folder))):
+        link = f"{folder}/bytecode{path}"
+        kept = (own if is_within(path, base.folder) else common) + path
+        with contextlib.suppress(OSError):  # `prune` may be at work. That only costs time.
+            os.makedirs(kept, exist_ok=True)
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(kept, link)
+    return {"PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}

@@ -1,0 +1,195 @@
+"""The command and the variables with which a Trial is started."""
+
+import os
+import re
+import socket
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from uv import find_uv_bin
+
+from ...analysis.variable_names import at_launch, is_of_the_machine, is_of_the_moment
+from ...model.change import Change
+from ...model.errors import SamerunError
+from ...model.paths import is_python
+from ...model.run import Attempt
+from ...model.setup import REDACTED
+from ...probes.python.interpreter import find_program
+from ...record.hooks.sandbox.offline import is_own_store, own_store
+from ..trial import Trial
+from .path_map import Layout
+from .venv import Overlay
+
+PORT = "{port}"
+#: Tools whose `run` only picks an environment, and those of their options that take a value.
+_PICKERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")
+_PICKERS_VALUED = ("-p", "--python", "--prefix", "-n", "--name", "-e", "-w", "--with")
+_OFFLINE = {
+    "WANDB_MODE": "offline",
+    "COMET_START_ONLINE": "0",
+    "NEPTUNE_MODE": "offline",
+    "CLEARML_OFFLINE_MODE": "1",
+}
+#: They would lead to the user's environment, or to the tracker's own run.
+_DROPPED = (
+    "PYTHONHOME",
+    "PYTHONDONTWRITEBYTECODE",
+    "WANDB_SERVICE",
+    "WANDB_RUN_ID",
+    "MLFLOW_RUN_ID",
+)
+
+
+class Variables(NamedTuple):
+    values: dict[str, str]
+    #: The names of those that were set for the Trial's own sake.
+    staged: tuple[str, ...]
+    unrestored: list[Change]
+
+
+def with_secrets(command: tuple[str, ...], secrets: Mapping[str, str]) -> tuple[str, ...]:
+    """Each placeholder is filled with the secret that is named after the option before it."""
+    words, missing, used = list(command), dict[str, str](), set[str]()
+    for place, word in enumerate(command):
+        *parts, last = word.split(REDACTED)
+        filled = ""
+        for part in parts:
+            name = _name_before(" ".join((*command[:place], filled + part))) or str(place)
+            used.add(name)
+            if name not in secrets:
+                missing[name] = word
+            filled += part + secrets.get(name, "")
+        words[place] = filled + last
+    if missing:
+        options = " ".join(f"--secret {name}=VALUE" for name in missing)
+        where = " and ".join(dict.fromkeys(missing.values()))
+        raise SamerunError(
+            f"the command held a secret, which was not saved; give {options}, "
+            f"whose VALUE fills in {where}"
+        )
+    if unknown := sorted(secrets.keys() - used):
+        raise SamerunError(f"--secret {unknown[0]}: the command has no secret of that name")
+    return tuple(words)
+
+
+def _name_before(text: str) -> str | None:
+    found = re.search(
+        r"""(?:(?<!\S)--?|(?<![\w.-]))(\w[\w.-]*)[= ]["']?(?:\S*://\S*)?$""", text[-300:]
+    )
+    return found and (None if found[1].endswith(".py") else found[1])
+
+
+def _key(word: str) -> str:
+    """The name in `--name=value` or `name=value`."""
+    return found[1] if (found := re.match(r"([\w.+~/-]+)=", word)) else ""
+
+
+def command_of(trial: Trial, layout: Layout, overlay: Overlay) -> tuple[str, ...]:
+    attempt, python = trial.attempt, trial.attempt.setup.python
+    words = _without_picker(with_secrets(attempt.setup.command, trial.secrets), attempt, overlay)
+    if any(process.command[1:] == attempt.setup.command for process in attempt.processes):
+        words = ("python", *words)  # Its `#!` line may name the user's interpreter.
+    moved = [
+        overlay.python
+        if python and word == python.executable
+        else layout.move(_key(word) or (before if before.startswith("-") else ""), word)
+        for before, word in zip(("", *words), words, strict=False)
+    ]
+    program, own = moved[0], os.path.join(overlay.bin, os.path.basename(moved[0]))
+    if is_python(program) and ("/" in program or not os.path.exists(own)):
+        moved[0] = overlay.python
+    elif os.path.isabs(program) and not program.startswith(layout.root) and os.path.exists(own):
+        moved[0] = own
+    return tuple(moved)
+
+
+def _without_picker(words: tuple[str, ...], attempt: Attempt, overlay: Overlay) -> tuple[str, ...]:
+    """`uv run` can be told to use the Trial's environment, unless it makes one for the moment."""
+    tool, prefix = os.path.basename(words[0]), attempt.setup.python and attempt.setup.python.prefix
+    is_steerable = tool == "uv" and not re.search(
+        r"/(builds|environments|archive)-v\d", prefix or ""
+    )
+    if tool not in _PICKERS or words[1:2] != ("run",) or is_steerable:
+        return words
+    for place, word in enumerate(words[2:], 2):
+        if words[place - 1] not in _PICKERS_VALUED:
+            if word == "-m" or word.endswith(".py"):
+                return "python", *words[place:]
+            if "/" not in word and find_program(word, overlay.bin, ""):
+                return words[place:]
+    return words
+
+
+def variables_of(
+    trial: Trial, layout: Layout, overlay: Overlay, folder: str, present: Mapping[str, str]
+) -> Variables:
+    setup, unrestored = trial.attempt.setup, []
+    values = {name: value for name, value in present.items() if is_of_the_machine(name)}
+    for name, value in at_launch(setup).items():
+        if is_of_the_machine(name) or is_of_the_moment(name, value):
+            found = present.get(name, value if name == "CUDA_VISIBLE_DEVICES" else None)
+        else:
+            found = present.get(name) if REDACTED in value else layout.move(name, value)
+            if found is None and name not in trial.variables:
+                detail = "it held a secret, and is not set here"
+                unrestored.append(Change("variable", name, value, None, detail=detail))
+        if found is not None and "\0" not in name + found and name and "=" not in name:
+            values[name] = found
+    if (seed := setup.seeds["hash"]).drawn and seed.value is not None:
+        values["PYTHONHASHSEED"] = str(seed.value)
+    values.update({name: layout.move(name, value) for name, value in trial.variables.items()})
+
+    own = _own_variables(values, layout, overlay, folder, present)
+    # By such a name, every recorder of the Trial knows them for secrets wherever they turn up.
+    own.update({f"SAMERUN_SECRET_{n}": value for n, value in enumerate(trial.secrets.values())})
+    if "MASTER_PORT" in at_launch(setup) and "MASTER_PORT" not in trial.variables:
+        own.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(_free_port()))
+    kept = {name: value for name, value in values.items() if name not in _DROPPED}
+    return Variables({**kept, **own}, (*own, *(values.keys() - kept.keys())), unrestored)
+
+
+def _own_variables(
+    values: Mapping[str, str],
+    layout: Layout,
+    overlay: Overlay,
+    folder: str,
+    present: Mapping[str, str],
+) -> dict[str, str]:
+    searched = (overlay.bin, values.get("PATH"), present.get("PATH", os.defpath))
+    entries = os.pathsep.join(filter(None, searched)).split(os.pathsep)
+    own = {
+        "PATH": os.pathsep.join(dict.fromkeys([*entries, os.path.dirname(find_uv_bin())])),
+        "VIRTUAL_ENV": overlay.prefix,
+        "UV_PROJECT_ENVIRONMENT": overlay.prefix,
+        "UV_NO_SYNC": "1",
+        "GIT_CEILING_DIRECTORIES": folder,
+        "PYTHONUNBUFFERED": "1",  # Or printed metrics would show only long after their step.
+        **_OFFLINE,
+        "WANDB_DATA_DIR": f"{folder}/wandb",
+        "WANDB_CONFIG_DIR": f"{folder}/wandb",
+        "MLFLOW_ALLOW_FILE_STORE": "true",
+    }
+    if values.get("WANDB_MODE") == "disabled":
+        del own["WANDB_MODE"]
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        if not is_own_store(values.get(name, ""), layout.root):
+            own[name] = own_store(folder)
+    return own
+
+
+def with_free_port(trial: Trial) -> Trial:
+    """A Trial whose MASTER_PORT is `PORT` asks for one, there and wherever else that stands."""
+    if trial.variables.get("MASTER_PORT") != PORT:
+        return trial
+    port, setup = str(_free_port()), trial.attempt.setup
+    setup = setup._replace(command=tuple(word.replace(PORT, port) for word in setup.command))
+    return trial._replace(
+        attempt=trial.attempt._replace(setup=setup),
+        variables={name: value.replace(PORT, port) for name, value in trial.variables.items()},
+    )
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,1 @@
+"""Keeps a Trial from changing the user's files, caches and servers."""

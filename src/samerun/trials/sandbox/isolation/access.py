@@ -1,0 +1,23 @@
+"""Where a Trial may write."""
+
+import os
+from collections.abc import Iterable
+
+from ....model.paths import lineage
+from ....store.cache.index import cache_folder
+
+_SYSTEM = ("/dev", "/proc")
+
+
+def access_rules(
+    overlaid: Iterable[str], protected: Iterable[str], writable: Iterable[str]
+) -> dict[str, bool]:
+    """`Stage.access`. What is `protected` stays so even where a write would only reach a view."""
+    groups = (
+        ((*_SYSTEM, *overlaid), True),
+        ((*protected, *filter(None, [cache_folder()])), False),
+    )
+    rules = {os.path.realpath(path): may for paths, may in groups for path in paths}
+    allowed = set(map(os.path.realpath, writable))
+    rules = {path: may for path, may in rules.items() if allowed.isdisjoint(lineage(path))}
+    return {**rules, **dict.fromkeys(allowed, True)}

@@ -1,0 +1,136 @@
+"""Where programs keep their caches, and what in them a Trial must make afresh.
+
+A download is the same whatever code asked for it. Anything else may have been derived from other
+code than the Trial's, and is hidden. Of an unknown program's cache, only an experiment can tell
+which it is: it is hidden first, and shown if the Trial cannot start without it.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from ....analysis.changes.pair import in_full
+from ....analysis.default_settings import default_settings
+from ....model.hf_cache import is_in_hub_cache
+from ....model.paths import is_within, lineage
+from ....model.run import Attempt
+from ....probes.system_files import names_in
+from ....record.files import path_kinds
+
+SHARED_MEMORY = "/dev/shm"
+CACHE_VARIABLES = (
+    *path_kinds.CACHE_VARIABLES.split(),
+    *("XDG_CACHE_HOME", "UV_CACHE_DIR", "TORCH_HOME", "KERAS_HOME", "TRITON_HOME"),
+    *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_ASSETS_CACHE"),
+    *("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "TIKTOKEN_CACHE_DIR"),
+)
+_NAMES_A_CACHE = re.compile(r"(?!SAMERUN_)(\w+_)?CACHE(_(DIR|HOME|PATH|ROOT|FOLDER))?")
+_GENERAL = (".cache", "Library/Caches")
+_IN_HOME = (*_GENERAL, ".keras", *path_kinds.HOME_CACHES.split())
+#: Entries of `~/.cache` that hold downloads, and those whose keys are a hash of what they cache.
+_DOWNLOADS = ("huggingface", "torch", "clip", "whisper", "kagglehub", "modelscope", "pip", "uv")
+_KEYED_BY_CONTENT = ("matplotlib", "fontconfig", "ccache", "flashinfer", "vllm", "samerun")
+#: What `datasets` makes with the user's functions: by `map` and its like, and `from_generator`.
+_MAPPED = re.compile(r"cache-[\w-]+\.arrow|generator")
+_DATASETS_DEPTH = 5
+
+
+class Caches:
+    """Those of a process with these variables. Paths are spelled as it would spell them."""
+
+    def __init__(self, variables: Mapping[str, str], trial_folder: str) -> None:
+        given = {
+            name: os.path.normpath(value)
+            for name, value in variables.items()
+            if value.startswith("/") and value.strip("/") and not is_within(value, trial_folder)
+        }
+        self.home = given.get("HOME")
+        #: The folders that variables name, by the variable.
+        self.named = {
+            name: path
+            for name, path in given.items()
+            if name in CACHE_VARIABLES or (_NAMES_A_CACHE.fullmatch(name) and os.path.isdir(path))
+        }
+        self.in_home = [f"{self.home}/{name}" for name in _IN_HOME if self.home]
+        self._general = {*self.in_home[: len(_GENERAL)], *self._named("XDG_CACHE_HOME")}
+        hubs = {*self._named("HF_HOME"), *(f"{folder}/huggingface" for folder in self._general)}
+        #: The folders of the `datasets` library.
+        self.datasets = {*self._named("HF_DATASETS_CACHE"), *(f"{hub}/datasets" for hub in hubs)}
+        self.downloads = {
+            *(f"{folder}/{name}" for folder in self._general for name in _DOWNLOADS),
+            *(f"{self.home}/.keras/{name}" for name in ("datasets", "models") if self.home),
+            *(f"{folder}/downloads" for folder in self.datasets),
+            *(f"{folder}/hub" for folder in self._named("HF_HOME", "TORCH_HOME")),
+            *self._named("HF_HUB_CACHE", "KERAS_HOME", "TIKTOKEN_CACHE_DIR", "TRANSFORMERS_CACHE"),
+        }
+
+    def _named(self, *names: str) -> list[str]:
+        return [self.named[name] for name in names if name in self.named]
+
+    def hold(self, path: str) -> bool:
+        """Any hidden folder in the home folder may be some program's cache."""
+        folders = {*self._general, *self.named.values()}
+        return path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
+
+    def with_locks(self) -> list[str]:
+        """The folders in which `datasets` takes a lock even to read. It resolves their links."""
+        patterns = (f"{glob.escape(folder)}/*/*/[0-9]*.*.*/" for folder in self.datasets)
+        return [*self.datasets, *(found[:-1] for one in patterns for found in glob.iglob(one))]
+
+    def derived(self, needed: Collection[str]) -> set[str]:
+        """What is known to be made by the user's code. `needed` is left, as in `unknown`."""
+        found = (path for folder in self.datasets for path in _mapped(folder, _DATASETS_DEPTH))
+        return set(found).difference(needed)
+
+    def unknown(self, attempt: Attempt, needed: Collection[str]) -> set[str]:
+        """What may be derived or downloaded. Whatever is `needed` to start the Trial is left."""
+        known = (*_DOWNLOADS, *_KEYED_BY_CONTENT)
+        entries = {
+            f"{folder}/{name}"
+            for folder in self._general
+            for name in names_in(folder)
+            if name not in known
+        }
+        entries.update(path for name, path in self.named.items() if name not in CACHE_VARIABLES)
+        entries.update([SHARED_MEMORY], self._called_a_cache(), self._made_by(attempt))
+        return entries.difference(needed)
+
+    def _called_a_cache(self) -> Iterator[str]:
+        """Such as `~/joblib_cache` and `~/.tool/cache`."""
+        known = {*self.in_home, *self.named.values(), *self._general}
+        for name in names_in(self.home) if self.home else ():
+            folder = f"{self.home}/{name}"
+            path = folder if "cache" in name.lower() else f"{folder}/cache"
+            is_ones_own = path != folder and not name.startswith(".")  # A project, or data.
+            if folder not in known and not is_ones_own and os.path.isdir(path):
+                yield path
+
+    def _made_by(self, attempt: Attempt) -> Iterator[str]:
+        """What the recorded run left in a cache. It started without, and so must the Trial."""
+        settings = default_settings(attempt)
+        for item in attempt.outputs:
+            path = in_full(attempt, item.path)
+            is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(lineage(path))
+            is_left = is_download or item.path in settings
+            if self.hold(path) and not is_left and os.path.isfile(path):
+                yield path
+
+
+def _mapped(folder: str, depth: int) -> Iterator[str]:
+    """A data set's files lie in NAME/CONFIG/VERSION/HASH."""
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    yield from (f"{folder}/{name}" for name in filter(_MAPPED.fullmatch, names))
+    for name in names if depth > 1 else ():
+        if name not in ("downloads", "generator") and not name.endswith(".lock"):
+            yield from _mapped(f"{folder}/{name}", depth - 1)
+
+
+def needed_by(paths: Iterable[str], words: Iterable[str]) -> set[str]:
+    """These paths and those in these words, with the folders above, also through any link."""
+    named = {*paths, *(path for word in words for path in re.findall(r"/[^:,;\s'\"]+", word))}
+    spelled = {spell(path) for path in named for spell in (os.path.normpath, os.path.realpath)}
+    return {folder for path in spelled for folder in lineage(path)}

@@ -1,0 +1,25 @@
+"""What a Trial that reaches no server needs, so that it works all the same."""
+
+import os
+from collections.abc import Mapping
+
+from ....model.sandbox import View
+from ....probes.system_files import read_text
+
+_HOSTS = "/etc/hosts"
+#: With these, the hub's libraries use their cache at once, and do not ask for a newer version.
+_OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE", "TRANSFORMERS_OFFLINE")
+_INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
+
+
+def offline(view: View, variables: Mapping[str, str], folder: str) -> View:
+    """The view, with the variables and the host names of a Trial that has only a loopback."""
+    own = dict.fromkeys(_OFFLINE, "1")
+    if view.has_namespaces:
+        own.update((name, "lo") for name in _INTERFACES if name in variables)
+        known, name = read_text(_HOSTS, 2**24), os.uname().nodename
+        if known and name not in known.split():  # Only a name server knows it.
+            with open(f"{folder}/hosts", "w", encoding="utf-8") as file:
+                file.write(f"{known}\n127.0.0.1 {name}\n")
+            view = view._replace(binds={**view.binds, _HOSTS: file.name})
+    return view._replace(variables={**view.variables, **own})

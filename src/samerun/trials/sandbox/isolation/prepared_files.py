@@ -1,0 +1,43 @@
+"""Hands what a suite's `prepare` wrote to its view on to the views of that side's Trials."""
+
+import os
+import stat
+from collections.abc import Mapping
+
+from ....model.paths import innermost, lineage
+from ....model.sandbox import Stage, View
+from ....record.hooks.sandbox.copy_up import copy_up
+
+#: With it, an overlay shows nothing of the user's folder of the same name.
+_OPAQUE = "user.overlay.opaque"
+
+
+def written_to(view: View, stage: Stage) -> dict[str, str]:
+    """Where each file lies that a Trial has written, by the path that it knew."""
+    found, own = {}, {stage.prefix, *(stage.copy_of(source.path) for source in stage.sources)}
+    for root, place in view.places.items():
+        for folder, folders, names in os.walk(place):
+            folders[:] = (name for name in folders if f"{folder}/{name}" not in own)
+            for path in (f"{folder}/{name}" for name in names if folder not in own):
+                is_a_link_out = os.path.islink(path) and os.path.isabs(os.readlink(path))
+                if not is_a_link_out and not stat.S_ISCHR(os.lstat(path).st_mode):
+                    found[root + path.removeprefix(place)] = path
+    return found
+
+
+def put_in(view: View, stage: Stage, files: Mapping[str, str]) -> None:
+    """As links, so none is copied, and no Trial can change one for the next."""
+    for path, origin in files.items():
+        if not (root := innermost(path, view.places)):
+            continue
+        place = view.places[root] + path.removeprefix(root)
+        copy_up(stage, place, with_content=False)
+        for above in reversed([*lineage(place)]):
+            if os.path.lexists(above) and stat.S_ISCHR(os.lstat(above).st_mode):  # A whiteout.
+                os.unlink(above)
+                if above != place:
+                    os.mkdir(above)
+                    os.setxattr(above, _OPAQUE, b"y")
+        os.makedirs(os.path.dirname(place), exist_ok=True)
+        if not os.path.lexists(place):
+            os.symlink(os.readlink(origin) if os.path.islink(origin) else origin, place)

@@ -1,0 +1,157 @@
+"""A Trial's private view of the home folder and the caches: it reads them, and changes none.
+
+Where the kernel allows it, the view is an overlay mount in the folder's own place. Elsewhere it is
+a folder of links among the Trial's copies, to which HOME and the caches' variables are pointed.
+What a link leads to cannot be written; a hook puts a copy in the link's place before a write.
+"""
+
+import contextlib
+import os
+import re
+import stat
+import subprocess
+import sys
+from collections.abc import Iterable
+
+from ....model.paths import is_within, lineage, relative
+from ....model.sandbox import View
+from ....probes.system_files import names_in, read_text
+from ....record.files.collapse import outermost
+from ..path_map import Layout
+from . import namespaces
+from .caches import SHARED_MEMORY, Caches
+
+
+def build_view(
+    caches: Caches,
+    derived: set[str],
+    unknown: set[str],
+    writable: Iterable[str],
+    layout: Layout,
+    folder: str,
+) -> View:
+    """What is `writable` is not covered. `folder` is for the view's own files."""
+    # A variable that names a cache which is missing or hidden is given an empty one.
+    moved = {n: p for n, p in caches.named.items() if p in unknown or not os.path.isdir(p)}
+    places = (caches.home, *caches.in_home, *caches.named.values(), *caches.datasets)
+    found = {os.path.realpath(p) for p in places if p and os.path.isdir(p)}
+    roots = outermost(found)
+    offered = _offered(roots, f"{folder}/probe")
+    empty = (SHARED_MEMORY,) * (SHARED_MEMORY in unknown and offered != namespaces.NO_NAMESPACES)
+    unknown = unknown - {SHARED_MEMORY}
+    if offered:
+        # To hide a file takes a link to each beside it, so a data set waits until it is opened.
+        later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
+        _link(caches, (derived - later) | unknown, layout)
+        moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
+        view = View(
+            offered == namespaces.NO_OVERLAYS,
+            linked=tuple(map(layout.copy_of, moved.values())),
+            unlinked=tuple(map(layout.copy_of, later)),
+            hidden={path: layout.copy_of(path) for path in unknown},
+        )
+    else:
+        view = _overlaid(_with_layers(roots, folder), derived, unknown, writable)
+    for path in moved.values():
+        with contextlib.suppress(FileExistsError):
+            os.makedirs(layout.copy_of(path))
+    return view._replace(
+        empty=empty,
+        places={
+            **{root: f"{own}/upper" for root, own in view.overlays.items()},
+            **{path: layout.copy_of(path) for path in moved.values()},
+        },
+        variables={name: layout.copy_of(path) for name, path in moved.items()},
+        hidden={
+            **view.hidden,
+            **{path: layout.copy_of(path) for path in unknown.intersection(moved.values())},
+            **dict.fromkeys(empty, f"{folder}/gone"),
+        },
+    )
+
+
+def _offered(roots: list[str], folder: str) -> int:
+    """0, or what the kernel refuses. Only trying tells, and a failed try cannot be undone."""
+    if sys.platform != "linux" or os.environ.get("SAMERUN_NAMESPACES") == "off":
+        return namespaces.NO_NAMESPACES
+    pairs = (path for pair in _with_layers(roots, folder).items() for path in pair)
+    command = [sys.executable, "-I", "-S", namespaces.__file__, *pairs]
+    code = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if code.returncode not in (0, namespaces.NO_OVERLAYS):
+        return namespaces.NO_NAMESPACES
+    return code.returncode or (0 if _can_be_overlaid(roots) else namespaces.NO_OVERLAYS)
+
+
+def _can_be_overlaid(roots: list[str]) -> bool:
+    """An overlay would hide the mounts beneath it, and cannot copy up what is another group's."""
+    lines = read_text("/proc/self/mountinfo", 2**24).splitlines()
+    mounts = (re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), x.split()[4]) for x in lines)
+    above = {folder for mount in mounts for folder in lineage(mount.rpartition("/")[0])}
+    owners = {(found.st_uid, found.st_gid) for found in map(os.stat, roots)}
+    return above.isdisjoint(roots) and owners <= {(os.geteuid(), os.getegid())}
+
+
+def _with_layers(roots: list[str], folder: str) -> dict[str, str]:
+    overlays = {root: f"{folder}/{number}" for number, root in enumerate(roots)}
+    for own in overlays.values():
+        os.makedirs(f"{own}/upper", 0o700)
+        os.mkdir(f"{own}/work")
+    return overlays
+
+
+def _overlaid(
+    overlays: dict[str, str], derived: set[str], unknown: set[str], writable: Iterable[str]
+) -> View:
+    def upper(path: str) -> str | None:
+        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        root = next((root for root in overlays if is_within(real, root) and real != root), None)
+        return root and f"{overlays[root]}/upper/{relative(real, root)}"
+
+    for place in filter(None, map(upper, outermost(derived | unknown))):
+        with contextlib.suppress(FileExistsError, NotADirectoryError):  # Reached by two links.
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            os.mknod(place, stat.S_IFCHR, 0)  # A whiteout: the overlay shows nothing there.
+    real = {os.path.realpath(path) for path in writable if os.path.exists(path)}
+    overlays = {root: own for root, own in overlays.items() if real.isdisjoint(lineage(root))}
+    covered = [path for path in outermost(real) if not overlays.keys().isdisjoint(lineage(path))]
+    hidden = {path: anew for path in unknown if (anew := upper(path))}
+    return View(True, overlays, {path: path for path in covered}, hidden=hidden)
+
+
+def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
+    """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
+    own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
+    ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
+    on_the_way = {folder for path in ends for folder in lineage(path)}
+    # The copies of the places that it writes to are as the checkout has left them.
+    outputs = (path for path in layout.outputs if not caches.hold(path))
+    unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in lineage(path))}
+    waiting = outermost(own)
+    while waiting:
+        folder = waiting.pop()
+        copy = layout.copy_of(folder)
+        # The Trial has these in another way: as a source, an environment or a link to an input.
+        is_taken = folder in layout.sources or folder in layout.moved or folder == layout.prefix
+        if is_taken or folder in hidden or os.path.realpath(copy) != copy or os.path.isfile(copy):
+            continue
+        os.makedirs(copy, exist_ok=True)
+        for name in names_in(folder):
+            path, is_there = f"{folder}/{name}", os.path.lexists(f"{copy}/{name}")
+            if (is_there or path in on_the_way) and os.path.isdir(path):
+                waiting.append(path)
+            elif not is_there and path not in unlinked:
+                os.symlink(path, f"{copy}/{name}")
+
+
+def not_made_anew(view: View) -> dict[str, bool]:
+    """After a Trial: the hidden entries that it has not filled, and whether it began to."""
+    return {
+        path: os.path.isdir(place) and place not in view.variables.values()
+        for path, place in view.hidden.items()
+        if not _has_content(place)
+    }
+
+
+def _has_content(place: str) -> bool:
+    files = (f"{folder}/{name}" for folder, _, names in os.walk(place) for name in names)
+    return any(os.path.isfile(path) and os.path.getsize(path) for path in (place, *files))

@@ -1,0 +1,256 @@
+"""Lays out a Setup's sources and inputs beneath a Trial's root.
+
+What the store has is written from there. Other data is linked to where it lies, or copied if the
+run writes to it. Links are made last, so that nothing is ever written through one.
+"""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+
+from ...model.change import Change, Kind
+from ...model.dotenv import format_dotenv
+from ...model.errors import SamerunError, UnbuildableError, reason
+from ...model.gap import Gap
+from ...model.manifest import File, Manifest, content_hash, dump_manifest
+from ...model.paths import absolute, is_code, is_within, lineage, relative
+from ...model.progress import Audience
+from ...model.setup import Input, Source
+from ...probes.system_files import names_in
+from ...redaction.redactor import Redactor
+from ...snapshot.data import InputReader, output_test
+from ...snapshot.file_hash import fingerprint_file, sample_file
+from ...store.files import read_whole
+from ...store.objects import NoObjects
+from ...store.store import Store
+from ..trial import Trial
+from .dotenv import restored_dotenv
+from .git_stub import add_repository
+from .path_map import Layout
+from .saved_files import Contents, write_file
+
+
+class Checkout:
+    """Paths are the Setup's, unless a name says that they are a `copy`."""
+
+    def __init__(
+        self, trial: Trial, layout: Layout, contents: Contents, redactor: Redactor
+    ) -> None:
+        self._trial, self._attempt, self._layout = trial, trial.attempt, layout
+        self._contents, self._redactor = contents, redactor
+        project = trial.attempt.setup.project
+        self._project = project.path if project else "/"
+        #: The files that are to be found outside the store, each with its name for messages.
+        self._unsaved: dict[str, tuple[str, File]] = {}
+        self.unrestored: list[Change] = []
+        self.gaps: list[Gap] = []
+        #: The variables that a `.env` file which had to be written anew no longer has.
+        self.secrets: dict[str, str] = {}
+
+    def build(self, audience: Audience) -> tuple[Source, ...]:
+        """Returns the sources, with the lists of files that they have here."""
+        layout, sources = self._layout, self._attempt.setup.sources
+        total, done = sum(map(len, self._attempt.manifests.values())), 0
+        for source in sorted(sources, key=lambda source: source.path):  # An inner one wins.
+            add_repository(source, layout)
+            for _ in self._write_source(source):
+                audience.progress("Restoring files", done := done + 1, total)
+        audience.progress("Putting inputs in place")
+        for path, item in layout.inputs.items():
+            if path not in self._trial.inputs:
+                self._write_input(path, item)
+        for folder in (*layout.output_folders, self._attempt.setup.cwd or self._project):
+            with contextlib.suppress(FileExistsError, NotADirectoryError):
+                os.makedirs(layout.copy_of(folder), exist_ok=True)
+        self._link_all()
+        for folder in self._attempt.folders:
+            if (copy := self._room_for(folder)) and not os.path.lexists(copy):
+                os.mkdir(copy)
+        for done, (path, item) in enumerate(layout.inputs.items()):
+            audience.progress("Checking inputs", done, len(layout.inputs))
+            self._check_input(path, item)
+        self._check_unsaved()
+        return tuple(map(self._as_restored, sources))
+
+    def _write_source(self, source: Source) -> Iterator[None]:
+        if (manifest := self._attempt.manifests.get(source.path)) is None:
+            raise UnbuildableError(f"the files of {source.name} are not in the store")
+        os.makedirs(self._layout.copy_of(source.path), exist_ok=True)
+        for name, file in manifest.items():
+            path = absolute(name, source.path)
+            is_own = path not in self._trial.inputs
+            if is_own and path not in self._layout.links and not self._write_saved(path, file):
+                self._unsaved[path] = f"{source.name}/{name}", file
+            yield
+
+    def _write_saved(self, path: str, file: File) -> bool:
+        content = self._contents.get(file.hash) if file.kept and file.kind != "link" else None
+        if content is not None and (copy := self._room_for(path)):
+            write_file(copy, content, file.mode)
+        return content is not None
+
+    def _write_input(self, path: str, item: Input) -> None:
+        copy = self._layout.copy_of(path)
+        if item.files is not None:
+            for name, file in (self._contents.manifest(item.manifest) or {}).items():
+                inner = self._layout.resolved(absolute(name, path))
+                is_there = os.path.exists(self._layout.copy_of(inner))
+                if not is_there and not self._write_saved(inner, file):
+                    self._unsaved[inner] = relative(inner, self._project), file
+            return
+        if item.settings:
+            self._write_dotenv(path, item)
+            return
+        mode = os.stat(copy).st_mode if os.path.exists(copy) else 0o644
+        if self._write_saved(path, File(mode, item.size, item.fingerprint or "", item.kept)):
+            self._unsaved.pop(path, None)
+        elif item.rewritten and not os.path.exists(copy):
+            self._bring(path, self._where(path), by_copy=True)
+
+    def _write_dotenv(self, path: str, item: Input) -> None:
+        dotenv = restored_dotenv(item, self._where(path))
+        if dotenv.settings and not dotenv.is_unchanged and (copy := self._room_for(path)):
+            write_file(copy, format_dotenv(dotenv.settings))
+            self._unsaved.pop(path, None)
+            self.secrets.update(dotenv.secrets)
+
+    def _link_all(self) -> None:
+        layout = self._layout
+        for path, place in sorted(self._trial.inputs.items()):
+            is_rewritten = path in layout.inputs and layout.inputs[path].rewritten
+            self._bring(path, place, by_copy=is_rewritten)
+        for path, (_, file) in self._unsaved.items():  # Code must not run from the user's folder.
+            is_run = is_code(path) or path.endswith(".so")
+            if file.kind == "link" and os.path.islink(place := self._where(path)):
+                layout.links[path] = os.readlink(place)
+            else:
+                self._bring(path, self._where(path), by_copy=is_run)
+        for path, item in sorted(layout.inputs.items()):
+            is_saved = item.kept and os.path.exists(layout.copy_of(path))
+            if not is_saved and path not in self._trial.inputs:
+                self._bring(path, self._where(path))
+        setup = self._attempt.setup
+        program = absolute(setup.command[0], setup.cwd or "/")
+        if "/" in setup.command[0] and layout.is_in_a_source(program) and os.path.isfile(program):
+            self._bring(program, program)  # A compiled one is not saved, unless git tracks it.
+        for link in layout.links:
+            self._restore_link(link)
+        for folder in sorted(layout.moved):
+            if any(is_within(path, folder) for path in (*layout.sources, *layout.inputs)):
+                self._fill(folder, folder, self._attempt.started)
+            elif os.path.isdir(os.path.dirname(folder)):
+                self._room_for(folder)
+
+    def _restore_link(self, link: str) -> None:
+        layout = self._layout
+        target, spelled = layout.target_of(link), layout.links[link]
+        if layout.is_in_a_source(target):
+            spelled = layout.copy_of(target) if os.path.isabs(spelled) else spelled
+        elif os.path.isdir(layout.copy_of(link)):  # It has become a folder, for what lies in it.
+            if any(is_within(path, link) for path in layout.inputs):
+                self._fill(link, target, self._attempt.started)
+        elif os.path.lexists(target):
+            spelled = target
+        if (copy := self._room_for(link)) and not os.path.lexists(copy):
+            os.symlink(spelled, copy)
+
+    def _where(self, path: str) -> str:
+        """Where data lies today: in its old place, or in the same place of today's project."""
+        now = self._trial.project_now
+        moved = absolute(os.path.relpath(path, self._project), now) if now else path
+        return path if os.path.lexists(path) or not os.path.lexists(moved) else moved
+
+    def _room_for(self, path: str) -> str | None:
+        """A path's copy, with its folder made; None if a link on the way leads out."""
+        copy = self._layout.copy_of(path)
+        if not is_within(os.path.realpath(folder := os.path.dirname(copy)), self._layout.root):
+            return None
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):  # A file, or a link that leads nowhere.
+            return None
+        return copy
+
+    def _bring(self, path: str, place: str, *, by_copy: bool = False) -> None:
+        if not os.path.exists(place) or not (copy := self._room_for(path)):
+            return
+        if os.path.lexists(copy):
+            self._fill(path, place)
+        elif by_copy and os.path.isfile(place):
+            shutil.copy(place, copy)
+        else:
+            os.symlink(place, copy)
+
+    def _fill(self, folder: str, place: str, as_of: float | None = None) -> None:
+        """Link what a folder's copy lacks to `place`, but for outputs and what is newer."""
+        layout, copy = self._layout, self._layout.copy_of(folder)
+        is_own = folder == layout.prefix or (folder in layout.sources and as_of is not None)
+        if is_own or not os.path.isdir(copy) or os.path.realpath(copy) != copy:
+            return
+        for name in names_in(place):
+            path, origin = os.path.join(folder, name), os.path.join(place, name)
+            if os.path.lexists(f"{copy}/{name}"):
+                self._fill(path, origin, as_of)
+            elif not any(is_within(output, path) for output in layout.outputs):
+                with contextlib.suppress(OSError):
+                    if as_of is None or os.stat(origin).st_mtime < as_of:
+                        os.symlink(origin, f"{copy}/{name}")
+
+    def _check_input(self, path: str, item: Input) -> None:
+        layout, copy = self._layout, self._layout.copy_of(path)
+        if not os.path.exists(copy):
+            self.unrestored.append(_change("input", item.path, item.fingerprint, None))
+            return
+        if item.fingerprint is None:
+            return
+        is_output = output_test(layout.outputs, Store(self._trial.store))
+        reader = InputReader(
+            NoObjects(), self._redactor, lambda copy: is_output(copy.removeprefix(layout.root))
+        )
+        try:
+            found = reader.describe_again(item, copy, []).fingerprint
+        except (OSError, SamerunError) as error:
+            self.gaps.append(Gap("input", f"input {item.path}", f"not checked: {reason(error)}"))
+            return
+        if found != item.fingerprint:
+            self.unrestored.append(_change("input", item.path, item.fingerprint, found))
+
+    def _check_unsaved(self) -> None:
+        for path, (name, file) in self._unsaved.items():
+            copy = self._layout.copy_of(path)
+            is_told = not self._layout.inputs.keys().isdisjoint(lineage(path))
+            if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
+                continue
+            if file.kept and path in self._attempt.used:
+                raise UnbuildableError(f"{name}, which ran, is missing from the store")
+            change = _change("file", name, file.hash, "other" if os.path.lexists(copy) else None)
+            if self._attempt.watched and path not in self._attempt.used:
+                change = change._replace(suspect=False, cleared="the run was not seen to use it")
+            self.unrestored.append(change)
+
+    def _is_as_recorded(self, copy: str, file: File) -> bool:
+        if not file.hash or not os.path.isfile(copy) or file.kind == "link":
+            return True
+        size = os.path.getsize(copy)
+        if size == file.size and file.hash in (
+            sample_file(copy, size, 2),
+            fingerprint_file(copy, size),
+        ):
+            return True
+        is_small = size < file.size + 2**20 < 2**24
+        return is_small and file.hash == NoObjects().put(self._redactor.content(read_whole(copy)))
+
+    def _as_restored(self, source: Source) -> Source:
+        manifest: Manifest = {
+            name: file
+            for name, file in self._attempt.manifests[source.path].items()
+            if (path := absolute(name, source.path)) not in self._unsaved
+            or os.path.lexists(self._layout.copy_of(path))
+        }
+        stored = self._contents.own.put(dump_manifest(manifest))
+        return source._replace(manifest=stored, content_hash=content_hash(manifest))
+
+
+def _change(kind: Kind, name: str, recorded: str | None, found: str | None) -> Change:
+    return Change(kind, name, recorded, found, detail="missing" if found is None else "changed")

@@ -1,0 +1,1 @@
+"""The processes that build, run and supervise one Trial. Start at `main.py`."""

@@ -1,0 +1,119 @@
+"""The process that is a Trial's launcher. It needs the standard library alone.
+
+It reads its `Orders` from its standard input, which then stays open as a lifeline. When that
+closes, by choice or because its holder was killed, every process of the Trial is ended.
+"""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import threading
+import time
+from typing import NamedTuple
+
+from ...model.codec import decode, loads
+from ...model.errors import SamerunError, reason
+from ...model.events import Staged
+from ...model.sandbox import View
+from ...probes.process import liveness
+from ...record.core.launch_context import Handover
+from ...record.launcher.launcher import Launch, Launcher, find_command
+from ..sandbox.isolation import landlock, namespaces
+
+_PR_SET_CHILD_SUBREAPER = 36
+_SWEEP_S = 0.02
+#: It exits with this if it could not start the command.
+NOT_STARTED = 126
+
+
+class Orders(NamedTuple):
+    """They hold secrets, and so never lie on a disk."""
+
+    command: tuple[str, ...]
+    cwd: str
+    variables: dict[str, str]
+    handover: Handover
+    staged: Staged
+    #: What the kernel is to let it write; None to leave that to the recorder's hooks.
+    writable: tuple[str, ...] | None
+    view: View
+    #: The cores to use; None for all.
+    cores: tuple[int, ...] | None
+    stdin: str | None
+    scrape: tuple[str, ...]
+    declared: tuple[str, ...]
+    start_number: int
+
+
+def main() -> None:
+    lifeline = os.fdopen(os.dup(0), "rb")
+    orders = decode(Orders, loads(lifeline.readline()))
+    try:
+        _settle_in(orders)
+        program = find_command(orders.command[0], orders.variables)
+        options = Launch(
+            orders.command,
+            inputs=orders.declared,
+            scrape=orders.scrape,
+            staged=orders.staged,
+            stdin=orders.stdin,
+            start_number=orders.start_number,
+        )
+        handover = orders.handover._replace(started=time.time(), pid_space=liveness.pid_space())
+        launcher = Launcher(options, program, orders.variables, handover)
+        threading.Thread(target=_end_all_after, args=[lifeline.fileno()], daemon=True).start()
+        launcher.run()
+    except (SamerunError, OSError) as error:
+        print(reason(error), file=sys.stderr)
+        sys.exit(NOT_STARTED)
+    finally:
+        end_descendants()
+
+
+def adopt_orphans() -> None:
+    """A process that detaches itself, or loses its parent, then stays a descendant."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_descendants() -> None:
+    """Returns once they are gone."""
+    while _end_all():
+        with contextlib.suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        time.sleep(_SWEEP_S)
+
+
+def _settle_in(orders: Orders) -> None:
+    if (view := orders.view).has_namespaces:
+        namespaces.enter(own_network=orders.staged.is_offline)
+        namespaces.cover(view.overlays, view.binds, view.empty)
+    os.chdir(orders.cwd)
+    has_stdin = orders.stdin is not None and os.path.isfile(orders.stdin)
+    with open(orders.stdin if orders.stdin and has_stdin else os.devnull, "rb") as file:
+        os.dup2(file.fileno(), 0)
+    adopt_orphans()
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, orders.cores or os.sched_getaffinity(0))
+    if orders.writable is not None:
+        landlock.confine(orders.writable)
+
+
+def _end_all_after(lifeline: int) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    os.read(lifeline, 1)
+    while True:
+        _end_all()
+        time.sleep(_SWEEP_S)
+
+
+def _end_all() -> bool:
+    """With no time to save anything, since nothing of a Trial is kept. True if any was left."""
+    pids = liveness.descendants(os.getpid())
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(pids)

@@ -1,0 +1,63 @@
+"""Whether a Trial went wrong for lack of a download that was hidden from it. See `caches`."""
+
+from collections.abc import Iterator
+
+from ...analysis.changes.pair import in_full
+from ...model.events import Blocked, Ended
+from ...model.gap import Gap
+from ...model.journal import in_order
+from ...model.paths import is_within, lineage
+from ...record.files.collapse import outermost
+from ...store.journal import read_journals
+from ...store.store import attempt_folder
+from ..diagnosis import complaint_about_network, missing_paths
+from ..sandbox.build import Prepared
+from ..sandbox.isolation.caches import SHARED_MEMORY
+from ..sandbox.isolation.view import not_made_anew
+from .supervise import Ran
+
+#: A Trial that fails within this time is worth running again on a mere guess.
+_EARLY_S = 120
+_NAMED = 5
+_SHOWN = "the Trial failed without it, so it was taken for a download, and not made afresh"
+_HIDDEN = "hidden, since other code may have made it; --input, or `data` in a suite, shows it"
+
+
+class HiddenEntries:
+    """What came of the entries that were hidden from a Trial, which has now ended."""
+
+    def __init__(self, ready: Prepared, ran: Ran) -> None:
+        self._trial, self._tail, self._lacking = ready.trial, ran.tail, not_made_anew(ready.view)
+        events = in_order(read_journals(attempt_folder(ran.folder, 1), [Blocked, Ended]))
+        self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
+        self._was_blocked = any(isinstance(event, Blocked) for event in events)
+
+    def missed(self, duration_s: float) -> list[str]:
+        """Only a refused connection or a missing file shows a download. Any other failure may be
+        that of the very code whose old results are hidden."""
+        recorded, lacking = self._trial.attempt, self._lacking
+        outputs = {in_full(recorded, item.path) for item in recorded.outputs}
+        missing = set(missing_paths(recorded, self._tail) if self._has_failed else ()) - outputs
+        if named := [path for path in lacking if any(is_within(one, path) for one in missing)]:
+            return named
+        if not self._was_blocked and not complaint_about_network(self._tail):
+            return []
+        if begun := [path for path in lacking if any(map(lacking.get, lineage(path)))]:
+            return begun
+        if made := [path for path in lacking if any(is_within(one, path) for one in outputs)]:
+            return made
+        is_worth_a_guess = duration_s < _EARLY_S and self._has_failed
+        return [path for path in lacking if is_worth_a_guess and path != SHARED_MEMORY]
+
+    def gaps(self) -> Iterator[Gap]:
+        if not self._has_failed:
+            if shown := self._trial.downloads:
+                yield Gap("trial", f"the cache {_listed(shown)}", _SHOWN)
+        elif hidden := tuple(path for path in self._lacking if path != SHARED_MEMORY):
+            yield Gap("trial", f"the cache {_listed(hidden)}", _HIDDEN)
+
+
+def _listed(entries: tuple[str, ...]) -> str:
+    paths = outermost(set(entries))
+    more = f" and {len(paths) - _NAMED:,} more" * (len(paths) > _NAMED)
+    return ", ".join(paths[:_NAMED]) + more

@@ -1,0 +1,73 @@
+"""The folder through which a pool and the worker of one Job talk. Each file has one writer."""
+
+import contextlib
+import os
+import pickle
+from typing import NamedTuple, TypeVar
+
+from ...store.files import read_whole, write_whole
+from .perform import Job, Outcome
+
+T = TypeVar("T")
+
+
+class Order(NamedTuple):
+    """It holds no secret. Those are among the worker's variables."""
+
+    job: Job
+    executor: str
+    #: Files and folders that the pool saw, and without which the Trial would seem to be at fault.
+    data: tuple[str, ...]
+
+
+class Status(NamedTuple):
+    what: str
+    done: int = 0
+    total: int | None = None
+    warnings: tuple[str, ...] = ()
+    #: The new run's folder, once there is one.
+    folder: str | None = None
+    host: str = ""
+
+
+class Ticket:
+    """Its files are pickles, which is safe since the folder is private to one user."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        #: What the worker itself prints, which is nothing unless it breaks.
+        self.log = os.path.join(folder, "worker.log")
+
+    @classmethod
+    def new(cls, parent: str) -> "Ticket":
+        ticket = cls(os.path.join(parent, os.urandom(6).hex()))
+        os.mkdir(ticket.folder, 0o700)
+        return ticket
+
+    def last_words(self) -> str | None:
+        with contextlib.suppress(OSError, IndexError):
+            return read_whole(self.log).decode(errors="replace").splitlines()[-1]
+        return None
+
+    def write(self, record: Order | Status | Outcome) -> None:
+        write_whole(self._path(type(record)), pickle.dumps(record))
+
+    def read(self, kind: type[T]) -> T | None:
+        with contextlib.suppress(FileNotFoundError):
+            os.listdir(self.folder)  # A network file system may remember that the file was missing.
+            record: T = pickle.loads(read_whole(self._path(kind)))
+            return record
+        return None
+
+    def _path(self, kind: type) -> str:
+        return os.path.join(self.folder, kind.__name__.lower())
+
+    def ask_to_stop(self, run: str) -> None:
+        """`run` is that run's folder. A Trial that has started over meanwhile goes on."""
+        write_whole(self._stop(run), b"")
+
+    def is_asked_to_stop(self, run: str) -> bool:
+        return os.path.exists(self._stop(run))
+
+    def _stop(self, run: str) -> str:
+        return os.path.join(self.folder, f"stop-{os.path.basename(run)}")

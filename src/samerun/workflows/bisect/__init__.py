@@ -1,0 +1,1 @@
+"""`samerun bisect`. Start at `bisect.py`."""

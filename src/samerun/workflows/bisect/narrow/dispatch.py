@@ -1,0 +1,55 @@
+"""From the Changes that a search has found to the releases, commits and files to blame."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from ....analysis.mixing.slots import Installed, Slot, values_of
+from ....environments.releases import version_of
+from ....model.errors import SamerunError
+from ....model.gap import Gap
+from ....model.setup import Package
+from .files import Checkouts, to_edits
+from .git_package import to_revisions
+from .releases import to_releases, with_release
+from .search import Blame, Inquiry
+
+
+def narrowed(
+    inquiry: Inquiry, whole: Blame, slots: Sequence[Slot], held: Collection[Slot]
+) -> list[Blame]:
+    """`whole` blames its slots as they stand, which is the answer where nothing is closer.
+
+    `held` are the slots of the other causes.
+    """
+    checkouts = Checkouts(inquiry.subject)
+    try:
+        if checkout := checkouts.holding(slots):
+            return to_edits(inquiry, checkouts, checkout, whole, held) or [whole]
+        if all(slot.kind == "package" for slot in slots):
+            return list(_to_version(inquiry, whole, slots)) or [whole]
+    except SamerunError as error:
+        why = f"not narrowed: {inquiry.subject.redactor.text(str(error))}"
+        inquiry.bench.gaps.append(
+            Gap("history", ", ".join(change.name for change in whole.changes), why)
+        )
+    return [whole]
+
+
+def _to_version(inquiry: Inquiry, whole: Blame, slots: Sequence[Slot]) -> Iterable[Blame]:
+    """Of several packages that run only together, by the one that requires the others."""
+    subject = inquiry.subject
+
+    def leads(package: Package) -> bool:
+        moved = with_release(subject, whole.before.blend, package.name, package.version)
+        return moved.keys() >= set(slots)
+
+    sides = values_of(subject.good), values_of(subject.bad)
+    for old, new in ([side.get(slot) for side in sides] for slot in slots):
+        if isinstance(old, Installed) and isinstance(new, Installed):
+            a, b = ends = old.package, new.package
+            if a.commit and b.commit and a.commit != b.commit and len(slots) == 1:
+                return to_revisions(inquiry, ends, whole)
+            versions = {version_of(a.version), version_of(b.version)} - {None}
+            are_releases = a.origin == b.origin == "index" and len(versions) == 2
+            if are_releases and (len(slots) == 1 or leads(b)):
+                return to_releases(inquiry, ends, whole)
+    return ()

@@ -1,0 +1,149 @@
+"""The states of some files of a repository, from GOOD's to BAD's."""
+
+import contextlib
+import functools
+import stat
+from collections.abc import Mapping, Sequence
+
+from ....analysis.changes.pair import differing
+from ....analysis.mixing.slots import Blend, Slot
+from ....git.linearize import Step
+from ....model.manifest import File
+from ....probes.command import ProbeError
+from ...search.binary import boundary
+from ...search.space import State, Subject
+from .scratch_clone import ConflictError, Entry, Repository, Tree, stops_of
+from .search import Blame, Inquiry
+from .timeline import Line, Stop
+
+_GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
+_LFS_POINTER = b"version https://git-lfs"
+_UNCOMMITTED = Stop("uncommitted edits")
+LOST = Stop("without GOOD's uncommitted edit")
+
+
+class FileLine(Line):
+    """Only these files move. GOOD's uncommitted edits stay until a commit takes their place."""
+
+    noun = "commits"
+
+    def __init__(
+        self,
+        subject: Subject,
+        whole: Blame,
+        name: str,
+        repository: Repository,
+        commits: tuple[str, str],
+        paths: Mapping[Slot, str],
+    ) -> None:
+        super().__init__(subject, name, (whole.before, whole.after), [])
+        self._repository, self._files, self.paths = repository, dict[Entry, File](), paths
+        #: For each state, the commits that it is based on.
+        self.heads: list[tuple[str, ...]] = [commits[:1]]
+        #: By their number, the states that are not as committed.
+        self._trees = {0: self._tree_of(whole.before)}
+        #: Edits that came to nothing: the states that have one, and the trees around it.
+        self._dropped: list[tuple[range, Tree, Tree]] = []
+        carried = self._follow(repository.steps(*commits, list(paths.values())))
+        last, committed = self._tree_of(whole.after), self._committed(commits[1:])
+        if not self.stops or (committed if carried is None else carried) != last:
+            self._add(LOST if last == committed else _UNCOMMITTED, commits[1:], last)
+        self._trees[len(self.stops)] = last
+
+    def _add(self, stop: Stop, heads: tuple[str, ...], tree: Tree | None = None) -> None:
+        self.stops.append(stop)
+        self.heads.append(heads)
+        self._trees.update({} if tree is None else {len(self.stops): tree})
+
+    def _follow(self, steps: Sequence[Step]) -> Tree | None:
+        """Adds the stops. Returns the last state, if that still has an edit of GOOD's."""
+        own, base = self._trees[0], self._committed(self.heads[0])
+        for step, stop in zip(steps, stops_of(steps), strict=True):
+            tree = None
+            with contextlib.suppress(ConflictError):
+                if own != base:
+                    new = self._committed(step.heads)
+                    if (kept := self._kept(own, base, new)) != own:
+                        self._add(LOST, self.heads[-1], kept)
+                    tree = self._repository.merged(kept, base, new, favour_theirs=True)
+                    own, base = tree, new
+            self._add(stop, step.heads, tree)
+        return None if own == base else own
+
+    def _kept(self, own: Tree, base: Tree, new: Tree) -> Tree:
+        """`own` less the edits for which `new` has no room, and which it has not taken in."""
+        kept = dict(own)
+        for path, _, _ in differing(own, base):
+            a, origin, b = ({path: t[path]} if path in t else {} for t in (own, base, new))
+            try:
+                self._repository.merged(a, origin, b)
+            except ConflictError:
+                if self._repository.undone(b, origin, a) is None:
+                    kept = {p: entry for p, entry in kept.items() if p != path} | origin
+        return kept
+
+    def _committed(self, heads: Sequence[str]) -> Tree:
+        return self._repository.tree(heads, list(self.paths.values()))
+
+    def tree(self, index: int) -> Tree:
+        tree = self._trees[index] if index in self._trees else self._committed(self.heads[index])
+        for span, before, after in self._dropped:
+            if index in span:
+                if (without := self._repository.undone(tree, before, after)) is None:
+                    raise ConflictError("an edit that was later taken back cannot be left out")
+                tree = without
+        return tree
+
+    def drop_if_taken_back(self, inquiry: Inquiry, low: int, high: int) -> bool:
+        """Takes that step's edit out of all states, if a later step ends its effect."""
+        repository, before, after = self._repository, self.tree(low), self.tree(high)
+
+        def has_it(index: int) -> bool | None:
+            with contextlib.suppress(ConflictError):
+                return repository.undone(self.tree(index), before, after) is not None
+            return None
+
+        if high == len(self.stops) or has_it(len(self.stops)):
+            return False
+        last, first_without = boundary(high, len(self.stops), has_it)
+        with_it = self.tree(last)
+        without = repository.undone(with_it, before, after)
+        if without is None or first_without - last > 1:
+            return False
+        # A file that is no part of the cause ends as in GOOD, whatever became of it in BAD.
+        others = (path for slot, path in self.paths.items() if slot not in self._after.blend)
+        is_put_back = repository.undone(self.tree(first_without), with_it, without) is not None
+        if not is_put_back or any(before.get(path) != after.get(path) for path in others):
+            label = f"{self.state(last).label}, less {self.stops[low].name[:10]}"
+            control = self.labelled(self._blend_of(without), label)
+            if not inquiry.same(self.state(first_without), control):
+                return False
+        self._dropped.append((range(high, first_without), before, after))
+        self.state = functools.cache(self._state)
+        return True
+
+    def _tree_of(self, state: State) -> Tree:
+        tree = {}
+        for slot, path in self.paths.items():
+            if (file := self.value(state, slot)) is not None:
+                if (content := self._subject.contents.get(file.hash)) is None:
+                    raise ProbeError(f"the content of {path} is not in the store")
+                tree[path] = self._repository.entry(_GIT_MODES[file.kind], content)
+                self._files[tree[path]] = file
+        return tree
+
+    def _blend(self, index: int) -> Blend:
+        return self._blend_of(self.tree(index))
+
+    def _blend_of(self, tree: Tree) -> Blend:
+        files = {slot: self._file(path, tree.get(path)) for slot, path in self.paths.items()}
+        return {**self._after.blend, **files}
+
+    def _file(self, path: str, entry: Entry | None) -> File | None:
+        if entry and entry not in self._files:
+            if (content := self._repository.content(entry)).startswith(_LFS_POINTER):
+                raise ProbeError(f"{path} is kept in Git LFS")
+            mode = int(entry.mode, 8)
+            mode |= 0o777 * stat.S_ISLNK(mode)
+            self._files[entry] = File(mode, len(content), self._subject.contents.own.put(content))
+        return entry and self._files[entry]

@@ -1,0 +1,138 @@
+"""Narrows files of a source to the commit, or to an uncommitted edit."""
+
+import contextlib
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from typing import NamedTuple
+
+from ....analysis.changes.pair import differing, paired_sources
+from ....analysis.mixing.slots import Slot, essence
+from ....git.hunks import have_moved
+from ....model.paths import innermost, relative
+from ....probes.command import ProbeError
+from ...search.space import State, Subject
+from .file_history import LOST, FileLine
+from .scratch_clone import Entry, Repository, cloned
+from .search import Blame, Inquiry
+from .timeline import Stop
+
+
+class Checkout(NamedTuple):
+    """A source or a submodule, and the commits at which GOOD and BAD had it."""
+
+    name: str
+    root: str
+    #: The path of `root` within the repository.
+    inner: str
+    commits: tuple[str, str]
+    #: Folders in which its repository may be.
+    origins: tuple[str, ...]
+
+
+class Checkouts:
+    def __init__(self, subject: Subject) -> None:
+        self._by_root = {checkout.root: checkout for checkout in _checkouts(subject)}
+        self._roots = {*self._by_root, *(source.path for source in subject.good.setup.sources)}
+
+    def holding(self, slots: Iterable[Slot]) -> Checkout | None:
+        """The one that has all these slots, if they are files and it has moved."""
+        homes = {innermost(s.name, self._roots) if s.kind == "file" else None for s in slots}
+        checkout = self._by_root.get(homes.pop() or "") if len(homes) == 1 else None
+        return checkout if checkout and checkout.commits[0] != checkout.commits[1] else None
+
+
+def _checkouts(subject: Subject) -> Iterator[Checkout]:
+    for a, b in paired_sources(*(stored.run.last for stored in subject.records)):
+        if a and b and a.commit and b.commit:
+            now = subject.template.project_now if a.role == "project" else None
+            origins = (b.path, a.path, *filter(None, [now]))
+            yield Checkout(b.name, a.path, a.subdirectory or "", (a.commit, b.commit), origins)
+            for inner in a.submodules.keys() & b.submodules.keys():
+                commits = a.submodules[inner], b.submodules[inner]
+                places = tuple(posixpath.join(origin, inner) for origin in origins)
+                yield Checkout(f"{b.name}/{inner}", f"{a.path}/{inner}", "", commits, places)
+
+
+def to_edits(
+    inquiry: Inquiry, checkouts: Checkouts, checkout: Checkout, whole: Blame, held: Collection[Slot]
+) -> list[Blame]:
+    """`held` are the slots of the other causes, which never move."""
+    subject = inquiry.subject
+
+    def narrowed(slots: Set[Slot]) -> list[Blame]:
+        own = sorted(slot for slot in slots if checkouts.holding([slot]) == checkout)
+        paths = {s: posixpath.join(checkout.inner, relative(s.name, checkout.root)) for s in own}
+        name = whole.changes[0].name if len(own) == 1 else checkout.name
+        line = FileLine(subject, whole, name, repository, checkout.commits, paths)
+        steps = inquiry.along(line, whole)
+        while any(line.drop_if_taken_back(inquiry, *ends) for ends in steps):
+            steps = inquiry.along(line, whole)
+        moved = (path for ends in steps for path in _moved_from(repository, line, *ends))
+        if earlier := slots_of(moved).difference(slots, held):
+            return narrowed(slots | earlier)
+        return [
+            blame
+            for (_, high), step in steps.items()
+            for blame in _by_file(inquiry, line, repository.titled(step), line.stops[high - 1])
+        ]
+
+    def slots_of(names: Iterable[str]) -> set[Slot]:
+        inner = checkout.inner
+        own = (name for name in names if not inner or name.startswith(f"{inner}/"))
+        paths = (f"{checkout.root}/{relative(name, inner or '.')}" for name in own)
+        return {Slot("file", p) for p in paths if not subject.redactor.is_credential_file(p)}
+
+    with cloned(checkout.origins, checkout.commits, subject.redactor) as repository:
+        # The files that it needs move with it, since the fault may have come in one of those.
+        moving = whole.after.blend.keys() - whole.before.blend.keys()
+        found = narrowed(moving)
+        if _doubt(found):  # Its states may need files that only the commits between them had.
+            more = slots_of(repository.touched(*checkout.commits, checkout.inner))
+            with contextlib.suppress(ProbeError):
+                if more := more.difference(moving, held):
+                    found = min(found, narrowed(moving | more) or found, key=_doubt)
+        return found
+
+
+def _moved_from(repository: Repository, line: FileLine, low: int, high: int) -> Iterator[str]:
+    """Other files whose lines the step brought in, as a rename does, after they had been edited."""
+
+    def contents(*entries: Entry | None) -> list[bytes]:
+        return [repository.content(entry) if entry else b"" for entry in entries]
+
+    with contextlib.suppress(ProbeError):
+        first = repository.tree(line.heads[0])
+        if commit := line.stops[high - 1].commit:
+            ends = (f"{commit.hash}^", commit.hash)[:: -1 if commit.undone else 1]
+            old, new = (repository.tree([end]) for end in ends)
+        else:  # Uncommitted edits may have emptied any file.
+            old, new = repository.tree(line.heads[high]), {}
+        targets = [contents(a, b) for _, a, b in differing(line.tree(low), line.tree(high))]
+        for path, entry in old.items():
+            if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():
+                source = contents(entry, new.get(path))
+                yield from [path] * any(have_moved(source, target) for target in targets)
+
+
+def _doubt(found: Sequence[Blame]) -> int:
+    return sum(len(blame.among) for blame in found)
+
+
+def _by_file(inquiry: Inquiry, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
+    old, new = ({s: line.value(end, s) for s in line.paths} for end in (step.before, step.after))
+    slots = [slot for slot in line.paths if essence(slot, old[slot]) != essence(slot, new[slot])]
+
+    def state_with(applied: frozenset[Slot]) -> State:
+        label = (
+            f"{step.after.label}, only {', '.join(map(line.paths.__getitem__, sorted(applied)))}"
+        )
+        held = {slot: old[slot] for slot in slots if slot not in applied}
+        return line.labelled({**step.after.blend, **held}, label)
+
+    for block, blame in inquiry.within(step, slots, state_with).items():
+        without = {**blame.after.blend, **{slot: old[slot] for slot in block}}
+        are_committed = bool(step.commit or step.among)
+        changes = inquiry.changes("file", without, blame.after.blend, are_committed=are_committed)
+        if stop == LOST and not step.among:
+            changes = tuple(c._replace(detail="GOOD's uncommitted edit is gone") for c in changes)
+        yield blame.laid_on(changes or blame.changes)

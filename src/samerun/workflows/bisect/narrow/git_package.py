@@ -1,0 +1,93 @@
+"""Narrows a package that is installed from git to the commit, and to the files within that."""
+
+import contextlib
+import pathlib
+from collections.abc import Collection
+
+from ....analysis.changes.pair import differing
+from ....analysis.mixing.slots import Blend, Installed, Slot
+from ....git.history import masked_patch
+from ....model.setup import Package, canonical_name
+from ....probes.command import ProbeError
+from ....probes.python.distribution import path_of_url
+from ...search.oracle import OutOfTrialsError
+from ...search.space import State, Subject
+from .scratch_clone import Repository, cloned, stops_of
+from .search import Blame, Inquiry
+from .timeline import Line
+
+
+class _Revisions(Line):
+    """Each state is built anew: from its commit, or from one that is made for it."""
+
+    noun = "commits"
+
+    def __init__(
+        self, subject: Subject, whole: Blame, package: Package, first: str, repository: Repository
+    ) -> None:
+        self._package, self._first, self.repository = package, first, repository
+        self.slot = Slot("package", canonical_name(package.name))
+        folders = [package.subdirectory] if package.subdirectory else []
+        self._steps = repository.steps(first, str(package.commit), folders)
+        if not self._steps:
+            raise ProbeError("no commit between the two touches it")
+        super().__init__(subject, package.name, (whole.before, whole.after), stops_of(self._steps))
+
+    def heads(self, index: int) -> tuple[str, ...]:
+        return self._steps[index - 1].heads if index else (self._first,)
+
+    def _blend(self, index: int) -> Blend:
+        if len(heads := self.heads(index)) == 1:
+            return self.at(heads[0], self._package.url)
+        return self.at(self.repository.commit(self.repository.tree(heads), heads[-1]))
+
+    def at(self, commit: str, url: str | None = None) -> Blend:
+        url = url or pathlib.Path(self.repository.folder).as_uri()
+        package = self._package._replace(commit=commit, url=url, digest=None, edited={})
+        return {**self._after.blend, self.slot: Installed(package._replace(imported=True))}
+
+
+def to_revisions(inquiry: Inquiry, ends: tuple[Package, Package], whole: Blame) -> list[Blame]:
+    """Both ends must have a commit."""
+    urls = [package.url for package in reversed(ends) if package.url]
+    first, last = (str(package.commit) for package in ends)
+    origins = [*filter(None, map(path_of_url, urls)), *urls]
+    with cloned(origins, (first, last), inquiry.subject.redactor) as repository:
+        line = _Revisions(inquiry.subject, whole, ends[1], first, repository)
+        found = []
+        for (low, high), step in inquiry.along(line, whole).items():
+            a, b = (_spelled(inquiry, line, index) for index in (low, high))
+            step = repository.titled(step).laid_on([whole.changes[0]._replace(a=a, b=b)])
+            found.append(step if step.among else _with_files(inquiry, line, low, step))
+        return found
+
+
+def _spelled(inquiry: Inquiry, line: _Revisions, index: int) -> str:
+    """A commit's version is known only once it has been built."""
+    attempts = [inquiry.subject.attempt(line.state(index).blend)]
+    with contextlib.suppress(OutOfTrialsError):
+        if stored := inquiry.bench.tried(line.state(index)).result:
+            attempts.insert(0, stored.run.last)
+    packages = (package for attempt in attempts for package in attempt.setup.packages)
+    version = next(p.version for p in packages if canonical_name(p.name) == line.slot.name)
+    return f"{version} at {line.heads(index)[-1]}"
+
+
+def _with_files(inquiry: Inquiry, line: _Revisions, low: int, step: Blame) -> Blame:
+    repository = line.repository
+    old, new = (repository.tree(line.heads(index)) for index in (low, low + 1))
+
+    def commit_with(paths: Collection[str]) -> str:
+        tree = {path: entry for path, entry in old.items() if path not in paths}
+        tree.update({path: new[path] for path in paths if path in new})
+        return repository.commit(tree, line.heads(low)[-1])
+
+    def state_with(paths: frozenset[str]) -> State:
+        label = f"{step.after.label}, only {', '.join(sorted(paths))}"
+        return State(line.at(commit_with(paths)), label)
+
+    blocks = inquiry.within(step, [path for path, _, _ in differing(old, new)], state_with)
+    files = tuple(path for block in blocks for path in block)
+    patch = repository.patch(commit_with(()), commit_with(files), line.name)
+    change = step.changes[0]._replace(patch=masked_patch(patch, inquiry.subject.redactor))
+    return step._replace(changes=(change,), files=files)

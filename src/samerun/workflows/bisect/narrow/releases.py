@@ -1,0 +1,75 @@
+"""Narrows a package to two adjacent releases."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from packaging.version import Version
+
+from ....analysis.mixing.slots import Blend, Installed, Slot, values_of
+from ....environments.pinning import replacing_pins
+from ....environments.releases import releases_before
+from ....model.change import Change
+from ....model.setup import Package, canonical_name
+from ...search.space import State, Subject
+from .search import Blame, Inquiry
+from .timeline import Line, Stop
+
+
+def with_release(subject: Subject, blend: Blend, name: str, version: str) -> dict[Slot, Installed]:
+    """That release, and the packages that it requires to move: to BAD's, where those will do."""
+    setup, python = subject.attempt(blend).setup, subject.python_version(blend)
+    theirs = values_of(subject.bad)
+
+    def resolved(preferred: Sequence[Package]) -> dict[str, str]:
+        pins = replacing_pins([f"{name}=={version}"], preferred, python)
+        return {name: pin.line.partition("===")[2] for name, pin in pins.items()}
+
+    moves = resolved(setup.packages)
+    others = {canonical_name(p.name): p for p in subject.bad.setup.packages if p.origin == "index"}
+    others = {n: p for n, p in others.items() if n in moves and n != canonical_name(name)}
+    if others:
+        kept = [p for p in setup.packages if canonical_name(p.name) not in others]
+        moves = {**{n: p.version for n, p in others.items()}, **resolved([*kept, *others.values()])}
+    found = {}
+    for moved, release in moves.items():
+        known = theirs.get(slot := Slot("package", moved))
+        is_known = known and (known.package.origin, known.package.version) == ("index", release)
+        package = Package(known.package.name if known else moved, release, "index", imported=True)
+        found[slot] = known if known and is_known else Installed(package)
+    return found
+
+
+class _Releases(Line):
+    noun = "releases"
+
+    def _blend(self, index: int) -> Blend:
+        needs = {slot: value for slot, value in self._after.blend.items() if slot.kind != "package"}
+        base = {**self._before.blend, **needs}
+        return {**base, **with_release(self._subject, base, self.name, self.stops[index - 1].name)}
+
+
+def to_releases(inquiry: Inquiry, ends: tuple[Package, Package], whole: Blame) -> Iterator[Blame]:
+    """Both ends must be releases from an index. They may be a downgrade."""
+    subject, name = inquiry.subject, ends[1].name
+    slot, (a, b) = Slot("package", canonical_name(name)), (Version(end.version) for end in ends)
+    inquiry.follower.progress(f"Listing the releases of {name}")
+    listed = releases_before(name, max(a, b), subject.python_version(whole.after.blend))
+    between = list(itertools.takewhile(lambda release: Version(release) > min(a, b), listed))
+    stops = [*map(Stop, between[:: -1 if a < b else 1]), Stop(ends[1].version)]
+    line = _Releases(subject, name, (whole.before, whole.after), stops)
+
+    def moved(before: State, after: State) -> tuple[Change, ...]:
+        return inquiry.changes("package", before.blend, after.blend)
+
+    for blame in inquiry.along(line, whole).values():
+        step = moved(blame.before, blame.after)
+        own = tuple(change for change in step if canonical_name(change.name) == slot.name)
+        if len(step) > 1:  # It may be what the release drags along that does it.
+            held = {**blame.after.blend, slot: line.value(blame.before, slot)}
+            control = line.labelled(held, f"only what {blame.after.label} requires")
+            own = step if inquiry.same(control, blame.before) is False else own
+        needs = (
+            *(c for c in whole.needs if c.kind != "package"),
+            *moved(whole.before, blame.after),
+        )
+        yield blame._replace(needs=needs).laid_on(own)

@@ -1,0 +1,57 @@
+"""The `samerun replay` command that shows a cause."""
+
+from collections.abc import Iterator
+
+from ...analysis.mixing.slots import Installed, Slot
+from ...model.change import Change
+from ...model.setup import REDACTED, canonical_name
+from ..search.oracle import Tried
+from ..search.space import Subject
+from .narrow.search import Blame
+
+
+def replay_command(
+    subject: Subject, blame: Blame, trials: tuple[Tried, Tried], is_from_good: bool
+) -> tuple[str, ...]:
+    """A what-if where `replay` has an option for the cause; else the replay of the Trial with it.
+
+    `is_from_good` says that the cause needs nothing of its Trial's other changes.
+    """
+    options = [_as_option(change, blame) for change in (*blame.changes, *blame.needs)]
+    base = subject.reference(0) if is_from_good else trials[0].run_id
+    if base and all(options):
+        words = [base, *(word for option in options for word in option)]
+    elif trials[1].run_id:
+        words = [trials[1].run_id]
+    else:
+        return ()
+    return "samerun", "replay", *words, *_carried_over(subject, blame)
+
+
+def _as_option(change: Change, blame: Blame) -> tuple[str, ...]:
+    name = canonical_name(change.name) if change.kind == "package" else change.name
+    value = blame.after.blend.get(Slot(change.kind, name))
+    if isinstance(value, Installed) and value.package.origin == "index":
+        is_plain = not value.package.edited and change.b == value.package.version
+        return ("--with", f"{change.name}=={change.b}") if is_plain else ()
+    if change.kind == "variable" and isinstance(value, str) and REDACTED not in value:
+        return "--env", f"{name}={value}"
+    return ()
+
+
+def _carried_over(subject: Subject, blame: Blame) -> Iterator[str]:
+    """What the user gave for the search, and a replay needs as well. No secret is spelled out."""
+    options = subject.options
+    given = {
+        "--secret": [f"{name}=VALUE" for name in subject.trial(blame.after.blend).secrets],
+        "--input": options.inputs,
+        "--allow-write": options.writable,
+        "--scrape": options.scrape,
+        "--ignore-metric": options.ignore_metrics,
+        "--judge-metric": options.judge_metrics,
+    }
+    yield from (
+        word for flag, values in given.items() for value in values for word in (flag, value)
+    )
+    yield from ["--allow-network"] * options.allow_network
+    yield from ["--current-env"] * options.current_env

@@ -1,0 +1,1 @@
+"""`samerun ls` and `samerun show`."""

@@ -1,0 +1,108 @@
+"""`ls`: the runs that match, in order, and how their configs differ."""
+
+import fnmatch
+import itertools
+import json
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...model.errors import SamerunError
+from ...model.gap import Gap
+from ...model.run import Attempt, Run
+from ...model.setup import Setup, flat_config
+from ...probes.project import find_store
+from ...runs.metrics import summaries_of
+from ...runs.open import read_run
+from ...store import catalog
+from .show import Overview
+
+
+class Query(NamedTuple):
+    """A run must have one of the statuses, all the tags, the name and the commit."""
+
+    statuses: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    #: It may have wildcards.
+    name: str | None = None
+    #: The start of the hash of any source's commit.
+    commit: str | None = None
+    #: A metric by whose last value to sort, lowest first. Otherwise the newest run is first.
+    sort: str | None = None
+    reverse: bool = False
+    limit: int | None = None
+    #: Also the runs that samerun made itself, such as replays.
+    trials: bool = False
+
+
+class Listing(NamedTuple):
+    #: Of each, only the last attempt's ending, command, sources and config are kept.
+    runs: list[Overview]
+    #: The limit left out runs that match.
+    is_cut: bool
+    store: str
+    is_store_empty: bool
+    #: The config keys, dotted, whose values are not the same in all the runs that have a config.
+    varied: list[str]
+    gaps: tuple[Gap, ...]
+
+
+def list_runs(query: Query) -> Listing:
+    """A run that cannot be read is a gap, and hides no other."""
+    store, gaps = find_store(), list[Gap]()
+    listed = catalog.list_runs(store, gaps, trials=query.trials)
+    found = _matching(listed[::-1] if query.reverse else listed, query, gaps)
+    if query.sort is not None:
+        found = iter(_sorted(list(found), query.sort, query.reverse))
+    runs = list(itertools.islice(found, query.limit))
+    is_cut = next(found, None) is not None
+    varied = varied_keys(flat_config(run.run.last.setup.config) for run in runs)
+    return Listing(runs, is_cut, store.path, not listed, varied, tuple(gaps))
+
+
+def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> Iterator[Overview]:
+    for entry in listed:
+        try:
+            stored = read_run(entry.folder, with_files=False)
+            if _matches(stored.run, query):
+                own = list(stored.run.last.gaps)
+                metrics = summaries_of(stored, own)
+                yield Overview(_abridged(stored.run), stored.folder, metrics, tuple(own))
+        except SamerunError as error:
+            gaps.append(Gap("damaged", f"run {entry.info.id}", str(error)))
+
+
+def _abridged(run: Run) -> Run:
+    """Only what a list shows. The packages and variables of 10,000 runs would fill a gigabyte."""
+    last, setup = run.last, run.last.setup
+    shown = Setup(setup.command, sources=setup.sources, config=setup.config)
+    return Run(run.info, (Attempt(last.number, last.started, last.ending, shown),))
+
+
+def _matches(run: Run, query: Query) -> bool:
+    name, commits = run.info.name or "", (s.commit or "" for s in run.last.setup.sources)
+    return (
+        (not query.statuses or run.last.ending.status in query.statuses)
+        and set(query.tags) <= set(run.info.tags)
+        and (query.name in (None, name) or fnmatch.fnmatchcase(name, query.name or ""))
+        and (not query.commit or any(c.startswith(query.commit.lower()) for c in commits))
+    )
+
+
+def _sorted(runs: list[Overview], metric: str, reverse: bool) -> list[Overview]:
+    """Runs that lack the metric, or ended on NaN, come last either way."""
+    if runs and not any(metric in run.metrics for run in runs):
+        known = ", ".join(sorted({name for run in runs for name in run.metrics})[:20]) or "none"
+        raise SamerunError(f"--sort {metric}: no listed run has that metric; they have: {known}")
+
+    def key(run: Overview) -> tuple[bool, float]:
+        value = run.metrics[metric].last if metric in run.metrics else math.nan
+        return (True, 0) if math.isnan(value) else (False, -value if reverse else value)
+
+    return sorted(runs, key=key)
+
+
+def varied_keys(flat_configs: Iterable[dict[str, Any]]) -> list[str]:
+    configs = list(filter(None, flat_configs))
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [key for key in keys if len({json.dumps(config.get(key)) for config in configs}) > 1]

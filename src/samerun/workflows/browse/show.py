@@ -1,0 +1,120 @@
+"""What `show` and `ls` say of runs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...analysis.relaunch import withheld_counts
+from ...analysis.replayable import obstacles
+from ...model.change import Change
+from ...model.codec import FORMAT, encode
+from ...model.gap import Gap, of_kind
+from ...model.metrics import Summary, whole
+from ...model.run import Run
+from ...probes.python.distribution import path_of_url
+from ...redaction.redactor import Redactor
+from ...runs.inputs_now import InputsNow
+from ...runs.metrics import summaries_of
+from ...runs.open import Stored, missing_content
+from ...runs.result import damage_of, used_code_of
+from ...store.store import Store
+from ...trials.sandbox.dotenv import restored_dotenv
+
+
+class Overview(NamedTuple):
+    run: Run
+    folder: str
+    metrics: dict[str, Summary]
+    gaps: tuple[Gap, ...]
+    #: What would keep it from being replayed.
+    obstacles: tuple[str, ...] = ()
+
+    @property
+    def store(self) -> str:
+        return Store.of_run(self.folder).path
+
+
+def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
+    attempt = stored.run.last
+    gaps = [*attempt.gaps, *missing_content(stored), *damage_of(stored, [attempt])]
+    metrics = summaries_of(stored, gaps, also_scrape)
+    changed = list(_unsaved_and_changed(stored, gaps))
+    if counts := withheld_counts(attempt):
+        why = "its code names it, and a replay leaves it out so as not to wait for other tasks"
+        named = filter(used_code_of(stored, attempt).names_variable, counts)
+        gaps += (Gap("variable", name, why) for name in named)
+    gaps = list(dict.fromkeys(gaps))
+    found = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
+    return Overview(stored.run, stored.folder, metrics, tuple(gaps), found)
+
+
+def _unsaved_and_changed(stored: Stored, gaps: list[Gap]) -> Iterator[Change]:
+    """As `diff RUN now` finds them. A file that nothing has touched is spared the hashing."""
+    attempt = stored.run.last
+    now = InputsNow(attempt, Store.of_run(stored.folder), Redactor())
+    for item in attempt.setup.inputs:
+        if item.kept or not item.fingerprint or (item.files is None and now.is_untouched(item)):
+            continue
+        if item.settings and restored_dotenv(item, now.path_of(item)).is_as_recorded:
+            continue
+        found = now.describe(item)
+        if found is None or found.fingerprint not in (None, item.fingerprint):
+            yield Change("input", item.path, item.fingerprint, found and found.fingerprint)
+    gaps += of_kind(now.gaps, "input")
+
+
+def _exists(url: str) -> bool:
+    return os.path.exists(path_of_url(url) or url)
+
+
+def abridged_data(found: Overview) -> dict[str, Any]:
+    """A run as `ls --json` gives it."""
+    run, attempt = found.run, found.run.last
+    metrics = {
+        name: {
+            **encode(summary),
+            "step": None if summary.step is None else encode(whole(summary.step)),
+        }
+        for name, summary in found.metrics.items()
+    }
+    sources = [
+        {key: getattr(source, key) for key in ("name", "role", "commit", "branch", "dirty")}
+        for source in attempt.setup.sources
+    ]
+    return {
+        "format": FORMAT,
+        **encode(run.info),
+        "command": list(attempt.setup.command),
+        "config": attempt.setup.config,
+        "status": attempt.ending.status,
+        "exit_code": attempt.ending.exit_code,
+        "signal": attempt.ending.signal,
+        "error": attempt.ending.error,
+        "started": attempt.started,
+        "ended": attempt.ending.time,
+        "sources": sources,
+        "metrics": metrics,
+        "gaps": encode(found.gaps),
+    }
+
+
+def full_data(found: Overview) -> dict[str, Any]:
+    """A run as `show --json` gives it."""
+    attempt = found.run.last
+    data = {**abridged_data(found), **encode(attempt.setup)}
+    for source in data["sources"]:
+        del source["manifest"]  # The snapshot's, which `content_hash` may have moved on from.
+    processes = [
+        {"command": list(p.command), "python": encode(p.python), "config": p.config}
+        for p in attempt.processes
+    ]
+    attempts = [
+        {"number": a.number, "started": a.started, "command": list(a.setup.command)}
+        | {"status": a.ending.status, "exit_code": a.ending.exit_code}
+        for a in found.run.attempts
+    ]
+    gaps = data.pop("gaps")
+    more = {"outputs": encode(attempt.outputs), "processes": processes, "attempts": attempts}
+    more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
+    more |= {"ranks": encode(attempt.ranks), "folder": found.folder, "store": found.store}
+    return {**data, **more, "gaps": gaps}

@@ -1,0 +1,1 @@
+"""Which cached runs a comparison can reuse."""

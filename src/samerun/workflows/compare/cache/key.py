@@ -1,0 +1,135 @@
+"""What makes two Trials of an experiment the same, so that one can stand for the other."""
+
+import fnmatch
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ....analysis.variable_names import changes_numbers
+from ....config.suite_file import OWN_FILE, SHARED_FILE
+from ....model.codec import encode
+from ....model.manifest import Manifest, hash_bytes
+from ....model.setup import Gpu, Machine
+
+KEY_START = "compare-"
+#: The CPU features by which libraries choose their kernels. Others come and go with microcode.
+_VECTOR_FEATURE = re.compile(r"s?sse.*|avx.*|amx.*|fma4?|f16c|asimd.*|sve.*|sme.*|bf16|i8mm|neon")
+#: They say where something lies, or which devices a shell was allotted.
+_ONLY_A_PLACE = re.compile(r".*_VISIBLE_DEVICES|.*_(HOME|PATH|DIR|CACHE)(?<!LD_LIBRARY_PATH)")
+_NAMED = 3
+
+
+class Key(NamedTuple):
+    """All but the hardware, which only a run's record tells for sure. It holds no secret."""
+
+    content: str
+    command: tuple[str, ...]
+    cwd: str
+    seed: int
+    variables: dict[str, str | None]
+    #: The fingerprint of each declared path, and the version or address of each package.
+    data: dict[str, str | None]
+    packages: dict[str, str]
+    python: str
+    threads: int
+    cpus: int
+    gpus: int
+    prepare: tuple[str, ...]
+    #: A hash of the words of the suite that are redacted above.
+    masked: str = ""
+    #: True for a stored key that does not say, since its run could reach any server.
+    allow_network: bool = True
+
+    @property
+    def digest(self) -> str:
+        return KEY_START + hash_bytes(json.dumps(encode(self), sort_keys=True).encode())[:32]
+
+
+class Hardware(NamedTuple):
+    cpu: str
+    features: tuple[str, ...]
+    gpus: tuple[str, ...]
+    interconnect: tuple[str, ...]
+
+    def __str__(self) -> str:
+        gpus = (f"{self.gpus.count(name)} × {name}" for name in dict.fromkeys(self.gpus))
+        return ", ".join((self.cpu, *gpus, *self.interconnect))
+
+    def could_be_on(self, host: "Hardware") -> bool:
+        """`host` has all the GPUs that a Trial might be given there."""
+        is_alike = self._replace(gpus=(), interconnect=()) == host._replace(
+            gpus=(), interconnect=()
+        )
+        has_gpus = all(self.gpus.count(name) <= host.gpus.count(name) for name in self.gpus)
+        return is_alike and has_gpus and (not self.gpus or self.interconnect == host.interconnect)
+
+    def against(self, other: "Hardware") -> str:
+        if str(self) != str(other):
+            return f"{self} → {other}"
+        return f"{self}, but for {' '.join(sorted({*self.features} ^ {*other.features}))}"
+
+
+def hardware_of(machine: Machine, gpus: Sequence[Gpu | None]) -> Hardware:
+    return Hardware(
+        machine.cpu or machine.architecture or "an unknown CPU",
+        tuple(filter(_VECTOR_FEATURE.fullmatch, machine.cpu_features)),
+        tuple(sorted(gpu.name if gpu else "an unknown GPU" for gpu in gpus)),
+        machine.interconnect if gpus else (),
+    )
+
+
+def numeric_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in variables.items()
+        if changes_numbers(name) and not _ONLY_A_PLACE.fullmatch(name)
+    }
+
+
+def split_content(manifest: Manifest, ignore: Sequence[str]) -> tuple[Manifest, Manifest]:
+    """The files that count as a side's content, and the others.
+
+    `pyproject.toml` is among the others, since only a part of it counts. A pattern with no slash
+    matches a name in any folder, and one that matches a folder takes all within it.
+    """
+    parts = [fnmatch.translate(p.strip("/") + end) for p in ignore for end in ("", "/*")]
+    anywhere = ["(?:.*/)?" * ("/" not in p.rstrip("/")) for p in ignore for _ in range(2)]
+    pattern = re.compile("|".join(map(str.__add__, anywhere, parts)) or "(?!)", re.IGNORECASE)
+    counted: Manifest = {}
+    others: Manifest = {}
+    for name, file in manifest.items():
+        is_settings = not posixpath.dirname(name) and name.lower() in (OWN_FILE, SHARED_FILE)
+        (others if is_settings or pattern.match(name) else counted)[name] = file
+    return counted, others
+
+
+def without_suite(pyproject: dict[str, Any]) -> str:
+    """What a `pyproject.toml` says apart from `[tool.samerun]`, in one spelling."""
+    rest = dict(pyproject)
+    if isinstance(tools := rest.pop("tool", {}), dict):
+        tools = {name: table for name, table in tools.items() if name != "samerun"}
+    return json.dumps({**rest, "tool": tools}, sort_keys=True, default=str)
+
+
+def differences(then: Key, now: Key) -> Iterator[str]:
+    """Why a run that was made for one key does not serve for another."""
+    nouns = {"variables": "variable", "data": "the data in", "packages": "package"}
+    for field, old, new in zip(Key._fields, then, now, strict=True):
+        if old == new:
+            continue
+        if field == "content":
+            yield "the files changed"
+        elif field == "masked":
+            yield "a redacted value changed"
+        elif field in ("command", "prepare"):
+            yield f"the {'prepare ' * (field == 'prepare')}command changed"
+        elif isinstance(old, dict) and isinstance(new, dict):
+            names = sorted(name for name in old.keys() | new if old.get(name) != new.get(name))
+            for name in names[:_NAMED]:
+                move = f": {old.get(name) or 'none'} → {new.get(name) or 'none'}"
+                yield f"{nouns[field]} {name} changed{move * (field != 'data')}"
+            yield from [f"so did {len(names) - _NAMED} more"] * (len(names) > _NAMED)
+        else:
+            yield f"{field} changed: {old} → {new}"

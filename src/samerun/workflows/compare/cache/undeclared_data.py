@@ -1,0 +1,101 @@
+"""Data that a run looked for, that the user has, and that no Trial has, since no ref holds it."""
+
+import fnmatch
+import functools
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from ....config.suite import Experiment, Suite
+from ....model.events import Asked
+from ....model.gap import Gap
+from ....model.manifest import File
+from ....model.paths import absolute, is_code, is_within, lineage, relative
+from ....probes import git
+from ....record.files.path_queries import matches_of
+from ....runs.open import Stored
+from ..outcomes import Made
+from ..sides.data import Data
+from ..sides.sources import Code
+from .key import split_content
+from .path_queries import questions_of
+from .staleness import project_path
+
+_FIX = "list it under `data` in the suite, or under `ignore` if the run does not need it"
+
+
+class LeftOut:
+    def __init__(self, codes: Sequence[Code], suite: Suite, data: Data) -> None:
+        self._codes, self._suite, self._data = codes, suite, data
+        self._root = codes[0].project.root
+        self._unversioned = functools.cache(self._find_unversioned)
+
+    def checked(
+        self, made: Made, step: Experiment, added: Collection[str], run: Stored | None = None
+    ) -> Made:
+        """Sides that both lack their data may well agree. `added` are the files that a build or
+        `prepare` had made, and `run` is one that it rests on, to be checked in its place."""
+        is_explained = made.problem and (not made.has_failed or "`data`" in made.problem)
+        if is_explained or (stored := run or made.stored) is None:
+            return made
+        for name, is_needed in self._lacking(stored, step, added):
+            why = f"git does not track it, so no Trial has it; {_FIX}"
+            if is_needed:
+                problems = (made.problem, f"it looked for {name}, but {why}")
+                return made._replace(problem="; ".join(filter(None, problems)))
+            made = made._replace(gaps=(*made.gaps, Gap("input", f"{name}, looked for", why)))
+        return made
+
+    def checked_preparation(self, made: Made, added: Collection[str]) -> Made:
+        assert self._suite.prepare is not None
+        return self.checked(made, self._suite.prepare, added)
+
+    def _lacking(
+        self, stored: Stored, step: Experiment, added: Collection[str]
+    ) -> Iterator[tuple[str, bool]]:
+        """Each with whether it seems to be data, rather than what the user's earlier runs left."""
+        tried, root = stored.run.last, self._root
+        questions, then = questions_of(stored), project_path(tried)
+        own = {absolute(name, root) for name in (*added, *(out.path for out in tried.outputs))}
+        holding_own = {folder for path in own for folder in lineage(path)}
+        given = own | {path for name in step.data for path in self._data.declared(name).paths}
+        for asked in questions.of_the_copy:
+            asked = asked._replace(path=absolute(relative(asked.path, then), root))
+            if asked.path in holding_own:
+                continue
+            found = (
+                path
+                for path in self._unversioned(asked)
+                if path not in holding_own and given.isdisjoint(lineage(path))
+            )
+            if (path := next(found, None)) is None:
+                continue
+            folder, name = os.path.dirname(path), relative(path, root)
+            if asked.question == "matches":
+                is_alike = bool(fnmatch.filter(own, asked.path))
+                is_needed = not is_alike and asked.path != f"{glob.escape(root)}/*"
+                yield name if folder == root else f"{name} in {relative(folder, root)}", is_needed
+            else:
+                is_beside_own = folder != root and folder in holding_own
+                is_hidden = os.path.basename(path).startswith(".")
+                yield name, asked.question == "size" and not is_beside_own and not is_hidden
+
+    def _find_unversioned(self, asked: Asked) -> list[str]:
+        paths = matches_of(asked.path) if asked.question == "matches" else [asked.path]
+        found = {
+            relative(path, self._root): File(0, 0, "")
+            for path in map(os.path.normpath, paths)
+            if path not in self._versioned and os.path.exists(path)
+            if not is_code(path) and not re.search(r"/__pycache__|\.egg-info", path)
+            if not is_within(path, self._codes[0].project.store.path)
+        }
+        return sorted(absolute(n, self._root) for n in split_content(found, self._suite.ignore)[0])
+
+    @functools.cached_property
+    def _versioned(self) -> set[str]:
+        """A file that only one side has is a change, and no lack."""
+        paths = [f"{self._root}/{name}" for name in git.tracked(self._root)[0]]
+        for code in self._codes:
+            paths += (f"{p}/{name}" for p, tree in code.trees.items() for name in tree.manifest)
+        return {folder for path in paths for folder in lineage(path)}

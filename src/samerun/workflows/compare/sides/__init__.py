@@ -1,0 +1,1 @@
+"""The reference and the candidate: their sources, packages and data."""

@@ -1,0 +1,279 @@
+"""One side of a comparison: the key and the Job of each of its Trials."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ....analysis.variable_names import is_of_a_rank, is_of_a_scheduler
+from ....config.suite import Experiment, Suite
+from ....environments.uv import index_variables
+from ....environments.uv_run import UvRun, uv_run_in, without_added
+from ....model.codec import encode
+from ....model.manifest import content_hash, hash_bytes
+from ....model.paths import absolute, is_within, relative
+from ....model.progress import Audience
+from ....model.run import FINISHED, Attempt
+from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source
+from ....probes.python.packages import is_site_folder
+from ....trials.sandbox.command import PORT
+from ....trials.trial import Trial
+from ....trials.worker.perform import Job
+from ..cache.key import Key, numeric_variables, split_content
+from ..verdict.records import Role, Side
+from .data import Data
+from .generated_files import Additions
+from .packages import CurrentStock, FreshStock, Installed
+from .sources import Code
+
+_THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+)
+#: torchrun takes the default of its `--master-port` from the last of these.
+_RENDEZVOUS = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": PORT, "PET_MASTER_PORT": PORT}
+#: They are no secrets, but open the way to some.
+_AGENTS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "KRB5CCNAME")
+
+
+class About(NamedTuple):
+    """What is filed with a run, to tell later whether it will do and why not."""
+
+    experiment: str
+    key: Key
+    #: The hash of the files that are no part of the content.
+    ignored: str
+    #: The run of `prepare`, and the files that it and the build made or changed.
+    preparation: str | None = None
+    added: tuple[str, ...] = ()
+
+
+class Contender:
+    def __init__(
+        self, role: Role, code: Code, suite: Suite, data: Data, passed: Collection[str]
+    ) -> None:
+        """A fork gets no secret variable but those that are `passed`."""
+        self.role, self.code, self._suite, self._data = role, code, suite, data
+        given = {**index_variables(), **code.project.variables}
+        stored = code.project.redactor.variables(given)
+        secret = {name for name in given if stored[name] != given[name] or name in _AGENTS}
+        self._hidden = tuple(sorted(secret - set(passed))) if code.ref.is_fork else ()
+        self._inherited = {
+            name: stored[name]
+            for name in code.project.variables
+            if name not in self._hidden and not is_of_a_scheduler(name) and not is_of_a_rank(name)
+        }
+        root, source = code.project.root, code.source
+        self.side = Side(
+            code.label,
+            source.commit,
+            source.subject,
+            code.content_hash(root, suite.ignore),
+            bool(source.dirty),
+            code.ref.is_fork,
+        )
+        #: The files that are no part of its content, and yet might be read.
+        self.ignored = split_content(code.manifest, suite.ignore)[1]
+        #: The first of its environments; None until their packages have been worked out.
+        self.stock: CurrentStock | FreshStock | None = None
+        #: One for each way in which the commands call `uv run`.
+        self._stocks: dict[UvRun | None, CurrentStock | FreshStock] = {}
+        self._installed: dict[CurrentStock | FreshStock, Installed] = {}
+        self._folders: dict[str, str] = {}
+        self._preparation: str | None = None
+        self._handed_on: dict[str, str] = {}
+
+    def take_stock(
+        self,
+        experiments: Sequence[Experiment],
+        active: Python,
+        audience: Audience,
+        *,
+        is_fresh: bool,
+        may_build: bool,
+    ) -> None:
+        """Work its Python and packages out. Raises `UnbuildableError` if they cannot be."""
+        code, suite = self.code, self._suite
+        wanted = dict.fromkeys(map(self._uv_run_of, (*experiments, *filter(None, [suite.prepare]))))
+        if is_fresh:
+            audience.progress(f"Resolving the requirements of {code.name}")
+            self._inherited.pop("PYTHONPATH", None)
+            for uv_run in wanted:
+                self._stocks[uv_run] = stock = FreshStock(
+                    code, suite, uv_run, active, self._hidden, audience
+                )
+                stock.resolve(may_build=may_build)
+        else:
+            self._stocks = dict.fromkeys(wanted, CurrentStock(code, active))
+        self.stock = self.stock_for(experiments[0])
+        for experiment in suite.experiments:
+            entries = {**self._inherited, **self._declared(experiment, 0)}.get("PYTHONPATH", "")
+            for entry in filter(None, entries.split(os.pathsep)):
+                path = os.path.realpath(
+                    absolute(entry, absolute(experiment.cwd, code.project.root))
+                )
+                is_code = os.path.isdir(path) and not is_site_folder(path)
+                if is_code and not is_within(code.project.root, path):
+                    code.add(Source(os.path.basename(path), "path", path))
+        for path, source in list(code.sources.items())[1:]:
+            self._folders[source.name] = f"a folder ({code.content_hash(path, suite.ignore)[:12]})"
+
+    def _uv_run_of(self, step: Experiment) -> UvRun | None:
+        """A `prepare` with no `uv run` of its own runs in the first experiment's environment."""
+        found = uv_run_in(step.command, step.cwd)
+        if found is None and step is self._suite.prepare:
+            return self._uv_run_of(self._suite.experiments[0])
+        return found
+
+    def stock_for(self, step: Experiment) -> CurrentStock | FreshStock:
+        return self._stocks[self._uv_run_of(step)]
+
+    def install(self, audience: Audience) -> None:
+        stocks = dict.fromkeys(self._stocks.values())
+        self._installed = {stock: stock.provide(audience) for stock in stocks}
+
+    def _packages(self, experiment: Experiment) -> dict[str, str]:
+        own, prepare = self.stock_for(experiment).versions, self._suite.prepare
+        others = self.stock_for(prepare).versions.items() if prepare else ()
+        more = {f"{name} (of `prepare`)": v for name, v in others if own.get(name) != v}
+        return {**own, **more, **self._folders}
+
+    def variables(self, step: Experiment, seed: int) -> dict[str, str]:
+        """Those that a Trial would be given now, as its record would have them."""
+        own = self.code.project.redactor.variables(self._own_variables(step, seed))
+        return {**self._inherited, **own}
+
+    def key(self, experiment: Experiment, seed: int) -> Key:
+        project, prepare = self.code.project, self._suite.prepare
+        python = self.stock_for(experiment).python
+        steps = (*filter(None, [prepare]), experiment)
+        variables = numeric_variables(self._inherited)
+        for step in steps:
+            variables.update(project.redactor.variables(self._own_variables(step, seed)))
+        return Key(
+            self.side.content_hash,
+            project.redactor.command(
+                _filled(word, experiment, seed) for word in experiment.command
+            ),
+            experiment.cwd,
+            seed,
+            {
+                name: value.replace(project.root, ".")
+                for name, value in variables.items()
+                if REDACTED not in value
+                and (name not in _THREAD_VARIABLES or name in experiment.variables)
+            },
+            {name: self._data.declared(name).fingerprint for s in steps for name in s.data},
+            self._packages(experiment),
+            f"{python.implementation} {python.version}".removeprefix("cpython "),
+            experiment.threads,
+            experiment.needs.cpus,
+            experiment.needs.gpus,
+            project.redactor.command(prepare.command if prepare else ()),
+            self._masked(steps),
+            any(step.allow_network for step in steps),
+        )
+
+    def _masked(self, steps: Sequence[Experiment]) -> str:
+        """A hash of what the suite says, and the key does not since it looks like a secret."""
+        redactor, masked = self.code.project.redactor, list[str]()
+        for step in steps:
+            settings = (f"{name}={value}" for name, value in step.variables.items() if value)
+            words = (*step.command, *settings)
+            masked += (
+                w for w, shown in zip(words, redactor.command(words), strict=True) if w != shown
+            )
+        return hash_bytes(repr(masked).encode())[:12] if masked else ""
+
+    def _declared(self, experiment: Experiment, seed: int) -> dict[str, str]:
+        present = {k: v for k, v in self.code.project.variables.items() if k not in self._hidden}
+        return {
+            name: present[name] if value is None else _filled(value, experiment, seed)
+            for name, value in experiment.variables.items()
+            if value is not None or name in present
+        }
+
+    def _own_variables(self, experiment: Experiment, seed: int) -> dict[str, str]:
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(experiment.threads))
+        return {**threads, "PYTHONHASHSEED": str(seed % 2**32), **self._declared(experiment, seed)}
+
+    def job(self, experiment: Experiment, seed: int) -> Job:
+        key, job = self.key(experiment, seed), self._job(experiment, seed)
+        ignored = content_hash(self.ignored)
+        about = About(experiment.name, key, ignored, self._preparation, self.code.added)
+        return job._replace(key=key.digest, about=encode(about))
+
+    def preparation(self) -> Job | None:
+        """The Job of the suite's `prepare`. What it makes is to be taken in with `adopt`."""
+        if self._suite.prepare is None:
+            return None
+        job = self._job(self._suite.prepare, 0)
+        # It is not one of several side by side, so it may use all the cores.
+        attempt = job.trial.attempt
+        attempt = attempt._replace(setup=attempt.setup._replace(machine=Machine()))
+        return job._replace(
+            trial=job.trial._replace(attempt=attempt),
+            name=f"prepare, {self.role}",
+            into=f"{self.code.folder}/prepared",
+        )
+
+    def adopt(self, preparation: Job, run_id: str, written: dict[str, str]) -> None:
+        assert self._suite.prepare is not None
+        self._preparation, self._handed_on = run_id, written
+        code = self.code
+        environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
+        for path, tree in code.trees.items():
+            given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}
+            additions = Additions(code.project.objects, code.project.redactor)
+            copy = f"{preparation.into}/root{path}"
+            code.trees[path] = additions.merged(tree, copy, given.__contains__)
+
+    def _job(self, experiment: Experiment, seed: int) -> Job:
+        stock = self.stock_for(experiment)
+        code, installed, needs = self.code, self._installed[stock], experiment.needs
+        root, trees = code.project.root, code.trees
+        setup = Setup(
+            tuple(_filled(word, experiment, seed) for word in without_added(experiment.command)),
+            absolute(experiment.cwd, root),
+            installed.shown,
+            Machine(cpu_affinity=needs.cpus),
+            tuple(code.sources.values()),
+            installed.packages,
+            # The worker puts the GPUs that it was allotted in the place of these.
+            {**self._inherited, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(needs.gpus)))},
+            seeds={"hash": Seed(seed, drawn=False)},
+        )
+        attempt = Attempt(
+            1,
+            time.time(),
+            FINISHED,
+            setup,
+            manifests={path: tree.manifest for path, tree in trees.items()},
+            scrape=experiment.scrape,
+            installations=installed.installations,
+            output_folders=tuple(f"{p}/{name}" for p, t in trees.items() for name in t.folders),
+        )
+        shared = (path for name in experiment.data for path in self._data.declared(name).paths)
+        inputs = {path: path for path in shared if relative(path, root) not in trees[root].manifest}
+        inputs.update(
+            (f"{p}/{n}", place) for p, t in trees.items() for n, place in t.linked.items()
+        )
+        trial = Trial(
+            attempt,
+            (code.project.store.objects.path,),
+            code.project.store.path,
+            variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
+            inputs=inputs,
+            writable=stock.writable,
+            handed_on=self._handed_on,
+            allow_network=experiment.allow_network,
+            python=installed.python,
+        )
+        return Job(trial, needs, hidden=self._hidden)
+
+
+def _filled(text: str, experiment: Experiment, seed: int) -> str:
+    values = {"seed": seed, "cpus": experiment.needs.cpus, "gpus": experiment.needs.gpus}
+    for name, value in values.items():
+        text = text.replace(f"{{{name}}}", str(value))
+    return text

@@ -1,0 +1,179 @@
+"""One side's files: its ref's, and those of the user's other folders that it depends on."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ....config.suite_file import SHARED_FILE
+from ....config.toml import load_toml
+from ....git.checkout import Borrowed, addresses, check_out, missing_submodules
+from ....git.refs import WORKING_TREE, Ref
+from ....model.errors import SamerunError
+from ....model.gap import Gap
+from ....model.manifest import content_hash, hash_bytes
+from ....model.paths import is_within
+from ....model.setup import Source
+from ....probes.command import ProbeError
+from ....probes.system_files import file_behind
+from ....redaction.redactor import Redactor
+from ....snapshot.data import KEEP_BYTES
+from ....snapshot.file_hash import fingerprint_file
+from ....snapshot.source import Snapshot
+from ....store.files import read_blocks, read_whole
+from ....store.objects import Objects
+from ....store.store import Store
+from ..cache.key import split_content, without_suite
+from .generated_files import Tree
+
+_HASHED_BYTES = 4 * 2**30
+
+
+class Project(NamedTuple):
+    """The user's checkout, and what both sides share."""
+
+    root: str
+    store: Store
+    #: Where files are saved: the store's own, or none for a plan.
+    objects: Objects
+    variables: dict[str, str]
+    redactor: Redactor
+
+
+class _Unindexed(Objects):
+    """For a checkout that is made anew each time, of which an index would only be litter."""
+
+    is_lasting = False
+
+
+class Code:
+    """Its sources keep the user's paths, so that runs of either side diff like any others.
+
+    The side's own copy of the path `P` is `mirror + P`.
+    """
+
+    def __init__(self, text: str, ref: Ref, project: Project, folder: str) -> None:
+        self.ref, self.project, self.folder = ref, project, folder
+        self.label = project.redactor.url(text)
+        self.name = "the working tree" if ref == Ref(WORKING_TREE) else self.label
+        self.mirror = f"{folder}/root"
+        self.sources: dict[str, Source] = {}
+        self.trees: dict[str, Tree] = {}
+        self.gaps: list[Gap] = []
+        root = project.root
+        #: Where its files can be read.
+        self.place = root if ref == Ref(WORKING_TREE) else self.mirror + root
+        source, gaps = Source(os.path.basename(root), "project", root), list[Gap]()
+        try:
+            if self.place == root:
+                self.add(source)
+                self._add_missing_submodules(gaps)
+            else:
+                check_out(root, ref, self.place).add_submodules(addresses(root, ref), gaps)
+                self.add(source, self.place)
+        except ProbeError as error:
+            problem = project.redactor.text(str(error))
+            raise SamerunError(f"{self.name} cannot be checked out: {problem}") from None
+        self.gaps += (gap._replace(why=project.redactor.text(gap.why)) for gap in gaps)
+        #: The project's files, before any build or `prepare`.
+        self.manifest = self.trees[root].manifest
+
+    @property
+    def source(self) -> Source:
+        return self.sources[self.project.root]
+
+    @property
+    def added(self) -> tuple[str, ...]:
+        """The files and folders that a build or `prepare` has made or changed in the project."""
+        tree, before = self.trees[self.project.root], self.manifest
+        saved = (
+            n for n, file in tree.manifest.items() if n not in before or before[n].hash != file.hash
+        )
+        return *saved, *(name for name in tree.linked if name not in before or before[name].kept)
+
+    def add(self, source: Source, place: str | None = None) -> None:
+        """Take a folder in as it is now, unless it lies within one that is."""
+        if not any(is_within(source.path, path) for path in self.sources):
+            found, self.trees[source.path] = self._snapshot(source, place or source.path)
+            self.sources[source.path] = found._replace(path=source.path)
+
+    def _snapshot(self, source: Source, place: str) -> tuple[Source, Tree]:
+        project, objects = self.project, self.project.objects
+        if objects.is_lasting and place != source.path:
+            objects = _Unindexed(objects.path)
+        snapshot = Snapshot(source._replace(path=place), project.store, objects, project.redactor)
+        if snapshot.source.manifest is None:
+            raise SamerunError(f"the files of {source.name} were {snapshot.gaps[-1].why}")
+        answers = {file_behind(descriptor) for descriptor in (1, 2)}  # `compare > answer.json`
+        manifest = {n: f for n, f in snapshot.manifest.items() if f"{place}/{n}" not in answers}
+        self.gaps += snapshot.gaps
+        unsaved = {name: f"{place}/{name}" for name, file in manifest.items() if not file.kept}
+        return snapshot.source, Tree(manifest, unsaved)
+
+    def _add_missing_submodules(self, gaps: list[Gap]) -> None:
+        """A ref gets its submodules, and so must a working tree that was cloned without."""
+        root = self.project.root
+        if not missing_submodules(root):
+            return
+        copy, tree = self.copy_of(root), self.trees[root]
+        for path in Borrowed(copy, root).add_submodules(addresses(root, self.ref), gaps):
+            inner = self._snapshot(Source(path, "project", root), f"{copy}/{path}")[1]
+            tree.manifest.update((f"{path}/{name}", file) for name, file in inner.manifest.items())
+            tree.linked.update((f"{path}/{name}", place) for name, place in inner.linked.items())
+
+    def copy_of(self, path: str) -> str:
+        """A source's copy, for an installer to build in."""
+        source, copy = self.sources[path], self.mirror + path
+        if os.path.exists(copy):
+            return copy
+        os.makedirs(copy)
+        if source.commit and not source.subdirectory:
+            Borrowed(copy, path).stand_at(source.commit)
+        for name, file in self.trees[path].manifest.items():
+            os.makedirs(os.path.dirname(f"{copy}/{name}"), exist_ok=True)
+            if file.kept:
+                shutil.copy(f"{path}/{name}", f"{copy}/{name}", follow_symlinks=False)
+            else:
+                os.symlink(f"{path}/{name}", f"{copy}/{name}")
+        return copy
+
+    @functools.cached_property
+    def pyproject(self) -> dict[str, Any]:
+        return _pyproject(self.place)
+
+    def content_hash(self, path: str, ignore: Sequence[str]) -> str:
+        """Of a source, less the files that the suite ignores and the suite itself."""
+        tree = self.trees[path]
+        counted, _ = split_content(tree.manifest, ignore)
+        for name in counted.keys() & tree.linked.keys():
+            counted[name] = counted[name]._replace(hash=self._hash_of_unsaved(tree.linked[name]))
+        settings = without_suite(self.pyproject if path == self.project.root else _pyproject(path))
+        return hash_bytes((content_hash(counted) + settings).encode())
+
+    def _hash_of_unsaved(self, path: str) -> str:
+        """A snapshot has only samples of a large file, and nothing of one such as `.env`."""
+        with contextlib.suppress(OSError):
+            if (size := os.path.getsize(path)) <= KEEP_BYTES:
+                return hash_bytes(self.project.redactor.content(read_whole(path)))
+            if size > _HASHED_BYTES:
+                self.gaps.append(
+                    Gap("source", os.path.basename(path), "only samples of it are in the key")
+                )
+                return fingerprint_file(path, size)
+            digest = hashlib.sha256()
+            for block in read_blocks(path):
+                digest.update(block)
+            return digest.hexdigest()
+        return ""
+
+
+def _pyproject(folder: str) -> dict[str, Any]:
+    if not os.path.isfile(path := os.path.join(folder, SHARED_FILE)):
+        return {}
+    try:
+        return load_toml(read_whole(path), SHARED_FILE)
+    except SamerunError:  # Whatever needs the file will say so.
+        return {"unreadable": hash_bytes(read_whole(path))}

@@ -1,0 +1,216 @@
+"""From the runs of two sides, paired by seed, to a verdict on each metric."""
+
+import hashlib
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ....analysis.metrics import statistics
+from ....analysis.metrics.names import siblings_of
+from ....analysis.results.compare import nature_of
+from ....config.suite import Criterion
+from ....model.metrics import Evidence, whole
+from ....model.result import Result, Rules
+from .early_end import Reach, reach_of, stops_short
+from .records import MetricVerdict, Verdict
+
+#: What to suggest where a single seed gives no spread to work from.
+_SEEDS_TO_BEGIN_WITH = 5
+_NAMES_SHOWN = 8
+_WARMUP_OF_MEASUREMENTS = 0.1
+
+
+class Reading(NamedTuple):
+    """One metric of one run, in as little as a verdict needs."""
+
+    value: float
+    #: Equal only for curves that are equal bit for bit.
+    digest: bytes
+    last_step: float = 0.0
+    evidence: Evidence = "logged"
+    is_measurement: bool = False
+    reach: Reach = Reach()
+
+
+class Digest(NamedTuple):
+    """One run."""
+
+    #: Of the judged metrics that it has, and the names of all that it has.
+    readings: Mapping[str, Reading]
+    names: tuple[str, ...]
+    #: Equal for runs whose results are all equal, whatever they measured of time and memory.
+    results: bytes
+
+
+class Pair(NamedTuple):
+    seed: int
+    reference: Digest
+    candidate: Digest
+    weights_differ: bool = False
+
+
+def criteria_for(criteria: Sequence[Criterion], runs: Sequence[Result]) -> list[Criterion]:
+    """The suite's, with their defaults filled in, and one for each further curve of a metric."""
+    names = {name for run in runs for name in run.metrics}
+    listed, found = {criterion.metric.lower() for criterion in criteria}, []
+    for criterion in criteria:
+        name = spelling_of(criterion.metric, names) or criterion.metric
+        is_measured = nature_of(name, runs, Rules()) == "measurement"
+        warmup = _WARMUP_OF_MEASUREMENTS if is_measured else 0.0
+        criterion = criterion._replace(
+            summary=criterion.summary or ("mean" if is_measured else "last"),
+            warmup=warmup if criterion.warmup is None else criterion.warmup,
+        )
+        siblings = (n for n in siblings_of(criterion.metric, names) if n.lower() not in listed)
+        found += [criterion, *(criterion._replace(metric=sibling) for sibling in siblings)]
+    return found
+
+
+def spelling_of(metric: str, names: Collection[str]) -> str | None:
+    """A suite may have a metric's name in another letter case than a run."""
+    alike = (name for name in sorted(names) if name.lower() == metric.lower())
+    return metric if metric in names else next(alike, None)
+
+
+def digest_of(run: Result, criteria: Sequence[Criterion]) -> Digest:
+    hashes = {
+        name: hashlib.sha256(series.steps.tobytes() + series.value_bytes()).digest()
+        for name, series in run.metrics.items()
+    }
+    readings = {}
+    for criterion in criteria:
+        if name := spelling_of(criterion.metric, run.metrics):
+            series = run.metrics[name]
+            readings[criterion.metric] = Reading(
+                summarise(series.values, criterion),
+                hashes[name],
+                series.steps[-1],
+                series.evidence,
+                is_measurement=run.natures.get(name) == "measurement",
+                reach=reach_of(run, name),
+            )
+    results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.natures)
+    return Digest(readings, tuple(run.metrics), results)
+
+
+def summarise(values: Sequence[float], criterion: Criterion) -> float:
+    """One number for a run. It is not finite if any value past the warm-up is not."""
+
+    def points(amount: float) -> int:
+        return math.ceil(round(amount * len(values), 9) if amount < 1 else amount)
+
+    values = values[min(points(criterion.warmup or 0), len(values) - 1) :]
+    if not all(map(math.isfinite, values)):
+        return next(value for value in values if not math.isfinite(value))
+    if criterion.summary in (None, "last"):
+        return values[-1]
+    if criterion.summary == "tail":
+        values = values[-points(criterion.tail) :]
+    if criterion.summary == "best":
+        return min(values) if criterion.better == "lower" else max(values)
+    return statistics.mean(values)
+
+
+def distinct(pairs: Sequence[Pair]) -> list[Pair]:
+    """Runs that ignored their seed are one sample, however many there are."""
+    first: dict[object, Pair] = {}
+    for pair in pairs:
+        results = pair.reference.results, pair.candidate.results
+        first.setdefault(results if any(results) else pair.seed, pair)
+    return list(first.values())
+
+
+def judge_metric(
+    experiment: str, criterion: Criterion, pairs: Sequence[Pair], confidence: float
+) -> MetricVerdict:
+    name = criterion.metric
+    result = MetricVerdict(experiment, criterion, "inconclusive")
+    if not pairs:
+        return result
+    if unfit := _unfit(name, pairs):
+        return result._replace(verdict=unfit[0], note=unfit[1])
+    counted = pairs if pairs[0].reference.readings[name].is_measurement else distinct(pairs)
+    readings = [(pair.reference.readings[name], pair.candidate.readings[name]) for pair in counted]
+    before, after = ([pair[side].value for pair in readings] for side in (0, 1))
+    is_printed = any(reading.evidence == "printed" for pair in readings for reading in pair)
+    result = result._replace(
+        reference=statistics.mean(before),
+        candidate=statistics.mean(after),
+        pairs=tuple(zip((pair.seed for pair in counted), before, after, strict=True)),
+        note=next(_unequal_lengths(readings), None),
+        evidence="printed" if is_printed else "logged",
+    )
+    if all(old.digest == new.digest for old, new in readings):
+        if not any(pair.weights_differ for pair in pairs):
+            return result._replace(verdict="identical", interval=(0.0, 0.0))
+        result = result._replace(note="it is equal at every point, though the weights differ")
+    if stop := next(_stops(name, counted), None):
+        return result._replace(note=stop)
+    if len(counted) == 1:
+        if len(pairs) > 1:
+            return result._replace(note="the runs ignore their seed, so they are one sample")
+        note = "; ".join(filter(None, (result.note, "one seed cannot tell a change from chance")))
+        return result._replace(note=note, seeds_needed=_SEEDS_TO_BEGIN_WITH)
+    return _by_interval(result, before, after, confidence)
+
+
+def _by_interval(
+    result: MetricVerdict, before: list[float], after: list[float], confidence: float
+) -> MetricVerdict:
+    differences = [new - old for old, new in zip(before, after, strict=True)]
+    if not all(map(math.isfinite, differences)):
+        return result._replace(note="the values are too large to subtract")
+    tolerance = result.criterion.tolerance * abs(statistics.mean(before))
+    low, high = statistics.interval(differences, confidence)
+    result = result._replace(interval=(low, high))
+    if -tolerance <= low and high <= tolerance:
+        return result._replace(verdict="same")
+    if (low > 0 or high < 0) and abs(statistics.mean(differences)) > tolerance:
+        is_better = (high < 0) == (result.criterion.better == "lower")
+        return result._replace(verdict="better" if is_better else "worse")
+    return result._replace(
+        seeds_needed=statistics.seeds_to_settle(differences, tolerance, confidence)
+    )
+
+
+def _unfit(name: str, pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
+    """A value that is missing or not finite never passes. The candidate's alone is a failure."""
+    runs = [run for pair in pairs for run in pair[1:] if isinstance(run, Digest)]
+    if not any(name in run.readings for run in runs):
+        known = list(dict.fromkeys(other for run in runs for other in run.names))[:_NAMES_SHOWN]
+        hint = f"they have {', '.join(known)}" if known else "log it, or give a `scrape` rule"
+        return "inconclusive", f"no run has this metric; {hint}"
+    defects = [(p.seed, _defect(p.reference, name), _defect(p.candidate, name)) for p in pairs]
+    for seed, old, new in defects:
+        if new and new != old:
+            return "failed", f"the candidate {new} with seed {seed}"
+    for seed, old, new in defects:
+        if old:
+            whose = "each side" if new else "the reference"
+            return "inconclusive", f"{whose} {old} with seed {seed}"
+    return None
+
+
+def _defect(run: Digest, name: str) -> str | None:
+    if (reading := run.readings.get(name)) is None:
+        return "lacks this metric"
+    return None if math.isfinite(reading.value) else f"gave {reading.value}".replace("nan", "NaN")
+
+
+def _stops(name: str, pairs: Sequence[Pair]) -> Iterator[str]:
+    """What a side logged last then says nothing of how its run ended."""
+    for pair in pairs:
+        old, new = pair.reference.readings[name], pair.candidate.readings[name]
+        for side, ours, theirs in (("candidate", new, old), ("reference", old, new)):
+            if stops_short(ours.reach, theirs.reach):
+                yield (
+                    f"with seed {pair.seed} the {side} logs it only to step {whole(ours.last_step)}"
+                    f", not {whole(theirs.last_step)}, and no shorter run explains that"
+                )
+
+
+def _unequal_lengths(readings: Sequence[tuple[Reading, Reading]]) -> Iterator[str]:
+    for old, new in readings:
+        if old.last_step != new.last_step:
+            ends = whole(old.last_step), whole(new.last_step)
+            yield "the reference ends at step {}, and the candidate at {}".format(*ends)

@@ -1,0 +1,261 @@
+"""From the runs that a schedule has chosen to a Comparison."""
+
+import itertools
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ....analysis.metrics.restarts import with_folds_apart
+from ....analysis.metrics.statistics import confidence_for
+from ....analysis.results.compare import compare_results, nature_of
+from ....analysis.results.criteria import without_incidentals
+from ....analysis.results.flops import incomparable_metrics
+from ....analysis.results.points import are_equal
+from ....config.suite import Criterion, Experiment
+from ....config.suite_file import OWN_FILE, SHELL
+from ....git import history
+from ....model.change import Change, History
+from ....model.gap import Gap
+from ....model.result import FinalModel, Result, Rules, Unjudged
+from ....model.run import FINISHED, Attempt
+from ....model.setup import REDACTED, Setup
+from ....runs.metrics import plain_names
+from ....runs.open import Stored
+from ....runs.result import result_of
+from ....trials.sandbox.command import PORT
+from ...diff.diff import diff
+from ..outcomes import Made
+from ..schedule import Schedule, Slot
+from ..sides.side import Contender
+from .metric import Pair, criteria_for, digest_of, distinct, judge_metric
+from .records import ROLES, Comparison, Finding, MetricVerdict, Sample
+
+_ROUNDED = "only printed numbers were compared, and rounding hides differences; log them"
+
+
+def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
+    by_experiment = [
+        list(pairs) for _, pairs in itertools.groupby(schedule.pairs, lambda p: p[0].experiment)
+    ]
+    experiments = [_read(pairs, gaps) for pairs in by_experiment]
+    confidence = confidence_for(sum(len(one.criteria) for one in experiments))
+    findings = tuple(_finding(one, schedule, confidence, gaps) for one in experiments)
+    reference, candidate = (slot.contender for slot in schedule.pairs[0])
+    gaps += (gap for slot in schedule.slots if slot.chosen for gap in slot.chosen.gaps)
+    return Comparison(
+        reference.side,
+        candidate.side,
+        findings,
+        confidence,
+        _changes(by_experiment),
+        _histories(reference, candidate),
+        tuple(dict.fromkeys(gaps)),
+    )
+
+
+def _run_of(slot: Slot) -> Stored | None:
+    return slot.chosen and slot.chosen.stored
+
+
+class _Runs(NamedTuple):
+    """What the runs of one experiment gave, in as little as its verdicts need."""
+
+    slots: list[tuple[Slot, Slot]]
+    #: Of the seeds at which both sides count.
+    stored: list[tuple[Stored, Stored]]
+    pairs: list[Pair]
+    criteria: list[Criterion]
+    final_model: FinalModel | None
+    unjudged: tuple[Unjudged, ...]
+    #: A file that one side wrote and the other read.
+    shared_file: str | None
+
+
+def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
+    """A judged metric that a run only printed is looked for by its name."""
+    experiment = slots[0][0].experiment
+    stored = {
+        old.seed: (a, b)
+        for old, new in slots
+        if (a := _run_of(old)) and (b := _run_of(new))
+        if not any(slot.chosen and slot.chosen.problem for slot in (old, new))
+    }
+    scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
+    runs = with_folds_apart([result_of(one, scrape) for pair in stored.values() for one in pair])
+    criteria = criteria_for(experiment.criteria, runs)
+    pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
+    for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
+        judgement = compare_results(old, new, Rules(rtol=0))
+        gaps += (*old.gaps, *new.gaps)
+        digests = digest_of(old, criteria), digest_of(new, criteria)
+        pairs.append(Pair(seed, *digests, weights_differ=judgement.weights_differ))
+        final_models.add(judgement.final_model)
+        unjudged = {one.metric: one for one in _not_in_suite(old, new, criteria)} | unjudged
+    final_model: FinalModel | None = "different" if "different" in final_models else None
+    if final_models == {"identical"}:
+        final_model = "identical"
+    counted = [*stored.values()]
+    shared_file = _read_from_the_other(counted)
+    return _Runs(slots, counted, pairs, criteria, final_model, (*unjudged.values(),), shared_file)
+
+
+def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:
+    judged = {criterion.metric.lower() for criterion in criteria}
+    for name in {**old.metrics, **new.metrics}:
+        a, b = old.metrics.get(name), new.metrics.get(name)
+        if name.lower() not in judged and not (a and b and are_equal(a, b)):
+            last = (series.values[-1] if series else None for series in (a, b))
+            is_measured = nature_of(name, (old, new), Rules()) == "measurement"
+            yield Unjudged(name, "measurement" if is_measured else "not-in-suite", *last)
+
+
+def _finding(runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]) -> Finding:
+    experiment = runs.slots[0][0].experiment
+    samples = tuple(_sample(slot, schedule) for pair in runs.slots for slot in pair)
+    results = [judge_metric(experiment.name, c, runs.pairs, confidence) for c in runs.criteria]
+    results = [_with_circumstances(result, samples, runs) for result in results]
+    gaps += _doubts(experiment, runs, results)
+    redactor = runs.slots[0][0].contender.code.project.redactor
+    words = redactor.command(experiment.command)
+    command = words[-1] if words[:-1] == SHELL else shlex.join(words)
+    return Finding(
+        experiment.name,
+        command.replace("'{seed}'", "{seed}"),
+        tuple(results),
+        samples,
+        runs.final_model,
+        runs.unjudged,
+    )
+
+
+def _sample(slot: Slot, schedule: Schedule) -> Sample:
+    made = slot.chosen or schedule.setbacks.get(slot.contender) or Made()
+    is_cached = any(made is other for other in slot.cached)
+    return Sample(
+        slot.contender.role,
+        slot.seed,
+        made.stored and made.stored.folder,
+        made.stored and made.stored.run.last.started,
+        made.hardware and str(made.hardware),
+        is_cached,
+        made.problem,
+        made.log,
+        made.has_failed,
+        slot.miss if slot.chosen and not is_cached else None,
+    )
+
+
+def _with_circumstances(
+    result: MetricVerdict, samples: Sequence[Sample], runs: _Runs
+) -> MetricVerdict:
+    """What the numbers do not show: runs that are missing, and measurements that do not compare."""
+    failures = {
+        role: {
+            (s.seed, without_incidentals(str(s.problem))): s
+            for s in samples
+            if s.role == role and s.has_failed
+        }
+        for role in ROLES
+    }
+    old, new = failures["reference"], failures["candidate"]
+    if failed := [sample for failure, sample in new.items() if failure not in old]:
+        seeds = ", ".join(str(sample.seed) for sample in failed)
+        note = f"the candidate failed with seed{'s' * (len(failed) > 1)} {seeds}"
+        # The means of the seeds that survived would only reassure.
+        return MetricVerdict(result.experiment, result.criterion, "failed", note=note)
+    if lost := [sample for sample in samples if sample.problem]:
+        how = "failed" if lost[0].has_failed else "has no run that counts"
+        note = f"the {lost[0].role} {how} with seed {lost[0].seed}"
+        note = "both sides fail in the same way, so the candidate is not to blame" if new else note
+        verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
+        return result._replace(verdict=verdict, seeds_needed=None, note=note)
+    if runs.shared_file:
+        note = f"one side read {runs.shared_file}, which the other side makes with its own code"
+        return result._replace(verdict="inconclusive", seeds_needed=None, note=note)
+    name = result.criterion.metric
+    if result.reference is None or not runs.pairs[0].reference.readings[name].is_measurement:
+        return result
+    flops = [stored.run.last.setup.flops for stored in runs.stored[0]]
+    if why := incomparable_metrics(*flops).get(name):
+        return result._replace(verdict="inconclusive", seeds_needed=None, note=why)
+    times = [sample.started or 0 for sample in samples if sample.is_cached]
+    if times and result.verdict != "identical":
+        whose = (
+            "reference"
+            if any(s.is_cached and s.role == "reference" for s in samples)
+            else "candidate"
+        )
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(times)))
+        note = f"the {whose} was measured at another time, {when}; --fresh measures both now"
+        return result._replace(note=note)
+    return result
+
+
+def _read_from_the_other(stored: list[tuple[Stored, Stored]]) -> str | None:
+    """A file outside the project that one side wrote, and the other took as it found it."""
+    apart = (pair for pair in stored if pair[0].folder != pair[1].folder)
+    sides = [[one.run.last for one in side] for side in zip(*apart, strict=True)]
+    for readers, writers in itertools.permutations(sides, 2):
+        made = {
+            path
+            for one in writers
+            for path in {o.path for o in one.outputs} - {i.path for i in one.setup.inputs}
+            if path.startswith("/")
+        }
+        if read := made.intersection(item.path for one in readers for item in one.setup.inputs):
+            return str(min(read))
+    return None
+
+
+def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -> Iterator[Gap]:
+    pairs = runs.pairs
+    name, identical = experiment.name, [r for r in results if r.verdict == "identical"]
+    if (count := len(distinct(pairs))) < len(pairs):
+        advice = "pass {seed} to the script, and have it seed everything"
+        why = f"its {len(pairs)} seeds gave equal runs, which count as {count}; {advice}"
+        yield Gap("random-state", name, why)
+    if any(old.folder == new.folder for old, new in runs.stored):
+        why = "the sides have the same content and packages, so one run stands for both"
+        yield Gap("random-state", "chance", f"{why}; --fresh runs each")
+    printed = [result.criterion.metric for result in identical if result.evidence == "printed"]
+    if printed and runs.final_model != "identical":
+        yield Gap("precision", f"{', '.join(printed)} in {name}", _ROUNDED)
+
+
+def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]:
+    """From one pair of each experiment. What is a suspect in any is a suspect."""
+    found: dict[tuple[str, str], Change] = {}
+    for pairs in by_experiment:
+        runs = ((a, b) for old, new in pairs if (a := _run_of(old)) and (b := _run_of(new)))
+        has_port = PORT in repr(pairs[0][0].experiment)
+        for a, b in itertools.islice(runs, 1):
+            for change in diff(a.folder, b.folder, patches=True).changes:
+                is_news = change.suspect or (change.kind, change.name) not in found
+                if is_news and not _is_beside_the_point(change, has_port=has_port):
+                    # A run may have been made of a working tree that has since been committed.
+                    detail = change.detail and change.detail.replace("uncommitted edit", "edited")
+                    found[change.kind, change.name] = change._replace(detail=detail)
+    return tuple(sorted(found.values(), key=lambda change: not change.suspect))
+
+
+def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
+    """What any two Trials differ in, and the suite file, of which one applies to both."""
+    if change.kind == "file":
+        return change.name.partition("/")[2] == OWN_FILE
+    is_port = has_port and change.kind != "package" and str(change.a).isdigit()
+    is_own = not change.suspect or REDACTED in f"{change.a}{change.b}"  # A fork lacks secrets.
+    return is_port or change.kind == "seed" or (change.kind == "variable" and is_own)
+
+
+def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...]:
+    """Between the sides' own commits; a cached run may be of another with the same content."""
+
+    def attempt(contender: Contender) -> Attempt:
+        source = contender.code.source._replace(path=contender.code.place)
+        return Attempt(1, None, FINISHED, Setup(sources=(source,)))
+
+    moves = history.histories(
+        attempt(reference), attempt(candidate), candidate.code.project.redactor
+    )
+    return tuple(move for move, _ in moves)

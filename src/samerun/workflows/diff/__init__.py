@@ -1,0 +1,1 @@
+"""`samerun diff`. Start at `diff.py`."""

@@ -1,0 +1,213 @@
+"""Why two runs differ, or how the present differs from a run."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...analysis.blind_spots import blind_spots
+from ...analysis.changes import env_reports, find_changes
+from ...analysis.changes.seeds import can_be_repeated, left_to_chance
+from ...analysis.mixing.slots import can_be_applied
+from ...analysis.replayable import is_runnable
+from ...analysis.results.compare import compare_results
+from ...analysis.results.flops import incomparable
+from ...git import history
+from ...model.change import Change, History
+from ...model.env_report import Report
+from ...model.errors import FormatError, SamerunError, reason
+from ...model.gap import Gap
+from ...model.manifest import File
+from ...model.result import Judgement, Rules
+from ...model.run import Attempt
+from ...probes.project import find_store
+from ...redaction.redactor import Redactor
+from ...runs.open import Stored, open_run, unpacked
+from ...runs.repeats import Repeats
+from ...runs.result import result_of, used_code_of, with_other_printed
+from ...scanning.scanner import Scanner
+from ...store.catalog import find_run
+from ...store.files import read_whole
+from ...store.objects import Objects
+from ..env.report import active_python, report_of, report_of_run
+from ..env.saved_report import read_report
+from .now import present_of
+
+NOW = "now"
+#: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
+MAX_PATCH_BYTES = 1024 * 1024
+_MAX_UNASKED_TEXTS = 400
+_DEFAULTS = Rules()
+
+
+class Side(NamedTuple):
+    """`stored` is None for the present, and for a report."""
+
+    label: str
+    attempt: Attempt
+    stored: Stored | None
+
+
+class Diff(NamedTuple):
+    a: Side
+    b: Side
+    judgement: Judgement
+    changes: list[Change]
+    histories: list[History]
+    gaps: list[Gap]
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether there is a suspect or a divergence."""
+        return self.judgement.verdict == "diverged" or any(c.suspect for c in self.changes)
+
+    @property
+    def is_unexplained(self) -> bool:
+        return self.judgement.differs and not any(c.could_explain for c in self.changes)
+
+    @property
+    def can_be_bisected(self) -> bool:
+        """Whether both runs can be run again, and a Trial can apply what may have done it."""
+        if self.is_unexplained:
+            changes = [change for change in self.changes if change.kind == "seed"]
+        else:
+            changes = [change for change in self.changes if change.could_explain]
+        are_runnable = all(is_runnable(side.attempt) for side in (self.a, self.b))
+        are_steady = all(can_be_repeated(change) for change in changes if change.kind == "seed")
+        return are_runnable and are_steady and any(map(can_be_applied, changes))
+
+
+def diff(
+    a: str, b: str, *, patches: bool = False, scrape: Iterable[str] = (), rules: Rules = _DEFAULTS
+) -> Diff:
+    if a == NOW:
+        raise SamerunError("`now` can only come second, as in `samerun diff last now`")
+    redactor = Scanner()
+    a, b = unpacked(a), unpacked(b)
+    if _is_file(a) or _is_file(b):
+        return _diff_reports(a, b, redactor)
+    first, gaps = open_run(a), list[Gap]()
+    if b == NOW:
+        sides = _side(first), Side(NOW, present_of(first, redactor), None)
+        judgement = Judgement("unverified")
+    else:
+        second = open_run(b)
+        sides = _side(first, second), _side(second, first)
+        judgement = judge_runs((first, second), scrape, rules)
+
+    old, new = (side.attempt for side in sides)
+    texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
+    code = tuple(used_code_of(side.stored, side.attempt) for side in sides if side.stored)
+    changes = find_changes(old, new, texts.read, code, judgement)
+    gaps += left_to_chance(old, code) if b == NOW else ()
+    gaps += incomparable(old.setup.flops, new.setup.flops)
+    moves = list(history.histories(old, new, redactor))
+    changes = [
+        _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
+    ]
+    own = _gaps_of(*sides)
+    # One of a single run is given with that run's name.
+    gaps += (gap for gap in judgement.gaps if gap not in (*old.gaps, *new.gaps))
+    found = Diff(*sides, judgement, changes, [move for move, _ in moves], [*gaps, *own])
+    if found.is_unexplained:
+        found.gaps.extend(blind_spots(old, new))
+        found.gaps.sort(key=lambda gap: not gap.could_hide_a_change)
+    return found._replace(gaps=list(dict.fromkeys(found.gaps)))
+
+
+def judge_runs(runs: tuple[Stored, Stored], scrape: Iterable[str], rules: Rules) -> Judgement:
+    """A name that either run was told to scrape is looked for in both."""
+    scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
+    results = result_of(runs[0], scrape), result_of(runs[1], scrape)
+    judgement = compare_results(*Repeats(rules, scrape).settled(runs, results), rules)
+    return with_other_printed(judgement, runs, results)
+
+
+def _is_file(reference: str) -> bool:
+    """A file that happens to have a run's name does not hide the run, unless given as a path."""
+    if reference == NOW or not os.path.exists(reference) or os.path.isdir(reference):
+        return False
+    with contextlib.suppress(SamerunError):
+        return "/" in reference or not find_run(find_store(), reference)
+    return True
+
+
+def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
+    """Where a side is a saved `env --json`, the other too is taken as a report."""
+
+    def report(reference: str) -> Report:
+        if reference == NOW:
+            return report_of(active_python())
+        return (
+            read_report(reference)
+            if _is_file(reference)
+            else report_of_run(open_run(reference).run.last)
+        )
+
+    old, new = report(a), report(b)
+    sides = Side(a, env_reports.as_attempt(old), None), Side(b, env_reports.as_attempt(new), None)
+    moves = [move for move, _ in history.histories(sides[0].attempt, sides[1].attempt, redactor)]
+    gaps = list(dict.fromkeys(_gaps_of(*sides)))
+    return Diff(*sides, Judgement("unverified"), env_reports.find_changes(old, new), moves, gaps)
+
+
+def _side(stored: Stored, other: Stored | None = None) -> Side:
+    run = stored.run
+    label = run.info.id if other and other.run.label == run.label else run.label
+    return Side(label, run.last, stored)
+
+
+def _gaps_of(a: Side, b: Side) -> list[Gap]:
+    """Each run's own gaps weaken the answer too."""
+    shared = set(a.attempt.gaps) & set(b.attempt.gaps)
+    gaps = [
+        gap if gap in shared else gap._replace(what=f"{gap.what} (in {side.label})")
+        for side in (a, b)
+        for gap in side.attempt.gaps
+    ]
+    sampled = {item.path for side in (a, b) for item in side.attempt.setup.inputs if item.sampled}
+    why = "it is large, so only samples of it were compared"
+    return gaps + [Gap("input", f"input {path}", why) for path in sorted(sampled)]
+
+
+def _with_patch(
+    change: Change, moves: list[tuple[History, str | None]], redactor: Redactor
+) -> Change:
+    for move, folder in moves:
+        if change.kind == "package" and change.name == move.name and folder:
+            return change._replace(patch=history.patch_of(move, folder, redactor))
+    return change
+
+
+class _Texts:
+    """Reads files for patches, with their secrets masked."""
+
+    def __init__(
+        self, sides: tuple[Side, Side], redactor: Redactor, gaps: list[Gap], budget: int | None
+    ) -> None:
+        self._objects: list[Objects | None] = [
+            s.stored.objects if s.stored else None for s in sides
+        ]
+        self._redactor, self._gaps, self._budget = redactor, gaps, budget
+
+    def read(self, side: int, path: str, file: File) -> str | None:
+        if self._budget is not None:
+            self._budget -= 1
+        objects = self._objects[side]
+        if not file.kept or file.size > MAX_PATCH_BYTES or (self._budget or 0) < 0:
+            return None
+        try:
+            if objects:
+                content = objects.get(file.hash)
+            else:
+                content = (
+                    os.fsencode(os.readlink(path)) if file.kind == "link" else read_whole(path)
+                )
+        except (OSError, FormatError) as error:
+            self._gaps.append(Gap("other", f"the content of {path}", reason(error)))
+            return None
+        return (
+            None
+            if b"\0" in content
+            else self._redactor.text(content.decode("utf-8-sig", "replace"))
+        )

@@ -1,0 +1,1 @@
+"""`samerun env` and `samerun freeze`."""

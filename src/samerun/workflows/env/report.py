@@ -1,0 +1,168 @@
+"""`samerun env` and `samerun.environment`. Nothing is written, not even to the cache."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ...model.codec import FORMAT, encode
+from ...model.env_report import Report
+from ...model.errors import SamerunError
+from ...model.gap import Gap, of_kind
+from ...model.manifest import Manifest
+from ...model.paths import is_within
+from ...model.setup import Machine, Package, Python, Source
+from ...probes import git
+from ...probes.command import ProbeError
+from ...probes.host import toolchain
+from ...probes.host.machine import machine
+from ...probes.process.variables import inherited_variables
+from ...probes.project import find_store
+from ...probes.python.distribution import path_of_url
+from ...probes.python.interpreter import find_program, other_python, this_python
+from ...probes.python.packages import Inventory
+from ...probes.python.torch_build import torch_build, torch_folder
+from ...record.core.launch_context import without_recorder
+from ...redaction.redactor import Redactor
+from ...snapshot.source import MAX_UNCOMMITTED, Snapshot
+from ...store.objects import NoObjects
+from ...text.env_report import report_text
+from .anonymize import allowed_variables, anonymous
+from .problems import gpu_problems, package_problems, with_shadowing
+
+if TYPE_CHECKING:
+    from ...model.run import Attempt
+
+__all__ = ["Environment", "environment"]
+
+
+class Environment:
+    """A description of an environment that is safe to share. `str` gives it as Markdown."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+
+    def __str__(self) -> str:
+        return report_text(self._report)
+
+    def _repr_markdown_(self) -> str:
+        return str(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that `samerun env --json` prints."""
+        return {"format": FORMAT, **encode(self._report)}
+
+
+def environment() -> Environment:
+    """Describe this process's environment, as `samerun env` would. It starts no run."""
+    return Environment(report_of(this_python()))
+
+
+def active_python(chosen: str | None = None) -> Python:
+    """The interpreter or environment that is `chosen`, else the one that `python` would start.
+
+    `python -m samerun` is a choice too.
+    """
+    if chosen is None and getattr(sys.modules["__main__"], "__package__", None) == "samerun":
+        chosen = sys.executable
+    variables = without_recorder(inherited_variables())
+    folders = variables.get("PATH", os.defpath).split(os.pathsep)
+    if _is_in_a_tool_environment():  # uvx puts it first on the PATH.
+        folders = [folder for folder in folders if not is_within(folder, sys.prefix)]
+    if chosen is not None:
+        names = [os.path.join(chosen, "bin/python") if os.path.isdir(chosen) else chosen]
+    else:
+        active = variables.get("VIRTUAL_ENV")
+        names = [f"{active}/bin/python"] * bool(active) + ["python", "python3", sys.executable]
+    found = (find_program(name, os.pathsep.join(folders), os.getcwd()) for name in names)
+    if executable := next(filter(None, found), None):
+        return other_python(executable, variables)
+    raise SamerunError(f"--python {chosen}: there is no such interpreter or environment")
+
+
+def _is_in_a_tool_environment() -> bool:
+    marks = ("pipx_metadata.json", "uv-receipt.toml")
+    return "/archive-v" in os.path.realpath(sys.prefix) or any(
+        os.path.exists(os.path.join(sys.prefix, mark)) for mark in marks
+    )
+
+
+def report_of(python: Python) -> Report:
+    redactor, gaps = Redactor(), list[Gap]()
+    variables = redactor.variables(without_recorder(inherited_variables()))
+    inventory, host = Inventory(python, redactor, cache=False), machine(gaps)
+    packages = with_shadowing(inventory, python)
+    gaps += _built_from_folders(packages)
+    sources, manifests = [], {}
+    for package in packages:
+        if package.origin == "editable" and package.url and os.path.isdir(package.url):
+            snapshot = Snapshot(
+                Source(package.name, "editable", package.url), find_store(), NoObjects(), redactor
+            )
+            sources.append(snapshot.source)
+            manifests[package.url] = snapshot.manifest
+            gaps += of_kind(snapshot.gaps, "history")
+    folder = torch_folder(python)
+    torch = torch_build(folder, host, variables.get("CUDA_VISIBLE_DEVICES")) if folder else None
+    tools, cpu = toolchain.tools(packages, folder, gaps), toolchain.output_of(["lscpu"], gaps)
+    problems = (*package_problems(inventory, packages, python), *gpu_problems(torch, host))
+    report = _report(python, host, packages, sources, manifests, variables)
+    return anonymous(
+        report._replace(
+            torch=torch, tools=tools, cpu_details=cpu, problems=problems, gaps=tuple(gaps)
+        )
+    )
+
+
+def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
+    """An installer notes no commit for `pip install ./checkout`."""
+    for package in (package for package in packages if package.is_built_from_folder):
+        why, folder = (
+            "it was built from a folder, in a state that is not known",
+            path_of_url(package.url or ""),
+        )
+        if folder and os.path.isdir(folder) and (top := git.top_level(folder)):
+            with contextlib.suppress(ProbeError):
+                status = git.status(folder, None if top == folder else os.path.relpath(folder, top))
+                why += f"; that is now at {status.commit}, {'dirty' if status.changed else 'clean'}"
+        yield Gap("history", f"commit of {package.name}", why)
+
+
+def report_of_run(attempt: "Attempt") -> Report:
+    """As much of a report as a run's record gives, to compare with a saved one."""
+    setup = attempt.setup
+    if setup.python is None:
+        raise SamerunError("the run has no Python on record to compare with the report")
+    by_path = {source.path: source for source in setup.sources}
+    sources = [
+        by_path[package.url]._replace(name=package.name, role="editable")
+        for package in setup.packages
+        if package.origin == "editable" and package.url in by_path
+    ]
+    variables = dict(setup.variables)
+    if setup.seeds["hash"].drawn:
+        variables.pop("PYTHONHASHSEED", None)
+    return anonymous(
+        _report(setup.python, setup.machine, setup.packages, sources, attempt.manifests, variables)
+    )
+
+
+def _report(
+    python: Python,
+    host: Machine,
+    packages: tuple[Package, ...],
+    sources: list[Source],
+    manifests: dict[str, Manifest],
+    variables: dict[str, str],
+) -> Report:
+    edits = {}
+    for source in sources:
+        files = manifests.get(source.path, {})
+        names = source.uncommitted if source.commit else tuple(files)
+        if names is not None and len(names) <= MAX_UNCOMMITTED:
+            edits[source.name] = {
+                name: files[name].hash if name in files else None for name in names
+            }
+    unused = tuple(package._replace(imported=None) for package in packages)
+    return Report(python, host, unused, tuple(sources), edits, allowed_variables(variables))

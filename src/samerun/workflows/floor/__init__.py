@@ -1,0 +1,1 @@
+"""`samerun floor`. Start at `floor.py`."""

@@ -1,0 +1,1 @@
+"""`samerun rm` and `samerun prune`."""

@@ -1,0 +1,82 @@
+"""`rm` and `prune`: first what they would free, and then, once the user agrees, doing it."""
+
+import os
+import time
+import typing
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...model.errors import SamerunError
+from ...probes.project import find_store
+from ...runs.open import read_run
+from ...store import catalog, cleaning
+from ...store.cache import workspace
+from ...store.cache.index import cache_folder, index_folder
+from ...store.store import Store
+
+
+class Doomed(NamedTuple):
+    folder: str
+    name: str | None
+    #: `unreadable` for a run that is damaged or of a newer format.
+    status: str
+    size_bytes: int
+
+    @property
+    def id(self) -> str:
+        return os.path.basename(self.folder)
+
+
+class Pruning(NamedTuple):
+    store: Store
+    garbage: cleaning.Garbage
+    before: float
+    #: Folders of the cache that no process holds, each with whether it is complete.
+    workspaces: list[tuple[str, bool]]
+    workspace_bytes: int
+
+
+def plan_removal(references: Iterable[str]) -> list[Doomed]:
+    """Raises if any reference is unknown, may mean several runs, or means one that is running."""
+    store, doomed = find_store(), {}
+    for reference in references:
+        folder = catalog.find_run(store, reference, strict=True)
+        if os.path.realpath(os.path.dirname(folder)) != os.path.realpath(store.runs):
+            raise SamerunError(f"{reference} lies outside the store {store.path}; it is left alone")
+        try:
+            run = read_run(folder, with_files=False).run
+            name, status = run.info.name, str(run.last.ending.status)
+        except SamerunError:
+            name, status = None, "unreadable"
+        if status == "running":
+            raise SamerunError(f"run {os.path.basename(folder)} is still running; stop it first")
+        doomed[folder] = Doomed(folder, name, status, cleaning.size_of(folder))
+    return list(doomed.values())
+
+
+def remove_runs(doomed: Iterable[Doomed]) -> None:
+    for run in doomed:
+        cleaning.remove(run.folder)
+
+
+def plan_pruning(spare_s: float, *, environments: bool) -> Pruning:
+    """A run that is starting has saved files that it has yet to list, so lately used ones stay."""
+    store, before = find_store(), time.time() - spare_s
+    unused = [
+        (folder, stamped)
+        for kind in (typing.get_args(workspace.Kind) if cache_folder() else ())
+        for stamped in {False, environments}
+        for folder in workspace.unused(kind, stamped=stamped)
+    ]
+    size_bytes = sum(cleaning.size_of(folder) for folder, _ in unused)
+    garbage = cleaning.find_garbage(store, before)
+    if environments and (indexes := index_folder()) and os.path.isdir(indexes):
+        size = garbage.size_bytes + cleaning.size_of(indexes)
+        garbage = garbage._replace(leftovers=[*garbage.leftovers, indexes], size_bytes=size)
+    return Pruning(store, garbage, before, unused, size_bytes)
+
+
+def prune(plan: Pruning) -> None:
+    cleaning.collect(plan.store, plan.garbage, plan.before)
+    for folder, stamped in plan.workspaces:
+        workspace.remove_unless_held(folder, stamped=stamped)

@@ -1,0 +1,1 @@
+"""`samerun ranks`."""

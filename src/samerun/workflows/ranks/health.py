@@ -1,0 +1,154 @@
+"""What is wrong among the ranks of one attempt. Each check is linear in their number."""
+
+import json
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...analysis.changes.torch import settings_of
+from ...analysis.results.weights import first_difference
+from ...analysis.variable_names import is_of_a_rank, is_of_the_moment
+from ...model.paths import relative
+from ...model.rank import DdpSample, Rank
+from ...model.run import Attempt, Process
+from ...model.setup import Package
+from ...model.weights import Fingerprint
+from ...runs.assemble.ranks import WARM_UP_ITERATIONS
+
+#: A straggler holds the others up by this share of an iteration, and by this long, at least.
+_STRAGGLING_SHARE, _STRAGGLING_NS = 0.2, 10e6
+#: In a short run, these iterations of the warm-up are settled enough to tell a straggler by.
+_SETTLED_ITERATION = 4
+
+
+class Drift(NamedTuple):
+    """Something that the ranks should share, and do not."""
+
+    kind: str
+    name: str
+    values: dict[int, Any]
+    detail: str | None = None
+
+
+class Straggler(NamedTuple):
+    rank: int
+    #: How much longer than it the others wait for their gradients, per iteration.
+    delay_s: float
+
+
+def missing_ranks(ranks: Sequence[Rank]) -> list[int]:
+    size = max((rank.world_size or rank.rank + 1 for rank in ranks), default=0)
+    return sorted(set(range(min(size, 1 << 20))) - {rank.rank for rank in ranks})
+
+
+def straggler(ranks: Sequence[Rank]) -> Straggler | None:
+    """All wait for the slowest rank's gradients, so it is the one that does not wait."""
+    samples = {rank.rank: _telling(rank.ddp.samples) for rank in ranks if rank.ddp}
+    waits = {
+        rank: statistics.median(map(_wait_ns, own)) for rank, own in samples.items() if len(own) > 2
+    }
+    if len(waits) < 2:
+        return None
+    slowest = min(waits, key=waits.__getitem__)
+    delay = (
+        statistics.median(wait for rank, wait in waits.items() if rank != slowest) - waits[slowest]
+    )
+    busy = statistics.median(_busy_ns(sample) for own in samples.values() for sample in own)
+    is_marked = delay > max(_STRAGGLING_NS, _STRAGGLING_SHARE * (busy + delay))
+    return Straggler(slowest, delay / 1e9) if is_marked else None
+
+
+def _telling(samples: Sequence[DdpSample]) -> list[DdpSample]:
+    """One late sample may be chance, so a short run is judged by the end of its warm-up too."""
+    warm = [sample for sample in samples if sample.iteration > WARM_UP_ITERATIONS]
+    return warm if len(warm) > 2 else [s for s in samples if s.iteration >= _SETTLED_ITERATION]
+
+
+def _wait_ns(sample: DdpSample) -> int:
+    return (sample.backward_comm_time or 0) - (sample.backward_compute_comm_overlap_time or 0)
+
+
+def _busy_ns(sample: DdpSample) -> int:
+    return (sample.forward_compute_time or 0) + (sample.backward_compute_time or 0)
+
+
+def drift(attempt: Attempt) -> Iterator[Drift]:
+    processes = {process.rank: process for process in attempt.processes if process.is_rank}
+    ranks = {rank.rank: rank for rank in attempt.ranks}
+    root = attempt.setup.project.path if attempt.setup.project else "/"
+    is_drawn = attempt.setup.seeds["hash"].drawn
+
+    def variables(process: Process) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in process.variables.items()
+            if not (is_of_a_rank(name) or is_of_the_moment(name, value))
+            and not (is_drawn and name == "PYTHONHASHSEED")
+        }
+
+    def of(facts: Callable[[Process], Mapping[str, Any]]) -> dict[int, Mapping[str, Any]]:
+        return {rank: facts(process) for rank, process in processes.items()}
+
+    yield from _differences(
+        "file", of(lambda p: {relative(n, root): h for n, h in p.code.items()}), shared=True
+    )
+    yield from _differences(
+        "package", of(lambda p: {one.name: _release(one) for one in p.packages})
+    )
+    yield from _differences("python", of(lambda p: {"python": p.python and p.python.version}))
+    yield from _differences("variable", of(variables))
+    yield from _differences("machine", of(_hardware), shared=True)
+    for kind in ("torch", "ddp"):
+        # Ranks are commonly seeded apart. One that died early has no settings to compare.
+        settings = {n: settings_of(getattr(rank, kind)) for n, rank in ranks.items()}
+        found = _differences(kind, settings, shared=True)
+        yield from (one for one in found if one.name != "seed")
+
+
+def _release(package: Package) -> str:
+    edits = [f"edited {name}" for name in sorted(package.edited)]
+    return " ".join(filter(None, (package.version, package.commit, package.digest, *edits)))
+
+
+def _hardware(process: Process) -> dict[str, Any]:
+    machine = process.machine
+    if machine is None or machine.os is None:
+        return {}
+    gpus = ", ".join(sorted({gpu.name for gpu in machine.gpus})) or None
+    fields = ("os", "libc", "cpu", "gpu_driver", "cuda_version")
+    return {**{field: getattr(machine, field) for field in fields}, "gpus": gpus}
+
+
+def _differences(
+    kind: str, facts: Mapping[int, Mapping[str, Any]], *, shared: bool = False
+) -> Iterator[Drift]:
+    """With `shared`, a rank that lacks a fact is not taken to differ in it."""
+    for name in sorted({name for own in facts.values() for name in own}):
+        values = {rank: own.get(name) for rank, own in facts.items() if name in own or not shared}
+        first = next(iter(values.values()))
+        if any(value != first for value in values.values()):
+            yield Drift(kind, name, values)
+
+
+def replica_drift(fingerprints: Mapping[int, Sequence[Fingerprint]]) -> Drift | None:
+    """The first step and parameter at which the replicas of a DDP model are not all the same."""
+    moments: dict[tuple[int, int, str], dict[int, Fingerprint]] = {}
+    for rank, own in fingerprints.items():
+        for one in (one for one in own if one.replicated):
+            moments.setdefault((one.stage, one.step, one.of), {})[rank] = one
+    for (_, step, _), by_rank in sorted(moments.items(), key=lambda item: item[0]):
+        first = next(iter(by_rank.values()))
+        # An optimizer that is sharded over the ranks has other parameters on each.
+        alike = {rank: one for rank, one in by_rank.items() if one.names == first.names}
+        if name := next(filter(None, (first_difference(first, o) for o in alike.values())), None):
+            values = {rank: dict(one.items())[name] for rank, one in alike.items()}
+            return Drift("weights", name, values, f"from optimizer step {step}")
+    return None
+
+
+def grouped(values: Mapping[int, Any]) -> list[tuple[list[int], Any]]:
+    """The ranks that have each value, the largest group first."""
+    groups: dict[str, tuple[list[int], Any]] = {}
+    for rank, value in values.items():
+        groups.setdefault(json.dumps(value), ([], value))[0].append(rank)
+    return sorted(groups.values(), key=lambda group: -len(group[0]))

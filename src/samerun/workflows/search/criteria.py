@@ -1,0 +1,380 @@
+"""The senses in which a Trial can be good or bad: exactly, by a metric, or by how it ends."""
+
+import abc
+import functools
+import math
+import statistics
+from typing import NamedTuple
+
+from ...analysis.metrics.names import is_result, siblings_of
+from ...analysis.results.criteria import (
+    MAX_REPEATS,
+    Scale,
+    check_threshold,
+    has_crashed,
+    manner_of,
+    scale_of,
+)
+from ...analysis.results.intervals import are_logged_alike
+from ...analysis.results.step_limit import judged_metrics
+from ...model.errors import SamerunError
+from ...model.gap import Gap
+from ...model.metrics import Series
+from ...model.result import Judgement, Rules, Unjudged
+from ...runs.metrics import chosen_series, series_of
+from ...runs.open import Stored
+from ...runs.repeats import Repeats
+from ...trials.monitor import Referee
+from .oracle import Bench, Reading
+from .space import State, Subject
+
+#: With fewer distinct values than this, a run that depends on chance can match its record by luck.
+_FEW_VALUES, _POINTS_LOOKED_AT = 10, 1000
+#: How many Trials of GOOD and of BAD gauge a noisy metric, beside the two records.
+_GAUGING_TRIALS = 3
+
+
+class Effect(NamedTuple):
+    """A metric at the end, without a cause and with it."""
+
+    metric: str
+    a: float
+    b: float
+
+
+class Judge(abc.ABC):
+    #: What `bad` means, for people.
+    sense: str
+    against_noise = (
+        "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
+    )
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, (self._good, self._bad) = subject, subject.records
+        self.gaps: list[Gap] = []
+        self._repeats = Repeats(subject.rules, subject.scrape)
+        self._steps: int | None = None
+        #: The metrics that GOOD and BAD report in other ways, where more than that differs.
+        self._set_aside: tuple[str, ...] = ()
+        self._steps = self._common_steps()
+        whole = self._referee(self._good)
+        #: Of BAD against GOOD.
+        self.judgement = whole.judge(self._bad)[0]
+        results = whole.recorded, self._referee(self._bad).recorded
+        good, bad = (judged_metrics(result, subject.rules) for result in results)
+        self._relogged = tuple(
+            n for n in good if n in bad and not are_logged_alike(good[n], bad[n])
+        )
+        self._set_reporting_aside(good, bad)
+        #: Trials are stopped where it says.
+        self.pace = self._referee(self._good)
+        last = (series.values[-_POINTS_LOOKED_AT:] for series in good.values())
+        self.is_coarse = len({repr(value) for values in last for value in values}) < _FEW_VALUES
+
+    def _set_reporting_aside(self, good: dict[str, Series], bad: dict[str, Series]) -> None:
+        """Another logging interval, or one more metric, is no cause of a changed training."""
+        kinds = [{(name, one.evidence) for name, one in side.items()} for side in (good, bad)]
+        relogged = self._relogged if self.judgement.weights_differ else ()
+        self._set_aside = (*sorted({name for name, _ in kinds[0] ^ kinds[1]}), *relogged)
+        if self._set_aside and not self._referee(self._good).judge(self._bad)[0].differs:
+            self._set_aside = ()
+
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        """What differs between GOOD and BAD, and has no part in the search."""
+        known = {one.metric for one in self.judgement.unjudged}
+        aside = (Unjudged(name, "reporting") for name in self._set_aside if name not in known)
+        return *self.judgement.unjudged, *aside
+
+    def judge_again(self) -> None:
+        """Trials of GOOD and of BAD are repeats, and may have shown a metric to be a timing."""
+        self.judgement = self.judgement_between(self._good, self._bad)
+
+    def _common_steps(self) -> int | None:
+        """Where a run was cut short, both count only that far."""
+        endings = [stored.run.last.ending for stored in self._subject.records]
+        if not any(ending.is_cut_short and not has_crashed(ending) for ending in endings):
+            return None
+        whole = (s for s in self._subject.records if not has_crashed(s.run.last.ending))
+        steps = min(filter(None, (self._referee(stored).steps for stored in whole)), default=None)
+        if steps is None:
+            raise SamerunError(
+                "a run was cut short and has no metric, so nothing says when to stop"
+            )
+        self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
+        return steps
+
+    def _referee(self, stored: Stored, rules: Rules | None = None) -> Referee:
+        attempt, given = stored.run.last._replace(scrape=self._subject.scrape), self._subject.rules
+        rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
+        return Referee(stored, attempt, self._steps, rules, self._repeats)
+
+    @abc.abstractmethod
+    def are_same(self, a: Stored, b: Stored) -> bool | None:
+        """Of two runs that came to their end."""
+
+    @abc.abstractmethod
+    def read(self, stored: Stored) -> Reading: ...
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        """The question that a search asks."""
+        a = bench.tried(reference).result
+        b = a and bench.tried(state).result
+        return self.are_same(a, b) if a and b else None
+
+    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+        """Whether a coarse result, which may have come by luck, comes so many times more."""
+        for repeat in range(1, times + 1) if self.is_coarse else ():
+            first, again = (bench.tried(state, number).result for number in (0, repeat))
+            if not (first and again and self.are_same(first, again)):
+                return False
+        return True
+
+    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+        """None if both do. Else which does not, and whether that is because its Trials differ."""
+        for side, (record, state) in enumerate(zip(self._subject.records, ends, strict=True)):
+            first = bench.tried(state)
+            if not (first.result and self.are_same(record, first.result)):
+                second = bench.tried(state, repeat=1) if first.stored else first
+                if first.result and second.result:
+                    return side, self.are_same(first.result, second.result) is False
+                return side, bool(first.result or second.result)
+        return None
+
+    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+        a, b = (bench.tried(state).result for state in (before, after))
+        return self.effect_between(a, b) if a and b else None
+
+    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+        """On the first loss or its kin whose last value moves, or else on any metric."""
+        last = self.judgement_between(a, b).last
+        ranked = sorted(
+            last, key=lambda item: (repr(item[1]) == repr(item[2]), not is_result(item[0]))
+        )
+        return Effect(*ranked[0]) if ranked else None
+
+    def judgement_between(self, a: Stored, b: Stored) -> Judgement:
+        """With nothing set aside but what the user asked for."""
+        return self._referee(a, self._subject.rules).judge(b)[0]
+
+
+class ExactJudge(Judge):
+    sense = "its metrics or weights differ from the good run's in any bit"
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._referees: dict[str, Referee] = {}
+        judgement = self.judgement
+        is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
+        if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
+            raise SamerunError(
+                "there is no metric to compare; log one, or name a printed one with --scrape NAME"
+            )
+        self.gaps += judgement.gaps
+        self.is_coarse &= not judgement.fingerprints
+
+    def _referee_for(self, stored: Stored) -> Referee:
+        if stored.folder not in self._referees:
+            self._referees[stored.folder] = self._referee(stored)
+        return self._referees[stored.folder]
+
+    def _judgement(self, reference: Stored, other: Stored) -> Judgement:
+        return self._referee_for(reference).judge(other)[0]
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return a.folder == b.folder or self._judgement(a, b).verdict == "identical"
+
+    def read(self, stored: Stored) -> Reading:
+        if self.are_same(self._good, stored):
+            return Reading(True, "good")
+        return Reading(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        if (expected := bench.tried(reference).result) is None:
+            return None
+        has_parted = functools.partial(
+            self._referee_for(expected).has_parted, unsure=self._relogged
+        )
+        tried = bench.tried(state, enough=has_parted)
+        if not (tried.result and tried.is_whole):
+            return tried.result and tried.is_whole
+        if expected.folder == tried.result.folder:
+            return True
+        judgement = self._judgement(expected, tried.result)
+        # Another logging interval alone shows no difference, so it is not blamed.
+        return judgement.verdict == "identical" or judgement.is_sparse
+
+
+class CrashJudge(Judge):
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._manner = manner_of(self._bad.run.last.ending)
+        self.sense = (
+            "it crashes as BAD did"
+            if self._manner
+            else "it does not crash in the way that GOOD did"
+        )
+        self.is_coarse = True
+
+    def _is_bad(self, stored: Stored) -> bool:
+        return manner_of(stored.run.last.ending) == self._manner
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return self._is_bad(a) == self._is_bad(b)
+
+    def read(self, stored: Stored) -> Reading:
+        return Reading(not (is_bad := self._is_bad(stored)), "bad" if is_bad else "good")
+
+    def effect(self, bench: Bench, before: State, after: State) -> None:
+        """The crash is its effect."""
+
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        return ()
+
+
+class SuccessJudge(Judge):
+    """A Trial that fails is untestable to the bench, so all that come here are good."""
+
+    sense = "it fails"
+
+    def are_same(self, a: Stored, b: Stored) -> bool:
+        return True
+
+    def read(self, stored: Stored) -> Reading:
+        return Reading(True, "good")
+
+
+class MetricJudge(Judge):
+    def __init__(self, subject: Subject, metric: str, threshold: float | None) -> None:
+        super().__init__(subject)
+        self._metric, self._threshold = metric, threshold
+        own = [self._curves(stored) for stored in subject.records]
+        #: Of a run that was cut short, the end is the last point that both have.
+        self._points = None if self._steps is None else min(len(curves[0]) for curves in own)
+        self._values: dict[str, float | None] = {}
+        self._recorded = list(map(self._end_of, own))
+        self._scale = scale_of(self._recorded[:1], self._recorded[1:], threshold)
+        if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
+            check_threshold(self._scale, metric)
+        self.sense = _sense(metric, self._scale)
+        self.against_noise = (
+            f"the difference in {metric} lies within the noise; seed all that the script draws "
+            "from the system, or judge by a steadier metric"
+        )
+
+    def _curves(self, stored: Stored) -> list[Series]:
+        """The metric's own, and those of its other folds or writers."""
+        rules, last = self._subject.scrape, stored.run.last
+        found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=last.number)
+        if self._metric not in found:
+            raise SamerunError(f"--metric takes the name of one metric, not {self._metric!r}")
+        every = series_of(stored, [], rules, [last])
+        return [found[self._metric], *(every[name] for name in siblings_of(self._metric, every))]
+
+    def _end_of(self, curves: list[Series]) -> float:
+        ends = [curve.values[: self._points][-1] for curve in curves]
+        return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
+
+    def _value(self, stored: Stored | None) -> float | None:
+        if stored and stored.folder not in self._values:
+            try:
+                self._values[stored.folder] = self._end_of(self._curves(stored))
+            except SamerunError:
+                self._values[stored.folder] = None
+        return stored and self._values[stored.folder]
+
+    def _is_bad(self, value: float | None) -> bool | None:
+        return None if value is None else self._scale.is_bad(value)
+
+    def are_same(self, a: Stored, b: Stored) -> bool | None:
+        x, y = self._value(a), self._value(b)
+        return (x is not None and repr(x) == repr(y)) or _agree(self._is_bad(x), self._is_bad(y))
+
+    def read(self, stored: Stored) -> Reading:
+        if (value := self._value(stored)) is None:
+            return Reading(False, f"untestable: it has no {self._metric}")
+        word = {True: "bad", False: "good", None: "untestable"}[self._is_bad(value)]
+        return Reading(word == "good", f"{word}, {self._metric} {value:.6g}")
+
+    def _mean(self, bench: Bench, state: State) -> float | None:
+        """Over as many Trials as it takes to tell its side. None if no number of them does."""
+        values = []
+        for repeat in range(MAX_REPEATS):
+            if (value := self._value(bench.tried(state, repeat).result)) is None:
+                return None
+            values.append(value)
+            if self._scale.is_settled(values):
+                return statistics.fmean(values)
+        why = f"its {self._metric} lies too near the threshold to tell, given the noise"
+        self.gaps.append(Gap("metric", state.label, why))
+        return None
+
+    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+        return _agree(*(self._is_bad(self._mean(bench, one)) for one in (reference, state)))
+
+    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+        """A noisy metric has been repeated as often as it takes."""
+        return bool(self._scale.noise) or super().repeats(bench, state, times)
+
+    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+        """If the metric is noisy, its means must lie clearly apart."""
+
+        def value(side: int, repeat: int) -> float | None:
+            return self._value(bench.tried(ends[side], repeat).result)
+
+        def is_noisy(side: int) -> bool:
+            first = value(side, 0)
+            is_new = first is not None and repr(first) != repr(self._recorded[side])
+            return is_new and repr(value(side, 1)) != repr(first)
+
+        self._scale = scale_of(self._recorded[:1], self._recorded[1:], self._threshold)
+        if not any(map(is_noisy, (0, 1))):
+            return super().reproduces(bench, ends)
+        samples = [[recorded] for recorded in self._recorded]
+        for side, values in enumerate(samples):
+            for repeat in range(_GAUGING_TRIALS):
+                if (found := value(side, repeat)) is None:
+                    return side, repeat > 0
+                values.append(found)
+        self._scale = scale_of(samples[0], samples[1], self._threshold)
+        bench.follower.tell(
+            f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so Trials are "
+            f"repeated; bad now means that {_sense(self._metric, self._scale)}"
+        )
+        for side, state in enumerate(ends):
+            is_clear = self._scale.is_settled(samples[side])
+            if not is_clear or self._is_bad(self._mean(bench, state)) is not bool(side):
+                return side, True
+        return None
+
+    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+        a, b = (self._mean(bench, state) for state in (before, after))
+        return None if a is None or b is None else Effect(self._metric, a, b)
+
+    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+        x, y = self._value(a), self._value(b)
+        return None if x is None or y is None else Effect(self._metric, x, y)
+
+    @property
+    def unjudged(self) -> tuple[Unjudged, ...]:
+        """The user has said which metric counts."""
+        return ()
+
+
+def _agree(a: bool | None, b: bool | None) -> bool | None:
+    return None if None in (a, b) else a == b
+
+
+def _sense(metric: str, scale: Scale) -> str:
+    if not math.isfinite(scale.threshold):
+        return f"{metric} ends as {'a finite number' if math.isfinite(scale.bad) else scale.bad}"
+    side = "above" if scale.is_bad(math.inf) else "below"
+    return f"{metric} ends {side} {scale.threshold:.6g}"
+
+
+def judge_for(subject: Subject, metric: str | None, threshold: float | None) -> Judge:
+    if metric is not None:
+        return MetricJudge(subject, metric, threshold)
+    manners = {manner_of(stored.run.last.ending) for stored in subject.records}
+    return CrashJudge(subject) if len(manners) > 1 else ExactJudge(subject)

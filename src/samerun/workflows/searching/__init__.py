@@ -1,1 +1,0 @@
-"""What `bisect` and `floor` are made of: Trials of states, judges of them, and ways to narrow."""

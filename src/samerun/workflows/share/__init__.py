@@ -1,0 +1,1 @@
+"""What leaves the machine: `samerun pack`, `export` and `report`."""

@@ -1,0 +1,180 @@
+"""Sends stored runs to a tracker, through the sinks that a live run has."""
+
+import contextlib
+import heapq
+import importlib
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from ...model.errors import SamerunError, reason
+from ...model.gap import Gap
+from ...model.metrics import Series
+from ...model.run import Run
+from ...runs.metrics import series_of
+from ...runs.open import Stored, open_run
+from ...runs.provenance import provenance_of
+from ...scanning.scanner import Scanner
+from ...sinks.base import Row, Sink
+from ...sinks.mlflow import MlflowSink, key_of
+from ...sinks.tensorboard import TensorBoardSink
+from ...sinks.wandb import WandbSink
+from ...store.store import Store
+from ...text.setup import config_texts
+
+Tracker = Literal["tensorboard", "wandb", "mlflow"]
+#: Gives a sink and the address of the tracker's new run, which it ends afterwards.
+Opener = Callable[[Stored, str | None], contextlib.AbstractContextManager[tuple[Sink, str]]]
+
+_BATCH_ROWS = 1_000
+_MAX_PARAM_LENGTH = 6_000
+
+
+class Exported(NamedTuple):
+    id: str
+    name: str | None
+    #: Where the tracker has it: a folder, a URL or an id.
+    address: str
+    metrics: int
+    points: int
+
+
+def export(
+    references: Sequence[str], tracker: Tracker, into: str | None, gaps: list[Gap]
+) -> Iterator[Exported]:
+    """`into` is TensorBoard's folder, W&B's project or MLflow's experiment."""
+    runs = {stored.folder: stored for stored in map(open_run, references)}.values()
+    for stored in runs:  # All are checked before any is sent.
+        if stored.run.last.ending.status == "running":
+            raise SamerunError(f"run {stored.run.info.id} is still running; export it once it ends")
+        if tracker == "tensorboard" and os.path.exists(folder := _event_folder(stored.run, into)):
+            raise SamerunError(f"{folder} exists already; remove it, or choose another with --into")
+    scanner = Scanner()
+    for recorded in runs:
+        scanner.learn_from_run(recorded)
+        stored = _masked(recorded, scanner)
+        info, series = stored.run.info, scanner.record(series_of(recorded, gaps))
+        try:
+            with _OPENERS[tracker](stored, into) as (sink, address):
+                sink.describe(provenance_of(stored.run))
+                rows = _rows(series, stored.run.last.started or info.created)
+                while batch := list(itertools.islice(rows, _BATCH_ROWS)):
+                    sink.write(batch)
+                sink.flush()
+        except SamerunError:
+            raise
+        except Exception as error:
+            why = scanner.text(reason(error).partition("\n")[0])
+            raise SamerunError(f"{tracker} did not take run {info.id}: {why}") from None
+        if printed := [name for name, points in series.items() if points.evidence == "printed"]:
+            gaps.append(
+                Gap(
+                    "precision",
+                    f"{', '.join(printed)} of {info.id}",
+                    "only printed, and so rounded",
+                )
+            )
+        points = sum(map(len, series.values()))
+        yield Exported(info.id, info.name, scanner.text(address), len(series), points)
+
+
+def _masked(stored: Stored, scanner: Scanner) -> Stored:
+    """With no secret in the parts of the run that a tracker is told of."""
+    run = stored.run
+    last = run.last._replace(setup=scanner.record(run.last.setup))
+    attempts = (*run.attempts[:-1], last)
+    return stored._replace(run=run._replace(info=scanner.record(run.info), attempts=attempts))
+
+
+def _rows(series: dict[str, Series], time_s: float) -> Iterator[Row]:
+    """All curves at once, by step. The rows are a millisecond apart, so that none looks a copy."""
+    curves = (zip(points, itertools.repeat(name)) for name, points in series.items())
+    row = Row(0, time_s, {})
+    for (step, value), name in heapq.merge(*curves, key=lambda item: item[0][0]):
+        if step != row.step or name in row.values:
+            if row.values:
+                yield row
+            row = Row(step, row.time_s + 0.001, {})
+        row.values[name] = value
+    if row.values:
+        yield row
+
+
+def _library(extra: Tracker, *modules: str) -> Any:
+    for module in modules:
+        with contextlib.suppress(ImportError):
+            return importlib.import_module(module)
+    raise SamerunError(
+        f"--to {extra} needs {modules[0]} in samerun's own environment; its extra [{extra}] has it"
+    )
+
+
+def _event_folder(run: Run, into: str | None) -> str:
+    name = re.sub(r"[^\w-]+", "_", run.info.name or "", flags=re.ASCII).strip("_-")[:60]
+    leaf = "-".join(filter(None, (name, re.sub(r"\W", "_", run.info.id))))
+    return os.path.join(into or "tensorboard", leaf)
+
+
+@contextlib.contextmanager
+def _tensorboard(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+    library = _library("tensorboard", "tensorboardX", "torch.utils.tensorboard")
+    folder = _event_folder(stored.run, into)
+    with library.SummaryWriter(folder) as writer:
+        # Or the next run would take the events for a part of its project.
+        Store.of_run(stored.folder).note_written(os.path.realpath(folder))
+        yield TensorBoardSink(writer), folder
+
+
+@contextlib.contextmanager
+def _wandb(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+    wandb, run = _library("wandb", "wandb"), stored.run
+    # What W&B would note of this process and this machine is not true of the run.
+    settings = wandb.Settings(
+        console="off",
+        silent=True,
+        disable_git=True,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_save_requirements=False,
+    )
+    target = wandb.init(
+        project=into,
+        id=os.urandom(4).hex(),  # WANDB_RUN_ID would make one run of several.
+        name=run.label,
+        config=run.last.setup.config,
+        tags=[tag[:64] for tag in run.info.tags if tag],
+        settings=settings,
+    )
+    has_finished = False
+    try:
+        Store.of_run(stored.folder).note_written(os.path.realpath(f"{target.dir}/../.."))
+        folder = os.path.dirname(target.dir)
+        yield WandbSink(target), os.path.relpath(folder) if target.offline else target.url
+        has_finished = run.last.ending.status == "finished"
+    finally:
+        target.finish(exit_code=0 if has_finished else 1)
+
+
+@contextlib.contextmanager
+def _mlflow(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+    mlflow, run = _library("mlflow", "mlflow"), stored.run
+    client, ending = mlflow.MlflowClient(), run.last.ending
+    name = into or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "Default"
+    known = client.get_experiment_by_name(name)
+    experiment = known.experiment_id if known else client.create_experiment(name)
+    started_ms = int(1000 * (run.last.started or run.info.created))
+    run_id = client.create_run(experiment, started_ms, run_name=run.label).info.run_id
+    status = "FAILED"
+    try:
+        params = {key_of(k): v for k, v in config_texts(run.last.setup.config).items()}
+        entities = [mlflow.entities.Param(k, v[:_MAX_PARAM_LENGTH]) for k, v in params.items()]
+        client.log_batch(run_id, params=entities, synchronous=True)
+        yield MlflowSink(mlflow, client, run_id), f"{run_id} in {client.tracking_uri}"
+        status = {"finished": "FINISHED", "killed": "KILLED"}.get(ending.status, "FAILED")
+    finally:
+        client.set_terminated(run_id, status, ending.time and int(1000 * ending.time))
+
+
+_OPENERS: dict[Tracker, Opener] = {"tensorboard": _tensorboard, "wandb": _wandb, "mlflow": _mlflow}

@@ -1,0 +1,151 @@
+"""What an HTML report says: of a comparison, or of any runs."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ...analysis.metrics.charts import Chart, chart
+from ...analysis.metrics.names import is_result, suggests_measurement
+from ...model.errors import SamerunError, reason
+from ...model.gap import Gap
+from ...model.metrics import Series
+from ...model.paths import is_within
+from ...probes.project import find_store
+from ...runs.logs import log_of
+from ...runs.metrics import plain_names, series_of
+from ...runs.open import Stored, open_run, read_run
+from ...scanning.scanner import Scanner
+from ...store.files import write_whole
+from ..compare.verdict.records import ROLES, Comparison, Finding, Sample
+from ..diff.diff import Diff, diff
+
+#: A line is thinned to so many stretches: about one for each pixel of a chart.
+_STRETCHES = 600
+#: The lines of an experiment's later charts share so many, and each gets at least a few.
+_SHARED_STRETCHES = 100_000
+_FEWEST_STRETCHES = 20
+_FIRST_CHARTS = 12
+_LOG_LINES = 30
+
+#: Each run's metrics, by the run's label.
+_Group = dict[str, dict[str, Series]]
+
+
+class ComparisonPage(NamedTuple):
+    comparison: Comparison
+    #: For each finding. Their curves are the reference's and the candidate's.
+    charts: list[list[Chart]]
+    gaps: list[Gap]
+    #: Takes the secrets out of a text. All that the page says must pass through it.
+    mask: Callable[[str], str]
+
+
+class Entry(NamedTuple):
+    """One of the runs of a page."""
+
+    label: str
+    stored: Stored
+    #: From the first run to this one.
+    diff: Diff | None
+    #: The end of what it printed, if it did not finish.
+    log: str | None
+
+
+class RunsPage(NamedTuple):
+    entries: list[Entry]
+    #: They have a curve for each entry.
+    charts: list[Chart]
+    gaps: list[Gap]
+    mask: Callable[[str], str]
+
+
+def of_comparison(comparison: Comparison) -> ComparisonPage:
+    """A run that can no longer be read costs the page its curves, and is a gap."""
+    gaps = list(comparison.gaps)
+    charts = [_charts_of(finding, gaps) for finding in comparison.findings]
+    return ComparisonPage(comparison, charts, list(dict.fromkeys(gaps)), _mask())
+
+
+def of_runs(references: Sequence[str], scrape: Sequence[str] = ()) -> RunsPage:
+    """Each later run is set against the first."""
+    runs = list({stored.folder: stored for stored in map(open_run, references)}.values())
+    names = [stored.run.label for stored in runs]
+    # A name that any run was told to scrape is looked for in all.
+    rules = [*scrape, *(r for s in runs for attempt in s.run.attempts for r in attempt.scrape)]
+    entries, groups, gaps = list[Entry](), list[_Group](), list[Gap]()
+    for stored, name in zip(runs, names, strict=True):
+        label = name if names.count(name) == 1 else f"{name} ({stored.run.info.id})"
+        found = diff(runs[0].folder, stored.folder, patches=True, scrape=rules) if entries else None
+        entries.append(Entry(label, stored, found, _last_words(stored)))
+        groups.append({label: series_of(stored, gaps, rules)})
+        if found or len(runs) == 1:
+            gaps += found.gaps if found else stored.run.last.gaps
+    return RunsPage(entries, _charts(groups, first=()), list(dict.fromkeys(gaps)), _mask(runs))
+
+
+def check_place(path: str) -> None:
+    """A slip of the hand must not put a report in the place of a script or a checkpoint."""
+    is_page = os.path.isfile(path) and path.lower().endswith((".html", ".htm"))
+    if os.path.lexists(path) and not is_page:
+        raise SamerunError(f"{path} exists, and is not an HTML file; choose another name")
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise SamerunError(f"{path} cannot be written, since there is no folder {folder}")
+
+
+def save(html: str, path: str) -> None:
+    """One in the working tree must not pass for a change to it in the next run or comparison."""
+    write_whole(path, html.encode())
+    store, real = find_store(), os.path.realpath(path)
+    if not is_within(real, store.path):
+        store.note_written(real)
+
+
+def _charts_of(finding: Finding, gaps: list[Gap]) -> list[Chart]:
+    judged = [result.criterion.metric for result in finding.results]
+
+    def metrics_of(sample: Sample) -> dict[str, Series]:
+        if sample.folder is None:
+            return {}
+        try:
+            return series_of(read_run(sample.folder, with_files=False), gaps, plain_names(judged))
+        except (SamerunError, OSError) as error:
+            what = f"the {sample.role}'s curves of {finding.name}, seed {sample.seed}"
+            gaps.append(Gap("other", what, reason(error)))
+            return {}
+
+    groups = [
+        {f"seed {s.seed}": metrics_of(s) for s in finding.samples if s.role == role}
+        for role in ROLES
+    ]
+    return _charts(groups, first=judged)
+
+
+def _charts(groups: list[_Group], first: Sequence[str]) -> list[Chart]:
+    """Those named come first, then losses and their kin, and measurements last."""
+    runs = [metrics for group in groups for metrics in group.values()]
+    found = dict.fromkeys(name for metrics in runs for name in metrics)
+    rest = sorted(found, key=lambda name: (not is_result(name), suggests_measurement(name)))
+    shared = max(_SHARED_STRETCHES // max(sum(map(len, runs)), 1), _FEWEST_STRETCHES)
+    return [
+        chart(
+            name,
+            [{label: run[name] for label, run in group.items() if name in run} for group in groups],
+            _STRETCHES if number < _FIRST_CHARTS else min(shared, _STRETCHES),
+        )
+        for number, name in enumerate(n for n in dict.fromkeys((*first, *rest)) if n in found)
+    ]
+
+
+def _last_words(stored: Stored) -> str | None:
+    attempt = stored.run.last
+    if attempt.ending.status in ("finished", "running"):
+        return None
+    return "".join(log_of(stored, attempt, tail=_LOG_LINES))
+
+
+def _mask(runs: Sequence[Stored] = ()) -> Callable[[str], str]:
+    """A run may have printed a secret that is typed into its code."""
+    scanner = Scanner()
+    for stored in runs:
+        scanner.learn_from_run(stored)
+    return scanner.text
