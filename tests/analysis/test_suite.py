@@ -3,7 +3,7 @@ import pytest
 from samerun.config.suite import Criterion
 from samerun.config.suite_file import parse_suite, select
 from samerun.model.errors import SamerunError
-from samerun.model.resources import Needs
+from samerun.model.resources import Resources
 
 WHOLE = """
 seeds = [3, 4]
@@ -45,14 +45,22 @@ def test_every_key_is_read():
     assert (suite.install, suite.prepare.command) == (("-e", ".[train]"), ("python", "prepare.py"))
     assert (suite.placement.partition, suite.engines["slurm"]) == ("gpu", {"constraint": "h100"})
     assert digits.command == ("python", "train.py", "--seed", "{seed}", "--name", "a b")
-    assert (digits.seeds, digits.needs, digits.threads) == ((3, 4), Needs(time_limit_s=7200), 1)
+    assert (digits.seeds, digits.resources, digits.threads) == (
+        (3, 4),
+        Resources(time_limit_s=7200),
+        1,
+    )
     assert digits.criteria == (
         Criterion("val_loss", "lower", 0.02),
         Criterion("Perf/SPS", "higher", 0.01),
     )
     assert large.command == ("bash", "-eo", "pipefail", "-c", "python prep.py && torchrun train.py")
     assert large.variables == {"DEBUG": "1", "DATA": None, "MODE": "é"}
-    assert (large.needs, large.threads, large.cwd) == (Needs(16, 4, 64 * 2**30, 7200), 4, "lm")
+    assert (large.resources, large.threads, large.cwd) == (
+        Resources(16, 4, 64 * 2**30, 7200),
+        4,
+        "lm",
+    )
     assert large.criteria == (Criterion("acc", "higher", 0.005, "tail", 5),)
 
 

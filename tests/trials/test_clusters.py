@@ -88,7 +88,7 @@ def refusal(project, *options, **more):
 
 
 def kill_the_engines_process(project):
-    (worker,) = at_work(project, "trials.worker")
+    (worker,) = at_work(project, "trials.worker.main")
     os.kill(liveness.parent_of(worker), signal.SIGKILL)
 
 
@@ -159,7 +159,7 @@ def test_steps_stop_a_trial_on_its_node(either):
 
 def test_ctrl_c_leaves_no_process_no_run_and_no_folder(either):
     process, pid = halfway(either)
-    (worker,) = at_work(either, "trials.worker")
+    (worker,) = at_work(either, "trials.worker.main")
     with held_by_a_debugger(worker):  # However long it takes to clean up, it is waited for.
         os.kill(pid, signal.SIGINT)
         with pytest.raises(subprocess.TimeoutExpired):
@@ -268,7 +268,7 @@ def test_a_job_that_is_cancelled_from_outside_is_an_error(slurm, is_running):
 
 def test_a_cancelled_job_lasts_until_its_worker_has_cleaned_up(slurm):
     process, _ = halfway(slurm)
-    (worker,) = at_work(slurm, "trials.worker")
+    (worker,) = at_work(slurm, "trials.worker.main")
     # Slurm wakes a stopped process, but not one that a debugger holds.
     with held_by_a_debugger(worker):
         slurm.call("scancel", "--name=samerun-replay-baseline")
@@ -386,7 +386,7 @@ def test_runs_from_different_nodes_are_paired_only_if_their_hardware_is_alike(wo
 
 
 @pytest.mark.parametrize(
-    ("engine", "needs", "said"),
+    ("engine", "resources", "said"),
     [
         ("ray", "cpus = 3", "it needs 3 CPUs, which no node"),
         ("ray", "memory = '5G'", "it needs 5 GiB of memory, which no node"),
@@ -394,8 +394,8 @@ def test_runs_from_different_nodes_are_paired_only_if_their_hardware_is_alike(wo
         ("slurm", "timeout = 1800\n[executor]\npartition = 'short'", "the partition allows 20"),
     ],
 )
-def test_a_suite_that_asks_for_too_much_runs_nothing(project, clusters, engine, needs, said):
-    suites.begin(project, own=needs)
+def test_a_suite_that_asks_for_too_much_runs_nothing(project, clusters, engine, resources, said):
+    suites.begin(project, own=resources)
     done = clusters(engine).join(project).samerun("compare", *project.executor, code=2)
     assert said in done.stderr
     assert project.files("*") == []

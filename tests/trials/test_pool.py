@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from samerun.model.resources import Needs, Placement
+from samerun.model.resources import ExecutorSettings, Resources
 from samerun.probes.process import liveness
 from samerun.runs.open import open_run, read_run
 from samerun.trials.pool import open_pool
@@ -22,7 +22,7 @@ class Listener:
     def __init__(self):
         self.warnings = []
 
-    def progress(self, *_):
+    def update(self, *_):
         pass
 
     def warn(self, message):
@@ -35,8 +35,8 @@ def job(project, monkeypatch):
     project.record(SLEEPS)
     monkeypatch.chdir(project.path)
     trial = plan_replay(open_run("last"), Request())
-    return lambda seconds, **needs: Job(
-        trial._replace(variables={"SLEEP": str(seconds)}), Needs(**needs)
+    return lambda seconds, **resources: Job(
+        trial._replace(variables={"SLEEP": str(seconds)}), Resources(**resources)
     )
 
 
@@ -46,21 +46,21 @@ def never(*_):
 
 def test_tasks_that_do_not_fit_side_by_side_take_turns(job):
     whole = job(0.3, cpus=len(os.sched_getaffinity(0)))
-    with open_pool(Placement(), Listener()) as pool:
+    with open_pool(ExecutorSettings(), Listener()) as pool:
         outcomes = dict(pool.run_all([whole, whole], never))
     first, second = (read_run(outcomes[index].folder).run.last for index in (0, 1))
     assert first.ending.time < second.started
 
 
 def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(job):
-    with open_pool(Placement(), listener := Listener()) as pool:
+    with open_pool(ExecutorSettings(), listener := Listener()) as pool:
         outcome = pool.run(job(600, time_limit_s=0.5))
     assert outcome.is_timed_out
     assert read_run(outcome.folder).run.last.ending.status != "running"
     assert listener.warnings == []
 
 
-@pytest.mark.parametrize("victim", ["trials.worker", "trials.runner"])
+@pytest.mark.parametrize("victim", ["trials.worker.main", "trials.worker.child"])
 def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
     job, project, victim
 ):
@@ -69,7 +69,7 @@ def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
             for pid in at_work(project, victim):
                 os.kill(pid, signal.SIGKILL)
 
-    with open_pool(Placement(retries=1), listener := Listener()) as pool:
+    with open_pool(ExecutorSettings(retries=1), listener := Listener()) as pool:
         outcome = pool.run(job(600), kill)
     assert outcome.problem.startswith("its worker was lost 2 times")
     assert len(listener.warnings) == 1
@@ -78,7 +78,7 @@ def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
 
 
 def test_jobs_that_nobody_follows_any_more_are_cancelled(job, project):
-    with open_pool(Placement(), Listener()) as pool:
+    with open_pool(ExecutorSettings(), Listener()) as pool:
         next(pool.run_all([job(0), job(600, cpus=0)], never))
         assert pool.run(job(0)).folder
         assert liveness.descendants(os.getpid()).keys().isdisjoint(at_work(project))
@@ -86,7 +86,7 @@ def test_jobs_that_nobody_follows_any_more_are_cancelled(job, project):
 
 
 def test_an_environment_is_held_only_by_the_jobs_under_way(job):
-    with open_pool(Placement(jobs=1), Listener()) as pool:
+    with open_pool(ExecutorSettings(jobs=1), Listener()) as pool:
         jobs = [job(0)._replace(runs=False)] * 4
         open_files = [len(os.listdir("/proc/self/fd")) for _ in pool.run_all(jobs, never)]
     assert len(set(open_files)) == 1
@@ -95,12 +95,13 @@ def test_an_environment_is_held_only_by_the_jobs_under_way(job):
 def test_a_trial_that_has_finished_outlives_a_cancellation(job, monkeypatch):
     worker = textwrap.dedent("""
         import signal, sys
-        from samerun.trials import ledger, worker
-        ledger.file = lambda *_: signal.raise_signal(signal.SIGTERM)
+        from samerun.trials import cache
+        from samerun.trials.worker import main as worker
+        cache.file = lambda *_: signal.raise_signal(signal.SIGTERM)
         worker.main(sys.argv[1])
     """)
     monkeypatch.setattr("samerun.trials.pool.python_calling", lambda _, at: ("-c", worker, at))
-    with open_pool(Placement(retries=0), Listener()) as pool:
+    with open_pool(ExecutorSettings(retries=0), Listener()) as pool:
         outcome = pool.run(job(0), never)
     assert outcome.problem is None
     assert read_run(outcome.folder).run.last.ending.status == "finished"

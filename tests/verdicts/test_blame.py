@@ -6,30 +6,30 @@ import shutil
 
 import pytest
 
-from samerun.analysis.changes.edits import likelihood_of_edit
-from samerun.analysis.changes.pair import Likelihood
+from samerun.analysis.changes.edits import suspicion_of_edit
+from samerun.analysis.changes.pair import Suspicion
 from support.environments import TESTS_OWN, wheel
 from support.project import kinds_and_names, named
 from support.searching import bisect, blamed, record, train
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "new", "likelihood"),
+    ("name", "old", "new", "suspicion"),
     [
-        ("a.py", "x = f(1,2)\n", "# Why.\n\nx = f(\n    1, 2,\n)  # So.\r\n", Likelihood.COSMETIC),
-        ("a.py", "x = 1\nprint(x)", '"""Doc."""\nx = 1\nplt.plot(x, c="r")', Likelihood.REPORTING),
+        ("a.py", "x = f(1,2)\n", "# Why.\n\nx = f(\n    1, 2,\n)  # So.\r\n", Suspicion.COSMETIC),
+        ("a.py", "x = 1\nprint(x)", '"""Doc."""\nx = 1\nplt.plot(x, c="r")', Suspicion.REPORTING),
         ("a.py", "x = 1", "x = 1.0", None),
         ("a.py", "if a:\n  b\nc", "if a:\n  b\n  c", None),
         ("a.py", "x = (", "x = ( # no Python", None),
-        ("a.yaml", "lr: 1\n", "# Rate.\nlr: 1  # Low.\n\n", Likelihood.COSMETIC),
+        ("a.yaml", "lr: 1\n", "# Rate.\nlr: 1  # Low.\n\n", Suspicion.COSMETIC),
         ("a.yaml", 'tag: "a #1"', 'tag: "a #2"', None),
         ("a.sh", "#SBATCH -c 1\nx", "#SBATCH -c 2\nx", None),
-        ("a.json", '{"a": 1}', '{\n  "a": 1\n}', Likelihood.COSMETIC),
+        ("a.json", '{"a": 1}', '{\n  "a": 1\n}', Suspicion.COSMETIC),
         ("names.txt", "a", "a\n# b", None),
     ],
 )
-def test_an_edit_is_read_for_how_much_it_can_mean(name, old, new, likelihood):
-    assert likelihood_of_edit(name, old, new) == likelihood
+def test_an_edit_is_read_for_how_much_it_can_mean(name, old, new, suspicion):
+    assert suspicion_of_edit(name, old, new) == suspicion
 
 
 def test_suspects_are_ranked_by_what_the_records_show(project, environment):

@@ -19,7 +19,7 @@ from samerun.store.journal import OUTPUT, JournalWriter
 from samerun.store.metrics import MetricsWriter
 from samerun.store.store import Store, new_attempt
 from samerun.store.weights import WeightsWriter
-from samerun.trials.monitor import Referee
+from samerun.trials.monitor import TrialMonitor
 from samerun.workflows.diff.diff import diff
 from support.results import trained
 
@@ -68,8 +68,8 @@ def stored(store, record):
 def judgements(folders):
     """That of `diff`, and that of `replay` and `bisect`."""
     a, b = (read_run(str(folder.parents[2])) for folder in folders)
-    referee = Referee(a, a.run.last, None, Rules(), Repeats(Rules(), ()))
-    return diff(a.folder, b.folder).judgement, referee.judge(b)[0]
+    monitor = TrialMonitor(a, a.run.last, None, Rules(), Repeats(Rules(), ()))
+    return diff(a.folder, b.folder).judgement, monitor.judge(b)[0]
 
 
 def with_a_difference(draw, record):

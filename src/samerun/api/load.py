@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model.errors import SamerunError
 from ..runs.metrics import chosen_series
-from ..runs.open import Stored, open_run
+from ..runs.open import StoredRun, open_run
 from ..workflows.browse.show import full_data, overview
 
 __all__ = ["RecordedRun", "load"]
@@ -15,7 +15,7 @@ __all__ = ["RecordedRun", "load"]
 class RecordedRun:
     """A stored run, as it was when it was loaded. Get one from `samerun.load`."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: StoredRun) -> None:
         self._stored = stored
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..model.errors import reason
-from ..probes.process import rank as placement
+from ..probes.process import rank as process_rank
 from ..runs.open import read_run
 from ..runs.provenance import provenance_of
 from ..text.ansi import printable
@@ -26,13 +26,13 @@ def log_environment(handle: "Handle", logger: logging.Logger | None, variables_r
 
 
 def _parts(handle: "Handle", variables_rank: Ranks) -> Iterator[str]:
-    rank = placement.rank()
+    rank = process_rank.rank()
     if rank == 0 and handle.folder:
         yield from provenance_of(read_run(handle.folder).run).paragraphs()
     if variables_rank in ("all", rank):
         lines = (printable(f"{name}={value}") for name, value in handle.variables().items())
         yield "\n".join((f"Variables of rank {rank}:", *lines))
-    if placement.local_rank() == 0:
-        scheduled = placement.scheduler_rank()
+    if process_rank.local_rank() == 0:
+        scheduled = process_rank.scheduler_rank()
         scheduler = "no scheduler" if scheduled is None else f"scheduler rank {scheduled}"
         yield f"Node {printable(os.uname().nodename)}: first rank {rank}, {scheduler}"

@@ -4,7 +4,7 @@ import logging
 import sys
 from typing import Literal
 
-from ..probes.process import rank as placement
+from ..probes.process import rank as process_rank
 
 __all__ = ["get_logger"]
 
@@ -58,7 +58,7 @@ class _Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            record.rank = rank = placement.rank()
+            record.rank = rank = process_rank.rank()
             is_for_all = record.levelno >= logging.ERROR or hasattr(record, "samerun_any_rank")
             if is_for_all or self.rank in ("all", rank):
                 sys.stdout.write(self.format(record) + "\n")

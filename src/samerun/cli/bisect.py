@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ..config.find import placement_for
+from ..config.find import executor_settings_for
 from ..model.errors import SamerunError
 from ..render.terminal.bisect import bisection_data, bisection_text
 from ..render.terminal.search import search_display
@@ -49,7 +49,7 @@ def command(
     """
     if threshold is not None and not math.isfinite(threshold):
         raise SamerunError("--threshold takes a finite number")
-    runs, placement = (open_run(good), open_run(bad)), placement_for(placing)
+    runs, placement = (open_run(good), open_run(bad)), executor_settings_for(placing)
     plan = plan_bisection(*runs, trying, metric, threshold)
     if not yes:
         ask_about_packs((stored, stored.run.last) for stored in runs)

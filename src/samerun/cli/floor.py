@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from ..config.find import placement_for
+from ..config.find import executor_settings_for
 from ..render.terminal.floor import floors_data, floors_text
 from ..render.terminal.search import search_display
 from ..render.terminal.widgets import show
@@ -41,7 +41,7 @@ def command(
       samerun floor baseline pandas scikit-learn
       samerun floor baseline numpy --same-result
     """
-    stored, placement = open_run(run), placement_for(placing)
+    stored, placement = open_run(run), executor_settings_for(placing)
     plan = plan_floors(stored, packages, trying, same_result=same_result)
     if not yes:
         ask_about_packs([(stored, stored.run.last)])

@@ -11,7 +11,7 @@ from ..record.core.channel import say
 from ..render.terminal.metrics import curves, metrics_data, write_csv
 from ..render.terminal.widgets import show, width
 from ..runs.metrics import chosen_series, summaries_of
-from ..runs.open import Stored, open_run
+from ..runs.open import StoredRun, open_run
 from . import options
 
 _DRAWN = 6
@@ -63,7 +63,7 @@ def command(
         say(f"warning: {gap.what}: {gap.why}")
 
 
-def _run_and_names(run: str, names: tuple[str, ...]) -> tuple[Stored, tuple[str, ...]]:
+def _run_and_names(run: str, names: tuple[str, ...]) -> tuple[StoredRun, tuple[str, ...]]:
     """In `samerun metrics loss` the first word is a metric of the last run."""
     try:
         return open_run(run), names

@@ -12,7 +12,7 @@ from typing import Any, get_args
 import click
 
 from ..model.errors import SamerunError
-from ..model.resources import ExecutorName, Placement
+from ..model.resources import ExecutorName, ExecutorSettings
 from ..model.result import DEFAULT_RTOL, Rules
 from ..record.launcher.signals import exit_like
 
@@ -140,7 +140,7 @@ def placing(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("-j", "--jobs", type=click.IntRange(min=1), help="The most Trials at once.")
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in Placement._fields}
+        given = {name: arguments.pop(name) for name in ExecutorSettings._fields}
         command(placing={k: v for k, v in given.items() if v not in (None, {})}, **arguments)
 
     return gathering

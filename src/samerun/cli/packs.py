@@ -6,12 +6,12 @@ from ..model.errors import SamerunError
 from ..model.run import Attempt
 from ..render.terminal.replay import question
 from ..render.terminal.widgets import show
-from ..runs.open import Stored
+from ..runs.open import StoredRun
 from ..store.pack import is_unpacked
 from . import options
 
 
-def ask_about_packs(runs: Iterable[tuple[Stored, Attempt]]) -> None:
+def ask_about_packs(runs: Iterable[tuple[StoredRun, Attempt]]) -> None:
     if packs := [(stored, attempt) for stored, attempt in runs if is_unpacked(stored.folder)]:
         show((part for pack in packs for part in question(*pack)), stderr=True)
         if not options.confirmed("run"):

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from ..config.find import placement_for
+from ..config.find import executor_settings_for
 from ..render.terminal.progress import progress_display
 from ..render.terminal.replay import replay_data, replay_text
 from ..render.terminal.widgets import show
@@ -62,12 +62,12 @@ def command(
       samerun replay baseline --executor slurm --partition gpu
       samerun replay theirs.zip
     """
-    parent, request = open_run(run), Request(**fields, placement=placement_for(placing))
+    parent, request = open_run(run), Request(**fields, placement=executor_settings_for(placing))
     trial = plan_replay(parent, request)
     if not yes:
         ask_about_packs([(parent, trial.attempt)])
-    with options.interruptible(), progress_display() as audience:
-        result = replay(parent, trial, request, audience)
+    with options.interruptible(), progress_display() as progress:
+        result = replay(parent, trial, request, progress)
     if as_json:
         options.print_json(replay_data(result))
     else:

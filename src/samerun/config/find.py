@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model.errors import SamerunError
-from ..model.resources import Placement
+from ..model.resources import ExecutorSettings
 from ..probes.project import project_root
 from ..probes.system_files import names_in
 from ..store.files import read_whole
@@ -33,7 +33,7 @@ def read_suite(folder: str, ref: str | None = None) -> Suite | None:
     return None
 
 
-def placement_for(given: Mapping[str, Any], suite: Suite | None = None) -> Placement:
+def executor_settings_for(given: Mapping[str, Any], suite: Suite | None = None) -> ExecutorSettings:
     """Where Trials are to run: by the command line, then by the suite, by default this project's.
 
     A local run has no use for a project's cluster settings, so they are not even read for it.

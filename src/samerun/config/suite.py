@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from ..model.resources import Needs, Placement
+from ..model.resources import ExecutorSettings, Resources
 
 Summary = Literal["last", "best", "tail", "mean"]
 
@@ -25,7 +25,7 @@ class Experiment(NamedTuple):
     command: tuple[str, ...]
     criteria: tuple[Criterion, ...]
     seeds: tuple[int, ...]
-    needs: Needs
+    resources: Resources
     threads: int
     tags: tuple[str, ...] = ()
     cwd: str = "."
@@ -45,6 +45,6 @@ class Suite(NamedTuple):
     prepare: Experiment | None = None
     #: Patterns for the files that are no part of a side's content.
     ignore: tuple[str, ...] = ("*.md", "*.markdown")
-    placement: Placement = Placement()
+    placement: ExecutorSettings = ExecutorSettings()
     #: The placement's options, by the engine that they are for.
     engines: dict[str, dict[str, Any]] = {}

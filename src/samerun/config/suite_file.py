@@ -10,7 +10,7 @@ from typing import Any, get_args
 from ..analysis.metrics.scrape import parse_rule
 from ..analysis.metrics.statistics import MAX_SEEDS
 from ..model.errors import SamerunError
-from ..model.resources import Needs, Placement
+from ..model.resources import ExecutorSettings, Resources
 from .suite import Criterion, Experiment, Suite, Summary
 from .toml import Fields, Setting, load_toml
 
@@ -34,7 +34,7 @@ _EXPERIMENT_KEYS = ("command", "metrics", "tags", "cwd", *_SHARED_KEYS)
 _ENGINES = ("ray", "slurm")
 _EXECUTOR_KEYS = ("address", "partition", "account", "retries", "jobs", *_ENGINES)
 _PLACEHOLDERS = ("seed", "port", "cpus", "gpus")
-_DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), needs=Needs(), threads=0)
+_DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), resources=Resources(), threads=0)
 _TOLERANCE = 0.01
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _BYTES = {f"{p}{end}": 1024**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "ib")}
@@ -103,7 +103,8 @@ def _experiment(name: str, setting: Setting, defaults: Experiment) -> Experiment
         name=name,
         command=command,
         criteria=criteria,
-        threads=experiment.threads or max(experiment.needs.cpus // (experiment.needs.gpus or 1), 1),
+        threads=experiment.threads
+        or max(experiment.resources.cpus // (experiment.resources.gpus or 1), 1),
         tags=fields.get("tags", Setting.texts, ()),
         cwd=fields.get("cwd", _inner_path, "."),
     )
@@ -111,15 +112,17 @@ def _experiment(name: str, setting: Setting, defaults: Experiment) -> Experiment
 
 def _prepare(setting: Setting, defaults: Experiment) -> Experiment:
     """It runs on the submitting host, which may well have less than a Trial asks for."""
-    needs = Needs(time_limit_s=defaults.needs.time_limit_s)
-    return defaults._replace(name="prepare", command=_command(setting), needs=needs, threads=1)
+    resources = Resources(time_limit_s=defaults.resources.time_limit_s)
+    return defaults._replace(
+        name="prepare", command=_command(setting), resources=resources, threads=1
+    )
 
 
 def _with_shared(fields: Fields, defaults: Experiment) -> Experiment:
     def count(least: int) -> Callable[[Setting], int]:
         return lambda setting: setting.whole(least, 100_000)
 
-    needs = defaults.needs
+    resources = defaults.resources
     return defaults._replace(
         seeds=fields.get("seeds", _seeds, defaults.seeds),
         variables={**defaults.variables, **fields.get("env", _variables, {})},
@@ -127,11 +130,11 @@ def _with_shared(fields: Fields, defaults: Experiment) -> Experiment:
         scrape=(*defaults.scrape, *fields.get("scrape", _rules, ())),
         allow_network=fields.get("allow_network", _switch, defaults.allow_network),
         threads=fields.get("threads", count(1), defaults.threads),
-        needs=Needs(
-            fields.get("cpus", count(1), needs.cpus),
-            fields.get("gpus", count(0), needs.gpus),
-            fields.get("memory", _memory, needs.memory_bytes),
-            fields.get("timeout", _duration, needs.time_limit_s),
+        resources=Resources(
+            fields.get("cpus", count(1), resources.cpus),
+            fields.get("gpus", count(0), resources.gpus),
+            fields.get("memory", _memory, resources.memory_bytes),
+            fields.get("timeout", _duration, resources.time_limit_s),
         ),
     )
 
@@ -265,12 +268,12 @@ def _rules(setting: Setting) -> tuple[str, ...]:
     return rules
 
 
-def _placement(fields: Fields) -> Placement:
-    return Placement(
+def _placement(fields: Fields) -> ExecutorSettings:
+    return ExecutorSettings(
         address=fields.get("address", Setting.text, None),
         partition=fields.get("partition", Setting.text, None),
         account=fields.get("account", Setting.text, None),
-        retries=fields.get("retries", lambda s: s.whole(0), Placement().retries),
+        retries=fields.get("retries", lambda s: s.whole(0), ExecutorSettings().retries),
         jobs=fields.get("jobs", lambda s: s.whole(1), None),
     )
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..model.codec import decode, dumps, encode, loads
-from ..model.errors import FormatError, NewerFormatError, UnbuildableError
+from ..model.errors import BuildError, FormatError, NewerFormatError
 from ..model.manifest import hash_bytes
-from ..model.progress import Audience
+from ..model.progress import Progress
 from ..model.setup import Python, canonical_name
 from ..probes.command import ProbeError
 from ..probes.python.interpreter import other_python
@@ -27,7 +27,7 @@ _LAYOUT = 1
 _MAX_RETRIES = 10
 
 
-class Built(NamedTuple):
+class BuiltEnvironment(NamedTuple):
     python: Python
     #: The cache's folder, which has room for bytecode. None for an environment of the user's.
     folder: str | None = None
@@ -50,42 +50,44 @@ class Recipe(NamedTuple):
 
 
 @contextlib.contextmanager
-def built(recipe: Recipe, audience: Audience) -> Iterator[Built]:
+def built(recipe: Recipe, progress: Progress) -> Iterator[BuiltEnvironment]:
     """Of two processes that want the same one, the second waits for the first."""
     os.makedirs(workspace.shelf(KIND), mode=0o700, exist_ok=True)
     with contextlib.ExitStack() as holding:
-        audience.progress("Looking for the environment")
+        progress.update("Looking for the environment")
         with workspace.locked(os.path.join(workspace.shelf(KIND), f"{recipe.key}.lock")):
             found = _cached(recipe, holding)
             if found is None:
                 folder = holding.enter_context(workspace.new_workspace(KIND, recipe.key))
-                found = _build(recipe, folder, audience)
+                found = _build(recipe, folder, progress)
                 write_whole(os.path.join(folder, workspace.STAMP), dumps(encode(found)))
         yield found
 
 
-def _cached(recipe: Recipe, holding: contextlib.ExitStack) -> Built | None:
+def _cached(recipe: Recipe, holding: contextlib.ExitStack) -> BuiltEnvironment | None:
     needed = {name for name, pin in recipe.pins.items() if pin.is_needed}
     for folder in filter(workspace.is_stamped, workspace.workspaces(KIND, recipe.key)):
         with contextlib.suppress(OSError, FormatError, NewerFormatError):
             if holding.enter_context(workspace.held(folder)):
-                found = decode(Built, loads(read_whole(os.path.join(folder, workspace.STAMP))))
+                found = decode(
+                    BuiltEnvironment, loads(read_whole(os.path.join(folder, workspace.STAMP)))
+                )
                 is_whole = found.folder == folder and os.path.exists(found.python.executable or "")
                 if is_whole and needed.isdisjoint(found.left_out):
                     return found
     return None
 
 
-def _build(recipe: Recipe, folder: str, audience: Audience) -> Built:
+def _build(recipe: Recipe, folder: str, progress: Progress) -> BuiltEnvironment:
     executable = recipe.python.executable if recipe.python else f"{folder}/conda/bin/python"
     if recipe.conda:
-        audience.progress(f"Installing {len(recipe.conda) - 1:,} conda packages")
+        progress.update(f"Installing {len(recipe.conda) - 1:,} conda packages")
         create_conda_environment(f"{folder}/conda", recipe.conda)
     create_venv(f"{folder}/venv", str(executable), ["--system-site-packages"] * bool(recipe.conda))
     python = f"{folder}/venv/bin/python"
-    left_out = _install(recipe.pins, python, audience)
+    left_out = _install(recipe.pins, python, progress)
     os.mkdir(f"{folder}/bytecode")
-    return Built(other_python(python, {}, flags=("-E", "-s")), folder, left_out)
+    return BuiltEnvironment(other_python(python, {}, flags=("-E", "-s")), folder, left_out)
 
 
 def create_venv(prefix: str, executable: str, options: Sequence[str] = ()) -> None:
@@ -96,13 +98,13 @@ def create_venv(prefix: str, executable: str, options: Sequence[str] = ()) -> No
             ["venv", "--no-project", "--no-config", *own, *options, "--python", executable, prefix]
         )
     except ProbeError as error:
-        raise UnbuildableError(f"uv could not make an environment: {error}") from None
+        raise BuildError(f"uv could not make an environment: {error}") from None
 
 
-def _install(wanted: Pins, python: str, audience: Audience) -> tuple[str, ...]:
+def _install(wanted: Pins, python: str, progress: Progress) -> tuple[str, ...]:
     pins, failures = dict(wanted), 0
     while pins:
-        audience.progress(f"Installing {len(pins):,} package{'s' * (len(pins) != 1)}")
+        progress.update(f"Installing {len(pins):,} package{'s' * (len(pins) != 1)}")
         try:
             # Unlike `install`, `sync` lets no override of a nearby project change a pin.
             lines = "".join(f"{pin.line}\n" for pin in pins.values())
@@ -114,7 +116,7 @@ def _install(wanted: Pins, python: str, audience: Audience) -> tuple[str, ...]:
             spare = {name for name, pin in pins.items() if not pin.is_needed}
             if not spare or (named and spare.isdisjoint(named)):
                 problem = f"uv could not install the run's packages: {error}"
-                raise UnbuildableError(problem, _fix([pins[n].line for n in named])) from None
+                raise BuildError(problem, _fix([pins[n].line for n in named])) from None
             for name in spare & named if named and failures < _MAX_RETRIES else spare:
                 del pins[name]
     return tuple(sorted(wanted.keys() - pins.keys()))

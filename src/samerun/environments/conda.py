@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from ..model.errors import UnbuildableError
+from ..model.errors import BuildError
 from ..probes.command import ProbeError, ask
 from .uv import TIME_LIMIT_S
 
@@ -16,7 +16,7 @@ def create_conda_environment(prefix: str, explicit_list: Sequence[str]) -> None:
     names = (*_CLIENTS, os.environ.get("MAMBA_EXE"), os.environ.get("CONDA_EXE"))
     client = next(filter(None, map(shutil.which, filter(None, names))), None)
     if client is None:
-        raise UnbuildableError(
+        raise BuildError(
             "the run was in a conda environment, and no conda client is installed",
             "install micromamba, mamba or conda, or use --current-env",
         )
@@ -31,4 +31,4 @@ def create_conda_environment(prefix: str, explicit_list: Sequence[str]) -> None:
         )
     except ProbeError as error:
         problem = f"{os.path.basename(client)} could not install the run's packages: {error}"
-        raise UnbuildableError(problem, "check its channels, or use --current-env") from None
+        raise BuildError(problem, "check its channels, or use --current-env") from None

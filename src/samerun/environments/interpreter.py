@@ -6,19 +6,19 @@ import os
 import sys
 from collections.abc import Iterator
 
-from ..model.errors import UnbuildableError
-from ..model.progress import Audience
+from ..model.errors import BuildError
+from ..model.progress import Progress
 from ..model.setup import Python
 from ..probes.command import ProbeError
 from ..probes.python.interpreter import find_program, other_python
 from .uv import run_uv
 
 
-def find_interpreter(wanted: Python, audience: Audience) -> Python:
+def find_interpreter(wanted: Python, progress: Progress) -> Python:
     """One that is on this machine or that uv can download; failing both, another patch release."""
     minor = _minor(wanted)
     others = []
-    for executable in _candidates(wanted, audience):
+    for executable in _candidates(wanted, progress):
         with contextlib.suppress(ProbeError):
             found = other_python(os.path.realpath(executable), {}, flags=("-E", "-S"))
             is_that_version = wanted.version in (found.version, _minor(found))
@@ -28,7 +28,7 @@ def find_interpreter(wanted: Python, audience: Audience) -> Python:
     for found in others:
         if (found.implementation, _minor(found)) == (wanted.implementation, minor):
             return found
-    raise UnbuildableError(
+    raise BuildError(
         f"Python {wanted.version} is not on this machine, and uv could not download it",
         f"install Python {minor} and put it on the PATH, or use --current-env",
     )
@@ -38,7 +38,7 @@ def _minor(python: Python) -> str:
     return ".".join(python.version.split(".")[:2])
 
 
-def _candidates(wanted: Python, audience: Audience) -> Iterator[str]:
+def _candidates(wanted: Python, progress: Progress) -> Iterator[str]:
     """The likeliest to be the very same build come first."""
     minor = _minor(wanted)
     name = f"{'python' if wanted.implementation == 'cpython' else wanted.implementation}{minor}"
@@ -55,6 +55,6 @@ def _candidates(wanted: Python, audience: Audience) -> Iterator[str]:
     with contextlib.suppress(ProbeError):
         yield run_uv(find).strip()
     with contextlib.suppress(ProbeError):
-        audience.progress(f"Downloading Python {wanted.version}")
+        progress.update(f"Downloading Python {wanted.version}")
         run_uv(["python", "install", "--no-bin", "--", request])
         yield run_uv(find).strip()

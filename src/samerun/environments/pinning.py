@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from ..analysis.requirement_lines import requirement
-from ..model.errors import SamerunError, UnbuildableError
+from ..model.errors import BuildError, SamerunError
 from ..model.setup import Package, canonical_name
 from ..probes.command import ProbeError
 from .uv import run_uv
@@ -72,7 +72,7 @@ def replacing_pins(requirements: Sequence[str], packages: Sequence[Package], pyt
         try:
             run_uv(["pip", "compile", "-", "-o", output, *options], "\n".join(requirements))
         except ProbeError as error:
-            raise UnbuildableError(f"uv could not resolve --with: {error}") from None
+            raise BuildError(f"uv could not resolve --with: {error}") from None
         with open(output) as file:
             lines = [line.strip() for line in file if re.match(r"\w", line)]
     pins = {}

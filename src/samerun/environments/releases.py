@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from packaging.version import InvalidVersion, Version
 
-from ..model.errors import UnbuildableError
+from ..model.errors import BuildError
 from ..probes.command import ProbeError
 from .uv import pip_settings, run_uv
 
@@ -24,7 +24,7 @@ def version_of(text: str) -> Version | None:
 
 
 def releases_before(name: str, newest: Version, python: str) -> Iterator[str]:
-    """Newest first, with no pre-releases. Raises `UnbuildableError` if the index cannot tell.
+    """Newest first, with no pre-releases. Raises `BuildError` if the index cannot tell.
 
     Of a package that has wheels, only releases with a wheel count: an old one would take long to
     compile, and mostly fail.
@@ -36,7 +36,7 @@ def releases_before(name: str, newest: Version, python: str) -> Iterator[str]:
     if _newest(name, [*options, "--only-binary=:all:"]):
         options.append("--only-binary=:all:")
     elif not _newest(name, options):
-        raise UnbuildableError(f"the package index has no release of {name} for Python {python}")
+        raise BuildError(f"the package index has no release of {name} for Python {python}")
     while found := _newest(f"{name}<{newest.public}", options):
         yield found
         newest = Version(found)
@@ -48,4 +48,4 @@ def _newest(requirement: str, options: list[str]) -> str | None:
     except ProbeError as error:
         if any(words in str(error) for words in _NONE_FITS):
             return None
-        raise UnbuildableError(f"uv could not list releases: {error}") from None
+        raise BuildError(f"uv could not list releases: {error}") from None

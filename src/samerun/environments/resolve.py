@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ..config.toml import load_toml
-from ..model.errors import UnbuildableError
+from ..model.errors import BuildError
 from ..model.paths import absolute, lineage
 from ..model.setup import Python, canonical_name
 from ..probes.command import ProbeError
@@ -124,4 +124,4 @@ class Installer:
             return uv_messages(command, cwd, own, self._hidden)
         except ProbeError as error:
             fix = "mend them, set `install` in the suite, or use --current-env"
-            raise UnbuildableError(f"uv could not {deed} its requirements: {error}", fix) from None
+            raise BuildError(f"uv could not {deed} its requirements: {error}", fix) from None

@@ -15,7 +15,7 @@ _RELEVANT = re.compile(
 )
 
 
-class Torch(NamedTuple):
+class TorchBuild(NamedTuple):
     """How the installed torch was built. It is read from its files, without importing it."""
 
     version: str
@@ -30,7 +30,7 @@ class Torch(NamedTuple):
     xpu_available: bool = False
 
 
-class Report(NamedTuple):
+class EnvReport(NamedTuple):
     python: Python
     machine: Machine
     packages: tuple[Package, ...]
@@ -39,7 +39,7 @@ class Report(NamedTuple):
     #: For each source, the hash of each file that its commit does not give; None if deleted.
     edits: dict[str, dict[str, str | None]] = {}
     variables: dict[str, str] = {}
-    torch: Torch | None = None
+    torch: TorchBuild | None = None
     #: The versions of compilers and of GPU libraries; None for one that is not there.
     tools: dict[str, str | None] = {}
     cpu_details: str | None = None

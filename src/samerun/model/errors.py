@@ -22,7 +22,7 @@ class NewerFormatError(SamerunError):
     """A record that a later release of samerun wrote."""
 
 
-class UnbuildableError(SamerunError):
+class BuildError(SamerunError):
     """A Setup cannot be put together here, which says nothing of its Result."""
 
     def __init__(self, problem: str, fix: str | None = None) -> None:

@@ -3,8 +3,8 @@
 from typing import Protocol
 
 
-class Audience(Protocol):
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+class Progress(Protocol):
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         """Work on `what` goes on. It replaces whatever was reported before."""
 
     def warn(self, message: str) -> None: ...

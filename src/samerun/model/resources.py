@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 ExecutorName = Literal["local", "ray", "slurm"]
 
 
-class Needs(NamedTuple):
+class Resources(NamedTuple):
     """All on one node."""
 
     cpus: int = 1
@@ -14,7 +14,7 @@ class Needs(NamedTuple):
     time_limit_s: float | None = None
 
 
-class Placement(NamedTuple):
+class ExecutorSettings(NamedTuple):
     executor: ExecutorName = "local"
     #: Ray's.
     address: str | None = None

@@ -7,7 +7,7 @@ from .paths import innermost, program_of
 from .setup import Source
 
 
-class Chance(NamedTuple):
+class RandomState(NamedTuple):
     """The state in which one recorded process found its random generators."""
 
     command: tuple[str, ...]
@@ -21,7 +21,7 @@ class Chance(NamedTuple):
         return is_placed_alike and program_of(self.command) == program_of(command)
 
 
-class View(NamedTuple):
+class FileSystemView(NamedTuple):
     """How a Trial comes to see its own home folder, caches and network."""
 
     has_namespaces: bool = False
@@ -40,7 +40,7 @@ class View(NamedTuple):
     hidden: dict[str, str] = {}
 
 
-class Stage(NamedTuple):
+class SandboxSpec(NamedTuple):
     """A path `P` of the Setup has its copy at `root + P`."""
 
     folder: str
@@ -51,13 +51,13 @@ class Stage(NamedTuple):
     sources: tuple[Source, ...]
     #: Whether each of these folders may be written to. The innermost decides.
     access: dict[str, bool]
-    chances: tuple[Chance, ...] = ()
+    chances: tuple[RandomState, ...] = ()
     #: Which call of `samerun.start` begins the run; 0 if the command's start does.
     start_number: int = 0
     #: Whether it may reach no server, and the process outside it from which its own descend.
     is_offline: bool = False
     parent_pid: int = 0
-    #: As in `View`.
+    #: As in `FileSystemView`.
     linked: tuple[str, ...] = ()
     unlinked: tuple[str, ...] = ()
 

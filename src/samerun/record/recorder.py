@@ -18,14 +18,14 @@ from ..model.codec import decode
 from ..model.errors import reason
 from ..model.events import EVENTS, Ended
 from ..model.rank import Placed
-from ..model.sandbox import Stage
+from ..model.sandbox import SandboxSpec
 from ..model.setup import Input
 from ..probes.python.interpreter import launch_folder
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import latest_of
 from ..store.store import run_folder_of
 from .core.channel import send, warn
-from .core.launch_context import LAUNCH, OFF, PARENT, Handover
+from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.patching import ImportWatcher
 from .core.rendezvous import join_late, settle_in
 from .hooks.audit import Watch
@@ -102,7 +102,7 @@ class Recorder:
         self._is_installed = False
         self.starts = 0
         #: Set within a Trial, which is one run however often its script calls `start`.
-        self._stage: Stage | None = None
+        self._stage: SandboxSpec | None = None
         self._handle: Handle | None = None
         #: The session of an enclosing run, until `start` claims it.
         self._enclosing: Session | None = None
@@ -111,7 +111,7 @@ class Recorder:
         #: How the script finished that session. Its hooks stay on until another run begins.
         self._left_enclosing = Ended(exit_code=0)
 
-    def enter(self, handover: Handover, *, is_worker: bool, is_booting: bool = False) -> None:
+    def enter(self, handover: LaunchContext, *, is_worker: bool, is_booting: bool = False) -> None:
         """Begin recording within an attempt that another process owns."""
         with self._watch.looking_away(), _never_raising():
             if is_worker:
@@ -147,8 +147,8 @@ class Recorder:
         is_worker = is_spawned()
         # Lightning's first rank starts the others as scripts, with these variables.
         is_sibling = {"LOCAL_RANK", "NODE_RANK"} <= os.environ.keys() and "RANK" not in os.environ
-        handover = Handover.from_variable(PARENT) if is_worker or is_sibling else None
-        if not self._is_installed and (handover := handover or Handover.from_variable(LAUNCH)):
+        handover = LaunchContext.from_variable(PARENT) if is_worker or is_sibling else None
+        if not self._is_installed and (handover := handover or LaunchContext.from_variable(LAUNCH)):
             self.enter(handover, is_worker=is_worker)
 
     def _start(self, options: Mapping[str, Any]) -> Session | None:
@@ -342,6 +342,6 @@ RECORDER = Recorder()
 
 def boot() -> None:
     """Called by the boot shim, before any of the program's code."""
-    if handover := Handover.from_variable(LAUNCH):
+    if handover := LaunchContext.from_variable(LAUNCH):
         RECORDER.enter(handover, is_worker=is_spawned(), is_booting=True)
         sys.__dict__["_samerun_interfaces"] = {1: RECORDER}

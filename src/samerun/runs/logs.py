@@ -10,14 +10,14 @@ from ..store.files import read_blocks
 from ..store.journal import output_logs, tail_offset
 from ..text.ansi import last_states
 from .metrics import rank_logs
-from .open import Stored, read_run
+from .open import StoredRun, read_run
 
 _POLL_S = 0.2
 _POLLS_PER_LOOK = 5
 
 
 def log_of(
-    stored: Stored,
+    stored: StoredRun,
     attempt: Attempt,
     *,
     follow: bool = False,

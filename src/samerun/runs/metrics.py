@@ -19,7 +19,7 @@ from ..store.cache.series import cached_printed, cached_series
 from ..store.files import read_blocks
 from ..store.journal import OUTPUT, damage, output_logs, recorder_folders
 from ..store.metrics import Openings, read_summaries
-from .open import Stored
+from .open import StoredRun
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ _CACHED_LOG_BYTES = 256 * 1024
 
 
 def series_of(
-    stored: Stored,
+    stored: StoredRun,
     gaps: list[Gap],
     also_scrape: Iterable[str] = (),
     attempts: Iterable[Attempt] | None = None,
@@ -51,7 +51,7 @@ def series_of(
 
 
 def chosen_series(
-    stored: Stored,
+    stored: StoredRun,
     patterns: Sequence[str],
     gaps: list[Gap],
     *,
@@ -86,7 +86,7 @@ def plain_names(patterns: Iterable[str]) -> list[str]:
 
 
 def series_of_all_ranks(
-    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str], attempts: Sequence[Attempt]
+    stored: StoredRun, gaps: list[Gap], also_scrape: Iterable[str], attempts: Sequence[Attempt]
 ) -> dict[str, Series]:
     """With `loss (rank 1)` beside `loss`."""
     last = attempts[-1]
@@ -109,7 +109,7 @@ def series_of_all_ranks(
     return found
 
 
-def printed_numbers(stored: Stored, attempt: Attempt) -> dict[str, Series]:
+def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
     """All that the main process printed with a name, on a line with a step or a result."""
     logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
     return _printed(logs, (scrape.EVERY_NAME,), [])
@@ -134,7 +134,7 @@ def _main_rank(attempt: Attempt) -> int:
 
 
 def summaries_of(
-    stored: Stored, gaps: list[Gap], also_scrape: Iterable[str] = ()
+    stored: StoredRun, gaps: list[Gap], also_scrape: Iterable[str] = ()
 ) -> dict[str, Summary]:
     """The count and last value of each metric, where possible without reading every point."""
     pieces: dict[str, list[list[Outline]]] = {}
@@ -160,7 +160,7 @@ def _outlines(folder: str, gaps: list[Gap]) -> dict[str, Outline]:
     }
 
 
-def _rules(stored: Stored, more: Iterable[str]) -> tuple[str, ...]:
+def _rules(stored: StoredRun, more: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
 
 

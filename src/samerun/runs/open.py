@@ -27,7 +27,7 @@ from ..store.store import Store, attempt_folder, attempt_numbers
 from .assemble.attempt import assemble
 
 
-class Stored(NamedTuple):
+class StoredRun(NamedTuple):
     """A run, and where it lies."""
 
     run: Run
@@ -41,7 +41,7 @@ class Stored(NamedTuple):
         return attempt_folder(self.folder, attempt.number)
 
 
-def open_run(reference: str) -> Stored:
+def open_run(reference: str) -> StoredRun:
     """The run that an id, id prefix, name, `last`, `last~N`, folder or pack means."""
     return read_run(catalog.find_run(find_store(), unpacked(reference)))
 
@@ -56,7 +56,7 @@ def unpacked(reference: str) -> str:
     return reference
 
 
-def read_run(folder: str, *, with_files: bool = True) -> Stored:
+def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
     """Without `with_files`, the lists of the sources' files are not read, which is quicker."""
     info, objects = catalog.read_info(folder), Store.of_run(folder).objects
     attempts, joins = [], []
@@ -75,7 +75,7 @@ def read_run(folder: str, *, with_files: bool = True) -> Stored:
             load_manifest=functools.partial(_manifest, objects) if with_files else lambda *_: None,
         )
         attempts.append(attempt)
-    return Stored(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
+    return StoredRun(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
 
 
 def _is_alive(attempt: str, journal: Journal) -> bool:
@@ -97,7 +97,7 @@ def _manifest(objects: Objects, source: Source, gaps: list[Gap]) -> Manifest | N
         return None
 
 
-def missing_content(stored: Stored) -> Iterable[Gap]:
+def missing_content(stored: StoredRun) -> Iterable[Gap]:
     """A gap for each source and input of the last attempt whose saved bytes are gone."""
     attempt, has = stored.run.last, stored.objects.has
     for source in attempt.setup.sources:

@@ -11,7 +11,7 @@ from ..model.errors import SamerunError
 from ..model.result import Nature, Result, Rules
 from ..store import catalog
 from ..store.store import Store
-from .open import Stored, read_run
+from .open import StoredRun, read_run
 from .result import result_of, used_code_of
 
 #: Beside a run's own replays, so many of the store's latest runs are looked at.
@@ -29,7 +29,7 @@ class Repeats:
         self._seen: set[frozenset[str]] = set()
 
     def settled(
-        self, runs: tuple[Stored, Stored], results: tuple[Result, Result]
+        self, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
     ) -> tuple[Result, Result]:
         """The Results, with the natures of their metrics brought up to date."""
         if self._doubtful(results):
@@ -49,7 +49,7 @@ class Repeats:
         return [name for name in unsure if not are_equal(a[name], b[name])]
 
     def _learn_from(
-        self, a: Stored, b: Stored, results: tuple[Result, Result] | None = None
+        self, a: StoredRun, b: StoredRun, results: tuple[Result, Result] | None = None
     ) -> None:
         pair = frozenset((a.folder, b.folder))
         if len(pair) == 1 or pair in self._seen:
@@ -77,7 +77,7 @@ def _is_surely_measured(name: str, results: tuple[Result, Result], rules: Rules)
     return nature_of(name, results, rules) == "measurement" and not is_presumed
 
 
-def _have_one_setup(a: Stored, b: Stored) -> bool:
+def _have_one_setup(a: StoredRun, b: StoredRun) -> bool:
     if a.run.last.setup.command[1:] != b.run.last.setup.command[1:]:
         return False
     old, new = (read_run(stored.folder).run.last for stored in (a, b))
@@ -85,7 +85,7 @@ def _have_one_setup(a: Stored, b: Stored) -> bool:
     return not any(change.suspect for change in changes)
 
 
-def _likely_repeats(stored: Stored) -> Iterator[Stored]:
+def _likely_repeats(stored: StoredRun) -> Iterator[StoredRun]:
     info = stored.run.info
     listed = catalog.list_runs(Store.of_run(stored.folder), [], trials=True)
     kin = [one for one in listed if info.id == one.info.parent or info.parent == one.info.id]

@@ -17,13 +17,15 @@ from ..model.weights import Fingerprint
 from ..store.integrity import damage_in
 from ..store.weights import read_fingerprints
 from .metrics import printed_numbers, series_of_all_ranks
-from .open import Stored
+from .open import StoredRun
 
 #: Programs that start within this time were started side by side, in no reliable order.
 _AT_ONCE_S = 1.0
 
 
-def result_of(stored: Stored, scrape: Iterable[str] = (), attempt: Attempt | None = None) -> Result:
+def result_of(
+    stored: StoredRun, scrape: Iterable[str] = (), attempt: Attempt | None = None
+) -> Result:
     """Of one attempt, or else of the history that all of them make together."""
     attempts = stored.run.attempts if attempt is None else (attempt,)
     last = attempts[-1]
@@ -47,7 +49,7 @@ def result_of(stored: Stored, scrape: Iterable[str] = (), attempt: Attempt | Non
 
 
 def with_other_printed(
-    judgement: Judgement, runs: tuple[Stored, Stored], results: tuple[Result, Result]
+    judgement: Judgement, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
 ) -> Judgement:
     """A verdict that passes also names the printed numbers that differ and are no metrics."""
     if judgement.verdict not in ("identical", "close"):
@@ -65,7 +67,7 @@ def with_other_printed(
     return judgement._replace(unjudged=(*judgement.unjudged, *others))
 
 
-def damage_of(stored: Stored, attempts: Iterable[Attempt]) -> list[Gap]:
+def damage_of(stored: StoredRun, attempts: Iterable[Attempt]) -> list[Gap]:
     gaps: list[Gap] = []
     for attempt in attempts:
         folder, is_cut_short = stored.attempt_folder(attempt), attempt.ending.is_cut_short
@@ -73,7 +75,7 @@ def damage_of(stored: Stored, attempts: Iterable[Attempt]) -> list[Gap]:
     return gaps
 
 
-def used_code_of(stored: Stored, attempt: Attempt) -> UsedCode:
+def used_code_of(stored: StoredRun, attempt: Attempt) -> UsedCode:
     def read(name: str) -> bytes | None:
         with contextlib.suppress(FormatError):
             return stored.objects.get(name)
@@ -82,7 +84,9 @@ def used_code_of(stored: Stored, attempt: Attempt) -> UsedCode:
     return UsedCode(attempt, read)
 
 
-def weights_of(stored: Stored, attempt: Attempt, gaps: list[Gap]) -> dict[int, list[Fingerprint]]:
+def weights_of(
+    stored: StoredRun, attempt: Attempt, gaps: list[Gap]
+) -> dict[int, list[Fingerprint]]:
     """By rank, those of every program in turn. Without ranks, all count as rank 0."""
     folder = stored.attempt_folder(attempt)
     programs: dict[int, list[tuple[float, tuple[str, ...], list[Fingerprint]]]] = {0: []}

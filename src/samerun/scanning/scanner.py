@@ -9,7 +9,7 @@ from ..probes.process.variables import inherited_variables
 from ..redaction.redactor import Redactor
 from ..redaction.secret_names import is_secret, looks_random, secrecy
 from ..redaction.secret_spans import MIN_SECRET_LENGTH, secret_spans
-from ..runs.open import Stored
+from ..runs.open import StoredRun
 from . import binary, issued_keys
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Scanner(Redactor):
         super().__init__()
         self.variables(inherited_variables())
 
-    def learn_from_run(self, stored: Stored) -> None:
+    def learn_from_run(self, stored: StoredRun) -> None:
         """Learn what is typed into the files that a run used, which it may have printed."""
         files = {
             file.hash

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ..model.env_report import Report, Torch, is_relevant
+from ..model.env_report import EnvReport, TorchBuild, is_relevant
 from ..model.setup import Machine, Package, Source
 from .markdown import code_block, escape, folded, table
 
@@ -12,7 +12,7 @@ _TOOL_NAMES |= {"nccl": "NCCL", "hip": "HIP runtime", "miopen": "MIOpen"}
 _SHOWN_EDITS = 5
 
 
-def report_text(report: Report) -> str:
+def report_text(report: EnvReport) -> str:
     """What is wrong comes first, and the long lists last, folded."""
     parts = ["### Environment"]
     if report.problems:
@@ -35,7 +35,7 @@ def report_text(report: Report) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _facts(report: Report) -> Iterator[tuple[str, str]]:
+def _facts(report: EnvReport) -> Iterator[tuple[str, str]]:
     python, machine = report.python, report.machine
     yield (
         "Python",
@@ -92,7 +92,7 @@ def _gpus(machine: Machine) -> str:
     return _listed(*(f"{number} × {name} ({details})" for (name, details), number in kinds.items()))
 
 
-def _torch(torch: Torch) -> str:
+def _torch(torch: TorchBuild) -> str:
     targets = {"CUDA": torch.cuda, "ROCm": torch.hip, "XPU": torch.xpu}
     built_for = " and ".join(f"{name} {version}" for name, version in targets.items() if version)
     answers = {True: "yes", False: "no", None: "unknown"}
@@ -104,7 +104,7 @@ def _torch(torch: Torch) -> str:
     )
 
 
-def _package(package: Package, report: Report) -> tuple[str, str, str]:
+def _package(package: Package, report: EnvReport) -> tuple[str, str, str]:
     source = next((source for source in report.sources if source.name == package.name), None)
     origins = {
         "index": "",

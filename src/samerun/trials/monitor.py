@@ -10,17 +10,17 @@ from ..analysis.results.step_limit import (
     steps_in,
 )
 from ..analysis.results.weights import last_step
-from ..model.progress import Audience
+from ..model.progress import Progress
 from ..model.result import Judgement, Result, Rules
 from ..model.run import FINISHED, Attempt
-from ..runs.open import Stored, read_run
+from ..runs.open import StoredRun, read_run
 from ..runs.repeats import Repeats
 from ..runs.result import result_of, with_other_printed
 
 
-class Referee:
+class TrialMonitor:
     def __init__(
-        self, stored: Stored, attempt: Attempt, steps: int | None, rules: Rules, repeats: Repeats
+        self, stored: StoredRun, attempt: Attempt, steps: int | None, rules: Rules, repeats: Repeats
     ) -> None:
         """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
         self._stored, self._scrape = stored, attempt.scrape
@@ -52,10 +52,10 @@ class Referee:
         logged = steps_in(self._metrics) if self._metrics else None
         return max(self._ends.values(), default=None) or logged
 
-    def _read(self, stored: Stored) -> Result:
+    def _read(self, stored: StoredRun) -> Result:
         return result_of(stored, self._scrape, stored.run.last)
 
-    def has_seen_enough(self, folder: str, audience: Audience, *, may_go_on: bool = False) -> bool:
+    def has_seen_enough(self, folder: str, progress: Progress, *, may_go_on: bool = False) -> bool:
         """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
         stored = read_run(folder, with_files=False)
         attempt, horizon = stored.run.last, self._horizon
@@ -66,16 +66,16 @@ class Referee:
             done, total = len(tried.metrics.get(horizon.lead, ())), horizon.counts[horizon.lead]
         else:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
-        audience.progress("Running", min(done, total), total)
+        progress.update("Running", min(done, total), total)
         # One that goes on past the run's end has diverged, and might never end.
         self._has_overrun = not (self._is_partial or may_go_on) and done > 1.1 * total + 10 > 10
         return self._has_overrun or self._is_reached(tried)
 
-    def has_reached(self, stored: Stored) -> bool:
+    def has_reached(self, stored: StoredRun) -> bool:
         """Whether the Trial has come to where it was to be stopped."""
         return self._is_partial and self._is_reached(self._read(stored))
 
-    def has_parted(self, stored: Stored, unsure: tuple[str, ...]) -> bool:
+    def has_parted(self, stored: StoredRun, unsure: tuple[str, ...]) -> bool:
         """Whether a Trial that has not come to its end is sure not to be identical.
 
         Of the metrics that are `unsure`, only the whole curves can tell.
@@ -91,7 +91,7 @@ class Referee:
         has_metrics = self._horizon is None or self._horizon.is_reached(tried.metrics)
         return self._is_partial and has_metrics and has_weights
 
-    def judge(self, stored: Stored) -> tuple[Judgement, bool]:
+    def judge(self, stored: StoredRun) -> tuple[Judgement, bool]:
         """The verdict, and whether the Trial came so far that how it ended does not matter."""
         recorded, tried = self.recorded, self._read(stored)
         is_reached = self._is_reached(tried)

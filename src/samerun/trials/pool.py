@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..model.errors import SamerunError, UnbuildableError
-from ..model.progress import Audience
-from ..model.resources import Needs, Placement
+from ..model.errors import BuildError, SamerunError
+from ..model.progress import Progress
+from ..model.resources import ExecutorSettings, Resources
 from ..probes.process.variables import inherited_variables
 from ..record.core.launch_context import BOOT_FOLDER, without_recorder
 from ..store import cleaning
@@ -25,7 +25,7 @@ from .sandbox.build import provided
 from .worker.main import UNWRITTEN
 from .worker.perform import Job, Outcome, Watch, unbuilt
 from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
-from .worker.task_folder import Order, Status, Ticket
+from .worker.task_folder import Order, Status, TaskFolder
 
 #: How many Jobs an executor is handed at once, unless the placement says otherwise.
 _JOBS = 256
@@ -35,7 +35,7 @@ _JOBS = 256
 class _Placed:
     index: int
     job: Job
-    ticket: Ticket
+    ticket: TaskFolder
     #: It keeps the Job's environment from being pruned.
     hold: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     tries: int = 1
@@ -44,33 +44,33 @@ class _Placed:
 
 class Pool:
     def __init__(
-        self, executor: Executor, placement: Placement, folder: str, audience: Audience
+        self, executor: Executor, placement: ExecutorSettings, folder: str, progress: Progress
     ) -> None:
         self._executor, self._placement = executor, placement
-        self._folder, self._audience = folder, audience
+        self._folder, self._audience = folder, progress
         self._variables = without_recorder(inherited_variables())
         self._variables["SAMERUN_CACHE_DIR"] = cache_folder() or ""
         self._placed: dict[str, _Placed] = {}
 
-    def check(self, needs: Needs) -> None:
+    def check(self, resources: Resources) -> None:
         """Raises a `SamerunError` if no node could ever meet them."""
-        self._executor.check(needs)
+        self._executor.check(resources)
 
     def run(self, job: Job, has_seen_enough: Watch = lambda _: False) -> Outcome:
         """One Job, whose progress goes to the audience."""
 
         def follow(_: int, status: Status) -> bool:
             if status.folder is None:
-                self._audience.progress(status.what, status.done, status.total)
+                self._audience.update(status.what, status.done, status.total)
             return status.folder is not None and has_seen_enough(status.folder)
 
         try:
             with provided(job.trial, self._audience) as trial:
                 if self._placement.executor != "local":
-                    self._audience.progress(f"Waiting for {self._placement.executor.title()}")
+                    self._audience.update(f"Waiting for {self._placement.executor.title()}")
                 ((_, outcome),) = self.run_all([job._replace(trial=trial)], follow)
                 return outcome
-        except UnbuildableError as error:
+        except BuildError as error:
             return unbuilt(error, Outcome())
 
     def run_all(
@@ -87,7 +87,7 @@ class Pool:
                 index, job = waiting.popleft()
                 try:
                     self._place(index, job)
-                except UnbuildableError as error:
+                except BuildError as error:
                     yield index, unbuilt(error, Outcome())
             for folder, end in self._executor.wait(MIN_PAUSE_S).items() if self._placed else ():
                 index = self._placed[folder].index
@@ -109,7 +109,7 @@ class Pool:
     def _place(self, index: int, job: Job) -> None:
         with contextlib.ExitStack() as hold:
             job = job._replace(trial=hold.enter_context(provided(job.trial, self._audience)))
-            self._submit(_Placed(index, job, Ticket.new(self._folder), hold.pop_all()))
+            self._submit(_Placed(index, job, TaskFolder.new(self._folder), hold.pop_all()))
 
     def _submit(self, one: _Placed) -> None:
         job, ticket = one.job, one.ticket
@@ -122,7 +122,7 @@ class Pool:
         variables[UNWRITTEN] = json.dumps(secrets)
         command = (sys.executable, "-I", *python_calling("trials.worker.main", ticket.folder))
         task = Task(ticket.folder, job.name, command, variables, ticket.log, _shared(job, ticket))
-        self._executor.submit(task, job.needs)
+        self._executor.submit(task, job.resources)
 
     def _look_at(self, one: _Placed, follow: Callable[[int, Status], bool]) -> None:
         if (status := self._status(one)) is None:
@@ -157,7 +157,7 @@ class Pool:
                 return Outcome(problem=f"its worker was lost {times} ({how})")
             retry = f"retry {one.tries} of {self._placement.retries}"
             self._audience.warn(f"{one.job.name} lost its worker ({how}); {retry}")
-            ticket = Ticket.new(self._folder)
+            ticket = TaskFolder.new(self._folder)
             self._submit(_Placed(one.index, one.job, ticket, one.hold.pop_all(), one.tries + 1))
             return None
 
@@ -172,7 +172,7 @@ class Pool:
         return outcome
 
 
-def _shared(job: Job, ticket: Ticket) -> dict[str, str]:
+def _shared(job: Job, ticket: TaskFolder) -> dict[str, str]:
     paths = {
         "the cache": ticket.folder,
         "the store": Store(job.trial.store).runs,
@@ -185,13 +185,13 @@ def _shared(job: Job, ticket: Ticket) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def open_pool(placement: Placement, audience: Audience) -> Iterator[Pool]:
+def open_pool(placement: ExecutorSettings, progress: Progress) -> Iterator[Pool]:
     """Whatever still runs at the end is cancelled."""
     with (
         workspace.new_workspace("trials") as folder,
-        contextlib.closing(open_executor(placement, folder, audience.warn)) as executor,
+        contextlib.closing(open_executor(placement, folder, progress.warn)) as executor,
     ):
-        pool = Pool(executor, placement, folder, audience)
+        pool = Pool(executor, placement, folder, progress)
         try:
             yield pool
         finally:

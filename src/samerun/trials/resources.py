@@ -2,21 +2,21 @@
 
 from ..analysis.variable_names import in_effect
 from ..model.rank import number_in
-from ..model.resources import Needs
+from ..model.resources import Resources
 from ..model.run import Attempt
 
 #: Another node may well be slower, and its caches are cold.
 _SLOWDOWN, _SPARE_S = 4, 1800
 
 
-def needs_of(attempt: Attempt) -> Needs:
+def resources_of(attempt: Attempt) -> Resources:
     """A pool cuts the cores and the time down to what a node can give, so do not `check` them.
 
     A record does not say how much memory its run took, so that is left to the engine.
     """
     started, ended = attempt.started, attempt.ending.time
     limit_s = _SLOWDOWN * max(0, ended - started) + _SPARE_S if started and ended else None
-    return Needs(_cores(attempt), _gpus(attempt), time_limit_s=limit_s)
+    return Resources(_cores(attempt), _gpus(attempt), time_limit_s=limit_s)
 
 
 def _cores(attempt: Attempt) -> int:

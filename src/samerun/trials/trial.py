@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..environments.build import Built
+from ..environments.build import BuiltEnvironment
 from ..model.run import Attempt
 from ..model.setup import Python
 
@@ -37,5 +37,5 @@ class Trial(NamedTuple):
     #: An environment to use as it is, in place of building one.
     python: Python | None = None
     #: The environment that was built for it, and the packages that moved for its `requirements`.
-    built: Built | None = None
+    built: BuiltEnvironment | None = None
     moved: tuple[str, ...] = ()

@@ -14,20 +14,20 @@ from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
-from ..model.progress import Audience
-from ..model.resources import Placement
+from ..model.progress import Progress
+from ..model.resources import ExecutorSettings
 from ..model.result import Judgement, Rules
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
 from ..runs.inputs_now import is_copy_of
-from ..runs.open import Stored, read_run
+from ..runs.open import StoredRun, read_run
 from ..runs.repeats import Repeats
 from ..runs.result import used_code_of
 from ..trials.diagnosis import connection_gaps, likely_fix, refusals
-from ..trials.monitor import Referee
+from ..trials.monitor import TrialMonitor
 from ..trials.pool import open_pool
-from ..trials.resources import needs_of
+from ..trials.resources import resources_of
 from ..trials.sandbox.command import with_secrets
 from ..trials.trial import Trial
 from ..trials.validity import Doubt, hollowness, met_on_the_way, straying
@@ -59,11 +59,11 @@ class Request(NamedTuple):
     into: str | None = None
     runs: bool = True
     current_env: bool = False
-    placement: Placement = Placement()
+    placement: ExecutorSettings = ExecutorSettings()
 
 
 class Replay(NamedTuple):
-    parent: Stored
+    parent: StoredRun
     attempt: Attempt
     verdict: ReplayVerdict = "unverified"
     #: The new run, if it came to that, and how it ended.
@@ -89,7 +89,7 @@ class Replay(NamedTuple):
         return self.verdict in ("close", "diverged") and not is_explained
 
 
-def plan_replay(parent: Stored, request: Request) -> Trial:
+def plan_replay(parent: StoredRun, request: Request) -> Trial:
     """Raises for a mistake in the request. Nothing is run or written."""
     attempt = parent.run.attempt(request.attempt)
     if request.current_env and request.requirements:
@@ -144,15 +144,15 @@ def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
     return absolute(path, "/"), place
 
 
-def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -> Replay:
+def replay(parent: StoredRun, trial: Trial, request: Request, progress: Progress) -> Replay:
     repeats = Repeats(request.rules, trial.attempt.scrape)
-    referee = Referee(parent, trial.attempt, request.steps, request.rules, repeats)
-    gaps = (*referee.recorded.gaps, *_gaps_of(parent, trial.attempt))
+    monitor = TrialMonitor(parent, trial.attempt, request.steps, request.rules, repeats)
+    gaps = (*monitor.recorded.gaps, *_gaps_of(parent, trial.attempt))
     result = Replay(parent, trial.attempt, gaps=tuple(dict.fromkeys(gaps)))
     if request.runs and of_kind(gaps, "damaged"):
         problem = "the run's record is damaged, so there is nothing to judge a replay by"
         return result._replace(problem=problem, fix=_DAMAGED_FIX)
-    if request.runs and referee.is_endless:
+    if request.runs and monitor.is_endless:
         problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
         return result._replace(problem=problem, fix=_NO_METRIC_FIX)
     try:
@@ -161,26 +161,26 @@ def replay(parent: Stored, trial: Trial, request: Request, audience: Audience) -
         return result._replace(problem=str(error), fix=_ONE_HOST_FIX)
     job = Job(trial, name=f"replay {parent.run.label}", into=request.into, runs=request.runs)
     outcome = _performed(
-        job, request.placement, audience, lambda folder: referee.has_seen_enough(folder, audience)
+        job, request.placement, progress, lambda folder: monitor.has_seen_enough(folder, progress)
     )
     if outcome.is_timed_out:
         problem = "it was stopped, since it took several times as long as the run"
         return _with_stock(result, outcome._replace(problem=problem), request)
     result = _with_stock(result, outcome, request)
-    return _judged(result, referee, outcome) if outcome.folder else result
+    return _judged(result, monitor, outcome) if outcome.folder else result
 
 
-def _performed(job: Job, placement: Placement, audience: Audience, watch: Watch) -> Outcome:
+def _performed(job: Job, placement: ExecutorSettings, progress: Progress, watch: Watch) -> Outcome:
     if placement.executor == "local" or not job.runs:
-        return perform(job, audience, watch)
-    needs = needs_of(job.trial.attempt)
-    with open_pool(placement, audience) as pool:
+        return perform(job, progress, watch)
+    resources = resources_of(job.trial.attempt)
+    with open_pool(placement, progress) as pool:
         return pool.run(
-            job._replace(needs=needs, into=job.into and os.path.abspath(job.into)), watch
+            job._replace(resources=resources, into=job.into and os.path.abspath(job.into)), watch
         )
 
 
-def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
+def _gaps_of(parent: StoredRun, attempt: Attempt) -> Iterator[Gap]:
     if len(parent.run.attempts) > 1:
         why = f"only attempt {attempt.number} is replayed; --attempt chooses another"
         yield Gap("trial", "the other attempts", why)
@@ -190,9 +190,9 @@ def _gaps_of(parent: Stored, attempt: Attempt) -> Iterator[Gap]:
     yield from attempt.gaps
 
 
-def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
+def _judged(result: Replay, monitor: TrialMonitor, ran: Outcome) -> Replay:
     stored, recorded = read_run(str(ran.folder)), result.attempt
-    tried, (judgement, was_stopped) = stored.run.last, referee.judge(stored)
+    tried, (judgement, was_stopped) = stored.run.last, monitor.judge(stored)
     gaps = [
         Gap("trial", f"writing to {p}", "refused; --allow-write lets it")
         for p in refusals(tried, ran.tail)
@@ -214,7 +214,7 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
         return result._replace(verdict="failed", log=log, fix=fix)
     if not doubt and (doubt := hollowness(recorded, tried, is_whole=not was_stopped)):
         result, doubt = result._replace(log=log), doubt._replace(fix=fix)
-    if not doubt and not referee.has_evidence:
+    if not doubt and not monitor.has_evidence:
         doubt = Doubt("it ran, but the run has no metric to compare", _NO_METRIC_FIX)
     if doubt:
         unjudged = Judgement("unverified")
@@ -227,7 +227,7 @@ def _judged(result: Replay, referee: Referee, ran: Outcome) -> Replay:
     return result._replace(problem=judgement.problem)
 
 
-def _unrestored(result: Replay, stored: Stored, judgement: Judgement) -> tuple[Change, ...]:
+def _unrestored(result: Replay, stored: StoredRun, judgement: Judgement) -> tuple[Change, ...]:
     """What the build could not restore, and the suspects that `diff` finds in the two records.
 
     Where the results are identical, a time or a port that the command works out anew is no news.

@@ -38,6 +38,6 @@ def find_changes(
     ranked = derived.attach(pair, ranked, list(torch.changes(pair)))
     ranked += seeds.changes(pair, results_differ=judgement.differs)
     if judgement.differs and not any(change.could_explain for _, change in ranked):
-        ranked = [(likelihood, reconsidered(change)) for likelihood, change in ranked]
+        ranked = [(suspicion, reconsidered(change)) for suspicion, change in ranked]
     ordered = in_order(pair, ranked, is_training_same=judgement.is_training_same)
     return by_revision(ordered, a.setup, b.setup)

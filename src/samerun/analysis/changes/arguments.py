@@ -8,7 +8,7 @@ from ...model.change import Change
 from ...model.paths import is_code, is_python, relative
 from ...model.run import PRESENT
 from ...model.setup import Setup
-from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
+from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 
 #: The names of two Changes that are of no one option.
 ORDER, WORKING_DIRECTORY = "order", "working directory"
@@ -55,12 +55,12 @@ def _between(pair: Pair, a: Setup, b: Setup) -> Iterator[Ranked]:
             cleared = LAUNCHERS
         elif pair.are_output_paths(x, y):
             cleared = OUTPUT_PATH
-        yield Likelihood.USED, change("argument", name, x, y, cleared)
+        yield Suspicion.USED, change("argument", name, x, y, cleared)
     if old == new and list(old) != list(new):
         cleared = (
             "both were parsed to the same config" if a.config and a.config == b.config else None
         )
-        yield Likelihood.UNKNOWN, change("argument", ORDER, " ".join(old), " ".join(new), cleared)
+        yield Suspicion.UNKNOWN, change("argument", ORDER, " ".join(old), " ".join(new), cleared)
 
 
 class Part(NamedTuple):

@@ -9,7 +9,7 @@ from ...model.change import Change
 from ...model.paths import absolute, is_within
 from ...model.setup import flat_config
 from .arguments import is_rendezvous
-from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing, in_full
+from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing, in_full
 from .patches import changed_lines
 
 #: The variables and facts of the machine that torch takes a setting from.
@@ -37,12 +37,12 @@ def attach(pair: Pair, ranked: list[Ranked], derived: list[Change]) -> list[Rank
     causes = [item for item in ranked if not _is_lone(item[1])]
     effects: list[list[Change]] = [list(cause.effects) for _, cause in causes]
     alone = []
-    for likelihood, effect in (*((Likelihood.USED, effect) for effect in derived), *lone):
+    for suspicion, effect in (*((Suspicion.USED, effect) for effect in derived), *lone):
         ties = [_tie(pair, cause, effect) for _, cause in causes]
         if any(ties):
             effects[ties.index(max(ties))].append(effect)
         else:
-            alone.append((likelihood, effect))
+            alone.append((suspicion, effect))
     attached = zip(causes, effects, strict=True)
     return [(rank, cause._replace(effects=tuple(own))) for (rank, cause), own in attached] + alone
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 
 from ...model.paths import SHELL_SUFFIXES
-from .pair import Likelihood
+from .pair import Suspicion
 
 _COMMENTED = (*SHELL_SUFFIXES, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin")
 #: What a statement that only shows something begins with.
@@ -17,16 +17,16 @@ _SHOWING = re.compile(
 )
 
 
-def likelihood_of_edit(name: str, old: str | None, new: str | None) -> Likelihood | None:
+def suspicion_of_edit(name: str, old: str | None, new: str | None) -> Suspicion | None:
     """`COSMETIC` or `REPORTING`; None for an edit that may do anything."""
     if old is None or new is None or old == new:  # Equal texts may have differed in a secret.
         return None
     if name.endswith(".py"):
         if _are_alike(_syntax_tree, old, new):
-            return Likelihood.COSMETIC
-        return Likelihood.REPORTING if _are_alike(_silent_tree, old, new) else None
+            return Suspicion.COSMETIC
+        return Suspicion.REPORTING if _are_alike(_silent_tree, old, new) else None
     read = _json if name.endswith(".json") else _uncommented if name.endswith(_COMMENTED) else None
-    return Likelihood.COSMETIC if read and _are_alike(read, old, new) else None
+    return Suspicion.COSMETIC if read and _are_alike(read, old, new) else None
 
 
 def _are_alike(read: Callable[[str], object], old: str, new: str) -> bool:

@@ -6,14 +6,14 @@ Nothing ran, so nothing is known to be unused: nearly all is a suspect, in order
 from collections.abc import Iterator
 
 from ...model.change import Change
-from ...model.env_report import Report, is_relevant
+from ...model.env_report import EnvReport, is_relevant
 from ...model.run import PRESENT, Attempt, Ending, Process
 from ...model.setup import Setup, Source, canonical_name
 from . import machine, packages, variables
-from .pair import Likelihood, Pair, Ranked, change, differing
+from .pair import Pair, Ranked, Suspicion, change, differing
 
 
-def as_attempt(report: Report) -> Attempt:
+def as_attempt(report: EnvReport) -> Attempt:
     setup = Setup(
         python=report.python,
         machine=report.machine,
@@ -25,13 +25,13 @@ def as_attempt(report: Report) -> Attempt:
     return Attempt(PRESENT, None, Ending("finished"), setup, (process,), gaps=report.gaps)
 
 
-def find_changes(a: Report, b: Report) -> list[Change]:
+def find_changes(a: EnvReport, b: EnvReport) -> list[Change]:
     pair = Pair(as_attempt(a), as_attempt(b))
     relevant = {package.name for package in (*a.packages, *b.packages) if is_relevant(package)}
     ranked = [
         *_source_changes(a, b),
         *(
-            (Likelihood.USED if found.name in relevant else Likelihood.UNKNOWN, found)
+            (Suspicion.USED if found.name in relevant else Suspicion.UNKNOWN, found)
             for _, found in packages.changes(pair)
         ),
         *variables.launch_changes(pair),
@@ -41,7 +41,7 @@ def find_changes(a: Report, b: Report) -> list[Change]:
     shadows = ({p.name: p.shadowed_by for p in side.packages} for side in (a, b))
     for name, old, new in differing(*shadows):
         spelled = (f"shadowed by {copy}" if copy else "not shadowed" for copy in (old, new))
-        ranked.append((Likelihood.USED, change("package", name, next(spelled), next(spelled))))
+        ranked.append((Suspicion.USED, change("package", name, next(spelled), next(spelled))))
     if a.torch and b.torch:  # Its version is a package's change, and its build follows from that.
         fields = (
             ("cuda_available", "xpu_available")
@@ -49,22 +49,22 @@ def find_changes(a: Report, b: Report) -> list[Change]:
             else a.torch._fields
         )
         sides = ({field: getattr(torch, field) for field in fields} for torch in (a.torch, b.torch))
-        ranked += ((Likelihood.NUMERIC, change("torch", *item)) for item in differing(*sides))
+        ranked += ((Suspicion.NUMERIC, change("torch", *item)) for item in differing(*sides))
     if a.tools and b.tools:
         ranked += (
-            (Likelihood.UNKNOWN, change("machine", *item)) for item in differing(a.tools, b.tools)
+            (Suspicion.UNKNOWN, change("machine", *item)) for item in differing(a.tools, b.tools)
         )
     ranked.sort(key=lambda item: (not item[1].suspect, item[0]))
     return [found for _, found in ranked]
 
 
-def _source_changes(a: Report, b: Report) -> Iterator[Ranked]:
+def _source_changes(a: EnvReport, b: EnvReport) -> Iterator[Ranked]:
     before = {canonical_name(source.name): source for source in a.sources}
     for new in b.sources:
         old = before.get(canonical_name(new.name))
         if old and old.content_hash != new.content_hash:
             found = _within_source(old, new, a.edits.get(old.name), b.edits.get(new.name))
-            yield from ((Likelihood.USED, item) for item in found)
+            yield from ((Suspicion.USED, item) for item in found)
 
 
 def _within_source(

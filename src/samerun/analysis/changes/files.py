@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...model.manifest import File
 from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, lineage
 from ...model.setup import Source
-from .edits import likelihood_of_edit
-from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
+from .edits import suspicion_of_edit
+from .pair import Pair, Ranked, Suspicion, change, differing, in_full, paired_sources
 from .patches import changed_lines, make_patch, read_texts
 
 _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf", ".log", ".cff")
@@ -15,8 +15,8 @@ _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "autho
 _DOCUMENT_FOLDERS = ("docs/", "doc/", ".github/")
 _GIT_FILES = (".gitignore", ".gitattributes", ".gitkeep", ".gitmodules")
 _SLIGHT = {
-    Likelihood.COSMETIC: ", only of comments or layout",
-    Likelihood.REPORTING: ", only of docstrings or of statements that print or plot",
+    Suspicion.COSMETIC: ", only of comments or layout",
+    Suspicion.REPORTING: ", only of docstrings or of statements that print or plot",
 }
 
 
@@ -27,7 +27,7 @@ def changes(pair: Pair) -> Iterator[Ranked]:
         elif (source := a or b) and source.role == "path":  # An editable one is a package's change.
             hashes = (a and a.content_hash, b and b.content_hash)
             detail = f"{source.path}, a folder of code that only {'A' if a else 'B'} used"
-            yield Likelihood.USED, change("file", f"{source.name}/", *hashes, detail=detail)
+            yield Suspicion.USED, change("file", f"{source.name}/", *hashes, detail=detail)
 
 
 def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
@@ -37,7 +37,7 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
     if manifests[0] is None or manifests[1] is None:
         detail = "its content differs, but a list of its files is missing"
         yield (
-            Likelihood.USED,
+            Suspicion.USED,
             change("file", f"{b.name}/", a.content_hash, b.content_hash, detail=detail),
         )
         return
@@ -65,7 +65,7 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
         is_uncommitted = any(name in (source.uncommitted or ()) for source in (a, b))
         texts = read_texts(pair, paths, (old, new))
         patch = make_patch(f"{b.name}/{name}", (old, new), texts)
-        slight = likelihood_of_edit(name, *texts) if old and new and old.kind == new.kind else None
+        slight = suspicion_of_edit(name, *texts) if old and new and old.kind == new.kind else None
         detail = _describe(old, new, patch, is_uncommitted)
         found = change(
             "file",
@@ -75,11 +75,11 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
             cleared,
             detail=detail + _SLIGHT[slight] if slight else detail,
             patch=patch,
-            cosmetic=slight == Likelihood.COSMETIC,
+            cosmetic=slight == Suspicion.COSMETIC,
         )
         is_data = not is_code(name) and any(read[n] & {*lineage(paths[n])} for n in (0, 1))
-        used_as = Likelihood.DATA if is_data else Likelihood.USED
-        yield slight or (used_as if is_used else Likelihood.UNKNOWN), found
+        used_as = Suspicion.DATA if is_data else Suspicion.USED
+        yield slight or (used_as if is_used else Suspicion.UNKNOWN), found
 
 
 def _evidence_against(name: str, watched: bool) -> str | None:

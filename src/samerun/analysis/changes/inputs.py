@@ -8,7 +8,7 @@ from ...model.paths import innermost, is_within, lineage, relative
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Input
 from ..default_settings import default_settings
-from .pair import Likelihood, Pair, Ranked, change, differing, in_full, paired_sources
+from .pair import Pair, Ranked, Suspicion, change, differing, in_full, paired_sources
 from .patches import make_patch, read_texts
 
 
@@ -37,8 +37,8 @@ def changes(pair: Pair) -> Iterator[Ranked]:
             detail = f"other content than {'B' if old else 'A'} wrote there on first use"
         more = {"detail": detail, "patch": _patch(pair, name, old, new)}
         prints = (item and item.fingerprint for item in (old, new))
-        likelihood = Likelihood.DATA if (old and new) or name in defaults else Likelihood.UNKNOWN
-        yield likelihood, change("input", name, next(prints), next(prints), cleared, **more)
+        suspicion = Suspicion.DATA if (old and new) or name in defaults else Suspicion.UNKNOWN
+        yield suspicion, change("input", name, next(prints), next(prints), cleared, **more)
 
 
 def _patch(pair: Pair, name: str, old: Input | None, new: Input | None) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...model.setup import Machine, Python
-from .pair import Likelihood, Pair, Ranked, change, differing
+from .pair import Pair, Ranked, Suspicion, change, differing
 
 _ONLY_A_PLACE = "it says where the run was, and not what computed it"
 _PLACES = ("host", "kernel", "cpu_count", "memory_bytes", "container", "scheduler", "job_id")
@@ -16,12 +16,12 @@ def python_changes(pair: Pair) -> Iterator[Ranked]:
     if a is None or b is None:
         return
     if _release(a) != _release(b):
-        yield Likelihood.NUMERIC, change("python", "python", _release(a), _release(b))
+        yield Suspicion.NUMERIC, change("python", "python", _release(a), _release(b))
     elif a.build != b.build:
-        yield Likelihood.UNKNOWN, change("python", "build", a.build, b.build)
+        yield Suspicion.UNKNOWN, change("python", "build", a.build, b.build)
     if a.prefix != b.prefix:
         cleared = "its packages are compared themselves"
-        yield Likelihood.UNKNOWN, change("python", "environment", a.prefix, b.prefix, cleared)
+        yield Suspicion.UNKNOWN, change("python", "environment", a.prefix, b.prefix, cleared)
 
 
 def _release(python: Python) -> str:
@@ -43,7 +43,7 @@ def machine_changes(pair: Pair) -> Iterator[Ranked]:
                 for x, y in ((a, b), (b, a))
             )
         yield (
-            Likelihood.NUMERIC,
+            Suspicion.NUMERIC,
             change("machine", name, old, new, _ONLY_A_PLACE if name in _PLACES else None),
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...model.run import Attempt, Process
 from ...model.setup import Package, canonical_name
-from .pair import Likelihood, Pair, Ranked, change, differing
+from .pair import Pair, Ranked, Suspicion, change, differing
 
 NOT_IMPORTED = "never imported by either run"
 
@@ -41,7 +41,7 @@ def _ranked(
         cleared = "the same files, from another place"
     is_used = any(package.imported for package in present)
     found = change("package", present[-1].name, *spelled, cleared)
-    return Likelihood.NUMERIC if is_used else Likelihood.UNKNOWN, found
+    return Suspicion.NUMERIC if is_used else Suspicion.UNKNOWN, found
 
 
 def _content(package: Package) -> tuple[object, ...]:

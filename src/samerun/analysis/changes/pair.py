@@ -20,7 +20,7 @@ LAUNCHERS = "a launcher connects its processes with it"
 ReadText = Callable[[int, str, File], str | None]
 
 
-class Likelihood(enum.IntEnum):
+class Suspicion(enum.IntEnum):
     """How likely a suspect is to be the cause. It only orders them."""
 
     #: A generator that was drawn from and never seeded.
@@ -39,7 +39,7 @@ class Likelihood(enum.IntEnum):
     COSMETIC = enum.auto()
 
 
-Ranked = tuple[Likelihood, Change]
+Ranked = tuple[Suspicion, Change]
 
 
 class Pair(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model.change import Change
 from ..variable_names import is_of_a_size
-from .pair import OUTPUT_PATH, Likelihood, Pair, Ranked
+from .pair import OUTPUT_PATH, Pair, Ranked, Suspicion
 
 _SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
 _SAYS_HOW_TO_REPORT = re.compile(
@@ -19,30 +19,30 @@ _NUMBER_OR_TRUTH = re.compile(r"(?i)[-+.,\[\] \de]+|true|false|yes|no|on|off|non
 
 def in_order(pair: Pair, ranked: list[Ranked], *, is_training_same: bool) -> list[Change]:
     def place(item: Ranked) -> tuple[bool, int]:
-        likelihood = _adjusted(pair, *item)
-        is_first = is_training_same and likelihood == Likelihood.REPORTING
-        return not item[1].suspect, 0 if is_first else likelihood
+        suspicion = _adjusted(pair, *item)
+        is_first = is_training_same and suspicion == Suspicion.REPORTING
+        return not item[1].suspect, 0 if is_first else suspicion
 
     return [change for _, change in sorted(ranked, key=place)]
 
 
-def _adjusted(pair: Pair, likelihood: Likelihood, change: Change) -> Likelihood:
+def _adjusted(pair: Pair, suspicion: Suspicion, change: Change) -> Suspicion:
     """Of a setting, by what followed from it and what kind of value it has."""
     if change.kind not in ("argument", "config", "variable") or not change.suspect:
-        return likelihood
+        return suspicion
     if any(effect.kind == "input" and effect.suspect for effect in change.effects):
-        return Likelihood.DATA
+        return Suspicion.DATA
     if _SAYS_HOW_TO_REPORT.fullmatch(re.sub(r"[^a-z]+", "_", change.name.lower()).strip("_")):
-        return Likelihood.REPORTING
+        return Suspicion.REPORTING
     if change.kind == "variable":
-        return likelihood
+        return suspicion
     has_configs = pair.a.setup.config and pair.b.setup.config
     if change.kind == "argument" and has_configs and not change.effects:
-        return max(likelihood, Likelihood.UNKNOWN)
+        return max(suspicion, Suspicion.UNKNOWN)
     if len(change.effects) > 1 or not all(_is_free_text(pair, v) for v in (change.a, change.b)):
-        return likelihood
+        return suspicion
     is_a_label = pair.are_in_output_names(change.a, change.b)
-    return Likelihood.REPORTING if is_a_label else max(likelihood, Likelihood.UNKNOWN)
+    return Suspicion.REPORTING if is_a_label else max(suspicion, Suspicion.UNKNOWN)
 
 
 def _is_free_text(pair: Pair, value: Any) -> bool:

@@ -7,7 +7,7 @@ from ...model.gap import Gap
 from ...model.run import Attempt
 from ...model.setup import DespiteSeeding
 from ..used_code import UsedCode
-from .pair import Likelihood, Pair, Ranked, change
+from .pair import Pair, Ranked, Suspicion, change
 
 _Uses = dict[str, DespiteSeeding | None]
 
@@ -40,13 +40,13 @@ def changes(pair: Pair, *, results_differ: bool) -> Iterator[Ranked]:
         name: how for name, how in uses.items() if name in differing or how == "from-system"
     }
     if unseeded and results_differ:
-        likelihood = Likelihood.UNSEEDED if _matter(unseeded, pair.code) else Likelihood.UNKNOWN
+        suspicion = Suspicion.UNSEEDED if _matter(unseeded, pair.code) else Suspicion.UNKNOWN
         if set(unseeded.values()) == {"earlier"}:  # An import may have drawn, to no effect.
-            likelihood = Likelihood.NUMERIC
-        yield likelihood, change("seed", NAME, a, b, detail=_in_words(unseeded))
+            suspicion = Suspicion.NUMERIC
+        yield suspicion, change("seed", NAME, a, b, detail=_in_words(unseeded))
     elif a and b and (a != b or differing):
         cleared = "they differ in any two runs, and nothing shows that they mattered"
-        yield Likelihood.UNKNOWN, change("seed", NAME, a, b, cleared, detail=_ALL)
+        yield Suspicion.UNKNOWN, change("seed", NAME, a, b, cleared, detail=_ALL)
 
 
 def left_to_chance(attempt: Attempt, code: tuple[UsedCode, ...]) -> Iterator[Gap]:

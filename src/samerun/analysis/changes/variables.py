@@ -15,7 +15,7 @@ from ..variable_names import (
     is_of_a_terminal,
     is_plumbing,
 )
-from .pair import LAUNCHERS, OUTPUT_PATH, Likelihood, Pair, Ranked, change, differing
+from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 
 #: torch sets it to its default as soon as an optimizer is made.
 _SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
@@ -32,9 +32,9 @@ def launch_changes(pair: Pair) -> Iterator[Ranked]:
             and (is_of_a_size(name) or not is_incidental)
             and pair.names_variable(name)
         ):
-            yield Likelihood.USED, found
+            yield Suspicion.USED, found
         else:
-            yield Likelihood.NUMERIC if changes_numbers(name) else Likelihood.UNKNOWN, found
+            yield Suspicion.NUMERIC if changes_numbers(name) else Suspicion.UNKNOWN, found
 
 
 def own_changes(pair: Pair) -> Iterator[Change]:

@@ -13,7 +13,7 @@ _LOOPBACK = re.compile(r"localhost|127\..*|::1|0\.0\.0\.0")
 _MAX_ANCESTORS = 8
 
 
-class Job(NamedTuple):
+class JobIdentity(NamedTuple):
     key: str
     #: No other process of the job has it.
     seat: int
@@ -30,29 +30,31 @@ class Life(NamedTuple):
     life: str
 
 
-def job_of(placed: Placed | None, variables: Mapping[str, str]) -> Job | None:
+def job_of(placed: Placed | None, variables: Mapping[str, str]) -> JobIdentity | None:
     """None for a process on its own, and for a rank whose job cannot be told from another."""
     if placed is None:
         return None
     get, rank = variables.get, placed.rank
     if agent := _agent(variables):
         if get("GROUP_WORLD_SIZE") == "1":
-            return Job(f"{agent} {_agents_life(variables)}", rank)
+            return JobIdentity(f"{agent} {_agents_life(variables)}", rank)
         key = f"{get('TORCHELASTIC_RUN_ID')} {_meeting_place(variables)} {placed.world_size}"
-        return Job(key, rank, is_unique=False, holder=os.getppid())
+        return JobIdentity(key, rank, is_unique=False, holder=os.getppid())
     if placed.world_size == 1:
         return None
     if placed.by == "spawn":
         return _by_parent(rank)
     if step := _step(variables):
-        return Job(f"{step} {placed.world_size}", rank)
+        return JobIdentity(f"{step} {placed.world_size}", rank)
     if get("MASTER_ADDR"):
-        return Job(f"{_meeting_place(variables)} {placed.world_size}", rank, is_unique=False)
+        return JobIdentity(
+            f"{_meeting_place(variables)} {placed.world_size}", rank, is_unique=False
+        )
     return _by_parent(rank) if is_worker() else None
 
 
-def _by_parent(rank: int) -> Job:
-    return Job(f"started by {_identity(os.getppid())}", rank)
+def _by_parent(rank: int) -> JobIdentity:
+    return JobIdentity(f"started by {_identity(os.getppid())}", rank)
 
 
 def is_worker() -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 
-from ...model.env_report import Torch
+from ...model.env_report import TorchBuild
 from ...model.setup import Machine, Python
 from ..system_files import names_in, read_text
 
@@ -16,7 +16,7 @@ def torch_folder(python: Python) -> str | None:
     return next((folder for folder in folders if os.path.isfile(f"{folder}/version.py")), None)
 
 
-def torch_build(folder: str, machine: Machine, visible_devices: str | None) -> Torch:
+def torch_build(folder: str, machine: Machine, visible_devices: str | None) -> TorchBuild:
     assignments = re.findall(
         r"(?m)^(\w+)(?::[^=\n]+)? = ['\"]?([^'\"\n]*)", read_text(f"{folder}/version.py")
     )
@@ -28,7 +28,7 @@ def torch_build(folder: str, machine: Machine, visible_devices: str | None) -> T
     has_nvidia = bool(cuda and machine.gpus and driver_suits(cuda, machine))
     has_amd = bool(hip) and os.path.exists("/dev/kfd")  # ROCm builds answer to `torch.cuda`.
     vendors = (read_text(f"/sys/class/drm/{n}/device/vendor") for n in names_in("/sys/class/drm"))
-    return Torch(
+    return TorchBuild(
         version=fields.get("__version__", "unknown"),
         commit=fields.get("git_version"),
         debug=fields["debug"] == "True" if "debug" in fields else None,

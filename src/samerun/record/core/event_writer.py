@@ -10,7 +10,7 @@ from ...model.codec import decode, loads
 from ...model.errors import reason
 from ...model.events import Began, Event, Role
 from ...model.gap import Gap, GapKind
-from ...model.sandbox import Stage
+from ...model.sandbox import SandboxSpec
 from ...probes.process import liveness
 from ...redaction.redactor import Redactor
 from ...store.files import read_whole
@@ -18,7 +18,7 @@ from ...store.journal import JournalWriter
 from ...store.rendezvous import claim
 from ...store.store import Store, run_folder_of
 from .channel import warn
-from .launch_context import Handover
+from .launch_context import LaunchContext
 
 _MAX_GAPS = 200
 
@@ -30,12 +30,14 @@ def began(role: Role, pid: int | None = None, **fields: Any) -> Began:
     return Began(role, time.time(), pid, liveness.pid_space(), liveness.pid_start(pid), **fields)
 
 
-class Scribe:
-    def __init__(self, handover: Handover, first: Began, redactor: Redactor) -> None:
+class EventWriter:
+    def __init__(self, handover: LaunchContext, first: Began, redactor: Redactor) -> None:
         self.handover = handover
         self.redactor = redactor
         self.store = Store.of_run(run_folder_of(handover.attempt))
-        self.stage = decode(Stage, loads(read_whole(handover.stage))) if handover.stage else None
+        self.stage = (
+            decode(SandboxSpec, loads(read_whole(handover.stage))) if handover.stage else None
+        )
         self._gaps: set[Gap] = set()
         self._disk_trouble: str | None = None
         self.begin(first)

@@ -18,13 +18,13 @@ PARENT = "SAMERUN_PARENT"
 OFF = "off"
 
 
-class Handover(NamedTuple):
+class LaunchContext(NamedTuple):
     attempt: str
     project: str
     started: float
     pid_space: str
     drew_hash_seed: bool = False
-    #: In a Trial, the file that holds its `Stage`.
+    #: In a Trial, the file that holds its `SandboxSpec`.
     stage: str | None = None
     fingerprint_every: int | None = None
     #: The key of the job in which the process that set this has taken its seat, and that seat.
@@ -35,7 +35,7 @@ class Handover(NamedTuple):
         return json.dumps(self._asdict())
 
     @classmethod
-    def from_variable(cls, name: str) -> "Handover | None":
+    def from_variable(cls, name: str) -> "LaunchContext | None":
         try:
             fields = json.loads(os.environ[name])
             return cls(**{field: fields[field] for field in cls._fields if field in fields})
@@ -44,7 +44,7 @@ class Handover(NamedTuple):
 
 
 def with_recorder(
-    variables: Mapping[str, str], handover: Handover, channel: str | None
+    variables: Mapping[str, str], handover: LaunchContext, channel: str | None
 ) -> dict[str, str]:
     """Where PYTHONPATH was empty, the boot folder's entry ends in a slash to say so.
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from ...model.rank import Placed, placed_by
 from ...probes.process import liveness
-from ...probes.process.job_identity import Job, Life, elastic_life, job_of
+from ...probes.process.job_identity import JobIdentity, Life, elastic_life, job_of
 from ...store import rendezvous
 from ...store.journal import ALIVE_FOR_S, HEARTBEAT, recorder_folders
 from ...store.rendezvous import Agreed, Gatherings, Holder, Origin
 from ...store.store import Store, attempt_folder, attempt_numbers, new_run_id, run_folder_of
 from .channel import send
-from .launch_context import LAUNCH, Handover
+from .launch_context import LAUNCH, LaunchContext
 
 #: Time for a process that has taken its seat to begin its heartbeat.
 _FIRST_BEAT_S = 5
@@ -30,7 +30,11 @@ class Seat(NamedTuple):
 
 
 def take_seat(
-    store: Store, job: Job | None, lives: list[Life], own: str | None = None, run: str | None = None
+    store: Store,
+    job: JobIdentity | None,
+    lives: list[Life],
+    own: str | None = None,
+    run: str | None = None,
 ) -> Seat:
     """If the job has no attempt yet, it gets a new one of its earlier run; else the attempt that
     is this process's `own`; else a new one of `run`, or of a new run."""
@@ -49,7 +53,7 @@ def take_seat(
     return Seat(_folder(store, agreed), agreed.run in earlier)
 
 
-def _agree(store: Store, job: Job, proposal: Agreed) -> Agreed:
+def _agree(store: Store, job: JobIdentity, proposal: Agreed) -> Agreed:
     pid = job.holder or os.getpid()
     holder = Holder(liveness.pid_space(), pid, liveness.pid_start(pid))
     meetings, seat = Gatherings(store, job.key), str(job.seat)
@@ -95,7 +99,7 @@ def join_late(attempt: str, placed: Placed) -> None:
             rendezvous.merge(attempt, seat.attempt)
 
 
-def settle_in(handover: Handover) -> Handover:
+def settle_in(handover: LaunchContext) -> LaunchContext:
     """The attempt of a process that a launcher has started, which may no longer be the launcher's.
 
     Only a rank shows that its launcher is one of several for a job, or that the job was restarted.

@@ -9,7 +9,7 @@ from ...model.gap import Gap
 from ...model.paths import is_within, lineage
 from ...model.setup import Input, Output
 from ...snapshot.data import InputReader
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from .collapse import MAX_ENTRIES, Crowd
 from .path_kinds import Kind, Places
 
@@ -17,7 +17,7 @@ from .path_kinds import Kind, Places
 class DataTracker:
     """Paths are absolute. A folder's entry is only a mark, which `closing` fills in."""
 
-    def __init__(self, scribe: Scribe, places: Places) -> None:
+    def __init__(self, scribe: EventWriter, places: Places) -> None:
         self._scribe, self._places = scribe, places
         self._reader = InputReader(scribe.store.objects, scribe.redactor)
         self._inputs = Crowd(places.is_too_wide)

@@ -22,7 +22,7 @@ from ...probes.command import time_limit_s
 from ...snapshot.data import MAX_LISTED_FILES, InputReader, listing_of, output_test
 from ...snapshot.file_hash import fingerprint_file, walk_files
 from ...store.journal import read_journals
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from .collapse import CROWD_SIZE, grouped, outermost
 from .path_kinds import Places
 
@@ -31,7 +31,7 @@ _MAX_MARKED_FILES = 5_000
 _MAX_SETTINGS_BYTES = 16 * 1024
 
 
-def settle_files(scribe: Scribe, places: Places, blank_files: list[str]) -> None:
+def settle_files(scribe: EventWriter, places: Places, blank_files: list[str]) -> None:
     kinds = (Began, Python, Source, Code, Input, Output, Temporary)
     settling = _Settling(scribe, places)
     for event in in_order(read_journals(scribe.handover.attempt, kinds)):
@@ -41,7 +41,7 @@ def settle_files(scribe: Scribe, places: Places, blank_files: list[str]) -> None
 
 
 class _Settling:
-    def __init__(self, scribe: Scribe, places: Places) -> None:
+    def __init__(self, scribe: EventWriter, places: Places) -> None:
         self._scribe, self._places = scribe, places
         self._named: set[str] = set()
         self._read: set[str] = set()

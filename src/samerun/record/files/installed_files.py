@@ -14,14 +14,14 @@ from ...snapshot.source import MIB
 from ...store.cache.index import Index
 from ...store.files import read_whole
 from ...store.objects import Objects
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 
 #: Of a larger package, only the address is on record.
 MAX_BYTES = 32 * MIB
 MAX_FILES = 5_000
 
 
-def keep(installation: Installation, scribe: Scribe) -> str | None:
+def keep(installation: Installation, scribe: EventWriter) -> str | None:
     """The hash of a manifest whose paths begin with `site/` or `bin/`; None if it is not kept."""
     package, objects = installation.package, scribe.store.objects
     index = Index("installations-1", f"{package.name} {package.digest} {package.url}")

@@ -10,7 +10,7 @@ from ...model.paths import is_within, relative
 from ...model.setup import Package, Python
 from ...probes.python.packages import Installation, Inventory, is_site_folder
 from ...store.files import read_whole
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from . import installed_files
 from .sources import module_name
 
@@ -19,7 +19,7 @@ _NATIVE_READERS = frozenset({"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "polars
 
 
 class PackageTracker:
-    def __init__(self, scribe: Scribe, python: Python) -> None:
+    def __init__(self, scribe: EventWriter, python: Python) -> None:
         self._scribe, self._python = scribe, python
         self._noted: set[Imported] = set()
         self._kept: set[str] = set()

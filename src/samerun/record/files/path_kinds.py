@@ -4,7 +4,7 @@ import os
 from typing import Literal
 
 from ...model.paths import is_within, lineage
-from ...model.sandbox import Stage
+from ...model.sandbox import SandboxSpec
 from ...model.setup import Python
 from ...probes.python.packages import is_site_folder
 from ...store.cache.index import cache_folder
@@ -35,7 +35,7 @@ _IGNORED_PARTS = ("/__pycache__/", "/.git/", "/torchinductor_", ".egg-info/", ".
 class Places:
     """The innermost known folder around a path decides, so a project can lie anywhere."""
 
-    def __init__(self, store: str, stage: Stage | None) -> None:
+    def __init__(self, store: str, stage: SandboxSpec | None) -> None:
         self._home = os.path.realpath(os.path.expanduser("~"))
         self._kinds: dict[str, Kind] = dict.fromkeys(_SYSTEM.split(), "ignored")
         for folder in (*_SCRATCH, os.environ.get("TMPDIR")):

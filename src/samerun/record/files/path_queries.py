@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from ...model.events import Asked, Question
 from ...model.manifest import hash_bytes
 from ...model.paths import is_within
-from ...model.sandbox import Stage
+from ...model.sandbox import SandboxSpec
 from ...snapshot.data import MAX_LISTED_FILES
 from ...snapshot.file_hash import walk_files
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from .path_kinds import Places
 
 #: Past so many questions about one folder's files, the folder stands for them.
@@ -28,7 +28,7 @@ _MAX_QUESTIONS = 50_000
 class Inquiries:
     """Paths are absolute."""
 
-    def __init__(self, scribe: Scribe, places: Places, stage: Stage) -> None:
+    def __init__(self, scribe: EventWriter, places: Places, stage: SandboxSpec) -> None:
         self._scribe, self._places, self._root = scribe, places, stage.root
         self._stage = stage
         self._asked: set[tuple[str, Question]] = set()

@@ -13,7 +13,7 @@ from ...model.setup import Input, Output, Python, Source
 from ...probes.system_files import file_behind
 from ...store.files import read_whole
 from ...store.journal import read_journals
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from .data import DataTracker
 from .packages import PackageTracker
@@ -29,7 +29,7 @@ _MAX_SHELL_SCRIPTS = 200
 class Observer:
     """Paths are absolute, as the program spelled them."""
 
-    def __init__(self, scribe: Scribe) -> None:
+    def __init__(self, scribe: EventWriter) -> None:
         self._scribe = scribe
         self.places = Places(scribe.store.path, scribe.stage)
         self.sources = SourceTracker(scribe, self.places)

@@ -12,7 +12,7 @@ from ...probes.command import ProbeError
 from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from .path_kinds import Places
 
 _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay takes today's file"
@@ -21,7 +21,7 @@ _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay tak
 class SourceTracker:
     """Paths are real: absolute, and free of links."""
 
-    def __init__(self, scribe: Scribe, places: Places) -> None:
+    def __init__(self, scribe: EventWriter, places: Places) -> None:
         self._scribe, self._places = scribe, places
         self._roots = {scribe.handover.project}
         self._ran: set[tuple[str, bool]] = set()

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...model.events import Generator, GeneratorUse
-from ...model.sandbox import Stage
+from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding
 from ...probes.process.job_identity import is_worker
 from ..core.patching import ImportWatcher, announce_calls
@@ -208,7 +208,7 @@ class Generators:
             session.scribe.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
 
 
-def _claimed(stage: Stage, session: Session) -> dict[str, Generator]:
+def _claimed(stage: SandboxSpec, session: Session) -> dict[str, Generator]:
     """The states of the first recorded process like this one that no other has taken."""
     command = tuple(word.replace(stage.root, "") for word in session.command)
     fitting = [

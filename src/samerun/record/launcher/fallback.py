@@ -10,7 +10,7 @@ from ...probes.process import liveness
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import find_program, other_python
 from ...store.journal import recorder_folders
-from ..core.event_writer import Scribe, began
+from ..core.event_writer import EventWriter, began
 from ..core.launch_context import BOOT_FOLDER, without_recorder
 from ..files.router import Observer
 
@@ -26,7 +26,7 @@ REMEDY = (
 
 class Outside:
     def __init__(
-        self, launcher: Scribe, command: tuple[str, ...], variables: Mapping[str, str]
+        self, launcher: EventWriter, command: tuple[str, ...], variables: Mapping[str, str]
     ) -> None:
         self._launcher, self._command, self._variables = launcher, command, variables
         self._seen: set[tuple[str, tuple[str, ...]]] = set()
@@ -78,7 +78,7 @@ class Outside:
         redactor = self._launcher.redactor
         shown, stored = redactor.invocation(command, variables)
         first = began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
-        scribe = Scribe(self._launcher.handover, first, redactor)
+        scribe = EventWriter(self._launcher.handover, first, redactor)
         scribe.gap(
             "recorder",
             f"imports, inputs, outputs and config of {os.path.basename(program)}",

@@ -20,8 +20,15 @@ from ...store import rendezvous
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
 from ..core.channel import Receiver, warn
-from ..core.event_writer import Scribe, began
-from ..core.launch_context import CHANNEL, LAUNCH, OFF, Handover, with_recorder, without_recorder
+from ..core.event_writer import EventWriter, began
+from ..core.launch_context import (
+    CHANNEL,
+    LAUNCH,
+    OFF,
+    LaunchContext,
+    with_recorder,
+    without_recorder,
+)
 from ..files.router import Observer
 from ..files.shell_scripts import with_arguments
 from ..logs.output import OutputLog
@@ -52,13 +59,13 @@ class Launch(NamedTuple):
     start_number: int = 0
 
 
-class Outcome(NamedTuple):
+class LaunchOutcome(NamedTuple):
     run_id: str
     #: As `Popen` gives it: negative for a signal.
     returncode: int
 
 
-def launch(options: Launch) -> Outcome:
+def launch(options: Launch) -> LaunchOutcome:
     """Run and record a command. Without a store to write to, the command replaces this process."""
     variables = without_recorder(inherited_variables())
     program = find_command(options.command[0], variables)
@@ -107,7 +114,7 @@ class Launcher:
         options: Launch,
         program: str,
         variables: dict[str, str],
-        handover: Handover,
+        handover: LaunchContext,
     ) -> None:
         self._options, self._program, self._variables = options, program, variables
         if variables.get("PYTHONHASHSEED", "random") in ("", "random"):
@@ -120,7 +127,7 @@ class Launcher:
         self._is_logging = not options.start_number
         self._begin(handover, Redactor())
 
-    def _begin(self, handover: Handover, redactor: Redactor) -> None:
+    def _begin(self, handover: LaunchContext, redactor: Redactor) -> None:
         options, variables = self._options, self._variables
         command, stored = redactor.invocation(options.command, variables)
         first = began(
@@ -134,14 +141,14 @@ class Launcher:
             stdin=options.stdin or file_behind(0),
             start_number=options.start_number,
         )
-        self._scribe = Scribe(handover, first, redactor)
+        self._scribe = EventWriter(handover, first, redactor)
         if options.staged:
             self._scribe.add(options.staged)
         self._observer = Observer(self._scribe)
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
 
-    def run(self) -> Outcome:
+    def run(self) -> LaunchOutcome:
         command = self._options.command
         self._record_setup()
         with self._scribe.guarding("recorder", "secrets that the command sets itself"):
@@ -162,7 +169,7 @@ class Launcher:
         self._end(ended._replace(interrupted=was_signalled))
         run = run_folder_of(rendezvous.latest_of(self._handover.attempt))
         rendezvous.forget_merged(self._handover.attempt)
-        return Outcome(os.path.basename(run), returncode)
+        return LaunchOutcome(os.path.basename(run), returncode)
 
     def _end(self, ended: Ended) -> None:
         note_losses(self._scribe, "lines of output", self._log.close())

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any
 
 from ...store.metrics import MetricsWriter, Number
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 from .deduplicate import Echoes, Feed
 
 MAX_NAME_LENGTH = 1_000
@@ -19,7 +19,7 @@ Refuse = Callable[[str, str], None]
 
 
 class MetricLog:
-    def __init__(self, scribe: Scribe) -> None:
+    def __init__(self, scribe: EventWriter) -> None:
         self._scribe = scribe
         self._echoes = Echoes()
         self._names: set[str] = set()

@@ -6,7 +6,7 @@ import time
 from ...store.files import Appender
 from ...store.journal import OUTPUT
 from ...text.ansi import last_states
-from ..core.event_writer import Scribe
+from ..core.event_writer import EventWriter
 
 #: A longer line is saved in pieces.
 MAX_LINE_BYTES = 256 * 1024
@@ -17,7 +17,7 @@ _PREVIEW_INTERVAL_S = 5.0
 class OutputLog:
     """Several streams share the file, each with its own unfinished line."""
 
-    def __init__(self, scribe: Scribe) -> None:
+    def __init__(self, scribe: EventWriter) -> None:
         self._scribe = scribe
         self._file = Appender(os.path.join(scribe.journal.folder, OUTPUT), scribe.journal.on_error)
         self._unfinished: dict[int, bytes] = {}

@@ -18,8 +18,8 @@ from ...probes.project import find_store, project_root
 from ...store.integrity import write_sizes
 from ...store.store import Store, new_attempt
 from ..core.channel import warn
-from ..core.event_writer import Scribe
-from ..core.launch_context import Handover
+from ..core.event_writer import EventWriter
+from ..core.launch_context import LaunchContext
 from ..core.rendezvous import take_seat
 from ..files.finalize import settle_files
 from ..files.folders import survey
@@ -38,7 +38,7 @@ def create_attempt(
     cwd: str | None = None,
     placed: Placed | None = None,
     start_number: int = 0,
-) -> Handover | None:
+) -> LaunchContext | None:
     """An attempt of a new run, of the one in the folder `run`, or of this process's job.
 
     On failure, a warning.
@@ -62,7 +62,7 @@ def create_attempt(
             store.provide(attempt, name=name, tags=tags)
         else:
             attempt = new_attempt(run or store.new_run(name=name, tags=tags))
-        handover = Handover(attempt, project_root(cwd), time.time(), liveness.pid_space())
+        handover = LaunchContext(attempt, project_root(cwd), time.time(), liveness.pid_space())
         every = number_in(os.environ, "SAMERUN_FINGERPRINT_EVERY")
         return handover._replace(
             fingerprint_every=every, job=job and job.key, seat=job.seat if job else 0
@@ -75,7 +75,7 @@ def create_attempt(
         return None
 
 
-def record_start(scribe: Scribe, observer: Observer, born: float | None = None) -> None:
+def record_start(scribe: EventWriter, observer: Observer, born: float | None = None) -> None:
     """What appeared in the project since a script was `born` is the script's own work."""
     scribe.journal.open()
     scribe.journal.beat()
@@ -95,7 +95,7 @@ def record_start(scribe: Scribe, observer: Observer, born: float | None = None) 
             observer.wrote(path)
 
 
-def record_machine(scribe: Scribe, *, is_shared: bool) -> None:
+def record_machine(scribe: EventWriter, *, is_shared: bool) -> None:
     gaps: list[Gap] = []
     with scribe.guarding("machine", "the machine"):
         is_ours = not is_shared or scribe.is_first_to("describe the machine")
@@ -103,7 +103,7 @@ def record_machine(scribe: Scribe, *, is_shared: bool) -> None:
     scribe.gaps(gaps)
 
 
-def declare_inputs(scribe: Scribe, observer: Observer, paths: Iterable[str]) -> None:
+def declare_inputs(scribe: EventWriter, observer: Observer, paths: Iterable[str]) -> None:
     for path in map(os.path.abspath, paths):
         if os.path.isfile(path) or os.path.isdir(path):
             observer.data.describe(path, "declared", keep=True)
@@ -111,12 +111,12 @@ def declare_inputs(scribe: Scribe, observer: Observer, paths: Iterable[str]) -> 
             scribe.gap("input", f"input {path}", "there is no such file or folder", loud=True)
 
 
-def note_losses(scribe: Scribe, what: str, count: int) -> None:
+def note_losses(scribe: EventWriter, what: str, count: int) -> None:
     if count:
         scribe.gap("damaged", what, f"the disk refused {count:,} writes, which are lost")
 
 
-def end_attempt(scribe: Scribe, observer: Observer, ended: Ended) -> None:
+def end_attempt(scribe: EventWriter, observer: Observer, ended: Ended) -> None:
     scribe.journal.stop_beating()
     scribe.add(ended)  # First, in case a user who waits for the rest loses patience.
     if scribe.handover.seat == 0:

@@ -21,8 +21,8 @@ from ...redaction.redactor import Redactor
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
 from ..core.channel import send
-from ..core.event_writer import Scribe, began
-from ..core.launch_context import LAUNCH, Handover, without_recorder
+from ..core.event_writer import EventWriter, began
+from ..core.launch_context import LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
 from ..files.router import Observer
 from ..logs.config import ConfigReader
@@ -40,7 +40,7 @@ _AGE_ERROR_S = 0.05
 class Session:
     """One with a `start_number` owns the attempt, and does what is otherwise a launcher's work."""
 
-    def __init__(self, handover: Handover, role: Role, *, start_number: int = 0) -> None:
+    def __init__(self, handover: LaunchContext, role: Role, *, start_number: int = 0) -> None:
         owner = bool(start_number)
         self.id = os.path.basename(run_folder_of(handover.attempt))
         self.role, self.owner = role, owner
@@ -57,7 +57,7 @@ class Session:
         self._cwd = self._launched_in or os.getcwd()
         self._born = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
-        self.scribe = Scribe(handover, self._began(redactor, start_number), redactor)
+        self.scribe = EventWriter(handover, self._began(redactor, start_number), redactor)
         self.observer = Observer(self.scribe)
         self.metrics = MetricLog(self.scribe)
         self.output = OutputLog(self.scribe) if owner else None
@@ -70,7 +70,7 @@ class Session:
         first = began(self.role, owner=self.owner, cwd=self._cwd, start_number=start_number)
         if self.role == "helper":
             return first
-        launch = Handover.from_variable(LAUNCH)
+        launch = LaunchContext.from_variable(LAUNCH)
         return first._replace(
             command=self.command,
             worker=is_worker(),

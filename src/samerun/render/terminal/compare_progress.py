@@ -29,7 +29,7 @@ class BoardDisplay:
         self._states: dict[Slot, str] = {}
         self._began: dict[Slot, float] = {}
 
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         if what != self._what and not self._console.is_interactive:
             self._say(f"{what} ...")
         self._what = what

@@ -4,20 +4,21 @@ import contextlib
 from collections.abc import Iterator
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TaskID, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as ProgressBar
 
 from .widgets import plain
 
 
 class ProgressDisplay:
-    """An `Audience` for Trials."""
+    """An `Progress` for Trials."""
 
-    def __init__(self, bar: Progress) -> None:
+    def __init__(self, bar: ProgressBar) -> None:
         self._bar, self.console = bar, bar.console
         self._what: str | None = None
         self._task: TaskID | None = None
 
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         if what != self._what or self._task is None:
             if self._task is not None:
                 self._bar.remove_task(self._task)
@@ -34,7 +35,7 @@ class ProgressDisplay:
 @contextlib.contextmanager
 def progress_display() -> Iterator[ProgressDisplay]:
     console = Console(stderr=True, highlight=False)
-    bar = Progress(
+    bar = ProgressBar(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TextColumn("{task.fields[count]}"),

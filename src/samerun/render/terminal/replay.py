@@ -11,7 +11,7 @@ from ...analysis.variable_names import at_launch
 from ...model.codec import encode
 from ...model.run import Attempt
 from ...model.setup import REDACTED
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...text.ansi import printable
 from ...workflows.replay import Replay
 from .changes import (
@@ -90,7 +90,7 @@ def _answer(replay: Replay) -> list[str]:
     return verdict_lines(replay.judgement, ("the run", "the replay"), endings)
 
 
-def question(stored: Stored, attempt: Attempt) -> Iterator[RenderableType]:
+def question(stored: StoredRun, attempt: Attempt) -> Iterator[RenderableType]:
     """What a user should know before running a pack."""
     setup = attempt.setup
     yield plain(f"This runs code that {stored.run.info.user} packed, with your rights:")

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ...model.codec import encode
 from ...model.result import Unjudged
-from ...workflows.search.oracle import Report
-from ...workflows.search.outcome import Account
+from ...workflows.search.oracle import TrialReport
+from ...workflows.search.outcome import SearchOutcome
 from .changes import change_table, unjudged_lines
 from .progress import ProgressDisplay, progress_display
 from .widgets import count, gap_lines, heading, plain
@@ -27,9 +27,9 @@ class SearchDisplay:
         self._display, self._failure = display, failure
         self._warned: set[str] = set()
 
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         if self._display.console.is_interactive:
-            self._display.progress(what, done, total)
+            self._display.update(what, done, total)
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -40,7 +40,7 @@ class SearchDisplay:
         for line in news.split("\n"):
             self._display.console.print(plain(line), soft_wrap=True)
 
-    def report(self, report: Report) -> None:
+    def report(self, report: TrialReport) -> None:
         tried, reading = report.tried, report.reading
         if tried.problem:
             cut = tried.problem[:_LONG_PROBLEM] + "…" * (len(tried.problem) > _LONG_PROBLEM)
@@ -64,24 +64,24 @@ def search_display(failure: str = "untestable") -> Iterator[SearchDisplay]:
         display.console.line(int(display.console.is_interactive))
 
 
-def account_data(account: Account, **found: object) -> dict[str, Any]:
+def account_data(account: SearchOutcome, **found: object) -> dict[str, Any]:
     return {"verdict": account.verdict, **found, **encode(account)}
 
 
-def problem_text(account: Account) -> Text:
+def problem_text(account: SearchOutcome) -> Text:
     return plain(
         f"{account.verdict.replace('-', ' ').capitalize()}: {account.problem}", "bold yellow"
     )
 
 
-def trials_text(account: Account) -> str:
+def trials_text(account: SearchOutcome) -> str:
     return count(account.trials, "Trial") + f", and {account.cached:,} from earlier" * bool(
         account.cached
     )
 
 
 def closing(
-    account: Account, unjudged: Sequence[Unjudged] = (), *, everything: bool
+    account: SearchOutcome, unjudged: Sequence[Unjudged] = (), *, everything: bool
 ) -> Iterator[RenderableType]:
     if account.unrestored:
         yield from (heading("Not restored"), change_table(list(account.unrestored), everything))

@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable
 
 from ...model.errors import SamerunError
-from ...model.resources import Placement
+from ...model.resources import ExecutorSettings
 from .base import Executor
 
 
-def open_executor(placement: Placement, folder: str, warn: Callable[[str], None]) -> Executor:
+def open_executor(
+    placement: ExecutorSettings, folder: str, warn: Callable[[str], None]
+) -> Executor:
     """`folder` is for its own files."""
     if placement.executor == "ray":
         _require("ray", "ray")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs
+from ...model.resources import Resources
 from .node import GPUS, UNSEEN, Task
 
 #: They describe the job that samerun itself was started in, or change what Slurm's tools print.
@@ -21,10 +21,10 @@ class End(NamedTuple):
 
 
 class Executor(Protocol):
-    def check(self, needs: Needs) -> None:
+    def check(self, resources: Resources) -> None:
         """Raises a `SamerunError` if no node could ever meet them."""
 
-    def submit(self, task: Task, needs: Needs) -> None:
+    def submit(self, task: Task, resources: Resources) -> None:
         """If no node gives so many cores or so much time, it gets the most that one does."""
 
     def wait(self, limit_s: float) -> dict[str, End]:

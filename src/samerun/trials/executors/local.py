@@ -8,7 +8,7 @@ from collections import deque
 from typing import NamedTuple
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs
+from ...model.resources import Resources
 from ...model.setup import Machine
 from ...probes.host.gpu import visible_gpus
 from ...probes.host.machine import machine
@@ -20,14 +20,14 @@ _POLL_S = 0.01
 
 class _Running(NamedTuple):
     task: Task
-    needs: Needs
+    resources: Resources
     process: "subprocess.Popen[bytes]"
     gpus: list[str]
 
 
 class LocalExecutor:
     def __init__(self) -> None:
-        self._waiting: deque[tuple[Task, Needs]] = deque()
+        self._waiting: deque[tuple[Task, Resources]] = deque()
         self._running: list[_Running] = []
 
     @functools.cached_property
@@ -38,35 +38,37 @@ class LocalExecutor:
     def _gpus(self) -> list[str]:
         return list(visible_gpus(self._machine, os.environ.get("CUDA_VISIBLE_DEVICES")))
 
-    def check(self, needs: Needs) -> None:
-        if lack := self._lack(needs, []):
+    def check(self, resources: Resources) -> None:
+        if lack := self._lack(resources, []):
             raise SamerunError(lack)
 
-    def _lack(self, needs: Needs, beside: list[Needs]) -> str | None:
+    def _lack(self, resources: Resources, beside: list[Resources]) -> str | None:
         for noun, field, scale, here in (
             ("GPU", "gpus", 1, len(self._gpus)),
             ("CPU", "cpus", 1, self._machine.cpu_affinity),
             ("GiB of memory", "memory_bytes", 2**30, self._machine.memory_bytes),
         ):
-            wanted = sum(getattr(one, field) or 0 for one in (needs, *beside))
+            wanted = sum(getattr(one, field) or 0 for one in (resources, *beside))
             if here is not None and wanted > here:
                 noun += "s" * (scale == 1 and wanted > 1)
                 return f"it needs {wanted / scale:g} {noun}, and there are {here / scale:.3g} here"
         return None
 
-    def submit(self, task: Task, needs: Needs) -> None:
-        self._waiting.append((task, needs))
+    def submit(self, task: Task, resources: Resources) -> None:
+        self._waiting.append((task, resources))
         self._start_what_fits()
 
     def _start_what_fits(self) -> None:
         """In order, so that small tasks never starve a large one. Alone, any task fits."""
         while self._waiting:
-            (task, needs), beside = self._waiting[0], [one.needs for one in self._running]
-            if beside and self._lack(needs, beside):
+            (task, resources), beside = self._waiting[0], [one.resources for one in self._running]
+            if beside and self._lack(resources, beside):
                 return
             taken = {gpu for one in self._running for gpu in one.gpus}
-            gpus = [gpu for gpu in self._gpus if gpu not in taken][: needs.gpus]
-            self._running.append(_Running(task, needs, start(task, ",".join(gpus) or None), gpus))
+            gpus = [gpu for gpu in self._gpus if gpu not in taken][: resources.gpus]
+            self._running.append(
+                _Running(task, resources, start(task, ",".join(gpus) or None), gpus)
+            )
             self._waiting.popleft()
 
     def wait(self, limit_s: float) -> dict[str, End]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs, Placement
+from ...model.resources import ExecutorSettings, Resources
 from ...probes.process.variables import inherited_variables
 from ...record.core.launch_context import without_recorder
 from ..worker.supervise import python_calling
@@ -32,7 +32,7 @@ _HOW_TO_CONNECT = (
 
 
 class RayExecutor:
-    def __init__(self, placement: Placement, folder: str) -> None:
+    def __init__(self, placement: ExecutorSettings, folder: str) -> None:
         self._chosen = ray_requests.chosen_options(placement.options)
         self._patience_s: float = self._chosen.pop(ray_requests.WAIT, 0)
         self._address = placement.address or os.environ.get("RAY_ADDRESS") or "auto"
@@ -58,21 +58,24 @@ class RayExecutor:
             )
         self._send(self._address)
 
-    def check(self, needs: Needs) -> None:
-        lack = ray_requests.lack(ray_requests.options_for(needs, self._chosen), self._nodes())
+    def check(self, resources: Resources) -> None:
+        lack = ray_requests.lack(ray_requests.options_for(resources, self._chosen), self._nodes())
         if lack and not self._patience_s:
             raise SamerunError(
                 f"{lack}; if the cluster grows on demand, give "
                 f"--executor-option {ray_requests.WAIT}=SECONDS"
             )
 
-    def submit(self, task: Task, needs: Needs) -> None:
+    def submit(self, task: Task, resources: Resources) -> None:
         if not self._patience_s:
-            needs = ray_requests.cut_to_fit(needs, self._chosen, self._nodes())
-        self.check(needs)
+            resources = ray_requests.cut_to_fit(resources, self._chosen, self._nodes())
+        self.check(resources)
         if not self._tasks:
             self._all_fitted = time.monotonic()
-        options = {"name": f"samerun {task.name}", **ray_requests.options_for(needs, self._chosen)}
+        options = {
+            "name": f"samerun {task.name}",
+            **ray_requests.options_for(resources, self._chosen),
+        }
         task = task._replace(variables=for_a_node(task.variables))
         self._tasks[task.folder] = Submit(task, options)
         self._send(self._tasks[task.folder])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs
+from ...model.resources import Resources
 from .ray_messages import Node
 
 #: samerun's own option: for how many seconds a task that fits no node may wait for one to join.
@@ -43,15 +43,20 @@ def chosen_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return chosen
 
 
-def options_for(needs: Needs, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    return {"num_cpus": needs.cpus, "num_gpus": needs.gpus, "memory": needs.memory_bytes, **chosen}
+def options_for(resources: Resources, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "num_cpus": resources.cpus,
+        "num_gpus": resources.gpus,
+        "memory": resources.memory_bytes,
+        **chosen,
+    }
 
 
-def cut_to_fit(needs: Needs, chosen: Mapping[str, Any], nodes: Sequence[Node]) -> Needs:
-    but_cpus = {**options_for(needs, chosen), "num_cpus": 0}
+def cut_to_fit(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Node]) -> Resources:
+    but_cpus = {**options_for(resources, chosen), "num_cpus": 0}
     fitting = (node for node in nodes if not any(_lacks(but_cpus, node)))
     most = max((int(node.resources.get("CPU", 0)) for node in fitting), default=0)
-    return needs._replace(cpus=min(needs.cpus, most or needs.cpus))
+    return resources._replace(cpus=min(resources.cpus, most or resources.cpus))
 
 
 def lack(options: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:

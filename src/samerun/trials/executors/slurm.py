@@ -19,7 +19,7 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs, Placement
+from ...model.resources import ExecutorSettings, Resources
 from ...probes.command import ProbeError, ask
 from . import node, slurm_requests
 from .base import End, exited, for_a_node
@@ -66,7 +66,9 @@ class _Submitted(NamedTuple):
 
 
 class SlurmExecutor:
-    def __init__(self, placement: Placement, folder: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, placement: ExecutorSettings, folder: str, warn: Callable[[str], None]
+    ) -> None:
         if missing := next((name for name in _PROGRAMS if not shutil.which(name)), None):
             raise SamerunError(f"--executor slurm needs {missing}, which is not on the PATH")
         self._folder, self._warn = folder, warn
@@ -78,17 +80,17 @@ class SlurmExecutor:
         self._told: set[str] = set()
         self._next_look = self._last_answer = 0.0
 
-    def check(self, needs: Needs) -> None:
-        slurm_requests.check_time(needs, self._chosen, self._nodes)
-        flags = slurm_requests.flags(needs, self._chosen, self._nodes)
+    def check(self, resources: Resources) -> None:
+        slurm_requests.check_time(resources, self._chosen, self._nodes)
+        flags = slurm_requests.flags(resources, self._chosen, self._nodes)
         try:
             _ask("sbatch", "--test-only", *flags, "--wrap=true")
         except ProbeError as error:
             raise _refusal(flags, error) from None
 
-    def submit(self, task: Task, needs: Needs) -> None:
-        needs = slurm_requests.cut_to_fit(needs, self._nodes)
-        flags = slurm_requests.flags(needs, self._chosen, self._nodes)
+    def submit(self, task: Task, resources: Resources) -> None:
+        resources = slurm_requests.cut_to_fit(resources, self._nodes)
+        flags = slurm_requests.flags(resources, self._chosen, self._nodes)
         # Slurm says nothing of an output file that a node cannot open, so the script checks first.
         checks = [
             f"test -e {shlex.quote(path)} || exit {code}"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...model.errors import SamerunError
-from ...model.resources import Needs, Placement
+from ...model.resources import ExecutorSettings, Resources
 
 #: One task on one node, with samerun's variables. It is the pool that tries a lost one again.
 FIXED = (
@@ -37,7 +37,7 @@ class Kind(NamedTuple):
     time_limit_s: float
 
 
-def chosen_options(placement: Placement) -> dict[str, Any]:
+def chosen_options(placement: ExecutorSettings) -> dict[str, Any]:
     chosen = {name.replace("_", "-").lower(): value for name, value in placement.options.items()}
     for name, value in chosen.items():
         if name in _RESERVED:
@@ -71,26 +71,26 @@ def _longest_s(nodes: Sequence[Kind]) -> float:
     return max((kind.time_limit_s for kind in nodes), default=math.inf)
 
 
-def check_time(needs: Needs, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> None:
+def check_time(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> None:
     """`sbatch --test-only` does not."""
-    if "time" not in chosen and (wanted_s := needs.time_limit_s or 0) > _longest_s(nodes):
+    if "time" not in chosen and (wanted_s := resources.time_limit_s or 0) > _longest_s(nodes):
         raise SamerunError(
             f"it needs {wanted_s / 60:g} minutes, and the partition allows "
             f"{_longest_s(nodes) / 60:g}"
         )
 
 
-def cut_to_fit(needs: Needs, nodes: Sequence[Kind]) -> Needs:
-    most = max((kind.cpus for kind in nodes if kind.has_gpus or not needs.gpus), default=None)
-    return needs._replace(cpus=min(needs.cpus, most or needs.cpus))
+def cut_to_fit(resources: Resources, nodes: Sequence[Kind]) -> Resources:
+    most = max((kind.cpus for kind in nodes if kind.has_gpus or not resources.gpus), default=None)
+    return resources._replace(cpus=min(resources.cpus, most or resources.cpus))
 
 
-def flags(needs: Needs, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> list[str]:
-    limit_s = needs.time_limit_s and min(needs.time_limit_s + _BUILD_S, _longest_s(nodes))
+def flags(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> list[str]:
+    limit_s = resources.time_limit_s and min(resources.time_limit_s + _BUILD_S, _longest_s(nodes))
     own = {
-        "cpus-per-task": needs.cpus,
-        "gres": needs.gpus and f"gpu:{needs.gpus}",
-        "mem": needs.memory_bytes and f"{math.ceil(needs.memory_bytes / 2**20)}M",
+        "cpus-per-task": resources.cpus,
+        "gres": resources.gpus and f"gpu:{resources.gpus}",
+        "mem": resources.memory_bytes and f"{math.ceil(resources.memory_bytes / 2**20)}M",
         "time": limit_s and math.ceil(limit_s / 60),
     }
     options = {

@@ -11,16 +11,16 @@ from typing import NamedTuple
 from ...analysis.changes.rebuilt import stock_changes
 from ...analysis.requirement_lines import conda_list
 from ...analysis.variable_names import is_of_a_terminal
-from ...environments.build import Built, Recipe, built
+from ...environments.build import BuiltEnvironment, Recipe, built
 from ...environments.interpreter import find_interpreter
 from ...environments.pinning import recorded_pins, replacing_pins, requirement_name
 from ...model.change import Change
 from ...model.codec import dumps, encode
-from ...model.errors import SamerunError, UnbuildableError
+from ...model.errors import BuildError, SamerunError
 from ...model.gap import Gap
 from ...model.paths import is_within
-from ...model.progress import Audience
-from ...model.sandbox import Chance, Stage, View
+from ...model.progress import Progress
+from ...model.sandbox import FileSystemView, RandomState, SandboxSpec
 from ...model.setup import Package, Setup, canonical_name
 from ...probes.host.machine import machine
 from ...probes.process.variables import inherited_variables
@@ -40,10 +40,10 @@ from .isolation.caches import Caches, needed_by
 from .isolation.network import offline
 from .isolation.prepared_files import put_in
 from .isolation.view import build_view
-from .path_map import Layout
-from .restore import Checkout
-from .saved_files import Contents
-from .venv import Overlay
+from .path_map import PathMap
+from .restore import FileRestorer
+from .saved_files import SavedFiles
+from .venv import TrialVenv
 
 KIND: workspace.Kind = "trials"
 STAGE_FILE = "stage.json"
@@ -51,7 +51,7 @@ STAGE_FILE = "stage.json"
 
 class Prepared(NamedTuple):
     trial: Trial
-    stage: Stage
+    stage: SandboxSpec
     command: tuple[str, ...]
     cwd: str
     variables: dict[str, str]
@@ -60,36 +60,36 @@ class Prepared(NamedTuple):
     asked: list[Change]
     unrestored: list[Change]
     gaps: list[Gap]
-    view: View
+    view: FileSystemView
     #: The folders whose files count as downloads.
     downloads: tuple[str, ...]
 
 
 @contextlib.contextmanager
-def provided(trial: Trial, audience: Audience) -> Iterator[Trial]:
+def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
     """The Trial with its environment built and held. Nothing after this needs a package index.
 
-    Raises `UnbuildableError` if there can be no such environment here.
+    Raises `BuildError` if there can be no such environment here.
     """
     setup = trial.attempt.setup
     with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
     if not setup.command:
-        raise UnbuildableError("the run has no command: it was made in a notebook or at a prompt")
+        raise BuildError("the run has no command: it was made in a notebook or at a prompt")
     if setup.python is None or setup.project is None:
-        raise UnbuildableError("the run's Python or its code is not on record")
+        raise BuildError("the run's Python or its code is not on record")
     Store(trial.store).create()
     if trial.built or trial.python:
-        yield trial._replace(built=trial.built or Built(trial.python or setup.python))
+        yield trial._replace(built=trial.built or BuiltEnvironment(trial.python or setup.python))
         return
-    pins, replacing = recorded_pins(setup.packages, _saved_files(trial, Contents(trial))), {}
+    pins, replacing = recorded_pins(setup.packages, _saved_files(trial, SavedFiles(trial))), {}
     if trial.requirements:
-        audience.progress("Resolving the requirements")
+        progress.update("Resolving the requirements")
         replacing = replacing_pins(trial.requirements, setup.packages, setup.python.version)
     if any(package.origin == "conda" and package.name == "python" for package in setup.packages):
         recipe = Recipe({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
     else:
-        recipe = Recipe({**pins, **replacing}, find_interpreter(setup.python, audience))
-    with built(recipe, audience) as base:
+        recipe = Recipe({**pins, **replacing}, find_interpreter(setup.python, progress))
+    with built(recipe, progress) as base:
         yield trial._replace(built=base, moved=tuple(replacing))
 
 
@@ -98,7 +98,7 @@ def _wanted(trial: Trial) -> list[Package]:
     return [p for p in trial.attempt.setup.packages if canonical_name(p.name) not in replaced]
 
 
-def _saved_files(trial: Trial, contents: Contents) -> dict[str, dict[str, tuple[int, bytes]]]:
+def _saved_files(trial: Trial, contents: SavedFiles) -> dict[str, dict[str, tuple[int, bytes]]]:
     """Those of each package that is restored from the store, and so needs no installer."""
     recorded, here = trial.attempt.setup.machine, os.uname()
     is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
@@ -112,16 +112,16 @@ def _saved_files(trial: Trial, contents: Contents) -> dict[str, dict[str, tuple[
 
 
 @contextlib.contextmanager
-def prepared(trial: Trial, audience: Audience, into: str | None = None) -> Iterator[Prepared]:
+def prepared(trial: Trial, progress: Progress, into: str | None = None) -> Iterator[Prepared]:
     """The folder is removed afterwards, unless it is `into` one of the user's.
 
-    Raises `UnbuildableError` if the Setup cannot be put together here.
+    Raises `BuildError` if the Setup cannot be put together here.
     """
     with contextlib.ExitStack() as holding:
         folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
-        trial = holding.enter_context(provided(trial, audience))
+        trial = holding.enter_context(provided(trial, progress))
         try:
-            builder = _Builder(with_free_port(trial), folder, audience)
+            builder = _Builder(with_free_port(trial), folder, progress)
             ready = builder.build()
         except BaseException:
             if into:
@@ -140,17 +140,17 @@ def _own_folder(into: str) -> str:
 
 
 class _Builder:
-    def __init__(self, trial: Trial, folder: str, audience: Audience) -> None:
+    def __init__(self, trial: Trial, folder: str, progress: Progress) -> None:
         """The Trial must have been `provided`."""
         assert trial.built is not None
         assert trial.attempt.setup.python is not None
         self._trial, self._setup, self._base = trial, trial.attempt.setup, trial.built
-        self._python, self._folder, self._audience = trial.attempt.setup.python, folder, audience
+        self._python, self._folder, self._audience = trial.attempt.setup.python, folder, progress
         self._present = without_recorder(inherited_variables())
         self.redactor = Redactor()
         self.redactor.variables({**self._present, **trial.variables})
-        self._contents = Contents(trial)
-        self._layout = Layout(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
+        self._contents = SavedFiles(trial)
+        self._layout = PathMap(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
         self._gaps: list[Gap] = []
 
     def build(self) -> Prepared:
@@ -160,11 +160,11 @@ class _Builder:
         variables = variables_of(trial, layout, overlay, folder, self._present)
         cwd = layout.copy_of(self._setup.cwd or "/")
         own = {"PWD": cwd, **bytecode.lay_out(base, folder)}
-        checkout = Checkout(trial, layout, self._contents, self.redactor)
+        checkout = FileRestorer(trial, layout, self._contents, self.redactor)
         sources = checkout.build(self._audience)
         own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
 
-        self._audience.progress("Taking stock")
+        self._audience.update("Taking stock")
         values = {**variables.values, **own}
         store, caches = Store(trial.store), Caches(values, folder)
         writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
@@ -184,13 +184,13 @@ class _Builder:
 
         protected = [*layout.sources, *layout.moved, *prefixes]
         by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
-        stage = Stage(
+        stage = SandboxSpec(
             folder,
             layout.root,
             overlay.prefix,
             sources,
             access_rules(view.overlays, protected, writable),
-            tuple(Chance(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
+            tuple(RandomState(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
             trial.attempt.start_number,
             not trial.allow_network,
             os.getpid(),
@@ -217,7 +217,7 @@ class _Builder:
 
     def _view(
         self, caches: Caches, variables: dict[str, str], programs: list[str], writable: list[str]
-    ) -> View:
+    ) -> FileSystemView:
         trial, layout = self._trial, self._layout
         places = (*layout.sources, *layout.inputs, *trial.inputs.values(), *trial.downloads)
         own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
@@ -227,11 +227,11 @@ class _Builder:
         view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
         return view if trial.allow_network else offline(view, variables, self._folder)
 
-    def _overlay(self, base: Built) -> Overlay:
+    def _overlay(self, base: BuiltEnvironment) -> TrialVenv:
         """It takes the recorded environment's place, where a script may look for it."""
         layout = self._layout
         prefix = layout.copy_of(layout.prefix) if layout.prefix else f"{self._folder}/environment"
-        overlay = Overlay(prefix, base.python, Inventory(base.python, self.redactor))
+        overlay = TrialVenv(prefix, base.python, Inventory(base.python, self.redactor))
         saved = _saved_files(self._trial, self._contents)
         for package in _wanted(self._trial):
             files = saved.get(package.name)
@@ -259,12 +259,12 @@ class _Builder:
         )
         return overlay
 
-    def _stock(self, overlay: Overlay, variables: dict[str, str]) -> Setup:
+    def _stock(self, overlay: TrialVenv, variables: dict[str, str]) -> Setup:
         """What the Trial really has, as the recorder would describe it."""
         try:
             python = other_python(overlay.python, variables, self._folder)
         except SamerunError as error:
-            raise UnbuildableError(f"the rebuilt Python does not start: {error}") from None
+            raise BuildError(f"the rebuilt Python does not start: {error}") from None
         inventory = Inventory(python, self.redactor, cache=False)
         edited = {package.name: package.edited for package in self._setup.packages}
         packages = tuple(

@@ -8,19 +8,19 @@ import contextlib
 import os
 import sys
 
-from ...environments.build import Built
+from ...environments.build import BuiltEnvironment
 from ...model.paths import is_within, lineage
 from ...record.core.launch_context import BOOT_FOLDER
 from ...record.files.collapse import outermost
 from ...store.cache.index import index_folder
 
 
-def lasting_folders(base: Built) -> list[str]:
+def lasting_folders(base: BuiltEnvironment) -> list[str]:
     """The environment's own and the common one, or none for an environment of the user's."""
     return [f"{base.folder}/bytecode", f"{index_folder()}/bytecode"] if base.folder else []
 
 
-def lay_out(base: Built, folder: str) -> dict[str, str]:
+def lay_out(base: BuiltEnvironment, folder: str) -> dict[str, str]:
     """Link those into a Trial's folder, and give the variable that leads Python there."""
     if base.folder is None:
         return {}

@@ -17,8 +17,8 @@ from ...model.setup import REDACTED
 from ...probes.python.interpreter import find_program
 from ...record.hooks.sandbox.offline import is_own_store, own_store
 from ..trial import Trial
-from .path_map import Layout
-from .venv import Overlay
+from .path_map import PathMap
+from .venv import TrialVenv
 
 PORT = "{port}"
 #: Tools whose `run` only picks an environment, and those of their options that take a value.
@@ -84,7 +84,7 @@ def _key(word: str) -> str:
     return found[1] if (found := re.match(r"([\w.+~/-]+)=", word)) else ""
 
 
-def command_of(trial: Trial, layout: Layout, overlay: Overlay) -> tuple[str, ...]:
+def command_of(trial: Trial, layout: PathMap, overlay: TrialVenv) -> tuple[str, ...]:
     attempt, python = trial.attempt, trial.attempt.setup.python
     words = _without_picker(with_secrets(attempt.setup.command, trial.secrets), attempt, overlay)
     if any(process.command[1:] == attempt.setup.command for process in attempt.processes):
@@ -103,7 +103,9 @@ def command_of(trial: Trial, layout: Layout, overlay: Overlay) -> tuple[str, ...
     return tuple(moved)
 
 
-def _without_picker(words: tuple[str, ...], attempt: Attempt, overlay: Overlay) -> tuple[str, ...]:
+def _without_picker(
+    words: tuple[str, ...], attempt: Attempt, overlay: TrialVenv
+) -> tuple[str, ...]:
     """`uv run` can be told to use the Trial's environment, unless it makes one for the moment."""
     tool, prefix = os.path.basename(words[0]), attempt.setup.python and attempt.setup.python.prefix
     is_steerable = tool == "uv" and not re.search(
@@ -121,7 +123,7 @@ def _without_picker(words: tuple[str, ...], attempt: Attempt, overlay: Overlay) 
 
 
 def variables_of(
-    trial: Trial, layout: Layout, overlay: Overlay, folder: str, present: Mapping[str, str]
+    trial: Trial, layout: PathMap, overlay: TrialVenv, folder: str, present: Mapping[str, str]
 ) -> Variables:
     setup, unrestored = trial.attempt.setup, []
     values = {name: value for name, value in present.items() if is_of_the_machine(name)}
@@ -150,8 +152,8 @@ def variables_of(
 
 def _own_variables(
     values: Mapping[str, str],
-    layout: Layout,
-    overlay: Overlay,
+    layout: PathMap,
+    overlay: TrialVenv,
     folder: str,
     present: Mapping[str, str],
 ) -> dict[str, str]:

@@ -7,13 +7,13 @@ from ...model.setup import Source
 from ...probes.command import ProbeError
 from ...probes.git import git, is_hash
 from ...store.cache.workspace import remove_tree
-from .path_map import Layout
+from .path_map import PathMap
 
 _PLAIN = ("-c", "core.hooksPath=/dev/null", "-c", "commit.gpgsign=false")
 _IDENTITY = ("-c", "user.name=samerun", "-c", "user.email=samerun@example.invalid")
 
 
-def add_repository(source: Source, layout: Layout) -> None:
+def add_repository(source: Source, layout: PathMap) -> None:
     """It borrows the original's history if that has the commit, and else has one empty commit."""
     original = source.path.removesuffix(f"/{source.subdirectory}")
     top = layout.copy_of(original)

@@ -14,7 +14,7 @@ from ...model.paths import absolute, is_within, lineage, relative
 from ...model.run import Attempt
 from ...model.setup import Input
 from .isolation.caches import CACHE_VARIABLES
-from .saved_files import Contents
+from .saved_files import SavedFiles
 
 _PATH_START = re.compile(r"""(?:^|(?<=[=:,;\s'"\[(<>]))/(?!/)|(?<=file://)/|(?<=sqlite:///)/""")
 _PATH = re.compile(r"""[^:,;\s'"\])]*""")
@@ -23,8 +23,8 @@ _SAYS_OUTPUT = re.compile(r"(?i)out(?![a-z])|output|save|logs?(?![a-z])|logdir|d
 _MAX_LINKS = 40
 
 
-class Layout:
-    def __init__(self, attempt: Attempt, root: str, contents: Contents, given: Iterable[str]):
+class PathMap:
+    def __init__(self, attempt: Attempt, root: str, contents: SavedFiles, given: Iterable[str]):
         """`given` are inputs that the user has put elsewhere."""
         setup = attempt.setup
         self.root = root

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 
 from ...model.change import Change, Kind
 from ...model.dotenv import format_dotenv
-from ...model.errors import SamerunError, UnbuildableError, reason
+from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File, Manifest, content_hash, dump_manifest
 from ...model.paths import absolute, is_code, is_within, lineage, relative
-from ...model.progress import Audience
+from ...model.progress import Progress
 from ...model.setup import Input, Source
 from ...probes.system_files import names_in
 from ...redaction.redactor import Redactor
@@ -27,15 +27,15 @@ from ...store.store import Store
 from ..trial import Trial
 from .dotenv import restored_dotenv
 from .git_stub import add_repository
-from .path_map import Layout
-from .saved_files import Contents, write_file
+from .path_map import PathMap
+from .saved_files import SavedFiles, write_file
 
 
-class Checkout:
+class FileRestorer:
     """Paths are the Setup's, unless a name says that they are a `copy`."""
 
     def __init__(
-        self, trial: Trial, layout: Layout, contents: Contents, redactor: Redactor
+        self, trial: Trial, layout: PathMap, contents: SavedFiles, redactor: Redactor
     ) -> None:
         self._trial, self._attempt, self._layout = trial, trial.attempt, layout
         self._contents, self._redactor = contents, redactor
@@ -48,15 +48,15 @@ class Checkout:
         #: The variables that a `.env` file which had to be written anew no longer has.
         self.secrets: dict[str, str] = {}
 
-    def build(self, audience: Audience) -> tuple[Source, ...]:
+    def build(self, progress: Progress) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
         layout, sources = self._layout, self._attempt.setup.sources
         total, done = sum(map(len, self._attempt.manifests.values())), 0
         for source in sorted(sources, key=lambda source: source.path):  # An inner one wins.
             add_repository(source, layout)
             for _ in self._write_source(source):
-                audience.progress("Restoring files", done := done + 1, total)
-        audience.progress("Putting inputs in place")
+                progress.update("Restoring files", done := done + 1, total)
+        progress.update("Putting inputs in place")
         for path, item in layout.inputs.items():
             if path not in self._trial.inputs:
                 self._write_input(path, item)
@@ -68,14 +68,14 @@ class Checkout:
             if (copy := self._room_for(folder)) and not os.path.lexists(copy):
                 os.mkdir(copy)
         for done, (path, item) in enumerate(layout.inputs.items()):
-            audience.progress("Checking inputs", done, len(layout.inputs))
+            progress.update("Checking inputs", done, len(layout.inputs))
             self._check_input(path, item)
         self._check_unsaved()
         return tuple(map(self._as_restored, sources))
 
     def _write_source(self, source: Source) -> Iterator[None]:
         if (manifest := self._attempt.manifests.get(source.path)) is None:
-            raise UnbuildableError(f"the files of {source.name} are not in the store")
+            raise BuildError(f"the files of {source.name} are not in the store")
         os.makedirs(self._layout.copy_of(source.path), exist_ok=True)
         for name, file in manifest.items():
             path = absolute(name, source.path)
@@ -223,7 +223,7 @@ class Checkout:
             if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
                 continue
             if file.kept and path in self._attempt.used:
-                raise UnbuildableError(f"{name}, which ran, is missing from the store")
+                raise BuildError(f"{name}, which ran, is missing from the store")
             change = _change("file", name, file.hash, "other" if os.path.lexists(copy) else None)
             if self._attempt.watched and path not in self._attempt.used:
                 change = change._replace(suspect=False, cleared="the run was not seen to use it")

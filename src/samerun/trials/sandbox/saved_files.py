@@ -11,7 +11,7 @@ from ...store.store import Store
 from ..trial import Trial
 
 
-class Contents:
+class SavedFiles:
     """What it reads is also put into the new run's store, so that this run stands by itself."""
 
     def __init__(self, trial: Trial) -> None:

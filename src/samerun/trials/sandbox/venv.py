@@ -32,7 +32,7 @@ _PYTHON_HEADER = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*(python|pypy)
 _MAX_HEADER_BYTES = 127
 
 
-class Overlay:
+class TrialVenv:
     def __init__(self, prefix: str, base: Python, inventory: Inventory) -> None:
         """`inventory` is that of `base`."""
         create_venv(prefix, str(base.executable))

@@ -16,9 +16,9 @@ from typing import NamedTuple
 from ...model.codec import decode, loads
 from ...model.errors import SamerunError, reason
 from ...model.events import Staged
-from ...model.sandbox import View
+from ...model.sandbox import FileSystemView
 from ...probes.process import liveness
-from ...record.core.launch_context import Handover
+from ...record.core.launch_context import LaunchContext
 from ...record.launcher.launcher import Launch, Launcher, find_command
 from ..sandbox.isolation import landlock, namespaces
 
@@ -34,11 +34,11 @@ class Orders(NamedTuple):
     command: tuple[str, ...]
     cwd: str
     variables: dict[str, str]
-    handover: Handover
+    handover: LaunchContext
     staged: Staged
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
     writable: tuple[str, ...] | None
-    view: View
+    view: FileSystemView
     #: The cores to use; None for all.
     cores: tuple[int, ...] | None
     stdin: str | None

@@ -21,7 +21,7 @@ from ..executors.node import GPUS
 from ..trial import Trial
 from .child import adopt_orphans, end_descendants
 from .perform import Outcome, perform
-from .task_folder import Order, Status, Ticket
+from .task_folder import Order, Status, TaskFolder
 
 #: The variable that holds, as JSON, the fields of a Trial that must not be written to a file.
 UNWRITTEN = "SAMERUN_SECRETS"
@@ -30,16 +30,16 @@ _STATUS_EVERY_S = 0.2
 
 
 class _Reporter:
-    """An `Audience` that passes all on to the pool."""
+    """An `Progress` that passes all on to the pool."""
 
-    def __init__(self, ticket: Ticket) -> None:
+    def __init__(self, ticket: TaskFolder) -> None:
         self._ticket, self._status, self._written = (
             ticket,
             Status("", host=os.uname().nodename),
             0.0,
         )
 
-    def progress(self, what: str, done: int = 0, total: int | None = None) -> None:
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         if what != self._status.what or time.monotonic() > self._written + _STATUS_EVERY_S:
             self._report(self._status._replace(what=what, done=done, total=total))
 
@@ -62,7 +62,7 @@ def main(folder: str) -> None:
     for number in _SIGNALS:
         signal.signal(number, _unwind)
     threading.Thread(target=_hold_lifeline, daemon=True).start()
-    ticket = Ticket(folder)
+    ticket = TaskFolder(folder)
     order, reporter = ticket.read(Order), _Reporter(ticket)
     assert order is not None
     trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(UNWRITTEN))))

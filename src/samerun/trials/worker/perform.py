@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...model.change import Change
-from ...model.errors import UnbuildableError
+from ...model.errors import BuildError
 from ...model.gap import Gap
-from ...model.progress import Audience
-from ...model.resources import Needs
+from ...model.progress import Progress
+from ...model.resources import Resources
 from ...probes.process.variables import inherited_variables
 from ...redaction.redactor import Redactor
 from ...store import cleaning
@@ -29,7 +29,7 @@ Watch = Callable[[str], bool]
 
 class Job(NamedTuple):
     trial: Trial
-    needs: Needs = Needs()
+    resources: Resources = Resources()
     #: For people: the progress display and a cluster's queue show it.
     name: str = "trial"
     #: What to file the outcome under in the store, and plain data to file with it.
@@ -61,42 +61,42 @@ class Outcome(NamedTuple):
     written: dict[str, str] = {}
 
 
-def perform(job: Job, audience: Audience, has_seen_enough: Watch) -> Outcome:
+def perform(job: Job, progress: Progress, has_seen_enough: Watch) -> Outcome:
     """A Trial that lacked a download starts over with it, as a new run in the first one's place."""
-    outcome, missed = _perform_once(job, audience, has_seen_enough)
+    outcome, missed = _perform_once(job, progress, has_seen_enough)
     while outcome.folder and not set(missed).issubset(job.trial.downloads):
         cleaning.remove(outcome.folder)
         if job.into:
             workspace.empty(job.into)
         job = job._replace(trial=job.trial._replace(downloads=(*job.trial.downloads, *missed)))
-        outcome, missed = _perform_once(job, audience, has_seen_enough)
+        outcome, missed = _perform_once(job, progress, has_seen_enough)
     return outcome
 
 
-def _perform_once(job: Job, audience: Audience, watch: Watch) -> tuple[Outcome, list[str]]:
+def _perform_once(job: Job, progress: Progress, watch: Watch) -> tuple[Outcome, list[str]]:
     outcome = Outcome()
     try:
-        with prepared(job.trial, audience, job.into) as ready:
+        with prepared(job.trial, progress, job.into) as ready:
             outcome = _as_built(ready, _open_ends(ready) if job.runs else ())
             for change in outcome.unrestored if not job.trial.downloads else ():
                 if change.kind in ("input", "file", "variable") and change.suspect:
-                    audience.warn(f"{change.kind} {change.name}: {change.detail}")
+                    progress.warn(f"{change.kind} {change.name}: {change.detail}")
             if not job.runs:
                 return outcome, []
-            audience.progress("Running")
-            timer, began = _Timer(job.needs.time_limit_s), time.monotonic()
+            progress.update("Running")
+            timer, began = _Timer(job.resources.time_limit_s), time.monotonic()
             ran = supervise.run(ready, lambda folder: timer.rings() or watch(folder))
             duration_s, hidden = time.monotonic() - began, HiddenEntries(ready, ran)
             missed = [] if timer.has_rung else hidden.missed(duration_s)
             outcome = outcome._replace(gaps=(*outcome.gaps, *hidden.gaps()))
             if job.into:
                 outcome = outcome._replace(written=written_to(ready.view, ready.stage))
-    except UnbuildableError as error:
+    except BuildError as error:
         return unbuilt(error, outcome), []
     return outcome._replace(folder=ran.folder, tail=ran.tail, is_timed_out=timer.has_rung), missed
 
 
-def unbuilt(error: UnbuildableError, outcome: Outcome) -> Outcome:
+def unbuilt(error: BuildError, outcome: Outcome) -> Outcome:
     redactor = Redactor()
     redactor.variables(inherited_variables())
     return outcome._replace(problem=redactor.text(str(error)), fix=error.fix)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from ...analysis.changes.pair import in_full
 from ...model.codec import dumps, encode
-from ...model.errors import UnbuildableError
+from ...model.errors import BuildError
 from ...model.events import Staged
-from ...record.core.launch_context import BOOT_FOLDER, Handover, without_recorder
+from ...record.core.launch_context import BOOT_FOLDER, LaunchContext, without_recorder
 from ...redaction.redactor import Redactor
 from ...store import cleaning
 from ...store.cache.index import cache_folder
@@ -58,7 +58,7 @@ def run(ready: Prepared, has_seen_enough: Callable[[str], bool]) -> Ran:
     tail = _tail(console, orders)
     if runner.returncode == NOT_STARTED:
         cleaning.remove(folder)
-        raise UnbuildableError(tail.strip(), "install it, or put it on the PATH")
+        raise BuildError(tail.strip(), "install it, or put it on the PATH")
     return Ran(folder, tail)
 
 
@@ -74,7 +74,7 @@ def _orders(
 ) -> Orders:
     stage, attempt = ready.stage, ready.trial.attempt
     seed = attempt.setup.seeds["hash"]
-    handover = Handover(
+    handover = LaunchContext(
         attempt_folder,
         stage.copy_of(stage.sources[0].path),
         started=0.0,

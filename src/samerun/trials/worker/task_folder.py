@@ -30,7 +30,7 @@ class Status(NamedTuple):
     host: str = ""
 
 
-class Ticket:
+class TaskFolder:
     """Its files are pickles, which is safe since the folder is private to one user."""
 
     def __init__(self, folder: str) -> None:
@@ -39,7 +39,7 @@ class Ticket:
         self.log = os.path.join(folder, "worker.log")
 
     @classmethod
-    def new(cls, parent: str) -> "Ticket":
+    def new(cls, parent: str) -> "TaskFolder":
         ticket = cls(os.path.join(parent, os.urandom(6).hex()))
         os.mkdir(ticket.folder, 0o700)
         return ticket

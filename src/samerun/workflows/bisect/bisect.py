@@ -10,32 +10,32 @@ from ...analysis.results.criteria import has_crashed
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gap import Gap
-from ...model.resources import Placement
+from ...model.resources import ExecutorSettings
 from ...model.result import FinalModel, Judgement, Unjudged
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...trials.pool import open_pool
 from ...trials.validity import met_on_the_way
 from ..search.binary import halvings
 from ..search.criteria import Effect, Judge, judge_for
-from ..search.oracle import Bench, Follower, OutOfTrialsError
-from ..search.outcome import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced, up_to_date
-from ..search.space import Options, State, Subject
+from ..search.oracle import Follower, OutOfTrialsError, TrialOracle
+from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
+from ..search.space import Options, SearchSpace, State
 from .minimize import GOOD, Clues, Finding, Mix, Search
 from .narrow.dispatch import narrowed
 from .narrow.files import Checkouts
-from .narrow.search import Blame, Inquiry
+from .narrow.search import Blame, Narrowing
 from .replay_hint import replay_command
 
 _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
 _REPEATS_OF_SEVERAL = 3
-_HIDDEN = Account("ambiguous", "untestable mixes hide a cause")
-_SPARSE = Account(
+_HIDDEN = SearchOutcome("ambiguous", "untestable mixes hide a cause")
+_SPARSE = SearchOutcome(
     "ambiguous",
     "the runs log at two intervals, with too little to compare",
     "record both with one logging interval",
 )
-_SEVERAL_GONE = Account(
+_SEVERAL_GONE = SearchOutcome(
     "ambiguous",
     "the cause is among things that can no longer be restored",
     "if you have copies of the data as it was, give each with --input",
@@ -64,11 +64,11 @@ class Cause(NamedTuple):
 
 
 class Bisection(NamedTuple):
-    good: Stored
-    bad: Stored
+    good: StoredRun
+    bad: StoredRun
     #: How many Changes were searched.
     changes: int
-    account: Account
+    account: SearchOutcome
     #: Of BAD against GOOD, and what differs between them that the search did not go by.
     judgement: Judgement
     unjudged: tuple[Unjudged, ...]
@@ -78,7 +78,7 @@ class Bisection(NamedTuple):
 
 
 class Plan(NamedTuple):
-    subject: Subject
+    subject: SearchSpace
     judge: Judge
     #: What Trials can apply, the likeliest cause first; and suspects that they cannot.
     differences: list[Difference]
@@ -86,12 +86,12 @@ class Plan(NamedTuple):
 
 
 def plan_bisection(
-    good: Stored, bad: Stored, options: Options, metric: str | None, threshold: float | None
+    good: StoredRun, bad: StoredRun, options: Options, metric: str | None, threshold: float | None
 ) -> Plan:
     """Raises for a mistake in the request. Nothing is run."""
     if threshold is not None and metric is None:
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
-    subject = Subject(good, bad, options)
+    subject = SearchSpace(good, bad, options)
     judge = judge_for(subject, metric, threshold)
     changes = subject.changes(judge.judgement._replace(verdict="diverged"))
     found = differences(subject.good, subject.bad, changes)
@@ -101,16 +101,18 @@ def plan_bisection(
     return Plan(subject, judge, found, [c for c in changes if c.suspect and c not in applied])
 
 
-def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
+def bisect(plan: Plan, placement: ExecutorSettings, follower: Follower) -> Bisection:
     subject, judge = plan.subject, plan.judge
     count = len(plan.differences)
-    result = Bisection(*subject.records, count, Account("same"), judge.judgement, judge.unjudged)
+    result = Bisection(
+        *subject.records, count, SearchOutcome("same"), judge.judgement, judge.unjudged
+    )
     if judge.are_same(*subject.records):
         return result._replace(account=_sameness(subject).closed(subject, judge))
     with open_pool(placement, follower) as pool:
-        bench = Bench(subject, pool, follower, judge)
+        bench = TrialOracle(subject, pool, follower, judge)
 
-        def search() -> tuple[Account, Bisection]:
+        def search() -> tuple[SearchOutcome, Bisection]:
             found = _Bisector(plan, bench).run(result)
             return found.account, found
 
@@ -119,7 +121,7 @@ def bisect(plan: Plan, placement: Placement, follower: Follower) -> Bisection:
     return found._replace(account=account, judgement=judge.judgement, unjudged=judge.unjudged)
 
 
-def _sameness(subject: Subject) -> Account:
+def _sameness(subject: SearchSpace) -> SearchOutcome:
     """That a run was killed may be the very thing that the user is after."""
     cuts = []
     for side, stored in zip(_SIDES, subject.records, strict=True):
@@ -129,12 +131,12 @@ def _sameness(subject: Subject) -> Account:
                 f"{side} {f'was killed by signal {ending.signal}' if ending.signal else how}"
             )
     if not cuts:
-        return Account("same")
-    return Account("same", f"but only as far as both came, since {' and '.join(cuts)}")
+        return SearchOutcome("same")
+    return SearchOutcome("same", f"but only as far as both came, since {' and '.join(cuts)}")
 
 
 class _Bisector:
-    def __init__(self, plan: Plan, bench: Bench) -> None:
+    def __init__(self, plan: Plan, bench: TrialOracle) -> None:
         self._plan, self._bench, self._judge = plan, bench, plan.judge
         self._differences = plan.differences
         self._all = Mix(range(len(plan.differences)))
@@ -252,12 +254,12 @@ class _Bisector:
             is_data_gone=True,
         )
 
-    def _search_and_confirm(self) -> Account | None:
+    def _search_and_confirm(self) -> SearchOutcome | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
         self._search.run()
         return self._unsteady(map(self._state, self._search.confirmation), times=1)
 
-    def _check_luck(self, causes: Sequence[Cause]) -> Account | None:
+    def _check_luck(self, causes: Sequence[Cause]) -> SearchOutcome | None:
         """One lucky Trial makes an innocent change look like a cause, mostly beside a real one."""
         states = (state for cause in causes for state in (cause.blame.after, cause.blame.before))
         try:
@@ -265,7 +267,7 @@ class _Bisector:
         except OutOfTrialsError:
             return None
 
-    def _unsteady(self, states: Iterable[State], times: int) -> Account | None:
+    def _unsteady(self, states: Iterable[State], times: int) -> SearchOutcome | None:
         unsteady = (s for s in states if not self._judge.repeats(self._bench, s, times))
         return next((flaky(state.label, self._judge) for state in unsteady), None)
 
@@ -278,7 +280,7 @@ class _Bisector:
         beside = tuple(change.name for change in self._changes(causes & finding.before))
         own = list(self._state(Mix(finding.changes)).blend)
         held = self._state(causes.difference(finding.changes)).blend
-        for blame in narrowed(Inquiry(self._bench, self._judge), whole, own, held):
+        for blame in narrowed(Narrowing(self._bench, self._judge), whole, own, held):
             try:
                 effect = self._judge.effect(self._bench, blame.before, blame.after)
                 before, after = (self._bench.tried(s) for s in (blame.before, blame.after))

@@ -6,12 +6,12 @@ from ...analysis.mixing.slots import Installed, Slot
 from ...model.change import Change
 from ...model.setup import REDACTED, canonical_name
 from ..search.oracle import Tried
-from ..search.space import Subject
+from ..search.space import SearchSpace
 from .narrow.search import Blame
 
 
 def replay_command(
-    subject: Subject, blame: Blame, trials: tuple[Tried, Tried], is_from_good: bool
+    subject: SearchSpace, blame: Blame, trials: tuple[Tried, Tried], is_from_good: bool
 ) -> tuple[str, ...]:
     """A what-if where `replay` has an option for the cause; else the replay of the Trial with it.
 
@@ -39,7 +39,7 @@ def _as_option(change: Change, blame: Blame) -> tuple[str, ...]:
     return ()
 
 
-def _carried_over(subject: Subject, blame: Blame) -> Iterator[str]:
+def _carried_over(subject: SearchSpace, blame: Blame) -> Iterator[str]:
     """What the user gave for the search, and a replay needs as well. No secret is spelled out."""
     options = subject.options
     given = {

@@ -15,7 +15,7 @@ from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
 from ...runs.inputs_now import InputsNow
 from ...runs.metrics import summaries_of
-from ...runs.open import Stored, missing_content
+from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of
 from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
@@ -34,7 +34,7 @@ class Overview(NamedTuple):
         return Store.of_run(self.folder).path
 
 
-def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
+def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> Overview:
     attempt = stored.run.last
     gaps = [*attempt.gaps, *missing_content(stored), *damage_of(stored, [attempt])]
     metrics = summaries_of(stored, gaps, also_scrape)
@@ -48,7 +48,7 @@ def overview(stored: Stored, also_scrape: Iterable[str] = ()) -> Overview:
     return Overview(stored.run, stored.folder, metrics, tuple(gaps), found)
 
 
-def _unsaved_and_changed(stored: Stored, gaps: list[Gap]) -> Iterator[Change]:
+def _unsaved_and_changed(stored: StoredRun, gaps: list[Gap]) -> Iterator[Change]:
     """As `diff RUN now` finds them. A file that nothing has touched is spared the hashing."""
     attempt = stored.run.last
     now = InputsNow(attempt, Store.of_run(stored.folder), Redactor())

@@ -5,14 +5,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ...config.find import placement_for, read_suite
+from ...config.find import executor_settings_for, read_suite
 from ...config.suite import Suite
 from ...config.suite_file import OWN_FILE, select
 from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
-from ...model.errors import SamerunError, UnbuildableError, reason
+from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
-from ...model.resources import Needs
+from ...model.resources import Resources
 from ...probes import git
 from ...probes.host.gpu import visible_gpus
 from ...probes.host.machine import machine
@@ -79,7 +79,7 @@ class Contest:
         if request.allow_network or not is_trusted:
             self._suite = _with_network(self._suite, is_allowed=request.allow_network)
         self.experiments = select(self._suite, request.only)
-        self._placement = placement_for(
+        self._placement = executor_settings_for(
             request.placing, self._suite if is_trusted else Suite(experiments=())
         )
         self._data = Data(self._project)
@@ -133,16 +133,16 @@ class Contest:
             self._check_room(pool.check)
             schedule = self._schedule(board, is_confirmed=True)
             schedule.run(pool, board)
-        board.progress("Judging")
+        board.update("Judging")
         return comparison_of(schedule, self._gaps())
 
     def place_report(self, chosen: str | None) -> str:
         return os.path.abspath(chosen) if chosen else new_report_path(self._project.store)
 
-    def _check_room(self, check: Callable[[Needs], None]) -> None:
+    def _check_room(self, check: Callable[[Resources], None]) -> None:
         for experiment in self.experiments:
             try:
-                check(experiment.needs)
+                check(experiment.resources)
             except SamerunError as error:
                 fix = (
                     "ask for less in the suite, leave it out with --only, or use another --executor"
@@ -161,7 +161,7 @@ class Contest:
                     is_fresh=not request.current_env,
                     may_build=may_build,
                 )
-            except UnbuildableError as error:
+            except BuildError as error:
                 setbacks[contender] = setback_of(error, contender)
         host = None
         if self._placement.executor == "local":
@@ -212,7 +212,7 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
         raise SamerunError(f"{problem}; SAMERUN_DIR chooses another folder") from None
     project = Project(root, store, store.objects if saves else NoObjects(), variables, redactor)
     with workspace.new_workspace("trials") as folder:
-        board.progress("Checking out")
+        board.update("Checking out")
         reference, candidate = (
             Code(text, ref, project, f"{folder}/{role}")
             for text, ref, role in zip(texts, refs, ROLES, strict=True)

@@ -11,7 +11,7 @@ from ...model.paths import SHELL_SUFFIXES, is_within, program_of, relative
 from ...model.run import Attempt
 from ...probes.host.gpu import visible_gpus
 from ...record.files.shell_scripts import SHELLS
-from ...runs.open import Stored, read_run
+from ...runs.open import StoredRun, read_run
 from ...runs.result import damage_of
 from ...store.journal import read_journal
 from ...trials.diagnosis import connection_gaps, missing_paths, refused_connection
@@ -25,7 +25,7 @@ _LOG_LINES = 15
 
 
 class Made(NamedTuple):
-    stored: Stored | None = None
+    stored: StoredRun | None = None
     hardware: Hardware | None = None
     executor: str = "local"
     #: Why it does not count, whether that is the side's own fault, and the end of its log.
@@ -64,7 +64,7 @@ def unbuilt(problem: str, fix: str | None) -> Made:
     return Made(problem=f"{problem.rstrip('.')}; {fix}" if fix else problem)
 
 
-def _failures(stored: Stored) -> Iterator[str]:
+def _failures(stored: StoredRun) -> Iterator[str]:
     """The most telling first."""
     tried = stored.run.last
     ending, own = tried.ending, [process for process in tried.processes if process.runs_own_code]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...config.suite import Experiment
-from ...model.errors import UnbuildableError
-from ...model.progress import Audience
-from ...model.resources import Placement
+from ...model.errors import BuildError
+from ...model.progress import Progress
+from ...model.resources import ExecutorSettings
 from ...trials.pool import Pool, open_pool
 from ...trials.worker.task_folder import Status
 from .cache.key import Key
@@ -21,7 +21,7 @@ from .sides.side import Contender
 _PLACEMENTS = 3
 
 
-class Board(Audience, Protocol):
+class Board(Progress, Protocol):
     """Follows the Trials of a comparison."""
 
     def queued(self, slots: Sequence["Slot"]) -> None: ...
@@ -177,11 +177,11 @@ def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made |
     """Install and prepare, here on the submitting host. It gives what went wrong, if anything."""
     try:
         contender.install(board)
-    except UnbuildableError as error:
+    except BuildError as error:
         return setback_of(error, contender)
     if job := contender.preparation():
-        board.progress(f"Preparing {contender.code.name}")
-        with open_pool(Placement(), board) as pool:
+        board.update(f"Preparing {contender.code.name}")
+        with open_pool(ExecutorSettings(), board) as pool:
             ((_, outcome),) = pool.run_all([job], lambda *_: False)
         made = made_of(outcome, contender, "local", contender.code.added)
         if (made := left_out.checked_preparation(made, contender.code.added)).problem:
@@ -190,5 +190,5 @@ def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made |
     return None
 
 
-def setback_of(error: UnbuildableError, contender: Contender) -> Made:
+def setback_of(error: BuildError, contender: Contender) -> Made:
     return unbuilt(contender.code.project.redactor.text(str(error)), error.fix)

@@ -14,7 +14,7 @@ from ...analysis.results.compare import compare_results
 from ...analysis.results.flops import incomparable
 from ...git import history
 from ...model.change import Change, History
-from ...model.env_report import Report
+from ...model.env_report import EnvReport
 from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File
@@ -22,7 +22,7 @@ from ...model.result import Judgement, Rules
 from ...model.run import Attempt
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
-from ...runs.open import Stored, open_run, unpacked
+from ...runs.open import StoredRun, open_run, unpacked
 from ...runs.repeats import Repeats
 from ...runs.result import result_of, used_code_of, with_other_printed
 from ...scanning.scanner import Scanner
@@ -45,7 +45,7 @@ class Side(NamedTuple):
 
     label: str
     attempt: Attempt
-    stored: Stored | None
+    stored: StoredRun | None
 
 
 class Diff(NamedTuple):
@@ -115,7 +115,7 @@ def diff(
     return found._replace(gaps=list(dict.fromkeys(found.gaps)))
 
 
-def judge_runs(runs: tuple[Stored, Stored], scrape: Iterable[str], rules: Rules) -> Judgement:
+def judge_runs(runs: tuple[StoredRun, StoredRun], scrape: Iterable[str], rules: Rules) -> Judgement:
     """A name that either run was told to scrape is looked for in both."""
     scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
     results = result_of(runs[0], scrape), result_of(runs[1], scrape)
@@ -135,7 +135,7 @@ def _is_file(reference: str) -> bool:
 def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
     """Where a side is a saved `env --json`, the other too is taken as a report."""
 
-    def report(reference: str) -> Report:
+    def report(reference: str) -> EnvReport:
         if reference == NOW:
             return report_of(active_python())
         return (
@@ -151,7 +151,7 @@ def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
     return Diff(*sides, Judgement("unverified"), env_reports.find_changes(old, new), moves, gaps)
 
 
-def _side(stored: Stored, other: Stored | None = None) -> Side:
+def _side(stored: StoredRun, other: StoredRun | None = None) -> Side:
     run = stored.run
     label = run.info.id if other and other.run.label == run.label else run.label
     return Side(label, run.last, stored)

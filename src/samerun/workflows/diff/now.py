@@ -24,7 +24,7 @@ from ...record.core.launch_context import without_recorder
 from ...redaction.redactor import Redactor
 from ...runs.assemble.attempt import assemble
 from ...runs.inputs_now import InputsNow
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
@@ -32,7 +32,7 @@ from ...store.objects import NoObjects
 from ...store.store import Store
 
 
-def present_of(stored: Stored, redactor: Redactor) -> Attempt:
+def present_of(stored: StoredRun, redactor: Redactor) -> Attempt:
     present = _Present(stored, redactor)
     journal = Journal("process-now", [Entry(0.0, event) for event in present.events()])
     attempt = assemble(
@@ -58,7 +58,7 @@ def present_of(stored: Stored, redactor: Redactor) -> Attempt:
 
 
 class _Present:
-    def __init__(self, stored: Stored, redactor: Redactor) -> None:
+    def __init__(self, stored: StoredRun, redactor: Redactor) -> None:
         self._then, self._redactor = stored.run.last, redactor
         self._store = Store.of_run(stored.folder)
         self._variables = without_recorder(inherited_variables())

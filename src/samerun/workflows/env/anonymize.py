@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from ...model.env_report import Report
+from ...model.env_report import EnvReport
 from ...store.store import current_user
 
 _ALLOWED = re.compile(
@@ -61,7 +61,7 @@ def _word(name: str) -> str:
     return rf"(?i)(?<![a-z<]){re.escape(name)}(?![a-z>])"
 
 
-def anonymous(report: Report) -> Report:
+def anonymous(report: EnvReport) -> EnvReport:
     """Only text that can hold a path is rewritten: a user named `ubuntu` must not cost the OS."""
     hide = _Anonymiser()
 

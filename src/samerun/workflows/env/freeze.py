@@ -12,7 +12,7 @@ from ...probes import git
 from ...probes.command import ProbeError
 from ...probes.process.variables import inherited_variables
 from ...redaction.redactor import Redactor
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...text.ansi import printable
 
 Format = Literal["requirements", "pylock", "conda"]
@@ -23,7 +23,7 @@ class Frozen(NamedTuple):
     gaps: list[Gap]
 
 
-def freeze(stored: Stored, form: Format) -> Frozen:
+def freeze(stored: StoredRun, form: Format) -> Frozen:
     run_id, attempt, gaps = stored.run.info.id, stored.run.last, list[Gap]()
     setup, python = attempt.setup, attempt.setup.python
     if python is None:

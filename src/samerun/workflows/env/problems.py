@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from ...model.env_report import Torch
+from ...model.env_report import TorchBuild
 from ...model.paths import is_within
 from ...model.setup import Machine, Package, Python
 from ...probes.python.distribution import requirements_of
@@ -55,7 +55,7 @@ def _copies_in(folders: list[str], found: Installation) -> Iterator[str]:
                     yield copy
 
 
-def gpu_problems(torch: Torch | None, host: Machine) -> Iterator[str]:
+def gpu_problems(torch: TorchBuild | None, host: Machine) -> Iterator[str]:
     if torch is None:
         return
     if torch.cuda and not host.gpu_driver:

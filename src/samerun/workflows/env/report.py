@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ...model.codec import FORMAT, encode
-from ...model.env_report import Report
+from ...model.env_report import EnvReport
 from ...model.errors import SamerunError
 from ...model.gap import Gap, of_kind
 from ...model.manifest import Manifest
@@ -40,7 +40,7 @@ __all__ = ["Environment", "environment"]
 class Environment:
     """A description of an environment that is safe to share. `str` gives it as Markdown."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: EnvReport) -> None:
         self._report = report
 
     def __str__(self) -> str:
@@ -88,7 +88,7 @@ def _is_in_a_tool_environment() -> bool:
     )
 
 
-def report_of(python: Python) -> Report:
+def report_of(python: Python) -> EnvReport:
     redactor, gaps = Redactor(), list[Gap]()
     variables = redactor.variables(without_recorder(inherited_variables()))
     inventory, host = Inventory(python, redactor, cache=False), machine(gaps)
@@ -129,7 +129,7 @@ def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
         yield Gap("history", f"commit of {package.name}", why)
 
 
-def report_of_run(attempt: "Attempt") -> Report:
+def report_of_run(attempt: "Attempt") -> EnvReport:
     """As much of a report as a run's record gives, to compare with a saved one."""
     setup = attempt.setup
     if setup.python is None:
@@ -155,7 +155,7 @@ def _report(
     sources: list[Source],
     manifests: dict[str, Manifest],
     variables: dict[str, str],
-) -> Report:
+) -> EnvReport:
     edits = {}
     for source in sources:
         files = manifests.get(source.path, {})
@@ -165,4 +165,4 @@ def _report(
                 name: files[name].hash if name in files else None for name in names
             }
     unused = tuple(package._replace(imported=None) for package in packages)
-    return Report(python, host, unused, tuple(sources), edits, allowed_variables(variables))
+    return EnvReport(python, host, unused, tuple(sources), edits, allowed_variables(variables))

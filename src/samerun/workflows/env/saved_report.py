@@ -4,13 +4,13 @@ import json
 import re
 
 from ...model.codec import decode, loads
-from ...model.env_report import Report
+from ...model.env_report import EnvReport
 from ...model.errors import FormatError, NewerFormatError, SamerunError
 
 MAX_REPORT_BYTES = 32 * 1024 * 1024
 
 
-def read_report(path: str) -> Report:
+def read_report(path: str) -> EnvReport:
     with open(path, "rb") as file:
         content = file.read(MAX_REPORT_BYTES + 1)
     try:
@@ -19,7 +19,7 @@ def read_report(path: str) -> Report:
         data = loads(_json_in(content.decode(json.detect_encoding(content), "replace")))
         if "command" in data:
             raise FormatError("it is a run, from `samerun show --json`")
-        return decode(Report, data)
+        return decode(EnvReport, data)
     except FormatError as error:
         raise SamerunError(f"{path} is not a report from `samerun env --json`: {error}") from None
     except NewerFormatError as error:
@@ -29,7 +29,7 @@ def read_report(path: str) -> Report:
 def _json_in(text: str) -> str:
     """The report within a message: after a prompt, in a Markdown fence, or quoted in a reply."""
     text = re.sub(r"(?m)^[ \t]*(?:> ?)+", "", text).replace("\N{NO-BREAK SPACE}", " ")
-    start = re.search(rf'\{{\s*"(?:{"|".join(("format", *Report._fields))})"\s*:', text)
+    start = re.search(rf'\{{\s*"(?:{"|".join(("format", *EnvReport._fields))})"\s*:', text)
     if start is None:
         is_markdown = "### Environment" in text
         raise FormatError("it is the Markdown form" if is_markdown else "it holds no such JSON")

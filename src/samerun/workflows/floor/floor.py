@@ -13,16 +13,16 @@ from ...environments.pinning import replacing_pins
 from ...environments.releases import releases_before, version_of
 from ...model.errors import SamerunError
 from ...model.gap import Gap
-from ...model.resources import Placement
+from ...model.resources import ExecutorSettings
 from ...model.setup import Package, canonical_name
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...trials.pool import open_pool
 from ..bisect.narrow.releases import with_release
 from ..search.binary import boundary, halvings
 from ..search.criteria import ExactJudge, Judge, SuccessJudge
-from ..search.oracle import Bench, Follower, OutOfTrialsError, Tried
-from ..search.outcome import FOUND, OUT_OF_TRIALS, Account, flaky, not_reproduced, up_to_date
-from ..search.space import Options, State, Subject
+from ..search.oracle import Follower, OutOfTrialsError, TrialOracle, Tried
+from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
+from ..search.space import Options, SearchSpace, State
 from .declared import Declared, declarations, may_declare, requirements_in
 
 _AS_RECORDED = State({}, "the run")
@@ -46,22 +46,24 @@ class Floor(NamedTuple):
 
 
 class Floors(NamedTuple):
-    run: Stored
-    account: Account
+    run: StoredRun
+    account: SearchOutcome
     floors: tuple[Floor, ...] = ()
 
 
 class Plan(NamedTuple):
-    subject: Subject
+    subject: SearchSpace
     judge: Judge
     packages: list[Package]
 
 
-def plan_floors(run: Stored, names: Sequence[str], options: Options, *, same_result: bool) -> Plan:
+def plan_floors(
+    run: StoredRun, names: Sequence[str], options: Options, *, same_result: bool
+) -> Plan:
     """Raises for a mistake in the request. Nothing is run."""
     if has_crashed(run.run.last.ending):
         raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
-    subject = Subject(run, run, options)
+    subject = SearchSpace(run, run, options)
     installed = {canonical_name(package.name): package for package in subject.good.setup.packages}
     packages = []
     for name, spelled in {canonical_name(name): name for name in names}.items():
@@ -75,20 +77,20 @@ def plan_floors(run: Stored, names: Sequence[str], options: Options, *, same_res
     return Plan(subject, ExactJudge(subject) if same_result else SuccessJudge(subject), packages)
 
 
-def find_floors(plan: Plan, placement: Placement, follower: Follower) -> Floors:
+def find_floors(plan: Plan, placement: ExecutorSettings, follower: Follower) -> Floors:
     subject, judge = plan.subject, plan.judge
     with open_pool(placement, follower) as pool:
-        bench = Bench(subject, pool, follower, judge)
+        bench = TrialOracle(subject, pool, follower, judge)
         account, floors = up_to_date(bench, lambda: _Finder(bench, judge).run(plan.packages))
     return Floors(subject.records[0], account.closed(subject, judge, bench), floors)
 
 
 class _Finder:
-    def __init__(self, bench: Bench, judge: Judge) -> None:
+    def __init__(self, bench: TrialOracle, judge: Judge) -> None:
         self._bench, self._judge, self._subject = bench, judge, bench.subject
         self._python = self._subject.python_version({})
 
-    def run(self, packages: list[Package]) -> tuple[Account, tuple[Floor, ...]]:
+    def run(self, packages: list[Package]) -> tuple[SearchOutcome, tuple[Floor, ...]]:
         older = [self._releases(package) for package in packages]
         bench, costs = self._bench, [halvings(len(own) + 1) for own in older] + [len(older) > 1]
         bench.left, bench.ends = 1 + sum(costs), [_AS_RECORDED]
@@ -115,7 +117,7 @@ class _Finder:
 
     def _releases(self, package: Package) -> list[str]:
         """Oldest first."""
-        self._bench.follower.progress(f"Listing the releases of {package.name}")
+        self._bench.follower.update(f"Listing the releases of {package.name}")
         return list(releases_before(package.name, Version(package.version), self._python))[::-1]
 
     def _requirements(self) -> list[tuple[str, Requirement]]:

@@ -6,7 +6,7 @@ from ...model.gap import Gap
 from ...model.rank import Rank
 from ...model.run import Attempt, Run
 from ...runs.assemble.endings import first_failure
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...runs.result import weights_of
 from . import health
 from .health import Drift, Straggler
@@ -26,7 +26,7 @@ class Health(NamedTuple):
         return bool(self.missing or self.drift)
 
 
-def health_of(stored: Stored, number: int | None = None) -> Health:
+def health_of(stored: StoredRun, number: int | None = None) -> Health:
     attempt = stored.run.attempt(number)
     gaps, ranks = list(attempt.gaps), attempt.ranks
     apart = health.replica_drift(weights_of(stored, attempt, gaps)) if ranks else None

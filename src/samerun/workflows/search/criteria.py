@@ -22,11 +22,11 @@ from ...model.gap import Gap
 from ...model.metrics import Series
 from ...model.result import Judgement, Rules, Unjudged
 from ...runs.metrics import chosen_series, series_of
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...runs.repeats import Repeats
-from ...trials.monitor import Referee
-from .oracle import Bench, Reading
-from .space import State, Subject
+from ...trials.monitor import TrialMonitor
+from .oracle import Reading, TrialOracle
+from .space import SearchSpace, State
 
 #: With fewer distinct values than this, a run that depends on chance can match its record by luck.
 _FEW_VALUES, _POINTS_LOOKED_AT = 10, 1000
@@ -49,7 +49,7 @@ class Judge(abc.ABC):
         "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
     )
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: SearchSpace) -> None:
         self._subject, (self._good, self._bad) = subject, subject.records
         self.gaps: list[Gap] = []
         self._repeats = Repeats(subject.rules, subject.scrape)
@@ -104,25 +104,25 @@ class Judge(abc.ABC):
         self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
         return steps
 
-    def _referee(self, stored: Stored, rules: Rules | None = None) -> Referee:
+    def _referee(self, stored: StoredRun, rules: Rules | None = None) -> TrialMonitor:
         attempt, given = stored.run.last._replace(scrape=self._subject.scrape), self._subject.rules
         rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
-        return Referee(stored, attempt, self._steps, rules, self._repeats)
+        return TrialMonitor(stored, attempt, self._steps, rules, self._repeats)
 
     @abc.abstractmethod
-    def are_same(self, a: Stored, b: Stored) -> bool | None:
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool | None:
         """Of two runs that came to their end."""
 
     @abc.abstractmethod
-    def read(self, stored: Stored) -> Reading: ...
+    def read(self, stored: StoredRun) -> Reading: ...
 
-    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
         """The question that a search asks."""
         a = bench.tried(reference).result
         b = a and bench.tried(state).result
         return self.are_same(a, b) if a and b else None
 
-    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+    def repeats(self, bench: TrialOracle, state: State, times: int = 1) -> bool:
         """Whether a coarse result, which may have come by luck, comes so many times more."""
         for repeat in range(1, times + 1) if self.is_coarse else ():
             first, again = (bench.tried(state, number).result for number in (0, repeat))
@@ -130,7 +130,7 @@ class Judge(abc.ABC):
                 return False
         return True
 
-    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+    def reproduces(self, bench: TrialOracle, ends: tuple[State, State]) -> tuple[int, bool] | None:
         """None if both do. Else which does not, and whether that is because its Trials differ."""
         for side, (record, state) in enumerate(zip(self._subject.records, ends, strict=True)):
             first = bench.tried(state)
@@ -141,11 +141,11 @@ class Judge(abc.ABC):
                 return side, bool(first.result or second.result)
         return None
 
-    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+    def effect(self, bench: TrialOracle, before: State, after: State) -> Effect | None:
         a, b = (bench.tried(state).result for state in (before, after))
         return self.effect_between(a, b) if a and b else None
 
-    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+    def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
         """On the first loss or its kin whose last value moves, or else on any metric."""
         last = self.judgement_between(a, b).last
         ranked = sorted(
@@ -153,7 +153,7 @@ class Judge(abc.ABC):
         )
         return Effect(*ranked[0]) if ranked else None
 
-    def judgement_between(self, a: Stored, b: Stored) -> Judgement:
+    def judgement_between(self, a: StoredRun, b: StoredRun) -> Judgement:
         """With nothing set aside but what the user asked for."""
         return self._referee(a, self._subject.rules).judge(b)[0]
 
@@ -161,9 +161,9 @@ class Judge(abc.ABC):
 class ExactJudge(Judge):
     sense = "its metrics or weights differ from the good run's in any bit"
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: SearchSpace) -> None:
         super().__init__(subject)
-        self._referees: dict[str, Referee] = {}
+        self._referees: dict[str, TrialMonitor] = {}
         judgement = self.judgement
         is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
         if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
@@ -173,23 +173,23 @@ class ExactJudge(Judge):
         self.gaps += judgement.gaps
         self.is_coarse &= not judgement.fingerprints
 
-    def _referee_for(self, stored: Stored) -> Referee:
+    def _referee_for(self, stored: StoredRun) -> TrialMonitor:
         if stored.folder not in self._referees:
             self._referees[stored.folder] = self._referee(stored)
         return self._referees[stored.folder]
 
-    def _judgement(self, reference: Stored, other: Stored) -> Judgement:
+    def _judgement(self, reference: StoredRun, other: StoredRun) -> Judgement:
         return self._referee_for(reference).judge(other)[0]
 
-    def are_same(self, a: Stored, b: Stored) -> bool:
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return a.folder == b.folder or self._judgement(a, b).verdict == "identical"
 
-    def read(self, stored: Stored) -> Reading:
+    def read(self, stored: StoredRun) -> Reading:
         if self.are_same(self._good, stored):
             return Reading(True, "good")
         return Reading(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
 
-    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
         if (expected := bench.tried(reference).result) is None:
             return None
         has_parted = functools.partial(
@@ -206,7 +206,7 @@ class ExactJudge(Judge):
 
 
 class CrashJudge(Judge):
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: SearchSpace) -> None:
         super().__init__(subject)
         self._manner = manner_of(self._bad.run.last.ending)
         self.sense = (
@@ -216,16 +216,16 @@ class CrashJudge(Judge):
         )
         self.is_coarse = True
 
-    def _is_bad(self, stored: Stored) -> bool:
+    def _is_bad(self, stored: StoredRun) -> bool:
         return manner_of(stored.run.last.ending) == self._manner
 
-    def are_same(self, a: Stored, b: Stored) -> bool:
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return self._is_bad(a) == self._is_bad(b)
 
-    def read(self, stored: Stored) -> Reading:
+    def read(self, stored: StoredRun) -> Reading:
         return Reading(not (is_bad := self._is_bad(stored)), "bad" if is_bad else "good")
 
-    def effect(self, bench: Bench, before: State, after: State) -> None:
+    def effect(self, bench: TrialOracle, before: State, after: State) -> None:
         """The crash is its effect."""
 
     @property
@@ -238,15 +238,15 @@ class SuccessJudge(Judge):
 
     sense = "it fails"
 
-    def are_same(self, a: Stored, b: Stored) -> bool:
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return True
 
-    def read(self, stored: Stored) -> Reading:
+    def read(self, stored: StoredRun) -> Reading:
         return Reading(True, "good")
 
 
 class MetricJudge(Judge):
-    def __init__(self, subject: Subject, metric: str, threshold: float | None) -> None:
+    def __init__(self, subject: SearchSpace, metric: str, threshold: float | None) -> None:
         super().__init__(subject)
         self._metric, self._threshold = metric, threshold
         own = [self._curves(stored) for stored in subject.records]
@@ -263,7 +263,7 @@ class MetricJudge(Judge):
             "from the system, or judge by a steadier metric"
         )
 
-    def _curves(self, stored: Stored) -> list[Series]:
+    def _curves(self, stored: StoredRun) -> list[Series]:
         """The metric's own, and those of its other folds or writers."""
         rules, last = self._subject.scrape, stored.run.last
         found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=last.number)
@@ -276,7 +276,7 @@ class MetricJudge(Judge):
         ends = [curve.values[: self._points][-1] for curve in curves]
         return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
 
-    def _value(self, stored: Stored | None) -> float | None:
+    def _value(self, stored: StoredRun | None) -> float | None:
         if stored and stored.folder not in self._values:
             try:
                 self._values[stored.folder] = self._end_of(self._curves(stored))
@@ -287,17 +287,17 @@ class MetricJudge(Judge):
     def _is_bad(self, value: float | None) -> bool | None:
         return None if value is None else self._scale.is_bad(value)
 
-    def are_same(self, a: Stored, b: Stored) -> bool | None:
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool | None:
         x, y = self._value(a), self._value(b)
         return (x is not None and repr(x) == repr(y)) or _agree(self._is_bad(x), self._is_bad(y))
 
-    def read(self, stored: Stored) -> Reading:
+    def read(self, stored: StoredRun) -> Reading:
         if (value := self._value(stored)) is None:
             return Reading(False, f"untestable: it has no {self._metric}")
         word = {True: "bad", False: "good", None: "untestable"}[self._is_bad(value)]
         return Reading(word == "good", f"{word}, {self._metric} {value:.6g}")
 
-    def _mean(self, bench: Bench, state: State) -> float | None:
+    def _mean(self, bench: TrialOracle, state: State) -> float | None:
         """Over as many Trials as it takes to tell its side. None if no number of them does."""
         values = []
         for repeat in range(MAX_REPEATS):
@@ -310,14 +310,14 @@ class MetricJudge(Judge):
         self.gaps.append(Gap("metric", state.label, why))
         return None
 
-    def same(self, bench: Bench, state: State, reference: State) -> bool | None:
+    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
         return _agree(*(self._is_bad(self._mean(bench, one)) for one in (reference, state)))
 
-    def repeats(self, bench: Bench, state: State, times: int = 1) -> bool:
+    def repeats(self, bench: TrialOracle, state: State, times: int = 1) -> bool:
         """A noisy metric has been repeated as often as it takes."""
         return bool(self._scale.noise) or super().repeats(bench, state, times)
 
-    def reproduces(self, bench: Bench, ends: tuple[State, State]) -> tuple[int, bool] | None:
+    def reproduces(self, bench: TrialOracle, ends: tuple[State, State]) -> tuple[int, bool] | None:
         """If the metric is noisy, its means must lie clearly apart."""
 
         def value(side: int, repeat: int) -> float | None:
@@ -348,11 +348,11 @@ class MetricJudge(Judge):
                 return side, True
         return None
 
-    def effect(self, bench: Bench, before: State, after: State) -> Effect | None:
+    def effect(self, bench: TrialOracle, before: State, after: State) -> Effect | None:
         a, b = (self._mean(bench, state) for state in (before, after))
         return None if a is None or b is None else Effect(self._metric, a, b)
 
-    def effect_between(self, a: Stored, b: Stored) -> Effect | None:
+    def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
         x, y = self._value(a), self._value(b)
         return None if x is None or y is None else Effect(self._metric, x, y)
 
@@ -373,7 +373,7 @@ def _sense(metric: str, scale: Scale) -> str:
     return f"{metric} ends {side} {scale.threshold:.6g}"
 
 
-def judge_for(subject: Subject, metric: str | None, threshold: float | None) -> Judge:
+def judge_for(subject: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
     if metric is not None:
         return MetricJudge(subject, metric, threshold)
     manners = {manner_of(stored.run.last.ending) for stored in subject.records}

@@ -11,20 +11,20 @@ from ...model.codec import dumps
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
-from ...model.progress import Audience
-from ...model.resources import Needs
+from ...model.progress import Progress
+from ...model.resources import Resources
 from ...model.run import Attempt
 from ...model.setup import Machine
 from ...probes.host.machine import machine
-from ...runs.open import Stored, read_run
+from ...runs.open import StoredRun, read_run
 from ...store.store import Store
 from ...trials import cache
 from ...trials.diagnosis import connection_gaps, refused_connection
-from ...trials.monitor import Referee
+from ...trials.monitor import TrialMonitor
 from ...trials.pool import Pool
 from ...trials.validity import hollowness, straying
 from ...trials.worker.perform import Job, Outcome
-from .space import State, Subject
+from .space import SearchSpace, State
 
 #: How often a Trial is placed, in the hope that it lands on hardware whose results are known.
 _PLACEMENTS = 3
@@ -32,20 +32,20 @@ _PLACEMENTS = 3
 _SLOWDOWN, _SPARE_S = 10, 60
 
 #: Given a Trial that has not come to its end, it says whether that has shown enough.
-Enough = Callable[[Stored], bool]
+Enough = Callable[[StoredRun], bool]
 
 
 class Tried(NamedTuple):
     """With a `problem` it is untestable. It has no run if it could not be built."""
 
-    stored: Stored | None = None
+    stored: StoredRun | None = None
     problem: str | None = None
     #: If not, it was stopped because it had shown enough.
     is_whole: bool = True
     outcome: Outcome = Outcome()
 
     @property
-    def result(self) -> Stored | None:
+    def result(self) -> StoredRun | None:
         return None if self.problem else self.stored
 
     @property
@@ -60,7 +60,7 @@ class Reading(NamedTuple):
     words: str
 
 
-class Report(NamedTuple):
+class TrialReport(NamedTuple):
     """Of a Trial that has ended, or was found in the store."""
 
     number: int
@@ -72,11 +72,11 @@ class Report(NamedTuple):
     left: int
 
 
-class Follower(Audience, Protocol):
+class Follower(Progress, Protocol):
     def tell(self, news: str) -> None:
         """Of the plan, or of a turn that the search takes."""
 
-    def report(self, report: Report) -> None: ...
+    def report(self, report: TrialReport) -> None: ...
 
 
 class OutOfTrialsError(Exception):
@@ -91,15 +91,15 @@ class Reader(Protocol):
     """What the bench needs of a judge."""
 
     #: It says where Trials of an endless run are stopped.
-    pace: Referee
+    pace: TrialMonitor
 
-    def read(self, stored: Stored) -> Reading: ...
+    def read(self, stored: StoredRun) -> Reading: ...
 
-    def are_same(self, a: Stored, b: Stored) -> bool | None: ...
+    def are_same(self, a: StoredRun, b: StoredRun) -> bool | None: ...
 
 
-class Bench:
-    def __init__(self, subject: Subject, pool: Pool, follower: Follower, judge: Reader) -> None:
+class TrialOracle:
+    def __init__(self, subject: SearchSpace, pool: Pool, follower: Follower, judge: Reader) -> None:
         self.subject, self.follower = subject, follower
         self._pool, self._judge, self._pace, self._read = pool, judge, judge.pace, judge.read
         self._uses_store = not subject.options.fresh
@@ -146,7 +146,7 @@ class Bench:
             self.gaps.append(Gap("trial", f"Trial {tried.run_id}", why))
         return Tried(problem="it kept landing on other hardware than the first Trial")
 
-    def _strange(self, stored: Stored, tried: Tried) -> str | None:
+    def _strange(self, stored: StoredRun, tried: Tried) -> str | None:
         """Its hardware, if that might be what made its result differ."""
         hardware = _hardware(stored.run.last.setup.machine)
         if hardware not in self._hardware:
@@ -189,7 +189,7 @@ class Bench:
         self.gaps += tried.outcome.gaps
         reading = self._read(tried.result) if tried.result and tried.is_whole else None
         number, self.left = self.trials_run + self.trials_cached, max(self.left - 1, 0)
-        self.follower.report(Report(number, state.label, tried, reading, is_cached, self.left))
+        self.follower.report(TrialReport(number, state.label, tried, reading, is_cached, self.left))
         return tried
 
     def _filed(self, state: State, key: str) -> Iterator[Tried]:
@@ -218,16 +218,16 @@ class Bench:
         outcome = self._pool.run(job, has_seen_enough)
         return self._as_tried(state, outcome, was_stopped=outcome.folder in stopped)
 
-    def _needs(self) -> Needs:
+    def _needs(self) -> Resources:
         """Once a Trial has shown how long one takes here, one that hangs is given up sooner."""
-        needs, results = self.subject.needs, itertools.chain(*self._known.values())
+        resources, results = self.subject.resources, itertools.chain(*self._known.values())
         runs = [tried.result for tried in results if tried.result and tried.is_whole]
         if self.subject.options.timeout_s or not runs:
-            return needs
+            return resources
         attempts = (stored.run.last for stored in (*runs, *self.subject.records))
         longest_s = max((one.ending.time or 0) - (one.started or 0) for one in attempts)
         limit_s = _SLOWDOWN * max(longest_s, 0) + _SPARE_S
-        return needs._replace(time_limit_s=min(limit_s, needs.time_limit_s or limit_s))
+        return resources._replace(time_limit_s=min(limit_s, resources.time_limit_s or limit_s))
 
     def _as_tried(self, state: State, outcome: Outcome, *, was_stopped: bool | None) -> Tried:
         """Of a Trial from the store it is not known whether it `was_stopped` on purpose."""

@@ -10,14 +10,14 @@ from ...model.change import Change
 from ...model.gap import Gap
 from ...trials.validity import met_on_the_way
 from .criteria import Judge
-from .oracle import Bench, StaleError, Tried
-from .space import State, Subject
+from .oracle import StaleError, TrialOracle, Tried
+from .space import SearchSpace, State
 
 SearchVerdict = Literal["found", "same", "flaky", "not-reproduced", "ambiguous"]
 T = TypeVar("T")
 
 
-class Account(NamedTuple):
+class SearchOutcome(NamedTuple):
     verdict: SearchVerdict
     #: Why there is no answer, or only part of one, and what might help.
     problem: str | None = None
@@ -28,7 +28,9 @@ class Account(NamedTuple):
     cached: int = 0
     gaps: tuple[Gap, ...] = ()
 
-    def closed(self, subject: Subject, judge: Judge, bench: Bench | None = None) -> "Account":
+    def closed(
+        self, subject: SearchSpace, judge: Judge, bench: TrialOracle | None = None
+    ) -> "SearchOutcome":
         gaps = (*self.gaps, *judge.gaps, *(bench.gaps if bench else ()), *subject.gaps)
         account = self._replace(gaps=tuple(dict.fromkeys(gaps)))
         if bench is None:
@@ -36,15 +38,17 @@ class Account(NamedTuple):
         return account._replace(trials=bench.trials_run, cached=bench.trials_cached)
 
 
-FOUND = Account("found")
-OUT_OF_TRIALS = Account(
+FOUND = SearchOutcome("found")
+OUT_OF_TRIALS = SearchOutcome(
     "ambiguous",
     "the search was stopped by --max-trials",
     "run it again, and it goes on where it stopped",
 )
 
 
-def up_to_date(bench: Bench, search: Callable[[], tuple[Account, T]]) -> tuple[Account, T]:
+def up_to_date(
+    bench: TrialOracle, search: Callable[[], tuple[SearchOutcome, T]]
+) -> tuple[SearchOutcome, T]:
     """The search starts over without the store if that is stale, or may be what failed it."""
     with contextlib.suppress(StaleError):
         account, found = search()
@@ -55,13 +59,13 @@ def up_to_date(bench: Bench, search: Callable[[], tuple[Account, T]]) -> tuple[A
     return search()
 
 
-def flaky(name: str, judge: Judge) -> Account:
-    return Account("flaky", f"Trials of {name} give different results", judge.against_noise)
+def flaky(name: str, judge: Judge) -> SearchOutcome:
+    return SearchOutcome("flaky", f"Trials of {name} give different results", judge.against_noise)
 
 
 def not_reproduced(
-    bench: Bench, state: State, side: int, inapplicable: Iterable[Change] = ()
-) -> Account:
+    bench: TrialOracle, state: State, side: int, inapplicable: Iterable[Change] = ()
+) -> SearchOutcome:
     """`state` should have given the result of that one of the subject's records."""
     subject, tried = bench.subject, bench.tried(state)
     unrestored = [change for change in tried.outcome.unrestored if change.suspect]
@@ -73,10 +77,12 @@ def not_reproduced(
     why = tried.problem or f"its Trials, such as {tried.run_id}, agree on another result"
     problem = f"{state.label} does not reproduce: {why}"
     fix = tried.outcome.fix or _fix_for(subject, side, tried, named.values())
-    return Account("not-reproduced", problem, fix, tuple(named.values()))
+    return SearchOutcome("not-reproduced", problem, fix, tuple(named.values()))
 
 
-def _fix_for(subject: Subject, side: int, tried: Tried, unrestored: Iterable[Change]) -> str | None:
+def _fix_for(
+    subject: SearchSpace, side: int, tried: Tried, unrestored: Iterable[Change]
+) -> str | None:
     for change in unrestored:
         if change.kind == "input":
             option = shlex.quote(f"{change.name}=PLACE")

@@ -18,18 +18,18 @@ from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import File, hash_bytes
-from ...model.resources import Needs
+from ...model.resources import Resources
 from ...model.result import Judgement, Rules
 from ...model.run import Attempt
 from ...model.setup import Python
 from ...runs.inputs_now import is_copy_of
-from ...runs.open import Stored
+from ...runs.open import StoredRun
 from ...runs.result import damage_of
 from ...scanning.scanner import Scanner
 from ...store.catalog import find_run
 from ...store.store import Store
-from ...trials.resources import needs_of
-from ...trials.sandbox.saved_files import Contents
+from ...trials.resources import resources_of
+from ...trials.sandbox.saved_files import SavedFiles
 from ...trials.trial import Trial
 from .. import replay
 from ..diff.diff import MAX_PATCH_BYTES
@@ -59,10 +59,10 @@ class State(NamedTuple):
     problem: str | None = None
 
 
-class Subject:
+class SearchSpace:
     """Of a search that has one run only, that is both GOOD and BAD."""
 
-    def __init__(self, good: Stored, bad: Stored, options: Options) -> None:
+    def __init__(self, good: StoredRun, bad: StoredRun, options: Options) -> None:
         """Raises for a mistake in the options. Nothing is run."""
         self.records, self.options = (good, bad), options
         words = [word for stored in self.records for word in stored.run.last.setup.command]
@@ -74,9 +74,9 @@ class Subject:
         first, second = map(self._planned, self.records)
         Store(first.store).create()  # What is read from a pack is copied into it.
         self._back = moves_between(first.attempt, second.attempt)
-        objects = (*first.objects, *second.objects, Contents(first).own.path)
+        objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
-        self.contents = Contents(self.template)
+        self.contents = SavedFiles(self.template)
         self.redactor = Scanner()
         self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
         self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
@@ -104,7 +104,7 @@ class Subject:
         self._copies.update(copies)
         return None if copies else (path, place)
 
-    def _planned(self, stored: Stored) -> Trial:
+    def _planned(self, stored: StoredRun) -> Trial:
         options, setup = self.options, stored.run.last.setup
         request = replay.Request(
             secrets=_secrets_for(setup.command, options.secrets),
@@ -124,11 +124,11 @@ class Subject:
             raise SamerunError(f"{stored.run.label} cannot be run again: {error}") from None
 
     @property
-    def needs(self) -> Needs:
+    def resources(self) -> Resources:
         """Enough for either run."""
-        a, b = needs_of(self.good), needs_of(self.bad)
+        a, b = resources_of(self.good), resources_of(self.bad)
         limit_s = a.time_limit_s and b.time_limit_s and max(a.time_limit_s, b.time_limit_s)
-        return Needs(
+        return Resources(
             max(a.cpus, b.cpus), max(a.gpus, b.gpus), None, self.options.timeout_s or limit_s
         )
 

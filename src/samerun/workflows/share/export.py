@@ -14,7 +14,7 @@ from ...model.gap import Gap
 from ...model.metrics import Series
 from ...model.run import Run
 from ...runs.metrics import series_of
-from ...runs.open import Stored, open_run
+from ...runs.open import StoredRun, open_run
 from ...runs.provenance import provenance_of
 from ...scanning.scanner import Scanner
 from ...sinks.base import Row, Sink
@@ -26,7 +26,7 @@ from ...text.setup import config_texts
 
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
 #: Gives a sink and the address of the tracker's new run, which it ends afterwards.
-Opener = Callable[[Stored, str | None], contextlib.AbstractContextManager[tuple[Sink, str]]]
+Opener = Callable[[StoredRun, str | None], contextlib.AbstractContextManager[tuple[Sink, str]]]
 
 _BATCH_ROWS = 1_000
 _MAX_PARAM_LENGTH = 6_000
@@ -80,7 +80,7 @@ def export(
         yield Exported(info.id, info.name, scanner.text(address), len(series), points)
 
 
-def _masked(stored: Stored, scanner: Scanner) -> Stored:
+def _masked(stored: StoredRun, scanner: Scanner) -> StoredRun:
     """With no secret in the parts of the run that a tracker is told of."""
     run = stored.run
     last = run.last._replace(setup=scanner.record(run.last.setup))
@@ -118,7 +118,7 @@ def _event_folder(run: Run, into: str | None) -> str:
 
 
 @contextlib.contextmanager
-def _tensorboard(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+def _tensorboard(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
     library = _library("tensorboard", "tensorboardX", "torch.utils.tensorboard")
     folder = _event_folder(stored.run, into)
     with library.SummaryWriter(folder) as writer:
@@ -128,7 +128,7 @@ def _tensorboard(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]
 
 
 @contextlib.contextmanager
-def _wandb(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+def _wandb(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
     wandb, run = _library("wandb", "wandb"), stored.run
     # What W&B would note of this process and this machine is not true of the run.
     settings = wandb.Settings(
@@ -158,7 +158,7 @@ def _wandb(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
 
 
 @contextlib.contextmanager
-def _mlflow(stored: Stored, into: str | None) -> Iterator[tuple[Sink, str]]:
+def _mlflow(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
     mlflow, run = _library("mlflow", "mlflow"), stored.run
     client, ending = mlflow.MlflowClient(), run.last.ending
     name = into or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "Default"

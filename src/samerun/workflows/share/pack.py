@@ -10,7 +10,7 @@ from ...model.events import Kept
 from ...model.gap import Gap
 from ...model.paths import is_within, relative
 from ...model.setup import Source
-from ...runs.open import Stored, missing_content
+from ...runs.open import StoredRun, missing_content
 from ...scanning.scanner import Scanner
 from ...store import pack as archive
 from ...store.files import read_blocks
@@ -20,14 +20,14 @@ _LOG = ".log"
 
 
 class Packed(NamedTuple):
-    stored: Stored
+    stored: StoredRun
     path: str
     size_bytes: int
     #: What it does not hold.
     gaps: list[Gap]
 
 
-def pack(stored: Stored, path: str, exclude: Iterable[str] = ()) -> Packed:
+def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> Packed:
     """`exclude` has patterns for the names of files to leave out."""
     if stored.run.last.ending.status == "running":
         raise SamerunError(f"run {stored.run.info.id} is still running")
@@ -51,12 +51,12 @@ def _is_a_pack(path: str) -> bool:
         return False
 
 
-def _object(stored: Stored, name: str) -> Iterator[bytes]:
+def _object(stored: StoredRun, name: str) -> Iterator[bytes]:
     yield stored.objects.get(name)
 
 
 class _Selection:
-    def __init__(self, stored: Stored, exclude: list[str]) -> None:
+    def __init__(self, stored: StoredRun, exclude: list[str]) -> None:
         self._stored, self._exclude, self._scanner = stored, exclude, Scanner()
         self._scanner.learn_from_run(stored)
         self.gaps: list[Gap] = []
@@ -171,7 +171,7 @@ class _Selection:
         return self._scanner.finds_in_file(content, name)
 
 
-def _not_held(stored: Stored) -> Iterator[Gap]:
+def _not_held(stored: StoredRun) -> Iterator[Gap]:
     for item in stored.run.last.setup.inputs:
         if not item.kept:
             why = (

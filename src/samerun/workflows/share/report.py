@@ -13,7 +13,7 @@ from ...model.paths import is_within
 from ...probes.project import find_store
 from ...runs.logs import log_of
 from ...runs.metrics import plain_names, series_of
-from ...runs.open import Stored, open_run, read_run
+from ...runs.open import StoredRun, open_run, read_run
 from ...scanning.scanner import Scanner
 from ...store.files import write_whole
 from ..compare.verdict.records import ROLES, Comparison, Finding, Sample
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
     """One of the runs of a page."""
 
     label: str
-    stored: Stored
+    stored: StoredRun
     #: From the first run to this one.
     diff: Diff | None
     #: The end of what it printed, if it did not finish.
@@ -136,14 +136,14 @@ def _charts(groups: list[_Group], first: Sequence[str]) -> list[Chart]:
     ]
 
 
-def _last_words(stored: Stored) -> str | None:
+def _last_words(stored: StoredRun) -> str | None:
     attempt = stored.run.last
     if attempt.ending.status in ("finished", "running"):
         return None
     return "".join(log_of(stored, attempt, tail=_LOG_LINES))
 
 
-def _mask(runs: Sequence[Stored] = ()) -> Callable[[str], str]:
+def _mask(runs: Sequence[StoredRun] = ()) -> Callable[[str], str]:
     """A run may have printed a secret that is typed into its code."""
     scanner = Scanner()
     for stored in runs:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from ....model.events import Refused, Strayed
 from ....model.paths import is_within, lineage
-from ....model.sandbox import Stage
+from ....model.sandbox import SandboxSpec
 from ...core.launch_context import RECORDER_FOLDER
 from ...session.session import Session
 from ..audit import NATIVE_WRITE, WRITES, Watch, path_of
@@ -33,7 +33,7 @@ _LOADERS = (
 
 
 class Confinement:
-    def __init__(self, stage: Stage, session: Session, watch: Watch) -> None:
+    def __init__(self, stage: SandboxSpec, session: Session, watch: Watch) -> None:
         self._watch, self._copying = watch, set[int]()
         self._stage, self._scribe, self._places = stage, session.scribe, session.observer.places
         self._originals = {source.path for source in stage.sources}

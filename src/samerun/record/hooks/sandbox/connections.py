@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from ....model.events import Blocked
-from ....model.sandbox import Stage
+from ....model.sandbox import SandboxSpec
 from ....probes.process import liveness
 from ....probes.system_files import names_in, read_text
 from ...session.session import Session
@@ -28,7 +28,7 @@ _REFUSAL = "samerun keeps a trial from reaching {}; --allow-network lets it"
 
 
 class Connections:
-    def __init__(self, stage: Stage, session: Session, watch: Watch) -> None:
+    def __init__(self, stage: SandboxSpec, session: Session, watch: Watch) -> None:
         self._stage, self._scribe, self._watch = stage, session.scribe, watch
         self._named: set[str] = set()
 

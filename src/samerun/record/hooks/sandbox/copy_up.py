@@ -5,10 +5,10 @@ import os
 import shutil
 
 from ....model.paths import is_within, lineage
-from ....model.sandbox import Stage
+from ....model.sandbox import SandboxSpec
 
 
-def copy_up(stage: Stage, path: str, *, with_content: bool) -> None:
+def copy_up(stage: SandboxSpec, path: str, *, with_content: bool) -> None:
     """Make `path` the Trial's own, and every folder above it, where they are links that lead out.
 
     A folder becomes one of links to its entries. Links within a source are left as they are.

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ....model.sandbox import Stage
+from ....model.sandbox import SandboxSpec
 from ...core.patching import ImportWatcher, Patch, replace_everywhere
 from ..audit import Watch
 
 
-def install(stage: Stage, watch: Watch) -> None:
+def install(stage: SandboxSpec, watch: Watch) -> None:
     patches: dict[str, Patch] = {
         "wandb": _patch_wandb,
         "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, stage),
@@ -34,7 +34,7 @@ def _patch_wandb(module: ModuleType) -> None:
     replace_everywhere(module, "login", lambda *_, **__: True)
 
 
-def _patch_mlflow(stage: Stage, module: ModuleType) -> None:
+def _patch_mlflow(stage: SandboxSpec, module: ModuleType) -> None:
     """Every client finds its store through these two."""
 
     def locally(find: Callable[..., str]) -> Callable[..., str]:

@@ -9,7 +9,7 @@ from typing import Any
 from ....model.weights import Fingerprint, is_sampled
 from ....probes.command import time_limit_s
 from ....store.weights import WeightsWriter
-from ...core.event_writer import Scribe
+from ...core.event_writer import EventWriter
 from ...session.attempt import note_losses
 from .checksums import Checksums, Promise
 from .parameter_names import tensors_in
@@ -46,7 +46,7 @@ class Track:
 
 
 class Fingerprints:
-    def __init__(self, torch: Any, scribe: Scribe, every: int | None) -> None:
+    def __init__(self, torch: Any, scribe: EventWriter, every: int | None) -> None:
         self._torch, self._scribe, self._every = torch, scribe, every
         self._checksums = Checksums(torch)
         self._writer = WeightsWriter(scribe.journal)

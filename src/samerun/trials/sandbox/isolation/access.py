@@ -12,7 +12,7 @@ _SYSTEM = ("/dev", "/proc")
 def access_rules(
     overlaid: Iterable[str], protected: Iterable[str], writable: Iterable[str]
 ) -> dict[str, bool]:
-    """`Stage.access`. What is `protected` stays so even where a write would only reach a view."""
+    """What is `protected` stays read-only even where a write would only reach a view."""
     groups = (
         ((*_SYSTEM, *overlaid), True),
         ((*protected, *filter(None, [cache_folder()])), False),

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from ....model.sandbox import View
+from ....model.sandbox import FileSystemView
 from ....probes.system_files import read_text
 
 _HOSTS = "/etc/hosts"
@@ -12,7 +12,7 @@ _OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE", "TRA
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
 
 
-def offline(view: View, variables: Mapping[str, str], folder: str) -> View:
+def offline(view: FileSystemView, variables: Mapping[str, str], folder: str) -> FileSystemView:
     """The view, with the variables and the host names of a Trial that has only a loopback."""
     own = dict.fromkeys(_OFFLINE, "1")
     if view.has_namespaces:

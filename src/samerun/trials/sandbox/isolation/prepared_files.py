@@ -5,14 +5,14 @@ import stat
 from collections.abc import Mapping
 
 from ....model.paths import innermost, lineage
-from ....model.sandbox import Stage, View
+from ....model.sandbox import FileSystemView, SandboxSpec
 from ....record.hooks.sandbox.copy_up import copy_up
 
 #: With it, an overlay shows nothing of the user's folder of the same name.
 _OPAQUE = "user.overlay.opaque"
 
 
-def written_to(view: View, stage: Stage) -> dict[str, str]:
+def written_to(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
     """Where each file lies that a Trial has written, by the path that it knew."""
     found, own = {}, {stage.prefix, *(stage.copy_of(source.path) for source in stage.sources)}
     for root, place in view.places.items():
@@ -25,7 +25,7 @@ def written_to(view: View, stage: Stage) -> dict[str, str]:
     return found
 
 
-def put_in(view: View, stage: Stage, files: Mapping[str, str]) -> None:
+def put_in(view: FileSystemView, stage: SandboxSpec, files: Mapping[str, str]) -> None:
     """As links, so none is copied, and no Trial can change one for the next."""
     for path, origin in files.items():
         if not (root := innermost(path, view.places)):

@@ -14,10 +14,10 @@ import sys
 from collections.abc import Iterable
 
 from ....model.paths import is_within, lineage, relative
-from ....model.sandbox import View
+from ....model.sandbox import FileSystemView
 from ....probes.system_files import names_in, read_text
 from ....record.files.collapse import outermost
-from ..path_map import Layout
+from ..path_map import PathMap
 from . import namespaces
 from .caches import SHARED_MEMORY, Caches
 
@@ -27,9 +27,9 @@ def build_view(
     derived: set[str],
     unknown: set[str],
     writable: Iterable[str],
-    layout: Layout,
+    layout: PathMap,
     folder: str,
-) -> View:
+) -> FileSystemView:
     """What is `writable` is not covered. `folder` is for the view's own files."""
     # A variable that names a cache which is missing or hidden is given an empty one.
     moved = {n: p for n, p in caches.named.items() if p in unknown or not os.path.isdir(p)}
@@ -44,7 +44,7 @@ def build_view(
         later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
         _link(caches, (derived - later) | unknown, layout)
         moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
-        view = View(
+        view = FileSystemView(
             offered == namespaces.NO_OVERLAYS,
             linked=tuple(map(layout.copy_of, moved.values())),
             unlinked=tuple(map(layout.copy_of, later)),
@@ -101,7 +101,7 @@ def _with_layers(roots: list[str], folder: str) -> dict[str, str]:
 
 def _overlaid(
     overlays: dict[str, str], derived: set[str], unknown: set[str], writable: Iterable[str]
-) -> View:
+) -> FileSystemView:
     def upper(path: str) -> str | None:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         root = next((root for root in overlays if is_within(real, root) and real != root), None)
@@ -115,10 +115,10 @@ def _overlaid(
     overlays = {root: own for root, own in overlays.items() if real.isdisjoint(lineage(root))}
     covered = [path for path in outermost(real) if not overlays.keys().isdisjoint(lineage(path))]
     hidden = {path: anew for path in unknown if (anew := upper(path))}
-    return View(True, overlays, {path: path for path in covered}, hidden=hidden)
+    return FileSystemView(True, overlays, {path: path for path in covered}, hidden=hidden)
 
 
-def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
+def _link(caches: Caches, hidden: set[str], layout: PathMap) -> None:
     """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
     ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
@@ -143,7 +143,7 @@ def _link(caches: Caches, hidden: set[str], layout: Layout) -> None:
                 os.symlink(path, f"{copy}/{name}")
 
 
-def not_made_anew(view: View) -> dict[str, bool]:
+def not_made_anew(view: FileSystemView) -> dict[str, bool]:
     """After a Trial: the hidden entries that it has not filled, and whether it began to."""
     return {
         path: os.path.isdir(place) and place not in view.variables.values()

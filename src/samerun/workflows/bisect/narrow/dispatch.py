@@ -10,11 +10,11 @@ from ....model.setup import Package
 from .files import Checkouts, to_edits
 from .git_package import to_revisions
 from .releases import to_releases, with_release
-from .search import Blame, Inquiry
+from .search import Blame, Narrowing
 
 
 def narrowed(
-    inquiry: Inquiry, whole: Blame, slots: Sequence[Slot], held: Collection[Slot]
+    inquiry: Narrowing, whole: Blame, slots: Sequence[Slot], held: Collection[Slot]
 ) -> list[Blame]:
     """`whole` blames its slots as they stand, which is the answer where nothing is closer.
 
@@ -34,7 +34,7 @@ def narrowed(
     return [whole]
 
 
-def _to_version(inquiry: Inquiry, whole: Blame, slots: Sequence[Slot]) -> Iterable[Blame]:
+def _to_version(inquiry: Narrowing, whole: Blame, slots: Sequence[Slot]) -> Iterable[Blame]:
     """Of several packages that run only together, by the one that requires the others."""
     subject = inquiry.subject
 

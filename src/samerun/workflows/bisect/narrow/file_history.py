@@ -11,9 +11,9 @@ from ....git.linearize import Step
 from ....model.manifest import File
 from ....probes.command import ProbeError
 from ...search.binary import boundary
-from ...search.space import State, Subject
+from ...search.space import SearchSpace, State
 from .scratch_clone import ConflictError, Entry, Repository, Tree, stops_of
-from .search import Blame, Inquiry
+from .search import Blame, Narrowing
 from .timeline import Line, Stop
 
 _GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
@@ -29,7 +29,7 @@ class FileLine(Line):
 
     def __init__(
         self,
-        subject: Subject,
+        subject: SearchSpace,
         whole: Blame,
         name: str,
         repository: Repository,
@@ -94,7 +94,7 @@ class FileLine(Line):
                 tree = without
         return tree
 
-    def drop_if_taken_back(self, inquiry: Inquiry, low: int, high: int) -> bool:
+    def drop_if_taken_back(self, inquiry: Narrowing, low: int, high: int) -> bool:
         """Takes that step's edit out of all states, if a later step ends its effect."""
         repository, before, after = self._repository, self.tree(low), self.tree(high)
 

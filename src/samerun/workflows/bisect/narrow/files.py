@@ -10,10 +10,10 @@ from ....analysis.mixing.slots import Slot, essence
 from ....git.hunks import have_moved
 from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
-from ...search.space import State, Subject
+from ...search.space import SearchSpace, State
 from .file_history import LOST, FileLine
 from .scratch_clone import Entry, Repository, cloned
-from .search import Blame, Inquiry
+from .search import Blame, Narrowing
 from .timeline import Stop
 
 
@@ -30,7 +30,7 @@ class Checkout(NamedTuple):
 
 
 class Checkouts:
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: SearchSpace) -> None:
         self._by_root = {checkout.root: checkout for checkout in _checkouts(subject)}
         self._roots = {*self._by_root, *(source.path for source in subject.good.setup.sources)}
 
@@ -41,7 +41,7 @@ class Checkouts:
         return checkout if checkout and checkout.commits[0] != checkout.commits[1] else None
 
 
-def _checkouts(subject: Subject) -> Iterator[Checkout]:
+def _checkouts(subject: SearchSpace) -> Iterator[Checkout]:
     for a, b in paired_sources(*(stored.run.last for stored in subject.records)):
         if a and b and a.commit and b.commit:
             now = subject.template.project_now if a.role == "project" else None
@@ -54,7 +54,11 @@ def _checkouts(subject: Subject) -> Iterator[Checkout]:
 
 
 def to_edits(
-    inquiry: Inquiry, checkouts: Checkouts, checkout: Checkout, whole: Blame, held: Collection[Slot]
+    inquiry: Narrowing,
+    checkouts: Checkouts,
+    checkout: Checkout,
+    whole: Blame,
+    held: Collection[Slot],
 ) -> list[Blame]:
     """`held` are the slots of the other causes, which never move."""
     subject = inquiry.subject
@@ -118,7 +122,7 @@ def _doubt(found: Sequence[Blame]) -> int:
     return sum(len(blame.among) for blame in found)
 
 
-def _by_file(inquiry: Inquiry, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
+def _by_file(inquiry: Narrowing, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
     old, new = ({s: line.value(end, s) for s in line.paths} for end in (step.before, step.after))
     slots = [slot for slot in line.paths if essence(slot, old[slot]) != essence(slot, new[slot])]
 

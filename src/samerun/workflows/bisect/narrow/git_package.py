@@ -11,9 +11,9 @@ from ....model.setup import Package, canonical_name
 from ....probes.command import ProbeError
 from ....probes.python.distribution import path_of_url
 from ...search.oracle import OutOfTrialsError
-from ...search.space import State, Subject
+from ...search.space import SearchSpace, State
 from .scratch_clone import Repository, cloned, stops_of
-from .search import Blame, Inquiry
+from .search import Blame, Narrowing
 from .timeline import Line
 
 
@@ -23,7 +23,12 @@ class _Revisions(Line):
     noun = "commits"
 
     def __init__(
-        self, subject: Subject, whole: Blame, package: Package, first: str, repository: Repository
+        self,
+        subject: SearchSpace,
+        whole: Blame,
+        package: Package,
+        first: str,
+        repository: Repository,
     ) -> None:
         self._package, self._first, self.repository = package, first, repository
         self.slot = Slot("package", canonical_name(package.name))
@@ -47,7 +52,7 @@ class _Revisions(Line):
         return {**self._after.blend, self.slot: Installed(package._replace(imported=True))}
 
 
-def to_revisions(inquiry: Inquiry, ends: tuple[Package, Package], whole: Blame) -> list[Blame]:
+def to_revisions(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame) -> list[Blame]:
     """Both ends must have a commit."""
     urls = [package.url for package in reversed(ends) if package.url]
     first, last = (str(package.commit) for package in ends)
@@ -62,7 +67,7 @@ def to_revisions(inquiry: Inquiry, ends: tuple[Package, Package], whole: Blame) 
         return found
 
 
-def _spelled(inquiry: Inquiry, line: _Revisions, index: int) -> str:
+def _spelled(inquiry: Narrowing, line: _Revisions, index: int) -> str:
     """A commit's version is known only once it has been built."""
     attempts = [inquiry.subject.attempt(line.state(index).blend)]
     with contextlib.suppress(OutOfTrialsError):
@@ -73,7 +78,7 @@ def _spelled(inquiry: Inquiry, line: _Revisions, index: int) -> str:
     return f"{version} at {line.heads(index)[-1]}"
 
 
-def _with_files(inquiry: Inquiry, line: _Revisions, low: int, step: Blame) -> Blame:
+def _with_files(inquiry: Narrowing, line: _Revisions, low: int, step: Blame) -> Blame:
     repository = line.repository
     old, new = (repository.tree(line.heads(index)) for index in (low, low + 1))
 

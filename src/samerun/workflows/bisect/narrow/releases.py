@@ -10,12 +10,14 @@ from ....environments.pinning import replacing_pins
 from ....environments.releases import releases_before
 from ....model.change import Change
 from ....model.setup import Package, canonical_name
-from ...search.space import State, Subject
-from .search import Blame, Inquiry
+from ...search.space import SearchSpace, State
+from .search import Blame, Narrowing
 from .timeline import Line, Stop
 
 
-def with_release(subject: Subject, blend: Blend, name: str, version: str) -> dict[Slot, Installed]:
+def with_release(
+    subject: SearchSpace, blend: Blend, name: str, version: str
+) -> dict[Slot, Installed]:
     """That release, and the packages that it requires to move: to BAD's, where those will do."""
     setup, python = subject.attempt(blend).setup, subject.python_version(blend)
     theirs = values_of(subject.bad)
@@ -48,11 +50,11 @@ class _Releases(Line):
         return {**base, **with_release(self._subject, base, self.name, self.stops[index - 1].name)}
 
 
-def to_releases(inquiry: Inquiry, ends: tuple[Package, Package], whole: Blame) -> Iterator[Blame]:
+def to_releases(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame) -> Iterator[Blame]:
     """Both ends must be releases from an index. They may be a downgrade."""
     subject, name = inquiry.subject, ends[1].name
     slot, (a, b) = Slot("package", canonical_name(name)), (Version(end.version) for end in ends)
-    inquiry.follower.progress(f"Listing the releases of {name}")
+    inquiry.follower.update(f"Listing the releases of {name}")
     listed = releases_before(name, max(a, b), subject.python_version(whole.after.blend))
     between = list(itertools.takewhile(lambda release: Version(release) > min(a, b), listed))
     stops = [*map(Stop, between[:: -1 if a < b else 1]), Stop(ends[1].version)]

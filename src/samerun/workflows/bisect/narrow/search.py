@@ -10,7 +10,7 @@ from ....model.change import Change, Commit, Kind
 from ....model.run import Attempt
 from ...search.binary import T, halvings, isolate, turning_points
 from ...search.criteria import Judge
-from ...search.oracle import Bench, OutOfTrialsError
+from ...search.oracle import OutOfTrialsError, TrialOracle
 from ...search.space import State
 from .timeline import Line
 
@@ -45,10 +45,10 @@ class Blame(NamedTuple):
         )
 
 
-class Inquiry:
+class Narrowing:
     """Once the Trials are used up, what is left is untestable to it, and so becomes a range."""
 
-    def __init__(self, bench: Bench, judge: Judge) -> None:
+    def __init__(self, bench: TrialOracle, judge: Judge) -> None:
         self.bench, self._judge = bench, judge
         self.subject, self.follower = bench.subject, bench.follower
 

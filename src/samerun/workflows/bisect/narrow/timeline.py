@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ....analysis.mixing.slots import Blend, Slot, essence, values_of
 from ....model.change import Commit
 from ....model.errors import SamerunError
-from ...search.space import State, Subject
+from ...search.space import SearchSpace, State
 
 
 class Stop(NamedTuple):
@@ -25,7 +25,7 @@ class Line(abc.ABC):
     noun: str
 
     def __init__(
-        self, subject: Subject, name: str, ends: tuple[State, State], stops: list[Stop]
+        self, subject: SearchSpace, name: str, ends: tuple[State, State], stops: list[Stop]
     ) -> None:
         self._subject, self.name, self.stops = subject, name, stops
         self._before, self._after = ends

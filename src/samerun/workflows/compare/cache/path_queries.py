@@ -6,7 +6,7 @@ from ....model.events import Asked, Staged, Temporary
 from ....model.journal import in_order
 from ....model.paths import is_within, lineage
 from ....model.setup import Output
-from ....runs.open import Stored
+from ....runs.open import StoredRun
 from ....store.journal import read_journals
 
 
@@ -18,7 +18,7 @@ class Questions(NamedTuple):
     of_the_outside: list[Asked]
 
 
-def questions_of(stored: Stored) -> Questions:
+def questions_of(stored: StoredRun) -> Questions:
     kinds = (Asked, Output, Staged, Temporary)
     events = in_order(read_journals(stored.attempt_folder(stored.run.last), kinds))
     root = next((event.root for event in events if isinstance(event, Staged)), "\0")

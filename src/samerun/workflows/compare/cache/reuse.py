@@ -10,7 +10,7 @@ from ....model.codec import decode
 from ....model.errors import FormatError, SamerunError
 from ....model.manifest import content_hash
 from ....model.paths import SHELL_SUFFIXES, absolute, lineage, relative
-from ....runs.open import Stored, read_run
+from ....runs.open import StoredRun, read_run
 from ....store import trial_index
 from ....store.store import Store
 from ....trials import cache
@@ -63,7 +63,7 @@ class Cache:
             host = self._host._replace(gpus=self._host.gpus[: len(made.hardware.gpus)])
             host = host if host.gpus else host._replace(interconnect=())
             yield f"the hardware changed: {made.hardware.against(host)}"
-        tried, time_limit_s = made.stored.run.last, experiment.needs.time_limit_s
+        tried, time_limit_s = made.stored.run.last, experiment.resources.time_limit_s
         if time_limit_s and (tried.ending.time or 0) - (tried.started or 0) > time_limit_s:
             yield "the earlier run took longer than the time limit"
         runs = [(made.stored.folder, experiment, about.key.seed)]
@@ -75,7 +75,7 @@ class Cache:
                 yield from self._ignored_but_read(stored, contender)
             yield from Validity(stored, contender, step, self._data).objections(seed, about.added)
 
-    def _ignored_but_read(self, stored: Stored, contender: Contender) -> Iterator[str]:
+    def _ignored_but_read(self, stored: StoredRun, contender: Contender) -> Iterator[str]:
         """Markdown is no part of the content, until a script takes its prompt from it."""
         tried, now = stored.run.last, contender.ignored
         root = project_path(tried)

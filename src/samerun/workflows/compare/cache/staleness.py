@@ -15,7 +15,7 @@ from ....model.run import Attempt
 from ....model.setup import REDACTED, Input
 from ....record.files.path_queries import answer_to
 from ....runs.inputs_now import InputsNow
-from ....runs.open import Stored
+from ....runs.open import StoredRun
 from ....runs.result import used_code_of
 from ....store.journal import paths_as_opened
 from ....trials.sandbox.isolation.caches import Caches
@@ -25,7 +25,9 @@ from .path_queries import questions_of
 
 
 class Validity:
-    def __init__(self, stored: Stored, contender: Contender, step: Experiment, data: Data) -> None:
+    def __init__(
+        self, stored: StoredRun, contender: Contender, step: Experiment, data: Data
+    ) -> None:
         self._stored, self._tried = stored, stored.run.last
         self._contender, self._step, self._data = contender, step, data
         project = contender.code.project

@@ -14,7 +14,7 @@ from ....model.manifest import File
 from ....model.paths import absolute, is_code, is_within, lineage, relative
 from ....probes import git
 from ....record.files.path_queries import matches_of
-from ....runs.open import Stored
+from ....runs.open import StoredRun
 from ..outcomes import Made
 from ..sides.data import Data
 from ..sides.sources import Code
@@ -32,7 +32,7 @@ class LeftOut:
         self._unversioned = functools.cache(self._find_unversioned)
 
     def checked(
-        self, made: Made, step: Experiment, added: Collection[str], run: Stored | None = None
+        self, made: Made, step: Experiment, added: Collection[str], run: StoredRun | None = None
     ) -> Made:
         """Sides that both lack their data may well agree. `added` are the files that a build or
         `prepare` had made, and `run` is one that it rests on, to be checked in its place."""
@@ -52,7 +52,7 @@ class LeftOut:
         return self.checked(made, self._suite.prepare, added)
 
     def _lacking(
-        self, stored: Stored, step: Experiment, added: Collection[str]
+        self, stored: StoredRun, step: Experiment, added: Collection[str]
     ) -> Iterator[tuple[str, bool]]:
         """Each with whether it seems to be data, rather than what the user's earlier runs left."""
         tried, root = stored.run.last, self._root

@@ -10,10 +10,10 @@ from ....config.suite import Suite
 from ....environments.interpreter import find_interpreter
 from ....environments.resolve import Installer
 from ....environments.uv_run import UvRun, with_inline_requirements
-from ....model.errors import UnbuildableError
+from ....model.errors import BuildError
 from ....model.manifest import hash_bytes
 from ....model.paths import absolute, is_within
-from ....model.progress import Audience
+from ....model.progress import Progress
 from ....model.run import Attempt
 from ....model.setup import Package, Python, Source, canonical_name
 from ....probes.python.distribution import path_of_url
@@ -57,7 +57,7 @@ class CurrentStock:
             elif name != "samerun" and os.path.isdir(folder):
                 code.add(Source(package.name, "editable", folder))
 
-    def provide(self, audience: Audience) -> Installed:
+    def provide(self, progress: Progress) -> Installed:
         return _installed(self._code, self._inventory, self.python, self.python)
 
     def edits_since(self, tried: Attempt) -> Iterator[str]:
@@ -86,7 +86,7 @@ class FreshStock:
         uv_run: UvRun | None,
         active: Python,
         hidden: Collection[str],
-        audience: Audience,
+        progress: Progress,
     ) -> None:
         self._code, root = code, code.project.root
         checkout = code.copy_of(root)
@@ -102,7 +102,7 @@ class FreshStock:
         asked = (uv_run and uv_run.python) or read_text(f"{checkout}/.python-version")
         pinned = re.match(r"3\.\d+(\.\d+)?$", asked, re.M)
         version = suite.python or (pinned and pinned[0])
-        self.python = find_interpreter(active._replace(version=version or active.version), audience)
+        self.python = find_interpreter(active._replace(version=version or active.version), progress)
         self.versions: dict[str, str] = {}
         #: A wheel may lack files that an editable install has.
         self._own = " ".join((_OWN, *code.project.redactor.command(suite.install or ())))
@@ -124,7 +124,7 @@ class FreshStock:
     def resolve(self, *, may_build: bool) -> None:
         code = self._code
         if self._installer.has_requirements and not may_build:
-            raise UnbuildableError("to resolve them can run the fork's code", "--yes allows that")
+            raise BuildError("to resolve them can run the fork's code", "--yes allows that")
         for name, version in self._installer.resolve(self.python).items():
             path = _path_of(version)
             if os.path.isfile(path):
@@ -135,10 +135,10 @@ class FreshStock:
                 version = self._own if is_own else "a folder"
             self.versions[name] = code.project.redactor.url(version)
 
-    def provide(self, audience: Audience) -> Installed:
+    def provide(self, progress: Progress) -> Installed:
         code, project = self._code, self._code.project
         if self.versions:
-            audience.progress(f"Installing the requirements of {code.name}")
+            progress.update(f"Installing the requirements of {code.name}")
         python = self._installer.install()
         inventory = Inventory(python, project.redactor, cache=False)
         built = [p.url for p in inventory.packages if p.origin == "editable" and p.url]

@@ -12,7 +12,7 @@ from ....environments.uv_run import UvRun, uv_run_in, without_added
 from ....model.codec import encode
 from ....model.manifest import content_hash, hash_bytes
 from ....model.paths import absolute, is_within, relative
-from ....model.progress import Audience
+from ....model.progress import Progress
 from ....model.run import FINISHED, Attempt
 from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source
 from ....probes.python.packages import is_site_folder
@@ -87,20 +87,20 @@ class Contender:
         self,
         experiments: Sequence[Experiment],
         active: Python,
-        audience: Audience,
+        progress: Progress,
         *,
         is_fresh: bool,
         may_build: bool,
     ) -> None:
-        """Work its Python and packages out. Raises `UnbuildableError` if they cannot be."""
+        """Work its Python and packages out. Raises `BuildError` if they cannot be."""
         code, suite = self.code, self._suite
         wanted = dict.fromkeys(map(self._uv_run_of, (*experiments, *filter(None, [suite.prepare]))))
         if is_fresh:
-            audience.progress(f"Resolving the requirements of {code.name}")
+            progress.update(f"Resolving the requirements of {code.name}")
             self._inherited.pop("PYTHONPATH", None)
             for uv_run in wanted:
                 self._stocks[uv_run] = stock = FreshStock(
-                    code, suite, uv_run, active, self._hidden, audience
+                    code, suite, uv_run, active, self._hidden, progress
                 )
                 stock.resolve(may_build=may_build)
         else:
@@ -128,9 +128,9 @@ class Contender:
     def stock_for(self, step: Experiment) -> CurrentStock | FreshStock:
         return self._stocks[self._uv_run_of(step)]
 
-    def install(self, audience: Audience) -> None:
+    def install(self, progress: Progress) -> None:
         stocks = dict.fromkeys(self._stocks.values())
-        self._installed = {stock: stock.provide(audience) for stock in stocks}
+        self._installed = {stock: stock.provide(progress) for stock in stocks}
 
     def _packages(self, experiment: Experiment) -> dict[str, str]:
         own, prepare = self.stock_for(experiment).versions, self._suite.prepare
@@ -167,8 +167,8 @@ class Contender:
             self._packages(experiment),
             f"{python.implementation} {python.version}".removeprefix("cpython "),
             experiment.threads,
-            experiment.needs.cpus,
-            experiment.needs.gpus,
+            experiment.resources.cpus,
+            experiment.resources.gpus,
             project.redactor.command(prepare.command if prepare else ()),
             self._masked(steps),
             any(step.allow_network for step in steps),
@@ -230,17 +230,17 @@ class Contender:
 
     def _job(self, experiment: Experiment, seed: int) -> Job:
         stock = self.stock_for(experiment)
-        code, installed, needs = self.code, self._installed[stock], experiment.needs
+        code, installed, resources = self.code, self._installed[stock], experiment.resources
         root, trees = code.project.root, code.trees
         setup = Setup(
             tuple(_filled(word, experiment, seed) for word in without_added(experiment.command)),
             absolute(experiment.cwd, root),
             installed.shown,
-            Machine(cpu_affinity=needs.cpus),
+            Machine(cpu_affinity=resources.cpus),
             tuple(code.sources.values()),
             installed.packages,
             # The worker puts the GPUs that it was allotted in the place of these.
-            {**self._inherited, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(needs.gpus)))},
+            {**self._inherited, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(resources.gpus)))},
             seeds={"hash": Seed(seed, drawn=False)},
         )
         attempt = Attempt(
@@ -269,11 +269,11 @@ class Contender:
             allow_network=experiment.allow_network,
             python=installed.python,
         )
-        return Job(trial, needs, hidden=self._hidden)
+        return Job(trial, resources, hidden=self._hidden)
 
 
 def _filled(text: str, experiment: Experiment, seed: int) -> str:
-    values = {"seed": seed, "cpus": experiment.needs.cpus, "gpus": experiment.needs.gpus}
+    values = {"seed": seed, "cpus": experiment.resources.cpus, "gpus": experiment.resources.gpus}
     for name, value in values.items():
         text = text.replace(f"{{{name}}}", str(value))
     return text

@@ -21,7 +21,7 @@ from ....model.result import FinalModel, Result, Rules, Unjudged
 from ....model.run import FINISHED, Attempt
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names
-from ....runs.open import Stored
+from ....runs.open import StoredRun
 from ....runs.result import result_of
 from ....trials.sandbox.command import PORT
 from ...diff.diff import diff
@@ -54,7 +54,7 @@ def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
     )
 
 
-def _run_of(slot: Slot) -> Stored | None:
+def _run_of(slot: Slot) -> StoredRun | None:
     return slot.chosen and slot.chosen.stored
 
 
@@ -63,7 +63,7 @@ class _Runs(NamedTuple):
 
     slots: list[tuple[Slot, Slot]]
     #: Of the seeds at which both sides count.
-    stored: list[tuple[Stored, Stored]]
+    stored: list[tuple[StoredRun, StoredRun]]
     pairs: list[Pair]
     criteria: list[Criterion]
     final_model: FinalModel | None
@@ -192,7 +192,7 @@ def _with_circumstances(
     return result
 
 
-def _read_from_the_other(stored: list[tuple[Stored, Stored]]) -> str | None:
+def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | None:
     """A file outside the project that one side wrote, and the other took as it found it."""
     apart = (pair for pair in stored if pair[0].folder != pair[1].folder)
     sides = [[one.run.last for one in side] for side in zip(*apart, strict=True)]

@@ -3,7 +3,7 @@ import pytest
 from samerun.model.rank import Rank
 from samerun.model.run import Attempt, Ending
 from samerun.model.setup import Gpu, Machine, Setup
-from samerun.trials.resources import needs_of
+from samerun.trials.resources import resources_of
 
 
 @pytest.mark.parametrize(
@@ -23,9 +23,9 @@ def test_a_trial_asks_for_what_its_run_used(variables, devices, gpus_there, cpus
     machine = Machine(cpu_affinity=128, gpus=(Gpu("H100"),) * gpus_there)
     ranks = tuple(Rank(n, "host", n, device=device) for n, device in enumerate(devices))
     setup = Setup(machine=machine, variables=variables)
-    needs = needs_of(Attempt(1, 100.0, Ending("finished", time=3700.0), setup, ranks=ranks))
-    assert needs == (cpus, gpus, None, 4.5 * 3600)
+    resources = resources_of(Attempt(1, 100.0, Ending("finished", time=3700.0), setup, ranks=ranks))
+    assert resources == (cpus, gpus, None, 4.5 * 3600)
 
 
 def test_a_run_that_left_no_ending_sets_no_time_limit():
-    assert needs_of(Attempt(1, 100.0, Ending("crashed"), Setup())).time_limit_s is None
+    assert resources_of(Attempt(1, 100.0, Ending("crashed"), Setup())).time_limit_s is None
