@@ -7,8 +7,8 @@ import click
 from ..model.codec import encode
 from ..model.gap import Gap
 from ..record.core.channel import say
-from ..render.terminal.widgets import count
 from ..text.ansi import printable
+from ..text.plural import count
 from ..workflows.share.export import Tracker, export
 from . import options
 

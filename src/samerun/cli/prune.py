@@ -1,6 +1,7 @@
 import click
 
-from ..render.terminal.widgets import count, size_text
+from ..render.terminal.widgets import size_text
+from ..text.plural import count
 from ..workflows.manage.cleaning import plan_pruning, prune
 from . import options
 

@@ -4,8 +4,8 @@ import click
 
 from ..model.codec import encode
 from ..render.html import page
-from ..render.terminal.widgets import count
 from ..text.ansi import printable
+from ..text.plural import count
 from ..workflows.share.report import check_place, of_runs, save
 from . import options
 

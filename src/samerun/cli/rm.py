@@ -1,6 +1,7 @@
 import click
 
-from ..render.terminal.widgets import count, grid, show, size_text
+from ..render.terminal.widgets import grid, show, size_text
+from ..text.plural import count
 from ..workflows.manage.cleaning import plan_removal, remove_runs
 from . import options
 

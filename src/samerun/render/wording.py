@@ -2,8 +2,9 @@
 
 from ..analysis.metrics.statistics import MAX_SEEDS
 from ..config.suite import Criterion
+from ..text.plural import count
 from ..workflows.compare.verdict.records import Comparison, MetricVerdict, Sample, Side
-from .terminal.widgets import count, numbers
+from .terminal.widgets import numbers
 
 _NAMED = 3
 

@@ -11,6 +11,7 @@ from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from ... import __version__
 from ...text.ansi import harmless, printable
+from ...text.plural import count
 from ...workflows.share.report import ComparisonPage, RunsPage
 from .. import wording
 from ..terminal import changes, compare, diff, show, widgets
@@ -68,7 +69,7 @@ def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
         hardware_text=show.hardware_text,
         when_text=show.when_text,
         command_text=widgets.command_text,
-        count=widgets.count,
+        count=count,
         ending_text=widgets.ending_text,
         shorten_hashes=widgets.shorten_hashes,
         time_text=widgets.time_text,

@@ -10,8 +10,9 @@ from markupsafe import Markup
 from ...analysis.metrics.charts import Chart, Curve
 from ...model.codec import encode_float
 from ...model.metrics import whole
+from ...text.plural import count
 from ...workflows.compare.verdict.records import MetricVerdict
-from ..terminal.widgets import count, numbers
+from ..terminal.widgets import numbers
 
 #: More than a screen can show, and half of what full precision would take.
 _DIGITS = 7

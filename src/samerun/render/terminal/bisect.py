@@ -7,11 +7,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ...model.codec import encode
+from ...text.plural import count
 from ...workflows.bisect.bisect import Bisection, Cause
 from .changes import change_table, final_model_text
 from .diff import patch_lines
 from .search import account_data, closing, problem_text, trials_text
-from .widgets import command_text, count, grid, heading, numbers, plain, shorten_hashes
+from .widgets import command_text, grid, heading, numbers, plain, shorten_hashes
 
 _SHOWN = 12
 _SHOWN_PATCH_LINES = 40

@@ -11,7 +11,8 @@ from ...model.codec import encode
 from ...model.result import Divergence, Judgement, Unjudged
 from ...model.run import Ending
 from ...text.ansi import printable
-from .widgets import count, ending_text, grid, heading, numbers, plain, shorten_hashes, value_text
+from ...text.plural import count
+from .widgets import ending_text, grid, heading, numbers, plain, shorten_hashes, value_text
 
 VERDICT_STYLES = {
     "identical": "bold green",

@@ -12,6 +12,7 @@ from ...model.codec import encode
 from ...model.paths import relative
 from ...model.result import Unjudged
 from ...text import markdown
+from ...text.plural import count
 from ...workflows.compare.verdict.records import ROLES, Comparison, MetricVerdict, Sample, Side
 from ..wording import (
     change_text,
@@ -23,7 +24,7 @@ from ..wording import (
     value_texts,
 )
 from .changes import FINAL_MODELS, UNJUDGED, change_table, some_of, unjudged_rows
-from .widgets import count, gap_lines, grid, heading, plain, shorten_hashes
+from .widgets import gap_lines, grid, heading, plain, shorten_hashes
 
 _STYLES = {
     "failed": "bold red",

@@ -7,10 +7,11 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ...model.codec import encode
+from ...text.plural import count
 from ...workflows.compare.compare import Plan, Planned
 from ...workflows.compare.verdict.records import Side
 from .compare import side_rows
-from .widgets import count, gap_lines, grid, plain, shorten_hashes
+from .widgets import gap_lines, grid, plain, shorten_hashes
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:

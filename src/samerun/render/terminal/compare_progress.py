@@ -11,9 +11,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from ...scanning.scanner import Scanner
+from ...text.plural import count
 from ...workflows.compare.outcomes import Made
 from ...workflows.compare.schedule import Slot
-from .widgets import count, duration_text, grid, plain, shorten_hashes
+from .widgets import duration_text, grid, plain, shorten_hashes
 
 _STYLES = {"done": "green", "failed": "red", "running": "cyan", "waiting": "dim"}
 _SHOWN_ROWS = 12

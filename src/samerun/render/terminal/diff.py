@@ -12,6 +12,7 @@ from rich.text import Text
 from ...model.change import Change, History
 from ...model.codec import encode
 from ...text.ansi import printable
+from ...text.plural import count
 from ...workflows.diff.diff import Diff, Side
 from .changes import (
     change_table,
@@ -23,7 +24,6 @@ from .changes import (
 )
 from .widgets import (
     command_text,
-    count,
     ending_text,
     gap_lines,
     grid,

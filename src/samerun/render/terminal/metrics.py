@@ -12,7 +12,8 @@ from ...analysis.metrics.charts import thinned
 from ...model.codec import encode_float
 from ...model.metrics import Series, whole
 from ...text.ansi import printable
-from .widgets import count, numbers, plain
+from ...text.plural import count
+from .widgets import numbers, plain
 
 _HEIGHT = 13
 _MAX_WIDTH = 120

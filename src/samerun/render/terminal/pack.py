@@ -7,8 +7,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ...model.codec import encode
+from ...text.plural import count
 from ...workflows.share.pack import Packed
-from .widgets import count, grid, heading, plain, size_text
+from .widgets import grid, heading, plain, size_text
 
 
 def pack_data(packed: Packed) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from ...model.codec import encode
 from ...model.gap import of_kind
 from ...model.rank import Rank
 from ...model.run import Ending
+from ...text.plural import count
 from ...workflows.ranks.health import Drift, grouped
 from ...workflows.ranks.ranks import Health
 from .show import hardware_text
-from .widgets import count, ending_text, gap_lines, grid, heading, plain, shorten_hashes, value_text
+from .widgets import ending_text, gap_lines, grid, heading, plain, shorten_hashes, value_text
 
 #: More nodes or ranks than this are grouped.
 _LISTED = 16

@@ -9,11 +9,12 @@ from rich.text import Text
 
 from ...model.codec import encode
 from ...model.result import Unjudged
+from ...text.plural import count
 from ...workflows.search.oracle import TrialReport
 from ...workflows.search.outcome import SearchOutcome
 from .changes import change_table, unjudged_lines
 from .progress import ProgressDisplay, progress_display
-from .widgets import count, gap_lines, heading, plain
+from .widgets import gap_lines, heading, plain
 
 _SHOWN_GAPS = 8
 _LONG_PROBLEM = 160

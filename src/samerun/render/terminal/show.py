@@ -14,11 +14,11 @@ from ...model.metrics import Summary, whole
 from ...model.rank import Torch
 from ...model.run import Attempt
 from ...model.setup import Input, Machine, Output, Package, Source
+from ...text.plural import count
 from ...workflows.browse.show import Overview
 from .widgets import (
     STATUS_STYLES,
     command_text,
-    count,
     duration_text,
     ending_text,
     gap_lines,

@@ -71,10 +71,6 @@ def gap_lines(gaps: Sequence[Gap], limit: int | None = None) -> list[RenderableT
     return [heading("Gaps"), grid(("-", line) for line in lines)]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def numbers(*values: float) -> list[str]:
     """Six digits, or as many more as it takes to tell different numbers apart."""
     exact = {repr(value) for value in values}
