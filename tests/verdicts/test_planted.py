@@ -13,7 +13,7 @@ from samerun.model.result import Rules
 from samerun.record.core.event_writer import began
 from samerun.render.terminal.changes import unjudged_rows
 from samerun.runs.open import read_run
-from samerun.runs.repeats import Repeats
+from samerun.runs.timings import Repeats
 from samerun.store.integrity import write_sizes
 from samerun.store.journal import OUTPUT, JournalWriter
 from samerun.store.metrics import MetricsWriter

@@ -14,8 +14,8 @@ from ..model.progress import Progress
 from ..model.result import Judgement, Result, Rules
 from ..model.run import FINISHED, Attempt
 from ..runs.open import StoredRun, read_run
-from ..runs.repeats import Repeats
 from ..runs.result import result_of, with_other_printed
+from ..runs.timings import Repeats
 
 
 class TrialMonitor:

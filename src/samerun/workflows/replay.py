@@ -20,10 +20,10 @@ from ..model.result import Judgement, Rules
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
-from ..runs.inputs_now import is_copy_of
+from ..runs.current_inputs import is_copy_of
 from ..runs.open import StoredRun, read_run
-from ..runs.repeats import Repeats
 from ..runs.result import used_code_of
+from ..runs.timings import Repeats
 from ..trials.diagnosis import connection_gaps, likely_fix, refusals
 from ..trials.monitor import TrialMonitor
 from ..trials.pool import open_pool

@@ -18,8 +18,8 @@ from ...model.result import (
     Verdict,
 )
 from ..metrics.names import is_among, is_result
-from .criteria import manner_of
 from .points import CurveComparison, are_equal, compare_curves
+from .threshold import manner_of
 from .weights import WeightsComparison, compare_weights
 
 _NO_METRIC = "the runs share no metric; log one, or name a printed one with --scrape"

@@ -13,7 +13,7 @@ from ...model.metrics import Summary, whole
 from ...model.run import Run
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
-from ...runs.inputs_now import InputsNow
+from ...runs.current_inputs import InputsNow
 from ...runs.metrics import summaries_of
 from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of

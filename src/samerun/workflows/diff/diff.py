@@ -23,8 +23,8 @@ from ...model.run import Attempt
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
 from ...runs.open import StoredRun, open_run, unpacked
-from ...runs.repeats import Repeats
 from ...runs.result import result_of, used_code_of, with_other_printed
+from ...runs.timings import Repeats
 from ...scanning.scanner import Scanner
 from ...store.catalog import find_run
 from ...store.files import read_whole

@@ -23,7 +23,7 @@ from ...probes.python.packages import Inventory
 from ...record.core.launch_context import without_recorder
 from ...redaction.redactor import Redactor
 from ...runs.assemble.attempt import assemble
-from ...runs.inputs_now import InputsNow
+from ...runs.current_inputs import InputsNow
 from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot

@@ -7,7 +7,9 @@ import statistics
 from typing import NamedTuple
 
 from ...analysis.metrics.names import is_result, siblings_of
-from ...analysis.results.criteria import (
+from ...analysis.results.intervals import are_logged_alike
+from ...analysis.results.step_limit import judged_metrics
+from ...analysis.results.threshold import (
     MAX_REPEATS,
     Scale,
     check_threshold,
@@ -15,15 +17,13 @@ from ...analysis.results.criteria import (
     manner_of,
     scale_of,
 )
-from ...analysis.results.intervals import are_logged_alike
-from ...analysis.results.step_limit import judged_metrics
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.metrics import Series
 from ...model.result import Judgement, Rules, Unjudged
 from ...runs.metrics import chosen_series, series_of
 from ...runs.open import StoredRun
-from ...runs.repeats import Repeats
+from ...runs.timings import Repeats
 from ...trials.monitor import TrialMonitor
 from .oracle import Reading, TrialOracle
 from .space import SearchSpace, State

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from ...analysis.results.criteria import has_crashed, manner_of
+from ...analysis.results.threshold import has_crashed, manner_of
 from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError

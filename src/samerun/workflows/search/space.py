@@ -22,7 +22,7 @@ from ...model.resources import Resources
 from ...model.result import Judgement, Rules
 from ...model.run import Attempt
 from ...model.setup import Python
-from ...runs.inputs_now import is_copy_of
+from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
 from ...runs.result import damage_of
 from ...scanning.scanner import Scanner

@@ -14,7 +14,7 @@ from ....model.paths import absolute, is_within, lineage, relative
 from ....model.run import Attempt
 from ....model.setup import REDACTED, Input
 from ....record.files.path_queries import answer_to
-from ....runs.inputs_now import InputsNow
+from ....runs.current_inputs import InputsNow
 from ....runs.open import StoredRun
 from ....runs.result import used_code_of
 from ....store.journal import paths_as_opened

@@ -10,7 +10,7 @@ from ....model.manifest import hash_bytes
 from ....model.paths import absolute, is_within, relative
 from ....model.setup import Input
 from ....probes import git
-from ....runs.inputs_now import InputsNow
+from ....runs.current_inputs import InputsNow
 from ....snapshot.data import InputReader
 from ....store.objects import NoObjects
 from .sources import Project

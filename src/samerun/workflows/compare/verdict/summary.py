@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
 from ....analysis.results.compare import compare_results, nature_of
-from ....analysis.results.criteria import without_incidentals
 from ....analysis.results.flops import incomparable_metrics
 from ....analysis.results.points import are_equal
+from ....analysis.results.threshold import without_incidentals
 from ....config.suite import Criterion, Experiment
 from ....config.suite_file import OWN_FILE, SHELL
 from ....git import history
