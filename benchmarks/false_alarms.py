@@ -13,13 +13,13 @@ from pathlib import Path
 
 from samerun.probes import git
 from samerun.redaction.redactor import Redactor
-from samerun.scanning.scanner import Scanner
+from samerun.scanning.scanner import SecretScanner
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
-    redactor, scanner = Redactor(), Scanner()
+    redactor, scanner = Redactor(), SecretScanner()
     print("| Project | Commit | Files | MB | Withheld | Refused | Seconds |\n" + "|---" * 7 + "|")
     alarms = []
     for clone in sorted(found.parent for found in parser.parse_args().folder.glob("*/.git")):

@@ -10,7 +10,12 @@ from collections.abc import Callable
 
 from samerun.analysis.metrics.statistics import FALSE_ALARM_RATE, confidence_for
 from samerun.config.suite import Criterion
-from samerun.workflows.compare.verdict.metric import Digest, Pair, Reading, judge_metric
+from samerun.workflows.compare.verdict.metric import (
+    MetricSummary,
+    RunSummary,
+    SeedPair,
+    judge_metric,
+)
 
 COMPARISONS = 20_000
 POWER = 0.9
@@ -23,9 +28,9 @@ NOISES: dict[str, Noise] = {
 }
 
 
-def run_with(values: dict[str, float]) -> Digest:
-    readings = {name: Reading(value, value.hex().encode()) for name, value in values.items()}
-    return Digest(readings, tuple(values), repr(values).encode())
+def run_with(values: dict[str, float]) -> RunSummary:
+    readings = {name: MetricSummary(value, value.hex().encode()) for name, value in values.items()}
+    return RunSummary(readings, tuple(values), repr(values).encode())
 
 
 def verdicts(rng: random.Random, noise: Noise, seeds: int, metrics: int, change: float) -> set[str]:
@@ -40,7 +45,7 @@ def verdicts(rng: random.Random, noise: Noise, seeds: int, metrics: int, change:
             )
             for shift in (0, change)
         )
-        pairs.append(Pair(seed, *sides))
+        pairs.append(SeedPair(seed, *sides))
     return {judge_metric("", one, pairs, confidence_for(metrics)).verdict for one in criteria}
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.metrics.charts import Spread, chart, spread, thinned
+from samerun.analysis.metrics.charts import Spread, chart, downsample, spread
 from samerun.model.metrics import Series
 
 
@@ -18,7 +18,7 @@ def series(points):
 
 @given(st.lists(st.floats(), min_size=1, max_size=120), st.integers(1, 12))
 def test_thinning_keeps_what_stands_out_near_every_point(values, stretches):
-    kept = thinned(range(len(values)), values, stretches)
+    kept = downsample(range(len(values)), values, stretches)
     steps = [step for step, _ in kept]
     assert steps == sorted(set(steps))
     assert (steps[0], steps[-1]) == (0, len(values) - 1)
@@ -38,7 +38,7 @@ def test_a_million_steps_keep_their_spikes():
     values = [1.0] * 1_000_000
     for step, value in spikes.items():
         values[step] = value
-    kept = thinned(range(len(values)), values, 600)
+    kept = downsample(range(len(values)), values, 600)
     assert dict(kept).items() >= spikes.items()
     assert len(kept) < 1300
 

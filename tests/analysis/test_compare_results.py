@@ -4,7 +4,7 @@ from math import inf, nan
 
 import pytest
 
-from samerun.analysis.metrics.merge import pooled
+from samerun.analysis.metrics.merge import merge_workers
 from samerun.model.gap import Gap
 from samerun.model.result import Result
 from samerun.model.run import Ending
@@ -56,14 +56,18 @@ def test_a_final_score_with_no_step_is_not_the_first_to_diverge():
 
 
 def test_the_order_in_which_workers_logged_does_not_count():
-    a, b = pooled([series([1, 2]), series([3])]), pooled([series([3, 1]), series([2])])
+    a, b = (
+        merge_workers([series([1, 2]), series([3])]),
+        merge_workers([series([3, 1]), series([2])]),
+    )
     assert judged(Result({"score": a}), Result({"score": b})).verdict == "identical"
 
 
 def test_what_is_left_out_is_named_and_can_be_counted():
     a, b = (
         result(
-            {"loss": [1], "dt": [n], "noise": [n], "noise#2": [n]}, natures={"dt": "measurement"}
+            {"loss": [1], "dt": [n], "noise": [n], "noise#2": [n]},
+            metric_kinds={"dt": "measurement"},
         )
         for n in (1, 2)
     )
@@ -78,7 +82,9 @@ def test_what_is_left_out_is_named_and_can_be_counted():
 
 
 def test_a_name_alone_neither_clears_nor_blames():
-    a, b = (result({"loss": [1], "speed": [n]}, natures={"speed": "undecided"}) for n in (1, 2))
+    a, b = (
+        result({"loss": [1], "speed": [n]}, metric_kinds={"speed": "undecided"}) for n in (1, 2)
+    )
     assert (judged(a, b).verdict, unjudged(judged(a, b))) == (
         "unverified",
         [("speed", "undecided")],
@@ -87,7 +93,7 @@ def test_a_name_alone_neither_clears_nor_blames():
 
 
 def test_equal_timings_are_no_evidence():
-    timed = result({"step_time": [1]}, natures={"step_time": "measurement"})
+    timed = result({"step_time": [1]}, metric_kinds={"step_time": "measurement"})
     assert (judged(timed, timed).verdict, judged(timed, timed).evidence) == ("unverified", ())
 
 
@@ -171,8 +177,8 @@ def test_of_many_saves_the_last_may_have_no_fingerprint(saves, final_model):
 def test_a_resumed_run_is_compared_by_its_final_weights():
     whole, last = result({"accuracy": [1]}, trained(20)), trained(20)[-1]._replace(step=5)
     for sums, verdict in ((last.sums, "identical"), ("f" * 16, "diverged")):
-        resumed = result({"accuracy": [1]}, [last._replace(sums=sums)], is_resumed=True)
-        assert judged(whole, resumed).verdict == verdict
+        merge_attempts = result({"accuracy": [1]}, [last._replace(sums=sums)], is_resumed=True)
+        assert judged(whole, merge_attempts).verdict == verdict
 
 
 @pytest.mark.parametrize("has_weights", [False, True])

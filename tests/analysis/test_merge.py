@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.analysis.metrics.merge import Outline, pooled, resumed, summary_of_pieces
+from samerun.analysis.metrics.merge import (
+    PieceSummary,
+    merge_attempts,
+    merge_workers,
+    summary_of_pieces,
+)
 from support.results import series
 
 
@@ -19,7 +24,7 @@ from support.results import series
     ids=["steps", "counts", "a first point with no step", "steps per epoch"],
 )
 def test_a_resumed_curve(earlier, later, whole):
-    assert list(resumed(series(earlier), series(later))) == whole
+    assert list(merge_attempts(series(earlier), series(later))) == whole
 
 
 EVEN_STEPS = st.builds(range, st.integers(0, 9), st.integers(10, 20), st.integers(1, 12))
@@ -31,14 +36,16 @@ def pieces_of(steps):
 
 
 def outline(steps):
-    return Outline(series((step, 7) for step in steps).summary(), lambda: steps[:2])
+    return PieceSummary(series((step, 7) for step in steps).summary(), lambda: steps[:2])
 
 
 @given(pieces_of(EVEN_STEPS) | pieces_of(COUNTS))
 def test_outlines_tell_what_the_points_would(attempts):
-    curves = (pooled([series((s, 7) for s in steps) for steps in pieces]) for pieces in attempts)
+    curves = (
+        merge_workers([series((s, 7) for s in steps) for steps in pieces]) for pieces in attempts
+    )
     outlines = [list(map(outline, pieces)) for pieces in attempts]
-    assert summary_of_pieces(outlines) == reduce(resumed, curves).summary()
+    assert summary_of_pieces(outlines) == reduce(merge_attempts, curves).summary()
 
 
 @pytest.mark.parametrize("earlier", [[0, 1, 2, 0, 1], [1, 10, 20], [5, 5, 6], [None, None]])

@@ -7,11 +7,11 @@ from samerun.config.suite import Criterion
 from samerun.model.metrics import Series
 from samerun.model.result import Result
 from samerun.workflows.compare.verdict.metric import (
-    Pair,
+    SeedPair,
     criteria_for,
-    digest_of,
     judge_metric,
     summarise,
+    summarize_run,
 )
 from support.results import result as made
 from support.results import trained
@@ -24,14 +24,14 @@ def run(criterion, values, name=None):
     series = Series("logged")
     for value in values if isinstance(values, list) else [values]:
         series.add(None, value or 0)
-    return digest_of(
+    return summarize_run(
         Result({} if values is None else {name or criterion.metric: series}), [criterion]
     )
 
 
 def judge(before, after, criterion=LOSS):
     sides = enumerate(zip(before, after, strict=True))
-    pairs = [Pair(seed, run(criterion, a), run(criterion, b)) for seed, (a, b) in sides]
+    pairs = [SeedPair(seed, run(criterion, a), run(criterion, b)) for seed, (a, b) in sides]
     return judge_metric("tiny", criterion, pairs, 0.95)
 
 
@@ -91,7 +91,7 @@ def test_a_value_that_is_no_number_is_never_a_pass(bad):
 
 def test_a_metric_that_no_run_has_is_named_beside_those_that_they_have():
     other = run(LOSS, 1.0, "val_loss")
-    result = judge_metric("tiny", LOSS, [Pair(0, other, other)], 0.95)
+    result = judge_metric("tiny", LOSS, [SeedPair(0, other, other)], 0.95)
     assert (result.verdict, result.note) == (
         "inconclusive",
         "no run has this metric; they have val_loss",
@@ -133,8 +133,8 @@ def verdicts(reference, candidate):
     """Each side makes a Result from what its seed adds to the loss."""
     runs = with_folds_apart([side(n / 1000) for n in range(3) for side in (reference, candidate)])
     criteria = criteria_for([LOSS], runs)
-    digests = [digest_of(one, criteria) for one in runs]
-    pairs = [Pair(n, *digests[2 * n : 2 * n + 2]) for n in range(3)]
+    digests = [summarize_run(one, criteria) for one in runs]
+    pairs = [SeedPair(n, *digests[2 * n : 2 * n + 2]) for n in range(3)]
     return {one.metric: judge_metric("tiny", one, pairs, 0.95).verdict for one in criteria}
 
 

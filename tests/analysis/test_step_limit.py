@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.analysis.results.step_limit import horizon_of
+from samerun.analysis.results.step_limit import step_limit_of
 from samerun.model.metrics import Series
 
 
@@ -25,10 +25,10 @@ def series(steps):
     ],
 )
 def test_the_first_ten_steps_hold_so_many_points(steps, count):
-    assert horizon_of({"loss": series(steps)}, 10).counts == {"loss": count}
+    assert step_limit_of({"loss": series(steps)}, 10).counts == {"loss": count}
 
 
 def test_a_metric_that_counts_epochs_does_not_hold_the_trial_up():
-    horizon = horizon_of({"loss": series(range(1000)), "val_loss": series(range(10))}, 10)
-    assert not horizon.is_reached({"loss": series(range(10))})
-    assert horizon.is_reached({"loss": series(range(11))})
+    limit = step_limit_of({"loss": series(range(1000)), "val_loss": series(range(10))}, 10)
+    assert not limit.is_reached({"loss": series(range(10))})
+    assert limit.is_reached({"loss": series(range(11))})

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from samerun.redaction.redactor import Redactor
-from samerun.scanning.scanner import Scanner
+from samerun.scanning.scanner import SecretScanner
 from support.project import gap_text
 from support.searching import bisect, record, train
 from support.suites import begin, branch
@@ -58,8 +58,8 @@ def test_no_way_to_type_a_key_gets_it_into_a_patch_a_report_or_a_pack(project):
 
 @pytest.mark.parametrize("way", WAYS, ids=lambda way: way.name)
 def test_each_way_is_found_by_itself(way):
-    assert way.key not in Scanner().text(way.text)
-    assert Scanner().finds_in_file(way.text.encode(), way.name)
+    assert way.key not in SecretScanner().text(way.text)
+    assert SecretScanner().finds_in_file(way.text.encode(), way.name)
 
 
 @pytest.mark.parametrize(
@@ -86,13 +86,13 @@ def test_each_way_is_found_by_itself(way):
     ids=lambda value: value[:5],  # pytest puts the id in a variable, where it would be learnt.
 )
 def test_a_file_that_only_speaks_of_keys_is_let_through(name, text):
-    assert not Scanner().finds_in_file(text.encode(), name)
+    assert not SecretScanner().finds_in_file(text.encode(), name)
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_a_pickle_is_read_by_its_entries(protocol):
     def is_found(value):
-        return Scanner().finds_in_file(pickle.dumps(value, protocol), "state.pkl")
+        return SecretScanner().finds_in_file(pickle.dumps(value, protocol), "state.pkl")
 
     assert is_found({"step": 3, "hub": made_up("@HF")})
     assert is_found({"names": ["password"], "db": {"port": 1, "password": PASSWORD}})
@@ -111,12 +111,12 @@ def test_a_pickle_is_read_by_its_entries(protocol):
     ids=["checkpoint", "gzip", "nested", "binary"],
 )
 def test_archives_and_binary_files_are_looked_into(content):
-    assert Scanner().finds_in_file(content, "data.bin")
+    assert SecretScanner().finds_in_file(content, "data.bin")
 
 
 @pytest.mark.parametrize("start", [b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"x\x9c", b"\x80\x04u"])
 def test_a_damaged_archive_or_pickle_is_no_error(start):
-    assert not Scanner().finds_in_file(start + bytes(range(256)), "data.bin")
+    assert not SecretScanner().finds_in_file(start + bytes(range(256)), "data.bin")
 
 
 def test_a_pickle_that_the_run_read_is_refused_by_name(project):
@@ -185,12 +185,12 @@ def test_an_export_is_masked(api):
 
 @pytest.mark.parametrize("text", ["(with {})", "[{}, 2]", "It is {}.", "\x1b[31m{}\x1b[0m", "<{}>"])
 def test_a_key_is_found_next_to_punctuation(text):
-    assert Scanner().text(text.format(ISSUED)) == text.format("<redacted>")
+    assert SecretScanner().text(text.format(ISSUED)) == text.format("<redacted>")
 
 
 def test_a_key_in_base64_is_masked():
     encoded = base64.b64encode(f"client = Groq('{ISSUED}')".encode()).decode()
-    assert Scanner().text(f"data: {encoded}\nlr: 1\n") == "data: <redacted>\nlr: 1\n"
+    assert SecretScanner().text(f"data: {encoded}\nlr: 1\n") == "data: <redacted>\nlr: 1\n"
 
 
 def test_a_removed_private_key_is_masked_in_a_patch():
@@ -200,4 +200,4 @@ def test_a_removed_private_key_is_masked_in_a_patch():
 
 
 def test_settings_come_out_of_the_scanner_as_they_were_recorded():
-    assert Scanner().variables({"A": ISSUED}) == Redactor().variables({"A": ISSUED})
+    assert SecretScanner().variables({"A": ISSUED}) == Redactor().variables({"A": ISSUED})

@@ -5,13 +5,13 @@ from samerun.model.change import Change, Commit, History
 from samerun.model.gap import Gap
 from samerun.render.html import page as html
 from samerun.workflows.compare.verdict.records import (
+    ComparedRef,
     Comparison,
-    Finding,
+    ExperimentResult,
     MetricVerdict,
-    Sample,
-    Side,
+    SeedRun,
 )
-from samerun.workflows.share.report import of_comparison, save
+from samerun.workflows.share.report import build_comparison_page, save
 from support.pages import (
     AS_SHOWN,
     HOSTILE,
@@ -30,13 +30,13 @@ SCRIPT = """
 
 
 def written(comparison, folder):
-    save(html(of_comparison(comparison)), str(folder / "report.html"))
+    save(html(build_comparison_page(comparison)), str(folder / "report.html"))
     return folder / "report.html"
 
 
 def test_the_verdict_comes_first_and_each_side_has_its_spread(project, browse):
     samples = tuple(
-        Sample(role, seed, project.record(SCRIPT, start)["folder"], hardware=f"{role}'s GPU")
+        SeedRun(role, seed, project.record(SCRIPT, start)["folder"], hardware=f"{role}'s GPU")
         for role, starts in (("reference", ("10", "12")), ("candidate", ("4", "8")))
         for seed, start in enumerate(starts)
     )
@@ -44,8 +44,11 @@ def test_the_verdict_comes_first_and_each_side_has_its_spread(project, browse):
     result = MetricVerdict(
         "tiny", Criterion("score", "higher"), "worse", 13, 8, (-6.5, -1.3), pairs
     )
-    sides = Side("main", "a" * 40, "Begin", "b" * 64), Side(".", "c" * 40, "Try", "d" * 64, True)
-    finding = Finding("tiny", "python train.py", (result,), samples)
+    sides = (
+        ComparedRef("main", "a" * 40, "Begin", "b" * 64),
+        ComparedRef(".", "c" * 40, "Try", "d" * 64, True),
+    )
+    finding = ExperimentResult("tiny", "python train.py", (result,), samples)
     page = browse(written(Comparison(*sides, (finding,), 0.95), project.outside))
 
     assert texts(page, "h1") == ["Worse: the working tree is worse than main on score in tiny"]
@@ -71,10 +74,10 @@ def test_the_verdict_comes_first_and_each_side_has_its_spread(project, browse):
 def test_failures_are_shown_and_all_their_words_stay_text(tmp_path, browse, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "s3cr3t-of-this-shell")
     text = f"{HOSTILE} s3cr3t-of-this-shell"
-    side = Side(text, "a" * 40, text, "b" * 64, is_fork=True)
+    side = ComparedRef(text, "a" * 40, text, "b" * 64, is_fork=True)
     samples = (
-        Sample("reference", 0, str(tmp_path / "gone"), hardware=text),
-        Sample("candidate", 0, problem=text, log=f"first\n{text}\n", has_failed=True),
+        SeedRun("reference", 0, str(tmp_path / "gone"), hardware=text),
+        SeedRun("candidate", 0, problem=text, log=f"first\n{text}\n", has_failed=True),
     )
     result = MetricVerdict(text, Criterion(text, "lower"), "failed", note=text)
     changes = (
@@ -82,9 +85,9 @@ def test_failures_are_shown_and_all_their_words_stay_text(tmp_path, browse, monk
         Change("variable", text, None, text, suspect=False, cleared=text),
     )
     history = History(text, "a" * 40, "c" * 40, (Commit("c" * 40, text),))
-    findings = (Finding(text, text, (result,), samples),)
+    experiments = (ExperimentResult(text, text, (result,), samples),)
     comparison = Comparison(
-        side, side, findings, 0.95, changes, (history,), (Gap("other", text, text),)
+        side, side, experiments, 0.95, changes, (history,), (Gap("other", text, text),)
     )
     path = written(comparison, tmp_path)
     assert "s3cr3t" not in path.read_text()

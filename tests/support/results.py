@@ -2,7 +2,7 @@
 
 from samerun.analysis.results.compare import compare_results
 from samerun.model.metrics import Series
-from samerun.model.result import Result, Rules
+from samerun.model.result import ComparisonRules, Result
 from samerun.model.weights import Fingerprint, is_sampled
 
 
@@ -32,4 +32,4 @@ def result(metrics, weights=(), evidence="logged", **fields):
 def judged(a, b, **rules):
     """Each side is a Result, or just its metrics."""
     a, b = (side if isinstance(side, Result) else result(side) for side in (a, b))
-    return compare_results(a, b, Rules(**rules))
+    return compare_results(a, b, ComparisonRules(**rules))

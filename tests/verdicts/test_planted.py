@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from samerun.model.events import Ended
-from samerun.model.result import Rules
+from samerun.model.result import ComparisonRules
 from samerun.record.core.event_writer import began
 from samerun.render.terminal.changes import unjudged_rows
 from samerun.runs.open import read_run
-from samerun.runs.timings import Repeats
+from samerun.runs.timings import TimingClassifier
 from samerun.store.integrity import write_sizes
 from samerun.store.journal import OUTPUT, JournalWriter
 from samerun.store.metrics import MetricsWriter
@@ -68,7 +68,9 @@ def stored(store, record):
 def judgements(folders):
     """That of `diff`, and that of `replay` and `bisect`."""
     a, b = (read_run(str(folder.parents[2])) for folder in folders)
-    monitor = TrialMonitor(a, a.run.last, None, Rules(), Repeats(Rules(), ()))
+    monitor = TrialMonitor(
+        a, a.run.last, None, ComparisonRules(), TimingClassifier(ComparisonRules(), ())
+    )
     return diff(a.folder, b.folder).judgement, monitor.judge(b)[0]
 
 

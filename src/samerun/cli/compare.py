@@ -11,9 +11,9 @@ from ..render.terminal.compare import compare_data, compare_markdown, compare_te
 from ..render.terminal.compare_plan import fork_question, plan_data, plan_text
 from ..render.terminal.compare_progress import board_display
 from ..render.terminal.widgets import show
-from ..scanning.scanner import Scanner
+from ..scanning.scanner import SecretScanner
 from ..workflows.compare.compare import Request, contest
-from ..workflows.share.report import check_place, of_comparison, save
+from ..workflows.share.report import build_comparison_page, check_report_path, save
 from . import options
 
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
@@ -62,7 +62,7 @@ def command(
     if markdown and (as_json or plan):
         raise SamerunError(f"--markdown does not go with --{'json' if as_json else 'plan'}")
     if output:
-        check_place(output)
+        check_report_path(output)
     request = Request(**fields)
     with options.interruptible(), contextlib.ExitStack() as stack:
         with board_display() as board:
@@ -79,11 +79,11 @@ def command(
             comparison = ready.run(board)
     try:
         report = ready.place_report(output)
-        save(page(of_comparison(comparison)), report)
+        save(page(build_comparison_page(comparison)), report)
     except OSError as error:  # The verdict has taken hours, and must not be lost over this.
         gaps = (Gap("other", "the report", f"not written: {reason(error)}"), *comparison.gaps)
         report, comparison = None, comparison._replace(gaps=gaps)
-    comparison = Scanner().record(comparison)
+    comparison = SecretScanner().record(comparison)
     if as_json:
         options.print_json(compare_data(comparison, report))
     elif markdown:

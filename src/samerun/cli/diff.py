@@ -3,7 +3,7 @@ import sys
 import click
 
 from ..model.gap import of_kind
-from ..model.result import Rules
+from ..model.result import ComparisonRules
 from ..render.terminal.diff import diff_data, diff_text, next_step
 from ..render.terminal.widgets import show
 from ..workflows.diff.diff import NOW, diff
@@ -31,7 +31,7 @@ def command(
     patch: bool,
     everything: bool,
     exit_code: bool,
-    rules: Rules,
+    rules: ComparisonRules,
     scrape: tuple[str, ...],
     as_json: bool,
 ) -> None:

@@ -6,7 +6,7 @@ from ..model.codec import encode
 from ..model.run import Status
 from ..render.terminal.ls import listing_text
 from ..render.terminal.widgets import show, width
-from ..workflows.browse.ls import Query, list_runs
+from ..workflows.browse.ls import RunFilter, list_runs
 from ..workflows.browse.show import abridged_data
 from . import options
 
@@ -41,7 +41,7 @@ def command(limit: int | None, everything: bool, as_json: bool, **filters: typin
       samerun ls --status failed
       samerun ls --tag sweep --sort val_accuracy --reverse
     """
-    query = Query(**filters, limit=limit or (None if everything or as_json else _SHOWN))
+    query = RunFilter(**filters, limit=limit or (None if everything or as_json else _SHOWN))
     listing = list_runs(query)
     if as_json:
         runs = [abridged_data(found) for found in listing.runs]

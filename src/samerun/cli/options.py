@@ -13,7 +13,7 @@ import click
 
 from ..model.errors import SamerunError
 from ..model.resources import ExecutorName, ExecutorSettings
-from ..model.result import DEFAULT_RTOL, Rules
+from ..model.result import DEFAULT_RTOL, ComparisonRules
 from ..record.launcher.signals import exit_like
 
 _COMPLETED_RUNS = 200
@@ -74,7 +74,7 @@ def judging(command: Callable[..., None]) -> Callable[..., None]:
     def gathering(
         rtol: float, ignore_metrics: tuple[str, ...], judge_metrics: tuple[str, ...], **others: Any
     ) -> None:
-        command(rules=Rules(rtol, ignore_metrics, judge_metrics), **others)
+        command(rules=ComparisonRules(rtol, ignore_metrics, judge_metrics), **others)
 
     return gathering
 

@@ -5,7 +5,7 @@ import click
 from ..render.terminal.ranks import ranks_data, ranks_text
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
-from ..workflows.ranks.ranks import health_of
+from ..workflows.ranks.ranks import check_ranks
 from . import options
 
 
@@ -26,7 +26,7 @@ def command(
       samerun ranks
       samerun ranks baseline --attempt 1
     """
-    health = health_of(open_run(run), attempt)
+    health = check_ranks(open_run(run), attempt)
     if as_json:
         options.print_json(ranks_data(health))
     else:

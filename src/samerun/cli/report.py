@@ -6,7 +6,7 @@ from ..model.codec import encode
 from ..render.html import page
 from ..text.ansi import printable
 from ..text.plural import count
-from ..workflows.share.report import check_place, of_runs, save
+from ..workflows.share.report import build_runs_page, check_report_path, save
 from . import options
 
 
@@ -25,8 +25,8 @@ def command(runs: tuple[str, ...], output: str, scrape: tuple[str, ...], as_json
     \b
       samerun report baseline last -o report.html
     """
-    check_place(output)
-    found = of_runs(runs, scrape)
+    check_report_path(output)
+    found = build_runs_page(runs, scrape)
     save(page(found), output)
     if as_json:
         ids = [entry.stored.run.info.id for entry in found.entries]

@@ -12,10 +12,10 @@ Verdict = Literal["identical", "close", "diverged", "unverified"]
 FinalModel = Literal["identical", "different"]
 #: What makes a verdict `close` or `diverged`: a metric's value, the weights alone, that one run
 #: only goes on longer, that one lacks points or a whole metric, or how they ended.
-Finding = Literal["value", "weights", "longer", "missing", "ending"]
+DifferenceKind = Literal["value", "weights", "longer", "missing", "ending"]
 #: What a metric is, by the evidence: a result of training, or a measurement of time or memory.
 #: An `undecided` one is named like a measurement, and nothing else speaks for or against that.
-Nature = Literal["result", "measurement", "undecided"]
+MetricKind = Literal["result", "measurement", "undecided"]
 #: By rank.
 Weights = Mapping[int, Sequence[Fingerprint]]
 
@@ -29,7 +29,7 @@ class Result(NamedTuple):
     weights: Weights = {}
     ending: Ending = FINISHED
     #: Of the metrics that are not plainly results.
-    natures: Mapping[str, Nature] = {}
+    metric_kinds: Mapping[str, MetricKind] = {}
     #: Its last fingerprints are of the weights as the run left them.
     has_final_weights: bool = False
     #: It spans several attempts, and its fingerprints count steps from the last one's start.
@@ -39,10 +39,10 @@ class Result(NamedTuple):
     #: What could not be read of it.
     gaps: tuple[Gap, ...] = ()
     #: The metrics that a clock may have a part in, where its code does not show that for sure.
-    clocked: frozenset[str] = frozenset()
+    possible_timings: frozenset[str] = frozenset()
 
 
-class Rules(NamedTuple):
+class ComparisonRules(NamedTuple):
     """What a user has said about comparing Results. Names may have wildcards."""
 
     rtol: float = DEFAULT_RTOL
@@ -85,7 +85,7 @@ class Judgement(NamedTuple):
     """A verdict on two Results, and what it rests on. Side 0 is A, and side 1 is B."""
 
     verdict: Verdict
-    finding: Finding | None = None
+    finding: DifferenceKind | None = None
     divergence: Divergence | None = None
     #: Why it is `unverified`.
     problem: str | None = None

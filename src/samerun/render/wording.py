@@ -3,13 +3,13 @@
 from ..analysis.metrics.statistics import MAX_SEEDS
 from ..config.suite import Criterion
 from ..text.plural import count
-from ..workflows.compare.verdict.records import Comparison, MetricVerdict, Sample, Side
+from ..workflows.compare.verdict.records import ComparedRef, Comparison, MetricVerdict, SeedRun
 from .terminal.widgets import numbers
 
 _NAMED = 3
 
 
-def side_name(side: Side) -> str:
+def side_name(side: ComparedRef) -> str:
     return "the working tree" if side.ref == "." else side.ref
 
 
@@ -28,7 +28,9 @@ def headline(comparison: Comparison) -> str:
         return f"Inconclusive: {candidate} against {reference}, on {where}"
     if verdict in ("worse", "better"):
         return f"{verdict.title()}: {candidate} is {verdict} than {reference} on {where}"
-    extent = f"{count(len(results), 'metric')} of {count(len(comparison.findings), 'experiment')}"
+    extent = (
+        f"{count(len(results), 'metric')} of {count(len(comparison.experiments), 'experiment')}"
+    )
     if verdict == "same":
         return f"Same: {candidate} is within the tolerance of {reference} on {extent}"
     printed = " as printed" * any(result.evidence == "printed" for result in results)
@@ -99,7 +101,7 @@ def note_text(result: MetricVerdict) -> str:
     return "; ".join(filter(None, (result.note, advice)))
 
 
-def problem_text(experiment: str, samples: list[Sample]) -> str:
+def problem_text(experiment: str, samples: list[SeedRun]) -> str:
     """Of samples of one side that have the same problem."""
     seeds = ", ".join(str(sample.seed) for sample in samples)
     return f"{experiment}, {samples[0].role}, seed{'s' * (len(samples) > 1)} {seeds}"

@@ -15,7 +15,7 @@ from ..store.objects import NoObjects
 from ..store.store import Store
 
 
-class InputsNow:
+class CurrentInputs:
     def __init__(
         self,
         attempt: Attempt,

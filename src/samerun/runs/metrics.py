@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from ..analysis.metrics import scrape
-from ..analysis.metrics.merge import Outline, pooled, resumed, summary_of_pieces
+from ..analysis.metrics.merge import PieceSummary, merge_attempts, merge_workers, summary_of_pieces
 from ..analysis.metrics.names import is_result
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
@@ -46,7 +46,11 @@ def series_of(
             if names is None or not found.keys() >= set(names):
                 found = _with_printed(found, _printed(logs, rules, gaps))
         for name, pieces in found.items():
-            whole[name] = resumed(whole[name], pooled(pieces)) if name in whole else pooled(pieces)
+            whole[name] = (
+                merge_attempts(whole[name], merge_workers(pieces))
+                if name in whole
+                else merge_workers(pieces)
+            )
     return whole
 
 
@@ -137,13 +141,13 @@ def summaries_of(
     stored: StoredRun, gaps: list[Gap], also_scrape: Iterable[str] = ()
 ) -> dict[str, Summary]:
     """The count and last value of each metric, where possible without reading every point."""
-    pieces: dict[str, list[list[Outline]]] = {}
+    pieces: dict[str, list[list[PieceSummary]]] = {}
     for attempt in stored.run.attempts:
         folder = stored.attempt_folder(attempt)
         found = _logged(folder, attempt, 0, lambda path: _outlines(path, gaps))
         for logs in _logs_of(folder, attempt, 0):
             printed = _printed_summaries(logs, _rules(stored, also_scrape), gaps)
-            found = _with_printed(found, {name: Outline(s) for name, s in printed.items()})
+            found = _with_printed(found, {name: PieceSummary(s) for name, s in printed.items()})
         for name, outlines in found.items():
             pieces.setdefault(name, []).append(outlines)
     known = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
@@ -152,10 +156,10 @@ def summaries_of(
     return {n: s or series[n].summary() for n, s in known.items() if s or n in series}
 
 
-def _outlines(folder: str, gaps: list[Gap]) -> dict[str, Outline]:
+def _outlines(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:
     openings = Openings(folder)
     return {
-        name: Outline(summary, functools.partial(openings.of, name, summary.count))
+        name: PieceSummary(summary, functools.partial(openings.of, name, summary.count))
         for name, summary in read_summaries(folder, gaps).items()
     }
 

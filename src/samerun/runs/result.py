@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ..analysis.metrics.names import suggests_measurement
 from ..analysis.results.points import are_equal
-from ..analysis.results.timings.detect import natures_of
+from ..analysis.results.timings.detect import classify_metrics
 from ..analysis.used_code import UsedCode
 from ..model.errors import FormatError
 from ..model.gap import Gap, of_kind
@@ -35,16 +35,16 @@ def result_of(
     folder = stored.attempt_folder(last)
     unended = (process for process in last.processes if not process.has_ended)
     is_last_lost = any(read_fingerprints(os.path.join(folder, p.name), []) for p in unended)
-    natures, clocked = natures_of(metrics, last, used_code_of(stored, last))
+    metric_kinds, possible_timings = classify_metrics(metrics, last, used_code_of(stored, last))
     return Result(
         metrics,
         weights,
         last.ending,
-        natures,
+        metric_kinds,
         has_final_weights=not last.ending.is_cut_short and not is_last_lost,
         is_resumed=len(attempts) > 1,
         gaps=tuple(dict.fromkeys(gaps)),
-        clocked=clocked,
+        possible_timings=possible_timings,
     )
 
 

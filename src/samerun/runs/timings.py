@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from ..analysis.changes import find_changes
 from ..analysis.metrics.names import is_result, suggests_measurement
-from ..analysis.results.compare import compare_results, nature_of
+from ..analysis.results.compare import compare_results, metric_kind
 from ..analysis.results.points import are_equal
 from ..model.errors import SamerunError
-from ..model.result import Nature, Result, Rules
+from ..model.result import ComparisonRules, MetricKind, Result
 from ..store import catalog
 from ..store.store import Store
 from .open import StoredRun, read_run
@@ -18,17 +18,17 @@ from .result import result_of, used_code_of
 _LATEST_RUNS = 12
 
 
-class Repeats:
+class TimingClassifier:
     """A metric that is named like a timing is one if it moves while all else repeats exactly,
     and is none if it repeats exactly itself, unless the code or a library shows for sure that it
     is one. What has been learned is remembered."""
 
-    def __init__(self, rules: Rules, scrape: Iterable[str]) -> None:
+    def __init__(self, rules: ComparisonRules, scrape: Iterable[str]) -> None:
         self._rules, self._scrape = rules, tuple(scrape)
-        self._natures: dict[str, Nature] = {}
+        self._metric_kinds: dict[str, MetricKind] = {}
         self._seen: set[frozenset[str]] = set()
 
-    def settled(
+    def classify(
         self, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
     ) -> tuple[Result, Result]:
         """The Results, with the natures of their metrics brought up to date."""
@@ -39,12 +39,14 @@ class Repeats:
                 self._learn_from(stored, other)
                 if not self._doubtful(results):
                     break
-        a, b = (one._replace(natures={**one.natures, **self._natures}) for one in results)
+        a, b = (
+            one._replace(metric_kinds={**one.metric_kinds, **self._metric_kinds}) for one in results
+        )
         return a, b
 
     def _doubtful(self, results: tuple[Result, Result]) -> list[str]:
         a, b = (one.metrics for one in results)
-        names = (n for n in a if n in b and n not in self._natures and suggests_measurement(n))
+        names = (n for n in a if n in b and n not in self._metric_kinds and suggests_measurement(n))
         unsure = (name for name in names if not _is_surely_measured(name, results, self._rules))
         return [name for name in unsure if not are_equal(a[name], b[name])]
 
@@ -59,22 +61,22 @@ class Repeats:
             return
         first, second = results or (result_of(a, self._scrape), result_of(b, self._scrape))
         names = [n for n in first.metrics if n in second.metrics and suggests_measurement(n)]
-        rest = compare_results(first, second, Rules(ignore=(*self._rules.ignore, *names)))
+        rest = compare_results(first, second, ComparisonRules(ignore=(*self._rules.ignore, *names)))
         is_training_seen = rest.fingerprints or any(is_result(name) for name, _, _ in rest.last)
         for name in names:
-            nature = nature_of(name, (first, second), Rules())
+            kind = metric_kind(name, (first, second), ComparisonRules())
             if are_equal(first.metrics[name], second.metrics[name]):
                 # A coarse clock may show no time at all, twice.
-                is_presumed = name in first.clocked and any(first.metrics[name].values)
-                if nature == "undecided" or is_presumed:
-                    self._natures.setdefault(name, "result")
-            elif rest.verdict == "identical" and (is_training_seen or nature != "result"):
-                self._natures[name] = "measurement"
+                is_presumed = name in first.possible_timings and any(first.metrics[name].values)
+                if kind == "undecided" or is_presumed:
+                    self._metric_kinds.setdefault(name, "result")
+            elif rest.verdict == "identical" and (is_training_seen or kind != "result"):
+                self._metric_kinds[name] = "measurement"
 
 
-def _is_surely_measured(name: str, results: tuple[Result, Result], rules: Rules) -> bool:
-    is_presumed = any(name in one.clocked for one in results)
-    return nature_of(name, results, rules) == "measurement" and not is_presumed
+def _is_surely_measured(name: str, results: tuple[Result, Result], rules: ComparisonRules) -> bool:
+    is_presumed = any(name in one.possible_timings for one in results)
+    return metric_kind(name, results, rules) == "measurement" and not is_presumed
 
 
 def _have_one_setup(a: StoredRun, b: StoredRun) -> bool:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _MAX_CODE_BYTES = 1024 * 1024
 
 
-class Scanner(Redactor):
+class SecretScanner(Redactor):
     """A Redactor that also knows the present environment's secrets and many issuers' keys.
 
     Settings and the content of files come out of it as they do when a run is recorded, so that the

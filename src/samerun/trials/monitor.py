@@ -2,25 +2,30 @@
 
 from ..analysis.results.compare import compare_results
 from ..analysis.results.step_limit import (
-    first_parts,
-    has_parted,
-    horizon_of,
+    count_steps,
+    has_diverged,
     judged_metrics,
-    logged_steps,
-    steps_in,
+    step_limit_of,
+    to_logged_steps,
+    truncate_results,
 )
 from ..analysis.results.weights import last_step
 from ..model.progress import Progress
-from ..model.result import Judgement, Result, Rules
+from ..model.result import ComparisonRules, Judgement, Result
 from ..model.run import FINISHED, Attempt
 from ..runs.open import StoredRun, read_run
 from ..runs.result import result_of, with_other_printed
-from ..runs.timings import Repeats
+from ..runs.timings import TimingClassifier
 
 
 class TrialMonitor:
     def __init__(
-        self, stored: StoredRun, attempt: Attempt, steps: int | None, rules: Rules, repeats: Repeats
+        self,
+        stored: StoredRun,
+        attempt: Attempt,
+        steps: int | None,
+        rules: ComparisonRules,
+        repeats: TimingClassifier,
     ) -> None:
         """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
         self._stored, self._scrape = stored, attempt.scrape
@@ -30,9 +35,11 @@ class TrialMonitor:
         self._is_partial = steps is not None or attempt.ending.is_cut_short
         if steps is not None and (last := max(last_step(own) or 0 for own in weights.values())):
             weights = {n: [one for one in own if one.step <= steps] for n, own in weights.items()}
-            steps = logged_steps(self._metrics, steps, last)
+            steps = to_logged_steps(self._metrics, steps, last)
         self.recorded = recorded._replace(weights=weights)
-        self._horizon = horizon_of(self._metrics, steps) if self._metrics and steps != 0 else None
+        self._horizon = (
+            step_limit_of(self._metrics, steps) if self._metrics and steps != 0 else None
+        )
         #: The last step with a fingerprint that the Trial must come to, on each rank.
         self._ends = {n: end for n, own in weights.items() if (end := last_step(own)) is not None}
         self._has_overrun = False
@@ -49,7 +56,7 @@ class TrialMonitor:
     @property
     def steps(self) -> int | None:
         """How far the Result goes, in the steps that a referee is given."""
-        logged = steps_in(self._metrics) if self._metrics else None
+        logged = count_steps(self._metrics) if self._metrics else None
         return max(self._ends.values(), default=None) or logged
 
     def _read(self, stored: StoredRun) -> Result:
@@ -63,7 +70,10 @@ class TrialMonitor:
             return True
         tried = self._read(stored)
         if horizon:
-            done, total = len(tried.metrics.get(horizon.lead, ())), horizon.counts[horizon.lead]
+            done, total = (
+                len(tried.metrics.get(horizon.lead_metric, ())),
+                horizon.counts[horizon.lead],
+            )
         else:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
         progress.update("Running", min(done, total), total)
@@ -75,7 +85,7 @@ class TrialMonitor:
         """Whether the Trial has come to where it was to be stopped."""
         return self._is_partial and self._is_reached(self._read(stored))
 
-    def has_parted(self, stored: StoredRun, unsure: tuple[str, ...]) -> bool:
+    def has_diverged(self, stored: StoredRun, unsure: tuple[str, ...]) -> bool:
         """Whether a Trial that has not come to its end is sure not to be identical.
 
         Of the metrics that are `unsure`, only the whole curves can tell.
@@ -83,7 +93,7 @@ class TrialMonitor:
         if self._is_reached(tried := self._read(stored)):  # What lies beyond does not count.
             return False
         rules = self._rules._replace(ignore=(*self._rules.ignore, *unsure))
-        return has_parted(self.recorded, tried, rules, is_whole=not self._is_partial)
+        return has_diverged(self.recorded, tried, rules, is_whole=not self._is_partial)
 
     def _is_reached(self, tried: Result) -> bool:
         steps = {rank: last_step(tried.weights.get(rank, ())) for rank in self._ends}
@@ -96,10 +106,12 @@ class TrialMonitor:
         recorded, tried = self.recorded, self._read(stored)
         is_reached = self._is_reached(tried)
         if self._is_partial:
-            recorded, tried = first_parts(recorded, tried, self._horizon, is_reached=is_reached)
+            recorded, tried = truncate_results(
+                recorded, tried, self._horizon, is_reached=is_reached
+            )
         elif self._has_overrun:
             recorded, tried = (one._replace(ending=FINISHED) for one in (recorded, tried))
-        results = self._repeats.settled((self._stored, stored), (recorded, tried))
+        results = self._repeats.classify((self._stored, stored), (recorded, tried))
         judgement = compare_results(*results, self._rules)
         judgement = with_other_printed(judgement, (self._stored, stored), results)
         return judgement, is_reached or self._has_overrun

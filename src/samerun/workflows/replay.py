@@ -16,14 +16,14 @@ from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
 from ..model.progress import Progress
 from ..model.resources import ExecutorSettings
-from ..model.result import Judgement, Rules
+from ..model.result import ComparisonRules, Judgement
 from ..model.run import Attempt, Ending
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
 from ..runs.current_inputs import is_copy_of
 from ..runs.open import StoredRun, read_run
 from ..runs.result import used_code_of
-from ..runs.timings import Repeats
+from ..runs.timings import TimingClassifier
 from ..trials.diagnosis import connection_gaps, likely_fix, refusals
 from ..trials.monitor import TrialMonitor
 from ..trials.pool import open_pool
@@ -54,7 +54,7 @@ class Request(NamedTuple):
     writable: tuple[str, ...] = ()
     allow_network: bool = False
     steps: int | None = None
-    rules: Rules = Rules()
+    rules: ComparisonRules = ComparisonRules()
     scrape: tuple[str, ...] = ()
     into: str | None = None
     runs: bool = True
@@ -145,7 +145,7 @@ def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
 
 
 def replay(parent: StoredRun, trial: Trial, request: Request, progress: Progress) -> Replay:
-    repeats = Repeats(request.rules, trial.attempt.scrape)
+    repeats = TimingClassifier(request.rules, trial.attempt.scrape)
     monitor = TrialMonitor(parent, trial.attempt, request.steps, request.rules, repeats)
     gaps = (*monitor.recorded.gaps, *_gaps_of(parent, trial.attempt))
     result = Replay(parent, trial.attempt, gaps=tuple(dict.fromkeys(gaps)))

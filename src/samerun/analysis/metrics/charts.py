@@ -12,7 +12,7 @@ from .merge import goes_forwards
 Point = tuple[float, float]
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     """One run's curve. `label` tells it from the others of its Curve."""
 
     label: str
@@ -33,7 +33,7 @@ class Spread(NamedTuple):
 class Curve(NamedTuple):
     """Runs that differ only in their seed. A single one has no spread."""
 
-    lines: list[Line]
+    lines: list[ChartLine]
     spread: list[Spread]
 
     @property
@@ -50,7 +50,7 @@ class Chart(NamedTuple):
     is_printed: bool
 
     @property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[ChartLine]:
         return [line for curve in self.curves for line in curve.lines]
 
 
@@ -62,14 +62,14 @@ def chart(metric: str, groups: Sequence[dict[str, Series]], stretches: int) -> C
     for group in groups:
         runs = [(range(len(s)) if is_by_count else s.steps, s.values) for s in group.values()]
         lines = [
-            Line(label, thinned(steps, values, stretches), _count_not_finite(values))
+            ChartLine(label, downsample(steps, values, stretches), _count_not_finite(values))
             for label, (steps, values) in zip(group, runs, strict=True)
         ]
         curves.append(Curve(lines, list(spread(runs, stretches)) if len(runs) > 1 else []))
     return Chart(metric, curves, is_by_count, any(s.evidence == "printed" for s in every))
 
 
-def thinned(steps: Sequence[float], values: Sequence[float], stretches: int) -> list[Point]:
+def downsample(steps: Sequence[float], values: Sequence[float], stretches: int) -> list[Point]:
     """A curve's first and last point, and those that stand out in each of so many stretches."""
     if len(values) <= 2 * stretches:
         return list(zip(steps, values, strict=True))

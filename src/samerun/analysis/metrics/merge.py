@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...model.metrics import Series, Summary
 
 
-def pooled(parts: list[Series]) -> Series:
+def merge_workers(parts: list[Series]) -> Series:
     """The points that a process and its workers logged under one name, in order of step."""
     if len(parts) == 1:
         return parts[0]
@@ -22,7 +22,7 @@ def pooled(parts: list[Series]) -> Series:
     return whole
 
 
-def resumed(earlier: Series, later: Series) -> Series:
+def merge_attempts(earlier: Series, later: Series) -> Series:
     """The history that led to the later attempt's end: it replaces all from its first step on.
 
     A count, or a step that starts again with each epoch, cannot say where the later attempt
@@ -51,7 +51,7 @@ def goes_forwards(steps: Sequence[float]) -> bool:
     )
 
 
-class Outline(NamedTuple):
+class PieceSummary(NamedTuple):
     """What can be known of a piece without reading it all."""
 
     summary: Summary
@@ -59,8 +59,8 @@ class Outline(NamedTuple):
     opening: Callable[[], Sequence[float | None]] = tuple
 
 
-def summary_of_pieces(attempts: list[list[Outline]]) -> Summary | None:
-    """Of the curve that `pooled` and `resumed` make of them; None if only the points can tell."""
+def summary_of_pieces(attempts: list[list[PieceSummary]]) -> Summary | None:
+    """The summary of the merged curve, or None if only reading its points can give it."""
     pieces = [piece for attempt in attempts for piece in attempt]
     last = pieces[-1].summary
     if len(pieces) == 1:
@@ -83,11 +83,11 @@ def summary_of_pieces(attempts: list[list[Outline]]) -> Summary | None:
     return max(ends, key=lambda end: (end.step, end.last))._replace(count=count)
 
 
-def _is_counted(piece: Outline) -> bool:
+def _is_counted(piece: PieceSummary) -> bool:
     return piece.summary.step == piece.summary.count - 1 and set(piece.opening()) == {None}
 
 
-def _given_steps(piece: Outline) -> list[float]:
+def _given_steps(piece: PieceSummary) -> list[float]:
     steps = [step for step in piece.opening() if step is not None and math.isfinite(step)]
     return steps if len(steps) == len(piece.opening()) else []
 

@@ -43,7 +43,7 @@ def _words(name: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def is_result(name: str) -> bool:
     """Whether it is a loss, an accuracy, a perplexity or a reward."""
-    words = _words(family_of(name))
+    words = _words(base_name(name))
     is_timing = bool(words) and _MEASUREMENT.fullmatch(words[-1])
     return (
         any(map(_RESULT.fullmatch, words))
@@ -63,7 +63,7 @@ def is_score(name: str) -> bool:
 def suggests_measurement(name: str) -> bool:
     """Whether it is named like a time, a rate or memory. The last word that counts tells:
     `val_ms_ssim` and `wind_speed_rmse` are scores."""
-    name = family_of(name)
+    name = base_name(name)
     words = _words(name)
     words = words[: words.index("per")] if "per" in words else words
     head = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
@@ -71,7 +71,7 @@ def suggests_measurement(name: str) -> bool:
     return bool(is_named_so) and not is_result(name)
 
 
-def family_of(name: str) -> str:
+def base_name(name: str) -> str:
     """`loss`, for `loss#2` and `loss (rank 1)`."""
     return _SIBLING.sub("", name, count=1)
 
@@ -82,7 +82,7 @@ def siblings_of(metric: str, names: Iterable[str]) -> list[str]:
     return sorted(set(found), key=lambda name: (len(name), name))
 
 
-def is_among(name: str, patterns: Iterable[str]) -> bool:
+def matches_any(name: str, patterns: Iterable[str]) -> bool:
     """A name or pattern that the user gave means the metric's other curves too."""
-    spellings = name, name.partition(" (rank ")[0], family_of(name)
+    spellings = name, name.partition(" (rank ")[0], base_name(name)
     return any(s == p or fnmatch.fnmatchcase(s, p) for p in patterns for s in spellings)

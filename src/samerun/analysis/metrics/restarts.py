@@ -35,7 +35,7 @@ def with_folds_apart(runs: Sequence[Result]) -> list[Result]:
 
 def _has_folds(run: Result, name: str) -> bool:
     """Restarts are folds, unless the curve carries on across them."""
-    if name not in run.metrics or run.natures.get(name) == "measurement":
+    if name not in run.metrics or run.metric_kinds.get(name) == "measurement":
         return False
     values, starts = run.metrics[name].values, [s.start for s in stretches_of(run.metrics[name])]
     optimizers = {(o.stage, o.of) for o in run.weights.get(0, ()) if not o.is_of_a_save}
@@ -46,12 +46,12 @@ def _has_folds(run: Result, name: str) -> bool:
 
 
 def _split(run: Result, name: str, stem: str) -> Result:
-    series, metrics, natures = run.metrics[name], dict(run.metrics), dict(run.natures)
+    series, metrics, metric_kinds = run.metrics[name], dict(run.metrics), dict(run.metric_kinds)
     for number, stretch in enumerate(stretches_of(series), 1):
         own = f"{stem}#{number}" if number > 1 else name
         metrics[own] = fold = Series(series.evidence)
         fold.steps, fold.values = series.steps[stretch], series.values[stretch]
         fold.first_step = series.first_step
-        if name in natures:
-            natures[own] = natures[name]
-    return run._replace(metrics=metrics, natures=natures)
+        if name in metric_kinds:
+            metric_kinds[own] = metric_kinds[name]
+    return run._replace(metrics=metrics, metric_kinds=metric_kinds)

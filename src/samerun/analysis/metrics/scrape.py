@@ -66,25 +66,27 @@ _Layout = tuple[list[list[slice]], slice | None, bool]
 _CLOCK_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
 
 
-class Rule(NamedTuple):
+class ScrapeRule(NamedTuple):
     """One `--scrape`: a name to look for, or a pattern that finds its value."""
 
     name: str
     pattern: re.Pattern[str] | None
 
 
-def parse_rule(text: str) -> Rule:
+def parse_rule(text: str) -> ScrapeRule:
     name, equals, expression = text.partition("=")
     if not name.strip() or (equals and not expression):
         raise SamerunError(f"--scrape {text!r}: give NAME, or NAME=REGEX")
     try:
-        return Rule(name.strip(), re.compile(expression) if equals else None)
+        return ScrapeRule(name.strip(), re.compile(expression) if equals else None)
     except (re.error, OverflowError) as error:
         raise SamerunError(f"--scrape {text!r}: not a regular expression: {error}") from None
 
 
 def scrape(
-    blocks: Iterable[bytes], rules: Iterable[Rule] = (), series: dict[str, Series] | None = None
+    blocks: Iterable[bytes],
+    rules: Iterable[ScrapeRule] = (),
+    series: dict[str, Series] | None = None,
 ) -> dict[str, Series]:
     """The metrics in a log, given in blocks of whole lines. They go on from those in `series`."""
     rules, series = list(rules), {} if series is None else series

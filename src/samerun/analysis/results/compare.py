@@ -8,18 +8,18 @@ from typing import Literal, NamedTuple
 from ...model.gap import Gap, of_kind
 from ...model.metrics import Series, whole
 from ...model.result import (
+    ComparisonRules,
+    DifferenceKind,
     Divergence,
-    Finding,
     Judgement,
-    Nature,
+    MetricKind,
     Result,
-    Rules,
     Unjudged,
     Verdict,
 )
-from ..metrics.names import is_among, is_result
+from ..metrics.names import is_result, matches_any
+from .crashes import crash_signature
 from .points import CurveComparison, are_equal, compare_curves
-from .threshold import manner_of
 from .weights import WeightsComparison, compare_weights
 
 _NO_METRIC = "the runs share no metric; log one, or name a printed one with --scrape"
@@ -37,30 +37,30 @@ _UNMEASURED = Gap(
 
 class _Found(NamedTuple):
     verdict: Verdict
-    finding: Finding | None = None
+    finding: DifferenceKind | None = None
     divergence: Divergence | None = None
     problem: str | None = None
 
 
-def compare_results(a: Result, b: Result, rules: Rules) -> Judgement:
+def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
     gaps = tuple(dict.fromkeys((*a.gaps, *b.gaps)))
     if of_kind(gaps, "damaged"):
         return Judgement("unverified", problem="a record is damaged", gaps=gaps)
     return _Comparison(a, b, rules).judgement(gaps)
 
 
-def nature_of(name: str, results: Iterable[Result], rules: Rules) -> Nature:
+def metric_kind(name: str, results: Iterable[Result], rules: ComparisonRules) -> MetricKind:
     """What either run's record shows holds for both."""
-    natures = {one.natures.get(name, "result") for one in results if name in one.metrics}
-    if is_among(name, rules.judge):
+    metric_kinds = {one.metric_kinds.get(name, "result") for one in results if name in one.metrics}
+    if matches_any(name, rules.judge):
         return "result"
-    if "measurement" in natures:
+    if "measurement" in metric_kinds:
         return "measurement"
-    return "result" if "result" in natures else "undecided"
+    return "result" if "result" in metric_kinds else "undecided"
 
 
 class _Comparison:
-    def __init__(self, a: Result, b: Result, rules: Rules) -> None:
+    def __init__(self, a: Result, b: Result, rules: ComparisonRules) -> None:
         self._sides = a, b
         self._is_running = "running" in (a.ending.status, b.ending.status)
         self._weights: WeightsComparison = compare_weights(a, b)
@@ -75,11 +75,13 @@ class _Comparison:
         for name in sorted({**a.metrics, **b.metrics}, key=lambda name: not is_result(name)):
             self._take(name, rules)
 
-    def _take(self, name: str, rules: Rules) -> None:
+    def _take(self, name: str, rules: ComparisonRules) -> None:
         ours, theirs = (side.metrics.get(name) for side in self._sides)
         last = [series.values[-1] if series else None for series in (ours, theirs)]
-        nature = nature_of(name, self._sides, rules)
-        why: Nature | Literal["ignored"] = "ignored" if is_among(name, rules.ignore) else nature
+        kind = metric_kind(name, self._sides, rules)
+        why: MetricKind | Literal["ignored"] = (
+            "ignored" if matches_any(name, rules.ignore) else kind
+        )
         if why != "result":
             if not (ours and theirs and are_equal(ours, theirs)):
                 self._unjudged.append(Unjudged(name, why, *last))
@@ -124,8 +126,10 @@ class _Comparison:
         if found.verdict == "close" and self._weights.divergence:
             yield _UNMEASURED
         moved = [name for name, curve in self._curves.items() if not curve.is_close]
-        clocked = self._sides[0].clocked | self._sides[1].clocked
-        for name in moved if clocked.issuperset(moved) and not self._weights.divergence else ():
+        possible_timings = self._sides[0].possible_timings | self._sides[1].possible_timings
+        for name in (
+            moved if possible_timings.issuperset(moved) and not self._weights.divergence else ()
+        ):
             why = "a clock may have a part in it; if it is a timing, leave it out with"
             yield Gap("metric", f"metric {name}", f"{why} --ignore-metric {shlex.quote(name)}")
 
@@ -151,7 +155,9 @@ class _Comparison:
 
     def _have_ended_alike(self) -> bool:
         endings = (side.ending for side in self._sides)
-        return len({(ending.status == "finished", manner_of(ending)) for ending in endings}) == 1
+        return (
+            len({(ending.status == "finished", crash_signature(ending)) for ending in endings}) == 1
+        )
 
     def _doubt(self, has_evidence: bool) -> _Found | None:
         undecided = [one.metric for one in self._unjudged if one.why == "undecided"]
@@ -204,10 +210,14 @@ class _Comparison:
         has_ends = a.has_final_weights and b.has_final_weights
         if weights.last_equal_step is not None and (has_ends or not self._curves):
             return weights.longer
-        lead = max(self._curves, key=lambda name: self._curves[name].points, default=None)
-        if lead is None or self._is_final_score(lead) or not (found := self._curves[lead].beyond):
+        lead_metric = max(self._curves, key=lambda name: self._curves[name].points, default=None)
+        if (
+            lead_metric is None
+            or self._is_final_score(lead_metric)
+            or not (found := self._curves[lead_metric].beyond)
+        ):
             return None
-        unpaired = self._curves[lead].unpaired
+        unpaired = self._curves[lead_metric].unpaired
         return int(found.a is None) if unpaired in (None, found) else None
 
     def _missing_points(self) -> Iterator[Divergence | None]:

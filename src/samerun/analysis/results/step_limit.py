@@ -7,37 +7,38 @@ from typing import NamedTuple
 
 from ...model.gap import Gap
 from ...model.metrics import Series
-from ...model.result import Result, Rules
+from ...model.result import ComparisonRules, Result
 from ...model.run import FINISHED, Ending
-from ..metrics.names import is_among, is_result, suggests_measurement
-from .compare import compare_results, nature_of
+from ..metrics.names import is_result, matches_any, suggests_measurement
+from .compare import compare_results, metric_kind
 
 Metrics = Mapping[str, Series]
 
 
-class Horizon(NamedTuple):
+class StepLimit(NamedTuple):
     """The metric with the most points keeps the time, since others may count epochs."""
 
-    lead: str
+    lead_metric: str
     #: How many points of each metric lie within it.
     counts: dict[str, int]
 
     def is_reached(self, metrics: Metrics) -> bool:
         """Every metric has come that far, or the lead has gone further."""
         ahead = {name: len(metrics.get(name, ())) - count for name, count in self.counts.items()}
-        return ahead[self.lead] > 0 or min(ahead.values()) >= 0
+        return ahead[self.lead_metric] > 0 or min(ahead.values()) >= 0
 
 
-def judged_metrics(result: Result, rules: Rules) -> dict[str, Series]:
+def judged_metrics(result: Result, rules: ComparisonRules) -> dict[str, Series]:
     """Those that may have a part in a verdict."""
     return {
         name: series
         for name, series in result.metrics.items()
-        if not is_among(name, rules.ignore) and nature_of(name, [result], rules) != "measurement"
+        if not matches_any(name, rules.ignore)
+        and metric_kind(name, [result], rules) != "measurement"
     }
 
 
-def logged_steps(results: Metrics, steps: int, last_optimizer_step: int) -> int:
+def to_logged_steps(results: Metrics, steps: int, last_optimizer_step: int) -> int:
     """How many logged steps go with so many of an optimizer's. They may be batches or epochs."""
     if not results:
         return 0
@@ -55,12 +56,12 @@ def _lead_of(results: Metrics) -> str:
     )
 
 
-def horizon_of(results: Metrics, steps: int | None) -> Horizon:
+def step_limit_of(results: Metrics, steps: int | None) -> StepLimit:
     """At the last recorded point, or after the first `steps` steps. There must be a metric."""
-    lead = _lead_of(results)
+    lead_metric = _lead_of(results)
     if steps is None:
-        return Horizon(lead, {name: len(series) for name, series in results.items()})
-    clock = results[lead].steps
+        return StepLimit(lead_metric, {name: len(series) for name, series in results.items()})
+    clock = results[lead_metric].steps
     end = max(clock[0], steps - (clock[0] < 1))  # The first step is 0, or else 1.
     # Steps that start again with each epoch never pass `end`, so they are counted too.
     runs = itertools.islice(itertools.groupby(clock), steps)
@@ -70,19 +71,19 @@ def horizon_of(results: Metrics, steps: int | None) -> Horizon:
         name: min(_count_up_to(series, end), math.ceil(share * len(series)))
         for name, series in results.items()
     }
-    return Horizon(lead, {**{n: c for n, c in counts.items() if c}, lead: count})
+    return StepLimit(lead_metric, {**{n: c for n, c in counts.items() if c}, lead_metric: count})
 
 
 def _count_up_to(series: Series, end: float) -> int:
     return sum(1 for _ in itertools.takewhile(lambda step: step <= end, series.steps))
 
 
-def first_parts(
-    recorded: Result, tried: Result, horizon: Horizon | None, *, is_reached: bool
+def truncate_results(
+    recorded: Result, tried: Result, limit: StepLimit | None, *, is_reached: bool
 ) -> tuple[Result, Result]:
     """What lies within the horizon. If the Trial came that far, how it ended does not matter."""
-    counts, gaps = dict(horizon.counts if horizon else {}), list(recorded.gaps)
-    if horizon and horizon.is_reached(tried.metrics):
+    counts, gaps = dict(limit.counts if limit else {}), list(recorded.gaps)
+    if limit and limit.is_reached(tried.metrics):
         for name in counts.keys() - tried.metrics.keys():
             gaps.append(
                 Gap("metric", f"metric {name}", "it had no point yet, and was not compared")
@@ -99,13 +100,15 @@ def _first(result: Result, counts: Mapping[str, int]) -> Result:
     return result._replace(metrics=metrics, has_final_weights=False)
 
 
-def steps_in(results: Metrics) -> int:
+def count_steps(results: Metrics) -> int:
     """How many steps to ask for to get all of them. There must be a metric."""
     clock = results[_lead_of(results)].steps
     return max(int(max(clock)) + (clock[0] < 1), sum(1 for _ in itertools.groupby(clock)))
 
 
-def has_parted(recorded: Result, tried: Result, rules: Rules, *, is_whole: bool) -> bool:
+def has_diverged(
+    recorded: Result, tried: Result, rules: ComparisonRules, *, is_whole: bool
+) -> bool:
     """Whether what a Trial has given so far rules out the recorded Result, which may be whole."""
     # A progress bar may yet redraw the last printed number, and workers log in any order.
     counts = {

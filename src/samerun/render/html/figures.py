@@ -61,7 +61,7 @@ def not_finite_text(curve: Curve, axis: str) -> str | None:
     return f"{encode_float(value)} at {axis} {whole(step)}{more}{where}"
 
 
-class Whisker(NamedTuple):
+class IntervalBar(NamedTuple):
     """Places in percent of a drawing's width. No change is in the middle."""
 
     low: float
@@ -70,7 +70,7 @@ class Whisker(NamedTuple):
     tolerance: float
 
 
-def whisker(result: MetricVerdict) -> Whisker | None:
+def whisker(result: MetricVerdict) -> IntervalBar | None:
     if result.interval is None or result.reference is None or result.candidate is None:
         return None
     low, high = result.interval
@@ -79,4 +79,4 @@ def whisker(result: MetricVerdict) -> Whisker | None:
     if not all(map(math.isfinite, places)):
         return None
     reach = max(map(abs, places)) or 1
-    return Whisker(*(round(50 + _REACH_PERCENT * (place / reach), 1) for place in places))
+    return IntervalBar(*(round(50 + _REACH_PERCENT * (place / reach), 1) for place in places))

@@ -4,24 +4,30 @@ from collections.abc import Sequence
 
 from ...model.setup import flat_config
 from ...workflows.browse.ls import varied_keys
-from ...workflows.compare.verdict.records import ROLES, Finding, MetricVerdict, Sample, Verdict
-from ...workflows.share.report import Entry
+from ...workflows.compare.verdict.records import (
+    ROLES,
+    ExperimentResult,
+    MetricVerdict,
+    SeedRun,
+    Verdict,
+)
+from ...workflows.share.report import ReportRun
 from ..terminal.widgets import numbers, value_text
 
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-def verdicts_by_metric(finding: Finding) -> dict[str, Verdict]:
+def verdicts_by_metric(finding: ExperimentResult) -> dict[str, Verdict]:
     return {result.criterion.metric: result.verdict for result in finding.results}
 
 
-def summary_text(result: MetricVerdict, sample: Sample) -> str | None:
+def summary_text(result: MetricVerdict, sample: SeedRun) -> str | None:
     """The number by which one run counts, if it does."""
     texts = (numbers(*summaries) for seed, *summaries in result.pairs if seed == sample.seed)
     return next((pair[ROLES.index(sample.role)] for pair in texts), None)
 
 
-def varied_config(entries: Sequence[Entry]) -> dict[str, list[str | None]]:
+def varied_config(entries: Sequence[ReportRun]) -> dict[str, list[str | None]]:
     """Each run's value of the keys in which they differ; of all keys, for a single run."""
     configs = [flat_config(entry.stored.run.last.setup.config) for entry in entries]
     return {

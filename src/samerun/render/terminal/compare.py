@@ -13,7 +13,13 @@ from ...model.paths import relative
 from ...model.result import Unjudged
 from ...text import markdown
 from ...text.plural import count
-from ...workflows.compare.verdict.records import ROLES, Comparison, MetricVerdict, Sample, Side
+from ...workflows.compare.verdict.records import (
+    ROLES,
+    ComparedRef,
+    Comparison,
+    MetricVerdict,
+    SeedRun,
+)
 from ..wording import (
     change_text,
     confidence_text,
@@ -50,7 +56,7 @@ def compare_data(comparison: Comparison, report: str | None) -> dict[str, Any]:
         "results": list(map(_result_data, comparison.results)),
         "experiments": [
             {"name": one.name, "final_model": one.final_model, "unjudged": encode(one.unjudged)}
-            for one in comparison.findings
+            for one in comparison.experiments
         ],
         "trials": [
             {
@@ -63,7 +69,7 @@ def compare_data(comparison: Comparison, report: str | None) -> dict[str, Any]:
                 "hardware": sample.hardware,
                 "problem": sample.problem,
             }
-            for finding in comparison.findings
+            for finding in comparison.experiments
             for sample in finding.samples
         ],
         "changes": encode([change._replace(patch=None) for change in comparison.changes]),
@@ -86,7 +92,7 @@ def _result_data(result: MetricVerdict) -> dict[str, Any]:
     return dict(encode(data))
 
 
-def _run_id(sample: Sample) -> str | None:
+def _run_id(sample: SeedRun) -> str | None:
     return sample.folder and os.path.basename(sample.folder)
 
 
@@ -97,7 +103,7 @@ def _counts(comparison: Comparison) -> tuple[int, int]:
     return len(runs) - cached, cached
 
 
-def side_rows(reference: Side, candidate: Side) -> Iterator[list[str]]:
+def side_rows(reference: ComparedRef, candidate: ComparedRef) -> Iterator[list[str]]:
     """The role, ref, commit and content hash of each."""
     sides = reference, candidate
     short = shorten_hashes(*(text for s in sides for text in (s.commit or "", s.content_hash)))
@@ -118,7 +124,7 @@ def _cells(result: MetricVerdict) -> list[str]:
 
 def _notes(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """What several metrics of an experiment share is said once."""
-    for finding in comparison.findings:
+    for finding in comparison.experiments:
         metrics: dict[str, list[str]] = {}
         for result in filter(note_text, finding.results):
             metrics.setdefault(note_text(result), []).append(result.criterion.metric)
@@ -129,13 +135,13 @@ def _notes(comparison: Comparison) -> Iterator[tuple[str, str]]:
 
 def final_model_lines(comparison: Comparison) -> Iterator[str]:
     for final_model, line in FINAL_MODELS.items():
-        if names := [one.name for one in comparison.findings if one.final_model == final_model]:
+        if names := [one.name for one in comparison.experiments if one.final_model == final_model]:
             yield f"{line} in {some_of(names)}"
 
 
 def unjudged_texts(comparison: Comparison, *, everything: bool = True) -> Iterator[str]:
     """To a suite, a timing is a metric like any other that it does not list."""
-    for finding in comparison.findings:
+    for finding in comparison.experiments:
         unjudged = (
             Unjudged(one.metric, "not-in-suite") if one.why == "measurement" else one
             for one in sorted(finding.unjudged, key=lambda one: one.why == "measurement")
@@ -144,11 +150,11 @@ def unjudged_texts(comparison: Comparison, *, everything: bool = True) -> Iterat
             yield f"{names} in {finding.name}: {why}"
 
 
-def problems_of(comparison: Comparison) -> Iterator[tuple[str, Sample]]:
+def problems_of(comparison: Comparison) -> Iterator[tuple[str, SeedRun]]:
     """Each with the first of the samples that have it. One of a whole side is given once."""
     told = set()
-    for finding in comparison.findings:
-        alike: dict[object, list[Sample]] = {}
+    for finding in comparison.experiments:
+        alike: dict[object, list[SeedRun]] = {}
         for sample in (sample for sample in finding.samples if sample.problem):
             alike.setdefault((sample.role, sample.problem), []).append(sample)
         for first, *others in alike.values():
@@ -174,7 +180,7 @@ def compare_text(
     yield from map(plain, final_model_lines(comparison))
     yield grid([plain(cell, "dim") for cell in row] for row in side_rows(*comparison[:2]))
     rows: list[list[Text | str]] = [[Text(title, "dim") for title in _titles(comparison)]]
-    for finding in comparison.findings:
+    for finding in comparison.experiments:
         rows.append([plain(finding.name, "bold")])
         for result in finding.results:
             name, *cells = _cells(result)
@@ -206,7 +212,7 @@ def compare_text(
 
 def _proof(comparison: Comparison) -> str | None:
     """The command that bisects the pair in which a metric got worse by the most."""
-    for finding in comparison.findings:
+    for finding in comparison.experiments:
         for result in (result for result in finding.results if result.verdict == "worse"):
             sign = 1 if result.criterion.better == "lower" else -1
             seed = max(result.pairs, key=lambda pair: sign * (pair[2] - pair[1]))[0]

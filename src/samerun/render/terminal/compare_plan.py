@@ -9,7 +9,7 @@ from rich.text import Text
 from ...model.codec import encode
 from ...text.plural import count
 from ...workflows.compare.compare import Plan, Planned
-from ...workflows.compare.verdict.records import Side
+from ...workflows.compare.verdict.records import ComparedRef
 from .compare import side_rows
 from .widgets import gap_lines, grid, plain, shorten_hashes
 
@@ -60,7 +60,7 @@ def _fate(trial: Planned) -> str:
     return "shares the run of an equal one"
 
 
-def fork_question(forks: Sequence[Side], passed: Sequence[str]) -> Iterator[RenderableType]:
+def fork_question(forks: Sequence[ComparedRef], passed: Sequence[str]) -> Iterator[RenderableType]:
     yield Text("This installs and runs someone else's code, with your rights and no sandbox:")
     rows = [["fork", f"{side.ref}, at {(side.commit or '')[:12]} {side.subject}"] for side in forks]
     yield grid([*rows, ["your secrets", ", ".join(passed) or "no variable; files it can read"]])

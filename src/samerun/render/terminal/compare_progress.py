@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...text.plural import count
 from ...workflows.compare.outcomes import Made
 from ...workflows.compare.schedule import Slot
@@ -25,7 +25,7 @@ class BoardDisplay:
 
     def __init__(self, console: Console) -> None:
         self._console, self._spinner = console, Spinner("dots")
-        self._scanner = Scanner()  # These lines end up in the log of a CI job.
+        self._scanner = SecretScanner()  # These lines end up in the log of a CI job.
         self._what: str | None = None
         self._states: dict[Slot, str] = {}
         self._began: dict[Slot, float] = {}

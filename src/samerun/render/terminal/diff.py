@@ -13,7 +13,7 @@ from ...model.change import Change, History
 from ...model.codec import encode
 from ...text.ansi import printable
 from ...text.plural import count
-from ...workflows.diff.diff import Diff, Side
+from ...workflows.diff.diff import Diff, DiffSide
 from .changes import (
     change_table,
     final_values,
@@ -107,7 +107,7 @@ def answer_lines(diff: Diff) -> list[str]:
     return [f"No change {between} could alter a result"]
 
 
-def _side_row(letter: str, side: Side) -> list[Text]:
+def _side_row(letter: str, side: DiffSide) -> list[Text]:
     if side.stored is None:
         return [Text(letter, "dim"), plain(side.label, "dim")]
     ending = side.attempt.ending

@@ -10,15 +10,15 @@ from rich.text import Text
 
 from ...analysis.metrics.names import is_result
 from ...model.setup import flat_config
-from ...workflows.browse.ls import Listing
-from ...workflows.browse.show import Overview
+from ...workflows.browse.ls import RunList
+from ...workflows.browse.show import RunOverview
 from .widgets import STATUS_STYLES, gap_lines, numbers, plain, shorten_hashes, time_text, value_text
 
 _SHOWN_KEYS = 8
 _LONG_VALUE = 40
 
 
-def listing_text(listing: Listing, sort: str | None, width: int) -> Iterator[RenderableType]:
+def listing_text(listing: RunList, sort: str | None, width: int) -> Iterator[RenderableType]:
     if listing.is_store_empty:
         yield plain(f"No runs in {listing.store}; record one with `samerun run -- COMMAND`.")
     elif not listing.runs:
@@ -30,7 +30,7 @@ def listing_text(listing: Listing, sort: str | None, width: int) -> Iterator[Ren
     yield from gap_lines(listing.gaps)
 
 
-def _table(listing: Listing, sort: str | None, width: int) -> Iterator[RenderableType]:
+def _table(listing: RunList, sort: str | None, width: int) -> Iterator[RenderableType]:
     """The config values that differ get columns if they fit, and else a line under each run."""
     runs, keys = listing.runs, listing.varied[:_SHOWN_KEYS]
     seen = Counter(name for found in runs for name in found.metrics)
@@ -67,14 +67,14 @@ def _table(listing: Listing, sort: str | None, width: int) -> Iterator[Renderabl
         )
 
 
-def _commits(runs: list[Overview]) -> list[str]:
+def _commits(runs: list[RunOverview]) -> list[str]:
     projects = (found.run.last.setup.project for found in runs)
     return shorten_hashes(
         *(p.commit + "*" * bool(p.dirty) if p and p.commit else "" for p in projects)
     )
 
 
-def _row(found: Overview, commit: str, metrics: list[str]) -> list[Text]:
+def _row(found: RunOverview, commit: str, metrics: list[str]) -> list[Text]:
     info, attempt = found.run.info, found.run.last
     last = (
         numbers(found.metrics[name].last)[0] if name in found.metrics else "" for name in metrics
@@ -88,7 +88,7 @@ def _row(found: Overview, commit: str, metrics: list[str]) -> list[Text]:
     ]
 
 
-def _config(found: Overview, keys: list[str]) -> dict[str, str]:
+def _config(found: RunOverview, keys: list[str]) -> dict[str, str]:
     config = flat_config(found.run.last.setup.config)
     texts = {key: value_text(config[key]) for key in keys if key in config}
     return {

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 from rich.console import RenderableType
 from rich.text import Text
 
-from ...analysis.metrics.charts import thinned
+from ...analysis.metrics.charts import downsample
 from ...model.codec import encode_float
 from ...model.metrics import Series, whole
 from ...text.ansi import printable
@@ -56,7 +56,7 @@ def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Itera
 def _plot(points: Series, width: int) -> str:
     import plotext  # It takes longer to import than all the rest.
 
-    kept = thinned(points.steps, points.values, 2 * width)
+    kept = downsample(points.steps, points.values, 2 * width)
     drawn = [
         (step, value) for step, value in kept if abs(step) < _MAX_DRAWN and math.isfinite(value)
     ]

@@ -8,11 +8,11 @@ from rich.text import Text
 
 from ...model.codec import encode
 from ...text.plural import count
-from ...workflows.share.pack import Packed
+from ...workflows.share.pack import PackResult
 from .widgets import grid, heading, plain, size_text
 
 
-def pack_data(packed: Packed) -> dict[str, Any]:
+def pack_data(packed: PackResult) -> dict[str, Any]:
     attempt = packed.stored.run.last
     return {
         "run": packed.stored.run.info.id,
@@ -24,7 +24,7 @@ def pack_data(packed: Packed) -> dict[str, Any]:
     }
 
 
-def pack_text(packed: Packed) -> Iterator[RenderableType]:
+def pack_text(packed: PackResult) -> Iterator[RenderableType]:
     run, attempt = packed.stored.run, packed.stored.run.last
     setup = attempt.setup
     yield plain(f"Packed {run.label} into {packed.path}, {size_text(packed.size_bytes)}", "bold")

@@ -15,7 +15,7 @@ from ...model.rank import Rank
 from ...model.run import Ending
 from ...text.plural import count
 from ...workflows.ranks.health import Drift, grouped
-from ...workflows.ranks.ranks import Health
+from ...workflows.ranks.ranks import RanksReport
 from .show import hardware_text
 from .widgets import ending_text, gap_lines, grid, heading, plain, shorten_hashes, value_text
 
@@ -31,7 +31,7 @@ _TIMES = {
 }
 
 
-def ranks_data(health: Health) -> dict[str, Any]:
+def ranks_data(health: RanksReport) -> dict[str, Any]:
     drift = [
         {**encode(one), "values": {str(n): v for n, v in one.values.items()}}
         for one in health.drift
@@ -48,7 +48,7 @@ def ranks_data(health: Health) -> dict[str, Any]:
     }
 
 
-def ranks_text(health: Health, *, everything: bool) -> Iterator[RenderableType]:
+def ranks_text(health: RanksReport, *, everything: bool) -> Iterator[RenderableType]:
     attempt, label = health.attempt, health.run.label
     if not attempt.ranks:
         yield plain(f"{label} is not a distributed job: it has no ranks.")
@@ -82,7 +82,7 @@ def _of_ranks(numbers: Sequence[int], everything: bool = False) -> str:
 
 
 def _node_rows(
-    health: Health, nodes: list[tuple[list[int], Any]], everything: bool
+    health: RanksReport, nodes: list[tuple[list[int], Any]], everything: bool
 ) -> Iterator[list[Text | str]]:
     machines = {p.rank: p.machine for p in health.attempt.processes if p.is_rank}
     is_listed = everything or len(nodes) <= _LISTED
@@ -98,7 +98,7 @@ def _node_rows(
         yield [plain(name, "bold"), _of_ranks(numbers), plain(hardware[host], "dim")]
 
 
-def _rank_rows(health: Health, everything: bool) -> list[list[Text | str]]:
+def _rank_rows(health: RanksReport, everything: bool) -> list[list[Text | str]]:
     ranks = health.attempt.ranks
     is_listed = everything or len(ranks) <= _LISTED
     times = _TIMES if any(r.ddp and r.ddp.avg_forward_compute_time for r in ranks) else {}
@@ -133,7 +133,7 @@ def _state(rank: Rank, whole: Ending) -> str:
     return f"exit code {rank.exit_code}" if rank.exit_code else "finished"
 
 
-def _problems(health: Health, everything: bool) -> Iterator[list[Text | str]]:
+def _problems(health: RanksReport, everything: bool) -> Iterator[list[Text | str]]:
     if failed := health.failed_first:
         how = failed.error or _state(failed, health.attempt.ending)
         yield [Text("failed first", "red"), f"rank {failed.rank} on {failed.host}: {how}"]

@@ -15,7 +15,7 @@ from ...model.rank import Torch
 from ...model.run import Attempt
 from ...model.setup import Input, Machine, Output, Package, Source
 from ...text.plural import count
-from ...workflows.browse.show import Overview
+from ...workflows.browse.show import RunOverview
 from .widgets import (
     STATUS_STYLES,
     command_text,
@@ -35,7 +35,7 @@ from .widgets import (
 _SHOWN = 4
 
 
-def run_text(found: Overview, *, everything: bool) -> Iterator[RenderableType]:
+def run_text(found: RunOverview, *, everything: bool) -> Iterator[RenderableType]:
     run, attempt, setup = found.run, found.run.last, found.run.last.setup
     limit = None if everything else _SHOWN
     names = plain("  ".join(filter(None, (run.info.name, run.info.id))), "bold")
@@ -90,7 +90,7 @@ def _some(items: list[str], limit: int | None) -> str:
     return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
-def _replay(found: Overview, limit: int | None) -> str:
+def _replay(found: RunOverview, limit: int | None) -> str:
     obstacles = found.obstacles
     if not obstacles and any(gap.could_hide_a_change for gap in found.gaps):
         return "yes, as far as it is on record; the gaps below say what is not"

@@ -26,7 +26,7 @@ from ...model.run import Attempt, Process
 from ...model.setup import REDACTED, Input, Machine, Python, Seed, Setup, Source
 from .endings import ending_of
 from .inputs_outputs import inputs_and_outputs, output_folders, surveyed_folders
-from .processes import Cast, began_of, later_variables
+from .processes import ProcessRoles, began_of, later_variables
 from .sources import settle_sources
 
 
@@ -41,7 +41,7 @@ def assemble(
     """`logging` has the names of the journals whose recorders logged metrics."""
     events = in_order(journals)
     gaps = [event for event in events if isinstance(event, Gap)]
-    cast = Cast(journals, logging)
+    cast = ProcessRoles(journals, logging)
     owner, processes = cast.owner, cast.processes
     main = processes[0] if processes else owner
     ranks = cast.ranks()

@@ -41,7 +41,7 @@ def later_variables(journal: Journal) -> dict[str, str | None]:
     return {name: value for name, value in final.items() if value != first.get(name)}
 
 
-class Cast:
+class ProcessRoles:
     """`logging` has the names of the journals whose recorders logged metrics."""
 
     def __init__(self, journals: list[Journal], logging: Collection[str]) -> None:

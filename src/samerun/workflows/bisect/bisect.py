@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes.pair import in_full
 from ...analysis.mixing.slots import Difference, differences
-from ...analysis.results.threshold import has_crashed
+from ...analysis.results.crashes import has_crashed
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gap import Gap

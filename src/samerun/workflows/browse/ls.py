@@ -15,10 +15,10 @@ from ...probes.project import find_store
 from ...runs.metrics import summaries_of
 from ...runs.open import read_run
 from ...store import catalog
-from .show import Overview
+from .show import RunOverview
 
 
-class Query(NamedTuple):
+class RunFilter(NamedTuple):
     """A run must have one of the statuses, all the tags, the name and the commit."""
 
     statuses: tuple[str, ...] = ()
@@ -35,9 +35,9 @@ class Query(NamedTuple):
     trials: bool = False
 
 
-class Listing(NamedTuple):
+class RunList(NamedTuple):
     #: Of each, only the last attempt's ending, command, sources and config are kept.
-    runs: list[Overview]
+    runs: list[RunOverview]
     #: The limit left out runs that match.
     is_cut: bool
     store: str
@@ -47,7 +47,7 @@ class Listing(NamedTuple):
     gaps: tuple[Gap, ...]
 
 
-def list_runs(query: Query) -> Listing:
+def list_runs(query: RunFilter) -> RunList:
     """A run that cannot be read is a gap, and hides no other."""
     store, gaps = find_store(), list[Gap]()
     listed = catalog.list_runs(store, gaps, trials=query.trials)
@@ -57,17 +57,19 @@ def list_runs(query: Query) -> Listing:
     runs = list(itertools.islice(found, query.limit))
     is_cut = next(found, None) is not None
     varied = varied_keys(flat_config(run.run.last.setup.config) for run in runs)
-    return Listing(runs, is_cut, store.path, not listed, varied, tuple(gaps))
+    return RunList(runs, is_cut, store.path, not listed, varied, tuple(gaps))
 
 
-def _matching(listed: list[catalog.Listed], query: Query, gaps: list[Gap]) -> Iterator[Overview]:
+def _matching(
+    listed: list[catalog.Listed], query: RunFilter, gaps: list[Gap]
+) -> Iterator[RunOverview]:
     for entry in listed:
         try:
             stored = read_run(entry.folder, with_files=False)
             if _matches(stored.run, query):
                 own = list(stored.run.last.gaps)
                 metrics = summaries_of(stored, own)
-                yield Overview(_abridged(stored.run), stored.folder, metrics, tuple(own))
+                yield RunOverview(_abridged(stored.run), stored.folder, metrics, tuple(own))
         except SamerunError as error:
             gaps.append(Gap("damaged", f"run {entry.info.id}", str(error)))
 
@@ -79,7 +81,7 @@ def _abridged(run: Run) -> Run:
     return Run(run.info, (Attempt(last.number, last.started, last.ending, shown),))
 
 
-def _matches(run: Run, query: Query) -> bool:
+def _matches(run: Run, query: RunFilter) -> bool:
     name, commits = run.info.name or "", (s.commit or "" for s in run.last.setup.sources)
     return (
         (not query.statuses or run.last.ending.status in query.statuses)
@@ -89,13 +91,13 @@ def _matches(run: Run, query: Query) -> bool:
     )
 
 
-def _sorted(runs: list[Overview], metric: str, reverse: bool) -> list[Overview]:
+def _sorted(runs: list[RunOverview], metric: str, reverse: bool) -> list[RunOverview]:
     """Runs that lack the metric, or ended on NaN, come last either way."""
     if runs and not any(metric in run.metrics for run in runs):
         known = ", ".join(sorted({name for run in runs for name in run.metrics})[:20]) or "none"
         raise SamerunError(f"--sort {metric}: no listed run has that metric; they have: {known}")
 
-    def key(run: Overview) -> tuple[bool, float]:
+    def key(run: RunOverview) -> tuple[bool, float]:
         value = run.metrics[metric].last if metric in run.metrics else math.nan
         return (True, 0) if math.isnan(value) else (False, -value if reverse else value)
 

@@ -13,7 +13,7 @@ from ...model.metrics import Summary, whole
 from ...model.run import Run
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
-from ...runs.current_inputs import InputsNow
+from ...runs.current_inputs import CurrentInputs
 from ...runs.metrics import summaries_of
 from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of
@@ -21,7 +21,7 @@ from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
 
 
-class Overview(NamedTuple):
+class RunOverview(NamedTuple):
     run: Run
     folder: str
     metrics: dict[str, Summary]
@@ -34,7 +34,7 @@ class Overview(NamedTuple):
         return Store.of_run(self.folder).path
 
 
-def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> Overview:
+def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> RunOverview:
     attempt = stored.run.last
     gaps = [*attempt.gaps, *missing_content(stored), *damage_of(stored, [attempt])]
     metrics = summaries_of(stored, gaps, also_scrape)
@@ -45,13 +45,13 @@ def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> Overview:
         gaps += (Gap("variable", name, why) for name in named)
     gaps = list(dict.fromkeys(gaps))
     found = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
-    return Overview(stored.run, stored.folder, metrics, tuple(gaps), found)
+    return RunOverview(stored.run, stored.folder, metrics, tuple(gaps), found)
 
 
 def _unsaved_and_changed(stored: StoredRun, gaps: list[Gap]) -> Iterator[Change]:
     """As `diff RUN now` finds them. A file that nothing has touched is spared the hashing."""
     attempt = stored.run.last
-    now = InputsNow(attempt, Store.of_run(stored.folder), Redactor())
+    now = CurrentInputs(attempt, Store.of_run(stored.folder), Redactor())
     for item in attempt.setup.inputs:
         if item.kept or not item.fingerprint or (item.files is None and now.is_untouched(item)):
             continue
@@ -67,7 +67,7 @@ def _exists(url: str) -> bool:
     return os.path.exists(path_of_url(url) or url)
 
 
-def abridged_data(found: Overview) -> dict[str, Any]:
+def abridged_data(found: RunOverview) -> dict[str, Any]:
     """A run as `ls --json` gives it."""
     run, attempt = found.run, found.run.last
     metrics = {
@@ -98,7 +98,7 @@ def abridged_data(found: Overview) -> dict[str, Any]:
     }
 
 
-def full_data(found: Overview) -> dict[str, Any]:
+def full_data(found: RunOverview) -> dict[str, Any]:
     """A run as `show --json` gives it."""
     attempt = found.run.last
     data = {**abridged_data(found), **encode(attempt.setup)}

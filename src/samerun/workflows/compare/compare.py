@@ -19,7 +19,7 @@ from ...probes.host.machine import machine
 from ...probes.process.variables import inherited_variables
 from ...probes.project import find_store
 from ...record.core.launch_context import without_recorder
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...store.cache import workspace
 from ...store.objects import NoObjects
 from ...store.reports import new_report_path
@@ -33,7 +33,7 @@ from .schedule import Board, Schedule, setback_of
 from .sides.data import Data
 from .sides.side import Contender
 from .sides.sources import Code, Project
-from .verdict.records import ROLES, Comparison, Role, Side
+from .verdict.records import ROLES, ComparedRef, Comparison, Role
 from .verdict.summary import comparison_of
 
 
@@ -64,8 +64,8 @@ class Planned(NamedTuple):
 
 
 class Plan(NamedTuple):
-    reference: Side
-    candidate: Side
+    reference: ComparedRef
+    candidate: ComparedRef
     trials: tuple[Planned, ...]
     gaps: tuple[Gap, ...]
 
@@ -96,7 +96,7 @@ class Contest:
         self._contenders = reference, candidate
 
     @property
-    def forks(self) -> list[Side]:
+    def forks(self) -> list[ComparedRef]:
         return [one.side for one in self._contenders if one.side.is_fork]
 
     def plan(self, board: Board, *, is_confirmed: bool) -> Plan:
@@ -193,7 +193,7 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
     root = git.top_level(os.getcwd())
     if root is None:
         raise SamerunError("this is no git repository, so there are no refs to compare")
-    store, redactor = find_store(), Scanner()
+    store, redactor = find_store(), SecretScanner()
     variables = without_recorder(inherited_variables())
     redactor.variables(variables)
     if unset := [name.partition("=")[0] for name in request.passed if name not in variables]:

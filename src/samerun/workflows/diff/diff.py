@@ -18,29 +18,29 @@ from ...model.env_report import EnvReport
 from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File
-from ...model.result import Judgement, Rules
+from ...model.result import ComparisonRules, Judgement
 from ...model.run import Attempt
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
 from ...runs.open import StoredRun, open_run, unpacked
 from ...runs.result import result_of, used_code_of, with_other_printed
-from ...runs.timings import Repeats
-from ...scanning.scanner import Scanner
+from ...runs.timings import TimingClassifier
+from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.files import read_whole
 from ...store.objects import Objects
 from ..env.report import active_python, report_of, report_of_run
 from ..env.saved_report import read_report
-from .now import present_of
+from .now import current_attempt
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
 MAX_PATCH_BYTES = 1024 * 1024
 _MAX_UNASKED_TEXTS = 400
-_DEFAULTS = Rules()
+_DEFAULTS = ComparisonRules()
 
 
-class Side(NamedTuple):
+class DiffSide(NamedTuple):
     """`stored` is None for the present, and for a report."""
 
     label: str
@@ -49,8 +49,8 @@ class Side(NamedTuple):
 
 
 class Diff(NamedTuple):
-    a: Side
-    b: Side
+    a: DiffSide
+    b: DiffSide
     judgement: Judgement
     changes: list[Change]
     histories: list[History]
@@ -78,17 +78,22 @@ class Diff(NamedTuple):
 
 
 def diff(
-    a: str, b: str, *, patches: bool = False, scrape: Iterable[str] = (), rules: Rules = _DEFAULTS
+    a: str,
+    b: str,
+    *,
+    patches: bool = False,
+    scrape: Iterable[str] = (),
+    rules: ComparisonRules = _DEFAULTS,
 ) -> Diff:
     if a == NOW:
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
-    redactor = Scanner()
+    redactor = SecretScanner()
     a, b = unpacked(a), unpacked(b)
     if _is_file(a) or _is_file(b):
         return _diff_reports(a, b, redactor)
     first, gaps = open_run(a), list[Gap]()
     if b == NOW:
-        sides = _side(first), Side(NOW, present_of(first, redactor), None)
+        sides = _side(first), DiffSide(NOW, current_attempt(first, redactor), None)
         judgement = Judgement("unverified")
     else:
         second = open_run(b)
@@ -115,11 +120,13 @@ def diff(
     return found._replace(gaps=list(dict.fromkeys(found.gaps)))
 
 
-def judge_runs(runs: tuple[StoredRun, StoredRun], scrape: Iterable[str], rules: Rules) -> Judgement:
+def judge_runs(
+    runs: tuple[StoredRun, StoredRun], scrape: Iterable[str], rules: ComparisonRules
+) -> Judgement:
     """A name that either run was told to scrape is looked for in both."""
     scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
     results = result_of(runs[0], scrape), result_of(runs[1], scrape)
-    judgement = compare_results(*Repeats(rules, scrape).settled(runs, results), rules)
+    judgement = compare_results(*TimingClassifier(rules, scrape).classify(runs, results), rules)
     return with_other_printed(judgement, runs, results)
 
 
@@ -145,19 +152,22 @@ def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
         )
 
     old, new = report(a), report(b)
-    sides = Side(a, env_reports.as_attempt(old), None), Side(b, env_reports.as_attempt(new), None)
+    sides = (
+        DiffSide(a, env_reports.as_attempt(old), None),
+        DiffSide(b, env_reports.as_attempt(new), None),
+    )
     moves = [move for move, _ in history.histories(sides[0].attempt, sides[1].attempt, redactor)]
     gaps = list(dict.fromkeys(_gaps_of(*sides)))
     return Diff(*sides, Judgement("unverified"), env_reports.find_changes(old, new), moves, gaps)
 
 
-def _side(stored: StoredRun, other: StoredRun | None = None) -> Side:
+def _side(stored: StoredRun, other: StoredRun | None = None) -> DiffSide:
     run = stored.run
     label = run.info.id if other and other.run.label == run.label else run.label
-    return Side(label, run.last, stored)
+    return DiffSide(label, run.last, stored)
 
 
-def _gaps_of(a: Side, b: Side) -> list[Gap]:
+def _gaps_of(a: DiffSide, b: DiffSide) -> list[Gap]:
     """Each run's own gaps weaken the answer too."""
     shared = set(a.attempt.gaps) & set(b.attempt.gaps)
     gaps = [
@@ -183,7 +193,11 @@ class _Texts:
     """Reads files for patches, with their secrets masked."""
 
     def __init__(
-        self, sides: tuple[Side, Side], redactor: Redactor, gaps: list[Gap], budget: int | None
+        self,
+        sides: tuple[DiffSide, DiffSide],
+        redactor: Redactor,
+        gaps: list[Gap],
+        budget: int | None,
     ) -> None:
         self._objects: list[Objects | None] = [
             s.stored.objects if s.stored else None for s in sides

@@ -23,7 +23,7 @@ from ...probes.python.packages import Inventory
 from ...record.core.launch_context import without_recorder
 from ...redaction.redactor import Redactor
 from ...runs.assemble.attempt import assemble
-from ...runs.current_inputs import InputsNow
+from ...runs.current_inputs import CurrentInputs
 from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
@@ -32,7 +32,7 @@ from ...store.objects import NoObjects
 from ...store.store import Store
 
 
-def present_of(stored: StoredRun, redactor: Redactor) -> Attempt:
+def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
     present = _Present(stored, redactor)
     journal = Journal("process-now", [Entry(0.0, event) for event in present.events()])
     attempt = assemble(
@@ -162,7 +162,7 @@ class _Present:
         return Code(path, status.st_mode, status.st_size, fingerprint_file(path, status.st_size))
 
     def _data(self) -> Iterator[Event]:
-        now = InputsNow(self._then, self._store, self._redactor, self._moved)
+        now = CurrentInputs(self._then, self._store, self._redactor, self._moved)
         yield from filter(None, map(now.describe, self._then.setup.inputs))
         self._gaps += now.gaps
         yield from (o._replace(path=self._moved(o.path)) for o in self._then.outputs)

@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from ...analysis.mixing.slots import Installed, Slot
-from ...analysis.results.threshold import has_crashed
+from ...analysis.results.crashes import has_crashed
 from ...environments.pinning import replacing_pins
 from ...environments.releases import releases_before, version_of
 from ...model.errors import SamerunError

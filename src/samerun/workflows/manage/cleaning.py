@@ -15,7 +15,7 @@ from ...store.cache.index import cache_folder, index_folder
 from ...store.store import Store
 
 
-class Doomed(NamedTuple):
+class RunToRemove(NamedTuple):
     folder: str
     name: str | None
     #: `unreadable` for a run that is damaged or of a newer format.
@@ -27,7 +27,7 @@ class Doomed(NamedTuple):
         return os.path.basename(self.folder)
 
 
-class Pruning(NamedTuple):
+class PrunePlan(NamedTuple):
     store: Store
     garbage: cleaning.Garbage
     before: float
@@ -36,7 +36,7 @@ class Pruning(NamedTuple):
     workspace_bytes: int
 
 
-def plan_removal(references: Iterable[str]) -> list[Doomed]:
+def plan_removal(references: Iterable[str]) -> list[RunToRemove]:
     """Raises if any reference is unknown, may mean several runs, or means one that is running."""
     store, doomed = find_store(), {}
     for reference in references:
@@ -50,16 +50,16 @@ def plan_removal(references: Iterable[str]) -> list[Doomed]:
             name, status = None, "unreadable"
         if status == "running":
             raise SamerunError(f"run {os.path.basename(folder)} is still running; stop it first")
-        doomed[folder] = Doomed(folder, name, status, cleaning.size_of(folder))
+        doomed[folder] = RunToRemove(folder, name, status, cleaning.size_of(folder))
     return list(doomed.values())
 
 
-def remove_runs(doomed: Iterable[Doomed]) -> None:
+def remove_runs(doomed: Iterable[RunToRemove]) -> None:
     for run in doomed:
         cleaning.remove(run.folder)
 
 
-def plan_pruning(spare_s: float, *, environments: bool) -> Pruning:
+def plan_pruning(spare_s: float, *, environments: bool) -> PrunePlan:
     """A run that is starting has saved files that it has yet to list, so lately used ones stay."""
     store, before = find_store(), time.time() - spare_s
     unused = [
@@ -73,10 +73,10 @@ def plan_pruning(spare_s: float, *, environments: bool) -> Pruning:
     if environments and (indexes := index_folder()) and os.path.isdir(indexes):
         size = garbage.size_bytes + cleaning.size_of(indexes)
         garbage = garbage._replace(leftovers=[*garbage.leftovers, indexes], size_bytes=size)
-    return Pruning(store, garbage, before, unused, size_bytes)
+    return PrunePlan(store, garbage, before, unused, size_bytes)
 
 
-def prune(plan: Pruning) -> None:
+def prune(plan: PrunePlan) -> None:
     cleaning.collect(plan.store, plan.garbage, plan.before)
     for folder, stamped in plan.workspaces:
         workspace.remove_unless_held(folder, stamped=stamped)

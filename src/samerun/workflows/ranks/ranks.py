@@ -12,7 +12,7 @@ from . import health
 from .health import Drift, Straggler
 
 
-class Health(NamedTuple):
+class RanksReport(NamedTuple):
     run: Run
     attempt: Attempt
     missing: list[int]
@@ -26,7 +26,7 @@ class Health(NamedTuple):
         return bool(self.missing or self.drift)
 
 
-def health_of(stored: StoredRun, number: int | None = None) -> Health:
+def check_ranks(stored: StoredRun, number: int | None = None) -> RanksReport:
     attempt = stored.run.attempt(number)
     gaps, ranks = list(attempt.gaps), attempt.ranks
     apart = health.replica_drift(weights_of(stored, attempt, gaps)) if ranks else None
@@ -37,7 +37,7 @@ def health_of(stored: StoredRun, number: int | None = None) -> Health:
                 "distributed", "stragglers and replicas", "they are told only where DDP has trained"
             )
         )
-    return Health(
+    return RanksReport(
         stored.run,
         attempt,
         health.missing_ranks(ranks),

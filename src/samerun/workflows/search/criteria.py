@@ -7,23 +7,22 @@ import statistics
 from typing import NamedTuple
 
 from ...analysis.metrics.names import is_result, siblings_of
+from ...analysis.results.crashes import crash_signature, has_crashed
 from ...analysis.results.intervals import are_logged_alike
 from ...analysis.results.step_limit import judged_metrics
 from ...analysis.results.threshold import (
     MAX_REPEATS,
-    Scale,
+    MetricThreshold,
     check_threshold,
-    has_crashed,
-    manner_of,
-    scale_of,
+    estimate_threshold,
 )
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.metrics import Series
-from ...model.result import Judgement, Rules, Unjudged
+from ...model.result import ComparisonRules, Judgement, Unjudged
 from ...runs.metrics import chosen_series, series_of
 from ...runs.open import StoredRun
-from ...runs.timings import Repeats
+from ...runs.timings import TimingClassifier
 from ...trials.monitor import TrialMonitor
 from .oracle import Reading, TrialOracle
 from .space import SearchSpace, State
@@ -52,7 +51,7 @@ class Judge(abc.ABC):
     def __init__(self, subject: SearchSpace) -> None:
         self._subject, (self._good, self._bad) = subject, subject.records
         self.gaps: list[Gap] = []
-        self._repeats = Repeats(subject.rules, subject.scrape)
+        self._repeats = TimingClassifier(subject.rules, subject.scrape)
         self._steps: int | None = None
         #: The metrics that GOOD and BAD report in other ways, where more than that differs.
         self._set_aside: tuple[str, ...] = ()
@@ -104,7 +103,7 @@ class Judge(abc.ABC):
         self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
         return steps
 
-    def _referee(self, stored: StoredRun, rules: Rules | None = None) -> TrialMonitor:
+    def _referee(self, stored: StoredRun, rules: ComparisonRules | None = None) -> TrialMonitor:
         attempt, given = stored.run.last._replace(scrape=self._subject.scrape), self._subject.rules
         rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
         return TrialMonitor(stored, attempt, self._steps, rules, self._repeats)
@@ -192,10 +191,10 @@ class ExactJudge(Judge):
     def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
         if (expected := bench.tried(reference).result) is None:
             return None
-        has_parted = functools.partial(
-            self._referee_for(expected).has_parted, unsure=self._relogged
+        has_diverged = functools.partial(
+            self._referee_for(expected).has_diverged, unsure=self._relogged
         )
-        tried = bench.tried(state, enough=has_parted)
+        tried = bench.tried(state, enough=has_diverged)
         if not (tried.result and tried.is_whole):
             return tried.result and tried.is_whole
         if expected.folder == tried.result.folder:
@@ -208,7 +207,7 @@ class ExactJudge(Judge):
 class CrashJudge(Judge):
     def __init__(self, subject: SearchSpace) -> None:
         super().__init__(subject)
-        self._manner = manner_of(self._bad.run.last.ending)
+        self._manner = crash_signature(self._bad.run.last.ending)
         self.sense = (
             "it crashes as BAD did"
             if self._manner
@@ -217,7 +216,7 @@ class CrashJudge(Judge):
         self.is_coarse = True
 
     def _is_bad(self, stored: StoredRun) -> bool:
-        return manner_of(stored.run.last.ending) == self._manner
+        return crash_signature(stored.run.last.ending) == self._manner
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return self._is_bad(a) == self._is_bad(b)
@@ -254,7 +253,7 @@ class MetricJudge(Judge):
         self._points = None if self._steps is None else min(len(curves[0]) for curves in own)
         self._values: dict[str, float | None] = {}
         self._recorded = list(map(self._end_of, own))
-        self._scale = scale_of(self._recorded[:1], self._recorded[1:], threshold)
+        self._scale = estimate_threshold(self._recorded[:1], self._recorded[1:], threshold)
         if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
             check_threshold(self._scale, metric)
         self.sense = _sense(metric, self._scale)
@@ -328,7 +327,7 @@ class MetricJudge(Judge):
             is_new = first is not None and repr(first) != repr(self._recorded[side])
             return is_new and repr(value(side, 1)) != repr(first)
 
-        self._scale = scale_of(self._recorded[:1], self._recorded[1:], self._threshold)
+        self._scale = estimate_threshold(self._recorded[:1], self._recorded[1:], self._threshold)
         if not any(map(is_noisy, (0, 1))):
             return super().reproduces(bench, ends)
         samples = [[recorded] for recorded in self._recorded]
@@ -337,7 +336,7 @@ class MetricJudge(Judge):
                 if (found := value(side, repeat)) is None:
                     return side, repeat > 0
                 values.append(found)
-        self._scale = scale_of(samples[0], samples[1], self._threshold)
+        self._scale = estimate_threshold(samples[0], samples[1], self._threshold)
         bench.follower.tell(
             f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so Trials are "
             f"repeated; bad now means that {_sense(self._metric, self._scale)}"
@@ -366,7 +365,7 @@ def _agree(a: bool | None, b: bool | None) -> bool | None:
     return None if None in (a, b) else a == b
 
 
-def _sense(metric: str, scale: Scale) -> str:
+def _sense(metric: str, scale: MetricThreshold) -> str:
     if not math.isfinite(scale.threshold):
         return f"{metric} ends as {'a finite number' if math.isfinite(scale.bad) else scale.bad}"
     side = "above" if scale.is_bad(math.inf) else "below"
@@ -376,5 +375,5 @@ def _sense(metric: str, scale: Scale) -> str:
 def judge_for(subject: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
     if metric is not None:
         return MetricJudge(subject, metric, threshold)
-    manners = {manner_of(stored.run.last.ending) for stored in subject.records}
+    manners = {crash_signature(stored.run.last.ending) for stored in subject.records}
     return CrashJudge(subject) if len(manners) > 1 else ExactJudge(subject)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from ...analysis.results.threshold import has_crashed, manner_of
+from ...analysis.results.crashes import crash_signature, has_crashed
 from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError
@@ -108,7 +108,7 @@ class TrialOracle:
         self._unchecked: list[tuple[State, str, Tried]] = []
         self._from_store: list[Tried] = []
         self._allowance = subject.options.max_trials
-        self._manners = {manner_of(stored.run.last.ending) for stored in subject.records}
+        self._manners = {crash_signature(stored.run.last.ending) for stored in subject.records}
         self._here = _hardware(machine([]))
         self._known: dict[str, list[Tried]] = {}
         #: That of the first Trial, and any other on which a Trial has given GOOD's result.
@@ -241,7 +241,7 @@ class TrialOracle:
         if not self._pace.has_reached(stored):
             if outcome.is_timed_out:
                 return tried._replace(problem="it ran past its time limit")
-            if has_crashed(ending) and manner_of(ending) in self._manners:
+            if has_crashed(ending) and crash_signature(ending) in self._manners:
                 return tried
             if ending.is_cut_short or has_crashed(ending):
                 # A shell that sees its child being stopped fails.

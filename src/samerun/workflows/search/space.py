@@ -19,13 +19,13 @@ from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import File, hash_bytes
 from ...model.resources import Resources
-from ...model.result import Judgement, Rules
+from ...model.result import ComparisonRules, Judgement
 from ...model.run import Attempt
 from ...model.setup import Python
 from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
 from ...runs.result import damage_of
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.store import Store
 from ...trials.resources import resources_of
@@ -70,14 +70,16 @@ class SearchSpace:
             raise SamerunError(f"--secret {min(unknown)}: no command has a secret of that name")
         rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
         self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
-        self.rules = Rules(rtol=0, ignore=options.ignore_metrics, judge=options.judge_metrics)
+        self.rules = ComparisonRules(
+            rtol=0, ignore=options.ignore_metrics, judge=options.judge_metrics
+        )
         first, second = map(self._planned, self.records)
         Store(first.store).create()  # What is read from a pack is copied into it.
         self._back = moves_between(first.attempt, second.attempt)
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
         self.contents = SavedFiles(self.template)
-        self.redactor = Scanner()
+        self.redactor = SecretScanner()
         self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
         self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
         #: Where the user has a copy of what one run read, by its path and fingerprint.

@@ -16,7 +16,7 @@ from ...model.run import Run
 from ...runs.metrics import series_of
 from ...runs.open import StoredRun, open_run
 from ...runs.provenance import provenance_of
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...sinks.base import Row, Sink
 from ...sinks.mlflow import MlflowSink, key_of
 from ...sinks.tensorboard import TensorBoardSink
@@ -32,7 +32,7 @@ _BATCH_ROWS = 1_000
 _MAX_PARAM_LENGTH = 6_000
 
 
-class Exported(NamedTuple):
+class ExportedRun(NamedTuple):
     id: str
     name: str | None
     #: Where the tracker has it: a folder, a URL or an id.
@@ -43,7 +43,7 @@ class Exported(NamedTuple):
 
 def export(
     references: Sequence[str], tracker: Tracker, into: str | None, gaps: list[Gap]
-) -> Iterator[Exported]:
+) -> Iterator[ExportedRun]:
     """`into` is TensorBoard's folder, W&B's project or MLflow's experiment."""
     runs = {stored.folder: stored for stored in map(open_run, references)}.values()
     for stored in runs:  # All are checked before any is sent.
@@ -51,7 +51,7 @@ def export(
             raise SamerunError(f"run {stored.run.info.id} is still running; export it once it ends")
         if tracker == "tensorboard" and os.path.exists(folder := _event_folder(stored.run, into)):
             raise SamerunError(f"{folder} exists already; remove it, or choose another with --into")
-    scanner = Scanner()
+    scanner = SecretScanner()
     for recorded in runs:
         scanner.learn_from_run(recorded)
         stored = _masked(recorded, scanner)
@@ -77,10 +77,10 @@ def export(
                 )
             )
         points = sum(map(len, series.values()))
-        yield Exported(info.id, info.name, scanner.text(address), len(series), points)
+        yield ExportedRun(info.id, info.name, scanner.text(address), len(series), points)
 
 
-def _masked(stored: StoredRun, scanner: Scanner) -> StoredRun:
+def _masked(stored: StoredRun, scanner: SecretScanner) -> StoredRun:
     """With no secret in the parts of the run that a tracker is told of."""
     run = stored.run
     last = run.last._replace(setup=scanner.record(run.last.setup))

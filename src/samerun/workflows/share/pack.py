@@ -11,7 +11,7 @@ from ...model.gap import Gap
 from ...model.paths import is_within, relative
 from ...model.setup import Source
 from ...runs.open import StoredRun, missing_content
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...store import pack as archive
 from ...store.files import read_blocks
 
@@ -19,7 +19,7 @@ _NAMED = 5
 _LOG = ".log"
 
 
-class Packed(NamedTuple):
+class PackResult(NamedTuple):
     stored: StoredRun
     path: str
     size_bytes: int
@@ -27,7 +27,7 @@ class Packed(NamedTuple):
     gaps: list[Gap]
 
 
-def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> Packed:
+def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> PackResult:
     """`exclude` has patterns for the names of files to leave out."""
     if stored.run.last.ending.status == "running":
         raise SamerunError(f"run {stored.run.info.id} is still running")
@@ -41,7 +41,7 @@ def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> Packed:
     )
     archive.write_pack(path, stored.run.info.id, members)
     gaps = [*selection.gaps, *missing_content(stored), *_not_held(stored)]
-    return Packed(stored, path, os.path.getsize(path), gaps)
+    return PackResult(stored, path, os.path.getsize(path), gaps)
 
 
 def _is_a_pack(path: str) -> bool:
@@ -57,7 +57,7 @@ def _object(stored: StoredRun, name: str) -> Iterator[bytes]:
 
 class _Selection:
     def __init__(self, stored: StoredRun, exclude: list[str]) -> None:
-        self._stored, self._exclude, self._scanner = stored, exclude, Scanner()
+        self._stored, self._exclude, self._scanner = stored, exclude, SecretScanner()
         self._scanner.learn_from_run(stored)
         self.gaps: list[Gap] = []
 

@@ -14,9 +14,9 @@ from ...probes.project import find_store
 from ...runs.logs import log_of
 from ...runs.metrics import plain_names, series_of
 from ...runs.open import StoredRun, open_run, read_run
-from ...scanning.scanner import Scanner
+from ...scanning.scanner import SecretScanner
 from ...store.files import write_whole
-from ..compare.verdict.records import ROLES, Comparison, Finding, Sample
+from ..compare.verdict.records import ROLES, Comparison, ExperimentResult, SeedRun
 from ..diff.diff import Diff, diff
 
 #: A line is thinned to so many stretches: about one for each pixel of a chart.
@@ -40,7 +40,7 @@ class ComparisonPage(NamedTuple):
     mask: Callable[[str], str]
 
 
-class Entry(NamedTuple):
+class ReportRun(NamedTuple):
     """One of the runs of a page."""
 
     label: str
@@ -52,38 +52,38 @@ class Entry(NamedTuple):
 
 
 class RunsPage(NamedTuple):
-    entries: list[Entry]
+    entries: list[ReportRun]
     #: They have a curve for each entry.
     charts: list[Chart]
     gaps: list[Gap]
     mask: Callable[[str], str]
 
 
-def of_comparison(comparison: Comparison) -> ComparisonPage:
+def build_comparison_page(comparison: Comparison) -> ComparisonPage:
     """A run that can no longer be read costs the page its curves, and is a gap."""
     gaps = list(comparison.gaps)
-    charts = [_charts_of(finding, gaps) for finding in comparison.findings]
+    charts = [_charts_of(finding, gaps) for finding in comparison.experiments]
     return ComparisonPage(comparison, charts, list(dict.fromkeys(gaps)), _mask())
 
 
-def of_runs(references: Sequence[str], scrape: Sequence[str] = ()) -> RunsPage:
+def build_runs_page(references: Sequence[str], scrape: Sequence[str] = ()) -> RunsPage:
     """Each later run is set against the first."""
     runs = list({stored.folder: stored for stored in map(open_run, references)}.values())
     names = [stored.run.label for stored in runs]
     # A name that any run was told to scrape is looked for in all.
     rules = [*scrape, *(r for s in runs for attempt in s.run.attempts for r in attempt.scrape)]
-    entries, groups, gaps = list[Entry](), list[_Group](), list[Gap]()
+    entries, groups, gaps = list[ReportRun](), list[_Group](), list[Gap]()
     for stored, name in zip(runs, names, strict=True):
         label = name if names.count(name) == 1 else f"{name} ({stored.run.info.id})"
         found = diff(runs[0].folder, stored.folder, patches=True, scrape=rules) if entries else None
-        entries.append(Entry(label, stored, found, _last_words(stored)))
+        entries.append(ReportRun(label, stored, found, _last_words(stored)))
         groups.append({label: series_of(stored, gaps, rules)})
         if found or len(runs) == 1:
             gaps += found.gaps if found else stored.run.last.gaps
     return RunsPage(entries, _charts(groups, first=()), list(dict.fromkeys(gaps)), _mask(runs))
 
 
-def check_place(path: str) -> None:
+def check_report_path(path: str) -> None:
     """A slip of the hand must not put a report in the place of a script or a checkpoint."""
     is_page = os.path.isfile(path) and path.lower().endswith((".html", ".htm"))
     if os.path.lexists(path) and not is_page:
@@ -100,10 +100,10 @@ def save(html: str, path: str) -> None:
         store.note_written(real)
 
 
-def _charts_of(finding: Finding, gaps: list[Gap]) -> list[Chart]:
+def _charts_of(finding: ExperimentResult, gaps: list[Gap]) -> list[Chart]:
     judged = [result.criterion.metric for result in finding.results]
 
-    def metrics_of(sample: Sample) -> dict[str, Series]:
+    def metrics_of(sample: SeedRun) -> dict[str, Series]:
         if sample.folder is None:
             return {}
         try:
@@ -145,7 +145,7 @@ def _last_words(stored: StoredRun) -> str | None:
 
 def _mask(runs: Sequence[StoredRun] = ()) -> Callable[[str], str]:
     """A run may have printed a secret that is typed into its code."""
-    scanner = Scanner()
+    scanner = SecretScanner()
     for stored in runs:
         scanner.learn_from_run(stored)
     return scanner.text

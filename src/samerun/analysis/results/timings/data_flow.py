@@ -12,7 +12,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ...metrics.names import family_of, suggests_measurement
+from ...metrics.names import base_name, suggests_measurement
 from .values import ClockValues
 
 _PROBE = re.compile(
@@ -70,7 +70,7 @@ class ClockFlow:
 
     def is_measured(self, metric: str) -> bool | None:
         """Whether a clock may be behind it. None if the code does not show where it is logged."""
-        whole = family_of(metric)
+        whole = base_name(metric)
         last = whole.rpartition("/")[2]
         for name in (whole, last) if suggests_measurement(last) else (whole,):
             if labelled := self._values_of(name):
@@ -84,12 +84,12 @@ class ClockFlow:
 
     def has_a_clock_in(self, metric: str) -> bool:
         """A quick look, which follows no calls."""
-        labelled = self._values_of(family_of(metric).rpartition("/")[2])
+        labelled = self._values_of(base_name(metric).rpartition("/")[2])
         return any(self._values.has_a_clock_in(value) for _, value in labelled)
 
     def is_plainly_measured(self, metric: str) -> bool:
         """Whether all that the code logs under this very name is nothing but a reading."""
-        labelled = self._values_of(name := family_of(metric))
+        labelled = self._values_of(name := base_name(metric))
         return any(label.endswith(_plain(name)) for label, _ in labelled) and all(
             self._values.is_reading(value) for _, value in labelled
         )

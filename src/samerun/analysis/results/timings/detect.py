@@ -8,10 +8,10 @@ import functools
 import re
 from collections.abc import Iterable
 
-from ....model.result import Nature
+from ....model.result import MetricKind
 from ....model.run import Attempt
 from ....text import steps
-from ...metrics.names import family_of, is_result, suggests_measurement
+from ...metrics.names import base_name, is_result, suggests_measurement
 from ...used_code import UsedCode
 from .data_flow import clock_flow_of
 
@@ -27,25 +27,25 @@ _LOGGED_BY = {
 }
 
 
-def natures_of(
+def classify_metrics(
     names: Iterable[str], attempt: Attempt, code: UsedCode
-) -> tuple[dict[str, Nature], frozenset[str]]:
+) -> tuple[dict[str, MetricKind], frozenset[str]]:
     """Of those that are not plainly results; and the ones that only may come from a clock."""
     libraries = [pattern for name, pattern in _LOGGED_BY.items() if name in attempt.setup.modules]
-    natures: dict[str, Nature] = {}
-    clocked = set[str]()
+    metric_kinds: dict[str, MetricKind] = {}
+    possible_timings = set[str]()
     flow_of = functools.cache(lambda: None if (own := code.python) is None else clock_flow_of(own))
     for name in names:
-        family = family_of(name)
+        family = base_name(name)
         if family in steps.MEASUREMENTS or any(re.fullmatch(p, family) for p in libraries):
-            natures[name] = "measurement"
+            metric_kinds[name] = "measurement"
         elif not is_result(name):
             flow = flow_of()
             if flow and flow.is_plainly_measured(name):
-                natures[name] = "measurement"
+                metric_kinds[name] = "measurement"
             elif not suggests_measurement(name):
-                clocked.update([name] if flow and flow.has_a_clock_in(name) else [])
+                possible_timings.update([name] if flow and flow.has_a_clock_in(name) else [])
             elif (is_measured := flow.is_measured(name) if flow else None) is not False:
-                natures[name] = "measurement" if is_measured else "undecided"
-                clocked.update([name] if is_measured else [])
-    return natures, frozenset(clocked)
+                metric_kinds[name] = "measurement" if is_measured else "undecided"
+                possible_timings.update([name] if is_measured else [])
+    return metric_kinds, frozenset(possible_timings)

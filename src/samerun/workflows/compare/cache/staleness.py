@@ -14,7 +14,7 @@ from ....model.paths import absolute, is_within, lineage, relative
 from ....model.run import Attempt
 from ....model.setup import REDACTED, Input
 from ....record.files.path_queries import answer_to
-from ....runs.current_inputs import InputsNow
+from ....runs.current_inputs import CurrentInputs
 from ....runs.open import StoredRun
 from ....runs.result import used_code_of
 from ....store.journal import paths_as_opened
@@ -32,7 +32,7 @@ class Validity:
         self._contender, self._step, self._data = contender, step, data
         project = contender.code.project
         self._then, self._now = project_path(self._tried), project.root
-        self._inputs = InputsNow(self._tried, project.store, project.redactor, self._moved)
+        self._inputs = CurrentInputs(self._tried, project.store, project.redactor, self._moved)
         self._caches = Caches(project.variables, contender.code.folder)
 
     def _moved(self, path: str) -> str:

@@ -10,7 +10,7 @@ from ....model.manifest import hash_bytes
 from ....model.paths import absolute, is_within, relative
 from ....model.setup import Input
 from ....probes import git
-from ....runs.current_inputs import InputsNow
+from ....runs.current_inputs import CurrentInputs
 from ....snapshot.data import InputReader
 from ....store.objects import NoObjects
 from .sources import Project
@@ -34,7 +34,7 @@ class Data:
         self._described = functools.cache(self._describe)
         self._seen_again: dict[tuple[str, str | None], Input | None] = {}
 
-    def again(self, item: Input, now: InputsNow) -> Input | None:
+    def again(self, item: Input, now: CurrentInputs) -> Input | None:
         """A recorded input as it is now. Many runs read the same."""
         if (key := (now.path_of(item), item.fingerprint)) not in self._seen_again:
             self._seen_again[key] = now.describe(item)

@@ -20,7 +20,7 @@ from ....trials.sandbox.command import PORT
 from ....trials.trial import Trial
 from ....trials.worker.perform import Job
 from ..cache.key import Key, numeric_variables, split_content
-from ..verdict.records import Role, Side
+from ..verdict.records import ComparedRef, Role
 from .data import Data
 from .generated_files import Additions
 from .packages import CurrentStock, FreshStock, Installed
@@ -64,7 +64,7 @@ class Contender:
             if name not in self._hidden and not is_of_a_scheduler(name) and not is_of_a_rank(name)
         }
         root, source = code.project.root, code.source
-        self.side = Side(
+        self.side = ComparedRef(
             code.label,
             source.commit,
             source.subject,

@@ -12,7 +12,7 @@ from ....model.result import Result
 _MOST = 0.8
 
 
-class Reach(NamedTuple):
+class CurveExtent(NamedTuple):
     """How far one metric of a run goes, and how far the run does."""
 
     #: Its last step, added up over the times that its steps start again.
@@ -23,13 +23,13 @@ class Reach(NamedTuple):
     clocks: tuple[tuple[str, float], ...] = ()
 
 
-def reach_of(run: Result, name: str) -> Reach:
+def extent_of(run: Result, name: str) -> CurveExtent:
     """One fold is held only against the curves of that fold, since each may stop by itself."""
     series, fold = run.metrics[name], _fold_of(run, name)
     others = (
         (other, curve)
         for other, curve in run.metrics.items()
-        if other != name and other not in run.natures and len(curve) > 1
+        if other != name and other not in run.metric_kinds and len(curve) > 1
         if curve.first_step is not None or len(curve) >= len(series)
         if fold is None or _fold_of(run, other) == fold
     )
@@ -37,7 +37,7 @@ def reach_of(run: Result, name: str) -> Reach:
     if fold is None and (steps := last_step(run.weights.get(0, ()))):
         clocks.insert(0, ("", steps))
     stride = max(map(operator.sub, series.steps[1:], series.steps), default=0.0)
-    return Reach(_end_of(series), stride, tuple(clocks))
+    return CurveExtent(_end_of(series), stride, tuple(clocks))
 
 
 def _fold_of(run: Result, name: str) -> str | None:
@@ -49,7 +49,7 @@ def _end_of(series: Series) -> float:
     return sum(series.steps[stretch.stop - 1] for stretch in stretches_of(series))
 
 
-def stops_short(ours: Reach, theirs: Reach) -> bool:
+def stops_short(ours: CurveExtent, theirs: CurveExtent) -> bool:
     """Whether ours lacks points at its end that theirs has, and its run came far enough for them.
 
     With no other clock, nothing tells that from a shorter run.

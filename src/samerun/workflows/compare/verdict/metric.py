@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ....analysis.metrics import statistics
 from ....analysis.metrics.names import siblings_of
-from ....analysis.results.compare import nature_of
+from ....analysis.results.compare import metric_kind
 from ....config.suite import Criterion
 from ....model.metrics import Evidence, whole
-from ....model.result import Result, Rules
-from .early_end import Reach, reach_of, stops_short
+from ....model.result import ComparisonRules, Result
+from .early_end import CurveExtent, extent_of, stops_short
 from .records import MetricVerdict, Verdict
 
 #: What to suggest where a single seed gives no spread to work from.
@@ -20,7 +20,7 @@ _NAMES_SHOWN = 8
 _WARMUP_OF_MEASUREMENTS = 0.1
 
 
-class Reading(NamedTuple):
+class MetricSummary(NamedTuple):
     """One metric of one run, in as little as a verdict needs."""
 
     value: float
@@ -29,23 +29,23 @@ class Reading(NamedTuple):
     last_step: float = 0.0
     evidence: Evidence = "logged"
     is_measurement: bool = False
-    reach: Reach = Reach()
+    reach: CurveExtent = CurveExtent()
 
 
-class Digest(NamedTuple):
+class RunSummary(NamedTuple):
     """One run."""
 
     #: Of the judged metrics that it has, and the names of all that it has.
-    readings: Mapping[str, Reading]
+    readings: Mapping[str, MetricSummary]
     names: tuple[str, ...]
     #: Equal for runs whose results are all equal, whatever they measured of time and memory.
     results: bytes
 
 
-class Pair(NamedTuple):
+class SeedPair(NamedTuple):
     seed: int
-    reference: Digest
-    candidate: Digest
+    reference: RunSummary
+    candidate: RunSummary
     weights_differ: bool = False
 
 
@@ -55,7 +55,7 @@ def criteria_for(criteria: Sequence[Criterion], runs: Sequence[Result]) -> list[
     listed, found = {criterion.metric.lower() for criterion in criteria}, []
     for criterion in criteria:
         name = spelling_of(criterion.metric, names) or criterion.metric
-        is_measured = nature_of(name, runs, Rules()) == "measurement"
+        is_measured = metric_kind(name, runs, ComparisonRules()) == "measurement"
         warmup = _WARMUP_OF_MEASUREMENTS if is_measured else 0.0
         criterion = criterion._replace(
             summary=criterion.summary or ("mean" if is_measured else "last"),
@@ -72,7 +72,7 @@ def spelling_of(metric: str, names: Collection[str]) -> str | None:
     return metric if metric in names else next(alike, None)
 
 
-def digest_of(run: Result, criteria: Sequence[Criterion]) -> Digest:
+def summarize_run(run: Result, criteria: Sequence[Criterion]) -> RunSummary:
     hashes = {
         name: hashlib.sha256(series.steps.tobytes() + series.value_bytes()).digest()
         for name, series in run.metrics.items()
@@ -81,16 +81,16 @@ def digest_of(run: Result, criteria: Sequence[Criterion]) -> Digest:
     for criterion in criteria:
         if name := spelling_of(criterion.metric, run.metrics):
             series = run.metrics[name]
-            readings[criterion.metric] = Reading(
+            readings[criterion.metric] = MetricSummary(
                 summarise(series.values, criterion),
                 hashes[name],
                 series.steps[-1],
                 series.evidence,
-                is_measurement=run.natures.get(name) == "measurement",
-                reach=reach_of(run, name),
+                is_measurement=run.metric_kinds.get(name) == "measurement",
+                reach=extent_of(run, name),
             )
-    results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.natures)
-    return Digest(readings, tuple(run.metrics), results)
+    results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.metric_kinds)
+    return RunSummary(readings, tuple(run.metrics), results)
 
 
 def summarise(values: Sequence[float], criterion: Criterion) -> float:
@@ -111,9 +111,9 @@ def summarise(values: Sequence[float], criterion: Criterion) -> float:
     return statistics.mean(values)
 
 
-def distinct(pairs: Sequence[Pair]) -> list[Pair]:
+def distinct(pairs: Sequence[SeedPair]) -> list[SeedPair]:
     """Runs that ignored their seed are one sample, however many there are."""
-    first: dict[object, Pair] = {}
+    first: dict[object, SeedPair] = {}
     for pair in pairs:
         results = pair.reference.results, pair.candidate.results
         first.setdefault(results if any(results) else pair.seed, pair)
@@ -121,7 +121,7 @@ def distinct(pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def judge_metric(
-    experiment: str, criterion: Criterion, pairs: Sequence[Pair], confidence: float
+    experiment: str, criterion: Criterion, pairs: Sequence[SeedPair], confidence: float
 ) -> MetricVerdict:
     name = criterion.metric
     result = MetricVerdict(experiment, criterion, "inconclusive")
@@ -173,9 +173,9 @@ def _by_interval(
     )
 
 
-def _unfit(name: str, pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
+def _unfit(name: str, pairs: Sequence[SeedPair]) -> tuple[Verdict, str] | None:
     """A value that is missing or not finite never passes. The candidate's alone is a failure."""
-    runs = [run for pair in pairs for run in pair[1:] if isinstance(run, Digest)]
+    runs = [run for pair in pairs for run in pair[1:] if isinstance(run, RunSummary)]
     if not any(name in run.readings for run in runs):
         known = list(dict.fromkeys(other for run in runs for other in run.names))[:_NAMES_SHOWN]
         hint = f"they have {', '.join(known)}" if known else "log it, or give a `scrape` rule"
@@ -191,13 +191,13 @@ def _unfit(name: str, pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
     return None
 
 
-def _defect(run: Digest, name: str) -> str | None:
+def _defect(run: RunSummary, name: str) -> str | None:
     if (reading := run.readings.get(name)) is None:
         return "lacks this metric"
     return None if math.isfinite(reading.value) else f"gave {reading.value}".replace("nan", "NaN")
 
 
-def _stops(name: str, pairs: Sequence[Pair]) -> Iterator[str]:
+def _stops(name: str, pairs: Sequence[SeedPair]) -> Iterator[str]:
     """What a side logged last then says nothing of how its run ended."""
     for pair in pairs:
         old, new = pair.reference.readings[name], pair.candidate.readings[name]
@@ -209,7 +209,7 @@ def _stops(name: str, pairs: Sequence[Pair]) -> Iterator[str]:
                 )
 
 
-def _unequal_lengths(readings: Sequence[tuple[Reading, Reading]]) -> Iterator[str]:
+def _unequal_lengths(readings: Sequence[tuple[MetricSummary, MetricSummary]]) -> Iterator[str]:
     for old, new in readings:
         if old.last_step != new.last_step:
             ends = whole(old.last_step), whole(new.last_step)

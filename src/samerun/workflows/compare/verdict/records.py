@@ -15,11 +15,11 @@ Role = Literal["reference", "candidate"]
 ROLES: tuple[Role, Role] = ("reference", "candidate")
 
 
-def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+def most_severe(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=get_args(Verdict).index)
 
 
-class Side(NamedTuple):
+class ComparedRef(NamedTuple):
     #: As the user spelled it, less any password; `.` is the working tree.
     ref: str
     commit: str | None
@@ -30,7 +30,7 @@ class Side(NamedTuple):
     is_fork: bool = False
 
 
-class Sample(NamedTuple):
+class SeedRun(NamedTuple):
     """One seed of one experiment on one side."""
 
     role: Role
@@ -68,22 +68,22 @@ class MetricVerdict(NamedTuple):
     evidence: Evidence = "logged"
 
 
-class Finding(NamedTuple):
+class ExperimentResult(NamedTuple):
     """All that is known of one experiment."""
 
     name: str
     command: str
     results: tuple[MetricVerdict, ...]
-    samples: tuple[Sample, ...]
+    samples: tuple[SeedRun, ...]
     #: With any seed. It is `identical` only if that is known of every seed.
     final_model: FinalModel | None = None
     unjudged: tuple[Unjudged, ...] = ()
 
 
 class Comparison(NamedTuple):
-    reference: Side
-    candidate: Side
-    findings: tuple[Finding, ...]
+    reference: ComparedRef
+    candidate: ComparedRef
+    experiments: tuple[ExperimentResult, ...]
     #: That of each interval. It is above 95% by as much as the number of verdicts calls for.
     confidence: float
     #: From the reference's Setup to the candidate's. A file's Change has its patch.
@@ -93,12 +93,12 @@ class Comparison(NamedTuple):
 
     @property
     def results(self) -> list[MetricVerdict]:
-        return [result for finding in self.findings for result in finding.results]
+        return [result for finding in self.experiments for result in finding.results]
 
     @property
-    def samples(self) -> list[Sample]:
-        return [sample for finding in self.findings for sample in finding.samples]
+    def samples(self) -> list[SeedRun]:
+        return [sample for finding in self.experiments for sample in finding.samples]
 
     @property
     def verdict(self) -> Verdict:
-        return gravest(result.verdict for result in self.results)
+        return most_severe(result.verdict for result in self.results)

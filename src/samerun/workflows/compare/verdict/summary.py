@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
-from ....analysis.results.compare import compare_results, nature_of
+from ....analysis.results.compare import compare_results, metric_kind
+from ....analysis.results.crashes import normalize_error
 from ....analysis.results.flops import incomparable_metrics
 from ....analysis.results.points import are_equal
-from ....analysis.results.threshold import without_incidentals
 from ....config.suite import Criterion, Experiment
 from ....config.suite_file import OWN_FILE, SHELL
 from ....git import history
 from ....model.change import Change, History
 from ....model.gap import Gap
-from ....model.result import FinalModel, Result, Rules, Unjudged
+from ....model.result import ComparisonRules, FinalModel, Result, Unjudged
 from ....model.run import FINISHED, Attempt
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names
@@ -28,8 +28,8 @@ from ...diff.diff import diff
 from ..outcomes import Made
 from ..schedule import Schedule, Slot
 from ..sides.side import Contender
-from .metric import Pair, criteria_for, digest_of, distinct, judge_metric
-from .records import ROLES, Comparison, Finding, MetricVerdict, Sample
+from .metric import SeedPair, criteria_for, distinct, judge_metric, summarize_run
+from .records import ROLES, Comparison, ExperimentResult, MetricVerdict, SeedRun
 
 _ROUNDED = "only printed numbers were compared, and rounding hides differences; log them"
 
@@ -38,15 +38,15 @@ def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
     by_experiment = [
         list(pairs) for _, pairs in itertools.groupby(schedule.pairs, lambda p: p[0].experiment)
     ]
-    experiments = [_read(pairs, gaps) for pairs in by_experiment]
-    confidence = confidence_for(sum(len(one.criteria) for one in experiments))
-    findings = tuple(_finding(one, schedule, confidence, gaps) for one in experiments)
+    all_runs = [_read(pairs, gaps) for pairs in by_experiment]
+    confidence = confidence_for(sum(len(one.criteria) for one in all_runs))
+    experiments = tuple(_finding(one, schedule, confidence, gaps) for one in all_runs)
     reference, candidate = (slot.contender for slot in schedule.pairs[0])
     gaps += (gap for slot in schedule.slots if slot.chosen for gap in slot.chosen.gaps)
     return Comparison(
         reference.side,
         candidate.side,
-        findings,
+        experiments,
         confidence,
         _changes(by_experiment),
         _histories(reference, candidate),
@@ -64,7 +64,7 @@ class _Runs(NamedTuple):
     slots: list[tuple[Slot, Slot]]
     #: Of the seeds at which both sides count.
     stored: list[tuple[StoredRun, StoredRun]]
-    pairs: list[Pair]
+    pairs: list[SeedPair]
     criteria: list[Criterion]
     final_model: FinalModel | None
     unjudged: tuple[Unjudged, ...]
@@ -86,10 +86,10 @@ def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
     criteria = criteria_for(experiment.criteria, runs)
     pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
     for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
-        judgement = compare_results(old, new, Rules(rtol=0))
+        judgement = compare_results(old, new, ComparisonRules(rtol=0))
         gaps += (*old.gaps, *new.gaps)
-        digests = digest_of(old, criteria), digest_of(new, criteria)
-        pairs.append(Pair(seed, *digests, weights_differ=judgement.weights_differ))
+        digests = summarize_run(old, criteria), summarize_run(new, criteria)
+        pairs.append(SeedPair(seed, *digests, weights_differ=judgement.weights_differ))
         final_models.add(judgement.final_model)
         unjudged = {one.metric: one for one in _not_in_suite(old, new, criteria)} | unjudged
     final_model: FinalModel | None = "different" if "different" in final_models else None
@@ -106,11 +106,13 @@ def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterat
         a, b = old.metrics.get(name), new.metrics.get(name)
         if name.lower() not in judged and not (a and b and are_equal(a, b)):
             last = (series.values[-1] if series else None for series in (a, b))
-            is_measured = nature_of(name, (old, new), Rules()) == "measurement"
+            is_measured = metric_kind(name, (old, new), ComparisonRules()) == "measurement"
             yield Unjudged(name, "measurement" if is_measured else "not-in-suite", *last)
 
 
-def _finding(runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]) -> Finding:
+def _finding(
+    runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]
+) -> ExperimentResult:
     experiment = runs.slots[0][0].experiment
     samples = tuple(_sample(slot, schedule) for pair in runs.slots for slot in pair)
     results = [judge_metric(experiment.name, c, runs.pairs, confidence) for c in runs.criteria]
@@ -119,7 +121,7 @@ def _finding(runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]
     redactor = runs.slots[0][0].contender.code.project.redactor
     words = redactor.command(experiment.command)
     command = words[-1] if words[:-1] == SHELL else shlex.join(words)
-    return Finding(
+    return ExperimentResult(
         experiment.name,
         command.replace("'{seed}'", "{seed}"),
         tuple(results),
@@ -129,10 +131,10 @@ def _finding(runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]
     )
 
 
-def _sample(slot: Slot, schedule: Schedule) -> Sample:
+def _sample(slot: Slot, schedule: Schedule) -> SeedRun:
     made = slot.chosen or schedule.setbacks.get(slot.contender) or Made()
     is_cached = any(made is other for other in slot.cached)
-    return Sample(
+    return SeedRun(
         slot.contender.role,
         slot.seed,
         made.stored and made.stored.folder,
@@ -147,12 +149,12 @@ def _sample(slot: Slot, schedule: Schedule) -> Sample:
 
 
 def _with_circumstances(
-    result: MetricVerdict, samples: Sequence[Sample], runs: _Runs
+    result: MetricVerdict, samples: Sequence[SeedRun], runs: _Runs
 ) -> MetricVerdict:
     """What the numbers do not show: runs that are missing, and measurements that do not compare."""
     failures = {
         role: {
-            (s.seed, without_incidentals(str(s.problem))): s
+            (s.seed, normalize_error(str(s.problem))): s
             for s in samples
             if s.role == role and s.has_failed
         }
