@@ -72,7 +72,7 @@ class TrialMonitor:
         if horizon:
             done, total = (
                 len(tried.metrics.get(horizon.lead_metric, ())),
-                horizon.counts[horizon.lead],
+                horizon.counts[horizon.lead_metric],
             )
         else:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
