@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
-from samerun.git.linearize import line_of
+from samerun.git.linearize import linearize
 from samerun.workflows.bisect.minimize import Clues, Mix, Search
 from samerun.workflows.search.binary import halvings, turning_points
 
@@ -67,7 +67,7 @@ def narrow(count: int, merging: float, chance: random.Random) -> int:
             parents[main := str(number + 1)] = [str(number - 1), str(number)]
         else:
             parents[str(number)], main = [main], str(number)
-    line = line_of("good", main, ["good"], parents)
+    line = linearize("good", main, ["good"], parents)
     assert len(line) == count
     guilty = chance.randrange(count)
     judge = Counter(lambda state: state > guilty, (0, count))

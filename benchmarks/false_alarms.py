@@ -23,7 +23,7 @@ def main() -> None:
     print("| Project | Commit | Files | MB | Withheld | Refused | Seconds |\n" + "|---" * 7 + "|")
     alarms = []
     for clone in sorted(found.parent for found in parser.parse_args().folder.glob("*/.git")):
-        paths = [clone / name for name in git.tracked(str(clone))[0]]
+        paths = [clone / name for name in git.tracked_files(str(clone))[0]]
         files = [path for path in paths if path.is_file() and not path.is_symlink()]
         withheld, refused, size_bytes, began = [], [], 0, time.perf_counter()
         for path in files:

@@ -5,8 +5,8 @@ import random
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from samerun.git.hunks import undone
-from samerun.git.linearize import line_of
+from samerun.git.hunks import revert_edit
+from samerun.git.linearize import linearize
 from samerun.workflows.bisect.minimize import Clues, Search
 from samerun.workflows.search.binary import boundary, halvings, turning_points
 
@@ -146,10 +146,10 @@ def test_broken_states_widen_a_turn_by_no_more_than_themselves(last, data):
 
 
 def test_an_edit_is_undone_in_a_later_content_only_if_all_of_it_is_there():
-    assert undone(b"x\nA=1\nB=5\n", b"A=0\nB=0\n", b"A=1\nB=0\n") == b"x\nA=0\nB=5\n"
-    assert undone(b"A=2\nB=0\n", b"A=0\nB=0\n", b"A=1\nB=0\n") is None
-    assert undone(b"a\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") == b"a\nb\nc\nd\n"
-    assert undone(b"a\nb\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") is None
+    assert revert_edit(b"x\nA=1\nB=5\n", b"A=0\nB=0\n", b"A=1\nB=0\n") == b"x\nA=0\nB=5\n"
+    assert revert_edit(b"A=2\nB=0\n", b"A=0\nB=0\n", b"A=1\nB=0\n") is None
+    assert revert_edit(b"a\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") == b"a\nb\nc\nd\n"
+    assert revert_edit(b"a\nb\nc\nd\n", b"a\nb\nc\n", b"a\nc\n") is None
 
 
 def test_a_turn_that_is_undone_is_left_out():
@@ -170,7 +170,7 @@ def test_each_step_through_a_history_with_merges_adds_or_undoes_one_commit(edges
     common = history(good) & history(bad)
     bases = sorted(common.difference(*(parents[commit] for commit in common)))
     state = history(good)
-    for step in line_of(good, bad, bases, {c: parents[c] for c in history(good) ^ history(bad)}):
+    for step in linearize(good, bad, bases, {c: parents[c] for c in history(good) ^ history(bad)}):
         assert (step.commit in state) == step.undone
         state ^= {step.commit}
         assert history(*step.heads) == state

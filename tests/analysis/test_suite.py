@@ -1,7 +1,7 @@
 import pytest
 
 from samerun.config.suite import Criterion
-from samerun.config.suite_file import parse_suite, select
+from samerun.config.suite_file import parse_suite, select_experiments
 from samerun.model.errors import SamerunError
 from samerun.model.resources import Resources
 
@@ -138,7 +138,7 @@ def test_a_mistake_is_named_by_its_key_with_the_fix(text, message):
 
 def test_experiments_are_picked_by_name_or_tag():
     suite = parse(WHOLE)
-    assert [one.name for one in select(suite, ("Tiny",))] == ["digits"]
-    assert [one.name for one in select(suite, ("large", "tiny"))] == ["digits", "large"]
+    assert [one.name for one in select_experiments(suite, ("Tiny",))] == ["digits"]
+    assert [one.name for one in select_experiments(suite, ("large", "tiny"))] == ["digits", "large"]
     with pytest.raises(SamerunError, match="there are digits, tiny, large"):
-        select(suite, ("small",))
+        select_experiments(suite, ("small",))

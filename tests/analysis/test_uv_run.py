@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.environments.uv_run import uv_run_in, without_added
+from samerun.environments.uv_run import parse_uv_run, without_extra_requirements
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,11 @@ from samerun.environments.uv_run import uv_run_in, without_added
 )
 def test_what_uv_run_asks_for(text, sync, added, rest):
     for spell in (str.split, lambda words: ["bash", "-c", f"cd . && {words} | cat"]):
-        found = uv_run_in(spell(text), ".")
+        found = parse_uv_run(spell(text), ".")
         assert (" ".join(found.sync), " ".join(found.added)) == (sync, added)
-        assert list(without_added(spell(text))) == spell(rest or text)
+        assert list(without_extra_requirements(spell(text))) == spell(rest or text)
 
 
 @pytest.mark.parametrize("text", ["python run --extra x", "uv sync --extra x", "uv"])
 def test_other_commands_ask_for_nothing(text):
-    assert uv_run_in(text.split(), ".") is None
+    assert parse_uv_run(text.split(), ".") is None

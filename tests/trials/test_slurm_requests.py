@@ -1,7 +1,12 @@
 import pytest
 
 from samerun.model.resources import ExecutorSettings, Resources
-from samerun.trials.executors.slurm_requests import chosen_options, cut_to_fit, flags, kinds_of_node
+from samerun.trials.executors.slurm_requests import (
+    chosen_options,
+    cut_to_fit,
+    flags,
+    parse_node_types,
+)
 
 SINFO = "cpu*|64|2-00:00:00|(null)\ngpu|96|4:00:00|(null)\ngpu|32|4:00:00|gpu:a100:4(S:0-1)\n"
 
@@ -18,5 +23,5 @@ SINFO = "cpu*|64|2-00:00:00|(null)\ngpu|96|4:00:00|(null)\ngpu|32|4:00:00|gpu:a1
 )  # fmt: skip
 def test_needs_and_options_become_flags(resources, partition, options, expected):
     chosen = chosen_options(ExecutorSettings(partition=partition, options=options))
-    nodes = kinds_of_node(SINFO, chosen)
+    nodes = parse_node_types(SINFO, chosen)
     assert " ".join(flags(cut_to_fit(resources, nodes), chosen, nodes)) == expected

@@ -1,6 +1,6 @@
 import click
 
-from ..workflows.env.report import Environment, active_python, report_of
+from ..workflows.env.report import Environment, active_python, build_report
 from . import options
 
 
@@ -17,7 +17,7 @@ def command(python: str | None, as_json: bool) -> None:
       samerun env --python .venv
       samerun env --json > mine.json      for: samerun diff mine.json now
     """
-    found = Environment(report_of(active_python(python)))
+    found = Environment(build_report(active_python(python)))
     if as_json:
         options.print_json(found.to_dict())
     else:

@@ -5,7 +5,7 @@ import click
 from ..model.codec import encode
 from ..record.core.channel import say
 from ..runs.open import open_run
-from ..workflows.env.freeze import Format, freeze
+from ..workflows.env.freeze import FreezeFormat, freeze
 from . import options
 
 
@@ -14,13 +14,13 @@ from . import options
 @click.option(
     "--format",
     "form",
-    type=click.Choice(typing.get_args(Format), case_sensitive=False),
+    type=click.Choice(typing.get_args(FreezeFormat), case_sensitive=False),
     default="requirements",
     show_default=True,
     help="pylock asks your package indexes for addresses and hashes.",
 )
 @options.as_json
-def command(run: str, form: Format, as_json: bool) -> None:
+def command(run: str, form: FreezeFormat, as_json: bool) -> None:
     """Print a run's exact packages for an installer.
 
     \b

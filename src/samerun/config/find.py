@@ -10,7 +10,7 @@ from ..probes.project import project_root
 from ..probes.system_files import names_in
 from ..store.files import read_whole
 from .suite import Suite
-from .suite_file import OWN_FILE, SHARED_FILE, parse_suite
+from .suite_file import PYPROJECT_FILE, SUITE_FILE, parse_suite
 
 #: Without its executor, such a flag would leave a cluster's work to run on the login node.
 _FLAGS = {
@@ -24,7 +24,7 @@ _FLAGS = {
 def read_suite(folder: str, ref: str | None = None) -> Suite | None:
     """That of the checkout in `folder`. Messages call its file by the `ref` that it is from."""
     spelled = {name.lower(): name for name in names_in(folder)}
-    for name in filter(None, map(spelled.get, (OWN_FILE, SHARED_FILE))):
+    for name in filter(None, map(spelled.get, (SUITE_FILE, PYPROJECT_FILE))):
         path = os.path.join(folder, name)
         if not os.path.isfile(path):
             raise SamerunError(f"{name} is not a file")

@@ -14,7 +14,7 @@ from ..model.resources import ExecutorSettings, Resources
 from .suite import Criterion, Experiment, Suite, Summary
 from .toml import Fields, Setting, load_toml
 
-OWN_FILE, SHARED_FILE = "samerun.toml", "pyproject.toml"
+SUITE_FILE, PYPROJECT_FILE = "samerun.toml", "pyproject.toml"
 
 #: At the top, they are the defaults of `prepare` and of every experiment.
 _SHARED_KEYS = (
@@ -48,7 +48,7 @@ _METRIC = 'metrics.val_loss = { better = "lower" }'
 def parse_suite(content: bytes, file_name: str) -> Suite | None:
     """None for a `pyproject.toml` that has no `[tool.samerun]`."""
     table, keys = load_toml(content, file_name), tuple[str, ...]()
-    if is_shared := posixpath.basename(file_name).endswith(SHARED_FILE):
+    if is_shared := posixpath.basename(file_name).endswith(PYPROJECT_FILE):
         keys = ("tool", "samerun")
     if (inner := own_table(table)) is None and is_shared:
         return None
@@ -76,7 +76,7 @@ def own_table(pyproject: dict[str, Any]) -> Any:
     return tools.get("samerun") if isinstance(tools, dict) else None
 
 
-def select(suite: Suite, wanted: tuple[str, ...]) -> tuple[Experiment, ...]:
+def select_experiments(suite: Suite, wanted: tuple[str, ...]) -> tuple[Experiment, ...]:
     """The experiments with any of these names or tags; all, if none is given."""
 
     def labels(experiment: Experiment) -> list[str]:

@@ -35,7 +35,7 @@ class BuiltEnvironment(NamedTuple):
     left_out: tuple[str, ...] = ()
 
 
-class Recipe(NamedTuple):
+class EnvironmentSpec(NamedTuple):
     """An interpreter or a list of conda packages, and the pins to install on top."""
 
     pins: Pins
@@ -50,7 +50,7 @@ class Recipe(NamedTuple):
 
 
 @contextlib.contextmanager
-def built(recipe: Recipe, progress: Progress) -> Iterator[BuiltEnvironment]:
+def build_environment(recipe: EnvironmentSpec, progress: Progress) -> Iterator[BuiltEnvironment]:
     """Of two processes that want the same one, the second waits for the first."""
     os.makedirs(workspace.shelf(KIND), mode=0o700, exist_ok=True)
     with contextlib.ExitStack() as holding:
@@ -64,7 +64,7 @@ def built(recipe: Recipe, progress: Progress) -> Iterator[BuiltEnvironment]:
         yield found
 
 
-def _cached(recipe: Recipe, holding: contextlib.ExitStack) -> BuiltEnvironment | None:
+def _cached(recipe: EnvironmentSpec, holding: contextlib.ExitStack) -> BuiltEnvironment | None:
     needed = {name for name, pin in recipe.pins.items() if pin.is_needed}
     for folder in filter(workspace.is_stamped, workspace.workspaces(KIND, recipe.key)):
         with contextlib.suppress(OSError, FormatError, NewerFormatError):
@@ -78,7 +78,7 @@ def _cached(recipe: Recipe, holding: contextlib.ExitStack) -> BuiltEnvironment |
     return None
 
 
-def _build(recipe: Recipe, folder: str, progress: Progress) -> BuiltEnvironment:
+def _build(recipe: EnvironmentSpec, folder: str, progress: Progress) -> BuiltEnvironment:
     executable = recipe.python.executable if recipe.python else f"{folder}/conda/bin/python"
     if recipe.conda:
         progress.update(f"Installing {len(recipe.conda) - 1:,} conda packages")

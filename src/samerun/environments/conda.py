@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 
 from ..model.errors import BuildError
-from ..probes.command import ProbeError, ask
+from ..probes.command import ProbeError, run_command
 from .uv import TIME_LIMIT_S
 
 _CLIENTS = ("micromamba", "mamba", "conda")
@@ -24,7 +24,7 @@ def create_conda_environment(prefix: str, explicit_list: Sequence[str]) -> None:
         file.writelines(f"{line}\n" for line in explicit_list)
     unlisted = {"CONDA_REGISTER_ENVS": "false", "MAMBA_REGISTER_ENVS": "false"}
     try:
-        ask(
+        run_command(
             [client, "create", "--yes", "--quiet", "--prefix", prefix, "--file", listing],
             variables={**os.environ, **unlisted},
             limit_s=TIME_LIMIT_S,

@@ -22,7 +22,7 @@ _PATH_OUTSIDE = re.compile(r"""(?<![\w./])\.\./[^\s"'\[\],;#]*""")
 _FILES_WITH_PATHS = ("pyproject.toml", "uv.lock", "pylock.toml")
 
 
-class Installer:
+class CheckoutRequirements:
     def __init__(
         self,
         checkout: str,

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from uv import find_uv_bin
 
-from ..probes.command import ProbeError, ask
+from ..probes.command import ProbeError, run_command
 from ..probes.python.distribution import path_of_url
 
 #: pip's settings, which uv does not read, with uv's variable for each and how that lists values.
@@ -31,7 +31,7 @@ def run_uv(arguments: Sequence[str], stdin: str = "", cwd: str | None = None) ->
     quiet = ["--quiet"] * (arguments[:2] != ["python", "find"])
     command, variables = _invocation([*arguments[:1], *quiet, *arguments[1:]], _OVERRULING)
     with tempfile.TemporaryDirectory() as empty:
-        return ask(
+        return run_command(
             command,
             cwd=cwd or empty,
             variables=variables,
@@ -48,7 +48,7 @@ def uv_messages(
     with tempfile.NamedTemporaryFile() as said:
         try:
             diverted = ["/bin/sh", "-c", 'exec "$@" 2>"$0"', said.name, *command]
-            ask(diverted, cwd=cwd, variables={**variables, **own}, limit_s=TIME_LIMIT_S)
+            run_command(diverted, cwd=cwd, variables={**variables, **own}, limit_s=TIME_LIMIT_S)
         except ProbeError as error:
             words = re.sub(r"(?m)^Using .*", "", os.fsdecode(said.read())).split()
             raise ProbeError(" ".join(words[-_COMPLAINT_WORDS:]) or str(error)) from None

@@ -48,7 +48,7 @@ class UvRun(NamedTuple):
     is_self_contained: bool = False
 
 
-def uv_run_in(command: Sequence[str], cwd: str) -> UvRun | None:
+def parse_uv_run(command: Sequence[str], cwd: str) -> UvRun | None:
     """Of a shell's command with several, it is what they ask for together."""
     options = list(_options(_words(command)))
     if not options:
@@ -79,7 +79,7 @@ def with_inline_requirements(uv_run: UvRun, read: Callable[[str], str]) -> UvRun
     return uv_run._replace(added=tuple(added), is_self_contained=0 < count == len(uv_run.scripts))
 
 
-def without_added(command: Sequence[str]) -> tuple[str, ...]:
+def without_extra_requirements(command: Sequence[str]) -> tuple[str, ...]:
     """Less `--with` and its kin, for which uv would make an environment of its own. So it would
     for a script with requirements, unless that is given to `python`."""
     words = list(command)

@@ -10,7 +10,7 @@ import shutil
 from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..probes import git
-from ..probes.command import ProbeError, ask
+from ..probes.command import ProbeError, run_command
 from ..probes.system_files import names_in
 from ..store.cache.workspace import remove_tree
 from .refs import Ref, submodule_url
@@ -27,8 +27,8 @@ _TIME_LIMIT_S = 3600
 _OWN_REFS = "refs/samerun/fetched"
 
 
-def remotes_of(root: str) -> dict[str, str]:
-    return {name: _from(root, url) for name, url in git.remotes(root).items()}
+def remote_urls(root: str) -> dict[str, str]:
+    return {name: _from(root, url) for name, url in git.remote_urls(root).items()}
 
 
 def _from(folder: str, url: str) -> str:
@@ -36,22 +36,22 @@ def _from(folder: str, url: str) -> str:
     return url if ":" in url.partition("/")[0] else os.path.normpath(os.path.join(folder, url))
 
 
-def commit_of(folder: str, name: str) -> str | None:
+def resolve_commit(folder: str, name: str) -> str | None:
     with contextlib.suppress(ProbeError):
-        return git.git(folder, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}").strip()
+        return git.query(folder, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}").strip()
     return None
 
 
 def default_branch(root: str) -> str:
     """What `origin` calls its default, else one with a usual name."""
-    head = git.git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", accept=(0, 1))
+    head = git.query(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD", accept=(0, 1))
     names = [head.strip().removeprefix("refs/remotes/origin/"), *_USUAL_DEFAULTS]
-    names += git.settings(root, r"^init\.defaultbranch$").values()
+    names += git.read_config(root, r"^init\.defaultbranch$").values()
     for name in filter(None, names):
         for prefix, spelled in (("heads", name), ("remotes", f"origin/{name}")):
-            if commit_of(root, f"refs/{prefix}/{spelled}"):
+            if resolve_commit(root, f"refs/{prefix}/{spelled}"):
                 return spelled
-    if not commit_of(root, "HEAD"):
+    if not resolve_commit(root, "HEAD"):
         raise SamerunError("this repository has no commits, so there is nothing to compare with")
     fix = "as in --against origin:main" if _is_shallow(root) else "with --against REF"
     clone = "shallow clone" if _is_shallow(root) else "repository"
@@ -59,12 +59,12 @@ def default_branch(root: str) -> str:
 
 
 def _is_shallow(root: str) -> bool:
-    return git.git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+    return git.query(root, "rev-parse", "--is-shallow-repository").strip() == "true"
 
 
 def local_commit(root: str, name: str) -> str:
     """As with `git switch`, a branch that only `origin` has will do."""
-    if commit := commit_of(root, name) or commit_of(root, f"refs/remotes/origin/{name}"):
+    if commit := resolve_commit(root, name) or resolve_commit(root, f"refs/remotes/origin/{name}"):
         return commit
     if _is_shallow(root):
         raise SamerunError(
@@ -76,7 +76,7 @@ def local_commit(root: str, name: str) -> str:
     )
 
 
-class Borrowed:
+class SharedClone:
     """A new repository in `folder` that sees the objects of the `original`, if there is one."""
 
     def __init__(self, folder: str, original: str | None) -> None:
@@ -85,7 +85,7 @@ class Borrowed:
         if original is None:
             self._git("init", "--quiet", "--template=")
             return
-        answer = git.git(original, "rev-parse", "--git-common-dir", "--show-object-format")
+        answer = git.query(original, "rev-parse", "--git-common-dir", "--show-object-format")
         common, hashing = answer.splitlines()
         common = os.path.join(original, common)
         self._git("init", "--quiet", "--template=", f"--object-format={hashing}")
@@ -94,7 +94,7 @@ class Borrowed:
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(f"{common}/shallow", f"{folder}/.git/shallow")
         # Build backends work a version out from the tags.
-        tags = git.git(original, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        tags = git.query(original, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
         with open(f"{folder}/.git/packed-refs", "wb") as file:
             file.write(os.fsencode(tags))
         # By an option, so that credentials in those settings are not left for the side's code.
@@ -104,7 +104,7 @@ class Borrowed:
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         variables = git.git_variables(GIT_TERMINAL_PROMPT="0")
         command = ["git", "-C", self.folder, *self._options, *settings, *arguments]
-        return os.fsdecode(ask(command, variables=variables, limit_s=_TIME_LIMIT_S))
+        return os.fsdecode(run_command(command, variables=variables, limit_s=_TIME_LIMIT_S))
 
     def fetch(self, url: str, name: str) -> str:
         """The commit of a branch, tag or hash there."""
@@ -118,11 +118,11 @@ class Borrowed:
             self._git(*fetch, "--", url, f"+refs/heads/*:{_OWN_REFS}/heads/*")
         else:
             name = f"{_OWN_REFS}/wanted"
-        if commit := commit_of(self.folder, name):
+        if commit := resolve_commit(self.folder, name):
             return commit
         raise ProbeError("there is no such commit")
 
-    def stand_at(self, commit: str) -> None:
+    def set_head(self, commit: str) -> None:
         """Make it the HEAD, and write no file."""
         self._git("update-ref", "--no-deref", "HEAD", commit)
         self._git("read-tree", "HEAD")
@@ -137,8 +137,12 @@ class Borrowed:
         since it may be a private one that no run needs.
         """
         links, added = missing_submodules(self.folder), list[str]()
-        declared = git.settings(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
-        chosen = git.settings(self._original, r"^submodule\.") if links and self._original else {}
+        declared = (
+            git.read_config(self.folder, r"^submodule\.", "--file=.gitmodules") if links else {}
+        )
+        chosen = (
+            git.read_config(self._original, r"^submodule\.") if links and self._original else {}
+        )
         for key, path in declared.items():
             if key.endswith(".path") and path in links:
                 url_key = f"{key.removesuffix('.path')}.url"
@@ -155,15 +159,15 @@ class Borrowed:
     def _add_submodule(self, path: str, commit: str, urls: list[str], gaps: list[Gap]) -> None:
         original = self._original and os.path.join(self._original, path)
         is_at_hand = original and os.path.exists(f"{original}/.git")
-        inner = Borrowed(os.path.join(self.folder, path), original if is_at_hand else None)
+        inner = SharedClone(os.path.join(self.folder, path), original if is_at_hand else None)
         errors = []
         for url in urls:
             try:
-                if not commit_of(inner.folder, commit):
+                if not resolve_commit(inner.folder, commit):
                     inner.fetch(url, commit)
             except ProbeError as error:
                 errors.append(error)
-        if not commit_of(inner.folder, commit):
+        if not resolve_commit(inner.folder, commit):
             raise errors[0] if errors else ProbeError("it has no address")
         inner.check_out(commit)
         inner.add_submodules(urls, gaps)
@@ -173,19 +177,21 @@ def missing_submodules(folder: str) -> dict[str, str]:
     """The commit of each one that has no files, by its path."""
     if not os.path.exists(f"{folder}/.gitmodules"):
         return {}
-    listing = (line.split("\t", 1) for line in git.git(folder, "ls-files", "-zs").split("\0")[:-1])
+    listing = (
+        line.split("\t", 1) for line in git.query(folder, "ls-files", "-zs").split("\0")[:-1]
+    )
     links = {path: entry.split()[1] for entry, path in listing if entry.startswith("160000")}
     return {path: commit for path, commit in links.items() if not names_in(f"{folder}/{path}")}
 
 
-def check_out(root: str, ref: Ref, folder: str) -> Borrowed:
+def check_out(root: str, ref: Ref, folder: str) -> SharedClone:
     commit = None if ref.url else local_commit(root, ref.name)
-    repository = Borrowed(folder, root)
-    repository.check_out(commit or repository.fetch(addresses(root, ref)[0], ref.name))
+    repository = SharedClone(folder, root)
+    repository.check_out(commit or repository.fetch(repository_urls(root, ref)[0], ref.name))
     return repository
 
 
-def addresses(root: str, ref: Ref) -> list[str]:
+def repository_urls(root: str, ref: Ref) -> list[str]:
     """Those by which the repository of a ref is known, its own first."""
     own = ref.url and _from(os.getcwd(), ref.url)
-    return [*filter(None, (own, remotes_of(root).get("origin"))), root]
+    return [*filter(None, (own, remote_urls(root).get("origin"))), root]

@@ -16,7 +16,9 @@ from ..redaction.redactor import Redactor
 MAX_COMMITS = 50
 
 
-def histories(a: Attempt, b: Attempt, redactor: Redactor) -> Iterator[tuple[History, str | None]]:
+def find_histories(
+    a: Attempt, b: Attempt, redactor: Redactor
+) -> Iterator[tuple[History, str | None]]:
     """Each with the folder of the repository that had its commits, if one did."""
     for name, old, new, folders in _moves(a, b):
         if old != new and git.is_hash(old) and git.is_hash(new):
@@ -54,17 +56,17 @@ def _history(
     return History(name, old, new), None
 
 
-def patch_of(history: History, folder: str, redactor: Redactor) -> str | None:
+def read_patch(history: History, folder: str, redactor: Redactor) -> str | None:
     prefixes = (f"--src-prefix=a/{history.name}/", f"--dst-prefix=b/{history.name}/")
     try:
         # Plumbing, which neither touches the index nor runs a user's diff programs.
-        patch = git.git(folder, "diff-tree", "-r", "-p", *prefixes, history.a, history.b)
+        patch = git.query(folder, "diff-tree", "-r", "-p", *prefixes, history.a, history.b)
     except ProbeError:
         return None
-    return masked_patch(patch, redactor)
+    return redact_patch(patch, redactor)
 
 
-def masked_patch(patch: str, redactor: Redactor) -> str:
+def redact_patch(patch: str, redactor: Redactor) -> str:
     """One of git's, less its credential files and the secrets in the others."""
     parts = re.split(r"(?m)^(?=diff --git )", patch)
     shown = (

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 
 
-def undone(content: bytes, before: bytes, after: bytes) -> bytes | None:
+def revert_edit(content: bytes, before: bytes, after: bytes) -> bytes | None:
     """The content without the edit from `before` to `after`. None unless it has all of the edit.
 
     Unlike a merge, this is not hindered by changes to the lines next to the edit.
@@ -25,7 +25,7 @@ def undone(content: bytes, before: bytes, after: bytes) -> bytes | None:
     return b"".join(lines)
 
 
-def have_moved(source: Sequence[bytes], target: Sequence[bytes]) -> bool:
+def lines_moved(source: Sequence[bytes], target: Sequence[bytes]) -> bool:
     """Whether most lines that one file lost came to another. Each is given before and after."""
     a, b, c, d = ({*map(bytes.strip, t.splitlines())} - {b""} for t in (*source, *target))
     return 2 * len((a - b) & (d - c)) >= len(a - b) > 0

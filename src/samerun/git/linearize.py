@@ -10,7 +10,7 @@ from typing import NamedTuple
 Parents = Mapping[str, Sequence[str]]
 
 
-class Step(NamedTuple):
+class HistoryStep(NamedTuple):
     commit: str
     #: GOOD has the commit and BAD lacks it, so the step takes it away.
     undone: bool
@@ -18,15 +18,17 @@ class Step(NamedTuple):
     heads: tuple[str, ...]
 
 
-def line_of(good: str, bad: str, bases: Sequence[str], parents: Parents) -> list[Step]:
+def linearize(good: str, bad: str, bases: Sequence[str], parents: Parents) -> list[HistoryStep]:
     """From GOOD back to the merge `bases`, and on to BAD.
 
     `parents` has every commit that only one of the two has, and no other.
     """
     back = list(_ascent(good, bases, parents))
     before = [tuple(bases), *(heads for _, heads in back)]
-    undoing = [Step(commit, True, heads) for (commit, _), heads in zip(back, before, strict=False)]
-    forward = (Step(commit, False, heads) for commit, heads in _ascent(bad, bases, parents))
+    undoing = [
+        HistoryStep(commit, True, heads) for (commit, _), heads in zip(back, before, strict=False)
+    ]
+    forward = (HistoryStep(commit, False, heads) for commit, heads in _ascent(bad, bases, parents))
     return [*reversed(undoing), *forward]
 
 

@@ -25,7 +25,7 @@ class FileSystemView(NamedTuple):
     """How a Trial comes to see its own home folder, caches and network."""
 
     has_namespaces: bool = False
-    #: The arguments of `namespaces.cover`.
+    #: The arguments of `namespaces.mount_view`.
     overlays: dict[str, str] = {}
     binds: dict[str, str] = {}
     empty: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ class ProbeError(SamerunError):
     """A probe could not find its answer."""
 
 
-class NoAnswerError(ProbeError):
+class CommandTimeoutError(ProbeError):
     """A program hangs."""
 
 
@@ -29,7 +29,7 @@ def time_limit_s() -> float:
         return DEFAULT_TIME_LIMIT_S
 
 
-def ask(
+def run_command(
     command: Sequence[str],
     *,
     cwd: str | None = None,
@@ -55,7 +55,7 @@ def ask(
     try:
         output, complaint = child.communicate(stdin, limit_s)
     except subprocess.TimeoutExpired:
-        raise NoAnswerError(f"{program} did not answer within {limit_s:g} s") from None
+        raise CommandTimeoutError(f"{program} did not answer within {limit_s:g} s") from None
     finally:
         if child.returncode is None:
             _abandon(child)

@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from ..model.paths import lineage
-from .command import NoAnswerError, ProbeError, ask
+from .command import CommandTimeoutError, ProbeError, run_command
 
 #: These name one repository, as they do inside a hook, and would mislead git about all others.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -14,10 +14,10 @@ _SUBMODULE_MODE = "160000"
 #: After git has hung it is left alone for this long, so that a start pays its time limit once.
 _PAUSE_S = 300
 
-_hung: list[tuple[float, NoAnswerError]] = []
+_hung: list[tuple[float, CommandTimeoutError]] = []
 
 
-class Status(NamedTuple):
+class GitStatus(NamedTuple):
     """Paths are relative to the folder that was asked about. Untracked folders end in `/`."""
 
     commit: str | None
@@ -83,25 +83,25 @@ def git_variables(**settings: str) -> dict[str, str]:
     return {**variables, "LC_ALL": "C", **settings}
 
 
-def git(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
+def query(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
     if _hung and time.monotonic() < _hung[-1][0] + _PAUSE_S:
         raise _hung[-1][1]
     variables = git_variables(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
     command = ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments]
     try:
-        return os.fsdecode(ask(command, variables=variables, stdin=stdin, accept=accept))
-    except NoAnswerError as error:
+        return os.fsdecode(run_command(command, variables=variables, stdin=stdin, accept=accept))
+    except CommandTimeoutError as error:
         _hung.append((time.monotonic(), error))
         raise
 
 
-def status(folder: str, subdirectory: str | None) -> Status:
+def status(folder: str, subdirectory: str | None) -> GitStatus:
     options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
     # A submodule is asked by itself, so only its commit is of interest here.
     scope = ("--untracked-files=normal", "--ignore-submodules=dirty", "--", ".")
     prefix = f"{subdirectory}/" if subdirectory else ""
     headers, changed, untracked = {}, [], []
-    for line in git(folder, "status", *options, *scope).split("\0"):
+    for line in query(folder, "status", *options, *scope).split("\0"):
         if line.startswith("# "):
             key, _, value = line[2:].partition(" ")
             headers[key] = value
@@ -114,7 +114,7 @@ def status(folder: str, subdirectory: str | None) -> Status:
             if line[3] == "D" and os.path.isdir(place) and not os.path.islink(place):
                 untracked.append(f"{changed[-1]}/")
     commit, branch = headers.get("branch.oid"), headers.get("branch.head")
-    return Status(
+    return GitStatus(
         None if commit == "(initial)" else commit,
         None if branch == "(detached)" else branch,
         changed,
@@ -122,10 +122,10 @@ def status(folder: str, subdirectory: str | None) -> Status:
     )
 
 
-def tracked(folder: str) -> tuple[list[str], list[str]]:
+def tracked_files(folder: str) -> tuple[list[str], list[str]]:
     """The files in the index, deleted ones included, and the submodules that are checked out."""
     files, submodules = [], []
-    for entry in git(folder, "ls-files", "-z", "--stage").split("\0")[:-1]:
+    for entry in query(folder, "ls-files", "-z", "--stage").split("\0")[:-1]:
         path = entry.partition("\t")[2]
         if not entry.startswith(_SUBMODULE_MODE):
             files.append(path)
@@ -142,12 +142,14 @@ def _not_behind_links(folder: str, files: list[str]) -> list[str]:
     return [path for path in files if not path.startswith(links)] if links else files
 
 
-def ignored(folder: str, paths: list[str]) -> set[str]:
+def ignored_paths(folder: str, paths: list[str]) -> set[str]:
     if not paths:
         return set()
     # The leading `./` keeps a name that starts with `:` from being read as pathspec magic.
     listing = os.fsencode("".join(f"./{path}\0" for path in paths))
-    found = git(folder, "check-ignore", "--no-index", "-z", "--stdin", stdin=listing, accept=(0, 1))
+    found = query(
+        folder, "check-ignore", "--no-index", "-z", "--stdin", stdin=listing, accept=(0, 1)
+    )
     return {path[2:] for path in found.split("\0")[:-1]}
 
 
@@ -156,27 +158,27 @@ def is_hash(text: str) -> bool:
     return 40 <= len(text) <= 64 and not text.strip("0123456789abcdef")
 
 
-def settings(folder: str, pattern: str, *source: str) -> dict[str, str]:
+def read_config(folder: str, pattern: str, *source: str) -> dict[str, str]:
     """Those whose keys match a regular expression. `source` are options of `git config`."""
-    found = git(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
+    found = query(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
     return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
 
 
-def remotes(folder: str) -> dict[str, str]:
+def remote_urls(folder: str) -> dict[str, str]:
     """The address of each, by its name. It may hold credentials."""
-    found = settings(folder, r"^remote\..*\.url$")
+    found = read_config(folder, r"^remote\..*\.url$")
     return {key[len("remote.") : -len(".url")]: url for key, url in found.items()}
 
 
-def remote(folder: str) -> str | None:
+def main_remote_url(folder: str) -> str | None:
     """The address of `origin`, else of the first remote."""
-    urls = remotes(folder)
+    urls = remote_urls(folder)
     return urls.get("origin") or next(iter(urls.values()), None)
 
 
 def log(folder: str, *selection: str) -> list[tuple[str, str]]:
     """The hash and subject of each selected commit, newest first."""
-    found = git(folder, "log", "--no-show-signature", "-z", "--format=%H %s", *selection)
+    found = query(folder, "log", "--no-show-signature", "-z", "--format=%H %s", *selection)
     return [entry.partition(" ")[::2] for entry in found.split("\0")[:-1]]
 
 
@@ -184,7 +186,7 @@ def may_be_pushed(folder: str, commit: str) -> bool:
     """False only if the repository has the commit, and knows it from no remote's branch or tag."""
     try:
         return bool(
-            git(folder, "for-each-ref", f"--contains={commit}", "refs/remotes", "refs/tags")
+            query(folder, "for-each-ref", f"--contains={commit}", "refs/remotes", "refs/tags")
         )
     except ProbeError:
         return True

@@ -32,7 +32,7 @@ class Listing:
 
     def __init__(self, no_git: str | None = None) -> None:
         self.no_git = no_git
-        self.status: git.Status | None = None
+        self.status: git.GitStatus | None = None
         self.tracked: list[str] = []
         self.untracked: list[str] = []
         #: Tracked paths that differ from the commit.
@@ -52,7 +52,7 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:
         top = git.top_level(root)
         if top is None:
             raise ProbeError("it is not in a git repository")
-        if top != root and git.ignored(top, [os.path.relpath(root, top)]):
+        if top != root and git.ignored_paths(top, [os.path.relpath(root, top)]):
             raise ProbeError("git ignores it")
         listing.status = _add_repository(listing, walker, "", top)
     except ProbeError as error:
@@ -72,10 +72,10 @@ def left_out_gaps(name: str, listing: Listing) -> list[Gap]:
     ]
 
 
-def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) -> git.Status:
+def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) -> git.GitStatus:
     folder = os.path.normpath(os.path.join(walker.root, prefix))
     status = git.status(folder, None if folder == top else os.path.relpath(folder, top))
-    tracked, submodules = git.tracked(folder)
+    tracked, submodules = git.tracked_files(folder)
     tracked = _without_environments(tracked)
     listing.tracked += [prefix + path for path in tracked] if prefix else tracked
     listing.changed += [prefix + path for path in status.changed if _BYTECODE not in path]
@@ -84,7 +84,7 @@ def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) 
     left_out: dict[str, str] = {}
     walker.walk([prefix + path for path in status.untracked], files, left_out, hidden=True)
     found = [path.removeprefix(prefix) for path in (*files, *left_out) if path != prefix]
-    ignored = {prefix + path for path in git.ignored(folder, found)}
+    ignored = {prefix + path for path in git.ignored_paths(folder, found)}
     listing.untracked += [path for path in files if path not in ignored]
     listing.left_out.update({path: why for path, why in left_out.items() if path not in ignored})
 

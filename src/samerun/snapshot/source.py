@@ -108,7 +108,7 @@ class Snapshot:
         subdirectory = os.path.relpath(self._root, git.top_level(self._root))
         fields: dict[str, Any] = {}
         try:
-            if remote := git.remote(self._root):
+            if remote := git.main_remote_url(self._root):
                 fields["remote"] = self._redactor.url(remote)
             if status.commit:
                 fields["subject"] = self._redactor.text(git.log(self._root, "-1")[0][1][:200])

@@ -19,7 +19,7 @@ from ..store.cache import workspace
 from ..store.cache.index import cache_folder
 from ..store.store import Store
 from .executors import open_executor
-from .executors.base import End, Executor, not_shared
+from .executors.base import Executor, TaskExit, not_shared_error
 from .executors.node import Task
 from .sandbox.build import provided
 from .worker.main import UNWRITTEN
@@ -142,13 +142,13 @@ class Pool:
             one.warnings_passed_on = len(status.warnings)
         return status
 
-    def _collect(self, one: _Placed, end: End) -> Outcome | None:
+    def _collect(self, one: _Placed, end: TaskExit) -> Outcome | None:
         """None if its worker was lost, and it has been submitted again."""
         status, how = self._status(one), ": ".join(filter(None, (end.how, one.ticket.last_words())))
         with one.hold:
             if outcome := self._withdraw(one):
                 if status and outcome.folder and not os.path.isdir(outcome.folder):
-                    raise not_shared(status.host, "this host's store", one.job.trial.store)
+                    raise not_shared_error(status.host, "this host's store", one.job.trial.store)
                 return outcome
             if end.is_final:
                 return Outcome(problem=how)

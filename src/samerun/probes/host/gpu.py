@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model.codec import decode
 from ...model.setup import Gpu, Machine
-from ..command import ask
+from ..command import run_command
 from ..system_files import names_in, read_text
 
 _NVML_SCRIPT = os.path.join(os.path.dirname(__file__), "nvml.py")
@@ -30,7 +30,7 @@ def nvidia() -> dict[str, Any]:
     libraries = [os.path.join(folder, "libnvidia-ml.so.1") for folder in folders]
     if not any(map(os.path.exists, (*_NVIDIA_SIGNS, *libraries))):
         return {}
-    answer: dict[str, Any] = json.loads(ask([sys.executable, "-I", "-S", _NVML_SCRIPT]))
+    answer: dict[str, Any] = json.loads(run_command([sys.executable, "-I", "-S", _NVML_SCRIPT]))
     return {**answer, "gpus": decode(tuple[Gpu, ...], answer["gpus"])}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ...model.errors import reason
 from ...model.gap import Gap
 from ...model.setup import Machine
-from ..command import ask
+from ..command import run_command
 from ..system_files import read_text
 from . import gpu
 
@@ -29,7 +29,7 @@ def _fields(text: str, separator: str) -> dict[str, str]:
 
 
 def _sysctl(*names: str) -> str:
-    return ask(["/usr/sbin/sysctl", "-in", *names]).decode().strip()
+    return run_command(["/usr/sbin/sysctl", "-in", *names]).decode().strip()
 
 
 def system() -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ...model.gap import Gap
 from ...model.setup import Package, canonical_name
-from ..command import ProbeError, ask
+from ..command import ProbeError, run_command
 from ..python.interpreter import find_program
 from ..system_files import names_in
 
@@ -48,7 +48,7 @@ def output_of(command: list[str], gaps: list[Gap]) -> str | None:
     folders = (os.environ.get("PATH", os.defpath), "/sbin", "/usr/local/cuda/bin")
     if program := find_program(command[0], os.pathsep.join(folders), "/"):
         try:
-            printed = ask([program, *command[1:]], variables={**os.environ, "LC_ALL": "C"})
+            printed = run_command([program, *command[1:]], variables={**os.environ, "LC_ALL": "C"})
             return printed.decode(errors="replace").strip()
         except ProbeError as error:
             gaps.append(Gap("machine", command[0], str(error)))

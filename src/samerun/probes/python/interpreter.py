@@ -8,7 +8,7 @@ from ...model.paths import is_within
 from ...model.setup import Python
 from ...store.files import read_whole
 from .. import git
-from ..command import ProbeError, ask
+from ..command import ProbeError, run_command
 from ..process.variables import initial_variables
 from . import describe
 
@@ -30,7 +30,7 @@ def other_python(
 ) -> Python:
     """Start an interpreter as a command with these variables would, and ask it about itself."""
     script = read_whole(describe.__file__).decode()
-    printed = ask([executable, "-B", *flags, "-c", script], variables=variables, cwd=cwd)
+    printed = run_command([executable, "-B", *flags, "-c", script], variables=variables, cwd=cwd)
     # Its `sitecustomize` may have printed something too.
     _, mark, answer = os.fsdecode(printed).rpartition(f"{describe.MARK}\0")
     if not mark or answer.count("\0") < 5:

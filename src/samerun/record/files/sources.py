@@ -118,9 +118,9 @@ def _is_private(path: str, *, imported: bool) -> bool:
     """Whether it is a module that git does not track, or a script that git ignores."""
     folder, name = os.path.split(path)
     try:
-        if git.git(folder, "--literal-pathspecs", "ls-files", "--", name):
+        if git.query(folder, "--literal-pathspecs", "ls-files", "--", name):
             return False
-        return imported or bool(git.ignored(folder, [name]))
+        return imported or bool(git.ignored_paths(folder, [name]))
     except ProbeError:  # There is no repository.
         return imported
 

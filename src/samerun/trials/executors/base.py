@@ -6,13 +6,15 @@ from typing import NamedTuple, Protocol
 
 from ...model.errors import SamerunError
 from ...model.resources import Resources
-from .node import GPUS, UNSEEN, Task
+from .node import GPU_VARIABLE, UNSEEN, Task
 
 #: They describe the job that samerun itself was started in, or change what Slurm's tools print.
-_OF_THIS_HOST = re.compile(rf"{GPUS}|SLURM_(?!CONF|JWT).*|(SLURMD|SRUN|SQUEUE|SCANCEL|SINFO)_.*")
+_OF_THIS_HOST = re.compile(
+    rf"{GPU_VARIABLE}|SLURM_(?!CONF|JWT).*|(SLURMD|SRUN|SQUEUE|SCANCEL|SINFO)_.*"
+)
 
 
-class End(NamedTuple):
+class TaskExit(NamedTuple):
     """How a task ended. That only matters if it left no outcome."""
 
     how: str
@@ -27,7 +29,7 @@ class Executor(Protocol):
     def submit(self, task: Task, resources: Resources) -> None:
         """If no node gives so many cores or so much time, it gets the most that one does."""
 
-    def wait(self, limit_s: float) -> dict[str, End]:
+    def wait(self, limit_s: float) -> dict[str, TaskExit]:
         """The tasks that have ended since the last call, by their folders.
 
         Raises a `SamerunError` where trying again would be of no use or against someone's will.
@@ -40,20 +42,20 @@ class Executor(Protocol):
         """Let go of the engine."""
 
 
-def for_a_node(variables: Mapping[str, str]) -> dict[str, str]:
+def variables_for_node(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if not _OF_THIS_HOST.fullmatch(name)}
 
 
-def exited(task: Task, code: int, host: str) -> End:
+def exited(task: Task, code: int, host: str) -> TaskExit:
     """`code` is negative for a signal. Raises if it says that a shared path is not there."""
     for known, (what, path) in enumerate(task.shared.items(), UNSEEN):
         if code == known:
-            raise not_shared(host, what, path)
+            raise not_shared_error(host, what, path)
     how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
-    return End(f"it {how} on {host}")
+    return TaskExit(f"it {how} on {host}")
 
 
-def not_shared(host: str, what: str, path: str) -> SamerunError:
+def not_shared_error(host: str, what: str, path: str) -> SamerunError:
     return SamerunError(
         f"node {host} cannot see {what} at {path}; the store (SAMERUN_DIR), the cache "
         "(SAMERUN_CACHE_DIR), samerun and Python must be on a file system that all nodes share"

@@ -12,7 +12,7 @@ from ...model.resources import Resources
 from ...model.setup import Machine
 from ...probes.host.gpu import visible_gpus
 from ...probes.host.machine import machine
-from .base import End, exited
+from .base import TaskExit, exited
 from .node import Task, start
 
 _POLL_S = 0.01
@@ -71,7 +71,7 @@ class LocalExecutor:
             )
             self._waiting.popleft()
 
-    def wait(self, limit_s: float) -> dict[str, End]:
+    def wait(self, limit_s: float) -> dict[str, TaskExit]:
         due = time.monotonic() + limit_s
         while not (ended := [one for one in self._running if one.process.poll() is not None]):
             if time.monotonic() >= due:

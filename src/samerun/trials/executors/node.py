@@ -8,7 +8,7 @@ import os
 import subprocess
 from typing import NamedTuple
 
-GPUS = "CUDA_VISIBLE_DEVICES"
+GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
 #: The exit code of a task whose node lacks the first of its `shared` paths. The others count on.
 UNSEEN = 100
 _POLL_S = 0.03
@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 def start(task: Task, gpus: str | None) -> "subprocess.Popen[bytes]":
     """Start a task on this host, on the `gpus` that it was allotted. Closing its input ends it."""
-    allotted = {} if gpus is None else {GPUS: gpus}
+    allotted = {} if gpus is None else {GPU_VARIABLE: gpus}
     with open(task.log, "ab") as log:
         return subprocess.Popen(
             task.command,

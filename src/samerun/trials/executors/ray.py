@@ -14,7 +14,7 @@ from ...probes.process.variables import inherited_variables
 from ...record.core.launch_context import without_recorder
 from ..worker.supervise import python_calling
 from . import ray_requests
-from .base import End, exited, for_a_node
+from .base import TaskExit, exited, variables_for_node
 from .node import Task
 from .ray_messages import Cancel, Cancelled, Exited, Failure, Lost, Node, Nodes, Submit
 
@@ -76,11 +76,11 @@ class RayExecutor:
             "name": f"samerun {task.name}",
             **ray_requests.options_for(resources, self._chosen),
         }
-        task = task._replace(variables=for_a_node(task.variables))
+        task = task._replace(variables=variables_for_node(task.variables))
         self._tasks[task.folder] = Submit(task, options)
         self._send(self._tasks[task.folder])
 
-    def wait(self, limit_s: float) -> dict[str, End]:
+    def wait(self, limit_s: float) -> dict[str, TaskExit]:
         ended = {}
         for message in self._messages(limit_s):
             if isinstance(message, Nodes):
@@ -150,9 +150,9 @@ class RayExecutor:
         return SamerunError(f"cannot use the Ray cluster{where}: {why}{hint}")
 
 
-def _end_of(task: Task, message: Exited | Lost | Cancelled) -> End:
+def _end_of(task: Task, message: Exited | Lost | Cancelled) -> TaskExit:
     if isinstance(message, Cancelled):
         raise SamerunError(f"the Ray task of {task.name} was cancelled from outside")
     if isinstance(message, Lost):
-        return End(message.why)
+        return TaskExit(message.why)
     return exited(task, message.code, message.host)

@@ -20,9 +20,9 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from ...model.errors import SamerunError
 from ...model.resources import ExecutorSettings, Resources
-from ...probes.command import ProbeError, ask
+from ...probes.command import ProbeError, run_command
 from . import node, slurm_requests
-from .base import End, exited, for_a_node
+from .base import TaskExit, exited, variables_for_node
 from .node import Task
 
 _PROGRAMS = ("sbatch", "scancel", "sinfo", "squeue", "srun")
@@ -74,7 +74,7 @@ class SlurmExecutor:
         self._folder, self._warn = folder, warn
         self._chosen = slurm_requests.chosen_options(placement)
         listing = _ask("sinfo", "--all", "--noheader", "--exact", "--format=%P|%c|%l|%G")
-        self._nodes = slurm_requests.kinds_of_node(listing, self._chosen)
+        self._nodes = slurm_requests.parse_node_types(listing, self._chosen)
         self._jobs: dict[str, _Submitted] = {}
         self._is_submitting = False
         self._told: set[str] = set()
@@ -108,7 +108,7 @@ class SlurmExecutor:
         try:
             # submitit pickles its arguments to a file, so the variables go as sbatch's own.
             with (
-                _environment(for_a_node(task.variables)),
+                _environment(variables_for_node(task.variables)),
                 contextlib.redirect_stderr(io.StringIO()),
             ):
                 job = submitter.submit(_in_the_job, task._replace(variables={}))
@@ -118,7 +118,7 @@ class SlurmExecutor:
         self._jobs[job.job_id] = _Submitted(task, flags, self._last_answer)
         self._is_submitting = False
 
-    def wait(self, limit_s: float) -> dict[str, End]:
+    def wait(self, limit_s: float) -> dict[str, TaskExit]:
         time.sleep(max(0, min(limit_s, self._next_look - time.monotonic())))
         if (now := time.monotonic()) < self._next_look:
             return {}
@@ -137,10 +137,10 @@ class SlurmExecutor:
         self._next_look = now + min(_MAX_PAUSE_S, max(_MIN_PAUSE_S, _PAUSE_PER_AGE * age_s))
         return ended
 
-    def _end_of(self, job: str, submitted: _Submitted, row: _Row | None) -> End | None:
+    def _end_of(self, job: str, submitted: _Submitted, row: _Row | None) -> TaskExit | None:
         task = submitted.task
         if row is None:
-            return End(f"Slurm no longer knows job {job}")
+            return TaskExit(f"Slurm no longer knows job {job}")
         if row.state == "PENDING" and _HOPELESS.fullmatch(row.reason):
             asked = shlex.join(submitted.flags)
             raise SamerunError(f"Slurm will never start a job with {asked}: {row.reason}")
@@ -149,9 +149,9 @@ class SlurmExecutor:
         if row.state == "CANCELLED":
             raise SamerunError(f"Slurm job {job} ({task.name}) was cancelled from outside")
         if row.state in _FINAL:
-            return End(f"job {job} {_FINAL[row.state]}", is_final=True)
+            return TaskExit(f"job {job} {_FINAL[row.state]}", is_final=True)
         if row.state in _LOST:
-            return End(f"job {job} ended as {row.state}")
+            return TaskExit(f"job {job} ended as {row.state}")
         if row.state in _ENDED:
             code, signal = divmod(int(row.exit_code), 256)  # It is a status of wait(2).
             return exited(task, -(signal % 128) or code, row.nodelist)
@@ -196,7 +196,7 @@ class _Submitter(submitit.SlurmExecutor):
 
 
 def _in_the_job(task: Task) -> None:
-    code = node.run(task._replace(variables=dict(os.environ)), os.environ.get(node.GPUS))
+    code = node.run(task._replace(variables=dict(os.environ)), os.environ.get(node.GPU_VARIABLE))
     sys.exit(code if code >= 0 else 128 - code)
 
 
@@ -213,7 +213,7 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def _ask(*command: str) -> str:
-    answer = ask(command, variables=for_a_node(os.environ), limit_s=_ANSWER_S)
+    answer = run_command(command, variables=variables_for_node(os.environ), limit_s=_ANSWER_S)
     return os.fsdecode(answer)
 
 

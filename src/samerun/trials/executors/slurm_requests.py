@@ -48,7 +48,7 @@ def chosen_options(placement: ExecutorSettings) -> dict[str, Any]:
     return {**chosen, **{name: value for name, value in named.items() if value}}
 
 
-def kinds_of_node(listing: str, chosen: Mapping[str, Any]) -> list[Kind]:
+def parse_node_types(listing: str, chosen: Mapping[str, Any]) -> list[Kind]:
     """Those that a job may get, from the lines `%P|%c|%l|%G` of `sinfo`."""
     wanted = str(chosen.get("partition") or os.environ.get("SBATCH_PARTITION", ""))
     rows = (line.split("|") for line in listing.splitlines() if line.count("|") == 3)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...analysis.changes.rebuilt import stock_changes
 from ...analysis.requirement_lines import conda_list
 from ...analysis.variable_names import is_of_a_terminal
-from ...environments.build import BuiltEnvironment, Recipe, built
+from ...environments.build import BuiltEnvironment, EnvironmentSpec, build_environment
 from ...environments.interpreter import find_interpreter
 from ...environments.pinning import recorded_pins, replacing_pins, requirement_name
 from ...model.change import Change
@@ -36,9 +36,9 @@ from ..trial import Trial
 from . import bytecode
 from .command import command_of, variables_of, with_free_port, with_secrets
 from .isolation.access import access_rules
-from .isolation.caches import Caches, needed_by
-from .isolation.network import offline
-from .isolation.prepared_files import put_in
+from .isolation.caches import CacheFolders, needed_paths
+from .isolation.network import offline_view
+from .isolation.prepared_files import link_prepared_files
 from .isolation.view import build_view
 from .path_map import PathMap
 from .restore import FileRestorer
@@ -86,10 +86,10 @@ def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
         progress.update("Resolving the requirements")
         replacing = replacing_pins(trial.requirements, setup.packages, setup.python.version)
     if any(package.origin == "conda" and package.name == "python" for package in setup.packages):
-        recipe = Recipe({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
+        recipe = EnvironmentSpec({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
     else:
-        recipe = Recipe({**pins, **replacing}, find_interpreter(setup.python, progress))
-    with built(recipe, progress) as base:
+        recipe = EnvironmentSpec({**pins, **replacing}, find_interpreter(setup.python, progress))
+    with build_environment(recipe, progress) as base:
         yield trial._replace(built=base, moved=tuple(replacing))
 
 
@@ -159,16 +159,16 @@ class _Builder:
         command = command_of(trial, layout, overlay)
         variables = variables_of(trial, layout, overlay, folder, self._present)
         cwd = layout.copy_of(self._setup.cwd or "/")
-        own = {"PWD": cwd, **bytecode.lay_out(base, folder)}
+        own = {"PWD": cwd, **bytecode.link_folders(base, folder)}
         checkout = FileRestorer(trial, layout, self._contents, self.redactor)
         sources = checkout.build(self._audience)
         own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
 
         self._audience.update("Taking stock")
         values = {**variables.values, **own}
-        store, caches = Store(trial.store), Caches(values, folder)
+        store, caches = Store(trial.store), CacheFolders(values, folder)
         writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
-        writable += (*bytecode.lasting_folders(base), *filter(None, [index_folder()]))
+        writable += (*bytecode.persistent_folders(base), *filter(None, [index_folder()]))
         prefixes = list(filter(None, (self._python.prefix, base.python.prefix)))
         programs = [*prefixes, base.python.executable or "/"]
         with ThreadPoolExecutor(1) as beside:  # Each of the two waits for a process.
@@ -197,7 +197,7 @@ class _Builder:
             view.linked,
             view.unlinked,
         )
-        put_in(view, stage, trial.handed_on)
+        link_prepared_files(view, stage, trial.handed_on)
         write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
         os.mkdir(os.path.join(folder, "claimed"))
         staged = (*variables.staged, *own)
@@ -216,16 +216,23 @@ class _Builder:
         )
 
     def _view(
-        self, caches: Caches, variables: dict[str, str], programs: list[str], writable: list[str]
+        self,
+        caches: CacheFolders,
+        variables: dict[str, str],
+        programs: list[str],
+        writable: list[str],
     ) -> FileSystemView:
         trial, layout = self._trial, self._layout
         places = (*layout.sources, *layout.inputs, *trial.inputs.values(), *trial.downloads)
         own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
         words = (value for name, value in variables.items() if name not in caches.named)
-        needed = needed_by((*places, *own), (*self._setup.command, *words))
-        derived, unknown = caches.derived(needed), caches.unknown(trial.attempt, needed)
+        needed = needed_paths((*places, *own), (*self._setup.command, *words))
+        derived, unknown = (
+            caches.derived_entries(needed),
+            caches.unknown_entries(trial.attempt, needed),
+        )
         view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
-        return view if trial.allow_network else offline(view, variables, self._folder)
+        return view if trial.allow_network else offline_view(view, variables, self._folder)
 
     def _overlay(self, base: BuiltEnvironment) -> TrialVenv:
         """It takes the recorded environment's place, where a script may look for it."""
@@ -250,9 +257,11 @@ class _Builder:
                 )
             edits = {name: self._contents.get(saved) for name, saved in package.edited.items()}
             if edits and base.folder:
-                overlay.edit(package, {n: text for n, text in edits.items() if text is not None})
+                overlay.apply_edits(
+                    package, {n: text for n, text in edits.items() if text is not None}
+                )
         editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
-        overlay.join_base(
+        overlay.link_base_environment(
             lambda package: (
                 canonical_name(package.name) in editable or layout.is_in_a_source(package.url or "")
             )

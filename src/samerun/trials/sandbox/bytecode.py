@@ -15,16 +15,16 @@ from ...record.files.collapse import outermost
 from ...store.cache.index import index_folder
 
 
-def lasting_folders(base: BuiltEnvironment) -> list[str]:
+def persistent_folders(base: BuiltEnvironment) -> list[str]:
     """The environment's own and the common one, or none for an environment of the user's."""
     return [f"{base.folder}/bytecode", f"{index_folder()}/bytecode"] if base.folder else []
 
 
-def lay_out(base: BuiltEnvironment, folder: str) -> dict[str, str]:
+def link_folders(base: BuiltEnvironment, folder: str) -> dict[str, str]:
     """Link those into a Trial's folder, and give the variable that leads Python there."""
     if base.folder is None:
         return {}
-    own, common = lasting_folders(base)
+    own, common = persistent_folders(base)
     lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
     lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
     for path in outermost(lasting - set(lineage(folder))):

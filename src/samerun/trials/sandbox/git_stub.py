@@ -5,7 +5,7 @@ import os
 
 from ...model.setup import Source
 from ...probes.command import ProbeError
-from ...probes.git import git, is_hash
+from ...probes.git import is_hash, query
 from ...store.cache.workspace import remove_tree
 from .path_map import PathMap
 
@@ -25,18 +25,18 @@ def add_repository(source: Source, layout: PathMap) -> None:
     except ProbeError:
         remove_tree(f"{top}/.git")
         with contextlib.suppress(ProbeError):
-            git(top, "init", "--quiet", "--template=")
+            query(top, "init", "--quiet", "--template=")
             message = f"--message=Stand in for {source.commit}"
-            git(top, *_PLAIN, *_IDENTITY, "commit", "--quiet", "--allow-empty", message)
+            query(top, *_PLAIN, *_IDENTITY, "commit", "--quiet", "--allow-empty", message)
 
 
 def _borrow(source: Source, original: str, top: str) -> None:
-    git(top, "clone", "--quiet", "--bare", "--shared", "--template=", "--", original, ".git")
-    git(top, "config", "core.bare", "false")
+    query(top, "clone", "--quiet", "--bare", "--shared", "--template=", "--", original, ".git")
+    query(top, "config", "core.bare", "false")
     # The clone's remote is the user's repository, which a script's `git push` must not reach.
-    git(top, "config", "--", "remote.origin.url", source.remote or os.devnull)
+    query(top, "config", "--", "remote.origin.url", source.remote or os.devnull)
     if source.branch:
-        git(top, "symbolic-ref", "HEAD", f"refs/heads/{source.branch}")
+        query(top, "symbolic-ref", "HEAD", f"refs/heads/{source.branch}")
     detach = [] if source.branch else ["--no-deref"]
-    git(top, *_PLAIN, "update-ref", *detach, "HEAD", str(source.commit))
-    git(top, *_PLAIN, "read-tree", "HEAD")
+    query(top, *_PLAIN, "update-ref", *detach, "HEAD", str(source.commit))
+    query(top, *_PLAIN, "read-tree", "HEAD")

@@ -62,7 +62,7 @@ class TrialVenv:
         for file, text in (("METADATA", metadata), ("direct_url.json", json.dumps(origin))):
             self._add_file(f"{name}-{package.version}.dist-info/{file}", text.encode())
 
-    def edit(self, package: Package, edits: Mapping[str, bytes]) -> None:
+    def apply_edits(self, package: Package, edits: Mapping[str, bytes]) -> None:
         """Repeat edits that were made in `site-packages`, in a copy of the package."""
         if shared := self._inventory.installations.get(canonical_name(package.name)):
             for name in listed_files(shared.metadata):
@@ -74,7 +74,7 @@ class TrialVenv:
         for name, content in edits.items():
             self._add_file(name, content)
 
-    def join_base(self, is_replaced: Callable[[Package], bool]) -> None:
+    def link_base_environment(self, is_replaced: Callable[[Package], bool]) -> None:
         """Put the shared packages on the path, less the editable ones that `is_replaced`."""
         hidden: set[str] = set()
         for one in self._inventory.installations.values():

@@ -90,7 +90,7 @@ def end_descendants() -> None:
 def _settle_in(orders: Orders) -> None:
     if (view := orders.view).has_namespaces:
         namespaces.enter(own_network=orders.staged.is_offline)
-        namespaces.cover(view.overlays, view.binds, view.empty)
+        namespaces.mount_view(view.overlays, view.binds, view.empty)
     os.chdir(orders.cwd)
     has_stdin = orders.stdin is not None and os.path.isfile(orders.stdin)
     with open(orders.stdin if orders.stdin and has_stdin else os.devnull, "rb") as file:

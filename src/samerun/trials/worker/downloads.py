@@ -13,7 +13,7 @@ from ...store.store import attempt_folder
 from ..diagnosis import complaint_about_network, missing_paths
 from ..sandbox.build import Prepared
 from ..sandbox.isolation.caches import SHARED_MEMORY
-from ..sandbox.isolation.view import not_made_anew
+from ..sandbox.isolation.view import unfilled_hidden_entries
 from .supervise import Ran
 
 #: A Trial that fails within this time is worth running again on a mere guess.
@@ -27,7 +27,11 @@ class HiddenEntries:
     """What came of the entries that were hidden from a Trial, which has now ended."""
 
     def __init__(self, ready: Prepared, ran: Ran) -> None:
-        self._trial, self._tail, self._lacking = ready.trial, ran.tail, not_made_anew(ready.view)
+        self._trial, self._tail, self._lacking = (
+            ready.trial,
+            ran.tail,
+            unfilled_hidden_entries(ready.view),
+        )
         events = in_order(read_journals(attempt_folder(ran.folder, 1), [Blocked, Ended]))
         self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
         self._was_blocked = any(isinstance(event, Blocked) for event in events)

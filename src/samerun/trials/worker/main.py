@@ -17,7 +17,7 @@ from ...model.errors import SamerunError, reason
 from ...store.journal import HEARTBEAT, recorder_folders
 from ...store.store import attempt_folder
 from .. import cache
-from ..executors.node import GPUS
+from ..executors.node import GPU_VARIABLE
 from ..trial import Trial
 from .child import adopt_orphans, end_descendants
 from .perform import Outcome, perform
@@ -92,9 +92,9 @@ def _is_unfinished(folder: str) -> bool:
 
 def _on_its_gpus(trial: Trial) -> Trial:
     """A run that had all GPUs of its host recorded no variable for an allotment to replace."""
-    if GPUS not in os.environ or GPUS in at_launch(trial.attempt.setup):
+    if GPU_VARIABLE not in os.environ or GPU_VARIABLE in at_launch(trial.attempt.setup):
         return trial
-    return trial._replace(variables={GPUS: os.environ[GPUS], **trial.variables})
+    return trial._replace(variables={GPU_VARIABLE: os.environ[GPU_VARIABLE], **trial.variables})
 
 
 def _unwind(number: int, _frame: object) -> None:

@@ -15,7 +15,7 @@ from ...store import cleaning
 from ...store.cache import workspace
 from ..sandbox.build import Prepared, prepared
 from ..sandbox.isolation import landlock
-from ..sandbox.isolation.prepared_files import written_to
+from ..sandbox.isolation.prepared_files import written_files
 from ..trial import Trial
 from . import supervise
 from .downloads import HiddenEntries
@@ -90,7 +90,7 @@ def _perform_once(job: Job, progress: Progress, watch: Watch) -> tuple[Outcome, 
             missed = [] if timer.has_rung else hidden.missed(duration_s)
             outcome = outcome._replace(gaps=(*outcome.gaps, *hidden.gaps()))
             if job.into:
-                outcome = outcome._replace(written=written_to(ready.view, ready.stage))
+                outcome = outcome._replace(written=written_files(ready.view, ready.stage))
     except BuildError as error:
         return unbuilt(error, outcome), []
     return outcome._replace(folder=ran.folder, tail=ran.tail, is_timed_out=timer.has_rung), missed

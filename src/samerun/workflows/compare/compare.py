@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...config.find import executor_settings_for, read_suite
 from ...config.suite import Suite
-from ...config.suite_file import OWN_FILE, select
+from ...config.suite_file import SUITE_FILE, select_experiments
 from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
 from ...model.errors import BuildError, SamerunError, reason
@@ -30,9 +30,9 @@ from .cache.key import hardware_of
 from .cache.reuse import Cache
 from .cache.undeclared_data import LeftOut
 from .schedule import Board, Schedule, setback_of
-from .sides.data import Data
+from .sides.data import SuiteData
 from .sides.side import Contender
-from .sides.sources import Code, Project
+from .sides.sources import Project, SideSources
 from .verdict.records import ROLES, ComparedRef, Comparison, Role
 from .verdict.summary import comparison_of
 
@@ -73,20 +73,20 @@ class Plan(NamedTuple):
 class Contest:
     """Two sides that are checked out, and a suite that has been checked. No code has run yet."""
 
-    def __init__(self, request: Request, codes: tuple[Code, Code]) -> None:
+    def __init__(self, request: Request, codes: tuple[SideSources, SideSources]) -> None:
         self._request, self._project = request, codes[0].project
         self._suite, is_trusted = _suite_of(*codes)
         if request.allow_network or not is_trusted:
             self._suite = _with_network(self._suite, is_allowed=request.allow_network)
-        self.experiments = select(self._suite, request.only)
+        self.experiments = select_experiments(self._suite, request.only)
         self._placement = executor_settings_for(
             request.placing, self._suite if is_trusted else Suite(experiments=())
         )
-        self._data = Data(self._project)
+        self._data = SuiteData(self._project)
         for step in (*self.experiments, *filter(None, [self._suite.prepare])):
             list(map(self._data.declared, step.data))
             if not self._suite.prepare and not any(
-                os.path.isdir(f"{c.place}/{step.cwd}") for c in codes
+                os.path.isdir(f"{c.checkout}/{step.cwd}") for c in codes
             ):
                 raise SamerunError(f"experiments.{step.name}.cwd is {step.cwd}, which is no folder")
         reference, candidate = (
@@ -181,7 +181,7 @@ class Contest:
 
     def _lag(self) -> Iterator[Gap]:
         root, ref = self._project.root, self._contenders[0].code.ref
-        upstream = None if ref.url else checkout.commit_of(root, f"{ref.name}@{{upstream}}")
+        upstream = None if ref.url else checkout.resolve_commit(root, f"{ref.name}@{{upstream}}")
         if upstream and (behind := git.log(root, f"{ref.name}..{upstream}", "--")):
             why = f"it lacks {len(behind):,} of its upstream's commits; pull, or name that"
             yield Gap("history", f"the reference {ref.name}", why)
@@ -199,7 +199,7 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
     if unset := [name.partition("=")[0] for name in request.passed if name not in variables]:
         raise SamerunError(f"--pass-env {unset[0]}: give the name of a variable that is set")
     texts = (request.against or checkout.default_branch(root), request.ref)
-    remotes = checkout.remotes_of(root)
+    remotes = checkout.remote_urls(root)
     try:
         refs = [parse_ref(text, remotes) for text in texts]
     except SamerunError as error:
@@ -214,7 +214,7 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
     with workspace.new_workspace("trials") as folder:
         board.update("Checking out")
         reference, candidate = (
-            Code(text, ref, project, f"{folder}/{role}")
+            SideSources(text, ref, project, f"{folder}/{role}")
             for text, ref, role in zip(texts, refs, ROLES, strict=True)
         )
         yield Contest(request, (reference, candidate))
@@ -227,14 +227,14 @@ def _with_network(suite: Suite, *, is_allowed: bool) -> Suite:
     )
 
 
-def _suite_of(reference: Code, candidate: Code) -> tuple[Suite, bool]:
+def _suite_of(reference: SideSources, candidate: SideSources) -> tuple[Suite, bool]:
     """The suite, and whether it is the user's own. A fork must not set its own standard."""
     asked = (reference, candidate) if candidate.ref.is_fork else (candidate,)
     for code in asked:
-        suite = read_suite(code.place, None if code.ref == Ref(WORKING_TREE) else code.label)
+        suite = read_suite(code.checkout, None if code.ref == Ref(WORKING_TREE) else code.label)
         if suite and suite.experiments:
             return suite, not code.ref.is_fork
     raise SamerunError(
-        f"{candidate.name} has no experiments; give it a {OWN_FILE} with [experiments.tiny], "
+        f"{candidate.name} has no experiments; give it a {SUITE_FILE} with [experiments.tiny], "
         'command = "python train.py --seed {seed}" and metrics.val_loss = { better = "lower" }'
     )

@@ -155,7 +155,7 @@ class Schedule:
         jobs = [s.contender.job(s.experiment, s.seed)._replace(name=s.name) for s in due]
         for index, outcome in pool.run_all(jobs, follow):
             slot = due[index]
-            added = slot.contender.code.added
+            added = slot.contender.code.generated_paths
             made = made_of(outcome, slot.contender, self._executor, added)
             slot.made.insert(0, self._left_out.checked(made, slot.experiment, added))
             board.ended(slot, slot.made[0])
@@ -183,8 +183,8 @@ def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made |
         board.update(f"Preparing {contender.code.name}")
         with open_pool(ExecutorSettings(), board) as pool:
             ((_, outcome),) = pool.run_all([job], lambda *_: False)
-        made = made_of(outcome, contender, "local", contender.code.added)
-        if (made := left_out.checked_preparation(made, contender.code.added)).problem:
+        made = made_of(outcome, contender, "local", contender.code.generated_paths)
+        if (made := left_out.checked_preparation(made, contender.code.generated_paths)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")
         contender.adopt(job, os.path.basename(str(outcome.folder)), outcome.written)
     return None

@@ -29,7 +29,7 @@ from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.files import read_whole
 from ...store.objects import Objects
-from ..env.report import active_python, report_of, report_of_run
+from ..env.report import active_python, build_report, build_run_report
 from ..env.saved_report import read_report
 from .now import current_attempt
 
@@ -106,7 +106,7 @@ def diff(
     changes = find_changes(old, new, texts.read, code, judgement)
     gaps += left_to_chance(old, code) if b == NOW else ()
     gaps += incomparable(old.setup.flops, new.setup.flops)
-    moves = list(history.histories(old, new, redactor))
+    moves = list(history.find_histories(old, new, redactor))
     changes = [
         _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
     ]
@@ -144,11 +144,11 @@ def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
 
     def report(reference: str) -> EnvReport:
         if reference == NOW:
-            return report_of(active_python())
+            return build_report(active_python())
         return (
             read_report(reference)
             if _is_file(reference)
-            else report_of_run(open_run(reference).run.last)
+            else build_run_report(open_run(reference).run.last)
         )
 
     old, new = report(a), report(b)
@@ -156,7 +156,9 @@ def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
         DiffSide(a, env_reports.as_attempt(old), None),
         DiffSide(b, env_reports.as_attempt(new), None),
     )
-    moves = [move for move, _ in history.histories(sides[0].attempt, sides[1].attempt, redactor)]
+    moves = [
+        move for move, _ in history.find_histories(sides[0].attempt, sides[1].attempt, redactor)
+    ]
     gaps = list(dict.fromkeys(_gaps_of(*sides)))
     return Diff(*sides, Judgement("unverified"), env_reports.find_changes(old, new), moves, gaps)
 
@@ -185,7 +187,7 @@ def _with_patch(
 ) -> Change:
     for move, folder in moves:
         if change.kind == "package" and change.name == move.name and folder:
-            return change._replace(patch=history.patch_of(move, folder, redactor))
+            return change._replace(patch=history.read_patch(move, folder, redactor))
     return change
 
 

@@ -15,15 +15,15 @@ from ...redaction.redactor import Redactor
 from ...runs.open import StoredRun
 from ...text.ansi import printable
 
-Format = Literal["requirements", "pylock", "conda"]
+FreezeFormat = Literal["requirements", "pylock", "conda"]
 
 
-class Frozen(NamedTuple):
+class FrozenPackages(NamedTuple):
     text: str
     gaps: list[Gap]
 
 
-def freeze(stored: StoredRun, form: Format) -> Frozen:
+def freeze(stored: StoredRun, form: FreezeFormat) -> FrozenPackages:
     run_id, attempt, gaps = stored.run.info.id, stored.run.last, list[Gap]()
     setup, python = attempt.setup, attempt.setup.python
     if python is None:
@@ -39,7 +39,7 @@ def freeze(stored: StoredRun, form: Format) -> Frozen:
     gaps += of_kind(attempt.gaps, "package")
     notes = [f"The packages of run {run_id}, under Python {python.version}."]
     notes += (f"warning: {gap.what}: {gap.why}" for gap in gaps)
-    return Frozen("".join(f"# {printable(note)}\n" for note in notes) + text, gaps)
+    return FrozenPackages("".join(f"# {printable(note)}\n" for note in notes) + text, gaps)
 
 
 def _reachable(source: Source, setup: Setup, gaps: list[Gap]) -> Source:

@@ -56,7 +56,7 @@ class Environment:
 
 def environment() -> Environment:
     """Describe this process's environment, as `samerun env` would. It starts no run."""
-    return Environment(report_of(this_python()))
+    return Environment(build_report(this_python()))
 
 
 def active_python(chosen: str | None = None) -> Python:
@@ -88,7 +88,7 @@ def _is_in_a_tool_environment() -> bool:
     )
 
 
-def report_of(python: Python) -> EnvReport:
+def build_report(python: Python) -> EnvReport:
     redactor, gaps = Redactor(), list[Gap]()
     variables = redactor.variables(without_recorder(inherited_variables()))
     inventory, host = Inventory(python, redactor, cache=False), machine(gaps)
@@ -129,7 +129,7 @@ def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
         yield Gap("history", f"commit of {package.name}", why)
 
 
-def report_of_run(attempt: "Attempt") -> EnvReport:
+def build_run_report(attempt: "Attempt") -> EnvReport:
     """As much of a report as a run's record gives, to compare with a saved one."""
     setup = attempt.setup
     if setup.python is None:

@@ -24,7 +24,7 @@ _FILES = (
 )
 
 
-class Declared(NamedTuple):
+class DeclaredRequirement(NamedTuple):
     file: str
     requirement: str
     fit: Fit
@@ -90,12 +90,13 @@ def declarations(
     floor: str,
     below: Sequence[str],
     untested: Sequence[str] = (),
-) -> tuple[Declared, ...]:
+) -> tuple[DeclaredRequirement, ...]:
     """Of the releases under the floor, those `below` are taken not to work."""
     own = (item for item in requirements if canonical_name(item[1].name) == canonical_name(name))
     specifiers = ((file, wanted.name, wanted.specifier) for file, wanted in own if not wanted.url)
     found = (
-        Declared(file, f"{n}{s}", _fit(s, floor, below, untested)) for file, n, s in specifiers
+        DeclaredRequirement(file, f"{n}{s}", _fit(s, floor, below, untested))
+        for file, n, s in specifiers
     )
     return tuple(dict.fromkeys(found))
 

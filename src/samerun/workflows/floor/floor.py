@@ -23,7 +23,7 @@ from ..search.criteria import ExactJudge, Judge, SuccessJudge
 from ..search.oracle import Follower, OutOfTrialsError, TrialOracle, Tried
 from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
 from ..search.space import Options, SearchSpace, State
-from .declared import Declared, declarations, may_declare, requirements_in
+from .declared import DeclaredRequirement, declarations, may_declare, requirements_in
 
 _AS_RECORDED = State({}, "the run")
 
@@ -40,7 +40,7 @@ class Floor(NamedTuple):
     untested: tuple[str, ...] = ()
     #: The packages that the floor requires to move, and to which releases.
     moved: dict[str, str] = {}
-    declared: tuple[Declared, ...] = ()
+    declared: tuple[DeclaredRequirement, ...] = ()
     #: What kept the newest of the untested ones from being tried.
     why_untested: str | None = None
 

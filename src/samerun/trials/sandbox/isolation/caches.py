@@ -36,7 +36,7 @@ _MAPPED = re.compile(r"cache-[\w-]+\.arrow|generator")
 _DATASETS_DEPTH = 5
 
 
-class Caches:
+class CacheFolders:
     """Those of a process with these variables. Paths are spelled as it would spell them."""
 
     def __init__(self, variables: Mapping[str, str], trial_folder: str) -> None:
@@ -68,7 +68,7 @@ class Caches:
     def _named(self, *names: str) -> list[str]:
         return [self.named[name] for name in names if name in self.named]
 
-    def hold(self, path: str) -> bool:
+    def contains(self, path: str) -> bool:
         """Any hidden folder in the home folder may be some program's cache."""
         folders = {*self._general, *self.named.values()}
         return path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
@@ -78,12 +78,12 @@ class Caches:
         patterns = (f"{glob.escape(folder)}/*/*/[0-9]*.*.*/" for folder in self.datasets)
         return [*self.datasets, *(found[:-1] for one in patterns for found in glob.iglob(one))]
 
-    def derived(self, needed: Collection[str]) -> set[str]:
+    def derived_entries(self, needed: Collection[str]) -> set[str]:
         """What is known to be made by the user's code. `needed` is left, as in `unknown`."""
         found = (path for folder in self.datasets for path in _mapped(folder, _DATASETS_DEPTH))
         return set(found).difference(needed)
 
-    def unknown(self, attempt: Attempt, needed: Collection[str]) -> set[str]:
+    def unknown_entries(self, attempt: Attempt, needed: Collection[str]) -> set[str]:
         """What may be derived or downloaded. Whatever is `needed` to start the Trial is left."""
         known = (*_DOWNLOADS, *_KEYED_BY_CONTENT)
         entries = {
@@ -113,7 +113,7 @@ class Caches:
             path = in_full(attempt, item.path)
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(lineage(path))
             is_left = is_download or item.path in settings
-            if self.hold(path) and not is_left and os.path.isfile(path):
+            if self.contains(path) and not is_left and os.path.isfile(path):
                 yield path
 
 
@@ -129,7 +129,7 @@ def _mapped(folder: str, depth: int) -> Iterator[str]:
             yield from _mapped(f"{folder}/{name}", depth - 1)
 
 
-def needed_by(paths: Iterable[str], words: Iterable[str]) -> set[str]:
+def needed_paths(paths: Iterable[str], words: Iterable[str]) -> set[str]:
     """These paths and those in these words, with the folders above, also through any link."""
     named = {*paths, *(path for word in words for path in re.findall(r"/[^:,;\s'\"]+", word))}
     spelled = {spell(path) for path in named for spell in (os.path.normpath, os.path.realpath)}

@@ -75,7 +75,9 @@ def _named(descriptor: int) -> bytes:
     return b"/proc/self/fd/%d" % descriptor
 
 
-def cover(overlays: dict[str, str], binds: dict[str, str], empty: tuple[str, ...] = ()) -> None:
+def mount_view(
+    overlays: dict[str, str], binds: dict[str, str], empty: tuple[str, ...] = ()
+) -> None:
     """Each folder in `overlays` is read as it is, and written to in `upper` of its value.
 
     Then each folder in `empty` becomes an empty one in memory, and each path in `binds` shows
@@ -104,7 +106,7 @@ def _try(*arguments: str) -> int:
     except OSError:
         return NO_NAMESPACES
     try:
-        cover(dict(zip(arguments[::2], arguments[1::2], strict=True)), {})
+        mount_view(dict(zip(arguments[::2], arguments[1::2], strict=True)), {})
     except OSError:
         return NO_OVERLAYS
     return 0

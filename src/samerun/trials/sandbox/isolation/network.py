@@ -12,7 +12,7 @@ _OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE", "TRA
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
 
 
-def offline(view: FileSystemView, variables: Mapping[str, str], folder: str) -> FileSystemView:
+def offline_view(view: FileSystemView, variables: Mapping[str, str], folder: str) -> FileSystemView:
     """The view, with the variables and the host names of a Trial that has only a loopback."""
     own = dict.fromkeys(_OFFLINE, "1")
     if view.has_namespaces:

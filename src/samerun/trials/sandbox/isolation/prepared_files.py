@@ -12,7 +12,7 @@ from ....record.hooks.sandbox.copy_up import copy_up
 _OPAQUE = "user.overlay.opaque"
 
 
-def written_to(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
+def written_files(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
     """Where each file lies that a Trial has written, by the path that it knew."""
     found, own = {}, {stage.prefix, *(stage.copy_of(source.path) for source in stage.sources)}
     for root, place in view.places.items():
@@ -25,7 +25,7 @@ def written_to(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
     return found
 
 
-def put_in(view: FileSystemView, stage: SandboxSpec, files: Mapping[str, str]) -> None:
+def link_prepared_files(view: FileSystemView, stage: SandboxSpec, files: Mapping[str, str]) -> None:
     """As links, so none is copied, and no Trial can change one for the next."""
     for path, origin in files.items():
         if not (root := innermost(path, view.places)):

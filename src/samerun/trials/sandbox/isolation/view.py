@@ -19,11 +19,11 @@ from ....probes.system_files import names_in, read_text
 from ....record.files.collapse import outermost
 from ..path_map import PathMap
 from . import namespaces
-from .caches import SHARED_MEMORY, Caches
+from .caches import SHARED_MEMORY, CacheFolders
 
 
 def build_view(
-    caches: Caches,
+    caches: CacheFolders,
     derived: set[str],
     unknown: set[str],
     writable: Iterable[str],
@@ -118,13 +118,13 @@ def _overlaid(
     return FileSystemView(True, overlays, {path: path for path in covered}, hidden=hidden)
 
 
-def _link(caches: Caches, hidden: set[str], layout: PathMap) -> None:
+def _link(caches: CacheFolders, hidden: set[str], layout: PathMap) -> None:
     """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
     ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
     on_the_way = {folder for path in ends for folder in lineage(path)}
     # The copies of the places that it writes to are as the checkout has left them.
-    outputs = (path for path in layout.outputs if not caches.hold(path))
+    outputs = (path for path in layout.outputs if not caches.contains(path))
     unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in lineage(path))}
     waiting = outermost(own)
     while waiting:
@@ -143,7 +143,7 @@ def _link(caches: Caches, hidden: set[str], layout: PathMap) -> None:
                 os.symlink(path, f"{copy}/{name}")
 
 
-def not_made_anew(view: FileSystemView) -> dict[str, bool]:
+def unfilled_hidden_entries(view: FileSystemView) -> dict[str, bool]:
     """After a Trial: the hidden entries that it has not filled, and whether it began to."""
     return {
         path: os.path.isdir(place) and place not in view.variables.values()

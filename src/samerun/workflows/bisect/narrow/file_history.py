@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ....analysis.changes.pair import differing
 from ....analysis.mixing.slots import Blend, Slot
-from ....git.linearize import Step
+from ....git.linearize import HistoryStep
 from ....model.manifest import File
 from ....probes.command import ProbeError
 from ...search.binary import boundary
@@ -55,7 +55,7 @@ class FileLine(Line):
         self.heads.append(heads)
         self._trees.update({} if tree is None else {len(self.stops): tree})
 
-    def _follow(self, steps: Sequence[Step]) -> Tree | None:
+    def _follow(self, steps: Sequence[HistoryStep]) -> Tree | None:
         """Adds the stops. Returns the last state, if that still has an edit of GOOD's."""
         own, base = self._trees[0], self._committed(self.heads[0])
         for step, stop in zip(steps, stops_of(steps), strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....analysis.changes.pair import differing, paired_sources
 from ....analysis.mixing.slots import Slot, essence
-from ....git.hunks import have_moved
+from ....git.hunks import lines_moved
 from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
 from ...search.space import SearchSpace, State
@@ -115,7 +115,7 @@ def _moved_from(repository: Repository, line: FileLine, low: int, high: int) -> 
         for path, entry in old.items():
             if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():
                 source = contents(entry, new.get(path))
-                yield from [path] * any(have_moved(source, target) for target in targets)
+                yield from [path] * any(lines_moved(source, target) for target in targets)
 
 
 def _doubt(found: Sequence[Blame]) -> int:

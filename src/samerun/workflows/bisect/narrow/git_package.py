@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ....analysis.changes.pair import differing
 from ....analysis.mixing.slots import Blend, Installed, Slot
-from ....git.history import masked_patch
+from ....git.history import redact_patch
 from ....model.setup import Package, canonical_name
 from ....probes.command import ProbeError
 from ....probes.python.distribution import path_of_url
@@ -94,5 +94,5 @@ def _with_files(inquiry: Narrowing, line: _Revisions, low: int, step: Blame) -> 
     blocks = inquiry.within(step, [path for path, _, _ in differing(old, new)], state_with)
     files = tuple(path for block in blocks for path in block)
     patch = repository.patch(commit_with(()), commit_with(files), line.name)
-    change = step.changes[0]._replace(patch=masked_patch(patch, inquiry.subject.redactor))
+    change = step.changes[0]._replace(patch=redact_patch(patch, inquiry.subject.redactor))
     return step._replace(changes=(change,), files=files)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ....analysis.changes.pair import differing
 from ....git import hunks
-from ....git.linearize import Step, line_of
+from ....git.linearize import HistoryStep, linearize
 from ....model.change import Commit
-from ....probes.command import ProbeError, ask
+from ....probes.command import ProbeError, run_command
 from ....probes.git import git_variables, is_hash, top_level
 from ....redaction.redactor import Redactor
 from ....store.cache import workspace
@@ -52,7 +52,7 @@ class Repository:
         index = f"{self.folder}/index"
         variables = git_variables(**_FIXED, GIT_INDEX_FILE=index, GIT_TERMINAL_PROMPT="0")
         command = ["git", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", *arguments]
-        return ask(
+        return run_command(
             command, cwd=self.folder, variables=variables, stdin=stdin, limit_s=_TIME_LIMIT_S
         )
 
@@ -64,14 +64,14 @@ class Repository:
         for commit in commits:
             self._text("cat-file", "-e", f"{commit}^{{commit}}")
 
-    def steps(self, good: str, bad: str, paths: Sequence[str]) -> list[Step]:
+    def steps(self, good: str, bad: str, paths: Sequence[str]) -> list[HistoryStep]:
         """Of the commits that touch these paths; of all, if there are none."""
         span = f"{good}...{bad}"
         rows = map(str.split, self._text("rev-list", "--parents", span).splitlines())
         parents = {commit: own for commit, *own in rows}
         bases = self._text("merge-base", "--all", good, bad).split()
         touching = set(self._text("rev-list", "--full-history", span, "--", *paths).split())
-        return [step for step in line_of(good, bad, bases, parents) if step.commit in touching]
+        return [step for step in linearize(good, bad, bases, parents) if step.commit in touching]
 
     def touched(self, good: str, bad: str, folder: str) -> set[str]:
         """The files within a folder that any commit between the two changes."""
@@ -123,7 +123,7 @@ class Repository:
                 continue
             if not (now and old and new):
                 return None
-            if (content := hunks.undone(*map(self.content, (now, old, new)))) is None:
+            if (content := hunks.revert_edit(*map(self.content, (now, old, new)))) is None:
                 return None
             result[path] = self.entry(now.mode, content)
         return result
@@ -157,7 +157,7 @@ class Repository:
         return self._text("diff-tree", "-r", "-p", *prefixes, a, b) + "\n"
 
 
-def stops_of(steps: Iterable[Step]) -> list[Stop]:
+def stops_of(steps: Iterable[HistoryStep]) -> list[Stop]:
     return [Stop(step.commit, Commit(step.commit, "", step.undone)) for step in steps]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ....analysis.variable_names import changes_numbers
-from ....config.suite_file import OWN_FILE, SHARED_FILE
+from ....config.suite_file import PYPROJECT_FILE, SUITE_FILE
 from ....model.codec import encode
 from ....model.manifest import Manifest, hash_bytes
 from ....model.setup import Gpu, Machine
@@ -100,7 +100,7 @@ def split_content(manifest: Manifest, ignore: Sequence[str]) -> tuple[Manifest, 
     counted: Manifest = {}
     others: Manifest = {}
     for name, file in manifest.items():
-        is_settings = not posixpath.dirname(name) and name.lower() in (OWN_FILE, SHARED_FILE)
+        is_settings = not posixpath.dirname(name) and name.lower() in (SUITE_FILE, PYPROJECT_FILE)
         (others if is_settings or pattern.match(name) else counted)[name] = file
     return counted, others
 

@@ -15,7 +15,7 @@ from ....store import trial_index
 from ....store.store import Store
 from ....trials import cache
 from ..outcomes import Made, made_of
-from ..sides.data import Data
+from ..sides.data import SuiteData
 from ..sides.side import About, Contender
 from .key import KEY_START, Hardware, Key, differences, split_content
 from .staleness import Validity, project_path
@@ -24,7 +24,7 @@ from .undeclared_data import LeftOut
 
 class Cache:
     def __init__(
-        self, store: Store, suite: Suite, data: Data, left_out: LeftOut, host: Hardware | None
+        self, store: Store, suite: Suite, data: SuiteData, left_out: LeftOut, host: Hardware | None
     ) -> None:
         """`host` is where Trials would run, if that is known before they do."""
         self._store, self._suite, self._data, self._host = store, suite, data, host

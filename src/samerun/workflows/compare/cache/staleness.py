@@ -18,22 +18,22 @@ from ....runs.current_inputs import CurrentInputs
 from ....runs.open import StoredRun
 from ....runs.result import used_code_of
 from ....store.journal import paths_as_opened
-from ....trials.sandbox.isolation.caches import Caches
-from ..sides.data import Data
+from ....trials.sandbox.isolation.caches import CacheFolders
+from ..sides.data import SuiteData
 from ..sides.side import Contender
 from .path_queries import questions_of
 
 
 class Validity:
     def __init__(
-        self, stored: StoredRun, contender: Contender, step: Experiment, data: Data
+        self, stored: StoredRun, contender: Contender, step: Experiment, data: SuiteData
     ) -> None:
         self._stored, self._tried = stored, stored.run.last
         self._contender, self._step, self._data = contender, step, data
         project = contender.code.project
         self._then, self._now = project_path(self._tried), project.root
         self._inputs = CurrentInputs(self._tried, project.store, project.redactor, self._moved)
-        self._caches = Caches(project.variables, contender.code.folder)
+        self._caches = CacheFolders(project.variables, contender.code.folder)
 
     def _moved(self, path: str) -> str:
         return absolute(relative(path, self._then), self._now)
@@ -94,7 +94,7 @@ class Validity:
                 if is_outside and not self._inputs.is_untouched(item):
                     yield f"{item.path} was written since, and its content is not on record"
                 continue
-            found = self._data.again(item, self._inputs)
+            found = self._data.describe_again(item, self._inputs)
             if found is None:  # Unless a step of the Trial had made it, in the Trial's own folder.
                 if is_outside:
                     yield f"{item.path} is gone, and the run read it"
@@ -108,7 +108,7 @@ class Validity:
         """Of what it only tested for, looked for, or gave to another program."""
         made = {folder for item in self._tried.outputs for folder in lineage(item.path)}
         for asked in questions_of(self._stored).of_the_outside:
-            if asked.path in made and self._caches.hold(asked.path):  # A Trial makes its own.
+            if asked.path in made and self._caches.contains(asked.path):  # A Trial makes its own.
                 continue
             if (answer := answer_to(asked.question, self._moved(asked.path))) != asked.answer:
                 fate = (

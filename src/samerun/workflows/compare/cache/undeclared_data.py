@@ -16,8 +16,8 @@ from ....probes import git
 from ....record.files.path_queries import matches_of
 from ....runs.open import StoredRun
 from ..outcomes import Made
-from ..sides.data import Data
-from ..sides.sources import Code
+from ..sides.data import SuiteData
+from ..sides.sources import SideSources
 from .key import split_content
 from .path_queries import questions_of
 from .staleness import project_path
@@ -26,7 +26,7 @@ _FIX = "list it under `data` in the suite, or under `ignore` if the run does not
 
 
 class LeftOut:
-    def __init__(self, codes: Sequence[Code], suite: Suite, data: Data) -> None:
+    def __init__(self, codes: Sequence[SideSources], suite: Suite, data: SuiteData) -> None:
         self._codes, self._suite, self._data = codes, suite, data
         self._root = codes[0].project.root
         self._unversioned = functools.cache(self._find_unversioned)
@@ -95,7 +95,7 @@ class LeftOut:
     @functools.cached_property
     def _versioned(self) -> set[str]:
         """A file that only one side has is a change, and no lack."""
-        paths = [f"{self._root}/{name}" for name in git.tracked(self._root)[0]]
+        paths = [f"{self._root}/{name}" for name in git.tracked_files(self._root)[0]]
         for code in self._codes:
             paths += (f"{p}/{name}" for p, tree in code.trees.items() for name in tree.manifest)
         return {folder for path in paths for folder in lineage(path)}

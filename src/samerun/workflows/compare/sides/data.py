@@ -16,14 +16,14 @@ from ....store.objects import NoObjects
 from .sources import Project
 
 
-class Declared(NamedTuple):
+class DeclaredData(NamedTuple):
     #: The files and folders to share; none of them is tracked.
     paths: tuple[str, ...]
     fingerprint: str | None
     inputs: tuple[Input, ...]
 
 
-class Data:
+class SuiteData:
     """Each path is read once."""
 
     def __init__(self, project: Project) -> None:
@@ -34,13 +34,13 @@ class Data:
         self._described = functools.cache(self._describe)
         self._seen_again: dict[tuple[str, str | None], Input | None] = {}
 
-    def again(self, item: Input, now: CurrentInputs) -> Input | None:
+    def describe_again(self, item: Input, now: CurrentInputs) -> Input | None:
         """A recorded input as it is now. Many runs read the same."""
         if (key := (now.path_of(item), item.fingerprint)) not in self._seen_again:
             self._seen_again[key] = now.describe(item)
         return self._seen_again[key]
 
-    def _declared(self, name: str) -> Declared:
+    def _declared(self, name: str) -> DeclaredData:
         root = self._project.root
         path = absolute(os.path.expanduser(name), root)
         if is_within(root, path):
@@ -53,7 +53,7 @@ class Data:
         paths = self._untracked(path)
         inputs = tuple(map(self._described, paths))
         parts = (f"{relative(item.path, path)} {item.fingerprint}\0" for item in inputs)
-        return Declared(paths, hash_bytes(os.fsencode("".join(parts))), inputs)
+        return DeclaredData(paths, hash_bytes(os.fsencode("".join(parts))), inputs)
 
     def _untracked(self, path: str) -> tuple[str, ...]:
         """What git tracks within a folder of data is each side's own."""
@@ -61,9 +61,9 @@ class Data:
         if not is_within(path, root) or os.path.realpath(path) != path:
             return (path,)
         listing, scope = ("--literal-pathspecs", "ls-files", "-z"), ("--", relative(path, root))
-        if not git.git(root, *listing, *scope) or os.path.exists(f"{path}/.git"):
+        if not git.query(root, *listing, *scope) or os.path.exists(f"{path}/.git"):
             return (path,)
-        others = git.git(root, *listing, "--others", "--directory", *scope).split("\0")[:-1]
+        others = git.query(root, *listing, "--others", "--directory", *scope).split("\0")[:-1]
         return tuple(absolute(name, root) for name in others if "__pycache__" not in name)
 
     def _describe(self, path: str) -> Input:

@@ -16,7 +16,7 @@ from ....store.files import read_whole
 from ....store.objects import Objects
 
 
-class Tree(NamedTuple):
+class SourceTree(NamedTuple):
     """A source as Trials get it. Paths are relative to it."""
 
     manifest: Manifest
@@ -25,13 +25,15 @@ class Tree(NamedTuple):
     folders: tuple[str, ...] = ()
 
 
-class Additions:
+class GeneratedFiles:
     """Small files are saved, so that each Trial's record can be replayed by itself."""
 
     def __init__(self, objects: Objects, redactor: Redactor) -> None:
         self._objects, self._redactor, self._room_bytes = objects, redactor, KEEP_TOTAL_BYTES
 
-    def merged(self, tree: Tree, copy: str, is_passed_over: Callable[[str], object]) -> Tree:
+    def added_to(
+        self, tree: SourceTree, copy: str, is_passed_over: Callable[[str], object]
+    ) -> SourceTree:
         """The tree as it has become in `copy`, apart from the paths that it `is_passed_over`."""
         known = {folder for name in tree.manifest for folder in lineage(os.path.dirname(name))}
         manifest = {n: f for n, f in tree.manifest.items() if not f.kept or is_passed_over(n)}
@@ -44,7 +46,7 @@ class Additions:
                 manifest[name] = file
             else:
                 linked[name] = path
-        return Tree(manifest, linked, tuple(folders))
+        return SourceTree(manifest, linked, tuple(folders))
 
     def _saved(self, path: str, status: os.stat_result, before: File | None) -> File | None:
         size = status.st_size

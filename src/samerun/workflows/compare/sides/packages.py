@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ....analysis.changes.pair import differing
 from ....config.suite import Suite
 from ....environments.interpreter import find_interpreter
-from ....environments.resolve import Installer
+from ....environments.resolve import CheckoutRequirements
 from ....environments.uv_run import UvRun, with_inline_requirements
 from ....model.errors import BuildError
 from ....model.manifest import hash_bytes
@@ -21,15 +21,15 @@ from ....probes.python.packages import Inventory
 from ....probes.system_files import read_text
 from ....record.files import installed_files
 from ....snapshot.file_hash import fingerprint_file
-from .generated_files import Additions
-from .sources import Code
+from .generated_files import GeneratedFiles
+from .sources import SideSources
 
 #: What installers leave behind, and no run needs.
 _LITTER = re.compile(r"uv\.lock|(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
 _OWN = "the project's"
 
 
-class Installed(NamedTuple):
+class InstalledEnvironment(NamedTuple):
     #: As it is, and as records are to show it.
     python: Python
     shown: Python
@@ -38,12 +38,12 @@ class Installed(NamedTuple):
     installations: dict[str, str]
 
 
-class CurrentStock:
+class ActiveEnvironment:
     """The active environment. Its editable installs are among the side's sources."""
 
     writable: tuple[str, ...] = ()
 
-    def __init__(self, code: Code, python: Python) -> None:
+    def __init__(self, code: SideSources, python: Python) -> None:
         self._code, self.python = code, python
         self._inventory = Inventory(python, code.project.redactor)
         self.versions: dict[str, str] = {}
@@ -55,9 +55,9 @@ class CurrentStock:
             elif is_within(folder, code.project.root):
                 self.versions[name] = _OWN
             elif name != "samerun" and os.path.isdir(folder):
-                code.add(Source(package.name, "editable", folder))
+                code.add_source(Source(package.name, "editable", folder))
 
-    def provide(self, progress: Progress) -> Installed:
+    def install(self, progress: Progress) -> InstalledEnvironment:
         return _installed(self._code, self._inventory, self.python, self.python)
 
     def edits_since(self, tried: Attempt) -> Iterator[str]:
@@ -76,12 +76,12 @@ class CurrentStock:
         return is_built_here or _is_named_like_project(package, self._code)
 
 
-class FreshStock:
+class FreshEnvironment:
     """An environment of the side's own. Nothing is installed until a Trial needs it."""
 
     def __init__(
         self,
-        code: Code,
+        code: SideSources,
         suite: Suite,
         uv_run: UvRun | None,
         active: Python,
@@ -96,7 +96,7 @@ class FreshStock:
             cwd = absolute(uv_run.cwd, checkout)
             uv_run = with_inline_requirements(uv_run, lambda s: read_text(absolute(s, cwd), -1))
             install = install or () if uv_run.is_self_contained else install
-        self._installer = Installer(checkout, install, prefix, hidden, uv_run)
+        self._installer = CheckoutRequirements(checkout, install, prefix, hidden, uv_run)
         #: For its bytecode. It goes with the comparison.
         self.writable: tuple[str, ...] = (self._installer.prefix,)
         asked = (uv_run and uv_run.python) or read_text(f"{checkout}/.python-version")
@@ -112,14 +112,14 @@ class FreshStock:
     def _bring(self, path: str) -> None:
         """Put what `../lib` means beside the checkout. A package is built in a copy."""
         code = self._code
-        if os.path.lexists(code.mirror + path) or not os.path.exists(path):
+        if os.path.lexists(code.copy_root + path) or not os.path.exists(path):
             return
         if any(os.path.exists(f"{path}/{name}") for name in ("pyproject.toml", "setup.py")):
-            code.add(Source(os.path.basename(path), "editable", path))
+            code.add_source(Source(os.path.basename(path), "editable", path))
             code.copy_of(path)
         else:
-            os.makedirs(os.path.dirname(code.mirror + path), exist_ok=True)
-            os.symlink(path, code.mirror + path)
+            os.makedirs(os.path.dirname(code.copy_root + path), exist_ok=True)
+            os.symlink(path, code.copy_root + path)
 
     def resolve(self, *, may_build: bool) -> None:
         code = self._code
@@ -130,12 +130,12 @@ class FreshStock:
             if os.path.isfile(path):
                 version = f"a file ({fingerprint_file(path, os.path.getsize(path))[:12]})"
             elif path:
-                code.add(Source(name, "editable", path.removeprefix(code.mirror)))
-                is_own = is_within(path, code.mirror + code.project.root)
+                code.add_source(Source(name, "editable", path.removeprefix(code.copy_root)))
+                is_own = is_within(path, code.copy_root + code.project.root)
                 version = self._own if is_own else "a folder"
             self.versions[name] = code.project.redactor.url(version)
 
-    def provide(self, progress: Progress) -> Installed:
+    def install(self, progress: Progress) -> InstalledEnvironment:
         code, project = self._code, self._code.project
         if self.versions:
             progress.update(f"Installing the requirements of {code.name}")
@@ -143,9 +143,9 @@ class FreshStock:
         inventory = Inventory(python, project.redactor, cache=False)
         built = [p.url for p in inventory.packages if p.origin == "editable" and p.url]
         for path, tree in code.trees.items():
-            if any(is_within(folder, copy := code.mirror + path) for folder in built):
-                additions = Additions(project.objects, project.redactor)
-                code.trees[path] = additions.merged(tree, copy, _LITTER.fullmatch)
+            if any(is_within(folder, copy := code.copy_root + path) for folder in built):
+                additions = GeneratedFiles(project.objects, project.redactor)
+                code.trees[path] = additions.added_to(tree, copy, _LITTER.fullmatch)
         # Where a project's environment usually lies, so that `.venv/bin/python` finds it.
         prefix = f"{project.root}/.venv"
         shown = python._replace(prefix=prefix, executable=f"{prefix}/bin/python")
@@ -159,7 +159,7 @@ class FreshStock:
         return package.origin in ("index", "vcs") and _is_named_like_project(package, self._code)
 
 
-def stale_import(stock: CurrentStock | FreshStock, tried: Attempt) -> str | None:
+def stale_import(stock: ActiveEnvironment | FreshEnvironment, tried: Attempt) -> str | None:
     """Both sides would seem identical if they imported one installed copy of the project."""
     for package in (package for process in tried.processes for package in process.packages):
         if package.imported and not package.shadowed_by and stock.is_stale(package):
@@ -174,21 +174,25 @@ def _path_of(url: str | None) -> str:
     return path_of_url((url or "").partition("#")[0]) or ""
 
 
-def _is_named_like_project(package: Package, code: Code) -> bool:
+def _is_named_like_project(package: Package, code: SideSources) -> bool:
     table = code.pyproject.get("project")
     name = table.get("name") if isinstance(table, dict) else None
     return canonical_name(package.name) == canonical_name(str(name))
 
 
-def _installed(code: Code, inventory: Inventory, python: Python, shown: Python) -> Installed:
+def _installed(
+    code: SideSources, inventory: Inventory, python: Python, shown: Python
+) -> InstalledEnvironment:
     project, packages, saved = code.project, [], {}
     for package in inventory.packages:
         if package.origin == "editable" and package.url:
-            package = package._replace(url=package.url.removeprefix(code.mirror))
+            package = package._replace(url=package.url.removeprefix(code.copy_root))
             if not any(is_within(str(package.url), path) for path in code.sources):
                 continue
             one = inventory.installations[canonical_name(package.name)]
-            if kept := installed_files.save(one, project.objects, project.redactor, code.mirror)[0]:
+            if kept := installed_files.save(one, project.objects, project.redactor, code.copy_root)[
+                0
+            ]:
                 saved[package.name] = kept
         packages.append(package)
-    return Installed(python, shown, tuple(packages), saved)
+    return InstalledEnvironment(python, shown, tuple(packages), saved)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ....analysis.variable_names import is_of_a_rank, is_of_a_scheduler
 from ....config.suite import Experiment, Suite
 from ....environments.uv import index_variables
-from ....environments.uv_run import UvRun, uv_run_in, without_added
+from ....environments.uv_run import UvRun, parse_uv_run, without_extra_requirements
 from ....model.codec import encode
 from ....model.manifest import content_hash, hash_bytes
 from ....model.paths import absolute, is_within, relative
@@ -21,10 +21,10 @@ from ....trials.trial import Trial
 from ....trials.worker.perform import Job
 from ..cache.key import Key, numeric_variables, split_content
 from ..verdict.records import ComparedRef, Role
-from .data import Data
-from .generated_files import Additions
-from .packages import CurrentStock, FreshStock, Installed
-from .sources import Code
+from .data import SuiteData
+from .generated_files import GeneratedFiles
+from .packages import ActiveEnvironment, FreshEnvironment, InstalledEnvironment
+from .sources import SideSources
 
 _THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
@@ -50,7 +50,7 @@ class About(NamedTuple):
 
 class Contender:
     def __init__(
-        self, role: Role, code: Code, suite: Suite, data: Data, passed: Collection[str]
+        self, role: Role, code: SideSources, suite: Suite, data: SuiteData, passed: Collection[str]
     ) -> None:
         """A fork gets no secret variable but those that are `passed`."""
         self.role, self.code, self._suite, self._data = role, code, suite, data
@@ -75,10 +75,10 @@ class Contender:
         #: The files that are no part of its content, and yet might be read.
         self.ignored = split_content(code.manifest, suite.ignore)[1]
         #: The first of its environments; None until their packages have been worked out.
-        self.stock: CurrentStock | FreshStock | None = None
+        self.stock: ActiveEnvironment | FreshEnvironment | None = None
         #: One for each way in which the commands call `uv run`.
-        self._stocks: dict[UvRun | None, CurrentStock | FreshStock] = {}
-        self._installed: dict[CurrentStock | FreshStock, Installed] = {}
+        self._stocks: dict[UvRun | None, ActiveEnvironment | FreshEnvironment] = {}
+        self._installed: dict[ActiveEnvironment | FreshEnvironment, InstalledEnvironment] = {}
         self._folders: dict[str, str] = {}
         self._preparation: str | None = None
         self._handed_on: dict[str, str] = {}
@@ -99,12 +99,12 @@ class Contender:
             progress.update(f"Resolving the requirements of {code.name}")
             self._inherited.pop("PYTHONPATH", None)
             for uv_run in wanted:
-                self._stocks[uv_run] = stock = FreshStock(
+                self._stocks[uv_run] = stock = FreshEnvironment(
                     code, suite, uv_run, active, self._hidden, progress
                 )
                 stock.resolve(may_build=may_build)
         else:
-            self._stocks = dict.fromkeys(wanted, CurrentStock(code, active))
+            self._stocks = dict.fromkeys(wanted, ActiveEnvironment(code, active))
         self.stock = self.stock_for(experiments[0])
         for experiment in suite.experiments:
             entries = {**self._inherited, **self._declared(experiment, 0)}.get("PYTHONPATH", "")
@@ -114,23 +114,23 @@ class Contender:
                 )
                 is_code = os.path.isdir(path) and not is_site_folder(path)
                 if is_code and not is_within(code.project.root, path):
-                    code.add(Source(os.path.basename(path), "path", path))
+                    code.add_source(Source(os.path.basename(path), "path", path))
         for path, source in list(code.sources.items())[1:]:
             self._folders[source.name] = f"a folder ({code.content_hash(path, suite.ignore)[:12]})"
 
     def _uv_run_of(self, step: Experiment) -> UvRun | None:
         """A `prepare` with no `uv run` of its own runs in the first experiment's environment."""
-        found = uv_run_in(step.command, step.cwd)
+        found = parse_uv_run(step.command, step.cwd)
         if found is None and step is self._suite.prepare:
             return self._uv_run_of(self._suite.experiments[0])
         return found
 
-    def stock_for(self, step: Experiment) -> CurrentStock | FreshStock:
+    def stock_for(self, step: Experiment) -> ActiveEnvironment | FreshEnvironment:
         return self._stocks[self._uv_run_of(step)]
 
     def install(self, progress: Progress) -> None:
         stocks = dict.fromkeys(self._stocks.values())
-        self._installed = {stock: stock.provide(progress) for stock in stocks}
+        self._installed = {stock: stock.install(progress) for stock in stocks}
 
     def _packages(self, experiment: Experiment) -> dict[str, str]:
         own, prepare = self.stock_for(experiment).versions, self._suite.prepare
@@ -200,7 +200,7 @@ class Contender:
     def job(self, experiment: Experiment, seed: int) -> Job:
         key, job = self.key(experiment, seed), self._job(experiment, seed)
         ignored = content_hash(self.ignored)
-        about = About(experiment.name, key, ignored, self._preparation, self.code.added)
+        about = About(experiment.name, key, ignored, self._preparation, self.code.generated_paths)
         return job._replace(key=key.digest, about=encode(about))
 
     def preparation(self) -> Job | None:
@@ -224,16 +224,19 @@ class Contender:
         environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():
             given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}
-            additions = Additions(code.project.objects, code.project.redactor)
+            additions = GeneratedFiles(code.project.objects, code.project.redactor)
             copy = f"{preparation.into}/root{path}"
-            code.trees[path] = additions.merged(tree, copy, given.__contains__)
+            code.trees[path] = additions.added_to(tree, copy, given.__contains__)
 
     def _job(self, experiment: Experiment, seed: int) -> Job:
         stock = self.stock_for(experiment)
         code, installed, resources = self.code, self._installed[stock], experiment.resources
         root, trees = code.project.root, code.trees
         setup = Setup(
-            tuple(_filled(word, experiment, seed) for word in without_added(experiment.command)),
+            tuple(
+                _filled(word, experiment, seed)
+                for word in without_extra_requirements(experiment.command)
+            ),
             absolute(experiment.cwd, root),
             installed.shown,
             Machine(cpu_affinity=resources.cpus),

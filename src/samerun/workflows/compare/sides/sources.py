@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ....config.suite_file import SHARED_FILE
+from ....config.suite_file import PYPROJECT_FILE
 from ....config.toml import load_toml
-from ....git.checkout import Borrowed, addresses, check_out, missing_submodules
+from ....git.checkout import SharedClone, check_out, missing_submodules, repository_urls
 from ....git.refs import WORKING_TREE, Ref
 from ....model.errors import SamerunError
 from ....model.gap import Gap
@@ -27,7 +27,7 @@ from ....store.files import read_blocks, read_whole
 from ....store.objects import Objects
 from ....store.store import Store
 from ..cache.key import split_content, without_suite
-from .generated_files import Tree
+from .generated_files import SourceTree
 
 _HASHED_BYTES = 4 * 2**30
 
@@ -49,7 +49,7 @@ class _Unindexed(Objects):
     is_lasting = False
 
 
-class Code:
+class SideSources:
     """Its sources keep the user's paths, so that runs of either side diff like any others.
 
     The side's own copy of the path `P` is `mirror + P`.
@@ -59,21 +59,21 @@ class Code:
         self.ref, self.project, self.folder = ref, project, folder
         self.label = project.redactor.url(text)
         self.name = "the working tree" if ref == Ref(WORKING_TREE) else self.label
-        self.mirror = f"{folder}/root"
+        self.copy_root = f"{folder}/root"
         self.sources: dict[str, Source] = {}
-        self.trees: dict[str, Tree] = {}
+        self.trees: dict[str, SourceTree] = {}
         self.gaps: list[Gap] = []
         root = project.root
         #: Where its files can be read.
-        self.place = root if ref == Ref(WORKING_TREE) else self.mirror + root
+        self.checkout = root if ref == Ref(WORKING_TREE) else self.copy_root + root
         source, gaps = Source(os.path.basename(root), "project", root), list[Gap]()
         try:
-            if self.place == root:
-                self.add(source)
+            if self.checkout == root:
+                self.add_source(source)
                 self._add_missing_submodules(gaps)
             else:
-                check_out(root, ref, self.place).add_submodules(addresses(root, ref), gaps)
-                self.add(source, self.place)
+                check_out(root, ref, self.checkout).add_submodules(repository_urls(root, ref), gaps)
+                self.add_source(source, self.checkout)
         except ProbeError as error:
             problem = project.redactor.text(str(error))
             raise SamerunError(f"{self.name} cannot be checked out: {problem}") from None
@@ -86,7 +86,7 @@ class Code:
         return self.sources[self.project.root]
 
     @property
-    def added(self) -> tuple[str, ...]:
+    def generated_paths(self) -> tuple[str, ...]:
         """The files and folders that a build or `prepare` has made or changed in the project."""
         tree, before = self.trees[self.project.root], self.manifest
         saved = (
@@ -94,13 +94,13 @@ class Code:
         )
         return *saved, *(name for name in tree.linked if name not in before or before[name].kept)
 
-    def add(self, source: Source, place: str | None = None) -> None:
+    def add_source(self, source: Source, place: str | None = None) -> None:
         """Take a folder in as it is now, unless it lies within one that is."""
         if not any(is_within(source.path, path) for path in self.sources):
             found, self.trees[source.path] = self._snapshot(source, place or source.path)
             self.sources[source.path] = found._replace(path=source.path)
 
-    def _snapshot(self, source: Source, place: str) -> tuple[Source, Tree]:
+    def _snapshot(self, source: Source, place: str) -> tuple[Source, SourceTree]:
         project, objects = self.project, self.project.objects
         if objects.is_lasting and place != source.path:
             objects = _Unindexed(objects.path)
@@ -111,7 +111,7 @@ class Code:
         manifest = {n: f for n, f in snapshot.manifest.items() if f"{place}/{n}" not in answers}
         self.gaps += snapshot.gaps
         unsaved = {name: f"{place}/{name}" for name, file in manifest.items() if not file.kept}
-        return snapshot.source, Tree(manifest, unsaved)
+        return snapshot.source, SourceTree(manifest, unsaved)
 
     def _add_missing_submodules(self, gaps: list[Gap]) -> None:
         """A ref gets its submodules, and so must a working tree that was cloned without."""
@@ -119,19 +119,19 @@ class Code:
         if not missing_submodules(root):
             return
         copy, tree = self.copy_of(root), self.trees[root]
-        for path in Borrowed(copy, root).add_submodules(addresses(root, self.ref), gaps):
+        for path in SharedClone(copy, root).add_submodules(repository_urls(root, self.ref), gaps):
             inner = self._snapshot(Source(path, "project", root), f"{copy}/{path}")[1]
             tree.manifest.update((f"{path}/{name}", file) for name, file in inner.manifest.items())
             tree.linked.update((f"{path}/{name}", place) for name, place in inner.linked.items())
 
     def copy_of(self, path: str) -> str:
         """A source's copy, for an installer to build in."""
-        source, copy = self.sources[path], self.mirror + path
+        source, copy = self.sources[path], self.copy_root + path
         if os.path.exists(copy):
             return copy
         os.makedirs(copy)
         if source.commit and not source.subdirectory:
-            Borrowed(copy, path).stand_at(source.commit)
+            SharedClone(copy, path).set_head(source.commit)
         for name, file in self.trees[path].manifest.items():
             os.makedirs(os.path.dirname(f"{copy}/{name}"), exist_ok=True)
             if file.kept:
@@ -142,7 +142,7 @@ class Code:
 
     @functools.cached_property
     def pyproject(self) -> dict[str, Any]:
-        return _pyproject(self.place)
+        return _pyproject(self.checkout)
 
     def content_hash(self, path: str, ignore: Sequence[str]) -> str:
         """Of a source, less the files that the suite ignores and the suite itself."""
@@ -171,9 +171,9 @@ class Code:
 
 
 def _pyproject(folder: str) -> dict[str, Any]:
-    if not os.path.isfile(path := os.path.join(folder, SHARED_FILE)):
+    if not os.path.isfile(path := os.path.join(folder, PYPROJECT_FILE)):
         return {}
     try:
-        return load_toml(read_whole(path), SHARED_FILE)
+        return load_toml(read_whole(path), PYPROJECT_FILE)
     except SamerunError:  # Whatever needs the file will say so.
         return {"unreadable": hash_bytes(read_whole(path))}

@@ -13,7 +13,7 @@ from ....analysis.results.crashes import normalize_error
 from ....analysis.results.flops import incomparable_metrics
 from ....analysis.results.points import are_equal
 from ....config.suite import Criterion, Experiment
-from ....config.suite_file import OWN_FILE, SHELL
+from ....config.suite_file import SHELL, SUITE_FILE
 from ....git import history
 from ....model.change import Change, History
 from ....model.gap import Gap
@@ -244,7 +244,7 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
 def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
     """What any two Trials differ in, and the suite file, of which one applies to both."""
     if change.kind == "file":
-        return change.name.partition("/")[2] == OWN_FILE
+        return change.name.partition("/")[2] == SUITE_FILE
     is_port = has_port and change.kind != "package" and str(change.a).isdigit()
     is_own = not change.suspect or REDACTED in f"{change.a}{change.b}"  # A fork lacks secrets.
     return is_port or change.kind == "seed" or (change.kind == "variable" and is_own)
@@ -254,10 +254,10 @@ def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...
     """Between the sides' own commits; a cached run may be of another with the same content."""
 
     def attempt(contender: Contender) -> Attempt:
-        source = contender.code.source._replace(path=contender.code.place)
+        source = contender.code.source._replace(path=contender.code.checkout)
         return Attempt(1, None, FINISHED, Setup(sources=(source,)))
 
-    moves = history.histories(
+    moves = history.find_histories(
         attempt(reference), attempt(candidate), candidate.code.project.redactor
     )
     return tuple(move for move, _ in moves)
