@@ -18,7 +18,7 @@ from samerun.environments.build import KIND
 from samerun.environments.pinning import recorded_pins
 from samerun.environments.uv import run_uv
 from samerun.runs.open import open_run
-from samerun.store.cache.workspace import shelf
+from samerun.store.cache.workspace import workspace_root
 from samerun.trials.sandbox import build as prepare
 from samerun.trials.sandbox.build import prepared
 from samerun.workflows.replay import Request, plan_replay
@@ -48,12 +48,12 @@ def replay() -> float:
 
 
 def first_replay() -> float:
-    shutil.rmtree(shelf(KIND), ignore_errors=True)
+    shutil.rmtree(workspace_root(KIND), ignore_errors=True)
     return replay()
 
 
 def uv_alone() -> float:
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(shelf(KIND))) as folder:
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(workspace_root(KIND))) as folder:
         began = time.perf_counter()
         run_uv(["venv", "--python", os.path.realpath(setup.python.executable), folder])
         run_uv(["pip", "sync", "--python", folder, "-"], pins)

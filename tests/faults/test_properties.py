@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from samerun.model.setup import REDACTED
 from samerun.record.logs.output import OutputLog
 from samerun.redaction.redactor import Redactor
-from samerun.text.ansi import last_states
+from samerun.text.ansi import drop_redraws
 from support import readers
 from support.project import contents
 
@@ -125,7 +125,7 @@ def test_the_log_is_the_same_however_output_is_cut_into_reads(tmp_path, pieces, 
     log.close()
     saved = (tmp_path / "output.log").read_bytes()
     (tmp_path / "output.log").unlink()
-    assert saved == last_states(printed).replace(b"Zq8-secret", REDACTED.encode())
+    assert saved == drop_redraws(printed).replace(b"Zq8-secret", REDACTED.encode())
 
 
 NAMES = st.text("aB -:*?\\\n\t\"'é\udce9~$", min_size=1, max_size=4).map(lambda name: name + "x")

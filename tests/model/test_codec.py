@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from samerun.model.codec import decode, dumps, encode, loads
 from samerun.model.errors import FormatError, NewerFormatError
-from samerun.model.events import EVENTS, Config, Ended, Installed
+from samerun.model.events import EVENTS, Config, Ended, InstalledPackages
 from samerun.model.gap import Gap
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
@@ -45,7 +45,7 @@ def test_any_data_decodes_or_gives_a_format_error(kind, data):
 def test_an_error_names_the_full_path_of_the_bad_field():
     packages = [{"name": "a", "version": "1", "origin": "index"}, {"name": "b", "version": 2}]
     with pytest.raises(FormatError, match=r"^packages\.1\.origin: is missing$"):
-        decode(Installed, {"packages": packages})
+        decode(InstalledPackages, {"packages": packages})
 
 
 @pytest.mark.parametrize(

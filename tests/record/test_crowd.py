@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from samerun.model.paths import lineage
-from samerun.record.files.collapse import Crowd, grouped
+from samerun.model.paths import path_and_parents
+from samerun.record.files.collapse import PathCollapser, collapse_paths
 
 
 def is_too_wide(folder):
@@ -13,10 +13,10 @@ def recorded(files, workers=1):
     """The folders that stand for the files, after some workers have shared the reading of them."""
     entries, folders = set(), set()
     for worker in range(workers):
-        crowd = Crowd(is_too_wide)
+        crowd = PathCollapser(is_too_wide)
         entries.update(crowd.add(path) for path in files[worker::workers] if path not in crowd)
         folders |= crowd.folders
-    return entries, grouped(entries - folders, folders, is_too_wide)
+    return entries, collapse_paths(entries - folders, folders, is_too_wide)
 
 
 @settings(max_examples=25)
@@ -30,7 +30,7 @@ def test_the_order_of_reading_does_not_change_the_folders(shape, random, workers
     in_order = recorded(["/project/data/labels.csv", *files])[1]
     random.shuffle(files)
     assert recorded(["/project/data/labels.csv", *files], workers)[1] == in_order
-    assert all(not in_order.isdisjoint(lineage(path)) for path in files)
+    assert all(not in_order.isdisjoint(path_and_parents(path)) for path in files)
     assert "/project/data" not in in_order
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from samerun.record.files.shell_scripts import inline_script, reads_of
+from samerun.record.files.shell_scripts import find_reads, inline_script
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from samerun.record.files.shell_scripts import inline_script, reads_of
 )
 def test_the_files_that_a_script_reads(script, paths):
     variables = {"HOME": "/home", "0": "/p/s/go.sh", "BASH_SOURCE": "/p/s/go.sh", "1": "a"}
-    assert [r.path for r in reads_of(script, "/p", variables) if r.use != "named"] == paths
+    assert [r.path for r in find_reads(script, "/p", variables) if r.use != "named"] == paths
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_the_files_that_a_script_reads(script, paths):
     ],
 )
 def test_the_paths_that_a_script_gives_to_other_programs(script, paths):
-    assert [read.path for read in reads_of(script, "/p", {}) if read.use == "named"] == paths
+    assert [read.path for read in find_reads(script, "/p", {}) if read.use == "named"] == paths
 
 
 def test_the_script_in_a_command():

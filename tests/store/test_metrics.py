@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.record.core.event_writer import EventWriter, began
+from samerun.record.core.event_writer import EventWriter, make_began
 from samerun.record.core.launch_context import LaunchContext
 from samerun.record.logs.metrics import MetricLog
 from samerun.redaction.redactor import Redactor
@@ -21,7 +21,7 @@ ROWS = st.tuples(
 
 
 def written(folder, rows, close=True):
-    scribe = EventWriter(LaunchContext(str(folder), "", 0, ""), began("process"), Redactor())
+    scribe = EventWriter(LaunchContext(str(folder), "", 0, ""), make_began("process"), Redactor())
     log = MetricLog(scribe)
     for values, step in rows:
         log.log(values, step)

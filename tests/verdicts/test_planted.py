@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from samerun.model.events import Ended
 from samerun.model.result import ComparisonRules
-from samerun.record.core.event_writer import began
+from samerun.record.core.event_writer import make_began
 from samerun.render.terminal.changes import unjudged_rows
 from samerun.runs.open import read_run
 from samerun.runs.timings import TimingClassifier
@@ -47,7 +47,7 @@ def records(draw):
 
 def stored(store, record):
     attempt = new_attempt(store.new_run())
-    first = began("process", owner=True, command=("python", "train.py"))
+    first = make_began("process", owner=True, command=("python", "train.py"))
     journal = JournalWriter(attempt, first, print)
     journal.open()
     metrics, weights = MetricsWriter(journal), WeightsWriter(journal)

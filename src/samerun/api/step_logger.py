@@ -9,7 +9,7 @@ from typing import Any
 from ..model.codec import encode
 from ..model.errors import SamerunError, reason
 from ..model.flops import Flops, Formula, flops_per_token
-from ..model.metrics import whole
+from ..model.metrics import int_if_whole
 from ..probes.host import device
 from ..probes.process import rank
 from ..record.logs.metrics import scalar
@@ -148,7 +148,9 @@ class StepLogger:
         self._run.log(values, step)
         if rank.rank() == 0:
             # The line's place in the code is that of the script's call.
-            self._logger.info("%s", names.step_line(whole(step), values, title), stacklevel=3)
+            self._logger.info(
+                "%s", names.step_line(int_if_whole(step), values, title), stacklevel=3
+            )
 
     @contextlib.contextmanager
     def _never_raising(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ import click
 
 from ..model.codec import encode
 from ..model.gap import Gap
-from ..record.core.channel import say
+from ..record.core.channel import print_notice
 from ..text.ansi import printable
 from ..text.plural import count
 from ..workflows.share.export import Tracker, export
@@ -43,4 +43,4 @@ def command(runs: tuple[str, ...], tracker: Tracker, into: str | None, as_json: 
         options.print_json({"runs": encode(done), "gaps": encode(gaps)})
         return
     for gap in gaps:
-        say(f"warning: {gap.what}: {gap.why}")
+        print_notice(f"warning: {gap.what}: {gap.why}")

@@ -3,7 +3,7 @@ import typing
 import click
 
 from ..model.codec import encode
-from ..record.core.channel import say
+from ..record.core.channel import print_notice
 from ..runs.open import open_run
 from ..workflows.env.freeze import FreezeFormat, freeze
 from . import options
@@ -34,4 +34,4 @@ def command(run: str, form: FreezeFormat, as_json: bool) -> None:
         return
     print(frozen.text, end="", flush=True)
     for gap in frozen.gaps:
-        say(f"warning: {gap.what}: {gap.why}")
+        print_notice(f"warning: {gap.what}: {gap.why}")

@@ -6,7 +6,7 @@ import click
 from ..model.codec import encode
 from ..runs.logs import log_of
 from ..runs.open import open_run
-from ..text.ansi import harmless
+from ..text.ansi import strip_control_codes
 from . import options
 
 
@@ -32,9 +32,9 @@ def command(
     chosen = stored.run.attempt(attempt)
     blocks = log_of(stored, chosen, follow=follow, tail=tail, rank=rank)
     if as_json:
-        text = "".join(harmless(block, colours=False) for block in blocks)
+        text = "".join(strip_control_codes(block, colours=False) for block in blocks)
         options.print_json({"log": text, "gaps": encode(chosen.gaps)})
         return
     colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for block in blocks:
-        print(harmless(block, colours=colours), end="", flush=True)
+        print(strip_control_codes(block, colours=colours), end="", flush=True)

@@ -7,7 +7,7 @@ import click
 from ..model.codec import encode
 from ..model.errors import SamerunError
 from ..model.gap import Gap
-from ..record.core.channel import say
+from ..record.core.channel import print_notice
 from ..render.terminal.metrics import curves, metrics_data, write_csv
 from ..render.terminal.widgets import show, width
 from ..runs.metrics import chosen_series, summaries_of
@@ -58,9 +58,11 @@ def command(
         drawn = list(series)[: None if names else _DRAWN]
         show(curves({name: series[name] for name in drawn}, width(), can_draw=can_draw))
         if len(drawn) < len(series):
-            say(f"there are {len(series) - len(drawn)} more; name those to draw, or give '*'")
+            print_notice(
+                f"there are {len(series) - len(drawn)} more; name those to draw, or give '*'"
+            )
     for gap in gaps:
-        say(f"warning: {gap.what}: {gap.why}")
+        print_notice(f"warning: {gap.what}: {gap.why}")
 
 
 def _run_and_names(run: str, names: tuple[str, ...]) -> tuple[StoredRun, tuple[str, ...]]:

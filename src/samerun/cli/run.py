@@ -4,8 +4,8 @@ import click
 
 from ..model.errors import SamerunError
 from ..probes.project import find_store
-from ..record.core.channel import say
-from ..record.launcher.launcher import Launch, launch
+from ..record.core.channel import print_notice
+from ..record.launcher.launcher import LaunchOptions, launch
 from ..record.launcher.signals import exit_like
 from . import options
 
@@ -53,9 +53,9 @@ def command(
     if resume is not None and (name or tags):
         raise SamerunError("--resume keeps the run's name and tags; leave out --name and --tag")
     folder = None if resume is None else _run_to_resume(resume)
-    outcome = launch(Launch(words, name, tags, inputs, scrape, folder, fingerprint_every))
+    outcome = launch(LaunchOptions(words, name, tags, inputs, scrape, folder, fingerprint_every))
     if os.isatty(2):  # A pipe or file gets exactly what the command wrote.
-        say(f"recorded run {outcome.run_id}" + (f" ({name})" if name else ""))
+        print_notice(f"recorded run {outcome.run_id}" + (f" ({name})" if name else ""))
     exit_like(outcome.returncode)
 
 

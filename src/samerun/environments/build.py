@@ -15,12 +15,12 @@ from ..probes.command import ProbeError
 from ..probes.python.interpreter import other_python
 from ..store.cache import workspace
 from ..store.cache.index import index_folder
-from ..store.files import read_whole, write_whole
+from ..store.files import read_whole, write_atomically
 from .conda import create_conda_environment
 from .pinning import Pins
 from .uv import run_uv
 
-KIND: workspace.Kind = "environments"
+KIND: workspace.WorkspaceKind = "environments"
 #: Raise it with any change to what a folder holds.
 _LAYOUT = 1
 #: After so many have failed one by one, all that the run never imported are left out at once.
@@ -52,15 +52,15 @@ class EnvironmentSpec(NamedTuple):
 @contextlib.contextmanager
 def build_environment(recipe: EnvironmentSpec, progress: Progress) -> Iterator[BuiltEnvironment]:
     """Of two processes that want the same one, the second waits for the first."""
-    os.makedirs(workspace.shelf(KIND), mode=0o700, exist_ok=True)
+    os.makedirs(workspace.workspace_root(KIND), mode=0o700, exist_ok=True)
     with contextlib.ExitStack() as holding:
         progress.update("Looking for the environment")
-        with workspace.locked(os.path.join(workspace.shelf(KIND), f"{recipe.key}.lock")):
+        with workspace.locked(os.path.join(workspace.workspace_root(KIND), f"{recipe.key}.lock")):
             found = _cached(recipe, holding)
             if found is None:
                 folder = holding.enter_context(workspace.new_workspace(KIND, recipe.key))
                 found = _build(recipe, folder, progress)
-                write_whole(os.path.join(folder, workspace.STAMP), dumps(encode(found)))
+                write_atomically(os.path.join(folder, workspace.STAMP), dumps(encode(found)))
         yield found
 
 
@@ -68,7 +68,7 @@ def _cached(recipe: EnvironmentSpec, holding: contextlib.ExitStack) -> BuiltEnvi
     needed = {name for name, pin in recipe.pins.items() if pin.is_needed}
     for folder in filter(workspace.is_stamped, workspace.workspaces(KIND, recipe.key)):
         with contextlib.suppress(OSError, FormatError, NewerFormatError):
-            if holding.enter_context(workspace.held(folder)):
+            if holding.enter_context(workspace.hold(folder)):
                 found = decode(
                     BuiltEnvironment, loads(read_whole(os.path.join(folder, workspace.STAMP)))
                 )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..config.toml import load_toml
 from ..model.errors import BuildError
-from ..model.paths import absolute, lineage
+from ..model.paths import absolute, path_and_parents
 from ..model.setup import Python, canonical_name
 from ..probes.command import ProbeError
 from ..probes.python.interpreter import other_python
@@ -50,7 +50,10 @@ class CheckoutRequirements:
         return bool(self._commands)
 
     def _has_project_for(self, uv_run: UvRun) -> bool:
-        tables = (self._toml(f"{folder}/pyproject.toml") for folder in (*lineage(uv_run.cwd), "."))
+        tables = (
+            self._toml(f"{folder}/pyproject.toml")
+            for folder in (*path_and_parents(uv_run.cwd), ".")
+        )
         is_named = not {"--project", "--directory"}.isdisjoint(uv_run.sync)
         return uv_run.uses_project and (is_named or any("project" in found for found in tables))
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from .errors import FormatError, NewerFormatError
-from .metrics import exact
+from .metrics import float_if_lossless
 
 FORMAT = 1
 #: How deep free-form data, such as a config, may be nested in what is read.
@@ -106,7 +106,7 @@ def _decode_float(data: Any) -> float:
     if type(data) is float or data in ("NaN", "Infinity", "-Infinity"):
         return float(data)
     if type(data) is int and abs(data) <= sys.float_info.max:
-        return exact(data)
+        return float_if_lossless(data)
     raise _mismatch(data, _SCALARS[float])
 
 

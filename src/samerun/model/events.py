@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
 from .gap import Gap
-from .rank import Ddp, DdpSample, Parallel, Placed, Reaped, Torch
+from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
 from .setup import DespiteSeeding, Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
@@ -17,7 +17,7 @@ from .setup import DespiteSeeding, Input, Machine, Output, Package, Python, Sour
 Role = Literal["launcher", "process", "helper"]
 
 #: Whether a path is there, and how large; what is in it; and which paths fit a pattern.
-Question = Literal["size", "content", "matches"]
+QueryKind = Literal["size", "content", "matches"]
 
 
 class RunInfo(NamedTuple):
@@ -70,13 +70,13 @@ class Joined(NamedTuple):
     tags: tuple[str, ...] = ()
 
 
-class Installed(NamedTuple):
+class InstalledPackages(NamedTuple):
     """Packages as they were installed. One that is listed again replaces its earlier entry."""
 
     packages: tuple[Package, ...]
 
 
-class Kept(NamedTuple):
+class PackageFiles(NamedTuple):
     """The installed files of a package that came from no index."""
 
     package: str
@@ -90,7 +90,7 @@ class Imported(NamedTuple):
     packages: tuple[str, ...] = ()
 
 
-class Code(NamedTuple):
+class CodeFile(NamedTuple):
     """A file of a source as it was when it ran."""
 
     path: str
@@ -113,7 +113,7 @@ class VariableSet(NamedTuple):
     value: str | None
 
 
-class Generator(NamedTuple):
+class GeneratorState(NamedTuple):
     """A global random generator's state when it was imported or, if `midway`, at `samerun.start`.
 
     `state` is its 32-bit words, least significant byte first, in Base64.
@@ -132,7 +132,7 @@ class GeneratorUse(NamedTuple):
     despite_seeding: DespiteSeeding | None = None
 
 
-class Staged(NamedTuple):
+class SandboxInfo(NamedTuple):
     """The attempt is a Trial, whose copy of each path lay beneath `root`."""
 
     root: str
@@ -143,41 +143,41 @@ class Staged(NamedTuple):
     downloads: tuple[str, ...] = ()
 
 
-class Blocked(NamedTuple):
+class ConnectionBlocked(NamedTuple):
     """A Trial was kept from connecting to this address."""
 
     address: str
 
 
-class Refused(NamedTuple):
+class WriteBlocked(NamedTuple):
     """A Trial was kept from writing to this path."""
 
     path: str
 
 
-class Asked(NamedTuple):
+class PathQuery(NamedTuple):
     """A Trial went by a path that need not be among its inputs. Of its own copy, only patterns
     and what was not there are noted, with no answer."""
 
     path: str
-    question: Question
+    question: QueryKind
     answer: str | None = None
 
 
-class Strayed(NamedTuple):
+class LeftSandbox(NamedTuple):
     """A Trial was stopped, since it left its own code or environment."""
 
     why: str
 
 
-class Folders(NamedTuple):
+class Subfolders(NamedTuple):
     """All the subfolders, but for hidden ones, that a folder had at the start."""
 
     path: str
     names: tuple[str, ...]
 
 
-class Temporary(NamedTuple):
+class TemporaryPath(NamedTuple):
     """A path, with all beneath it, that was made for scratch or was gone when the run ended."""
 
     path: str
@@ -202,30 +202,30 @@ Event = (
     | Machine
     | Python
     | Source
-    | Installed
-    | Kept
+    | InstalledPackages
+    | PackageFiles
     | Imported
-    | Code
+    | CodeFile
     | Config
     | VariableSet
     | Input
     | Output
-    | Generator
+    | GeneratorState
     | GeneratorUse
     | Flops
-    | Staged
-    | Blocked
-    | Refused
-    | Asked
-    | Strayed
-    | Placed
-    | Torch
+    | SandboxInfo
+    | ConnectionBlocked
+    | WriteBlocked
+    | PathQuery
+    | LeftSandbox
+    | RankInfo
+    | TorchSettings
     | Parallel
     | Ddp
     | DdpSample
-    | Reaped
-    | Folders
-    | Temporary
+    | RankFailed
+    | Subfolders
+    | TemporaryPath
     | Gap
     | Ended
 )
@@ -237,30 +237,30 @@ EVENTS: dict[str, type[Event]] = {
     "machine": Machine,
     "python": Python,
     "source": Source,
-    "installed": Installed,
-    "kept": Kept,
+    "installed": InstalledPackages,
+    "kept": PackageFiles,
     "imported": Imported,
-    "code": Code,
+    "code": CodeFile,
     "config": Config,
     "variable": VariableSet,
     "input": Input,
     "output": Output,
-    "generator": Generator,
+    "generator": GeneratorState,
     "generator-use": GeneratorUse,
     "flops": Flops,
-    "staged": Staged,
-    "blocked": Blocked,
-    "refused": Refused,
-    "asked": Asked,
-    "strayed": Strayed,
-    "placed": Placed,
-    "torch": Torch,
+    "staged": SandboxInfo,
+    "blocked": ConnectionBlocked,
+    "refused": WriteBlocked,
+    "asked": PathQuery,
+    "strayed": LeftSandbox,
+    "placed": RankInfo,
+    "torch": TorchSettings,
     "parallel": Parallel,
     "ddp": Ddp,
     "ddp-sample": DdpSample,
-    "reaped": Reaped,
-    "folders": Folders,
-    "temporary": Temporary,
+    "reaped": RankFailed,
+    "folders": Subfolders,
+    "temporary": TemporaryPath,
     "gap": Gap,
     "ended": Ended,
 }

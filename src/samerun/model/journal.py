@@ -7,7 +7,7 @@ from .events import Began, Event
 E = TypeVar("E", bound=Event)
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     time: float
     event: Event
 
@@ -16,7 +16,7 @@ class Journal(NamedTuple):
     """`name` is that of the recorder's folder within its attempt."""
 
     name: str
-    entries: list[Entry]
+    entries: list[JournalEntry]
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for _, event in self.entries if isinstance(event, kind)]
@@ -30,7 +30,7 @@ class Journal(NamedTuple):
         return next((event for _, event in self.entries if isinstance(event, Began)), None)
 
 
-def in_order(journals: list[Journal]) -> list[Event]:
+def merge_by_time(journals: list[Journal]) -> list[Event]:
     """The events of several recorders, merged by time."""
     entries = [entry for journal in journals for entry in journal.entries]
     entries.sort(key=lambda entry: entry.time)

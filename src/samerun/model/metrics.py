@@ -10,7 +10,7 @@ Evidence = Literal["printed", "logged", "weights"]
 MAX_EXACT_FLOAT = 2**53
 
 
-def exact(value: float) -> float:
+def float_if_lossless(value: float) -> float:
     """As a float, but for a whole number that one might round, such as a count of FLOPs."""
     return value if type(value) is int and abs(value) > MAX_EXACT_FLOAT else float(value)
 
@@ -71,7 +71,7 @@ class Series:
 
     def __iter__(self) -> Iterator[tuple[float, float]]:
         are_whole = all(map(float.is_integer, self.steps))  # Then no Python call is needed.
-        steps = map(float.__trunc__ if are_whole else whole, self.steps)
+        steps = map(float.__trunc__ if are_whole else int_if_whole, self.steps)
         return zip(steps, self.values, strict=True)
 
     def summary(self) -> Summary:
@@ -99,6 +99,6 @@ class EvenSeries(Series):
         return zip(self._range, self.values, strict=True) if is_as_read else super().__iter__()
 
 
-def whole(step: float) -> float:
+def int_if_whole(step: float) -> float:
     """A step as the user gave it: 3, not 3.0."""
     return int(step) if float(step).is_integer() else step

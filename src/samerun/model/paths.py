@@ -42,7 +42,7 @@ def absolute(path: str, folder: str) -> str:
     return posixpath.normpath(posixpath.join(folder, path))
 
 
-def lineage(path: str) -> Iterator[str]:
+def path_and_parents(path: str) -> Iterator[str]:
     """The path, then each folder above it, nearest first. The root itself is left out."""
     while path and path != "/":
         yield path
@@ -51,10 +51,10 @@ def lineage(path: str) -> Iterator[str]:
 
 def innermost(path: str, folders: Container[str]) -> str | None:
     """Of folders that may lie within one another, the nearest that holds the path."""
-    return next((folder for folder in (*lineage(path), "/") if folder in folders), None)
+    return next((folder for folder in (*path_and_parents(path), "/") if folder in folders), None)
 
 
-def named_in(arguments: tuple[str, ...]) -> Iterator[str]:
+def path_candidates(arguments: tuple[str, ...]) -> Iterator[str]:
     """Each part of a command line that could be a path: `x`, `--data=x` and `data=x` give `x`."""
     for argument in arguments:
         if not argument.startswith("-"):

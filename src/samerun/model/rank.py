@@ -12,7 +12,7 @@ SCHEDULERS = (
 )
 
 
-class Placed(NamedTuple):
+class RankInfo(NamedTuple):
     """Where a process stands in its job. Of the sources of that, an earlier one is more to be
     trusted: a worker inherits the variables of whatever started its parent."""
 
@@ -22,32 +22,32 @@ class Placed(NamedTuple):
     by: Literal["process group", "spawn", "launcher", "scheduler"]
 
 
-def number_in(variables: Mapping[str, str], name: str) -> int | None:
+def int_variable(variables: Mapping[str, str], name: str) -> int | None:
     text = variables.get(name, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
 
 
-def placed_by(variables: Mapping[str, str]) -> Placed | None:
+def rank_from_variables(variables: Mapping[str, str]) -> RankInfo | None:
     """`RANK` alone may well be that of a matrix."""
-    rank, size = number_in(variables, "RANK"), number_in(variables, "WORLD_SIZE")
+    rank, size = int_variable(variables, "RANK"), int_variable(variables, "WORLD_SIZE")
     if rank is not None and size is not None and rank < size:
-        return Placed(rank, size, number_in(variables, "LOCAL_RANK"), "launcher")
-    return scheduled_by(variables)
+        return RankInfo(rank, size, int_variable(variables, "LOCAL_RANK"), "launcher")
+    return rank_from_scheduler(variables)
 
 
-def scheduled_by(variables: Mapping[str, str]) -> Placed | None:
+def rank_from_scheduler(variables: Mapping[str, str]) -> RankInfo | None:
     """Slurm's batch script and its interactive shell are no ranks, nor is a step's only task."""
     for names in SCHEDULERS:
-        rank, size, local_rank = (number_in(variables, name) for name in names)
+        rank, size, local_rank = (int_variable(variables, name) for name in names)
         if names[0] == "SLURM_PROCID":
             is_task = "SLURM_STEP_ID" in variables and "SLURM_PTY_PORT" not in variables
-            size = (number_in(variables, "SLURM_STEP_NUM_TASKS") or size) if is_task else None
+            size = (int_variable(variables, "SLURM_STEP_NUM_TASKS") or size) if is_task else None
         if rank is not None and size is not None and size > 1:
-            return Placed(rank, size, local_rank, "scheduler")
+            return RankInfo(rank, size, local_rank, "scheduler")
     return None
 
 
-class Torch(NamedTuple):
+class TorchSettings(NamedTuple):
     """The build of torch, and all of its settings that decide a result."""
 
     version: str | None = None
@@ -71,7 +71,7 @@ class Torch(NamedTuple):
     mkldnn_enabled: bool | None = None
 
 
-class Group(NamedTuple):
+class ProcessGroup(NamedTuple):
     name: str
     backend: str
     size: int
@@ -100,7 +100,7 @@ class Parallel(NamedTuple):
 
     device: str | None = None
     backend: str | None = None
-    process_groups: tuple[Group, ...] | None = None
+    process_groups: tuple[ProcessGroup, ...] | None = None
     device_mesh: Mesh | None = None
     fsdp: Fsdp | None = None
 
@@ -168,7 +168,7 @@ class Ddp(NamedTuple):
     raw: dict[str, Any] = {}
 
 
-class Reaped(NamedTuple):
+class RankFailed(NamedTuple):
     """A launcher of ranks saw one of them fail. `returncode` is negative for a signal."""
 
     pid: int
@@ -183,11 +183,11 @@ class Rank(NamedTuple):
     world_size: int | None = None
     device: str | None = None
     backend: str | None = None
-    process_groups: tuple[Group, ...] | None = None
+    process_groups: tuple[ProcessGroup, ...] | None = None
     device_mesh: Mesh | None = None
     ddp: Ddp | None = None
     fsdp: Fsdp | None = None
-    torch: Torch | None = None
+    torch: TorchSettings | None = None
     #: All are None while it runs, and where it left no ending.
     exit_code: int | None = None
     signal: int | None = None

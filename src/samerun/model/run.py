@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from .errors import SamerunError
-from .events import Generator, RunInfo
+from .events import GeneratorState, RunInfo
 from .gap import Gap
 from .manifest import Manifest
 from .rank import Rank
@@ -44,7 +44,7 @@ class Process(NamedTuple):
     rank: int = 0
     #: It ran code of a source, unlike pip or a compiler's worker.
     runs_own_code: bool = False
-    generators: tuple[Generator, ...] = ()
+    generators: tuple[GeneratorState, ...] = ()
     is_rank: bool = False
     is_worker: bool = False
     started: float = 0.0

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .events import Generator
+from .events import GeneratorState
 from .paths import innermost, program_of
 from .setup import Source
 
@@ -13,7 +13,7 @@ class RandomState(NamedTuple):
     command: tuple[str, ...]
     rank: int
     is_worker: bool
-    generators: tuple[Generator, ...]
+    generators: tuple[GeneratorState, ...]
 
     def fits(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
         """Whether it is of the same program. A Trial may have changed the arguments."""

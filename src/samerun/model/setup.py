@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
 from .hf_cache import Revision
-from .rank import Torch
+from .rank import TorchSettings
 
 REDACTED = "<redacted>"
 
@@ -174,7 +174,7 @@ class Setup(NamedTuple):
     inputs: tuple[Input, ...] = ()
     modules: tuple[str, ...] = ()
     flops: Flops | None = None
-    torch: Torch | None = None
+    torch: TorchSettings | None = None
 
     @property
     def project(self) -> Source | None:

@@ -4,7 +4,7 @@ import os
 import time
 from typing import NamedTuple
 
-from ..model.paths import lineage
+from ..model.paths import path_and_parents
 from .command import CommandTimeoutError, ProbeError, run_command
 
 #: These name one repository, as they do inside a hook, and would mislead git about all others.
@@ -28,7 +28,7 @@ class GitStatus(NamedTuple):
 
 def top_level(folder: str) -> str | None:
     """The top of the work tree that holds `folder`. It needs neither git nor git's trust."""
-    for parent in (*lineage(folder), "/"):
+    for parent in (*path_and_parents(folder), "/"):
         marker = os.path.join(parent, ".git")
         if os.path.isfile(marker) or os.path.isfile(os.path.join(marker, "HEAD")):
             return parent
@@ -137,7 +137,7 @@ def tracked_files(folder: str) -> tuple[list[str], list[str]]:
 def _not_behind_links(folder: str, files: list[str]) -> list[str]:
     """Where a link has taken a folder's place, git counts that folder's files as deleted."""
     parents = {path.rpartition("/")[0] for path in files}
-    folders = {above for parent in parents for above in lineage(parent)}
+    folders = {above for parent in parents for above in path_and_parents(parent)}
     links = tuple(f"{path}/" for path in folders if os.path.islink(f"{folder}/{path}"))
     return [path for path in files if not path.startswith(links)] if links else files
 

@@ -8,7 +8,7 @@ import time
 from ..model.errors import SamerunError
 from ..model.events import Began
 from ..store.files import list_folder
-from ..store.journal import ALIVE_FOR_S, last_sign_of_life, read_journals
+from ..store.journal import ALIVE_FOR_S, last_modified, read_journals
 from ..store.store import (
     NAME_IN_GIT,
     STORE_NAME,
@@ -74,12 +74,12 @@ def _move(places: list[str], safe: Store, deadline: float) -> None:
     from ..store import moving  # Importing it would cost every run some milliseconds.
 
     common = os.path.dirname(safe.path)
-    with moving.turn_at(common):
+    with moving.move_lock(common):
         moving.recover(places, safe)
         if (olds := list(filter(_needs_moving, places))) and not os.path.lexists(safe.path):
             with contextlib.suppress(OSError):
                 git.exclude(common, f"/{STORE_NAME}")  # For the link that is left behind.
-                moving.move_whole(Store(olds[0]), safe)
+                moving.move_store(Store(olds[0]), safe)
     if not _is_half_moved(safe):
         for old in map(Store, filter(_needs_moving, places)):
             moving.move_runs(old, _resolved(safe), _is_live, deadline)
@@ -103,7 +103,7 @@ def _goes_on(attempt: str) -> bool:
 
 
 def _is_fresh(folder: str) -> bool:
-    return time.time() - last_sign_of_life(folder) < ALIVE_FOR_S
+    return time.time() - last_modified(folder) < ALIVE_FOR_S
 
 
 def _choose(places: list[str], safe: Store) -> Store:

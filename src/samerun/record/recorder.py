@@ -17,12 +17,12 @@ from typing import Any
 from ..model.codec import decode
 from ..model.errors import reason
 from ..model.events import EVENTS, Ended
-from ..model.rank import Placed
+from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import Input
 from ..probes.python.interpreter import launch_folder
 from ..redaction.redactor import Redactor
-from ..store.rendezvous import latest_of
+from ..store.rendezvous import current_attempt
 from ..store.store import run_folder_of
 from .core.channel import send, warn
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
@@ -115,7 +115,7 @@ class Recorder:
         """Begin recording within an attempt that another process owns."""
         with self._watch.looking_away(), _never_raising():
             if is_worker:
-                handover = handover._replace(attempt=latest_of(handover.attempt))
+                handover = handover._replace(attempt=current_attempt(handover.attempt))
             else:
                 with _never_raising():
                     handover = settle_in(handover)
@@ -234,7 +234,7 @@ class Recorder:
         self._torch.catch_up(session)
         return session
 
-    def _place(self, session: Session, placed: Placed) -> None:
+    def _place(self, session: Session, placed: RankInfo) -> None:
         was_helper = session.role == "helper"
         session.take_place(placed)
         if session.owner and session.scribe.handover.job is None:

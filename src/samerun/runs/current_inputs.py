@@ -9,9 +9,9 @@ from ..model.gap import Gap
 from ..model.run import Attempt
 from ..model.setup import Input
 from ..redaction.redactor import Redactor
-from ..snapshot.data import InputReader, output_test
+from ..snapshot.data import InputReader, make_output_filter
 from ..snapshot.file_hash import walk_files
-from ..store.objects import NoObjects
+from ..store.objects import NullObjectStore
 from ..store.store import Store
 
 
@@ -26,7 +26,7 @@ class CurrentInputs:
         """`moved` says where an absolute path of the attempt lies now."""
         self._attempt, self._moved = attempt, moved
         outputs = (moved(in_full(attempt, output.path)) for output in attempt.outputs)
-        self._reader = InputReader(NoObjects(), redactor, output_test(outputs, store))
+        self._reader = InputReader(NullObjectStore(), redactor, make_output_filter(outputs, store))
         self.gaps: list[Gap] = []
 
     def path_of(self, item: Input) -> str:
@@ -59,7 +59,7 @@ def is_copy_of(item: Input, place: str) -> bool:
     if item.fingerprint is None or os.path.isdir(place) != (item.files is not None):
         return False
     try:
-        found = InputReader(NoObjects(), Redactor()).describe_again(item, place, [])
+        found = InputReader(NullObjectStore(), Redactor()).describe_again(item, place, [])
     except (OSError, SamerunError):
         return False
     return found.fingerprint == item.fingerprint

@@ -8,7 +8,7 @@ from ..model.errors import SamerunError
 from ..model.run import Attempt
 from ..store.files import read_blocks
 from ..store.journal import output_logs, tail_offset
-from ..text.ansi import last_states
+from ..text.ansi import drop_redraws
 from .metrics import rank_logs
 from .open import StoredRun, read_run
 
@@ -62,6 +62,6 @@ def _new_lines(logs: Iterable[str], offsets: dict[str, int], is_live: bool) -> I
             whole = block[: block.rfind(b"\n") + 1] if is_last else block
             offsets[path] = offsets.get(path, 0) + len(whole)
             if whole:
-                yield last_states(whole).decode("utf-8", "replace").removesuffix("\n") + "\n"
+                yield drop_redraws(whole).decode("utf-8", "replace").removesuffix("\n") + "\n"
             if is_last:
                 break

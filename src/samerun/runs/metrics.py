@@ -14,11 +14,11 @@ from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt
-from ..store.cache.index import Index
+from ..store.cache.index import CacheIndex
 from ..store.cache.series import cached_printed, cached_series
 from ..store.files import read_blocks
-from ..store.journal import OUTPUT, damage, output_logs, recorder_folders
-from ..store.metrics import Openings, read_summaries
+from ..store.journal import OUTPUT, damage_gap, output_logs, recorder_folders
+from ..store.metrics import FirstSteps, read_summaries
 from .open import StoredRun
 
 T = TypeVar("T")
@@ -157,7 +157,7 @@ def summaries_of(
 
 
 def _outlines(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:
-    openings = Openings(folder)
+    openings = FirstSteps(folder)
     return {
         name: PieceSummary(summary, functools.partial(openings.of, name, summary.count))
         for name, summary in read_summaries(folder, gaps).items()
@@ -204,7 +204,7 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
             else:
                 found = cached_printed(path, (scrape.VERSION, rules), parse)
         except OSError as error:
-            gaps.append(damage(path, reason(error)))
+            gaps.append(damage_gap(path, reason(error)))
     return found
 
 
@@ -212,7 +212,11 @@ def _printed_summaries(
     logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Summary]:
     sizes = [os.path.getsize(path) for path in logs]
-    index = Index(f"printed-{scrape.VERSION}", logs[0]) if sum(sizes) >= _CACHED_LOG_BYTES else None
+    index = (
+        CacheIndex(f"printed-{scrape.VERSION}", logs[0])
+        if sum(sizes) >= _CACHED_LOG_BYTES
+        else None
+    )
     cached = index.load() if index else {}
     if cached.get("of") == (sizes, rules):
         return {name: Summary(**fields) for name, fields in cached["metrics"].items()}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.errors import FormatError, NewerFormatError
 from ..model.events import Joined
 from ..model.gap import Gap
-from ..model.journal import Entry, Journal
+from ..model.journal import Journal, JournalEntry
 from ..model.manifest import Manifest, load_manifest
 from ..model.run import Attempt, Run
 from ..model.setup import Source
@@ -17,12 +17,12 @@ from ..probes.project import find_store
 from ..store import catalog
 from ..store.journal import (
     ALIVE_FOR_S,
-    last_sign_of_life,
+    last_modified,
     read_journals,
     read_trial_journals,
 )
 from ..store.metrics import has_metrics
-from ..store.objects import Objects
+from ..store.objects import ObjectStore
 from ..store.store import Store, attempt_folder, attempt_numbers
 from .assemble.attempt import assemble
 
@@ -34,7 +34,7 @@ class StoredRun(NamedTuple):
     folder: str
 
     @property
-    def objects(self) -> Objects:
+    def objects(self) -> ObjectStore:
         return Store.of_run(self.folder).objects
 
     def attempt_folder(self, attempt: Attempt) -> str:
@@ -65,7 +65,7 @@ def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
         journals = read_trial_journals(path) if info.trial else read_journals(path)
         if not journals:
             gap = Gap("damaged", "the whole attempt", f"{path} is missing or empty")
-            journals = [Journal("", [Entry(0.0, gap)])]
+            journals = [Journal("", [JournalEntry(0.0, gap)])]
         joins += [join for journal in journals for join in journal.all(Joined)]
         attempt = assemble(
             number,
@@ -83,11 +83,11 @@ def _is_alive(attempt: str, journal: Journal) -> bool:
         return False
     if began.pid_space == liveness.pid_space():
         return liveness.is_alive(began.pid, began.pid_start)
-    silence_s = time.time() - last_sign_of_life(f"{attempt}/{journal.name}")
+    silence_s = time.time() - last_modified(f"{attempt}/{journal.name}")
     return silence_s < ALIVE_FOR_S
 
 
-def _manifest(objects: Objects, source: Source, gaps: list[Gap]) -> Manifest | None:
+def _manifest(objects: ObjectStore, source: Source, gaps: list[Gap]) -> Manifest | None:
     if source.manifest is None:
         return None
     try:

@@ -14,7 +14,7 @@ from ..model.gap import Gap, of_kind
 from ..model.result import Judgement, Result, Unjudged
 from ..model.run import Attempt
 from ..model.weights import Fingerprint
-from ..store.integrity import damage_in
+from ..store.integrity import find_damage
 from ..store.weights import read_fingerprints
 from .metrics import printed_numbers, series_of_all_ranks
 from .open import StoredRun
@@ -71,7 +71,7 @@ def damage_of(stored: StoredRun, attempts: Iterable[Attempt]) -> list[Gap]:
     gaps: list[Gap] = []
     for attempt in attempts:
         folder, is_cut_short = stored.attempt_folder(attempt), attempt.ending.is_cut_short
-        gaps += (*of_kind(attempt.gaps, "damaged"), *damage_in(folder, is_cut_short=is_cut_short))
+        gaps += (*of_kind(attempt.gaps, "damaged"), *find_damage(folder, is_cut_short=is_cut_short))
     return gaps
 
 

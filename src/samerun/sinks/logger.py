@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.metrics import whole
+from ..model.metrics import int_if_whole
 from ..text.ansi import printable
 from .base import Provenance, Row
 
@@ -24,7 +24,7 @@ class LoggerSink:
     def write(self, rows: Sequence[Row]) -> None:
         for row in rows:
             values = " ".join(f"{name}={value!r}" for name, value in row.values.items())
-            self._logger.info("step %s: %s", whole(row.step), printable(values))
+            self._logger.info("step %s: %s", int_if_whole(row.step), printable(values))
 
     def flush(self) -> None:
         """Handlers flush each record themselves."""

@@ -2,7 +2,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..model.metrics import whole
+from ..model.metrics import int_if_whole
 from .base import PREFIX, Provenance, Row
 
 STEP = f"{PREFIX}step"
@@ -41,7 +41,7 @@ class WandbSink:
                 self._defined.add(name)
                 if name and "*" not in name:  # It would be taken for a pattern.
                     self._run.define_metric(name, step_metric=STEP)
-            self._run.log({**row.values, STEP: whole(row.step)}, step=self._place(row))
+            self._run.log({**row.values, STEP: int_if_whole(row.step)}, step=self._place(row))
 
     def _place(self, row: Row) -> int:
         # The script's own calls move the run on too. `run.step` would wait for W&B's service.

@@ -13,7 +13,7 @@ from ..model.setup import Input
 from ..probes.command import ProbeError, time_limit_s
 from ..redaction.redactor import Redactor
 from ..store.files import read_whole
-from ..store.objects import Objects
+from ..store.objects import ObjectStore
 from ..store.store import Store
 from .file_hash import (
     FULL_HASH_BYTES,
@@ -48,7 +48,7 @@ class InputReader:
 
     def __init__(
         self,
-        objects: Objects,
+        objects: ObjectStore,
         redactor: Redactor,
         is_output: Callable[[str], bool] = lambda _: False,
     ) -> None:
@@ -72,7 +72,7 @@ class InputReader:
     def describe_again(self, item: Input, path: str, gaps: list[Gap]) -> Input:
         """What is at `path` now, in the terms of a recorded input, so that the two compare."""
         if item.names_only:
-            return listing_of(path)
+            return describe_listing(path)
         found = self.describe(path, gaps, keep=item.kept)
         if found.fingerprint != item.fingerprint and found.size <= KEEP_BYTES:
             # Only where it was meant to be kept does a fingerprint leave seeming secrets out.
@@ -162,7 +162,7 @@ def _dotenv(path: str, gaps: list[Gap]) -> Input:
     return Input(path, 0, fingerprint, settings=dict.fromkeys(settings))
 
 
-def listing_of(folder: str) -> Input:
+def describe_listing(folder: str) -> Input:
     """A folder by its names alone. Hidden ones and bytecode come and go, and are left out."""
     names = sorted(n for n in os.listdir(folder) if n[0] != "." and n != "__pycache__")
     fingerprint = hash_bytes(os.fsencode("\0".join(names)))
@@ -174,7 +174,7 @@ def _check(deadline: float) -> None:
         raise ProbeError(f"reading the folder took more than {time_limit_s():g} s")
 
 
-def output_test(outputs: Iterable[str], store: Store) -> Callable[[str], bool]:
+def make_output_filter(outputs: Iterable[str], store: Store) -> Callable[[str], bool]:
     """Tells a run's outputs, and their like from earlier runs, such as yesterday's dated log."""
     paths = set(outputs)
     kinds = {(os.path.dirname(path), os.path.splitext(path)[1]) for path in paths}

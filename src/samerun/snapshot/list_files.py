@@ -27,7 +27,7 @@ _BYTECODE = "__pycache__/"
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-class Listing:
+class FileListing:
     """Paths are relative to the source's folder. `no_git` says why git told nothing, if so."""
 
     def __init__(self, no_git: str | None = None) -> None:
@@ -42,12 +42,12 @@ class Listing:
         self.left_out: dict[str, str] = {}
 
 
-def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:
+def list_files(root: str, is_excluded: Callable[[str], bool]) -> FileListing:
     """List a source by git's rules where git can help, else by walking it.
 
     `is_excluded` is given the absolute path of each untracked file and folder.
     """
-    listing, walker = Listing(), _Walker(root, is_excluded)
+    listing, walker = FileListing(), _Walker(root, is_excluded)
     try:
         top = git.top_level(root)
         if top is None:
@@ -56,7 +56,7 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:
             raise ProbeError("git ignores it")
         listing.status = _add_repository(listing, walker, "", top)
     except ProbeError as error:
-        listing = Listing(no_git=reason(error))
+        listing = FileListing(no_git=reason(error))
         if _holds_everything(root):
             listing.untracked = [e.name for e in _entries(root) if is_code(e.name) and e.is_file()]
             listing.left_out[""] = "it is no project's own folder, so only code is taken from it"
@@ -65,14 +65,16 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> Listing:
     return listing
 
 
-def left_out_gaps(name: str, listing: Listing) -> list[Gap]:
+def left_out_gaps(name: str, listing: FileListing) -> list[Gap]:
     return [
         Gap("source", f"files in {name}/{path}", f"not saved unless the run used them: {why}")
         for path, why in listing.left_out.items()
     ]
 
 
-def _add_repository(listing: Listing, walker: "_Walker", prefix: str, top: str) -> git.GitStatus:
+def _add_repository(
+    listing: FileListing, walker: "_Walker", prefix: str, top: str
+) -> git.GitStatus:
     folder = os.path.normpath(os.path.join(walker.root, prefix))
     status = git.status(folder, None if folder == top else os.path.relpath(folder, top))
     tracked, submodules = git.tracked_files(folder)

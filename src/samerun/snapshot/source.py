@@ -10,14 +10,14 @@ from typing import Any
 
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
-from ..model.paths import is_code, lineage
+from ..model.paths import is_code, path_and_parents
 from ..model.setup import Source
 from ..probes import git
 from ..probes.command import ProbeError
 from ..redaction.redactor import Redactor
-from ..store.cache.index import Index, cache_folder
+from ..store.cache.index import CacheIndex, cache_folder
 from ..store.files import read_whole
-from ..store.objects import Objects
+from ..store.objects import ObjectStore
 from ..store.store import Store
 from . import list_files
 from .file_hash import sample_file
@@ -48,7 +48,7 @@ class Snapshot:
         self,
         source: Source,
         store: Store,
-        objects: Objects,
+        objects: ObjectStore,
         redactor: Redactor,
         written_since: float | None = None,
     ) -> None:
@@ -83,7 +83,7 @@ class Snapshot:
 
     @property
     def manifest(self) -> Manifest:
-        if not self._entries and self.source.manifest and self._objects.is_lasting:
+        if not self._entries and self.source.manifest and self._objects.is_persistent:
             return load_manifest(self._objects.get(self.source.manifest))
         return {path: File(*entry[1]) for path, entry in self._entries.items()}
 
@@ -97,9 +97,9 @@ class Snapshot:
         if since is not None and os.path.isfile(path) and os.path.getmtime(path) > since:
             self.written.append(path)
             return True
-        return any(map(self._was_written, lineage(os.path.dirname(path))))
+        return any(map(self._was_written, path_and_parents(os.path.dirname(path))))
 
-    def _with_history(self, source: Source, listing: list_files.Listing) -> Source:
+    def _with_history(self, source: Source, listing: list_files.FileListing) -> Source:
         what, status = f"commit of {source.name}", listing.status
         if status is None:
             self.gaps.append(Gap("history", what, str(listing.no_git)))
@@ -127,14 +127,14 @@ class Snapshot:
             **fields,
         )
 
-    def _save(self, listing: list_files.Listing) -> None:
+    def _save(self, listing: list_files.FileListing) -> None:
         """Where no file was touched since the last snapshot, its outcome is all that is read."""
         tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
-        index, state = Index("snapshots-2", self._root), _state(tracked, untracked)
-        outcome = index.load() if self._objects.is_lasting else {}
+        index, state = CacheIndex("snapshots-2", self._root), _state(tracked, untracked)
+        outcome = index.load() if self._objects.is_persistent else {}
         if outcome.get("of") != state or not self._objects.reuse(outcome["manifest"]):
             outcome = {"of": state, **self._save_files(tracked, untracked)}
-            if self._objects.is_lasting and all(entry[0] for entry in self._entries.values()):
+            if self._objects.is_persistent and all(entry[0] for entry in self._entries.values()):
                 index.save(outcome)
         for path, why in outcome["unsaved"]:
             self._unsaved.setdefault(why, []).append(path)
@@ -145,7 +145,7 @@ class Snapshot:
         )
 
     def _save_files(self, tracked: _Statuses, untracked: _Statuses) -> dict[str, Any]:
-        index = Index("sources-2", self._root)
+        index = CacheIndex("sources-2", self._root)
         known = index.load()
         before = known.get("files", {})
         self._add_files(tracked, before, tracked=True)
@@ -156,7 +156,7 @@ class Snapshot:
             manifest = self.manifest
             known = {"files": self._entries, "content_hash": content_hash(manifest)}
             known["manifest"] = self._objects.put(dump_manifest(manifest))
-            if self._objects.is_lasting:
+            if self._objects.is_persistent:
                 index.save(known)
         files = ((path, File(*self._entries[path][1])) for path in untracked)
         return {

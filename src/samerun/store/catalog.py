@@ -25,7 +25,7 @@ _LAST = re.compile(r"last(?:~(\d{1,9}))?")
 _STRICT_PREFIX_LENGTH = 4
 
 
-class Listed(NamedTuple):
+class ListedRun(NamedTuple):
     folder: str
     info: RunInfo
     #: When its latest attempt began.
@@ -51,14 +51,14 @@ def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
     return info._replace(name=name, tags=tuple(tags))
 
 
-def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Listed]:
+def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[ListedRun]:
     """The runs that can be read, most recently started first. The others are added to `gaps`."""
     runs = []
     for name, folder in _run_folders(store).items():
         try:
             info = read_info(folder)
             if trials or not info.trial:
-                runs.append(Listed(folder, info, _resumed(folder) or info.created))
+                runs.append(ListedRun(folder, info, _resumed(folder) or info.created))
         except SamerunError as error:
             gaps += [] if is_merged(folder) else [Gap("damaged", f"run {name}", str(error))]
     return sorted(runs, key=lambda run: run.started, reverse=True)
@@ -88,7 +88,7 @@ def _resumed(folder: str) -> float | None:
     return min((journal.began.time for journal in journals if journal.began), default=None)
 
 
-def name_of(run: Listed) -> str | None:
+def name_of(run: ListedRun) -> str | None:
     if run.info.name:
         return run.info.name
     for number in attempt_numbers(run.folder):
@@ -141,7 +141,7 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     )
 
 
-def _nth_last(store: Store, runs: list[Listed], back: int, unreadable: list[Gap]) -> str:
+def _nth_last(store: Store, runs: list[ListedRun], back: int, unreadable: list[Gap]) -> str:
     user = current_user()
     mine = [run for run in runs if run.info.user == user]
     if back < len(mine):

@@ -35,7 +35,7 @@ def inherit_mode(path: str) -> None:
         os.chmod(path, stat.S_IMODE(os.stat(os.path.dirname(path)).st_mode))
 
 
-def write_whole(path: str, content: bytes) -> None:
+def write_atomically(path: str, content: bytes) -> None:
     """Put a file in place at once: a reader sees all of it or none."""
     partial = f"{path}.{os.urandom(6).hex()}{PARTIAL}"
     try:
@@ -50,7 +50,7 @@ def write_whole(path: str, content: bytes) -> None:
         raise
 
 
-def make_whole_folder(path: str, files: dict[str, bytes]) -> bool:
+def make_folder_atomically(path: str, files: dict[str, bytes]) -> bool:
     """Put a folder of files in place at once. False if another process has done so first."""
     draft = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{PARTIAL}")
     make_folder(draft)

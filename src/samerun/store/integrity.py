@@ -13,8 +13,8 @@ from typing import NamedTuple
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
-from .files import read_whole, write_whole
-from .journal import JOURNAL, OUTPUT, damage, recorder_folders
+from .files import read_whole, write_atomically
+from .journal import JOURNAL, OUTPUT, damage_gap, recorder_folders
 from .metrics import METRICS, read_summaries
 from .weights import WEIGHTS
 
@@ -34,12 +34,12 @@ def write_sizes(attempt: str, own_folder: str) -> None:
     for path in _files_of(attempt):
         size = os.path.getsize(path)
         extents[os.path.relpath(path, attempt)] = _Extent(size, _crc(path, size))
-    write_whole(
+    write_atomically(
         os.path.join(own_folder, SIZES), dumps({"format": FORMAT, "files": encode(extents)})
     )
 
 
-def damage_in(attempt: str, *, is_cut_short: bool) -> list[Gap]:
+def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
     """Of an attempt with no list of sizes, only what the files themselves show."""
     gaps, folders = list[Gap](), recorder_folders(attempt)
     lists = list(filter(os.path.exists, (os.path.join(folder, SIZES) for folder in folders)))
@@ -47,7 +47,7 @@ def damage_in(attempt: str, *, is_cut_short: bool) -> list[Gap]:
         try:
             extents = decode(dict[str, _Extent], loads(read_whole(path)).get("files"))
         except (OSError, FormatError, NewerFormatError) as error:
-            gaps.append(damage(path, reason(error)))
+            gaps.append(damage_gap(path, reason(error)))
         else:
             gaps += _against(extents, attempt)
     if not lists:
@@ -55,7 +55,7 @@ def damage_in(attempt: str, *, is_cut_short: bool) -> list[Gap]:
             read_summaries(folder, gaps)
         for path in () if is_cut_short else _files_of(attempt):
             if not _tail(path, os.path.getsize(path)).endswith((b"\n", b"\r")):
-                gaps.append(damage(path, "it is empty, or cut short in mid-line"))
+                gaps.append(damage_gap(path, "it is empty, or cut short in mid-line"))
     return gaps
 
 
@@ -63,11 +63,11 @@ def _against(extents: dict[str, _Extent], attempt: str) -> Iterator[Gap]:
     present = set(_files_of(attempt))
     for name, (size, crc) in extents.items():
         if (path := os.path.join(attempt, name)) not in present:
-            yield damage(path, "it is missing")
+            yield damage_gap(path, "it is missing")
         elif (found := os.path.getsize(path)) < size:
-            yield damage(path, f"it was cut short, from {size:,} bytes to {found:,}")
+            yield damage_gap(path, f"it was cut short, from {size:,} bytes to {found:,}")
         elif _crc(path, size) != crc:
-            yield damage(path, "its end is not what was written")
+            yield damage_gap(path, "its end is not what was written")
 
 
 def _files_of(attempt: str) -> Iterator[str]:

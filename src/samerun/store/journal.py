@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
-from ..model.events import EVENTS, Began, Code, Event, Role, Staged
+from ..model.events import EVENTS, Began, CodeFile, Event, Role, SandboxInfo
 from ..model.gap import Gap
-from ..model.journal import Entry, Journal
+from ..model.journal import Journal, JournalEntry
 from ..model.setup import Input
-from .files import Appender, OnError, make_folder, read_whole, write_whole
+from .files import Appender, OnError, make_folder, read_whole, write_atomically
 
 JOURNAL = "journal.jsonl"
 HEARTBEAT = "heartbeat"
@@ -69,7 +69,7 @@ class JournalWriter:
             if os.path.exists(path):
                 os.utime(path)
             else:
-                write_whole(path, b"\n" * _RESERVE_BYTES)
+                write_atomically(path, b"\n" * _RESERVE_BYTES)
         self._file.close()
 
     def stop_beating(self) -> None:
@@ -117,16 +117,18 @@ def read_journals(
 
 def read_trial_journals(attempt: str) -> list[Journal]:
     """Each path of a Trial's copies is given as the one that it stands for."""
-    staged = [e for j in read_journals(attempt, [Staged], "launcher") for e in j.all(Staged)]
+    staged = [
+        e for j in read_journals(attempt, [SandboxInfo], "launcher") for e in j.all(SandboxInfo)
+    ]
     root = dumps(staged[0].root).strip(b'"\n') if staged else None
     return [read_journal(folder, root=root) for folder in recorder_folders(attempt)]
 
 
 def paths_as_opened(attempt: str) -> set[str]:
     """Of the files that a Trial read or ran. Those in its own folder still begin with its root."""
-    journals = read_journals(attempt, [Input, Code])
+    journals = read_journals(attempt, [Input, CodeFile])
     events = (event for journal in journals for _, event in journal.entries)
-    return {event.path for event in events if isinstance(event, Input | Code)}
+    return {event.path for event in events if isinstance(event, Input | CodeFile)}
 
 
 def read_journal(
@@ -152,24 +154,26 @@ def read_journal(
         try:
             data = loads(line)
             if kind := EVENTS.get(str(data.get("event"))):
-                journal.entries.append(Entry(decode(float, data.get("time")), decode(kind, data)))
+                journal.entries.append(
+                    JournalEntry(decode(float, data.get("time")), decode(kind, data))
+                )
         except FormatError as error:
             problems.append(f"line {number}: {error}")
         except NewerFormatError as error:
             raise NewerFormatError(f"{path} was {error}") from None
     if problems:
-        journal.entries.append(Entry(0.0, _bad_lines(path, problems[0], len(problems))))
+        journal.entries.append(JournalEntry(0.0, _bad_lines(path, problems[0], len(problems))))
     return journal
 
 
-def damage(path: str, problem: str, count: int = 1) -> Gap:
+def damage_gap(path: str, problem: str, count: int = 1) -> Gap:
     more = f" (and {count - 1} more lines)" if count > 1 else ""
     return Gap("damaged", "a damaged file", f"{path}: {problem}{more}")
 
 
 def _bad_lines(path: str, problem: str, count: int) -> Gap:
     """A last line with no end is where its writer was killed, or still is. Nothing was lost."""
-    gap = damage(path, problem, count)
+    gap = damage_gap(path, problem, count)
     with contextlib.suppress(OSError), open(path, "rb") as file:
         file.seek(-1, os.SEEK_END)
         if count == 1 and file.read() not in (b"\n", b"\0"):
@@ -177,25 +181,25 @@ def _bad_lines(path: str, problem: str, count: int) -> Gap:
     return gap
 
 
-class Skipped:
+class SkippedLines:
     lines = 0
 
 
 @contextlib.contextmanager
-def reading_rows(path: str, gaps: list[Gap]) -> Iterator[Skipped]:
+def reading_rows(path: str, gaps: list[Gap]) -> Iterator[SkippedLines]:
     """A failed read and the lines counted as skipped become gaps. A missing file is no damage."""
-    skipped = Skipped()
+    skipped = SkippedLines()
     try:
         yield skipped
     except FileNotFoundError:
         pass
     except OSError as error:
-        gaps.append(damage(path, reason(error)))
+        gaps.append(damage_gap(path, reason(error)))
     if skipped.lines:
         gaps.append(_bad_lines(path, "a torn or unreadable line was skipped", skipped.lines))
 
 
-def last_sign_of_life(folder: str) -> float:
+def last_modified(folder: str) -> float:
     """When the recorder last touched its folder; 0 if that cannot be told."""
     try:
         with os.scandir(folder) as entries:

@@ -13,9 +13,9 @@ from typing import Any, Literal
 from ..model.codec import FORMAT, decode, dumps, encode, encode_float, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
-from ..model.metrics import Series, Summary, exact
-from .files import Appender, read_blocks, read_whole, write_whole
-from .journal import JournalWriter, Skipped, damage, reading_rows
+from ..model.metrics import Series, Summary, float_if_lossless
+from .files import Appender, read_blocks, read_whole, write_atomically
+from .journal import JournalWriter, SkippedLines, damage_gap, reading_rows
 from .rows import columns
 
 METRICS = "metrics.jsonl"
@@ -29,7 +29,7 @@ _OPENING_BYTES = 128 * 1024
 Number = int | float
 Row = tuple[float | None, dict[str, float]]
 #: Whether a checked row was given to `log`, or captured on its way to a tracker.
-Checked = Literal["given", "captured", None]
+RowOrigin = Literal["given", "captured", None]
 
 
 class _Layout:
@@ -69,7 +69,7 @@ class MetricsWriter:
         self._summaries: dict[str, Summary] = {}
         self._layouts: dict[tuple[object, ...], _Layout] = {}
 
-    def write(self, row: dict[str, Any], step: Number | None, checked: Checked = None) -> bool:
+    def write(self, row: dict[str, Any], step: Number | None, checked: RowOrigin = None) -> bool:
         """Append a row, and return True.
 
         Unless the row was `checked` to be plain numbers by name, it is taken only where that is
@@ -93,7 +93,7 @@ class MetricsWriter:
                 self._summarise()
         return True
 
-    def _layout(self, names: tuple[str, ...], checked: Checked) -> _Layout:
+    def _layout(self, names: tuple[str, ...], checked: RowOrigin) -> _Layout:
         key = names if checked == "given" else (names,)
         if key not in self._layouts:
             self._journal.open()
@@ -108,7 +108,7 @@ class MetricsWriter:
         for layout in sorted(self._layouts.values(), key=lambda layout: layout.latest[0]):
             if layout.count:
                 _, step, values = layout.latest
-                last = dict(zip(layout.names, map(exact, values), strict=True))
+                last = dict(zip(layout.names, map(float_if_lossless, values), strict=True))
                 _tally(self._summaries, (step, last), layout.count)
                 layout.count = 0
         if not self._file.unwritten:
@@ -118,7 +118,7 @@ class MetricsWriter:
                 "metrics": encode(self._summaries),
             }
             with contextlib.suppress(OSError):
-                write_whole(os.path.join(self._journal.folder, SUMMARY), dumps(summary))
+                write_atomically(os.path.join(self._journal.folder, SUMMARY), dumps(summary))
 
     def flush(self) -> None:
         self._file.flush()
@@ -157,7 +157,7 @@ def add_rows(
     blocks: Iterable[bytes], series: dict[str, Series], names: Collection[str] | None
 ) -> int:
     """Add the points in blocks of rows to their series, and return the number of damaged rows."""
-    skipped = Skipped()
+    skipped = SkippedLines()
     for name, (steps, values) in columns(blocks, skipped):
         if names is not None and name not in names:
             continue
@@ -173,7 +173,7 @@ def add_rows(
     return skipped.lines
 
 
-class Openings:
+class FirstSteps:
     """The first two steps of each metric. A file is read only as far as those asked for need."""
 
     def __init__(self, folder: str) -> None:
@@ -188,7 +188,7 @@ class Openings:
                 if not block:
                     return []
                 self._offset += len(block)
-                for other, (steps, _) in columns([block], Skipped()):
+                for other, (steps, _) in columns([block], SkippedLines()):
                     self._steps[other] = (self._steps[other] + steps)[:2]
             return self._steps[name]
         return []
@@ -205,11 +205,11 @@ def read_summaries(folder: str, gaps: list[Gap]) -> dict[str, Summary]:
         if _ends_a_row(rows, size):
             summaries, offset = decode(dict[str, Summary], data.get("metrics")), size
         else:
-            gaps.append(damage(rows, "it is shorter than, or unlike, what was written"))
+            gaps.append(damage_gap(rows, "it is shorter than, or unlike, what was written"))
     except FileNotFoundError:
         pass
     except (OSError, FormatError) as error:
-        gaps.append(damage(path, reason(error)))
+        gaps.append(damage_gap(path, reason(error)))
     except NewerFormatError as error:
         raise NewerFormatError(f"{path} was {error}") from None
     with reading_rows(rows, gaps) as skipped:

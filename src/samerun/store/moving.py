@@ -22,7 +22,7 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextlib.contextmanager
-def turn_at(folder: str) -> Iterator[None]:
+def move_lock(folder: str) -> Iterator[None]:
     """Keeps the movers on one host apart, since a second exchange would undo the first.
 
     A shared disk may have no locks. It has no exchange either, and all else is safe without them.
@@ -46,7 +46,7 @@ def _is_taken(descriptor: int) -> bool:
     return False
 
 
-def move_whole(old: Store, new: Store) -> None:
+def move_store(old: Store, new: Store) -> None:
     """Rename a store, and leave a link for the processes that know its old path.
 
     It raises if the new place is taken, or lies on another file system.
@@ -69,7 +69,7 @@ def move_whole(old: Store, new: Store) -> None:
 
 
 def recover(old_places: list[str], new: Store) -> None:
-    """Undo a `move_whole` that was killed before it had moved the store, or else finish it."""
+    """Undo a `move_store` that was killed before it had moved the store, or else finish it."""
     if os.path.islink(new.path) and not os.path.exists(new.path):
         if not os.path.isabs(os.readlink(new.path)):  # That one leads to a disk that is away.
             os.unlink(new.path)

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 
 from ..model.errors import FormatError
 from ..model.manifest import hash_bytes
-from .files import REMOVED, make_folder, read_whole, write_whole
+from .files import REMOVED, make_folder, read_whole, write_atomically
 
 _MANIFEST_START = b'{"format":'
 
 
-class Objects:
-    is_lasting = True
+class ObjectStore:
+    is_persistent = True
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -37,7 +37,7 @@ class Objects:
         if not self.reuse(name) or self._is_cut_short(name, len(content)):
             path = self._path(name)
             make_folder(os.path.dirname(path))
-            write_whole(path, content)
+            write_atomically(path, content)
             if self._shared_mode:
                 with contextlib.suppress(OSError):
                     os.chmod(path, self._shared_mode)
@@ -107,10 +107,10 @@ class Objects:
         return content
 
 
-class NoObjects(Objects):
+class NullObjectStore(ObjectStore):
     """Takes content and stores nothing, for a look at the present that must leave no trace."""
 
-    is_lasting = False
+    is_persistent = False
 
     def __init__(self) -> None:
         super().__init__(os.devnull)

@@ -15,17 +15,17 @@ from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, SamerunError
-from ..model.events import Kept
+from ..model.events import PackageFiles
 from ..model.manifest import Manifest, hash_bytes, load_manifest
-from ..model.paths import absolute, is_within, lineage
+from ..model.paths import absolute, is_within, path_and_parents
 from ..model.setup import Input, Source
 from .cache import workspace
-from .files import PARTIAL, write_whole
+from .files import PARTIAL, write_atomically
 from .journal import JOURNAL, read_journals
-from .objects import Objects
+from .objects import ObjectStore
 from .store import Store, attempt_folder, attempt_numbers
 
-KIND: workspace.Kind = "packs"
+KIND: workspace.WorkspaceKind = "packs"
 INDEX = "pack.json"
 MAX_BYTES = 4 * 1024**3
 MAX_FILES = 500_000
@@ -41,7 +41,7 @@ _RUN_FILE = re.compile(
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
-class Index(NamedTuple):
+class PackIndex(NamedTuple):
     run: str
     #: The SHA-256 of each of the run's own files. An object's is its name.
     files: dict[str, str]
@@ -61,7 +61,7 @@ def write_pack(path: str, run_id: str, members: Iterable[tuple[str, Iterable[byt
                         member.write(block)
                 if not _OBJECT.fullmatch(name):
                     hashes[name] = digest.hexdigest()
-            archive.writestr(INDEX, dumps({"format": FORMAT, **encode(Index(run_id, hashes))}))
+            archive.writestr(INDEX, dumps({"format": FORMAT, **encode(PackIndex(run_id, hashes))}))
         os.replace(partial, path)
     except OSError as error:
         error.filename = path if error.filename == partial else error.filename
@@ -108,7 +108,7 @@ def is_pack(path: str) -> bool:
 
 def is_unpacked(run_folder: str) -> bool:
     with contextlib.suppress(SamerunError):
-        return is_within(run_folder, workspace.shelf(KIND))
+        return is_within(run_folder, workspace.workspace_root(KIND))
     return False
 
 
@@ -126,7 +126,7 @@ def open_pack(path: str) -> str:
                 with workspace.new_workspace(KIND, key) as folder:
                     _unpack(archive, members, index, folder)
                     _check_paths(os.path.join(folder, "runs", index.run))
-                    write_whole(os.path.join(folder, workspace.STAMP), dumps({}))
+                    write_atomically(os.path.join(folder, workspace.STAMP), dumps({}))
             return os.path.join(folder, "runs", index.run)
     except _UNREADABLE as error:
         raise FormatError(f"{path} is not a pack, or is damaged: {error}") from None
@@ -158,8 +158,8 @@ def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     return members
 
 
-def _index(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> Index:
-    index = decode(Index, loads(b"".join(_blocks(archive, members.pop(INDEX)))))
+def _index(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) -> PackIndex:
+    index = decode(PackIndex, loads(b"".join(_blocks(archive, members.pop(INDEX)))))
     for name in (*index.files, f"runs/{index.run}/run.json"):
         if name not in members:
             raise FormatError(f"{name!r} is missing")
@@ -172,7 +172,7 @@ def _blocks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]
 
 
 def _unpack(
-    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], index: Index, folder: str
+    archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo], index: PackIndex, folder: str
 ) -> None:
     for name, entry in members.items():
         path, digest = os.path.join(folder, name), hashlib.sha256()
@@ -186,20 +186,22 @@ def _unpack(
             raise FormatError(f"the hash of {name} does not match")
 
 
-def manifests_of(run_folder: str) -> Iterator[tuple[Source | Input | Kept, Manifest]]:
+def manifests_of(run_folder: str) -> Iterator[tuple[Source | Input | PackageFiles, Manifest]]:
     """Each list of files that a run refers to and that its store has, with what it is of."""
     objects = Store.of_run(run_folder).objects
     for number in attempt_numbers(run_folder):
-        for journal in read_journals(attempt_folder(run_folder, number), (Source, Input, Kept)):
+        for journal in read_journals(
+            attempt_folder(run_folder, number), (Source, Input, PackageFiles)
+        ):
             for _, event in journal.entries:
-                if isinstance(event, Source | Input | Kept) and event.manifest:
+                if isinstance(event, Source | Input | PackageFiles) and event.manifest:
                     with contextlib.suppress(FormatError):
                         yield event, load_manifest(objects.get(event.manifest))
 
 
-def leaving_links(run_folder: str) -> Iterator[tuple[str, str]]:
+def escaping_links(run_folder: str) -> Iterator[tuple[str, str]]:
     """The name and the object of each saved link that leads out of the run's sources."""
-    objects: Objects = Store.of_run(run_folder).objects
+    objects: ObjectStore = Store.of_run(run_folder).objects
     listed = [(of, files) for of, files in manifests_of(run_folder) if isinstance(of, Source)]
     roots = {source.path for source, _ in listed}
     for source, manifest in listed:
@@ -218,7 +220,7 @@ def _check_paths(run_folder: str) -> None:
                 raise FormatError(f"{name!r} has a mode or a size that no file can have")
             if not {"", ".", ".."}.isdisjoint(name.split("/")) or "\0" in name:
                 raise FormatError(f"the path {name!r} leaves its folder")
-            if not manifest.keys().isdisjoint(lineage(os.path.dirname(name))):
+            if not manifest.keys().isdisjoint(path_and_parents(os.path.dirname(name))):
                 raise FormatError(f"the path {name!r} leads through a link or a file")
-    for name, _ in leaving_links(run_folder):
+    for name, _ in escaping_links(run_folder):
         raise FormatError(f"the link {name!r} leaves its folder")

@@ -12,7 +12,14 @@ from typing import NamedTuple, TypeVar
 from ..model.codec import decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import hash_bytes
-from .files import list_folder, make_folder, make_whole_folder, read_whole, remove_flat, write_whole
+from .files import (
+    list_folder,
+    make_folder,
+    make_folder_atomically,
+    read_whole,
+    remove_flat,
+    write_atomically,
+)
 from .journal import recorder_folders
 from .store import RUN_FILE, Store, is_merged, run_folder_of
 
@@ -24,12 +31,12 @@ _SEAT = "seat-"
 _RESTARTED = "restarted"
 
 
-class Agreed(NamedTuple):
+class AttemptRef(NamedTuple):
     run: str
     attempt: int
 
 
-class Holder(NamedTuple):
+class SlotHolder(NamedTuple):
     """A process whose life shows that a seat's job goes on."""
 
     pid_space: str
@@ -37,14 +44,14 @@ class Holder(NamedTuple):
     pid_start: str | None
 
 
-class Origin(NamedTuple):
+class JobOrigin(NamedTuple):
     """The run of a job that can be started again, and which of its lives began that run."""
 
     run: str
     life: str
 
 
-class Gatherings:
+class Rendezvous:
     def __init__(self, store: Store, key: str) -> None:
         make_folder(folder := _place(store, key))
         self._folder = folder
@@ -55,38 +62,38 @@ class Gatherings:
     def path(self, number: int) -> str:
         return f"{self._folder}/{number}"
 
-    def agreed(self, number: int) -> Agreed | None:
-        return _read(Agreed, f"{self.path(number)}/{_AGREED}")
+    def agreed(self, number: int) -> AttemptRef | None:
+        return _read(AttemptRef, f"{self.path(number)}/{_AGREED}")
 
-    def holders(self, number: int) -> Iterator[Holder]:
+    def holders(self, number: int) -> Iterator[SlotHolder]:
         for name in os.listdir(folder := self.path(number)):
-            if name.startswith(_SEAT) and (holder := _read(Holder, f"{folder}/{name}")):
+            if name.startswith(_SEAT) and (holder := _read(SlotHolder, f"{folder}/{name}")):
                 yield holder
 
-    def sit(self, number: int, seat: str, holder: Holder) -> bool:
+    def sit(self, number: int, seat: str, holder: SlotHolder) -> bool:
         """False if the seat is taken."""
         return _create(f"{self.path(number)}/{_SEAT}{seat}", holder)
 
-    def found(self, number: int, agreed: Agreed, seat: str, holder: Holder) -> bool:
+    def found(self, number: int, agreed: AttemptRef, seat: str, holder: SlotHolder) -> bool:
         """Begin a gathering, and sit in it. False if another process has done so first."""
         files = {_AGREED: dumps(encode(agreed)), _SEAT + seat: dumps(encode(holder))}
-        return make_whole_folder(self.path(number), files)
+        return make_folder_atomically(self.path(number), files)
 
 
-def origin_of(store: Store, lineage: str) -> Origin | None:
-    return _read(Origin, f"{_place(store, lineage)}.json")
+def read_origin(store: Store, lineage: str) -> JobOrigin | None:
+    return _read(JobOrigin, f"{_place(store, lineage)}.json")
 
 
-def note_origin(store: Store, lineage: str, origin: Origin) -> None:
+def write_origin(store: Store, lineage: str, origin: JobOrigin) -> None:
     """The first one stands."""
     _create(f"{_place(store, lineage)}.json", origin)
 
 
-def note_restart(attempt: str, successor: str) -> None:
-    write_whole(os.path.join(attempt, _RESTARTED), os.fsencode(os.path.basename(successor)))
+def write_restart(attempt: str, successor: str) -> None:
+    write_atomically(os.path.join(attempt, _RESTARTED), os.fsencode(os.path.basename(successor)))
 
 
-def latest_of(attempt: str) -> str:
+def current_attempt(attempt: str) -> str:
     """The attempt itself, or the one that it has since been merged into or restarted as."""
     attempt = os.path.realpath(attempt)
     with contextlib.suppress(OSError, ValueError):
@@ -128,8 +135,8 @@ def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
     with contextlib.suppress(FileNotFoundError), os.scandir(store.jobs) as entries:
         for entry in entries:
             inner = list_folder(entry.path)
-            kept = [_read(Agreed, f"{entry.path}/{name}/{_AGREED}") for name in inner]
-            if all(is_gone(one.run) for one in (*kept, _read(Origin, entry.path)) if one):
+            kept = [_read(AttemptRef, f"{entry.path}/{name}/{_AGREED}") for name in inner]
+            if all(is_gone(one.run) for one in (*kept, _read(JobOrigin, entry.path)) if one):
                 yield entry.path
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import isfinite
 from typing import Any
 
-from ..model.metrics import MAX_EXACT_FLOAT, exact
-from .journal import Skipped
+from ..model.metrics import MAX_EXACT_FLOAT, float_if_lossless
+from .journal import SkippedLines
 
 #: The objects of so many rows stay in the processor's cache, and die young.
 _BATCH_ROWS = 256
@@ -22,7 +22,7 @@ _BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, R
 Column = tuple[list[Any], Sequence[float]]
 
 
-def columns(blocks: Iterable[bytes], skipped: Skipped) -> Iterator[tuple[str, Column]]:
+def columns(blocks: Iterable[bytes], skipped: SkippedLines) -> Iterator[tuple[str, Column]]:
     """Each metric's points by its name, in order and a few at a time."""
     for block in blocks:
         lines = block.splitlines()
@@ -30,7 +30,7 @@ def columns(blocks: Iterable[bytes], skipped: Skipped) -> Iterator[tuple[str, Co
             yield from _batch(lines[start : start + _BATCH_ROWS], skipped)
 
 
-def _batch(lines: list[bytes], skipped: Skipped) -> list[tuple[str, Column]]:
+def _batch(lines: list[bytes], skipped: SkippedLines) -> list[tuple[str, Column]]:
     """Damaged rows are found by halving."""
     try:
         return _alike(lines) or _parsed(lines)
@@ -90,5 +90,5 @@ def _floats(values: list[Any]) -> Sequence[float]:
         floats = array("d", map(float, values))
     if sum(map(abs, floats)) < MAX_EXACT_FLOAT:
         return floats
-    kept = list(map(exact, values))
+    kept = list(map(float_if_lossless, values))
     return kept if int in map(type, kept) else floats

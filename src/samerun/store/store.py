@@ -10,8 +10,15 @@ from typing import Any
 from ..model.codec import FORMAT, dumps, encode
 from ..model.events import RunInfo
 from ..model.manifest import hash_bytes
-from .files import PARTIAL, inherit_mode, make_folder, make_whole_folder, read_whole, write_whole
-from .objects import Objects
+from .files import (
+    PARTIAL,
+    inherit_mode,
+    make_folder,
+    make_folder_atomically,
+    read_whole,
+    write_atomically,
+)
+from .objects import ObjectStore
 
 #: A store's name in a project's own folder, and in git's.
 STORE_NAME, NAME_IN_GIT = ".samerun", "samerun"
@@ -26,7 +33,7 @@ class Store:
     def __init__(self, path: str, project: str | None = None) -> None:
         self.path = path
         self.runs = os.path.join(path, "runs")
-        self.objects = Objects(os.path.join(path, "objects"))
+        self.objects = ObjectStore(os.path.join(path, "objects"))
         self.jobs = os.path.join(path, "jobs")
         self.results = os.path.join(path, "results")
         self.written = os.path.join(path, "written")
@@ -45,7 +52,7 @@ class Store:
         # A chosen folder may hold other things, which it is not for us to hide from git.
         found = {name for name in os.listdir(self.path) if not name.endswith(PARTIAL)}
         if found <= {"runs", "objects", "jobs", "results", "written"}:
-            write_whole(ignore, b"*\n")
+            write_atomically(ignore, b"*\n")
         for folder in (self.runs, self.objects.path, self.jobs, self.written):
             make_folder(folder)
         self.note_project()
@@ -60,7 +67,7 @@ class Store:
         if self._given_project not in (None, self._noted_project()):
             with contextlib.suppress(OSError):
                 way = os.path.relpath(self.project, self.path)
-                write_whole(os.path.join(self.path, _PROJECT_FILE), os.fsencode(way))
+                write_atomically(os.path.join(self.path, _PROJECT_FILE), os.fsencode(way))
 
     def _noted_project(self) -> str:
         if os.path.basename(self.path) == NAME_IN_GIT:
@@ -77,10 +84,10 @@ class Store:
         self.create()
         info = RunInfo(run_id or new_run_id(), time.time(), current_user(), **fields)
         folder = os.path.join(self.runs, info.id)
-        make_whole_folder(folder, {RUN_FILE: dumps({"format": FORMAT, **encode(info)})})
+        make_folder_atomically(folder, {RUN_FILE: dumps({"format": FORMAT, **encode(info)})})
         return folder
 
-    def provide(self, attempt: str, **fields: Any) -> None:
+    def ensure_attempt(self, attempt: str, **fields: Any) -> None:
         """Create an attempt that several processes have agreed on, and its run if that is new."""
         run = run_folder_of(attempt)
         if not os.path.exists(os.path.join(run, RUN_FILE)):

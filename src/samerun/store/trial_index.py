@@ -11,14 +11,14 @@ from typing import Any
 
 from ..model.codec import FORMAT, dumps, loads
 from ..model.errors import FormatError, NewerFormatError
-from .files import list_folder, make_folder, read_whole, write_whole
+from .files import list_folder, make_folder, read_whole, write_atomically
 from .store import Store
 
 
 def put(store: Store, key: str, run_id: str, data: dict[str, Any]) -> None:
     for folder in (store.results, os.path.join(store.results, key)):
         make_folder(folder)
-    write_whole(os.path.join(folder, f"{run_id}.json"), dumps({"format": FORMAT, **data}))
+    write_atomically(os.path.join(folder, f"{run_id}.json"), dumps({"format": FORMAT, **data}))
 
 
 def keys(store: Store, start: str = "") -> list[str]:

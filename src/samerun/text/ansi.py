@@ -3,7 +3,7 @@
 import re
 
 
-def last_states(lines: bytes) -> bytes:
+def drop_redraws(lines: bytes) -> bytes:
     """Of each line that was redrawn with carriage returns, only how it last looked."""
     if b"\r" not in lines:
         return lines
@@ -22,7 +22,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def harmless(output: str, *, colours: bool) -> str:
+def strip_control_codes(output: str, *, colours: bool) -> str:
     """A program's output with nothing left that acts on a terminal, but perhaps its colours."""
     parts = re.split(r"(\x1b\[[0-9;]*m)", output) if colours else [output]
     parts[::2] = (

@@ -1,7 +1,7 @@
 """What the Trial of a recorded attempt asks an executor for."""
 
 from ..analysis.variable_names import in_effect
-from ..model.rank import number_in
+from ..model.rank import int_variable
 from ..model.resources import Resources
 from ..model.run import Attempt
 
@@ -22,7 +22,7 @@ def resources_of(attempt: Attempt) -> Resources:
 def _cores(attempt: Attempt) -> int:
     """Libraries take as many threads as they find cores, unless they are told a number."""
     had = attempt.setup.machine.cpu_affinity or 1
-    threads = number_in(in_effect(attempt.setup), "OMP_NUM_THREADS")
+    threads = int_variable(in_effect(attempt.setup), "OMP_NUM_THREADS")
     return min(had, threads * max(1, len(attempt.ranks))) if threads else had
 
 

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from ...model.manifest import File
-from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, lineage
+from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, path_and_parents
 from ...model.setup import Source
 from .edits import suspicion_of_edit
 from .pair import Pair, Ranked, Suspicion, change, differing, in_full, paired_sources
@@ -53,9 +53,10 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
             continue
         if innermost(paths[0], roots[0]) != a.path and innermost(paths[1], roots[1]) != b.path:
             continue  # A source within this one tells of it.
-        is_used = any(not used[n].isdisjoint(lineage(paths[n])) for n in (0, 1))
+        is_used = any(not used[n].isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
         is_written = any(paths[n] in written[n] for n in (0, 1)) or (
-            None in (old, new) and any(not written[n].isdisjoint(lineage(paths[n])) for n in (0, 1))
+            None in (old, new)
+            and any(not written[n].isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
         )
         if is_written and not is_used:
             cleared: str | None = "an output of one of the runs"
@@ -77,7 +78,7 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
             patch=patch,
             cosmetic=slight == Suspicion.COSMETIC,
         )
-        is_data = not is_code(name) and any(read[n] & {*lineage(paths[n])} for n in (0, 1))
+        is_data = not is_code(name) and any(read[n] & {*path_and_parents(paths[n])} for n in (0, 1))
         used_as = Suspicion.DATA if is_data else Suspicion.USED
         yield slight or (used_as if is_used else Suspicion.UNKNOWN), found
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...model.gap import of_kind
 from ...model.manifest import File
-from ...model.paths import innermost, is_within, lineage, relative
+from ...model.paths import innermost, is_within, path_and_parents, relative
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Input
 from ..default_settings import default_settings
@@ -17,13 +17,15 @@ def changes(pair: Pair) -> Iterator[Ranked]:
     changed = [(n, a, b) for n, a, b in differing(*inputs) if not _is_same(pair, a, b)]
     defaults = {**default_settings(pair.a), **default_settings(pair.b)}
     # A file that both runs read says more than its folder; a folder, more than its lone files.
-    edited = {folder for name, a, b in changed if a and b for folder in list(lineage(name))[1:]}
+    edited = {
+        folder for name, a, b in changed if a and b for folder in list(path_and_parents(name))[1:]
+    }
     folders = {
         name for name, a, b in changed if name not in edited and any(i and i.files for i in (a, b))
     }
     for name, old, new in changed:
         found = [(side, item) for side, item in enumerate((old, new)) if item]
-        if name in edited or not folders.intersection(lineage(name)) <= {name}:
+        if name in edited or not folders.intersection(path_and_parents(name)) <= {name}:
             continue
         if any(_is_told_by_its_source(pair, *one, on_both_sides=len(found) == 2) for one in found):
             continue

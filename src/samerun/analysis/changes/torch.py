@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model.change import Change, Kind
 from ...model.codec import encode
-from ...model.rank import Ddp, Torch
+from ...model.rank import Ddp, TorchSettings
 from ...model.run import PRESENT, Attempt
 from .pair import Pair, change, differing
 
@@ -23,7 +23,7 @@ _NO_SETTINGS = (
 _OF_THE_BUILD = ("version", "commit", "cuda")
 
 
-def settings_of(record: Torch | Ddp | None) -> dict[str, Any]:
+def settings_of(record: TorchSettings | Ddp | None) -> dict[str, Any]:
     fields: dict[str, Any] = encode(record) or {}
     return {name: value for name, value in fields.items() if not name.startswith(_NO_SETTINGS)}
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.metrics import Series
-from ...text.ansi import last_states, without_escapes
+from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, is_result, is_score
 
 #: Raise it with any change to what is found, since results are cached under it.
@@ -149,7 +149,7 @@ def _may_have_a_unit(metric_of: Callable[[str, bool], str | None], name: str) ->
 
 def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
     for block in blocks:
-        text = last_states(block).decode("utf-8", "replace")
+        text = drop_redraws(block).decode("utf-8", "replace")
         lowered = text.lower()
         if not (present := [hint for hint in hints if hint in lowered]):
             continue

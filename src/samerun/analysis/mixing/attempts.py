@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model.change import Kind
 from ...model.manifest import Manifest, content_hash
-from ...model.paths import is_within, lineage, program_of, relative
+from ...model.paths import is_within, path_and_parents, program_of, relative
 from ...model.run import Attempt, Process
 from ...model.setup import Input, Package, Seed, Source, canonical_name
 from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
@@ -131,7 +131,7 @@ def _inputs(good: Attempt, bad: Attempt, blend: Blend) -> Iterator[Input]:
     recorded, theirs = ({in_full(s, i.path): i for i in s.setup.inputs} for s in (good, bad))
     files = {slot.name: file for slot, file in blend.items() if slot.kind == "file"}
     replaced = [slot.name for slot in blend if slot.kind in ("file", "input")]
-    blended = {folder for path in replaced for folder in list(lineage(path))[1:]}
+    blended = {folder for path in replaced for folder in list(path_and_parents(path))[1:]}
     for path, item in _overridden(recorded, blend, "input").items():
         if path in files:  # The source has it now, unless it is too large to be saved.
             if files[path] and not files[path].kept and path in theirs:

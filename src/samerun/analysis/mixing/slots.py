@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...model.change import Change, Kind
 from ...model.manifest import File
-from ...model.paths import absolute, innermost, is_within, lineage, relative
+from ...model.paths import absolute, innermost, is_within, path_and_parents, relative
 from ...model.run import Attempt
 from ...model.setup import Input, Package, Python, canonical_name
 from ..changes import seeds
@@ -160,7 +160,7 @@ def _names_of(
     if slot.kind not in ("file", "input"):
         yield slot.name
         return
-    for path in lineage(slot.name.rstrip("/")):
+    for path in path_and_parents(slot.name.rstrip("/")):
         root = innermost(path, roots)
         if root is None or (slot.kind == "input" and is_within(path, project)):
             yield relative(path, project)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from ...model.gap import Gap, of_kind
-from ...model.metrics import Series, whole
+from ...model.metrics import Series, int_if_whole
 from ...model.result import (
     ComparisonRules,
     DifferenceKind,
@@ -229,7 +229,7 @@ class _Comparison:
             for name in names:
                 series = self._sides[side].metrics[name]
                 values = (series.values[0], None) if side == 0 else (None, series.values[0])
-                yield Divergence(name, whole(series.steps[0]), *values)
+                yield Divergence(name, int_if_whole(series.steps[0]), *values)
 
 
 def _has_times(series: Series) -> bool:

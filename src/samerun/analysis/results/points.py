@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...model.metrics import Series, whole
+from ...model.metrics import Series, int_if_whole
 from ...model.result import Divergence
 from .intervals import Overlap, overlap_at_two_intervals
 
@@ -37,7 +37,7 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
     different, is_close = None, True
     for step, x, y in zip(steps, ours, theirs, strict=False):
         if not _same_bits(x, y):
-            different = different or Divergence(name, whole(step), x, y)
+            different = different or Divergence(name, int_if_whole(step), x, y)
             if not (is_close := math.isclose(x, y, rel_tol=rtol)):
                 break
     shorter, longer = sorted((a, b), key=len)
@@ -85,7 +85,7 @@ def _keyed(series: Series) -> Iterator[tuple[tuple[float, int], float]]:
 def _unpaired(name: str, a: Series, b: Series) -> Divergence | None:
     ours, theirs = dict(_keyed(a)), dict(_keyed(b))
     key = min(ours.keys() ^ theirs.keys(), default=None)
-    return key and Divergence(name, whole(key[0]), ours.get(key), theirs.get(key))
+    return key and Divergence(name, int_if_whole(key[0]), ours.get(key), theirs.get(key))
 
 
 def _beyond(name: str, a: Series, b: Series) -> Divergence | None:
@@ -96,6 +96,6 @@ def _beyond(name: str, a: Series, b: Series) -> Divergence | None:
             end = max(shorter.steps)
             index = next((i for i, step in enumerate(longer.steps) if step > end), None)
         if index is not None:
-            step, value = whole(longer.steps[index]), longer.values[index]
+            step, value = int_if_whole(longer.steps[index]), longer.values[index]
             return Divergence(name, step, *((value, None) if longer is a else (None, value)))
     return None

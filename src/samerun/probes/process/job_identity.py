@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...model.rank import Placed, scheduled_by
+from ...model.rank import RankInfo, rank_from_scheduler
 from . import liveness
 
 _LOOPBACK = re.compile(r"localhost|127\..*|::1|0\.0\.0\.0")
@@ -23,14 +23,14 @@ class JobIdentity(NamedTuple):
     holder: int | None = None
 
 
-class Life(NamedTuple):
+class JobStart(NamedTuple):
     """One of the times that a job is started. All of them have the same `lineage`."""
 
     lineage: str
     life: str
 
 
-def job_of(placed: Placed | None, variables: Mapping[str, str]) -> JobIdentity | None:
+def identify_job(placed: RankInfo | None, variables: Mapping[str, str]) -> JobIdentity | None:
     """None for a process on its own, and for a rank whose job cannot be told from another."""
     if placed is None:
         return None
@@ -63,15 +63,15 @@ def is_worker() -> bool:
     return tools is not None and tools.parent_process() is not None
 
 
-def elastic_life(variables: Mapping[str, str]) -> Life | None:
+def torchrun_start(variables: Mapping[str, str]) -> JobStart | None:
     """torchrun starts all its ranks again when one fails."""
-    return Life(agent, _agents_life(variables)) if (agent := _agent(variables)) else None
+    return JobStart(agent, _agents_life(variables)) if (agent := _agent(variables)) else None
 
 
-def requeued_life(variables: Mapping[str, str], command: tuple[str, ...]) -> Life | None:
+def slurm_start(variables: Mapping[str, str], command: tuple[str, ...]) -> JobStart | None:
     """Slurm starts a job's script again, which may record several commands."""
     job, count = _slurm_job(variables), variables.get("SLURM_RESTART_COUNT", "0")
-    return Life(f"{job} {os.getcwd()} {command}", count) if job else None
+    return JobStart(f"{job} {os.getcwd()} {command}", count) if job else None
 
 
 def _agent(variables: Mapping[str, str]) -> str | None:
@@ -101,7 +101,7 @@ def _slurm_job(variables: Mapping[str, str]) -> str | None:
 def _step(variables: Mapping[str, str]) -> str | None:
     """The `mpirun` or `srun` that started this process."""
     get = variables.get
-    if scheduled_by(variables) is None:
+    if rank_from_scheduler(variables) is None:
         return None
     if "OMPI_COMM_WORLD_RANK" in variables:
         # The address of its `mpirun`, in version 4, or a name with that one's host and id, in 5.

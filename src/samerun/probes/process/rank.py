@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ...model.rank import number_in, placed_by, scheduled_by
+from ...model.rank import int_variable, rank_from_scheduler, rank_from_variables
 
 
 def rank() -> int:
@@ -11,18 +11,18 @@ def rank() -> int:
     group = sys.modules.get("torch.distributed")
     if group is not None and hasattr(group, "get_rank") and group.is_initialized():
         return int(group.get_rank())
-    if placed := placed_by(os.environ):
+    if placed := rank_from_variables(os.environ):
         return placed.rank
     # Lightning's launcher gives no `RANK`, so there it is only known whether this is the first.
-    return number_in(os.environ, "LOCAL_RANK") or number_in(os.environ, "NODE_RANK") or 0
+    return int_variable(os.environ, "LOCAL_RANK") or int_variable(os.environ, "NODE_RANK") or 0
 
 
 def scheduler_rank() -> int | None:
-    return placed.rank if (placed := scheduled_by(os.environ)) else None
+    return placed.rank if (placed := rank_from_scheduler(os.environ)) else None
 
 
 def local_rank() -> int:
     """Where no launcher says, the job is taken to be on one host."""
-    scheduled = scheduled_by(os.environ)
-    said = (number_in(os.environ, "LOCAL_RANK"), scheduled and scheduled.local_rank)
+    scheduled = rank_from_scheduler(os.environ)
+    said = (int_variable(os.environ, "LOCAL_RANK"), scheduled and scheduled.local_rank)
     return next((number for number in said if number is not None), rank())

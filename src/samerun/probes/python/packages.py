@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from ...model.errors import reason
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
-from ...model.paths import lineage
+from ...model.paths import path_and_parents
 from ...model.setup import Package, Python, canonical_name
 from ...redaction.redactor import Redactor
-from ...store.cache.index import Index
+from ...store.cache.index import CacheIndex
 from ...store.files import read_whole
 from ..system_files import names_in
 from . import conda
@@ -45,7 +45,7 @@ class Inventory:
         self._redactor = redactor
         # By its last site folder, so that Trials share the index of the environment behind them.
         site = next(filter(is_site_folder, reversed(python.path)), python.prefix)
-        self._index = Index("packages-1", f"{site} {python.version}")
+        self._index = CacheIndex("packages-1", f"{site} {python.version}")
         self._cached = self._index.load()
         self._current: dict[str, Any] = {}
         self._touched: dict[str, dict[str, float]] = {}
@@ -69,7 +69,9 @@ class Inventory:
         return tuple(sorted(found, key=lambda package: canonical_name(package.name)))
 
     def owners_of(self, path: str) -> list[Installation]:
-        return next((self.owners[root] for root in lineage(path) if root in self.owners), [])
+        return next(
+            (self.owners[root] for root in path_and_parents(path) if root in self.owners), []
+        )
 
     def edits_now(self, recorded: Package, moment: float) -> dict[str, str]:
         """Its `edited` today: of the files that were edited then, or written since `moment`."""

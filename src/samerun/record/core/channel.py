@@ -44,10 +44,10 @@ def warn(message: str) -> None:
     if message not in _warned:
         _warned.add(message)
         if not send("warning", message):
-            say(f"warning: {message}")
+            print_notice(f"warning: {message}")
 
 
-def say(message: str) -> None:
+def print_notice(message: str) -> None:
     """Write to the terminal itself, past whatever a program has made of `sys.stderr`."""
     with contextlib.suppress(OSError):
         if sys.__stderr__ is not None:

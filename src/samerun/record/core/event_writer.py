@@ -23,7 +23,7 @@ from .launch_context import LaunchContext
 _MAX_GAPS = 200
 
 
-def began(role: Role, pid: int | None = None, **fields: Any) -> Began:
+def make_began(role: Role, pid: int | None = None, **fields: Any) -> Began:
     """The first event for this process, or for the one with `pid`."""
     if pid is None:
         pid, fields["parent_pid"] = os.getpid(), os.getppid()
@@ -36,7 +36,9 @@ class EventWriter:
         self.redactor = redactor
         self.store = Store.of_run(run_folder_of(handover.attempt))
         self.stage = (
-            decode(SandboxSpec, loads(read_whole(handover.stage))) if handover.stage else None
+            decode(SandboxSpec, loads(read_whole(handover.sandbox_file)))
+            if handover.sandbox_file
+            else None
         )
         self._gaps: set[Gap] = set()
         self._disk_trouble: str | None = None

@@ -18,6 +18,10 @@ PARENT = "SAMERUN_PARENT"
 OFF = "off"
 
 
+#: The keys under which two fields are encoded. Processes of different versions may share them.
+_KEYS = {"sandbox_file": "stage", "slot": "seat"}
+
+
 class LaunchContext(NamedTuple):
     attempt: str
     project: str
@@ -25,20 +29,21 @@ class LaunchContext(NamedTuple):
     pid_space: str
     drew_hash_seed: bool = False
     #: In a Trial, the file that holds its `SandboxSpec`.
-    stage: str | None = None
+    sandbox_file: str | None = None
     fingerprint_every: int | None = None
-    #: The key of the job in which the process that set this has taken its seat, and that seat.
+    #: The key of the job that the process which set this has joined, and its slot in that job.
     job: str | None = None
-    seat: int = 0
+    slot: int = 0
 
     def dumps(self) -> str:
-        return json.dumps(self._asdict())
+        return json.dumps({_KEYS.get(name, name): value for name, value in self._asdict().items()})
 
     @classmethod
     def from_variable(cls, name: str) -> "LaunchContext | None":
         try:
-            fields = json.loads(os.environ[name])
-            return cls(**{field: fields[field] for field in cls._fields if field in fields})
+            data = json.loads(os.environ[name])
+            keys = {field: _KEYS.get(field, field) for field in cls._fields}
+            return cls(**{field: data[key] for field, key in keys.items() if key in data})
         except (KeyError, TypeError, ValueError):
             return None
 

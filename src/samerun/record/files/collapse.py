@@ -4,17 +4,17 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from ...model.paths import is_within, lineage
+from ...model.paths import is_within, path_and_parents
 
 #: More files, or more subfolders, than this directly in one folder are a crowd.
-CROWD_SIZE = 100
+COLLAPSE_ABOVE = 100
 #: The most entries in all, for files that lie where no folder can stand for them.
 MAX_ENTRIES = 2_000
 #: In a finished list, a few sibling folders of many files are merged into their parent.
 _FOLDER_WEIGHT = 20
 
 
-class Crowd:
+class PathCollapser:
     """A folder is also a crowd once the entries beneath it, at any depth, weigh over `limit`.
 
     Unlike the first rule, that one depends on the order in which paths come. So a process sets
@@ -29,7 +29,7 @@ class Crowd:
         self.folders: set[str] = set()
 
     def __contains__(self, path: str) -> bool:
-        return path in self._weights or not self.folders.isdisjoint(lineage(path))
+        return path in self._weights or not self.folders.isdisjoint(path_and_parents(path))
 
     @property
     def is_full(self) -> bool:
@@ -44,11 +44,11 @@ class Crowd:
                 self._weigh(inner, -self._weights.pop(inner, 0))
         self._weights[path] = _FOLDER_WEIGHT if is_folder else 1
         self._weigh(path, self._weights[path])
-        line = list(lineage(path))
+        line = list(path_and_parents(path))
         for child, folder in itertools.pairwise(line):
             self._children.setdefault(folder, set()).add(child)
         for folder in line[1:]:
-            if len(self._children[folder]) > CROWD_SIZE:
+            if len(self._children[folder]) > COLLAPSE_ABOVE:
                 crowded = folder
             elif self._beneath[folder] > self._limit:
                 crowded = self._narrowed(folder)
@@ -60,7 +60,7 @@ class Crowd:
         return path
 
     def _weigh(self, path: str, weight: int) -> None:
-        for folder in list(lineage(path))[1:]:
+        for folder in list(path_and_parents(path))[1:]:
             self._beneath[folder] += weight
 
     def _narrowed(self, folder: str) -> str:
@@ -71,13 +71,13 @@ class Crowd:
         return folder
 
 
-def grouped(
+def collapse_paths(
     files: Iterable[str], folders: Iterable[str], is_too_wide: Callable[[str], bool]
 ) -> set[str]:
     """The folders that stand for these paths. Equal sets of paths give equal folders."""
     files, folders = sorted(files), sorted(folders)
-    for limit in (len(files) + _FOLDER_WEIGHT * len(folders), CROWD_SIZE):
-        crowd = Crowd(is_too_wide, limit)
+    for limit in (len(files) + _FOLDER_WEIGHT * len(folders), COLLAPSE_ABOVE):
+        crowd = PathCollapser(is_too_wide, limit)
         for path in (*folders, *files):
             if path not in crowd:
                 crowd.add(path, is_folder=path in folders)
@@ -86,4 +86,4 @@ def grouped(
 
 
 def outermost(folders: set[str]) -> list[str]:
-    return sorted(f for f in folders if folders.intersection(lineage(f)) == {f})
+    return sorted(f for f in folders if folders.intersection(path_and_parents(f)) == {f})

@@ -4,13 +4,13 @@ import os
 import stat
 from typing import Literal
 
-from ...model.events import Event, Temporary
+from ...model.events import Event, TemporaryPath
 from ...model.gap import Gap
-from ...model.paths import is_within, lineage
+from ...model.paths import is_within, path_and_parents
 from ...model.setup import Input, Output
 from ...snapshot.data import InputReader
 from ..core.event_writer import EventWriter
-from .collapse import MAX_ENTRIES, Crowd
+from .collapse import MAX_ENTRIES, PathCollapser
 from .path_kinds import Kind, Places
 
 
@@ -20,8 +20,8 @@ class DataTracker:
     def __init__(self, scribe: EventWriter, places: Places) -> None:
         self._scribe, self._places = scribe, places
         self._reader = InputReader(scribe.store.objects, scribe.redactor)
-        self._inputs = Crowd(places.is_too_wide)
-        self._outputs = Crowd(places.is_too_wide)
+        self._inputs = PathCollapser(places.is_too_wide)
+        self._outputs = PathCollapser(places.is_too_wide)
         self._made_folders: set[str] = set()
         self._listed: set[str] = set()
         self.described: list[Input] = []
@@ -42,7 +42,7 @@ class DataTracker:
             self._scribe.add(Input(entry, size=0, files=0))
         if (entry == path or not is_within(path, entry)) and os.access(path, os.R_OK):
             self.describe(path, "read", keep=kind == "source")
-        for folder in self._listed.intersection(lineage(path)):
+        for folder in self._listed.intersection(path_and_parents(path)):
             self._listed.discard(folder)
             self._scribe.add(Input(folder, size=0, files=0, via="listed"))
 
@@ -61,7 +61,7 @@ class DataTracker:
         return status.st_mtime >= self._scribe.handover.started and (
             kind == "scratch"
             or path in self._outputs
-            or not self._made_folders.isdisjoint(lineage(path))
+            or not self._made_folders.isdisjoint(path_and_parents(path))
         )
 
     def describe(
@@ -86,7 +86,10 @@ class DataTracker:
 
     def made_folder(self, path: str) -> None:
         """All that comes to lie in a new folder is an output, whoever writes it."""
-        if self._made_folders.isdisjoint(lineage(path)) and len(self._made_folders) < MAX_ENTRIES:
+        if (
+            self._made_folders.isdisjoint(path_and_parents(path))
+            and len(self._made_folders) < MAX_ENTRIES
+        ):
             self._made_folders.add(path)
             self._scribe.add(Output(path, folder=True))
 
@@ -98,10 +101,10 @@ class DataTracker:
             self._made_folders.add(event.path)
         elif isinstance(event, Output) and event.path not in self._outputs:
             self._outputs.add(event.path)
-        elif isinstance(event, Temporary):
+        elif isinstance(event, TemporaryPath):
             self._places.add(event.path, "ignored")
 
-    def _has_room(self, crowd: Crowd, what: str) -> bool:
+    def _has_room(self, crowd: PathCollapser, what: str) -> bool:
         if crowd.is_full:
             self._scribe.gap("input", what, f"a process lists only its first {MAX_ENTRIES:,}")
         return not crowd.is_full

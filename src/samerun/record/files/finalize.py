@@ -12,18 +12,25 @@ import stat
 import time
 from collections import Counter
 
-from ...model.events import Began, Code, Temporary
+from ...model.events import Began, CodeFile, TemporaryPath
 from ...model.gap import Gap
-from ...model.journal import in_order
+from ...model.journal import merge_by_time
 from ...model.manifest import load_manifest
-from ...model.paths import SETTINGS_SUFFIXES, absolute, is_code, is_within, lineage, named_in
+from ...model.paths import (
+    SETTINGS_SUFFIXES,
+    absolute,
+    is_code,
+    is_within,
+    path_and_parents,
+    path_candidates,
+)
 from ...model.setup import Input, Output, Python, Source
 from ...probes.command import time_limit_s
-from ...snapshot.data import MAX_LISTED_FILES, InputReader, listing_of, output_test
+from ...snapshot.data import MAX_LISTED_FILES, InputReader, describe_listing, make_output_filter
 from ...snapshot.file_hash import fingerprint_file, walk_files
 from ...store.journal import read_journals
 from ..core.event_writer import EventWriter
-from .collapse import CROWD_SIZE, grouped, outermost
+from .collapse import COLLAPSE_ABOVE, collapse_paths, outermost
 from .path_kinds import Places
 
 #: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
@@ -32,9 +39,9 @@ _MAX_SETTINGS_BYTES = 16 * 1024
 
 
 def settle_files(scribe: EventWriter, places: Places, blank_files: list[str]) -> None:
-    kinds = (Began, Python, Source, Code, Input, Output, Temporary)
+    kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath)
     settling = _Settling(scribe, places)
-    for event in in_order(read_journals(scribe.handover.attempt, kinds)):
+    for event in merge_by_time(read_journals(scribe.handover.attempt, kinds)):
         settling.learn(event)
     settling.settle_outputs(blank_files)
     settling.settle_inputs()
@@ -56,13 +63,15 @@ class _Settling:
 
     def learn(self, event: object) -> None:
         if isinstance(event, Began) and event.cwd:
-            self._named.update(absolute(part, event.cwd) for part in named_in(event.command[1:]))
+            self._named.update(
+                absolute(part, event.cwd) for part in path_candidates(event.command[1:])
+            )
         elif isinstance(event, Python):
             self._places.add_interpreter(event)
         elif isinstance(event, Source):
             self._places.add(event.path, "source")
             self._sources.append(event)
-        elif isinstance(event, Temporary):
+        elif isinstance(event, TemporaryPath):
             self._places.add(event.path, "ignored")
         elif isinstance(event, Output):
             self._written[event.path] = event
@@ -70,7 +79,7 @@ class _Settling:
             self._listed_by_own_code.add(event.path)
         elif isinstance(event, Input) and event.files == 0 and event.fingerprint is None:
             (self._listed if event.via == "listed" else self._crowds).add(event.path)
-        elif isinstance(event, Code) or (isinstance(event, Input) and event.via != "argument"):
+        elif isinstance(event, CodeFile) or (isinstance(event, Input) and event.via != "argument"):
             self._read.add(event.path)
             if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
                 self._data_files.add(event.path)
@@ -84,20 +93,20 @@ class _Settling:
                 status = os.stat(path)
             except (OSError, ValueError):
                 if path in self._written:
-                    self._scribe.add(Temporary(path))
+                    self._scribe.add(TemporaryPath(path))
                 continue
             if stat.S_ISDIR(status.st_mode):
                 folders.add(path)
             elif not stat.S_ISREG(status.st_mode):
                 if path in self._written:
-                    self._scribe.add(Temporary(path))
+                    self._scribe.add(TemporaryPath(path))
             elif path in self._written or self._is_new(path, status):
                 self._left[path] = status.st_size
         whole = set(
             filter(self._settle_folder, outermost(set(filter(self._is_of_interest, folders))))
         )
         for path, size in self._left.items():
-            if whole.isdisjoint(lineage(path)):
+            if whole.isdisjoint(path_and_parents(path)):
                 self._scribe.add(Output(path, size, fingerprint=self._settings_hash(path, size)))
                 self._mark(path)
 
@@ -118,7 +127,7 @@ class _Settling:
         files = ((os.path.join(folder, name), status) for name, status in found)
         new = {path: status.st_size for path, status in files if self._is_new(path, status)}
         self._left.update(new)
-        if len(new) <= CROWD_SIZE:
+        if len(new) <= COLLAPSE_ABOVE:
             return False
         whole = os.path.commonpath(list(new))
         self._scribe.add(Output(whole, sum(new.values()), folder=True))
@@ -142,12 +151,12 @@ class _Settling:
     def settle_inputs(self) -> None:
         """Fingerprint the crowds, and each named or listed folder that the run wrote nothing to."""
         scribe = self._scribe
-        crowds = grouped(self._data_files, self._crowds, self._places.is_too_wide)
-        holding_outputs = {folder for path in self._left for folder in lineage(path)}
+        crowds = collapse_paths(self._data_files, self._crowds, self._places.is_too_wide)
+        holding_outputs = {folder for path in self._left for folder in path_and_parents(path)}
         others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
         others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
         reader = InputReader(
-            scribe.store.objects, scribe.redactor, output_test(self._left, scribe.store)
+            scribe.store.objects, scribe.redactor, make_output_filter(self._left, scribe.store)
         )
         for folder in outermost(crowds | others):
             gaps: list[Gap] = []
@@ -160,7 +169,7 @@ class _Settling:
                     scribe.add(found)
             scribe.gaps(gaps)
         described = crowds | others
-        unread = (f for f in self._listed_by_own_code if described.isdisjoint(lineage(f)))
+        unread = (f for f in self._listed_by_own_code if described.isdisjoint(path_and_parents(f)))
         self._settle_listings(set(unread) - holding_outputs - self._written.keys())
 
     def _settle_listings(self, folders: set[str]) -> None:
@@ -172,7 +181,7 @@ class _Settling:
                 self._scribe.gap("input", "some of the folders that were listed", why)
                 return
             with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                found = listing_of(folder)
+                found = describe_listing(folder)
                 if not found.files or found.files != self._saved_names[folder]:
                     self._scribe.add(found)
 
@@ -183,5 +192,7 @@ class _Settling:
         for source in self._sources:
             if source.manifest:
                 manifest = load_manifest(self._scribe.store.objects.get(source.manifest))
-                saved.update(p for name in manifest for p in lineage(f"{source.path}/{name}"))
+                saved.update(
+                    p for name in manifest for p in path_and_parents(f"{source.path}/{name}")
+                )
         return Counter(folder for folder, name in map(os.path.split, saved) if name[0] != ".")

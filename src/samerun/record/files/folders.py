@@ -4,13 +4,13 @@ import itertools
 import os
 from collections.abc import Container, Iterator
 
-from ...model.events import Folders
+from ...model.events import Subfolders
 
 #: A folder with more entries is not surveyed, nor are more folders than this.
 _MAX_ENTRIES, _MAX_FOLDERS = 1_000, 50
 
 
-def survey(root: str, cwd: str, saved: Container[str]) -> Iterator[Folders]:
+def survey(root: str, cwd: str, saved: Container[str]) -> Iterator[Subfolders]:
     """The subfolders of both, and of those of them that hold no `saved` file."""
     tops = list(filter(None, map(_subfolders, dict.fromkeys((root, cwd)))))
     inner = (os.path.join(top.path, name) for top in tops for name in top.names)
@@ -19,7 +19,7 @@ def survey(root: str, cwd: str, saved: Container[str]) -> Iterator[Folders]:
     yield from filter(None, map(_subfolders, itertools.islice(unsaved, _MAX_FOLDERS)))
 
 
-def _subfolders(folder: str) -> Folders | None:
+def _subfolders(folder: str) -> Subfolders | None:
     try:
         with os.scandir(folder) as found:
             entries = list(itertools.islice(found, _MAX_ENTRIES + 1))
@@ -27,4 +27,6 @@ def _subfolders(folder: str) -> Folders | None:
     except OSError:
         return None
     is_environment = any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries)
-    return None if is_environment or len(entries) > _MAX_ENTRIES else Folders(folder, tuple(names))
+    return (
+        None if is_environment or len(entries) > _MAX_ENTRIES else Subfolders(folder, tuple(names))
+    )

@@ -11,9 +11,9 @@ from ...probes.python.distribution import listed_files, record_hash
 from ...probes.python.packages import Installation
 from ...redaction.redactor import Redactor
 from ...snapshot.source import MIB
-from ...store.cache.index import Index
+from ...store.cache.index import CacheIndex
 from ...store.files import read_whole
-from ...store.objects import Objects
+from ...store.objects import ObjectStore
 from ..core.event_writer import EventWriter
 
 #: Of a larger package, only the address is on record.
@@ -21,10 +21,10 @@ MAX_BYTES = 32 * MIB
 MAX_FILES = 5_000
 
 
-def keep(installation: Installation, scribe: EventWriter) -> str | None:
+def save_cached(installation: Installation, scribe: EventWriter) -> str | None:
     """The hash of a manifest whose paths begin with `site/` or `bin/`; None if it is not kept."""
     package, objects = installation.package, scribe.store.objects
-    index = Index("installations-1", f"{package.name} {package.digest} {package.url}")
+    index = CacheIndex("installations-1", f"{package.name} {package.digest} {package.url}")
     known = index.load().get(package.commit or "") if package.digest else None
     if known and objects.reuse(known):
         return str(known)
@@ -37,7 +37,7 @@ def keep(installation: Installation, scribe: EventWriter) -> str | None:
 
 
 def save(
-    installation: Installation, objects: Objects, redactor: Redactor, root: str | None
+    installation: Installation, objects: ObjectStore, redactor: Redactor, root: str | None
 ) -> tuple[str | None, bool]:
     """As `keep`, and whether the files are as installed. Paths beneath `root` lose that start."""
     files = {

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ...model.events import Event, Imported, Installed, Kept
+from ...model.events import Event, Imported, InstalledPackages, PackageFiles
 from ...model.paths import is_within, relative
 from ...model.setup import Package, Python
 from ...probes.python.packages import Installation, Inventory, is_site_folder
@@ -87,8 +87,8 @@ class PackageTracker:
             if (name := installation.package.name) not in self._kept:
                 self._kept.add(name)
                 with self._scribe.guarding("package", f"the installed files of {name}"):
-                    if manifest := installed_files.keep(installation, self._scribe):
-                        self._scribe.add(Kept(name, manifest))
+                    if manifest := installed_files.save_cached(installation, self._scribe):
+                        self._scribe.add(PackageFiles(name, manifest))
 
     def _notice_install(self, installation: Installation) -> None:
         """Flag a package that an installer changed between the start and this import."""
@@ -102,7 +102,7 @@ class PackageTracker:
             why = f"replaced by {now.version} during the run, which imported parts of both"
             self._scribe.gap("package", what, f"{before.version} was {why}", loud=True)
         else:
-            self._scribe.add(Installed((now,)))
+            self._scribe.add(InstalledPackages((now,)))
             self._scribe.gap(
                 "package", what, f"{now.version} was installed during the run, and then imported"
             )
@@ -131,7 +131,7 @@ class PackageTracker:
     def _amend(self, package: Package, **changes: Any) -> None:
         package = self._amended.get(package.name, package)._replace(**changes)
         self._amended[package.name] = package
-        self._scribe.add(Installed((package,)))
+        self._scribe.add(InstalledPackages((package,)))
 
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""

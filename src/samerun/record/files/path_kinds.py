@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from ...model.paths import is_within, lineage
+from ...model.paths import is_within, path_and_parents
 from ...model.sandbox import SandboxSpec
 from ...model.setup import Python
 from ...probes.python.packages import is_site_folder
@@ -72,7 +72,7 @@ class Places:
         """The kind of an absolute path's place, and the folder that makes it so."""
         inside = path + "/"
         if not any(part in inside for part in _IGNORED_PARTS):
-            for folder in lineage(path):
+            for folder in path_and_parents(path):
                 if kind := self._kinds.get(folder):
                     return kind, folder
                 if is_site_folder(folder):

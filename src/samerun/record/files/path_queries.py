@@ -11,7 +11,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterator
 
-from ...model.events import Asked, Question
+from ...model.events import PathQuery, QueryKind
 from ...model.manifest import hash_bytes
 from ...model.paths import is_within
 from ...model.sandbox import SandboxSpec
@@ -25,16 +25,16 @@ _MAX_IN_A_FOLDER = 16
 _MAX_QUESTIONS = 50_000
 
 
-class Inquiries:
+class PathQueryLog:
     """Paths are absolute."""
 
     def __init__(self, scribe: EventWriter, places: Places, stage: SandboxSpec) -> None:
         self._scribe, self._places, self._root = scribe, places, stage.root
         self._stage = stage
-        self._asked: set[tuple[str, Question]] = set()
-        self._counts = Counter[tuple[str, Question]]()
+        self._asked: set[tuple[str, QueryKind]] = set()
+        self._counts = Counter[tuple[str, QueryKind]]()
 
-    def ask(self, path: str, question: Question) -> None:
+    def ask(self, path: str, question: QueryKind) -> None:
         if (path, question) in self._asked or self._places.locate(path)[0] in ("site", "ignored"):
             return
         folder = os.path.dirname(path)
@@ -47,7 +47,7 @@ class Inquiries:
         self._asked.add((path, question))
         if self.is_in_the_copy(path):  # What the copy has is in the key; what it lacks is not.
             if question == "matches" or not os.path.exists(path):
-                self._scribe.add(Asked(path, question))
+                self._scribe.add(PathQuery(path, question))
             return
         if is_within(path, self._root):
             path = os.path.realpath(path).removeprefix(self._root)
@@ -58,13 +58,13 @@ class Inquiries:
                 path, question = f"{glob.escape(path)}/*", "matches"
         elif question == "content" and self._is_wide(path):
             question = "size"
-        self._scribe.add(Asked(path, question, answer_to(question, path)))
+        self._scribe.add(PathQuery(path, question, answer_query(question, path)))
 
     def ask_of_a_shell(self, path: str) -> None:
         """It may be a pattern, or a folder, and all that it stands for may be read."""
         if re.search(r"[*?]", path):
             self.ask(path, "matches")
-            for match in () if self.is_in_the_copy(path) else matches_of(path):
+            for match in () if self.is_in_the_copy(path) else glob_matches(path):
                 self.ask(match, "content")
         elif os.path.isdir(path) and self.is_in_the_copy(path):
             self.ask(f"{glob.escape(path)}/*", "matches")
@@ -80,10 +80,10 @@ class Inquiries:
         return self._places.is_too_wide(folder)
 
 
-def answer_to(question: Question, path: str) -> str | None:
+def answer_query(question: QueryKind, path: str) -> str | None:
     """None if nothing is there. Times stand for content, which is not read: it may be a secret."""
     if question == "matches":
-        return _digest(f"{match} {answer_to('size', match)}" for match in matches_of(path))
+        return _digest(f"{match} {answer_query('size', match)}" for match in glob_matches(path))
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -95,7 +95,7 @@ def answer_to(question: Question, path: str) -> str | None:
     return _digest(f"{name} {_stamp(found)}" for name, found in walk_files(path))
 
 
-def matches_of(pattern: str) -> Iterator[str]:
+def glob_matches(pattern: str) -> Iterator[str]:
     return itertools.islice(glob.iglob(pattern, recursive=True), MAX_LISTED_FILES)
 
 

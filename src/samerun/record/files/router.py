@@ -5,10 +5,17 @@ import os
 import stat
 from collections.abc import Iterable, Mapping
 
-from ...model.events import Code, Imported, Installed, Temporary
+from ...model.events import CodeFile, Imported, InstalledPackages, TemporaryPath
 from ...model.hf_cache import is_in_hub_cache, revision_of
-from ...model.journal import in_order
-from ...model.paths import PYTHON_SUFFIXES, absolute, is_code, is_lock_file, lineage, named_in
+from ...model.journal import merge_by_time
+from ...model.paths import (
+    PYTHON_SUFFIXES,
+    absolute,
+    is_code,
+    is_lock_file,
+    path_and_parents,
+    path_candidates,
+)
 from ...model.setup import Input, Output, Python, Source
 from ...probes.system_files import file_behind
 from ...store.files import read_whole
@@ -18,8 +25,8 @@ from ..core.launch_context import RECORDER_FOLDER
 from .data import DataTracker
 from .packages import PackageTracker
 from .path_kinds import Kind, Places
-from .path_queries import Inquiries
-from .shell_scripts import Read, inline_script, reads_of, with_arguments
+from .path_queries import PathQueryLog
+from .shell_scripts import ShellRead, find_reads, inline_script, with_arguments
 from .sources import SourceTracker
 
 _MAX_TEMPORARY_FOLDERS = 1_000
@@ -34,7 +41,7 @@ class Observer:
         self.places = Places(scribe.store.path, scribe.stage)
         self.sources = SourceTracker(scribe, self.places)
         self.data = DataTracker(scribe, self.places)
-        self.inquiries = scribe.stage and Inquiries(scribe, self.places, scribe.stage)
+        self.inquiries = scribe.stage and PathQueryLog(scribe, self.places, scribe.stage)
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
         self.blank_files: list[str] = []
         self._packages: PackageTracker | None = None
@@ -50,15 +57,15 @@ class Observer:
         if record:
             packages = self._packages.inventory.packages
             self._scribe.add(python)
-            self._scribe.add(Installed(packages))
+            self._scribe.add(InstalledPackages(packages))
             self._scribe.gaps(self._packages.inventory.gaps, loud=True)
             self.sources.save_editables(packages)
             self._packages.keep_editables()
 
     def catch_up(self) -> None:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
-        kinds = (Source, Code, Imported, Input, Output, Temporary)
-        for event in in_order(read_journals(self._scribe.handover.attempt, kinds)):
+        kinds = (Source, CodeFile, Imported, Input, Output, TemporaryPath)
+        for event in merge_by_time(read_journals(self._scribe.handover.attempt, kinds)):
             self.sources.learn(event)
             self.data.learn(event)
             if self._packages:
@@ -66,7 +73,7 @@ class Observer:
 
     def arguments(self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]) -> None:
         """Note the files that a command line names. Its folders wait until the run has ended."""
-        for argument in dict.fromkeys(named_in(command[1:])):
+        for argument in dict.fromkeys(path_candidates(command[1:])):
             rest = command[command.index(argument) + 1 :] if argument in command else ()
             self._named(absolute(argument, cwd), cwd, with_arguments(variables, rest))
         if text := inline_script(command):
@@ -95,7 +102,7 @@ class Observer:
             self._shell_reads(text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path})
 
     def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
-        for read in reads_of(text, cwd, variables):
+        for read in find_reads(text, cwd, variables):
             if read.path is None or read.use == "named" or not os.path.isfile(read.path):
                 self.shell_asked(read, name)
             elif (kind := self._kind(read.path)) == "ignored":
@@ -106,7 +113,7 @@ class Observer:
             else:
                 self._named(read.path, cwd, read.variables)
 
-    def shell_asked(self, read: Read, name: str) -> None:
+    def shell_asked(self, read: ShellRead, name: str) -> None:
         """Note a path in the shell script `name` that does not become an input."""
         is_pattern = read.path is not None and not {"*", "?"}.isdisjoint(read.path)
         if read.path is None and (self.inquiries or read.use != "named"):
@@ -199,7 +206,7 @@ class Observer:
         if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
             self._temporary_folders += 1
             self.places.add(path, "ignored")
-            self._scribe.add(Temporary(path))
+            self._scribe.add(TemporaryPath(path))
 
     def moved(self, old: str, new: str) -> None:
         try:
@@ -209,7 +216,9 @@ class Observer:
         (self.made_folder if is_folder else self.wrote)(new)
 
     def _kind(self, path: str) -> Kind:
-        is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(lineage(path))
+        is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(
+            path_and_parents(path)
+        )
         if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
             return "ignored"
         return self.places.locate(path)[0]

@@ -43,7 +43,7 @@ _ACTIVATION = r"(activate|conda\.sh|mamba\.sh|\.bashrc|\.bash_profile|\.profile)
 Use = Literal["sourced", "read", "named"]
 
 
-class Read(NamedTuple):
+class ShellRead(NamedTuple):
     spelled: str
     #: It may be a pattern. None if it depends on what only a shell could work out.
     path: str | None
@@ -67,7 +67,7 @@ def with_arguments(variables: Mapping[str, str], arguments: Sequence[str]) -> di
     return {**named, **{str(place): word for place, word in enumerate(arguments[:9], 1)}}
 
 
-def reads_of(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[Read]:
+def find_reads(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[ShellRead]:
     """What it also writes is left out."""
     script = re.sub(r"(?m)(^|[ \t])#.*$", "", script.replace("\\\n", " "))
     variables, written = {**inherited, "PWD": cwd}, set(re.findall(_WRITTEN, script))
@@ -98,9 +98,9 @@ def reads_of(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[Re
             rest = [_expanded(one, variables) for one in operands[place + 1 :]]
             given = with_arguments(variables, rest) if rest or program in SHELLS else variables
             if _is_known(path := _expanded(word, variables)):
-                yield Read(word, absolute(path, variables["PWD"]), use, given)
+                yield ShellRead(word, absolute(path, variables["PWD"]), use, given)
             elif is_a_path and not re.fullmatch(r"'[^']*'", word):
-                yield Read(word, None, use, given)
+                yield ShellRead(word, None, use, given)
 
 
 def _uses(program: str, operands: list[str]) -> Iterator[tuple[int, Use, bool]]:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ...model.events import Code, Event
+from ...model.events import CodeFile, Event
 from ...model.manifest import File, hash_bytes
 from ...model.paths import is_within, relative
 from ...model.setup import Package, Source, SourceRole
@@ -81,7 +81,7 @@ class SourceTracker:
         if imported and _has_stale_bytecode(path, status):
             why = "edited within a second of its last import, so Python may run its old bytecode"
             self._scribe.gap("source", path, why, loud=True)
-        self._scribe.add(Code(path, *file, module))
+        self._scribe.add(CodeFile(path, *file, module))
         return module
 
     def _saved(self, path: str, mode: int, *, imported: bool) -> File:
@@ -99,7 +99,7 @@ class SourceTracker:
         """Take in what another process of the attempt has noted already."""
         if isinstance(event, Source):
             self._note(event.path)
-        elif isinstance(event, Code):
+        elif isinstance(event, CodeFile):
             self._ran.add((event.path, event.module is not None))
 
     def _note(self, root: str) -> None:

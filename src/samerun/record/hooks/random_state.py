@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ...model.events import Generator, GeneratorUse
+from ...model.events import GeneratorState, GeneratorUse
 from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding
 from ...probes.process.job_identity import is_worker
@@ -102,7 +102,7 @@ class Generators:
     def __init__(self, watch: Watch) -> None:
         self._watch = watch
         self._modules: dict[str, ModuleType] = {}
-        self._to_restore: dict[str, Generator] = {}
+        self._to_restore: dict[str, GeneratorState] = {}
         self._is_trial = False
         self._seeded: set[str] = set()
         #: The first state of each that has not been seeded, and that of each which was last
@@ -189,7 +189,7 @@ class Generators:
                 library.write(module, _unpacked(binascii.a2b_base64(wanted.state)))
             if words := library.read(module):
                 state = binascii.b2a_base64(_packed(words), newline=False).decode()
-                session.scribe.add(Generator(name, state, midway))
+                session.scribe.add(GeneratorState(name, state, midway))
                 if not midway or name == "numpy" or name not in self._imported_earlier:
                     if name not in self._seeded:
                         self._first.setdefault(name, words)
@@ -208,7 +208,7 @@ class Generators:
             session.scribe.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
 
 
-def _claimed(stage: SandboxSpec, session: Session) -> dict[str, Generator]:
+def _claimed(stage: SandboxSpec, session: Session) -> dict[str, GeneratorState]:
     """The states of the first recorded process like this one that no other has taken."""
     command = tuple(word.replace(stage.root, "") for word in session.command)
     fitting = [

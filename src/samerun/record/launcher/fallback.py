@@ -10,7 +10,7 @@ from ...probes.process import liveness
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import find_program, other_python
 from ...store.journal import recorder_folders
-from ..core.event_writer import EventWriter, began
+from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import BOOT_FOLDER, without_recorder
 from ..files.router import Observer
 
@@ -77,7 +77,7 @@ class Outside:
 
         redactor = self._launcher.redactor
         shown, stored = redactor.invocation(command, variables)
-        first = began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
+        first = make_began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
         scribe = EventWriter(self._launcher.handover, first, redactor)
         scribe.gap(
             "recorder",

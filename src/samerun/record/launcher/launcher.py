@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
 from ...model.errors import SamerunError
-from ...model.events import Ended, Joined, Staged
+from ...model.events import Ended, Joined, SandboxInfo
 from ...model.paths import is_python
 from ...probes.process.variables import inherited_variables
 from ...probes.python.interpreter import find_program
@@ -20,7 +20,7 @@ from ...store import rendezvous
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
 from ..core.channel import Receiver, warn
-from ..core.event_writer import EventWriter, began
+from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import (
     CHANNEL,
     LAUNCH,
@@ -43,7 +43,7 @@ _TOO_OLD = "the recorder could not be loaded; it needs Python 3.10 or newer"
 _DRAIN_S = 0.5
 
 
-class Launch(NamedTuple):
+class LaunchOptions(NamedTuple):
     command: tuple[str, ...]
     name: str | None = None
     tags: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Launch(NamedTuple):
     fingerprint_every: int | None = None
     #: For a Trial: that it is one, the path by which it opened its standard input, and from which
     #: `samerun.start` on its output counts.
-    staged: Staged | None = None
+    sandbox: SandboxInfo | None = None
     stdin: str | None = None
     start_number: int = 0
 
@@ -65,7 +65,7 @@ class LaunchOutcome(NamedTuple):
     returncode: int
 
 
-def launch(options: Launch) -> LaunchOutcome:
+def launch(options: LaunchOptions) -> LaunchOutcome:
     """Run and record a command. Without a store to write to, the command replaces this process."""
     variables = without_recorder(inherited_variables())
     program = find_command(options.command[0], variables)
@@ -111,7 +111,7 @@ def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> 
 class Launcher:
     def __init__(
         self,
-        options: Launch,
+        options: LaunchOptions,
         program: str,
         variables: dict[str, str],
         handover: LaunchContext,
@@ -130,7 +130,7 @@ class Launcher:
     def _begin(self, handover: LaunchContext, redactor: Redactor) -> None:
         options, variables = self._options, self._variables
         command, stored = redactor.invocation(options.command, variables)
-        first = began(
+        first = make_began(
             "launcher",
             owner=True,
             command=command,
@@ -142,8 +142,8 @@ class Launcher:
             start_number=options.start_number,
         )
         self._scribe = EventWriter(handover, first, redactor)
-        if options.staged:
-            self._scribe.add(options.staged)
+        if options.sandbox:
+            self._scribe.add(options.sandbox)
         self._observer = Observer(self._scribe)
         self._log = OutputLog(self._scribe)
         self._outside = Outside(self._scribe, options.command, variables)
@@ -167,7 +167,7 @@ class Launcher:
                 self._outside.finish(pid)
         ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
         self._end(ended._replace(interrupted=was_signalled))
-        run = run_folder_of(rendezvous.latest_of(self._handover.attempt))
+        run = run_folder_of(rendezvous.current_attempt(self._handover.attempt))
         rendezvous.forget_merged(self._handover.attempt)
         return LaunchOutcome(os.path.basename(run), returncode)
 
@@ -176,7 +176,7 @@ class Launcher:
         end_attempt(self._scribe, self._observer, ended)
 
     def _follow_restart(self) -> None:
-        latest, scribe = rendezvous.latest_of(self._handover.attempt), self._scribe
+        latest, scribe = rendezvous.current_attempt(self._handover.attempt), self._scribe
         if latest != os.path.realpath(scribe.handover.attempt):
             self._end(Ended(restarted=True))
             self._begin(
@@ -186,7 +186,7 @@ class Launcher:
 
     def _merge(self, into: str) -> None:
         own = self._handover.attempt
-        if rendezvous.latest_of(own) == own != into:
+        if rendezvous.current_attempt(own) == own != into:
             rendezvous.merge(own, into)
             self._scribe.add(Joined(self._options.name, self._options.tags))
 

@@ -5,7 +5,7 @@ import time
 
 from ...store.files import Appender
 from ...store.journal import OUTPUT
-from ...text.ansi import last_states
+from ...text.ansi import drop_redraws
 from ..core.event_writer import EventWriter
 
 #: A longer line is saved in pieces.
@@ -29,15 +29,15 @@ class OutputLog:
         drawn, _, drawing = rest.rstrip(b"\r").rpartition(b"\r")
         rest = drawing + b"\r" * rest.endswith(b"\r")
         if newline:
-            self._save(last_states(lines) + b"\n")
+            self._save(drop_redraws(lines) + b"\n")
         if len(rest) > MAX_LINE_BYTES:
             # Break between words if at all possible, so as not to cut a secret in two.
             cut = rest.rfind(b" ", len(rest) // 2) + 1 or len(rest)
-            self._save(last_states(rest[:cut]) + b"\n")
+            self._save(drop_redraws(rest[:cut]) + b"\n")
             rest = rest[cut:]
         elif drawn and time.monotonic() > self._previewed + _PREVIEW_INTERVAL_S:
             self._previewed = time.monotonic()
-            self._save(last_states(drawn) + b"\r")
+            self._save(drop_redraws(drawn) + b"\r")
         if rest:
             self._unfinished[stream] = self._unfinished.get(stream, b"") + rest
 

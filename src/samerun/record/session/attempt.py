@@ -9,11 +9,11 @@ from ...model.errors import reason
 from ...model.events import Ended
 from ...model.gap import Gap
 from ...model.paths import program_of
-from ...model.rank import Placed, number_in, placed_by
+from ...model.rank import RankInfo, int_variable, rank_from_variables
 from ...model.setup import Machine
 from ...probes.host.machine import cpu_affinity, machine
 from ...probes.process import liveness
-from ...probes.process.job_identity import elastic_life, job_of, requeued_life
+from ...probes.process.job_identity import identify_job, slurm_start, torchrun_start
 from ...probes.project import find_store, project_root
 from ...store.integrity import write_sizes
 from ...store.store import Store, new_attempt
@@ -36,21 +36,21 @@ def create_attempt(
     *,
     run: str | None = None,
     cwd: str | None = None,
-    placed: Placed | None = None,
+    placed: RankInfo | None = None,
     start_number: int = 0,
 ) -> LaunchContext | None:
     """An attempt of a new run, of the one in the folder `run`, or of this process's job.
 
     On failure, a warning.
     """
-    placed = placed or placed_by(os.environ)
-    job = job_of(placed, os.environ)
+    placed = placed or rank_from_variables(os.environ)
+    job = identify_job(placed, os.environ)
     if placed and not job and placed.world_size != 1:
         warn("this rank gets a run of its own, since nothing tells its job from any other")
     try:
         cwd = cwd or os.getcwd()
         store = Store.of_run(run) if run else find_store(cwd, moving_s=_MOVING_S)
-        lives = filter(None, (elastic_life(os.environ), requeued_life(os.environ, command)))
+        lives = filter(None, (torchrun_start(os.environ), slurm_start(os.environ, command)))
         # A process can begin several runs, and so can a script between it and its launcher.
         turn = f" {start_number}"
         own = [one._replace(lineage=one.lineage + program_of(command) + turn) for one in lives]
@@ -59,13 +59,13 @@ def create_attempt(
             attempt = take_seat(
                 store, job and job._replace(key=job.key + turn), own, run=run
             ).attempt
-            store.provide(attempt, name=name, tags=tags)
+            store.ensure_attempt(attempt, name=name, tags=tags)
         else:
             attempt = new_attempt(run or store.new_run(name=name, tags=tags))
         handover = LaunchContext(attempt, project_root(cwd), time.time(), liveness.pid_space())
-        every = number_in(os.environ, "SAMERUN_FINGERPRINT_EVERY")
+        every = int_variable(os.environ, "SAMERUN_FINGERPRINT_EVERY")
         return handover._replace(
-            fingerprint_every=every, job=job and job.key, seat=job.seat if job else 0
+            fingerprint_every=every, job=job and job.key, slot=job.seat if job else 0
         )
     except OSError as error:
         warn(
@@ -119,7 +119,7 @@ def note_losses(scribe: EventWriter, what: str, count: int) -> None:
 def end_attempt(scribe: EventWriter, observer: Observer, ended: Ended) -> None:
     scribe.journal.stop_beating()
     scribe.add(ended)  # First, in case a user who waits for the rest loses patience.
-    if scribe.handover.seat == 0:
+    if scribe.handover.slot == 0:
         with scribe.guarding("input", "outputs and folders of inputs"):
             settle_files(scribe, observer.places, observer.blank_files)
         with contextlib.suppress(OSError):  # Without the list, only less damage can be told.

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from ...model.events import Began, Config, Ended, Joined, Role, VariableSet
-from ...model.rank import Placed, placed_by
+from ...model.rank import RankInfo, rank_from_variables
 from ...model.setup import Machine
 from ...probes.host.machine import cpu_affinity
 from ...probes.process import liveness
@@ -21,7 +21,7 @@ from ...redaction.redactor import Redactor
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
 from ..core.channel import send
-from ..core.event_writer import EventWriter, began
+from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
 from ..files.router import Observer
@@ -49,7 +49,7 @@ class Session:
         self.fingerprint_every = handover.fingerprint_every
         #: What is to be done before the files are closed.
         self.closers: list[Callable[[], None]] = []
-        self.placed = None if role == "helper" else placed_by(os.environ)
+        self.placed = None if role == "helper" else rank_from_variables(os.environ)
         self._command = () if _is_interactive() else _command(role)
         self._variable_changes = 0
 
@@ -67,7 +67,7 @@ class Session:
         variables = without_recorder((self.owner and initial_variables()) or os.environ)
         self.command, stored = redactor.invocation(self._command, variables)
         self._variables: dict[str, str | None] = {**stored}
-        first = began(self.role, owner=self.owner, cwd=self._cwd, start_number=start_number)
+        first = make_began(self.role, owner=self.owner, cwd=self._cwd, start_number=start_number)
         if self.role == "helper":
             return first
         launch = LaunchContext.from_variable(LAUNCH)
@@ -80,7 +80,7 @@ class Session:
             fingerprint_every=self.fingerprint_every,
         )
 
-    def take_place(self, placed: Placed) -> None:
+    def take_place(self, placed: RankInfo) -> None:
         """Go on as a rank. A worker that turns out to be one gets a record of its own."""
         if self.role == "helper":
             self.role, self.must_catch_up, self._command = "process", False, _command("process")
@@ -182,7 +182,7 @@ class Session:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.owner, self.must_catch_up = "helper", False, True
         self.closers, self.placed = [], None
-        self.scribe.begin(began("helper"))
+        self.scribe.begin(make_began("helper"))
         self.metrics.restart()
         self.output = self.output and OutputLog(self.scribe)
 

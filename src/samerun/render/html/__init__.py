@@ -10,7 +10,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
 from ... import __version__
-from ...text.ansi import harmless, printable
+from ...text.ansi import printable, strip_control_codes
 from ...text.plural import count
 from ...workflows.share.report import ComparisonPage, RunsPage
 from .. import wording
@@ -58,7 +58,7 @@ def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
         figures=figures,
         tables=tables,
         verdicts=wording,
-        harmless=harmless,
+        strip_control_codes=strip_control_codes,
         problems=compare.problems_of,
         tally_text=compare.tally_text,
         answer_lines=diff.answer_lines,

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ...analysis.metrics.charts import Chart, Curve
 from ...model.codec import encode_float
-from ...model.metrics import whole
+from ...model.metrics import int_if_whole
 from ...text.plural import count
 from ...workflows.compare.verdict.records import MetricVerdict
 from ..terminal.widgets import numbers
@@ -36,7 +36,7 @@ def _columns(rows: Iterable[tuple[float, ...]]) -> list[list[float | str]]:
     """The first is of steps, which are never rounded."""
     return [
         [
-            encode_float(float(f"{value:.{_DIGITS}g}")) if number else whole(value)
+            encode_float(float(f"{value:.{_DIGITS}g}")) if number else int_if_whole(value)
             for value in column
         ]
         for number, column in enumerate(zip(*rows, strict=True))
@@ -58,7 +58,7 @@ def not_finite_text(curve: Curve, axis: str) -> str | None:
     total = sum(line.not_finite for line in curve.lines)
     more = f", and {count(total - 1, 'more point')} not finite" * (total > 1)
     where = f" ({', '.join(hit)})" * (len(curve.lines) > 1)
-    return f"{encode_float(value)} at {axis} {whole(step)}{more}{where}"
+    return f"{encode_float(value)} at {axis} {int_if_whole(step)}{more}{where}"
 
 
 class IntervalBar(NamedTuple):

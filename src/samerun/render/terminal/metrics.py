@@ -10,7 +10,7 @@ from rich.text import Text
 
 from ...analysis.metrics.charts import downsample
 from ...model.codec import encode_float
-from ...model.metrics import Series, whole
+from ...model.metrics import Series, int_if_whole
 from ...text.ansi import printable
 from ...text.plural import count
 from .widgets import numbers, plain
@@ -42,7 +42,7 @@ def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Itera
     """A line on each metric and, unless it is constant, its curve."""
     for number, (name, points) in enumerate(series.items()):
         finite = [value for value in points.values if math.isfinite(value)]
-        facts = [f"last {numbers(points.values[-1])[0]} at step {whole(points.steps[-1])}"]
+        facts = [f"last {numbers(points.values[-1])[0]} at step {int_if_whole(points.steps[-1])}"]
         if len(finite) > 1:
             facts.append("from {} to {}".format(*numbers(min(finite), max(finite))))
         facts.append(f"{count(len(points), 'point')} {points.evidence}")

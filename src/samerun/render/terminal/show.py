@@ -10,8 +10,8 @@ from rich.text import Text
 
 from ...analysis.metrics.names import is_result
 from ...model.flops import Flops
-from ...model.metrics import Summary, whole
-from ...model.rank import Torch
+from ...model.metrics import Summary, int_if_whole
+from ...model.rank import TorchSettings
 from ...model.run import Attempt
 from ...model.setup import Input, Machine, Output, Package, Source
 from ...text.plural import count
@@ -133,7 +133,7 @@ def _flops(flops: Flops) -> str:
     return f"{flops.per_sample:.3g} per sample ({flops.formula}){peak}"
 
 
-def _torch(torch: Torch) -> str:
+def _torch(torch: TorchSettings) -> str:
     seed = "never seeded" if torch.seed is None else f"seed {torch.seed}"
     threads = torch.num_threads and count(torch.num_threads, "thread")
     parts = (torch.version, seed, threads, torch.deterministic_algorithms and "deterministic")
@@ -191,6 +191,6 @@ def _sources(sources: tuple[Source, ...], cwd: str | None) -> list[list[Text | s
 
 
 def _metric(name: str, summary: Summary) -> list[Text | str]:
-    step = "" if summary.step is None else f"at step {whole(summary.step)}, "
+    step = "" if summary.step is None else f"at step {int_if_whole(summary.step)}, "
     note = f"{step}{count(summary.count, 'point')} {summary.evidence}"
     return [name, numbers(summary.last)[0], Text(note, "dim")]

@@ -5,23 +5,23 @@ from collections.abc import Callable, Collection
 
 from ...model.events import (
     Began,
-    Blocked,
-    Code,
-    Generator,
+    CodeFile,
+    ConnectionBlocked,
+    GeneratorState,
     GeneratorUse,
     Imported,
-    Kept,
-    Refused,
-    Staged,
-    Strayed,
+    LeftSandbox,
+    PackageFiles,
+    SandboxInfo,
+    WriteBlocked,
 )
 from ...model.flops import Flops
 from ...model.gap import Gap
 from ...model.hf_cache import revision_of
-from ...model.journal import Journal, in_order
+from ...model.journal import Journal, merge_by_time
 from ...model.manifest import Manifest
 from ...model.paths import relative
-from ...model.rank import Torch
+from ...model.rank import TorchSettings
 from ...model.run import Attempt, Process
 from ...model.setup import REDACTED, Input, Machine, Python, Seed, Setup, Source
 from .endings import ending_of
@@ -39,7 +39,7 @@ def assemble(
     load_manifest: Callable[[Source, list[Gap]], Manifest | None],
 ) -> Attempt:
     """`logging` has the names of the journals whose recorders logged metrics."""
-    events = in_order(journals)
+    events = merge_by_time(journals)
     gaps = [event for event in events if isinstance(event, Gap)]
     cast = ProcessRoles(journals, logging)
     owner, processes = cast.owner, cast.processes
@@ -48,14 +48,14 @@ def assemble(
     ending = ending_of(cast.owners, processes, ranks, is_alive, gaps)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
-    code = [event for event in events if isinstance(event, Code)]
+    code = [event for event in events if isinstance(event, CodeFile)]
     found = [event for event in events if isinstance(event, Source)]
     sources, manifests = settle_sources(found, code, inputs, outputs, load_manifest, gaps)
     root = sources[0].path if sources and sources[0].role == "project" else "\0"
 
     described = cast.described(code)
     launch, variables = began_of(owner), began_of(main).variables
-    modules = {e.module for e in events if isinstance(e, Imported | Code) and e.module}
+    modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
     setup = Setup(
         command=(launch if owner.began else began_of(main)).command,
         cwd=launch.cwd or began_of(main).cwd,
@@ -74,9 +74,9 @@ def assemble(
         inputs=tuple(_completed(item, root, described) for item in inputs),
         modules=tuple(sorted(modules)),
         flops=main.last(Flops),
-        torch=main.last(Torch),
+        torch=main.last(TorchSettings),
     )
-    staged = owner.last(Staged) or Staged("")
+    staged = owner.last(SandboxInfo) or SandboxInfo("")
     return Attempt(
         number,
         started=launch.time or None,
@@ -91,7 +91,7 @@ def assemble(
         scrape=launch.scrape,
         gaps=tuple(dict.fromkeys(gaps)),
         stdin=launch.stdin,
-        installations={e.package: e.manifest for e in events if isinstance(e, Kept)},
+        installations={e.package: e.manifest for e in events if isinstance(e, PackageFiles)},
         ranks=ranks,
         is_launched_from_outside=cast.is_launched_from_outside,
         fingerprint_every=began_of(main).fingerprint_every,
@@ -100,9 +100,9 @@ def assemble(
         staged_variables=staged.variables,
         is_offline=staged.is_offline,
         downloads=staged.downloads,
-        blocked=tuple(dict.fromkeys(e.address for e in events if isinstance(e, Blocked))),
-        refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, Refused))),
-        strayed=next((e.why for e in events if isinstance(e, Strayed)), None),
+        blocked=tuple(dict.fromkeys(e.address for e in events if isinstance(e, ConnectionBlocked))),
+        refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, WriteBlocked))),
+        strayed=next((e.why for e in events if isinstance(e, LeftSandbox)), None),
     )
 
 
@@ -120,10 +120,10 @@ def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
 
 def _generators(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
     """Whether each was drawn from unseeded, by the main process or another of the user's own."""
-    seeds = {generator.name: Seed(None, True) for generator in main.all(Generator)}
+    seeds = {generator.name: Seed(None, True) for generator in main.all(GeneratorState)}
     uses = main.all(GeneratorUse)
     for journal in processes:
-        if any(code.module for code in journal.all(Code)):
+        if any(code.module for code in journal.all(CodeFile)):
             uses += (use for use in journal.all(GeneratorUse) if use.unseeded)
     return seeds | {use.name: Seed(None, True, use.unseeded, use.despite_seeding) for use in uses}
 

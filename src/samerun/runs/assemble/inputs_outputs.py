@@ -2,9 +2,9 @@
 
 import posixpath
 
-from ...model.events import Code, Event, Folders, Temporary
+from ...model.events import CodeFile, Event, Subfolders, TemporaryPath
 from ...model.gap import Gap
-from ...model.paths import is_lock_file, lineage
+from ...model.paths import is_lock_file, path_and_parents
 from ...model.setup import Input, Output
 
 
@@ -16,9 +16,9 @@ def inputs_and_outputs(
     outputs: dict[str, Output] = {}
     temporary = set()
     for event in events:
-        if isinstance(event, Temporary):
+        if isinstance(event, TemporaryPath):
             temporary.add(event.path)
-        elif isinstance(event, Code):  # Python reads a script as it would any file.
+        elif isinstance(event, CodeFile):  # Python reads a script as it would any file.
             inputs.pop(event.path, None)
         elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
             known = inputs.get(event.path)
@@ -39,10 +39,10 @@ def inputs_and_outputs(
     listed = [
         found
         for path, found in sorted(inputs.items())
-        if temporary.intersection(lineage(path)) <= {path}
+        if temporary.intersection(path_and_parents(path)) <= {path}
         and not (found.via == "listed" and _is_mark(found))
         and not (found.via == "read" and is_lock_file(path, found.size))
-        and (found.via == "declared" or crowds.intersection(lineage(path)) <= {path})
+        and (found.via == "declared" or crowds.intersection(path_and_parents(path)) <= {path})
     ]
     why = "folders are fingerprinted when a run ends, and this one "
     why += "has not" if is_running else "was cut short"
@@ -53,17 +53,19 @@ def inputs_and_outputs(
 def output_folders(events: list[Event]) -> tuple[str, ...]:
     """The folders that must be there for the run's writes to succeed. It made the others itself."""
     made, needed = set[str](), set[str]()
-    surveyed = {event.path: event.names for event in events if isinstance(event, Folders)}
+    surveyed = {event.path: event.names for event in events if isinstance(event, Subfolders)}
 
     def was_there(folder: str) -> bool:
         """No hook sees a shell's `mkdir`."""
-        steps = map(posixpath.split, lineage(folder))
+        steps = map(posixpath.split, path_and_parents(folder))
         return all(
             name[0] == "." or name in surveyed.get(parent, (name,)) for parent, name in steps
         )
 
     for event in events:
-        if isinstance(event, Output | Temporary) and made.isdisjoint(lineage(event.path)):
+        if isinstance(event, Output | TemporaryPath) and made.isdisjoint(
+            path_and_parents(event.path)
+        ):
             needed.add(posixpath.dirname(event.path))
             if isinstance(event, Output) and event.folder:
                 made.add(event.path)
@@ -71,7 +73,7 @@ def output_folders(events: list[Event]) -> tuple[str, ...]:
 
 
 def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
-    surveys = (event for event in events if isinstance(event, Folders))
+    surveys = (event for event in events if isinstance(event, Subfolders))
     return tuple(sorted({posixpath.join(one.path, name) for one in surveys for name in one.names}))
 
 
@@ -88,13 +90,16 @@ def _is_mark(found: Input) -> bool:
 
 def _listed_outputs(outputs: dict[str, Output], temporary: set[str]) -> list[Output]:
     """A folder with a size stands for its files. One without only says where to look for them."""
-    remaining = {p: output for p, output in outputs.items() if temporary.isdisjoint(lineage(p))}
+    remaining = {
+        p: output for p, output in outputs.items() if temporary.isdisjoint(path_and_parents(p))
+    }
     whole = {
         path for path, output in remaining.items() if output.folder and output.size is not None
     }
-    parents = {parent for path in remaining for parent in list(lineage(path))[1:]}
+    parents = {parent for path in remaining for parent in list(path_and_parents(path))[1:]}
     return [
         output
         for path, output in sorted(remaining.items())
-        if whole.intersection(lineage(path)) <= {path} and (path in whole or path not in parents)
+        if whole.intersection(path_and_parents(path)) <= {path}
+        and (path in whole or path not in parents)
     ]

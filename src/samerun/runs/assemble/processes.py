@@ -7,18 +7,18 @@ from typing import Any
 
 from ...model.events import (
     Began,
-    Code,
+    CodeFile,
     Config,
     Ended,
-    Generator,
+    GeneratorState,
     Imported,
-    Installed,
+    InstalledPackages,
     Joined,
     VariableSet,
 )
 from ...model.journal import Journal
 from ...model.paths import is_within
-from ...model.rank import Parallel, Rank, placed_by
+from ...model.rank import Parallel, Rank, rank_from_variables
 from ...model.run import Process
 from ...model.setup import Machine, Package, Python
 from .ranks import placement, rank_journals, rank_of, reaped_in
@@ -73,7 +73,9 @@ class ProcessRoles:
     def is_launched_from_outside(self) -> bool:
         """Ranks that `mp.spawn` started have the command of the script that started them."""
         launchers = sum(began_of(owner).role == "launcher" for owner in self.owners)
-        places = set(filter(None, (placed_by(began_of(one).variables) for one in self.owners)))
+        places = set(
+            filter(None, (rank_from_variables(began_of(one).variables) for one in self.owners))
+        )
         is_given = any(place.by == "launcher" and place.world_size != 1 for place in places)
         return bool(self._ranks) and (launchers > 1 or len(places) > 1 or is_given)
 
@@ -82,10 +84,10 @@ class ProcessRoles:
 
         Only what processes did decides, never how long they took, so equal runs choose alike.
         """
-        with_own_code = {began_of(journal).pid for journal in processes if journal.all(Code)}
+        with_own_code = {began_of(journal).pid for journal in processes if journal.all(CodeFile)}
 
         def precedence(journal: Journal) -> tuple[float, ...]:
-            began, code = began_of(journal), journal.all(Code)
+            began, code = began_of(journal), journal.all(CodeFile)
             script = posixpath.basename(code[0].path) if code else ""
             return (
                 journal.name not in logs,
@@ -115,7 +117,7 @@ class ProcessRoles:
             for journal in self._ranks.values()
         )
 
-    def described(self, code: list[Code]) -> tuple[Process, ...]:
+    def described(self, code: list[CodeFile]) -> tuple[Process, ...]:
         """Helpers, and other scripts in the same environment, import for a process too."""
         imported: dict[str | None, set[str]] = {}
         amended: list[Package] = []
@@ -125,7 +127,9 @@ class ProcessRoles:
             names.update(name for event in journal.all(Imported) for name in event.packages)
             if python is None:
                 amended += (
-                    package for event in journal.all(Installed) for package in event.packages
+                    package
+                    for event in journal.all(InstalledPackages)
+                    for package in event.packages
                 )
         paths = {file.path for file in code}
         return tuple(self._process(journal, imported, amended, paths) for journal in self.processes)
@@ -139,7 +143,7 @@ class ProcessRoles:
     ) -> Process:
         began, python = began_of(journal), journal.last(Python)
         used_names = imported[python and python.prefix] | imported.get(None, set())
-        listed = (package for event in journal.all(Installed) for package in event.packages)
+        listed = (package for event in journal.all(InstalledPackages) for package in event.packages)
         packages = {package.name: package for package in (*listed, *amended)}
 
         def with_use(package: Package) -> Package:
@@ -158,15 +162,15 @@ class ProcessRoles:
             _rank(journal),
             # A launcher is given a script too, and only passes it on.
             runs_own_code=any(
-                file.module is not None or began.outside for file in journal.all(Code)
+                file.module is not None or began.outside for file in journal.all(CodeFile)
             ),
-            generators=tuple({found.name: found for found in journal.all(Generator)}.values()),
+            generators=tuple({found.name: found for found in journal.all(GeneratorState)}.values()),
             is_rank=journal.name in self._rank_names,
             is_worker=began.worker,
             started=began.time,
             machine=self.machine_of(journal),
             variables={name: value for name, value in variables.items() if value is not None},
-            code={file.path: file.hash for file in journal.all(Code)},
+            code={file.path: file.hash for file in journal.all(CodeFile)},
             error=(journal.last(Ended) or Ended()).error,
             has_ended=journal.last(Ended) is not None,
             has_trained=_trains(journal),

@@ -9,12 +9,21 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 from ...model.events import Began, Ended
 from ...model.journal import Journal
-from ...model.rank import Ddp, DdpSample, Parallel, Placed, Rank, Reaped, Torch, placed_by
+from ...model.rank import (
+    Ddp,
+    DdpSample,
+    Parallel,
+    Rank,
+    RankFailed,
+    RankInfo,
+    TorchSettings,
+    rank_from_variables,
+)
 
 #: DDP's first iterations allocate, and rebuild its buckets.
 WARM_UP_ITERATIONS = 10
 
-_TRUST = get_args(get_type_hints(Placed)["by"])
+_TRUST = get_args(get_type_hints(RankInfo)["by"])
 _TIMINGS = (
     "forward_compute_time",
     "backward_compute_time",
@@ -26,12 +35,12 @@ _TIMINGS = (
 class _Candidate(NamedTuple):
     journal: Journal
     began: Began
-    placed: Placed
+    placed: RankInfo
 
 
-def placement(journal: Journal) -> Placed | None:
-    return journal.last(Placed) or (
-        placed_by(began.variables) if (began := journal.began) else None
+def placement(journal: Journal) -> RankInfo | None:
+    return journal.last(RankInfo) or (
+        rank_from_variables(began.variables) if (began := journal.began) else None
     )
 
 
@@ -71,7 +80,7 @@ def reaped_in(journals: list[Journal]) -> dict[tuple[str, int], tuple[float, int
         for journal in journals
         if (began := journal.began)
         for time, event in journal.entries
-        if isinstance(event, Reaped)
+        if isinstance(event, RankFailed)
     }
 
 
@@ -101,7 +110,7 @@ def rank_of(
         placed.local_rank,
         placed.world_size,
         ddp=ddp and _with_samples(ddp, journal.all(DdpSample)),
-        torch=journal.last(Torch),
+        torch=journal.last(TorchSettings),
         **fields,
     )
 

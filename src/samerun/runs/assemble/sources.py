@@ -3,7 +3,7 @@
 import stat
 from collections.abc import Callable
 
-from ...model.events import Code
+from ...model.events import CodeFile
 from ...model.gap import Gap
 from ...model.manifest import File, Manifest, content_hash
 from ...model.paths import innermost, relative
@@ -14,7 +14,7 @@ _ROLES = ("project", "editable", "path")
 
 def settle_sources(
     snapshots: list[Source],
-    code: list[Code],
+    code: list[CodeFile],
     inputs: list[Input],
     outputs: list[Output],
     load_manifest: Callable[[Source, list[Gap]], Manifest | None],
@@ -48,7 +48,7 @@ def settle_sources(
     return tuple(sources), manifests
 
 
-def _add_code(source: Source, manifest: Manifest, code: list[Code], gaps: list[Gap]) -> None:
+def _add_code(source: Source, manifest: Manifest, code: list[CodeFile], gaps: list[Gap]) -> None:
     ran: dict[str, str] = {}
     for file in code:
         name, is_import = relative(file.path, source.path), file.module is not None

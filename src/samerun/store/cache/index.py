@@ -10,7 +10,7 @@ import sys
 from typing import Any
 
 from ...model.manifest import hash_bytes
-from ..files import read_whole, write_whole
+from ..files import read_whole, write_atomically
 
 
 def cache_folder() -> str | None:
@@ -26,7 +26,7 @@ def index_folder() -> str | None:
     return (folder := cache_folder()) and os.path.join(folder, "indexes")
 
 
-class Index:
+class CacheIndex:
     """A dictionary of plain values, cached under a key.
 
     `kind` ends in a version, to be raised when the meaning of the entries changes.
@@ -51,4 +51,4 @@ class Index:
             with contextlib.suppress(OSError):
                 os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
                 content = marshal.dumps(entries)
-                write_whole(self._path, hash_bytes(content).encode() + content)
+                write_atomically(self._path, hash_bytes(content).encode() + content)

@@ -16,7 +16,7 @@ from ...model.metrics import EvenSeries, Series
 from ..files import read_blocks
 from ..journal import reading_rows
 from ..metrics import METRICS, add_rows, read_series, read_summaries
-from .index import Index
+from .index import CacheIndex
 
 #: A smaller file is parsed in a few hundredths of a second.
 INDEXED_BYTES = 1024 * 1024
@@ -81,8 +81,8 @@ class _Curves:
                 self._index(None).save({"mark": mark, "names": list(found)})
         return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
 
-    def _index(self, name: str | None) -> Index:
-        return Index("series-3", f"{self._path} {self._parser} {name!a}")
+    def _index(self, name: str | None) -> CacheIndex:
+        return CacheIndex("series-3", f"{self._path} {self._parser} {name!a}")
 
     def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
         """All or nothing, as the file is read on from one place."""

@@ -19,7 +19,7 @@ from ...model.errors import SamerunError
 from ...model.manifest import hash_bytes
 from .index import cache_folder
 
-Kind = Literal["environments", "trials", "packs"]
+WorkspaceKind = Literal["environments", "trials", "packs"]
 
 _LOCK = ".lock"
 #: Its presence says that the folder is complete, and worth keeping for the next user.
@@ -30,7 +30,7 @@ _STALE_S = 3600
 _REFRESH_S = 300
 
 
-def shelf(kind: Kind) -> str:
+def workspace_root(kind: WorkspaceKind) -> str:
     """The cache's folder for workspaces of one kind."""
     if (cache := cache_folder()) is None:
         raise SamerunError("there is no home folder to keep a cache in; set SAMERUN_CACHE_DIR")
@@ -38,12 +38,12 @@ def shelf(kind: Kind) -> str:
 
 
 @contextlib.contextmanager
-def new_workspace(kind: Kind, key: str = "") -> Iterator[str]:
+def new_workspace(kind: WorkspaceKind, key: str = "") -> Iterator[str]:
     """A new folder, which is removed afterwards unless it has been given a `STAMP`."""
     for abandoned in unused(kind, stamped=False):
         remove_unless_held(abandoned, stamped=False)
-    folder = os.path.join(shelf(kind), key + os.urandom(4).hex())
-    os.makedirs(shelf(kind), mode=0o700, exist_ok=True)
+    folder = os.path.join(workspace_root(kind), key + os.urandom(4).hex())
+    os.makedirs(workspace_root(kind), mode=0o700, exist_ok=True)
     os.mkdir(folder)
     try:
         with locked(f"{folder}/{_LOCK}.new", fcntl.LOCK_SH), _signed(folder):
@@ -58,7 +58,7 @@ def new_workspace(kind: Kind, key: str = "") -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def held(folder: str) -> Iterator[bool]:
+def hold(folder: str) -> Iterator[bool]:
     """Hold a stamped workspace. It gives False if that has been removed meanwhile."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError):
@@ -119,14 +119,14 @@ def is_stamped(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, STAMP))
 
 
-def workspaces(kind: Kind, key: str = "") -> list[str]:
-    with contextlib.suppress(FileNotFoundError), os.scandir(shelf(kind)) as entries:
+def workspaces(kind: WorkspaceKind, key: str = "") -> list[str]:
+    with contextlib.suppress(FileNotFoundError), os.scandir(workspace_root(kind)) as entries:
         folders = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
         return sorted(entry.path for entry in folders if entry.name.startswith(key))
     return []
 
 
-def unused(kind: Kind, *, stamped: bool) -> list[str]:
+def unused(kind: WorkspaceKind, *, stamped: bool) -> list[str]:
     """The workspaces that no process holds, and that are, or are not, complete."""
     found = []
     for folder in workspaces(kind):
@@ -158,7 +158,7 @@ def _alone_in(folder: str) -> Iterator[bool]:
         yield is_alone
 
 
-def empty(folder: str) -> None:
+def empty_folder(folder: str) -> None:
     """Leave nothing in a folder that is itself the user's."""
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):

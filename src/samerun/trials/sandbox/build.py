@@ -30,7 +30,7 @@ from ...record.core.launch_context import BOOT_FOLDER, without_recorder
 from ...redaction.redactor import Redactor
 from ...store.cache import workspace
 from ...store.cache.index import index_folder
-from ...store.files import write_whole
+from ...store.files import write_atomically
 from ...store.store import Store
 from ..trial import Trial
 from . import bytecode
@@ -45,7 +45,7 @@ from .restore import FileRestorer
 from .saved_files import SavedFiles
 from .venv import TrialVenv
 
-KIND: workspace.Kind = "trials"
+KIND: workspace.WorkspaceKind = "trials"
 STAGE_FILE = "stage.json"
 
 
@@ -125,7 +125,7 @@ def prepared(trial: Trial, progress: Progress, into: str | None = None) -> Itera
             ready = builder.build()
         except BaseException:
             if into:
-                workspace.empty(folder)
+                workspace.empty_folder(folder)
             raise
         if into:
             _make_habitable(ready, builder.redactor)
@@ -198,7 +198,7 @@ class _Builder:
             view.unlinked,
         )
         link_prepared_files(view, stage, trial.handed_on)
-        write_whole(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
+        write_atomically(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
         os.mkdir(os.path.join(folder, "claimed"))
         staged = (*variables.staged, *own)
         return Prepared(
@@ -295,7 +295,7 @@ def _make_habitable(ready: Prepared, redactor: Redactor) -> None:
         if stored[name] == value and name.isidentifier() and not is_of_a_terminal(name)
     ]
     lines.append(f"cd {shlex.quote(ready.cwd)}\n")
-    write_whole(f"{folder}/activate", os.fsencode("".join(lines)))
-    write_whole(f"{folder}/.gitignore", b"*\n")
+    write_atomically(f"{folder}/activate", os.fsencode("".join(lines)))
+    write_atomically(f"{folder}/.gitignore", b"*\n")
     project = ready.stage.copy_of(ready.stage.sources[0].path)
     os.symlink(os.path.relpath(project, folder), f"{folder}/project")

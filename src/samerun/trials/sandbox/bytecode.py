@@ -9,7 +9,7 @@ import os
 import sys
 
 from ...environments.build import BuiltEnvironment
-from ...model.paths import is_within, lineage
+from ...model.paths import is_within, path_and_parents
 from ...record.core.launch_context import BOOT_FOLDER
 from ...record.files.collapse import outermost
 from ...store.cache.index import index_folder
@@ -27,7 +27,7 @@ def link_folders(base: BuiltEnvironment, folder: str) -> dict[str, str]:
     own, common = persistent_folders(base)
     lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
     lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
-    for path in outermost(lasting - set(lineage(folder))):
+    for path in outermost(lasting - set(path_and_parents(folder))):
         link = f"{folder}/bytecode{path}"
         kept = (own if is_within(path, base.folder) else common) + path
         with contextlib.suppress(OSError):  # `prune` may be at work. That only costs time.

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from ...analysis.changes.pair import in_full
 from ...analysis.mixing.relocation import environment_prefix
-from ...model.paths import absolute, is_within, lineage, relative
+from ...model.paths import absolute, is_within, path_and_parents, relative
 from ...model.run import Attempt
 from ...model.setup import Input
 from .isolation.caches import CACHE_VARIABLES
@@ -46,8 +46,8 @@ class PathMap:
         copied = {path for path, item in self.inputs.items() if item.kept or item.rewritten}
         #: What the command must not meet in its original place, with all beneath.
         self._own = self.sources | self.outputs | copied | set(given)
-        self._above = {folder for path in self._own for folder in lineage(path)}
-        self._above -= set(lineage(setup.variables.get("HOME", "")))
+        self._above = {folder for path in self._own for folder in path_and_parents(path)}
+        self._above -= set(path_and_parents(setup.variables.get("HOME", "")))
         self._own.update([self.prefix] if self.prefix else [])
         #: Folders outside the sources that a setting was moved to.
         self.moved: set[str] = set()
@@ -56,7 +56,7 @@ class PathMap:
         return (self.root + absolute(path, "/").replace("//", "/")).rstrip("/")
 
     def is_in_a_source(self, path: str) -> bool:
-        return "/" in self.sources or not self.sources.isdisjoint(lineage(path))
+        return "/" in self.sources or not self.sources.isdisjoint(path_and_parents(path))
 
     def target_of(self, link: str) -> str:
         return absolute(self.links[link], os.path.dirname(link))
@@ -67,7 +67,9 @@ class PathMap:
             real = os.path.realpath(path)
             return real if self.is_in_a_source(real) else path
         for _ in range(_MAX_LINKS):
-            link = next((link for link in reversed([*lineage(path)]) if link in self.links), None)
+            link = next(
+                (link for link in reversed([*path_and_parents(path)]) if link in self.links), None
+            )
             if link is None or not self.is_in_a_source(self.target_of(link)):
                 break
             path = absolute(relative(path, link), self.target_of(link))
@@ -102,7 +104,7 @@ class PathMap:
     def _must_move(self, path: str, name: str) -> bool:
         if name in CACHE_VARIABLES:
             return self.is_in_a_source(path)
-        if path in self._above or not self._own.isdisjoint(lineage(path)):
+        if path in self._above or not self._own.isdisjoint(path_and_parents(path)):
             return True
         if any(is_within(known, path) or is_within(path, known) for known in self.inputs):
             return False

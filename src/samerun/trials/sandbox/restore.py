@@ -14,15 +14,15 @@ from ...model.dotenv import format_dotenv
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File, Manifest, content_hash, dump_manifest
-from ...model.paths import absolute, is_code, is_within, lineage, relative
+from ...model.paths import absolute, is_code, is_within, path_and_parents, relative
 from ...model.progress import Progress
 from ...model.setup import Input, Source
 from ...probes.system_files import names_in
 from ...redaction.redactor import Redactor
-from ...snapshot.data import InputReader, output_test
+from ...snapshot.data import InputReader, make_output_filter
 from ...snapshot.file_hash import fingerprint_file, sample_file
 from ...store.files import read_whole
-from ...store.objects import NoObjects
+from ...store.objects import NullObjectStore
 from ...store.store import Store
 from ..trial import Trial
 from .dotenv import restored_dotenv
@@ -204,9 +204,11 @@ class FileRestorer:
             return
         if item.fingerprint is None:
             return
-        is_output = output_test(layout.outputs, Store(self._trial.store))
+        is_output = make_output_filter(layout.outputs, Store(self._trial.store))
         reader = InputReader(
-            NoObjects(), self._redactor, lambda copy: is_output(copy.removeprefix(layout.root))
+            NullObjectStore(),
+            self._redactor,
+            lambda copy: is_output(copy.removeprefix(layout.root)),
         )
         try:
             found = reader.describe_again(item, copy, []).fingerprint
@@ -219,7 +221,7 @@ class FileRestorer:
     def _check_unsaved(self) -> None:
         for path, (name, file) in self._unsaved.items():
             copy = self._layout.copy_of(path)
-            is_told = not self._layout.inputs.keys().isdisjoint(lineage(path))
+            is_told = not self._layout.inputs.keys().isdisjoint(path_and_parents(path))
             if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
                 continue
             if file.kept and path in self._attempt.used:
@@ -239,7 +241,9 @@ class FileRestorer:
         ):
             return True
         is_small = size < file.size + 2**20 < 2**24
-        return is_small and file.hash == NoObjects().put(self._redactor.content(read_whole(copy)))
+        return is_small and file.hash == NullObjectStore().put(
+            self._redactor.content(read_whole(copy))
+        )
 
     def _as_restored(self, source: Source) -> Source:
         manifest: Manifest = {

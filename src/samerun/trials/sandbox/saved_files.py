@@ -6,7 +6,7 @@ import stat
 
 from ...model.errors import FormatError, NewerFormatError
 from ...model.manifest import Manifest, load_manifest
-from ...store.objects import Objects
+from ...store.objects import ObjectStore
 from ...store.store import Store
 from ..trial import Trial
 
@@ -16,7 +16,7 @@ class SavedFiles:
 
     def __init__(self, trial: Trial) -> None:
         self.own = Store(trial.store).objects
-        self._origins = [Objects(path) for path in trial.objects]
+        self._origins = [ObjectStore(path) for path in trial.objects]
 
     def get(self, name: str) -> bytes | None:
         """None if it is lost or damaged."""

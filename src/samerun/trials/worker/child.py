@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 from ...model.codec import decode, loads
 from ...model.errors import SamerunError, reason
-from ...model.events import Staged
+from ...model.events import SandboxInfo
 from ...model.sandbox import FileSystemView
 from ...probes.process import liveness
 from ...record.core.launch_context import LaunchContext
-from ...record.launcher.launcher import Launch, Launcher, find_command
+from ...record.launcher.launcher import Launcher, LaunchOptions, find_command
 from ..sandbox.isolation import landlock, namespaces
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -35,7 +35,7 @@ class Orders(NamedTuple):
     cwd: str
     variables: dict[str, str]
     handover: LaunchContext
-    staged: Staged
+    staged: SandboxInfo
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
     writable: tuple[str, ...] | None
     view: FileSystemView
@@ -53,11 +53,11 @@ def main() -> None:
     try:
         _settle_in(orders)
         program = find_command(orders.command[0], orders.variables)
-        options = Launch(
+        options = LaunchOptions(
             orders.command,
             inputs=orders.declared,
             scrape=orders.scrape,
-            staged=orders.staged,
+            sandbox=orders.staged,
             stdin=orders.stdin,
             start_number=orders.start_number,
         )

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...analysis.changes.pair import in_full
-from ...model.events import Blocked, Ended
+from ...model.events import ConnectionBlocked, Ended
 from ...model.gap import Gap
-from ...model.journal import in_order
-from ...model.paths import is_within, lineage
+from ...model.journal import merge_by_time
+from ...model.paths import is_within, path_and_parents
 from ...record.files.collapse import outermost
 from ...store.journal import read_journals
 from ...store.store import attempt_folder
@@ -32,9 +32,11 @@ class HiddenEntries:
             ran.tail,
             unfilled_hidden_entries(ready.view),
         )
-        events = in_order(read_journals(attempt_folder(ran.folder, 1), [Blocked, Ended]))
+        events = merge_by_time(
+            read_journals(attempt_folder(ran.folder, 1), [ConnectionBlocked, Ended])
+        )
         self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
-        self._was_blocked = any(isinstance(event, Blocked) for event in events)
+        self._was_blocked = any(isinstance(event, ConnectionBlocked) for event in events)
 
     def missed(self, duration_s: float) -> list[str]:
         """Only a refused connection or a missing file shows a download. Any other failure may be
@@ -46,7 +48,7 @@ class HiddenEntries:
             return named
         if not self._was_blocked and not complaint_about_network(self._tail):
             return []
-        if begun := [path for path in lacking if any(map(lacking.get, lineage(path)))]:
+        if begun := [path for path in lacking if any(map(lacking.get, path_and_parents(path)))]:
             return begun
         if made := [path for path in lacking if any(is_within(one, path) for one in outputs)]:
             return made

@@ -67,7 +67,7 @@ def perform(job: Job, progress: Progress, has_seen_enough: Watch) -> Outcome:
     while outcome.folder and not set(missed).issubset(job.trial.downloads):
         cleaning.remove(outcome.folder)
         if job.into:
-            workspace.empty(job.into)
+            workspace.empty_folder(job.into)
         job = job._replace(trial=job.trial._replace(downloads=(*job.trial.downloads, *missed)))
         outcome, missed = _perform_once(job, progress, has_seen_enough)
     return outcome

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from ...analysis.changes.pair import in_full
 from ...model.codec import dumps, encode
 from ...model.errors import BuildError
-from ...model.events import Staged
+from ...model.events import SandboxInfo
 from ...record.core.launch_context import BOOT_FOLDER, LaunchContext, without_recorder
 from ...redaction.redactor import Redactor
 from ...store import cleaning
 from ...store.cache.index import cache_folder
 from ...store.store import Store, new_attempt
-from ...text.ansi import harmless, last_states
+from ...text.ansi import drop_redraws, strip_control_codes
 from ..sandbox.build import STAGE_FILE, Prepared
 from ..sandbox.isolation import landlock
 from .child import NOT_STARTED, Orders
@@ -81,7 +81,7 @@ def _orders(
         pid_space="",
         drew_hash_seed=seed.drawn and "PYTHONHASHSEED" not in ready.trial.variables,
         fingerprint_every=attempt.fingerprint_every,
-        stage=os.path.join(stage.folder, STAGE_FILE),
+        sandbox_file=os.path.join(stage.folder, STAGE_FILE),
     )
     own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **ready.view.variables}
     names = tuple(sorted({*ready.staged_variables, *own}))
@@ -91,7 +91,7 @@ def _orders(
         ready.cwd,
         {**ready.variables, **own},
         handover,
-        Staged(stage.root, names, stage.is_offline, ready.downloads),
+        SandboxInfo(stage.root, names, stage.is_offline, ready.downloads),
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
         view=ready.view._replace(hidden={}, unlinked=()),
         cores=cores,
@@ -158,5 +158,5 @@ def _tail(console: str, orders: Orders) -> str:
     os.unlink(console)
     redactor = Redactor()
     redactor.invocation(orders.command, orders.variables)
-    text = harmless(last_states(lines).decode("utf-8", "replace"), colours=False)
+    text = strip_control_codes(drop_redraws(lines).decode("utf-8", "replace"), colours=False)
     return redactor.text(text).replace(orders.staged.root, "")

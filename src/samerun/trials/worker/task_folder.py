@@ -5,7 +5,7 @@ import os
 import pickle
 from typing import NamedTuple, TypeVar
 
-from ...store.files import read_whole, write_whole
+from ...store.files import read_whole, write_atomically
 from .perform import Job, Outcome
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class TaskFolder:
         return None
 
     def write(self, record: Order | Status | Outcome) -> None:
-        write_whole(self._path(type(record)), pickle.dumps(record))
+        write_atomically(self._path(type(record)), pickle.dumps(record))
 
     def read(self, kind: type[T]) -> T | None:
         with contextlib.suppress(FileNotFoundError):
@@ -64,7 +64,7 @@ class TaskFolder:
 
     def ask_to_stop(self, run: str) -> None:
         """`run` is that run's folder. A Trial that has started over meanwhile goes on."""
-        write_whole(self._stop(run), b"")
+        write_atomically(self._stop(run), b"")
 
     def is_asked_to_stop(self, run: str) -> bool:
         return os.path.exists(self._stop(run))

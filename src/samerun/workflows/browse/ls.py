@@ -61,7 +61,7 @@ def list_runs(query: RunFilter) -> RunList:
 
 
 def _matching(
-    listed: list[catalog.Listed], query: RunFilter, gaps: list[Gap]
+    listed: list[catalog.ListedRun], query: RunFilter, gaps: list[Gap]
 ) -> Iterator[RunOverview]:
     for entry in listed:
         try:

@@ -9,7 +9,7 @@ from ...analysis.replayable import obstacles
 from ...model.change import Change
 from ...model.codec import FORMAT, encode
 from ...model.gap import Gap, of_kind
-from ...model.metrics import Summary, whole
+from ...model.metrics import Summary, int_if_whole
 from ...model.run import Run
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
@@ -73,7 +73,7 @@ def abridged_data(found: RunOverview) -> dict[str, Any]:
     metrics = {
         name: {
             **encode(summary),
-            "step": None if summary.step is None else encode(whole(summary.step)),
+            "step": None if summary.step is None else encode(int_if_whole(summary.step)),
         }
         for name, summary in found.metrics.items()
     }

@@ -21,7 +21,7 @@ from ...probes.project import find_store
 from ...record.core.launch_context import without_recorder
 from ...scanning.scanner import SecretScanner
 from ...store.cache import workspace
-from ...store.objects import NoObjects
+from ...store.objects import NullObjectStore
 from ...store.reports import new_report_path
 from ...trials.executors.local import LocalExecutor
 from ...trials.pool import open_pool
@@ -210,7 +210,9 @@ def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]
     except OSError as error:
         problem = f"the store cannot be written ({reason(error)})"
         raise SamerunError(f"{problem}; SAMERUN_DIR chooses another folder") from None
-    project = Project(root, store, store.objects if saves else NoObjects(), variables, redactor)
+    project = Project(
+        root, store, store.objects if saves else NullObjectStore(), variables, redactor
+    )
     with workspace.new_workspace("trials") as folder:
         board.update("Checking out")
         reference, candidate = (

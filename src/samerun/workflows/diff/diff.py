@@ -28,7 +28,7 @@ from ...runs.timings import TimingClassifier
 from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.files import read_whole
-from ...store.objects import Objects
+from ...store.objects import ObjectStore
 from ..env.report import active_python, build_report, build_run_report
 from ..env.saved_report import read_report
 from .now import current_attempt
@@ -201,7 +201,7 @@ class _Texts:
         gaps: list[Gap],
         budget: int | None,
     ) -> None:
-        self._objects: list[Objects | None] = [
+        self._objects: list[ObjectStore | None] = [
             s.stored.objects if s.stored else None for s in sides
         ]
         self._redactor, self._gaps, self._budget = redactor, gaps, budget

@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterator
 
 from ...model.errors import SamerunError
-from ...model.events import Began, Code, Config, Event, Installed, VariableSet
+from ...model.events import Began, CodeFile, Config, Event, InstalledPackages, VariableSet
 from ...model.gap import Gap
-from ...model.journal import Entry, Journal
+from ...model.journal import Journal, JournalEntry
 from ...model.manifest import File, Manifest, hash_bytes
 from ...model.paths import absolute, is_python, is_within, relative
 from ...model.run import PRESENT, Attempt
@@ -28,13 +28,13 @@ from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
-from ...store.objects import NoObjects
+from ...store.objects import NullObjectStore
 from ...store.store import Store
 
 
 def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
     present = _Present(stored, redactor)
-    journal = Journal("process-now", [Entry(0.0, event) for event in present.events()])
+    journal = Journal("process-now", [JournalEntry(0.0, event) for event in present.events()])
     attempt = assemble(
         PRESENT,
         [journal],
@@ -92,7 +92,7 @@ class _Present:
             inventory = Inventory(python, self._redactor, cache=False)
             packages = tuple(self._with_edits(package, inventory) for package in inventory.packages)
             self._gaps += inventory.gaps
-            yield from (python, Installed(packages))
+            yield from (python, InstalledPackages(packages))
         yield from self._sources(packages)
         yield from self._data()
         yield from self._gaps
@@ -140,7 +140,7 @@ class _Present:
         for name, role, root in wanted:
             if root not in self.manifests and os.path.isdir(root):
                 snapshot = Snapshot(
-                    Source(name, role, root), self._store, NoObjects(), self._redactor
+                    Source(name, role, root), self._store, NullObjectStore(), self._redactor
                 )
                 self.manifests[root] = snapshot.manifest
                 self._gaps += snapshot.gaps
@@ -153,13 +153,15 @@ class _Present:
                     if known is None or (not known.kept and manifest[relative(path, root)].kept):
                         yield self._code(moved, manifest[relative(path, root)])
 
-    def _code(self, path: str, then: File) -> Code:
+    def _code(self, path: str, then: File) -> CodeFile:
         """A module that was withheld for a secret is compared by its redacted text."""
         status = os.stat(path)
         if not then.kept and status.st_size <= TRACKED_LIMITS[0]:
             redacted = self._redactor.content(read_whole(path), path)
-            return Code(path, status.st_mode, len(redacted), hash_bytes(redacted), kept=False)
-        return Code(path, status.st_mode, status.st_size, fingerprint_file(path, status.st_size))
+            return CodeFile(path, status.st_mode, len(redacted), hash_bytes(redacted), kept=False)
+        return CodeFile(
+            path, status.st_mode, status.st_size, fingerprint_file(path, status.st_size)
+        )
 
     def _data(self) -> Iterator[Event]:
         now = CurrentInputs(self._then, self._store, self._redactor, self._moved)

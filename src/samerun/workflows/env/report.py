@@ -26,7 +26,7 @@ from ...probes.python.torch_build import torch_build, torch_folder
 from ...record.core.launch_context import without_recorder
 from ...redaction.redactor import Redactor
 from ...snapshot.source import MAX_UNCOMMITTED, Snapshot
-from ...store.objects import NoObjects
+from ...store.objects import NullObjectStore
 from ...text.env_report import report_text
 from .anonymize import allowed_variables, anonymous
 from .problems import gpu_problems, package_problems, with_shadowing
@@ -98,7 +98,10 @@ def build_report(python: Python) -> EnvReport:
     for package in packages:
         if package.origin == "editable" and package.url and os.path.isdir(package.url):
             snapshot = Snapshot(
-                Source(package.name, "editable", package.url), find_store(), NoObjects(), redactor
+                Source(package.name, "editable", package.url),
+                find_store(),
+                NullObjectStore(),
+                redactor,
             )
             sources.append(snapshot.source)
             manifests[package.url] = snapshot.manifest

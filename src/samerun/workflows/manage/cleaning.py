@@ -64,7 +64,7 @@ def plan_pruning(spare_s: float, *, environments: bool) -> PrunePlan:
     store, before = find_store(), time.time() - spare_s
     unused = [
         (folder, stamped)
-        for kind in (typing.get_args(workspace.Kind) if cache_folder() else ())
+        for kind in (typing.get_args(workspace.WorkspaceKind) if cache_folder() else ())
         for stamped in {False, environments}
         for folder in workspace.unused(kind, stamped=stamped)
     ]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...model.errors import FormatError, SamerunError
-from ...model.events import Kept
+from ...model.events import PackageFiles
 from ...model.gap import Gap
 from ...model.paths import is_within, relative
 from ...model.setup import Source
@@ -92,7 +92,7 @@ class _Selection:
         files, lists = self._named_files(), set[str]()
         for of, manifest in archive.manifests_of(self._stored.folder):
             held = {name: file.hash for name, file in manifest.items() if file.kept}
-            if not isinstance(of, Kept):
+            if not isinstance(of, PackageFiles):
                 owner = of.name if isinstance(of, Source) else self._shown(of.path)
                 files += ((f"{owner}/{name}", saved) for name, saved in held.items())
                 lists.add(str(of.manifest))
@@ -107,7 +107,7 @@ class _Selection:
                 lists.update([of.manifest, *held.values()])
 
         left_out = {}
-        for name, saved in archive.leaving_links(self._stored.folder):
+        for name, saved in archive.escaping_links(self._stored.folder):
             left_out[saved] = Gap(
                 "source", name, "a link that leads out of the sources is left out"
             )

@@ -15,7 +15,7 @@ from ...runs.logs import log_of
 from ...runs.metrics import plain_names, series_of
 from ...runs.open import StoredRun, open_run, read_run
 from ...scanning.scanner import SecretScanner
-from ...store.files import write_whole
+from ...store.files import write_atomically
 from ..compare.verdict.records import ROLES, Comparison, ExperimentResult, SeedRun
 from ..diff.diff import Diff, diff
 
@@ -94,7 +94,7 @@ def check_report_path(path: str) -> None:
 
 def save(html: str, path: str) -> None:
     """One in the working tree must not pass for a change to it in the next run or comparison."""
-    write_whole(path, html.encode())
+    write_atomically(path, html.encode())
     store, real = find_store(), os.path.realpath(path)
     if not is_within(real, store.path):
         store.note_written(real)

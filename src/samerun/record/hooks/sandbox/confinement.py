@@ -13,8 +13,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ....model.events import Refused, Strayed
-from ....model.paths import is_within, lineage
+from ....model.events import LeftSandbox, WriteBlocked
+from ....model.paths import is_within, path_and_parents
 from ....model.sandbox import SandboxSpec
 from ...core.launch_context import RECORDER_FOLDER
 from ...session.session import Session
@@ -75,7 +75,7 @@ class Confinement:
         """Whether it lies in a folder of which the Trial has a copy. Environments do not count."""
         real = os.path.realpath(path)
         return (
-            not self._originals.isdisjoint(lineage(real))
+            not self._originals.isdisjoint(path_and_parents(real))
             and not is_within(real, self._stage.folder)
             and not is_within(real, _SAMERUN)
             and self._places.locate(real)[0] not in ("site", "ignored")
@@ -103,7 +103,7 @@ class Confinement:
             self._stop(f"the command chose another environment, {sys.prefix}")
 
     def _stop(self, why: str) -> NoReturn:
-        self._scribe.add(Strayed(why))
+        self._scribe.add(LeftSandbox(why))
         os._exit(_STRAYED_EXIT_CODE)
 
     def _open(self, file: object, _mode: str | None, flags: int) -> None:
@@ -158,7 +158,7 @@ class Confinement:
         is_news = "/__pycache__" not in real and real not in self._named
         if is_news and len(self._named) < _MAX_NAMED:
             self._named.add(real)
-            self._scribe.add(Refused(real))
+            self._scribe.add(WriteBlocked(real))
         raise PermissionError(errno.EACCES, "samerun keeps a trial from writing here", real)
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from ....model.events import Blocked
+from ....model.events import ConnectionBlocked
 from ....model.sandbox import SandboxSpec
 from ....probes.process import liveness
 from ....probes.system_files import names_in, read_text
@@ -86,7 +86,7 @@ class Connections:
     ) -> NoReturn:
         if address not in self._named and len(self._named) < _MAX_NAMED:
             self._named.add(address)
-            self._scribe.add(Blocked(address))
+            self._scribe.add(ConnectionBlocked(address))
         raise kind(number, _REFUSAL.format(address))
 
 

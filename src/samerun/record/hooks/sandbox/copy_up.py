@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 
-from ....model.paths import is_within, lineage
+from ....model.paths import is_within, path_and_parents
 from ....model.sandbox import SandboxSpec
 
 
@@ -13,7 +13,7 @@ def copy_up(stage: SandboxSpec, path: str, *, with_content: bool) -> None:
 
     A folder becomes one of links to its entries. Links within a source are left as they are.
     """
-    for place in reversed([*lineage(path)]):
+    for place in reversed([*path_and_parents(path)]):
         if not stage.is_linked(place) or not os.path.islink(place):
             continue
         target, own = os.path.realpath(place), f"{place}.samerun-{os.urandom(4).hex()}"

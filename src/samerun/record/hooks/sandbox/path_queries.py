@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ....model.paths import absolute, is_python, named_in
+from ....model.paths import absolute, is_python, path_candidates
 from ...core.launch_context import RECORDER_FOLDER
-from ...files.path_queries import Inquiries
-from ...files.shell_scripts import inline_script, reads_of
+from ...files.path_queries import PathQueryLog
+from ...files.shell_scripts import find_reads, inline_script
 from ...session.session import Session
 from ..audit import WRITES, Watch, frames, path_of
 
@@ -65,7 +65,7 @@ class _Announced:
         return self._original.__name__
 
 
-def _own_inquiries(session: Session, unless_through: tuple[str, ...] = ()) -> Inquiries | None:
+def _own_inquiries(session: Session, unless_through: tuple[str, ...] = ()) -> PathQueryLog | None:
     """None unless the user's own code is asking, be it through the standard library."""
     files = (frame.f_code.co_filename for frame in frames())
     has_left_the_hook = False
@@ -141,12 +141,12 @@ def _started(
     if text := inline_script(command):
         given = {os.fsdecode(k): os.fsdecode(v) for k, v in (variables or os.environ).items()}
         programs = re.findall(r"(?:^|[;&|(`\n])\s*(?:\w+=\S*\s+)*([\w./-]{2,})", text)
-        for read in reads_of(text, folder, given):
+        for read in find_reads(text, folder, given):
             session.observer.shell_asked(read, "a shell that the run started")
     for name in map(os.path.basename, programs):
         if is_python(name) or re.fullmatch(_WITHOUT_DATA, name):
             continue
-        for word in () if text else named_in(command[1:]):
+        for word in () if text else path_candidates(command[1:]):
             inquiries.ask(absolute(word, folder), "content")
         if not re.fullmatch(_PLAIN_PROGRAMS, name):
             why = "no hook sees into a program that the run started"

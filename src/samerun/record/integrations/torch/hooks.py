@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ....model.rank import Placed, Reaped
+from ....model.rank import RankFailed, RankInfo
 from ...core.patching import Patch, announce_calls, following, replace_everywhere
 from ...hooks.audit import Watch, frames
 from ...hooks.exit_status import ending_of
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 class TorchHooks:
     def __init__(
-        self, watch: Watch, on_placed: Callable[[Session, Placed], None], is_on: Callable[[], bool]
+        self,
+        watch: Watch,
+        on_placed: Callable[[Session, RankInfo], None],
+        is_on: Callable[[], bool],
     ) -> None:
         """`on_placed` is told when the process turns out to be a rank."""
         self._watch, self._on_placed, self._is_on = watch, on_placed, is_on
@@ -143,7 +146,7 @@ class TorchHooks:
 
         @functools.wraps(wrap)
         def wrap_rank(fn: Any, i: int, *arguments: Any) -> None:
-            self._watch.report(self._on_placed, Placed(i, None, i, "spawn"))
+            self._watch.report(self._on_placed, RankInfo(i, None, i, "spawn"))
             try:
                 wrap(fn, i, *arguments)
             except SystemExit as leaving:  # It has caught the rank's error, to pass it on.
@@ -163,16 +166,16 @@ class TorchHooks:
         )
 
     def _reaped(self, pid: int, returncode: int) -> None:
-        self._watch.report(lambda session: session.scribe.add(Reaped(pid, returncode)))
+        self._watch.report(lambda session: session.scribe.add(RankFailed(pid, returncode)))
 
 
-def _spawned_as() -> Placed | None:
+def _spawned_as() -> RankInfo | None:
     """The place that `mp.spawn` gave this process, if that started it."""
     spawned = next((f for f in frames() if _is_of(f, "_wrap", "multiprocessing/spawn.py")), None)
-    return spawned and Placed(spawned.f_locals["i"], None, spawned.f_locals["i"], "spawn")
+    return spawned and RankInfo(spawned.f_locals["i"], None, spawned.f_locals["i"], "spawn")
 
 
-def placed_now() -> Placed | None:
+def placed_now() -> RankInfo | None:
     """What torch itself says of this process."""
     placed = _spawned_as()
     distributed = sys.modules.get("torch.distributed")

@@ -8,7 +8,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ....model.rank import Ddp, DdpSample, Fsdp, Group, Mesh, Placed, number_in, placed_by
+from ....model.rank import (
+    Ddp,
+    DdpSample,
+    Fsdp,
+    Mesh,
+    ProcessGroup,
+    RankInfo,
+    int_variable,
+    rank_from_variables,
+)
 
 _UNSET = ("N/A", "", -1)
 _LISTS = ("bucket_sizes", "rebuilt_bucket_sizes", "device_ids")
@@ -19,16 +28,18 @@ _FLAGS = (
 _PREFIXES = ("NCCL_", "TORCH_NCCL_", "GLOO_")
 
 
-def placed_by_group(distributed: Any, before: Placed | None) -> Placed:
-    known = before or placed_by(os.environ)
-    local_rank = known.local_rank if known else number_in(os.environ, "LOCAL_RANK")
-    return Placed(distributed.get_rank(), distributed.get_world_size(), local_rank, "process group")
+def placed_by_group(distributed: Any, before: RankInfo | None) -> RankInfo:
+    known = before or rank_from_variables(os.environ)
+    local_rank = known.local_rank if known else int_variable(os.environ, "LOCAL_RANK")
+    return RankInfo(
+        distributed.get_rank(), distributed.get_world_size(), local_rank, "process group"
+    )
 
 
-def process_groups(distributed: Any) -> tuple[Group, ...]:
+def process_groups(distributed: Any) -> tuple[ProcessGroup, ...]:
     world, size = distributed.distributed_c10d._world, distributed.get_world_size()
     return tuple(
-        Group(
+        ProcessGroup(
             getattr(group, "group_desc", "undefined").replace("undefined", "")
             or world.pg_names[group],
             str(distributed.get_backend(group)),

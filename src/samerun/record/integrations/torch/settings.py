@@ -5,7 +5,7 @@ from typing import Any
 
 from ....model.errors import reason
 from ....model.gap import Gap
-from ....model.rank import Torch
+from ....model.rank import TorchSettings
 
 #: Without a seed, torch draws 53 bits. People choose smaller numbers.
 _CHOSEN_BELOW = 2**32
@@ -64,7 +64,7 @@ _PROBES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> Torch:
+def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> TorchSettings:
     """`drawn_seed` is the one that torch had when it was imported, if that was seen."""
     fields: dict[str, Any] = {}
     for name, probe in _PROBES.items():
@@ -74,4 +74,4 @@ def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> Torch
             gaps.append(Gap("machine", f"torch's {name}", reason(error)))
     seed = torch.initial_seed()
     is_chosen = seed < _CHOSEN_BELOW or drawn_seed not in (None, seed)
-    return Torch(**fields, seed=seed if is_chosen else None)
+    return TorchSettings(**fields, seed=seed if is_chosen else None)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from ....model.paths import lineage
+from ....model.paths import path_and_parents
 from ....store.cache.index import cache_folder
 
 _SYSTEM = ("/dev", "/proc")
@@ -19,5 +19,5 @@ def access_rules(
     )
     rules = {os.path.realpath(path): may for paths, may in groups for path in paths}
     allowed = set(map(os.path.realpath, writable))
-    rules = {path: may for path, may in rules.items() if allowed.isdisjoint(lineage(path))}
+    rules = {path: may for path, may in rules.items() if allowed.isdisjoint(path_and_parents(path))}
     return {**rules, **dict.fromkeys(allowed, True)}

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ....analysis.changes.pair import in_full
 from ....analysis.default_settings import default_settings
 from ....model.hf_cache import is_in_hub_cache
-from ....model.paths import is_within, lineage
+from ....model.paths import is_within, path_and_parents
 from ....model.run import Attempt
 from ....probes.system_files import names_in
 from ....record.files import path_kinds
@@ -71,7 +71,7 @@ class CacheFolders:
     def contains(self, path: str) -> bool:
         """Any hidden folder in the home folder may be some program's cache."""
         folders = {*self._general, *self.named.values()}
-        return path.startswith(f"{self.home}/.") or not folders.isdisjoint(lineage(path))
+        return path.startswith(f"{self.home}/.") or not folders.isdisjoint(path_and_parents(path))
 
     def with_locks(self) -> list[str]:
         """The folders in which `datasets` takes a lock even to read. It resolves their links."""
@@ -111,7 +111,9 @@ class CacheFolders:
         settings = default_settings(attempt)
         for item in attempt.outputs:
             path = in_full(attempt, item.path)
-            is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(lineage(path))
+            is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(
+                path_and_parents(path)
+            )
             is_left = is_download or item.path in settings
             if self.contains(path) and not is_left and os.path.isfile(path):
                 yield path
@@ -133,4 +135,4 @@ def needed_paths(paths: Iterable[str], words: Iterable[str]) -> set[str]:
     """These paths and those in these words, with the folders above, also through any link."""
     named = {*paths, *(path for word in words for path in re.findall(r"/[^:,;\s'\"]+", word))}
     spelled = {spell(path) for path in named for spell in (os.path.normpath, os.path.realpath)}
-    return {folder for path in spelled for folder in lineage(path)}
+    return {folder for path in spelled for folder in path_and_parents(path)}

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Mapping
 
-from ....model.paths import innermost, lineage
+from ....model.paths import innermost, path_and_parents
 from ....model.sandbox import FileSystemView, SandboxSpec
 from ....record.hooks.sandbox.copy_up import copy_up
 
@@ -32,7 +32,7 @@ def link_prepared_files(view: FileSystemView, stage: SandboxSpec, files: Mapping
             continue
         place = view.places[root] + path.removeprefix(root)
         copy_up(stage, place, with_content=False)
-        for above in reversed([*lineage(place)]):
+        for above in reversed([*path_and_parents(place)]):
             if os.path.lexists(above) and stat.S_ISCHR(os.lstat(above).st_mode):  # A whiteout.
                 os.unlink(above)
                 if above != place:

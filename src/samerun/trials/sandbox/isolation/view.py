@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
-from ....model.paths import is_within, lineage, relative
+from ....model.paths import is_within, path_and_parents, relative
 from ....model.sandbox import FileSystemView
 from ....probes.system_files import names_in, read_text
 from ....record.files.collapse import outermost
@@ -86,7 +86,7 @@ def _can_be_overlaid(roots: list[str]) -> bool:
     """An overlay would hide the mounts beneath it, and cannot copy up what is another group's."""
     lines = read_text("/proc/self/mountinfo", 2**24).splitlines()
     mounts = (re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), x.split()[4]) for x in lines)
-    above = {folder for mount in mounts for folder in lineage(mount.rpartition("/")[0])}
+    above = {folder for mount in mounts for folder in path_and_parents(mount.rpartition("/")[0])}
     owners = {(found.st_uid, found.st_gid) for found in map(os.stat, roots)}
     return above.isdisjoint(roots) and owners <= {(os.geteuid(), os.getegid())}
 
@@ -112,8 +112,12 @@ def _overlaid(
             os.makedirs(os.path.dirname(place), exist_ok=True)
             os.mknod(place, stat.S_IFCHR, 0)  # A whiteout: the overlay shows nothing there.
     real = {os.path.realpath(path) for path in writable if os.path.exists(path)}
-    overlays = {root: own for root, own in overlays.items() if real.isdisjoint(lineage(root))}
-    covered = [path for path in outermost(real) if not overlays.keys().isdisjoint(lineage(path))]
+    overlays = {
+        root: own for root, own in overlays.items() if real.isdisjoint(path_and_parents(root))
+    }
+    covered = [
+        path for path in outermost(real) if not overlays.keys().isdisjoint(path_and_parents(path))
+    ]
     hidden = {path: anew for path in unknown if (anew := upper(path))}
     return FileSystemView(True, overlays, {path: path for path in covered}, hidden=hidden)
 
@@ -122,10 +126,10 @@ def _link(caches: CacheFolders, hidden: set[str], layout: PathMap) -> None:
     """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
     ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
-    on_the_way = {folder for path in ends for folder in lineage(path)}
+    on_the_way = {folder for path in ends for folder in path_and_parents(path)}
     # The copies of the places that it writes to are as the checkout has left them.
     outputs = (path for path in layout.outputs if not caches.contains(path))
-    unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in lineage(path))}
+    unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in path_and_parents(path))}
     waiting = outermost(own)
     while waiting:
         folder = waiting.pop()

@@ -17,7 +17,7 @@ from ....probes.command import ProbeError, run_command
 from ....probes.git import git_variables, is_hash, top_level
 from ....redaction.redactor import Redactor
 from ....store.cache import workspace
-from ....store.files import write_whole
+from ....store.files import write_atomically
 from .search import Blame
 from .timeline import Stop
 
@@ -132,7 +132,7 @@ class Repository:
         if not (ours and base and theirs and {ours.mode, theirs.mode} <= {*_REGULAR_MODES}):
             raise ConflictError
         for name, entry in (("ours", ours), ("base", base), ("theirs", theirs)):
-            write_whole(os.path.join(self.folder, name), self.content(entry))
+            write_atomically(os.path.join(self.folder, name), self.content(entry))
         content = self._git("--git-dir=.", "merge-file", "--stdout", "ours", "base", "theirs")
         return self.entry(theirs.mode if ours.mode == base.mode else ours.mode, content)
 

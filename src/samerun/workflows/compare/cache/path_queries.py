@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ....model.events import Asked, Staged, Temporary
-from ....model.journal import in_order
-from ....model.paths import is_within, lineage
+from ....model.events import PathQuery, SandboxInfo, TemporaryPath
+from ....model.journal import merge_by_time
+from ....model.paths import is_within, path_and_parents
 from ....model.setup import Output
 from ....runs.open import StoredRun
 from ....store.journal import read_journals
@@ -14,19 +14,19 @@ class Questions(NamedTuple):
     """Those about what it wrote itself are left out."""
 
     #: With the paths that the copies stood for.
-    of_the_copy: list[Asked]
-    of_the_outside: list[Asked]
+    of_the_copy: list[PathQuery]
+    of_the_outside: list[PathQuery]
 
 
 def questions_of(stored: StoredRun) -> Questions:
-    kinds = (Asked, Output, Staged, Temporary)
-    events = in_order(read_journals(stored.attempt_folder(stored.run.last), kinds))
-    root = next((event.root for event in events if isinstance(event, Staged)), "\0")
-    written = {event.path for event in events if isinstance(event, Output | Temporary)}
+    kinds = (PathQuery, Output, SandboxInfo, TemporaryPath)
+    events = merge_by_time(read_journals(stored.attempt_folder(stored.run.last), kinds))
+    root = next((event.root for event in events if isinstance(event, SandboxInfo)), "\0")
+    written = {event.path for event in events if isinstance(event, Output | TemporaryPath)}
     written.update([path.removeprefix(root) for path in written])
     found = Questions([], [])
-    for asked in dict.fromkeys(event for event in events if isinstance(event, Asked)):
-        if not written.isdisjoint(lineage(asked.path)):
+    for asked in dict.fromkeys(event for event in events if isinstance(event, PathQuery)):
+        if not written.isdisjoint(path_and_parents(asked.path)):
             continue
         if is_within(asked.path, root):
             found.of_the_copy.append(asked._replace(path=asked.path.removeprefix(root) or "/"))

@@ -9,7 +9,7 @@ from ....config.suite import Experiment, Suite
 from ....model.codec import decode
 from ....model.errors import FormatError, SamerunError
 from ....model.manifest import content_hash
-from ....model.paths import SHELL_SUFFIXES, absolute, lineage, relative
+from ....model.paths import SHELL_SUFFIXES, absolute, path_and_parents, relative
 from ....runs.open import StoredRun, read_run
 from ....store import trial_index
 from ....store.store import Store
@@ -88,7 +88,7 @@ class Cache:
         said = " ".join((*tried.setup.command, *map(os.fsdecode, texts)))
         for name in sorted(then.keys() | now):
             old, new = (files[name].hash if name in files else None for files in (then, now))
-            is_read = not read.isdisjoint(lineage(absolute(name, root)))
+            is_read = not read.isdisjoint(path_and_parents(absolute(name, root)))
             if old != new and (is_read or os.path.basename(name) in said):
                 yield f"{name} changed, and the run read it"
 

@@ -10,10 +10,10 @@ from ....analysis.changes.pair import differing
 from ....analysis.variable_names import at_launch, is_of_a_terminal, is_of_the_machine, is_plumbing
 from ....config.suite import Experiment
 from ....model.gap import of_kind
-from ....model.paths import absolute, is_within, lineage, relative
+from ....model.paths import absolute, is_within, path_and_parents, relative
 from ....model.run import Attempt
 from ....model.setup import REDACTED, Input
-from ....record.files.path_queries import answer_to
+from ....record.files.path_queries import answer_query
 from ....runs.current_inputs import CurrentInputs
 from ....runs.open import StoredRun
 from ....runs.result import used_code_of
@@ -73,7 +73,10 @@ class Validity:
         """Data and code that are no part of the side, and that the run found by itself."""
         code = self._contender.code
         # A folder that holds any of the side's own files cannot be checked against the user's.
-        own = {".", *(folder for name in (*code.manifest, *added) for folder in lineage(name))}
+        own = {
+            ".",
+            *(folder for name in (*code.manifest, *added) for folder in path_and_parents(name)),
+        }
         others = code.sources.keys() - {self._now}
         modules = (
             Input(relative(path, self._then), 0, fingerprint)
@@ -86,8 +89,8 @@ class Validity:
             outside.update(path for path in read if is_within(path, self._caches.home or "/"))
         for item in {item.path: item for item in (*modules, *self._tried.setup.inputs)}.values():
             path = self._inputs.path_of(item)
-            is_in_the_key = item.path in own or not others.isdisjoint(lineage(path))
-            if is_in_the_key or not added.isdisjoint(lineage(item.path)):
+            is_in_the_key = item.path in own or not others.isdisjoint(path_and_parents(path))
+            if is_in_the_key or not added.isdisjoint(path_and_parents(item.path)):
                 continue
             is_outside = absolute(item.path, self._then) in outside
             if not item.fingerprint:  # It holds credentials, so only its times can tell.
@@ -106,11 +109,11 @@ class Validity:
 
     def _answers(self) -> Iterator[str]:
         """Of what it only tested for, looked for, or gave to another program."""
-        made = {folder for item in self._tried.outputs for folder in lineage(item.path)}
+        made = {folder for item in self._tried.outputs for folder in path_and_parents(item.path)}
         for asked in questions_of(self._stored).of_the_outside:
             if asked.path in made and self._caches.contains(asked.path):  # A Trial makes its own.
                 continue
-            if (answer := answer_to(asked.question, self._moved(asked.path))) != asked.answer:
+            if (answer := answer_query(asked.question, self._moved(asked.path))) != asked.answer:
                 fate = (
                     "has appeared" if asked.answer is None else "changed" if answer else "is gone"
                 )

@@ -8,12 +8,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from ....config.suite import Experiment, Suite
-from ....model.events import Asked
+from ....model.events import PathQuery
 from ....model.gap import Gap
 from ....model.manifest import File
-from ....model.paths import absolute, is_code, is_within, lineage, relative
+from ....model.paths import absolute, is_code, is_within, path_and_parents, relative
 from ....probes import git
-from ....record.files.path_queries import matches_of
+from ....record.files.path_queries import glob_matches
 from ....runs.open import StoredRun
 from ..outcomes import Made
 from ..sides.data import SuiteData
@@ -58,7 +58,7 @@ class LeftOut:
         tried, root = stored.run.last, self._root
         questions, then = questions_of(stored), project_path(tried)
         own = {absolute(name, root) for name in (*added, *(out.path for out in tried.outputs))}
-        holding_own = {folder for path in own for folder in lineage(path)}
+        holding_own = {folder for path in own for folder in path_and_parents(path)}
         given = own | {path for name in step.data for path in self._data.declared(name).paths}
         for asked in questions.of_the_copy:
             asked = asked._replace(path=absolute(relative(asked.path, then), root))
@@ -67,7 +67,7 @@ class LeftOut:
             found = (
                 path
                 for path in self._unversioned(asked)
-                if path not in holding_own and given.isdisjoint(lineage(path))
+                if path not in holding_own and given.isdisjoint(path_and_parents(path))
             )
             if (path := next(found, None)) is None:
                 continue
@@ -81,8 +81,8 @@ class LeftOut:
                 is_hidden = os.path.basename(path).startswith(".")
                 yield name, asked.question == "size" and not is_beside_own and not is_hidden
 
-    def _find_unversioned(self, asked: Asked) -> list[str]:
-        paths = matches_of(asked.path) if asked.question == "matches" else [asked.path]
+    def _find_unversioned(self, asked: PathQuery) -> list[str]:
+        paths = glob_matches(asked.path) if asked.question == "matches" else [asked.path]
         found = {
             relative(path, self._root): File(0, 0, "")
             for path in map(os.path.normpath, paths)
@@ -98,4 +98,4 @@ class LeftOut:
         paths = [f"{self._root}/{name}" for name in git.tracked_files(self._root)[0]]
         for code in self._codes:
             paths += (f"{p}/{name}" for p, tree in code.trees.items() for name in tree.manifest)
-        return {folder for path in paths for folder in lineage(path)}
+        return {folder for path in paths for folder in path_and_parents(path)}

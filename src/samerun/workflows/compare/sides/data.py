@@ -12,7 +12,7 @@ from ....model.setup import Input
 from ....probes import git
 from ....runs.current_inputs import CurrentInputs
 from ....snapshot.data import InputReader
-from ....store.objects import NoObjects
+from ....store.objects import NullObjectStore
 from .sources import Project
 
 
@@ -28,7 +28,7 @@ class SuiteData:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._reader = InputReader(NoObjects(), project.redactor)
+        self._reader = InputReader(NullObjectStore(), project.redactor)
         self.gaps: list[Gap] = []
         self.declared = functools.cache(self._declared)
         self._described = functools.cache(self._describe)

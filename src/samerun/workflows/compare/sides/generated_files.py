@@ -7,13 +7,13 @@ from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from ....model.manifest import File, Manifest, hash_bytes
-from ....model.paths import lineage
+from ....model.paths import path_and_parents
 from ....probes.system_files import names_in
 from ....redaction.redactor import Redactor
 from ....snapshot.data import KEEP_BYTES, KEEP_FOLDER_FILES, KEEP_TOTAL_BYTES
 from ....snapshot.file_hash import walk_files
 from ....store.files import read_whole
-from ....store.objects import Objects
+from ....store.objects import ObjectStore
 
 
 class SourceTree(NamedTuple):
@@ -28,14 +28,16 @@ class SourceTree(NamedTuple):
 class GeneratedFiles:
     """Small files are saved, so that each Trial's record can be replayed by itself."""
 
-    def __init__(self, objects: Objects, redactor: Redactor) -> None:
+    def __init__(self, objects: ObjectStore, redactor: Redactor) -> None:
         self._objects, self._redactor, self._room_bytes = objects, redactor, KEEP_TOTAL_BYTES
 
     def added_to(
         self, tree: SourceTree, copy: str, is_passed_over: Callable[[str], object]
     ) -> SourceTree:
         """The tree as it has become in `copy`, apart from the paths that it `is_passed_over`."""
-        known = {folder for name in tree.manifest for folder in lineage(os.path.dirname(name))}
+        known = {
+            folder for name in tree.manifest for folder in path_and_parents(os.path.dirname(name))
+        }
         manifest = {n: f for n, f in tree.manifest.items() if not f.kept or is_passed_over(n)}
         linked, folders = dict(tree.linked), list(tree.folders)
         for name, status in _walk(copy, "", known, lambda n: is_passed_over(n) or n in tree.linked):

@@ -24,7 +24,7 @@ from ....snapshot.data import KEEP_BYTES
 from ....snapshot.file_hash import fingerprint_file
 from ....snapshot.source import Snapshot
 from ....store.files import read_blocks, read_whole
-from ....store.objects import Objects
+from ....store.objects import ObjectStore
 from ....store.store import Store
 from ..cache.key import split_content, without_suite
 from .generated_files import SourceTree
@@ -38,15 +38,15 @@ class Project(NamedTuple):
     root: str
     store: Store
     #: Where files are saved: the store's own, or none for a plan.
-    objects: Objects
+    objects: ObjectStore
     variables: dict[str, str]
     redactor: Redactor
 
 
-class _Unindexed(Objects):
+class _Unindexed(ObjectStore):
     """For a checkout that is made anew each time, of which an index would only be litter."""
 
-    is_lasting = False
+    is_persistent = False
 
 
 class SideSources:
@@ -102,7 +102,7 @@ class SideSources:
 
     def _snapshot(self, source: Source, place: str) -> tuple[Source, SourceTree]:
         project, objects = self.project, self.project.objects
-        if objects.is_lasting and place != source.path:
+        if objects.is_persistent and place != source.path:
             objects = _Unindexed(objects.path)
         snapshot = Snapshot(source._replace(path=place), project.store, objects, project.redactor)
         if snapshot.source.manifest is None:

@@ -9,7 +9,7 @@ from ....analysis.metrics import statistics
 from ....analysis.metrics.names import siblings_of
 from ....analysis.results.compare import metric_kind
 from ....config.suite import Criterion
-from ....model.metrics import Evidence, whole
+from ....model.metrics import Evidence, int_if_whole
 from ....model.result import ComparisonRules, Result
 from .early_end import CurveExtent, extent_of, stops_short
 from .records import MetricVerdict, Verdict
@@ -204,13 +204,14 @@ def _stops(name: str, pairs: Sequence[SeedPair]) -> Iterator[str]:
         for side, ours, theirs in (("candidate", new, old), ("reference", old, new)):
             if stops_short(ours.reach, theirs.reach):
                 yield (
-                    f"with seed {pair.seed} the {side} logs it only to step {whole(ours.last_step)}"
-                    f", not {whole(theirs.last_step)}, and no shorter run explains that"
+                    f"with seed {pair.seed} the {side} logs it only to step "
+                    f"{int_if_whole(ours.last_step)}, not {int_if_whole(theirs.last_step)}, "
+                    "and no shorter run explains that"
                 )
 
 
 def _unequal_lengths(readings: Sequence[tuple[MetricSummary, MetricSummary]]) -> Iterator[str]:
     for old, new in readings:
         if old.last_step != new.last_step:
-            ends = whole(old.last_step), whole(new.last_step)
+            ends = int_if_whole(old.last_step), int_if_whole(new.last_step)
             yield "the reference ends at step {}, and the candidate at {}".format(*ends)
