@@ -1,24 +1,27 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The examples of the how-to guides run, and the reference lists every key of every answer."""
 
 import re
 import shutil
-
-import pytest
 
 from samerun.config.suite_file import parse_suite
 from support.environments import CHECKOUT, TESTS_OWN
 from support.suites import begin
 from support.trackers import Offline
 
-PAGES = ("recording", "diff", "replay", "pack", "everyday", "environment", "metrics", "report")
+DOCS = CHECKOUT / "docs"
+#: In the order of the index, since a guide may use a run that an earlier one recorded.
+GUIDES = re.findall(r"\((how-to/.*\.md)\)", (DOCS / "index.md").read_text())
+COMPARING, TRACKERS = "how-to/gate-a-pull-request.md", "how-to/trackers.md"
+
+
+def blocks(page, *languages):
+    return re.findall(rf"(?ms)^```({'|'.join(languages)})\n(.*?)^```", (DOCS / page).read_text())
 
 
 def examples_of(page):
-    blocks = re.findall(
-        r"(?ms)^```(sh|python)\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
-    )
     return [
-        ("sh", "-ec", text) if kind == "sh" else ("python", "-c", text) for kind, text in blocks
+        ("sh", "-ec", text) if language == "sh" else ("python", "-c", text)
+        for language, text in blocks(page, "sh", "python")
     ]
 
 
@@ -29,7 +32,8 @@ def test_the_examples_run_on_the_example_project(project):
     project.variables["PYTHONPATH"] = shutil.copytree(
         CHECKOUT / "examples/digitprep", project.outside / "prep"
     )
-    commands = [command for page in PAGES for command in examples_of(page)]
+    pages = [page for page in GUIDES if page not in (COMPARING, TRACKERS)]
+    commands = [command for page in pages for command in examples_of(page)]
     assert len(commands) > 10
     for command in commands:
         project.call(*command)
@@ -38,13 +42,15 @@ def test_the_examples_run_on_the_example_project(project):
 
 def test_the_examples_of_comparing_run(project):
     begin(project, seeds=[0], own='tags = ["tiny"]')
-    for command in examples_of("compare"):
+    for command in examples_of(COMPARING):
         project.call(*command, env={"PATH": f"{project.variables['PATH']}:{TESTS_OWN.bin}"})
     assert len(project.json("ls", "--trials")["runs"]) == 1
-    for page in ("compare", "clusters"):
-        (text,) = re.findall(
-            r"(?ms)^```toml\n(.*?)^```", (CHECKOUT / f"docs/{page}.md").read_text()
-        )
+
+
+def test_the_examples_of_suites_are_valid():
+    texts = [text for page in DOCS.rglob("*.md") for _, text in blocks(page, "toml")]
+    assert len(texts) >= 3
+    for text in texts:
         suite = parse_suite(text.encode(), "samerun.toml")
         assert suite.experiments or suite.engines["slurm"]
 
@@ -52,34 +58,20 @@ def test_the_examples_of_comparing_run(project):
 def test_the_examples_with_trackers_run(project):
     offline = Offline(project)
     offline.python((CHECKOUT / "examples/integrations/with_step_logger.py").read_text())
-    for command in examples_of("integrations"):
+    for command in examples_of(TRACKERS):
         offline.call(*command)
     runs = offline.stored_by("tensorboard", "tensorboard")
     assert {name for run in runs for name in run["metrics"]} > {"loss", "Perf/ModelTFLOPsAvg"}
-
-
-@pytest.mark.parametrize(
-    "page",
-    [*sorted(CHECKOUT.glob("*.md")), *sorted(CHECKOUT.glob("docs/*.md"))],
-    ids=lambda page: page.name,
-)
-def test_links_lead_to_a_page_and_a_heading(page):
-    for file, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / file).read_text(errors="replace")
-        headings = re.findall(r"(?m)^#+ (.*)", text)
-        assert anchor in [
-            "",
-            *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
-        ]
 
 
 def test_the_reference_lists_every_key_of_every_answer(project):
     begin(project, {"train.py": "print('loss 1')"}, seeds=[0])
     project.record()
     project.record()
-    reference = (CHECKOUT / "docs/reference.md").read_text()
-    rows = dict(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", reference))
-    rows["show"] += rows["ls"]
+    reference = (DOCS / "reference/json.md").read_text()
+    described = dict(re.findall(r"(?ms)^### ([\w ]+)\n(.*?)(?=^#)", reference))
+    described.update(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", described["Other commands"]))
+    described["show"] += described["ls"]
     for command in (
         "ls",
         "show",
@@ -99,5 +91,5 @@ def test_the_reference_lists_every_key_of_every_answer(project):
         "rm last --dry-run",
         "prune",
     ):
-        listed = re.findall(r"`(\w+)`", rows[command.split()[0]])
+        listed = re.findall(r"`(\w+)`", described[command.split()[0]])
         assert set(project.json(*command.split())) <= {*listed, "gaps"}

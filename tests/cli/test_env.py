@@ -138,7 +138,7 @@ def test_it_agrees_with_collect_env_and_the_manual_has_each_of_its_fields(projec
     assert set(theirs["pip_packages"].splitlines()) <= {
         f"{p['name']}=={p['version']}" for p in ours["packages"]
     }
-    manual = (CHECKOUT / "docs/environment.md").read_text()
+    manual = (CHECKOUT / "docs/reference/environment.md").read_text()
     for field in re.findall(r"(?m)^([A-Z][^:{]*):", template):
         assert f"| {field} |" in manual
 

@@ -230,7 +230,7 @@ def test_ddp_is_described_and_its_troubles_are_named(job):
         ("torch", "float32_matmul_precision", None),
         ("torch", "matmul_tf32", None),
     ]
-    reference = (CHECKOUT / "docs/distributed.md").read_text()
+    reference = (CHECKOUT / "docs/reference/pytorch.md").read_text()
     assert [key for key in (*rank, *ddp, *rank["torch"]) if f"`{key}`" not in reference] == []
 
 

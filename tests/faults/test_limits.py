@@ -1,4 +1,4 @@
-"""Past each limit of docs/limits.md comes a refusal or a gap, in bounded memory and time."""
+"""Past each limit of docs/reference/limits.md comes a refusal or a gap, in bounded memory and time."""
 
 import json
 import subprocess

@@ -17,7 +17,7 @@ SetupGapKind = Literal[
     "machine",
     "recorder",
 ]
-#: docs/reference.md says what each means. The names are part of the store's format.
+#: docs/reference/json.md says what each means. The names are part of the store's format.
 GapKind = Literal[
     SetupGapKind,
     "damaged",

@@ -1,4 +1,4 @@
-"""One rank of a distributed job. docs/distributed.md gives the meaning of every field."""
+"""One rank of a distributed job. docs/reference/pytorch.md gives the meaning of every field."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple

@@ -1,1 +1,1 @@
-"""The only code that knows the folders and files of a store. See docs/store.md."""
+"""The only code that knows the folders and files of a store. See docs/reference/store.md."""

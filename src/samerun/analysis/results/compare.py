@@ -1,4 +1,4 @@
-"""The one comparison of two Results. docs/verdicts.md gives its rules for users."""
+"""The one comparison of two Results. docs/concepts/verdicts.md gives its rules for users."""
 
 import math
 import shlex
