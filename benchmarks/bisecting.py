@@ -1,4 +1,4 @@
-"""How many Trials `bisect` takes, against its bound. It prints the tables of docs/concepts/bisect.md.
+"""How many trials `bisect` takes, against its bound, for docs/concepts/bisect.md.
 
 The search is the real one, and the judge is made up: a Trial is counted, and not run.
 """
