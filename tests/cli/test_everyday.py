@@ -3,8 +3,10 @@
 import csv
 import subprocess
 
+import click
 import pytest
 
+from samerun.cli.main import samerun as cli
 from support.environments import TESTS_OWN, program
 from support.project import SAMERUN, wait_for
 from support.terminal import Terminal
@@ -145,6 +147,13 @@ def test_every_commands_help_has_an_example(project):
     assert len(commands) == 19
     for command in commands:
         assert f"samerun {command} " in project.samerun(command, "--help").stdout.partition("\n")[2]
+
+
+def test_every_option_has_help():
+    context = click.Context(cli)
+    for name in cli.list_commands(context):
+        for option in cli.get_command(context, name).params:
+            assert not isinstance(option, click.Option) or option.help, (name, option.opts)
 
 
 def test_bash_completes_commands_options_and_runs(project):

@@ -16,15 +16,31 @@ from . import options, searching
 from .packs import ask_about_packs
 
 
-@click.command(short_help="Prove which changes between two runs made the difference.")
+@click.command(short_help="Find which change made the results of two runs differ.")
 @click.argument("good", shell_complete=options.complete_run)
 @click.argument("bad", shell_complete=options.complete_run)
-@click.option("--metric", metavar="NAME", help="Judge by this metric's last value alone.")
-@click.option("--threshold", type=float, help="Past this, the metric is bad.  [default: midway]")
-@click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
-@searching.trying
-@options.placing
-@click.option("--all", "everything", is_flag=True, help="Cut no list or patch short.")
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="Call a trial good or bad by the last value of this metric. Use this if your runs do not "
+    "repeat exactly, as on most GPUs. By default any difference from GOOD is bad.",
+)
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="X",
+    help="The value of --metric that separates good from bad.  [default: halfway between GOOD and "
+    "BAD]",
+)
+@click.option(
+    "--current-env",
+    is_flag=True,
+    help="Use the packages of the active Python environment, and install nothing. Changes to "
+    "packages and to Python are then not searched.",
+)
+@searching.search_options
+@options.executor_options
+@click.option("--all", "everything", is_flag=True, help="Show long lists and patches in full.")
 @options.yes
 @options.as_json
 def command(
@@ -38,14 +54,21 @@ def command(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Run GOOD with some of BAD's changes applied, until the causes are known.
-
-    It searches code, packages, variables, arguments and data at once, and narrows each cause to a
-    commit or release. Exits with 0 if it found the causes or the results are the same, else 3.
+    """Find which of the changes between runs GOOD and BAD caused their different results.
 
     \b
       samerun bisect baseline today
       samerun bisect baseline today --metric val_accuracy --threshold 0.9
+
+    samerun runs GOOD again several times, each time with some of BAD's changes applied. Each of
+    these runs is called a trial. Unlike git bisect, it searches code, packages, environment
+    variables, arguments and data together. It then narrows each cause down to a commit or a
+    release where it can.
+
+    \b
+    Exit codes:
+      0  the causes were found, or the two results are the same
+      3  the causes could not be determined
     """
     if threshold is not None and not math.isfinite(threshold):
         raise SamerunError("--threshold takes a finite number")

@@ -19,21 +19,51 @@ from . import options
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
 
 
-@click.command(short_help="Say whether a branch makes training worse.")
+@click.command(short_help="Check whether a branch makes training worse.")
 @click.argument("ref", default=".")
-@click.option("--against", metavar="REF", help="The reference.  [default: the default branch]")
-@click.option("--only", multiple=True, metavar="NAME_OR_TAG", help="Only these experiments.")
-@click.option("--fresh", is_flag=True, help="Take no run from the store.")
-@click.option("--plan", is_flag=True, help="Only say what would run, and why.")
-@click.option("--current-env", is_flag=True, help="Install nothing: use the active environment.")
 @click.option(
-    "--pass-env", "passed", multiple=True, metavar="NAME", help="Give a fork this secret variable."
+    "--against",
+    metavar="REF",
+    help="The reference to compare with.  [default: origin's default branch, else main or master]",
+)
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="NAME_OR_TAG",
+    help="Run only the experiments with this name or tag. Can be repeated.  [default: all "
+    "experiments]",
+)
+@click.option(
+    "--fresh",
+    is_flag=True,
+    help="Run everything again. By default, stored runs are reused if nothing that they used has "
+    "changed.",
+)
+@click.option("--plan", is_flag=True, help="Show which runs are needed and why, and start none.")
+@click.option(
+    "--current-env",
+    is_flag=True,
+    help="Use the packages of the active Python environment, and install nothing. By default each "
+    "side gets an environment of its own.",
+)
+@click.option(
+    "--pass-env",
+    "passed",
+    multiple=True,
+    metavar="NAME",
+    help="Pass this secret environment variable to a fork's code, which gets none by default. Can "
+    "be repeated.",
 )
 @options.allow_network
-@options.placing
-@click.option("-o", "--output", metavar="FILE.html", help="Write the report there.")
-@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
-@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@options.executor_options
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.html",
+    help="Write the HTML report to this file.  [default: a new file in the store's reports folder]",
+)
+@click.option("--markdown", is_flag=True, help="Print the answer as Markdown, for a pull request.")
+@click.option("--all", "everything", is_flag=True, help="Show long lists in full.")
 @options.yes
 @options.as_json
 def command(
@@ -45,19 +75,26 @@ def command(
     as_json: bool,
     **fields: Any,
 ) -> None:
-    """Run the project's suite, from samerun.toml, on REF and on the reference, and judge REF.
-
-    REF is a branch, tag or commit, REMOTE:BRANCH, a fork as OWNER/REPO:BRANCH, or . for the
-    working tree, which is the default. Runs that the store has already are not made again.
-
-    Exits with 0 if it is identical, the same or better, 1 if it is worse or failed, 3 if that is
-    not known.
+    """Check whether REF trains better or worse than a reference, such as main.
 
     \b
-      samerun compare
+      samerun compare                      the working tree against main
       samerun compare my-branch --only tiny
       samerun compare someone/project:fix --markdown
       samerun compare v2.0 --against v1.0 --executor slurm
+
+    samerun runs the experiments in samerun.toml with several seeds on both REF (the candidate)
+    and the reference, and gives a verdict on each metric listed there. Each of these runs is
+    called a trial.
+
+    REF is a branch, a tag, a commit, REMOTE:BRANCH, a fork as OWNER/REPO:BRANCH, or . for the
+    working tree with its uncommitted edits. The default is the working tree.
+
+    \b
+    Exit codes:
+      0  the candidate is identical, the same or better
+      1  the candidate is worse, or it failed
+      3  the comparison is inconclusive
     """
     if markdown and (as_json or plan):
         raise SamerunError(f"--markdown does not go with --{'json' if as_json else 'plan'}")

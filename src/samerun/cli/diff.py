@@ -12,17 +12,25 @@ from . import options
 _COULD_NOT_TELL = 3
 
 
-@click.command(short_help="Say what changed between two runs, and to what effect.")
-@click.argument("a", default="last~1", shell_complete=options.complete_side)
-@click.argument("b", required=False, shell_complete=options.complete_side)
-@click.option("--patch", is_flag=True, help="Show the changes to code and to small inputs.")
-@click.option("--all", "everything", is_flag=True, help="Also list what is no suspect, and why.")
+@click.command(short_help="Show how two runs differ, in results and in setup.")
+@click.argument("a", default="last~1", shell_complete=options.complete_diff_side)
+@click.argument("b", required=False, shell_complete=options.complete_diff_side)
+@click.option(
+    "--patch", is_flag=True, help="Also show the changed lines of code and of small input files."
+)
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="List every change, with the reason why each one that is not a suspect was ruled out.",
+)
 @click.option(
     "--exit-code",
     is_flag=True,
-    help="Exit with 1 on a suspect or a divergence, and 3 if unverified.",
+    help="Exit with 1 if the results diverged or there is a suspect, and with 3 if the runs could "
+    "not be compared. By default the exit code is 0 in both cases.",
 )
-@options.judging
+@options.verdict_options
 @options.scrape
 @options.as_json
 def command(
@@ -35,16 +43,21 @@ def command(
     scrape: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Say whether two runs' results differ, and what changed between them.
-
-    A defaults to last~1 and B to last. B may be `now`: what the same command would run today.
-    Either may be a file saved from `samerun env --json`.
+    """Show whether the results of runs A and B differ, and what changed between them.
 
     \b
-      samerun diff
-      samerun diff baseline last --patch
-      samerun diff baseline now
-      samerun diff theirs.json now
+      samerun diff                         the last two runs
+      samerun diff baseline last --patch   with the changed lines
+      samerun diff baseline now            what has changed since that run
+      samerun diff theirs.json now         another machine against this one
+
+    The answer starts with the verdict on the metrics and weights. Then come the suspects: the
+    changes to code, packages, data, arguments or environment that could affect the result,
+    likeliest first. Last come the gaps: what samerun could not record or check.
+
+    A defaults to last~1 (the run before last), and B to last. B can be `now`, which stands for
+    the code, packages and data as they are at this moment. Either can be a file saved from
+    `samerun env --json`.
     """
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")

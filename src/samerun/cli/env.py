@@ -4,21 +4,26 @@ from ..workflows.env.report import Environment, active_python, build_report
 from . import options
 
 
-@click.command(short_help="Describe the environment, for a bug report.")
-@click.option("--python", metavar="PATH", help="An interpreter, or an environment's folder.")
+@click.command(short_help="Describe the Python environment, for a bug report.")
+@click.option(
+    "--python",
+    metavar="PATH",
+    help="Describe this Python interpreter or environment folder.  [default: the active "
+    "environment]",
+)
 @options.as_json
 def command(python: str | None, as_json: bool) -> None:
-    """Describe the active environment, ready to paste into a bug report.
-
-    It names no user, home folder or host, and writes nothing.
+    """Describe the Python environment and the machine in Markdown, for a bug report.
 
     \b
       samerun env
       samerun env --python .venv
-      samerun env --json > mine.json      for: samerun diff mine.json now
+      samerun env --json > mine.json    then: samerun diff mine.json now
+
+    The description leaves out your user name, home folder and host name. No run is recorded.
     """
-    found = Environment(build_report(active_python(python)))
+    environment = Environment(build_report(active_python(python)))
     if as_json:
-        options.print_json(found.to_dict())
+        options.print_json(environment.to_dict())
     else:
-        print(found, end="")
+        print(environment, end="")

@@ -14,13 +14,18 @@ from . import options, searching
 from .packs import ask_about_packs
 
 
-@click.command(short_help="Find the oldest release of a package with which a run works.")
+@click.command(short_help="Find the oldest version of a package that still works.")
 @click.argument("run", shell_complete=options.complete_run)
 @click.argument("packages", metavar="PACKAGE...", nargs=-1, required=True)
-@click.option("--same-result", is_flag=True, help="It must also give the same result, bit for bit.")
-@searching.trying
-@options.placing
-@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@click.option(
+    "--same-result",
+    is_flag=True,
+    help="Accept a release only if the result is the same as recorded, bit for bit. By default the"
+    " run only has to succeed.",
+)
+@searching.search_options
+@options.executor_options
+@click.option("--all", "everything", is_flag=True, help="Show long lists in full.")
 @options.yes
 @options.as_json
 def command(
@@ -33,13 +38,20 @@ def command(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Run RUN with ever older releases of each PACKAGE, and print the oldest that will do.
-
-    It says whether the project's declared requirement is too low or too high, and edits nothing.
+    """Find the oldest release of each PACKAGE with which RUN still works.
 
     \b
       samerun floor baseline pandas scikit-learn
       samerun floor baseline numpy --same-result
+
+    samerun runs RUN again several times with older releases. Each of these runs is called a
+    trial. It prints a requirement such as pandas>=2.1.0, and says whether the one that your
+    project declares is too low or too high. It edits none of your files.
+
+    \b
+    Exit codes:
+      0  the oldest releases were found
+      3  they could not be determined
     """
     stored, placement = open_run(run), executor_settings_for(placing)
     plan = plan_floors(stored, packages, trying, same_result=same_result)

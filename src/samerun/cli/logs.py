@@ -10,23 +10,35 @@ from ..text.ansi import strip_control_codes
 from . import options
 
 
-@click.command()
+@click.command(short_help="Print the output of a run.")
 @options.run_argument
-@click.option("-f", "--follow", is_flag=True, help="Go on printing until the run ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new output until the run ends.")
 @click.option(
-    "-n", "--tail", type=click.IntRange(0, 10**9), help="Begin with only the last N lines."
+    "-n",
+    "--tail",
+    type=options.Number(click.IntRange(0, 10**9)),
+    help="Print only the last N lines.  [default: all lines]",
 )
-@click.option("--rank", type=click.IntRange(min=0), help="Only what this rank printed from Python.")
+@click.option(
+    "--rank",
+    type=options.Number(click.IntRange(min=0)),
+    metavar="RANK",
+    help="Print only what this rank of a distributed run printed from Python.  [default: all "
+    "output]",
+)
 @options.attempt
 @options.as_json
 def command(
     run: str, follow: bool, tail: int | None, rank: int | None, attempt: int | None, as_json: bool
 ) -> None:
-    """Print what a run printed.
+    """Print what a run wrote to standard output and standard error.
 
     \b
       samerun logs baseline --tail 20
       samerun logs --follow
+
+    RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
+    default is last.
     """
     stored = open_run(run)
     chosen = stored.run.attempt(attempt)

@@ -1,4 +1,4 @@
-"""The commands, and the one place where a user's errors become messages and exit codes."""
+"""The entry point: it lists the commands, and turns errors into messages and exit codes."""
 
 import contextlib
 import errno
@@ -41,7 +41,7 @@ _BAD_INPUT = 2
 _CLOSED_PIPE = 128 + signal.SIGPIPE
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     """Imports a command only when it is called, so that `run` pays for none of the others."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -54,17 +54,17 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _ending_without_a_verdict():
+        with _exit_like_a_signal():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        with _ending_without_a_verdict():
+        with _exit_like_a_signal():
             return super().invoke(ctx)
 
 
 @contextlib.contextmanager
-def _ending_without_a_verdict() -> Iterator[None]:
-    """On Ctrl-C and on a closed pipe, click and rich would exit with 1, which is a verdict."""
+def _exit_like_a_signal() -> Iterator[None]:
+    """Handle Ctrl-C and a closed pipe. click and rich would exit with 1, which means a verdict."""
     try:
         yield
     except KeyboardInterrupt:
@@ -78,27 +78,34 @@ def _ending_without_a_verdict() -> Iterator[None]:
         raise SystemExit(_CLOSED_PIPE) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="samerun %(version)s")
 def samerun() -> None:
-    """Record a training run whole, and find out why today's run differs.
+    """Record training runs, and find out why two of them give different results.
 
     \b
-      samerun run --name baseline -- python train.py
-      samerun run -- python train.py
-      samerun diff baseline last
-      samerun replay baseline
+      samerun run --name baseline -- python train.py    record a run
+      samerun run --name today -- python train.py       record another
+      samerun diff baseline today                       list what changed
+      samerun bisect baseline today                     find the cause
+      samerun replay baseline                           run the old one again
 
-    RUN is an id or the start of one, a name, last, last~1, or the path of a run's folder or pack.
+    Where a command takes a run, give its name, its id or the start of the id, last, last~1 (the
+    one before last), or the path of its folder or of a pack.
+
+    Runs are kept in the store: .git/samerun, or .samerun outside a git repository, or
+    $SAMERUN_DIR if that is set.
+
+    Use `samerun COMMAND --help` for a command's examples and options.
     """
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # An arrow must not fail an ASCII terminal.
+        if isinstance(stream, io.TextIOWrapper):  # Printing "→" must not crash on ASCII.
             stream.reconfigure(errors="replace")
     try:
-        with _ending_without_a_verdict():
+        with _exit_like_a_signal():
             try:
                 samerun(prog_name="samerun")
             finally:

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options, prompts and kinds of output that several commands share."""
 
 import contextlib
 import functools
@@ -6,20 +6,34 @@ import json
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 import click
 
 from ..model.errors import SamerunError
+from ..model.gap import Gap
 from ..model.resources import ExecutorName, ExecutorSettings
 from ..model.result import DEFAULT_RTOL, ComparisonRules
+from ..record.core.channel import print_notice
 from ..record.launcher.signals import exit_like
 
-_COMPLETED_RUNS = 200
+_MAX_COMPLETIONS = 200
 
 
-def _checked_rules(
+class Number(click.ParamType):  # type: ignore[type-arg]  # Older clicks take no type argument.
+    """A number that must lie in a range. Unlike click's own types, it hides that from `--help`."""
+
+    name = "N"
+
+    def __init__(self, allowed: click.IntRange | click.FloatRange) -> None:
+        self._allowed = allowed
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._allowed.convert(value, param, ctx)
+
+
+def _check_scrape_rules(
     _context: click.Context, _option: click.Parameter, rules: tuple[str, ...]
 ) -> Any:
     if rules:
@@ -34,55 +48,70 @@ scrape = click.option(
     "--scrape",
     multiple=True,
     metavar="NAME[=REGEX]",
-    callback=_checked_rules,
-    help="Also read this metric from what the run prints.",
+    callback=_check_scrape_rules,
+    help="Also read the metric NAME from the run's printed output. REGEX captures the value, if "
+    "the output is not like NAME=0.5. Losses and accuracies are read by default. Can be "
+    "repeated.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-attempt = click.option("--attempt", type=click.IntRange(min=1), help="Only this attempt, from 1.")
-yes = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the answer as one JSON object."
+)
+attempt = click.option(
+    "--attempt",
+    type=Number(click.IntRange(min=1)),
+    help="Use attempt N of a run that was resumed or restarted.  [default: the last]",
+)
+yes = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 _rtol = click.option(
     "--rtol",
-    type=click.FloatRange(min=0),
+    type=Number(click.FloatRange(min=0)),
+    metavar="X",
     default=DEFAULT_RTOL,
     show_default=True,
-    help="The relative difference up to which results are close.",
+    help="Relative tolerance: values that differ by no more than this count as close.",
 )
 ignore_metric = click.option(
     "--ignore-metric",
     "ignore_metrics",
     multiple=True,
     metavar="NAME",
-    help="Leave out; * is a wildcard.",
+    help="Leave this metric out of the verdict; * is a wildcard. Can be repeated.",
 )
 judge_metric = click.option(
     "--judge-metric",
     "judge_metrics",
     multiple=True,
     metavar="NAME",
-    help="Count this metric even if it measures time or memory.",
+    help="Include this metric in the verdict even if it measures time or memory. Such metrics are "
+    "left out by default. Can be repeated.",
 )
-dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be freed.")
+dry_run = click.option(
+    "--dry-run", is_flag=True, help="Show what would be removed, and remove nothing."
+)
 
 
-def judging(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options on how Results are compared. They arrive as `rules`."""
+def verdict_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how results are compared. The command gets them as `rules`."""
 
     @_rtol
     @ignore_metric
     @judge_metric
     @functools.wraps(command)
-    def gathering(
+    def wrapper(
         rtol: float, ignore_metrics: tuple[str, ...], judge_metrics: tuple[str, ...], **others: Any
     ) -> None:
         command(rules=ComparisonRules(rtol, ignore_metrics, judge_metrics), **others)
 
-    return gathering
+    return wrapper
 
 
-def settings(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    """The callback of an option that is given as `NAME=VALUE` any number of times."""
+def parse_assignments(
+    _: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    """The callback for a repeatable option whose values have the form `NAME=VALUE`."""
     if not all("=" in text[1:] and text[0] != "=" for text in given):
-        raise SamerunError(f"{option.opts[0]} takes {option.metavar}")  # It may be a secret.
+        # The message does not quote the value, which may be a secret.
+        raise SamerunError(f"{option.opts[0]} takes {option.metavar}")
     pairs = (text.partition("=") for text in given)
     return {name.lstrip("-"): value for name, _, value in pairs}
 
@@ -92,15 +121,17 @@ inputs = click.option(
     "inputs",
     multiple=True,
     metavar="PATH[=PLACE]",
-    help="Data that is not on record, or that lies elsewhere now.",
+    help="Supply a data file or folder that was not recorded. If it has moved, PLACE is where it "
+    "is now. Can be repeated.",
 )
 secrets = click.option(
     "--secret",
     "secrets",
     multiple=True,
     metavar="OPTION=VALUE",
-    callback=settings,
-    help="The value of an argument that was redacted.",
+    callback=parse_assignments,
+    help="Supply the value of a command-line option that was recorded as <redacted>, as in "
+    "token=VALUE. Can be repeated.",
 )
 writable = click.option(
     "--allow-write",
@@ -108,74 +139,96 @@ writable = click.option(
     multiple=True,
     metavar="PATH",
     type=click.Path(),
-    help="Let it write here too.",
+    help="Let the training command write to PATH. By default its writes stay in temporary folders,"
+    " and others are refused. Can be repeated.",
 )
 allow_network = click.option(
-    "--allow-network", is_flag=True, help="Let it reach servers, and change what they hold."
+    "--allow-network",
+    is_flag=True,
+    help="Let the training command use the network, and so change data on servers. By default the "
+    "network is blocked.",
 )
 
 
-def placing(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that say where Trials run. Those that were given arrive as `placing`."""
+def executor_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say where trials run. The command gets the given ones as `placing`."""
 
     @click.option(
         "--executor",
         type=click.Choice(get_args(ExecutorName), case_sensitive=False),
-        help="Where Trials run.  [default: local]",
+        help="Run on this machine, or on a Ray or Slurm cluster.  [default: local]",
     )
-    @click.option("--address", metavar="ADDRESS", help="The Ray cluster's.")
-    @click.option("--partition", metavar="NAME", help="Slurm's.")
-    @click.option("--account", metavar="NAME", help="Slurm's.")
+    @click.option(
+        "--address",
+        metavar="ADDRESS",
+        help="Address of the Ray cluster.  [default: $RAY_ADDRESS, else a cluster on this machine]",
+    )
+    @click.option(
+        "--partition", metavar="NAME", help="Slurm partition to submit to.  [default: Slurm's own]"
+    )
+    @click.option(
+        "--account", metavar="NAME", help="Slurm account to charge.  [default: Slurm's own]"
+    )
     @click.option(
         "--executor-option",
         "options",
         multiple=True,
         metavar="NAME=VALUE",
-        callback=settings,
-        help="An option for sbatch, or for each Ray task.",
+        callback=parse_assignments,
+        help="Pass an option to sbatch or to each Ray task, as in qos=low. Can be repeated.",
     )
     @click.option(
-        "--retries", type=click.IntRange(min=0), help="After a lost worker.  [default: 2]"
+        "--retries",
+        type=Number(click.IntRange(min=0)),
+        help="How many times to start a trial again after its worker or node is lost.  [default: "
+        "2]",
     )
-    @click.option("-j", "--jobs", type=click.IntRange(min=1), help="The most Trials at once.")
+    @click.option(
+        "-j",
+        "--jobs",
+        type=Number(click.IntRange(min=1)),
+        help="Most trials to have running or queued at once.  [default: as many as fit, up to 256]",
+    )
     @functools.wraps(command)
-    def gathering(**arguments: Any) -> None:
+    def wrapper(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in ExecutorSettings._fields}
         command(placing={k: v for k, v in given.items() if v not in (None, {})}, **arguments)
 
-    return gathering
+    return wrapper
 
 
 def complete_run(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from ..probes.project import find_store
     from ..store.catalog import list_runs, name_of
 
-    runs = list_runs(find_store(), [])[:_COMPLETED_RUNS]
+    runs = list_runs(find_store(), [])[:_MAX_COMPLETIONS]
     words = ("last", *filter(None, map(name_of, runs)), *(run.info.id for run in runs))
-    # A shell puts a completion on the command line as it is.
+    # A shell inserts a completion unquoted, so names with special characters are left out.
     return [w for w in dict.fromkeys(words) if w.startswith(typed) and shlex.quote(w) == w]
 
 
-def complete_side(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
-    """A run or `now`; failing those, a file."""
+def complete_diff_side(context: click.Context, parameter: click.Parameter, typed: str) -> list[Any]:
+    """Complete a run or `now`, and fall back on file names."""
     from click.shell_completion import CompletionItem
 
-    words = [
-        *complete_run(context, parameter, typed),
-        *(["now"] if "now".startswith(typed) else []),
-    ]
+    words = complete_run(context, parameter, typed)
+    if "now".startswith(typed):
+        words.append("now")
     return words or [CompletionItem(typed, type="file")]
 
 
 run_argument = click.argument("run", default="last", shell_complete=complete_run)
 
 
-def confirmed(deed: str) -> bool:
-    click.echo("Go on? [y/N] ", nl=False, err=True)
+def confirmed(action: str) -> bool:
+    """Ask whether to continue. `action` completes the error "nothing was ..."."""
+    click.echo("Continue? [y/N] ", nl=False, err=True)
     answer = sys.stdin.readline() if sys.stdin else ""
     if not answer:
         click.echo(err=True)
-        raise SamerunError(f"nothing was {deed}, since no answer came; --yes does not ask")
+        raise SamerunError(
+            f"nothing was {action}, since no answer came; pass --yes to skip the question"
+        )
     return answer.strip().lower() in ("y", "yes")
 
 
@@ -185,7 +238,7 @@ class _Interrupted(BaseException):
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """Within it a signal unwinds the stack, so that all is cleaned up, and then has its effect."""
+    """Turn a signal into an exception so that clean-up runs, and then die of that signal."""
     numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
     numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
@@ -202,6 +255,12 @@ def interruptible() -> Iterator[None]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+def print_warnings(gaps: Iterable[Gap]) -> None:
+    """For the commands whose standard output is data, and so has no room for the gaps."""
+    for gap in gaps:
+        print_notice(f"warning: {gap.what}: {gap.why}")
 
 
 def print_json(data: dict[str, Any], indent: int | None = 2) -> None:

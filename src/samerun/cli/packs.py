@@ -1,4 +1,4 @@
-"""The question that comes before someone else's pack is run."""
+"""Asks for confirmation before the code in someone else's pack is run."""
 
 from collections.abc import Iterable
 

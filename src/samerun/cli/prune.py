@@ -6,16 +6,21 @@ from ..workflows.manage.cleaning import plan_pruning, prune
 from . import options
 
 
-@click.command()
+@click.command(short_help="Free disk space that no run needs.")
 @click.option(
     "--spare-hours",
-    type=click.FloatRange(min=0),
+    type=options.Number(click.FloatRange(min=0)),
+    metavar="HOURS",
     default=1.0,
     show_default=True,
-    help="Leave what was used this lately. Give 0 only if no run is starting.",
+    help="Keep files that were used within this many hours, since a run that is starting may need "
+    "them. Use 0 only if no run is starting.",
 )
 @click.option(
-    "--environments", is_flag=True, help="Also the cached environments, packs and indexes."
+    "--environments",
+    is_flag=True,
+    help="Also remove the cached Python environments, unpacked packs and indexes. They are "
+    "rebuilt when needed, but folders made by `replay --into` stop working.",
 )
 @options.yes
 @options.dry_run
@@ -23,26 +28,29 @@ from . import options
 def command(
     spare_hours: float, environments: bool, yes: bool, dry_run: bool, as_json: bool
 ) -> None:
-    """Free the saved files that no run needs, after asking. No run is removed.
+    """Free disk space by removing saved files that no run needs any more.
 
     \b
       samerun prune --dry-run
       samerun prune --environments --yes
+
+    samerun says how much it will free and asks first. It removes no run; use `samerun rm` for
+    that.
     """
     plan = plan_pruning(spare_hours * 3600, environments=environments)
     garbage = plan.garbage
     files = len(garbage.objects) + len(garbage.leftovers)
     size_bytes = garbage.size_bytes + plan.workspace_bytes
-    cached = f" and {count(len(plan.workspaces), 'folder')} of the cache" * bool(plan.workspaces)
-    what = f"{count(files, 'file')} that no run needs{cached}, freeing {size_text(size_bytes)}"
+    what = f"{count(files, 'file')} that no run needs"
+    if plan.workspaces:
+        what += f" and {count(len(plan.workspaces), 'folder')} of the cache"
+    what += f", freeing {size_text(size_bytes)}"
     files += len(plan.workspaces)
     if files:
         click.echo(f"This removes {what}.", err=True)
     if garbage.spared_bytes:
         spared = size_text(garbage.spared_bytes)
-        click.echo(
-            f"{spared} that no run needs was used lately, and stays (--spare-hours).", err=True
-        )
+        click.echo(f"Keeping {spared} that was used recently (see --spare-hours).", err=True)
     is_done = bool(files) and not dry_run and (yes or options.confirmed("removed"))
     if is_done:
         prune(plan)

@@ -9,27 +9,42 @@ from ..workflows.ranks.ranks import check_ranks
 from . import options
 
 
-@click.command(short_help="List a distributed run's ranks, and say what is wrong.")
+@click.command(short_help="Check the ranks of a distributed run for problems.")
 @options.run_argument
 @options.attempt
-@click.option("--all", "everything", is_flag=True, help="Give each rank a line of its own.")
-@click.option("--exit-code", is_flag=True, help="Exit with 1 if ranks differ or one is missing.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Give each rank its own line, and show long lists in full. By default, more than 16 ranks"
+    " are grouped.",
+)
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 1 if the ranks differ or one is missing. By default the exit code is 0 in both"
+    " cases.",
+)
 @options.as_json
 def command(
     run: str, attempt: int | None, everything: bool, exit_code: bool, as_json: bool
 ) -> None:
-    """List a distributed run's nodes and ranks, and say what is wrong among them.
-
-    That is a rank unlike the rest, a missing one, the one that failed first, and a straggler.
+    """List the nodes and ranks of a distributed run, and report problems among them.
 
     \b
       samerun ranks
       samerun ranks baseline --attempt 1
+
+    It reports ranks whose code, packages, settings or weights differ from the others', ranks that
+    left no record, the rank that failed first, and a slow rank that the others wait for.
+
+    RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
+    default is last.
     """
-    health = check_ranks(open_run(run), attempt)
+    report = check_ranks(open_run(run), attempt)
     if as_json:
-        options.print_json(ranks_data(health))
+        options.print_json(ranks_data(report))
     else:
-        show(ranks_text(health, everything=everything))
-    if exit_code and health.has_findings:
+        show(ranks_text(report, everything=everything))
+    if exit_code and report.has_findings:
         sys.exit(1)

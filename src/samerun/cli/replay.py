@@ -15,44 +15,63 @@ from .packs import ask_about_packs
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
 
 
-@click.command(short_help="Run a recorded run again, and say whether it is the same.")
+@click.command(short_help="Run a recorded run again, and check the result.")
 @options.run_argument
 @click.option(
     "--with",
     "requirements",
     multiple=True,
     metavar="REQUIREMENT",
-    help="What if this package were at another version?",
+    help="Replay with another version of a package, as in numpy==2.0.0. Can be repeated.",
 )
 @click.option(
     "--env",
     "variables",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=options.settings,
-    help="What if this variable were set so?",
+    callback=options.parse_assignments,
+    help="Replay with this environment variable set. Can be repeated.",
 )
-@click.option("--steps", type=click.IntRange(1, 10**15), help="Stop after the first N steps.")
-@options.judging
-@click.option("--into", metavar="DIR", type=click.Path(), help="Build in this folder, and keep it.")
-@click.option("--no-run", "runs", flag_value=False, default=True, help="Only build, with --into.")
-@click.option("--current-env", is_flag=True, help="Use the active environment's packages.")
+@click.option(
+    "--steps",
+    type=options.Number(click.IntRange(1, 10**15)),
+    help="Stop after N steps, and compare only those.  [default: the whole run]",
+)
+@options.verdict_options
+@click.option(
+    "--into",
+    metavar="DIR",
+    type=click.Path(),
+    help="Rebuild the run in the new folder DIR, and keep it with its outputs.  [default: a "
+    "temporary folder]",
+)
+@click.option(
+    "--no-run",
+    "runs",
+    flag_value=False,
+    default=True,
+    help="Rebuild the run but do not start it. Needs --into.",
+)
+@click.option(
+    "--current-env",
+    is_flag=True,
+    help="Use the packages of the active Python environment, and install nothing. By default the "
+    "recorded packages are installed in a separate environment.",
+)
 @options.inputs
 @options.secrets
 @options.writable
 @options.allow_network
 @options.attempt
 @options.scrape
-@options.placing
-@click.option("--all", "everything", is_flag=True, help="Cut no list short.")
+@options.executor_options
+@click.option("--all", "everything", is_flag=True, help="Show long lists in full.")
 @options.yes
 @options.as_json
 def command(
     run: str, placing: dict[str, Any], everything: bool, yes: bool, as_json: bool, **fields: Any
 ) -> None:
-    """Rebuild a run's code and packages in a folder of their own, run it, and compare.
-
-    Exits with 0 if it is identical or close, 1 if it diverged or failed, 3 if that is not known.
+    """Run a recorded run again, and check whether it gives the same result.
 
     \b
       samerun replay baseline
@@ -61,6 +80,19 @@ def command(
       samerun replay baseline --into ../debug --no-run
       samerun replay baseline --executor slurm --partition gpu
       samerun replay theirs.zip
+
+    samerun rebuilds the run's code and packages in a separate folder, runs the command there, and
+    compares the metrics and weights with the recorded ones. Such a run
+    is called a trial. It changes neither your checkout nor your environment.
+
+    RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
+    default is last.
+
+    \b
+    Exit codes:
+      0  the result is identical or close
+      1  the result diverged, or the replay failed
+      3  the result could not be verified
     """
     parent, request = open_run(run), Request(**fields, placement=executor_settings_for(placing))
     trial = plan_replay(parent, request)

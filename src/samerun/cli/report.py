@@ -10,30 +10,40 @@ from ..workflows.share.report import build_runs_page, check_report_path, save
 from . import options
 
 
-@click.command(short_help="Write an HTML page on some runs, to send to a team.")
+@click.command(short_help="Write an HTML report on one or more runs.")
 @click.argument(
     "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=options.complete_run
 )
-@click.option("-o", "--output", required=True, metavar="FILE.html", type=click.Path())
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE.html",
+    type=click.Path(),
+    help="The HTML file to write.",
+)
 @options.scrape
 @options.as_json
 def command(runs: tuple[str, ...], output: str, scrape: tuple[str, ...], as_json: bool) -> None:
-    """Write one HTML file with the runs' curves, and how each differs from the first.
-
-    It opens in any browser, with no network.
+    """Write an HTML report with the runs' curves, and how each run differs from the first.
 
     \b
       samerun report baseline last -o report.html
+
+    The report is a single file that opens in a browser without a network connection.
+
+    Each RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack.
     """
     check_report_path(output)
-    found = build_runs_page(runs, scrape)
-    save(page(found), output)
+    report = build_runs_page(runs, scrape)
+    save(page(report), output)
     if as_json:
-        ids = [entry.stored.run.info.id for entry in found.entries]
+        ids = [entry.stored.run.info.id for entry in report.entries]
         options.print_json(
-            {"report": os.path.abspath(output), "runs": ids, "gaps": encode(found.gaps)}
+            {"report": os.path.abspath(output), "runs": ids, "gaps": encode(report.gaps)}
         )
     else:
-        facts = [count(len(found.entries), "run"), count(len(found.charts), "metric")]
-        facts += [count(len(found.gaps), "gap")] * bool(found.gaps)
+        facts = [count(len(report.entries), "run"), count(len(report.charts), "metric")]
+        if report.gaps:
+            facts.append(count(len(report.gaps), "gap"))
         print(printable(f"Wrote {output}: {', '.join(facts)}"))

@@ -10,28 +10,43 @@ from ..record.launcher.signals import exit_like
 from . import options
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--name", help="A name to find the run by.")
-@click.option("--tag", "tags", multiple=True, metavar="TAG", help="A label; may be repeated.")
+@click.command(
+    short_help="Run a training command and record it.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.option(
+    "--name",
+    metavar="NAME",
+    help="Name the run, so that other commands can refer to it by NAME as well as by its id.",
+)
+@click.option(
+    "--tag",
+    "tags",
+    multiple=True,
+    metavar="TAG",
+    help="Label the run, for `samerun ls --tag`. Can be repeated.",
+)
 @click.option(
     "--input",
     "inputs",
     multiple=True,
     type=click.Path(exists=True),
-    help="A file or folder to record even if no hook sees it being read.",
+    help="Record this file or folder as input data. Files that Python code opens are recorded by "
+    "default; use this for those that native code reads. Can be repeated.",
 )
 @options.scrape
 @click.option(
     "--resume",
     metavar="RUN",
     shell_complete=options.complete_run,
-    help="Add an attempt to this run.",
+    help="Record the command as another attempt of RUN, not as a new run. Your script must load "
+    "its own checkpoint.",
 )
 @click.option(
     "--fingerprint-every",
-    type=click.IntRange(0, 10**9),
-    metavar="N",
-    help="Checksum torch's weights every N optimizer steps; 0 for never.",
+    type=options.Number(click.IntRange(0, 10**9)),
+    help="Checksum the PyTorch weights every N optimizer steps; 0 turns this off.  [default: steps"
+    " 0 to 8, then 12, 16, 24, 32, ..., and the last]",
 )
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(
@@ -43,17 +58,30 @@ def command(
     fingerprint_every: int | None,
     words: tuple[str, ...],
 ) -> None:
-    """Run a command and record it. Exits as the command does.
+    """Run a command, and record its code, packages, data, environment and metrics.
 
     \b
       samerun run -- python train.py --lr 0.1
       samerun run --name baseline --scrape f1 -- ./train.sh
       samerun run --resume baseline -- python train.py --from out/last.pt
+
+    The command can be anything that starts Python, such as a shell script or torchrun. Your code
+    needs no changes. samerun exits with the command's exit code.
     """
     if resume is not None and (name or tags):
         raise SamerunError("--resume keeps the run's name and tags; leave out --name and --tag")
     folder = None if resume is None else _run_to_resume(resume)
-    outcome = launch(LaunchOptions(words, name, tags, inputs, scrape, folder, fingerprint_every))
+    outcome = launch(
+        LaunchOptions(
+            command=words,
+            name=name,
+            tags=tags,
+            inputs=inputs,
+            scrape=scrape,
+            resume=folder,
+            fingerprint_every=fingerprint_every,
+        )
+    )
     if os.isatty(2):  # A pipe or file gets exactly what the command wrote.
         print_notice(f"recorded run {outcome.run_id}" + (f" ({name})" if name else ""))
     exit_like(outcome.returncode)
@@ -63,5 +91,5 @@ def _run_to_resume(reference: str) -> str:
     from ..store.catalog import find_run, read_info
 
     folder = find_run(find_store(), reference)
-    read_info(folder)  # Nothing is added to a run that is damaged, or of a newer format.
+    read_info(folder)  # It raises for a run that is damaged, or of a newer format.
     return folder

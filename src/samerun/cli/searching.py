@@ -1,4 +1,4 @@
-"""What the commands `bisect` and `floor` share."""
+"""The options and exit codes that `bisect` and `floor` share."""
 
 import functools
 from collections.abc import Callable
@@ -12,18 +12,27 @@ from . import options
 EXIT_CODES = {"found": 0, "same": 0, "flaky": 3, "not-reproduced": 3, "ambiguous": 3}
 
 
-def trying(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options on how Trials are made. They arrive as `trying`."""
+def search_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how trials are run. The command gets them as `trying`."""
 
-    @click.option("--max-trials", type=click.IntRange(min=1), help="Run no more Trials than this.")
+    @click.option(
+        "--max-trials",
+        type=options.Number(click.IntRange(min=1)),
+        help="Stop after N trials, and list the suspects that remain.  [default: no limit]",
+    )
     @click.option(
         "--timeout",
         "timeout_s",
-        type=click.FloatRange(0, 10**9, min_open=True),
+        type=options.Number(click.FloatRange(0, 10**9, min_open=True)),
         metavar="SECONDS",
-        help="A Trial that takes longer is stopped.",
+        help="Stop a trial that takes longer than this.  [default: about ten times the longest "
+        "run, plus a minute]",
     )
-    @click.option("--fresh", is_flag=True, help="Use no Trial of an earlier search.")
+    @click.option(
+        "--fresh",
+        is_flag=True,
+        help="Run every trial again. By default, trials of earlier searches are reused.",
+    )
     @options.inputs
     @options.secrets
     @options.writable
@@ -32,8 +41,8 @@ def trying(command: Callable[..., None]) -> Callable[..., None]:
     @options.judge_metric
     @options.scrape
     @functools.wraps(command)
-    def gathering(**arguments: Any) -> None:
+    def wrapper(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in Options._fields if name in arguments}
         command(trying=Options(**given), **arguments)
 
-    return gathering
+    return wrapper

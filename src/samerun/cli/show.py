@@ -7,20 +7,30 @@ from ..workflows.browse.show import full_data, overview
 from . import options
 
 
-@click.command()
+@click.command(short_help="Show what was recorded for one run.")
 @options.run_argument
-@click.option("--all", "everything", is_flag=True, help="List every package, variable and file.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="List every package, environment variable, file and metric. By default long lists are "
+    "shortened.",
+)
 @options.scrape
 @options.as_json
 def command(run: str, everything: bool, scrape: tuple[str, ...], as_json: bool) -> None:
-    """Show what ran, and what came of it.
+    """Show a run's command, code, packages, data, machine and metrics.
 
     \b
       samerun show
+      samerun show baseline --all
       samerun show baseline --scrape f1
+
+    RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
+    default is last.
     """
-    found = overview(open_run(run), scrape)
+    run_overview = overview(open_run(run), scrape)
     if as_json:
-        options.print_json(full_data(found))
+        options.print_json(full_data(run_overview))
     else:
-        show(run_text(found, everything=everything))
+        show(run_text(run_overview, everything=everything))
