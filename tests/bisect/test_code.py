@@ -48,7 +48,7 @@ def test_each_commit_and_edit_that_alters_the_result_is_named_with_its_own_effec
     assert (contents(project.path), repository(project)) == before
 
     done = project.samerun("bisect", "good", "bad")
-    assert done.stdout.startswith("Found 2 causes among 3 changes, in 0 Trials, and ")
+    assert done.stdout.startswith("Found 2 causes among 3 changes, in 0 trials, plus ")
     for fact in (f"{raised[:7]} Raise A", "loss 2 → 12", "+B = 10", edited["replay"]):
         assert fact in done.stdout
     assert "  1  GOOD: good  [" in done.stderr

@@ -87,7 +87,7 @@ def test_a_colleagues_pack_from_another_folder_and_environment_is_searched_after
         shutil.rmtree(gone)
     runs = ("good", tmp_path / "bad.zip")
     refused = project.samerun("bisect", *runs, input="n\n", code=2)
-    assert "with your rights" in refused.stderr
+    assert "with your permissions" in refused.stderr
     assert len(project.files("run.json")) == 1
     causes = bisect(project, "--yes", runs=runs)["causes"]
     assert effect_of(named(causes, "theirs/src/lib/__init__.py")) == (1, 2)

@@ -117,7 +117,7 @@ def test_metrics_as_json_csv_and_curves(api):
         ["'=cmd()", "49", "1.0"],
     )
     drawn = api.samerun("metrics", env={"COLUMNS": "80"}).stdout
-    assert drawn.startswith("loss  last 0.02 at step 49, from 0.02 to 1, 50 points logged\n")
+    assert drawn.startswith("loss  last 0.02 at step 49, range 0.02 to 1, 50 points logged\n")
     assert "49 not finite" in drawn
     assert sum("\u2801" <= char <= "\u28ff" for char in drawn) > 70
     assert max(map(len, drawn.splitlines())) <= 80

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from samerun.render.terminal.widgets import numbers, shorten_hashes
+from samerun.render.formatting import numbers, shorten_hashes
 from support.project import SAMERUN, gap_text, wait_for
 
 LOGS = "import samerun\nfor step in range(3): samerun.log({'loss': 1 / (step + 1)}, step)"

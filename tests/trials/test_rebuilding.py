@@ -436,7 +436,7 @@ def test_a_folder_is_left_to_debug_in(project, environment, index):
     done = project.samerun("replay", "--into", "../debug", "--no-run")
     assert done.stdout.startswith("Rebuilt, and not run\n")
     assert len(project.json("ls", "--trials")["runs"]) == 1
-    steps = done.stdout.partition("To work in it\n")[2]
+    steps = done.stdout.partition("To work in the rebuilt folder\n")[2]
     assert project.call("sh", "-ec", f'{steps}\necho "$RATE"').stdout == "loss 1\na 'b' $c\n"
     assert "Hub7ok" not in (project.outside / "debug/activate").read_text()
     assert "new or empty" in project.samerun("replay", "--into", "../debug", code=2).stderr

@@ -240,7 +240,7 @@ def test_another_logging_interval_is_no_cause_of_a_changed_training(project):
     for name, rate, every in (("good", "0.01", 5), ("logged", "0.01", 7), ("bad", "0.02", 7)):
         project.write({"train.py": MEANS, "rate.txt": rate})
         record(project, name, "python", "train.py", "--log-every", every)
-    assert "\nFinal model: identical weights. Training is the same as far as they show;" in (
+    assert "\nFinal model: identical weights. Training is the same as far as the weights show;" in (
         project.samerun("diff", "good", "logged").stdout
     )
     assert project.suspects("good", "bad")[0] == ("file", "project/rate.txt")

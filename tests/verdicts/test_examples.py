@@ -13,8 +13,8 @@ TORCHRUN = ("torchrun", "--standalone", "--nproc-per-node", "2")
 EXPECTED = (
     r"Final model: identical weights",
     r"\d+ changes? (is|are) not (a suspect|suspects): \d+ variables? \(--all shows why\)",
-    r"Differs, and was not judged|  .*: time or memory; --judge-metric counts one",
-    r"Gaps|  -  precision: only printed numbers .*",
+    r"Differs, and was not judged|  .*: measures time or memory; use --judge-metric to judge it",
+    r"Gaps \(what samerun could not record or check\)|  -  precision: only printed numbers .*",
     r"  -  samerun/.*",  # This checkout is an editable install of the tests' environment.
 )
 

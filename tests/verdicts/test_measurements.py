@@ -153,7 +153,7 @@ def test_an_exact_repeat_overrules_a_guess_from_the_code(api):
     """
     api.record(script, "200", flags=["--name", "good"])
     api.record(script, "20", flags=["--name", "bad"])
-    assert "survival_time (200 → 20): time or memory" in api.samerun("diff").stdout
+    assert "survival_time (200 → 20): measures time or memory" in api.samerun("diff").stdout
     api.record(script, "200")
     assert api.json("diff", "good", "bad")["divergence"]["metric"] == "survival_time"
 
@@ -167,5 +167,5 @@ def test_a_printed_number_that_differs_is_named_and_can_be_counted(project):
     assert unjudged(project.json("diff")) == [("kappa", "printed")]
     text = project.samerun("diff", "--exit-code", code=1).stdout
     assert "kappa (0.9 → 0.3): printed" in text
-    assert "\nSuspects, though to no effect" in text
+    assert "\nSuspects, though they did not change the results" in text
     assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"

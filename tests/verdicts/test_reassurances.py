@@ -88,10 +88,10 @@ def test_text_that_only_looks_like_a_credential_is_no_obstacle(project, ignored,
 def test_no_change_is_promised_only_where_no_gap_could_hide_one(project):
     project.record("print('loss 1')")
     assert project.samerun("diff", "now").stdout.startswith("No change from")
-    assert "all at hand" in project.samerun("show").stdout
+    assert "all available" in project.samerun("show").stdout
     project.write({"go.sh": 'cat "$(echo README.md)"; python train.py'}).run("sh", "go.sh")
     assert "the gaps below could alter a result" in project.samerun("diff", "now").stdout
-    assert "yes, as far as it is on record" in project.samerun("show").stdout
+    assert "yes, as far as it was recorded" in project.samerun("show").stdout
 
 
 FIRST_USE = """

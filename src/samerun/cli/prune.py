@@ -1,6 +1,6 @@
 import click
 
-from ..render.terminal.widgets import size_text
+from ..render.formatting import size_text
 from ..text.plural import count
 from ..workflows.manage.cleaning import plan_pruning, prune
 from . import options

@@ -1,6 +1,7 @@
 import click
 
-from ..render.terminal.widgets import grid, show, size_text
+from ..render.formatting import size_text
+from ..render.terminal.widgets import grid, show
 from ..text.plural import count
 from ..workflows.manage.cleaning import plan_removal, remove_runs
 from . import options

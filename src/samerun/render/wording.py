@@ -1,12 +1,12 @@
-"""A comparison in words, for the terminal, Markdown and HTML alike. It is all plain text."""
+"""The sentences of a `compare` answer as plain text, for the terminal, Markdown and HTML alike."""
 
 from ..analysis.metrics.statistics import MAX_SEEDS
 from ..config.suite import Criterion
-from ..text.plural import count
+from ..text.plural import count, plural
 from ..workflows.compare.verdict.records import ComparedRef, Comparison, MetricVerdict, SeedRun
-from .terminal.widgets import numbers
+from .formatting import numbers
 
-_NAMED = 3
+_MAX_NAMES = 3
 
 
 def side_name(side: ComparedRef) -> str:
@@ -19,11 +19,13 @@ def headline(comparison: Comparison) -> str:
     candidate, reference = side_name(comparison.candidate), side_name(comparison.reference)
     decisive = [result for result in results if result.verdict == verdict]
     experiments = [result.experiment for result in decisive]
-    is_short = len(set(experiments)) == 1 and len(decisive) <= _NAMED
-    metrics = _listed([result.criterion.metric for result in decisive])
-    where = f"{metrics if is_short else count(len(decisive), 'metric')} in {_listed(experiments)}"
+    is_short = len(set(experiments)) == 1 and len(decisive) <= _MAX_NAMES
+    metrics = _join_names([result.criterion.metric for result in decisive])
+    where = (
+        f"{metrics if is_short else count(len(decisive), 'metric')} in {_join_names(experiments)}"
+    )
     if verdict == "failed":
-        return f"Failed: {candidate} fails in {_listed(experiments)}"
+        return f"Failed: {candidate} fails in {_join_names(experiments)}"
     if verdict == "inconclusive":
         return f"Inconclusive: {candidate} against {reference}, on {where}"
     if verdict in ("worse", "better"):
@@ -33,19 +35,19 @@ def headline(comparison: Comparison) -> str:
     )
     if verdict == "same":
         return f"Same: {candidate} is within the tolerance of {reference} on {extent}"
-    printed = " as printed" * any(result.evidence == "printed" for result in results)
+    printed = " as printed" if any(result.evidence == "printed" for result in results) else ""
     return f"Identical{printed}: {candidate} matches {reference} on {extent}"
 
 
-def _listed(names: list[str]) -> str:
+def _join_names(names: list[str]) -> str:
     names = list(dict.fromkeys(names))
-    if len(names) > _NAMED:
-        names[_NAMED - 1 :] = [f"{len(names) - _NAMED + 1} more"]
+    if len(names) > _MAX_NAMES:
+        names[_MAX_NAMES - 1 :] = [f"{len(names) - _MAX_NAMES + 1} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def value_texts(result: MetricVerdict) -> list[str]:
-    """The reference's and the candidate's."""
+    """The reference's value and the candidate's, with enough digits to tell them apart."""
     if result.reference is None or result.candidate is None:
         return ["", ""]
     short = [f"{value:.4g}" for value in (result.reference, result.candidate)]
@@ -66,7 +68,7 @@ def interval_text(result: MetricVerdict) -> str:
 
 
 def _difference(difference: float, reference: float) -> str:
-    """As a percentage of the reference, unless that is zero."""
+    """A difference as a percentage of the reference, or as it is if the reference is zero."""
     value, unit = (100 * difference / abs(reference), "%") if reference else (difference, "")
     digits = f"{abs(value):,.0f}" if 100 <= abs(value) < 1e7 else f"{abs(value):.3g}"
     return ("" if not value else "+" if value > 0 else "−") + digits + unit
@@ -92,16 +94,16 @@ def criterion_text(criterion: Criterion) -> str:
 
 
 def note_text(result: MetricVerdict) -> str:
-    """What a reader must know beside the verdict; often nothing."""
+    """What a reader must know besides the verdict. It is often empty."""
     advice = None
     if result.seeds_needed:
         advice = f"{result.seeds_needed} seeds would likely settle it"
     elif result.verdict == "inconclusive" and result.interval and not result.note:
-        advice = f"even {MAX_SEEDS:,} seeds would hardly settle it; widen the tolerance"
+        advice = f"even {MAX_SEEDS:,} seeds would probably not settle it; widen the tolerance"
     return "; ".join(filter(None, (result.note, advice)))
 
 
-def problem_text(experiment: str, samples: list[SeedRun]) -> str:
-    """Of samples of one side that have the same problem."""
+def problem_title(experiment: str, samples: list[SeedRun]) -> str:
+    """Name the runs of one side that have the same problem."""
     seeds = ", ".join(str(sample.seed) for sample in samples)
-    return f"{experiment}, {samples[0].role}, seed{'s' * (len(samples) > 1)} {seeds}"
+    return f"{experiment}, {samples[0].role}, {plural(len(samples), 'seed')} {seeds}"

@@ -13,24 +13,26 @@ from ... import __version__
 from ...text.ansi import printable, strip_control_codes
 from ...text.plural import count
 from ...workflows.share.report import ComparisonPage, RunsPage
-from .. import wording
-from ..terminal import changes, compare, diff, show, widgets
+from .. import formatting, wording
+from ..terminal import changes, compare, diff
 from . import figures, tables
 
 
 def page(data: ComparisonPage | RunsPage) -> str:
-    """Its policy lets a browser run the page's own scripts and load nothing."""
+    """Render a report, with a security policy that lets the browser load nothing else."""
     if isinstance(data, ComparisonPage):
         template, has_charts = "comparison.html", any(data.charts)
     else:
         template, has_charts = "runs.html", bool(data.charts)
-    scripts = [get_plotlyjs()] * has_charts + [_asset("report.js")]
+    scripts = [_asset("report.js")]
+    if has_charts:
+        scripts.insert(0, get_plotlyjs())
     return (
         _templates(data.mask)
         .get_template(template)
         .render(
             data._asdict(),
-            scripts=list(map(Markup, scripts)),
+            scripts=[Markup(script) for script in scripts],
             script_hashes=Markup(" ".join(map(_policy_hash, scripts))),
             style=Markup(_asset("report.css")),
         )
@@ -39,7 +41,7 @@ def page(data: ComparisonPage | RunsPage) -> str:
 
 def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
     def finalize(value: object) -> object:
-        """Whatever a template prints passes here, and is escaped after that."""
+        """Mask secrets and control characters in all that a template prints, before escaping."""
         if isinstance(value, Markup) or not isinstance(value, str):
             return value
         lines = mask(value).split("\n")
@@ -57,7 +59,7 @@ def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
         version=__version__,
         figures=figures,
         tables=tables,
-        verdicts=wording,
+        wording=wording,
         strip_control_codes=strip_control_codes,
         problems=compare.problems_of,
         tally_text=compare.tally_text,
@@ -66,13 +68,13 @@ def _templates(mask: Callable[[str], str]) -> jinja2.Environment:
         unjudged_texts=compare.unjudged_texts,
         unjudged_rows=changes.unjudged_rows,
         change_text=changes.change_text,
-        hardware_text=show.hardware_text,
-        when_text=show.when_text,
-        command_text=widgets.command_text,
+        hardware_text=formatting.hardware_text,
+        when_text=formatting.when_text,
+        command_text=formatting.command_text,
         count=count,
-        ending_text=widgets.ending_text,
-        shorten_hashes=widgets.shorten_hashes,
-        time_text=widgets.time_text,
+        ending_text=formatting.ending_text,
+        shorten_hashes=formatting.shorten_hashes,
+        time_text=formatting.time_text,
     )
     return templates
 

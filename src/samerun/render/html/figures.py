@@ -12,16 +12,16 @@ from ...model.codec import encode_float
 from ...model.metrics import int_if_whole
 from ...text.plural import count
 from ...workflows.compare.verdict.records import MetricVerdict
-from ..terminal.widgets import numbers
+from ..formatting import numbers
 
-#: More than a screen can show, and half of what full precision would take.
+#: More digits than a screen can show, in half the bytes of full precision.
 _DIGITS = 7
-#: How much of its drawing the widest part of an interval takes, on either side of the middle.
-_REACH_PERCENT = 46
+#: How far an interval may extend on either side of its drawing's middle.
+_HALF_WIDTH_PERCENT = 46
 
 
 def data(chart: Chart) -> Markup:
-    """For `report.js`. It holds only numbers, so no user's text gets into a script."""
+    """A chart's points as JSON for `report.js`. It holds only numbers, never a user's text."""
     curves = [
         {
             "lines": [_columns(line.points) for line in curve.lines],
@@ -33,7 +33,7 @@ def data(chart: Chart) -> Markup:
 
 
 def _columns(rows: Iterable[tuple[float, ...]]) -> list[list[float | str]]:
-    """The first is of steps, which are never rounded."""
+    """Transpose rows into rounded columns. The first column holds steps, which stay exact."""
     return [
         [
             encode_float(float(f"{value:.{_DIGITS}g}")) if number else int_if_whole(value)
@@ -44,7 +44,7 @@ def _columns(rows: Iterable[tuple[float, ...]]) -> list[list[float | str]]:
 
 
 def last_values(chart: Chart) -> list[str | None]:
-    """Of each curve; the mean, where it has several runs."""
+    """Each curve's last value. For a curve of several runs, it is their mean."""
     texts = iter(numbers(*(curve.last for curve in chart.curves if curve.lines)))
     return [next(texts) if curve.lines else None for curve in chart.curves]
 
@@ -54,15 +54,15 @@ def not_finite_text(curve: Curve, axis: str) -> str | None:
     if not found:
         return None
     step, value = min(found, key=lambda point: point[0])
-    hit = [line.label for line in curve.lines if line.not_finite]
+    labels = [line.label for line in curve.lines if line.not_finite]
     total = sum(line.not_finite for line in curve.lines)
-    more = f", and {count(total - 1, 'more point')} not finite" * (total > 1)
-    where = f" ({', '.join(hit)})" * (len(curve.lines) > 1)
+    more = f", and {count(total - 1, 'more point')} not finite" if total > 1 else ""
+    where = f" ({', '.join(labels)})" if len(curve.lines) > 1 else ""
     return f"{encode_float(value)} at {axis} {int_if_whole(step)}{more}{where}"
 
 
 class IntervalBar(NamedTuple):
-    """Places in percent of a drawing's width. No change is in the middle."""
+    """Positions in percent of the drawing's width. The middle stands for no change."""
 
     low: float
     change: float
@@ -70,13 +70,15 @@ class IntervalBar(NamedTuple):
     tolerance: float
 
 
-def whisker(result: MetricVerdict) -> IntervalBar | None:
+def interval_bar(result: MetricVerdict) -> IntervalBar | None:
     if result.interval is None or result.reference is None or result.candidate is None:
         return None
     low, high = result.interval
     tolerance = abs(result.reference) * result.criterion.tolerance
-    places = low, result.candidate - result.reference, high, tolerance
-    if not all(map(math.isfinite, places)):
+    positions = low, result.candidate - result.reference, high, tolerance
+    if not all(map(math.isfinite, positions)):
         return None
-    reach = max(map(abs, places)) or 1
-    return IntervalBar(*(round(50 + _REACH_PERCENT * (place / reach), 1) for place in places))
+    widest = max(map(abs, positions)) or 1
+    return IntervalBar(
+        *(round(50 + _HALF_WIDTH_PERCENT * (position / widest), 1) for position in positions)
+    )

@@ -1,11 +1,11 @@
 "use strict";
 
-// A chart is drawn when it nears the screen and dropped when it leaves, so thousands stay quick.
-// Its numbers come from `figures.data`, in which what is not finite is a string.
+// A chart is drawn when it nears the screen and dropped when it leaves, so that thousands stay fast.
+// Its numbers come from `figures.data`, where NaN and the infinities are strings.
 
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const inSight = new Set();
+const visibleFigures = new Set();
 const isFiniteValue = (value) => typeof value === "number";
 const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
 const withGaps = (values) => values.map((value) => (isFiniteValue(value) ? value : null));
@@ -37,7 +37,7 @@ function band([x, lows, , highs], fillcolor) {
   return { x: steps, y: values, mode: "none", fill: "toself", fillcolor, hoverinfo: "skip" };
 }
 
-// What is not finite is marked along the top edge, and minus infinity along the bottom.
+// NaN and infinity are marked along the top edge, and minus infinity along the bottom.
 function marks(lines, color) {
   const found = lines.flatMap(([x, y]) => y.flatMap((text, n) => (isFiniteValue(text) ? [] : [[x[n], text]])));
   const points = [...new Map(found.map((point) => [String(point), point])).values()];
@@ -72,7 +72,7 @@ function tracesOf({ lines, spread }, number, name, width) {
   return [...traces, marks(lines, tint(1))].filter(({ x }) => x.length).map((trace) => ({ ...trace, name }));
 }
 
-// A metric that each run logged once is no curve: the runs then stand side by side.
+// A metric that each run logged once has no curve, so the runs are shown side by side.
 function sideBySide(curves) {
   if (!curves.every(({ lines }) => lines.every(([x]) => x.length === 1))) return false;
   curves.forEach((curve, number) => {
@@ -101,7 +101,7 @@ function draw(figure) {
   const xaxis = sideBySide(curves)
     ? { tickvals: [...names.keys()], ticktext: names, range: [-0.5, names.length - 0.5], showgrid: false }
     : { title: { text: figure.dataset.axis, standoff: 4 }, hoverformat: ",~f" };
-  // The first is the widest, so that it still shows beneath one that is equal to it.
+  // The first curve is the thickest, so that it still shows beneath an equal one.
   const traces = curves.flatMap((curve, n) =>
     isPressed(legend[n]) ? tracesOf(curve, n, names[n], n || curves.length === 1 ? 1.8 : 3) : [],
   );
@@ -121,12 +121,12 @@ function draw(figure) {
   Plotly.react(figure.querySelector(".plot"), traces, layout, { displayModeBar: false, responsive: true, showTips: false });
 }
 
-function onSight(entries) {
+function onVisibilityChange(entries) {
   for (const { target, isIntersecting } of entries) {
     if (isIntersecting) {
-      inSight.add(target);
+      visibleFigures.add(target);
       draw(target);
-    } else if (target.closest(".more") && inSight.delete(target)) {
+    } else if (target.closest(".more") && visibleFigures.delete(target)) {
       Plotly.purge(target.querySelector(".plot"));
     }
   }
@@ -139,8 +139,8 @@ function on(event, selector, act) {
   });
 }
 
-const redraw = () => inSight.forEach(draw);
-const observer = new IntersectionObserver(onSight, { rootMargin: "400px" });
+const redraw = () => visibleFigures.forEach(draw);
+const observer = new IntersectionObserver(onVisibilityChange, { rootMargin: "400px" });
 document.querySelectorAll("figure").forEach((figure) => observer.observe(figure));
 prefersDark.addEventListener("change", redraw);
 addEventListener("beforeprint", () => document.querySelectorAll(".curves > .charts figure").forEach(draw));

@@ -12,23 +12,23 @@ from ...workflows.compare.verdict.records import (
     Verdict,
 )
 from ...workflows.share.report import ReportRun
-from ..terminal.widgets import numbers, value_text
+from ..formatting import numbers, value_text
 
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
-def verdicts_by_metric(finding: ExperimentResult) -> dict[str, Verdict]:
-    return {result.criterion.metric: result.verdict for result in finding.results}
+def verdicts_by_metric(experiment: ExperimentResult) -> dict[str, Verdict]:
+    return {result.criterion.metric: result.verdict for result in experiment.results}
 
 
 def summary_text(result: MetricVerdict, sample: SeedRun) -> str | None:
-    """The number by which one run counts, if it does."""
+    """The one number that stands for a run in a verdict, or None if the run was not counted."""
     texts = (numbers(*summaries) for seed, *summaries in result.pairs if seed == sample.seed)
     return next((pair[ROLES.index(sample.role)] for pair in texts), None)
 
 
 def varied_config(entries: Sequence[ReportRun]) -> dict[str, list[str | None]]:
-    """Each run's value of the keys in which they differ; of all keys, for a single run."""
+    """Each run's value for the config keys that differ, or for all keys if there is one run."""
     configs = [flat_config(entry.stored.run.last.setup.config) for entry in entries]
     return {
         key: [value_text(config[key]) if key in config else None for config in configs]
@@ -37,8 +37,8 @@ def varied_config(entries: Sequence[ReportRun]) -> dict[str, list[str | None]]:
 
 
 def patch_lines(patch: str) -> list[tuple[str, str]]:
-    """Each line with its kind. The names of a single file, which stand above it, are left out."""
+    """Each line of a patch with its CSS class. A single file's header lines are left out."""
     lines = patch.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    return [
-        (_LINE_KINDS.get(line[:1], "kept"), line) for line in lines[2 * patch.startswith("--- ") :]
-    ]
+    if patch.startswith("--- "):
+        del lines[:2]
+    return [(_LINE_KINDS.get(line[:1], "kept"), line) for line in lines]

@@ -1,4 +1,4 @@
-"""A bisection: the verdict, then each cause with its proof, then what is left open."""
+"""The answer of `bisect`: the verdict, each cause with its evidence, and what is left open."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +9,11 @@ from rich.text import Text
 from ...model.codec import encode
 from ...text.plural import count
 from ...workflows.bisect.bisect import Bisection, Cause
-from .changes import change_table, final_model_text
+from ..formatting import command_text, numbers, shorten_hashes
+from .changes import change_list, final_model_text
 from .diff import patch_lines
 from .search import account_data, closing, problem_text, trials_text
-from .widgets import command_text, grid, heading, numbers, plain, shorten_hashes
+from .widgets import heading, labelled_grid, plain
 
 _SHOWN = 12
 _SHOWN_PATCH_LINES = 40
@@ -64,15 +65,13 @@ def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[Renderabl
     for cause in answer.causes:
         changes = list(cause.blame.changes)
         yield heading("One or more of these") if len(changes) > 1 else Text()
-        yield change_table(changes if everything else changes[:_SHOWN], everything)
-        yield from _and_more(len(changes), everything)
-        yield grid(([Text(k, "dim"), plain(fact)] for k, fact in _facts(cause) if fact), indent=4)
+        yield from change_list(changes, _SHOWN, everything)
+        yield labelled_grid(_facts(cause), indent=4)
         if len(changes) == 1 and changes[0].patch:
             yield from _patch(changes[0].patch, everything)
     if answer.undecided:
         yield heading("Not ruled out")
-        yield change_table(list(answer.undecided[: None if everything else _SHOWN]), everything)
-        yield from _and_more(len(answer.undecided), everything)
+        yield from change_list(answer.undecided, _SHOWN, everything)
     yield from closing(account, answer.unjudged, everything=everything)
 
 
@@ -86,27 +85,30 @@ def _headline(answer: Bisection) -> str:
 def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
     blame, effect = cause.blame, cause.effect
     if commit := blame.commit:
-        undone = " (which GOOD has and BAD lacks)" * commit.undone
+        undone = " (which GOOD has and BAD lacks)" if commit.undone else ""
         yield "commit", f"{shorten_hashes(commit.hash)[0]} {commit.subject}{undone}"
     titled = (f"{name} {blame.subjects.get(name, '')}".strip() for name in blame.among)
     yield "one of", ("; " if blame.subjects else ", ").join(shorten_hashes(*titled))
-    yield "in", ", ".join(blame.files)
+    yield "files", ", ".join(blame.files)
     if effect and repr(effect.a) != repr(effect.b):
         yield "effect", f"{effect.metric} {' → '.join(numbers(effect.a, effect.b))}"
     elif effect:
-        yield "effect", "the run differs on the way, but its metrics end as before"
+        yield "effect", "the run differs along the way, but its metrics end at the same values"
     if cause.final_model == "identical":
-        yield "weights", "identical with it: it changes only what is evaluated or reported"
+        yield (
+            "weights",
+            "the final weights are the same without it (unsaved buffers are not compared)",
+        )
     if cause.is_data_gone:
         yield (
             "proof",
-            "one run's data is gone, and on today's data its code gives the other's result",
+            "one run's data is gone; on today's data, its code gives the other run's result",
         )
     yield "crash", cause.error
     yield "together with", ", ".join(cause.beside)
     needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)
     yield "needs", ", ".join(shorten_hashes(*needs))
-    yield "see it", (cause.replay and command_text(cause.replay)) or None
+    yield "reproduce", (cause.replay and command_text(cause.replay)) or None
     if cause.before and cause.after:
         yield "compare", f"samerun diff {cause.before} {cause.after}"
 
@@ -117,8 +119,3 @@ def _patch(patch: str, everything: bool) -> Iterator[RenderableType]:
     yield from (Text(), patch_lines("\n".join(shown)))
     if len(shown) < len(lines):
         yield Text(f"and {count(len(lines) - len(shown), 'more line')} (--all shows them)", "dim")
-
-
-def _and_more(total: int, everything: bool) -> Iterator[RenderableType]:
-    if total > _SHOWN and not everything:
-        yield Text(f"  and {total - _SHOWN:,} more (--all shows them)", "dim")

@@ -1,5 +1,6 @@
-"""The parts that all comparisons of two runs have: a verdict in words, and a table of Changes."""
+"""The parts that `diff`, `replay` and `bisect` share: a verdict in words, and changes."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,8 @@ from ...model.result import Divergence, Judgement, Unjudged
 from ...model.run import Ending
 from ...text.ansi import printable
 from ...text.plural import count
-from .widgets import ending_text, grid, heading, numbers, plain, shorten_hashes, value_text
+from ..formatting import abbreviated_list, ending_text, numbers, shorten_hashes, value_text
+from .widgets import grid, heading, more_line, plain
 
 VERDICT_STYLES = {
     "identical": "bold green",
@@ -21,58 +23,67 @@ VERDICT_STYLES = {
     "failed": "bold red",
 }
 _SHOWN_METRICS = 4
-_SHOWN_NAMES = 8
 _LONG_VALUE = 60
 UNJUDGED = "Differs, and was not judged"
 FINAL_MODELS = {
     "identical": "Final model: identical weights",
     "different": "Final model: different weights",
 }
-_WEIGHTS_ALONE = "no loss shows how far apart they are, and a checksum cannot tell"
+_ONLY_WEIGHTS_DIFFER = "how far apart they are is unknown: they are compared by checksum"
 _WHY_UNJUDGED = {
-    "undecided": "it may measure time or memory; say so with --ignore-metric, or else "
-    "count it with --judge-metric",
-    "not-in-suite": "not among the suite's metrics (values are of one seed)",
+    "undecided": "it may measure time or memory; use --ignore-metric if it does, and "
+    "--judge-metric if not",
+    "not-in-suite": "not among the suite's metrics (the values are from one seed)",
     "reporting": "the two runs do not report it in the same way",
-    "sparse": "logged at two intervals, with too little to compare; log both at one",
-    "interval": "logged at two intervals, and no point speaks against their being one curve",
-    "printed": "printed, and not read as a metric; --scrape counts one",
+    "sparse": "logged at different intervals, with too few points to compare; log both at the "
+    "same interval",
+    "interval": "logged at different intervals; the points that can be compared agree",
+    "printed": "printed, but not read as a metric; use --scrape to judge it",
     "ignored": "left out by --ignore-metric",
-    "measurement": "time or memory; --judge-metric counts one",
+    "measurement": "measures time or memory; use --judge-metric to judge it",
 }
 
-#: What to call A and B.
-Sides = tuple[str, str]
+#: What to call runs A and B.
+SideNames = tuple[str, str]
 
 
-def verdict_lines(judgement: Judgement, sides: Sides, endings: tuple[Ending, Ending]) -> list[str]:
-    """The verdict; then where the weights part, what a side lacks, and how the models end."""
-    found, verdict = judgement.divergence or Divergence(), judgement.verdict
+def verdict_lines(
+    judgement: Judgement, sides: SideNames, endings: tuple[Ending, Ending]
+) -> list[str]:
+    """The verdict, then where the weights differ, what only one run logs, and the final model."""
+    divergence, verdict = judgement.divergence or Divergence(), judgement.verdict
     if verdict == "unverified":
         lines = [f"Unverified: {judgement.problem}"]
     elif verdict == "identical":
-        lines = [_identity(judgement)]
+        lines = [_identical_text(judgement)]
     elif judgement.finding == "ending":
-        a, b = (f"{side} {_ending(ending)}" for side, ending in zip(sides, endings, strict=True))
+        a, b = (
+            f"{side} {_ending_with_error(ending)}"
+            for side, ending in zip(sides, endings, strict=True)
+        )
         lines = [f"The runs diverged in how they ended: {a}, and {b}"]
         if judgement.longer is not None:
-            lines.append(_agreement(found, sides[1 - judgement.longer]))
+            lines.append(_agreement_text(divergence, sides[1 - judgement.longer]))
     elif judgement.finding == "longer":
         longer, shorter = sides[::-1] if judgement.longer else sides
-        lines = [f"{longer.capitalize()} only goes on longer: {_agreement(found, shorter)}"]
+        lines = [
+            f"{longer.capitalize()} only goes on longer: {_agreement_text(divergence, shorter)}"
+        ]
     elif verdict == "close":
-        lines = [f"Close, not identical: {_values(found, 'differs from')}"]
+        lines = [f"Close, not identical: {_values_text(divergence, 'differs from')}"]
     elif judgement.finding == "weights":
-        lines = [f"Diverged: {_weights(found)}", _WEIGHTS_ALONE if judgement.points else ""]
+        lines = [f"Diverged: {_weights_text(divergence)}"]
+        if judgement.points:
+            lines.append(_ONLY_WEIGHTS_DIFFER)
     elif judgement.finding == "missing":
-        lines = [_missing(judgement, found, sides)]
+        lines = [_missing_text(judgement, divergence, sides)]
     else:
-        lines = [_values(found, "diverged at")]
-    if found.parameter is not None and judgement.finding != "weights":
-        lines.append(_weights(found))
+        lines = [_values_text(divergence, "diverged at")]
+    if divergence.parameter is not None and judgement.finding != "weights":
+        lines.append(_weights_text(divergence))
     for side, names in zip(sides, judgement.only_in, strict=True):
-        if names and (names != (found.metric,) or judgement.finding != "missing"):
-            lines.append(f"only {side} logs {some_of(names)}")
+        if names and (names != (divergence.metric,) or judgement.finding != "missing"):
+            lines.append(f"only {side} logs {abbreviated_list(names)}")
     return [printable(line) for line in (*lines, final_model_text(judgement)) if line]
 
 
@@ -85,19 +96,19 @@ def final_model_text(judgement: Judgement) -> str:
     if judgement.final_model is None:
         return ""
     line = FINAL_MODELS[judgement.final_model]
-    is_relogged = any(one.why == "interval" for one in judgement.unjudged)
-    if not judgement.is_training_same or not (judgement.differs or is_relogged):
+    has_other_interval = any(one.why == "interval" for one in judgement.unjudged)
+    if not judgement.is_training_same or not (judgement.differs or has_other_interval):
         return line
-    line += ". Training is the same"
+    line += ". Training is the same as far as the weights show"
     if judgement.finding == "value":  # A buffer has a fingerprint only if it was saved.
         buffer = "an unsaved buffer such as BatchNorm's statistics"
-        return f"{line} as far as they show; the evaluation, the reporting or {buffer} differs"
+        return f"{line}; the difference may be in evaluation, in logging or in {buffer}"
     if judgement.finding == "ending":
-        return f"{line} as far as they show"
-    return f"{line} as far as they show; what was reported differs"
+        return line
+    return f"{line}; the runs differ in what they logged"
 
 
-def _identity(judgement: Judgement) -> str:
+def _identical_text(judgement: Judgement) -> str:
     parts = []
     if judgement.points:
         parts.append(
@@ -109,47 +120,49 @@ def _identity(judgement: Judgement) -> str:
     return f"Identical{how}: {' and '.join(parts)}"
 
 
-def _ending(ending: Ending) -> str:
+def _ending_with_error(ending: Ending) -> str:
     return ending_text(ending) + (f" ({ending.error})" if ending.error else "")
 
 
-def _values(found: Divergence, verb: str) -> str:
-    assert found.a is not None
-    assert found.b is not None
-    return f"{found.metric} {verb} step {found.step}: {' → '.join(numbers(found.a, found.b))}"
+def _values_text(divergence: Divergence, verb: str) -> str:
+    assert divergence.a is not None
+    assert divergence.b is not None
+    values = " → ".join(numbers(divergence.a, divergence.b))
+    return f"{divergence.metric} {verb} step {divergence.step}: {values}"
 
 
-def _agreement(found: Divergence, shorter: str) -> str:
+def _agreement_text(divergence: Divergence, shorter: str) -> str:
     parts = []
-    if found.metric is not None:
-        parts.append(f"{found.metric} is equal as far as {shorter} goes")
-    if (step := found.last_equal_optimizer_step) is not None:
+    if divergence.metric is not None:
+        parts.append(f"{divergence.metric} is equal as far as {shorter} goes")
+    if (step := divergence.last_equal_optimizer_step) is not None:
         parts.append(f"the weights are equal through optimizer step {step}")
     return ", and ".join(parts)
 
 
-def _missing(judgement: Judgement, found: Divergence, sides: Sides) -> str:
-    side = sides[found.a is None]
-    if found.metric in judgement.only_in[found.a is None]:
-        return f"Diverged: only {side} logs {found.metric}"
-    return f"{found.metric} diverged at step {found.step}: only {side} has a point there"
+def _missing_text(judgement: Judgement, divergence: Divergence, sides: SideNames) -> str:
+    index = 1 if divergence.a is None else 0
+    side = sides[index]
+    if divergence.metric in judgement.only_in[index]:
+        return f"Diverged: only {side} logs {divergence.metric}"
+    return f"{divergence.metric} diverged at step {divergence.step}: only {side} has a point there"
 
 
-def _weights(found: Divergence) -> str:
-    step, equal = found.optimizer_step, found.last_equal_optimizer_step
+def _weights_text(divergence: Divergence) -> str:
+    step, equal = divergence.optimizer_step, divergence.last_equal_optimizer_step
     if step is None:
-        return f"the saved or final tensors differ, first in {found.parameter}"
+        return f"the saved or final tensors differ, first in {divergence.parameter}"
     if step == 0:
         when = "before the first step"
     elif equal in (None, step - 1):
         when = f"at optimizer step {step}"
     else:
         when = f"after optimizer step {equal}, by step {step}"
-    return f"the weights first differ {when}, in {found.parameter}"
+    return f"the weights first differ {when}, in {divergence.parameter}"
 
 
 def judgement_data(judgement: Judgement) -> dict[str, Any]:
-    """The keys that `diff` and `replay` share."""
+    """The JSON keys that `diff` and `replay` share."""
     return {
         "evidence": list(judgement.evidence),
         "divergence": encode(judgement.divergence),
@@ -161,12 +174,12 @@ def judgement_data(judgement: Judgement) -> dict[str, Any]:
 
 
 def unjudged_rows(unjudged: Sequence[Unjudged], everything: bool = True) -> list[tuple[str, str]]:
-    """The metrics with their last values, and why they were not judged."""
+    """For each reason not to judge a metric: the metrics with their last values, and the reason."""
     rows = []
     for why, reason in _WHY_UNJUDGED.items():
         names = [one.metric + _last_values(one) for one in unjudged if one.why == why]
         if names:
-            rows.append((", ".join(names) if everything else some_of(names), reason))
+            rows.append((", ".join(names) if everything else abbreviated_list(names), reason))
     return rows
 
 
@@ -184,20 +197,16 @@ def unjudged_lines(unjudged: Sequence[Unjudged], everything: bool) -> Iterator[R
         yield grid([Text.assemble(plain(names), (f": {why}", "dim"))] for names, why in rows)
 
 
-def some_of(names: Sequence[str]) -> str:
-    rest = len(names) - _SHOWN_NAMES
-    return ", ".join(names[:_SHOWN_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 def final_values(judgement: Judgement) -> Iterator[list[Text]]:
-    found = judgement.divergence
-    told = found and (found.metric, found.a, found.b)
-    last = [item for item in judgement.last if repr(item[1]) != repr(item[2]) and item != told]
+    """A row for each of the first few metrics whose last values differ."""
+    divergence = judgement.divergence
+    reported = divergence and (divergence.metric, divergence.a, divergence.b)
+    last = [item for item in judgement.last if repr(item[1]) != repr(item[2]) and item != reported]
     for name, a, b in last[:_SHOWN_METRICS]:
         yield [Text(), plain(f"{name} at the end: {' → '.join(numbers(a, b))}")]
 
 
-def change_table(changes: list[Change], everything: bool) -> RenderableType:
+def change_table(changes: Sequence[Change], everything: bool) -> RenderableType:
     rows = []
     for change in changes:
         what = plain(change_text(change, everything))
@@ -208,6 +217,15 @@ def change_table(changes: list[Change], everything: bool) -> RenderableType:
             name = plain(f"└ {effect.kind} {effect.name}", "dim")
             rows.append([Text(), name, plain(change_text(effect, everything), "dim")])
     return grid(rows)
+
+
+def change_list(
+    changes: Sequence[Change], limit: int, everything: bool
+) -> Iterator[RenderableType]:
+    """A table of the first `limit` changes and a count of the rest, unless all are wanted."""
+    shown = None if everything else limit
+    yield change_table(changes[:shown], everything)
+    yield from more_line(len(changes), shown)
 
 
 def change_text(change: Change, everything: bool) -> str:
@@ -230,11 +248,12 @@ def change_text(change: Change, everything: bool) -> str:
 
 
 def _around_the_difference(a: str, b: str) -> tuple[str, str]:
-    """Of two long values, such as PATHs, the part in which they begin to differ."""
-    same = next(
-        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
+    """Cut two long values, such as PATHs, down to the part where they begin to differ."""
+    same = len(os.path.commonprefix([a, b]))  # noqa: RUF071
     start = max(same - _LONG_VALUE // 3, 0) if max(len(a), len(b)) > _LONG_VALUE else 0
     end = start + _LONG_VALUE
-    x, y = ("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (a, b))
-    return x, y
+
+    def excerpt(text: str) -> str:
+        return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
+
+    return excerpt(a), excerpt(b)

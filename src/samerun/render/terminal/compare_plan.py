@@ -1,4 +1,4 @@
-"""What a comparison would run, and what is to be asked before a fork's code does."""
+"""The answer of `compare --plan`, and the warning before a fork's code runs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,8 +10,9 @@ from ...model.codec import encode
 from ...text.plural import count
 from ...workflows.compare.compare import Plan, Planned
 from ...workflows.compare.verdict.records import ComparedRef
+from ..formatting import shorten_hashes
 from .compare import side_rows
-from .widgets import gap_lines, grid, plain, shorten_hashes
+from .widgets import gap_lines, grid, plain
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:
@@ -40,27 +41,34 @@ def plan_text(plan: Plan) -> Iterator[RenderableType]:
     data = plan_data(plan)
     due, cached = data["trials_to_run"], data["trials_cached"]
     yield Text(f"{count(due, 'run')} to make, {cached:,} from the store", "bold")
-    yield grid([plain(cell, "dim") for cell in row] for row in side_rows(*plan[:2]))
+    yield grid(
+        [plain(cell, "dim") for cell in row] for row in side_rows(plan.reference, plan.candidate)
+    )
     seeds: dict[tuple[str, str, str], list[str]] = {}
     for trial in plan.trials:
-        seeds.setdefault((trial.experiment, trial.role, _fate(trial)), []).append(str(trial.seed))
+        seeds.setdefault((trial.experiment, trial.role, _status(trial)), []).append(str(trial.seed))
     titles = [Text(title, "dim") for title in ("experiment", "side", "seeds", "")]
-    rows = ([name, role, ", ".join(own), fate] for (name, role, fate), own in seeds.items())
+    rows = ([name, role, ", ".join(own), status] for (name, role, status), own in seeds.items())
     yield from (Text(), grid([titles, *rows], indent=0))
     yield from gap_lines(plan.gaps)
 
 
-def _fate(trial: Planned) -> str:
+def _status(trial: Planned) -> str:
     if trial.run_id:
         return "from the store"
     if trial.key is None:
-        return "not known"
+        return "unknown"
     if trial.is_due:
         return shorten_hashes(f"to run: {trial.miss}")[0]
-    return "shares the run of an equal one"
+    return "shares the run of an identical trial"
 
 
 def fork_question(forks: Sequence[ComparedRef], passed: Sequence[str]) -> Iterator[RenderableType]:
-    yield Text("This installs and runs someone else's code, with your rights and no sandbox:")
+    yield Text("This installs and runs someone else's code, with your permissions and no sandbox:")
     rows = [["fork", f"{side.ref}, at {(side.commit or '')[:12]} {side.subject}"] for side in forks]
-    yield grid([*rows, ["your secrets", ", ".join(passed) or "no variable; files it can read"]])
+    yield grid(
+        [
+            *rows,
+            ["your secrets", ", ".join(passed) or "no secret variable, but it can read your files"],
+        ]
+    )

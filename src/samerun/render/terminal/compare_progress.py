@@ -14,7 +14,8 @@ from ...scanning.scanner import SecretScanner
 from ...text.plural import count
 from ...workflows.compare.outcomes import Made
 from ...workflows.compare.schedule import Slot
-from .widgets import duration_text, grid, plain, shorten_hashes
+from ..formatting import duration_text, shorten_hashes
+from .widgets import grid, plain
 
 _STYLES = {"done": "green", "failed": "red", "running": "cyan", "waiting": "dim"}
 _SHOWN_ROWS = 12

@@ -1,4 +1,4 @@
-"""A diff: the answer, then the suspects, then a count of the rest, then the gaps."""
+"""The answer of `diff`: the verdict, the suspects, a count of the other changes, and the gaps."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,9 @@ from ...model.codec import encode
 from ...text.ansi import printable
 from ...text.plural import count
 from ...workflows.diff.diff import Diff, DiffSide
+from ..formatting import command_text, ending_text, shorten_hashes, time_text
 from .changes import (
+    change_list,
     change_table,
     final_values,
     judgement_data,
@@ -22,16 +24,7 @@ from .changes import (
     verdict_lines,
     verdict_text,
 )
-from .widgets import (
-    command_text,
-    ending_text,
-    gap_lines,
-    grid,
-    heading,
-    plain,
-    shorten_hashes,
-    time_text,
-)
+from .widgets import gap_lines, grid, heading, plain
 
 UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
 _SHOWN_SUSPECTS = 25
@@ -57,25 +50,24 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     suspects = [change for change in diff.changes if change.suspect]
     others = [change for change in diff.changes if not change.suspect]
     if diff.judgement.verdict == "identical" and not everything:
-        others = [change for change in others if change.kind != "seed"]  # Any two runs have it.
+        others = [change for change in others if change.kind != "seed"]  # Any two runs differ so.
     yield verdict_text(answer_lines(diff), diff.judgement.verdict)
     yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
 
     if diff.is_unexplained:
         yield Text(f"\n{UNEXPLAINED}")
     if suspects:
-        is_identical = diff.judgement.verdict == "identical"
-        yield heading("Suspects" + ", though to no effect on what was judged" * is_identical)
-        yield change_table(suspects if everything else suspects[:_SHOWN_SUSPECTS], everything)
-        if not everything and len(suspects) > _SHOWN_SUSPECTS:
-            yield Text(f"  and {len(suspects) - _SHOWN_SUSPECTS:,} more (--all shows them)", "dim")
+        if diff.judgement.verdict == "identical":
+            yield heading("Suspects, though they did not change the results that were compared")
+        else:
+            yield heading("Suspects")
+        yield from change_list(suspects, _SHOWN_SUSPECTS, everything)
     if others and everything:
         yield from (heading("Not suspects"), change_table(others, everything))
     elif others:
-        yield Text(
-            ("" if suspects or diff.is_unexplained else "\n") + _the_rest(others, bool(suspects)),
-            "dim",
-        )
+        if not suspects and not diff.is_unexplained:
+            yield Text()
+        yield Text(_count_of_others(others, after_suspects=bool(suspects)), "dim")
 
     for history in diff.histories:
         if everything or any(c.name.partition("/")[0] == history.name for c in suspects):
@@ -88,9 +80,13 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
 
 
 def next_step(diff: Diff, references: tuple[str, str]) -> Iterator[RenderableType]:
-    """`references` name the two sides as the user did."""
+    """The `bisect` command to run next, if any. `references` are what the user typed."""
     if diff.judgement.verdict == "diverged" and diff.can_be_bisected:
-        title = "Test the random state at the start: " if diff.is_unexplained else "Prove it: "
+        title = (
+            "Test whether the initial random state is the cause: "
+            if diff.is_unexplained
+            else "Prove it: "
+        )
         command = command_text(("samerun", "bisect", *references))
         yield Text.assemble("\n", (title, "bold"), plain(command))
 
@@ -123,7 +119,7 @@ def _side_row(letter: str, side: DiffSide) -> list[Text]:
     ]
 
 
-def _the_rest(others: list[Change], after_suspects: bool) -> str:
+def _count_of_others(others: list[Change], *, after_suspects: bool) -> str:
     kinds = ", ".join(count(n, kind) for kind, n in Counter(c.kind for c in others).most_common())
     subject = count(len(others), "other change" if after_suspects else "change")
     verb = "is not a suspect" if len(others) == 1 else "are not suspects"
@@ -134,7 +130,7 @@ def _history(history: History, everything: bool) -> Iterator[RenderableType]:
     commits = history.commits if everything else history.commits[:_SHOWN_COMMITS]
     a, b, *hashes = shorten_hashes(history.a, history.b, *(commit.hash for commit in commits))
     title = Text.assemble("\n", plain(history.name, "bold"), f" moved from {a} to {b}")
-    yield title if commits else title.append("; its history is not at hand", "dim")
+    yield title if commits else title.append("; the commits in between are not available", "dim")
     rows = [
         [Text(short, "yellow"), plain(commit.subject + (" (only in A)" if commit.undone else ""))]
         for short, commit in zip(hashes, commits, strict=True)
@@ -146,7 +142,7 @@ def _history(history: History, everything: bool) -> Iterator[RenderableType]:
 
 
 def patch_lines(patch: str) -> Segments:
-    """Lines of code are neither folded nor cut, and keep their tabs."""
+    """A coloured patch. Its lines are neither wrapped nor cut off, and keep their tabs."""
     segments: list[Segment] = []
     for line in patch.removesuffix("\n").split("\n"):
         text = "\t".join(map(printable, line.split("\t")))

@@ -1,4 +1,4 @@
-"""Floors: each as a requirement, then why it is no lower, and how the declared one fits."""
+"""The answer of `floor`: each requirement, why it is no lower, and how the declared one fits."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,13 +9,13 @@ from rich.text import Text
 from ...model.codec import encode
 from ...workflows.floor.floor import Floor, Floors
 from .search import account_data, closing, problem_text, trials_text
-from .widgets import grid, plain
+from .widgets import labelled_grid, plain
 
 _FITS = {
     "too-low": "is too low",
     "too-high": "is higher than it needs to be",
     "right": "is right",
-    "unknown": "may be too low: it admits untested releases",
+    "unknown": "may be too low: it allows untested releases",
 }
 
 
@@ -33,7 +33,7 @@ def floors_text(answer: Floors, *, everything: bool) -> Iterator[RenderableType]
         yield problem_text(answer.account)
     for floor in answer.floors:
         yield plain(f"{floor.package}>={floor.floor}", "bold")
-        yield grid([Text(label, "dim"), plain(fact)] for label, fact in _facts(floor))
+        yield labelled_grid(_facts(floor))
     if answer.floors:
         yield Text(f"\nIt took {trials_text(answer.account)}.", "dim")
     yield from closing(answer.account, everything=everything)
@@ -48,8 +48,8 @@ def _facts(floor: Floor) -> Iterator[tuple[str, str]]:
         yield "untested", ", ".join(floor.untested)
         yield f"with {floor.untested[-1]}", str(floor.why_untested)
     if floor.moved:
-        yield "it needs", ", ".join(f"{name} {version}" for name, version in floor.moved.items())
+        yield "needs", ", ".join(f"{name} {version}" for name, version in floor.moved.items())
     for declared in floor.declared:
         yield "declared", f"{declared.requirement} in {declared.file} {_FITS[declared.fit]}"
     if not floor.declared:
-        yield "declared", "in none of the files that were read"
+        yield "declared", "no requirement was found in the project files that samerun reads"

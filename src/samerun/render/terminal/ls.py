@@ -1,4 +1,4 @@
-"""Many runs in a table."""
+"""The answer of `ls`: a table of runs."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ from ...analysis.metrics.names import is_result
 from ...model.setup import flat_config
 from ...workflows.browse.ls import RunList
 from ...workflows.browse.show import RunOverview
-from .widgets import STATUS_STYLES, gap_lines, numbers, plain, shorten_hashes, time_text, value_text
+from ..formatting import numbers, shorten_hashes, time_text, value_text
+from .widgets import STATUS_STYLES, gap_lines, plain
 
 _SHOWN_KEYS = 8
 _LONG_VALUE = 40
@@ -26,14 +27,14 @@ def listing_text(listing: RunList, sort: str | None, width: int) -> Iterator[Ren
     else:
         yield from _table(listing, sort, width)
     if listing.is_cut:
-        yield Text("There are more (--all lists them).", "dim")
+        yield Text("There are more runs (--all lists them).", "dim")
     yield from gap_lines(listing.gaps)
 
 
 def _table(listing: RunList, sort: str | None, width: int) -> Iterator[RenderableType]:
-    """The config values that differ get columns if they fit, and else a line under each run."""
+    """Config values that differ get columns if they fit, or else a line under each run."""
     runs, keys = listing.runs, listing.varied[:_SHOWN_KEYS]
-    seen = Counter(name for found in runs for name in found.metrics)
+    seen = Counter(name for overview in runs for name in overview.metrics)
     metrics = (
         [sort] if sort else sorted(seen, key=lambda name: (not is_result(name), -seen[name]))[:1]
     )
@@ -41,14 +42,16 @@ def _table(listing: RunList, sort: str | None, width: int) -> Iterator[Renderabl
         plain(title, "dim") for title in ("id", "name", "status", "started", "commit", *metrics)
     ]
     rows = [
-        _row(found, commit, metrics) for found, commit in zip(runs, _commits(runs), strict=True)
+        _row(overview, commit, metrics)
+        for overview, commit in zip(runs, _commits(runs), strict=True)
     ]
-    configs = [_config(found, keys) for found in runs]
+    configs = [_config(overview, keys) for overview in runs]
 
-    values = [[plain(config.get(key, "")) for key in keys] for config in configs]
-    wide = _aligned(
-        [titles + [plain(key, "dim") for key in keys], *map(list.__add__, rows, values)]
-    )
+    wide_rows = [
+        row + [plain(config.get(key, "")) for key in keys]
+        for row, config in zip(rows, configs, strict=True)
+    ]
+    wide = _aligned([titles + [plain(key, "dim") for key in keys], *wide_rows])
     if max(line.cell_len for line in wide) <= width:
         yield from wide
     else:
@@ -63,21 +66,27 @@ def _table(listing: RunList, sort: str | None, width: int) -> Iterator[Renderabl
                 yield Padding(settings, (0, 0, 0, 2), expand=False)
     if len(listing.varied) > len(keys):
         yield Text(
-            f"{len(listing.varied) - len(keys)} more config values differ (--json has them).", "dim"
+            f"{len(listing.varied) - len(keys)} more config values differ (--json lists them).",
+            "dim",
         )
 
 
 def _commits(runs: list[RunOverview]) -> list[str]:
-    projects = (found.run.last.setup.project for found in runs)
-    return shorten_hashes(
-        *(p.commit + "*" * bool(p.dirty) if p and p.commit else "" for p in projects)
-    )
+    commits = []
+    for overview in runs:
+        project = overview.run.last.setup.project
+        if project and project.commit:
+            commits.append(f"{project.commit}*" if project.dirty else project.commit)
+        else:
+            commits.append("")
+    return shorten_hashes(*commits)
 
 
-def _row(found: RunOverview, commit: str, metrics: list[str]) -> list[Text]:
-    info, attempt = found.run.info, found.run.last
+def _row(overview: RunOverview, commit: str, metrics: list[str]) -> list[Text]:
+    info, attempt = overview.run.info, overview.run.last
     last = (
-        numbers(found.metrics[name].last)[0] if name in found.metrics else "" for name in metrics
+        numbers(overview.metrics[name].last)[0] if name in overview.metrics else ""
+        for name in metrics
     )
     status = Text(attempt.ending.status, STATUS_STYLES[attempt.ending.status])
     return [
@@ -88,8 +97,8 @@ def _row(found: RunOverview, commit: str, metrics: list[str]) -> list[Text]:
     ]
 
 
-def _config(found: RunOverview, keys: list[str]) -> dict[str, str]:
-    config = flat_config(found.run.last.setup.config)
+def _config(overview: RunOverview, keys: list[str]) -> dict[str, str]:
+    config = flat_config(overview.run.last.setup.config)
     texts = {key: value_text(config[key]) for key in keys if key in config}
     return {
         key: text if len(text) <= _LONG_VALUE else f"…{text[1 - _LONG_VALUE :]}"

@@ -13,11 +13,12 @@ from ...model.codec import encode_float
 from ...model.metrics import Series, int_if_whole
 from ...text.ansi import printable
 from ...text.plural import count
-from .widgets import numbers, plain
+from ..formatting import numbers
+from .widgets import plain
 
 _HEIGHT = 13
 _MAX_WIDTH = 120
-#: Past it, plotext overflows as it scales an axis.
+#: plotext overflows when it scales an axis to larger numbers.
 _MAX_DRAWN = 1e300
 
 
@@ -29,32 +30,35 @@ def metrics_data(series: Mapping[str, Series]) -> dict[str, Any]:
 
 
 def write_csv(series: Mapping[str, Series], stream: TextIO) -> None:
-    """A row per point, which suits metrics that have different steps or repeat one."""
+    """Write a row per point. That suits metrics that have different steps, or repeat a step."""
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(("metric", "step", "value"))
     for name, points in series.items():
-        # A spreadsheet would run a cell that begins so as a formula.
-        cell = "'" * name.lstrip().startswith(("=", "+", "-", "@")) + printable(name)
+        cell = printable(name)
+        if name.lstrip().startswith(("=", "+", "-", "@")):
+            cell = f"'{cell}"  # Or a spreadsheet would run it as a formula.
         writer.writerows((cell, step, encode_float(value)) for step, value in points)
 
 
 def curves(series: Mapping[str, Series], width: int, *, can_draw: bool) -> Iterator[RenderableType]:
-    """A line on each metric and, unless it is constant, its curve."""
+    """For each metric, a line of summary and, unless it is constant, a plot."""
     for number, (name, points) in enumerate(series.items()):
         finite = [value for value in points.values if math.isfinite(value)]
         facts = [f"last {numbers(points.values[-1])[0]} at step {int_if_whole(points.steps[-1])}"]
         if len(finite) > 1:
-            facts.append("from {} to {}".format(*numbers(min(finite), max(finite))))
+            facts.append("range {} to {}".format(*numbers(min(finite), max(finite))))
         facts.append(f"{count(len(points), 'point')} {points.evidence}")
         if len(finite) < len(points):
             facts.append(f"{len(points) - len(finite):,} not finite")
-        yield Text.assemble("\n" * bool(number), plain(name, "bold"), "  ", ", ".join(facts))
+        if number:
+            yield Text()
+        yield Text.assemble(plain(name, "bold"), "  ", ", ".join(facts))
         if can_draw and finite and 0 < max(finite) - min(finite) < _MAX_DRAWN:
             yield Text(_plot(points, min(width, _MAX_WIDTH)), no_wrap=True)
 
 
 def _plot(points: Series, width: int) -> str:
-    import plotext  # It takes longer to import than all the rest.
+    import plotext  # It takes longer to import than everything else together.
 
     kept = downsample(points.steps, points.values, 2 * width)
     drawn = [

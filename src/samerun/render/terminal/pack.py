@@ -1,15 +1,15 @@
-"""What a pack holds."""
+"""The answer of `pack`: what the pack holds, and what it does not."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from ...model.codec import encode
 from ...text.plural import count
 from ...workflows.share.pack import PackResult
-from .widgets import grid, heading, plain, size_text
+from ..formatting import size_text
+from .widgets import grid, heading, labelled_grid, plain
 
 
 def pack_data(packed: PackResult) -> dict[str, Any]:
@@ -29,16 +29,17 @@ def pack_text(packed: PackResult) -> Iterator[RenderableType]:
     setup = attempt.setup
     yield plain(f"Packed {run.label} into {packed.path}, {size_text(packed.size_bytes)}", "bold")
     files = ((s.name, len(attempt.manifests.get(s.path, ()))) for s in setup.sources)
-    saved = ", ".join(sorted(attempt.installations))
+    packages = f"a list of {len(setup.packages):,}"
+    if attempt.installations:
+        packages += f", and the files of {', '.join(sorted(attempt.installations))}"
     facts = {
         "sources": ", ".join(f"{name} ({count(number, 'file')})" for name, number in files),
         "inputs": ", ".join(item.path for item in setup.inputs if item.kept),
-        "packages": f"a list of {len(setup.packages):,}"
-        + f", and the files of {saved}" * bool(saved),
+        "packages": packages,
         "record": "the command, variables, config, metrics and log, with your user name, host "
         "name and paths",
     }
-    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
+    yield labelled_grid(facts.items())
     if packed.gaps:
-        yield heading("Not in it")
+        yield heading("Not in the pack")
         yield grid([plain(gap.what, "yellow"), plain(gap.why)] for gap in packed.gaps)

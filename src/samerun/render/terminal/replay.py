@@ -1,4 +1,4 @@
-"""A replay: the verdict, what it rests on, what was not as recorded, and the next step."""
+"""The answer of `replay`: the verdict, the evidence, what was not restored, and the next step."""
 
 import shlex
 from collections.abc import Iterator
@@ -14,8 +14,9 @@ from ...model.setup import REDACTED
 from ...runs.open import StoredRun
 from ...text.ansi import printable
 from ...workflows.replay import Replay
+from ..formatting import command_text, ending_text, time_text
 from .changes import (
-    change_table,
+    change_list,
     final_values,
     judgement_data,
     unjudged_lines,
@@ -23,7 +24,7 @@ from .changes import (
     verdict_text,
 )
 from .diff import UNEXPLAINED
-from .widgets import command_text, ending_text, gap_lines, grid, heading, plain, time_text
+from .widgets import gap_lines, grid, heading, labelled_grid, plain
 
 _SHOWN = 12
 _SHOWN_GAPS = 8
@@ -50,22 +51,29 @@ def replay_data(replay: Replay) -> dict[str, Any]:
 def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]:
     run, attempt = replay.parent.run, replay.attempt
     yield verdict_text(_answer(replay), replay.verdict)
-    said = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
-    rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(said)), "dim")]]
+    facts = (run.label, run.info.id, time_text(attempt.started), ending_text(attempt.ending))
+    rows = [[Text("run", "dim"), plain(", ".join(dict.fromkeys(facts)), "dim")]]
     if replay.run_id and replay.ending:
-        ending = "stopped there" if replay.was_stopped else ending_text(replay.ending)
+        ending = (
+            "stopped after the steps to compare"
+            if replay.was_stopped
+            else ending_text(replay.ending)
+        )
         rows.append([Text("replay", "dim"), plain(f"{replay.run_id}, {ending}", "dim")])
-    yield grid([*rows, *([] if replay.was_stopped else final_values(replay.judgement))])
+    if not replay.was_stopped:
+        rows += final_values(replay.judgement)
+    yield grid(rows)
 
     if replay.log:
-        yield heading("The end of its log")
+        yield heading("The end of the replay's log")
         yield grid([line.expandtabs()] for line in replay.log.split("\n"))
-    for title, changes in (("As you asked", replay.asked), ("Not restored", replay.unrestored)):
+    for title, changes in (
+        ("Changed as you asked", replay.asked),
+        ("Not restored", replay.unrestored),
+    ):
         if changes:
             yield heading(title)
-            yield change_table(list(changes if everything else changes[:_SHOWN]), everything)
-        if len(changes) > _SHOWN and not everything:
-            yield Text(f"  and {len(changes) - _SHOWN:,} more (--all shows them)", "dim")
+            yield from change_list(changes, _SHOWN, everything)
     if replay.is_unexplained:
         yield Text(f"\n{UNEXPLAINED}")
     yield from unjudged_lines(replay.judgement.unjudged, everything)
@@ -73,7 +81,7 @@ def replay_text(replay: Replay, *, everything: bool) -> Iterator[RenderableType]
     if replay.fix:
         yield Text.assemble("\n", ("Likely fix: ", "bold"), plain(replay.fix))
     if replay.folder:
-        yield heading("To work in it")
+        yield heading("To work in the rebuilt folder")
         activate = shlex.quote(f"{replay.folder}/activate")
         yield from (plain(f"  {line}") for line in (f". {activate}", command_text(replay.command)))
 
@@ -90,10 +98,10 @@ def _answer(replay: Replay) -> list[str]:
     return verdict_lines(replay.judgement, ("the run", "the replay"), endings)
 
 
-def question(stored: StoredRun, attempt: Attempt) -> Iterator[RenderableType]:
+def pack_warning(stored: StoredRun, attempt: Attempt) -> Iterator[RenderableType]:
     """What a user should know before running a pack."""
     setup = attempt.setup
-    yield plain(f"This runs code that {stored.run.info.user} packed, with your rights:")
+    yield plain(f"This runs code that {stored.run.info.user} packed, with your permissions:")
     secrets = [name for name, value in at_launch(setup).items() if REDACTED in value]
     built = [f"{p.name} ({p.url})" for p in setup.packages if p.origin in ("vcs", "local")]
     facts = {
@@ -102,4 +110,4 @@ def question(stored: StoredRun, attempt: Attempt) -> Iterator[RenderableType]:
         "packages": ", ".join([f"{len(setup.packages):,} in all", *built]),
         "your secrets": ", ".join(secrets),
     }
-    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
+    yield labelled_grid(facts.items())

@@ -76,9 +76,8 @@ def problem_text(account: SearchOutcome) -> Text:
 
 
 def trials_text(account: SearchOutcome) -> str:
-    return count(account.trials, "Trial") + f", and {account.cached:,} from earlier" * bool(
-        account.cached
-    )
+    text = count(account.trials, "trial")
+    return f"{text}, plus {account.cached:,} from earlier searches" if account.cached else text
 
 
 def closing(

@@ -1,7 +1,5 @@
-"""One run on a screen."""
+"""The answer of `show`: one run on one screen."""
 
-import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from posixpath import relpath
 
@@ -12,31 +10,27 @@ from ...analysis.metrics.names import is_result
 from ...model.flops import Flops
 from ...model.metrics import Summary, int_if_whole
 from ...model.rank import TorchSettings
-from ...model.run import Attempt
-from ...model.setup import Input, Machine, Output, Package, Source
+from ...model.setup import Input, Output, Package, Source
 from ...text.plural import count
 from ...workflows.browse.show import RunOverview
-from .widgets import (
-    STATUS_STYLES,
+from ..formatting import (
+    abbreviated_list,
     command_text,
-    duration_text,
     ending_text,
-    gap_lines,
-    grid,
-    heading,
+    hardware_text,
     numbers,
-    plain,
     shorten_hashes,
     size_text,
-    time_text,
     value_text,
+    when_text,
 )
+from .widgets import STATUS_STYLES, gap_lines, grid, heading, labelled_grid, more_line, plain
 
 _SHOWN = 4
 
 
-def run_text(found: RunOverview, *, everything: bool) -> Iterator[RenderableType]:
-    run, attempt, setup = found.run, found.run.last, found.run.last.setup
+def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableType]:
+    run, attempt, setup = overview.run, overview.run.last, overview.run.last.setup
     limit = None if everything else _SHOWN
     names = plain("  ".join(filter(None, (run.info.name, run.info.id))), "bold")
     yield Text.assemble(
@@ -57,21 +51,21 @@ def run_text(found: RunOverview, *, everything: bool) -> Iterator[RenderableType
         "ranks": attempt.ranks and f"{len(attempt.ranks):,} (`samerun ranks` lists them)",
         "torch": setup.torch and _torch(setup.torch),
         "flops": setup.flops and _flops(setup.flops),
-        "config": _some(config, None if everything else 12),
-        "packages": _packages(setup.packages, everything),
-        "inputs": _some(list(dict.fromkeys(map(_data, setup.inputs))), limit),
-        "outputs": _some([_data(item) for item in attempt.outputs], limit),
-        "store": found.store,
-        "replayable": _replay(found, limit),
+        "config": _short_list(config, None if everything else 12),
+        "packages": setup.packages and _packages(setup.packages, everything),
+        "inputs": _short_list(list(dict.fromkeys(map(_file_text, setup.inputs))), limit),
+        "outputs": _short_list([_file_text(item) for item in attempt.outputs], limit),
+        "store": overview.store,
+        "replayable": _replayable_text(overview, limit),
     }
-    yield grid([Text(label, "dim"), plain(fact)] for label, fact in facts.items() if fact)
+    yield labelled_grid(facts.items())
     yield from _section("Sources", _sources(setup.sources, setup.cwd), limit)
-    metrics = sorted(found.metrics.items(), key=lambda item: not is_result(item[0]))
+    metrics = sorted(overview.metrics.items(), key=lambda item: not is_result(item[0]))
     yield from _section("Metrics", [_metric(*item) for item in metrics], limit)
     if everything:
         yield from _section("Packages", [_package(package) for package in setup.packages], None)
         yield from _section("Variables", list(setup.variables.items()), None)
-    yield from gap_lines(found.gaps, limit)
+    yield from gap_lines(overview.gaps, limit)
 
 
 def _section(
@@ -79,53 +73,23 @@ def _section(
 ) -> Iterator[RenderableType]:
     if rows:
         yield from (heading(title), grid(rows[:limit]))
-    if limit and len(rows) > limit:
-        yield Text(f"  and {len(rows) - limit:,} more (--all shows them)", "dim")
+    yield from more_line(len(rows), limit)
 
 
-def _some(items: list[str], limit: int | None) -> str:
-    if limit is None:
-        return ", ".join(items)
-    shown = [item if len(item) <= 80 else f"{item[:30]}…{item[-49:]}" for item in items[:limit]]
-    return ", ".join(shown) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+def _short_list(items: list[str], limit: int | None) -> str:
+    if limit is not None:
+        items = [item if len(item) <= 80 else f"{item[:30]}…{item[-49:]}" for item in items]
+    return abbreviated_list(items, limit)
 
 
-def _replay(found: RunOverview, limit: int | None) -> str:
-    obstacles = found.obstacles
-    if not obstacles and any(gap.could_hide_a_change for gap in found.gaps):
-        return "yes, as far as it is on record; the gaps below say what is not"
+def _replayable_text(overview: RunOverview, limit: int | None) -> str:
+    obstacles = overview.obstacles
+    if not obstacles and any(gap.could_hide_a_change for gap in overview.gaps):
+        return "yes, as far as it was recorded; the gaps below list what was not"
     if not obstacles:
-        return "yes: its code, packages and inputs are all at hand"
+        return "yes: its code, packages and inputs are all available"
     more = f"; and {len(obstacles) - limit} more" if limit and len(obstacles) > limit else ""
     return f"no: {'; '.join(obstacles[:limit])}{more}"
-
-
-def _duration_s(attempt: Attempt) -> float | None:
-    end = time.time() if attempt.ending.status == "running" else attempt.ending.time
-    return end - attempt.started if end and attempt.started else None
-
-
-def when_text(attempt: Attempt) -> str:
-    duration_s = _duration_s(attempt)
-    return time_text(attempt.started) + (
-        "" if duration_s is None else f", for {duration_text(duration_s)}"
-    )
-
-
-def hardware_text(machine: Machine) -> str:
-    cores = machine.cpu and f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)"
-    gpus = [f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()]
-    parts = (
-        machine.os,
-        cores,
-        machine.memory_bytes and size_text(machine.memory_bytes),
-        *gpus,
-        machine.gpu_driver and f"driver {machine.gpu_driver} (CUDA {machine.cuda_version})",
-        *machine.interconnect,
-        machine.container and f"in {machine.container}",
-        machine.scheduler and f"{machine.scheduler} job {machine.job_id}",
-    )
-    return ", ".join(str(part) for part in parts if part)
 
 
 def _flops(flops: Flops) -> str:
@@ -149,12 +113,10 @@ def _packages(packages: tuple[Package, ...], everything: bool) -> str:
     imported = sorted(
         (p for p in packages if p.imported), key=lambda p: p.origin in ("index", "conda")
     )
-    names = "" if everything else _some([_release(package) for package in imported], _SHOWN)
-    return (
-        f"{len(packages)} installed, {len(imported)} imported" + (f": {names}" if names else "")
-        if packages
-        else ""
-    )
+    counts = f"{len(packages)} installed, {len(imported)} imported"
+    if everything or not imported:
+        return counts
+    return f"{counts}: {_short_list([_release(package) for package in imported], _SHOWN)}"
 
 
 def _package(package: Package) -> list[str]:
@@ -162,14 +124,15 @@ def _package(package: Package) -> list[str]:
     return [_release(package), origin, "imported" if package.imported else ""]
 
 
-def _data(item: Input | Output) -> str:
+def _file_text(item: Input | Output) -> str:
     if isinstance(item, Input) and item.revision:
         return f"{item.revision.repository} at {shorten_hashes(item.revision.commit)[0]}"
     files = item.files if isinstance(item, Input) else None
     is_folder = files is not None or (isinstance(item, Output) and item.folder)
     details = (files and count(files, "file"), item.size and size_text(item.size))
-    said = ", ".join(str(detail) for detail in details if detail)
-    return item.path + "/" * is_folder + (f" ({said})" if said else "")
+    detail_text = ", ".join(str(detail) for detail in details if detail)
+    path = f"{item.path}/" if is_folder else item.path
+    return f"{path} ({detail_text})" if detail_text else path
 
 
 def _sources(sources: tuple[Source, ...], cwd: str | None) -> list[list[Text | str]]:

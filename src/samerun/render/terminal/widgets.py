@@ -1,14 +1,9 @@
-"""The building blocks of what is printed. Users' text always goes through `plain`."""
+"""The building blocks of terminal output. Text from users must always go through `plain`."""
 
-import json
 import re
-import shlex
 import shutil
-import signal
 import sys
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -16,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from ...model.gap import Gap
-from ...model.run import Ending
 from ...text.ansi import printable
 
 STATUS_STYLES = {
@@ -26,12 +20,11 @@ STATUS_STYLES = {
     "killed": "yellow",
     "crashed": "red",
 }
-_SHORT_HASH = 7
 _PIPE_WIDTH = 200
 
 
 def width() -> int:
-    """A pipe gets long lines whole, for `grep`, unless `COLUMNS` says otherwise."""
+    """The width to print at. In a pipe it is large, so that `grep` gets whole lines."""
     return shutil.get_terminal_size((_PIPE_WIDTH, 0)).columns
 
 
@@ -44,6 +37,7 @@ def show(parts: Iterable[RenderableType], *, stderr: bool = False) -> None:
 
 
 def plain(value: object, style: str = "") -> Text:
+    """The value as text, with its control characters spelled out."""
     return Text(printable(str(value)), style=style)
 
 
@@ -52,7 +46,7 @@ def heading(title: str) -> Text:
 
 
 def grid(rows: Iterable[Sequence[Text | str]], indent: int = 2) -> RenderableType:
-    """Aligned columns. What does not fit is folded, never cut."""
+    """Aligned columns. Text that does not fit is wrapped, never cut off."""
     rows = list(rows)
     table = Table.grid(padding=(0, 2))
     for _ in range(max(map(len, rows), default=0)):
@@ -62,66 +56,21 @@ def grid(rows: Iterable[Sequence[Text | str]], indent: int = 2) -> RenderableTyp
     return Padding(table, (0, 0, 0, indent), expand=False)
 
 
+def labelled_grid(facts: Iterable[tuple[str, object]], indent: int = 2) -> RenderableType:
+    """A row for each label and its value. Empty values are left out."""
+    return grid(([Text(label, "dim"), plain(value)] for label, value in facts if value), indent)
+
+
+def more_line(total: int, limit: int | None, indent: int = 2) -> Iterator[Text]:
+    """The line that says how many items of a list were left out, if any were."""
+    if limit is not None and total > limit:
+        yield Text(f"{' ' * indent}and {total - limit:,} more (--all shows them)", "dim")
+
+
 def gap_lines(gaps: Sequence[Gap], limit: int | None = None) -> list[RenderableType]:
     if not gaps:
         return []
     lines = [Text.assemble(plain(gap.what, "yellow"), ": ", plain(gap.why)) for gap in gaps[:limit]]
-    if len(lines) < len(gaps):
-        lines.append(Text(f"and {len(gaps) - len(lines)} more (--all shows them)", "dim"))
-    return [heading("Gaps"), grid(("-", line) for line in lines)]
-
-
-def numbers(*values: float) -> list[str]:
-    """Six digits, or as many more as it takes to tell different numbers apart."""
-    exact = {repr(value) for value in values}
-    for digits in range(6, 17):
-        if len(set(texts := [f"{value:.{digits}g}" for value in values])) == len(exact):
-            return texts
-    return [repr(value) for value in values]
-
-
-def shorten_hashes(*texts: str) -> list[str]:
-    """Cut the hashes in some texts short, but never so that two different ones look alike."""
-    pattern = re.compile(r"\b[0-9a-f]{32,64}\b")
-    hashes = {found for text in texts for found in pattern.findall(text)}
-    length = next(n for n in range(_SHORT_HASH, 65) if len({h[:n] for h in hashes}) == len(hashes))
-    return [pattern.sub(lambda match: match[0][:length], text) for text in texts]
-
-
-def value_text(value: Any) -> str:
-    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
-
-
-def command_text(command: Sequence[str]) -> str:
-    return shlex.join(command) if command else "none"
-
-
-def size_text(size_bytes: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size_bytes < 1024:
-            return f"{size_bytes:.{0 if unit == 'B' else 1}f} {unit}"
-        size_bytes /= 1024
-    return f"{size_bytes:.1f} TiB"
-
-
-def time_text(moment: float | None) -> str:
-    try:
-        return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M") if moment else "unknown"
-    except (OverflowError, OSError, ValueError):
-        return "unknown"
-
-
-def duration_text(seconds: float) -> str:
-    for unit, length_s in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length_s:
-            return f"{seconds / length_s:.1f} {unit}"
-    return f"{seconds:.1f} s"
-
-
-def ending_text(ending: Ending) -> str:
-    if ending.signal:
-        known = {number.value: number.name for number in signal.Signals}
-        return f"killed by {known.get(ending.signal, f'signal {ending.signal}')}"
-    if ending.status == "failed":
-        return f"failed with exit code {ending.exit_code}"
-    return "crashed, leaving no ending" if ending.status == "crashed" else ending.status
+    lines += more_line(len(gaps), limit, indent=0)
+    title = heading("Gaps").append(" (what samerun could not record or check)", "dim")
+    return [title, grid(("-", line) for line in lines)]

@@ -1,0 +1,107 @@
+"""Numbers, hashes, sizes, times and machines as plain text, for the terminal and HTML alike."""
+
+import json
+import re
+import shlex
+import signal
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from ..model.run import Attempt, Ending
+from ..model.setup import Machine
+
+_SHORT_HASH = 7
+
+
+def numbers(*values: float) -> list[str]:
+    """Format values with six digits, or as many more as it takes to tell them apart."""
+    exact = {repr(value) for value in values}
+    for digits in range(6, 17):
+        if len(set(texts := [f"{value:.{digits}g}" for value in values])) == len(exact):
+            return texts
+    return [repr(value) for value in values]
+
+
+def shorten_hashes(*texts: str) -> list[str]:
+    """Shorten the hashes in the texts, but never so far that two different ones look alike."""
+    pattern = re.compile(r"\b[0-9a-f]{32,64}\b")
+    hashes = {found for text in texts for found in pattern.findall(text)}
+    length = next(n for n in range(_SHORT_HASH, 65) if len({h[:n] for h in hashes}) == len(hashes))
+    return [pattern.sub(lambda match: match[0][:length], text) for text in texts]
+
+
+def abbreviated_list(items: Sequence[str], limit: int | None = 8) -> str:
+    """Such as `a, b and 3 more`."""
+    shown = items[:limit]
+    if len(shown) < len(items):
+        return f"{', '.join(shown)} and {len(items) - len(shown):,} more"
+    return ", ".join(shown)
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def command_text(command: Sequence[str]) -> str:
+    return shlex.join(command) if command else "none"
+
+
+def size_text(size_bytes: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size_bytes < 1024:
+            return f"{size_bytes:.{0 if unit == 'B' else 1}f} {unit}"
+        size_bytes /= 1024
+    return f"{size_bytes:.1f} TiB"
+
+
+def time_text(moment: float | None) -> str:
+    try:
+        return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M") if moment else "unknown"
+    except (OverflowError, OSError, ValueError):
+        return "unknown"
+
+
+def duration_text(seconds: float) -> str:
+    for unit, length_s in (("d", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds / length_s:.1f} {unit}"
+    return f"{seconds:.1f} s"
+
+
+def signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def ending_text(ending: Ending) -> str:
+    if ending.signal:
+        return f"killed by {signal_name(ending.signal)}"
+    if ending.status == "failed":
+        return f"failed with exit code {ending.exit_code}"
+    return "crashed, with no exit code recorded" if ending.status == "crashed" else ending.status
+
+
+def when_text(attempt: Attempt) -> str:
+    """When an attempt started, and how long it ran."""
+    end = time.time() if attempt.ending.status == "running" else attempt.ending.time
+    if end and attempt.started:
+        return f"{time_text(attempt.started)}, for {duration_text(end - attempt.started)}"
+    return time_text(attempt.started)
+
+
+def hardware_text(machine: Machine) -> str:
+    cores = machine.cpu and f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)"
+    gpus = [f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()]
+    parts = (
+        machine.os,
+        cores,
+        machine.memory_bytes and size_text(machine.memory_bytes),
+        *gpus,
+        machine.gpu_driver and f"driver {machine.gpu_driver} (CUDA {machine.cuda_version})",
+        *machine.interconnect,
+        machine.container and f"in {machine.container}",
+        machine.scheduler and f"{machine.scheduler} job {machine.job_id}",
+    )
+    return ", ".join(str(part) for part in parts if part)
