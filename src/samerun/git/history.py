@@ -1,4 +1,4 @@
-"""The commits between two states of a source or a git dependency, where a repository is at hand."""
+"""The commits between two states of a source or a git dependency, if its repository is here."""
 
 import os
 import re
@@ -19,13 +19,14 @@ MAX_COMMITS = 50
 def find_histories(
     a: Attempt, b: Attempt, redactor: Redactor
 ) -> Iterator[tuple[History, str | None]]:
-    """Each with the folder of the repository that had its commits, if one did."""
-    for name, old, new, folders in _moves(a, b):
+    """Each history that moved, with the folder of the repository that has its commits, if any."""
+    for name, old, new, folders in _commit_pairs(a, b):
         if old != new and git.is_hash(old) and git.is_hash(new):
-            yield _history(name, old, new, folders, redactor)
+            yield _read_history(name, old, new, folders, redactor)
 
 
-def _moves(a: Attempt, b: Attempt) -> Iterator[tuple[str, str, str, list[str | None]]]:
+def _commit_pairs(a: Attempt, b: Attempt) -> Iterator[tuple[str, str, str, list[str | None]]]:
+    """The name, both commits and the possible folders of each source and git package."""
     for old, new in paired_sources(a, b):
         if old and new and old.commit and new.commit:
             yield new.name, old.commit, new.commit, [new.path, old.path]
@@ -37,7 +38,7 @@ def _moves(a: Attempt, b: Attempt) -> Iterator[tuple[str, str, str, list[str | N
             yield package.name, other.commit, package.commit, folders
 
 
-def _history(
+def _read_history(
     name: str, old: str, new: str, folders: list[str | None], redactor: Redactor
 ) -> tuple[History, str | None]:
     for folder in filter(os.path.isdir, map(os.path.expanduser, filter(None, folders))):
@@ -50,24 +51,27 @@ def _history(
             ]
         except ProbeError:
             continue
-        return History(
-            name, old, new, tuple(commits[:MAX_COMMITS]), len(commits) > MAX_COMMITS
-        ), folder
+        has_more = len(commits) > MAX_COMMITS
+        return History(name, old, new, tuple(commits[:MAX_COMMITS]), has_more), folder
     return History(name, old, new), None
 
 
 def read_patch(history: History, folder: str, redactor: Redactor) -> str | None:
-    prefixes = (f"--src-prefix=a/{history.name}/", f"--dst-prefix=b/{history.name}/")
     try:
-        # Plumbing, which neither touches the index nor runs a user's diff programs.
-        patch = git.query(folder, "diff-tree", "-r", "-p", *prefixes, history.a, history.b)
+        patch = git.query(folder, *patch_arguments(history.a, history.b, history.name))
     except ProbeError:
         return None
     return redact_patch(patch, redactor)
 
 
+def patch_arguments(a: str, b: str, name: str) -> tuple[str, ...]:
+    """The git command for the patch between two commits, with `name/` before each path."""
+    # Unlike `git diff`, it neither touches the index nor runs the user's diff programs.
+    return "diff-tree", "-r", "-p", f"--src-prefix=a/{name}/", f"--dst-prefix=b/{name}/", a, b
+
+
 def redact_patch(patch: str, redactor: Redactor) -> str:
-    """One of git's, less its credential files and the secrets in the others."""
+    """A patch from git without its credential files, and with other files' secrets masked."""
     parts = re.split(r"(?m)^(?=diff --git )", patch)
     shown = (
         part

@@ -1,7 +1,7 @@
-"""A history with merges as one line of states, each of which adds or undoes a single commit.
+"""Turns a history with merges into one line of states, each of which adds or undoes one commit.
 
-Halving a line takes ⌈log2 m⌉ Trials whatever the shape of the history. And unlike the commits of a
-branch that forked before GOOD, no state lacks what GOOD already had.
+A binary search of m states takes ⌈log2 m⌉ Trials whatever the shape of the history. And unlike the
+commits of a branch that forked before GOOD, no state lacks what GOOD already had.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,23 +19,28 @@ class HistoryStep(NamedTuple):
 
 
 def linearize(good: str, bad: str, bases: Sequence[str], parents: Parents) -> list[HistoryStep]:
-    """From GOOD back to the merge `bases`, and on to BAD.
+    """The steps from GOOD back to the merge `bases`, and on to BAD.
 
     `parents` has every commit that only one of the two has, and no other.
     """
-    back = list(_ascent(good, bases, parents))
+    back = list(_oldest_first(good, bases, parents))
     before = [tuple(bases), *(heads for _, heads in back)]
     undoing = [
         HistoryStep(commit, True, heads) for (commit, _), heads in zip(back, before, strict=False)
     ]
-    forward = (HistoryStep(commit, False, heads) for commit, heads in _ascent(bad, bases, parents))
+    forward = (
+        HistoryStep(commit, False, heads) for commit, heads in _oldest_first(bad, bases, parents)
+    )
     return [*reversed(undoing), *forward]
 
 
-def _ascent(
+def _oldest_first(
     tip: str, bases: Sequence[str], parents: Parents
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each commit after its parents, a merged branch just before its merge, with the heads then."""
+    """Yields each commit with the heads after it.
+
+    A commit comes after its parents, and a merged branch just before its merge.
+    """
     heads, seen = tuple(bases), set[str]()
     waiting = [(tip, False)]
     while waiting:

@@ -1,4 +1,4 @@
-"""What a ref on the command line means."""
+"""Parses a ref on the command line, such as `main`, `origin:main` or `OWNER/REPO:BRANCH`."""
 
 import posixpath
 import re
@@ -19,10 +19,10 @@ class Ref(NamedTuple):
 
 
 def parse_ref(text: str, remotes: Mapping[str, str]) -> Ref:
-    """`remotes` has the address of each remote, by its name."""
+    """`remotes` has the URL of each remote, by its name."""
     place, colon, name = text.rpartition(":")
     if not name or name.startswith(("-", "+", "//")) or (colon and not place):
-        raise SamerunError(f"{text!r} is no ref; give BRANCH, REMOTE:BRANCH or OWNER/REPO:BRANCH")
+        raise SamerunError(f"{text!r} is not a ref; use BRANCH, REMOTE:BRANCH or OWNER/REPO:BRANCH")
     if not colon:
         return Ref(name)
     if place in remotes:
@@ -38,30 +38,31 @@ def parse_ref(text: str, remotes: Mapping[str, str]) -> Ref:
         raise SamerunError(
             f"{text}: no remote is named {place}; {known}. A fork is OWNER/REPO:BRANCH"
         )
-    return Ref(name, url, is_fork=_plain(url) != _plain(remotes.get("origin", "")))
+    return Ref(name, url, is_fork=_normalized(url) != _normalized(remotes.get("origin", "")))
 
 
-def _plain(url: str) -> str:
+def _normalized(url: str) -> str:
     return url.rstrip("/").removesuffix(".git")
 
 
-def _split(url: str) -> tuple[str, str]:
-    """The host, with all before it and the mark after it, and the path. A local one has no host."""
+def _split_url(url: str) -> tuple[str, str]:
+    """Splits a URL before its path: after `https://host/` or `git@host:`, or at its start."""
     found = re.match(r"(?!file:)\w[\w+.-]*://[^/]*/|file://|[^/:]+:", url)
     return (found[0], url[found.end() :]) if found else ("", url)
 
 
 def _fork_url(origin: str, repository: str) -> str:
-    host, path = _split(_plain(origin))
+    host, path = _split_url(_normalized(origin))
     above = path.split("/")[: -max(repository.count("/") + 1, 2)]
     # On a host, more than two parts are nested groups, unless the path is a file system's.
     above = above if path.startswith(("/", "~")) or not host else []
-    return host + "/".join((*above, repository)) + ".git" * origin.rstrip("/").endswith(".git")
+    suffix = ".git" if origin.rstrip("/").endswith(".git") else ""
+    return host + "/".join((*above, repository)) + suffix
 
 
 def submodule_url(url: str, parent: str) -> str:
-    """One that begins with a dot is relative to the address of the repository that holds it."""
+    """Resolves a submodule's URL, which is relative to its `parent`'s if it begins with a dot."""
     if not url.startswith(("./", "../")):
         return url
-    host, path = _split(parent)
+    host, path = _split_url(parent)
     return host + posixpath.normpath(posixpath.join(path, url))

@@ -1,4 +1,4 @@
-"""Asks another program a question, without letting it hold up a run."""
+"""Runs another program with a time limit, so that it cannot hold up a run."""
 
 import contextlib
 import os
@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from ..model.errors import SamerunError
 
 DEFAULT_TIME_LIMIT_S = 10.0
-_COMPLAINT_WORDS = 120
-#: Set, to the empty string, in a process that must not be recorded. See `record.handover`.
+_ERROR_WORDS = 120
+#: Set, to the empty string, in a process that must not be recorded. See `LaunchContext`.
 _NOT_RECORDED = {"SAMERUN_LAUNCH": ""}
 
 
@@ -19,7 +19,7 @@ class ProbeError(SamerunError):
 
 
 class CommandTimeoutError(ProbeError):
-    """A program hangs."""
+    """A program did not end within its time limit."""
 
 
 def time_limit_s() -> float:
@@ -35,10 +35,13 @@ def run_command(
     cwd: str | None = None,
     variables: Mapping[str, str] | None = None,
     stdin: bytes = b"",
-    accept: tuple[int, ...] = (0,),
+    exit_codes: tuple[int, ...] = (0,),
     limit_s: float | None = None,
 ) -> bytes:
-    """What the command prints. Raises with its complaint if it ends with another exit code."""
+    """Returns the command's standard output. `limit_s` is by default a probe's time limit.
+
+    Any exit code but `exit_codes` raises `ProbeError`, with the end of its standard error.
+    """
     program, limit_s = os.path.basename(command[0]), limit_s or time_limit_s()
     try:
         child = subprocess.Popen(
@@ -53,20 +56,20 @@ def run_command(
     except OSError as error:
         raise ProbeError(f"{program} cannot be run: {error.strerror}") from None
     try:
-        output, complaint = child.communicate(stdin, limit_s)
+        output, errors = child.communicate(stdin, limit_s)
     except subprocess.TimeoutExpired:
         raise CommandTimeoutError(f"{program} did not answer within {limit_s:g} s") from None
     finally:
         if child.returncode is None:
-            _abandon(child)
-    if child.returncode not in accept:
-        message = " ".join(complaint.decode(errors="replace").split()[-_COMPLAINT_WORDS:])
+            _kill(child)
+    if child.returncode not in exit_codes:
+        message = " ".join(errors.decode(errors="replace").split()[-_ERROR_WORDS:])
         raise ProbeError(message or f"{program} ended with code {child.returncode}")
     return output
 
 
-def _abandon(child: "subprocess.Popen[bytes]") -> None:
-    """A process that is stuck in a driver outlives even SIGKILL, so the wait is short."""
+def _kill(child: "subprocess.Popen[bytes]") -> None:
+    """Waits only briefly, since a process that is stuck in a driver outlives even SIGKILL."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         os.killpg(child.pid, signal.SIGKILL)
         child.wait(1)

@@ -1,7 +1,12 @@
-"""What git knows of a folder. Only commands that leave the repository untouched are run."""
+"""Starts git, and reads what git knows about a folder.
+
+`run_git` is the only function in samerun that starts git. The queries that are built on it here
+leave the repository untouched.
+"""
 
 import os
 import time
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.paths import path_and_parents
@@ -9,12 +14,16 @@ from .command import CommandTimeoutError, ProbeError, run_command
 
 #: These name one repository, as they do inside a hook, and would mislead git about all others.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_SUBMODULE_MODE = "160000"
+#: Git speaks English, asks for no password, and does not rewrite the index just to refresh it.
+_VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+#: They override all other settings: git starts no hook, file monitor or garbage collection.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "gc.auto=0")
+SUBMODULE_MODE = "160000"
 
-#: After git has hung it is left alone for this long, so that a start pays its time limit once.
+#: After a query has timed out, others fail at once for this long, so that a run waits only once.
 _PAUSE_S = 300
-
-_hung: list[tuple[float, CommandTimeoutError]] = []
+#: When each timeout happened.
+_timeouts: list[tuple[float, CommandTimeoutError]] = []
 
 
 class GitStatus(NamedTuple):
@@ -26,8 +35,52 @@ class GitStatus(NamedTuple):
     untracked: list[str]
 
 
+def run_git(
+    folder: str,
+    *arguments: str,
+    stdin: bytes = b"",
+    exit_codes: tuple[int, ...] = (0,),
+    settings: Sequence[str] = (),
+    variables: Mapping[str, str] = {},
+    limit_s: float | None = None,
+    may_fetch: bool = False,
+) -> bytes:
+    """Runs git in `folder` and returns its output. It fails as `run_command` does.
+
+    Each of the `settings` is a `key=value` for `git -c`. Only with `may_fetch` does a partial clone
+    download the objects that it lacks.
+    """
+    options = [word for setting in (*settings, *_SETTINGS) for word in ("-c", setting)]
+    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    if not may_fetch:
+        inherited["GIT_NO_LAZY_FETCH"] = "1"
+    return run_command(
+        ["git", "-C", folder, *options, *arguments],
+        variables={**inherited, **_VARIABLES, **variables},
+        stdin=stdin,
+        exit_codes=exit_codes,
+        limit_s=limit_s,
+    )
+
+
+def query(
+    folder: str, *arguments: str, stdin: bytes = b"", exit_codes: tuple[int, ...] = (0,)
+) -> str:
+    """Runs a git command that only reads, within a probe's time limit, and returns its text."""
+    if _timeouts and time.monotonic() < _timeouts[-1][0] + _PAUSE_S:
+        raise _timeouts[-1][1]
+    try:
+        return os.fsdecode(run_git(folder, *arguments, stdin=stdin, exit_codes=exit_codes))
+    except CommandTimeoutError as error:
+        _timeouts.append((time.monotonic(), error))
+        raise
+
+
 def top_level(folder: str) -> str | None:
-    """The top of the work tree that holds `folder`. It needs neither git nor git's trust."""
+    """The top of the work tree that holds `folder`. Git is not started for this.
+
+    So it also works without git, and in a repository that `safe.directory` makes git refuse.
+    """
     for parent in (*path_and_parents(folder), "/"):
         marker = os.path.join(parent, ".git")
         if os.path.isfile(marker) or os.path.isfile(os.path.join(marker, "HEAD")):
@@ -36,29 +89,29 @@ def top_level(folder: str) -> str | None:
 
 
 def common_folder(root: str) -> str | None:
-    """Git's own folder, which all worktrees share. See gitrepository-layout(5)."""
-    own = _own_folder(root)
-    common = os.path.realpath(_named_in(own, "commondir") or own)
+    """The `.git` folder that all worktrees share. See gitrepository-layout(5)."""
+    own = _git_folder(root)
+    common = os.path.realpath(_read_path_file(own, "commondir") or own)
     return common if os.path.lexists(os.path.join(common, "HEAD")) else None
 
 
 def main_checkout(root: str) -> str | None:
     """For a linked worktree, the checkout that it belongs to; for any other folder, itself.
 
-    A bare repository has none, and git keeps no note of one whose folder lies elsewhere.
+    A bare repository has none, and git does not record one whose `.git` folder lies elsewhere.
     """
-    if (common := _named_in(_own_folder(root), "commondir")) is None:
+    if (common := _read_path_file(_git_folder(root), "commondir")) is None:
         return root
     parent, name = os.path.split(os.path.realpath(common))
     return parent if name == ".git" else None
 
 
-def _own_folder(root: str) -> str:
-    return _named_in(root, ".git", b"gitdir:") or os.path.join(root, ".git")
+def _git_folder(root: str) -> str:
+    return _read_path_file(root, ".git", b"gitdir:") or os.path.join(root, ".git")
 
 
-def _named_in(folder: str, name: str, prefix: bytes = b"") -> str | None:
-    """The path that a file of git's holds."""
+def _read_path_file(folder: str, name: str, prefix: bytes = b"") -> str | None:
+    """Reads a file of git's that holds one path, such as `commondir`."""
     try:
         with open(os.path.join(folder, name), "rb") as file:
             path = os.fsdecode(file.read().removeprefix(prefix).strip())
@@ -68,36 +121,20 @@ def _named_in(folder: str, name: str, prefix: bytes = b"") -> str | None:
 
 
 def exclude(common: str, pattern: str) -> None:
-    """Have git ignore something in this clone alone."""
+    """Makes git ignore a pattern in this clone alone."""
     os.makedirs(os.path.join(common, "info"), exist_ok=True)
     with open(os.path.join(common, "info", "exclude"), "a+b") as file:
         file.seek(0)
         text, line = file.read(), pattern.encode()
         if line not in text.splitlines():
-            file.write((b"\n" if text[-1:].strip(b"\n") else b"") + line + b"\n")
-
-
-def git_variables(**settings: str) -> dict[str, str]:
-    """For a git that is to go by its working directory, and to speak English."""
-    variables = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
-    return {**variables, "LC_ALL": "C", **settings}
-
-
-def query(folder: str, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
-    if _hung and time.monotonic() < _hung[-1][0] + _PAUSE_S:
-        raise _hung[-1][1]
-    variables = git_variables(GIT_OPTIONAL_LOCKS="0", GIT_NO_LAZY_FETCH="1")
-    command = ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments]
-    try:
-        return os.fsdecode(run_command(command, variables=variables, stdin=stdin, accept=accept))
-    except CommandTimeoutError as error:
-        _hung.append((time.monotonic(), error))
-        raise
+            if text and not text.endswith(b"\n"):
+                file.write(b"\n")
+            file.write(line + b"\n")
 
 
 def status(folder: str, subdirectory: str | None) -> GitStatus:
     options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
-    # A submodule is asked by itself, so only its commit is of interest here.
+    # Each submodule gets a query of its own, so only its commit matters here.
     scope = ("--untracked-files=normal", "--ignore-submodules=dirty", "--", ".")
     prefix = f"{subdirectory}/" if subdirectory else ""
     headers, changed, untracked = {}, [], []
@@ -127,14 +164,14 @@ def tracked_files(folder: str) -> tuple[list[str], list[str]]:
     files, submodules = [], []
     for entry in query(folder, "ls-files", "-z", "--stage").split("\0")[:-1]:
         path = entry.partition("\t")[2]
-        if not entry.startswith(_SUBMODULE_MODE):
+        if not entry.startswith(SUBMODULE_MODE):
             files.append(path)
         elif os.path.exists(os.path.join(folder, path, ".git")):
             submodules.append(path)
-    return _not_behind_links(folder, files), submodules
+    return _without_files_behind_links(folder, files), submodules
 
 
-def _not_behind_links(folder: str, files: list[str]) -> list[str]:
+def _without_files_behind_links(folder: str, files: list[str]) -> list[str]:
     """Where a link has taken a folder's place, git counts that folder's files as deleted."""
     parents = {path.rpartition("/")[0] for path in files}
     folders = {above for parent in parents for above in path_and_parents(parent)}
@@ -148,30 +185,30 @@ def ignored_paths(folder: str, paths: list[str]) -> set[str]:
     # The leading `./` keeps a name that starts with `:` from being read as pathspec magic.
     listing = os.fsencode("".join(f"./{path}\0" for path in paths))
     found = query(
-        folder, "check-ignore", "--no-index", "-z", "--stdin", stdin=listing, accept=(0, 1)
+        folder, "check-ignore", "--no-index", "-z", "--stdin", stdin=listing, exit_codes=(0, 1)
     )
     return {path[2:] for path in found.split("\0")[:-1]}
 
 
 def is_hash(text: str) -> bool:
-    """Only such a commit is safe on a command line, if it comes from a file."""
+    """Whether it is a full commit hash. Other text from a file is not safe on a command line."""
     return 40 <= len(text) <= 64 and not text.strip("0123456789abcdef")
 
 
 def read_config(folder: str, pattern: str, *source: str) -> dict[str, str]:
-    """Those whose keys match a regular expression. `source` are options of `git config`."""
-    found = query(folder, "config", *source, "-z", "--get-regexp", pattern, accept=(0, 1))
+    """The settings whose keys match a regular expression. `source` are options of `git config`."""
+    found = query(folder, "config", *source, "-z", "--get-regexp", pattern, exit_codes=(0, 1))
     return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
 
 
 def remote_urls(folder: str) -> dict[str, str]:
-    """The address of each, by its name. It may hold credentials."""
+    """The URL of each remote, by its name. A URL may hold credentials."""
     found = read_config(folder, r"^remote\..*\.url$")
     return {key[len("remote.") : -len(".url")]: url for key, url in found.items()}
 
 
 def main_remote_url(folder: str) -> str | None:
-    """The address of `origin`, else of the first remote."""
+    """The URL of `origin`, else that of the first remote."""
     urls = remote_urls(folder)
     return urls.get("origin") or next(iter(urls.values()), None)
 
@@ -183,7 +220,7 @@ def log(folder: str, *selection: str) -> list[tuple[str, str]]:
 
 
 def may_be_pushed(folder: str, commit: str) -> bool:
-    """False only if the repository has the commit, and knows it from no remote's branch or tag."""
+    """False only if the repository has the commit, and no remote branch or tag contains it."""
     try:
         return bool(
             query(folder, "for-each-ref", f"--contains={commit}", "refs/remotes", "refs/tags")

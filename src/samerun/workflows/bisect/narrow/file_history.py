@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from ....analysis.changes.pair import differing
 from ....analysis.mixing.slots import Blend, Slot
 from ....git.linearize import HistoryStep
+from ....git.scratch_clone import ConflictError, ScratchClone, Tree, TreeEntry
 from ....model.manifest import File
 from ....probes.command import ProbeError
 from ...search.binary import boundary
 from ...search.space import SearchSpace, State
-from .scratch_clone import ConflictError, Entry, Repository, Tree, stops_of
+from .commits import commit_stops
 from .search import Blame, Narrowing
 from .timeline import Line, Stop
 
@@ -32,19 +33,19 @@ class FileLine(Line):
         subject: SearchSpace,
         whole: Blame,
         name: str,
-        repository: Repository,
+        repository: ScratchClone,
         commits: tuple[str, str],
         paths: Mapping[Slot, str],
     ) -> None:
         super().__init__(subject, name, (whole.before, whole.after), [])
-        self._repository, self._files, self.paths = repository, dict[Entry, File](), paths
+        self._repository, self._files, self.paths = repository, dict[TreeEntry, File](), paths
         #: For each state, the commits that it is based on.
         self.heads: list[tuple[str, ...]] = [commits[:1]]
         #: By their number, the states that are not as committed.
         self._trees = {0: self._tree_of(whole.before)}
         #: Edits that came to nothing: the states that have one, and the trees around it.
         self._dropped: list[tuple[range, Tree, Tree]] = []
-        carried = self._follow(repository.steps(*commits, list(paths.values())))
+        carried = self._follow(repository.steps_between(*commits, list(paths.values())))
         last, committed = self._tree_of(whole.after), self._committed(commits[1:])
         if not self.stops or (committed if carried is None else carried) != last:
             self._add(LOST if last == committed else _UNCOMMITTED, commits[1:], last)
@@ -58,14 +59,14 @@ class FileLine(Line):
     def _follow(self, steps: Sequence[HistoryStep]) -> Tree | None:
         """Adds the stops. Returns the last state, if that still has an edit of GOOD's."""
         own, base = self._trees[0], self._committed(self.heads[0])
-        for step, stop in zip(steps, stops_of(steps), strict=True):
+        for step, stop in zip(steps, commit_stops(steps), strict=True):
             tree = None
             with contextlib.suppress(ConflictError):
                 if own != base:
                     new = self._committed(step.heads)
                     if (kept := self._kept(own, base, new)) != own:
                         self._add(LOST, self.heads[-1], kept)
-                    tree = self._repository.merged(kept, base, new, favour_theirs=True)
+                    tree = self._repository.merge(kept, base, new, favour_theirs=True)
                     own, base = tree, new
             self._add(stop, step.heads, tree)
         return None if own == base else own
@@ -76,20 +77,20 @@ class FileLine(Line):
         for path, _, _ in differing(own, base):
             a, origin, b = ({path: t[path]} if path in t else {} for t in (own, base, new))
             try:
-                self._repository.merged(a, origin, b)
+                self._repository.merge(a, origin, b)
             except ConflictError:
-                if self._repository.undone(b, origin, a) is None:
+                if self._repository.revert(b, origin, a) is None:
                     kept = {p: entry for p, entry in kept.items() if p != path} | origin
         return kept
 
     def _committed(self, heads: Sequence[str]) -> Tree:
-        return self._repository.tree(heads, list(self.paths.values()))
+        return self._repository.read_tree(heads, list(self.paths.values()))
 
     def tree(self, index: int) -> Tree:
         tree = self._trees[index] if index in self._trees else self._committed(self.heads[index])
         for span, before, after in self._dropped:
             if index in span:
-                if (without := self._repository.undone(tree, before, after)) is None:
+                if (without := self._repository.revert(tree, before, after)) is None:
                     raise ConflictError("an edit that was later taken back cannot be left out")
                 tree = without
         return tree
@@ -100,19 +101,19 @@ class FileLine(Line):
 
         def has_it(index: int) -> bool | None:
             with contextlib.suppress(ConflictError):
-                return repository.undone(self.tree(index), before, after) is not None
+                return repository.revert(self.tree(index), before, after) is not None
             return None
 
         if high == len(self.stops) or has_it(len(self.stops)):
             return False
         last, first_without = boundary(high, len(self.stops), has_it)
         with_it = self.tree(last)
-        without = repository.undone(with_it, before, after)
+        without = repository.revert(with_it, before, after)
         if without is None or first_without - last > 1:
             return False
         # A file that is no part of the cause ends as in GOOD, whatever became of it in BAD.
         others = (path for slot, path in self.paths.items() if slot not in self._after.blend)
-        is_put_back = repository.undone(self.tree(first_without), with_it, without) is not None
+        is_put_back = repository.revert(self.tree(first_without), with_it, without) is not None
         if not is_put_back or any(before.get(path) != after.get(path) for path in others):
             label = f"{self.state(last).label}, less {self.stops[low].name[:10]}"
             control = self.labelled(self._blend_of(without), label)
@@ -128,7 +129,7 @@ class FileLine(Line):
             if (file := self.value(state, slot)) is not None:
                 if (content := self._subject.contents.get(file.hash)) is None:
                     raise ProbeError(f"the content of {path} is not in the store")
-                tree[path] = self._repository.entry(_GIT_MODES[file.kind], content)
+                tree[path] = self._repository.write_blob(_GIT_MODES[file.kind], content)
                 self._files[tree[path]] = file
         return tree
 
@@ -139,9 +140,9 @@ class FileLine(Line):
         files = {slot: self._file(path, tree.get(path)) for slot, path in self.paths.items()}
         return {**self._after.blend, **files}
 
-    def _file(self, path: str, entry: Entry | None) -> File | None:
+    def _file(self, path: str, entry: TreeEntry | None) -> File | None:
         if entry and entry not in self._files:
-            if (content := self._repository.content(entry)).startswith(_LFS_POINTER):
+            if (content := self._repository.read_blob(entry)).startswith(_LFS_POINTER):
                 raise ProbeError(f"{path} is kept in Git LFS")
             mode = int(entry.mode, 8)
             mode |= 0o777 * stat.S_ISLNK(mode)

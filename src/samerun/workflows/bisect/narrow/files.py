@@ -8,11 +8,12 @@ from typing import NamedTuple
 from ....analysis.changes.pair import differing, paired_sources
 from ....analysis.mixing.slots import Slot, essence
 from ....git.hunks import lines_moved
+from ....git.scratch_clone import ScratchClone, TreeEntry, open_scratch_clone
 from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
 from ...search.space import SearchSpace, State
+from .commits import with_subjects
 from .file_history import LOST, FileLine
-from .scratch_clone import Entry, Repository, cloned
 from .search import Blame, Narrowing
 from .timeline import Stop
 
@@ -77,7 +78,12 @@ def to_edits(
         return [
             blame
             for (_, high), step in steps.items()
-            for blame in _by_file(inquiry, line, repository.titled(step), line.stops[high - 1])
+            for blame in _by_file(
+                inquiry,
+                line,
+                with_subjects(step, repository, inquiry.subject.redactor),
+                line.stops[high - 1],
+            )
         ]
 
     def slots_of(names: Iterable[str]) -> set[Slot]:
@@ -86,31 +92,31 @@ def to_edits(
         paths = (f"{checkout.root}/{relative(name, inner or '.')}" for name in own)
         return {Slot("file", p) for p in paths if not subject.redactor.is_credential_file(p)}
 
-    with cloned(checkout.origins, checkout.commits, subject.redactor) as repository:
+    with open_scratch_clone(checkout.origins, checkout.commits) as repository:
         # The files that it needs move with it, since the fault may have come in one of those.
         moving = whole.after.blend.keys() - whole.before.blend.keys()
         found = narrowed(moving)
         if _doubt(found):  # Its states may need files that only the commits between them had.
-            more = slots_of(repository.touched(*checkout.commits, checkout.inner))
+            more = slots_of(repository.changed_paths(*checkout.commits, checkout.inner))
             with contextlib.suppress(ProbeError):
                 if more := more.difference(moving, held):
                     found = min(found, narrowed(moving | more) or found, key=_doubt)
         return found
 
 
-def _moved_from(repository: Repository, line: FileLine, low: int, high: int) -> Iterator[str]:
+def _moved_from(repository: ScratchClone, line: FileLine, low: int, high: int) -> Iterator[str]:
     """Other files whose lines the step brought in, as a rename does, after they had been edited."""
 
-    def contents(*entries: Entry | None) -> list[bytes]:
-        return [repository.content(entry) if entry else b"" for entry in entries]
+    def contents(*entries: TreeEntry | None) -> list[bytes]:
+        return [repository.read_blob(entry) if entry else b"" for entry in entries]
 
     with contextlib.suppress(ProbeError):
-        first = repository.tree(line.heads[0])
+        first = repository.read_tree(line.heads[0])
         if commit := line.stops[high - 1].commit:
             ends = (f"{commit.hash}^", commit.hash)[:: -1 if commit.undone else 1]
-            old, new = (repository.tree([end]) for end in ends)
+            old, new = (repository.read_tree([end]) for end in ends)
         else:  # Uncommitted edits may have emptied any file.
-            old, new = repository.tree(line.heads[high]), {}
+            old, new = repository.read_tree(line.heads[high]), {}
         targets = [contents(a, b) for _, a, b in differing(line.tree(low), line.tree(high))]
         for path, entry in old.items():
             if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():

@@ -7,12 +7,13 @@ from collections.abc import Collection
 from ....analysis.changes.pair import differing
 from ....analysis.mixing.slots import Blend, Installed, Slot
 from ....git.history import redact_patch
+from ....git.scratch_clone import ScratchClone, open_scratch_clone
 from ....model.setup import Package, canonical_name
 from ....probes.command import ProbeError
 from ....probes.python.distribution import path_of_url
 from ...search.oracle import OutOfTrialsError
 from ...search.space import SearchSpace, State
-from .scratch_clone import Repository, cloned, stops_of
+from .commits import commit_stops, with_subjects
 from .search import Blame, Narrowing
 from .timeline import Line
 
@@ -28,15 +29,17 @@ class _Revisions(Line):
         whole: Blame,
         package: Package,
         first: str,
-        repository: Repository,
+        repository: ScratchClone,
     ) -> None:
         self._package, self._first, self.repository = package, first, repository
         self.slot = Slot("package", canonical_name(package.name))
         folders = [package.subdirectory] if package.subdirectory else []
-        self._steps = repository.steps(first, str(package.commit), folders)
+        self._steps = repository.steps_between(first, str(package.commit), folders)
         if not self._steps:
             raise ProbeError("no commit between the two touches it")
-        super().__init__(subject, package.name, (whole.before, whole.after), stops_of(self._steps))
+        super().__init__(
+            subject, package.name, (whole.before, whole.after), commit_stops(self._steps)
+        )
 
     def heads(self, index: int) -> tuple[str, ...]:
         return self._steps[index - 1].heads if index else (self._first,)
@@ -44,7 +47,7 @@ class _Revisions(Line):
     def _blend(self, index: int) -> Blend:
         if len(heads := self.heads(index)) == 1:
             return self.at(heads[0], self._package.url)
-        return self.at(self.repository.commit(self.repository.tree(heads), heads[-1]))
+        return self.at(self.repository.commit_tree(self.repository.read_tree(heads), heads[-1]))
 
     def at(self, commit: str, url: str | None = None) -> Blend:
         url = url or pathlib.Path(self.repository.folder).as_uri()
@@ -57,12 +60,14 @@ def to_revisions(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame
     urls = [package.url for package in reversed(ends) if package.url]
     first, last = (str(package.commit) for package in ends)
     origins = [*filter(None, map(path_of_url, urls)), *urls]
-    with cloned(origins, (first, last), inquiry.subject.redactor) as repository:
+    with open_scratch_clone(origins, (first, last)) as repository:
         line = _Revisions(inquiry.subject, whole, ends[1], first, repository)
         found = []
         for (low, high), step in inquiry.along(line, whole).items():
             a, b = (_spelled(inquiry, line, index) for index in (low, high))
-            step = repository.titled(step).laid_on([whole.changes[0]._replace(a=a, b=b)])
+            step = with_subjects(step, repository, inquiry.subject.redactor).laid_on(
+                [whole.changes[0]._replace(a=a, b=b)]
+            )
             found.append(step if step.among else _with_files(inquiry, line, low, step))
         return found
 
@@ -80,12 +85,12 @@ def _spelled(inquiry: Narrowing, line: _Revisions, index: int) -> str:
 
 def _with_files(inquiry: Narrowing, line: _Revisions, low: int, step: Blame) -> Blame:
     repository = line.repository
-    old, new = (repository.tree(line.heads(index)) for index in (low, low + 1))
+    old, new = (repository.read_tree(line.heads(index)) for index in (low, low + 1))
 
     def commit_with(paths: Collection[str]) -> str:
         tree = {path: entry for path, entry in old.items() if path not in paths}
         tree.update({path: new[path] for path in paths if path in new})
-        return repository.commit(tree, line.heads(low)[-1])
+        return repository.commit_tree(tree, line.heads(low)[-1])
 
     def state_with(paths: frozenset[str]) -> State:
         label = f"{step.after.label}, only {', '.join(sorted(paths))}"
@@ -93,6 +98,6 @@ def _with_files(inquiry: Narrowing, line: _Revisions, low: int, step: Blame) -> 
 
     blocks = inquiry.within(step, [path for path, _, _ in differing(old, new)], state_with)
     files = tuple(path for block in blocks for path in block)
-    patch = repository.patch(commit_with(()), commit_with(files), line.name)
+    patch = repository.diff(commit_with(()), commit_with(files), line.name)
     change = step.changes[0]._replace(patch=redact_patch(patch, inquiry.subject.redactor))
     return step._replace(changes=(change,), files=files)

@@ -32,7 +32,7 @@ def test_the_users_own_remotes_are_no_forks():
     "text", ["", "origin:", ":main", "--all", "origin:-x", "https://host/x", "typo:main", "a/b:c"]
 )
 def test_what_is_no_ref_is_refused(text):
-    with pytest.raises(SamerunError, match=r"is no ref|no remote"):
+    with pytest.raises(SamerunError, match=r"is not a ref|no remote"):
         parse_ref(text, {})
 
 
