@@ -31,7 +31,8 @@ subprocess.run(["samerun", "run", "--", sys.argv[1], "-c", "import samerun"], ch
 trial = plan_replay(open_run("last"), Request())
 setup = trial.attempt.setup
 pins = "".join(
-    f"{pin.line}\n" for pin in recorded_pins(setup.packages, trial.attempt.installations).values()
+    f"{pin.line}\n"
+    for pin in recorded_pins(setup.packages, trial.attempt.setup.installations).values()
 )
 
 

@@ -26,7 +26,7 @@ def attempt(options):
         "train.py",
         *(word for name, values in options for word in (name, *values)),
     )
-    setup = Setup(command, "/p", Python("3.11.7"), seeds={"hash": Seed(1, drawn=True)})
+    setup = Setup(command, "/p", python=Python("3.11.7"), seeds={"hash": Seed(1, drawn=True)})
     return Attempt(1, 0.0, FINISHED, setup)
 
 

@@ -36,7 +36,7 @@ def test_files_and_sources_that_are_too_large(capped):
         grow(capped / name, 60 * MIB)
     shown = capped.record("open('huge.bin').read(1)")
     assert "project/huge.bin, project/parts/8.bin, project/loose.bin: too large" in gap_text(shown)
-    manifest = capped.stored_run().run.last.manifests[str(capped.path)]
+    manifest = capped.stored_run().run.last.setup.manifests[str(capped.path)]
     assert all(manifest[name].kept for name in ("train.py", "fits.bin", *parts[:8]))
     assert [(item["size"], item["sampled"]) for item in shown["inputs"]] == [(2**40, True)]
 

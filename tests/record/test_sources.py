@@ -143,7 +143,10 @@ def test_files_are_saved_in_their_bytes_and_modes_whatever_git_thinks(project):
     (project / "gone").unlink()
     (project / "link").symlink_to("nowhere")
     project.record()
-    saved, manifest = project.saved(), project.stored_run().run.last.manifests[str(project.path)]
+    saved, manifest = (
+        project.saved(),
+        project.stored_run().run.last.setup.manifests[str(project.path)],
+    )
     assert {name: saved[name] for name in files} == files
     assert "gone" not in saved
     assert (saved["link"], manifest["link"].kind) == (b"nowhere", "link")

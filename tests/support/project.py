@@ -205,7 +205,7 @@ class Project(Folder):
     def saved(self, source=0, run="last"):
         """The content that the store holds of each file of a source."""
         stored = self.stored_run(run)
-        manifest = stored.run.last.manifests[stored.run.last.setup.sources[source].path]
+        manifest = stored.run.last.setup.manifests[stored.run.last.setup.sources[source].path]
         return {name: stored.objects.get(f.hash) for name, f in manifest.items() if f.kept}
 
     def metric(self, name, run="last", **options):

@@ -17,7 +17,7 @@ def sound_runs(path):
         stored = read_run(folder)
         last = stored.run.last
         assert {source.path for source in last.setup.sources if source.manifest} <= {
-            *last.manifests
+            *last.setup.manifests
         }
         assert list(missing_content(stored)) == []
     return runs

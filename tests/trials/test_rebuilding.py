@@ -418,7 +418,7 @@ def test_standard_input_and_a_credential_file_are_found_again(project):
 
 def test_code_that_is_missing_from_the_store_is_taken_from_an_equal_file_only(project):
     project.write({"unused.py": "1"}).record("print('loss 1')")
-    saved = project.stored_run().run.last.manifests[str(project.path)]
+    saved = project.stored_run().run.last.setup.manifests[str(project.path)]
     for name in ("train.py", "unused.py"):
         (project.store / "objects" / saved[name].hash[:2] / saved[name].hash[2:]).unlink()
     (project / "unused.py").unlink()

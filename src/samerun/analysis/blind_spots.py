@@ -26,7 +26,7 @@ def blind_spots(a: Attempt, b: Attempt) -> Iterator[Gap]:
         names.append("the command")
     if names:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
-    if a.start_number or b.start_number:
+    if a.setup.start_number or b.setup.start_number:
         why = "not seen; name them with `inputs=`"
         yield Gap("unseen-input", "files read before `samerun.start`", why)
         why = "the hash seed, and what was drawn before `samerun.start`, are not on record"

@@ -25,7 +25,7 @@ def default_settings(attempt: Attempt) -> dict[str, str]:
 
     return {
         output.path: output.fingerprint
-        for output in attempt.outputs
+        for output in attempt.setup.outputs
         if output.fingerprint
         and (place := place_of(output.path))
         and not _CACHE.search(f"/{place}")

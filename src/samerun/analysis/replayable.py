@@ -38,12 +38,12 @@ def obstacles(
     if setup.project is None:
         yield "its code is not on record"
     for source in setup.sources:
-        if source.path not in attempt.manifests:
+        if source.path not in attempt.setup.manifests:
             yield f"the files of {source.name} are not in the store"
     yield from (f"{gap.what}: {gap.why}" for gap in damage)
     for package in setup.packages:
         url = package.url or ""
-        if package.name in attempt.installations:
+        if package.name in attempt.setup.installations:
             continue
         if package.is_built_from_folder and package.imported is not False:
             yield f"{package.name} was built from a folder, whose content then is not on record"

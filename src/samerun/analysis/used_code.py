@@ -24,8 +24,8 @@ class UsedCode:
     def _hashes(self) -> dict[str, str]:
         attempt = self._attempt
         hashes = {path: h for process in attempt.processes for path, h in process.code.items()}
-        for root, manifest in attempt.manifests.items():  # No process stands for a shell.
-            files = ((path, manifest.get(relative(path, root))) for path in attempt.used)
+        for root, manifest in attempt.setup.manifests.items():  # No process stands for a shell.
+            files = ((path, manifest.get(relative(path, root))) for path in attempt.setup.used)
             hashes.update((path, file.hash) for path, file in files if file and is_code(path))
         for item in attempt.setup.inputs:
             is_text = is_code(item.path) or item.path.endswith(SETTINGS_SUFFIXES)
@@ -52,7 +52,7 @@ class UsedCode:
     def python(self) -> tuple[bytes, ...] | None:
         """All of the user's Python that ran; None if any of it is not known."""
         found = [content for path, content in self._contents.items() if path.endswith(".py")]
-        if None in found or not self._attempt.watched:
+        if None in found or not self._attempt.setup.watched:
             return None
         return tuple(content for content in found if content)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from .flops import Flops
 from .gap import Gap
 from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
-from .setup import DespiteSeeding, Input, Machine, Output, Package, Python, Source
+from .setup import DespiteSeeding, GeneratorState, Input, Machine, Output, Package, Python, Source
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
 #: of its own. A helper is a forked or spawned worker of one.
@@ -111,17 +111,6 @@ class Config(NamedTuple):
 class VariableSet(NamedTuple):
     name: str
     value: str | None
-
-
-class GeneratorState(NamedTuple):
-    """A global random generator's state when it was imported or, if `midway`, at `samerun.start`.
-
-    `state` is its 32-bit words, least significant byte first, in Base64.
-    """
-
-    name: str
-    state: str
-    midway: bool = False
 
 
 class GeneratorUse(NamedTuple):

@@ -3,11 +3,10 @@
 from typing import Any, Literal, NamedTuple
 
 from .errors import SamerunError
-from .events import GeneratorState, RunInfo
+from .events import RunInfo
 from .gap import Gap
-from .manifest import Manifest
 from .rank import Rank
-from .setup import Machine, Output, Package, Python, Setup
+from .setup import GeneratorState, Machine, Package, Python, Setup
 
 Status = Literal["running", "finished", "failed", "killed", "crashed"]
 
@@ -69,36 +68,20 @@ class Attempt(NamedTuple):
     ending: Ending
     setup: Setup
     processes: tuple[Process, ...] = ()
-    outputs: tuple[Output, ...] = ()
-    #: Absolute paths of the files that were run, imported or opened.
-    used: frozenset[str] = frozenset()
-    #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
-    watched: bool = False
-    #: Which call of `samerun.start` began it, in a process that was already at work; else 0.
-    start_number: int = 0
-    #: Each source's files, by the source's path. A source whose list is lost has no entry.
-    manifests: dict[str, Manifest] = {}
-    scrape: tuple[str, ...] = ()
-    gaps: tuple[Gap, ...] = ()
-    stdin: str | None = None
-    #: The manifest of each package whose installed files are in the store, by the package's name.
-    installations: dict[str, str] = {}
     ranks: tuple[Rank, ...] = ()
     #: Its ranks were started by something that is no part of its command.
     is_launched_from_outside: bool = False
-    fingerprint_every: int | None = None
-    #: Folders near the project's root, and folders that it wrote in, that were there at its start.
-    folders: tuple[str, ...] = ()
-    output_folders: tuple[str, ...] = ()
-    #: Of a Trial: the variables that were set for its own sake, the paths that it was kept from
-    #: writing, and why it was stopped if it left its own code or environment.
-    staged_variables: tuple[str, ...] = ()
-    refused: tuple[str, ...] = ()
-    strayed: str | None = None
-    #: Of a Trial: as in `Staged`, and the addresses that it was kept from.
+    gaps: tuple[Gap, ...] = ()
+
+    # Only the attempt of a Trial has these.
+    #: The paths that it was kept from writing, and the addresses that it was kept from reaching.
+    blocked_writes: tuple[str, ...] = ()
+    blocked_connections: tuple[str, ...] = ()
+    #: Why it was stopped, if it ran code or used an environment from outside its sandbox.
+    left_sandbox: str | None = None
     is_offline: bool = False
+    #: The folders whose files count as downloads.
     downloads: tuple[str, ...] = ()
-    blocked: tuple[str, ...] = ()
 
 
 class Run(NamedTuple):

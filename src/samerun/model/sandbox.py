@@ -2,23 +2,8 @@
 
 from typing import NamedTuple
 
-from .events import GeneratorState
-from .paths import innermost, program_of
-from .setup import Source
-
-
-class RandomState(NamedTuple):
-    """The state in which one recorded process found its random generators."""
-
-    command: tuple[str, ...]
-    rank: int
-    is_worker: bool
-    generators: tuple[GeneratorState, ...]
-
-    def fits(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
-        """Whether it is of the same program. A Trial may have changed the arguments."""
-        is_placed_alike = (self.rank, self.is_worker) == (rank, is_worker)
-        return is_placed_alike and program_of(self.command) == program_of(command)
+from .paths import innermost
+from .setup import Program, Source
 
 
 class FileSystemView(NamedTuple):
@@ -51,7 +36,8 @@ class SandboxSpec(NamedTuple):
     sources: tuple[Source, ...]
     #: Whether each of these folders may be written to. The innermost decides.
     access: dict[str, bool]
-    chances: tuple[RandomState, ...] = ()
+    #: In the order in which they started.
+    programs: tuple[Program, ...] = ()
     #: Which call of `samerun.start` begins the run; 0 if the command's start does.
     start_number: int = 0
     #: Whether it may reach no server, and the process outside it from which its own descend.

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
 from .hf_cache import Revision
+from .manifest import Manifest
+from .paths import absolute, program_of
 from .rank import TorchSettings
 
 REDACTED = "<redacted>"
@@ -153,15 +155,70 @@ class Seed(NamedTuple):
     despite_seeding: DespiteSeeding | None = None
 
 
-class Setup(NamedTuple):
-    """Paths of inputs are relative to the project's root where they lie within it."""
+class GeneratorState(NamedTuple):
+    """A global random generator's state when it was imported or, if `midway`, at `samerun.start`.
 
+    `state` is its 32-bit words, least significant byte first, in Base64.
+    """
+
+    name: str
+    state: str
+    midway: bool = False
+
+
+class Program(NamedTuple):
+    """A Python process that the command started, and the random state that it began with."""
+
+    command: tuple[str, ...]
+    generators: tuple[GeneratorState, ...] = ()
+    rank: int = 0
+    is_worker: bool = False
+    #: False for pip, a compiler's worker and the like, which run no code of a source.
+    runs_own_code: bool = True
+    started: float = 0.0
+
+    def matches(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
+        """Whether a process runs the same script in the same role. Its arguments may differ."""
+        has_same_role = (self.rank, self.is_worker) == (rank, is_worker)
+        return has_same_role and program_of(self.command) == program_of(command)
+
+
+class Setup(NamedTuple):
+    """All that a Trial needs to run a command again.
+
+    Paths of inputs and outputs are relative to the project's root where they lie within it.
+    """
+
+    # What to run.
     command: tuple[str, ...] = ()
     cwd: str | None = None
+    #: The file that was its standard input.
+    stdin: str | None = None
+    config: dict[str, Any] = {}
+
+    # Where to run it.
     python: Python | None = None
     machine: Machine = Machine()
-    sources: tuple[Source, ...] = ()
     packages: tuple[Package, ...] = ()
+    #: The manifest of each package whose installed files are in the store, by the package's name.
+    installations: dict[str, str] = {}
+
+    # Its code and data.
+    sources: tuple[Source, ...] = ()
+    #: Each source's files, by the source's path. A source whose list is lost has no entry.
+    manifests: dict[str, Manifest] = {}
+    inputs: tuple[Input, ...] = ()
+    #: The files of each saved folder among the inputs, by `Input.manifest`.
+    input_manifests: dict[str, Manifest] = {}
+    #: Where the command writes. A Trial must not find today's files there.
+    outputs: tuple[Output, ...] = ()
+    #: Folders near the project's root, and folders that it wrote in, that were there at its start.
+    folders: tuple[str, ...] = ()
+    output_folders: tuple[str, ...] = ()
+    #: When it was recorded. A file that is newer cannot have been among its data.
+    time: float | None = None
+
+    # Environment variables.
     #: As the training process found them when it started.
     variables: dict[str, str] = {}
     #: Those that the command itself, a shell script say, had changed by then: their values at
@@ -169,9 +226,25 @@ class Setup(NamedTuple):
     launch_variables: dict[str, str | None] = {}
     #: What the training process set, or unset, while it ran.
     later_variables: dict[str, str | None] = {}
-    config: dict[str, Any] = {}
+    #: In the record of a Trial, the names of those that samerun set to isolate it.
+    sandbox_variables: tuple[str, ...] = ()
+
+    # Random state.
     seeds: dict[str, Seed] = {}
-    inputs: tuple[Input, ...] = ()
+    #: The main process comes first.
+    programs: tuple[Program, ...] = ()
+
+    # How it is recorded.
+    scrape: tuple[str, ...] = ()
+    fingerprint_every: int | None = None
+    #: Which call of `samerun.start` begins the run; 0 if the command's start does.
+    start_number: int = 0
+
+    # What it was seen to use.
+    #: Absolute paths of the files that were run, imported or opened.
+    used: frozenset[str] = frozenset()
+    #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
+    watched: bool = False
     modules: tuple[str, ...] = ()
     flops: Flops | None = None
     torch: TorchSettings | None = None
@@ -179,6 +252,10 @@ class Setup(NamedTuple):
     @property
     def project(self) -> Source | None:
         return next((source for source in self.sources if source.role == "project"), None)
+
+    def absolute(self, path: str) -> str:
+        """The absolute path of an input or output."""
+        return absolute(path, self.project.path if self.project else "/")
 
 
 def canonical_name(name: str) -> str:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 
-from ..analysis.changes.pair import in_full
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.run import Attempt
@@ -25,12 +24,12 @@ class CurrentInputs:
     ) -> None:
         """`moved` says where an absolute path of the attempt lies now."""
         self._attempt, self._moved = attempt, moved
-        outputs = (moved(in_full(attempt, output.path)) for output in attempt.outputs)
+        outputs = (moved(attempt.setup.absolute(output.path)) for output in attempt.setup.outputs)
         self._reader = InputReader(NullObjectStore(), redactor, make_output_filter(outputs, store))
         self.gaps: list[Gap] = []
 
     def path_of(self, item: Input) -> str:
-        return self._moved(in_full(self._attempt, item.path))
+        return self._moved(self._attempt.setup.absolute(item.path))
 
     def describe(self, item: Input) -> Input | None:
         """None if it is gone. One that cannot be read has no fingerprint, and leaves a gap."""

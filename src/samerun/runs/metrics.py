@@ -165,7 +165,9 @@ def _outlines(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:
 
 
 def _rules(stored: StoredRun, more: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.scrape), *more)))
+    return tuple(
+        dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.setup.scrape), *more))
+    )
 
 
 def _logged(

@@ -101,7 +101,7 @@ def missing_content(stored: StoredRun) -> Iterable[Gap]:
     """A gap for each source and input of the last attempt whose saved bytes are gone."""
     attempt, has = stored.run.last, stored.objects.has
     for source in attempt.setup.sources:
-        files = attempt.manifests.get(source.path, {})
+        files = attempt.setup.manifests.get(source.path, {})
         if lost := [name for name, file in files.items() if file.kept and not has(file.hash)]:
             more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
             yield Gap(

@@ -34,9 +34,11 @@ class SecretScanner(Redactor):
         files = {
             file.hash
             for attempt in stored.run.attempts
-            for root, manifest in attempt.manifests.items()
+            for root, manifest in attempt.setup.manifests.items()
             for name, file in manifest.items()
-            if file.kept and file.size <= _MAX_CODE_BYTES and absolute(name, root) in attempt.used
+            if file.kept
+            and file.size <= _MAX_CODE_BYTES
+            and absolute(name, root) in attempt.setup.used
         }
         for name in files:
             with contextlib.suppress(FormatError):

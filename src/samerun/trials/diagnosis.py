@@ -57,7 +57,7 @@ def _fixes(
     for path in filter(exists, missing_paths(recorded, tail)):
         if any(is_within(path, source.path) for source in recorded.setup.sources):
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
-    if "EOFError" in tail and not recorded.stdin:
+    if "EOFError" in tail and not recorded.setup.stdin:
         yield "it reads standard input, of which only a file is on record; record it with `< FILE`"
     for module in re.findall(r"No module named '(\w+)", tail):
         known = any(
@@ -79,7 +79,7 @@ def missing_paths(attempt: Attempt, tail: str) -> list[str]:
 def refusals(tried: Attempt, tail: str) -> list[str]:
     """Paths that it could not write to. Where the kernel refused, only its own words tell."""
     said = _paths(_DENIED, tail, tried.setup.cwd or "/")
-    return list(dict.fromkeys((*tried.refused[::-1], *said)))
+    return list(dict.fromkeys((*tried.blocked_writes[::-1], *said)))
 
 
 def complaint_about_network(tail: str) -> str | None:
@@ -88,14 +88,14 @@ def complaint_about_network(tail: str) -> str | None:
 
 
 def refused_connection(tried: Attempt, tail: str) -> str | None:
-    if tried.blocked:
-        return f"it was kept from reaching {tried.blocked[-1]}"
+    if tried.blocked_connections:
+        return f"it was kept from reaching {tried.blocked_connections[-1]}"
     said = complaint_about_network(tail) if tried.is_offline else None
     return said and f'it was kept from the network, and said "{said}"'
 
 
 def connection_gaps(tried: Attempt) -> Iterator[Gap]:
-    for address in tried.blocked:
+    for address in tried.blocked_connections:
         yield Gap("trial", f"connecting to {address}", "refused; --allow-network lets it")
 
 

@@ -28,9 +28,9 @@ class TrialMonitor:
         repeats: TimingClassifier,
     ) -> None:
         """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
-        self._stored, self._scrape = stored, attempt.scrape
+        self._stored, self._scrape = stored, attempt.setup.scrape
         self._rules, self._repeats = rules, repeats
-        recorded = result_of(stored, attempt.scrape, attempt)
+        recorded = result_of(stored, attempt.setup.scrape, attempt)
         self._metrics, weights = judged_metrics(recorded, rules), recorded.weights
         self._is_partial = steps is not None or attempt.ending.is_cut_short
         if steps is not None and (last := max(last_step(own) or 0 for own in weights.values())):
@@ -66,7 +66,7 @@ class TrialMonitor:
         """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
         stored = read_run(folder, with_files=False)
         attempt, horizon = stored.run.last, self._horizon
-        if attempt.strayed or attempt.ending.time:  # A sweep has ended once its job has.
+        if attempt.left_sandbox or attempt.ending.time:  # A sweep has ended once its job has.
             return True
         tried = self._read(stored)
         if horizon:

@@ -21,14 +21,14 @@ class Doubt(NamedTuple):
 
 def straying(tried: Attempt, prefix: str) -> Doubt | None:
     """`prefix` is that of the Trial's environment, as its record spells it."""
-    if tried.strayed:
-        return Doubt(tried.strayed, _STAY)
+    if tried.left_sandbox:
+        return Doubt(tried.left_sandbox, _STAY)
     # The recorder's own check cannot work in a Python that it could not enter.
     python = tried.setup.python
     if (
         python
         and python.prefix != prefix
-        and (tried.processes[0].runs_own_code or not tried.watched)
+        and (tried.processes[0].runs_own_code or not tried.setup.watched)
     ):
         return Doubt(f"the command chose another environment, {python.prefix}", _STAY)
     return None
@@ -43,7 +43,7 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
     for process in tried.processes:
         if process.error and program_of(process.command) in failed:
             return Doubt(f"{program_of(process.command)} failed with {process.error}")
-    stale = {o.path for o in recorded.outputs} - {i.path for i in recorded.setup.inputs}
+    stale = {o.path for o in recorded.setup.outputs} - {i.path for i in recorded.setup.inputs}
     defaults = default_settings(recorded)
     for item in tried.setup.inputs:
         is_default = item.path in defaults and defaults[item.path] == item.fingerprint
@@ -53,7 +53,7 @@ def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | 
                 problem = f"the content of {item.path} has changed since the run first wrote it"
                 return Doubt(problem, "undo the edit, or have the library write it anew")
             return Doubt(f"it read {item.path}, which is the recorded run's own output")
-    if is_whole and not recorded.start_number and len(recorded.ranks) == len(tried.ranks):
+    if is_whole and not recorded.setup.start_number and len(recorded.ranks) == len(tried.ranks):
         ran = {program_of(process.command) for process in tried.processes}
         for process in recorded.processes:
             is_owed = process.is_rank or not recorded.is_launched_from_outside

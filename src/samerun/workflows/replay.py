@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes
-from ..analysis.changes.pair import in_full
 from ..analysis.relaunch import as_one_command
 from ..analysis.variable_names import at_launch
 from ..environments.pinning import requirement_name
@@ -101,9 +100,10 @@ def plan_replay(parent: StoredRun, request: Request) -> Trial:
             raise SamerunError(f"--allow-write {path}: neither it nor its folder exists")
     list(map(requirement_name, request.requirements))
     with_secrets(attempt.setup.command, request.secrets)
-    rules = (rule for one in parent.run.attempts for rule in one.scrape)
+    rules = (rule for one in parent.run.attempts for rule in one.setup.scrape)
+    scrape = tuple(dict.fromkeys((*rules, *request.scrape)))
     return Trial(
-        attempt._replace(scrape=tuple(dict.fromkeys((*rules, *request.scrape)))),
+        attempt._replace(setup=attempt.setup._replace(scrape=scrape)),
         (parent.objects.path,),
         find_store().path,
         parent.run.info.id,
@@ -134,10 +134,10 @@ def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
         raise SamerunError(f"--input {text}: there is no file or folder {place}")
     project = attempt.setup.project
     is_known = project is not None and is_within(place, project.path)
-    path = in_full(attempt, name if equals else place if is_known else relative(place, here))
+    path = attempt.setup.absolute(name if equals else place if is_known else relative(place, here))
     if any(is_within(source.path, path) for source in attempt.setup.sources):
         raise SamerunError(f"--input {text}: that holds the run's code; name the data within it")
-    recorded = {in_full(attempt, item.path): item for item in attempt.setup.inputs}
+    recorded = {attempt.setup.absolute(item.path): item for item in attempt.setup.inputs}
     if not equals and path not in recorded:
         copied = (known for known, i in recorded.items() if not i.kept and is_copy_of(i, place))
         path = next(copied, path)
@@ -145,7 +145,7 @@ def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
 
 
 def replay(parent: StoredRun, trial: Trial, request: Request, progress: Progress) -> Replay:
-    repeats = TimingClassifier(request.rules, trial.attempt.scrape)
+    repeats = TimingClassifier(request.rules, trial.attempt.setup.scrape)
     monitor = TrialMonitor(parent, trial.attempt, request.steps, request.rules, repeats)
     gaps = (*monitor.recorded.gaps, *_gaps_of(parent, trial.attempt))
     result = Replay(parent, trial.attempt, gaps=tuple(dict.fromkeys(gaps)))

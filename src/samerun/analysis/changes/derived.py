@@ -9,7 +9,7 @@ from ...model.change import Change
 from ...model.paths import absolute, is_within
 from ...model.setup import flat_config
 from .arguments import is_rendezvous
-from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing, in_full
+from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 from .patches import changed_lines
 
 #: The variables and facts of the machine that torch takes a setting from.
@@ -106,6 +106,6 @@ def _names_place(pair: Pair, cause: Change, effect: Change) -> bool:
     if not isinstance(value, str) or not cause.suspect:
         return False
     sources = {f"{source.name}/": source.path for source in side.setup.sources}
-    place = sources.get(effect.name) or in_full(side, effect.name)
+    place = sources.get(effect.name) or side.setup.absolute(effect.name)
     entries = filter(None, value.split(":"))
     return any(is_within(place, absolute(entry, side.setup.cwd or "/")) for entry in entries)

@@ -7,7 +7,7 @@ from ...model.manifest import File
 from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, path_and_parents
 from ...model.setup import Source
 from .edits import suspicion_of_edit
-from .pair import Pair, Ranked, Suspicion, change, differing, in_full, paired_sources
+from .pair import Pair, Ranked, Suspicion, change, differing, paired_sources
 from .patches import changed_lines, make_patch, read_texts
 
 _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf", ".log", ".cff")
@@ -31,7 +31,7 @@ def changes(pair: Pair) -> Iterator[Ranked]:
 
 
 def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
-    manifests = pair.a.manifests.get(a.path), pair.b.manifests.get(b.path)
+    manifests = pair.a.setup.manifests.get(a.path), pair.b.setup.manifests.get(b.path)
     if a.content_hash == b.content_hash:
         return
     if manifests[0] is None or manifests[1] is None:
@@ -42,9 +42,11 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
         )
         return
     roots = [{source.path for source in side.setup.sources} for side in pair.sides]
-    used = [side.used for side in pair.sides]
-    read = [{in_full(side, item.path) for item in side.setup.inputs} for side in pair.sides]
-    written = [{in_full(side, output.path) for output in side.outputs} for side in pair.sides]
+    used = [side.setup.used for side in pair.sides]
+    read = [{side.setup.absolute(item.path) for item in side.setup.inputs} for side in pair.sides]
+    written = [
+        {side.setup.absolute(output.path) for output in side.setup.outputs} for side in pair.sides
+    ]
     for name, old, new in differing(manifests[0], manifests[1]):
         paths = posixpath.join(a.path, name), posixpath.join(b.path, name)
         if old and new and (old.hash, old.kind) == (new.hash, new.kind):

@@ -8,7 +8,7 @@ from ...model.paths import innermost, is_within, path_and_parents, relative
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Input
 from ..default_settings import default_settings
-from .pair import Pair, Ranked, Suspicion, change, differing, in_full, paired_sources
+from .pair import Pair, Ranked, Suspicion, change, differing, paired_sources
 from .patches import make_patch, read_texts
 
 
@@ -29,7 +29,7 @@ def changes(pair: Pair) -> Iterator[Ranked]:
             continue
         if any(_is_told_by_its_source(pair, *one, on_both_sides=len(found) == 2) for one in found):
             continue
-        is_output = any(name == output.path for side in pair.sides for output in side.outputs)
+        is_output = any(name == output.path for side in pair.sides for output in side.setup.outputs)
         is_unread = all(item.via == "argument" for _, item in found)
         cleared = "an output of the other run" if is_output and is_unread else None
         if len(found) == 1 and defaults.get(name, "") == found[0][1].fingerprint:
@@ -47,7 +47,7 @@ def _patch(pair: Pair, name: str, old: Input | None, new: Input | None) -> str |
     if not (old and new and old.kept and new.kept) or old.files or new.files:
         return None
     files = File(0, old.size, str(old.fingerprint)), File(0, new.size, str(new.fingerprint))
-    paths = in_full(pair.a, old.path), in_full(pair.b, new.path)
+    paths = pair.a.setup.absolute(old.path), pair.b.setup.absolute(new.path)
     return make_patch(name, files, read_texts(pair, paths, files))
 
 
@@ -69,26 +69,30 @@ def _is_same(pair: Pair, a: Input | None, b: Input | None) -> bool:
     # One that seemed to hold a credential has the fingerprint of its rest. Its source has it whole.
     withholding = pair.b if a.kept else pair.a
     is_withheld = a.kept != b.kept and of_kind(withholding.gaps, "secret")
-    if is_withheld and not withholding.staged_variables and (file := _file_in_source(pair.a, a)):
+    if (
+        is_withheld
+        and not withholding.setup.sandbox_variables
+        and (file := _file_in_source(pair.a, a))
+    ):
         return file.kept and file == _file_in_source(pair.b, b)
     are_unlike = a.names_only != b.names_only or None in (a.fingerprint, b.fingerprint)
     return are_unlike or a.fingerprint == b.fingerprint
 
 
 def _file_in_source(attempt: Attempt, item: Input) -> File | None:
-    path = in_full(attempt, item.path)
-    root = innermost(path, attempt.manifests)
-    return attempt.manifests[root].get(relative(path, root)) if root else None
+    path = attempt.setup.absolute(item.path)
+    root = innermost(path, attempt.setup.manifests)
+    return attempt.setup.manifests[root].get(relative(path, root)) if root else None
 
 
 def _is_told_by_its_source(pair: Pair, side: int, item: Input, *, on_both_sides: bool) -> bool:
     """Whether the input lies in a source, whose files say all that there is to say of it."""
-    path = in_full(pair.sides[side], item.path)
+    path = pair.sides[side].setup.absolute(item.path)
     for a, b in paired_sources(pair.a, pair.b):
         if a is None or b is None or not is_within(path, root := (a, b)[side].path):
             continue
         name = relative(path, root)
-        old, new = pair.a.manifests.get(a.path, {}), pair.b.manifests.get(b.path, {})
+        old, new = pair.a.setup.manifests.get(a.path, {}), pair.b.setup.manifests.get(b.path, {})
         if item.settings:  # A source has not even a hash of such a file.
             is_told = (name in old) != (name in new)
         elif item.files is not None:

@@ -56,7 +56,7 @@ class Pair(NamedTuple):
     @property
     def watched(self) -> bool:
         """Whether it means anything that neither run was seen to use something."""
-        return self.a.watched and self.b.watched
+        return self.a.setup.watched and self.b.setup.watched
 
     def names_variable(self, name: str) -> bool:
         return any(code.names_variable(name) for code in self.code)
@@ -64,7 +64,9 @@ class Pair(NamedTuple):
     def are_in_output_names(self, *values: Any) -> bool:
         """Whether each run put a setting's value into the path of an output."""
         return all(
-            isinstance(value, str) and len(value) > 1 and any(value in o.path for o in side.outputs)
+            isinstance(value, str)
+            and len(value) > 1
+            and any(value in o.path for o in side.setup.outputs)
             for side, value in zip(self.sides, values, strict=True)
         )
 
@@ -86,12 +88,6 @@ def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T |
             yield name, a.get(name), b.get(name)
 
 
-def in_full(attempt: Attempt, path: str) -> str:
-    """The absolute path of an input or output."""
-    project = attempt.setup.project
-    return absolute(path, project.path if project else "/")
-
-
 def paired_sources(a: Attempt, b: Attempt) -> list[tuple[Source | None, Source | None]]:
     """Sources match by role and name, except that a project or a lone folder may be renamed."""
     keyed = [
@@ -109,5 +105,7 @@ def paired_sources(a: Attempt, b: Attempt) -> list[tuple[Source | None, Source |
 
 def _is_output_path(attempt: Attempt, value: str) -> bool:
     path = absolute(value, attempt.setup.cwd or "/")
-    written = any(is_within(in_full(attempt, output.path), path) for output in attempt.outputs)
-    return bool(value) and written and not any(is_within(used, path) for used in attempt.used)
+    written = any(
+        is_within(attempt.setup.absolute(output.path), path) for output in attempt.setup.outputs
+    )
+    return bool(value) and written and not any(is_within(used, path) for used in attempt.setup.used)

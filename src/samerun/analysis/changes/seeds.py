@@ -94,5 +94,5 @@ def _is_unseeded(attempt: Attempt, name: str) -> bool:
     if seed.unseeded_use is None and name == "torch" and (torch := attempt.setup.torch):
         # It was killed before it could say. One that trained has drawn its first weights.
         has_trained = any(process.has_trained for process in attempt.processes)
-        return torch.seed is None and not attempt.start_number and has_trained
+        return torch.seed is None and not attempt.setup.start_number and has_trained
     return bool(seed.unseeded_use)

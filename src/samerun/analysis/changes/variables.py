@@ -42,7 +42,7 @@ def own_changes(pair: Pair) -> Iterator[Change]:
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
         if name not in told and name != _SET_BY_TORCH:
-            is_withheld = is_of_a_count(name) and new is None and pair.b.staged_variables
+            is_withheld = is_of_a_count(name) and new is None and pair.b.setup.sandbox_variables
             detail = _WITHHELD if is_withheld else "set by the command itself"
             yield _change(pair, name, old, new, detail=detail)
 
@@ -51,7 +51,7 @@ def _differing(
     pair: Pair, variables_of: Callable[[Setup], dict[str, str]]
 ) -> Iterator[tuple[str, str | None, str | None]]:
     """What samerun set, or was told, is no change of the user's."""
-    staged = {name for side in pair.sides for name in side.staged_variables}
+    staged = {name for side in pair.sides for name in side.setup.sandbox_variables}
     for name, old, new in differing(variables_of(pair.a.setup), variables_of(pair.b.setup)):
         if name not in staged and not name.startswith("SAMERUN_"):
             yield name, old, new

@@ -7,9 +7,8 @@ from ...model.change import Kind
 from ...model.manifest import Manifest, content_hash
 from ...model.paths import is_within, path_and_parents, program_of, relative
 from ...model.run import Attempt, Process
-from ...model.setup import Input, Package, Seed, Source, canonical_name
+from ...model.setup import Input, Package, Program, Seed, Source, canonical_name
 from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
-from ..changes.pair import in_full
 from ..variable_names import at_launch
 from .slots import CORES, PYTHON, SEEDS, Blend, Installed, Slot
 
@@ -40,18 +39,22 @@ def mixed(good: Attempt, bad: Attempt, blend: Blend) -> Attempt:
         launch_variables={},
         seeds={**sides[0].setup.seeds, "hash": _hash_seed(sides, "PYTHONHASHSEED" in variables)},
         inputs=tuple(_inputs(good, bad, blend)),
-    )
-    return good._replace(
-        setup=setup,
-        processes=tuple(_processes(sides, command, setup.packages)),
-        outputs=tuple({output.path: output for output in (*bad.outputs, *good.outputs)}.values()),
-        used=good.used | bad.used,
-        watched=good.watched and bad.watched,
+        outputs=tuple({o.path: o for o in (*bad.setup.outputs, *good.setup.outputs)}.values()),
+        used=good.setup.used | bad.setup.used,
+        watched=good.setup.watched and bad.setup.watched,
         manifests=manifests,
         installations={one.package.name: one.files for one in packages if one.files},
-        folders=tuple(dict.fromkeys((*good.folders, *bad.folders))),
-        output_folders=tuple(dict.fromkeys((*good.output_folders, *bad.output_folders))),
+        folders=tuple(dict.fromkeys((*good.setup.folders, *bad.setup.folders))),
+        output_folders=tuple(
+            dict.fromkeys((*good.setup.output_folders, *bad.setup.output_folders))
+        ),
     )
+    processes = tuple(_processes(sides, command, setup.packages))
+    programs = (
+        Program(p.command, p.generators, p.rank, p.is_worker, p.runs_own_code, p.started)
+        for p in processes
+    )
+    return good._replace(setup=setup._replace(programs=tuple(programs)), processes=processes)
 
 
 def _overridden(values: dict[str, Any], blend: Blend, kind: Kind) -> dict[str, Any]:
@@ -83,7 +86,7 @@ def _command(good: Attempt, bad: Attempt, blend: Blend) -> tuple[str, ...]:
 def _packages(good: Attempt, bad: Attempt, blend: Blend) -> list[Installed]:
     """One that either run imported must be installed, whichever side it comes from."""
     recorded = {
-        canonical_name(package.name): Installed(package, good.installations.get(package.name))
+        canonical_name(package.name): Installed(package, good.setup.installations.get(package.name))
         for package in good.setup.packages
     }
     used = {
@@ -107,11 +110,13 @@ def _sources(
         for source in side.setup.sources:
             root = source.path
             is_wanted = files.get(f"{root}/", side is good or root in installed)
-            if root in manifests or not is_wanted or root not in side.manifests:
+            if root in manifests or not is_wanted or root not in side.setup.manifests:
                 continue
             own = (path for path in files if is_within(path, root) and not path.endswith("/"))
             edits = {relative(path, root): files[path] for path in own}
-            manifest = {n: file for n, file in {**side.manifests[root], **edits}.items() if file}
+            manifest = {
+                n: file for n, file in {**side.setup.manifests[root], **edits}.items() if file
+            }
             manifests[root] = manifest
             sources.append(_edited(source, manifest, list(edits)) if edits else source)
     return tuple(sources), manifests
@@ -128,7 +133,7 @@ def _edited(source: Source, manifest: Manifest, names: list[str]) -> Source:
 
 def _inputs(good: Attempt, bad: Attempt, blend: Blend) -> Iterator[Input]:
     """A folder of which a part was replaced is neither run's, and so has no fingerprint."""
-    recorded, theirs = ({in_full(s, i.path): i for i in s.setup.inputs} for s in (good, bad))
+    recorded, theirs = ({s.setup.absolute(i.path): i for i in s.setup.inputs} for s in (good, bad))
     files = {slot.name: file for slot, file in blend.items() if slot.kind == "file"}
     replaced = [slot.name for slot in blend if slot.kind in ("file", "input")]
     blended = {folder for path in replaced for folder in list(path_and_parents(path))[1:]}

@@ -57,7 +57,7 @@ def in_place_of(attempt: Attempt, other: Attempt) -> Attempt:
     pairs = list(zip(attempt.setup.packages, moved.setup.packages, strict=True))
     packages = tuple(new if new.origin == "editable" else old for old, new in pairs)
     stale = {old.name for old, new in pairs if old.origin == "editable" and old.url != new.url}
+    installations = {k: v for k, v in attempt.setup.installations.items() if k not in stale}
     return moved._replace(
-        setup=moved.setup._replace(packages=packages),
-        installations={k: v for k, v in attempt.installations.items() if k not in stale},
+        setup=moved.setup._replace(packages=packages, installations=installations)
     )

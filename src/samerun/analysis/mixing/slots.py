@@ -10,7 +10,6 @@ from ...model.run import Attempt
 from ...model.setup import Input, Package, Python, canonical_name
 from ..changes import seeds
 from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
-from ..changes.pair import in_full
 from ..variable_names import at_launch, is_of_the_machine, is_of_the_moment
 
 
@@ -66,11 +65,11 @@ def values_of(attempt: Attempt) -> dict[Slot, Any]:
         if not (is_of_the_moment(name, value) or is_of_the_machine(name)):
             values[Slot("variable", name)] = value
     for package in setup.packages:
-        files = attempt.installations.get(package.name)
+        files = attempt.setup.installations.get(package.name)
         values[Slot("package", canonical_name(package.name))] = Installed(package, files)
-    for root, manifest in sorted(attempt.manifests.items()):  # An inner source wins.
+    for root, manifest in sorted(attempt.setup.manifests.items()):  # An inner source wins.
         values.update({Slot("file", absolute(n, root)): file for n, file in manifest.items()})
-    values.update({Slot("input", in_full(attempt, item.path)): item for item in setup.inputs})
+    values.update({Slot("input", attempt.setup.absolute(item.path)): item for item in setup.inputs})
     return values
 
 
@@ -102,7 +101,7 @@ def differences(good: Attempt, bad: Attempt, changes: Sequence[Change]) -> list[
     owners = {_key(effect): n for n, c in enumerate(changes) for effect in c.effects}
     owners = {key: n for key, n in owners.items() if key[0] in ("file", "input")}
     owners.update({_key(change): n for n, change in enumerate(changes)})
-    inputs = {in_full(side, i.path): i for side in (good, bad) for i in side.setup.inputs}
+    inputs = {side.setup.absolute(i.path): i for side in (good, bad) for i in side.setup.inputs}
 
     told: dict[int, dict[Slot, Any]] = {}
     untold = []
@@ -130,7 +129,7 @@ def _differing(good: Attempt, bad: Attempt) -> Iterator[tuple[Slot, Any]]:
     lone = roots[0] ^ roots[1]
     for root in sorted(lone - editable):  # An editable one comes and goes with its package.
         yield Slot("file", f"{root}/"), root in roots[1] or None
-    staged = {*good.staged_variables, *bad.staged_variables}
+    staged = {*good.setup.sandbox_variables, *bad.setup.sandbox_variables}
     for slot in sorted({*old, *new}):
         a, b = old.get(slot), new.get(slot)
         if slot.kind == "file":

@@ -14,9 +14,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from ...model.events import GeneratorState, GeneratorUse
+from ...model.events import GeneratorUse
 from ...model.sandbox import SandboxSpec
-from ...model.setup import DespiteSeeding
+from ...model.setup import DespiteSeeding, GeneratorState
 from ...probes.process.job_identity import is_worker
 from ..core.patching import ImportWatcher, announce_calls
 from ..session.session import Session
@@ -212,14 +212,14 @@ def _claimed(stage: SandboxSpec, session: Session) -> dict[str, GeneratorState]:
     """The states of the first recorded process like this one that no other has taken."""
     command = tuple(word.replace(stage.root, "") for word in session.command)
     fitting = [
-        (chance.command[1:] != command[1:], number, chance)
-        for number, chance in enumerate(stage.chances)
-        if chance.fits(command, session.placed.rank if session.placed else 0, is_worker())
+        (program.command[1:] != command[1:], number, program)
+        for number, program in enumerate(stage.programs)
+        if program.matches(command, session.placed.rank if session.placed else 0, is_worker())
     ]
-    for _, number, chance in sorted(fitting):
+    for _, number, program in sorted(fitting):
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.join(stage.folder, "claimed", str(number)))
-            return {generator.name: generator for generator in chance.generators}
+            return {generator.name: generator for generator in program.generators}
     return {}
 
 

@@ -28,10 +28,10 @@ def pack_text(packed: PackResult) -> Iterator[RenderableType]:
     run, attempt = packed.stored.run, packed.stored.run.last
     setup = attempt.setup
     yield plain(f"Packed {run.label} into {packed.path}, {size_text(packed.size_bytes)}", "bold")
-    files = ((s.name, len(attempt.manifests.get(s.path, ()))) for s in setup.sources)
+    files = ((s.name, len(attempt.setup.manifests.get(s.path, ()))) for s in setup.sources)
     packages = f"a list of {len(setup.packages):,}"
-    if attempt.installations:
-        packages += f", and the files of {', '.join(sorted(attempt.installations))}"
+    if attempt.setup.installations:
+        packages += f", and the files of {', '.join(sorted(attempt.setup.installations))}"
     facts = {
         "sources": ", ".join(f"{name} ({count(number, 'file')})" for name, number in files),
         "inputs": ", ".join(item.path for item in setup.inputs if item.kept),

@@ -54,7 +54,7 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
         "config": _short_list(config, None if everything else 12),
         "packages": setup.packages and _packages(setup.packages, everything),
         "inputs": _short_list(list(dict.fromkeys(map(_file_text, setup.inputs))), limit),
-        "outputs": _short_list([_file_text(item) for item in attempt.outputs], limit),
+        "outputs": _short_list([_file_text(item) for item in attempt.setup.outputs], limit),
         "store": overview.store,
         "replayable": _replayable_text(overview, limit),
     }

@@ -7,7 +7,6 @@ from ...model.events import (
     Began,
     CodeFile,
     ConnectionBlocked,
-    GeneratorState,
     GeneratorUse,
     Imported,
     LeftSandbox,
@@ -23,7 +22,17 @@ from ...model.manifest import Manifest
 from ...model.paths import relative
 from ...model.rank import TorchSettings
 from ...model.run import Attempt, Process
-from ...model.setup import REDACTED, Input, Machine, Python, Seed, Setup, Source
+from ...model.setup import (
+    REDACTED,
+    GeneratorState,
+    Input,
+    Machine,
+    Program,
+    Python,
+    Seed,
+    Setup,
+    Source,
+)
 from .endings import ending_of
 from .inputs_outputs import inputs_and_outputs, output_folders, surveyed_folders
 from .processes import ProcessRoles, began_of, later_variables
@@ -56,6 +65,7 @@ def assemble(
     described = cast.described(code)
     launch, variables = began_of(owner), began_of(main).variables
     modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
+    sandbox = owner.last(SandboxInfo) or SandboxInfo("")
     setup = Setup(
         command=(launch if owner.began else began_of(main)).command,
         cwd=launch.cwd or began_of(main).cwd,
@@ -75,34 +85,47 @@ def assemble(
         modules=tuple(sorted(modules)),
         flops=main.last(Flops),
         torch=main.last(TorchSettings),
+        stdin=launch.stdin,
+        installations={e.package: e.manifest for e in events if isinstance(e, PackageFiles)},
+        manifests=manifests,
+        outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
+        folders=surveyed_folders(events),
+        output_folders=output_folders(events),
+        time=launch.time or None,
+        sandbox_variables=sandbox.variables,
+        programs=tuple(map(_program, described)),
+        scrape=launch.scrape,
+        fingerprint_every=began_of(main).fingerprint_every,
+        start_number=launch.start_number,
+        used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
+        watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
     )
-    staged = owner.last(SandboxInfo) or SandboxInfo("")
+    addresses = (e.address for e in events if isinstance(e, ConnectionBlocked))
     return Attempt(
         number,
-        started=launch.time or None,
+        started=setup.time,
         ending=ending,
         setup=setup,
         processes=described,
-        outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
-        used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
-        watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
-        start_number=launch.start_number,
-        manifests=manifests,
-        scrape=launch.scrape,
-        gaps=tuple(dict.fromkeys(gaps)),
-        stdin=launch.stdin,
-        installations={e.package: e.manifest for e in events if isinstance(e, PackageFiles)},
         ranks=ranks,
         is_launched_from_outside=cast.is_launched_from_outside,
-        fingerprint_every=began_of(main).fingerprint_every,
-        folders=surveyed_folders(events),
-        output_folders=output_folders(events),
-        staged_variables=staged.variables,
-        is_offline=staged.is_offline,
-        downloads=staged.downloads,
-        blocked=tuple(dict.fromkeys(e.address for e in events if isinstance(e, ConnectionBlocked))),
-        refused=tuple(dict.fromkeys(e.path for e in events if isinstance(e, WriteBlocked))),
-        strayed=next((e.why for e in events if isinstance(e, LeftSandbox)), None),
+        gaps=tuple(dict.fromkeys(gaps)),
+        blocked_writes=tuple(dict.fromkeys(e.path for e in events if isinstance(e, WriteBlocked))),
+        blocked_connections=tuple(dict.fromkeys(addresses)),
+        left_sandbox=next((e.why for e in events if isinstance(e, LeftSandbox)), None),
+        is_offline=sandbox.is_offline,
+        downloads=sandbox.downloads,
+    )
+
+
+def _program(process: Process) -> Program:
+    return Program(
+        command=process.command,
+        generators=process.generators,
+        rank=process.rank,
+        is_worker=process.is_worker,
+        runs_own_code=process.runs_own_code,
+        started=process.started,
     )
 
 

@@ -10,7 +10,6 @@ from ...model.events import (
     CodeFile,
     Config,
     Ended,
-    GeneratorState,
     Imported,
     InstalledPackages,
     Joined,
@@ -20,7 +19,7 @@ from ...model.journal import Journal
 from ...model.paths import is_within
 from ...model.rank import Parallel, Rank, rank_from_variables
 from ...model.run import Process
-from ...model.setup import Machine, Package, Python
+from ...model.setup import GeneratorState, Machine, Package, Python
 from .ranks import placement, rank_journals, rank_of, reaped_in
 
 _FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})

@@ -20,7 +20,7 @@ from ...model.errors import BuildError, SamerunError
 from ...model.gap import Gap
 from ...model.paths import is_within
 from ...model.progress import Progress
-from ...model.sandbox import FileSystemView, RandomState, SandboxSpec
+from ...model.sandbox import FileSystemView, SandboxSpec
 from ...model.setup import Package, Setup, canonical_name
 from ...probes.host.machine import machine
 from ...probes.process.variables import inherited_variables
@@ -106,7 +106,7 @@ def _saved_files(trial: Trial, contents: SavedFiles) -> dict[str, dict[str, tupl
         package.name: files
         for package in _wanted(trial)
         if (package.origin == "editable" or trial.python is None)
-        and (files := contents.files(trial.attempt.installations.get(package.name)))
+        and (files := contents.files(trial.attempt.setup.installations.get(package.name)))
         and (is_alike or package.origin == "editable" or not any(".so" in name for name in files))
     }
 
@@ -183,15 +183,15 @@ class _Builder:
         unrestored.sort(key=lambda change: not change.suspect)
 
         protected = [*layout.sources, *layout.moved, *prefixes]
-        by_start = sorted(trial.attempt.processes, key=lambda process: process.started)
+        by_start = sorted(self._setup.programs, key=lambda program: program.started)
         stage = SandboxSpec(
             folder,
             layout.root,
             overlay.prefix,
             sources,
             access_rules(view.overlays, protected, writable),
-            tuple(RandomState(p.command, p.rank, p.is_worker, p.generators) for p in by_start),
-            trial.attempt.start_number,
+            tuple(by_start),
+            trial.attempt.setup.start_number,
             not trial.allow_network,
             os.getpid(),
             view.linked,

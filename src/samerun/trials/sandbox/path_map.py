@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from ...analysis.changes.pair import in_full
 from ...analysis.mixing.relocation import environment_prefix
 from ...model.paths import absolute, is_within, path_and_parents, relative
 from ...model.run import Attempt
@@ -33,15 +32,17 @@ class PathMap:
         #: The target, as it is spelled, of each link in a source.
         self.links = {
             absolute(name, source): os.fsdecode(target)
-            for source, manifest in attempt.manifests.items()
+            for source, manifest in attempt.setup.manifests.items()
             for name, file in manifest.items()
             if file.kind == "link" and (target := contents.get(file.hash))
         }
         self.inputs: dict[str, Input] = {
-            self.resolved(in_full(attempt, item.path)): item for item in setup.inputs
+            self.resolved(attempt.setup.absolute(item.path)): item for item in setup.inputs
         }
-        self.outputs = {self.resolved(in_full(attempt, item.path)) for item in attempt.outputs}
-        self.output_folders = set(map(self.resolved, attempt.output_folders))
+        self.outputs = {
+            self.resolved(attempt.setup.absolute(item.path)) for item in attempt.setup.outputs
+        }
+        self.output_folders = set(map(self.resolved, attempt.setup.output_folders))
 
         copied = {path for path, item in self.inputs.items() if item.kept or item.rewritten}
         #: What the command must not meet in its original place, with all beneath.

@@ -51,7 +51,7 @@ class FileRestorer:
     def build(self, progress: Progress) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
         layout, sources = self._layout, self._attempt.setup.sources
-        total, done = sum(map(len, self._attempt.manifests.values())), 0
+        total, done = sum(map(len, self._attempt.setup.manifests.values())), 0
         for source in sorted(sources, key=lambda source: source.path):  # An inner one wins.
             add_repository(source, layout)
             for _ in self._write_source(source):
@@ -64,7 +64,7 @@ class FileRestorer:
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(layout.copy_of(folder), exist_ok=True)
         self._link_all()
-        for folder in self._attempt.folders:
+        for folder in self._attempt.setup.folders:
             if (copy := self._room_for(folder)) and not os.path.lexists(copy):
                 os.mkdir(copy)
         for done, (path, item) in enumerate(layout.inputs.items()):
@@ -74,7 +74,7 @@ class FileRestorer:
         return tuple(map(self._as_restored, sources))
 
     def _write_source(self, source: Source) -> Iterator[None]:
-        if (manifest := self._attempt.manifests.get(source.path)) is None:
+        if (manifest := self._attempt.setup.manifests.get(source.path)) is None:
             raise BuildError(f"the files of {source.name} are not in the store")
         os.makedirs(self._layout.copy_of(source.path), exist_ok=True)
         for name, file in manifest.items():
@@ -224,10 +224,10 @@ class FileRestorer:
             is_told = not self._layout.inputs.keys().isdisjoint(path_and_parents(path))
             if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
                 continue
-            if file.kept and path in self._attempt.used:
+            if file.kept and path in self._attempt.setup.used:
                 raise BuildError(f"{name}, which ran, is missing from the store")
             change = _change("file", name, file.hash, "other" if os.path.lexists(copy) else None)
-            if self._attempt.watched and path not in self._attempt.used:
+            if self._attempt.setup.watched and path not in self._attempt.setup.used:
                 change = change._replace(suspect=False, cleared="the run was not seen to use it")
             self.unrestored.append(change)
 
@@ -248,7 +248,7 @@ class FileRestorer:
     def _as_restored(self, source: Source) -> Source:
         manifest: Manifest = {
             name: file
-            for name, file in self._attempt.manifests[source.path].items()
+            for name, file in self._attempt.setup.manifests[source.path].items()
             if (path := absolute(name, source.path)) not in self._unsaved
             or os.path.lexists(self._layout.copy_of(path))
         }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...analysis.changes.pair import in_full
 from ...model.events import ConnectionBlocked, Ended
 from ...model.gap import Gap
 from ...model.journal import merge_by_time
@@ -42,7 +41,7 @@ class HiddenEntries:
         """Only a refused connection or a missing file shows a download. Any other failure may be
         that of the very code whose old results are hidden."""
         recorded, lacking = self._trial.attempt, self._lacking
-        outputs = {in_full(recorded, item.path) for item in recorded.outputs}
+        outputs = {recorded.setup.absolute(item.path) for item in recorded.setup.outputs}
         missing = set(missing_paths(recorded, self._tail) if self._has_failed else ()) - outputs
         if named := [path for path in lacking if any(is_within(one, path) for one in missing)]:
             return named

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ...analysis.changes.pair import in_full
 from ...model.codec import dumps, encode
 from ...model.errors import BuildError
 from ...model.events import SandboxInfo
@@ -80,12 +79,12 @@ def _orders(
         started=0.0,
         pid_space="",
         drew_hash_seed=seed.drawn and "PYTHONHASHSEED" not in ready.trial.variables,
-        fingerprint_every=attempt.fingerprint_every,
+        fingerprint_every=attempt.setup.fingerprint_every,
         sandbox_file=os.path.join(stage.folder, STAGE_FILE),
     )
     own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **ready.view.variables}
     names = tuple(sorted({*ready.staged_variables, *own}))
-    declared = (in_full(attempt, i.path) for i in attempt.setup.inputs if i.via == "declared")
+    declared = (attempt.setup.absolute(i.path) for i in attempt.setup.inputs if i.via == "declared")
     return Orders(
         ready.command,
         ready.cwd,
@@ -95,10 +94,10 @@ def _orders(
         writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
         view=ready.view._replace(hidden={}, unlinked=()),
         cores=cores,
-        stdin=attempt.stdin and stage.copy_of(attempt.stdin),
-        scrape=attempt.scrape,
+        stdin=attempt.setup.stdin and stage.copy_of(attempt.setup.stdin),
+        scrape=attempt.setup.scrape,
         declared=tuple(filter(os.path.exists, map(stage.copy_of, declared))),
-        start_number=attempt.start_number,
+        start_number=attempt.setup.start_number,
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...analysis.blind_spots import blind_spots
-from ...analysis.changes.pair import in_full
 from ...analysis.mixing.slots import Difference, differences
 from ...analysis.results.crashes import has_crashed
 from ...model.change import Change
@@ -232,7 +231,7 @@ class _Bisector:
         lost = [change for change in tried.outcome.unrestored if change.suspect]
         lost += met_on_the_way(subject.attempt(state.blend), tried.result.run.last)
         names = {(change.kind, change.name) for change in lost}
-        paths = {in_full(subject.good, name) for kind, name in names if kind == "input"}
+        paths = {subject.good.setup.absolute(name) for kind, name in names if kind == "input"}
         data = [
             change
             for change, blend in self._differences

@@ -20,6 +20,13 @@ from ...runs.result import damage_of, used_code_of
 from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
 
+#: The fields of a Setup that `show --json` has.
+_SETUP_KEYS = (
+    *("command", "cwd", "python", "machine", "sources", "packages", "variables"),
+    *("launch_variables", "later_variables", "config", "seeds", "inputs", "modules"),
+    *("flops", "torch"),
+)
+
 
 class RunOverview(NamedTuple):
     run: Run
@@ -101,7 +108,7 @@ def abridged_data(found: RunOverview) -> dict[str, Any]:
 def full_data(found: RunOverview) -> dict[str, Any]:
     """A run as `show --json` gives it."""
     attempt = found.run.last
-    data = {**abridged_data(found), **encode(attempt.setup)}
+    data = abridged_data(found) | {key: encode(getattr(attempt.setup, key)) for key in _SETUP_KEYS}
     for source in data["sources"]:
         del source["manifest"]  # The snapshot's, which `content_hash` may have moved on from.
     processes = [
@@ -114,7 +121,7 @@ def full_data(found: RunOverview) -> dict[str, Any]:
         for a in found.run.attempts
     ]
     gaps = data.pop("gaps")
-    more = {"outputs": encode(attempt.outputs), "processes": processes, "attempts": attempts}
+    more = {"outputs": encode(attempt.setup.outputs), "processes": processes, "attempts": attempts}
     more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
     more |= {"ranks": encode(attempt.ranks), "folder": found.folder, "store": found.store}
     return {**data, **more, "gaps": gaps}

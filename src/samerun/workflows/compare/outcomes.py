@@ -43,7 +43,8 @@ def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Conta
     tried = stored.run.last
     gpus = visible_gpus(tried.setup.machine, at_launch(tried.setup).get("CUDA_VISIBLE_DEVICES", ""))
     refused = (
-        Gap("trial", f"writing to {path}", "refused, as for any Trial") for path in tried.refused
+        Gap("trial", f"writing to {path}", "refused, as for any Trial")
+        for path in tried.blocked_writes
     )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
     gaps = (*outcome.gaps, *refused, *connection_gaps(tried), *tried.gaps)
@@ -69,7 +70,7 @@ def _failures(stored: StoredRun) -> Iterator[str]:
     tried = stored.run.last
     ending, own = tried.ending, [process for process in tried.processes if process.runs_own_code]
     if ending.status != "finished":
-        for path in tried.refused[-1:]:
+        for path in tried.blocked_writes[-1:]:
             yield f"it was kept from writing to {path}, which is not in its own folder"
         for error in filter(None, (ending.error, *(process.error for process in own))):
             yield f"it failed with {error}"
@@ -79,7 +80,7 @@ def _failures(stored: StoredRun) -> Iterator[str]:
     yield from (f"{program_of(p.command)} failed with {p.error}" for p in own if p.error)
     program = os.path.basename(tried.setup.command[0]) if tried.setup.command else ""
     # A shell goes on after a step has failed, unless it is told otherwise.
-    if own and tried.watched and (program in SHELLS or program.endswith(SHELL_SUFFIXES)):
+    if own and tried.setup.watched and (program in SHELLS or program.endswith(SHELL_SUFFIXES)):
         journal = read_journal(f"{stored.attempt_folder(tried)}/{own[0].name}", [Ended])
         if journal.last(Ended) is None:
             yield f"{program_of(own[0].command)} was killed, and the shell went on"

@@ -124,7 +124,7 @@ def judge_runs(
     runs: tuple[StoredRun, StoredRun], scrape: Iterable[str], rules: ComparisonRules
 ) -> Judgement:
     """A name that either run was told to scrape is looked for in both."""
-    scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.scrape)]
+    scrape = [*scrape, *(rule for one in runs for a in one.run.attempts for rule in a.setup.scrape)]
     results = result_of(runs[0], scrape), result_of(runs[1], scrape)
     judgement = compare_results(*TimingClassifier(rules, scrape).classify(runs, results), rules)
     return with_other_printed(judgement, runs, results)

@@ -53,8 +53,9 @@ def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
         variables={name: value for name, value in variables.items() if value is not None},
         launch_variables={name: attempt.setup.variables.get(name) for name in own.launch_variables},
         seeds={} if is_unseeded else attempt.setup.seeds,
+        used=frozenset(),
     )
-    return attempt._replace(setup=setup, used=frozenset())
+    return attempt._replace(setup=setup)
 
 
 class _Present:
@@ -146,8 +147,8 @@ class _Present:
                 self._gaps += snapshot.gaps
                 yield snapshot.source
         # Code that git ignores is part of a source only because the run used it.
-        for root, manifest in self._then.manifests.items():
-            for path in self._then.used:
+        for root, manifest in self._then.setup.manifests.items():
+            for path in self._then.setup.used:
                 if relative(path, root) in manifest and os.path.isfile(moved := self._moved(path)):
                     known = self.manifests.get(self._moved(root), {}).get(relative(path, root))
                     if known is None or (not known.kept and manifest[relative(path, root)].kept):
@@ -167,4 +168,4 @@ class _Present:
         now = CurrentInputs(self._then, self._store, self._redactor, self._moved)
         yield from filter(None, map(now.describe, self._then.setup.inputs))
         self._gaps += now.gaps
-        yield from (o._replace(path=self._moved(o.path)) for o in self._then.outputs)
+        yield from (o._replace(path=self._moved(o.path)) for o in self._then.setup.outputs)

@@ -147,7 +147,9 @@ def build_run_report(attempt: "Attempt") -> EnvReport:
     if setup.seeds["hash"].drawn:
         variables.pop("PYTHONHASHSEED", None)
     return anonymous(
-        _report(setup.python, setup.machine, setup.packages, sources, attempt.manifests, variables)
+        _report(
+            setup.python, setup.machine, setup.packages, sources, attempt.setup.manifests, variables
+        )
     )
 
 

@@ -122,7 +122,7 @@ class _Finder:
 
     def _requirements(self) -> list[tuple[str, Requirement]]:
         good = self._subject.good
-        manifest = good.manifests.get(good.setup.sources[0].path, {})
+        manifest = good.setup.manifests.get(good.setup.sources[0].path, {})
         if "setup.py" in manifest:
             self._bench.gaps.append(Gap("package", "setup.py", "its requirements are not read"))
         saved = {

@@ -104,7 +104,8 @@ class Judge(abc.ABC):
         return steps
 
     def _referee(self, stored: StoredRun, rules: ComparisonRules | None = None) -> TrialMonitor:
-        attempt, given = stored.run.last._replace(scrape=self._subject.scrape), self._subject.rules
+        attempt, given = stored.run.last, self._subject.rules
+        attempt = attempt._replace(setup=attempt.setup._replace(scrape=self._subject.scrape))
         rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
         return TrialMonitor(stored, attempt, self._steps, rules, self._repeats)
 

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeVar
 
-from ...analysis.changes.pair import in_full
 from ...model.change import Change
 from ...model.gap import Gap
 from ...trials.validity import met_on_the_way
@@ -86,7 +85,7 @@ def _fix_for(
     for change in unrestored:
         if change.kind == "input":
             option = shlex.quote(f"{change.name}=PLACE")
-            if place := subject.mismatched.get(in_full(subject.good, change.name)):
+            if place := subject.mismatched.get(subject.good.setup.absolute(change.name)):
                 problem = f"the hash of {place} is not that of {change.name} in either run"
                 return f"{problem}; if you have another copy, give --input {option}"
             return f"if you have a copy of {change.name} as it was then, give --input {option}"

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.changes import find_changes
-from ...analysis.changes.pair import in_full
 from ...analysis.mixing.attempts import mixed
 from ...analysis.mixing.folders import unfolded
 from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
@@ -68,7 +67,7 @@ class SearchSpace:
         words = [word for stored in self.records for word in stored.run.last.setup.command]
         if unknown := options.secrets.keys() - _secrets_for(words, options.secrets).keys():
             raise SamerunError(f"--secret {min(unknown)}: no command has a secret of that name")
-        rules = (rule for one in self.records for a in one.run.attempts for rule in a.scrape)
+        rules = (rule for one in self.records for a in one.run.attempts for rule in a.setup.scrape)
         self.scrape = tuple(dict.fromkeys((*rules, *options.scrape)))
         self.rules = ComparisonRules(
             rtol=0, ignore=options.ignore_metrics, judge=options.judge_metrics
@@ -87,7 +86,7 @@ class SearchSpace:
         for_all = dict(filter(None, map(self._take_input, options.inputs)))
         self.template = self.template._replace(inputs=for_all)
         read = {
-            in_full(side, item.path)
+            side.setup.absolute(item.path)
             for side in self._sides
             for item in side.setup.inputs
             if item.fingerprint
@@ -101,7 +100,7 @@ class SearchSpace:
         for side in (self.bad, self.good):
             path, place = replay.input_given(text, side)
             for item in side.setup.inputs:
-                if in_full(side, item.path) == path and is_copy_of(item, place):
+                if side.setup.absolute(item.path) == path and is_copy_of(item, place):
                     copies[path, item.fingerprint] = place
         self._copies.update(copies)
         return None if copies else (path, place)
@@ -169,7 +168,9 @@ class SearchSpace:
 
     def trial(self, blend: Blend) -> Trial:
         attempt = self.attempt(blend)
-        read = ((in_full(attempt, item.path), item.fingerprint) for item in attempt.setup.inputs)
+        read = (
+            (attempt.setup.absolute(item.path), item.fingerprint) for item in attempt.setup.inputs
+        )
         copies = {key[0]: self._copies[key] for key in read if key in self._copies}
         return self.template._replace(
             attempt=attempt,
@@ -181,7 +182,7 @@ class SearchSpace:
         """Data that the store lacks lies where BAD found it, which may not be where GOOD would."""
         taken = {slot.name for slot, value in blend.items() if value is not None}
         for item in self.bad.setup.inputs:
-            path = in_full(self.bad, item.path)
+            path = self.bad.setup.absolute(item.path)
             place = relocated(path, self._back)
             if path in taken and not item.kept and place != path and os.path.exists(place):
                 yield path, place

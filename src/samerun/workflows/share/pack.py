@@ -140,7 +140,7 @@ class _Selection:
         files = []
         for attempt in self._stored.run.attempts:
             for source in attempt.setup.sources:
-                manifest = attempt.manifests.get(source.path, {})
+                manifest = attempt.setup.manifests.get(source.path, {})
                 files += [(f"{source.name}/{n}", f.hash) for n, f in manifest.items() if f.kept]
             inputs = (item for item in attempt.setup.inputs if item.kept and item.files is None)
             files += [(item.path, str(item.fingerprint)) for item in inputs]
@@ -150,12 +150,12 @@ class _Selection:
     def _idle_sources(self) -> tuple[str, ...]:
         """Editable installs that merely shared the environment."""
         attempts = self._stored.run.attempts
-        used = [path for attempt in attempts for path in attempt.used]
+        used = [path for attempt in attempts for path in attempt.setup.used]
         return tuple(
             f"{source.name}/"
             for source in attempts[-1].setup.sources
             if source.role == "editable"
-            and all(attempt.watched for attempt in attempts)
+            and all(attempt.setup.watched for attempt in attempts)
             and not any(is_within(path, source.path) for path in used)
         )
 
@@ -181,5 +181,9 @@ def _not_held(stored: StoredRun) -> Iterator[Gap]:
     attempt = stored.run.last
     for package in attempt.setup.packages:
         is_local = package.origin != "editable" and (package.url or "").startswith("file:")
-        if is_local and package.imported is not False and package.name not in attempt.installations:
+        if (
+            is_local
+            and package.imported is not False
+            and package.name not in attempt.setup.installations
+        ):
             yield Gap("package", f"package {package.name}", f"it must be at {package.url}")

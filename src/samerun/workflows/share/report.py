@@ -71,7 +71,10 @@ def build_runs_page(references: Sequence[str], scrape: Sequence[str] = ()) -> Ru
     runs = list({stored.folder: stored for stored in map(open_run, references)}.values())
     names = [stored.run.label for stored in runs]
     # A name that any run was told to scrape is looked for in all.
-    rules = [*scrape, *(r for s in runs for attempt in s.run.attempts for r in attempt.scrape)]
+    rules = [
+        *scrape,
+        *(r for s in runs for attempt in s.run.attempts for r in attempt.setup.scrape),
+    ]
     entries, groups, gaps = list[ReportRun](), list[_Group](), list[Gap]()
     for stored, name in zip(runs, names, strict=True):
         label = name if names.count(name) == 1 else f"{name} ({stored.run.info.id})"

@@ -10,7 +10,6 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from ....analysis.changes.pair import in_full
 from ....analysis.default_settings import default_settings
 from ....model.hf_cache import is_in_hub_cache
 from ....model.paths import is_within, path_and_parents
@@ -109,8 +108,8 @@ class CacheFolders:
     def _made_by(self, attempt: Attempt) -> Iterator[str]:
         """What the recorded run left in a cache. It started without, and so must the Trial."""
         settings = default_settings(attempt)
-        for item in attempt.outputs:
-            path = in_full(attempt, item.path)
+        for item in attempt.setup.outputs:
+            path = attempt.setup.absolute(item.path)
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(
                 path_and_parents(path)
             )

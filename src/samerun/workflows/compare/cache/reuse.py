@@ -79,9 +79,9 @@ class Cache:
         """Markdown is no part of the content, until a script takes its prompt from it."""
         tried, now = stored.run.last, contender.ignored
         root = project_path(tried)
-        manifest = tried.manifests.get(root, {})
+        manifest = tried.setup.manifests.get(root, {})
         then = split_content(manifest, self._suite.ignore)[1]
-        read = tried.used | {absolute(item.path, root) for item in tried.setup.inputs}
+        read = tried.setup.used | {absolute(item.path, root) for item in tried.setup.inputs}
         # What a shell reads is not seen, so its naming a file has to do.
         scripts = (manifest.get(relative(p, root)) for p in read if p.endswith(SHELL_SUFFIXES))
         texts = (stored.objects.get(file.hash) for file in scripts if file and file.kept)

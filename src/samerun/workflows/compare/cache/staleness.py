@@ -57,7 +57,11 @@ class Validity:
         }
         for name, old, new in differing(then, given(self._step, seed)):
             is_allotted = name == "CUDA_VISIBLE_DEVICES" or is_plumbing(name)
-            if is_allotted or name in self._tried.staged_variables or name.startswith("SAMERUN_"):
+            if (
+                is_allotted
+                or name in self._tried.setup.sandbox_variables
+                or name.startswith("SAMERUN_")
+            ):
                 continue
             is_secret = REDACTED in f"{old}{new}"
             is_incidental = is_secret or is_of_a_terminal(name) or is_of_the_machine(name)
@@ -84,7 +88,9 @@ class Validity:
             for path, fingerprint in process.code.items()
         )
         outside = paths_as_opened(self._stored.attempt_folder(self._tried))
-        if "HOME" in self._tried.staged_variables:  # It reached the home folder through links.
+        if (
+            "HOME" in self._tried.setup.sandbox_variables
+        ):  # It reached the home folder through links.
             read = (item.path for item in self._tried.setup.inputs)
             outside.update(path for path in read if is_within(path, self._caches.home or "/"))
         for item in {item.path: item for item in (*modules, *self._tried.setup.inputs)}.values():
@@ -109,7 +115,9 @@ class Validity:
 
     def _answers(self) -> Iterator[str]:
         """Of what it only tested for, looked for, or gave to another program."""
-        made = {folder for item in self._tried.outputs for folder in path_and_parents(item.path)}
+        made = {
+            folder for item in self._tried.setup.outputs for folder in path_and_parents(item.path)
+        }
         for asked in questions_of(self._stored).of_the_outside:
             if asked.path in made and self._caches.contains(asked.path):  # A Trial makes its own.
                 continue
@@ -128,7 +136,7 @@ class Validity:
         for gap in of_kind(self._tried.gaps, "input"):
             yield f"what the run read is not all on record: {gap.what}"
         unseen = [gap.what for gap in of_kind(self._tried.gaps, "unseen-input")]
-        if not self._tried.watched:
+        if not self._tried.setup.watched:
             unseen.append("files read by a program that the recorder could not enter")
         if unseen and not self._step.data:
             yield f"the {unseen[0]} are not on record; list its data under `data` in the suite"

@@ -57,7 +57,9 @@ class LeftOut:
         """Each with whether it seems to be data, rather than what the user's earlier runs left."""
         tried, root = stored.run.last, self._root
         questions, then = questions_of(stored), project_path(tried)
-        own = {absolute(name, root) for name in (*added, *(out.path for out in tried.outputs))}
+        own = {
+            absolute(name, root) for name in (*added, *(out.path for out in tried.setup.outputs))
+        }
         holding_own = {folder for path in own for folder in path_and_parents(path)}
         given = own | {path for name in step.data for path in self._data.declared(name).paths}
         for asked in questions.of_the_copy:

@@ -232,30 +232,25 @@ class Contender:
         stock = self.stock_for(experiment)
         code, installed, resources = self.code, self._installed[stock], experiment.resources
         root, trees = code.project.root, code.trees
+        words = without_extra_requirements(experiment.command)
+        gpus = ",".join(map(str, range(resources.gpus)))
         setup = Setup(
-            tuple(
-                _filled(word, experiment, seed)
-                for word in without_extra_requirements(experiment.command)
-            ),
-            absolute(experiment.cwd, root),
-            installed.shown,
-            Machine(cpu_affinity=resources.cpus),
-            tuple(code.sources.values()),
-            installed.packages,
-            # The worker puts the GPUs that it was allotted in the place of these.
-            {**self._inherited, "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(resources.gpus)))},
-            seeds={"hash": Seed(seed, drawn=False)},
-        )
-        attempt = Attempt(
-            1,
-            time.time(),
-            FINISHED,
-            setup,
-            manifests={path: tree.manifest for path, tree in trees.items()},
-            scrape=experiment.scrape,
+            command=tuple(_filled(word, experiment, seed) for word in words),
+            cwd=absolute(experiment.cwd, root),
+            python=installed.shown,
+            machine=Machine(cpu_affinity=resources.cpus),
+            packages=installed.packages,
             installations=installed.installations,
+            sources=tuple(code.sources.values()),
+            manifests={path: tree.manifest for path, tree in trees.items()},
             output_folders=tuple(f"{p}/{name}" for p, t in trees.items() for name in t.folders),
+            time=time.time(),
+            # The worker puts the GPUs that it was allotted in the place of these.
+            variables={**self._inherited, "CUDA_VISIBLE_DEVICES": gpus},
+            seeds={"hash": Seed(seed, drawn=False)},
+            scrape=experiment.scrape,
         )
+        attempt = Attempt(1, setup.time, FINISHED, setup)
         shared = (path for name in experiment.data for path in self._data.declared(name).paths)
         inputs = {path: path for path in shared if relative(path, root) not in trees[root].manifest}
         inputs.update(

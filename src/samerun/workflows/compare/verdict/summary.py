@@ -202,7 +202,7 @@ def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | Non
         made = {
             path
             for one in writers
-            for path in {o.path for o in one.outputs} - {i.path for i in one.setup.inputs}
+            for path in {o.path for o in one.setup.outputs} - {i.path for i in one.setup.inputs}
             if path.startswith("/")
         }
         if read := made.intersection(item.path for one in readers for item in one.setup.inputs):
