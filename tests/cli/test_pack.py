@@ -66,6 +66,39 @@ def test_a_run_of_the_api_packs_with_samerun_itself(api, colleague):
     assert colleague.replay("run.zip", "--yes")["evidence"] == ["logged"]
 
 
+def test_a_pack_without_its_logs_is_judged_by_what_was_logged(api, colleague):
+    original = api.record("import samerun; samerun.log({'loss': 1 / 3}); print('accuracy 0.5')")
+    changed = api.record("import samerun; samerun.log({'loss': 1 / 4}); print('accuracy 0.5')")
+    api.samerun("pack", original["id"], "-o", "../first.zip", "--exclude", "*.log")
+    api.samerun("pack", "../first.zip", "-o", colleague / "run.zip")
+
+    shown = colleague.show("run.zip")
+    assert shown["replayable"]
+    replayed = colleague.replay("run.zip", "--yes")
+    same = colleague.json("diff", "run.zip", original["folder"])
+    assert same["verdict"] == "identical"
+    assert [one["metric"] for one in same["unjudged"]] == ["accuracy"]
+    for answer in (shown, replayed, same):
+        assert [gap["kind"] for gap in answer["gaps"]] == ["excluded-log"]
+    assert colleague.json("diff", changed["folder"], "run.zip")["verdict"] == "diverged"
+
+
+def test_a_pack_without_its_logs_verifies_nothing_if_all_metrics_were_printed(project):
+    project.record("print('loss 1')")
+    project.samerun("pack", "-o", "../run.zip", "--exclude", "*.log")
+    answer = project.json("diff", "../run.zip", "last")
+    assert answer["verdict"] == "unverified"
+    assert [gap["kind"] for gap in answer["gaps"]] == ["excluded-log"]
+
+
+def test_excluding_the_logs_hides_no_other_damage(api):
+    api.record("import samerun; samerun.log({'loss': 1 / 3}); print('done')")
+    (metrics,) = api.files("metrics.jsonl")
+    metrics.unlink()
+    api.samerun("pack", "-o", "../run.zip", "--exclude", "*.log")
+    assert "metrics.jsonl: it is missing" in gap_text(api.show("../run.zip"))
+
+
 def test_a_secret_in_a_tracked_file_is_refused_by_name(project):
     project.commit(files={"tools/upload.py": f"login('{TOKEN}')"})
     project.record("print('loss 1')")

@@ -25,6 +25,7 @@ GapKind = Literal[
     "precision",
     "weights",
     "output",
+    "excluded-log",
     "ending",
     "history",
     "distributed",

@@ -31,6 +31,9 @@ def result_of(
     last = attempts[-1]
     gaps = [*of_kind(last.gaps, "weights"), *damage_of(stored, attempts)]
     metrics = series_of_all_ranks(stored, gaps, scrape, attempts)
+    if excluded := [gap for one in attempts for gap in of_kind(one.gaps, "excluded-log")]:
+        gaps += excluded  # The logs that are left, if any, may have only part of a curve.
+        metrics = {name: series for name, series in metrics.items() if series.evidence != "printed"}
     weights = weights_of(stored, last, gaps)
     folder = stored.attempt_folder(last)
     unended = (process for process in last.processes if not process.has_ended)

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from ..analysis.changes import find_changes
 from ..analysis.metrics.names import is_result, suggests_measurement
-from ..analysis.results.compare import compare_results, metric_kind
+from ..analysis.results.compare import compare_results
+from ..analysis.results.differences import metric_kind
 from ..analysis.results.points import are_equal
 from ..model.errors import SamerunError
 from ..model.result import ComparisonRules, MetricKind, Result

@@ -7,7 +7,7 @@ missing, shorter, or different at that place has been damaged.
 import binascii
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
@@ -34,9 +34,30 @@ def write_sizes(attempt: str, own_folder: str) -> None:
     for path in _files_of(attempt):
         size = os.path.getsize(path)
         extents[os.path.relpath(path, attempt)] = _Extent(size, _crc(path, size))
-    write_atomically(
-        os.path.join(own_folder, SIZES), dumps({"format": FORMAT, "files": encode(extents)})
+    write_atomically(os.path.join(own_folder, SIZES), _dump_sizes(extents))
+
+
+def sizes_without(path: str, left_out: Container[str]) -> bytes:
+    """The list of sizes at `path`, for a copy of its attempt that leaves out some files on purpose.
+
+    A list that cannot be read is returned as it is, so that the copy is known to be damaged too.
+    """
+    attempt = os.path.dirname(os.path.dirname(path))
+    try:
+        extents = _read_sizes(path)
+    except (FormatError, NewerFormatError):
+        return read_whole(path)
+    return _dump_sizes(
+        {n: e for n, e in extents.items() if os.path.join(attempt, n) not in left_out}
     )
+
+
+def _dump_sizes(extents: dict[str, _Extent]) -> bytes:
+    return dumps({"format": FORMAT, "files": encode(extents)})
+
+
+def _read_sizes(path: str) -> dict[str, _Extent]:
+    return decode(dict[str, _Extent], loads(read_whole(path)).get("files"))
 
 
 def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
@@ -45,7 +66,7 @@ def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
     lists = list(filter(os.path.exists, (os.path.join(folder, SIZES) for folder in folders)))
     for path in lists:
         try:
-            extents = decode(dict[str, _Extent], loads(read_whole(path)).get("files"))
+            extents = _read_sizes(path)
         except (OSError, FormatError, NewerFormatError) as error:
             gaps.append(damage_gap(path, reason(error)))
         else:

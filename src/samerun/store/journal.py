@@ -28,6 +28,11 @@ _TAIL_BYTES = 64 * 1024
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 
 
+def journal_line(event: Event, **extra: int) -> bytes:
+    head = {"event": _NAMES[type(event)], **extra, "time": time.time()}
+    return dumps({**head, **encode(event, defaults=False)})
+
+
 class JournalWriter:
     """Appends one recorder's events. It never raises: the disk's errors go to `on_error`.
 
@@ -58,8 +63,7 @@ class JournalWriter:
         self._append(event)
 
     def _append(self, event: Event, **extra: int) -> None:
-        head = {"event": _NAMES[type(event)], **extra, "time": time.time()}
-        self._file.write(dumps({**head, **encode(event, defaults=False)}))
+        self._file.write(journal_line(event, **extra))
         self._file.close()  # Events are few, and a program may close descriptors it does not know.
 
     def beat(self) -> None:

@@ -1,1 +1,1 @@
-"""Whether two Results are the same. Every command asks `judge.compare_results`."""
+"""Whether two Results are the same. Start at `compare.py`, which has the rules."""

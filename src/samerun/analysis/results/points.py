@@ -1,4 +1,4 @@
-"""Two curves of one metric, point by point."""
+"""Compares two curves of one metric, point by point."""
 
 import math
 from array import array
@@ -14,28 +14,32 @@ from .intervals import Overlap, overlap_at_two_intervals
 class CurveComparison(NamedTuple):
     #: How many points were compared.
     points: int
-    #: The first pair of values that differ in any bit, and whether all are within the tolerance.
-    different: Divergence | None = None
+    #: The first pair of values that differ in any bit.
+    first_different: Divergence | None = None
+    #: Whether all pairs of values are within the tolerance.
     is_close: bool = True
-    #: The first point past the other side's end, and the first that only one side has.
-    beyond: Divergence | None = None
-    unpaired: Divergence | None = None
-    #: It is set if they may be one curve, logged at two intervals.
+    #: The first point of one curve past the end of the other.
+    first_extra: Divergence | None = None
+    #: The first point that only one curve has, unless that curve simply goes on for longer.
+    first_unpaired: Divergence | None = None
+    #: Set if the two may be one curve that was logged at two intervals.
     overlap: Overlap | None = None
 
 
 def are_equal(a: Series, b: Series) -> bool:
+    """Whether two curves have the same steps, and the same values bit for bit."""
     return a.steps == b.steps and a.value_bytes() == b.value_bytes()
 
 
 def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveComparison:
+    """Pair the points by step. Points that workers logged in no fixed order are paired by size."""
     if a.unordered or b.unordered:
-        a, b = _by_value(a), _by_value(b)
+        a, b = _sorted_by_value(a), _sorted_by_value(b)
     if are_equal(a, b):
         return CurveComparison(len(a))
-    steps, ours, theirs = _paired(a, b)
+    steps, values_a, values_b = _paired(a, b)
     different, is_close = None, True
-    for step, x, y in zip(steps, ours, theirs, strict=False):
+    for step, x, y in zip(steps, values_a, values_b, strict=False):
         if not _same_bits(x, y):
             different = different or Divergence(name, int_if_whole(step), x, y)
             if not (is_close := math.isclose(x, y, rel_tol=rtol)):
@@ -46,11 +50,16 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
         overlap := overlap_at_two_intervals(a, b, agree=different is None)
     ):
         return CurveComparison(0 if different else len(steps), overlap=overlap)
-    unpaired = None if is_prefix else _unpaired(name, a, b)
-    return CurveComparison(len(steps), different, is_close, _beyond(name, a, b), unpaired)
+    return CurveComparison(
+        points=len(steps),
+        first_different=different,
+        is_close=is_close,
+        first_extra=_first_extra(name, a, b),
+        first_unpaired=None if is_prefix else _first_unpaired(name, a, b),
+    )
 
 
-def _by_value(series: Series) -> Series:
+def _sorted_by_value(series: Series) -> Series:
     ordered = Series(series.evidence)
     for value in sorted(series.values, key=lambda value: (value != value, value)):
         ordered.add(None, value)
@@ -62,33 +71,36 @@ def _same_bits(x: float, y: float) -> bool:
 
 
 def _paired(a: Series, b: Series) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
-    """The steps that both have, and each one's values there. A step that repeats pairs in order."""
+    """The steps that both curves have, and each curve's values at those steps."""
     shorter, longer = sorted((a.steps, b.steps), key=len)
     if shorter == longer[: len(shorter)]:
         return shorter, a.values, b.values
-    others, steps, ours, theirs = dict(_keyed(b)), array("d"), [], []
+    points_b, steps, values_a, values_b = dict(_keyed(b)), array("d"), [], []
     for key, value in _keyed(a):
-        if key in others:
+        if key in points_b:
             steps.append(key[0])
-            ours.append(value)
-            theirs.append(others[key])
-    return steps, ours, theirs
+            values_a.append(value)
+            values_b.append(points_b[key])
+    return steps, values_a, values_b
 
 
 def _keyed(series: Series) -> Iterator[tuple[tuple[float, int], float]]:
+    """Each value with its step and which occurrence of that step it is, since steps may repeat."""
     seen: Counter[float] = Counter()
     for step, value in zip(series.steps, series.values, strict=True):
         seen[step] += 1
         yield (step, seen[step]), value
 
 
-def _unpaired(name: str, a: Series, b: Series) -> Divergence | None:
-    ours, theirs = dict(_keyed(a)), dict(_keyed(b))
-    key = min(ours.keys() ^ theirs.keys(), default=None)
-    return key and Divergence(name, int_if_whole(key[0]), ours.get(key), theirs.get(key))
+def _first_unpaired(name: str, a: Series, b: Series) -> Divergence | None:
+    points_a, points_b = dict(_keyed(a)), dict(_keyed(b))
+    key = min(points_a.keys() ^ points_b.keys(), default=None)
+    if key is None:
+        return None
+    return Divergence(name, int_if_whole(key[0]), points_a.get(key), points_b.get(key))
 
 
-def _beyond(name: str, a: Series, b: Series) -> Divergence | None:
+def _first_extra(name: str, a: Series, b: Series) -> Divergence | None:
     for longer, shorter in ((a, b), (b, a)):
         if len(longer) > len(shorter) and longer.steps[: len(shorter)] == shorter.steps:
             index: int | None = len(shorter)

@@ -10,7 +10,8 @@ from ...model.metrics import Series
 from ...model.result import ComparisonRules, Result
 from ...model.run import FINISHED, Ending
 from ..metrics.names import is_result, matches_any, suggests_measurement
-from .compare import compare_results, metric_kind
+from .compare import compare_results
+from .differences import metric_kind
 
 Metrics = Mapping[str, Series]
 

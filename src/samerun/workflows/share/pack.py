@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...model.codec import FORMAT
 from ...model.errors import FormatError, SamerunError
 from ...model.events import PackageFiles
 from ...model.gap import Gap
@@ -14,9 +15,16 @@ from ...runs.open import StoredRun, missing_content
 from ...scanning.scanner import SecretScanner
 from ...store import pack as archive
 from ...store.files import read_blocks
+from ...store.integrity import SIZES, sizes_without
+from ...store.journal import JOURNAL, journal_line
 
 _NAMED = 5
 _LOG = ".log"
+_EXCLUDED_LOG = Gap(
+    "excluded-log",
+    "the run's printed output",
+    "it was left out of the pack with --exclude, so metrics that were only printed are unknown",
+)
 
 
 class PackResult(NamedTuple):
@@ -61,16 +69,27 @@ class _Selection:
         self._scanner.learn_from_run(stored)
         self.gaps: list[Gap] = []
 
-    def run_files(self) -> Iterator[tuple[str, Iterator[bytes]]]:
-        """Of these, only logs can be excluded."""
-        stored = self._stored
-        for parent, _, names in sorted(os.walk(stored.folder)):
-            for path in (os.path.join(parent, name) for name in sorted(names)):
-                name = relative(path, stored.folder)
-                if name.endswith(_LOG) and self._is_excluded(name):
-                    self.gaps.append(Gap("other", name, "excluded"))
-                elif archive.is_run_member(member := f"runs/{stored.run.info.id}/{name}"):
-                    yield member, self._checked(path)
+    def run_files(self) -> Iterator[tuple[str, Iterable[bytes]]]:
+        """The name and content of each file of the run's own folder. Only logs can be excluded."""
+        folder, prefix = self._stored.folder, f"runs/{self._stored.run.info.id}"
+        names = {
+            (path := os.path.join(parent, name)): relative(path, folder)
+            for parent, _, files in sorted(os.walk(folder))
+            for name in sorted(files)
+        }
+        excluded = {p for p, name in names.items() if p.endswith(_LOG) and self._is_excluded(name)}
+        for path, name in names.items():
+            member = f"{prefix}/{name}"
+            if path in excluded:
+                self.gaps.append(Gap("other", name, "excluded"))
+            elif excluded and os.path.basename(path) == SIZES:
+                yield member, [sizes_without(path, excluded)]
+            elif archive.is_run_member(member):
+                yield member, self._checked(path)
+        # A journal of its own tells the pack's readers that the logs are missing on purpose.
+        for attempt in sorted({os.path.dirname(os.path.dirname(names[p])) for p in excluded}):
+            journal = f"{prefix}/{attempt}/helper-0-{os.urandom(3).hex()}/{JOURNAL}"
+            yield journal, [journal_line(_EXCLUDED_LOG, format=FORMAT)]
 
     def _checked(self, path: str) -> Iterator[bytes]:
         """It was redacted as it was written, but the scanner knows more than the recorder did."""

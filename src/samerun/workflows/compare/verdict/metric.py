@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....analysis.metrics import statistics
 from ....analysis.metrics.names import siblings_of
-from ....analysis.results.compare import metric_kind
+from ....analysis.results.differences import metric_kind
 from ....config.suite import Criterion
 from ....model.metrics import Evidence, int_if_whole
 from ....model.result import ComparisonRules, Result

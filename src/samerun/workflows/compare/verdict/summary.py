@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
-from ....analysis.results.compare import compare_results, metric_kind
+from ....analysis.results.compare import compare_results
 from ....analysis.results.crashes import normalize_error
+from ....analysis.results.differences import metric_kind
 from ....analysis.results.flops import incomparable_metrics
 from ....analysis.results.points import are_equal
 from ....config.suite import Criterion, Experiment
