@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from samerun.analysis.changes import find_changes
-from samerun.analysis.changes.arguments import parts_of
+from samerun.analysis.changes.kinds.arguments import parts_of
+from samerun.analysis.changes.relocation import relocated
 from samerun.analysis.mixing.attempts import mixed
-from samerun.analysis.mixing.relocation import relocated
 from samerun.analysis.mixing.slots import differences
 from samerun.model.run import FINISHED, Attempt
 from samerun.model.setup import Python, Seed, Setup

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from samerun.analysis.changes.edits import suspicion_of_edit
+from samerun.analysis.changes.cosmetic import suspicion_of_edit
 from samerun.analysis.changes.pair import Suspicion
 from support.environments import TESTS_OWN, wheel
 from support.project import kinds_and_names, named

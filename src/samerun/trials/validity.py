@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..analysis.changes import arguments, inputs
+from ..analysis.changes.kinds import arguments, inputs
 from ..analysis.changes.pair import Pair
 from ..analysis.default_settings import default_settings
 from ..model.change import Change

@@ -4,8 +4,9 @@ from ...model.change import Change
 from ...model.result import Judgement
 from ...model.run import Attempt
 from ..used_code import UsedCode
-from . import arguments, derived, files, inputs, machine, packages, seeds, torch, variables
+from . import effects as derived
 from .hf_revisions import by_revision
+from .kinds import arguments, files, inputs, machine, packages, seeds, torch, variables
 from .pair import Pair, ReadText
 from .ranking import in_order, reconsidered
 

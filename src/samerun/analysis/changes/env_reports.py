@@ -9,7 +9,7 @@ from ...model.change import Change
 from ...model.env_report import EnvReport, is_relevant
 from ...model.run import PRESENT, Attempt, Ending, Process
 from ...model.setup import Setup, Source, canonical_name
-from . import machine, packages, variables
+from .kinds import machine, packages, variables
 from .pair import Pair, Ranked, Suspicion, change, differing
 
 

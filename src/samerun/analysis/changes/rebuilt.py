@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...model.change import Change
 from ...model.run import Attempt, Process
 from ...model.setup import Setup
-from . import machine, packages
+from .kinds import machine, packages
 from .pair import Pair
 
 

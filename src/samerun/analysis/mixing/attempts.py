@@ -8,7 +8,7 @@ from ...model.manifest import Manifest, content_hash
 from ...model.paths import is_within, path_and_parents, program_of, relative
 from ...model.run import Attempt, Process
 from ...model.setup import Input, Package, Program, Seed, Source, canonical_name
-from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
+from ..changes.kinds.arguments import ORDER, WORKING_DIRECTORY, parts_of
 from ..variable_names import at_launch
 from .slots import CORES, PYTHON, SEEDS, Blend, Installed, Slot
 

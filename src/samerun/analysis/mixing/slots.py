@@ -8,8 +8,8 @@ from ...model.manifest import File
 from ...model.paths import absolute, innermost, is_within, path_and_parents, relative
 from ...model.run import Attempt
 from ...model.setup import Input, Package, Python, canonical_name
-from ..changes import seeds
-from ..changes.arguments import ORDER, WORKING_DIRECTORY, parts_of
+from ..changes.kinds import seeds
+from ..changes.kinds.arguments import ORDER, WORKING_DIRECTORY, parts_of
 from ..variable_names import at_launch, is_of_the_machine, is_of_the_moment
 
 

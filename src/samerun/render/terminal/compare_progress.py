@@ -12,8 +12,8 @@ from rich.text import Text
 
 from ...scanning.scanner import SecretScanner
 from ...text.plural import count
-from ...workflows.compare.outcomes import Made
 from ...workflows.compare.schedule import Slot
+from ...workflows.compare.trial_runs import Made
 from ..formatting import duration_text, shorten_hashes
 from .widgets import grid, plain
 

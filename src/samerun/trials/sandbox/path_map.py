@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from ...analysis.mixing.relocation import environment_prefix
+from ...analysis.changes.relocation import environment_prefix
 from ...model.paths import absolute, is_within, path_and_parents, relative
 from ...model.run import Attempt
 from ...model.setup import Input

@@ -14,8 +14,8 @@ from ...trials.worker.task_folder import Status
 from .cache.key import Key
 from .cache.reuse import Cache
 from .cache.undeclared_data import LeftOut
-from .outcomes import Made, made_of, unbuilt
 from .sides.side import Contender
+from .trial_runs import Made, made_of, unbuilt
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
 _PLACEMENTS = 3

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import env_reports, find_changes
-from ...analysis.changes.seeds import can_be_repeated, left_to_chance
+from ...analysis.changes.kinds.seeds import can_be_repeated, left_to_chance
 from ...analysis.mixing.slots import can_be_applied
 from ...analysis.replayable import is_runnable
 from ...analysis.results.compare import compare_results

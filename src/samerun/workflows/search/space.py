@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.changes import find_changes
+from ...analysis.changes.relocation import in_place_of, moves_between, relocated
 from ...analysis.mixing.attempts import mixed
 from ...analysis.mixing.folders import unfolded
-from ...analysis.mixing.relocation import in_place_of, moves_between, relocated
 from ...analysis.mixing.slots import PYTHON, Blend, essence
 from ...analysis.relaunch import as_one_command
 from ...analysis.used_code import UsedCode

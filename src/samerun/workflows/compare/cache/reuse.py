@@ -14,9 +14,9 @@ from ....runs.open import StoredRun, read_run
 from ....store import trial_index
 from ....store.store import Store
 from ....trials import cache
-from ..outcomes import Made, made_of
 from ..sides.data import SuiteData
 from ..sides.side import About, Contender
+from ..trial_runs import Made, made_of
 from .key import KEY_START, Hardware, Key, differences, split_content
 from .staleness import Validity, project_path
 from .undeclared_data import LeftOut

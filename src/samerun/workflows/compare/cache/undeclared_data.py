@@ -15,9 +15,9 @@ from ....model.paths import absolute, is_code, is_within, path_and_parents, rela
 from ....probes import git
 from ....record.files.path_queries import glob_matches
 from ....runs.open import StoredRun
-from ..outcomes import Made
 from ..sides.data import SuiteData
 from ..sides.sources import SideSources
+from ..trial_runs import Made
 from .key import split_content
 from .path_queries import questions_of
 from .staleness import project_path

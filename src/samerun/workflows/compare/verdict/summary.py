@@ -26,9 +26,9 @@ from ....runs.open import StoredRun
 from ....runs.result import result_of
 from ....trials.sandbox.command import PORT
 from ...diff.diff import diff
-from ..outcomes import Made
 from ..schedule import Schedule, Slot
 from ..sides.side import Contender
+from ..trial_runs import Made
 from .metric import SeedPair, criteria_for, distinct, judge_metric, summarize_run
 from .records import ROLES, Comparison, ExperimentResult, MetricVerdict, SeedRun
 

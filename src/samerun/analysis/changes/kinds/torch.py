@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...model.change import Change, Kind
-from ...model.codec import encode
-from ...model.rank import Ddp, TorchSettings
-from ...model.run import PRESENT, Attempt
-from .pair import Pair, change, differing
+from ....model.change import Change, Kind
+from ....model.codec import encode
+from ....model.rank import Ddp, TorchSettings
+from ....model.run import PRESENT, Attempt
+from ..pair import Pair, change, differing
 
 #: They say where a rank is, how it went, or what a variable says too.
 _NO_SETTINGS = (

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from ...model.gap import of_kind
-from ...model.manifest import File
-from ...model.paths import innermost, is_within, path_and_parents, relative
-from ...model.run import PRESENT, Attempt
-from ...model.setup import Input
-from ..default_settings import default_settings
-from .pair import Pair, Ranked, Suspicion, change, differing, paired_sources
-from .patches import make_patch, read_texts
+from ....model.gap import of_kind
+from ....model.manifest import File
+from ....model.paths import innermost, is_within, path_and_parents, relative
+from ....model.run import PRESENT, Attempt
+from ....model.setup import Input
+from ...default_settings import default_settings
+from ..pair import Pair, Ranked, Suspicion, change, differing, paired_sources
+from ..patches import make_patch, read_texts
 
 
 def changes(pair: Pair) -> Iterator[Ranked]:

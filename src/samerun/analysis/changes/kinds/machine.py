@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ...model.setup import Machine, Python
-from .pair import Pair, Ranked, Suspicion, change, differing
+from ....model.setup import Machine, Python
+from ..pair import Pair, Ranked, Suspicion, change, differing
 
 _ONLY_A_PLACE = "it says where the run was, and not what computed it"
 _PLACES = ("host", "kernel", "cpu_count", "memory_bytes", "container", "scheduler", "job_id")

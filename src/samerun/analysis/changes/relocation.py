@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from ...model.paths import is_within
 from ...model.run import Attempt
-from ..changes.pair import paired_sources
+from .pair import paired_sources
 
 T = TypeVar("T")
 

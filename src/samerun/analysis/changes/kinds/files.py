@@ -3,12 +3,12 @@
 import posixpath
 from collections.abc import Iterator
 
-from ...model.manifest import File
-from ...model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, path_and_parents
-from ...model.setup import Source
-from .edits import suspicion_of_edit
-from .pair import Pair, Ranked, Suspicion, change, differing, paired_sources
-from .patches import changed_lines, make_patch, read_texts
+from ....model.manifest import File
+from ....model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, path_and_parents
+from ....model.setup import Source
+from ..cosmetic import suspicion_of_edit
+from ..pair import Pair, Ranked, Suspicion, change, differing, paired_sources
+from ..patches import changed_lines, make_patch, read_texts
 
 _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf", ".log", ".cff")
 _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "authors", "contributing")

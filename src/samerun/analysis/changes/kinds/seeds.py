@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from ...model.change import Change
-from ...model.gap import Gap
-from ...model.run import Attempt
-from ...model.setup import DespiteSeeding
-from ..used_code import UsedCode
-from .pair import Pair, Ranked, Suspicion, change
+from ....model.change import Change
+from ....model.gap import Gap
+from ....model.run import Attempt
+from ....model.setup import DespiteSeeding
+from ...used_code import UsedCode
+from ..pair import Pair, Ranked, Suspicion, change
 
 _Uses = dict[str, DespiteSeeding | None]
 

@@ -8,7 +8,7 @@ from typing import Any
 from ...model.change import Change
 from ...model.paths import absolute, is_within
 from ...model.setup import flat_config
-from .arguments import is_rendezvous
+from .kinds.arguments import is_rendezvous
 from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 from .patches import changed_lines
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...model.run import Attempt, Process
-from ...model.setup import Package, canonical_name
-from .pair import Pair, Ranked, Suspicion, change, differing
+from ....model.run import Attempt, Process
+from ....model.setup import Package, canonical_name
+from ..pair import Pair, Ranked, Suspicion, change, differing
 
 NOT_IMPORTED = "never imported by either run"
 

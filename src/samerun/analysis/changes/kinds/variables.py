@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from ...model.change import Change
-from ...model.setup import Setup
-from ..variable_names import (
+from ....model.change import Change
+from ....model.setup import Setup
+from ...variable_names import (
     at_launch,
     changes_numbers,
     in_effect,
@@ -15,7 +15,7 @@ from ..variable_names import (
     is_of_a_terminal,
     is_plumbing,
 )
-from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
+from ..pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 
 #: torch sets it to its default as soon as an optimizer is made.
 _SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"

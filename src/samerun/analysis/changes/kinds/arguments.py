@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ...model.change import Change
-from ...model.paths import is_code, is_python, relative
-from ...model.run import PRESENT
-from ...model.setup import Setup
-from .pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
+from ....model.change import Change
+from ....model.paths import is_code, is_python, relative
+from ....model.run import PRESENT
+from ....model.setup import Setup
+from ..pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
 
 #: The names of two Changes that are of no one option.
 ORDER, WORKING_DIRECTORY = "order", "working directory"
