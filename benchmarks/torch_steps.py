@@ -13,8 +13,8 @@ import torch.distributed as dist
 from torch import nn
 
 recorder = sys._samerun_interfaces[1]
-watch, spent, depth = recorder._watch, 0.0, 0
-report = watch.report
+dispatcher, spent, depth = recorder._dispatcher, 0.0, 0
+dispatch = dispatcher.dispatch
 
 
 def timed(call, *arguments):
@@ -26,7 +26,7 @@ def timed(call, *arguments):
 
 
 torch.optim.SGD([torch.zeros(1)])  # It imports much, which is no part of training.
-watch.report = functools.partial(timed, report)
+dispatcher.dispatch = functools.partial(timed, dispatch)
 optimizers = sys.modules["torch.optim.optimizer"]
 for hooks in (optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks):
     hooks.update({key: functools.partial(timed, hook) for key, hook in hooks.items()})
@@ -42,5 +42,5 @@ for _ in range(1000):
     optimizer.step()
     optimizer.zero_grad()
 total = time.perf_counter() - began
-watch.report(lambda session: session.wind_up())
+dispatcher.dispatch(lambda session: session.run_closers())
 print(total, spent)

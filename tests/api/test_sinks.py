@@ -148,7 +148,7 @@ class Stalled:
 
 def test_a_stalled_sink_does_not_hold_training_up_and_later_gets_every_row():
     sink = Stalled()
-    fed = background.Background(sink, contextlib.nullcontext)
+    fed = background.BackgroundSink(sink, contextlib.nullcontext)
     for step in range(2_500):
         fed.write([Row(step, 0, {})])
     assert sink.steps == []
@@ -161,7 +161,7 @@ def test_a_sink_that_stays_stalled_is_given_up(monkeypatch):
     monkeypatch.setattr(background, "FLUSH_LIMIT_S", 0.01)
     monkeypatch.setattr(background, "MAX_WAITING_ROWS", 5)
     sink = Stalled()
-    ending, going_on = (background.Background(sink, contextlib.nullcontext) for _ in range(2))
+    ending, going_on = (background.BackgroundSink(sink, contextlib.nullcontext) for _ in range(2))
     ending.write([Row(0, 0, {})])
     with pytest.raises(SamerunError, match="did not take the last rows"):
         ending.flush()

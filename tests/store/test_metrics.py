@@ -21,13 +21,13 @@ ROWS = st.tuples(
 
 
 def written(folder, rows, close=True):
-    scribe = EventWriter(LaunchContext(str(folder), "", 0, ""), make_began("process"), Redactor())
-    log = MetricLog(scribe)
+    writer = EventWriter(LaunchContext(str(folder), "", 0, ""), make_began("process"), Redactor())
+    log = MetricLog(writer)
     for values, step in rows:
         log.log(values, step)
     if close:
-        assert log.writer.close() == 0
-    return scribe.journal.folder
+        assert log.file.close() == 0
+    return writer.journal.folder
 
 
 @given(st.lists(ROWS, max_size=12))
@@ -55,7 +55,7 @@ def test_many_rows_alike_are_read_as_each_would_be(usual, odd, place):
     with tempfile.TemporaryDirectory() as scratch:
         folder = written(scratch, [usual] * place + [odd] + [usual] * (300 - place))
         found = metrics.read_series(folder, [])
-        with mock.patch("samerun.store.rows._alike", return_value=None):
+        with mock.patch("samerun.store.rows._parse_uniform", return_value=None):
             expected = metrics.read_series(folder, [])
     assert list(found) == list(expected)
     for name, series in found.items():

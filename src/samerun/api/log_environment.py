@@ -13,10 +13,12 @@ from ..text.ansi import printable
 from .logger import FROM_ANY_RANK, Ranks, get_logger
 
 if TYPE_CHECKING:
-    from ..record.recorder import Handle
+    from ..record.recorder import RunHandle
 
 
-def log_environment(handle: "Handle", logger: logging.Logger | None, variables_rank: Ranks) -> None:
+def log_environment(
+    handle: "RunHandle", logger: logging.Logger | None, variables_rank: Ranks
+) -> None:
     try:
         for part in _parts(handle, variables_rank):
             # The line's place in the code is that of the script's call.
@@ -25,7 +27,7 @@ def log_environment(handle: "Handle", logger: logging.Logger | None, variables_r
         handle.complain("log_environment", reason(error))
 
 
-def _parts(handle: "Handle", variables_rank: Ranks) -> Iterator[str]:
+def _parts(handle: "RunHandle", variables_rank: Ranks) -> Iterator[str]:
     rank = process_rank.rank()
     if rank == 0 and handle.folder:
         yield from provenance_of(read_run(handle.folder).run).paragraphs()

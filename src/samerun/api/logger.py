@@ -15,7 +15,7 @@ FROM_ANY_RANK = {"samerun_any_rank": True}
 
 _FORMAT = "%(asctime)s %(levelname)s [rank %(rank)d] %(filename)s:%(lineno)d  %(message)s"
 #: At INFO they report each barrier, bucket and module that is wrapped, on every rank.
-_CHATTY = (
+_VERBOSE_LOGGERS = (
     "torch.distributed",
     "torch.distributed.distributed_c10d",
     "torch.distributed.nn.jit.instantiator",
@@ -33,22 +33,24 @@ def get_logger(
     neither changed nor passed any record.
     """
     logger = logging.getLogger("samerun" if name in ("", "root") else name)
-    console = next((handler for handler in logger.handlers if isinstance(handler, _Console)), None)
+    console = next(
+        (handler for handler in logger.handlers if isinstance(handler, _RankHandler)), None
+    )
     if console is None:
-        logger.addHandler(console := _Console())
+        logger.addHandler(console := _RankHandler())
         logger.setLevel(logger.level or logging.INFO)
         logger.propagate = False
     if level is not None:
         logger.setLevel(level)
     if rank is not None:
         console.rank = rank
-    for chatty in map(logging.getLogger, _CHATTY):
+    for chatty in map(logging.getLogger, _VERBOSE_LOGGERS):
         if chatty.level == logging.NOTSET:  # A level that the user or TORCH_LOGS chose stands.
             chatty.setLevel(logging.WARNING)
     return logger
 
 
-class _Console(logging.Handler):
+class _RankHandler(logging.Handler):
     """The rank and the stream are looked up for each record: a script sets both up later."""
 
     def __init__(self) -> None:

@@ -12,22 +12,22 @@ from ..record.stdlib_imports import standard_library_first
 if TYPE_CHECKING:
     import logging
 
-    from ..record.recorder import Handle, Recorder
+    from ..record.recorder import Recorder, RunHandle
     from .logger import Ranks
-    from .sink_dispatch import Feeding
+    from .sink_dispatch import SinkDispatcher
 
 __all__ = ["Run", "log", "start"]
 
 #: The run that was started last, if it has sinks.
-_fed: "Run | None" = None
+_run_with_sinks: "Run | None" = None
 
 
 class Run:
     """A run that is being recorded. Get one from `samerun.start`. None of its methods raises."""
 
-    def __init__(self, handle: "Handle") -> None:
+    def __init__(self, handle: "RunHandle") -> None:
         self._handle = handle
-        self._feeding: Feeding | None = None
+        self._sinks: SinkDispatcher | None = None
 
     @property
     def id(self) -> str | None:
@@ -41,8 +41,8 @@ class Run:
         `train/loss`. Without a `step`, each name's points are counted from 0.
         """
         self._handle.log(values, step)
-        if self._feeding:
-            self._feeding.log(values, step)
+        if self._sinks:
+            self._sinks.log(values, step)
 
     def log_environment(
         self, logger: "logging.Logger | None" = None, *, variables_rank: "Ranks" = 0
@@ -66,10 +66,10 @@ class Run:
         self._handle.finish(sys.exc_info()[1])
 
     def _close_sinks(self) -> None:
-        feeding, self._feeding = self._feeding, None
-        if feeding:
+        sinks, self._sinks = self._sinks, None
+        if sinks:
             atexit.unregister(self._close_sinks)
-            feeding.close()
+            sinks.close()
 
     def __enter__(self) -> "Run":
         return self
@@ -109,24 +109,24 @@ def start(
     On rank 0, each of `sinks` gets the run's provenance and all that is given to `log`. A sink is a
     TensorBoard writer, a W&B or MLflow run, or a `logging.Logger`.
     """
-    global _fed
-    if _fed:
-        _fed._close_sinks()
+    global _run_with_sinks
+    if _run_with_sinks:
+        _run_with_sinks._close_sinks()
     options = {
         "name": None if name is None else str(name),
         "config": config,
-        "tags": [str(tag) for tag in _several(tags)],
-        "inputs": [os.fspath(path) for path in _several(inputs)],
+        "tags": [str(tag) for tag in _as_iterable(tags)],
+        "inputs": [os.fspath(path) for path in _as_iterable(inputs)],
     }
     run = Run(_recorder().start(options))
     given = sinks if isinstance(sinks, Sequence | Set | Iterator) else [sinks]
-    targets = [sink for sink in _several(given) if sink is not None]
-    _fed = run if targets else None
+    targets = [sink for sink in _as_iterable(given) if sink is not None]
+    _run_with_sinks = run if targets else None
     if targets:
         with standard_library_first():
-            from .sink_dispatch import Feeding
+            from .sink_dispatch import SinkDispatcher
 
-        run._feeding = Feeding(run._handle, targets)
+        run._sinks = SinkDispatcher(run._handle, targets)
         atexit.register(run._close_sinks)
     return run
 
@@ -134,7 +134,9 @@ def start(
 def log(values: Mapping[str, Any], step: Any = None) -> None:
     """`Run.log` on the run that was started last, or on the enclosing `samerun run`."""
     if handle := _recorder().current():
-        (_fed if _fed and _fed._handle is handle else handle).log(values, step)
+        (_run_with_sinks if _run_with_sinks and _run_with_sinks._handle is handle else handle).log(
+            values, step
+        )
     else:
         from ..record.core.channel import warn
 
@@ -144,12 +146,12 @@ def log(values: Mapping[str, Any], step: Any = None) -> None:
 def _rejoin(run_id: str | None) -> Run:
     """The run, if this process is part of it; else one that records nothing."""
     handle = _recorder().current()
-    if _fed and _fed._handle is handle and _fed.id == run_id:
-        return _fed
+    if _run_with_sinks and _run_with_sinks._handle is handle and _run_with_sinks.id == run_id:
+        return _run_with_sinks
     return Run(handle if handle and handle.id == run_id else _recorder().inert())
 
 
-def _several(values: Any) -> Iterable[Any]:
+def _as_iterable(values: Any) -> Iterable[Any]:
     return [values] if isinstance(values, str | os.PathLike) else values or ()
 
 

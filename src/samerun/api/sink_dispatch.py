@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from ..model.errors import reason
 from ..probes.process import rank
-from ..record.logs.metrics import numbers, step_of
+from ..record.logs.metrics import flatten_numbers, to_step
 from ..runs.open import read_run
 from ..runs.provenance import provenance_of
 from ..sinks import sink_for
 from ..sinks.base import Provenance, Row, Sink
 
 if TYPE_CHECKING:
-    from ..record.recorder import Handle
+    from ..record.recorder import RunHandle
 
 
-class Feeding:
-    def __init__(self, handle: "Handle", targets: list[object]) -> None:
+class SinkDispatcher:
+    def __init__(self, handle: "RunHandle", targets: list[object]) -> None:
         self._handle, self._pid = handle, os.getpid()
         self._sinks: list[Sink] = []
         self._counts: Counter[str] = Counter()
@@ -35,14 +35,14 @@ class Feeding:
         if not self._is_on():
             return
         try:
-            rows = self._rows(dict(numbers(values, lambda *_: None)), step_of(step))
+            rows = self._rows(dict(flatten_numbers(values, lambda *_: None)), to_step(step))
         except Exception:
             return  # The recorder has met the same, and said so.
-        self._each(lambda sink: sink.write(rows))
+        self._call_each(lambda sink: sink.write(rows))
 
     def close(self) -> None:
         self._describe()  # By now more may be known: a Trainer's config, or code imported late.
-        self._each(lambda sink: sink.flush())
+        self._call_each(lambda sink: sink.flush())
 
     def _rows(self, values: dict[str, float], step: float | None) -> list[Row]:
         """With no step, each name's is a count of its own, as in the store."""
@@ -62,13 +62,13 @@ class Feeding:
             return
         if provenance != self._provenance:
             self._provenance = provenance
-            self._each(lambda sink: sink.describe(provenance))
+            self._call_each(lambda sink: sink.describe(provenance))
 
     def _is_on(self) -> bool:
         """A forked child has the writers and not their threads, so a call there could hang."""
         return bool(self._sinks) and os.getpid() == self._pid
 
-    def _each(self, call: Callable[[Sink], None]) -> None:
+    def _call_each(self, call: Callable[[Sink], None]) -> None:
         with self._handle.unheard():
             for sink in self._sinks if self._is_on() else ():
                 try:

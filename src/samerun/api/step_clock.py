@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 
-class Lap(NamedTuple):
+class StepInterval(NamedTuple):
     steps: float
     #: The mean time of one of them; None if it is not known.
     step_time_s: float | None
@@ -19,13 +19,13 @@ class StepClock:
         self._since = time.perf_counter()
         self._step: float | None = None
 
-    def lap(self, step: float) -> Lap:
+    def interval(self, step: float) -> StepInterval:
         since, last = self._since, self._step
         self.restart(step)
         if last is None and step > 1:  # Resumed or logged rarely: how many steps ran is not known.
-            return Lap(1, None)
+            return StepInterval(1, None)
         steps = 1 if last is None else max(1, step - last)
-        return Lap(steps, (self._since - since) / steps)
+        return StepInterval(steps, (self._since - since) / steps)
 
     def restart(self, step: float) -> None:
         self._since, self._step = time.perf_counter(), step
@@ -41,7 +41,7 @@ class StepClock:
             self._since = since + (now - began) if self._since == since else now
 
 
-class Average:
+class AverageSpeed:
     """Samples over seconds, for the laps that began after the warm-up."""
 
     def __init__(self, warmup: int) -> None:
@@ -49,12 +49,12 @@ class Average:
         self._seen = self._samples = self._time_s = 0.0
         self.steps = 0.0
 
-    def add(self, lap: Lap, samples: float) -> None:
-        if lap.step_time_s and self._seen >= self._warmup:
-            self.steps += lap.steps
-            self._samples += lap.steps * samples
-            self._time_s += lap.steps * lap.step_time_s
-        self._seen += lap.steps
+    def add(self, interval: StepInterval, samples: float) -> None:
+        if interval.step_time_s and self._seen >= self._warmup:
+            self.steps += interval.steps
+            self._samples += interval.steps * samples
+            self._time_s += interval.steps * interval.step_time_s
+        self._seen += interval.steps
 
     @property
     def samples_per_s(self) -> float:

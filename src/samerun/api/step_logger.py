@@ -12,11 +12,11 @@ from ..model.flops import Flops, Formula, flops_per_token
 from ..model.metrics import int_if_whole
 from ..probes.host import device
 from ..probes.process import rank
-from ..record.logs.metrics import scalar
+from ..record.logs.metrics import to_number
 from ..text import steps as names
 from .logger import get_logger
 from .run import Run
-from .step_clock import Average, StepClock
+from .step_clock import AverageSpeed, StepClock
 
 __all__ = ["StepLogger"]
 
@@ -52,7 +52,7 @@ class StepLogger:
     ) -> None:
         if not isinstance(run, Run):
             raise SamerunError("StepLogger's first argument is the run that `samerun.start` gave")
-        sizes = _positive(
+        sizes = _check_positive(
             params=params,
             seq_len=seq_len,
             dp_size=dp_size,
@@ -67,9 +67,9 @@ class StepLogger:
         if not isinstance(warmup, int) or warmup < 0:
             raise SamerunError(f"StepLogger: warmup is {warmup!r}; give a number of steps, or 0")
         self._run, self._logger = run, logger or get_logger()
-        self._seq_len, self._flops = sizes.get("seq_len"), _flops(sizes)
+        self._seq_len, self._flops = sizes.get("seq_len"), _count_flops(sizes)
         self._is_noted = False
-        self._average, self._average_every = Average(warmup), average_every
+        self._average, self._average_every = AverageSpeed(warmup), average_every
         self._period: float | None = None
         self._clock = StepClock()
 
@@ -90,16 +90,22 @@ class StepLogger:
         with self._never_raising():
             given = {names.LOSS: loss, names.LEARNING_RATE: lr, names.GRAD_NORM: grad_norm}
             # Reading a tensor waits for the GPU, so only then is the step over.
-            values = {name: _plain(value) for name, value in given.items() if value is not None}
-            lap = self._clock.lap(step := _number("step", step))
+            values = {
+                name: _number_if_possible(value)
+                for name, value in given.items()
+                if value is not None
+            }
+            interval = self._clock.interval(step := _require_number("step", step))
             with self._never_raising():  # A bad figure here must not cost the loss.
                 if step_time_s is not None:
-                    lap = lap._replace(step_time_s=max(0, _number("step_time_s", step_time_s)))
-                samples = _number("samples", samples)
-                self._average.add(lap, samples)
-                if lap.step_time_s:
-                    values |= {names.STEP_TIME: lap.step_time_s}
-                    values |= self._speed(samples / lap.step_time_s)
+                    interval = interval._replace(
+                        step_time_s=max(0, _require_number("step_time_s", step_time_s))
+                    )
+                samples = _require_number("samples", samples)
+                self._average.add(interval, samples)
+                if interval.step_time_s:
+                    values |= {names.STEP_TIME: interval.step_time_s}
+                    values |= self._speed(samples / interval.step_time_s)
                 values[names.PEAK_MEMORY] = device.peak_memory_bytes() / 2**30
             self._report(step, values)
             last_period, self._period = self._period, step // self._average_every
@@ -111,10 +117,10 @@ class StepLogger:
     def eval(self, step: Any, *, loss: Any) -> None:
         """Call it after an evaluation. The time since the last `train` is left out."""
         with self._never_raising():
-            values = {names.VAL_LOSS: _plain(loss)}
+            values = {names.VAL_LOSS: _number_if_possible(loss)}
             if isinstance(loss := values[names.VAL_LOSS], int | float):
                 values[names.PERPLEXITY] = _perplexity(loss)
-            self._report(step := _number("step", step), values)
+            self._report(step := _require_number("step", step), values)
             self._clock.restart(step)
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
@@ -160,18 +166,18 @@ class StepLogger:
             self._run._handle.complain("StepLogger", reason(error))
 
 
-def _positive(**settings: Any) -> dict[str, float]:
+def _check_positive(**settings: Any) -> dict[str, float]:
     """Those that were given."""
     sizes = {}
     for name, value in settings.items():
         if value is not None:
-            sizes[name] = scalar(value) or 0
+            sizes[name] = to_number(value) or 0
             if not 0 < sizes[name] < math.inf:
                 raise SamerunError(f"StepLogger: {name} is {value!r}; give a number above 0")
     return sizes
 
 
-def _flops(sizes: dict[str, float]) -> Flops | None:
+def _count_flops(sizes: dict[str, float]) -> Flops | None:
     shape = [int(sizes[name]) for name in ("layers", "heads", "head_dim") if name in sizes]
     formula: Formula = "attention" if shape else "simple"
     if "flops_per_sample" in sizes:
@@ -189,13 +195,13 @@ def _flops(sizes: dict[str, float]) -> Flops | None:
     return Flops(formula, float(per_sample), gpus, sizes.get("peak_tflops"))
 
 
-def _plain(value: Any) -> Any:
+def _number_if_possible(value: Any) -> Any:
     """What is no number is left for `log` to name."""
-    return value if (number := scalar(value)) is None else number
+    return value if (number := to_number(value)) is None else number
 
 
-def _number(name: str, value: Any) -> float:
-    number = scalar(value)
+def _require_number(name: str, value: Any) -> float:
+    number = to_number(value)
     if number is None or not math.isfinite(number):
         raise SamerunError(f"{name} must be a finite number")
     return number

@@ -38,11 +38,11 @@ def find_store(cwd: str | None = None, *, moving_s: float = math.inf) -> Store:
     places, common = _places_in_work_trees(root), git.common_folder(root)
     if common is None:
         return Store(os.path.realpath(places[0]))
-    safe = Store(os.path.join(common, NAME_IN_GIT), git.main_checkout(root))
-    if _is_half_moved(safe) or any(map(_needs_moving, places)):
+    in_git = Store(os.path.join(common, NAME_IN_GIT), git.main_checkout(root))
+    if _is_half_moved(in_git) or any(map(_needs_moving, places)):
         with contextlib.suppress(OSError, SamerunError):
-            _move(places, safe, time.monotonic() + moving_s)
-    return _choose(places, safe)
+            _move(places, in_git, time.monotonic() + moving_s)
+    return _choose(places, in_git)
 
 
 def default_places(root: str) -> list[str]:
@@ -56,41 +56,41 @@ def _places_in_work_trees(root: str) -> list[str]:
     return [os.path.join(top, STORE_NAME) for top in tops]
 
 
-def _leads_elsewhere(place: str) -> bool:
+def _is_link_or_mount(place: str) -> bool:
     """A link or a mount is how users keep a store on another disk, or beyond a container's life."""
     return os.path.isdir(place) and (os.path.islink(place) or os.path.ismount(place))
 
 
 def _needs_moving(place: str) -> bool:
-    return not _leads_elsewhere(place) and _holds_runs(place)
+    return not _is_link_or_mount(place) and _holds_runs(place)
 
 
-def _is_half_moved(safe: Store) -> bool:
-    is_dangling = os.path.islink(safe.path) and not os.path.exists(safe.path)
-    return is_dangling or os.path.islink(os.path.join(safe.path, WAITING_LINK))
+def _is_half_moved(in_git: Store) -> bool:
+    is_dangling = os.path.islink(in_git.path) and not os.path.exists(in_git.path)
+    return is_dangling or os.path.islink(os.path.join(in_git.path, WAITING_LINK))
 
 
-def _move(places: list[str], safe: Store, deadline: float) -> None:
+def _move(places: list[str], in_git: Store, deadline: float) -> None:
     from ..store import moving  # Importing it would cost every run some milliseconds.
 
-    common = os.path.dirname(safe.path)
+    common = os.path.dirname(in_git.path)
     with moving.move_lock(common):
-        moving.recover(places, safe)
-        if (olds := list(filter(_needs_moving, places))) and not os.path.lexists(safe.path):
+        moving.recover(places, in_git)
+        if (to_move := list(filter(_needs_moving, places))) and not os.path.lexists(in_git.path):
             with contextlib.suppress(OSError):
                 git.exclude(common, f"/{STORE_NAME}")  # For the link that is left behind.
-                moving.move_store(Store(olds[0]), safe)
-    if not _is_half_moved(safe):
+                moving.move_store(Store(to_move[0]), in_git)
+    if not _is_half_moved(in_git):
         for old in map(Store, filter(_needs_moving, places)):
-            moving.move_runs(old, _resolved(safe), _is_live, deadline)
+            moving.move_runs(old, _resolved(in_git), _is_live, deadline)
 
 
 def _is_live(run: str) -> bool:
     attempts = [attempt_folder(run, number) for number in attempt_numbers(run)]
-    return any(map(_goes_on, attempts)) if attempts else _is_fresh(run)
+    return any(map(_is_attempt_live, attempts)) if attempts else _is_fresh(run)
 
 
-def _goes_on(attempt: str) -> bool:
+def _is_attempt_live(attempt: str) -> bool:
     """One that has no journal is about to begin, unless it has long been so."""
     journals, here = read_journals(attempt, [Began]), liveness.pid_space()
     for journal in journals:
@@ -106,27 +106,27 @@ def _is_fresh(folder: str) -> bool:
     return time.time() - last_modified(folder) < ALIVE_FOR_S
 
 
-def _choose(places: list[str], safe: Store) -> Store:
+def _choose(places: list[str], in_git: Store) -> Store:
     """The one that new runs go to, with the others that hold runs."""
-    common, real = os.path.dirname(safe.path), os.path.realpath(safe.path)
+    common, real = os.path.dirname(in_git.path), os.path.realpath(in_git.path)
     others = [p for p in places if os.path.realpath(p) != real]
-    if own := next(filter(_leads_elsewhere, others), None):
+    if own := next(filter(_is_link_or_mount, others), None):
         store = Store(os.path.realpath(own))
         if os.path.islink(own):
             with contextlib.suppress(OSError):  # So that it is found once git has taken the link.
-                os.symlink(store.path, safe.path)
-    elif _can_write(safe.path, common) or not _can_write(places[0], os.path.dirname(places[0])):
-        store = _resolved(safe)
+                os.symlink(store.path, in_git.path)
+    elif _can_write(in_git.path, common) or not _can_write(places[0], os.path.dirname(places[0])):
+        store = _resolved(in_git)
         store.note_project()
     else:
         store = Store(os.path.realpath(places[0]))
-    rest = dict.fromkeys(map(os.path.realpath, (safe.path, *places)))
+    rest = dict.fromkeys(map(os.path.realpath, (in_git.path, *places)))
     store.others = [Store(path) for path in rest if path != store.path and _holds_runs(path)]
     return store
 
 
-def _resolved(safe: Store) -> Store:
-    return Store(os.path.realpath(safe.path)) if os.path.islink(safe.path) else safe
+def _resolved(in_git: Store) -> Store:
+    return Store(os.path.realpath(in_git.path)) if os.path.islink(in_git.path) else in_git
 
 
 def _can_write(place: str, parent: str) -> bool:

@@ -2,8 +2,8 @@
 
 There is one per process. Under `samerun run` it is a copy that the boot shim loaded from
 samerun's own environment, while the script may import a samerun of another version. The two meet
-through `Handle` and the `start`, `current` and `inert` of `Recorder`, which are interface 1: later
-versions may add to them, and must keep what is there.
+through `RunHandle` and the `start`, `current` and `inert` of `Recorder`, which are interface 1:
+later versions may add to them, and must keep what is there.
 """
 
 import atexit
@@ -27,11 +27,11 @@ from ..store.store import run_folder_of
 from .core.channel import send, warn
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.patching import ImportWatcher
-from .core.rendezvous import join_late, settle_in
-from .hooks.audit import Watch
-from .hooks.exit_status import ExitWatch, ending_of
-from .hooks.metric_capture import Tap, unheard
-from .hooks.random_state import Generators
+from .core.rendezvous import join_late, resolve_attempt
+from .hooks.audit import Dispatcher
+from .hooks.exit_status import ExitTracker, ending_of
+from .hooks.metric_capture import MetricCapture, capture_disabled
+from .hooks.random_state import RandomStateHooks
 from .integrations import libraries, trackers, trainers
 from .integrations.hydra import Jobs
 from .integrations.torch.hooks import TorchHooks, placed_now
@@ -43,14 +43,14 @@ from .session.session import Session, is_spawned
 _HANDOVER_S = 0.1
 
 
-class Handle:
+class RunHandle:
     """A script's hold on a run. Without a session, it records nothing."""
 
     def __init__(self, recorder: "Recorder", session: Session | None) -> None:
         self.id = session.id if session else None
-        self.folder = run_folder_of(session.scribe.handover.attempt) if session else None
+        self.folder = run_folder_of(session.writer.context.attempt) if session else None
         #: Gives a context within which what is logged to a tracker is not captured.
-        self.unheard = unheard
+        self.unheard = capture_disabled
         self._recorder, self._session = recorder, session
         #: Takes the values and the step. It is swapped at the end, so that no call need check.
         self.log: Callable[[Any, Any], None] = session.metrics.log if session else _drop
@@ -62,13 +62,13 @@ class Handle:
     def note(self, event: str, fields: dict[str, Any]) -> None:
         """Add an event, given as the store spells it."""
         if session := self._session:
-            with session.scribe.guarding("other", event):
-                session.scribe.add(decode(EVENTS[event], fields))
+            with session.writer.gap_on_error("other", event):
+                session.writer.add(decode(EVENTS[event], fields))
 
     def complain(self, what: str, why: str) -> None:
         """Warn once, and leave a gap. Secrets are taken out of both."""
         if self._session:
-            self._session.scribe.gap("other", what, why, loud=True)
+            self._session.writer.add_gap("other", what, why, loud=True)
         else:
             redactor = Redactor()
             redactor.variables(os.environ)
@@ -94,16 +94,16 @@ def _too_late(_values: Any, _step: Any) -> None:
 
 class Recorder:
     def __init__(self) -> None:
-        self._watch = Watch()
-        self._exit: ExitWatch | None = None
-        self._generators = Generators(self._watch)
-        self._torch = TorchHooks(self._watch, self._place, self._is_capturing)
-        self._jobs = Jobs(self, self._watch)
+        self._dispatcher = Dispatcher()
+        self._exit: ExitTracker | None = None
+        self._generators = RandomStateHooks(self._dispatcher)
+        self._torch = TorchHooks(self._dispatcher, self._place, self._is_capturing)
+        self._jobs = Jobs(self, self._dispatcher)
         self._is_installed = False
         self.starts = 0
         #: Set within a Trial, which is one run however often its script calls `start`.
-        self._stage: SandboxSpec | None = None
-        self._handle: Handle | None = None
+        self._sandbox: SandboxSpec | None = None
+        self._handle: RunHandle | None = None
         #: The session of an enclosing run, until `start` claims it.
         self._enclosing: Session | None = None
         #: What the script read before its first `start`, which its later runs rest on too.
@@ -111,50 +111,50 @@ class Recorder:
         #: How the script finished that session. Its hooks stay on until another run begins.
         self._left_enclosing = Ended(exit_code=0)
 
-    def enter(self, handover: LaunchContext, *, is_worker: bool, is_booting: bool = False) -> None:
+    def enter(self, context: LaunchContext, *, is_worker: bool, is_booting: bool = False) -> None:
         """Begin recording within an attempt that another process owns."""
-        with self._watch.looking_away(), _never_raising():
+        with self._dispatcher.paused(), _never_raising():
             if is_worker:
-                handover = handover._replace(attempt=current_attempt(handover.attempt))
+                context = context._replace(attempt=current_attempt(context.attempt))
             else:
                 with _never_raising():
-                    handover = settle_in(handover)
-            session = Session(handover, "helper" if is_worker else "process")
+                    context = resolve_attempt(context)
+            session = Session(context, "helper" if is_worker else "process")
             self._enclosing = self._open(session, is_booting=is_booting)
-            self._handle = Handle(self, self._enclosing)
+            self._handle = RunHandle(self, self._enclosing)
 
-    def current(self) -> Handle | None:
+    def current(self) -> RunHandle | None:
         if self._handle is None and os.environ.get(LAUNCH) == OFF:
             self._handle = self.inert()
         elif self._handle is None:
             self._enter_late()
         return self._handle
 
-    def start(self, options: Mapping[str, Any]) -> Handle:
+    def start(self, options: Mapping[str, Any]) -> RunHandle:
         """Join the enclosing run, or begin a new one. Options that it does not know are ignored."""
         self.current()
         session = None
-        with self._watch.looking_away(), _never_raising():
+        with self._dispatcher.paused(), _never_raising():
             session = self._start(options)
-        self._handle = Handle(self, session)
+        self._handle = RunHandle(self, session)
         return self._handle
 
-    def inert(self) -> Handle:
-        return Handle(self, None)
+    def inert(self) -> RunHandle:
+        return RunHandle(self, None)
 
     def _enter_late(self) -> None:
         """For a process that the boot shim did not reach, though it belongs to a run."""
         is_worker = is_spawned()
         # Lightning's first rank starts the others as scripts, with these variables.
         is_sibling = {"LOCAL_RANK", "NODE_RANK"} <= os.environ.keys() and "RANK" not in os.environ
-        handover = LaunchContext.from_variable(PARENT) if is_worker or is_sibling else None
-        if not self._is_installed and (handover := handover or LaunchContext.from_variable(LAUNCH)):
-            self.enter(handover, is_worker=is_worker)
+        context = LaunchContext.from_variable(PARENT) if is_worker or is_sibling else None
+        if not self._is_installed and (context := context or LaunchContext.from_variable(LAUNCH)):
+            self.enter(context, is_worker=is_worker)
 
     def _start(self, options: Mapping[str, Any]) -> Session | None:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
         self.starts += 1
-        turn = self._stage.start_number if self._stage else 0
+        turn = self._sandbox.start_number if self._sandbox else 0
         if self.starts < turn:
             return None
         session, self._enclosing = self._enclosing, None
@@ -163,11 +163,11 @@ class Recorder:
             if turn and session.role == "process":
                 _hand_output_over("began")
                 self._generators.observe(session, midway=True)
-            self._shared_inputs = [i for i in session.observer.data.described if i.via == "read"]
+            self._shared_inputs = [i for i in session.router.data.described if i.via == "read"]
         else:
             self._leave_current()
-            is_off = os.environ.get(LAUNCH) == OFF or self._stage is not None
-            handover = (
+            is_off = os.environ.get(LAUNCH) == OFF or self._sandbox is not None
+            context = (
                 None
                 if is_off
                 else create_attempt(
@@ -175,23 +175,23 @@ class Recorder:
                     tags,
                     tuple(sys.orig_argv),
                     cwd=launch_folder(),
-                    placed=placed_now(),
+                    rank_info=placed_now(),
                     start_number=self.starts,
                 )
             )
-            if handover is None:
+            if context is None:
                 return None
-            session = self._open(Session(handover, "process", start_number=self.starts))
+            session = self._open(Session(context, "process", start_number=self.starts))
             for shared in self._shared_inputs:
-                session.scribe.add(shared)
+                session.writer.add(shared)
             self._follow_output_and_exit()
-            os.environ[PARENT] = handover.dumps()
+            os.environ[PARENT] = context.dumps()
         if session.role == "process":
-            declare_inputs(session.scribe, session.observer, options.get("inputs", ()))
+            declare_inputs(session.writer, session.router, options.get("inputs", ()))
             if options.get("config") is not None:
-                session.config(options["config"], given=True)
+                session.note_config(options["config"], given=True)
             elif self._jobs.config is not None:
-                session.config(self._jobs.config, given=False)
+                session.note_config(self._jobs.config, given=False)
             elif session.owner:
                 for namespace in libraries.parsed_earlier():
                     libraries.note_parsed(session, namespace)
@@ -199,70 +199,70 @@ class Recorder:
 
     def _open(self, session: Session, *, is_booting: bool = False) -> Session:
         session.record_setup()
-        self._watch.session = session
+        self._dispatcher.session = session
         if not self._is_installed:
             self._is_installed = True
-            self._watch.install()
-            libraries.install(self._watch)
-            tap = Tap(self._watch, self._is_capturing)
+            self._dispatcher.install()
+            libraries.install(self._dispatcher)
+            tap = MetricCapture(self._dispatcher, self._is_capturing)
             patches = {
                 **trackers.patches(tap),
                 **trainers.patches(tap),
                 **self._jobs.patches(),
                 **self._torch.patches(),
             }
-            ImportWatcher(patches, self._watch.failed).install()
+            ImportWatcher(patches, self._dispatcher.hook_failed).install()
             self._generators.install(session)
-            if stage := session.scribe.stage:
+            if sandbox := session.writer.sandbox:
                 # No other process should pay for these imports.
                 from .hooks.sandbox import confinement, connections, offline, path_queries
 
-                self._stage = stage
-                confinement.Confinement(stage, session, self._watch).install()
-                path_queries.install(self._watch)
-                offline.install(stage, self._watch)
-                if stage.is_offline:
-                    connections.Connections(stage, session, self._watch).install()
+                self._sandbox = sandbox
+                confinement.FileGuard(sandbox, session, self._dispatcher).install()
+                path_queries.install(self._dispatcher)
+                offline.install(sandbox, self._dispatcher)
+                if sandbox.is_offline:
+                    connections.NetworkGuard(sandbox, session, self._dispatcher).install()
             if not session.owner:
-                console.forgive_syncing()
+                console.ignore_fsync_errors_on_pipes()
             os.register_at_fork(after_in_child=self._forked)
             atexit.register(self._at_exit)
-        if session.placed:
-            session.take_place(session.placed)
+        if session.rank_info:
+            session.set_rank(session.rank_info)
             self._follow_output_and_exit(is_booting=is_booting)
         self._generators.observe(session, midway=session.owner)
         self._torch.catch_up(session)
         return session
 
-    def _place(self, session: Session, placed: RankInfo) -> None:
+    def _place(self, session: Session, rank_info: RankInfo) -> None:
         was_helper = session.role == "helper"
-        session.take_place(placed)
-        if session.owner and session.scribe.handover.job is None:
-            join_late(session.scribe.handover.attempt, placed)
+        session.set_rank(rank_info)
+        if session.owner and session.writer.context.job is None:
+            join_late(session.writer.context.attempt, rank_info)
         self._follow_output_and_exit()
         if was_helper:
             self._generators.adopt(session)
 
     def _follow_output_and_exit(self, *, is_booting: bool = False) -> None:
-        self._exit = self._exit or ExitWatch(is_booting=is_booting)
+        self._exit = self._exit or ExitTracker(is_booting=is_booting)
         console.install(self._printed)
         self._end_with_worker()
 
     def _printed(self, stream: int, text: str) -> None:
         if self._is_capturing():
-            self._watch.report(Session.printed, stream, text)
+            self._dispatcher.dispatch(Session.note_output, stream, text)
 
     def _is_capturing(self) -> bool:
         """A Trial of a run that `start` began captures no more than that run could have."""
-        if self._stage is None or not self._stage.start_number:
+        if self._sandbox is None or not self._sandbox.start_number:
             return True
         is_open = self._handle is not None and self._handle.is_open
-        return is_open and self.starts == self._stage.start_number
+        return is_open and self.starts == self._sandbox.start_number
 
     def _leave_current(self) -> None:
         if self._handle is not None:
             self._handle.finish(None)
-        if session := self._watch.session:
+        if session := self._dispatcher.session:
             if session.is_open and session.role == "process":
                 _hand_output_over("moved-on")
             session.close(self._left_enclosing._replace(moved_on=True))
@@ -272,38 +272,38 @@ class Recorder:
         if (tools := sys.modules.get("multiprocessing.util")) and tools.process.parent_process():
             tools.Finalize(
                 None,
-                lambda: self._end(self._watch.uncaught or ending_of(sys.exc_info()[1])),
+                lambda: self._end(self._dispatcher.uncaught or ending_of(sys.exc_info()[1])),
                 exitpriority=0,
             )
 
     def finish(self, session: Session, ended: Ended) -> None:
-        with self._watch.looking_away(), _never_raising():
+        with self._dispatcher.paused(), _never_raising():
             if ended.error:
-                ended = ended._replace(error=session.scribe.redactor.text(ended.error))
+                ended = ended._replace(error=session.writer.redactor.text(ended.error))
             if session.owner:
                 os.environ.pop(PARENT, None)
                 session.close(ended)
             else:
                 self._left_enclosing = ended
-                if self._stage and self._stage.start_number and session.role == "process":
-                    session.wind_up()
+                if self._sandbox and self._sandbox.start_number and session.role == "process":
+                    session.run_closers()
                     _hand_output_over("moved-on")
 
     def _forked(self) -> None:
-        session = self._watch.session
+        session = self._dispatcher.session
         if session is not None and session.is_open:
-            with self._watch.looking_away(), _never_raising():
-                session.forked()
+            with self._dispatcher.paused(), _never_raising():
+                session.continue_in_child()
                 self._enclosing = session
 
     def _at_exit(self) -> None:
-        self._end(self._watch.uncaught or (self._exit.ending() if self._exit else Ended()))
+        self._end(self._dispatcher.uncaught or (self._exit.ending() if self._exit else Ended()))
 
     def _end(self, ended: Ended) -> None:
-        session = self._watch.session
+        session = self._dispatcher.session
         if session is not None and session.is_open:
             self.finish(session, ended)
-            with self._watch.looking_away(), _never_raising():
+            with self._dispatcher.paused(), _never_raising():
                 session.close(self._left_enclosing)
 
 
@@ -342,6 +342,6 @@ RECORDER = Recorder()
 
 def boot() -> None:
     """Called by the boot shim, before any of the program's code."""
-    if handover := LaunchContext.from_variable(LAUNCH):
-        RECORDER.enter(handover, is_worker=is_spawned(), is_booting=True)
+    if context := LaunchContext.from_variable(LAUNCH):
+        RECORDER.enter(context, is_worker=is_spawned(), is_booting=True)
         sys.__dict__["_samerun_interfaces"] = {1: RECORDER}

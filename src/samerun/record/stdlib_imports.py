@@ -17,13 +17,13 @@ def standard_library_first() -> Iterator[None]:
     if not hidden:
         yield
         return
-    path, theirs = sys.path[:], _take(hidden)
+    path, theirs = sys.path[:], _pop_modules(hidden)
     sys.path[:] = path[len(ahead) :] + ahead
     try:
         yield
     finally:
         sys.path[:] = path
-        _take(hidden)
+        _pop_modules(hidden)
         sys.modules.update(theirs)
 
 
@@ -38,6 +38,6 @@ def _modules_in(folder: str) -> Iterator[str]:
                 yield name
 
 
-def _take(packages: set[str]) -> dict[str, ModuleType]:
+def _pop_modules(packages: set[str]) -> dict[str, ModuleType]:
     names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     return {name: sys.modules.pop(name) for name in names}

@@ -71,7 +71,7 @@ _WORD = r"""(?P<bare>[^\s"'`\\]{1,999})"""
 _RANDOM = r"(?P<bare> (?=[\w+/-]{0,99}\d) [\w+/=-]{20,999} )"
 
 #: Commands, calls and phrases that take a secret, each after a text that it must contain.
-_PLACES = (
+_CONTEXTS = (
     (
         "login",
         rf"\b(?:wandb|swanlab|comet) {_SPACE} {_QUOTE}? login"
@@ -174,9 +174,9 @@ def secret_spans(text: str, *, is_code: bool = False) -> Iterator[Span]:
     if "://" in text:
         yield from _url_spans(text, is_code)
     lowered = text.lower()
-    for hint, pattern in _PLACES:
+    for hint, pattern in _CONTEXTS:
         if hint in lowered:
-            yield from _placed_spans(text, pattern)
+            yield from _context_spans(text, pattern)
     # A log may say "tokens/s" on every line, and searches that begin with a literal are quick.
     present = [keyword for keyword in _KEYWORDS if keyword in lowered]
     if present and (
@@ -185,7 +185,7 @@ def secret_spans(text: str, *, is_code: bool = False) -> Iterator[Span]:
     ):
         yield from _assigned_spans(text, is_code)
         if '"' in text or "'" in text:
-            yield from _handed_on_spans(text)
+            yield from _indirect_spans(text)
 
 
 def holds_secret(text: str, file_name: str) -> bool:
@@ -212,7 +212,9 @@ def _shaped_spans(text: str) -> Iterator[Span]:
             for match in re.finditer(pattern, text):
                 # Not the end of a word, as in "task-…". A colour code's last letter is no word.
                 before = text[max(match.start() - 2, 0) : match.start()]
-                if not re.search(r"(?<![\d\[\\])[A-Za-z]$", before) and not _stands_in(match[0]):
+                if not re.search(r"(?<![\d\[\\])[A-Za-z]$", before) and not _is_placeholder(
+                    match[0]
+                ):
                     yield match.span()
 
 
@@ -227,10 +229,10 @@ def _url_spans(text: str, is_code: bool) -> Iterator[Span]:
             yield start, end
 
 
-def _placed_spans(text: str, pattern: str) -> Iterator[Span]:
+def _context_spans(text: str, pattern: str) -> Iterator[Span]:
     for match in re.finditer(pattern, text, re.IGNORECASE | re.VERBOSE):
         value = match[group := match.lastgroup or "bare"]
-        if len(value) >= MIN_SECRET_LENGTH and not _stands_in(value):
+        if len(value) >= MIN_SECRET_LENGTH and not _is_placeholder(value):
             yield match.span(group)
 
 
@@ -244,15 +246,17 @@ def _assigned_spans(text: str, is_code: bool) -> Iterator[Span]:
         start += before.endswith("\\") and text[start] in "nt"  # An escape is no part of a name.
         name, group = text[start : match.end()], match.lastgroup or "bare"
         value = match[group]
-        if not is_secret(name, value) or repeats_name(name, value) or _stands_in(value):
+        if not is_secret(name, value) or repeats_name(name, value) or _is_placeholder(value):
             continue
         if group == "bare" and re.match(_REFERENCE, value):
             continue
-        if _is_given(name, value, match, before) and (not is_code or _is_typed(name, value, match)):
+        if _is_given(name, value, match, before) and (
+            not is_code or _is_literal_in_code(name, value, match)
+        ):
             yield match.span(group)
 
 
-def _handed_on_spans(text: str) -> Iterator[Span]:
+def _indirect_spans(text: str) -> Iterator[Span]:
     """The value in `mine = "x"`, if `login(key=mine)` or `api_key = mine` is in the text too."""
     secrets = set(re.findall(_TAKES_A_SECRET, text))
     for match in re.finditer(_RANDOM_LITERAL, text) if secrets else ():
@@ -282,7 +286,7 @@ def _is_given(name: str, value: str, match: re.Match[str], before: str) -> bool:
     return is_certain and not re.fullmatch(r"[-.\d]{1,7}", value)
 
 
-def _is_typed(name: str, value: str, match: re.Match[str]) -> bool:
+def _is_literal_in_code(name: str, value: str, match: re.Match[str]) -> bool:
     """Code speaks of secrets, as in `self.password = password`, far more than it holds one."""
     if len(value) < MIN_SECRET_LENGTH:
         return False
@@ -294,7 +298,7 @@ def _is_typed(name: str, value: str, match: re.Match[str]) -> bool:
     return bool(is_phrase) or " " not in value or looks_random(value)
 
 
-def _stands_in(value: str) -> bool:
+def _is_placeholder(value: str) -> bool:
     """Whether it is a placeholder, or the name of the variable that has the secret."""
     if re.match(_TEMPLATE, value) or re.fullmatch(_PLACEHOLDER, value):
         return True

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ..model.errors import SamerunError
-from .background import Background
+from .background import BackgroundSink
 from .base import Sink
 from .logger import LoggerSink
 from .mlflow import MlflowSink
@@ -14,7 +14,7 @@ from .tensorboard import TensorBoardSink
 from .wandb import WandbSink
 
 
-def sink_for(target: Any, unheard: Callable[[], AbstractContextManager[None]]) -> Sink:
+def sink_for(target: Any, capture_disabled: Callable[[], AbstractContextManager[None]]) -> Sink:
     """The sink around a user's object. A thread that it starts works within `unheard()`."""
     if hasattr(target, "add_scalar"):
         return TensorBoardSink(target)
@@ -24,7 +24,9 @@ def sink_for(target: Any, unheard: Callable[[], AbstractContextManager[None]]) -
         return LoggerSink(target)
     if hasattr(getattr(target, "info", None), "run_id"):
         mlflow = sys.modules["mlflow"]
-        return Background(MlflowSink(mlflow, mlflow.MlflowClient(), target.info.run_id), unheard)
+        return BackgroundSink(
+            MlflowSink(mlflow, mlflow.MlflowClient(), target.info.run_id), capture_disabled
+        )
     raise SamerunError(
         "a sink is a SummaryWriter, a logging.Logger, or what wandb.init or mlflow.start_run gave"
     )

@@ -13,7 +13,7 @@ FLUSH_LIMIT_S = 60.0
 _BATCH_ROWS = 1_000
 
 
-class Background:
+class BackgroundSink:
     """A thread passes on in batches what has come. Its error is raised by the next call."""
 
     def __init__(self, sink: Sink, within: Callable[[], AbstractContextManager[None]]) -> None:

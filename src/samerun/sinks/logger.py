@@ -13,12 +13,12 @@ class LoggerSink:
 
     def __init__(self, logger: Any) -> None:
         self._logger = logger
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     def describe(self, provenance: Provenance) -> None:
         for paragraph in provenance.paragraphs():
-            if paragraph not in self._said:
-                self._said.add(paragraph)
+            if paragraph not in self._logged:
+                self._logged.add(paragraph)
                 self._logger.info("%s", paragraph)
 
     def write(self, rows: Sequence[Row]) -> None:

@@ -109,7 +109,7 @@ class InputReader:
         deadline = time.monotonic() + time_limit_s()
         sizes, changed = dict[str, int](), None
         for name, status in walk_files(folder):
-            _check(deadline)
+            _check_deadline(deadline)
             if len(sizes) == MAX_LISTED_FILES:
                 gaps.append(
                     Gap("input", f"input {folder}", f"only its first {len(sizes):,} files count")
@@ -132,7 +132,7 @@ class InputReader:
         keep = keep and len(sizes) <= KEEP_FOLDER_FILES and total <= KEEP_BYTES
         manifest: Manifest = {}
         for name, size in sizes.items():
-            _check(deadline)
+            _check_deadline(deadline)
             manifest[name] = self._file(os.path.join(path, name), size, gaps, keep)
         sampled = any(size > FULL_HASH_BYTES for size in sizes.values())
         listing = self._objects.put(dump_manifest(manifest)) if keep else None
@@ -141,7 +141,7 @@ class InputReader:
     def _sample(self, folder: str, sizes: dict[str, int], deadline: float) -> str:
         manifest = {name: File(_FILE_MODE, size, str(size)) for name, size in sizes.items()}
         for name in list(sizes)[:: len(sizes) // SAMPLED_FILES + 1]:
-            _check(deadline)
+            _check_deadline(deadline)
             if not self._redactor.is_credential_file(path := os.path.join(folder, name)):
                 manifest[name] = File(_FILE_MODE, sizes[name], sample_file(path, sizes[name], 4))
         return content_hash(manifest)
@@ -169,7 +169,7 @@ def describe_listing(folder: str) -> Input:
     return Input(folder, 0, fingerprint, len(names), via="listed", names_only=True)
 
 
-def _check(deadline: float) -> None:
+def _check_deadline(deadline: float) -> None:
     if time.monotonic() > deadline:
         raise ProbeError(f"reading the folder took more than {time_limit_s():g} s")
 

@@ -57,7 +57,7 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> FileListing:
         listing.status = _add_repository(listing, walker, "", top)
     except ProbeError as error:
         listing = FileListing(no_git=reason(error))
-        if _holds_everything(root):
+        if _is_home_or_temporary(root):
             listing.untracked = [e.name for e in _entries(root) if is_code(e.name) and e.is_file()]
             listing.left_out[""] = "it is no project's own folder, so only code is taken from it"
         else:
@@ -106,7 +106,7 @@ def _without_environments(paths: list[str]) -> list[str]:
     return [path for path in paths if not path.startswith(environments) and _BYTECODE not in path]
 
 
-def _holds_everything(folder: str) -> bool:
+def _is_home_or_temporary(folder: str) -> bool:
     """The home folder, one above it, or the temporary folder."""
     home = os.path.realpath(os.path.expanduser("~"))
     scratch = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")

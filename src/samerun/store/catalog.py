@@ -58,7 +58,7 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
         try:
             info = read_info(folder)
             if trials or not info.trial:
-                runs.append(ListedRun(folder, info, _resumed(folder) or info.created))
+                runs.append(ListedRun(folder, info, _resume_time(folder) or info.created))
         except SamerunError as error:
             gaps += [] if is_merged(folder) else [Gap("damaged", f"run {name}", str(error))]
     return sorted(runs, key=lambda run: run.started, reverse=True)
@@ -80,7 +80,7 @@ def _run_ids(store: Store) -> list[str]:
         raise SamerunError(f"the store cannot be read: {reason(error)}") from None
 
 
-def _resumed(folder: str) -> float | None:
+def _resume_time(folder: str) -> float | None:
     numbers = attempt_numbers(folder)
     if len(numbers) < 2:
         return None
@@ -137,7 +137,8 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     if "/" in reference or reference.lower().endswith((".json", ".zip")):
         raise SamerunError(f"no run or file {reference!r}; `samerun ls` lists the runs")
     raise SamerunError(
-        f"no run {reference!r} in {store.path}; `samerun ls` lists the runs" + _aside(unreadable)
+        f"no run {reference!r} in {store.path}; `samerun ls` lists the runs"
+        + _unreadable_note(unreadable)
     )
 
 
@@ -153,7 +154,7 @@ def _nth_last(store: Store, runs: list[ListedRun], back: int, unreadable: list[G
         problem = f"none of the runs in {store.path} is yours, so there is no `last`; give an id"
     else:
         problem = f"no runs in {store.path}; record one with `samerun run -- COMMAND`"
-    raise SamerunError(problem + _aside(unreadable))
+    raise SamerunError(problem + _unreadable_note(unreadable))
 
 
 def _refuse_newer_formats(store: Store, readable: set[str], since: float) -> None:
@@ -164,5 +165,5 @@ def _refuse_newer_formats(store: Store, readable: set[str], since: float) -> Non
                 read_info(folder)
 
 
-def _aside(unreadable: list[Gap]) -> str:
+def _unreadable_note(unreadable: list[Gap]) -> str:
     return f" ({len(unreadable)} cannot be read: {unreadable[0].why})" if unreadable else ""

@@ -42,11 +42,11 @@ def size_of(path: str) -> int:
 
 def remove(path: str) -> None:
     """Remove a run's folder, or a leftover. Of a link, only the link goes."""
-    doomed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{REMOVED}")
+    renamed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{REMOVED}")
     with contextlib.suppress(FileNotFoundError):
-        os.rename(path, doomed)
-        is_folder = os.path.isdir(doomed) and not os.path.islink(doomed)
-        shutil.rmtree(doomed) if is_folder else os.unlink(doomed)
+        os.rename(path, renamed)
+        is_folder = os.path.isdir(renamed) and not os.path.islink(renamed)
+        shutil.rmtree(renamed) if is_folder else os.unlink(renamed)
 
 
 def find_garbage(store: Store, before: float) -> Garbage:
@@ -62,28 +62,28 @@ def find_garbage(store: Store, before: float) -> Garbage:
             aside.update(re.findall(rf"^([0-9a-f]{{64}}){REMOVED}$", name))
     referred = set()
     for folder in _folders_in(store.runs):
-        is_unborn = (folder.endswith(PARTIAL) or not list_folder(folder)) and _is_older(
+        is_unfinished = (folder.endswith(PARTIAL) or not list_folder(folder)) and _is_older(
             folder, before
         )
         is_orphan = is_merged(folder) and not os.path.exists(attempt_folder(folder, 1))
-        if folder.endswith(REMOVED) or is_unborn or is_orphan:
+        if folder.endswith(REMOVED) or is_unfinished or is_orphan:
             leftovers.append(folder)
         else:
             referred.update(_hashes_in(store, folder))
-    forgotten = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
-    leftovers += (p for p in (*forgotten, *trial_index.orphans(store)) if _is_older(p, before))
+    stale_jobs = orphans(store, lambda run_id: not os.path.isdir(os.path.join(store.runs, run_id)))
+    leftovers += (p for p in (*stale_jobs, *trial_index.orphans(store)) if _is_older(p, before))
     store.objects.put_back(aside & referred)  # First the manifests, which name the rest.
-    needed = _with_their_files(store, referred)
+    needed = _with_manifest_files(store, referred)
     store.objects.put_back(aside & needed)
-    lately = _with_their_files(
+    recent = _with_manifest_files(
         store, {n for n, s in stamps.items() if s.st_mtime >= before} - needed
     )
     unused = sorted(
-        stamps.keys() - needed - lately, key=lambda n: not store.objects.may_be_manifest(n)
+        stamps.keys() - needed - recent, key=lambda n: not store.objects.may_be_manifest(n)
     )
     size = sum(stamps[name].st_size for name in unused) + sum(map(size_of, leftovers))
     return Garbage(
-        unused, leftovers, size, sum(stamps[n].st_size for n in (lately - needed) & stamps.keys())
+        unused, leftovers, size, sum(stamps[n].st_size for n in (recent - needed) & stamps.keys())
     )
 
 
@@ -92,7 +92,7 @@ def collect(store: Store, garbage: Garbage, before: float) -> None:
     reused: set[str] = set()
     for name in garbage.objects:
         if name not in reused and not store.objects.discard(name, before):
-            reused |= _with_their_files(store, {name})
+            reused |= _with_manifest_files(store, {name})
     for path in garbage.leftovers:
         remove(path)
 
@@ -148,7 +148,7 @@ def _check_manifest(store: Store, name: str, run_id: str) -> None:
         raise FormatError(f"{problem}; restore that file, or remove the run") from None
 
 
-def _with_their_files(store: Store, names: set[str]) -> set[str]:
+def _with_manifest_files(store: Store, names: set[str]) -> set[str]:
     found = set(names)
     for name in (name for name in names if store.objects.may_be_manifest(name)):
         with contextlib.suppress(FormatError, NewerFormatError):  # A user's own JSON, then.

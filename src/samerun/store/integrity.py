@@ -70,7 +70,7 @@ def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
         except (OSError, FormatError, NewerFormatError) as error:
             gaps.append(damage_gap(path, reason(error)))
         else:
-            gaps += _against(extents, attempt)
+            gaps += _compare_extents(extents, attempt)
     if not lists:
         for folder in folders:
             read_summaries(folder, gaps)
@@ -80,7 +80,7 @@ def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
     return gaps
 
 
-def _against(extents: dict[str, _Extent], attempt: str) -> Iterator[Gap]:
+def _compare_extents(extents: dict[str, _Extent], attempt: str) -> Iterator[Gap]:
     present = set(_files_of(attempt))
     for name, (size, crc) in extents.items():
         if (path := os.path.join(attempt, name)) not in present:

@@ -121,10 +121,10 @@ def read_journals(
 
 def read_trial_journals(attempt: str) -> list[Journal]:
     """Each path of a Trial's copies is given as the one that it stands for."""
-    staged = [
+    sandboxes = [
         e for j in read_journals(attempt, [SandboxInfo], "launcher") for e in j.all(SandboxInfo)
     ]
-    root = dumps(staged[0].root).strip(b'"\n') if staged else None
+    root = dumps(sandboxes[0].root).strip(b'"\n') if sandboxes else None
     return [read_journal(folder, root=root) for folder in recorder_folders(attempt)]
 
 

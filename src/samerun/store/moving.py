@@ -16,7 +16,7 @@ from .files import PARTIAL, REMOVED, list_folder, make_folder, read_whole
 from .store import WAITING_LINK, Store
 
 #: A move by another process takes a few system calls. One that takes longer is not waited for.
-_TURN_S = 1.0
+_LOCK_WAIT_S = 1.0
 # From the kernel's `linux/fcntl.h` and `linux/fs.h`.
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -27,9 +27,9 @@ def move_lock(folder: str) -> Iterator[None]:
 
     A shared disk may have no locks. It has no exchange either, and all else is safe without them.
     """
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _TURN_S
+    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _LOCK_WAIT_S
     try:
-        while _is_taken(descriptor):
+        while _is_locked_by_another(descriptor):
             if time.monotonic() > deadline:
                 raise TimeoutError(errno.ETIMEDOUT, "another process is moving the store", folder)
             time.sleep(0.005)
@@ -38,7 +38,7 @@ def move_lock(folder: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _is_taken(descriptor: int) -> bool:
+def _is_locked_by_another(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -115,7 +115,7 @@ def move_runs(old: Store, new: Store, is_live: Callable[[str], bool], deadline: 
     for name in ("jobs", "results", "reports"):
         _add(os.path.join(old.path, name), os.path.join(new.path, name), deadline)
     for run in ended:
-        _check(deadline)
+        _check_deadline(deadline)
         with contextlib.suppress(OSError):  # One that cannot be moved is read where it is.
             _move_run(run, os.path.join(new.runs, os.path.basename(run)))
 
@@ -134,7 +134,7 @@ def _add_objects(old: Store, new: Store, deadline: float) -> None:
     missing = [name for name in names if not new.objects.reuse(name)]
     manifests = []
     for name in missing:
-        _check(deadline)
+        _check_deadline(deadline)
         if old.objects.may_be_manifest(name):
             manifests.append(name)
         else:
@@ -152,7 +152,7 @@ def _add_object(old: Store, new: Store, name: str) -> None:
 
 def _add(source: str, target: str, deadline: float) -> None:
     """Give the target each file that it lacks."""
-    _check(deadline)
+    _check_deadline(deadline)
     if os.path.isdir(source):
         make_folder(target)
         for name in list_folder(source):
@@ -197,6 +197,6 @@ def _holds_all(copy: str, original: str) -> bool:
     return os.path.isfile(copy) and filecmp.cmp(copy, original, shallow=False)
 
 
-def _check(deadline: float) -> None:
+def _check_deadline(deadline: float) -> None:
     if time.monotonic() > deadline:
         raise TimeoutError(errno.ETIMEDOUT, "the time for moving runs is up")

@@ -25,8 +25,8 @@ from .store import RUN_FILE, Store, is_merged, run_folder_of
 
 T = TypeVar("T")
 
-_AGREED = "attempt.json"
-_SEAT = "seat-"
+_ATTEMPT_FILE = "attempt.json"
+_SLOT_PREFIX = "seat-"
 #: In an attempt's folder: the number of the attempt in which its job went on after a restart.
 _RESTARTED = "restarted"
 
@@ -53,7 +53,7 @@ class JobOrigin(NamedTuple):
 
 class Rendezvous:
     def __init__(self, store: Store, key: str) -> None:
-        make_folder(folder := _place(store, key))
+        make_folder(folder := _job_path(store, key))
         self._folder = folder
 
     def numbers(self) -> list[int]:
@@ -62,31 +62,36 @@ class Rendezvous:
     def path(self, number: int) -> str:
         return f"{self._folder}/{number}"
 
-    def agreed(self, number: int) -> AttemptRef | None:
-        return _read(AttemptRef, f"{self.path(number)}/{_AGREED}")
+    def read_attempt(self, number: int) -> AttemptRef | None:
+        return _read(AttemptRef, f"{self.path(number)}/{_ATTEMPT_FILE}")
 
     def holders(self, number: int) -> Iterator[SlotHolder]:
         for name in os.listdir(folder := self.path(number)):
-            if name.startswith(_SEAT) and (holder := _read(SlotHolder, f"{folder}/{name}")):
+            if name.startswith(_SLOT_PREFIX) and (holder := _read(SlotHolder, f"{folder}/{name}")):
                 yield holder
 
-    def sit(self, number: int, seat: str, holder: SlotHolder) -> bool:
+    def take_slot(self, number: int, slot: str, holder: SlotHolder) -> bool:
         """False if the seat is taken."""
-        return _create(f"{self.path(number)}/{_SEAT}{seat}", holder)
+        return _create(f"{self.path(number)}/{_SLOT_PREFIX}{slot}", holder)
 
-    def found(self, number: int, agreed: AttemptRef, seat: str, holder: SlotHolder) -> bool:
+    def create_round(
+        self, number: int, attempt_ref: AttemptRef, slot: str, holder: SlotHolder
+    ) -> bool:
         """Begin a gathering, and sit in it. False if another process has done so first."""
-        files = {_AGREED: dumps(encode(agreed)), _SEAT + seat: dumps(encode(holder))}
+        files = {
+            _ATTEMPT_FILE: dumps(encode(attempt_ref)),
+            _SLOT_PREFIX + slot: dumps(encode(holder)),
+        }
         return make_folder_atomically(self.path(number), files)
 
 
-def read_origin(store: Store, lineage: str) -> JobOrigin | None:
-    return _read(JobOrigin, f"{_place(store, lineage)}.json")
+def read_origin(store: Store, job_key: str) -> JobOrigin | None:
+    return _read(JobOrigin, f"{_job_path(store, job_key)}.json")
 
 
-def write_origin(store: Store, lineage: str, origin: JobOrigin) -> None:
+def write_origin(store: Store, job_key: str, origin: JobOrigin) -> None:
     """The first one stands."""
-    _create(f"{_place(store, lineage)}.json", origin)
+    _create(f"{_job_path(store, job_key)}.json", origin)
 
 
 def write_restart(attempt: str, successor: str) -> None:
@@ -124,7 +129,7 @@ def forget_merged(own: str) -> None:
 def claim(attempt: str, task: str) -> bool:
     """True for the first of an attempt's processes to ask, and for all if the disk cannot tell."""
     try:
-        os.close(os.open(f"{attempt}/.{_name(task)}", os.O_CREAT | os.O_EXCL, 0o666))
+        os.close(os.open(f"{attempt}/.{_hashed_name(task)}", os.O_CREAT | os.O_EXCL, 0o666))
     except OSError as error:
         return not isinstance(error, FileExistsError)
     return True
@@ -135,17 +140,17 @@ def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
     with contextlib.suppress(FileNotFoundError), os.scandir(store.jobs) as entries:
         for entry in entries:
             inner = list_folder(entry.path)
-            kept = [_read(AttemptRef, f"{entry.path}/{name}/{_AGREED}") for name in inner]
+            kept = [_read(AttemptRef, f"{entry.path}/{name}/{_ATTEMPT_FILE}") for name in inner]
             if all(is_gone(one.run) for one in (*kept, _read(JobOrigin, entry.path)) if one):
                 yield entry.path
 
 
-def _name(key: str) -> str:
+def _hashed_name(key: str) -> str:
     return hash_bytes(os.fsencode(key))[:24]
 
 
-def _place(store: Store, key: str) -> str:
-    return os.path.join(store.jobs, _name(key))
+def _job_path(store: Store, key: str) -> str:
+    return os.path.join(store.jobs, _hashed_name(key))
 
 
 def _create(path: str, record: object) -> bool:

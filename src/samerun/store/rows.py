@@ -15,7 +15,7 @@ from .journal import SkippedLines
 #: The objects of so many rows stay in the processor's cache, and die young.
 _BATCH_ROWS = 256
 #: For more names, a pattern costs more to compile than it saves.
-_MAX_ALIKE_NAMES = 32
+_MAX_UNIFORM_NAMES = 32
 _BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 #: Some points of one metric: their steps, each a number or None, and their values.
@@ -27,21 +27,21 @@ def columns(blocks: Iterable[bytes], skipped: SkippedLines) -> Iterator[tuple[st
     for block in blocks:
         lines = block.splitlines()
         for start in range(0, len(lines), _BATCH_ROWS):
-            yield from _batch(lines[start : start + _BATCH_ROWS], skipped)
+            yield from _parse_batch(lines[start : start + _BATCH_ROWS], skipped)
 
 
-def _batch(lines: list[bytes], skipped: SkippedLines) -> list[tuple[str, Column]]:
+def _parse_batch(lines: list[bytes], skipped: SkippedLines) -> list[tuple[str, Column]]:
     """Damaged rows are found by halving."""
     try:
-        return _alike(lines) or _parsed(lines)
+        return _parse_uniform(lines) or _parse_json(lines)
     except _BAD_ROW:
         if half := len(lines) // 2:
-            return _batch(lines[:half], skipped) + _batch(lines[half:], skipped)
+            return _parse_batch(lines[:half], skipped) + _parse_batch(lines[half:], skipped)
         skipped.lines += 1
         return []
 
 
-def _alike(lines: list[bytes]) -> list[tuple[str, Column]] | None:
+def _parse_uniform(lines: list[bytes]) -> list[tuple[str, Column]] | None:
     """Rows as `log` writes them, with the same names and finite values, need no JSON parser.
 
     That halves their cost. None if they are not all so.
@@ -49,7 +49,7 @@ def _alike(lines: list[bytes]) -> list[tuple[str, Column]] | None:
     if len(lines) < _BATCH_ROWS:
         return None
     names = tuple(json.loads(lines[0])["values"])
-    if len(names) > _MAX_ALIKE_NAMES or not _pattern(names).fullmatch(lines[1]):
+    if len(names) > _MAX_UNIFORM_NAMES or not _pattern(names).fullmatch(lines[1]):
         return None
     # For each row: what stood before it, its step, and its values.
     fields, width = _pattern(names).split(b"\n".join(lines)), len(names) + 2
@@ -71,7 +71,7 @@ def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
     return re.compile(row.encode())
 
 
-def _parsed(lines: list[bytes]) -> list[tuple[str, Column]]:
+def _parse_json(lines: list[bytes]) -> list[tuple[str, Column]]:
     points: dict[str, list[Any]] = collections.defaultdict(list)
     for row in json.loads(b"[%b]" % b",".join(lines)):
         step = row["step"]

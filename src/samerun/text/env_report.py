@@ -43,7 +43,7 @@ def _facts(report: EnvReport) -> Iterator[tuple[str, str]]:
     )
     yield (
         "OS",
-        _listed(
+        _join(
             machine.os,
             machine.kernel,
             machine.architecture,
@@ -54,12 +54,12 @@ def _facts(report: EnvReport) -> Iterator[tuple[str, str]]:
     memory = machine.memory_bytes and f"{machine.memory_bytes / 2**30:.0f} GiB of memory"
     yield (
         "CPU",
-        _listed(machine.cpu, f"{machine.cpu_affinity} of {machine.cpu_count} cores", memory),
+        _join(machine.cpu, f"{machine.cpu_affinity} of {machine.cpu_count} cores", memory),
     )
     yield "GPUs", _gpus(machine)
     driver = machine.gpu_driver and f"{machine.gpu_driver}, for CUDA up to {machine.cuda_version}"
     yield "NVIDIA driver", driver or "none"
-    yield "Interconnect", _listed(*machine.interconnect)
+    yield "Interconnect", _join(*machine.interconnect)
     yield "torch", _torch(report.torch) if report.torch else "not installed"
     for title, names in (
         ("Compilers", ("gcc", "clang", "cmake", "nvcc")),
@@ -69,10 +69,10 @@ def _facts(report: EnvReport) -> Iterator[tuple[str, str]]:
             f"{_TOOL_NAMES[n]} {v}" if (v := report.tools.get(n)) else f"no {_TOOL_NAMES[n]}"
             for n in names
         )
-        yield title, _listed(*found)
+        yield title, _join(*found)
 
 
-def _listed(*parts: object) -> str:
+def _join(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part) or "none"
 
 
@@ -80,7 +80,7 @@ def _gpus(machine: Machine) -> str:
     kinds = Counter(
         (
             gpu.name,
-            _listed(
+            _join(
                 gpu.memory_bytes and f"{gpu.memory_bytes / 2**30:.0f} GiB",
                 gpu.capability and f"capability {gpu.capability}",
                 gpu.pcie and f"PCIe {gpu.pcie}",
@@ -89,7 +89,7 @@ def _gpus(machine: Machine) -> str:
         )
         for gpu in machine.gpus
     )
-    return _listed(*(f"{number} × {name} ({details})" for (name, details), number in kinds.items()))
+    return _join(*(f"{number} × {name} ({details})" for (name, details), number in kinds.items()))
 
 
 def _torch(torch: TorchBuild) -> str:
@@ -97,7 +97,7 @@ def _torch(torch: TorchBuild) -> str:
     built_for = " and ".join(f"{name} {version}" for name, version in targets.items() if version)
     answers = {True: "yes", False: "no", None: "unknown"}
     available = {"CUDA": torch.cuda_available, "XPU": torch.xpu_available, "XNNPACK": torch.xnnpack}
-    return _listed(
+    return _join(
         torch.version + (f" at {torch.commit}" if torch.commit else ""),
         f"{'debug' if torch.debug else 'release'} build for {built_for or 'CPU'}",
         *(f"{name} available: {answers[answer]}" for name, answer in available.items()),

@@ -16,7 +16,7 @@ _MAX_ANCESTORS = 8
 class JobIdentity(NamedTuple):
     key: str
     #: No other process of the job has it.
-    seat: int
+    slot: int
     #: No other job ever has the key. If not, it means this job only while that is alive.
     is_unique: bool = True
     #: The process that lives for as long as the job does.
@@ -24,9 +24,9 @@ class JobIdentity(NamedTuple):
 
 
 class JobStart(NamedTuple):
-    """One of the times that a job is started. All of them have the same `lineage`."""
+    """One of the times that a job is started. All of them have the same `job_key`."""
 
-    lineage: str
+    job_key: str
     life: str
 
 
@@ -35,25 +35,25 @@ def identify_job(placed: RankInfo | None, variables: Mapping[str, str]) -> JobId
     if placed is None:
         return None
     get, rank = variables.get, placed.rank
-    if agent := _agent(variables):
+    if agent := _torchrun_agent(variables):
         if get("GROUP_WORLD_SIZE") == "1":
-            return JobIdentity(f"{agent} {_agents_life(variables)}", rank)
-        key = f"{get('TORCHELASTIC_RUN_ID')} {_meeting_place(variables)} {placed.world_size}"
+            return JobIdentity(f"{agent} {_torchrun_start_id(variables)}", rank)
+        key = f"{get('TORCHELASTIC_RUN_ID')} {_master_address(variables)} {placed.world_size}"
         return JobIdentity(key, rank, is_unique=False, holder=os.getppid())
     if placed.world_size == 1:
         return None
     if placed.by == "spawn":
-        return _by_parent(rank)
-    if step := _step(variables):
+        return _job_of_parent(rank)
+    if step := _scheduler_step(variables):
         return JobIdentity(f"{step} {placed.world_size}", rank)
     if get("MASTER_ADDR"):
         return JobIdentity(
-            f"{_meeting_place(variables)} {placed.world_size}", rank, is_unique=False
+            f"{_master_address(variables)} {placed.world_size}", rank, is_unique=False
         )
-    return _by_parent(rank) if is_worker() else None
+    return _job_of_parent(rank) if is_worker() else None
 
 
-def _by_parent(rank: int) -> JobIdentity:
+def _job_of_parent(rank: int) -> JobIdentity:
     return JobIdentity(f"started by {_identity(os.getppid())}", rank)
 
 
@@ -65,7 +65,11 @@ def is_worker() -> bool:
 
 def torchrun_start(variables: Mapping[str, str]) -> JobStart | None:
     """torchrun starts all its ranks again when one fails."""
-    return JobStart(agent, _agents_life(variables)) if (agent := _agent(variables)) else None
+    return (
+        JobStart(agent, _torchrun_start_id(variables))
+        if (agent := _torchrun_agent(variables))
+        else None
+    )
 
 
 def slurm_start(variables: Mapping[str, str], command: tuple[str, ...]) -> JobStart | None:
@@ -74,7 +78,7 @@ def slurm_start(variables: Mapping[str, str], command: tuple[str, ...]) -> JobSt
     return JobStart(f"{job} {os.getcwd()} {command}", count) if job else None
 
 
-def _agent(variables: Mapping[str, str]) -> str | None:
+def _torchrun_agent(variables: Mapping[str, str]) -> str | None:
     """The torchrun that started this process. It has a temporary folder of its own."""
     if "TORCHELASTIC_RUN_ID" not in variables:
         return None
@@ -82,12 +86,12 @@ def _agent(variables: Mapping[str, str]) -> str | None:
     return f"torchrun {liveness.pid_space()} {folder or _identity(os.getppid())}"
 
 
-def _agents_life(variables: Mapping[str, str]) -> str:
+def _torchrun_start_id(variables: Mapping[str, str]) -> str:
     """A restart for a node that comes or goes is not counted, but changes the size."""
     return " ".join(variables.get(n, "") for n in ("TORCHELASTIC_RESTART_COUNT", "WORLD_SIZE"))
 
 
-def _meeting_place(variables: Mapping[str, str]) -> str:
+def _master_address(variables: Mapping[str, str]) -> str:
     address = variables.get("MASTER_ADDR", "")
     host = liveness.network() if _LOOPBACK.fullmatch(address) else ""
     return f"{host} {address} {variables.get('MASTER_PORT')} {_slurm_job(variables)}"
@@ -98,7 +102,7 @@ def _slurm_job(variables: Mapping[str, str]) -> str | None:
     return job and f"slurm {variables.get('SLURM_CLUSTER_NAME')} {job}"
 
 
-def _step(variables: Mapping[str, str]) -> str | None:
+def _scheduler_step(variables: Mapping[str, str]) -> str | None:
     """The `mpirun` or `srun` that started this process."""
     get = variables.get
     if rank_from_scheduler(variables) is None:
@@ -107,13 +111,13 @@ def _step(variables: Mapping[str, str]) -> str | None:
         # The address of its `mpirun`, in version 4, or a name with that one's host and id, in 5.
         name = f"{get('OMPI_MCA_orte_hnp_uri', '')} {get('PMIX_NAMESPACE', '')}".strip()
         return name and f"mpirun {name}"
-    if "PMI_RANK" in variables and (hydra := _hydra()):
+    if "PMI_RANK" in variables and (hydra := _mpich_job()):
         return hydra
     job, step = _slurm_job(variables), get("SLURM_STEP_ID")
     return job and step and f"{job} {get('SLURM_RESTART_COUNT')} {step}"
 
 
-def _hydra() -> str | None:
+def _mpich_job() -> str | None:
     """MPICH names a job only on the command line of its proxy on each host."""
     pid: int | None = os.getppid()
     for _ in range(_MAX_ANCESTORS):

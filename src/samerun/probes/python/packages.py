@@ -129,15 +129,15 @@ class Inventory:
         names = names_in(folder)
         # Elsewhere an `.egg-info` is what a build left in a checkout.
         kinds = (".dist-info", ".egg-info", ".egg-link") if is_site_folder(folder) else ".dist-info"
-        rivals: dict[str, list[Installation]] = {}
+        by_name: dict[str, list[Installation]] = {}
         for name in (name for name in names if name.endswith(kinds) and name[0] != "~"):
             try:
                 found = self._installation(os.path.join(folder, name))
-                rivals.setdefault(canonical_name(found.package.name), []).append(found)
+                by_name.setdefault(canonical_name(found.package.name), []).append(found)
             except Exception as error:
                 self.gaps.append(Gap("package", f"package {name}", reason(error)))
-        for name, candidates in rivals.items():
-            chosen = candidates[0] if len(candidates) == 1 else max(candidates, key=_presence)
+        for name, candidates in by_name.items():
+            chosen = candidates[0] if len(candidates) == 1 else max(candidates, key=_intactness)
             for root in chosen.roots:
                 self.owners.setdefault(os.path.join(folder, root), []).append(chosen)
             chosen = self.installations.setdefault(name, chosen)
@@ -147,7 +147,7 @@ class Inventory:
 
     def _installation(self, path: str) -> Installation:
         if path.endswith(".egg-link"):
-            return _developed(path)
+            return _read_egg_link(path)
         try:
             stamp = os.stat(f"{path}/RECORD")
         except OSError:
@@ -161,7 +161,7 @@ class Inventory:
         return Installation(package, path, roots, stamp.st_mtime_ns)
 
 
-def _developed(link: str) -> Installation:
+def _read_egg_link(link: str) -> Installation:
     """`setup.py develop` leaves a link to the code's folder, and the way from there to the root."""
     folder, *up = os.fsdecode(read_whole(link)).splitlines()
     metadata = next(name for name in sorted(os.listdir(folder)) if name.endswith(".egg-info"))
@@ -172,7 +172,7 @@ def _developed(link: str) -> Installation:
     )
 
 
-def _presence(installation: Installation) -> tuple[float, int]:
+def _intactness(installation: Installation) -> tuple[float, int]:
     """How much of a distribution is still on disk as it was installed, then how new it is."""
     listed = installed_files(installation.metadata).items()
     files = [(path, digest) for path, digest in listed if path.endswith(".py")][:500]

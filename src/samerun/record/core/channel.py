@@ -54,7 +54,7 @@ def print_notice(message: str) -> None:
             os.write(2, f"samerun: {printable(message)}\n".encode())
 
 
-class Receiver:
+class ChannelReceiver:
     """The launcher's end: a named pipe in a private folder. Nothing in it ever lies on a disk."""
 
     def __init__(self) -> None:

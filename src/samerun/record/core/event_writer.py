@@ -31,13 +31,13 @@ def make_began(role: Role, pid: int | None = None, **fields: Any) -> Began:
 
 
 class EventWriter:
-    def __init__(self, handover: LaunchContext, first: Began, redactor: Redactor) -> None:
-        self.handover = handover
+    def __init__(self, context: LaunchContext, first: Began, redactor: Redactor) -> None:
+        self.context = context
         self.redactor = redactor
-        self.store = Store.of_run(run_folder_of(handover.attempt))
-        self.stage = (
-            decode(SandboxSpec, loads(read_whole(handover.sandbox_file)))
-            if handover.sandbox_file
+        self.store = Store.of_run(run_folder_of(context.attempt))
+        self.sandbox = (
+            decode(SandboxSpec, loads(read_whole(context.sandbox_file)))
+            if context.sandbox_file
             else None
         )
         self._gaps: set[Gap] = set()
@@ -46,20 +46,20 @@ class EventWriter:
 
     def begin(self, first: Began) -> None:
         """Start a journal. A forked child calls it again, since each file has one writer."""
-        self.journal = JournalWriter(self.handover.attempt, first, self._disk_failed)
+        self.journal = JournalWriter(self.context.attempt, first, self._disk_failed)
 
     def add(self, event: Event) -> None:
         self.journal.add(event)
 
-    def is_first_to(self, task: str) -> bool:
+    def claim_task(self, task: str) -> bool:
         """Whether work that is the same for all processes on a host falls to this one."""
-        return claim(self.handover.attempt, f"{liveness.pid_space()} {task}")
+        return claim(self.context.attempt, f"{liveness.pid_space()} {task}")
 
     def note_written(self, path: str) -> None:
-        if self.stage is None:  # No later run will meet a Trial's folder.
+        if self.sandbox is None:  # No later run will meet a Trial's folder.
             self.store.note_written(path)
 
-    def gap(self, kind: GapKind, what: str, why: str, *, loud: bool = False) -> None:
+    def add_gap(self, kind: GapKind, what: str, why: str, *, loud: bool = False) -> None:
         """Note what could not be recorded; if `loud`, tell the user now too."""
         gap = Gap(kind, self.redactor.text(what), self.redactor.text(why))
         if gap in self._gaps or len(self._gaps) > _MAX_GAPS:
@@ -71,23 +71,23 @@ class EventWriter:
         if loud:
             warn(f"{gap.what}: {gap.why}")
 
-    def gaps(self, gaps: list[Gap], *, loud: bool = False) -> None:
+    def add_gaps(self, gaps: list[Gap], *, loud: bool = False) -> None:
         for gap in gaps:
-            self.gap(*gap, loud=loud)
+            self.add_gap(*gap, loud=loud)
 
-    def failed(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
+    def add_failure(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
         in_store = isinstance(error, OSError) and self._concerns_store(error)
         if isinstance(error, OSError) and in_store:
             self._disk_failed(error)
-        self.gap(kind, what, f"not recorded: {reason(error)}", loud=loud and not in_store)
+        self.add_gap(kind, what, f"not recorded: {reason(error)}", loud=loud and not in_store)
 
     @contextlib.contextmanager
-    def guarding(self, kind: GapKind, what: str, *, loud: bool = True) -> Iterator[None]:
+    def gap_on_error(self, kind: GapKind, what: str, *, loud: bool = True) -> Iterator[None]:
         """Within it, an error costs the record one part and training nothing."""
         try:
             yield
         except Exception as error:
-            self.failed(kind, what, error, loud=loud)
+            self.add_failure(kind, what, error, loud=loud)
 
     def _concerns_store(self, error: OSError) -> bool:
         return str(error.filename or "").startswith(self.store.path)

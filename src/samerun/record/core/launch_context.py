@@ -49,7 +49,7 @@ class LaunchContext(NamedTuple):
 
 
 def with_recorder(
-    variables: Mapping[str, str], handover: LaunchContext, channel: str | None
+    variables: Mapping[str, str], context: LaunchContext, channel: str | None
 ) -> dict[str, str]:
     """Where PYTHONPATH was empty, the boot folder's entry ends in a slash to say so.
 
@@ -58,7 +58,7 @@ def with_recorder(
     """
     own = variables.get("PYTHONPATH")
     boot = BOOT_FOLDER if own else f"{BOOT_FOLDER}/"
-    added = {LAUNCH: handover.dumps(), BOOT: boot, CHANNEL: channel or ""}
+    added = {LAUNCH: context.dumps(), BOOT: boot, CHANNEL: channel or ""}
     return {**variables, **added, "PYTHONPATH": f"{boot}{os.pathsep}{own}" if own else boot}
 
 

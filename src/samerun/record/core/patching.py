@@ -58,7 +58,7 @@ class ImportWatcher:
             self._on_error(name, error)
 
 
-def announcing(original: Callable[..., Any], announce: Callable[..., None]) -> Callable[..., Any]:
+def call_before(original: Callable[..., Any], announce: Callable[..., None]) -> Callable[..., Any]:
     """`original`, with `announce` called first with the same arguments."""
 
     @functools.wraps(original)
@@ -69,7 +69,7 @@ def announcing(original: Callable[..., Any], announce: Callable[..., None]) -> C
     return announced
 
 
-def following(original: Callable[..., Any], follow: Callable[..., None]) -> Callable[..., Any]:
+def call_after(original: Callable[..., Any], follow: Callable[..., None]) -> Callable[..., Any]:
     """`original`, with `follow` called with the same arguments once it has returned."""
 
     @functools.wraps(original)
@@ -81,14 +81,14 @@ def following(original: Callable[..., Any], follow: Callable[..., None]) -> Call
     return followed
 
 
-def announce_calls(
+def patch_function(
     module: ModuleType,
     name: str,
     announce: Callable[..., None],
     follow: Callable[..., None] | None = None,
 ) -> None:
-    announced = announcing(getattr(module, name), announce)
-    announced = following(announced, follow) if follow else announced
+    announced = call_before(getattr(module, name), announce)
+    announced = call_after(announced, follow) if follow else announced
     announced.__module__, announced.__qualname__ = module.__name__, name  # For pickle.
     replace_everywhere(module, name, announced)
 

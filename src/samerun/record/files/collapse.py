@@ -49,13 +49,13 @@ class PathCollapser:
             self._children.setdefault(folder, set()).add(child)
         for folder in line[1:]:
             if len(self._children[folder]) > COLLAPSE_ABOVE:
-                crowded = folder
+                collapsed = folder
             elif self._beneath[folder] > self._limit:
-                crowded = self._narrowed(folder)
+                collapsed = self._narrow(folder)
             else:
                 continue
-            if not self._is_too_wide(crowded) and crowded not in self.folders:
-                return self.add(crowded, is_folder=True)
+            if not self._is_too_wide(collapsed) and collapsed not in self.folders:
+                return self.add(collapsed, is_folder=True)
             break
         return path
 
@@ -63,11 +63,11 @@ class PathCollapser:
         for folder in list(path_and_parents(path))[1:]:
             self._beneath[folder] += weight
 
-    def _narrowed(self, folder: str) -> str:
+    def _narrow(self, folder: str) -> str:
         """Where nearly all of a crowd is, so as not to take in its neighbours."""
         for child in list(self._children.get(folder, ())):
             if self._beneath[child] > 0.8 * self._beneath[folder]:
-                return self._narrowed(child)
+                return self._narrow(child)
         return folder
 
 
@@ -77,11 +77,11 @@ def collapse_paths(
     """The folders that stand for these paths. Equal sets of paths give equal folders."""
     files, folders = sorted(files), sorted(folders)
     for limit in (len(files) + _FOLDER_WEIGHT * len(folders), COLLAPSE_ABOVE):
-        crowd = PathCollapser(is_too_wide, limit)
+        collapser = PathCollapser(is_too_wide, limit)
         for path in (*folders, *files):
-            if path not in crowd:
-                crowd.add(path, is_folder=path in folders)
-        folders = outermost(crowd.folders)
+            if path not in collapser:
+                collapser.add(path, is_folder=path in folders)
+        folders = outermost(collapser.folders)
     return set(folders)
 
 

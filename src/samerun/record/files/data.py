@@ -11,100 +11,100 @@ from ...model.setup import Input, Output
 from ...snapshot.data import InputReader
 from ..core.event_writer import EventWriter
 from .collapse import MAX_ENTRIES, PathCollapser
-from .path_kinds import Kind, Places
+from .path_kinds import PathClassifier, PathKind
 
 
 class DataTracker:
     """Paths are absolute. A folder's entry is only a mark, which `closing` fills in."""
 
-    def __init__(self, scribe: EventWriter, places: Places) -> None:
-        self._scribe, self._places = scribe, places
-        self._reader = InputReader(scribe.store.objects, scribe.redactor)
-        self._inputs = PathCollapser(places.is_too_wide)
-        self._outputs = PathCollapser(places.is_too_wide)
-        self._made_folders: set[str] = set()
+    def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
+        self._writer, self._classifier = writer, classifier
+        self._reader = InputReader(writer.store.objects, writer.redactor)
+        self._inputs = PathCollapser(classifier.is_too_wide)
+        self._outputs = PathCollapser(classifier.is_too_wide)
+        self._new_folders: set[str] = set()
         self._listed: set[str] = set()
         self.described: list[Input] = []
 
-    def read(self, path: str, kind: Kind, *, is_download: bool = False) -> None:
+    def note_read(self, path: str, kind: PathKind, *, is_download: bool = False) -> None:
         if path in self._inputs:
             return
         try:
             status = os.stat(path)
         except OSError:
             return  # The program's own attempt fails too.
-        is_product = not is_download and self.is_product(path, kind, status)
-        if is_product or not stat.S_ISREG(status.st_mode):
+        was_created_by_run = not is_download and self.was_created_by_run(path, kind, status)
+        if was_created_by_run or not stat.S_ISREG(status.st_mode):
             return
         if not self._has_room(self._inputs, "inputs"):
             return
         if (entry := self._inputs.add(path)) != path:
-            self._scribe.add(Input(entry, size=0, files=0))
+            self._writer.add(Input(entry, size=0, files=0))
         if (entry == path or not is_within(path, entry)) and os.access(path, os.R_OK):
             self.describe(path, "read", keep=kind == "source")
         for folder in self._listed.intersection(path_and_parents(path)):
             self._listed.discard(folder)
-            self._scribe.add(Input(folder, size=0, files=0, via="listed"))
+            self._writer.add(Input(folder, size=0, files=0, via="listed"))
 
-    def listed(self, folder: str, *, by_own_code: bool) -> None:
+    def note_listing(self, folder: str, *, by_own_code: bool) -> None:
         """A program that lists a folder and reads from it would also read a file added to it.
 
         Its own code may also go by the names alone. What a library lists is its own affair.
         """
         if len(self._listed) < MAX_ENTRIES and folder not in self._inputs:
             if by_own_code and folder not in self._listed:
-                self._scribe.add(Input(folder, size=0, files=0, via="listed", names_only=True))
+                self._writer.add(Input(folder, size=0, files=0, via="listed", names_only=True))
             self._listed.add(folder)
 
-    def is_product(self, path: str, kind: Kind, status: os.stat_result) -> bool:
+    def was_created_by_run(self, path: str, kind: PathKind, status: os.stat_result) -> bool:
         """Whether this run made the file, be it by a writer that no hook sees."""
-        return status.st_mtime >= self._scribe.handover.started and (
+        return status.st_mtime >= self._writer.context.started and (
             kind == "scratch"
             or path in self._outputs
-            or not self._made_folders.isdisjoint(path_and_parents(path))
+            or not self._new_folders.isdisjoint(path_and_parents(path))
         )
 
     def describe(
         self, path: str, via: Literal["read", "argument", "declared"], *, keep: bool
     ) -> None:
         gaps: list[Gap] = []
-        with self._scribe.guarding("input", f"input {path}"):
+        with self._writer.gap_on_error("input", f"input {path}"):
             found = self._reader.describe(path, gaps, keep=keep)
             self.described.append(found._replace(via=via))
-            self._scribe.add(self.described[-1])
-        self._scribe.gaps(gaps)
+            self._writer.add(self.described[-1])
+        self._writer.add_gaps(gaps)
 
-    def wrote(self, path: str, kind: Kind) -> None:
+    def note_write(self, path: str, kind: PathKind) -> None:
         if path in self._outputs or not self._has_room(self._outputs, "outputs"):
             return
         if (entry := self._outputs.add(path)) != path:
-            self._scribe.add(Output(entry, folder=True))
+            self._writer.add(Output(entry, folder=True))
         if entry == path or not is_within(path, entry):
-            self._scribe.add(Output(path))
+            self._writer.add(Output(path))
             if kind == "source" and path not in self._inputs:
-                self._scribe.note_written(path)
+                self._writer.note_written(path)
 
-    def made_folder(self, path: str) -> None:
+    def note_new_folder(self, path: str) -> None:
         """All that comes to lie in a new folder is an output, whoever writes it."""
         if (
-            self._made_folders.isdisjoint(path_and_parents(path))
-            and len(self._made_folders) < MAX_ENTRIES
+            self._new_folders.isdisjoint(path_and_parents(path))
+            and len(self._new_folders) < MAX_ENTRIES
         ):
-            self._made_folders.add(path)
-            self._scribe.add(Output(path, folder=True))
+            self._new_folders.add(path)
+            self._writer.add(Output(path, folder=True))
 
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""
         if isinstance(event, Input) and event.via == "read" and event.path not in self._inputs:
             self._inputs.add(event.path, is_folder=event.files is not None)
         elif isinstance(event, Output) and event.folder:
-            self._made_folders.add(event.path)
+            self._new_folders.add(event.path)
         elif isinstance(event, Output) and event.path not in self._outputs:
             self._outputs.add(event.path)
         elif isinstance(event, TemporaryPath):
-            self._places.add(event.path, "ignored")
+            self._classifier.add(event.path, "ignored")
 
-    def _has_room(self, crowd: PathCollapser, what: str) -> bool:
-        if crowd.is_full:
-            self._scribe.gap("input", what, f"a process lists only its first {MAX_ENTRIES:,}")
-        return not crowd.is_full
+    def _has_room(self, collapser: PathCollapser, what: str) -> bool:
+        if collapser.is_full:
+            self._writer.add_gap("input", what, f"a process lists only its first {MAX_ENTRIES:,}")
+        return not collapser.is_full

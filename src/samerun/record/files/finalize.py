@@ -31,35 +31,35 @@ from ...snapshot.file_hash import fingerprint_file, walk_files
 from ...store.journal import read_journals
 from ..core.event_writer import EventWriter
 from .collapse import COLLAPSE_ABOVE, collapse_paths, outermost
-from .path_kinds import Places
+from .path_kinds import PathClassifier
 
 #: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
 _MAX_MARKED_FILES = 5_000
 _MAX_SETTINGS_BYTES = 16 * 1024
 
 
-def settle_files(scribe: EventWriter, places: Places, blank_files: list[str]) -> None:
+def finalize_files(writer: EventWriter, classifier: PathClassifier, blank_files: list[str]) -> None:
     kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath)
-    settling = _Settling(scribe, places)
-    for event in merge_by_time(read_journals(scribe.handover.attempt, kinds)):
-        settling.learn(event)
-    settling.settle_outputs(blank_files)
-    settling.settle_inputs()
+    finalizer = _Finalizer(writer, classifier)
+    for event in merge_by_time(read_journals(writer.context.attempt, kinds)):
+        finalizer.learn(event)
+    finalizer.finalize_outputs(blank_files)
+    finalizer.finalize_inputs()
 
 
-class _Settling:
-    def __init__(self, scribe: EventWriter, places: Places) -> None:
-        self._scribe, self._places = scribe, places
+class _Finalizer:
+    def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
+        self._writer, self._classifier = writer, classifier
         self._named: set[str] = set()
         self._read: set[str] = set()
-        self._crowds: set[str] = set()
+        self._collapsed: set[str] = set()
         self._listed: set[str] = set()
         self._listed_by_own_code: set[str] = set()
         self._sources: list[Source] = []
         self._data_files: set[str] = set()
         self._written: dict[str, Output] = {}
         #: Each file that the run wrote and left, with its size.
-        self._left: dict[str, int] = {}
+        self._remaining: dict[str, int] = {}
 
     def learn(self, event: object) -> None:
         if isinstance(event, Began) and event.cwd:
@@ -67,24 +67,24 @@ class _Settling:
                 absolute(part, event.cwd) for part in path_candidates(event.command[1:])
             )
         elif isinstance(event, Python):
-            self._places.add_interpreter(event)
+            self._classifier.add_interpreter(event)
         elif isinstance(event, Source):
-            self._places.add(event.path, "source")
+            self._classifier.add(event.path, "source")
             self._sources.append(event)
         elif isinstance(event, TemporaryPath):
-            self._places.add(event.path, "ignored")
+            self._classifier.add(event.path, "ignored")
         elif isinstance(event, Output):
             self._written[event.path] = event
         elif isinstance(event, Input) and event.names_only:
             self._listed_by_own_code.add(event.path)
         elif isinstance(event, Input) and event.files == 0 and event.fingerprint is None:
-            (self._listed if event.via == "listed" else self._crowds).add(event.path)
+            (self._listed if event.via == "listed" else self._collapsed).add(event.path)
         elif isinstance(event, CodeFile) or (isinstance(event, Input) and event.via != "argument"):
             self._read.add(event.path)
             if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
                 self._data_files.add(event.path)
 
-    def settle_outputs(self, blank_files: list[str]) -> None:
+    def finalize_outputs(self, blank_files: list[str]) -> None:
         folders = set()
         for path in sorted(
             {*self._written, *blank_files, *filter(self._is_of_interest, self._named)}
@@ -93,97 +93,97 @@ class _Settling:
                 status = os.stat(path)
             except (OSError, ValueError):
                 if path in self._written:
-                    self._scribe.add(TemporaryPath(path))
+                    self._writer.add(TemporaryPath(path))
                 continue
             if stat.S_ISDIR(status.st_mode):
                 folders.add(path)
             elif not stat.S_ISREG(status.st_mode):
                 if path in self._written:
-                    self._scribe.add(TemporaryPath(path))
+                    self._writer.add(TemporaryPath(path))
             elif path in self._written or self._is_new(path, status):
-                self._left[path] = status.st_size
+                self._remaining[path] = status.st_size
         whole = set(
-            filter(self._settle_folder, outermost(set(filter(self._is_of_interest, folders))))
+            filter(self._finalize_folder, outermost(set(filter(self._is_of_interest, folders))))
         )
-        for path, size in self._left.items():
+        for path, size in self._remaining.items():
             if whole.isdisjoint(path_and_parents(path)):
-                self._scribe.add(Output(path, size, fingerprint=self._settings_hash(path, size)))
-                self._mark(path)
+                self._writer.add(Output(path, size, fingerprint=self._settings_hash(path, size)))
+                self._mark_as_output(path)
 
     def _settings_hash(self, path: str, size: int) -> str | None:
         """A library may write its default settings on first use, for later runs to read."""
-        is_outside = self._places.locate(path)[0] != "source"
+        is_outside = self._classifier.kind_of(path) != "source"
         if is_outside and size <= _MAX_SETTINGS_BYTES and path.endswith(SETTINGS_SUFFIXES):
             with contextlib.suppress(OSError):
-                if not self._scribe.redactor.is_credential_file(path):
+                if not self._writer.redactor.is_credential_file(path):
                     return fingerprint_file(path, size)
         return None
 
-    def _settle_folder(self, folder: str) -> bool:
+    def _finalize_folder(self, folder: str) -> bool:
         """Find what is new in a folder. True if that is so much that the folder stands for it."""
-        if folder in self._crowds and not any(is_within(path, folder) for path in self._written):
+        if folder in self._collapsed and not any(is_within(path, folder) for path in self._written):
             return False
         found = itertools.islice(walk_files(folder), MAX_LISTED_FILES)
         files = ((os.path.join(folder, name), status) for name, status in found)
         new = {path: status.st_size for path, status in files if self._is_new(path, status)}
-        self._left.update(new)
+        self._remaining.update(new)
         if len(new) <= COLLAPSE_ABOVE:
             return False
         whole = os.path.commonpath(list(new))
-        self._scribe.add(Output(whole, sum(new.values()), folder=True))
+        self._writer.add(Output(whole, sum(new.values()), folder=True))
         for path in new if len(new) <= _MAX_MARKED_FILES else [whole]:
-            self._mark(path)
+            self._mark_as_output(path)
         return True
 
     def _is_of_interest(self, path: str) -> bool:
-        kind = self._places.locate(path)[0]
-        return kind not in ("site", "ignored") and not self._places.is_too_wide(path)
+        kind = self._classifier.kind_of(path)
+        return kind not in ("site", "ignored") and not self._classifier.is_too_wide(path)
 
     def _is_new(self, path: str, status: os.stat_result) -> bool:
         """Code that changed during a run was more likely edited than written by it."""
-        is_fresh = status.st_mtime >= self._scribe.handover.started
+        is_fresh = status.st_mtime >= self._writer.context.started
         return is_fresh and path not in self._read and not is_code(path)
 
-    def _mark(self, path: str) -> None:
-        if self._places.locate(path)[0] == "source" and path not in self._read:
-            self._scribe.note_written(path)
+    def _mark_as_output(self, path: str) -> None:
+        if self._classifier.kind_of(path) == "source" and path not in self._read:
+            self._writer.note_written(path)
 
-    def settle_inputs(self) -> None:
+    def finalize_inputs(self) -> None:
         """Fingerprint the crowds, and each named or listed folder that the run wrote nothing to."""
-        scribe = self._scribe
-        crowds = collapse_paths(self._data_files, self._crowds, self._places.is_too_wide)
-        holding_outputs = {folder for path in self._left for folder in path_and_parents(path)}
+        writer = self._writer
+        collapsed = collapse_paths(self._data_files, self._collapsed, self._classifier.is_too_wide)
+        holding_outputs = {folder for path in self._remaining for folder in path_and_parents(path)}
         others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
         others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
         reader = InputReader(
-            scribe.store.objects, scribe.redactor, make_output_filter(self._left, scribe.store)
+            writer.store.objects, writer.redactor, make_output_filter(self._remaining, writer.store)
         )
-        for folder in outermost(crowds | others):
+        for folder in outermost(collapsed | others):
             gaps: list[Gap] = []
-            keep = self._places.locate(folder)[0] == "source"
-            with scribe.guarding("input", f"input {folder}"):
-                found = reader.describe(folder, gaps, keep=keep, as_of=scribe.handover.started)
-                if not any(is_within(crowd, folder) for crowd in crowds):
+            keep = self._classifier.kind_of(folder) == "source"
+            with writer.gap_on_error("input", f"input {folder}"):
+                found = reader.describe(folder, gaps, keep=keep, as_of=writer.context.started)
+                if not any(is_within(inner, folder) for inner in collapsed):
                     found = found._replace(via="argument" if folder in self._named else "listed")
                 if found.files:
-                    scribe.add(found)
-            scribe.gaps(gaps)
-        described = crowds | others
+                    writer.add(found)
+            writer.add_gaps(gaps)
+        described = collapsed | others
         unread = (f for f in self._listed_by_own_code if described.isdisjoint(path_and_parents(f)))
-        self._settle_listings(set(unread) - holding_outputs - self._written.keys())
+        self._finalize_listings(set(unread) - holding_outputs - self._written.keys())
 
-    def _settle_listings(self, folders: set[str]) -> None:
+    def _finalize_listings(self, folders: set[str]) -> None:
         """Of folders that the run's own code listed, and read nothing from."""
         deadline = time.monotonic() + time_limit_s()
         for folder in sorted(filter(self._is_of_interest, folders)):
             if time.monotonic() > deadline:
                 why = f"listing them again took more than {time_limit_s():g} s"
-                self._scribe.gap("input", "some of the folders that were listed", why)
+                self._writer.add_gap("input", "some of the folders that were listed", why)
                 return
             with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 found = describe_listing(folder)
                 if not found.files or found.files != self._saved_names[folder]:
-                    self._scribe.add(found)
+                    self._writer.add(found)
 
     @functools.cached_property
     def _saved_names(self) -> Counter[str]:
@@ -191,7 +191,7 @@ class _Settling:
         saved = set[str]()
         for source in self._sources:
             if source.manifest:
-                manifest = load_manifest(self._scribe.store.objects.get(source.manifest))
+                manifest = load_manifest(self._writer.store.objects.get(source.manifest))
                 saved.update(
                     p for name in manifest for p in path_and_parents(f"{source.path}/{name}")
                 )

@@ -10,7 +10,7 @@ from ...model.events import Subfolders
 _MAX_ENTRIES, _MAX_FOLDERS = 1_000, 50
 
 
-def survey(root: str, cwd: str, saved: Container[str]) -> Iterator[Subfolders]:
+def list_subfolders(root: str, cwd: str, saved: Container[str]) -> Iterator[Subfolders]:
     """The subfolders of both, and of those of them that hold no `saved` file."""
     tops = list(filter(None, map(_subfolders, dict.fromkeys((root, cwd)))))
     inner = (os.path.join(top.path, name) for top in tops for name in top.names)

@@ -21,15 +21,15 @@ MAX_BYTES = 32 * MIB
 MAX_FILES = 5_000
 
 
-def save_cached(installation: Installation, scribe: EventWriter) -> str | None:
+def save_cached(installation: Installation, writer: EventWriter) -> str | None:
     """The hash of a manifest whose paths begin with `site/` or `bin/`; None if it is not kept."""
-    package, objects = installation.package, scribe.store.objects
+    package, objects = installation.package, writer.store.objects
     index = CacheIndex("installations-1", f"{package.name} {package.digest} {package.url}")
     known = index.load().get(package.commit or "") if package.digest else None
     if known and objects.reuse(known):
         return str(known)
     kept, is_intact = save(
-        installation, objects, scribe.redactor, scribe.stage and scribe.stage.root
+        installation, objects, writer.redactor, writer.sandbox and writer.sandbox.root
     )
     if kept and package.digest and is_intact:
         index.save({package.commit or "": kept})
@@ -43,7 +43,7 @@ def save(
     files = {
         name: (path, expected, os.stat(path))
         for listed, expected in listed_files(installation.metadata).items()
-        if (name := _place(listed))
+        if (name := _manifest_path(listed))
         and os.path.isfile(path := os.path.join(installation.site, listed))
     }
     if not 0 < len(files) <= MAX_FILES or sum(f[2].st_size for f in files.values()) > MAX_BYTES:
@@ -62,7 +62,7 @@ def save(
     return objects.put(dump_manifest(manifest)), is_intact
 
 
-def _place(listed: str) -> str | None:
+def _manifest_path(listed: str) -> str | None:
     if not listed.startswith(("../", "/")):
         return f"site/{listed}"
     folder, name = os.path.split(listed)

@@ -19,17 +19,17 @@ _NATIVE_READERS = frozenset({"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "polars
 
 
 class PackageTracker:
-    def __init__(self, scribe: EventWriter, python: Python) -> None:
-        self._scribe, self._python = scribe, python
+    def __init__(self, writer: EventWriter, python: Python) -> None:
+        self._writer, self._python = writer, python
         self._noted: set[Imported] = set()
         self._kept: set[str] = set()
         self._amended: dict[str, Package] = {}
-        self._take_stock()
+        self._read_inventory()
         self._at_start = {package.name: package for package in self.inventory.packages}
 
-    def _take_stock(self) -> None:
+    def _read_inventory(self) -> None:
         self._stamps = self._site_stamps()
-        self.inventory = Inventory(self._python, self._scribe.redactor)
+        self.inventory = Inventory(self._python, self._writer.redactor)
         self._by_module = {
             module_name(root): installation
             for installation in self.inventory.installations.values()
@@ -40,21 +40,21 @@ class PackageTracker:
         sites = [entry for entry in self._python.path if is_site_folder(entry)]
         return [os.stat(site).st_mtime_ns for site in sites if os.path.isdir(site)]
 
-    def opened(self, path: str) -> bool:
+    def note_read(self, path: str) -> bool:
         """Note the use of a file. False if no package owns it."""
         owners = self.inventory.owners_of(path)
         if owners:
             self._note(None, owners)
         return bool(owners)
 
-    def imported(self, path: str, site: str | None) -> bool:
+    def note_import(self, path: str, site: str | None) -> bool:
         """Note the import of a file, perhaps in a `site` folder. False if it is a source's."""
         owners = self.inventory.owners_of(path)
         if not owners and site is None:
             return False
         is_stale = not owners or not os.path.exists(owners[0].metadata)
         if is_stale and self._site_stamps() != self._stamps:
-            self._take_stock()
+            self._read_inventory()
             owners = self.inventory.owners_of(path)
         module = module_name(relative(path, owners[0].site if owners else str(site))).partition(
             "."
@@ -69,10 +69,10 @@ class PackageTracker:
         event = Imported(module, tuple(owner.package.name for owner in owners))
         if event not in self._noted:
             self._noted.add(event)
-            self._scribe.add(event)
+            self._writer.add(event)
             self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
             if module in _NATIVE_READERS:
-                self._scribe.gap(
+                self._writer.add_gap(
                     "unseen-input",
                     f"files read by {module}",
                     "it opens them unseen, in native code; name them with --input",
@@ -86,9 +86,9 @@ class PackageTracker:
         for installation in chosen:
             if (name := installation.package.name) not in self._kept:
                 self._kept.add(name)
-                with self._scribe.guarding("package", f"the installed files of {name}"):
-                    if manifest := installed_files.save_cached(installation, self._scribe):
-                        self._scribe.add(PackageFiles(name, manifest))
+                with self._writer.gap_on_error("package", f"the installed files of {name}"):
+                    if manifest := installed_files.save_cached(installation, self._writer):
+                        self._writer.add(PackageFiles(name, manifest))
 
     def _notice_install(self, installation: Installation) -> None:
         """Flag a package that an installer changed between the start and this import."""
@@ -100,10 +100,10 @@ class PackageTracker:
         what = f"package {now.name}"
         if any(now.name in event.packages for event in list(self._noted)) and before:
             why = f"replaced by {now.version} during the run, which imported parts of both"
-            self._scribe.gap("package", what, f"{before.version} was {why}", loud=True)
+            self._writer.add_gap("package", what, f"{before.version} was {why}", loud=True)
         else:
-            self._scribe.add(InstalledPackages((now,)))
-            self._scribe.gap(
+            self._writer.add(InstalledPackages((now,)))
+            self._writer.add_gap(
                 "package", what, f"{now.version} was installed during the run, and then imported"
             )
 
@@ -113,7 +113,7 @@ class PackageTracker:
             return
         package = self._amended.get(owners[0].package.name, owners[0].package)
         if edits := self.inventory.edits(package, [relative(path, owners[0].site)]):
-            self._scribe.store.objects.put(read_whole(path))
+            self._writer.store.objects.put(read_whole(path))
             self._amend(package, edited={**package.edited, **edits})
 
     def notice_shadowing(self, module: str, path: str) -> None:
@@ -126,12 +126,12 @@ class PackageTracker:
             where = path.removesuffix("/__init__.py")
             self._amend(package, shadowed_by=where)
             why = f"{where} was imported in place of the installed {package.version}"
-            self._scribe.gap("package", f"package {package.name}", why, loud=True)
+            self._writer.add_gap("package", f"package {package.name}", why, loud=True)
 
     def _amend(self, package: Package, **changes: Any) -> None:
         package = self._amended.get(package.name, package)._replace(**changes)
         self._amended[package.name] = package
-        self._scribe.add(InstalledPackages((package,)))
+        self._writer.add(InstalledPackages((package,)))
 
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""

@@ -11,7 +11,7 @@ from ...store.cache.index import cache_folder
 from ..core.launch_context import BOOT_FOLDER
 
 #: `scratch` is where temporary files go, and where users also keep real data.
-Kind = Literal["source", "site", "scratch", "ignored", "elsewhere"]
+PathKind = Literal["source", "site", "scratch", "ignored", "elsewhere"]
 
 _SYSTEM = (
     "/proc /sys /dev /etc /run /var/run /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib "
@@ -32,12 +32,12 @@ _SCRATCH = ("/tmp", "/var/tmp", "/dev/shm")
 _IGNORED_PARTS = ("/__pycache__/", "/.git/", "/torchinductor_", ".egg-info/", ".dist-info/")
 
 
-class Places:
+class PathClassifier:
     """The innermost known folder around a path decides, so a project can lie anywhere."""
 
-    def __init__(self, store: str, stage: SandboxSpec | None) -> None:
+    def __init__(self, store: str, sandbox: SandboxSpec | None) -> None:
         self._home = os.path.realpath(os.path.expanduser("~"))
-        self._kinds: dict[str, Kind] = dict.fromkeys(_SYSTEM.split(), "ignored")
+        self._kinds: dict[str, PathKind] = dict.fromkeys(_SYSTEM.split(), "ignored")
         for folder in (*_SCRATCH, os.environ.get("TMPDIR")):
             self.add(folder, "scratch")
         self._kinds.update({f"{self._home}/{name}": "ignored" for name in HOME_CACHES.split()})
@@ -48,11 +48,11 @@ class Places:
             *map(os.environ.get, CACHE_VARIABLES.split()),
         ):
             self.add(folder, "ignored")
-        if stage:
-            self._kinds.update({stage.folder: "ignored", stage.root: "elsewhere"})
-            self._kinds.update({stage.copy_of(folder): "scratch" for folder in _SCRATCH})
+        if sandbox:
+            self._kinds.update({sandbox.folder: "ignored", sandbox.root: "elsewhere"})
+            self._kinds.update({sandbox.copy_of(folder): "scratch" for folder in _SCRATCH})
 
-    def add(self, folder: str | None, kind: Kind) -> None:
+    def add(self, folder: str | None, kind: PathKind) -> None:
         if folder:
             self._kinds[os.path.abspath(folder)] = self._kinds[os.path.realpath(folder)] = kind
 
@@ -68,7 +68,7 @@ class Places:
             elif entry.endswith("/lib-dynload") or os.path.exists(f"{entry}/encodings/aliases.py"):
                 self.add(entry, "ignored")
 
-    def locate(self, path: str) -> tuple[Kind, str]:
+    def locate(self, path: str) -> tuple[PathKind, str]:
         """The kind of an absolute path's place, and the folder that makes it so."""
         inside = path + "/"
         if not any(part in inside for part in _IGNORED_PARTS):
@@ -79,6 +79,9 @@ class Places:
                     return "site", folder
             return self._kinds.get("/", "elsewhere"), "/"
         return "ignored", path
+
+    def kind_of(self, path: str) -> PathKind:
+        return self.locate(path)[0]
 
     def is_too_wide(self, folder: str) -> bool:
         """Whether a folder holds far more than data: a source, the home or the temporary folder."""

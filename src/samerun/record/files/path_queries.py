@@ -18,79 +18,81 @@ from ...model.sandbox import SandboxSpec
 from ...snapshot.data import MAX_LISTED_FILES
 from ...snapshot.file_hash import walk_files
 from ..core.event_writer import EventWriter
-from .path_kinds import Places
+from .path_kinds import PathClassifier
 
 #: Past so many questions about one folder's files, the folder stands for them.
 _MAX_IN_A_FOLDER = 16
-_MAX_QUESTIONS = 50_000
+_MAX_QUERIES = 50_000
 
 
 class PathQueryLog:
     """Paths are absolute."""
 
-    def __init__(self, scribe: EventWriter, places: Places, stage: SandboxSpec) -> None:
-        self._scribe, self._places, self._root = scribe, places, stage.root
-        self._stage = stage
-        self._asked: set[tuple[str, QueryKind]] = set()
+    def __init__(
+        self, writer: EventWriter, classifier: PathClassifier, sandbox: SandboxSpec
+    ) -> None:
+        self._writer, self._classifier, self._root = writer, classifier, sandbox.root
+        self._sandbox = sandbox
+        self._noted: set[tuple[str, QueryKind]] = set()
         self._counts = Counter[tuple[str, QueryKind]]()
 
-    def ask(self, path: str, question: QueryKind) -> None:
-        if (path, question) in self._asked or self._places.locate(path)[0] in ("site", "ignored"):
+    def note(self, path: str, kind: QueryKind) -> None:
+        if (path, kind) in self._noted or self._classifier.kind_of(path) in ("site", "ignored"):
             return
         folder = os.path.dirname(path)
-        if self._counts[folder, question] > _MAX_IN_A_FOLDER:
+        if self._counts[folder, kind] > _MAX_IN_A_FOLDER:
             return
-        if len(self._asked) >= _MAX_QUESTIONS:
-            why = f"a process lists only its first {_MAX_QUESTIONS:,}"
-            self._scribe.gap("unseen-input", "files that were tested for", why)
+        if len(self._noted) >= _MAX_QUERIES:
+            why = f"a process lists only its first {_MAX_QUERIES:,}"
+            self._writer.add_gap("unseen-input", "files that were tested for", why)
             return
-        self._asked.add((path, question))
+        self._noted.add((path, kind))
         if self.is_in_the_copy(path):  # What the copy has is in the key; what it lacks is not.
-            if question == "matches" or not os.path.exists(path):
-                self._scribe.add(PathQuery(path, question))
+            if kind == "matches" or not os.path.exists(path):
+                self._writer.add(PathQuery(path, kind))
             return
         if is_within(path, self._root):
             path = os.path.realpath(path).removeprefix(self._root)
-        self._counts[folder, question] += question != "matches" and not self._is_wide(folder)
-        if self._counts[folder, question] > _MAX_IN_A_FOLDER:
+        self._counts[folder, kind] += kind != "matches" and not self._is_wide(folder)
+        if self._counts[folder, kind] > _MAX_IN_A_FOLDER:
             path = os.path.dirname(path)
-            if question == "size":
-                path, question = f"{glob.escape(path)}/*", "matches"
-        elif question == "content" and self._is_wide(path):
-            question = "size"
-        self._scribe.add(PathQuery(path, question, answer_query(question, path)))
+            if kind == "size":
+                path, kind = f"{glob.escape(path)}/*", "matches"
+        elif kind == "content" and self._is_wide(path):
+            kind = "size"
+        self._writer.add(PathQuery(path, kind, answer_query(kind, path)))
 
-    def ask_of_a_shell(self, path: str) -> None:
+    def note_shell_path(self, path: str) -> None:
         """It may be a pattern, or a folder, and all that it stands for may be read."""
         if re.search(r"[*?]", path):
-            self.ask(path, "matches")
+            self.note(path, "matches")
             for match in () if self.is_in_the_copy(path) else glob_matches(path):
-                self.ask(match, "content")
+                self.note(match, "content")
         elif os.path.isdir(path) and self.is_in_the_copy(path):
-            self.ask(f"{glob.escape(path)}/*", "matches")
+            self.note(f"{glob.escape(path)}/*", "matches")
         else:
-            self.ask(path, "content")
+            self.note(path, "content")
 
     def is_in_the_copy(self, path: str) -> bool:
         """A link may lead out of it."""
-        is_own = is_within(path, self._root) and not self._stage.is_linked(path)
+        is_own = is_within(path, self._root) and not self._sandbox.is_linked(path)
         return is_own and is_within(os.path.realpath(path), self._root)
 
     def _is_wide(self, folder: str) -> bool:
-        return self._places.is_too_wide(folder)
+        return self._classifier.is_too_wide(folder)
 
 
-def answer_query(question: QueryKind, path: str) -> str | None:
+def answer_query(kind: QueryKind, path: str) -> str | None:
     """None if nothing is there. Times stand for content, which is not read: it may be a secret."""
-    if question == "matches":
+    if kind == "matches":
         return _digest(f"{match} {answer_query('size', match)}" for match in glob_matches(path))
     try:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
     if not stat.S_ISDIR(status.st_mode):
-        return _stamp(status) if question == "content" else str(status.st_size)
-    if question == "size":
+        return _stamp(status) if kind == "content" else str(status.st_size)
+    if kind == "size":
         return "folder"
     return _digest(f"{name} {_stamp(found)}" for name, found in walk_files(path))
 

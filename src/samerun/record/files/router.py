@@ -24,7 +24,7 @@ from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from .data import DataTracker
 from .packages import PackageTracker
-from .path_kinds import Kind, Places
+from .path_kinds import PathClassifier, PathKind
 from .path_queries import PathQueryLog
 from .shell_scripts import ShellRead, find_reads, inline_script, with_arguments
 from .sources import SourceTracker
@@ -33,15 +33,15 @@ _MAX_TEMPORARY_FOLDERS = 1_000
 _MAX_SHELL_SCRIPTS = 200
 
 
-class Observer:
+class FileRouter:
     """Paths are absolute, as the program spelled them."""
 
-    def __init__(self, scribe: EventWriter) -> None:
-        self._scribe = scribe
-        self.places = Places(scribe.store.path, scribe.stage)
-        self.sources = SourceTracker(scribe, self.places)
-        self.data = DataTracker(scribe, self.places)
-        self.inquiries = scribe.stage and PathQueryLog(scribe, self.places, scribe.stage)
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self.classifier = PathClassifier(writer.store.path, writer.sandbox)
+        self.sources = SourceTracker(writer, self.classifier)
+        self.data = DataTracker(writer, self.classifier)
+        self.queries = writer.sandbox and PathQueryLog(writer, self.classifier, writer.sandbox)
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
         self.blank_files: list[str] = []
         self._packages: PackageTracker | None = None
@@ -50,28 +50,30 @@ class Observer:
         self._temporary_folders = 0
         self._tracker_stores: set[str] = set()
 
-    def interpreter(self, python: Python, *, record: bool) -> None:
+    def add_interpreter(self, python: Python, *, record: bool) -> None:
         """Learn an interpreter's folders and packages. A helper's are on `record` already."""
-        self.places.add_interpreter(python)
-        self._packages = PackageTracker(self._scribe, python)
+        self.classifier.add_interpreter(python)
+        self._packages = PackageTracker(self._writer, python)
         if record:
             packages = self._packages.inventory.packages
-            self._scribe.add(python)
-            self._scribe.add(InstalledPackages(packages))
-            self._scribe.gaps(self._packages.inventory.gaps, loud=True)
+            self._writer.add(python)
+            self._writer.add(InstalledPackages(packages))
+            self._writer.add_gaps(self._packages.inventory.gaps, loud=True)
             self.sources.save_editables(packages)
             self._packages.keep_editables()
 
     def catch_up(self) -> None:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
         kinds = (Source, CodeFile, Imported, Input, Output, TemporaryPath)
-        for event in merge_by_time(read_journals(self._scribe.handover.attempt, kinds)):
+        for event in merge_by_time(read_journals(self._writer.context.attempt, kinds)):
             self.sources.learn(event)
             self.data.learn(event)
             if self._packages:
                 self._packages.learn(event)
 
-    def arguments(self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]) -> None:
+    def note_arguments(
+        self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]
+    ) -> None:
         """Note the files that a command line names. Its folders wait until the run has ended."""
         for argument in dict.fromkeys(path_candidates(command[1:])):
             rest = command[command.index(argument) + 1 :] if argument in command else ()
@@ -83,14 +85,14 @@ class Observer:
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return
         if is_code(path):
-            self.script(path, cwd, variables)
+            self.note_script(path, cwd, variables)
         elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
-            keep = kind == "source" and not self._scribe.store.was_written(path)
+            keep = kind == "source" and not self._writer.store.was_written(path)
             self.data.describe(path, "argument", keep=keep)
 
-    def script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+    def note_script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
         """Note a script that a command names, and the files that a shell script reads."""
-        self.ran(path, imported=False)
+        self.note_code(path, imported=False)
         if not path.endswith(PYTHON_SUFFIXES):
             self._follow_shell_script(path, cwd, {**variables, "0": path})
 
@@ -104,7 +106,7 @@ class Observer:
     def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
         for read in find_reads(text, cwd, variables):
             if read.path is None or read.use == "named" or not os.path.isfile(read.path):
-                self.shell_asked(read, name)
+                self.note_shell_query(read, name)
             elif (kind := self._kind(read.path)) == "ignored":
                 continue
             elif read.use == "sourced":
@@ -113,121 +115,123 @@ class Observer:
             else:
                 self._named(read.path, cwd, read.variables)
 
-    def shell_asked(self, read: ShellRead, name: str) -> None:
+    def note_shell_query(self, read: ShellRead, name: str) -> None:
         """Note a path in the shell script `name` that does not become an input."""
         is_pattern = read.path is not None and not {"*", "?"}.isdisjoint(read.path)
-        if read.path is None and (self.inquiries or read.use != "named"):
+        if read.path is None and (self.queries or read.use != "named"):
             why = f"which file {read.spelled} means is not known; name it with --input"
-            self._scribe.gap("unseen-input", f"files read by {name}", why)
-        elif read.path is not None and self.inquiries:
-            self.inquiries.ask_of_a_shell(read.path)
+            self._writer.add_gap("unseen-input", f"files read by {name}", why)
+        elif read.path is not None and self.queries:
+            self.queries.note_shell_path(read.path)
         elif is_pattern and read.use != "named":
             why = f"the files that fit {read.spelled} are not on record; name them with --input"
-            self._scribe.gap("unseen-input", f"files read by {name}", why)
+            self._writer.add_gap("unseen-input", f"files read by {name}", why)
 
-    def ran(self, path: str, *, imported: bool = True) -> None:
+    def note_code(self, path: str, *, imported: bool = True) -> None:
         if path in self._modules:
             return
         if imported:
             self._modules.add(path)
-        if self.places.locate(path)[0] == "ignored":
+        if self.classifier.kind_of(path) == "ignored":
             return
-        real = _real(path)
-        kind, folder = self.places.locate(real)
+        real = _realpath(path)
+        kind, folder = self.classifier.locate(real)
         if kind == "ignored" or not os.path.isfile(real):
             return
-        if self._packages and self._packages.imported(real, folder if kind == "site" else None):
+        if self._packages and self._packages.note_import(real, folder if kind == "site" else None):
             return
         status = os.stat(real)
-        if kind == "site" or self.data.is_product(real, kind, status):
+        if kind == "site" or self.data.was_created_by_run(real, kind, status):
             return
         if not self.sources.has_run(real, imported=imported):
-            module = self.sources.ran(real, status, imported=imported)
+            module = self.sources.note_code(real, status, imported=imported)
             if module and self._packages:
                 self._packages.notice_shadowing(module, real)
 
-    def loaded(self, path: str, born: float) -> None:
-        """Note a module that was imported before recording began. `born` is the process's start."""
+    def note_earlier_import(self, path: str, process_started: float) -> None:
+        """Note a module that was imported before recording began."""
         kind = self._kind(path)
         is_own = kind not in ("site", "ignored") and os.path.isfile(path)
-        if is_own and os.stat(path).st_mtime > born:
+        if is_own and os.stat(path).st_mtime > process_started:
             if kind == "scratch":
                 return  # A library generated it.
             why = "it was edited after the process started, so an older version may have run"
-            self._scribe.gap("source", path, why)
-        self.ran(path)
+            self._writer.add_gap("source", path, why)
+        self.note_code(path)
 
-    def read(self, path: str) -> None:
+    def note_read(self, path: str) -> None:
         if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.
-            self.data.read(path, "elsewhere", is_download=True)
+            self.data.note_read(path, "elsewhere", is_download=True)
         # Tracebacks and warnings read the modules that are running; that makes them no data.
         elif path.startswith(RECORDER_FOLDER) and is_code(path):
             return
         elif path not in self._modules and (kind := self._kind(path)) != "ignored":
-            if self._packages and self._packages.opened(_real(path) if kind == "site" else path):
+            if self._packages and self._packages.note_read(
+                _realpath(path) if kind == "site" else path
+            ):
                 return
             if kind != "site":
-                self.data.read(path, kind)
+                self.data.note_read(path, kind)
 
-    def tracker_store(self, path: str, *, is_folder: bool) -> None:
+    def note_tracker_store(self, path: str, *, is_folder: bool) -> None:
         """A tracker reads its earlier runs to add one. That makes no input, unlike an artifact."""
         if path not in self._tracker_stores and (kind := self._kind(path)) != "ignored":
             self._tracker_stores.add(path)
             if is_folder:
-                self.data.made_folder(path)
+                self.data.note_new_folder(path)
             else:
-                self.data.wrote(path, kind)
+                self.data.note_write(path, kind)
 
-    def listed(self, folder: str, callers: Iterable[str]) -> None:
+    def note_listing(self, folder: str, callers: Iterable[str]) -> None:
         """`callers` are the files of the stack's frames, the innermost first."""
         if self._kind(folder) not in ("site", "ignored"):
             kinds = (self._kind(file) for file in callers if not file.startswith("<"))
             caller = next((kind for kind in kinds if kind != "ignored"), "site")
-            self.data.listed(folder, by_own_code=caller != "site")
+            self.data.note_listing(folder, by_own_code=caller != "site")
 
-    def redirected(self) -> None:
+    def note_redirections(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""
         for descriptor in (0, 1, 2):
             if (path := file_behind(descriptor)) and descriptor == 0:
-                self.read(path)
+                self.note_read(path)
             elif path and self._kind(path) == "source":
-                self.wrote(path)
+                self.note_write(path)
 
-    def wrote(self, path: str) -> None:
+    def note_write(self, path: str) -> None:
         if (kind := self._kind(path)) not in ("site", "ignored") and not is_lock_file(path):
-            self.data.wrote(path, kind)
+            self.data.note_write(path, kind)
 
-    def made_folder(self, path: str) -> None:
+    def note_new_folder(self, path: str) -> None:
         if self._kind(path) not in ("site", "ignored") and not os.path.lexists(path):
-            self.data.made_folder(path)
+            self.data.note_new_folder(path)
 
-    def made_temporary_folder(self, path: str) -> None:
-        """Outside the scratch places, a temporary folder is often renamed into a checkpoint."""
+    def note_temporary_folder(self, path: str) -> None:
+        """Outside the scratch folders, a temporary folder is often renamed into a checkpoint."""
         if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
             self._temporary_folders += 1
-            self.places.add(path, "ignored")
-            self._scribe.add(TemporaryPath(path))
+            self.classifier.add(path, "ignored")
+            self._writer.add(TemporaryPath(path))
 
-    def moved(self, old: str, new: str) -> None:
+    def note_move(self, old: str, new: str) -> None:
         try:
             is_folder = stat.S_ISDIR(os.lstat(old).st_mode)
         except OSError:
             return
-        (self.made_folder if is_folder else self.wrote)(new)
+        (self.note_new_folder if is_folder else self.note_write)(new)
 
-    def _kind(self, path: str) -> Kind:
+    def _kind(self, path: str) -> PathKind:
         is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(
             path_and_parents(path)
         )
         if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
             return "ignored"
-        return self.places.locate(path)[0]
+        return self.classifier.kind_of(path)
 
 
 _real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
 
 
-def _real(path: str) -> str:
+def _realpath(path: str) -> str:
     """`realpath` for the thousands of modules of a large library: one system call for each."""
     if os.path.islink(path):
         return os.path.realpath(path)

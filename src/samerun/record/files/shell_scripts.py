@@ -15,11 +15,19 @@ _WORD = rf"""(?:{_SUBSTITUTION}|"(?:{_SUBSTITUTION}|[^"\n])*"|'[^'\n]*'|[^\s;&|<
 _READERS = "source|\\.|cat|sh|bash|zsh"
 _FILTERS = "head|tail|jq|yq|e?grep|awk|sed|cut|sort|wc|xargs"
 #: Filters whose first operand is a pattern or program, and options whose values are no files.
-_SCRIPTED = "jq|yq|e?grep|awk|sed"
-_VALUED = {"head": "-[nc]", "tail": "-[nc]", "cut": "-[dfc]", "sort": "-[kt]", "awk": "-[vF]"}
-_OF_FILES = "cp|mv|ln|rsync|tar|unzip|gunzip|zcat|ls|find|stat|du|diff|cmp|paste|(md5|sha\\d+)sum"
+_FILTERS_WITH_SCRIPT = "jq|yq|e?grep|awk|sed"
+_OPTIONS_WITH_VALUES = {
+    "head": "-[nc]",
+    "tail": "-[nc]",
+    "cut": "-[dfc]",
+    "sort": "-[kt]",
+    "awk": "-[vF]",
+}
+_FILE_PROGRAMS = (
+    "cp|mv|ln|rsync|tar|unzip|gunzip|zcat|ls|find|stat|du|diff|cmp|paste|(md5|sha\\d+)sum"
+)
 #: They read none, or are recorded themselves.
-_OF_NO_FILES = (
+_IGNORED_PROGRAMS = (
     r"python[\d.]*|torchrun|accelerate|deepspeed|uv|pip[\d.]*|conda|git|samerun|srun|mpirun|echo|"
     r"printf|for|read|case|set|unset|trap|exit|return|mkdir|rm|touch|tee|chmod|dirname|basename|"
     r"realpath|readlink|pushd|df|sleep|wait|kill"
@@ -75,14 +83,14 @@ def find_reads(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[
         variables = with_arguments(variables, [f"${place}" for place in range(1, 10)])
     for found in re.finditer(_STATEMENT, script):
         if name := found["name"]:
-            variables[name] = _expanded(found["value"] or "", variables)
+            variables[name] = _expand(found["value"] or "", variables)
             continue
         program = os.path.basename(found["program"] or "cat")
         operands = re.findall(_WORD, found["operands"] or found["redirected"] or "")
         if program.endswith(SHELL_SUFFIXES):
             program, operands = "sh", [found["program"], *operands]
         if program == "cd":
-            path = _expanded(operands[-1] if operands else "~/", variables)
+            path = _expand(operands[-1] if operands else "~/", variables)
             variables["PWD"] = absolute(path, variables["PWD"]) if _is_known(path) else cwd
             continue
         if program in ("for", "read"):
@@ -90,20 +98,20 @@ def find_reads(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[
             variables.update({name: f"${name}" for name in names})
         elif program in ("mkdir", "touch", "cp", "mv", "rsync"):
             written.update(operands if program in ("mkdir", "touch") else operands[-1:])
-        for place, use, is_a_path in _uses(program, operands):
+        for place, use, is_a_path in _path_operands(program, operands):
             word = operands[place]
             is_in_the_command = re.fullmatch(r'"?\$\{?@\}?"?', word) and not moves_arguments
             if word in written or is_in_the_command or re.search(_ACTIVATION, word):
                 continue
-            rest = [_expanded(one, variables) for one in operands[place + 1 :]]
+            rest = [_expand(one, variables) for one in operands[place + 1 :]]
             given = with_arguments(variables, rest) if rest or program in SHELLS else variables
-            if _is_known(path := _expanded(word, variables)):
+            if _is_known(path := _expand(word, variables)):
                 yield ShellRead(word, absolute(path, variables["PWD"]), use, given)
             elif is_a_path and not re.fullmatch(r"'[^']*'", word):
                 yield ShellRead(word, None, use, given)
 
 
-def _uses(program: str, operands: list[str]) -> Iterator[tuple[int, Use, bool]]:
+def _path_operands(program: str, operands: list[str]) -> Iterator[tuple[int, Use, bool]]:
     """The place of each operand that may be a path, and whether it surely is one."""
     if re.fullmatch(_KEYWORDS, program):
         return
@@ -116,19 +124,21 @@ def _uses(program: str, operands: list[str]) -> Iterator[tuple[int, Use, bool]]:
         if program == "cat" or (is_first and re.fullmatch(_READERS, program)):
             yield place, "sourced" if program in ("source", ".") else "read", True
         elif re.fullmatch(_FILTERS, program):
-            is_its_script = is_first and re.fullmatch(_SCRIPTED, program) and before != "-f"
-            is_a_value = re.fullmatch(_VALUED.get(program, "-e"), before)
+            is_its_script = (
+                is_first and re.fullmatch(_FILTERS_WITH_SCRIPT, program) and before != "-f"
+            )
+            is_a_value = re.fullmatch(_OPTIONS_WITH_VALUES.get(program, "-e"), before)
             if not is_its_script or not re.search(r"[*?']", operands[place]):
                 yield place, "read", not (is_its_script or is_a_value or program == "xargs")
         elif program in ("[", "[[", "test"):
             if re.fullmatch("-[defrsxL]", before):
                 yield place, "named", True
-        elif re.fullmatch(_OF_FILES, program):
+        elif re.fullmatch(_FILE_PROGRAMS, program):
             yield place, "named", True
         elif "*" in bare:
             if operands[place] != "*" or program == "for":  # Or it may be a product.
                 yield place, "named", True
-        elif not re.fullmatch(_OF_NO_FILES, program):
+        elif not re.fullmatch(_IGNORED_PROGRAMS, program):
             yield place, "named", False
 
 
@@ -136,7 +146,7 @@ def _is_known(path: str) -> bool:
     return not re.search(r"[$`]", path)
 
 
-def _expanded(word: str, variables: Mapping[str, str]) -> str:
+def _expand(word: str, variables: Mapping[str, str]) -> str:
     """What cannot be worked out keeps its `$`."""
 
     def own_folder(found: re.Match[str]) -> str:

@@ -13,7 +13,7 @@ from ...snapshot.file_hash import fingerprint_file
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
 from ..core.event_writer import EventWriter
-from .path_kinds import Places
+from .path_kinds import PathClassifier
 
 _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay takes today's file"
 
@@ -21,14 +21,14 @@ _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay tak
 class SourceTracker:
     """Paths are real: absolute, and free of links."""
 
-    def __init__(self, scribe: EventWriter, places: Places) -> None:
-        self._scribe, self._places = scribe, places
-        self._roots = {scribe.handover.project}
+    def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
+        self._writer, self._classifier = writer, classifier
+        self._roots = {writer.context.project}
         self._ran: set[tuple[str, bool]] = set()
-        places.add(scribe.handover.project, "source")
-        if stage := scribe.stage:
-            for source in stage.sources:
-                self._note(stage.copy_of(source.path))
+        classifier.add(writer.context.project, "source")
+        if sandbox := writer.sandbox:
+            for source in sandbox.sources:
+                self._add_root(sandbox.copy_of(source.path))
 
     def save(
         self,
@@ -38,16 +38,16 @@ class SourceTracker:
         written_since: float | None = None,
     ) -> Snapshot | None:
         source = Source(name or os.path.basename(root) or "root", role, root)
-        self._note(root)
-        scribe = self._scribe
-        if (role != "project" or scribe.handover.job) and not scribe.is_first_to(f"save {root}"):
+        self._add_root(root)
+        writer = self._writer
+        if (role != "project" or writer.context.job) and not writer.claim_task(f"save {root}"):
             return None
-        with scribe.guarding("source", f"source {source.name}"):
+        with writer.gap_on_error("source", f"source {source.name}"):
             snapshot = Snapshot(
-                source, scribe.store, scribe.store.objects, scribe.redactor, written_since
+                source, writer.store, writer.store.objects, writer.redactor, written_since
             )
-            scribe.add(snapshot.source)
-            scribe.gaps(snapshot.gaps)
+            writer.add(snapshot.source)
+            writer.add_gaps(snapshot.gaps)
             return snapshot
         return None
 
@@ -58,53 +58,53 @@ class SourceTracker:
             if os.path.isdir(package.url):
                 self.save(package.url, "editable", package.name)
             else:
-                self._scribe.gap(
+                self._writer.add_gap(
                     "source", f"source {package.name}", f"its folder {package.url} is gone"
                 )
 
     def has_run(self, path: str, *, imported: bool) -> bool:
         return (path, imported) in self._ran
 
-    def ran(self, path: str, status: os.stat_result, *, imported: bool) -> str | None:
+    def note_code(self, path: str, status: os.stat_result, *, imported: bool) -> str | None:
         """Note a file of code, and its folder if that is new. Returns the module's name."""
         self._ran.add((path, imported))
         base = _import_base(path) if imported else os.path.dirname(path)
-        if self._places.locate(path)[0] != "source":
+        if self._classifier.kind_of(path) != "source":
             self.save(base, "path")
         module = module_name(relative(path, base)) if imported else None
         if status.st_size <= TRACKED_LIMITS[0]:
-            file = self._saved(path, status.st_mode, imported=imported)
+            file = self._save_file(path, status.st_mode, imported=imported)
         else:
             digest = fingerprint_file(path, status.st_size)
             file = File(status.st_mode, status.st_size, digest, kept=False)
-            self._scribe.gap("source", path, "too large to save, so only fingerprinted")
+            self._writer.add_gap("source", path, "too large to save, so only fingerprinted")
         if imported and _has_stale_bytecode(path, status):
             why = "edited within a second of its last import, so Python may run its old bytecode"
-            self._scribe.gap("source", path, why, loud=True)
-        self._scribe.add(CodeFile(path, *file, module))
+            self._writer.add_gap("source", path, why, loud=True)
+        self._writer.add(CodeFile(path, *file, module))
         return module
 
-    def _saved(self, path: str, mode: int, *, imported: bool) -> File:
+    def _save_file(self, path: str, mode: int, *, imported: bool) -> File:
         """Of a private file with a secret in it, only the hash of its redacted text is noted."""
-        content, scribe = read_whole(path), self._scribe
-        if not scribe.store.objects.has(hash_bytes(content)):
-            redacted = scribe.redactor.content(content, path)
+        content, writer = read_whole(path), self._writer
+        if not writer.store.objects.has(hash_bytes(content)):
+            redacted = writer.redactor.content(content, path)
             if redacted != content and _is_private(path, imported=imported):
-                scribe.redactor.learn_from_code(content)
-                scribe.gap("secret", path, _HOLDS_SECRET)
+                writer.redactor.learn_from_code(content)
+                writer.add_gap("secret", path, _HOLDS_SECRET)
                 return File(mode, len(redacted), hash_bytes(redacted), kept=False)
-        return File(mode, len(content), scribe.store.objects.put(content))
+        return File(mode, len(content), writer.store.objects.put(content))
 
     def learn(self, event: Event) -> None:
         """Take in what another process of the attempt has noted already."""
         if isinstance(event, Source):
-            self._note(event.path)
+            self._add_root(event.path)
         elif isinstance(event, CodeFile):
             self._ran.add((event.path, event.module is not None))
 
-    def _note(self, root: str) -> None:
+    def _add_root(self, root: str) -> None:
         self._roots.add(root)
-        self._places.add(root, "source")
+        self._classifier.add(root, "source")
 
 
 def module_name(path: str) -> str:

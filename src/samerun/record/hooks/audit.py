@@ -19,14 +19,14 @@ from .exit_status import ending_of
 
 #: An audit event of samerun's own, for a file that native code is about to write.
 NATIVE_WRITE = "samerun.write"
-WRITES = os.O_WRONLY | os.O_RDWR
-_REPLACES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR
+_NON_READING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
 _IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
 
 Handler = Callable[..., None]
 
 
-class Watch:
+class Dispatcher:
     """Hands what the process does to the current session, except what the recorder does itself."""
 
     def __init__(self) -> None:
@@ -37,15 +37,15 @@ class Watch:
 
     def install(self) -> None:
         find = {**_HANDLERS, "sys.excepthook": self._note_uncaught}.get
-        report = self.report
+        dispatch = self.dispatch
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if handler := find(event):
-                report(handler, *arguments)
+                dispatch(handler, *arguments)
 
         sys.addaudithook(audit)
 
-    def report(self, handler: Handler, *arguments: Any) -> None:
+    def dispatch(self, handler: Handler, *arguments: Any) -> None:
         """Call `handler(session, *arguments)`. Nothing that goes wrong reaches the program."""
         session, thread = self.session, _thread.get_ident()
         if session is None or not session.is_open or thread in self._busy:
@@ -56,18 +56,18 @@ class Watch:
             handler(session, *arguments)
         except Exception as error:
             with contextlib.suppress(Exception):  # The stack may be too deep even for this.
-                session.scribe.failed("recorder", "a file or import", error)
+                session.writer.add_failure("recorder", "a file or import", error)
         finally:
             self._busy.discard(thread)
 
-    def failed(self, module: str, error: Exception) -> None:
+    def hook_failed(self, module: str, error: Exception) -> None:
         """Note that a library could not be hooked."""
-        self.report(
-            lambda session: session.scribe.failed("recorder", f"calls into {module}", error)
+        self.dispatch(
+            lambda session: session.writer.add_failure("recorder", f"calls into {module}", error)
         )
 
     @contextlib.contextmanager
-    def looking_away(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """For the recorder's own work in this thread."""
         thread = _thread.get_ident()
         was_busy = thread in self._busy
@@ -96,40 +96,40 @@ def path_of(file: object) -> str | None:
 
 def note_read(session: Session, file: object) -> None:
     if path := path_of(file):
-        session.observer.read(path)
+        session.router.note_read(path)
 
 
-def _writing(session: Session, file: object) -> None:
+def _on_native_write(session: Session, file: object) -> None:
     if path := path_of(file):
-        session.observer.wrote(path)
+        session.router.note_write(path)
 
 
-def _opened(session: Session, file: object, _mode: str | None, flags: int) -> None:
+def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> None:
     path = path_of(file)
     if path is None or path.endswith(".pyc"):
         return
-    if not flags & WRITES and path.endswith(".py") and _is_import_system_asking():
-        session.observer.ran(path)  # It may never get to run, if it has a syntax error.
-    elif not flags & _REPLACES:
-        session.observer.read(path)
-    if flags & WRITES and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
-        session.observer.wrote(path)
+    if not flags & WRITE_FLAGS and path.endswith(".py") and _is_called_by_import_system():
+        session.router.note_code(path)  # It may never get to run, if it has a syntax error.
+    elif not flags & _NON_READING_FLAGS:
+        session.router.note_read(path)
+    if flags & WRITE_FLAGS and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
+        session.router.note_write(path)
 
 
-def _is_import_system_asking() -> bool:
-    """The frames above are the event's handler, `report` and the audit hook."""
+def _is_called_by_import_system() -> bool:
+    """The frames above are the event's handler, `dispatch` and the audit hook."""
     with contextlib.suppress(ValueError):
         return sys._getframe(4).f_code.co_filename.startswith(_IMPORT_SYSTEM)
     return True  # No Python code is running yet, so it is the main script.
 
 
-def _listing(session: Session, folder: object) -> None:
-    if not _is_import_system_asking() and (path := path_of(folder)):
-        files = (frame.f_code.co_filename for frame in frames())
-        session.observer.listed(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
+def _on_listdir(session: Session, folder: object) -> None:
+    if not _is_called_by_import_system() and (path := path_of(folder)):
+        files = (frame.f_code.co_filename for frame in stack_frames())
+        session.router.note_listing(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
 
 
-def frames() -> Iterator[FrameType]:
+def stack_frames() -> Iterator[FrameType]:
     """This thread's stack, the innermost first."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
@@ -137,57 +137,57 @@ def frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _executed(session: Session, code: object) -> None:
-    _ran(session, getattr(code, "co_filename", None))
+def _on_exec(session: Session, code: object) -> None:
+    _on_run_file(session, getattr(code, "co_filename", None))
 
 
-def _ran(session: Session, file: object) -> None:
+def _on_run_file(session: Session, file: object) -> None:
     if isinstance(file, str) and not file.startswith("<") and (path := path_of(file)):
-        session.observer.ran(path)
+        session.router.note_code(path)
 
 
-def _importing(session: Session, _module: str, extension_file: str | None, *_: Any) -> None:
-    _ran(session, extension_file)
+def _on_import(session: Session, _module: str, extension_file: str | None, *_: Any) -> None:
+    _on_run_file(session, extension_file)
 
 
-def _renamed(session: Session, old: object, new: object, *folders: int) -> None:
+def _on_rename(session: Session, old: object, new: object, *folders: int) -> None:
     if max(folders) < 0 and (old_path := path_of(old)) and (new_path := path_of(new)):
-        session.observer.moved(old_path, new_path)
+        session.router.note_move(old_path, new_path)
 
 
-def _making_folder(session: Session, folder: object, _mode: int, parent: int) -> None:
+def _on_mkdir(session: Session, folder: object, _mode: int, parent: int) -> None:
     if parent < 0 and (path := path_of(folder)):
-        session.observer.made_folder(path)
+        session.router.note_new_folder(path)
 
 
-def _making_temporary_folder(session: Session, folder: object) -> None:
+def _on_mkdtemp(session: Session, folder: object) -> None:
     if path := path_of(folder):
-        session.observer.made_temporary_folder(path)
+        session.router.note_temporary_folder(path)
 
 
-def _connecting(session: Session, database: object) -> None:
+def _on_sqlite_connect(session: Session, database: object) -> None:
     if isinstance(database, str):
         database = database.removeprefix("file:").partition("?")[0].replace(":memory:", "")
     if path := path_of(database):
-        (session.observer.read if os.path.exists(path) else session.observer.wrote)(path)
+        (session.router.note_read if os.path.exists(path) else session.router.note_write)(path)
 
 
-def _variable_set(session: Session, name: bytes, value: bytes | None = None) -> None:
-    session.variable_set(os.fsdecode(name), None if value is None else os.fsdecode(value))
+def _on_putenv(session: Session, name: bytes, value: bytes | None = None) -> None:
+    session.note_variable(os.fsdecode(name), None if value is None else os.fsdecode(value))
 
 
 _HANDLERS: dict[str, Handler] = {
-    "open": _opened,
-    NATIVE_WRITE: _writing,
-    "exec": _executed,
-    "import": _importing,
-    "cpython.run_file": _ran,
-    "os.listdir": _listing,
-    "os.scandir": _listing,
-    "os.rename": _renamed,
-    "os.mkdir": _making_folder,
-    "tempfile.mkdtemp": _making_temporary_folder,
-    "sqlite3.connect": _connecting,
-    "os.putenv": _variable_set,
-    "os.unsetenv": _variable_set,
+    "open": _on_open,
+    NATIVE_WRITE: _on_native_write,
+    "exec": _on_exec,
+    "import": _on_import,
+    "cpython.run_file": _on_run_file,
+    "os.listdir": _on_listdir,
+    "os.scandir": _on_listdir,
+    "os.rename": _on_rename,
+    "os.mkdir": _on_mkdir,
+    "tempfile.mkdtemp": _on_mkdtemp,
+    "sqlite3.connect": _on_sqlite_connect,
+    "os.putenv": _on_putenv,
+    "os.unsetenv": _on_putenv,
 }

@@ -8,10 +8,10 @@ import threading
 from typing import Any
 
 from ...model.events import Ended
-from ..core.patching import announce_calls, announcing
+from ..core.patching import call_before, patch_function
 
 
-class ExitWatch:
+class ExitTracker:
     def __init__(self, *, is_booting: bool = False) -> None:
         """`is_booting` says that the program has not begun, so its frame cannot be had."""
         self._codes: list[Any] = []
@@ -20,9 +20,9 @@ class ExitWatch:
         while frame is not None and frame.f_back is not None:
             frame = frame.f_back
         self._frame = None if is_booting else frame
-        announce_calls(sys, "exit", self._exit_called)
+        patch_function(sys, "exit", self._exit_called)
         quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
-        quitter.__call__ = announcing(
+        quitter.__call__ = call_before(
             quitter.__call__, lambda _, *a, **k: self._exit_called(*a, **k)
         )
 

@@ -18,9 +18,9 @@ from ...model.events import GeneratorUse
 from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding, GeneratorState
 from ...probes.process.job_identity import is_worker
-from ..core.patching import ImportWatcher, announce_calls
+from ..core.patching import ImportWatcher, patch_function
 from ..session.session import Session
-from .audit import Watch
+from .audit import Dispatcher
 
 
 class _Library(NamedTuple):
@@ -43,11 +43,11 @@ def _read_numpy(module: ModuleType) -> Sequence[int]:
 
 
 def _read_torch(torch: ModuleType) -> Sequence[int]:
-    return _unpacked(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
+    return _unpack(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
 
 
 def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
-    torch.set_rng_state(torch.tensor(list(_packed(words)), dtype=torch.uint8, device="cpu"))
+    torch.set_rng_state(torch.tensor(list(_pack(words)), dtype=torch.uint8, device="cpu"))
 
 
 def _read_cuda(cuda: ModuleType) -> Sequence[int]:
@@ -98,9 +98,9 @@ _LIBRARIES = {
 }
 
 
-class Generators:
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+class RandomStateHooks:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
         self._modules: dict[str, ModuleType] = {}
         self._to_restore: dict[str, GeneratorState] = {}
         self._is_trial = False
@@ -114,14 +114,14 @@ class Generators:
         self._imported_earlier: set[str] = set()
 
     def install(self, session: Session) -> None:
-        self._is_trial = session.scribe.stage is not None
+        self._is_trial = session.writer.sandbox is not None
         self._imported_earlier = {n for n, one in _LIBRARIES.items() if one.module in sys.modules}
         self._claim(session)
         patches = {
-            library.module: functools.partial(self._imported, name)
+            library.module: functools.partial(self._on_import, name)
             for name, library in _LIBRARIES.items()
         }
-        ImportWatcher(patches, self._watch.failed).install()
+        ImportWatcher(patches, self._dispatcher.hook_failed).install()
 
     def observe(self, session: Session, *, midway: bool) -> None:
         """Take those that are imported already. `midway` says that the program is at work."""
@@ -134,38 +134,40 @@ class Generators:
         self.observe(session, midway=True)
 
     def _claim(self, session: Session) -> None:
-        if session.scribe.stage and session.role == "process":
-            self._to_restore = _claimed(session.scribe.stage, session)
+        if session.writer.sandbox and session.role == "process":
+            self._to_restore = _claim_recorded_states(session.writer.sandbox, session)
 
-    def _imported(self, name: str, module: ModuleType) -> None:
+    def _on_import(self, name: str, module: ModuleType) -> None:
         seeding = _LIBRARIES[name].seeding_function
         if name != "cuda":
             for function in filter(functools.partial(hasattr, module), {seeding, "seed"}):
-                self._watch_seeding(name, module, function)
+                self._patch_seeding(name, module, function)
         elif self._is_trial and hasattr(module, seeding):
-            announce_calls(module, seeding, lambda *_, **__: self._seeded.add(name))
+            patch_function(module, seeding, lambda *_, **__: self._seeded.add(name))
         if name == "cuda":  # Its generators come to be when CUDA is initialised, if ever.
-            module._lazy_call(lambda: self._watch.report(self._note_state, name, module, False))
+            module._lazy_call(
+                lambda: self._dispatcher.dispatch(self._note_state, name, module, False)
+            )
         else:
             self._modules[name] = module
-            self._watch.report(self._note, name, False)
+            self._dispatcher.dispatch(self._note, name, False)
 
-    def _watch_seeding(self, name: str, module: ModuleType, function: str) -> None:
+    def _patch_seeding(self, name: str, module: ModuleType, function: str) -> None:
         """A program may seed for every sample, so most calls must cost next to nothing."""
 
         def before(*_: Any, **__: Any) -> None:
             self._seeded.add(name)
             if name in self._first or name in self._from_system:
-                self._watch.report(self._note_draws, name, module)
+                self._dispatcher.dispatch(self._note_draws, name, module)
 
         def after(*arguments: Any, **options: Any) -> None:
-            is_by_chance = next(iter((*arguments, *options.values())), None) is None
-            if is_by_chance and self._despite_seeding.get(name) != "from-system":
-                self._watch.report(
+            is_from_system = next(iter((*arguments, *options.values())), None) is None
+            if is_from_system and self._despite_seeding.get(name) != "from-system":
+                self._dispatcher.dispatch(
                     lambda _: self._from_system.update({name: _LIBRARIES[name].read(module)})
                 )
 
-        announce_calls(module, function, before, after)
+        patch_function(module, function, before, after)
 
     def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
         """Those made since the generator last had a state that chance chose."""
@@ -183,13 +185,13 @@ class Generators:
         if session.role != "process":
             return
         library, wanted = _LIBRARIES[name], self._to_restore.get(name)
-        with session.scribe.guarding("random-state", f"the state of {library.module}"):
+        with session.writer.gap_on_error("random-state", f"the state of {library.module}"):
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
-                library.write(module, _unpacked(binascii.a2b_base64(wanted.state)))
+                library.write(module, _unpack(binascii.a2b_base64(wanted.state)))
             if words := library.read(module):
-                state = binascii.b2a_base64(_packed(words), newline=False).decode()
-                session.scribe.add(GeneratorState(name, state, midway))
+                state = binascii.b2a_base64(_pack(words), newline=False).decode()
+                session.writer.add(GeneratorState(name, state, midway))
                 if not midway or name == "numpy" or name not in self._imported_earlier:
                     if name not in self._seeded:
                         self._first.setdefault(name, words)
@@ -200,32 +202,34 @@ class Generators:
         self, session: Session, name: str, module: ModuleType, first: Sequence[int]
     ) -> None:
         library = _LIBRARIES[name]
-        with session.scribe.guarding("random-state", f"the use of {library.module}", loud=False):
+        with session.writer.gap_on_error(
+            "random-state", f"the use of {library.module}", loud=False
+        ):
             is_unseeded = name not in self._seeded and library.has_drawn_unseeded(module, first)
             if name in self._from_system:
                 self._note_draws(session, name, module)
             despite = self._despite_seeding.get(name)
-            session.scribe.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
+            session.writer.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
 
 
-def _claimed(stage: SandboxSpec, session: Session) -> dict[str, GeneratorState]:
+def _claim_recorded_states(sandbox: SandboxSpec, session: Session) -> dict[str, GeneratorState]:
     """The states of the first recorded process like this one that no other has taken."""
-    command = tuple(word.replace(stage.root, "") for word in session.command)
+    command = tuple(word.replace(sandbox.root, "") for word in session.command)
     fitting = [
         (program.command[1:] != command[1:], number, program)
-        for number, program in enumerate(stage.programs)
-        if program.matches(command, session.placed.rank if session.placed else 0, is_worker())
+        for number, program in enumerate(sandbox.programs)
+        if program.matches(command, session.rank_info.rank if session.rank_info else 0, is_worker())
     ]
     for _, number, program in sorted(fitting):
         with contextlib.suppress(FileExistsError):
-            os.mkdir(os.path.join(stage.folder, "claimed", str(number)))
+            os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
             return {generator.name: generator for generator in program.generators}
     return {}
 
 
-def _packed(words: Sequence[int]) -> bytes:
+def _pack(words: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(words)}I", *words)
 
 
-def _unpacked(state: bytes) -> tuple[int, ...]:
+def _unpack(state: bytes) -> tuple[int, ...]:
     return struct.unpack(f"<{len(state) // 4}I", state)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ..core.patching import Patch, announcing, following
-from ..hooks.audit import Watch
+from ..core.patching import Patch, call_after, call_before
+from ..hooks.audit import Dispatcher
 
 if TYPE_CHECKING:
     from ..recorder import Recorder
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Jobs:
     """A script that calls `samerun.start` divides its jobs into runs itself."""
 
-    def __init__(self, recorder: "Recorder", watch: Watch) -> None:
-        self._recorder, self._watch = recorder, watch
+    def __init__(self, recorder: "Recorder", dispatcher: Dispatcher) -> None:
+        self._recorder, self._dispatcher = recorder, dispatcher
         self._is_first = True
         self._own_starts = 0
         #: That of the job that is under way.
@@ -27,15 +27,15 @@ class Jobs:
 
     def _patch(self, module: ModuleType) -> None:
         kind = module.Callbacks
-        kind.on_job_start = announcing(kind.on_job_start, self._guarded(self._began))
-        kind.on_job_end = following(kind.on_job_end, self._guarded(self._ended))
+        kind.on_job_start = call_before(kind.on_job_start, self._guarded(self._began))
+        kind.on_job_end = call_after(kind.on_job_end, self._guarded(self._ended))
 
     def _guarded(self, hook: Callable[..., None]) -> Callable[..., None]:
         def guarded(_callbacks: Any, *arguments: Any, **options: Any) -> None:
             try:
                 hook(*arguments, **options)
             except Exception as error:
-                self._watch.failed("Hydra", error)
+                self._dispatcher.hook_failed("Hydra", error)
 
         return guarded
 
@@ -46,7 +46,7 @@ class Jobs:
         if self._own_starts and self._is_in_charge():
             self._start()
         elif self._is_first:
-            self._watch.report(lambda session: session.config(self.config, given=False))
+            self._dispatcher.dispatch(lambda session: session.note_config(self.config, given=False))
         self._is_first = False
 
     def _ended(self, config: Any, job_return: Any, **_: Any) -> None:
@@ -59,7 +59,7 @@ class Jobs:
                 handle.finish(error)
 
     def _is_in_charge(self) -> bool:
-        session = self._watch.session
+        session = self._dispatcher.session
         is_process = session is not None and session.role == "process"
         return is_process and self._recorder.starts == self._own_starts
 

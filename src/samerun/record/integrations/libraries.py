@@ -8,23 +8,23 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import ImportWatcher, announce_calls, announcing, namespace_of
-from ..hooks.audit import NATIVE_WRITE, Watch, note_read
+from ..core.patching import ImportWatcher, call_before, namespace_of, patch_function
+from ..hooks.audit import NATIVE_WRITE, Dispatcher, note_read
 from ..session.session import Session
 
 _is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)
 _note_write = functools.partial(sys.audit, NATIVE_WRITE)
 
 
-def install(watch: Watch) -> None:
+def install(dispatcher: Dispatcher) -> None:
     patches = {
         "argparse": _patch_argparse,
         "torch.serialization": _patch_torch,
         "torch.jit._script": _patch_torchscript,
         "safetensors": _patch_safetensors,
     }
-    bound = {module: functools.partial(patch, watch) for module, patch in patches.items()}
-    ImportWatcher(bound, watch.failed).install()
+    bound = {module: functools.partial(patch, dispatcher) for module, patch in patches.items()}
+    ImportWatcher(bound, dispatcher.hook_failed).install()
 
 
 def _reporting(note: Callable[[Any], None], position: int, keyword: str) -> Callable[..., None]:
@@ -36,33 +36,35 @@ def _reporting(note: Callable[[Any], None], position: int, keyword: str) -> Call
     return announce
 
 
-def _patch_torch(watch: Watch, module: ModuleType) -> None:
-    announce_calls(module, "save", _reporting(_note_write, 1, "f"))
+def _patch_torch(dispatcher: Dispatcher, module: ModuleType) -> None:
+    patch_function(module, "save", _reporting(_note_write, 1, "f"))
 
 
-def _patch_torchscript(watch: Watch, module: ModuleType) -> None:
+def _patch_torchscript(dispatcher: Dispatcher, module: ModuleType) -> None:
     """`torch.jit.save` calls this method too."""
     kind = module.RecursiveScriptModule
-    kind.save = announcing(kind.save, _reporting(_note_write, 1, "f"))
+    kind.save = call_before(kind.save, _reporting(_note_write, 1, "f"))
 
 
-def _patch_safetensors(watch: Watch, module: ModuleType) -> None:
-    announce_calls(module, "serialize_file", _reporting(_note_write, 1, "filename"))
+def _patch_safetensors(dispatcher: Dispatcher, module: ModuleType) -> None:
+    patch_function(module, "serialize_file", _reporting(_note_write, 1, "filename"))
     # `safe_open` must stay a class. It does all its work in `__new__`, so `__init__` is free.
     module.safe_open.__init__ = _reporting(
-        functools.partial(watch.report, note_read), 1, "filename"
+        functools.partial(dispatcher.dispatch, note_read), 1, "filename"
     )
 
 
-def _patch_argparse(watch: Watch, module: ModuleType) -> None:
+def _patch_argparse(dispatcher: Dispatcher, module: ModuleType) -> None:
     # `parse_args` and `parse_intermixed_args` go through these two.
     for name in ("parse_known_args", "parse_known_intermixed_args"):
         setattr(
-            module.ArgumentParser, name, _noting_result(watch, getattr(module.ArgumentParser, name))
+            module.ArgumentParser,
+            name,
+            _noting_result(dispatcher, getattr(module.ArgumentParser, name)),
         )
 
 
-def _noting_result(watch: Watch, parse: Callable[..., Any]) -> Callable[..., Any]:
+def _noting_result(dispatcher: Dispatcher, parse: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(parse)
     def parse_and_note(*arguments: Any, **options: Any) -> Any:
         if _is_parsing.get():  # A subcommand's parser; the outermost result includes its values.
@@ -72,7 +74,7 @@ def _noting_result(watch: Watch, parse: Callable[..., Any]) -> Callable[..., Any
             result = parse(*arguments, **options)
         finally:
             _is_parsing.reset(token)
-        watch.report(note_parsed, result[0])
+        dispatcher.dispatch(note_parsed, result[0])
         return result
 
     return parse_and_note
@@ -82,7 +84,7 @@ def note_parsed(session: Session, namespace: object) -> None:
     # Hydra's and torchrun's own options say nothing of the job's config.
     is_a_launchers = any(hasattr(namespace, key) for key in ("hydra_help", "training_script_args"))
     if session.role == "process" and not is_a_launchers:
-        session.config(namespace, given=False)
+        session.note_config(namespace, given=False)
 
 
 def parsed_earlier() -> list[object]:

@@ -12,15 +12,15 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, announce_calls, announcing, following, namespace_of
-from ..hooks.metric_capture import Tap
+from ..core.patching import Patch, call_after, call_before, namespace_of, patch_function
+from ..hooks.metric_capture import MetricCapture
 from ..session.session import Session
 
 #: A key under which scripts and trainers give W&B their own step.
 _STEP_KEY = r"(?:train/|trainer/)?(?:global_step|step|iter|iteration)"
 
 
-def patches(tap: Tap) -> dict[str, Patch]:
+def patches(tap: MetricCapture) -> dict[str, Patch]:
     tensorboard, wandb, mlflow = _TensorBoard(tap), _Wandb(tap), _Mlflow(tap)
     return {
         "torch.utils.tensorboard.writer": tensorboard.patch,
@@ -34,13 +34,13 @@ def patches(tap: Tap) -> dict[str, Patch]:
 
 
 class _TensorBoard:
-    def __init__(self, tap: Tap) -> None:
+    def __init__(self, tap: MetricCapture) -> None:
         self._tap = tap
 
     def patch(self, module: ModuleType) -> None:
         kind, report = module.SummaryWriter, functools.partial(self._tap.reporting, "TensorBoard")
-        kind.add_scalar = following(kind.add_scalar, report(self._scalar))
-        kind.add_scalars = following(kind.add_scalars, report(self._scalars))
+        kind.add_scalar = call_after(kind.add_scalar, report(self._scalar))
+        kind.add_scalars = call_after(kind.add_scalars, report(self._scalars))
 
     def _scalar(
         self,
@@ -71,15 +71,15 @@ class _TensorBoard:
 
 
 class _Wandb:
-    def __init__(self, tap: Tap) -> None:
+    def __init__(self, tap: MetricCapture) -> None:
         self._tap = tap
         #: The step that each run is at. Asking W&B would wait for its service.
         self._steps: dict[str, int] = {}
 
     def patch(self, name: str, module: ModuleType) -> None:
         kind = getattr(module, name)
-        kind.log = following(
-            following(kind.log, self._tap.reporting("W&B", self._log)), self._count
+        kind.log = call_after(
+            call_after(kind.log, self._tap.reporting("W&B", self._log)), self._count
         )
         wandb = namespace_of(sys.modules.get("wandb"))
         if type(wandb.get("run")) is kind:  # It began before recording did.
@@ -111,14 +111,14 @@ def _is_a_step(key: object, value: object) -> bool:
 
 
 class _Mlflow:
-    def __init__(self, tap: Tap) -> None:
+    def __init__(self, tap: MetricCapture) -> None:
         self._tap = tap
 
     def patch(self, module: ModuleType) -> None:
         """`mlflow.log_metric` and `mlflow.log_metrics` go through these two."""
         kind, report = module.MlflowClient, functools.partial(self._tap.reporting, "MLflow")
-        kind.log_metric = following(kind.log_metric, report(self._metric))
-        kind.log_batch = following(kind.log_batch, report(self._batch))
+        kind.log_metric = call_after(kind.log_metric, report(self._metric))
+        kind.log_batch = call_after(kind.log_batch, report(self._batch))
 
     def _metric(
         self,
@@ -147,19 +147,19 @@ class _Mlflow:
 
     def patch_database(self, module: ModuleType) -> None:
         report = self._tap.reporting("MLflow", _opening_database)
-        announce_calls(module, "create_sqlalchemy_engine", report)
+        patch_function(module, "create_sqlalchemy_engine", report)
 
     def patch_folder(self, module: ModuleType) -> None:
         def opening(
             session: Session, _store: Any, root_directory: Any = None, *_: Any, **__: Any
         ) -> None:
             path = module.local_file_uri_to_path(root_directory or "mlruns")
-            session.observer.tracker_store(os.path.abspath(path), is_folder=True)
+            session.router.note_tracker_store(os.path.abspath(path), is_folder=True)
 
         kind = module.FileStore
-        kind.__init__ = announcing(kind.__init__, self._tap.reporting("MLflow", opening))
+        kind.__init__ = call_before(kind.__init__, self._tap.reporting("MLflow", opening))
 
 
 def _opening_database(session: Session, db_uri: str, *_: Any, **__: Any) -> None:
     if match := re.fullmatch(r"sqlite:///([^:?][^?]*)(\?.*)?", db_uri):
-        session.observer.tracker_store(os.path.abspath(match[1]), is_folder=False)
+        session.router.note_tracker_store(os.path.abspath(match[1]), is_folder=False)

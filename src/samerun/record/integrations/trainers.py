@@ -5,8 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, announcing
-from ..hooks.metric_capture import Tap
+from ..core.patching import Patch, call_before
+from ..hooks.metric_capture import MetricCapture
 from ..session.session import Session
 
 _LIGHTNING = "trainer.connectors.logger_connector.logger_connector"
@@ -15,7 +15,7 @@ _LIGHTNING = "trainer.connectors.logger_connector.logger_connector"
 Reader = Callable[..., tuple[Any, Any]]
 
 
-def patches(tap: Tap) -> dict[str, Patch]:
+def patches(tap: MetricCapture) -> dict[str, Patch]:
     hooks = {
         "transformers.trainer_callback": _patch_trainer,
         f"lightning.pytorch.{_LIGHTNING}": _patch_lightning,
@@ -26,7 +26,9 @@ def patches(tap: Tap) -> dict[str, Patch]:
     return {module: functools.partial(patch, tap) for module, patch in hooks.items()}
 
 
-def _relaying(tap: Tap, library: str, log: Callable[..., Any], read: Reader) -> Callable[..., Any]:
+def _relaying(
+    tap: MetricCapture, library: str, log: Callable[..., Any], read: Reader
+) -> Callable[..., Any]:
     """`log`, whose values are taken here and not again from the trackers that it hands them to."""
 
     def take(session: Session, relayed: dict[str, Any], /, *arguments: Any, **options: Any) -> None:
@@ -44,10 +46,10 @@ def _relaying(tap: Tap, library: str, log: Callable[..., Any], read: Reader) -> 
     return log_and_take
 
 
-def _patch_trainer(tap: Tap, module: ModuleType) -> None:
+def _patch_trainer(tap: MetricCapture, module: ModuleType) -> None:
     kind, library = module.CallbackHandler, "the Trainer"
     kind.on_log = _relaying(tap, library, kind.on_log, _trainer_logs)
-    kind.on_init_end = announcing(kind.on_init_end, tap.reporting(library, _trainer_arguments))
+    kind.on_init_end = call_before(kind.on_init_end, tap.reporting(library, _trainer_arguments))
 
 
 def _trainer_logs(
@@ -59,10 +61,10 @@ def _trainer_logs(
 def _trainer_arguments(session: Session, _handler: Any, args: Any, *_: Any, **__: Any) -> None:
     """Not through `to_dict`, which rewrites the dictionaries within the arguments."""
     names = [name for name, field in args.__dataclass_fields__.items() if field.init]
-    session.config({name: getattr(args, name, None) for name in names}, given=False)
+    session.note_config({name: getattr(args, name, None) for name in names}, given=False)
 
 
-def _patch_lightning(tap: Tap, module: ModuleType) -> None:
+def _patch_lightning(tap: MetricCapture, module: ModuleType) -> None:
     kind = module._LoggerConnector
     kind.log_metrics = _relaying(tap, "Lightning", kind.log_metrics, _lightning_logs)
 
@@ -78,7 +80,7 @@ def _lightning_logs(connector: Any, metrics: Any, step: Any = None) -> tuple[Any
     return values, step
 
 
-def _patch_fabric(tap: Tap, module: ModuleType) -> None:
+def _patch_fabric(tap: MetricCapture, module: ModuleType) -> None:
     kind = module.Fabric
     kind.log_dict = _relaying(tap, "Fabric", kind.log_dict, _fabric_logs)
 

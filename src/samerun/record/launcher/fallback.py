@@ -12,7 +12,7 @@ from ...probes.python.interpreter import find_program, other_python
 from ...store.journal import recorder_folders
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import BOOT_FOLDER, without_recorder
-from ..files.router import Observer
+from ..files.router import FileRouter
 
 #: By this age a process that the recorder did enter has said so.
 _SETTLED_AGE_S = 1.0
@@ -24,7 +24,7 @@ REMEDY = (
 )
 
 
-class Outside:
+class FallbackRecorder:
     def __init__(
         self, launcher: EventWriter, command: tuple[str, ...], variables: Mapping[str, str]
     ) -> None:
@@ -34,7 +34,7 @@ class Outside:
         #: Processes that have said that they are being recorded, though the store may be gone.
         self.entered: set[int] = set()
 
-    def look(self) -> None:
+    def scan(self) -> None:
         """Search the running processes for a Python that has shaken the recorder off."""
         parents = liveness.descendants(os.getpid())
         for pid, parent in parents.items():
@@ -45,7 +45,9 @@ class Outside:
                 command
             )
             variables = initial_variables(pid) or {}
-            is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") and not _isolating(command)
+            is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") and not _isolation_flags(
+                command
+            )
             if is_worker or is_reached or (liveness.age_s(pid) or 0) < _SETTLED_AGE_S:
                 continue
             if pid not in self._entered():
@@ -61,7 +63,9 @@ class Outside:
             )
         else:
             why = f"no Python process was seen; {REMEDY}"
-            self._launcher.gap("recorder", "Python, packages, imports and inputs", why, loud=True)
+            self._launcher.add_gap(
+                "recorder", "Python, packages, imports and inputs", why, loud=True
+            )
 
     def record(self, pid: int, program: str, why: str) -> None:
         """The process may have ended; the launcher's command and variables then stand in."""
@@ -78,32 +82,32 @@ class Outside:
         redactor = self._launcher.redactor
         shown, stored = redactor.invocation(command, variables)
         first = make_began("process", pid, outside=True, cwd=cwd, command=shown, variables=stored)
-        scribe = EventWriter(self._launcher.handover, first, redactor)
-        scribe.gap(
+        writer = EventWriter(self._launcher.context, first, redactor)
+        writer.add_gap(
             "recorder",
             f"imports, inputs, outputs and config of {os.path.basename(program)}",
             why,
             loud=True,
         )
-        with scribe.guarding("package", "Python and its packages"):
+        with writer.gap_on_error("package", "Python and its packages"):
             executable = find_program(program, variables.get("PATH", os.defpath), cwd) or program
-            python = other_python(executable, variables, cwd, _isolating(command))
-            observer = Observer(scribe)
-            observer.interpreter(python, record=True)
-            observer.arguments(command, cwd, variables)
+            python = other_python(executable, variables, cwd, _isolation_flags(command))
+            router = FileRouter(writer)
+            router.add_interpreter(python, record=True)
+            router.note_arguments(command, cwd, variables)
             for folder in map(os.path.realpath, python.path):
-                if os.path.isdir(folder) and observer.places.locate(folder)[0] in (
+                if os.path.isdir(folder) and router.classifier.kind_of(folder) in (
                     "scratch",
                     "elsewhere",
                 ):
-                    observer.sources.save(folder, "path")
+                    router.sources.save(folder, "path")
 
     def _entered(self) -> set[int]:
-        folders = recorder_folders(self._launcher.handover.attempt, "process")
+        folders = recorder_folders(self._launcher.context.attempt, "process")
         return self.entered | {int(os.path.basename(folder).split("-")[1]) for folder in folders}
 
 
-def _isolating(command: tuple[str, ...]) -> tuple[str, ...]:
+def _isolation_flags(command: tuple[str, ...]) -> tuple[str, ...]:
     """The options of a Python's command line that keep it from loading `sitecustomize` by path."""
     letters = ""
     for argument in command[1:]:

@@ -19,7 +19,7 @@ from ...redaction.redactor import Redactor
 from ...store import rendezvous
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
-from ..core.channel import Receiver, warn
+from ..core.channel import ChannelReceiver, warn
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import (
     CHANNEL,
@@ -29,13 +29,13 @@ from ..core.launch_context import (
     with_recorder,
     without_recorder,
 )
-from ..files.router import Observer
+from ..files.router import FileRouter
 from ..files.shell_scripts import with_arguments
 from ..logs.output import OutputLog
 from ..session.attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
-from .fallback import Outside
-from .signals import Deputy
-from .stream_relay import Stream, open_streams
+from .fallback import FallbackRecorder
+from .signals import SignalForwarder
+from .stream_relay import RelayedStream, open_streams
 
 _SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
 _TOO_OLD = "the recorder could not be loaded; it needs Python 3.10 or newer"
@@ -70,12 +70,12 @@ def launch(options: LaunchOptions) -> LaunchOutcome:
     variables = without_recorder(inherited_variables())
     program = find_command(options.command[0], variables)
     os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
-    handover = create_attempt(options.name, options.tags, options.command, run=options.resume)
-    if handover is None:
+    context = create_attempt(options.name, options.tags, options.command, run=options.resume)
+    if context is None:
         _become(program, options.command, {**variables, LAUNCH: OFF})
     if options.fingerprint_every is not None:
-        handover = handover._replace(fingerprint_every=options.fingerprint_every)
-    return Launcher(options, program, variables, handover).run()
+        context = context._replace(fingerprint_every=options.fingerprint_every)
+    return Launcher(options, program, variables, context).run()
 
 
 def find_command(name: str, variables: Mapping[str, str]) -> str:
@@ -114,20 +114,20 @@ class Launcher:
         options: LaunchOptions,
         program: str,
         variables: dict[str, str],
-        handover: LaunchContext,
+        context: LaunchContext,
     ) -> None:
         self._options, self._program, self._variables = options, program, variables
         if variables.get("PYTHONHASHSEED", "random") in ("", "random"):
             # As random as Python's own choice, but one that can be made again.
             variables["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
-            handover = handover._replace(drew_hash_seed=True)
+            context = context._replace(drew_hash_seed=True)
         #: As the command is told it. A restart or a merge takes the launcher to another attempt.
-        self._handover = handover
-        self._receiver: Receiver | None = None
+        self._context = context
+        self._receiver: ChannelReceiver | None = None
         self._is_logging = not options.start_number
-        self._begin(handover, Redactor())
+        self._begin(context, Redactor())
 
-    def _begin(self, handover: LaunchContext, redactor: Redactor) -> None:
+    def _begin(self, context: LaunchContext, redactor: Redactor) -> None:
         options, variables = self._options, self._variables
         command, stored = redactor.invocation(options.command, variables)
         first = make_began(
@@ -136,23 +136,23 @@ class Launcher:
             command=command,
             cwd=os.getcwd(),
             variables=stored,
-            drew_hash_seed=handover.drew_hash_seed,
+            drew_hash_seed=context.drew_hash_seed,
             scrape=options.scrape,
             stdin=options.stdin or file_behind(0),
             start_number=options.start_number,
         )
-        self._scribe = EventWriter(handover, first, redactor)
+        self._writer = EventWriter(context, first, redactor)
         if options.sandbox:
-            self._scribe.add(options.sandbox)
-        self._observer = Observer(self._scribe)
-        self._log = OutputLog(self._scribe)
-        self._outside = Outside(self._scribe, options.command, variables)
+            self._writer.add(options.sandbox)
+        self._router = FileRouter(self._writer)
+        self._log = OutputLog(self._writer)
+        self._fallback = FallbackRecorder(self._writer, options.command, variables)
 
     def run(self) -> LaunchOutcome:
         command = self._options.command
         self._record_setup()
-        with self._scribe.guarding("recorder", "secrets that the command sets itself"):
-            self._receiver = Receiver()
+        with self._writer.gap_on_error("recorder", "secrets that the command sets itself"):
+            self._receiver = ChannelReceiver()
         try:
             pid, returncode, was_signalled = self._supervise()
         except SamerunError as error:
@@ -163,45 +163,45 @@ class Launcher:
                 self._receiver.close()
         self._follow_restart()
         if os.path.basename(command[0]) not in _SUBMITTERS:
-            with self._scribe.guarding("package", "Python and its packages"):
-                self._outside.finish(pid)
+            with self._writer.gap_on_error("package", "Python and its packages"):
+                self._fallback.finish(pid)
         ended = Ended(signal=-returncode) if returncode < 0 else Ended(exit_code=returncode)
         self._end(ended._replace(interrupted=was_signalled))
-        run = run_folder_of(rendezvous.current_attempt(self._handover.attempt))
-        rendezvous.forget_merged(self._handover.attempt)
+        run = run_folder_of(rendezvous.current_attempt(self._context.attempt))
+        rendezvous.forget_merged(self._context.attempt)
         return LaunchOutcome(os.path.basename(run), returncode)
 
     def _end(self, ended: Ended) -> None:
-        note_losses(self._scribe, "lines of output", self._log.close())
-        end_attempt(self._scribe, self._observer, ended)
+        note_losses(self._writer, "lines of output", self._log.close())
+        end_attempt(self._writer, self._router, ended)
 
     def _follow_restart(self) -> None:
-        latest, scribe = rendezvous.current_attempt(self._handover.attempt), self._scribe
-        if latest != os.path.realpath(scribe.handover.attempt):
+        latest, writer = rendezvous.current_attempt(self._context.attempt), self._writer
+        if latest != os.path.realpath(writer.context.attempt):
             self._end(Ended(restarted=True))
             self._begin(
-                self._handover._replace(attempt=latest, started=time.time()), scribe.redactor
+                self._context._replace(attempt=latest, started=time.time()), writer.redactor
             )
             self._record_setup()
 
     def _merge(self, into: str) -> None:
-        own = self._handover.attempt
+        own = self._context.attempt
         if rendezvous.current_attempt(own) == own != into:
             rendezvous.merge(own, into)
-            self._scribe.add(Joined(self._options.name, self._options.tags))
+            self._writer.add(Joined(self._options.name, self._options.tags))
 
     def _record_setup(self) -> None:
-        scribe, command = self._scribe, self._options.command
-        record_start(scribe, self._observer)
-        declare_inputs(scribe, self._observer, self._options.inputs)
-        with scribe.guarding("input", "paths in arguments"):
+        writer, command = self._writer, self._options.command
+        record_start(writer, self._router)
+        declare_inputs(writer, self._router, self._options.inputs)
+        with writer.gap_on_error("input", "paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
                 variables = with_arguments(self._variables, command[1:])
-                self._observer.script(os.path.abspath(self._program), os.getcwd(), variables)
-            self._observer.arguments(command, os.getcwd(), self._variables)
+                self._router.note_script(os.path.abspath(self._program), os.getcwd(), variables)
+            self._router.note_arguments(command, os.getcwd(), self._variables)
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
-            scribe.gap("recorder", "the job is not recorded", why, loud=True)
+            writer.add_gap("recorder", "the job is not recorded", why, loud=True)
 
     def _supervise(self) -> tuple[int, int, bool]:
         streams = open_streams()
@@ -211,28 +211,28 @@ class Launcher:
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGWINCH, lambda *_: _resize(distinct))
-        deputy = Deputy()
+        forwarder = SignalForwarder()
         child = self._spawn(streams)
-        deputy.stand_in_for(child)
+        forwarder.forward_to(child)
         for stream in distinct:
-            os.close(stream.inlet)
+            os.close(stream.write_end)
 
         pause_s, due = 0.4, time.monotonic() + 0.4
         while child.poll() is None:
-            if wakeup in self._carry(distinct, [wakeup], due - time.monotonic()):
+            if wakeup in self._relay(distinct, [wakeup], due - time.monotonic()):
                 os.read(wakeup, 4096)
             if time.monotonic() >= due:
-                self._look_around()
+                self._poll()
                 pause_s = min(1.5 * pause_s, HEARTBEAT_INTERVAL_S)
                 due = time.monotonic() + pause_s
-        deputy.stand_down()
+        forwarder.stop()
         self._drain(distinct)
-        return child.pid, child.returncode, deputy.was_signalled
+        return child.pid, child.returncode, forwarder.was_signalled
 
-    def _spawn(self, streams: dict[int, Stream]) -> "subprocess.Popen[bytes]":
+    def _spawn(self, streams: dict[int, RelayedStream]) -> "subprocess.Popen[bytes]":
         channel = self._receiver.path if self._receiver else None
-        variables = with_recorder(self._variables, self._scribe.handover, channel)
-        stdout, stderr = (streams[n].inlet if n in streams else None for n in (1, 2))
+        variables = with_recorder(self._variables, self._writer.context, channel)
+        stdout, stderr = (streams[n].write_end if n in streams else None for n in (1, 2))
 
         def spawn(command: list[str], program: str) -> "subprocess.Popen[bytes]":
             return subprocess.Popen(
@@ -249,29 +249,31 @@ class Launcher:
         except OSError as error:
             return spawn(_as_shell_script(self._program, self._options.command, error), "/bin/sh")
 
-    def _carry(self, streams: set[Stream], also: list[int], wait_s: float) -> list[int]:
+    def _relay(self, streams: set[RelayedStream], also: list[int], wait_s: float) -> list[int]:
         """Wait for output or for one of `also`, pass on what came, and return what was ready."""
-        outlets = {stream.outlet: stream for stream in streams if stream.is_open}
+        read_ends = {stream.read_end: stream for stream in streams if stream.is_open}
         channel = [self._receiver.descriptor] if self._receiver else []
-        ready: list[int] = select.select([*outlets, *channel, *also], [], [], max(wait_s, 0))[0]
-        chunks = [(stream, stream.read()) for outlet, stream in outlets.items() if outlet in ready]
-        with self._scribe.guarding("output", "output"):
+        ready: list[int] = select.select([*read_ends, *channel, *also], [], [], max(wait_s, 0))[0]
+        chunks = [
+            (stream, stream.read()) for read_end, stream in read_ends.items() if read_end in ready
+        ]
+        with self._writer.gap_on_error("output", "output"):
             is_ours = self._is_logging
-            self._take_messages()  # After reading: a secret is announced before it can be printed.
+            self._handle_messages()  # After reading: a secret is sent before it is printed.
             for stream, chunk in chunks if is_ours or self._is_logging else ():
                 self._log.feed(stream.target, chunk)
         for stream, chunk in chunks:
             stream.forward(chunk)
         return ready
 
-    def _take_messages(self) -> None:
+    def _handle_messages(self) -> None:
         for kind, text in self._receiver.messages() if self._receiver else ():
             if kind == "secret":
-                self._scribe.redactor.learn(text)
+                self._writer.redactor.learn(text)
             elif kind == "warning":
                 warn(text)
             elif kind == "entered":
-                self._outside.entered.add(int(text))
+                self._fallback.entered.add(int(text))
             elif kind in ("began", "moved-on"):
                 self._is_logging = kind == "began"
             elif kind == "restarted":
@@ -280,28 +282,28 @@ class Launcher:
                 self._merge(text)
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
-                self._outside.record(int(pid), executable, _TOO_OLD)
+                self._fallback.record(int(pid), executable, _TOO_OLD)
 
-    def _look_around(self) -> None:
+    def _poll(self) -> None:
         self._follow_restart()
-        self._scribe.journal.beat()
+        self._writer.journal.beat()
         self._log.flush()
-        with self._scribe.guarding("recorder", "processes that the recorder could not enter"):
-            self._outside.look()
+        with self._writer.gap_on_error("recorder", "processes that the recorder could not enter"):
+            self._fallback.scan()
 
-    def _drain(self, streams: set[Stream]) -> None:
-        self._carry(streams, [], 0)
+    def _drain(self, streams: set[RelayedStream]) -> None:
+        self._relay(streams, [], 0)
         left_s = _DRAIN_S
         while left_s > 0 and any(stream.is_open for stream in streams):
             began_waiting = time.monotonic()
-            self._carry(streams, [], left_s)
+            self._relay(streams, [], left_s)
             # A slow reader of our output must not use up the time for what is in the pipe.
             left_s -= min(time.monotonic() - began_waiting, _DRAIN_S / 4)
         for stream in streams:
-            stream.abandon()
+            stream.detach()
 
 
-def _resize(streams: set[Stream]) -> None:
+def _resize(streams: set[RelayedStream]) -> None:
     resized = [stream for stream in streams if stream.match_size()]
     if resized:
         os.killpg(0, signal.SIGWINCH)  # The command may have asked for the size before it changed.

@@ -14,39 +14,39 @@ import time
 from types import FrameType
 from typing import NoReturn
 
-_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
+_FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU")
 #: Time for a sender that signals the processes of a job one by one, as Slurm does.
 _SENDER_TIME_S = 0.02
 
 
-class Deputy:
+class SignalForwarder:
     """Make it before the command starts, so that no signal falls between the two."""
 
     def __init__(self) -> None:
         self._command: subprocess.Popen[bytes] | None = None
-        self._witness: subprocess.Popen[bytes] | None = None
+        self._sentinel: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._waiting: list[int] = []
         self._is_busy = False
         self.was_signalled = False
-        numbers = [getattr(signal, name) for name in _PASSED_ON]
+        numbers = [getattr(signal, name) for name in _FORWARDED]
         numbers += range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1)
         # A signal that is ignored, as under `nohup`, stays so for the command too.
         self._numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]
         for number in self._numbers:
             signal.signal(number, self._received)
 
-    def stand_in_for(self, command: "subprocess.Popen[bytes]") -> None:
+    def forward_to(self, command: "subprocess.Popen[bytes]") -> None:
         # SIGKILL cannot be passed on, so a shell waits for the launcher to vanish, and does it.
-        self._guard = _shell(f"read _ || kill -9 {command.pid}", new_session=True)
-        self._witness = _new_witness()
+        self._guard = _start_shell(f"read _ || kill -9 {command.pid}", new_session=True)
+        self._sentinel = _start_sentinel()
         self._command = command
-        self._pass_on()
+        self._forward()
 
-    def stand_down(self) -> None:
+    def stop(self) -> None:
         """The command has ended. From here on, a signal means the launcher."""
         self._command = None
-        for helper in filter(None, (self._guard, self._witness)):
+        for helper in filter(None, (self._guard, self._sentinel)):
             helper.communicate(b"\n")
         for number in self._numbers:
             signal.signal(number, signal.SIG_DFL)
@@ -54,9 +54,9 @@ class Deputy:
     def _received(self, number: int, _frame: FrameType | None) -> None:
         self.was_signalled = True
         self._waiting.append(number)
-        self._pass_on()
+        self._forward()
 
-    def _pass_on(self) -> None:
+    def _forward(self) -> None:
         while self._waiting and not self._is_busy and (command := self._command):
             self._is_busy = True  # A handler can interrupt itself.
             try:
@@ -72,18 +72,18 @@ class Deputy:
     def _was_sent_to_group(self) -> bool:
         """Signals that come within moments of each other count as sent alike."""
         time.sleep(_SENDER_TIME_S)
-        witness, self._witness = self._witness, _new_witness()
-        if witness is None:
+        sentinel, self._sentinel = self._sentinel, _start_sentinel()
+        if sentinel is None:
             return False
-        witness.communicate()  # With a signal pending, it cannot reach the end of its input.
-        return witness.returncode < 0
+        sentinel.communicate()  # With a signal pending, it cannot reach the end of its input.
+        return sentinel.returncode < 0
 
 
-def _new_witness() -> "subprocess.Popen[bytes] | None":
-    return _shell("ulimit -c 0; exec cat", new_session=False)
+def _start_sentinel() -> "subprocess.Popen[bytes] | None":
+    return _start_shell("ulimit -c 0; exec cat", new_session=False)
 
 
-def _shell(script: str, *, new_session: bool) -> "subprocess.Popen[bytes] | None":
+def _start_shell(script: str, *, new_session: bool) -> "subprocess.Popen[bytes] | None":
     try:
         return subprocess.Popen(
             ["/bin/sh", "-c", script],

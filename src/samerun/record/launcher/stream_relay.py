@@ -17,21 +17,21 @@ from ..core.channel import warn
 _CHUNK_BYTES = 1 << 16
 
 
-class Stream:
-    """From the command's end, `inlet`, to this process's own descriptor `target`."""
+class RelayedStream:
+    """From the command's end, `write_end`, to this process's own descriptor `target`."""
 
     def __init__(self, target: int) -> None:
         self.target = target
         self.is_open = True
         self._is_terminal = os.isatty(target)
-        self.outlet, self.inlet = os.openpty() if self._is_terminal else os.pipe()
+        self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
         if self._is_terminal:
             modes = termios.tcgetattr(target)
             modes[
                 1
             ] &= ~termios.OPOST  # The real terminal turns newlines into CRLF; once is enough.
-            termios.tcsetattr(self.inlet, termios.TCSANOW, modes)
-            self._modes = termios.tcgetattr(self.inlet)
+            termios.tcsetattr(self.write_end, termios.TCSANOW, modes)
+            self._modes = termios.tcgetattr(self.write_end)
             self.match_size()
 
     def match_size(self) -> bool:
@@ -39,15 +39,16 @@ class Stream:
         with contextlib.suppress(OSError):
             if self._is_terminal and self.is_open:
                 size, old = (
-                    fcntl.ioctl(d, termios.TIOCGWINSZ, bytes(8)) for d in (self.target, self.outlet)
+                    fcntl.ioctl(d, termios.TIOCGWINSZ, bytes(8))
+                    for d in (self.target, self.read_end)
                 )
-                fcntl.ioctl(self.outlet, termios.TIOCSWINSZ, size)
+                fcntl.ioctl(self.read_end, termios.TIOCSWINSZ, size)
                 return size != old
         return False
 
     def read(self) -> bytes:
         try:
-            chunk = os.read(self.outlet, _CHUNK_BYTES)
+            chunk = os.read(self.read_end, _CHUNK_BYTES)
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
             chunk = b""
         if self._is_terminal:
@@ -59,7 +60,7 @@ class Stream:
     def _mirror_modes(self) -> None:
         """curses sets the modes of the keyboard through its output, which is not the real one."""
         with contextlib.suppress(termios.error):
-            modes = termios.tcgetattr(self.outlet)
+            modes = termios.tcgetattr(self.read_end)
             if modes != self._modes:
                 self._modes = modes
                 output_flags = termios.tcgetattr(self.target)[1]
@@ -83,24 +84,24 @@ class Stream:
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
-            os.close(self.outlet)
+            os.close(self.read_end)
 
-    def abandon(self) -> None:
+    def detach(self) -> None:
         """Leave the stream to `cat`, for a background process that outlives the command."""
         if self.is_open:
             with contextlib.suppress(OSError):
                 subprocess.Popen(
-                    ["cat"], stdin=self.outlet, stdout=self.target, stderr=subprocess.DEVNULL
+                    ["cat"], stdin=self.read_end, stdout=self.target, stderr=subprocess.DEVNULL
                 )
             self.close()
 
 
-def open_streams() -> dict[int, Stream]:
+def open_streams() -> dict[int, RelayedStream]:
     """A stream for each of the descriptors 1 and 2; one for both where they lead to one place."""
-    streams: dict[int, Stream] = {}
+    streams: dict[int, RelayedStream] = {}
     # Where a stream was closed at the start, its number may by now be one of our own files'.
     for target in (n for n, stream in ((1, sys.__stdout__), (2, sys.__stderr__)) if stream):
         with contextlib.suppress(OSError, termios.error):  # Then the command inherits it as it is.
             is_shared = 1 in streams and os.path.sameopenfile(1, target)
-            streams[target] = streams[1] if is_shared else Stream(target)
+            streams[target] = streams[1] if is_shared else RelayedStream(target)
     return streams

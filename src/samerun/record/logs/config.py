@@ -9,7 +9,7 @@ from ...model.codec import encode_float
 from ...model.setup import REDACTED
 from ...redaction.redactor import Redactor
 from ...redaction.secret_names import secrecy
-from .metrics import scalar
+from .metrics import to_number
 
 MAX_DEPTH = 32
 MAX_VALUES = 20_000
@@ -27,7 +27,7 @@ class ConfigReader:
         self.was_cut = False
 
     def read(self, config: object) -> dict[str, Any]:
-        fields = _fields(config)
+        fields = _named_fields(config)
         if fields is None and hasattr(config, "__dict__"):
             fields = {key: value for key, value in vars(config).items() if key[:1] != "_"}
         if fields is None:
@@ -48,18 +48,18 @@ class ConfigReader:
         if isinstance(value, str):
             text = self._redactor.setting(name, str.__str__(value))
             return text if len(text) <= MAX_TEXT_LENGTH else text[:MAX_TEXT_LENGTH] + self._cut()
-        if (number := scalar(value)) is not None and not getattr(value, "shape", ()):
+        if (number := to_number(value)) is not None and not getattr(value, "shape", ()):
             if secrecy(name) == "certain":
                 return REDACTED
             return encode_float(number) if isinstance(number, float) else number
         around = (*around, id(value))
-        if (fields := _fields(value)) is not None:
+        if (fields := _named_fields(value)) is not None:
             return self._plain_fields(name, fields, around)
         if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray | range):
             return self._plain_items(name, value, around)
         if hasattr(value, "tolist") and getattr(value, "nbytes", MAX_VALUES) < MAX_VALUES:
             return self._plain(name, value.tolist(), around)
-        return self._plain(name, _text(value), around)
+        return self._plain(name, _stable_text(value), around)
 
     def _plain_fields(self, name: str, fields: Any, around: tuple[int, ...]) -> dict[str, Any]:
         plain = {}
@@ -96,7 +96,7 @@ class ConfigReader:
         return _CUT
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def _named_fields(value: Any) -> Mapping[Any, Any] | None:
     """The named parts of a mapping, namespace, dataclass, named tuple or model."""
     kind = type(value)
     if isinstance(value, Mapping):
@@ -111,7 +111,7 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _text(value: Any) -> str:
+def _stable_text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if hasattr(value, "__qualname__"):

@@ -3,10 +3,10 @@
 from ...store.metrics import Number
 
 #: A library, and what tells its writers or runs apart.
-Feed = tuple[str, str]
+MetricSource = tuple[str, str]
 
 
-class Echoes:
+class MetricDeduplicator:
     """A name belongs to `log` if the script gives it there, else to the first feed that has it.
 
     Another feed's value is an echo if it repeats the latest from another library. Otherwise that
@@ -14,12 +14,12 @@ class Echoes:
     """
 
     def __init__(self) -> None:
-        self._given: set[str] = set()
-        self._curves: dict[str, dict[Feed, str]] = {}
+        self._logged: set[str] = set()
+        self._curves: dict[str, dict[MetricSource, str]] = {}
         #: By name, each library's latest step and value.
         self._latest: dict[str, dict[str, tuple[Number | None, Number]]] = {}
 
-    def given(self, row: dict[str, Number], step: Number | None) -> dict[str, Number]:
+    def filter_logged(self, row: dict[str, Number], step: Number | None) -> dict[str, Number]:
         """The part of a row from `log` that is new. Only a name's first point can be an echo."""
         new = {
             name: value
@@ -29,25 +29,25 @@ class Echoes:
                 for at, earlier in self._latest.pop(name, {}).values()
             )
         }
-        self._given.update(row)
+        self._logged.update(row)
         return new
 
-    def captured(
-        self, feed: Feed, row: dict[str, Number], step: Number | None
+    def filter_captured(
+        self, source: MetricSource, row: dict[str, Number], step: Number | None
     ) -> dict[str, Number]:
         """The part of a feed's row that is new, under the names of its curves."""
         new = {}
         for name, value in row.items():
-            if name in self._given:
+            if name in self._logged:
                 continue
             curves, latest = self._curves.setdefault(name, {}), self._latest.setdefault(name, {})
-            if feed not in curves:
-                others = (point for library, point in latest.items() if library != feed[0])
+            if source not in curves:
+                others = (point for library, point in latest.items() if library != source[0])
                 if any(is_same(value, earlier) for _, earlier in others):
                     continue
-                curves[feed] = f"{name}#{len(curves) + 1}" if curves else name
-            latest[feed[0]] = step, value
-            new[curves[feed]] = value
+                curves[source] = f"{name}#{len(curves) + 1}" if curves else name
+            latest[source[0]] = step, value
+            new[curves[source]] = value
         return new
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...store.metrics import MetricsWriter, Number
 from ..core.event_writer import EventWriter
-from .deduplicate import Echoes, Feed
+from .deduplicate import MetricDeduplicator, MetricSource
 
 MAX_NAME_LENGTH = 1_000
 MAX_NAMES = 50_000
@@ -15,40 +15,40 @@ MAX_DEPTH = 16
 
 _TOO_MANY = "some metrics", f"a process records only its first {MAX_NAMES:,} names"
 
-Refuse = Callable[[str, str], None]
+OnSkipped = Callable[[str, str], None]
 
 
 class MetricLog:
-    def __init__(self, scribe: EventWriter) -> None:
-        self._scribe = scribe
-        self._echoes = Echoes()
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self._deduplicator = MetricDeduplicator()
         self._names: set[str] = set()
-        self.writer = MetricsWriter(scribe.journal)
+        self.file = MetricsWriter(writer.journal)
 
     def restart(self) -> None:
         """Go on in the scribe's new journal."""
-        self.writer = MetricsWriter(self._scribe.journal)
+        self.file = MetricsWriter(self._writer.journal)
 
     def log(self, values: Any, step: Any) -> None:
         """It never raises."""
         try:
             is_simple = type(values) is dict and (type(step) is int or step is None)
-            if is_simple and self.writer.write(values, step):
+            if is_simple and self.file.write(values, step):
                 return
-            if row := dict(numbers(values, self._refuse)):
+            if row := dict(flatten_numbers(values, self._skipped)):
                 step = self._step(step)
-                if row := self._echoes.given(self._admitted(row), step):
-                    self.writer.write(row, step, "given")
+                if row := self._deduplicator.filter_logged(self._limit_names(row), step):
+                    self.file.write(row, step, "given")
         except Exception as error:
-            self._scribe.failed("metric", "a row of metrics", error)
+            self._writer.add_failure("metric", "a row of metrics", error)
 
-    def capture(self, feed: Feed, row: dict[str, Number], step: Any) -> None:
+    def capture(self, source: MetricSource, row: dict[str, Number], step: Any) -> None:
         """Record what a tracker or trainer was given, less what is on record already."""
         step = self._step(step)
-        if row := self._echoes.captured(feed, self._admitted(row), step):
-            self.writer.write(row, step, "captured")
+        if row := self._deduplicator.filter_captured(source, self._limit_names(row), step):
+            self.file.write(row, step, "captured")
 
-    def _admitted(self, row: dict[str, Number]) -> dict[str, Number]:
+    def _limit_names(self, row: dict[str, Number]) -> dict[str, Number]:
         """A name for each step, as in `f"loss_{step}"`, must not cost ever more time and memory."""
         if self._names.issuperset(row):
             return row
@@ -56,34 +56,38 @@ class MetricLog:
         room = MAX_NAMES - len(self._names)
         self._names.update(new[:room])
         if len(new) > room:
-            self._refuse(*_TOO_MANY)
+            self._skipped(*_TOO_MANY)
         return {name: value for name, value in row.items() if name in self._names}
 
     def _step(self, step: Any) -> Number | None:
-        number = step_of(step)
+        number = to_step(step)
         if number is None and step is not None:
-            self._refuse("a step", f"{_a(step)} is no step, so its points are counted instead")
+            self._skipped(
+                "a step", f"{_type_phrase(step)} is no step, so its points are counted instead"
+            )
         return number
 
-    def _refuse(self, what: str, why: str) -> None:
-        self._scribe.gap("metric", what, why, loud=True)
+    def _skipped(self, what: str, why: str) -> None:
+        self._writer.add_gap("metric", what, why, loud=True)
 
 
-def numbers(values: Any, refuse: Refuse) -> Iterator[tuple[str, Number]]:
-    """Each number in nested mappings, by name. `refuse` is told what is left out, and why."""
+def flatten_numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, Number]]:
+    """Each number in nested mappings, by name. `on_skipped` is told what is left out, and why."""
     if not isinstance(values, Mapping):
-        refuse("metrics", f"`log` takes a mapping of names to numbers, not {_a(values)}")
+        on_skipped(
+            "metrics", f"`log` takes a mapping of names to numbers, not {_type_phrase(values)}"
+        )
         return
     for count, (name, value) in enumerate(_leaves(values, "", 0)):
         if count == MAX_NAMES:
-            refuse(*_TOO_MANY)
+            on_skipped(*_TOO_MANY)
             return
         if len(name) > MAX_NAME_LENGTH:
-            refuse(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH:,} long")
+            on_skipped(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH:,} long")
         elif isinstance(value, Mapping):
-            refuse("some metrics", f"not recorded where they are nested over {MAX_DEPTH} deep")
-        elif (number := scalar(value)) is None:
-            refuse(f"metric {name!r}", "not recorded where its value is no single number")
+            on_skipped("some metrics", f"not recorded where they are nested over {MAX_DEPTH} deep")
+        elif (number := to_number(value)) is None:
+            on_skipped(f"metric {name!r}", "not recorded where its value is no single number")
         else:
             yield name, number
 
@@ -96,12 +100,12 @@ def _leaves(values: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tupl
             yield prefix + str(key), value
 
 
-def step_of(step: Any) -> Number | None:
-    number = scalar(step)
+def to_step(step: Any) -> Number | None:
+    number = to_number(step)
     return number if number is not None and isfinite(number) else None
 
 
-def scalar(value: Any) -> Number | None:
+def to_number(value: Any) -> Number | None:
     """The plain number in a Python, NumPy, torch or JAX scalar; None for anything else."""
     try:
         if hasattr(value, "shape"):
@@ -115,5 +119,5 @@ def scalar(value: Any) -> Number | None:
         return None
 
 
-def _a(value: object) -> str:
+def _type_phrase(value: object) -> str:
     return f"a {type(value).__name__}"

@@ -17,9 +17,9 @@ _PREVIEW_INTERVAL_S = 5.0
 class OutputLog:
     """Several streams share the file, each with its own unfinished line."""
 
-    def __init__(self, scribe: EventWriter) -> None:
-        self._scribe = scribe
-        self._file = Appender(os.path.join(scribe.journal.folder, OUTPUT), scribe.journal.on_error)
+    def __init__(self, writer: EventWriter) -> None:
+        self._writer = writer
+        self._file = Appender(os.path.join(writer.journal.folder, OUTPUT), writer.journal.on_error)
         self._unfinished: dict[int, bytes] = {}
         self._previewed = time.monotonic()
 
@@ -42,8 +42,8 @@ class OutputLog:
             self._unfinished[stream] = self._unfinished.get(stream, b"") + rest
 
     def _save(self, lines: bytes) -> None:
-        self._scribe.journal.open()
-        text = self._scribe.redactor.text(lines.decode("utf-8", "surrogateescape"))
+        self._writer.journal.open()
+        text = self._writer.redactor.text(lines.decode("utf-8", "surrogateescape"))
         self._file.write(text.encode("utf-8", "surrogateescape"))
 
     def flush(self) -> None:

@@ -21,7 +21,7 @@ def install(copy: Copy) -> None:
     for number, stream in enumerate((sys.stdout, sys.stderr)):
         with contextlib.suppress(AttributeError, TypeError):
             if not _is_copied(stream):
-                vars(stream)["write"] = _Copying(copy, number, stream.write)
+                vars(stream)["write"] = _CopyingWrite(copy, number, stream.write)
 
 
 def was_replaced() -> bool:
@@ -33,10 +33,10 @@ def was_replaced() -> bool:
 
 
 def _is_copied(stream: object) -> bool:
-    return isinstance(vars(stream).get("write"), _Copying)
+    return isinstance(vars(stream).get("write"), _CopyingWrite)
 
 
-class _Copying:
+class _CopyingWrite:
     """Stands in for a stream's `write`."""
 
     def __init__(self, copy: Copy, number: int, write: Callable[[Any], Any]) -> None:
@@ -49,7 +49,7 @@ class _Copying:
         return written
 
 
-def forgive_syncing() -> None:
+def ignore_fsync_errors_on_pipes() -> None:
     """Under a launcher, `> train.log` is a pipe to the program, and a pipe cannot be synced."""
     sync = os.fsync
 

@@ -20,12 +20,12 @@ from .index import CacheIndex
 
 #: A smaller file is parsed in a few hundredths of a second.
 INDEXED_BYTES = 1024 * 1024
-_SEAL_BYTES = 256
+_CHECKED_BYTES = 256
 
 #: Adds the points in blocks of lines to some series, and returns how many lines were damaged.
 Parser = Callable[[Iterable[bytes], dict[str, Series]], int]
 #: How far a file was read and the bytes just before that; then the file's size and time.
-_Mark = tuple[int, bytes, int, int]
+_Position = tuple[int, bytes, int, int]
 
 
 def cached_series(
@@ -40,7 +40,7 @@ def cached_series(
         return {} if names else read_series(folder, gaps)
     found: dict[str, Series] = {}
     with reading_rows(path, gaps) as skipped:
-        index = _Curves(path, "logged")
+        index = _CachedFile(path, "logged")
         skipped.lines = index.read(found, wanted, lambda blocks, to: add_rows(blocks, to, names))
     return found
 
@@ -49,7 +49,7 @@ def cached_printed(path: str, rules: object, parse: Parser) -> dict[str, Series]
     """What `parse` finds in a log. The `repr` of `rules` must tell one parser from another."""
     found: dict[str, Series] = {}
     if _is_long(path):
-        _Curves(path, f"printed {rules!a}").read(found, None, parse)
+        _CachedFile(path, f"printed {rules!a}").read(found, None, parse)
     else:
         parse(read_blocks(path), found)
     return found
@@ -59,7 +59,7 @@ def _is_long(path: str) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) >= INDEXED_BYTES
 
 
-class _Curves:
+class _CachedFile:
     """What one parser found in one file."""
 
     def __init__(self, path: str, parser: str) -> None:
@@ -74,11 +74,11 @@ class _Curves:
         start = self._offset
         damaged = parse(self._whole_lines(), found)
         if self._offset > start and not damaged:
-            mark = self._mark(self._offset)
+            position = self._position(self._offset)
             for name, series in found.items():
-                self._index(name).save({"mark": mark, **_entry(series)})
+                self._index(name).save({"mark": position, **_entry(series)})
             if names is None:
-                self._index(None).save({"mark": mark, "names": list(found)})
+                self._index(None).save({"mark": position, "names": list(found)})
         return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
 
     def _index(self, name: str | None) -> CacheIndex:
@@ -86,30 +86,30 @@ class _Curves:
 
     def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
         """All or nothing, as the file is read on from one place."""
-        marks = set()
+        positions = set()
         if names is None:
             contents = self._index(None).load()
-            names, marks = contents.get("names", []), {contents.get("mark")}
+            names, positions = contents.get("names", []), {contents.get("mark")}
         for name in names:
             entry = self._index(name).load()
-            marks.add(entry.get("mark"))
+            positions.add(entry.get("mark"))
             if entry:
                 found[name] = _series(entry)
-        mark = marks.pop()
-        if mark and not marks and self._holds(mark):
-            self._offset = mark[0]
+        position = positions.pop()
+        if position and not positions and self._is_still_valid(position):
+            self._offset = position[0]
         else:
             found.clear()
 
-    def _mark(self, offset: int) -> _Mark:
+    def _position(self, offset: int) -> _Position:
         with open(self._path, "rb") as file:
-            seal = file.read(offset - file.seek(max(offset - _SEAL_BYTES, 0)))
-        return offset, seal, self._status.st_size, self._status.st_mtime_ns
+            last_bytes = file.read(offset - file.seek(max(offset - _CHECKED_BYTES, 0)))
+        return offset, last_bytes, self._status.st_size, self._status.st_mtime_ns
 
-    def _holds(self, mark: _Mark) -> bool:
+    def _is_still_valid(self, position: _Position) -> bool:
         """Whether the file is as it was, or was only added to."""
-        now = self._mark(mark[0])
-        return now == mark or (now[1] == mark[1] and now[2] > mark[2])
+        now = self._position(position[0])
+        return now == position or (now[1] == position[1] and now[2] > position[2])
 
     def _whole_lines(self) -> Iterator[bytes]:
         """Those past the offset. A last line that its writer may yet finish is set aside."""

@@ -24,7 +24,7 @@ WorkspaceKind = Literal["environments", "trials", "packs"]
 _LOCK = ".lock"
 #: Its presence says that the folder is complete, and worth keeping for the next user.
 STAMP = "complete.json"
-_SIGN = ".held"
+_MARKER = ".held"
 #: A folder that has no lock yet is being made, and a sign counts, unless it is older than this.
 _STALE_S = 3600
 _REFRESH_S = 300
@@ -46,7 +46,7 @@ def new_workspace(kind: WorkspaceKind, key: str = "") -> Iterator[str]:
     os.makedirs(workspace_root(kind), mode=0o700, exist_ok=True)
     os.mkdir(folder)
     try:
-        with locked(f"{folder}/{_LOCK}.new", fcntl.LOCK_SH), _signed(folder):
+        with locked(f"{folder}/{_LOCK}.new", fcntl.LOCK_SH), _marked_as_held(folder):
             os.rename(f"{folder}/{_LOCK}.new", f"{folder}/{_LOCK}")
             yield folder
     finally:
@@ -63,28 +63,28 @@ def hold(folder: str) -> Iterator[bool]:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError):
             stack.enter_context(locked(f"{folder}/{_LOCK}", fcntl.LOCK_SH))
-            stack.enter_context(_signed(folder))
+            stack.enter_context(_marked_as_held(folder))
         yield is_stamped(folder)
 
 
 @contextlib.contextmanager
-def _signed(folder: str) -> Iterator[None]:
-    sign = os.path.join(folder, f"{_SIGN}.{os.urandom(4).hex()}.{_host()}")
+def _marked_as_held(folder: str) -> Iterator[None]:
+    marker = os.path.join(folder, f"{_MARKER}.{os.urandom(4).hex()}.{_host()}")
     released = threading.Event()
 
     def refresh() -> None:
         while not released.wait(_REFRESH_S):
             with contextlib.suppress(OSError):
-                os.utime(sign)
+                os.utime(marker)
 
-    open(sign, "xb").close()
+    open(marker, "xb").close()
     threading.Thread(target=refresh, daemon=True).start()
     try:
         yield
     finally:
         released.set()
         with contextlib.suppress(FileNotFoundError):
-            os.unlink(sign)
+            os.unlink(marker)
 
 
 def _host() -> str:
@@ -92,8 +92,8 @@ def _host() -> str:
 
 
 def _is_held_elsewhere(folder: str) -> bool:
-    signs = (name for name in os.listdir(folder) if name.startswith(f"{_SIGN}."))
-    return any(_is_fresh(f"{folder}/{name}") for name in signs if not name.endswith(_host()))
+    markers = (name for name in os.listdir(folder) if name.startswith(f"{_MARKER}."))
+    return any(_is_fresh(f"{folder}/{name}") for name in markers if not name.endswith(_host()))
 
 
 def _is_fresh(path: str) -> bool:
@@ -131,13 +131,13 @@ def unused(kind: WorkspaceKind, *, stamped: bool) -> list[str]:
     found = []
     for folder in workspaces(kind):
         if is_stamped(folder) == stamped:
-            with _alone_in(folder) as is_alone:
+            with _exclusive_lock(folder) as is_alone:
                 found += [folder] * is_alone
     return found
 
 
 def remove_unless_held(folder: str, *, stamped: bool) -> None:
-    with _alone_in(folder) as is_alone:
+    with _exclusive_lock(folder) as is_alone:
         if is_alone and is_stamped(folder) == stamped:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(os.path.join(folder, STAMP))  # First, in case the rest is cut short.
@@ -145,7 +145,7 @@ def remove_unless_held(folder: str, *, stamped: bool) -> None:
 
 
 @contextlib.contextmanager
-def _alone_in(folder: str) -> Iterator[bool]:
+def _exclusive_lock(folder: str) -> Iterator[bool]:
     lock = os.path.join(folder, _LOCK)
     with contextlib.ExitStack() as stack:
         is_alone = False

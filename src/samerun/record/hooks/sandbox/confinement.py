@@ -18,13 +18,13 @@ from ....model.paths import is_within, path_and_parents
 from ....model.sandbox import SandboxSpec
 from ...core.launch_context import RECORDER_FOLDER
 from ...session.session import Session
-from ..audit import NATIVE_WRITE, WRITES, Watch, path_of
+from ..audit import NATIVE_WRITE, WRITE_FLAGS, Dispatcher, path_of
 from .copy_up import copy_up
 
 #: The recorder loads parts of itself late, and may well be one of the user's editable installs.
 _SAMERUN = os.path.realpath(os.path.dirname(RECORDER_FOLDER))
-_MAX_NAMED = 50
-_STRAYED_EXIT_CODE = 125
+_MAX_REPORTED = 50
+_LEFT_SANDBOX_EXIT_CODE = 125
 _LOADERS = (
     (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
@@ -32,13 +32,17 @@ _LOADERS = (
 )
 
 
-class Confinement:
-    def __init__(self, stage: SandboxSpec, session: Session, watch: Watch) -> None:
-        self._watch, self._copying = watch, set[int]()
-        self._stage, self._scribe, self._places = stage, session.scribe, session.observer.places
-        self._originals = {source.path for source in stage.sources}
-        self._is_foreign = os.path.realpath(sys.prefix) != stage.prefix
-        self._with_hidden = set(map(os.path.dirname, stage.unlinked))
+class FileGuard:
+    def __init__(self, sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._copying = dispatcher, set[int]()
+        self._sandbox, self._writer, self._classifier = (
+            sandbox,
+            session.writer,
+            session.router.classifier,
+        )
+        self._originals = {source.path for source in sandbox.sources}
+        self._is_foreign = os.path.realpath(sys.prefix) != sandbox.prefix
+        self._with_hidden = set(map(os.path.dirname, sandbox.unlinked))
         self._named: set[str] = set()
 
     def install(self) -> None:
@@ -76,14 +80,14 @@ class Confinement:
         real = os.path.realpath(path)
         return (
             not self._originals.isdisjoint(path_and_parents(real))
-            and not is_within(real, self._stage.folder)
+            and not is_within(real, self._sandbox.folder)
             and not is_within(real, _SAMERUN)
-            and self._places.locate(real)[0] not in ("site", "ignored")
+            and self._classifier.kind_of(real) not in ("site", "ignored")
         )
 
     def _finder_of_copy(self, entry: str) -> machinery.FileFinder:
         """A script that puts an absolute path on `sys.path` gets the copy's modules."""
-        copy = self._stage.copy_of(os.path.realpath(entry))
+        copy = self._sandbox.copy_of(os.path.realpath(entry))
         if not self._is_users(entry) or not os.path.isdir(copy):
             raise ImportError("not one of the user's folders")
         return machinery.FileFinder(copy, *_LOADERS)
@@ -94,7 +98,7 @@ class Confinement:
 
     def _run(self, file: object) -> None:
         path = path_of(file) if isinstance(file, str) and not file.startswith("<") else None
-        kind = self._places.locate(path)[0] if path else "ignored"
+        kind = self._classifier.kind_of(path) if path else "ignored"
         if path is None or kind in ("site", "ignored") or not os.path.isfile(path):
             return
         if self._is_users(path):
@@ -103,11 +107,11 @@ class Confinement:
             self._stop(f"the command chose another environment, {sys.prefix}")
 
     def _stop(self, why: str) -> NoReturn:
-        self._scribe.add(LeftSandbox(why))
-        os._exit(_STRAYED_EXIT_CODE)
+        self._writer.add(LeftSandbox(why))
+        os._exit(_LEFT_SANDBOX_EXIT_CODE)
 
     def _open(self, file: object, _mode: str | None, flags: int) -> None:
-        if flags & WRITES:
+        if flags & WRITE_FLAGS:
             self._change(file, keeps_content=not flags & os.O_TRUNC)
         elif (
             self._with_hidden
@@ -134,11 +138,11 @@ class Confinement:
             self._copy_up(path, with_content=True)
 
     def _copy_up(self, path: str, *, with_content: bool) -> None:
-        if self._stage.linked and (thread := _thread.get_ident()) not in self._copying:
+        if self._sandbox.linked and (thread := _thread.get_ident()) not in self._copying:
             self._copying.add(thread)
             try:
-                with self._watch.looking_away():
-                    copy_up(self._stage, path, with_content=with_content)
+                with self._dispatcher.paused():
+                    copy_up(self._sandbox, path, with_content=with_content)
             finally:
                 self._copying.discard(thread)
 
@@ -153,12 +157,12 @@ class Confinement:
         self._change_entry(old, old_folder)
 
     def _check(self, real: str) -> None:
-        if self._stage.may_write(real):
+        if self._sandbox.may_write(real):
             return
         is_news = "/__pycache__" not in real and real not in self._named
-        if is_news and len(self._named) < _MAX_NAMED:
+        if is_news and len(self._named) < _MAX_REPORTED:
             self._named.add(real)
-            self._scribe.add(WriteBlocked(real))
+            self._writer.add(WriteBlocked(real))
         raise PermissionError(errno.EACCES, "samerun keeps a trial from writing here", real)
 
 

@@ -16,9 +16,9 @@ from ....model.sandbox import SandboxSpec
 from ....probes.process import liveness
 from ....probes.system_files import names_in, read_text
 from ...session.session import Session
-from ..audit import Watch
+from ..audit import Dispatcher
 
-_MAX_NAMED = 20
+_MAX_REPORTED = 20
 _TABLE_BYTES = 2**24
 _NUMERIC = re.compile(r"[\d.]+|.*:.*")
 #: A datagram socket that is connected to these sends nothing: it asks for its own address.
@@ -27,9 +27,9 @@ _TCP_LISTENING = "0A"
 _REFUSAL = "samerun keeps a trial from reaching {}; --allow-network lets it"
 
 
-class Connections:
-    def __init__(self, stage: SandboxSpec, session: Session, watch: Watch) -> None:
-        self._stage, self._scribe, self._watch = stage, session.scribe, watch
+class NetworkGuard:
+    def __init__(self, sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
+        self._sandbox, self._writer, self._dispatcher = sandbox, session.writer, dispatcher
         self._named: set[str] = set()
 
     def install(self) -> None:
@@ -43,7 +43,7 @@ class Connections:
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if handler := handlers.get(event):
-                with self._watch.looking_away():
+                with self._dispatcher.paused():
                     handler(*arguments)
 
         sys.addaudithook(audit)
@@ -65,7 +65,7 @@ class Connections:
             return
         if link.family == sockets.AF_UNIX:
             path = os.fsdecode(address if isinstance(address, str) else bytes(address))
-            if os.path.exists(path) and not self._stage.may_write(os.path.realpath(path)):
+            if os.path.exists(path) and not self._sandbox.may_write(os.path.realpath(path)):
                 self._refuse(path)
         elif link.family in (sockets.AF_INET, sockets.AF_INET6):
             host, port = os.fsdecode(address[0]), address[1]
@@ -75,18 +75,18 @@ class Connections:
 
     def _is_anothers(self, protocol: str, port: int) -> bool:
         """Whether a process outside the Trial listens there, and none of the Trial's own."""
-        parent = self._stage.parent_pid
-        if not any(_listening(parent, protocol, port)):
+        parent = self._sandbox.parent_pid
+        if not any(_listening_sockets(parent, protocol, port)):
             return False
-        held = set(_listening(os.getpid(), protocol, port))
-        return all(held.isdisjoint(_files_of(pid)) for pid in liveness.descendants(parent))
+        held = set(_listening_sockets(os.getpid(), protocol, port))
+        return all(held.isdisjoint(_open_files(pid)) for pid in liveness.descendants(parent))
 
     def _refuse(
         self, address: str, kind: type[OSError] = PermissionError, number: int = errno.EACCES
     ) -> NoReturn:
-        if address not in self._named and len(self._named) < _MAX_NAMED:
+        if address not in self._named and len(self._named) < _MAX_REPORTED:
             self._named.add(address)
-            self._scribe.add(ConnectionBlocked(address))
+            self._writer.add(ConnectionBlocked(address))
         raise kind(number, _REFUSAL.format(address))
 
 
@@ -108,7 +108,7 @@ def _is_this_host(host: str, family: int) -> bool:
     return True
 
 
-def _listening(pid: int, protocol: str, port: int) -> Iterator[str]:
+def _listening_sockets(pid: int, protocol: str, port: int) -> Iterator[str]:
     """The sockets that wait at a port in that process's network, as /proc names them."""
     for table in (protocol, f"{protocol}6"):
         for line in read_text(f"/proc/{pid}/net/{table}", _TABLE_BYTES).splitlines()[1:]:
@@ -118,7 +118,7 @@ def _listening(pid: int, protocol: str, port: int) -> Iterator[str]:
                 yield f"socket:[{fields[9]}]"
 
 
-def _files_of(pid: int) -> Iterator[str]:
+def _open_files(pid: int) -> Iterator[str]:
     for name in names_in(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
             yield os.readlink(f"/proc/{pid}/fd/{name}")

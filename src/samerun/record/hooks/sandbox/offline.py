@@ -9,15 +9,15 @@ from typing import Any
 
 from ....model.sandbox import SandboxSpec
 from ...core.patching import ImportWatcher, Patch, replace_everywhere
-from ..audit import Watch
+from ..audit import Dispatcher
 
 
-def install(stage: SandboxSpec, watch: Watch) -> None:
+def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
     patches: dict[str, Patch] = {
         "wandb": _patch_wandb,
-        "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, stage),
+        "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, sandbox),
     }
-    ImportWatcher(patches, watch.failed).install()
+    ImportWatcher(patches, dispatcher.hook_failed).install()
 
 
 def _patch_wandb(module: ModuleType) -> None:
@@ -34,14 +34,14 @@ def _patch_wandb(module: ModuleType) -> None:
     replace_everywhere(module, "login", lambda *_, **__: True)
 
 
-def _patch_mlflow(stage: SandboxSpec, module: ModuleType) -> None:
+def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
     """Every client finds its store through these two."""
 
     def locally(find: Callable[..., str]) -> Callable[..., str]:
         @functools.wraps(find)
         def find_local(*arguments: Any, **options: Any) -> str:
             address = find(*arguments, **options)
-            return address if is_own_store(address, stage.folder) else own_store(stage.folder)
+            return address if is_own_store(address, sandbox.folder) else own_store(sandbox.folder)
 
         return find_local
 

@@ -16,11 +16,11 @@ from ...core.launch_context import RECORDER_FOLDER
 from ...files.path_queries import PathQueryLog
 from ...files.shell_scripts import find_reads, inline_script
 from ...session.session import Session
-from ..audit import WRITES, Watch, frames, path_of
+from ..audit import WRITE_FLAGS, Dispatcher, path_of, stack_frames
 
 _SAMERUN = os.path.dirname(RECORDER_FOLDER) + "/"
 _STANDARD = os.path.dirname(os.__file__) + "/"
-_ABILITIES = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+_SUPPORT_SETS = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 #: They read no data but what their arguments name, or start a Python that is recorded itself.
 _PLAIN_PROGRAMS = (
     r"cat|zcat|head|tail|wc|e?grep|cut|sort|jq|ls|cp|mv|tar|g?unzip|gzip|ffmpeg|ffprobe|sox|"
@@ -33,41 +33,43 @@ _WITHOUT_DATA = (
 )
 
 
-def install(watch: Watch) -> None:
+def install(dispatcher: Dispatcher) -> None:
     for name in ("stat", "lstat", "access"):
         original = getattr(os, name)
-        setattr(os, name, announced := _Announced(original, watch))
-        for able in (*_ABILITIES, os.supports_effective_ids):
+        setattr(os, name, announced := _WrappedStat(original, dispatcher))
+        for able in (*_SUPPORT_SETS, os.supports_effective_ids):
             if original in able:
                 able.add(announced)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if handler := _HANDLERS.get(event):
-            watch.report(handler, *arguments)
+            dispatcher.dispatch(handler, *arguments)
 
     sys.addaudithook(audit)
 
 
-class _Announced:
+class _WrappedStat:
     """Like the built-in function, and unlike one of Python's, it becomes no method in a class."""
 
-    def __init__(self, original: Callable[..., Any], watch: Watch) -> None:
+    def __init__(self, original: Callable[..., Any], dispatcher: Dispatcher) -> None:
         functools.update_wrapper(self, original)
         self.__module__ = "os"
-        self._original, self._watch = original, watch
+        self._original, self._dispatcher = original, dispatcher
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            self._watch.report(_tested, arguments[0] if arguments else options.get("path"))
+            self._dispatcher.dispatch(_on_stat, arguments[0] if arguments else options.get("path"))
         return self._original(*arguments, **options)
 
     def __reduce__(self) -> str:
         return self._original.__name__
 
 
-def _own_inquiries(session: Session, unless_through: tuple[str, ...] = ()) -> PathQueryLog | None:
+def _queries_if_user_code(
+    session: Session, unless_through: tuple[str, ...] = ()
+) -> PathQueryLog | None:
     """None unless the user's own code is asking, be it through the standard library."""
-    files = (frame.f_code.co_filename for frame in frames())
+    files = (frame.f_code.co_filename for frame in stack_frames())
     has_left_the_hook = False
     for file in files:
         if file.startswith(_SAMERUN):
@@ -83,58 +85,58 @@ def _own_inquiries(session: Session, unless_through: tuple[str, ...] = ()) -> Pa
             if any(part in file for part in unless_through):
                 return None
             continue
-        kind = session.observer.places.locate(file)[0]
+        kind = session.router.classifier.kind_of(file)
         is_own = kind not in ("site", "ignored")
-        return session.observer.inquiries if is_own else None
+        return session.router.queries if is_own else None
     return None
 
 
-def _tested(session: Session, file: object) -> None:
-    if (inquiries := _own_inquiries(session)) and (path := path_of(file)):
-        inquiries.ask(path, "size")
+def _on_stat(session: Session, file: object) -> None:
+    if (queries := _queries_if_user_code(session)) and (path := path_of(file)):
+        queries.note(path, "size")
 
 
-def _opened(session: Session, file: object, _mode: str | None, flags: int) -> None:
+def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> None:
     """One that is there becomes an input."""
-    if not flags & WRITES and (path := path_of(file)) and not os.path.exists(path):
-        _tested(session, path)
+    if not flags & WRITE_FLAGS and (path := path_of(file)) and not os.path.exists(path):
+        _on_stat(session, path)
 
 
-def _listing(session: Session, folder: object) -> None:
+def _on_listdir(session: Session, folder: object) -> None:
     """A folder outside the copy becomes an input, if it is there."""
     if (path := path_of("." if folder is None else folder)) is None:
         return
-    if _own_inquiries(session, ("/glob.py",)) and not _is_globbing():
-        _looked_for(session, f"{glob.escape(path)}/*")
+    if _queries_if_user_code(session, ("/glob.py",)) and not _is_globbing():
+        _note_pattern(session, f"{glob.escape(path)}/*")
     if not os.path.exists(path):
-        _tested(session, path)
+        _on_stat(session, path)
 
 
 def _is_globbing() -> bool:
-    return any(frame.f_code.co_name in ("glob", "rglob") for frame in frames())
+    return any(frame.f_code.co_name in ("glob", "rglob") for frame in stack_frames())
 
 
-def _looked_for(session: Session, pattern: object, *_: object) -> None:
-    inquiries, path = _own_inquiries(session), path_of(pattern)
-    if inquiries and path and inquiries.is_in_the_copy(path):
-        inquiries.ask(path, "matches")
+def _note_pattern(session: Session, pattern: object, *_: object) -> None:
+    queries, path = _queries_if_user_code(session), path_of(pattern)
+    if queries and path and queries.is_in_the_copy(path):
+        queries.note(path, "matches")
 
 
-def _globbed(
+def _on_glob(
     session: Session, pattern: str | bytes, _recursive: bool, folder: object, _descriptor: object
 ) -> None:
     start = path_of(folder) or os.getcwd()
-    _looked_for(session, os.path.join(glob.escape(start), os.fsdecode(pattern)))
+    _note_pattern(session, os.path.join(glob.escape(start), os.fsdecode(pattern)))
 
 
-def _globbed_beneath(between: str, session: Session, folder: object, pattern: object) -> None:
-    _looked_for(session, f"{glob.escape(path_of(folder) or '')}/{between}{pattern}")
+def _on_pathlib_glob(between: str, session: Session, folder: object, pattern: object) -> None:
+    _note_pattern(session, f"{glob.escape(path_of(folder) or '')}/{between}{pattern}")
 
 
-def _started(
+def _on_popen(
     session: Session, _program: object, words: Any, cwd: object, variables: Mapping[Any, Any] | None
 ) -> None:
-    if (inquiries := _own_inquiries(session, ("/ctypes/", "/platform.py"))) is None:
+    if (queries := _queries_if_user_code(session, ("/ctypes/", "/platform.py"))) is None:
         return
     command, folder = tuple(map(os.fsdecode, words)), path_of(cwd) or os.getcwd()
     programs = [command[0]]
@@ -142,28 +144,28 @@ def _started(
         given = {os.fsdecode(k): os.fsdecode(v) for k, v in (variables or os.environ).items()}
         programs = re.findall(r"(?:^|[;&|(`\n])\s*(?:\w+=\S*\s+)*([\w./-]{2,})", text)
         for read in find_reads(text, folder, given):
-            session.observer.shell_asked(read, "a shell that the run started")
+            session.router.note_shell_query(read, "a shell that the run started")
     for name in map(os.path.basename, programs):
         if is_python(name) or re.fullmatch(_WITHOUT_DATA, name):
             continue
         for word in () if text else path_candidates(command[1:]):
-            inquiries.ask(absolute(word, folder), "content")
+            queries.note(absolute(word, folder), "content")
         if not re.fullmatch(_PLAIN_PROGRAMS, name):
             why = "no hook sees into a program that the run started"
-            session.scribe.gap("unseen-input", f"files read by {name}", why)
+            session.writer.add_gap("unseen-input", f"files read by {name}", why)
 
 
-def _through_a_shell(session: Session, text: str | bytes) -> None:
-    _started(session, None, ("sh", "-c", text), None, None)
+def _on_system(session: Session, text: str | bytes) -> None:
+    _on_popen(session, None, ("sh", "-c", text), None, None)
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
-    "open": _opened,
-    "os.listdir": _listing,
-    "os.scandir": _listing,
-    "glob.glob/2": _globbed,
-    "pathlib.Path.glob": functools.partial(_globbed_beneath, ""),
-    "pathlib.Path.rglob": functools.partial(_globbed_beneath, "**/"),
-    "subprocess.Popen": _started,
-    "os.system": _through_a_shell,
+    "open": _on_open,
+    "os.listdir": _on_listdir,
+    "os.scandir": _on_listdir,
+    "glob.glob/2": _on_glob,
+    "pathlib.Path.glob": functools.partial(_on_pathlib_glob, ""),
+    "pathlib.Path.rglob": functools.partial(_on_pathlib_glob, "**/"),
+    "subprocess.Popen": _on_popen,
+    "os.system": _on_system,
 }

@@ -20,7 +20,7 @@ _MIX = (-7046029254386353131, -4658895280553007687, -7723592293110705685)
 _CPU_WORDS, _GPU_WORDS = 16 * _ROW, 512 * _ROW
 
 #: Gives the checksums as text, or None until they are ready. It never waits for a GPU.
-Promise = Callable[[], str | None]
+PendingChecksums = Callable[[], str | None]
 
 
 class Checksums:
@@ -40,7 +40,7 @@ class Checksums:
             and _has_its_memory(tensor)
         )
 
-    def of(self, tensors: Sequence[Any]) -> Promise:
+    def of(self, tensors: Sequence[Any]) -> PendingChecksums:
         """A GPU is not waited for: its sums are copied back behind the work that it has queued."""
         places: dict[Any, list[int]] = {}
         for place, tensor in enumerate(tensors):
@@ -94,7 +94,7 @@ class Checksums:
     def _make_plan(self, lengths: tuple[int, ...], device: Any) -> tuple[Any, ...]:
         """The factors of the columns and of the rows, each tensor's last row, and the padding."""
         torch, counts = self._torch, [_rows_for(length) for length in lengths]
-        factors = _mixed(torch.arange(1, max(_ROW, *counts) + 1, device=device))
+        factors = _mix(torch.arange(1, max(_ROW, *counts) + 1, device=device))
         rows = torch.cat([factors[:count] for count in counts]) * _MIX[1]
         ends = torch.tensor([end - 1 for end in itertools.accumulate(counts)], device="cpu")
         ends = ends.to(device, non_blocking=True)  # A plain copy would wait for the GPU.
@@ -143,7 +143,7 @@ def _batches(pieces: Iterable[Any], size: int) -> Iterator[list[Any]]:
         yield batch
 
 
-def _mixed(numbers: Any) -> Any:
+def _mix(numbers: Any) -> Any:
     mixed = numbers * _MIX[0]
     for shift, multiplier in ((30, _MIX[1]), (27, _MIX[2])):
         mixed = (mixed ^ (mixed >> shift)) * multiplier

@@ -28,7 +28,7 @@ _FLAGS = (
 _PREFIXES = ("NCCL_", "TORCH_NCCL_", "GLOO_")
 
 
-def placed_by_group(distributed: Any, before: RankInfo | None) -> RankInfo:
+def rank_from_process_group(distributed: Any, before: RankInfo | None) -> RankInfo:
     known = before or rank_from_variables(os.environ)
     local_rank = known.local_rank if known else int_variable(os.environ, "LOCAL_RANK")
     return RankInfo(

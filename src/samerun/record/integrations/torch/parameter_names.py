@@ -15,7 +15,7 @@ _MAX_DEPTH = 8
 _MAX_VISITS = 100_000
 
 
-def instances_of(*bases: type) -> list[Any]:
+def find_instances(*bases: type) -> list[Any]:
     """An optimizer does not know its model, so the collector is asked. No object is touched."""
     kinds, pending = set[type](), list(bases)
     while pending:
@@ -30,15 +30,17 @@ def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ..
     modules = [module for module in modules if "_modules" in vars(module)]
     inner = {id(child) for module in modules for child in module._modules.values()}
     wanted = {id(parameter): place for place, parameter in enumerate(parameters)}
-    offers = []
-    for root in (_unwrapped(module) for module in modules if id(module) not in inner):
-        offer = {
+    candidates = []
+    for root in (_unwrap(module) for module in modules if id(module) not in inner):
+        names_by_place = {
             wanted[id(p)]: name for name, p in _named_parameters(root, "", ()) if id(p) in wanted
         }
-        offers.append((-len(offer), sorted(offer.items()), type(root).__name__))
+        candidates.append(
+            (-len(names_by_place), sorted(names_by_place.items()), type(root).__name__)
+        )
     names: dict[int, str] = {}
-    for _, offer_items, kind in sorted(offers):
-        new = {place: name for place, name in offer_items if place not in names}
+    for _, named, kind in sorted(candidates):
+        new = {place: name for place, name in named if place not in names}
         is_clear = set(new.values()).isdisjoint(names.values())
         names.update(
             {p: name if is_clear else f"{kind}#{min(new)}.{name}" for p, name in new.items()}
@@ -46,7 +48,7 @@ def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ..
     return tuple(names.get(place, f"parameter {place}") for place in range(len(parameters)))
 
 
-def _unwrapped(module: Any) -> Any:
+def _unwrap(module: Any) -> Any:
     while (inner := module._modules.get(_WRAPPED.get(type(module).__name__))) is not None:
         module = inner
     return module
@@ -60,9 +62,7 @@ def _named_parameters(
         yield prefix + name, parameter
     for name, child in reversed(module._modules.items()):
         if child is not None and id(child) not in around:
-            yield from _named_parameters(
-                _unwrapped(child), f"{prefix}{name}.", (*around, id(module))
-            )
+            yield from _named_parameters(_unwrap(child), f"{prefix}{name}.", (*around, id(module)))
 
 
 def tensors_in(saved: Any, torch: Any) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def tensors_in(saved: Any, torch: Any) -> dict[str, Any]:
             if value.is_floating_point() or value.is_complex():
                 found[name or "tensor"] = value
         elif isinstance(value, torch.nn.Module):
-            parts = list(_named_parameters(_unwrapped(value), "", ()))[::-1]
+            parts = list(_named_parameters(_unwrap(value), "", ()))[::-1]
         elif isinstance(value, dict):
             parts = list(Mapping.items(value))
         elif isinstance(value, list | tuple):

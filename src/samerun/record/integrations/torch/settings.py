@@ -64,8 +64,8 @@ _PROBES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> TorchSettings:
-    """`drawn_seed` is the one that torch had when it was imported, if that was seen."""
+def torch_settings(torch: Any, initial_seed: int | None, gaps: list[Gap]) -> TorchSettings:
+    """`initial_seed` is the one that torch had when it was imported, if that was seen."""
     fields: dict[str, Any] = {}
     for name, probe in _PROBES.items():
         try:
@@ -73,5 +73,5 @@ def torch_settings(torch: Any, drawn_seed: int | None, gaps: list[Gap]) -> Torch
         except Exception as error:
             gaps.append(Gap("machine", f"torch's {name}", reason(error)))
     seed = torch.initial_seed()
-    is_chosen = seed < _CHOSEN_BELOW or drawn_seed not in (None, seed)
+    is_chosen = seed < _CHOSEN_BELOW or initial_seed not in (None, seed)
     return TorchSettings(**fields, seed=seed if is_chosen else None)

@@ -10,91 +10,91 @@ from ....model.gap import Gap
 from ....model.rank import Parallel
 from ...session.session import Session
 from . import parallel
-from .fingerprints import Fingerprints, Track
-from .parameter_names import instances_of, names_of
+from .fingerprints import FingerprintRecorder, TrackedOptimizer
+from .parameter_names import find_instances, names_of
 from .settings import torch_settings
 
 #: DDP times each of its first ten iterations, and then every hundredth.
-_TIMED_STEPS, _LOOK_EVERY = 12, 25
+_TIMED_STEPS, _CHECK_EVERY = 12, 25
 #: From this iteration on, timings are kept only at ever wider intervals.
 _THINNED_FROM, _THINNING = 2_000, 1.05
 
 
-class Training:
+class TrainingRecorder:
     def __init__(
         self,
         torch: Any,
         session: Session,
-        drawn_seed: int | None,
-        later: Callable[[Callable[[], None]], None],
+        initial_seed: int | None,
+        dispatch: Callable[[Callable[[], None]], None],
     ) -> None:
-        """`later` runs the recorder's work at a moment when no hook has called for it."""
-        self._torch, self._scribe, self._drawn_seed = torch, session.scribe, drawn_seed
-        self._later = later
-        self._fingerprints = Fingerprints(torch, session.scribe, session.fingerprint_every)
-        self._tracks: dict[int, tuple[Track, weakref.ref[Any]]] = {}
+        """`dispatch` runs the recorder's work at a moment when no hook has called for it."""
+        self._torch, self._writer, self._initial_seed = torch, session.writer, initial_seed
+        self._dispatch = dispatch
+        self._fingerprints = FingerprintRecorder(torch, session.writer, session.fingerprint_every)
+        self._tracks: dict[int, tuple[TrackedOptimizer, weakref.ref[Any]]] = {}
         self._optimizers = 0
-        self._first: Track | None = None
+        self._first: TrackedOptimizer | None = None
         self._replicas: list[weakref.ref[Any]] = []
         self._timed: weakref.ref[Any] | None = None
         self._timed_iteration = 0
-        self.journal = session.scribe.journal
+        self.journal = session.writer.journal
 
     def note_settings(self) -> None:
         gaps: list[Gap] = []
-        with self._scribe.guarding("machine", "torch's settings"):
-            self._scribe.add(torch_settings(self._torch, self._drawn_seed, gaps))
-        self._scribe.gaps(gaps)
+        with self._writer.gap_on_error("machine", "torch's settings"):
+            self._writer.add(torch_settings(self._torch, self._initial_seed, gaps))
+        self._writer.add_gaps(gaps)
 
     def note_groups(self) -> None:
         distributed = self._torch.distributed
         if distributed.is_available() and distributed.is_initialized():
-            self._scribe.add(Parallel(backend=str(distributed.get_backend())))
-            with self._scribe.guarding("distributed", "process groups", loud=False):
-                self._scribe.add(Parallel(process_groups=parallel.process_groups(distributed)))
+            self._writer.add(Parallel(backend=str(distributed.get_backend())))
+            with self._writer.gap_on_error("distributed", "process groups", loud=False):
+                self._writer.add(Parallel(process_groups=parallel.process_groups(distributed)))
 
     def catch_up(self) -> None:
         """Take in what the program set up before recording began."""
         self.note_groups()
         if self._torch.distributed.is_available() and self._torch.distributed.is_initialized():
-            for ddp in instances_of(self._torch.nn.parallel.DistributedDataParallel):
-                self.wrapped(ddp)
+            for ddp in find_instances(self._torch.nn.parallel.DistributedDataParallel):
+                self.note_ddp(ddp)
 
-    def wrapped(self, ddp: Any) -> None:
+    def note_ddp(self, ddp: Any) -> None:
         """Of several DDP modules, the first is described."""
         self._replicas.append(weakref.ref(ddp))
         if len(self._replicas) == 1:
-            self._scribe.add(Parallel(device=str(ddp.device)))
-            with self._scribe.guarding("distributed", "DDP's settings and timings", loud=False):
-                variables = self._scribe.redactor.variables(os.environ)
-                self._scribe.add(parallel.ddp_of(self._torch, ddp, variables))
+            self._writer.add(Parallel(device=str(ddp.device)))
+            with self._writer.gap_on_error("distributed", "DDP's settings and timings", loud=False):
+                variables = self._writer.redactor.variables(os.environ)
+                self._writer.add(parallel.ddp_of(self._torch, ddp, variables))
                 self._timed = self._replicas[0]
 
-    def count_beginning(self, optimizer: Any) -> bool:
-        """This and `count_end` run at every step, and cannot fail. False asks for `stepping`."""
+    def count_step_start(self, optimizer: Any) -> bool:
+        """Runs at every step, and cannot fail. False if `before_first_step` must be called."""
         if known := self._tracks.get(id(optimizer)):
             known[0].depth += 1
         return known is not None
 
-    def count_end(self, optimizer: Any, is_nested: Callable[[Any], bool]) -> bool:
-        """False asks for `stepped`."""
+    def count_step_end(self, optimizer: Any, is_nested: Callable[[Any], bool]) -> bool:
+        """Runs at every step, and cannot fail. False if `after_step` must be called."""
         if (known := self._tracks.get(id(optimizer))) is None:
             return True
         track = known[0]
         if track.depth > 1 and is_nested(optimizer):  # Or else an earlier step has raised.
             track.depth -= 1
             return True
-        track.depth, track.steps, track.versions = 0, track.steps + 1, track.present_versions()
-        track.peers = self._optimizers
-        return track.steps < track.next_look
+        track.depth, track.steps, track.versions = 0, track.steps + 1, track.current_versions()
+        track.optimizer_count = self._optimizers
+        return track.steps < track.next_check
 
-    def stepping(self, optimizer: Any) -> None:
+    def before_first_step(self, optimizer: Any) -> None:
         """An optimizer is about to take its first step."""
-        track = Track(self._optimizers)
+        track = TrackedOptimizer(self._optimizers)
         self._optimizers, key = self._optimizers + 1, id(optimizer)
-        self._tracks[key] = track, weakref.ref(optimizer, lambda _: self._collected(key))
-        if not track.is_followed:
-            self._scribe.gap(
+        self._tracks[key] = track, weakref.ref(optimizer, lambda _: self._on_optimizer_freed(key))
+        if not track.has_fingerprints:
+            self._writer.add_gap(
                 "weights", "fingerprints", "a process has them for its first optimizers only"
             )
         if self._first is None:
@@ -104,22 +104,22 @@ class Training:
             self._describe(track, optimizer)
         self._sample_if_due(track, optimizer)
 
-    def stepped(self, optimizer: Any) -> None:
+    def after_step(self, optimizer: Any) -> None:
         track = self._tracks[id(optimizer)][0]
-        ahead = range(track.steps + 1, track.steps + _LOOK_EVERY)
+        ahead = range(track.steps + 1, track.steps + _CHECK_EVERY)
         due = (n for n in ahead if n <= _TIMED_STEPS or self._fingerprints.is_due(track, n))
-        track.next_look = next(due, ahead.stop)
+        track.next_check = next(due, ahead.stop)
         self._fingerprints.collect()
         self._sample_if_due(track, optimizer)
         if track is self._first:
             self._note_timings()
 
-    def saving(self, saved: Any) -> None:
-        with self._scribe.guarding("weights", "fingerprints"):
-            self._fingerprints.saving(saved, self._first.steps if self._first else 0)
+    def before_save(self, saved: Any) -> None:
+        with self._writer.gap_on_error("weights", "fingerprints"):
+            self._fingerprints.before_save(saved, self._first.steps if self._first else 0)
 
     def close(self) -> None:
-        with self._scribe.guarding("weights", "fingerprints"):
+        with self._writer.gap_on_error("weights", "fingerprints"):
             for track, _ in list(self._tracks.values()):
                 self._fingerprints.finish(track)
             self._fingerprints.close()
@@ -130,21 +130,21 @@ class Training:
         else:
             self._first.parameters = []
 
-    def _collected(self, key: int) -> None:
+    def _on_optimizer_freed(self, key: int) -> None:
         if known := self._tracks.pop(key, None):
             # The collector may come to it in the midst of a later optimizer's work.
-            is_timely = known[0].peers == self._optimizers
-            self._later(lambda: self._fingerprints.finish(known[0], is_timely=is_timely))
+            is_timely = known[0].optimizer_count == self._optimizers
+            self._dispatch(lambda: self._fingerprints.finish(known[0], is_timely=is_timely))
             known[0].parameters = []
 
-    def _sample_if_due(self, track: Track, optimizer: Any) -> None:
+    def _sample_if_due(self, track: TrackedOptimizer, optimizer: Any) -> None:
         if self._fingerprints.is_due(track, track.steps):
-            with self._scribe.guarding("weights", "fingerprints"):
+            with self._writer.gap_on_error("weights", "fingerprints"):
                 if list(map(id, _parameters_of(optimizer))) != list(map(id, track.parameters)):
                     self._describe(track, optimizer)
                 self._fingerprints.sample(track)
 
-    def _describe(self, track: Track, optimizer: Any) -> None:
+    def _describe(self, track: TrackedOptimizer, optimizer: Any) -> None:
         parameters = _parameters_of(optimizer)
         replicas = [ddp for ref in self._replicas if (ddp := ref()) is not None]
         replicated = {id(parameter) for ddp in replicas for parameter in _synced_by(ddp)}
@@ -153,30 +153,30 @@ class Training:
         modules, meshes = (replicas, []) if is_plain else self._modules_and_meshes()
         track.parameters, track.names = parameters, names_of(parameters, modules)
         if track is self._first and parameters:
-            self._scribe.add(Parallel(device=str(parameters[0].device)))
-            with self._scribe.guarding(
+            self._writer.add(Parallel(device=str(parameters[0].device)))
+            with self._writer.gap_on_error(
                 "distributed", "the device mesh and FSDP's settings", loud=False
             ):
                 shapes = map(parallel.mesh_of, meshes)
                 widest = max(shapes, key=lambda mesh: (len(mesh.shape), mesh.shape), default=None)
                 fsdp = parallel.fsdp_of(modules, parameters)
                 if widest or fsdp:
-                    self._scribe.add(Parallel(device_mesh=widest, fsdp=fsdp))
+                    self._writer.add(Parallel(device_mesh=widest, fsdp=fsdp))
 
     def _modules_and_meshes(self) -> tuple[list[Any], list[Any]]:
         """All that the process has. The search takes some 50 ms."""
         meshes, kind = sys.modules.get("torch.distributed.device_mesh"), self._torch.nn.Module
-        found = instances_of(kind, *([meshes.DeviceMesh] if meshes else []))
+        found = find_instances(kind, *([meshes.DeviceMesh] if meshes else []))
         modules = [one for one in found if issubclass(type(one), kind)]
         return modules, [one for one in found if not issubclass(type(one), kind)]
 
     def _note_timings(self) -> None:
         if (ddp := self._timed and self._timed()) is not None:
-            with self._scribe.guarding("distributed", "DDP's settings and timings", loud=False):
+            with self._writer.gap_on_error("distributed", "DDP's settings and timings", loud=False):
                 sample, last = parallel.ddp_sample(ddp), self._timed_iteration
                 if sample.iteration > (last if last < _THINNED_FROM else last * _THINNING):
                     self._timed_iteration = sample.iteration
-                    self._scribe.add(sample)
+                    self._writer.add(sample)
 
 
 def _parameters_of(optimizer: Any) -> list[Any]:

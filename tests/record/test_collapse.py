@@ -13,9 +13,11 @@ def recorded(files, workers=1):
     """The folders that stand for the files, after some workers have shared the reading of them."""
     entries, folders = set(), set()
     for worker in range(workers):
-        crowd = PathCollapser(is_too_wide)
-        entries.update(crowd.add(path) for path in files[worker::workers] if path not in crowd)
-        folders |= crowd.folders
+        collapser = PathCollapser(is_too_wide)
+        entries.update(
+            collapser.add(path) for path in files[worker::workers] if path not in collapser
+        )
+        folders |= collapser.folders
     return entries, collapse_paths(entries - folders, folders, is_too_wide)
 
 
