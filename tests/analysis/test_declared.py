@@ -17,7 +17,7 @@ def fits(files):
     return [declared.fit for declared in found], [gap.what for gap in gaps]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     ("specifier", "fit"),
     [
@@ -32,6 +32,10 @@ def fits(files):
 def test_each_kind_of_file_is_read_and_judged(specifier, fit, encoding):
     files = {name: text.format(specifier).encode(encoding) for name, text in FILES.items()}
     assert fits(files) == ([fit] * len(FILES), [])
+
+
+def test_a_file_that_is_not_utf8_is_a_gap():
+    assert fits({"requirements.txt": "lib>=1.4".encode("utf-16")}) == ([], ["requirements.txt"])
 
 
 def test_a_requirement_that_admits_an_untested_release_is_not_called_right():

@@ -169,17 +169,15 @@ def test_users_text_stays_text_in_markdown(project, environment, tmp_path):
     "saved",
     [
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-        lambda text: text.encode("utf-16-le"),
-        lambda text: f"It fails {{here}}:\r\n\r\n```json\r\n{text}```\r\nThanks, Zoë".encode(
-            "cp1252"
-        ),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("  ", "\N{NO-BREAK SPACE}" * 2).encode(),
+        lambda text: f"It fails {{here}}:\r\n\r\n```json\r\n{text}```\r\nThanks, Zoë".encode(),
         lambda text: "".join(
             f"> {line}\n" for line in f"$ samerun env --json\n{text}".splitlines()
         ).encode(),
         lambda text: json.dumps(dict(reversed(json.loads(text).items()))).encode(),
     ],
-    ids=["BOM", "PowerShell", "UTF-16 without a BOM", "in a fence", "quoted", "reformatted"],
+    ids=["BOM", "CRLF", "from a web page", "in a fence", "quoted", "reformatted"],
 )
 def test_a_saved_report_is_read_as_people_pass_it_on(project, saved):
     text = project.samerun("env", "--json", env={"OMP_NUM_THREADS": "3"}).stdout
@@ -193,6 +191,7 @@ def test_a_file_that_is_no_report_is_named(project):
         "cut short": text[:200],
         "the Markdown form": project.samerun("env").stdout,
         "no such JSON": "",
+        "not UTF-8 text": text.encode("utf-16"),
         "it is a run": json.dumps(project.record("")),
         "python.version: expected text": text.replace(f'"{sys.version.split()[0]}"', "3", 1),
         "format 2": text.replace('"format": 1', '"format": 2'),

@@ -50,6 +50,15 @@ def test_each_part_of_the_key_gives_a_miss_that_names_it(project):
     assert miss_with({"data/x": "1"}) == {"package lib changed: 1.0 → 2.0"}
 
 
+def test_a_wheel_that_is_named_by_its_path_is_in_the_key_by_its_content(project):
+    path = wheel(project.outside / "wheels", "lib", "1.0", {"lib.py": "SCALE = 1"})
+    begin(project, {"requirements.txt": f"{path}\n"}, seeds=[0])
+    compare(project, verdict="identical")
+    assert planned(project)["trials_to_run"] == 0
+    wheel(project.outside / "wheels", "lib", "1.0", {"lib.py": "SCALE = 2"})
+    assert planned(project)["trials_to_run"] == 1
+
+
 def test_a_run_from_another_cpu_or_a_removed_one_is_a_miss(project):
     begin(project, seeds=[0])
     (run,) = runs(compare(project, verdict="identical"), "reference")

@@ -68,8 +68,6 @@ def test_every_key_is_read():
     "content",
     [
         WHOLE.encode("utf-8-sig"),
-        WHOLE.encode("utf-16"),
-        WHOLE.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "\r").encode(),
         WHOLE.replace("\n", "\r\n").encode(),
         WHOLE.replace("better", "Better")
         .replace('"lower"', '"LOWER"')
@@ -79,6 +77,19 @@ def test_every_key_is_read():
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
     assert parse_suite(content, "samerun.toml") == parse(WHOLE)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_that_is_not_utf8_is_refused(encoding):
+    with pytest.raises(SamerunError, match=r"samerun\.toml is not UTF-8 text; save it as UTF-8"):
+        parse_suite(f"# Zoë's\n{TINY}".encode(encoding), "samerun.toml")
+
+
+def test_a_no_break_space_is_kept_in_a_string_and_named_outside_one():
+    (experiment,) = parse(TINY + 'cwd = "a\N{NO-BREAK SPACE}b"').experiments
+    assert experiment.cwd == "a\N{NO-BREAK SPACE}b"
+    with pytest.raises(SamerunError, match=r"line 1, column 6.*no-break spaces"):
+        parse("seeds\N{NO-BREAK SPACE}= [1]")
 
 
 def test_the_same_keys_stand_in_pyproject_toml():

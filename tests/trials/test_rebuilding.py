@@ -120,6 +120,16 @@ def test_a_package_that_was_never_imported_may_be_missing(project, environment, 
     assert "idle" in project.replay(verdict="unverified")["problem"]
 
 
+def test_only_the_unused_packages_that_are_missing_are_left_out(project, environment, index):
+    names = [f"spare{number}" for number in range(7)]
+    wheels = {name: wheel(index, name, "1.0", {f"{name}.py": ""}) for name in names}
+    environment.install("-f", index, "term===1.0", *names)
+    project.record()
+    wheels["spare1"].unlink()
+    wheels["spare5"].unlink()
+    assert sorted(one["name"] for one in project.replay()["unrestored"]) == ["spare1", "spare5"]
+
+
 def test_another_build_under_the_same_version_is_unrestored(project, environment, index):
     environment.install("-f", index, "term===1.0")
     project.record()

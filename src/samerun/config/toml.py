@@ -23,19 +23,32 @@ MAX_BYTES = 4 * 1024 * 1024
 MAX_DOTS = 1_000
 
 
+def decode_text(content: bytes, file_name: str) -> str:
+    """Decodes a user's file as UTF-8, with or without a byte order mark."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeError:
+        raise SamerunError(f"{file_name} is not UTF-8 text; save it as UTF-8") from None
+
+
 def load_toml(content: bytes, file_name: str) -> dict[str, Any]:
+    """Parses a file that a person wrote. One that would take long to parse is refused."""
     if len(content) > MAX_BYTES:
         raise SamerunError(f"{file_name} is larger than {MAX_BYTES // 2**20} MiB")
     if any(line.count(b".") > MAX_DOTS for line in content.splitlines()):
         raise SamerunError(f"{file_name} has a line with over {MAX_DOTS:,} dots; break it up")
+    return parse_toml(decode_text(content, file_name), file_name)
+
+
+def parse_toml(text: str, file_name: str) -> dict[str, Any]:
+    """Parses TOML of any size, such as a lock file."""
     try:
-        text = content.decode(json.detect_encoding(content))
-        # What is pasted from a web page has no-break spaces.
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " "))
-    except UnicodeError:
-        raise SamerunError(f"{file_name} is not UTF-8 text; save it as that") from None
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SamerunError(f"{file_name} is not valid TOML: {error}") from None
+        problem = f"{file_name} is not valid TOML: {error}"
+        if "\N{NO-BREAK SPACE}" in text:
+            problem += "; it has no-break spaces, which TOML allows only in strings and comments"
+        raise SamerunError(problem) from None
 
 
 class Setting:
@@ -53,7 +66,9 @@ class Setting:
 
     def refuse(self, fix: str) -> NoReturn:
         shown = "a table" if isinstance(self.value, dict) else json.dumps(self.value, default=str)
-        self.fail(f"is {shown[:60]}{'…' * (len(shown) > 60)}; {fix}")
+        if len(shown) > 60:
+            shown = f"{shown[:60]}…"
+        self.fail(f"is {shown}; {fix}")
 
     def entries(self, example: str) -> dict[str, "Setting"]:
         """A table whose keys are the user's own."""

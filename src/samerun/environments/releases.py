@@ -13,7 +13,8 @@ from ..model.errors import BuildError
 from ..probes.command import ProbeError
 from .uv import pip_settings, run_uv
 
-_NONE_FITS = ("No solution found", "unsatisfiable")
+#: uv exits with 1 if no release fits, and with 2 on an error such as an index that is down.
+_EXIT_CODES = (0, 1)
 
 
 def version_of(text: str) -> Version | None:
@@ -42,10 +43,10 @@ def releases_before(name: str, newest: Version, python: str) -> Iterator[str]:
         newest = Version(found)
 
 
-def _newest(requirement: str, options: list[str]) -> str | None:
+def _newest(requirement: str, options: list[str]) -> str:
+    """The newest version that meets the requirement, or "" if none does."""
     try:
-        return run_uv(["pip", "compile", "-", *options], requirement).partition("==")[2].strip()
+        pin = run_uv(["pip", "compile", "-", *options], requirement, exit_codes=_EXIT_CODES)
     except ProbeError as error:
-        if any(words in str(error) for words in _NONE_FITS):
-            return None
         raise BuildError(f"uv could not list releases: {error}") from None
+    return pin.partition("==")[2].strip()

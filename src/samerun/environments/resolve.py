@@ -1,130 +1,171 @@
-"""A checkout's requirements: what they come to today, and a fresh environment that has them."""
+"""Finds out which packages a uv command would install, without installing them.
+
+The answer is read from the lock formats that uv writes. `--dry-run` does not serve: its text is
+meant for people, and its JSON leaves out a package's commit and folder.
+"""
 
 import os
-import re
-from collections.abc import Collection, Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ..config.toml import load_toml
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+
+from ..config.toml import decode_text, parse_toml
 from ..model.errors import BuildError
 from ..model.paths import absolute, path_and_parents
 from ..model.setup import Python, canonical_name
-from ..probes.command import ProbeError
-from ..probes.python.interpreter import other_python
-from ..probes.system_files import read_text
+from ..probes.python.distribution import path_of_url
 from ..store.files import read_whole
-from .build import create_venv
-from .uv import uv_messages
-from .uv_run import UvRun
-
-#: Lock files that uv cannot install from, but whose versions it can be held to.
-_FOREIGN_LOCKS = ("poetry.lock", "pdm.lock")
-_PATH_OUTSIDE = re.compile(r"""(?<![\w./])\.\./[^\s"'\[\],;#]*""")
-_FILES_WITH_PATHS = ("pyproject.toml", "uv.lock", "pylock.toml")
+from .uv_options import INSTALL_ONLY_OPTIONS, split_options
+from .venv import UvCommand, Venv
 
 
-class CheckoutRequirements:
-    def __init__(
-        self,
-        checkout: str,
-        arguments: Sequence[str] | None,
-        prefix: str,
-        hidden: Collection[str],
-        uv_run: UvRun | None = None,
-    ) -> None:
-        """`arguments` are as for pip. The variables named in `hidden` reach no build script."""
-        self._checkout, self.prefix, self._hidden = checkout, prefix, hidden
-        #: Each of uv's commands, with the folder to run it in.
-        self._commands: list[tuple[list[str], str]] = []
-        cwd = absolute(uv_run.cwd, checkout) if uv_run else checkout
-        if arguments:
-            self._commands.append((["pip", "install", *arguments], checkout))
-        elif arguments is None and uv_run and self._has_project_for(uv_run):
-            self._commands.append((["sync", *uv_run.sync], cwd))
-        elif arguments is None and (command := self._by_default()):
-            self._commands.append((command, checkout))
-        if uv_run and uv_run.added:
-            self._commands.append((["pip", "install", *uv_run.added], cwd))
+class ResolvedPackage(NamedTuple):
+    #: For a package from an index, its version. For one from git or a URL, that URL.
+    version: str = ""
+    #: For a package from a local folder or archive, its absolute path.
+    path: str | None = None
 
-    @property
-    def has_requirements(self) -> bool:
-        return bool(self._commands)
 
-    def _has_project_for(self, uv_run: UvRun) -> bool:
-        tables = (
-            self._toml(f"{folder}/pyproject.toml")
-            for folder in (*path_and_parents(uv_run.cwd), ".")
-        )
-        is_named = not {"--project", "--directory"}.isdisjoint(uv_run.sync)
-        return uv_run.uses_project and (is_named or any("project" in found for found in tables))
+#: By canonical name.
+Resolution = dict[str, ResolvedPackage]
 
-    def _has(self, name: str) -> bool:
-        return os.path.exists(os.path.join(self._checkout, name))
 
-    def _toml(self, name: str) -> dict[str, object]:
-        return load_toml(read_whole(f"{self._checkout}/{name}"), name) if self._has(name) else {}
+def resolve(venv: Venv, python: Python, command: UvCommand) -> Resolution:
+    """What a `sync` or a `pip install` would put into `venv`, which is empty and runs `python`.
 
-    def _by_default(self) -> list[str]:
-        if self._has("uv.lock"):
-            return ["sync"]  # As `uv run` does, it brings a stale lock up to date: the copy's.
-        install, locks = ["pip", "install"], list(filter(self._has, _FOREIGN_LOCKS))
-        for name in ("pylock.toml", *["requirements.txt"] * (not locks)):
-            if self._has(name):
-                return [*install, "-r", name]
-        held = ["-c", self._constraints(locks[0])] if locks else []
-        tables = self._toml("pyproject.toml")
-        if (
-            "build-system" in tables
-            or self._has("setup.py")
-            or ("project" in tables and self._has("src"))
-        ):
-            return [*install, "-e", ".", *held]
-        return [*install, "-r", "pyproject.toml", *held] if "project" in tables else []
+    This can run a package's build script. Raises a `SamerunError` if there is no solution.
+    """
+    markers = {
+        "python_version": ".".join(python.version.split(".")[:2]),
+        "python_full_version": python.version,
+        "implementation_name": python.implementation,
+    }
+    if command.arguments[0] == "sync":
+        return _resolve_sync(venv, command, markers)
+    return _resolve_pip_install(venv, command, markers)
 
-    def _constraints(self, lock: str) -> str:
-        """A package that is locked at several versions, for several platforms, is left free."""
-        versions: dict[str, list[str]] = {}
-        for name, version in re.findall(
-            r'(?m)^name = "([\w.-]+)"\r?\nversion = "([^"]+)"',
-            read_text(f"{self._checkout}/{lock}", -1),
-        ):
-            versions.setdefault(name, []).append(version)
-        with open(path := f"{self.prefix}.constraints.txt", "w") as file:
-            file.writelines(f"{name}=={v[0]}\n" for name, v in versions.items() if len(set(v)) == 1)
-        return path
 
-    def paths_outside(self) -> set[str]:
-        """Those, such as `../lib`, that its requirements may lead to from the checkout."""
-        return {os.path.normpath(p) for text in self._texts() for p in _PATH_OUTSIDE.findall(text)}
+def read_lock_file(path: str) -> dict[str, Any]:
+    name = os.path.basename(path)
+    return parse_toml(decode_text(read_whole(path), name), name)
 
-    def _texts(self) -> Iterator[str]:
-        words = [word for command, _ in self._commands for word in command]
-        yield " ".join(words)
-        for name in (*words, *_FILES_WITH_PATHS) if words else ():
-            if name.endswith((".txt", ".in", ".toml", ".lock")):
-                text = read_text(os.path.join(self._checkout, name), -1)
-                # Tools have paths in a pyproject.toml too.
-                is_toml = name.endswith((".toml", ".lock"))
-                yield from (
-                    re.findall(r"(?:path|editable|directory) = (\S+)", text) if is_toml else [text]
-                )
 
-    def resolve(self, python: Python) -> dict[str, str]:
-        """The version or address of each package. Even this can run a build script."""
-        create_venv(self.prefix, str(python.executable))
-        said = "\n".join(self._uv("resolve", *one, "--dry-run") for one in self._commands[::-1])
-        found = re.findall(r"(?m)^ \+ ([\w.-]+)(?:==| @ )(.+)$", said)
-        return {canonical_name(name): version for name, version in found}
+def _resolve_sync(venv: Venv, sync: UvCommand, markers: Mapping[str, str]) -> Resolution:
+    """Like `uv sync`, `uv export` writes the project's uv.lock if that is missing or stale."""
+    export = sync._replace(arguments=("export", *sync.arguments[1:], "--no-hashes"))
+    resolution, paths = _read_requirements(_output(venv, export), markers)
+    if paths:  # They are relative to the folder of uv.lock, which also has the packages' names.
+        root = _workspace_root(sync)
+        for package in read_lock_file(f"{root}/uv.lock")["package"]:
+            for path in package["source"].values():
+                if os.path.normpath(path) in paths:
+                    resolution[package["name"]] = ResolvedPackage(path=absolute(path, root))
+    return resolution
 
-    def install(self) -> Python:
-        for command, cwd in self._commands:
-            self._uv("install", command, cwd)
-        return other_python(f"{self.prefix}/bin/python", {}, flags=("-E", "-s"))
 
-    def _uv(self, deed: str, command: list[str], cwd: str, *options: str) -> str:
-        command = [*command, "--python", f"{self.prefix}/bin/python", *options]
+def _workspace_root(sync: UvCommand) -> str:
+    options, project = dict(split_options(sync.arguments)), sync.cwd
+    for name in ("--directory", "--project"):
+        project = absolute(options.get(name) or ".", project)
+    for folder in path_and_parents(project):
+        if os.path.isfile(f"{folder}/uv.lock"):
+            return folder
+    raise BuildError(f"there is no uv.lock in or above {project}")
+
+
+def _resolve_pip_install(venv: Venv, install: UvCommand, markers: Mapping[str, str]) -> Resolution:
+    """Asks `uv pip compile`, which takes its requirements from files and not from arguments."""
+    arguments, lines = ["pip", "compile", "-"], list[str]()
+    for name, value in split_options(install.arguments):
+        if name in ("-r", "--requirement", "--requirements") and value:
+            if os.path.basename(value).startswith("pylock.") and value.endswith(".toml"):
+                path = absolute(value, install.cwd)
+                return _read_pylock(read_lock_file(path), os.path.dirname(path), markers)
+            arguments.insert(3, value)
+        elif name in ("-e", "--editable"):
+            lines.append(f"-e {value}\n")
+        elif not name:
+            lines.append(f"{value}\n")
+        elif name not in INSTALL_ONLY_OPTIONS:
+            arguments += [name] if value is None else [name, value]
+    command = UvCommand(tuple(arguments), install.cwd, "".join(lines))
+    resolution, paths = _read_requirements(_output(venv, command), markers)
+    if paths:
+        # Only a pylock.toml tells their names, and what they are relative to. The other packages
+        # are kept out of it, because uv downloads each wheel whose hash the index does not give.
+        others = (f"--no-emit-package={name}" for name in resolution)
+        with tempfile.TemporaryDirectory() as folder:
+            lock = os.path.join(os.path.realpath(folder), "pylock.toml")
+            venv.run(command._replace(arguments=(*arguments, *others, "--output-file", lock)))
+            resolution.update(_read_pylock(read_lock_file(lock), os.path.dirname(lock), markers))
+    return resolution
+
+
+def _output(venv: Venv, command: UvCommand) -> list[str]:
+    """The lines of the requirements.txt that an `export` or a `pip compile` writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "requirements.txt")
+        options = ("--no-header", "--no-annotate", "--output-file", path)
+        venv.run(command._replace(arguments=(*command.arguments, *options)))
+        return read_whole(path).decode().splitlines()
+
+
+def _read_requirements(
+    lines: Sequence[str], markers: Mapping[str, str]
+) -> tuple[Resolution, set[str]]:
+    """The packages that uv's requirements.txt names, and the paths that it lists with no name."""
+    resolution, paths = Resolution(), set[str]()
+    for text in _applicable(lines, markers):
         try:
-            own = {"UV_PROJECT_ENVIRONMENT": self.prefix, "VIRTUAL_ENV": self.prefix}
-            return uv_messages(command, cwd, own, self._hidden)
-        except ProbeError as error:
-            fix = "mend them, set `install` in the suite, or use --current-env"
-            raise BuildError(f"uv could not {deed} its requirements: {error}", fix) from None
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            requirement = None
+        if requirement and requirement.url:
+            resolution[canonical_name(requirement.name)] = _from_url(requirement.url)
+        elif requirement and requirement.specifier:
+            (pin,) = requirement.specifier
+            resolution[canonical_name(requirement.name)] = ResolvedPackage(pin.version)
+        else:
+            paths.add(os.path.normpath(path_of_url(text) or text))
+    return resolution, paths
+
+
+def _applicable(lines: Sequence[str], markers: Mapping[str, str]) -> Iterator[str]:
+    """Each requirement whose marker holds, without that marker and without `-e`."""
+    for line in lines:
+        if line and not line.startswith(("#", " ", "--")):
+            text, _, marker = line.removeprefix("-e ").removesuffix(" \\").partition(" ; ")
+            if not marker or Marker(marker).evaluate(dict(markers)):
+                yield text
+
+
+def _read_pylock(lock: dict[str, Any], folder: str, markers: Mapping[str, str]) -> Resolution:
+    """The packages of a pylock.toml (PEP 751) that lies in `folder`."""
+    environment: dict[str, Any] = {
+        **markers,
+        "dependency_groups": frozenset(lock.get("default-groups", ())),
+    }
+    resolution = Resolution()
+    for package in lock.get("packages", ()):
+        marker = package.get("marker")
+        if marker and not Marker(marker).evaluate(environment, context="lock_file"):
+            continue
+        source = package.get("directory") or package.get("archive") or {}
+        if vcs := package.get("vcs"):
+            found = ResolvedPackage(f"git+{vcs.get('url') or vcs['path']}@{vcs['commit-id']}")
+        elif "path" in source:
+            found = ResolvedPackage(path=absolute(source["path"], folder))
+        elif "url" in source:
+            found = _from_url(source["url"])
+        else:
+            found = ResolvedPackage(package.get("version", ""))
+        resolution[canonical_name(package["name"])] = found
+    return resolution
+
+
+def _from_url(url: str) -> ResolvedPackage:
+    path = path_of_url(url.partition("#")[0])
+    return ResolvedPackage(path=os.path.normpath(path)) if path else ResolvedPackage(url)

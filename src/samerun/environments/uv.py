@@ -2,14 +2,13 @@
 
 import configparser
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 
 from uv import find_uv_bin
 
-from ..probes.command import ProbeError, run_command
+from ..probes.command import run_command
 from ..probes.python.distribution import path_of_url
 
 #: pip's settings, which uv does not read, with uv's variable for each and how that lists values.
@@ -20,59 +19,57 @@ _SETTINGS = {
     "trusted-host": ("UV_INSECURE_HOST", " "),
     "cert": ("SSL_CERT_FILE", " "),
 }
-#: They would change which packages an environment gets.
-_OVERRULING = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_VENV_SEED", "UV_PYTHON")
+#: These variables would change which packages an environment gets, so uv does not see them.
+_IGNORED_VARIABLES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_VENV_SEED", "UV_PYTHON")
+_TRUE = ("1", "true", "yes", "on")
 TIME_LIMIT_S = 3600
-_COMPLAINT_WORDS = 120
 
 
-def run_uv(arguments: Sequence[str], stdin: str = "", cwd: str | None = None) -> str:
-    """What uv prints. By default it runs where no project's overrides can change a pin."""
-    quiet = ["--quiet"] * (arguments[:2] != ["python", "find"])
-    command, variables = _invocation([*arguments[:1], *quiet, *arguments[1:]], _OVERRULING)
+def run_uv(
+    arguments: Sequence[str],
+    stdin: str = "",
+    *,
+    cwd: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    exit_codes: tuple[int, ...] = (0,),
+) -> str:
+    """Returns uv's standard output, or raises `ProbeError` with its error message.
+
+    By default uv runs in an empty folder, where no project's settings apply, and its variables
+    are `uv_variables()`.
+    """
+    command = [find_uv_bin(), "--color=never", *arguments]
+    if arguments[:2] != ["python", "find"]:  # With --quiet, it would not print its answer.
+        command.insert(1, "--quiet")
+    has_no_index = pip_settings(os.environ).get("no-index", "").lower() in _TRUE
+    if has_no_index and arguments[0] in ("pip", "sync", "export"):
+        command.append("--no-index")
     with tempfile.TemporaryDirectory() as empty:
         return run_command(
             command,
             cwd=cwd or empty,
-            variables=variables,
+            variables=uv_variables() if variables is None else variables,
             stdin=stdin.encode(),
+            exit_codes=exit_codes,
             limit_s=TIME_LIMIT_S,
         ).decode()
 
 
-def uv_messages(
-    arguments: Sequence[str], cwd: str, own: Mapping[str, str], hidden: Collection[str]
-) -> str:
-    """What uv says on standard error, the only place where it tells the addresses that it chose."""
-    command, variables = _invocation(arguments, (*_OVERRULING, *hidden))
-    with tempfile.NamedTemporaryFile() as said:
-        try:
-            diverted = ["/bin/sh", "-c", 'exec "$@" 2>"$0"', said.name, *command]
-            run_command(diverted, cwd=cwd, variables={**variables, **own}, limit_s=TIME_LIMIT_S)
-        except ProbeError as error:
-            words = re.sub(r"(?m)^Using .*", "", os.fsdecode(said.read())).split()
-            raise ProbeError(" ".join(words[-_COMPLAINT_WORDS:]) or str(error)) from None
-        return os.fsdecode(said.read())
-
-
-def _invocation(
-    arguments: Sequence[str], dropped: Collection[str]
-) -> tuple[list[str], dict[str, str]]:
-    settings = pip_settings({k: v for k, v in os.environ.items() if k not in dropped})
-    variables = {**_as_uv_variables(settings), **os.environ}
-    has_no_index = settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    offline = ["--no-index"] * (has_no_index and arguments[0] in ("pip", "sync"))
-    command = [find_uv_bin(), "--color=never", *arguments, *offline]
-    return command, {name: value for name, value in variables.items() if name not in dropped}
+def uv_variables(hidden: Collection[str] = ()) -> dict[str, str]:
+    """This process's variables and pip's settings, as uv takes them, less the `hidden` ones."""
+    dropped = {*_IGNORED_VARIABLES, *hidden}
+    visible = {name: value for name, value in os.environ.items() if name not in dropped}
+    variables = {**_as_uv_variables(pip_settings(visible)), **visible}
+    return {name: value for name, value in variables.items() if name not in dropped}
 
 
 def index_variables() -> dict[str, str]:
-    """Those that uv is given for pip's settings. An address among them may hold a password."""
+    """The variables that give uv pip's settings. A URL among them may hold a password."""
     return _as_uv_variables(pip_settings(os.environ))
 
 
 def pip_settings(variables: Mapping[str, str]) -> dict[str, str]:
-    """From pip's files, in pip's order of precedence, and then its variables."""
+    """pip's settings, from its config files and `PIP_*` variables, in its order of precedence."""
     user = variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     folders = [
         f"{folder}/pip" for folder in (variables.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")

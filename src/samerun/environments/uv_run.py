@@ -7,27 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..config.toml import load_toml
+from .uv_options import OPTIONS_WITH_VALUE, SYNC_FLAGS, SYNC_OPTIONS
 
-#: `uv sync` takes these as `uv run` does.
-_SYNC_FLAGS = (
-    "--all-extras --all-groups --all-packages --dev --no-dev --only-dev --no-default-groups "
-    "--no-editable --frozen --locked --no-sources --no-build-isolation --no-build --no-binary "
-    "--no-index --offline --pre"
-)
-_SYNC_OPTIONS = (
-    "--extra --no-extra --group --no-group --only-group --package --project --directory --index "
-    "--default-index --index-url -i --extra-index-url --find-links -f --index-strategy "
-    "--resolution --prerelease --exclude-newer --no-build-isolation-package --no-binary-package "
-    "--no-build-package --config-setting -C"
-)
-#: What `uv pip install` calls each.
-_ADDING = {"--with": (), "-w": (), "--with-editable": ("-e",), "--with-requirements": ("-r",)}
-_OTHER_OPTIONS = (
-    "--python -p --env-file --cache-dir --config-file --color --link-mode --keyring-provider "
-    "--upgrade-package -P --reinstall-package --refresh-package --python-platform --fork-strategy "
-    "--python-preference --allow-insecure-host --exclude-newer-package --config-settings-package"
-)
-#: A comma that parts two requirements, unlike those in `a[x,y]` and `a>1,<2`.
+#: The options of `uv run` that add a requirement, and what `uv pip install` calls each.
+_WITH_OPTIONS = {"--with": (), "-w": (), "--with-editable": ("-e",), "--with-requirements": ("-r",)}
+#: A comma that separates two requirements, unlike those in `a[x,y]` and `a>1,<2`.
 _BETWEEN_REQUIREMENTS = r",(?![^\[]*\])(?!\s*[<>=!~])"
 #: A script's own requirements, as PEP 723 has them.
 _INLINE = r"(?m)^# /// script\r?\n((?:#(?: .*)?\r?\n)+?)# ///\r?$"
@@ -49,26 +33,33 @@ class UvRun(NamedTuple):
 
 
 def parse_uv_run(command: Sequence[str], cwd: str) -> UvRun | None:
-    """Of a shell's command with several, it is what they ask for together."""
+    """Returns None if the command has no `uv run`. Several in one shell command are merged."""
     options = list(_options(_words(command)))
     if not options:
         return None
     sync, added, python = list[str](), list[str](), None
     for name, value in dict.fromkeys(options):
-        if name in _ADDING and value:
+        if name in _WITH_OPTIONS and value:
             several = filter(None, map(str.strip, re.split(_BETWEEN_REQUIREMENTS, value)))
-            added += (word for one in several for word in (*_ADDING[name], one))
-        elif name in _SYNC_FLAGS.split() or name in _SYNC_OPTIONS.split():
+            added += (word for one in several for word in (*_WITH_OPTIONS[name], one))
+        elif name in SYNC_FLAGS or name in SYNC_OPTIONS:
             sync += filter(None, (name, value))
         elif name in ("--python", "-p"):
             python = value
     scripts = tuple(value or "" for name, value in options if name == "")
     uses_project = ("--no-project", None) not in options
-    return UvRun(cwd, tuple(sync), tuple(added), python, uses_project, scripts * any(scripts))
+    return UvRun(
+        cwd=cwd,
+        sync=tuple(sync),
+        added=tuple(added),
+        python=python,
+        uses_project=uses_project,
+        scripts=scripts if any(scripts) else (),
+    )
 
 
 def with_inline_requirements(uv_run: UvRun, read: Callable[[str], str]) -> UvRun:
-    """`read` gives a script's text. uv gives one with requirements none of the project's."""
+    """Adds the requirements that the scripts list inline. `read` returns a script's text."""
     added, count = list(uv_run.added), 0
     for script in filter(None, uv_run.scripts):
         if found := re.search(_INLINE, read(script)):
@@ -80,15 +71,18 @@ def with_inline_requirements(uv_run: UvRun, read: Callable[[str], str]) -> UvRun
 
 
 def without_extra_requirements(command: Sequence[str]) -> tuple[str, ...]:
-    """Less `--with` and its kin, for which uv would make an environment of its own. So it would
-    for a script with requirements, unless that is given to `python`."""
+    """Rewrites a command so that `uv run` makes no temporary environment of its own.
+
+    The `--with` options are removed, and a script is run as `python SCRIPT`, so that uv ignores
+    its inline requirements.
+    """
     words = list(command)
     for name, value in _options(_words(command)):
         if name in _SCRIPT_FLAGS or (name == "" and value):
             words = _replaced(words, value or name, ("python", value) if value else ())
-        if name not in _ADDING or value is None:
+        if name not in _WITH_OPTIONS or value is None:
             continue
-        if _is_for_a_shell(words):
+        if _is_shell_command(words):
             spelled = rf"""\s{name}(=|\s+)(["']?){re.escape(value)}\2(?!\S)"""
             words[-1] = re.sub(spelled, "", words[-1], count=1)
         elif f"{name}={value}" in words:
@@ -99,8 +93,8 @@ def without_extra_requirements(command: Sequence[str]) -> tuple[str, ...]:
 
 
 def _replaced(words: list[str], old: str, new: tuple[str, ...]) -> list[str]:
-    """The first `old` after a `uv run` that has not been given to `python`."""
-    if not _is_for_a_shell(words):
+    """Replaces the first `old` that follows a `uv run` and does not follow `python`."""
+    if not _is_shell_command(words):
         place = words.index(old, words.index("run"))
         return [*words[:place], *new, *words[place + 1 :]]
     spelled = rf"""(\buv\s(?:[^;&|\n]|\\\n)*?)(?<!python)\s(["']?){re.escape(old)}\2(?![^\s;&|)])"""
@@ -108,12 +102,12 @@ def _replaced(words: list[str], old: str, new: tuple[str, ...]) -> list[str]:
     return [*words[:-1], text]
 
 
-def _is_for_a_shell(command: Sequence[str]) -> bool:
+def _is_shell_command(command: Sequence[str]) -> bool:
     return len(command) > 2 and command[-2] == "-c" and command[0].endswith("sh")
 
 
 def _words(command: Sequence[str]) -> list[str]:
-    if _is_for_a_shell(command):
+    if _is_shell_command(command):
         lexer = shlex.shlex(command[-1].replace("\\\n", " "), posix=True, punctuation_chars=True)
         lexer.whitespace_split = True
         try:
@@ -124,9 +118,12 @@ def _words(command: Sequence[str]) -> list[str]:
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, str | None]]:
-    """Those of each `uv run`, before and after `run`. The word `run` itself counts as one,
-    and so does what is run, with no name, and with a value if it is a script."""
-    valued = {*_SYNC_OPTIONS.split(), *_ADDING, *_OTHER_OPTIONS.split()}
+    """The options of each `uv run` with their values, from before and after the word `run`.
+
+    That word counts as a flag. What is run comes last: its name is empty, and its value is the
+    script's path, or None if it is no script.
+    """
+    valued = {*OPTIONS_WITH_VALUE, *_WITH_OPTIONS}
     for start in (n + 1 for n, word in enumerate(words) if os.path.basename(word) == "uv"):
         found: list[tuple[str, str | None]] = []
         rest = iter(words[start:])

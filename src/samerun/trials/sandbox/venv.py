@@ -14,7 +14,7 @@ import shlex
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 
-from ...environments.build import create_venv
+from ...environments.venv import Venv
 from ...model.paths import is_within
 from ...model.setup import Package, Python, canonical_name
 from ...probes.python.distribution import listed_files
@@ -35,7 +35,7 @@ _MAX_HEADER_BYTES = 127
 class TrialVenv:
     def __init__(self, prefix: str, base: Python, inventory: Inventory) -> None:
         """`inventory` is that of `base`."""
-        create_venv(prefix, str(base.executable))
+        Venv(prefix).create(str(base.executable))
         self.prefix, self.bin = prefix, os.path.join(prefix, "bin")
         self.python = os.path.join(self.bin, "python")
         (self._site,) = glob.glob(f"{glob.escape(prefix)}/lib/*/site-packages")

@@ -1,9 +1,9 @@
 """A run's exact packages, in a form that an installer takes."""
 
-import re
 from typing import Literal, NamedTuple
 
 from ...analysis import requirement_lines
+from ...config.toml import parse_toml
 from ...environments.uv import run_uv
 from ...model.errors import SamerunError
 from ...model.gap import Gap, of_kind
@@ -74,7 +74,8 @@ def _lock(requirements: str, setup: Setup, python: Python, gaps: list[Gap]) -> s
         problem = f"uv could not lock the run's packages: {redactor.text(str(error))}"
         raise SamerunError(f"{problem}; `--format requirements` needs no index") from None
     # `==1.0` also admits `1.0+cu128`, which is another build.
-    locked = dict(re.findall(r'(?m)^name = "(.*)"\nversion = "(.*)"', lock))
+    entries = parse_toml(lock, "uv's pylock.toml").get("packages", ())
+    locked = {entry["name"]: entry["version"] for entry in entries if "version" in entry}
     for package in setup.packages:
         version = locked.get(canonical_name(package.name), package.version)
         if package.origin == "index" and "+" in version and version != package.version:

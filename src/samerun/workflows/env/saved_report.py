@@ -3,6 +3,7 @@
 import json
 import re
 
+from ...config.toml import decode_text
 from ...model.codec import decode, loads
 from ...model.env_report import EnvReport
 from ...model.errors import FormatError, NewerFormatError, SamerunError
@@ -16,7 +17,7 @@ def read_report(path: str) -> EnvReport:
     try:
         if len(content) > MAX_REPORT_BYTES:
             raise FormatError(f"it is larger than {MAX_REPORT_BYTES >> 20} MiB")
-        data = loads(_json_in(content.decode(json.detect_encoding(content), "replace")))
+        data = loads(_json_in(decode_text(content, path)))
         if "command" in data:
             raise FormatError("it is a run, from `samerun show --json`")
         return decode(EnvReport, data)
@@ -28,7 +29,7 @@ def read_report(path: str) -> EnvReport:
 
 def _json_in(text: str) -> str:
     """The report within a message: after a prompt, in a Markdown fence, or quoted in a reply."""
-    text = re.sub(r"(?m)^[ \t]*(?:> ?)+", "", text).replace("\N{NO-BREAK SPACE}", " ")
+    text = re.sub(r"(?m)^[\s>]+", "", text)  # No JSON string spans lines, so none is changed.
     start = re.search(rf'\{{\s*"(?:{"|".join(("format", *EnvReport._fields))})"\s*:', text)
     if start is None:
         is_markdown = "### Environment" in text

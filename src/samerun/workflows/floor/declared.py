@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from ...config.toml import load_toml
+from ...config.toml import decode_text, load_toml
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.setup import canonical_name
@@ -63,8 +63,7 @@ def _lines_of(name: str, content: bytes) -> Iterator[str]:
                 bounds = re.sub(r"^(?=\d)", "==", re.sub(r"\^|~(?!=)", ">=", version))
                 yield package + bounds.removeprefix("*")
         return
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = content.decode(encoding, "replace")
+    text = decode_text(content, name)
     if name.lower().endswith(".cfg"):
         parser = configparser.RawConfigParser(strict=False)
         parser.read_string(text)

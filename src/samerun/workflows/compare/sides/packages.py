@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ....analysis.changes.pair import differing
 from ....config.suite import Suite
+from ....environments.checkout import CheckoutRequirements
 from ....environments.interpreter import find_interpreter
-from ....environments.resolve import CheckoutRequirements
 from ....environments.uv_run import UvRun, with_inline_requirements
+from ....environments.venv import Venv
 from ....model.errors import BuildError
 from ....model.manifest import hash_bytes
 from ....model.paths import absolute, is_within
@@ -18,19 +19,19 @@ from ....model.run import Attempt
 from ....model.setup import Package, Python, Source, canonical_name
 from ....probes.python.distribution import path_of_url
 from ....probes.python.packages import Inventory
-from ....probes.system_files import read_text
 from ....record.files import installed_files
 from ....snapshot.file_hash import fingerprint_file
 from .generated_files import GeneratedFiles
 from .sources import SideSources
 
 #: What installers leave behind, and no run needs.
-_LITTER = re.compile(r"uv\.lock|(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
-_OWN = "the project's"
+_BUILD_LEFTOVERS = re.compile(r"uv\.lock|(.*/)?([^/]*\.egg-info|build/(lib|bdist|temp)[^/]*)")
+#: What stands for the version of the project's own package, whose files are in the cache key.
+_PROJECT_VERSION = "the project's"
 
 
 class InstalledEnvironment(NamedTuple):
-    #: As it is, and as records are to show it.
+    #: The real interpreter, and the same with the paths that a run's record should show.
     python: Python
     shown: Python
     packages: tuple[Package, ...]
@@ -53,22 +54,22 @@ class ActiveEnvironment:
                 build = package.commit or package.digest or package.build or ""
                 self.versions[name] = f"{package.version} ({build[:12]})"
             elif is_within(folder, code.project.root):
-                self.versions[name] = _OWN
+                self.versions[name] = _PROJECT_VERSION
             elif name != "samerun" and os.path.isdir(folder):
                 code.add_source(Source(package.name, "editable", folder))
 
     def install(self, progress: Progress) -> InstalledEnvironment:
         return _installed(self._code, self._inventory, self.python, self.python)
 
-    def edits_since(self, tried: Attempt) -> Iterator[str]:
+    def edits_since(self, attempt: Attempt) -> Iterator[str]:
         """The files in `site-packages` that are no longer as a run imported them."""
-        for package in (package for package in tried.setup.packages if package.imported):
-            now = self._inventory.edits_now(package, tried.started or 0)
+        for package in (package for package in attempt.setup.packages if package.imported):
+            now = self._inventory.edits_now(package, attempt.started or 0)
             for name, _, _ in differing(package.edited, now):
                 yield f"{name} of package {package.name} was edited"
 
     def is_stale(self, package: Package) -> bool:
-        """Whether it stands for the project's code, and is not this side's."""
+        """Whether the package is an installed copy of the project, and not this side's code."""
         root = self._code.project.root
         if package.origin == "editable" and is_within(package.url or "", root):
             return False
@@ -94,23 +95,28 @@ class FreshEnvironment:
         install = suite.install
         if uv_run:
             cwd = absolute(uv_run.cwd, checkout)
-            uv_run = with_inline_requirements(uv_run, lambda s: read_text(absolute(s, cwd), -1))
-            install = install or () if uv_run.is_self_contained else install
-        self._installer = CheckoutRequirements(checkout, install, prefix, hidden, uv_run)
-        #: For its bytecode. It goes with the comparison.
-        self.writable: tuple[str, ...] = (self._installer.prefix,)
-        asked = (uv_run and uv_run.python) or read_text(f"{checkout}/.python-version")
+            uv_run = with_inline_requirements(
+                uv_run, lambda script: _text_of(absolute(script, cwd))
+            )
+            if uv_run.is_self_contained and install is None:
+                install = ()
+        self._requirements = CheckoutRequirements(checkout, Venv(prefix, hidden), install, uv_run)
+        #: Trials write bytecode there. The folder is removed after the comparison.
+        self.writable: tuple[str, ...] = (prefix,)
+        asked = (
+            uv_run.python if uv_run and uv_run.python else _text_of(f"{checkout}/.python-version")
+        )
         pinned = re.match(r"3\.\d+(\.\d+)?$", asked, re.M)
-        version = suite.python or (pinned and pinned[0])
-        self.python = find_interpreter(active._replace(version=version or active.version), progress)
+        version = suite.python or (pinned[0] if pinned else active.version)
+        self.python = find_interpreter(active._replace(version=version), progress)
         self.versions: dict[str, str] = {}
-        #: A wheel may lack files that an editable install has.
-        self._own = " ".join((_OWN, *code.project.redactor.command(suite.install or ())))
-        for path in sorted(absolute(path, root) for path in self._installer.paths_outside()):
-            self._bring(path)
+        #: `install` is part of it, because a wheel may lack files that an editable install has.
+        self._project_version = " ".join(
+            (_PROJECT_VERSION, *code.project.redactor.command(suite.install or ()))
+        )
 
-    def _bring(self, path: str) -> None:
-        """Put what `../lib` means beside the checkout. A package is built in a copy."""
+    def _place_beside_checkout(self, path: str) -> None:
+        """Makes a path such as `../lib` work from the copy. A package is copied, to be built."""
         code = self._code
         if os.path.lexists(code.copy_root + path) or not os.path.exists(path):
             return
@@ -122,52 +128,63 @@ class FreshEnvironment:
             os.symlink(path, code.copy_root + path)
 
     def resolve(self, *, may_build: bool) -> None:
-        code = self._code
-        if self._installer.has_requirements and not may_build:
+        """Fills `versions` in. Raises `BuildError` if the requirements cannot be resolved."""
+        code, root = self._code, self._code.project.root
+        if self._requirements.commands and not may_build:
             raise BuildError("to resolve them can run the fork's code", "--yes allows that")
-        for name, version in self._installer.resolve(self.python).items():
-            path = _path_of(version)
-            if os.path.isfile(path):
-                version = f"a file ({fingerprint_file(path, os.path.getsize(path))[:12]})"
-            elif path:
-                code.add_source(Source(name, "editable", path.removeprefix(code.copy_root)))
-                is_own = is_within(path, code.copy_root + code.project.root)
-                version = self._own if is_own else "a folder"
+        for path in sorted(absolute(path, root) for path in self._requirements.paths_outside()):
+            self._place_beside_checkout(path)
+        for name, (version, local) in self._requirements.resolve(self.python).items():
+            if local and os.path.isfile(local):
+                version = f"a file ({fingerprint_file(local, os.path.getsize(local))[:12]})"
+            elif local:
+                code.add_source(Source(name, "editable", local.removeprefix(code.copy_root)))
+                is_project = is_within(local, code.copy_root + root)
+                version = self._project_version if is_project else "a folder"
             self.versions[name] = code.project.redactor.url(version)
 
     def install(self, progress: Progress) -> InstalledEnvironment:
         code, project = self._code, self._code.project
         if self.versions:
             progress.update(f"Installing the requirements of {code.name}")
-        python = self._installer.install()
+        python = self._requirements.install()
         inventory = Inventory(python, project.redactor, cache=False)
         built = [p.url for p in inventory.packages if p.origin == "editable" and p.url]
         for path, tree in code.trees.items():
             if any(is_within(folder, copy := code.copy_root + path) for folder in built):
                 additions = GeneratedFiles(project.objects, project.redactor)
-                code.trees[path] = additions.added_to(tree, copy, _LITTER.fullmatch)
+                code.trees[path] = additions.added_to(tree, copy, _BUILD_LEFTOVERS.fullmatch)
         # Where a project's environment usually lies, so that `.venv/bin/python` finds it.
         prefix = f"{project.root}/.venv"
         shown = python._replace(prefix=prefix, executable=f"{prefix}/bin/python")
         return _installed(code, inventory, python, shown)
 
-    def edits_since(self, tried: Attempt) -> Iterator[str]:
-        """A fresh environment has none, so a run that had any does not stand for one."""
-        return (f"package {p.name} had been edited" for p in tried.setup.packages if p.edited)
+    def edits_since(self, attempt: Attempt) -> Iterator[str]:
+        """A fresh environment has no edits, so a cached run that had any cannot be reused."""
+        return (f"package {p.name} had been edited" for p in attempt.setup.packages if p.edited)
 
     def is_stale(self, package: Package) -> bool:
         return package.origin in ("index", "vcs") and _is_named_like_project(package, self._code)
 
 
-def stale_import(stock: ActiveEnvironment | FreshEnvironment, tried: Attempt) -> str | None:
+def stale_import(environment: ActiveEnvironment | FreshEnvironment, attempt: Attempt) -> str | None:
     """Both sides would seem identical if they imported one installed copy of the project."""
-    for package in (package for process in tried.processes for package in process.packages):
-        if package.imported and not package.shadowed_by and stock.is_stale(package):
+    for package in (package for process in attempt.processes for package in process.packages):
+        if package.imported and not package.shadowed_by and environment.is_stale(package):
             return (
                 f"it imported an installed copy of {package.name}, and not the side's own; "
                 "install the project with `-e`"
             )
     return None
+
+
+def _text_of(path: str) -> str:
+    """A file's text with plain line ends and no byte order mark, or "" if there is no file."""
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read().strip()
+    except OSError:
+        return ""
 
 
 def _path_of(url: str | None) -> str:
@@ -190,9 +207,8 @@ def _installed(
             if not any(is_within(str(package.url), path) for path in code.sources):
                 continue
             one = inventory.installations[canonical_name(package.name)]
-            if kept := installed_files.save(one, project.objects, project.redactor, code.copy_root)[
-                0
-            ]:
+            kept, _ = installed_files.save(one, project.objects, project.redactor, code.copy_root)
+            if kept:
                 saved[package.name] = kept
         packages.append(package)
     return InstalledEnvironment(python, shown, tuple(packages), saved)

@@ -98,11 +98,14 @@ class Contender:
         if is_fresh:
             progress.update(f"Resolving the requirements of {code.name}")
             self._inherited.pop("PYTHONPATH", None)
-            for uv_run in wanted:
-                self._stocks[uv_run] = stock = FreshEnvironment(
-                    code, suite, uv_run, active, self._hidden, progress
-                )
-                stock.resolve(may_build=may_build)
+            fresh = {
+                uv_run: FreshEnvironment(code, suite, uv_run, active, self._hidden, progress)
+                for uv_run in wanted
+            }
+            # Resolving may write a uv.lock, so each has chosen what to install before that.
+            for uv_run, environment in fresh.items():
+                environment.resolve(may_build=may_build)
+                self._stocks[uv_run] = environment
         else:
             self._stocks = dict.fromkeys(wanted, ActiveEnvironment(code, active))
         self.stock = self.stock_for(experiments[0])
