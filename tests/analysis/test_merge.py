@@ -35,19 +35,19 @@ def pieces_of(steps):
     return st.lists(st.lists(steps, min_size=1, max_size=2), min_size=1, max_size=3)
 
 
-def outline(steps):
+def piece_summary(steps):
     return PieceSummary(series((step, 7) for step in steps).summary(), lambda: steps[:2])
 
 
 @given(pieces_of(EVEN_STEPS) | pieces_of(COUNTS))
-def test_outlines_tell_what_the_points_would(attempts):
+def test_the_summaries_of_pieces_give_the_summary_of_the_merged_curve(attempts):
     curves = (
         merge_workers([series((s, 7) for s in steps) for steps in pieces]) for pieces in attempts
     )
-    outlines = [list(map(outline, pieces)) for pieces in attempts]
-    assert summary_of_pieces(outlines) == reduce(merge_attempts, curves).summary()
+    summaries = [list(map(piece_summary, pieces)) for pieces in attempts]
+    assert summary_of_pieces(summaries) == reduce(merge_attempts, curves).summary()
 
 
 @pytest.mark.parametrize("earlier", [[0, 1, 2, 0, 1], [1, 10, 20], [5, 5, 6], [None, None]])
-def test_outlines_do_not_guess_at_uneven_steps(earlier):
-    assert summary_of_pieces([[outline(earlier)], [outline([1, 2])]]) is None
+def test_pieces_with_uneven_steps_give_no_summary(earlier):
+    assert summary_of_pieces([[piece_summary(earlier)], [piece_summary([1, 2])]]) is None

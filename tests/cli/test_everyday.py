@@ -46,6 +46,15 @@ def test_ls_filters_sorts_and_shows_the_config_values_that_differ(api):
     assert "\n  optimizer.lr=0.3\n" in narrow
 
 
+def test_ls_lists_trials_beside_the_other_runs_as_its_help_says(project):
+    recorded = project.record("print('loss 1')")["id"]
+    replayed = project.replay("--current-env")["run"]
+    assert [run["id"] for run in project.json("ls")["runs"]] == [recorded]
+    assert [run["id"] for run in project.json("ls", "--trials")["runs"]] == [replayed, recorded]
+    help_text = " ".join(project.samerun("ls", "--help").stdout.split())
+    assert "Also list trials: the runs that replay, bisect, floor and compare made." in help_text
+
+
 def test_show_fits_a_screen_and_says_what_keeps_a_run_from_being_replayed(api):
     script = """
         import samerun

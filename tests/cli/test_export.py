@@ -86,7 +86,7 @@ def test_a_tracker_that_refuses_is_named_without_its_secrets(project):
     offline = Offline(project)
     address = {"MLFLOW_TRACKING_URI": "@".join(["nosuch://me:open-sesame-1", "localhost"])}
     done = offline.samerun("export", "last", "--to", "mlflow", env=address, code=2)
-    assert "error: mlflow did not take run" in done.stderr
+    assert "error: mlflow did not accept run" in done.stderr
     assert "sesame" not in done.stderr
     assert "Traceback" not in done.stderr
 

@@ -11,7 +11,7 @@ from support.stores import sound_runs
 
 PRUNE_UNTIL_TOLD = """
 import select, sys
-from samerun.workflows.cleaning import plan_pruning, prune
+from samerun.workflows.manage.cleaning import plan_pruning, prune
 sys.stdin.readline()
 removed = 0
 while not select.select([0], [], [], 0.05)[0]:

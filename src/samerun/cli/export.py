@@ -13,9 +13,7 @@ from . import options
 
 
 @click.command(short_help="Send runs to TensorBoard, W&B or MLflow.")
-@click.argument(
-    "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=options.complete_run
-)
+@options.runs_argument
 @click.option(
     "--to",
     "tracker",

@@ -218,6 +218,9 @@ def complete_diff_side(context: click.Context, parameter: click.Parameter, typed
 
 
 run_argument = click.argument("run", default="last", shell_complete=complete_run)
+runs_argument = click.argument(
+    "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run
+)
 
 
 def confirmed(action: str) -> bool:

@@ -82,8 +82,8 @@ def command(
       samerun replay theirs.zip
 
     samerun rebuilds the run's code and packages in a separate folder, runs the command there, and
-    compares the metrics and weights with the recorded ones. Such a run
-    is called a trial. It changes neither your checkout nor your environment.
+    compares the metrics and weights with the recorded ones. Such a run is called a trial. It
+    changes neither your checkout nor your environment.
 
     RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
     default is last.

@@ -11,9 +11,7 @@ from . import options
 
 
 @click.command(short_help="Write an HTML report on one or more runs.")
-@click.argument(
-    "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=options.complete_run
-)
+@options.runs_argument
 @click.option(
     "-o",
     "--output",

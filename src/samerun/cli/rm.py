@@ -8,9 +8,7 @@ from . import options
 
 
 @click.command(short_help="Remove runs from the store.")
-@click.argument(
-    "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=options.complete_run
-)
+@options.runs_argument
 @options.yes
 @options.dry_run
 @options.as_json

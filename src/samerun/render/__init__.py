@@ -1,1 +1,1 @@
-"""Results as text for a terminal, or as JSON. Nothing is decided here."""
+"""The answers of commands as terminal text, JSON, Markdown or HTML. Nothing is decided here."""

@@ -92,16 +92,19 @@ def when_text(attempt: Attempt) -> str:
 
 
 def hardware_text(machine: Machine) -> str:
-    cores = machine.cpu and f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)"
-    gpus = [f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()]
-    parts = (
-        machine.os,
-        cores,
-        machine.memory_bytes and size_text(machine.memory_bytes),
-        *gpus,
-        machine.gpu_driver and f"driver {machine.gpu_driver} (CUDA {machine.cuda_version})",
-        *machine.interconnect,
-        machine.container and f"in {machine.container}",
-        machine.scheduler and f"{machine.scheduler} job {machine.job_id}",
+    parts = [machine.os]
+    if machine.cpu:
+        parts.append(f"{machine.cpu} ({machine.cpu_affinity} of {machine.cpu_count} cores)")
+    if machine.memory_bytes:
+        parts.append(size_text(machine.memory_bytes))
+    parts += (
+        f"{number} × {name}" for name, number in Counter(g.name for g in machine.gpus).items()
     )
-    return ", ".join(str(part) for part in parts if part)
+    if machine.gpu_driver:
+        parts.append(f"driver {machine.gpu_driver} (CUDA {machine.cuda_version})")
+    parts += machine.interconnect
+    if machine.container:
+        parts.append(f"in {machine.container}")
+    if machine.scheduler:
+        parts.append(f"{machine.scheduler} job {machine.job_id}")
+    return ", ".join(filter(None, parts))

@@ -15,6 +15,8 @@ from ..store.store import Store
 
 
 class CurrentInputs:
+    """Looks up the recorded inputs of an attempt on today's disk."""
+
     def __init__(
         self,
         attempt: Attempt,
@@ -22,7 +24,7 @@ class CurrentInputs:
         redactor: Redactor,
         moved: Callable[[str], str] = lambda path: path,
     ) -> None:
-        """`moved` says where an absolute path of the attempt lies now."""
+        """`moved` maps an absolute path that the attempt recorded to where it is now."""
         self._attempt, self._moved = attempt, moved
         outputs = (moved(attempt.setup.absolute(output.path)) for output in attempt.setup.outputs)
         self._reader = InputReader(NullObjectStore(), redactor, make_output_filter(outputs, store))
@@ -32,7 +34,7 @@ class CurrentInputs:
         return self._moved(self._attempt.setup.absolute(item.path))
 
     def describe(self, item: Input) -> Input | None:
-        """None if it is gone. One that cannot be read has no fingerprint, and leaves a gap."""
+        """The input as it is now, or None if it is gone. An unreadable one adds to `gaps`."""
         try:
             return self._reader.describe_again(item, self.path_of(item), self.gaps)
         except (FileNotFoundError, NotADirectoryError):
@@ -54,7 +56,7 @@ class CurrentInputs:
 
 
 def is_copy_of(item: Input, place: str) -> bool:
-    """Whether the file or folder there has the content that a run read."""
+    """Whether the file or folder at `place` has the content that the input had."""
     if item.fingerprint is None or os.path.isdir(place) != (item.files is not None):
         return False
     try:

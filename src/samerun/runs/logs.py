@@ -13,7 +13,7 @@ from .metrics import rank_logs
 from .open import StoredRun, read_run
 
 _POLL_S = 0.2
-_POLLS_PER_LOOK = 5
+_POLLS_PER_STATUS_CHECK = 5
 
 
 def log_of(
@@ -24,14 +24,16 @@ def log_of(
     tail: int | None = None,
     rank: int | None = None,
 ) -> Iterator[str]:
-    """Blocks of whole lines, each line as it last looked.
+    """An attempt's output in blocks of whole lines, each as it last looked on a terminal.
 
-    `tail` leaves out all but so many of the lines up to now. `follow` goes on until the run ends.
+    `tail` keeps only that many of the lines so far. `follow` goes on until the run ends.
     """
     is_live = follow and attempt.ending.status == "running"
     folder = stored.attempt_folder(attempt)
     if rank is not None and not any(one.rank == rank for one in attempt.ranks):
-        raise SamerunError(f"run {stored.run.info.id} has no rank {rank}")
+        raise SamerunError(
+            f"run {stored.run.info.id} has no rank {rank}; `samerun ranks` lists them"
+        )
 
     def logs() -> list[str]:
         return output_logs(folder) if rank is None else rank_logs(folder, attempt, rank)
@@ -46,7 +48,7 @@ def log_of(
         blocks = iter(["".join(collections.deque(lines, maxlen=tail))])
     yield from blocks
     while is_live:
-        for _ in range(_POLLS_PER_LOOK):
+        for _ in range(_POLLS_PER_STATUS_CHECK):
             time.sleep(_POLL_S)
             yield from new_lines(is_live)
         now = read_run(stored.folder, with_files=False).run
@@ -58,10 +60,10 @@ def _new_lines(logs: Iterable[str], offsets: dict[str, int], is_live: bool) -> I
     for path in logs:
         for block in read_blocks(path, offsets.get(path, 0)):
             # The writer may be in mid-line; that part is read again once it is whole.
-            is_last = not block.endswith(b"\n") and is_live
-            whole = block[: block.rfind(b"\n") + 1] if is_last else block
+            is_partial = not block.endswith(b"\n") and is_live
+            whole = block[: block.rfind(b"\n") + 1] if is_partial else block
             offsets[path] = offsets.get(path, 0) + len(whole)
             if whole:
                 yield drop_redraws(whole).decode("utf-8", "replace").removesuffix("\n") + "\n"
-            if is_last:
+            if is_partial:
                 break

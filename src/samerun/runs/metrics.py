@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..analysis.metrics import scrape
 from ..analysis.metrics.merge import PieceSummary, merge_attempts, merge_workers, summary_of_pieces
-from ..analysis.metrics.names import is_result
+from ..analysis.metrics.names import suggests_result
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
@@ -23,7 +23,7 @@ from .open import StoredRun
 
 T = TypeVar("T")
 
-#: What is found in a log of this size or more is cached.
+#: The summaries of the metrics in a log of this size or more are cached.
 _CACHED_LOG_BYTES = 256 * 1024
 
 
@@ -32,26 +32,28 @@ def series_of(
     gaps: list[Gap],
     also_scrape: Iterable[str] = (),
     attempts: Iterable[Attempt] | None = None,
+    *,
     names: Collection[str] | None = None,
     rank: int = 0,
-    with_mixed: bool = True,
+    with_shared_log: bool = True,
 ) -> dict[str, Series]:
-    """Each metric across the attempts, where a later one wins. `names` may spare some reading."""
-    whole: dict[str, Series] = {}
-    rules = _rules(stored, also_scrape)
+    """The curve of each metric, merged across the attempts. By default, all attempts.
+
+    A caller that needs only some metrics can save time by giving their `names`. `with_shared_log`
+    also reads the log in which the output of all processes is mixed.
+    """
+    merged: dict[str, Series] = {}
+    rules = _scrape_rules(stored, also_scrape)
     for attempt in stored.run.attempts if attempts is None else attempts:
         folder = stored.attempt_folder(attempt)
         found = _logged(folder, attempt, rank, lambda path: cached_series(path, gaps, names))
-        for logs in _logs_of(folder, attempt, rank, with_mixed):
+        for logs in _logs_of(folder, attempt, rank, with_shared_log):
             if names is None or not found.keys() >= set(names):
                 found = _with_printed(found, _printed(logs, rules, gaps))
         for name, pieces in found.items():
-            whole[name] = (
-                merge_attempts(whole[name], merge_workers(pieces))
-                if name in whole
-                else merge_workers(pieces)
-            )
-    return whole
+            series = merge_workers(pieces)
+            merged[name] = merge_attempts(merged[name], series) if name in merged else series
+    return merged
 
 
 def chosen_series(
@@ -63,18 +65,18 @@ def chosen_series(
     attempt: int | None = None,
     rank: int = 0,
 ) -> dict[str, Series]:
-    """The metrics that names or glob patterns mean, or all with the losses and their kin first.
+    """The metrics that match names or glob patterns. With none: all, losses and the like first.
 
     A plain name that the run did not log is looked for in what it printed.
     """
     run = stored.run
     attempts = run.attempts if attempt is None else (run.attempt(attempt),)
     if rank and not any(process.rank == rank for one in attempts for process in one.processes):
-        raise SamerunError(f"run {run.info.id} has no rank {rank}")
+        raise SamerunError(f"run {run.info.id} has no rank {rank}; `samerun ranks` lists them")
     plain = plain_names(patterns)
     only = plain if patterns and len(plain) == len(patterns) else None
-    found = series_of(stored, gaps, [*also_scrape, *plain], attempts, only, rank)
-    chosen = [] if patterns else sorted(found, key=lambda name: not is_result(name))
+    found = series_of(stored, gaps, [*also_scrape, *plain], attempts, names=only, rank=rank)
+    chosen = [] if patterns else sorted(found, key=lambda name: not suggests_result(name))
     for pattern in patterns:
         matches = [pattern] if pattern in found else fnmatch.filter(found, pattern)
         if not matches and pattern != "*":
@@ -85,55 +87,63 @@ def chosen_series(
 
 
 def plain_names(patterns: Iterable[str]) -> list[str]:
-    """Those that can be looked for, as they are, in what a run printed."""
+    """The patterns that have no special character, and so can serve as `--scrape` names."""
     return [name for name in patterns if name.strip() and not re.search(r"[*?\[=#]", name)]
 
 
 def series_of_all_ranks(
     stored: StoredRun, gaps: list[Gap], also_scrape: Iterable[str], attempts: Sequence[Attempt]
 ) -> dict[str, Series]:
-    """With `loss (rank 1)` beside `loss`."""
+    """The curves of every rank. Those of later ranks are named like `loss (rank 1)`."""
     last = attempts[-1]
 
-    def results(rank: int, *, with_mixed: bool) -> dict[str, Series]:
-        return series_of(stored, gaps, also_scrape, attempts, None, rank, with_mixed)
+    def series_of_rank(rank: int, *, with_shared_log: bool) -> dict[str, Series]:
+        return series_of(
+            stored, gaps, also_scrape, attempts, rank=rank, with_shared_log=with_shared_log
+        )
 
-    found = results(0, with_mixed=not last.ranks)
+    found = series_of_rank(0, with_shared_log=not last.ranks)
     seen = set(found)
     for rank in (one.rank for one in last.ranks if one.rank > last.processes[0].rank):
-        own = results(rank, with_mixed=False)
+        own = series_of_rank(rank, with_shared_log=False)
         seen.update(own)
         found.update({f"{name} (rank {rank})": series for name, series in own.items()})
     if last.ranks:  # What another script of the command printed.
         logs = output_logs(stored.attempt_folder(last))
-        for name, series in _printed(logs, _rules(stored, also_scrape), gaps).items():
-            # Two lines that ran into one can spell `doneloss`, which no rank printed.
+        for name, series in _printed(logs, _scrape_rules(stored, also_scrape), gaps).items():
+            # Two ranks' lines that ran together can spell `doneloss`, which no rank printed.
             if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
                 found[name] = series
     return found
 
 
 def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
-    """All that the main process printed with a name, on a line with a step or a result."""
+    """Every named number that the main process printed on a line with a step or a result."""
     logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
     return _printed(logs, (scrape.EVERY_NAME,), [])
 
 
-def _logs_of(folder: str, attempt: Attempt, rank: int, with_mixed: bool = True) -> list[list[str]]:
-    """A rank's own log comes before the one in which all the output is mixed."""
-    own = rank_logs(folder, attempt, rank or _main_rank(attempt))
-    return [*([own] if own else []), *([output_logs(folder)] if with_mixed and not rank else [])]
+def _logs_of(
+    folder: str, attempt: Attempt, rank: int, with_shared_log: bool = True
+) -> list[list[str]]:
+    """The logs to scrape, best first: the rank's own, then those that all processes share."""
+    groups = []
+    if own := rank_logs(folder, attempt, rank or _main_rank(attempt)):
+        groups.append(own)
+    if with_shared_log and rank == 0:
+        groups.append(output_logs(folder))
+    return groups
 
 
 def rank_logs(folder: str, attempt: Attempt, rank: int) -> list[str]:
-    """Of each program that ran as that rank, in order."""
+    """The log of each program that ran as that rank, in the order in which they started."""
     own = (process for process in attempt.processes if process.rank == rank and attempt.ranks)
     paths = (os.path.join(folder, p.name, OUTPUT) for p in sorted(own, key=lambda p: p.started))
     return list(filter(os.path.isfile, paths))
 
 
 def _main_rank(attempt: Attempt) -> int:
-    """It stands for the run. That is rank 0, unless only a later one logs."""
+    """The rank whose metrics are the run's: rank 0, unless only a later one logs any."""
     return attempt.processes[0].rank if attempt.processes else 0
 
 
@@ -144,30 +154,31 @@ def summaries_of(
     pieces: dict[str, list[list[PieceSummary]]] = {}
     for attempt in stored.run.attempts:
         folder = stored.attempt_folder(attempt)
-        found = _logged(folder, attempt, 0, lambda path: _outlines(path, gaps))
+        found = _logged(folder, attempt, 0, lambda path: _piece_summaries(path, gaps))
         for logs in _logs_of(folder, attempt, 0):
-            printed = _printed_summaries(logs, _rules(stored, also_scrape), gaps)
+            printed = _printed_summaries(logs, _scrape_rules(stored, also_scrape), gaps)
             found = _with_printed(found, {name: PieceSummary(s) for name, s in printed.items()})
-        for name, outlines in found.items():
-            pieces.setdefault(name, []).append(outlines)
-    known = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
-    names = {spelling for n, s in known.items() if not s for spelling in (n, n.partition("#")[0])}
-    series = series_of(stored, gaps, also_scrape, names=names) if names else {}
-    return {n: s or series[n].summary() for n, s in known.items() if s or n in series}
+        for name, of_attempt in found.items():
+            pieces.setdefault(name, []).append(of_attempt)
+    summaries = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
+    if unknown := [name for name, summary in summaries.items() if summary is None]:
+        names = {*unknown, *(name.partition("#")[0] for name in unknown)}
+        series = series_of(stored, gaps, also_scrape, names=names)
+        summaries.update((name, series[name].summary()) for name in unknown if name in series)
+    return {name: summary for name, summary in summaries.items() if summary}
 
 
-def _outlines(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:
-    openings = FirstSteps(folder)
+def _piece_summaries(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:
+    first_steps = FirstSteps(folder)
     return {
-        name: PieceSummary(summary, functools.partial(openings.of, name, summary.count))
+        name: PieceSummary(summary, functools.partial(first_steps.of, name, summary.count))
         for name, summary in read_summaries(folder, gaps).items()
     }
 
 
-def _rules(stored: StoredRun, more: Iterable[str]) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys((*(rule for a in stored.run.attempts for rule in a.setup.scrape), *more))
-    )
+def _scrape_rules(stored: StoredRun, more: Iterable[str]) -> tuple[str, ...]:
+    recorded = (rule for attempt in stored.run.attempts for rule in attempt.setup.scrape)
+    return tuple(dict.fromkeys((*recorded, *more)))
 
 
 def _logged(
@@ -189,6 +200,7 @@ def _logged(
 
 
 def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str, list[T]]:
+    """Add the printed metrics that were not also logged."""
     taken = {name.lower() for name in logged}
     return logged | {name: [found] for name, found in printed.items() if name.lower() not in taken}
 
@@ -201,7 +213,7 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
     found: dict[str, Series] = {}
     for number, path in enumerate(logs):
         try:
-            if number:  # Its counts go on from those of the logs before it.
+            if number:  # It continues the curves of the earlier logs, so it cannot be cached.
                 parse(read_blocks(path), found)
             else:
                 found = cached_printed(path, (scrape.VERSION, rules), parse)

@@ -28,7 +28,7 @@ from .assemble.attempt import assemble
 
 
 class StoredRun(NamedTuple):
-    """A run, and where it lies."""
+    """A run, and its folder in a store."""
 
     run: Run
     folder: str
@@ -47,9 +47,9 @@ def open_run(reference: str) -> StoredRun:
 
 
 def unpacked(reference: str) -> str:
-    """For a pack, the folder of its run; any other reference as it is."""
+    """The folder of a pack's run, which is unpacked if need be. Other references are unchanged."""
     if "/" in reference or "." in reference:
-        from ..store import pack  # Importing it would cost the other references time.
+        from ..store import pack  # It is slow to import, and most references are no packs.
 
         if pack.is_pack(reference):
             return pack.open_pack(reference)
@@ -57,7 +57,7 @@ def unpacked(reference: str) -> str:
 
 
 def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
-    """Without `with_files`, the lists of the sources' files are not read, which is quicker."""
+    """Read the run in a folder. `with_files=False` is quicker, and skips the sources' manifests."""
     info, objects = catalog.read_info(folder), Store.of_run(folder).objects
     attempts, joins = [], []
     for number in attempt_numbers(folder) or [1]:
@@ -72,7 +72,9 @@ def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
             journals,
             logging={j.name for j in journals if has_metrics(f"{path}/{j.name}")},
             is_alive=functools.partial(_is_alive, path),
-            load_manifest=functools.partial(_manifest, objects) if with_files else lambda *_: None,
+            load_manifest=functools.partial(_load_manifest, objects)
+            if with_files
+            else lambda *_: None,
         )
         attempts.append(attempt)
     return StoredRun(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
@@ -87,7 +89,7 @@ def _is_alive(attempt: str, journal: Journal) -> bool:
     return silence_s < ALIVE_FOR_S
 
 
-def _manifest(objects: ObjectStore, source: Source, gaps: list[Gap]) -> Manifest | None:
+def _load_manifest(objects: ObjectStore, source: Source, gaps: list[Gap]) -> Manifest | None:
     if source.manifest is None:
         return None
     try:

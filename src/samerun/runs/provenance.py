@@ -1,4 +1,4 @@
-"""What a tracker is told of a run, so that a curve found there leads back to its record."""
+"""The facts about a run that are sent to a tracker, so that its curves lead back to the run."""
 
 from ..analysis import requirement_lines
 from ..model.gap import Gap
@@ -10,19 +10,16 @@ from ..text.setup import config_table, sources_table
 
 def provenance_of(run: Run) -> Provenance:
     setup, gaps = run.last.setup, list[Gap]()
-    project, gpus = setup.project, dict.fromkeys(gpu.name for gpu in setup.machine.gpus)
-    facts = {
-        "id": run.info.id,
-        "name": run.info.name,
-        "commit": project and project.commit,
-        "dirty": project and {True: "true", False: "false", None: None}[project.dirty],
-        "content_hash": project and project.content_hash,
-        "gpu": ", ".join(gpus),
-        "interconnect": ", ".join(setup.machine.interconnect),
-    }
+    tags = {"id": run.info.id, "name": run.info.name}
+    if project := setup.project:
+        tags["commit"] = project.commit
+        tags["dirty"] = None if project.dirty is None else str(project.dirty).lower()
+        tags["content_hash"] = project.content_hash
+    tags["gpu"] = ", ".join(dict.fromkeys(gpu.name for gpu in setup.machine.gpus))
+    tags["interconnect"] = ", ".join(setup.machine.interconnect)
     packages = requirement_lines.requirements(setup, gaps)
     return Provenance(
-        tags={name: fact for name, fact in facts.items() if isinstance(fact, str) and fact},
+        tags={name: value for name, value in tags.items() if value},
         config=config_table(setup.config),
         sources=sources_table(setup.sources),
         packages=(*packages, *(printable(f"# {gap.what}: {gap.why}") for gap in gaps)),

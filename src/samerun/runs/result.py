@@ -19,14 +19,14 @@ from ..store.weights import read_fingerprints
 from .metrics import printed_numbers, series_of_all_ranks
 from .open import StoredRun
 
-#: Programs that start within this time were started side by side, in no reliable order.
-_AT_ONCE_S = 1.0
+#: Programs that start within this time of each other count as concurrent, in no reliable order.
+_CONCURRENT_S = 1.0
 
 
 def result_of(
     stored: StoredRun, scrape: Iterable[str] = (), attempt: Attempt | None = None
 ) -> Result:
-    """Of one attempt, or else of the history that all of them make together."""
+    """The Result of one attempt, or by default of all attempts merged."""
     attempts = stored.run.attempts if attempt is None else (attempt,)
     last = attempts[-1]
     gaps = [*of_kind(last.gaps, "weights"), *damage_of(stored, attempts)]
@@ -37,14 +37,16 @@ def result_of(
     weights = weights_of(stored, last, gaps)
     folder = stored.attempt_folder(last)
     unended = (process for process in last.processes if not process.has_ended)
-    is_last_lost = any(read_fingerprints(os.path.join(folder, p.name), []) for p in unended)
+    lacks_final_fingerprint = any(
+        read_fingerprints(os.path.join(folder, p.name), []) for p in unended
+    )
     metric_kinds, possible_timings = classify_metrics(metrics, last, used_code_of(stored, last))
     return Result(
-        metrics,
-        weights,
-        last.ending,
-        metric_kinds,
-        has_final_weights=not last.ending.is_cut_short and not is_last_lost,
+        metrics=metrics,
+        weights=weights,
+        ending=last.ending,
+        metric_kinds=metric_kinds,
+        has_final_weights=not last.ending.is_cut_short and not lacks_final_fingerprint,
         is_resumed=len(attempts) > 1,
         gaps=tuple(dict.fromkeys(gaps)),
         possible_timings=possible_timings,
@@ -54,7 +56,7 @@ def result_of(
 def with_other_printed(
     judgement: Judgement, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
 ) -> Judgement:
-    """A verdict that passes also names the printed numbers that differ and are no metrics."""
+    """Add to a passing verdict the printed numbers that differ but were not read as metrics."""
     if judgement.verdict not in ("identical", "close"):
         return judgement
     a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
@@ -64,13 +66,14 @@ def with_other_printed(
     for name in a:
         if name in b and name not in known and not suggests_measurement(name):
             count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
-            ours, theirs = a[name].first(count), b[name].first(count)
-            if not are_equal(ours, theirs):
-                others.append(Unjudged(name, "printed", ours.values[-1], theirs.values[-1]))
+            series_a, series_b = a[name].first(count), b[name].first(count)
+            if not are_equal(series_a, series_b):
+                others.append(Unjudged(name, "printed", series_a.values[-1], series_b.values[-1]))
     return judgement._replace(unjudged=(*judgement.unjudged, *others))
 
 
 def damage_of(stored: StoredRun, attempts: Iterable[Attempt]) -> list[Gap]:
+    """A gap for each damaged or missing file in the records of the attempts."""
     gaps: list[Gap] = []
     for attempt in attempts:
         folder, is_cut_short = stored.attempt_folder(attempt), attempt.ending.is_cut_short
@@ -90,19 +93,30 @@ def used_code_of(stored: StoredRun, attempt: Attempt) -> UsedCode:
 def weights_of(
     stored: StoredRun, attempt: Attempt, gaps: list[Gap]
 ) -> dict[int, list[Fingerprint]]:
-    """By rank, those of every program in turn. Without ranks, all count as rank 0."""
+    """The fingerprints by rank, with `stage` numbering the programs that trained in turn.
+
+    In a run without ranks, all count as rank 0.
+    """
     folder = stored.attempt_folder(attempt)
     programs: dict[int, list[tuple[float, tuple[str, ...], list[Fingerprint]]]] = {0: []}
     for process in sorted(attempt.processes, key=lambda process: process.started):
-        if own := read_fingerprints(os.path.join(folder, process.name), gaps):
+        if fingerprints := read_fingerprints(os.path.join(folder, process.name), gaps):
             earlier = programs.setdefault(process.rank, [])
-            is_beside = earlier and process.started < earlier[-1][0] + _AT_ONCE_S
-            earlier.append((earlier[-1][0] if is_beside else process.started, process.command, own))
+            is_concurrent = earlier and process.started < earlier[-1][0] + _CONCURRENT_S
+            earlier.append(
+                (
+                    earlier[-1][0] if is_concurrent else process.started,
+                    process.command,
+                    fingerprints,
+                )
+            )
     return {
         rank: [
             one._replace(stage=stage)
-            for stage, (_, _, own) in enumerate(sorted(stages, key=lambda stage: stage[:2]))
-            for one in own
+            for stage, (_, _, fingerprints) in enumerate(
+                sorted(stages, key=lambda stage: stage[:2])
+            )
+            for one in fingerprints
         ]
         for rank, stages in sorted(programs.items())
     }

@@ -1,10 +1,10 @@
-"""Compares two runs' Results, with what repeats of their Setups show of doubtful metrics."""
+"""Decides whether a metric that is named like a timing is one, from repeats of a Setup."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
 
 from ..analysis.changes import find_changes
-from ..analysis.metrics.names import is_result, suggests_measurement
+from ..analysis.metrics.names import suggests_measurement, suggests_result
 from ..analysis.results.compare import compare_results
 from ..analysis.results.differences import metric_kind
 from ..analysis.results.points import are_equal
@@ -15,37 +15,43 @@ from ..store.store import Store
 from .open import StoredRun, read_run
 from .result import result_of, used_code_of
 
-#: Beside a run's own replays, so many of the store's latest runs are looked at.
+#: How many of a run's replays, and of the store's latest runs, are searched for repeats.
 _LATEST_RUNS = 12
 
 
 class TimingClassifier:
-    """A metric that is named like a timing is one if it moves while all else repeats exactly,
-    and is none if it repeats exactly itself, unless the code or a library shows for sure that it
-    is one. What has been learned is remembered."""
+    """Learns which metrics are timings from runs with the same Setup, and remembers it.
+
+    A metric that is named like a timing is one if it differs while everything else repeats exactly.
+    It is a result if it repeats exactly itself, unless the code or a library shows for sure that it
+    is a timing.
+    """
 
     def __init__(self, rules: ComparisonRules, scrape: Iterable[str]) -> None:
         self._rules, self._scrape = rules, tuple(scrape)
         self._metric_kinds: dict[str, MetricKind] = {}
-        self._seen: set[frozenset[str]] = set()
+        self._compared_pairs: set[frozenset[str]] = set()
 
     def classify(
         self, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
     ) -> tuple[Result, Result]:
-        """The Results, with the natures of their metrics brought up to date."""
-        if self._doubtful(results):
+        """The two Results, with `metric_kinds` corrected by what repeats in the store show."""
+        if self._uncertain_metrics(results):
             self._learn_from(*runs, results)
         for stored in runs:
-            for other in _likely_repeats(stored) if self._doubtful(results) else ():
+            if not self._uncertain_metrics(results):
+                break
+            for other in _likely_repeats(stored):
                 self._learn_from(stored, other)
-                if not self._doubtful(results):
+                if not self._uncertain_metrics(results):
                     break
         a, b = (
             one._replace(metric_kinds={**one.metric_kinds, **self._metric_kinds}) for one in results
         )
         return a, b
 
-    def _doubtful(self, results: tuple[Result, Result]) -> list[str]:
+    def _uncertain_metrics(self, results: tuple[Result, Result]) -> list[str]:
+        """The metrics that differ and are named like timings, but are not known to be any."""
         a, b = (one.metrics for one in results)
         names = (n for n in a if n in b and n not in self._metric_kinds and suggests_measurement(n))
         unsure = (name for name in names if not _is_surely_measured(name, results, self._rules))
@@ -55,32 +61,34 @@ class TimingClassifier:
         self, a: StoredRun, b: StoredRun, results: tuple[Result, Result] | None = None
     ) -> None:
         pair = frozenset((a.folder, b.folder))
-        if len(pair) == 1 or pair in self._seen:
+        if len(pair) == 1 or pair in self._compared_pairs:
             return
-        self._seen.add(pair)
-        if not _have_one_setup(a, b):
+        self._compared_pairs.add(pair)
+        if not _have_same_setup(a, b):
             return
         first, second = results or (result_of(a, self._scrape), result_of(b, self._scrape))
         names = [n for n in first.metrics if n in second.metrics and suggests_measurement(n)]
         rest = compare_results(first, second, ComparisonRules(ignore=(*self._rules.ignore, *names)))
-        is_training_seen = rest.fingerprints or any(is_result(name) for name, _, _ in rest.last)
+        is_training_seen = rest.fingerprints or any(
+            suggests_result(name) for name, _, _ in rest.last
+        )
         for name in names:
             kind = metric_kind(name, (first, second), ComparisonRules())
             if are_equal(first.metrics[name], second.metrics[name]):
-                # A coarse clock may show no time at all, twice.
-                is_presumed = name in first.possible_timings and any(first.metrics[name].values)
-                if kind == "undecided" or is_presumed:
+                # A coarse clock may read 0 both times, which shows nothing.
+                is_guess = name in first.possible_timings and any(first.metrics[name].values)
+                if kind == "undecided" or is_guess:
                     self._metric_kinds.setdefault(name, "result")
             elif rest.verdict == "identical" and (is_training_seen or kind != "result"):
                 self._metric_kinds[name] = "measurement"
 
 
 def _is_surely_measured(name: str, results: tuple[Result, Result], rules: ComparisonRules) -> bool:
-    is_presumed = any(name in one.possible_timings for one in results)
-    return metric_kind(name, results, rules) == "measurement" and not is_presumed
+    is_guess = any(name in one.possible_timings for one in results)
+    return metric_kind(name, results, rules) == "measurement" and not is_guess
 
 
-def _have_one_setup(a: StoredRun, b: StoredRun) -> bool:
+def _have_same_setup(a: StoredRun, b: StoredRun) -> bool:
     if a.run.last.setup.command[1:] != b.run.last.setup.command[1:]:
         return False
     old, new = (read_run(stored.folder).run.last for stored in (a, b))
@@ -89,10 +97,11 @@ def _have_one_setup(a: StoredRun, b: StoredRun) -> bool:
 
 
 def _likely_repeats(stored: StoredRun) -> Iterator[StoredRun]:
+    """The finished runs that may have the same Setup: related ones first, then the latest."""
     info = stored.run.info
     listed = catalog.list_runs(Store.of_run(stored.folder), [], trials=True)
-    kin = [one for one in listed if info.id == one.info.parent or info.parent == one.info.id]
-    for one in dict.fromkeys((*kin[-_LATEST_RUNS:], *listed[:_LATEST_RUNS])):
+    related = [one for one in listed if info.id == one.info.parent or info.parent == one.info.id]
+    for one in dict.fromkeys((*related[-_LATEST_RUNS:], *listed[:_LATEST_RUNS])):
         with contextlib.suppress(SamerunError):
             other = read_run(one.folder, with_files=False)
             if other.run.last.ending.status == "finished":

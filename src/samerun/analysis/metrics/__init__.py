@@ -1,1 +1,1 @@
-"""Metrics by themselves: their names, their curves, and how they are read from printed text."""
+"""Metrics: their names, their curves, and how they are read from printed output."""

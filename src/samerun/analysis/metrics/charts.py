@@ -1,4 +1,4 @@
-"""Curves made fit to draw: thinned without losing a spike, and averaged over seeds."""
+"""Prepares curves for drawing: downsampled without losing a spike, and averaged over seeds."""
 
 import bisect
 import itertools
@@ -13,7 +13,7 @@ Point = tuple[float, float]
 
 
 class ChartLine(NamedTuple):
-    """One run's curve. `label` tells it from the others of its Curve."""
+    """One run's line in a chart."""
 
     label: str
     points: list[Point]
@@ -22,7 +22,7 @@ class ChartLine(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """The lowest, mean and highest of some runs around a step."""
+    """The lowest, mean and highest value of several runs around a step."""
 
     step: float
     low: float
@@ -31,7 +31,7 @@ class Spread(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """Runs that differ only in their seed. A single one has no spread."""
+    """The lines of runs that differ only in their seed. A single run has no spread."""
 
     lines: list[ChartLine]
     spread: list[Spread]
@@ -45,7 +45,7 @@ class Chart(NamedTuple):
     metric: str
     #: One for each group of runs. It has no lines if no run of the group has the metric.
     curves: list[Curve]
-    #: Some run's steps go backwards, so all points stand at their number instead.
+    #: The x axis counts points instead of steps, because some run's steps go backwards.
     is_by_count: bool
     is_printed: bool
 
@@ -55,9 +55,9 @@ class Chart(NamedTuple):
 
 
 def chart(metric: str, groups: Sequence[dict[str, Series]], stretches: int) -> Chart:
-    """Each group has its runs' series of the metric, by label."""
-    every = [series for group in groups for series in group.values()]
-    is_by_count = not all(goes_forwards(series.steps) for series in every)
+    """The chart of a metric. Each group maps the labels of its runs to their series."""
+    all_series = [series for group in groups for series in group.values()]
+    is_by_count = not all(goes_forwards(series.steps) for series in all_series)
     curves = []
     for group in groups:
         runs = [(range(len(s)) if is_by_count else s.steps, s.values) for s in group.values()]
@@ -66,21 +66,21 @@ def chart(metric: str, groups: Sequence[dict[str, Series]], stretches: int) -> C
             for label, (steps, values) in zip(group, runs, strict=True)
         ]
         curves.append(Curve(lines, list(spread(runs, stretches)) if len(runs) > 1 else []))
-    return Chart(metric, curves, is_by_count, any(s.evidence == "printed" for s in every))
+    return Chart(metric, curves, is_by_count, any(s.evidence == "printed" for s in all_series))
 
 
 def downsample(steps: Sequence[float], values: Sequence[float], stretches: int) -> list[Point]:
-    """A curve's first and last point, and those that stand out in each of so many stretches."""
+    """Split a curve into equal stretches, and keep only its ends and the extremes of each."""
     if len(values) <= 2 * stretches:
         return list(zip(steps, values, strict=True))
     kept, size = {0, len(values) - 1}, math.ceil(len(values) / stretches)
     for start in range(0, len(values), size):
-        kept.update(start + place for place in _outstanding(values[start : start + size]))
-    return [(steps[place], values[place]) for place in sorted(kept)]
+        kept.update(start + index for index in _extreme_indexes(values[start : start + size]))
+    return [(steps[index], values[index]) for index in sorted(kept)]
 
 
-def _outstanding(values: Sequence[float]) -> Iterator[int]:
-    """The places of the lowest and highest finite value, and of the first NaN, inf and -inf."""
+def _extreme_indexes(values: Sequence[float]) -> Iterator[int]:
+    """The indexes of the lowest and highest finite value, and of the first NaN, inf and -inf."""
     if finite := _finite(values):
         yield from (values.index(min(finite)), values.index(max(finite)))
     if len(finite) < len(values):
@@ -93,10 +93,11 @@ def _outstanding(values: Sequence[float]) -> Iterator[int]:
 def spread(
     runs: Sequence[tuple[Sequence[float], Sequence[float]]], stretches: int
 ) -> Iterator[Spread]:
-    """Over runs, each as its rising steps and its values, in stretches of the longest one's steps.
+    """The spread of several runs in each stretch of the longest run's steps.
 
-    A run counts with its mean in each stretch. Where it has a NaN or an infinity so has the mean
-    of all, since the mean of the survivors would flatter them.
+    Each run is given as its rising steps and its values, and counts with its mean in each stretch.
+    A NaN or an infinity in one run makes the overall mean so too, since the mean of the others
+    would look too good.
     """
     longest = max((steps for steps, _ in runs), key=lambda steps: (steps[-1], len(steps)))
     size = math.ceil(len(longest) / stretches)
@@ -112,7 +113,7 @@ def spread(
 
 
 def _mean(values: Sequence[float]) -> float:
-    """Unlike `statistics.fmean`, it takes infinities of both signs."""
+    """The mean. Unlike `statistics.fmean`, it accepts infinities of both signs."""
     return sum(values) / len(values)
 
 

@@ -1,4 +1,4 @@
-"""One curve per metric, from the pieces that a run's workers and attempts each hold."""
+"""Merges the pieces of a metric, from a run's workers and attempts, into one curve."""
 
 import bisect
 import itertools
@@ -14,49 +14,50 @@ def merge_workers(parts: list[Series]) -> Series:
     """The points that a process and its workers logged under one name, in order of step."""
     if len(parts) == 1:
         return parts[0]
-    whole = Series(parts[0].evidence)
-    whole.unordered = all(part.first_step is None for part in parts)
+    merged = Series(parts[0].evidence)
+    merged.unordered = all(part.first_step is None for part in parts)
     points = [point for part in parts for point in part]
-    for step, value in points if whole.unordered else sorted(points):
-        whole.add(None if whole.unordered else step, value)
-    return whole
+    for step, value in points if merged.unordered else sorted(points):
+        merged.add(None if merged.unordered else step, value)
+    return merged
 
 
 def merge_attempts(earlier: Series, later: Series) -> Series:
-    """The history that led to the later attempt's end: it replaces all from its first step on.
+    """The curve of a resumed run. The later attempt replaces all from its first step on.
 
-    A count, or a step that starts again with each epoch, cannot say where the later attempt
-    resumed. Its points then follow on.
+    If the points have no steps, or the steps start again with each epoch, nothing says where the
+    later attempt resumed. Its points are then appended.
     """
-    whole = Series(later.evidence)
+    merged = Series(later.evidence)
     if None not in (earlier.first_step, later.first_step) and goes_forwards(earlier.steps):
         kept = bisect.bisect_left(earlier.steps, later.first_step or 0)
-        whole.steps = earlier.steps[:kept] + later.steps
-        whole.values = earlier.values[:kept]
-        whole.add_values(later.values)
-        whole.first_step = whole.steps[0]
-        return whole
+        merged.steps = earlier.steps[:kept] + later.steps
+        merged.values = earlier.values[:kept]
+        merged.add_values(later.values)
+        merged.first_step = merged.steps[0]
+        return merged
     restarts = any(b < a and b <= earlier.steps[0] for a, b in itertools.pairwise(earlier.steps))
     cut = math.inf if later.first_step is None or restarts else later.first_step
     for series, end in ((earlier, cut), (later, math.inf)):
         for step, value in series:
             if step < end:
-                whole.add(None if series.first_step is None else step, value)
-    return whole
+                merged.add(None if series.first_step is None else step, value)
+    return merged
 
 
 def goes_forwards(steps: Sequence[float]) -> bool:
+    """Whether the steps are finite and never decrease."""
     return math.isfinite(steps[-1] - steps[0]) and all(
         map(operator.le, steps, itertools.islice(steps, 1, None))
     )
 
 
 class PieceSummary(NamedTuple):
-    """What can be known of a piece without reading it all."""
+    """What is known of one process's piece of a curve without reading all its points."""
 
     summary: Summary
-    #: Gives its first two steps as the user gave them, or nothing if they are not to be had.
-    opening: Callable[[], Sequence[float | None]] = tuple
+    #: Reads the piece's first two steps, as they were logged. It returns none if that fails.
+    first_steps: Callable[[], Sequence[float | None]] = tuple
 
 
 def summary_of_pieces(attempts: list[list[PieceSummary]]) -> Summary | None:
@@ -65,7 +66,7 @@ def summary_of_pieces(attempts: list[list[PieceSummary]]) -> Summary | None:
     last = pieces[-1].summary
     if len(pieces) == 1:
         return last
-    if all(map(_is_counted, pieces)):
+    if all(map(_has_no_steps, pieces)):
         count = sum(piece.summary.count for piece in pieces)
         return last._replace(count=count, step=count - 1)
     count, cut = 0, math.inf
@@ -83,20 +84,23 @@ def summary_of_pieces(attempts: list[list[PieceSummary]]) -> Summary | None:
     return max(ends, key=lambda end: (end.step, end.last))._replace(count=count)
 
 
-def _is_counted(piece: PieceSummary) -> bool:
-    return piece.summary.step == piece.summary.count - 1 and set(piece.opening()) == {None}
+def _has_no_steps(piece: PieceSummary) -> bool:
+    return piece.summary.step == piece.summary.count - 1 and set(piece.first_steps()) == {None}
 
 
 def _given_steps(piece: PieceSummary) -> list[float]:
-    steps = [step for step in piece.opening() if step is not None and math.isfinite(step)]
-    return steps if len(steps) == len(piece.opening()) else []
+    steps = [step for step in piece.first_steps() if step is not None and math.isfinite(step)]
+    return steps if len(steps) == len(piece.first_steps()) else []
 
 
-def _count_before(cut: float, opening: list[float], summary: Summary) -> int | None:
-    """Steps are taken to be evenly spaced if their first stride leads exactly to the last one."""
+def _count_before(cut: float, first_steps: list[float], summary: Summary) -> int | None:
+    """How many of a piece's points come before step `cut`, or None if that is unknown.
+
+    The steps are taken to be evenly spaced if their first stride leads exactly to the last step.
+    """
     if cut == math.inf:
         return summary.count
-    first, stride = opening[0], opening[-1] - opening[0]
+    first, stride = first_steps[0], first_steps[-1] - first_steps[0]
     if summary.count == 1:
         return int(first < cut)
     if stride <= 0 or first + stride * (summary.count - 1) != summary.step:

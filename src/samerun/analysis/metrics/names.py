@@ -1,4 +1,4 @@
-"""What a metric's name suggests. That may order a list, and by itself decides no verdict."""
+"""What a metric's name suggests. A name may order a list, but never decides a verdict alone."""
 
 import fnmatch
 import functools
@@ -12,7 +12,7 @@ _SCORE = re.compile(
     r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
     r"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]"
 )
-#: With one of these, as in `loss_scale`, the name is that of a setting.
+#: With one of these words, as in `loss_scale`, the metric is a setting and not a result.
 _SETTING = re.compile(
     r"scale|scaler|scaling|weights?|coef+|factor|fn|type|steps|grad|threshold|every"
 )
@@ -21,18 +21,18 @@ _MEASUREMENT = re.compile(
     r"dt|eta|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
     r"mem|memory|v?ram|rss|[kmg]i?b|bytes|allocated|reserved|util|utilization"
 )
-#: They follow what is measured, as in `step_time_avg` and `time_per_step`, and do not change it.
+#: Words that qualify a measurement, as in `step_time_avg`, and are skipped to find what it is.
 _QUALIFIER = re.compile(
     r"avg|average|mean|median|std|min|max|peak|total|sum|p|last|ema|smoothed|used|usage|taken|"
     r"spent|left|remaining|percent|pct|step|iter|iteration|batch|epoch|sample|token|gpu|cpu|"
     r"device|rank|in|of|train|val|eval|test|data|load|loading|forward|backward|fwd|bwd"
 )
-#: A first word that makes measurements of all beneath it, as in `time/collect`.
+#: A prefix under which every metric is a measurement, as in `time/collect`.
 _SECTION = re.compile(
     r"(?i)(^|/)(perf|performance|times?|timings?|timers?|system|sys|speed|mem(ory)?)/"
 )
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
-#: What tells a second writer's or another rank's curve from the first.
+#: The suffix of a second writer's or another rank's curve.
 _SIBLING = re.compile(r"(#\d+)*( \(rank \d+\))?$")
 
 
@@ -41,8 +41,8 @@ def _words(name: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def is_result(name: str) -> bool:
-    """Whether it is a loss, an accuracy, a perplexity or a reward."""
+def suggests_result(name: str) -> bool:
+    """Whether a metric is named like a loss, an accuracy, a perplexity or a reward."""
     words = _words(base_name(name))
     is_timing = bool(words) and _MEASUREMENT.fullmatch(words[-1])
     return (
@@ -53,7 +53,7 @@ def is_result(name: str) -> bool:
 
 
 def is_score(name: str) -> bool:
-    """Whether it is named after a well-known measure of a model's quality."""
+    """Whether a metric is named after a well-known measure of quality, such as F1 or BLEU."""
     words = re.findall(r"[a-z0-9]+", name.lower())
     is_a_setting = any(map(_SETTING.fullmatch, words))
     return any(map(_SCORE.fullmatch, words)) and not (is_a_setting or suggests_measurement(name))
@@ -61,14 +61,18 @@ def is_score(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def suggests_measurement(name: str) -> bool:
-    """Whether it is named like a time, a rate or memory. The last word that counts tells:
-    `val_ms_ssim` and `wind_speed_rmse` are scores."""
+    """Whether a metric is named like a time, a rate or an amount of memory.
+
+    Its last meaningful word decides, so `val_ms_ssim` and `wind_speed_rmse` are not.
+    """
     name = base_name(name)
     words = _words(name)
     words = words[: words.index("per")] if "per" in words else words
-    head = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
-    is_named_so = _MEASUREMENT.fullmatch(head) or _RATE.search(name) or _SECTION.search(name)
-    return bool(is_named_so) and not is_result(name)
+    last_word = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
+    is_named_like_one = (
+        _MEASUREMENT.fullmatch(last_word) or _RATE.search(name) or _SECTION.search(name)
+    )
+    return bool(is_named_like_one) and not suggests_result(name)
 
 
 def base_name(name: str) -> str:
@@ -77,12 +81,12 @@ def base_name(name: str) -> str:
 
 
 def siblings_of(metric: str, names: Iterable[str]) -> list[str]:
-    """The other curves of one metric, as a writer per fold gives, in order."""
+    """The names `loss#2`, `loss#3` and so on of a metric's other curves, in order."""
     found = (name for name in names if re.fullmatch(rf"(?i){re.escape(metric)}(#\d+)+", name))
     return sorted(set(found), key=lambda name: (len(name), name))
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:
-    """A name or pattern that the user gave means the metric's other curves too."""
+    """Whether a user's name or glob pattern matches. `loss` also matches `loss#2` and so on."""
     spellings = name, name.partition(" (rank ")[0], base_name(name)
     return any(s == p or fnmatch.fnmatchcase(s, p) for p in patterns for s in spellings)

@@ -1,4 +1,4 @@
-"""Curves whose steps start again: epochs of one training, or folds that each begin anew."""
+"""Curves whose steps start again: either epochs of one training, or cross-validation folds."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,22 +8,23 @@ from ...model.result import Result
 from .merge import goes_forwards
 from .names import siblings_of
 
-#: Epochs begin at most so far from where the one before ended, as a share of how far they begin
-#: from the very start. The second holds where too few optimizers stepped for each to have its own.
-_CARRIES_ON, _CARRIES_ON_WITH_ONE_OPTIMIZER = 0.5, 2.0
+#: Restarts are folds if the jump at them exceeds this share of their distance from the first value.
+_FOLD_JUMP = 0.5
+#: The share if there are fewer optimizers than restarts, which speaks for epochs.
+_FOLD_JUMP_WITH_SHARED_OPTIMIZER = 2.0
 
 
 def stretches_of(series: Series) -> list[slice]:
-    """From each start of its steps to the next."""
+    """A slice of the points for each time that the steps start again."""
     steps = series.steps
-    # A last point that is alone is rather a final score, printed with no step.
-    places = () if goes_forwards(steps) else range(2, len(steps) - 1)
-    starts = [0, *(n for n in places if steps[n] < steps[n - 1] and steps[n] <= steps[1])]
+    # A restart at the very last point is more likely a final score, printed with no step.
+    indexes = () if goes_forwards(steps) else range(2, len(steps) - 1)
+    starts = [0, *(n for n in indexes if steps[n] < steps[n - 1] and steps[n] <= steps[1])]
     return [slice(start, end) for start, end in itertools.pairwise((*starts, len(steps)))]
 
 
 def with_folds_apart(runs: Sequence[Result]) -> list[Result]:
-    """The second fold of `loss` becomes `loss#2`, in all of the runs or in none."""
+    """Split each metric that has folds into `loss`, `loss#2` and so on, alike in all runs."""
     runs = list(runs)
     names = {name for run in runs for name in run.metrics}
     for name in sorted(names):
@@ -34,24 +35,24 @@ def with_folds_apart(runs: Sequence[Result]) -> list[Result]:
 
 
 def _has_folds(run: Result, name: str) -> bool:
-    """Restarts are folds, unless the curve carries on across them."""
+    """Whether a metric's restarts are folds. They are epochs if the values carry on."""
     if name not in run.metrics or run.metric_kinds.get(name) == "measurement":
         return False
     values, starts = run.metrics[name].values, [s.start for s in stretches_of(run.metrics[name])]
     optimizers = {(o.stage, o.of) for o in run.weights.get(0, ()) if not o.is_of_a_save}
-    share = _CARRIES_ON_WITH_ONE_OPTIMIZER if 0 < len(optimizers) < len(starts) else _CARRIES_ON
-    from_the_end = sum(abs(values[start] - values[start - 1]) for start in starts[1:])
-    from_the_start = sum(abs(values[start] - values[0]) for start in starts[1:])
-    return from_the_end > share * from_the_start
+    share = _FOLD_JUMP_WITH_SHARED_OPTIMIZER if 0 < len(optimizers) < len(starts) else _FOLD_JUMP
+    jumps = sum(abs(values[start] - values[start - 1]) for start in starts[1:])
+    distances = sum(abs(values[start] - values[0]) for start in starts[1:])
+    return jumps > share * distances
 
 
 def _split(run: Result, name: str, stem: str) -> Result:
     series, metrics, metric_kinds = run.metrics[name], dict(run.metrics), dict(run.metric_kinds)
     for number, stretch in enumerate(stretches_of(series), 1):
-        own = f"{stem}#{number}" if number > 1 else name
-        metrics[own] = fold = Series(series.evidence)
+        fold_name = f"{stem}#{number}" if number > 1 else name
+        metrics[fold_name] = fold = Series(series.evidence)
         fold.steps, fold.values = series.steps[stretch], series.values[stretch]
         fold.first_step = series.first_step
         if name in metric_kinds:
-            metric_kinds[own] = metric_kinds[name]
+            metric_kinds[fold_name] = metric_kinds[name]
     return run._replace(metrics=metrics, metric_kinds=metric_kinds)

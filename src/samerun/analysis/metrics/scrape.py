@@ -15,18 +15,20 @@ from typing import NamedTuple
 from ...model.errors import SamerunError
 from ...model.metrics import Series
 from ...text.ansi import drop_redraws, without_escapes
-from .names import RESULT_HINTS, is_result, is_score
+from .names import RESULT_HINTS, is_score, suggests_result
 
 #: Raise it with any change to what is found, since results are cached under it.
 VERSION = 3
 MAX_LINE_LENGTH = 10_000
-#: As a rule, it stands for every name on a line that has a step or a result.
+#: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
-#: A float holds any whole number of so many digits, and has no room for one of the second.
+#: A float holds integers of `_FLOAT_DIGITS` digits exactly, and overflows beyond `_MAX_DIGITS`.
 _FLOAT_DIGITS, _MAX_DIGITS = sys.float_info.dig, sys.float_info.max_10_exp
 
-_GROUPED = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
-_NUMBER = rf"[-+]?(?:{_GROUPED}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+_WITH_THOUSANDS = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
+_NUMBER = (
+    rf"[-+]?(?:{_WITH_THOUSANDS}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
+)
 _QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
 _PAIR = re.compile(
     rf"""
@@ -39,23 +41,23 @@ _PAIR = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-#: The finest clock on a line gives its step.
-_CLOCKS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
+#: The words that name a step, the finest first. The finest on a line gives its step.
+_STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
 _STEP = re.compile(
     rf"""
     (?: (?<![a-z/]) | (?<=train/) ) (?<!per[ _])  # `time/step` and `s/it` are speeds.
-    ({"|".join(_CLOCKS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
-    ( {_GROUPED} | \d{{1,15}} (?:\.\d+)? (?:e-\d+)? ) (?! [\d%a-z] | \.\d )
+    ({"|".join(_STEP_WORDS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
+    ( {_WITH_THOUSANDS} | \d{{1,15}} (?:\.\d+)? (?:e-\d+)? ) (?! [\d%a-z] | \.\d )
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-#: Before a number, these are a clock, a word of a sentence, a time stamp or a run's own number.
-_NO_NAME = re.compile(
-    rf"(.*[_/])?({'|'.join(_CLOCKS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
+#: Words before a number that name a step, belong to a sentence or a date, or identify the run.
+_NOT_A_METRIC = re.compile(
+    rf"(.*[_/])?({'|'.join(_STEP_WORDS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|v_num|pid"
 )
 _UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
-#: A bar is drawn when the clock says so. Only one that was left standing at its end is repeatable.
+#: A progress bar is redrawn on a timer, so only its final frame is the same from run to run.
 _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
@@ -63,7 +65,7 @@ _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 #: Where a line has the name, value and total of what may be metrics, where it has its step, and
 #: whether it reports on training, by having a step or a result.
 _Layout = tuple[list[list[slice]], slice | None, bool]
-_CLOCK_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
+_STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
 
 
 class ScrapeRule(NamedTuple):
@@ -88,12 +90,12 @@ def scrape(
     rules: Iterable[ScrapeRule] = (),
     series: dict[str, Series] | None = None,
 ) -> dict[str, Series]:
-    """The metrics in a log, given in blocks of whole lines. They go on from those in `series`."""
+    """Read the metrics from a log, given in blocks of whole lines, and append them to `series`."""
     rules, series = list(rules), {} if series is None else series
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
     own_hints = (name.rpartition("_")[2] for name in names)
-    hints = ("",) if patterns else (*RESULT_HINTS, *_CLOCK_HINTS, *own_hints)
+    hints = ("",) if patterns else (*RESULT_HINTS, *_STEP_HINTS, *own_hints)
     metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
     layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
 
@@ -103,51 +105,54 @@ def scrape(
         series[metric].add(step, value)
 
     for line in _lines_with(hints, blocks):
-        pairs, clock, is_report = layout_of(_shape(line))
-        step = float(line[clock].replace(",", "")) if clock else None
+        pairs, step_at, is_report = layout_of(_shape(line))
+        step = float(line[step_at].replace(",", "")) if step_at else None
         for name, number, total in pairs:
             if metric := metric_of(line[name], is_report):
                 value = _number(line[number].replace(",", ""))
                 add(metric, step, value / float(line[total]) if line[total] else value)
         for metric, pattern in patterns.items():
-            for value, own_step in _matches(line, pattern):
+            for value, own_step in _pattern_matches(line, pattern):
                 add(metric, step if own_step is None else own_step, value)
     return series
 
 
 def _number(text: str) -> float:
-    """A long whole number stays exact."""
+    """Parse a number. An integer that a float would round stays an integer."""
     is_long = _FLOAT_DIGITS < len(text) < _MAX_DIGITS
     return int(text) if is_long and text.lstrip("+-").isdecimal() else float(text)
 
 
 def _shape(line: str) -> bytes:
-    """A loop prints the same line with other digits, so each shape is searched only once.
+    """The line with every digit replaced by 1, so that a loop's lines are searched only once.
 
-    Which digit stands where matters to the search only at the start of a total.
+    A line with `/0` keeps its digits, since a total must not start with 0.
     """
     return line.encode() if "/0" in line else line.encode().translate(_ALL_DIGITS_ALIKE)
 
 
 def _layout(metric_of: Callable[[str, bool], str | None], shape: bytes) -> _Layout:
     line = shape.decode()
-    clock, matches = _clock(line), list(_PAIR.finditer(line))
-    is_report = clock is not None or any(is_result(_key(match["name"])) for match in matches)
+    step_at, matches = _find_step(line), list(_PAIR.finditer(line))
+    is_report = step_at is not None or any(
+        suggests_result(_key(match["name"])) for match in matches
+    )
     pairs = [
         [slice(*match.span(group)) for group in ("name", "value", "total")]
         for match in matches
         if metric_of(match["name"], is_report) or "1" in match["name"]
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    return pairs, clock, is_report
+    return pairs, step_at, is_report
 
 
 def _may_have_a_unit(metric_of: Callable[[str, bool], str | None], name: str) -> bool:
-    """A number with a unit of time or memory is read only for a name that is wanted anyway."""
+    """Whether to read a number with a unit of time or memory: only if its name is wanted."""
     return metric_of(name, False) is not None or "1" in name
 
 
 def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
+    """The lines that contain any of the hints, as they last looked on a terminal."""
     for block in blocks:
         text = drop_redraws(block).decode("utf-8", "replace")
         lowered = text.lower()
@@ -171,14 +176,17 @@ def _metric(
 ) -> str | None:
     """The metric that a name in the output stands for, if any."""
     key, bare = _key(printed_name), _key(printed_name.rpartition(" ")[2])
-    is_metric = key in wanted or bare in wanted or is_result(key)
+    is_metric = key in wanted or bare in wanted or suggests_result(key)
     if is_report and not is_metric:
-        is_metric = is_score(key) or (EVERY_NAME in wanted and not _NO_NAME.fullmatch(key))
+        is_metric = is_score(key) or (EVERY_NAME in wanted and not _NOT_A_METRIC.fullmatch(key))
     return wanted.get(key, key) if is_metric and key not in by_pattern else None
 
 
-def _matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float | None]]:
-    """The value is the group `value`, else the first that is not `step`, else the whole match."""
+def _pattern_matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float | None]]:
+    """Each value and step that a user's pattern finds in a line.
+
+    The value is the group `value`, else the first group that is not `step`, else the whole match.
+    """
     others = (n for n in range(1, pattern.groups + 1) if n != pattern.groupindex.get("step"))
     group = pattern.groupindex.get("value") or next(others, 0)
     for match in pattern.finditer(line):
@@ -189,10 +197,10 @@ def _matches(line: str, pattern: re.Pattern[str]) -> Iterator[tuple[float, float
             continue
 
 
-def _clock(line: str) -> slice | None:
-    clocks = {
+def _find_step(line: str) -> slice | None:
+    steps = {
         match[1].lower(): slice(*match.span(2))
         for match in reversed(list(_STEP.finditer(line)))
         if "." not in match[2] or match[1].lower() == "epoch"  # Only epochs come in fractions.
     }
-    return next((clocks[clock] for clock in _CLOCKS if clock in clocks), None)
+    return next((steps[word] for word in _STEP_WORDS if word in steps), None)

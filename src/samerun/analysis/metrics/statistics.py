@@ -9,7 +9,7 @@ from collections.abc import Sequence
 #: The chance of any false `better` or `worse` in one comparison.
 FALSE_ALARM_RATE = 0.05
 #: A number of seeds "would likely settle it" if it does so four times in five.
-_LIKELY = statistics.NormalDist().inv_cdf(0.8)
+_Z_POWER = statistics.NormalDist().inv_cdf(0.8)
 MAX_SEEDS = 1000
 
 
@@ -38,32 +38,35 @@ def critical_t(confidence: float, degrees: int) -> float:
 
 
 def mean(values: Sequence[float]) -> float:
-    """Of finite numbers. That of equal ones is exactly their value, and none overflows."""
+    """The mean of finite numbers. It never overflows, and is exact if all are equal."""
     return values[0] + math.fsum(value / len(values) - values[0] / len(values) for value in values)
 
 
-def _spread(values: Sequence[float]) -> float:
+def _standard_deviation(values: Sequence[float]) -> float:
     centre = mean(values)
     return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
 
 
 def interval(differences: Sequence[float], confidence: float) -> tuple[float, float]:
-    """For the true mean of two or more differences."""
+    """The confidence interval for the mean of two or more differences."""
     count, centre = len(differences), mean(differences)
-    margin = critical_t(confidence, count - 1) * _spread(differences) / math.sqrt(count)
+    margin = critical_t(confidence, count - 1) * _standard_deviation(differences) / math.sqrt(count)
     return centre - margin, centre + margin
 
 
 def seeds_to_settle(
     differences: Sequence[float], tolerance: float, confidence: float
 ) -> int | None:
-    """If their mean and spread are the true ones. None where it takes more than `MAX_SEEDS`."""
-    change, spread = abs(mean(differences)), _spread(differences)
+    """How many seeds would likely give a verdict, or None if more than `MAX_SEEDS`.
+
+    It assumes that the mean and the standard deviation so far are the true ones.
+    """
+    change, deviation = abs(mean(differences)), _standard_deviation(differences)
     room = change if change > tolerance else tolerance - change
 
     def is_enough(count: int) -> bool:
-        return (critical_t(confidence, count - 1) + _LIKELY) * spread / math.sqrt(count) < room
+        return (critical_t(confidence, count - 1) + _Z_POWER) * deviation / math.sqrt(count) < room
 
     counts = range(len(differences) + 1, MAX_SEEDS + 1)
-    place = bisect.bisect_left(counts, True, key=is_enough)
-    return counts[place] if place < len(counts) else None
+    index = bisect.bisect_left(counts, True, key=is_enough)
+    return counts[index] if index < len(counts) else None

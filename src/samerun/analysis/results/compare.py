@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 from ...model.gap import Gap, of_kind
 from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result
-from ..metrics.names import is_result
+from ..metrics.names import suggests_result
 from .differences import ResultDifferences
 
 
@@ -71,7 +71,7 @@ def _loss_shows_weights_are_close(differences: ResultDifferences) -> bool:
     tolerance, can. One that did not move at all may just be too coarse to show anything.
     """
     return any(
-        is_result(name) and curve.first_different and curve.points > 1
+        suggests_result(name) and curve.first_different and curve.points > 1
         for name, curve in differences.curves.items()
     )
 

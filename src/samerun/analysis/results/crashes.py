@@ -5,9 +5,9 @@ import signal
 
 from ...model.run import Ending
 
-_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 #: Paths, addresses, ids and counts differ between two crashes of one kind.
-_INCIDENTAL = re.compile(
+_VARYING_PARTS = re.compile(
     r"""
     (?<![\w.]) /[^\s'"]+ | 0x[0-9a-f]+
     | (?<![a-z0-9]) (?:
@@ -24,8 +24,8 @@ _INCIDENTAL = re.compile(
 
 
 def has_crashed(ending: Ending) -> bool:
-    """By a fault of its own. One that was stopped from outside has only been cut short."""
-    return (ending.status == "failed" and not ending.interrupted) or ending.signal in _FAULTS
+    """Whether a run failed by itself. A run that was stopped from outside has not crashed."""
+    return (ending.status == "failed" and not ending.interrupted) or ending.signal in _CRASH_SIGNALS
 
 
 def crash_signature(ending: Ending) -> tuple[object, ...] | None:
@@ -36,4 +36,5 @@ def crash_signature(ending: Ending) -> tuple[object, ...] | None:
 
 
 def normalize_error(error: str) -> str:
-    return _INCIDENTAL.sub("#", error)
+    """The error with its paths, addresses, ids and numbers replaced by `#`."""
+    return _VARYING_PARTS.sub("#", error)

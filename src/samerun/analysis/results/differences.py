@@ -7,7 +7,7 @@ from typing import Literal
 from ...model.gap import of_kind
 from ...model.metrics import Evidence, Series, int_if_whole
 from ...model.result import ComparisonRules, Divergence, MetricKind, Result, Unjudged
-from ..metrics.names import is_result, matches_any
+from ..metrics.names import matches_any, suggests_result
 from .crashes import crash_signature
 from .points import CurveComparison, are_equal, compare_curves
 from .weights import compare_weights
@@ -37,7 +37,7 @@ class ResultDifferences:
         self.only_in_b: list[str] = []
         #: The metrics that differ, and have no part in the verdict.
         self.unjudged: list[Unjudged] = []
-        for name in sorted({**a.metrics, **b.metrics}, key=lambda name: not is_result(name)):
+        for name in sorted({**a.metrics, **b.metrics}, key=lambda name: not suggests_result(name)):
             self._add_metric(name, rules)
 
     def _add_metric(self, name: str, rules: ComparisonRules) -> None:

@@ -1,4 +1,4 @@
-"""Whether two runs' figures of TFLOP/s and MFU mean the same."""
+"""Whether the TFLOP/s and MFU of two runs can be compared."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from ...text.steps import MFU, TFLOPS, average
 
 
 def incomparable_metrics(a: Flops | None, b: Flops | None) -> dict[str, str]:
-    """Why each of a `StepLogger`'s metrics that differ in their meaning does."""
+    """The `StepLogger` metrics that the two runs compute differently, each with the reason."""
     if a is None or b is None:
         return {}
     if a.formula != b.formula:
@@ -21,5 +21,6 @@ def incomparable_metrics(a: Flops | None, b: Flops | None) -> dict[str, str]:
 
 
 def incomparable(a: Flops | None, b: Flops | None) -> Iterator[Gap]:
+    """`incomparable_metrics` as a gap, if there are any."""
     if metrics := incomparable_metrics(a, b):
         yield Gap("metric", "TFLOP/s and MFU" if TFLOPS in metrics else "MFU", metrics[MFU])

@@ -1,7 +1,7 @@
-"""Whether two curves are one and the same, logged at two intervals.
+"""Whether two curves are the same curve, logged at two intervals.
 
-A script logs every so many steps either the latest value, or the mean or sum since it last logged.
-So each point of the coarser curve must follow from a window of the finer one's, to its last digit.
+Every so many steps, a script logs either the latest value, or the mean or sum since it last logged.
+So each point of the coarse curve must follow from a window of the fine curve, to its last digit.
 """
 
 import itertools
@@ -14,39 +14,42 @@ from ...model.metrics import Series
 
 #: A mean that was summed in float32, in another order, is about this far off.
 _RELATIVE_ERROR = 1e-5
-#: With more of the finer curve's points than this share, a curve has only lost some.
-_MOST_POINTS = 0.75
-_MOST_DECIMALS = 12
-#: At most this share of a curve may come after the last point that the other one confirms.
-_LONGEST_TAIL = 0.2
-#: So many points, beside twice as many as it has, show how a curve went before its tail.
-_FEWEST_BEFORE = 5
+#: A curve with more than this share of the other's points has lost some, and has no other interval.
+_MAX_COARSE_SHARE = 0.75
+_MAX_DECIMALS = 12
+#: The tail of a curve comes after the last point that the other curve confirms.
+_MAX_TAIL_SHARE = 0.2
+#: A tail is compared with the points before it: twice as many as it has, plus this many.
+_POINTS_BEFORE_TAIL = 5
 
-#: Whether the points that can be compared speak for all of both curves.
+#: Whether the points that can be compared cover both curves, or are too sparse to tell.
 Overlap = Literal["covering", "sparse"]
 
 
 def overlap_at_two_intervals(a: Series, b: Series, *, agree: bool) -> Overlap | None:
-    """None if they cannot be one curve. `agree` says that they are equal at every shared step."""
+    """How well the curves overlap, or None if they cannot be the same curve.
+
+    `agree` says that they are equal at every step that both have.
+    """
     coarse, fine = sorted((a, b), key=len)
     if confirmed := _confirmed_by_windows(coarse, fine):
-        return "covering" if _has_plain_tail(fine, confirmed) else "sparse"
-    if not (agree and _are_evenly_spaced_apart(coarse, fine)):
+        return "covering" if _tail_continues_curve(fine, confirmed) else "sparse"
+    if not (agree and _have_different_even_strides(coarse, fine)):
         return None
     shared = set(a.steps) & set(b.steps)
     is_covered = len(shared) > 1 and all(
-        _has_plain_tail(one, one.steps.index(max(shared)) + 1) for one in (a, b)
+        _tail_continues_curve(one, one.steps.index(max(shared)) + 1) for one in (a, b)
     )
     return "covering" if is_covered else "sparse"
 
 
-def _has_plain_tail(series: Series, confirmed: int) -> bool:
-    """Whether the points after the confirmed ones are few, and go on as those before them went."""
+def _tail_continues_curve(series: Series, confirmed: int) -> bool:
+    """Whether the points after the first `confirmed` are few, and have no jump or new NaN."""
     if not (tail := series.values[confirmed:]):
         return True
-    if len(tail) > _LONGEST_TAIL * len(series):
+    if len(tail) > _MAX_TAIL_SHARE * len(series):
         return False
-    before = series.values[max(confirmed - 2 * len(tail) - _FEWEST_BEFORE, 0) : confirmed]
+    before = series.values[max(confirmed - 2 * len(tail) - _POINTS_BEFORE_TAIL, 0) : confirmed]
     if not all(map(math.isfinite, itertools.chain(before, tail))):
         return all(repr(value) == repr(before[-1]) for value in tail)
     low, high = min(before), max(before)
@@ -54,17 +57,17 @@ def _has_plain_tail(series: Series, confirmed: int) -> bool:
 
 
 def _confirmed_by_windows(coarse: Series, fine: Series) -> int:
-    """How many of the finer curve's points the coarser one sums up; 0 if it does not."""
-    if len(coarse) > _MOST_POINTS * len(fine):
+    """How many points of the fine curve the coarse one summarizes; 0 if it is no summary."""
+    if len(coarse) > _MAX_COARSE_SHARE * len(fine):
         return 0
     ratio = len(fine) / len(coarse)
     widths = {math.floor(ratio), math.ceil(ratio), (len(fine) - 1) // max(len(coarse) - 1, 1)}
     rounding = _rounding_of(coarse, fine)
-    return max((_follows(coarse, fine, n, rounding) for n in widths if n > 1), default=0)
+    return max((_points_summarized(coarse, fine, n, rounding) for n in widths if n > 1), default=0)
 
 
-def _are_evenly_spaced_apart(coarse: Series, fine: Series) -> bool:
-    """As at intervals of 7 and 10, where no window of one is made of the other's."""
+def _have_different_even_strides(coarse: Series, fine: Series) -> bool:
+    """Whether the curves span the same steps at even strides that differ, such as 7 and 10."""
     strides = [set(map(operator.sub, s.steps[1:], s.steps)) for s in (coarse, fine)]
     if any(len(found) != 1 for found in strides) or strides[0] == strides[1]:
         return False
@@ -77,19 +80,20 @@ def _rounding_of(coarse: Series, fine: Series) -> float:
     if fine.evidence != "printed":
         return 0.0
     values = list(filter(math.isfinite, itertools.chain(coarse.values[:100], fine.values[:100])))
-    fitting = (n for n in range(_MOST_DECIMALS) if all(round(v, n) == v for v in values))
-    return 10.0 ** -next(fitting, _MOST_DECIMALS)
+    fitting = (n for n in range(_MAX_DECIMALS) if all(round(v, n) == v for v in values))
+    return 10.0 ** -next(fitting, _MAX_DECIMALS)
 
 
-def _follows(coarse: Series, fine: Series, width: int, rounding: float) -> int:
-    """How far it does. A window may be shorter, or leave points out, where an epoch ends.
+def _points_summarized(coarse: Series, fine: Series, width: int, rounding: float) -> int:
+    """How many points of the fine curve the coarse one summarizes, in windows of `width`.
 
-    A single mean may fit by chance, and so proves nothing.
+    At the end of an epoch, a window may be shorter or skip points. The answer is 0 if a point fits
+    no window, or if only one point is a mean, since that could fit by chance.
     """
     has_steps, done, means = None not in (coarse.first_step, fine.first_step), 0, 0
     for step, value in zip(coarse.steps, coarse.values, strict=True):
-        others = range(done + 1, min(done + 2 * width, len(fine) + 1))
-        for end in itertools.chain([done + width] if done + width in others else [], others):
+        ends = range(done + 1, min(done + 2 * width, len(fine) + 1))
+        for end in itertools.chain([done + width] if done + width in ends else [], ends):
             if has_steps and fine.steps[end - 1] != step:
                 continue
             if _is_summary(value, fine.values[max(done, end - width) : end], rounding):
@@ -101,7 +105,7 @@ def _follows(coarse: Series, fine: Series, width: int, rounding: float) -> int:
 
 
 def _is_summary(value: float, window: Sequence[float], rounding: float) -> bool:
-    """The window's last value, its mean or its sum; or, as for a perplexity, its geometric mean."""
+    """Whether a value is the window's last value, mean, sum or (as for a perplexity) geomean."""
     if repr(value) == repr(window[-1]):
         return True
     if len(window) == 1 or not math.isfinite(total := sum(window)):
@@ -116,7 +120,7 @@ def _is_summary(value: float, window: Sequence[float], rounding: float) -> bool:
 
 
 def are_logged_alike(a: Series, b: Series) -> bool:
-    """Whether their steps show that they have one interval, though one may go on for longer."""
+    """Whether the steps of two curves show the same logging interval. One may be longer."""
     shorter, longer = sorted((a.steps, b.steps), key=len)
-    tells_time = a.first_step is not None and len(set(longer)) == len(longer)
-    return shorter == longer[: len(shorter)] and (len(a) == len(b) or tells_time)
+    has_unique_steps = a.first_step is not None and len(set(longer)) == len(longer)
+    return shorter == longer[: len(shorter)] and (len(a) == len(b) or has_unique_steps)

@@ -1,4 +1,4 @@
-"""How far a Trial must run to be judged against a Result, and the part of each that counts."""
+"""How far a Trial must run to be compared with a recorded Result, and which points count."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from ...model.gap import Gap
 from ...model.metrics import Series
 from ...model.result import ComparisonRules, Result
 from ...model.run import FINISHED, Ending
-from ..metrics.names import is_result, matches_any, suggests_measurement
+from ..metrics.names import matches_any, suggests_measurement, suggests_result
 from .compare import compare_results
 from .differences import metric_kind
 
@@ -17,20 +17,21 @@ Metrics = Mapping[str, Series]
 
 
 class StepLimit(NamedTuple):
-    """The metric with the most points keeps the time, since others may count epochs."""
+    """Where to stop a Trial, as a number of points for each metric."""
 
+    #: The metric with the most points. It measures progress, since others may count epochs.
     lead_metric: str
-    #: How many points of each metric lie within it.
+    #: How many points of each metric lie within the limit.
     counts: dict[str, int]
 
     def is_reached(self, metrics: Metrics) -> bool:
-        """Every metric has come that far, or the lead has gone further."""
+        """Whether every metric has reached the limit, or the lead metric has passed it."""
         ahead = {name: len(metrics.get(name, ())) - count for name, count in self.counts.items()}
         return ahead[self.lead_metric] > 0 or min(ahead.values()) >= 0
 
 
 def judged_metrics(result: Result, rules: ComparisonRules) -> dict[str, Series]:
-    """Those that may have a part in a verdict."""
+    """The metrics that are neither ignored nor known to measure time or memory."""
     return {
         name: series
         for name, series in result.metrics.items()
@@ -39,38 +40,45 @@ def judged_metrics(result: Result, rules: ComparisonRules) -> dict[str, Series]:
     }
 
 
-def to_logged_steps(results: Metrics, steps: int, last_optimizer_step: int) -> int:
-    """How many logged steps go with so many of an optimizer's. They may be batches or epochs."""
-    if not results:
+def to_logged_steps(metrics: Metrics, steps: int, last_optimizer_step: int) -> int:
+    """Convert optimizer steps to the steps that the run logs, which may be batches or epochs."""
+    if not metrics:
         return 0
-    clock = results[_lead_of(results)].steps
-    ratio = max(clock[-1], len(clock)) / last_optimizer_step
+    lead_steps = metrics[_lead_metric(metrics)].steps
+    ratio = max(lead_steps[-1], len(lead_steps)) / last_optimizer_step
     # A run that was cut short has its last fingerprint some way before its end.
     scaled = steps if 0.75 <= ratio <= 1.5 else int(steps * ratio)
-    return scaled if scaled >= clock[0] else 0
+    return scaled if scaled >= lead_steps[0] else 0
 
 
-def _lead_of(results: Metrics) -> str:
+def _lead_metric(metrics: Metrics) -> str:
     return max(
-        results,
-        key=lambda name: (not suggests_measurement(name), len(results[name]), is_result(name)),
+        metrics,
+        key=lambda name: (
+            not suggests_measurement(name),
+            len(metrics[name]),
+            suggests_result(name),
+        ),
     )
 
 
-def step_limit_of(results: Metrics, steps: int | None) -> StepLimit:
-    """At the last recorded point, or after the first `steps` steps. There must be a metric."""
-    lead_metric = _lead_of(results)
+def step_limit_of(metrics: Metrics, steps: int | None) -> StepLimit:
+    """The limit after `steps` steps, or at the last point if None. There must be a metric."""
+    lead_metric = _lead_metric(metrics)
     if steps is None:
-        return StepLimit(lead_metric, {name: len(series) for name, series in results.items()})
-    clock = results[lead_metric].steps
-    end = max(clock[0], steps - (clock[0] < 1))  # The first step is 0, or else 1.
+        return StepLimit(lead_metric, {name: len(series) for name, series in metrics.items()})
+    lead_steps = metrics[lead_metric].steps
+    end = max(
+        lead_steps[0], steps - 1 if lead_steps[0] < 1 else steps
+    )  # Steps count from 0 or from 1.
     # Steps that start again with each epoch never pass `end`, so they are counted too.
-    runs = itertools.islice(itertools.groupby(clock), steps)
-    within = itertools.takewhile(lambda run: run[0] <= end, runs)
-    share = (count := sum(len(list(points)) for _, points in within)) / len(clock)
+    groups = itertools.islice(itertools.groupby(lead_steps), steps)
+    within = itertools.takewhile(lambda group: group[0] <= end, groups)
+    count = sum(len(list(points)) for _, points in within)
+    share = count / len(lead_steps)
     counts = {
         name: min(_count_up_to(series, end), math.ceil(share * len(series)))
-        for name, series in results.items()
+        for name, series in metrics.items()
     }
     return StepLimit(lead_metric, {**{n: c for n, c in counts.items() if c}, lead_metric: count})
 
@@ -80,45 +88,50 @@ def _count_up_to(series: Series, end: float) -> int:
 
 
 def truncate_results(
-    recorded: Result, tried: Result, limit: StepLimit | None, *, is_reached: bool
+    recorded: Result, trial: Result, limit: StepLimit | None, *, is_reached: bool
 ) -> tuple[Result, Result]:
-    """What lies within the horizon. If the Trial came that far, how it ended does not matter."""
+    """Cut both Results off at the limit. If the Trial reached it, its ending does not count."""
     counts, gaps = dict(limit.counts if limit else {}), list(recorded.gaps)
-    if limit and limit.is_reached(tried.metrics):
-        for name in counts.keys() - tried.metrics.keys():
-            gaps.append(
-                Gap("metric", f"metric {name}", "it had no point yet, and was not compared")
-            )
-        counts = {n: min(c, len(tried.metrics[n])) for n, c in counts.items() if n in tried.metrics}
+    if limit and limit.is_reached(trial.metrics):
+        for name in counts.keys() - trial.metrics.keys():
+            why = "the trial had not reported it when it was stopped, so it was not compared"
+            gaps.append(Gap("metric", f"metric {name}", why))
+        counts = {n: min(c, len(trial.metrics[n])) for n, c in counts.items() if n in trial.metrics}
     return (
-        _first(recorded, counts)._replace(ending=FINISHED, is_partial=is_reached, gaps=tuple(gaps)),
-        _first(tried, counts)._replace(ending=FINISHED if is_reached else tried.ending),
+        _first_points(recorded, counts)._replace(
+            ending=FINISHED, is_partial=is_reached, gaps=tuple(gaps)
+        ),
+        _first_points(trial, counts)._replace(ending=FINISHED if is_reached else trial.ending),
     )
 
 
-def _first(result: Result, counts: Mapping[str, int]) -> Result:
+def _first_points(result: Result, counts: Mapping[str, int]) -> Result:
     metrics = {n: series.first(counts[n]) for n, series in result.metrics.items() if n in counts}
     return result._replace(metrics=metrics, has_final_weights=False)
 
 
-def count_steps(results: Metrics) -> int:
-    """How many steps to ask for to get all of them. There must be a metric."""
-    clock = results[_lead_of(results)].steps
-    return max(int(max(clock)) + (clock[0] < 1), sum(1 for _ in itertools.groupby(clock)))
+def count_steps(metrics: Metrics) -> int:
+    """The number of steps whose limit includes every point. There must be a metric."""
+    lead_steps = metrics[_lead_metric(metrics)].steps
+    by_number = int(max(lead_steps)) + 1 if lead_steps[0] < 1 else int(max(lead_steps))
+    return max(by_number, sum(1 for _ in itertools.groupby(lead_steps)))
 
 
 def has_diverged(
-    recorded: Result, tried: Result, rules: ComparisonRules, *, is_whole: bool
+    recorded: Result, trial: Result, rules: ComparisonRules, *, is_whole: bool
 ) -> bool:
-    """Whether what a Trial has given so far rules out the recorded Result, which may be whole."""
+    """Whether a running Trial's points so far already differ from the recorded Result.
+
+    `is_whole` says that the recorded run came to its end, so that extra points are a difference.
+    """
     # A progress bar may yet redraw the last printed number, and workers log in any order.
     counts = {
         name: count
-        for name, series in judged_metrics(tried, rules).items()
+        for name, series in judged_metrics(trial, rules).items()
         if name in recorded.metrics and not series.unordered and not suggests_measurement(name)
-        if (count := len(series) - (series.evidence == "printed"))
+        if (count := len(series) - 1 if series.evidence == "printed" else len(series))
     }
     if is_whole and any(count > len(recorded.metrics[name]) for name, count in counts.items()):
         return True
-    so_far = _first(tried, counts)._replace(ending=Ending("running"), gaps=())
+    so_far = _first_points(trial, counts)._replace(ending=Ending("running"), gaps=())
     return compare_results(recorded, so_far, rules).divergence is not None

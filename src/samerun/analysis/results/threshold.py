@@ -1,4 +1,4 @@
-"""What makes a Trial good or bad, where results are not compared bit for bit."""
+"""Calls a Trial good or bad by one metric, for runs that do not repeat bit for bit."""
 
 import math
 import statistics
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from ...model.errors import SamerunError
 
-#: A noisy metric is repeated until its mean lies so many standard errors from the threshold.
+#: A noisy metric is repeated until its mean lies this many standard errors from the threshold.
 _STANDARD_ERRORS = 3
 MAX_REPEATS = 5
 
 
 class MetricThreshold(NamedTuple):
-    """Which values of a metric are bad."""
+    """A metric's values in the good and the bad run, and the value that separates them."""
 
     good: float
     bad: float
@@ -22,16 +22,18 @@ class MetricThreshold(NamedTuple):
     noise: float = 0.0
 
     def is_bad(self, value: float) -> bool | None:
-        """None for a value that is like neither run's: NaN, where both have a number."""
+        """Whether a value is on the bad side. None if it is NaN and neither run's value is."""
         if not math.isfinite(self.threshold):
             return math.isfinite(value) == math.isfinite(self.bad)
         if math.isnan(value):
-            return True if math.isnan(self.bad) else False if math.isnan(self.good) else None
-        is_rising = self.bad > self.threshold or self.good < self.threshold
-        return value > self.threshold if is_rising else value < self.threshold
+            if math.isnan(self.bad):
+                return True
+            return False if math.isnan(self.good) else None
+        higher_is_bad = self.bad > self.threshold or self.good < self.threshold
+        return value > self.threshold if higher_is_bad else value < self.threshold
 
     def is_settled(self, values: Sequence[float]) -> bool:
-        """Whether so many runs tell on which side of the threshold their Setup lies."""
+        """Whether these repeats of one Setup are enough to tell its side of the threshold."""
         distance = abs(statistics.fmean(values) - self.threshold)
         return not distance < _STANDARD_ERRORS * self.noise / math.sqrt(len(values))
 
@@ -39,7 +41,7 @@ class MetricThreshold(NamedTuple):
 def estimate_threshold(
     good: Sequence[float], bad: Sequence[float], threshold: float | None
 ) -> MetricThreshold:
-    """From the values of several runs of GOOD and of BAD. The threshold defaults to the middle."""
+    """Estimate the noise from repeats of both runs. The threshold defaults to their midpoint."""
     means = statistics.fmean(good), statistics.fmean(bad)
     varying = [side for side in (good, bad) if len(side) > 1 and all(map(math.isfinite, side))]
     noise = math.sqrt(statistics.fmean(map(statistics.variance, varying))) if varying else 0.0
@@ -47,6 +49,7 @@ def estimate_threshold(
 
 
 def check_threshold(scale: MetricThreshold, metric: str) -> None:
+    """Raise unless the threshold separates the good value from the bad one."""
     if scale.is_bad(scale.good) is not False or not scale.is_bad(scale.bad):
         raise SamerunError(
             f"--threshold {scale.threshold:g} must lie between the values of {metric}: "

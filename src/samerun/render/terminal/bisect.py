@@ -108,7 +108,7 @@ def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:
     yield "together with", ", ".join(cause.beside)
     needs = (f"{c.name} {c.b}" if c.kind == "package" and c.b else c.name for c in blame.needs)
     yield "needs", ", ".join(shorten_hashes(*needs))
-    yield "reproduce", (cause.replay and command_text(cause.replay)) or None
+    yield "reproduce", command_text(cause.replay) if cause.replay else None
     if cause.before and cause.after:
         yield "compare", f"samerun diff {cause.before} {cause.after}"
 

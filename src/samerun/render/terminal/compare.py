@@ -94,7 +94,7 @@ def _result_data(result: MetricVerdict) -> dict[str, Any]:
 
 
 def _run_id(sample: SeedRun) -> str | None:
-    return sample.folder and os.path.basename(sample.folder)
+    return os.path.basename(sample.folder) if sample.folder else None
 
 
 def _counts(comparison: Comparison) -> tuple[int, int]:
@@ -211,8 +211,8 @@ def compare_text(
         yield from (heading(UNJUDGED), grid([line] for line in unjudged))
     yield from gap_lines(comparison.gaps, None if everything else _SHOWN)
     yield plain("")
-    shown = report and f". Report: {relative(report, os.getcwd())}"
-    yield plain(tally_text(comparison) + (shown or ""))
+    where = f". Report: {relative(report, os.getcwd())}" if report else ""
+    yield plain(tally_text(comparison) + where)
     if len(suspects) > 1 and (command := _bisect_command(comparison)):
         yield plain(f"Find the cause: {command}")
 

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from ...analysis.metrics.names import is_result
+from ...analysis.metrics.names import suggests_result
 from ...model.setup import flat_config
 from ...workflows.browse.ls import RunList
 from ...workflows.browse.show import RunOverview
@@ -36,7 +36,9 @@ def _table(listing: RunList, sort: str | None, width: int) -> Iterator[Renderabl
     runs, keys = listing.runs, listing.varied[:_SHOWN_KEYS]
     seen = Counter(name for overview in runs for name in overview.metrics)
     metrics = (
-        [sort] if sort else sorted(seen, key=lambda name: (not is_result(name), -seen[name]))[:1]
+        [sort]
+        if sort
+        else sorted(seen, key=lambda name: (not suggests_result(name), -seen[name]))[:1]
     )
     titles = [
         plain(title, "dim") for title in ("id", "name", "status", "started", "commit", *metrics)

@@ -13,25 +13,24 @@ from .widgets import grid, heading, labelled_grid, plain
 
 
 def pack_data(packed: PackResult) -> dict[str, Any]:
-    attempt = packed.stored.run.last
+    setup = packed.stored.run.last.setup
     return {
         "run": packed.stored.run.info.id,
         "path": packed.path,
         "size_bytes": packed.size_bytes,
-        "sources": [source.name for source in attempt.setup.sources],
-        "inputs": [item.path for item in attempt.setup.inputs if item.kept],
+        "sources": [source.name for source in setup.sources],
+        "inputs": [item.path for item in setup.inputs if item.kept],
         "gaps": encode(packed.gaps),
     }
 
 
 def pack_text(packed: PackResult) -> Iterator[RenderableType]:
-    run, attempt = packed.stored.run, packed.stored.run.last
-    setup = attempt.setup
+    run, setup = packed.stored.run, packed.stored.run.last.setup
     yield plain(f"Packed {run.label} into {packed.path}, {size_text(packed.size_bytes)}", "bold")
-    files = ((s.name, len(attempt.setup.manifests.get(s.path, ()))) for s in setup.sources)
+    files = ((s.name, len(setup.manifests.get(s.path, ()))) for s in setup.sources)
     packages = f"a list of {len(setup.packages):,}"
-    if attempt.setup.installations:
-        packages += f", and the files of {', '.join(sorted(attempt.setup.installations))}"
+    if setup.installations:
+        packages += f", and the files of {', '.join(sorted(setup.installations))}"
     facts = {
         "sources": ", ".join(f"{name} ({count(number, 'file')})" for name, number in files),
         "inputs": ", ".join(item.path for item in setup.inputs if item.kept),

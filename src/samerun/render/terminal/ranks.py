@@ -41,7 +41,7 @@ def ranks_data(report: RanksReport) -> dict[str, Any]:
         "ranks": encode(report.attempt.ranks),
         "missing": report.missing,
         "drift": drift,
-        "failed_first": report.failed_first and report.failed_first.rank,
+        "failed_first": report.failed_first.rank if report.failed_first else None,
         "straggler": encode(report.straggler),
         "gaps": encode(report.gaps),
     }

@@ -44,25 +44,28 @@ class SearchDisplay:
     def report(self, report: TrialReport) -> None:
         tried, reading = report.tried, report.reading
         if tried.problem:
-            cut = tried.problem[:_LONG_PROBLEM] + "…" * (len(tried.problem) > _LONG_PROBLEM)
+            cut = tried.problem
+            if len(cut) > _LONG_PROBLEM:
+                cut = f"{cut[:_LONG_PROBLEM]}…"
             words = plain(f"{self._failure if tried.stored else 'untestable'} ({cut})", "yellow")
         elif reading is None:
             words = Text("differs, stopped early", "red")
         else:
             words = plain(reading.words, "green" if reading.is_good else "red")
         left = f"about {report.left} left" if report.left else None
-        notes = ", ".join(filter(None, (tried.run_id, "cached" * report.is_cached, left)))
+        cached = "cached" if report.is_cached else None
         line = Text.assemble(f"{report.number:>3}  ", plain(report.label), ": ", words)
-        self._display.console.print(
-            line.append(f"  [{notes}]" * bool(notes), "dim"), soft_wrap=True
-        )
+        if notes := ", ".join(filter(None, (tried.run_id, cached, left))):
+            line.append(f"  [{notes}]", "dim")
+        self._display.console.print(line, soft_wrap=True)
 
 
 @contextlib.contextmanager
 def search_display(failure: str = "untestable") -> Iterator[SearchDisplay]:
     with progress_display() as display:
         yield SearchDisplay(display, failure)
-        display.console.line(int(display.console.is_interactive))
+        if display.console.is_interactive:
+            display.console.line()
 
 
 def account_data(account: SearchOutcome, **found: object) -> dict[str, Any]:

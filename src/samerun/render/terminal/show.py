@@ -6,7 +6,7 @@ from posixpath import relpath
 from rich.console import RenderableType
 from rich.text import Text
 
-from ...analysis.metrics.names import is_result
+from ...analysis.metrics.names import suggests_result
 from ...model.flops import Flops
 from ...model.metrics import Summary, int_if_whole
 from ...model.rank import TorchSettings
@@ -36,7 +36,7 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
     yield Text.assemble(
         names, "  ", (ending_text(attempt.ending), STATUS_STYLES[attempt.ending.status])
     )
-    python = setup.python and f"{setup.python.version}, {setup.python.executable}"
+    python = f"{setup.python.version}, {setup.python.executable}" if setup.python else None
     config = [f"{key}={value_text(value)}" for key, value in setup.config.items()]
     facts = {
         "error": attempt.ending.error,
@@ -48,19 +48,19 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
         "tags": ", ".join(run.info.tags),
         "python": python,
         "machine": ", ".join(filter(None, (setup.machine.host, hardware_text(setup.machine)))),
-        "ranks": attempt.ranks and f"{len(attempt.ranks):,} (`samerun ranks` lists them)",
-        "torch": setup.torch and _torch(setup.torch),
-        "flops": setup.flops and _flops(setup.flops),
+        "ranks": f"{len(attempt.ranks):,} (`samerun ranks` lists them)" if attempt.ranks else None,
+        "torch": _torch(setup.torch) if setup.torch else None,
+        "flops": _flops(setup.flops) if setup.flops else None,
         "config": _short_list(config, None if everything else 12),
-        "packages": setup.packages and _packages(setup.packages, everything),
+        "packages": _packages(setup.packages, everything) if setup.packages else None,
         "inputs": _short_list(list(dict.fromkeys(map(_file_text, setup.inputs))), limit),
-        "outputs": _short_list([_file_text(item) for item in attempt.setup.outputs], limit),
+        "outputs": _short_list([_file_text(item) for item in setup.outputs], limit),
         "store": overview.store,
         "replayable": _replayable_text(overview, limit),
     }
     yield labelled_grid(facts.items())
     yield from _section("Sources", _sources(setup.sources, setup.cwd), limit)
-    metrics = sorted(overview.metrics.items(), key=lambda item: not is_result(item[0]))
+    metrics = sorted(overview.metrics.items(), key=lambda item: not suggests_result(item[0]))
     yield from _section("Metrics", [_metric(*item) for item in metrics], limit)
     if everything:
         yield from _section("Packages", [_package(package) for package in setup.packages], None)
@@ -99,9 +99,12 @@ def _flops(flops: Flops) -> str:
 
 def _torch(torch: TorchSettings) -> str:
     seed = "never seeded" if torch.seed is None else f"seed {torch.seed}"
-    threads = torch.num_threads and count(torch.num_threads, "thread")
-    parts = (torch.version, seed, threads, torch.deterministic_algorithms and "deterministic")
-    return ", ".join(str(part) for part in parts if part)
+    parts = [torch.version, seed]
+    if torch.num_threads:
+        parts.append(count(torch.num_threads, "thread"))
+    if torch.deterministic_algorithms:
+        parts.append("deterministic")
+    return ", ".join(filter(None, parts))
 
 
 def _release(package: Package) -> str:
@@ -129,10 +132,13 @@ def _file_text(item: Input | Output) -> str:
         return f"{item.revision.repository} at {shorten_hashes(item.revision.commit)[0]}"
     files = item.files if isinstance(item, Input) else None
     is_folder = files is not None or (isinstance(item, Output) and item.folder)
-    details = (files and count(files, "file"), item.size and size_text(item.size))
-    detail_text = ", ".join(str(detail) for detail in details if detail)
+    details = []
+    if files:
+        details.append(count(files, "file"))
+    if item.size:
+        details.append(size_text(item.size))
     path = f"{item.path}/" if is_folder else item.path
-    return f"{path} ({detail_text})" if detail_text else path
+    return f"{path} ({', '.join(details)})" if details else path
 
 
 def _sources(sources: tuple[Source, ...], cwd: str | None) -> list[list[Text | str]]:

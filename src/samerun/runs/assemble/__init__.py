@@ -1,1 +1,1 @@
-"""Folds the journals of an attempt into its Setup. Start at `attempt.py`."""
+"""Builds an Attempt from the journals that its processes wrote. Start at `attempt.py`."""

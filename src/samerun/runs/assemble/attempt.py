@@ -1,4 +1,4 @@
-"""Folds the journals of an attempt into its Setup and its ending."""
+"""Builds an Attempt, with its Setup and its ending, from its journals."""
 
 import re
 from collections.abc import Callable, Collection
@@ -36,7 +36,7 @@ from ...model.setup import (
 from .endings import ending_of
 from .inputs_outputs import inputs_and_outputs, output_folders, surveyed_folders
 from .processes import ProcessRoles, began_of, later_variables
-from .sources import settle_sources
+from .sources import sources_as_run
 
 
 def assemble(
@@ -47,22 +47,22 @@ def assemble(
     is_alive: Callable[[Journal], bool],
     load_manifest: Callable[[Source, list[Gap]], Manifest | None],
 ) -> Attempt:
-    """`logging` has the names of the journals whose recorders logged metrics."""
+    """Build an Attempt. `logging` has the names of the journals whose processes logged metrics."""
     events = merge_by_time(journals)
     gaps = [event for event in events if isinstance(event, Gap)]
-    cast = ProcessRoles(journals, logging)
-    owner, processes = cast.owner, cast.processes
+    roles = ProcessRoles(journals, logging)
+    owner, processes = roles.owner, roles.processes
     main = processes[0] if processes else owner
-    ranks = cast.ranks()
-    ending = ending_of(cast.owners, processes, ranks, is_alive, gaps)
+    ranks = roles.ranks()
+    ending = ending_of(roles.owners, processes, ranks, is_alive, gaps)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
     code = [event for event in events if isinstance(event, CodeFile)]
-    found = [event for event in events if isinstance(event, Source)]
-    sources, manifests = settle_sources(found, code, inputs, outputs, load_manifest, gaps)
+    snapshots = [event for event in events if isinstance(event, Source)]
+    sources, manifests = sources_as_run(snapshots, code, inputs, outputs, load_manifest, gaps)
     root = sources[0].path if sources and sources[0].role == "project" else "\0"
 
-    described = cast.described(code)
+    described = roles.described(code)
     launch, variables = began_of(owner), began_of(main).variables
     modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
     sandbox = owner.last(SandboxInfo) or SandboxInfo("")
@@ -70,18 +70,18 @@ def assemble(
         command=(launch if owner.began else began_of(main)).command,
         cwd=launch.cwd or began_of(main).cwd,
         python=main.last(Python),
-        machine=cast.machine_of(main) or Machine(),
+        machine=roles.machine_of(main) or Machine(),
         sources=sources,
         packages=described[0].packages if described else (),
         variables=variables,
-        launch_variables=_differences(launch.variables, variables) if owner.began else {},
+        launch_variables=_overridden_variables(launch.variables, variables) if owner.began else {},
         later_variables=later_variables(main),
         config=next((p.config for p in described if p.config and (ranks or p is described[0])), {}),
         seeds={
             "hash": _hash_seed(launch, variables),
-            **_generators(main, processes),
+            **_generator_seeds(main, processes),
         },
-        inputs=tuple(_completed(item, root, described) for item in inputs),
+        inputs=tuple(_resolved_input(item, root, described) for item in inputs),
         modules=tuple(sorted(modules)),
         flops=main.last(Flops),
         torch=main.last(TorchSettings),
@@ -108,7 +108,7 @@ def assemble(
         setup=setup,
         processes=described,
         ranks=ranks,
-        is_launched_from_outside=cast.is_launched_from_outside,
+        is_launched_from_outside=roles.is_launched_from_outside,
         gaps=tuple(dict.fromkeys(gaps)),
         blocked_writes=tuple(dict.fromkeys(e.path for e in events if isinstance(e, WriteBlocked))),
         blocked_connections=tuple(dict.fromkeys(addresses)),
@@ -129,7 +129,9 @@ def _program(process: Process) -> Program:
     )
 
 
-def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
+def _resolved_input(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
+    """The input with a project-relative path, its Hub revision and its `.env` values."""
+
     def value_of(name: str) -> str | None:
         values = (process.variables[name] for process in processes if name in process.variables)
         return next((value for value in values if REDACTED not in value), None)
@@ -141,8 +143,8 @@ def _completed(item: Input, root: str, processes: tuple[Process, ...]) -> Input:
     )
 
 
-def _generators(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
-    """Whether each was drawn from unseeded, by the main process or another of the user's own."""
+def _generator_seeds(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
+    """For each random generator, whether any process of the user's drew from it unseeded."""
     seeds = {generator.name: Seed(None, True) for generator in main.all(GeneratorState)}
     uses = main.all(GeneratorUse)
     for journal in processes:
@@ -151,7 +153,7 @@ def _generators(main: Journal, processes: list[Journal]) -> dict[str, Seed]:
     return seeds | {use.name: Seed(None, True, use.unseeded, use.despite_seeding) for use in uses}
 
 
-def _differences(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:
+def _overridden_variables(before: dict[str, str], after: dict[str, str]) -> dict[str, str | None]:
     """The values in `before` of the variables that differ."""
     names = sorted({*before, *after})
     return {name: before.get(name) for name in names if before.get(name) != after.get(name)}

@@ -1,4 +1,4 @@
-"""How an attempt ended, from what its owners and its ranks say."""
+"""How an attempt ended, from the journals of its owners and its ranks."""
 
 import re
 import signal
@@ -10,12 +10,12 @@ from ...model.journal import Journal
 from ...model.rank import Rank
 from ...model.run import Ending
 
-#: What a rank says when it is another that has failed.
-_OF_A_PEER = re.compile(
+#: The errors that a rank raises because another rank has failed.
+_PEER_FAILED = re.compile(
     r"(?i)by peer|broken pipe|DistBackendError|DistNetworkError|DistStoreError|NCCL|gloo/transport"
 )
-_ASKED_TO_STOP = (signal.SIGTERM, signal.SIGINT)
-#: Where owners ended in different ways, the first of these is the attempt's.
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+#: If the owners ended in different ways, the attempt gets the earliest status in this list.
 _PRECEDENCE = ("running", "failed", "killed", "crashed", "finished")
 
 
@@ -27,15 +27,15 @@ def ending_of(
     gaps: list[Gap],
 ) -> Ending:
     failure = first_failure(ranks)
-    said = [found for journal in processes if (found := _ended(journal))]
-    errors = (failure and failure.error, *(ended.error for _, ended in said))
-    moved_on = next(((time, ended) for time, ended in said if ended.moved_on), None)
+    endings_of_processes = [found for journal in processes if (found := _ended(journal))]
+    errors = (failure and failure.error, *(ended.error for _, ended in endings_of_processes))
+    moved_on = next(((time, ended) for time, ended in endings_of_processes if ended.moved_on), None)
 
     def of_owner(owner: Journal) -> Ending:
         if (decisive := moved_on or _ended(owner)) is None:
             return Ending("running" if is_alive(owner) else "crashed")
         time, ended = decisive
-        if ended.restarted:  # It was stopped for a node that came or went, unless a rank failed.
+        if ended.restarted:  # Unless a rank failed, torchrun restarted it as nodes changed.
             how = (failure.exit_code, failure.signal) if failure else (None, int(signal.SIGTERM))
             ended = Ended(*how)
         if ended.signal:
@@ -44,7 +44,10 @@ def ending_of(
             error = next(filter(None, (errors[0], ended.error, *errors)), None)
             return Ending("failed", ended.exit_code, None, error, time, ended.interrupted)
         if ended.exit_code is None:
-            why = "the script raised SystemExit, whose code only `with` or `samerun run` can see"
+            why = (
+                "the script raised SystemExit; to record its code, use `samerun run` or "
+                "`with samerun.start()`"
+            )
             gaps.append(Gap("ending", "the exit code", why))
         return Ending("finished", ended.exit_code, time=time, interrupted=ended.interrupted)
 
@@ -57,8 +60,12 @@ def _ended(journal: Journal) -> tuple[float, Ended] | None:
 
 
 def first_failure(ranks: Sequence[Rank]) -> Rank | None:
-    """One that only lost a peer comes last, and one that was told to stop has not failed."""
-    failed = (r for r in ranks if r.exit_code or r.signal not in (None, *_ASKED_TO_STOP))
+    """The rank whose failure most likely caused the others'.
+
+    A rank that only lost its connection to a peer comes last. One that was told to stop has not
+    failed.
+    """
+    failed = (r for r in ranks if r.exit_code or r.signal not in (None, *_STOP_SIGNALS))
     return min(
-        failed, key=lambda r: (bool(_OF_A_PEER.search(r.error or "")), r.ended or 0), default=None
+        failed, key=lambda r: (bool(_PEER_FAILED.search(r.error or "")), r.ended or 0), default=None
     )

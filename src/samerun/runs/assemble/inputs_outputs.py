@@ -11,7 +11,7 @@ from ...model.setup import Input, Output
 def inputs_and_outputs(
     events: list[Event], gaps: list[Gap], *, is_running: bool
 ) -> tuple[list[Input], list[Output]]:
-    """What the run did first to a file decides which it is. `events` are in order of time."""
+    """The inputs and the outputs, from events in order of time. A file's first use decides."""
     inputs: dict[str, Input] = {}
     outputs: dict[str, Output] = {}
     temporary = set()
@@ -22,7 +22,7 @@ def inputs_and_outputs(
             inputs.pop(event.path, None)
         elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
             known = inputs.get(event.path)
-            if known is None or _says_more(event, known):
+            if known is None or _is_more_informative(event, known):
                 inputs[event.path] = event
         elif isinstance(event, Output):
             known = inputs.get(event.path)
@@ -33,30 +33,33 @@ def inputs_and_outputs(
                     inputs.pop(event.path, None)
                 outputs[event.path] = event
 
-    crowds = {
+    collapsed_folders = {
         path for path, found in inputs.items() if found.files is not None and found.via == "read"
     }
     listed = [
         found
         for path, found in sorted(inputs.items())
         if temporary.intersection(path_and_parents(path)) <= {path}
-        and not (found.via == "listed" and _is_mark(found))
+        and not (found.via == "listed" and _is_placeholder(found))
         and not (found.via == "read" and is_lock_file(path, found.size))
-        and (found.via == "declared" or crowds.intersection(path_and_parents(path)) <= {path})
+        and (
+            found.via == "declared"
+            or collapsed_folders.intersection(path_and_parents(path)) <= {path}
+        )
     ]
     why = "folders are fingerprinted when a run ends, and this one "
     why += "has not" if is_running else "was cut short"
-    gaps += [Gap("input", f"input {found.path}", why) for found in listed if _is_mark(found)]
+    gaps += [Gap("input", f"input {found.path}", why) for found in listed if _is_placeholder(found)]
     return listed, _listed_outputs(outputs, temporary)
 
 
 def output_folders(events: list[Event]) -> tuple[str, ...]:
-    """The folders that must be there for the run's writes to succeed. It made the others itself."""
+    """The folders that the run wrote in and did not make itself. A Trial must create them."""
     made, needed = set[str](), set[str]()
     surveyed = {event.path: event.names for event in events if isinstance(event, Subfolders)}
 
     def was_there(folder: str) -> bool:
-        """No hook sees a shell's `mkdir`."""
+        """Whether the folder existed at the start. No hook sees a shell's `mkdir`."""
         steps = map(posixpath.split, path_and_parents(folder))
         return all(
             name[0] == "." or name in surveyed.get(parent, (name,)) for parent, name in steps
@@ -73,33 +76,34 @@ def output_folders(events: list[Event]) -> tuple[str, ...]:
 
 
 def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
+    """The folders near the project's root that existed when the run started."""
     surveys = (event for event in events if isinstance(event, Subfolders))
     return tuple(sorted({posixpath.join(one.path, name) for one in surveys for name in one.names}))
 
 
-def _says_more(later: Input, known: Input) -> bool:
-    if _is_mark(known):
-        return not _is_mark(later) or later.via == "read"
+def _is_more_informative(later: Input, known: Input) -> bool:
+    if _is_placeholder(known):
+        return not _is_placeholder(later) or later.via == "read"
     return known.via == "argument"
 
 
-def _is_mark(found: Input) -> bool:
-    """A folder of many inputs that has not been fingerprinted yet."""
+def _is_placeholder(found: Input) -> bool:
+    """Whether this is a folder of many inputs that has not been fingerprinted yet."""
     return found.files == 0 and found.fingerprint is None
 
 
 def _listed_outputs(outputs: dict[str, Output], temporary: set[str]) -> list[Output]:
-    """A folder with a size stands for its files. One without only says where to look for them."""
+    """The outputs to list. A folder with a size replaces its files; others yield to theirs."""
     remaining = {
         p: output for p, output in outputs.items() if temporary.isdisjoint(path_and_parents(p))
     }
-    whole = {
+    sized_folders = {
         path for path, output in remaining.items() if output.folder and output.size is not None
     }
     parents = {parent for path in remaining for parent in list(path_and_parents(path))[1:]}
     return [
         output
         for path, output in sorted(remaining.items())
-        if whole.intersection(path_and_parents(path)) <= {path}
-        and (path in whole or path not in parents)
+        if sized_folders.intersection(path_and_parents(path)) <= {path}
+        and (path in sized_folders or path not in parents)
     ]

@@ -1,4 +1,4 @@
-"""Who did what in an attempt: its owners, its main process, its ranks, and each one's part."""
+"""The role of each process in an attempt: its owners, its main process and its ranks."""
 
 import posixpath
 import re
@@ -20,7 +20,7 @@ from ...model.paths import is_within
 from ...model.rank import Parallel, Rank, rank_from_variables
 from ...model.run import Process
 from ...model.setup import GeneratorState, Machine, Package, Python
-from .ranks import placement, rank_journals, rank_of, reaped_in
+from .ranks import rank_failures, rank_info, rank_journals, rank_of
 
 _FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})
 _BOOT_FOLDER = re.compile(r"/samerun/record/boot/?$")
@@ -32,7 +32,11 @@ def began_of(journal: Journal) -> Began:
 
 
 def later_variables(journal: Journal) -> dict[str, str | None]:
-    """A program that saves and restores `os.environ` sets samerun's own part of it too."""
+    """The environment variables that a process changed, with their last values.
+
+    A program that saves and restores `os.environ` also sets samerun's own entry in PYTHONPATH,
+    which is left out.
+    """
     final, first = {e.name: e.value for e in journal.all(VariableSet)}, began_of(journal).variables
     entries = (final.get("PYTHONPATH") or "").split(":")
     if (kept := [entry for entry in entries if not _BOOT_FOLDER.search(entry)]) != entries:
@@ -41,19 +45,21 @@ def later_variables(journal: Journal) -> dict[str, str | None]:
 
 
 class ProcessRoles:
-    """`logging` has the names of the journals whose recorders logged metrics."""
+    """Sorts an attempt's journals by role. `logging` names those whose processes log metrics."""
 
     def __init__(self, journals: list[Journal], logging: Collection[str]) -> None:
         self._journals = journals
         owners = (journal for journal in journals if began_of(journal).owner)
-        #: There are several where each node or rank has a samerun of its own.
+        #: The recorders that opened the attempt. Each node or rank may have its own.
         self.owners = sorted(owners, key=lambda journal: (_rank(journal), began_of(journal).time))
         processes = [journal for journal in journals if journal.name.startswith("process-")]
-        logs = {*logging, *(journal.name for journal in processes if journal.all(Joined))}
-        self._ranks = rank_journals(processes, logs | {j.name for j in processes if _trains(j)})
+        logging_names = {*logging, *(journal.name for journal in processes if journal.all(Joined))}
+        self._ranks = rank_journals(
+            processes, logging_names | {j.name for j in processes if _has_trained(j)}
+        )
         self._rank_names = {journal.name for journal in self._ranks.values()}
-        #: The main one first.
-        self.processes = self._main_first(processes, logs)
+        #: The journals of the Python programs, the main one first.
+        self.processes = self._main_first(processes, logging_names)
         self._machines = {
             began_of(journal).pid_space: machine
             for journal in journals
@@ -63,22 +69,22 @@ class ProcessRoles:
 
     @property
     def owner(self) -> Journal:
-        """The one on the main process's host, if there is a choice."""
+        """The owner on the main process's host, or else the first."""
         space = began_of(self.processes[0]).pid_space if self.processes else None
-        near = (owner for owner in self.owners if began_of(owner).pid_space == space)
-        return next(near, self.owners[0] if self.owners else Journal("", []))
+        on_same_host = (owner for owner in self.owners if began_of(owner).pid_space == space)
+        return next(on_same_host, self.owners[0] if self.owners else Journal("", []))
 
     @property
     def is_launched_from_outside(self) -> bool:
-        """Ranks that `mp.spawn` started have the command of the script that started them."""
+        """Whether something outside the recorded command, such as `srun`, started the ranks."""
         launchers = sum(began_of(owner).role == "launcher" for owner in self.owners)
-        places = set(
+        ranks = set(
             filter(None, (rank_from_variables(began_of(one).variables) for one in self.owners))
         )
-        is_given = any(place.by == "launcher" and place.world_size != 1 for place in places)
-        return bool(self._ranks) and (launchers > 1 or len(places) > 1 or is_given)
+        is_given = any(info.by == "launcher" and info.world_size != 1 for info in ranks)
+        return bool(self._ranks) and (launchers > 1 or len(ranks) > 1 or is_given)
 
-    def _main_first(self, processes: list[Journal], logs: set[str]) -> list[Journal]:
+    def _main_first(self, processes: list[Journal], logging_names: set[str]) -> list[Journal]:
         """The main process is the first that logs; if none does, the likeliest to have trained.
 
         Only what processes did decides, never how long they took, so equal runs choose alike.
@@ -89,11 +95,11 @@ class ProcessRoles:
             began, code = began_of(journal), journal.all(CodeFile)
             script = posixpath.basename(code[0].path) if code else ""
             return (
-                journal.name not in logs,
+                journal.name not in logging_names,
                 journal.name not in self._rank_names,
                 _rank(journal),
-                began.time if journal.name in logs else 0,
-                not _trains(journal),
+                began.time if journal.name in logging_names else 0,
+                not _has_trained(journal),
                 not code,
                 not re.search("train|finetun|fit", script),
                 _FRAMEWORKS.isdisjoint(event.module for event in journal.all(Imported)),
@@ -105,45 +111,52 @@ class ProcessRoles:
         return sorted(processes, key=lambda j: (j is not main, _rank(j), began_of(j).time))
 
     def machine_of(self, journal: Journal) -> Machine | None:
-        """One recorder describes a host. Each process there notes only what can differ."""
+        """A process's machine. One recorder describes a host, and each adds its CPU affinity."""
         shared, own = self._machines.get(began_of(journal).pid_space), journal.last(Machine)
         return shared._replace(cpu_affinity=own.cpu_affinity) if shared and own else shared or own
 
     def ranks(self) -> tuple[Rank, ...]:
-        reaped = reaped_in(self._journals) if self._ranks else {}
+        failures = rank_failures(self._journals) if self._ranks else {}
         return tuple(
-            rank_of(journal, (self.machine_of(journal) or Machine()).host, reaped)
+            rank_of(journal, (self.machine_of(journal) or Machine()).host, failures)
             for journal in self._ranks.values()
         )
 
     def described(self, code: list[CodeFile]) -> tuple[Process, ...]:
-        """Helpers, and other scripts in the same environment, import for a process too."""
+        """Describe each process, the main one first.
+
+        A package counts as imported if a helper, or another script in the same environment,
+        imported it.
+        """
         imported: dict[str | None, set[str]] = {}
-        amended: list[Package] = []
+        packages_of_helpers: list[Package] = []
         for journal in self._journals:
             python = journal.last(Python)
             names = imported.setdefault(python and python.prefix, set())
             names.update(name for event in journal.all(Imported) for name in event.packages)
             if python is None:
-                amended += (
+                packages_of_helpers += (
                     package
                     for event in journal.all(InstalledPackages)
                     for package in event.packages
                 )
         paths = {file.path for file in code}
-        return tuple(self._process(journal, imported, amended, paths) for journal in self.processes)
+        return tuple(
+            self._process(journal, imported, packages_of_helpers, paths)
+            for journal in self.processes
+        )
 
     def _process(
         self,
         journal: Journal,
         imported: dict[str | None, set[str]],
-        amended: list[Package],
+        packages_of_helpers: list[Package],
         code: set[str],
     ) -> Process:
         began, python = began_of(journal), journal.last(Python)
         used_names = imported[python and python.prefix] | imported.get(None, set())
         listed = (package for event in journal.all(InstalledPackages) for package in event.packages)
-        packages = {package.name: package for package in (*listed, *amended)}
+        packages = {package.name: package for package in (*listed, *packages_of_helpers)}
 
         def with_use(package: Package) -> Package:
             used = package.name in used_names
@@ -153,12 +166,12 @@ class ProcessRoles:
 
         variables = {**began.variables, **later_variables(journal)}
         return Process(
-            journal.name,
-            began.command,
-            python,
-            tuple(map(with_use, packages.values())),
-            _config(journal),
-            _rank(journal),
+            name=journal.name,
+            command=began.command,
+            python=python,
+            packages=tuple(map(with_use, packages.values())),
+            config=_config(journal),
+            rank=_rank(journal),
             # A launcher is given a script too, and only passes it on.
             runs_own_code=any(
                 file.module is not None or began.outside for file in journal.all(CodeFile)
@@ -172,16 +185,16 @@ class ProcessRoles:
             code={file.path: file.hash for file in journal.all(CodeFile)},
             error=(journal.last(Ended) or Ended()).error,
             has_ended=journal.last(Ended) is not None,
-            has_trained=_trains(journal),
+            has_trained=_has_trained(journal),
         )
 
 
 def _rank(journal: Journal) -> int:
-    return placed.rank if (placed := placement(journal)) else 0
+    return info.rank if (info := rank_info(journal)) else 0
 
 
-def _trains(journal: Journal) -> bool:
-    """It has stepped an optimizer, or wrapped a model."""
+def _has_trained(journal: Journal) -> bool:
+    """Whether the process has stepped an optimizer, or wrapped a model."""
     return any(event.device for event in journal.all(Parallel))
 
 

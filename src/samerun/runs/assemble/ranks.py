@@ -1,6 +1,7 @@
 """Which of an attempt's processes are its ranks, and the record of each.
 
-Variables alone cannot tell, since agents and a rank's own children have them too.
+Environment variables alone cannot tell, since torchrun's agents and a rank's own child processes
+have them too.
 """
 
 import statistics
@@ -23,7 +24,7 @@ from ...model.rank import (
 #: DDP's first iterations allocate, and rebuild its buckets.
 WARM_UP_ITERATIONS = 10
 
-_TRUST = get_args(get_type_hints(RankInfo)["by"])
+_SOURCES_BY_TRUST = get_args(get_type_hints(RankInfo)["by"])
 _TIMINGS = (
     "forward_compute_time",
     "backward_compute_time",
@@ -35,46 +36,49 @@ _TIMINGS = (
 class _Candidate(NamedTuple):
     journal: Journal
     began: Began
-    placed: RankInfo
+    info: RankInfo
 
 
-def placement(journal: Journal) -> RankInfo | None:
+def rank_info(journal: Journal) -> RankInfo | None:
+    """The rank that a process reported, or else the one that its variables give it."""
     return journal.last(RankInfo) or (
         rank_from_variables(began.variables) if (began := journal.began) else None
     )
 
 
 def rank_journals(processes: list[Journal], working: Container[str]) -> dict[int, Journal]:
-    """`working` has the names of those that logged metrics or stepped an optimizer."""
-    found = [
-        _Candidate(journal, began, placed)
+    """The journal of each rank. `working` names those that logged metrics or trained."""
+    candidates = [
+        _Candidate(journal, began, info)
         for journal in processes
-        if (placed := placement(journal)) and (began := journal.began)
+        if (info := rank_info(journal)) and (began := journal.began)
     ]
-    if not found:
+    if not candidates:
         return {}
-    best = min(found, key=lambda one: (_TRUST.index(one.placed.by), -one.began.time)).placed
-    pids = {(one.began.pid_space, one.began.pid): one for one in found}
+    best = min(
+        candidates, key=lambda one: (_SOURCES_BY_TRUST.index(one.info.by), -one.began.time)
+    ).info
+    pids = {(one.began.pid_space, one.began.pid): one for one in candidates}
     agents = set()
-    for one in found:
+    for one in candidates:
         parent = pids.get((one.began.pid_space, one.began.parent_pid or 0))
-        if parent and parent.placed.by == "scheduler" and one.placed.by != "scheduler":
+        if parent and parent.info.by == "scheduler" and one.info.by != "scheduler":
             agents.add(parent.journal.name)
 
     def precedence(one: _Candidate) -> tuple[float, ...]:
         is_child = (one.began.pid_space, one.began.parent_pid) in pids
         is_idle = one.journal.name not in working
-        return _TRUST.index(one.placed.by), is_idle, is_child, -one.began.time
+        return _SOURCES_BY_TRUST.index(one.info.by), is_idle, is_child, -one.began.time
 
     ranks: dict[int, Journal] = {}
-    for one in sorted(found, key=precedence):
-        if one.journal.name not in agents and one.placed.world_size in (None, best.world_size):
-            ranks.setdefault(one.placed.rank, one.journal)
+    for one in sorted(candidates, key=precedence):
+        if one.journal.name not in agents and one.info.world_size in (None, best.world_size):
+            ranks.setdefault(one.info.rank, one.journal)
     return dict(sorted(ranks.items()))
 
 
-def reaped_in(journals: list[Journal]) -> dict[tuple[str, int], tuple[float, int]]:
-    """When each failed rank was found so, and its return code, by pid space and id."""
+def rank_failures(journals: list[Journal]) -> dict[tuple[str, int], tuple[float, int]]:
+    """When the launcher saw each rank fail, and its return code, by pid space and pid."""
     return {
         (began.pid_space, event.pid): (time, event.returncode)
         for journal in journals
@@ -85,10 +89,10 @@ def reaped_in(journals: list[Journal]) -> dict[tuple[str, int], tuple[float, int
 
 
 def rank_of(
-    journal: Journal, host: str | None, reaped: Mapping[tuple[str, int], tuple[float, int]]
+    journal: Journal, host: str | None, failures: Mapping[tuple[str, int], tuple[float, int]]
 ) -> Rank:
-    placed, began = placement(journal), journal.began
-    assert placed is not None
+    info, began = rank_info(journal), journal.began
+    assert info is not None
     assert began is not None
     fields: dict[str, Any] = {}
     for event in journal.all(Parallel):
@@ -98,17 +102,17 @@ def rank_of(
             fields.update(
                 exit_code=ended.exit_code, signal=ended.signal, error=ended.error, ended=time
             )
-    if seen := reaped.get((began.pid_space, began.pid)):
-        time, code = seen
+    if failure := failures.get((began.pid_space, began.pid)):
+        time, code = failure
         fields.setdefault("ended", time)
         fields.update(exit_code=None if code < 0 else code, signal=-code if code < 0 else None)
     ddp = journal.last(Ddp)
     return Rank(
-        placed.rank,
-        host,
-        began.pid,
-        placed.local_rank,
-        placed.world_size,
+        rank=info.rank,
+        host=host,
+        pid=began.pid,
+        local_rank=info.local_rank,
+        world_size=info.world_size,
         ddp=ddp and _with_samples(ddp, journal.all(DdpSample)),
         torch=journal.last(TorchSettings),
         **fields,

@@ -1,4 +1,4 @@
-"""A source as it ran: its snapshot, with what the run showed to be code and less what it wrote."""
+"""The sources as they ran: each snapshot, plus the code that was imported, less the outputs."""
 
 import stat
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ...model.setup import Input, Output, Source
 _ROLES = ("project", "editable", "path")
 
 
-def settle_sources(
+def sources_as_run(
     snapshots: list[Source],
     code: list[CodeFile],
     inputs: list[Input],
@@ -20,7 +20,7 @@ def settle_sources(
     load_manifest: Callable[[Source, list[Gap]], Manifest | None],
     gaps: list[Gap],
 ) -> tuple[tuple[Source, ...], dict[str, Manifest]]:
-    """The sources, the project first and each with a name of its own, and their files by path."""
+    """The sources, with unique names and the project first, and each one's manifest by path."""
     first = {source.path: source for source in reversed(snapshots)}
     used = {file.path for file in code} | {item.path for item in inputs}
     sources, manifests, names = [], {}, set()
@@ -33,7 +33,7 @@ def settle_sources(
         written = {relative(o.path, source.path) for o in outputs if o.path not in used}
         edited: set[str] = set()
         if (snapshot := load_manifest(source, gaps)) is not None:
-            # What lay where the run went on to write was an earlier run's, and had no part in it.
+            # A file that the run only overwrote is an earlier run's output, and not a source.
             manifest = {name: file for name, file in snapshot.items() if name not in written}
             own = [file for file in code if innermost(file.path, first) == source.path]
             _add_code(source, manifest, own, gaps)
@@ -49,6 +49,7 @@ def settle_sources(
 
 
 def _add_code(source: Source, manifest: Manifest, code: list[CodeFile], gaps: list[Gap]) -> None:
+    """Update a manifest with the files that were run or imported, and note edits as gaps."""
     ran: dict[str, str] = {}
     for file in code:
         name, is_import = relative(file.path, source.path), file.module is not None

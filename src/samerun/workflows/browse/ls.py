@@ -23,7 +23,7 @@ class RunFilter(NamedTuple):
 
     statuses: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    #: It may have wildcards.
+    #: A name or a glob pattern.
     name: str | None = None
     #: The start of the hash of any source's commit.
     commit: str | None = None
@@ -31,12 +31,12 @@ class RunFilter(NamedTuple):
     sort: str | None = None
     reverse: bool = False
     limit: int | None = None
-    #: Also the runs that samerun made itself, such as replays.
+    #: Include the runs that samerun made itself, such as replays.
     trials: bool = False
 
 
 class RunList(NamedTuple):
-    #: Of each, only the last attempt's ending, command, sources and config are kept.
+    #: Each has only the ending, command, sources and config of its last attempt.
     runs: list[RunOverview]
     #: The limit left out runs that match.
     is_cut: bool
@@ -48,7 +48,7 @@ class RunList(NamedTuple):
 
 
 def list_runs(query: RunFilter) -> RunList:
-    """A run that cannot be read is a gap, and hides no other."""
+    """The runs that match. A run that cannot be read becomes a gap, and the rest are listed."""
     store, gaps = find_store(), list[Gap]()
     listed = catalog.list_runs(store, gaps, trials=query.trials)
     found = _matching(listed[::-1] if query.reverse else listed, query, gaps)
@@ -57,7 +57,14 @@ def list_runs(query: RunFilter) -> RunList:
     runs = list(itertools.islice(found, query.limit))
     is_cut = next(found, None) is not None
     varied = varied_keys(flat_config(run.run.last.setup.config) for run in runs)
-    return RunList(runs, is_cut, store.path, not listed, varied, tuple(gaps))
+    return RunList(
+        runs=runs,
+        is_cut=is_cut,
+        store=store.path,
+        is_store_empty=not listed,
+        varied=varied,
+        gaps=tuple(gaps),
+    )
 
 
 def _matching(
@@ -75,7 +82,7 @@ def _matching(
 
 
 def _abridged(run: Run) -> Run:
-    """Only what a list shows. The packages and variables of 10,000 runs would fill a gigabyte."""
+    """The run with only what `ls` shows. The full Setups of 10,000 runs would take a gigabyte."""
     last, setup = run.last, run.last.setup
     shown = Setup(setup.command, sources=setup.sources, config=setup.config)
     return Run(run.info, (Attempt(last.number, last.started, last.ending, shown),))
@@ -105,6 +112,7 @@ def _sorted(runs: list[RunOverview], metric: str, reverse: bool) -> list[RunOver
 
 
 def varied_keys(flat_configs: Iterable[dict[str, Any]]) -> list[str]:
+    """The keys whose values differ between the configs. Empty configs are ignored."""
     configs = list(filter(None, flat_configs))
     keys = dict.fromkeys(key for config in configs for key in config)
     return [key for key in keys if len({json.dumps(config.get(key)) for config in configs}) > 1]

@@ -1,4 +1,4 @@
-"""What `show` and `ls` say of runs."""
+"""`show`: one run, with its metrics and whether it can be replayed."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ from ...trials.sandbox.dotenv import restored_dotenv
 _SETUP_KEYS = (
     *("command", "cwd", "python", "machine", "sources", "packages", "variables"),
     *("launch_variables", "later_variables", "config", "seeds", "inputs", "modules"),
-    *("flops", "torch"),
+    *("flops", "torch", "outputs"),
 )
 
 
@@ -33,7 +33,7 @@ class RunOverview(NamedTuple):
     folder: str
     metrics: dict[str, Summary]
     gaps: tuple[Gap, ...]
-    #: What would keep it from being replayed.
+    #: The reasons why the run cannot be replayed, if any.
     obstacles: tuple[str, ...] = ()
 
     @property
@@ -47,16 +47,16 @@ def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> RunOverview:
     metrics = summaries_of(stored, gaps, also_scrape)
     changed = list(_unsaved_and_changed(stored, gaps))
     if counts := withheld_counts(attempt):
-        why = "its code names it, and a replay leaves it out so as not to wait for other tasks"
+        why = "the code mentions it, but a replay unsets it so as not to wait for other tasks"
         named = filter(used_code_of(stored, attempt).names_variable, counts)
         gaps += (Gap("variable", name, why) for name in named)
     gaps = list(dict.fromkeys(gaps))
-    found = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
-    return RunOverview(stored.run, stored.folder, metrics, tuple(gaps), found)
+    reasons = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
+    return RunOverview(stored.run, stored.folder, metrics, tuple(gaps), obstacles=reasons)
 
 
 def _unsaved_and_changed(stored: StoredRun, gaps: list[Gap]) -> Iterator[Change]:
-    """As `diff RUN now` finds them. A file that nothing has touched is spared the hashing."""
+    """The inputs whose content is not in the store, and has changed on disk since the run."""
     attempt = stored.run.last
     now = CurrentInputs(attempt, Store.of_run(stored.folder), Redactor())
     for item in attempt.setup.inputs:
@@ -116,12 +116,23 @@ def full_data(found: RunOverview) -> dict[str, Any]:
         for p in attempt.processes
     ]
     attempts = [
-        {"number": a.number, "started": a.started, "command": list(a.setup.command)}
-        | {"status": a.ending.status, "exit_code": a.ending.exit_code}
-        for a in found.run.attempts
+        {
+            "number": one.number,
+            "started": one.started,
+            "command": list(one.setup.command),
+            "status": one.ending.status,
+            "exit_code": one.ending.exit_code,
+        }
+        for one in found.run.attempts
     ]
     gaps = data.pop("gaps")
-    more = {"outputs": encode(attempt.setup.outputs), "processes": processes, "attempts": attempts}
-    more |= {"replayable": not found.obstacles, "obstacles": list(found.obstacles)}
-    more |= {"ranks": encode(attempt.ranks), "folder": found.folder, "store": found.store}
-    return {**data, **more, "gaps": gaps}
+    return data | {
+        "processes": processes,
+        "attempts": attempts,
+        "replayable": not found.obstacles,
+        "obstacles": list(found.obstacles),
+        "ranks": encode(attempt.ranks),
+        "folder": found.folder,
+        "store": found.store,
+        "gaps": gaps,
+    }

@@ -1,4 +1,4 @@
-"""`rm` and `prune`: first what they would free, and then, once the user agrees, doing it."""
+"""`rm` and `prune`. Each first makes a plan, which is carried out once the user agrees."""
 
 import os
 import time
@@ -30,19 +30,22 @@ class RunToRemove(NamedTuple):
 class PrunePlan(NamedTuple):
     store: Store
     garbage: cleaning.Garbage
+    #: Files that were used after this time are kept.
     before: float
-    #: Folders of the cache that no process holds, each with whether it is complete.
+    #: Folders of the cache that no process is using, each with whether it is complete.
     workspaces: list[tuple[str, bool]]
     workspace_bytes: int
 
 
 def plan_removal(references: Iterable[str]) -> list[RunToRemove]:
-    """Raises if any reference is unknown, may mean several runs, or means one that is running."""
-    store, doomed = find_store(), {}
+    """The runs that the references mean. Raises if one is unknown, ambiguous or running."""
+    store, runs = find_store(), {}
     for reference in references:
         folder = catalog.find_run(store, reference, strict=True)
         if os.path.realpath(os.path.dirname(folder)) != os.path.realpath(store.runs):
-            raise SamerunError(f"{reference} lies outside the store {store.path}; it is left alone")
+            raise SamerunError(
+                f"{reference} is outside the store {store.path}, so nothing was removed"
+            )
         try:
             run = read_run(folder, with_files=False).run
             name, status = run.info.name, str(run.last.ending.status)
@@ -50,17 +53,20 @@ def plan_removal(references: Iterable[str]) -> list[RunToRemove]:
             name, status = None, "unreadable"
         if status == "running":
             raise SamerunError(f"run {os.path.basename(folder)} is still running; stop it first")
-        doomed[folder] = RunToRemove(folder, name, status, cleaning.size_of(folder))
-    return list(doomed.values())
+        runs[folder] = RunToRemove(folder, name, status, cleaning.size_of(folder))
+    return list(runs.values())
 
 
-def remove_runs(doomed: Iterable[RunToRemove]) -> None:
-    for run in doomed:
+def remove_runs(runs: Iterable[RunToRemove]) -> None:
+    for run in runs:
         cleaning.remove(run.folder)
 
 
 def plan_pruning(spare_s: float, *, environments: bool) -> PrunePlan:
-    """A run that is starting has saved files that it has yet to list, so lately used ones stay."""
+    """What no run needs, except for files that were used in the last `spare_s` seconds.
+
+    A run that is starting has saved files that it has not listed yet.
+    """
     store, before = find_store(), time.time() - spare_s
     unused = [
         (folder, stamped)
@@ -73,7 +79,9 @@ def plan_pruning(spare_s: float, *, environments: bool) -> PrunePlan:
     if environments and (indexes := index_folder()) and os.path.isdir(indexes):
         size = garbage.size_bytes + cleaning.size_of(indexes)
         garbage = garbage._replace(leftovers=[*garbage.leftovers, indexes], size_bytes=size)
-    return PrunePlan(store, garbage, before, unused, size_bytes)
+    return PrunePlan(
+        store=store, garbage=garbage, before=before, workspaces=unused, workspace_bytes=size_bytes
+    )
 
 
 def prune(plan: PrunePlan) -> None:

@@ -1,4 +1,4 @@
-"""What is wrong among the ranks of one attempt. Each check is linear in their number."""
+"""Checks on the ranks of one attempt. Each takes time linear in the number of ranks."""
 
 import json
 import statistics
@@ -15,14 +15,14 @@ from ...model.setup import Package
 from ...model.weights import Fingerprint
 from ...runs.assemble.ranks import WARM_UP_ITERATIONS
 
-#: A straggler holds the others up by this share of an iteration, and by this long, at least.
-_STRAGGLING_SHARE, _STRAGGLING_NS = 0.2, 10e6
-#: In a short run, these iterations of the warm-up are settled enough to tell a straggler by.
+#: A straggler delays the others by at least this share of an iteration, and at least this long.
+_MIN_DELAY_SHARE, _MIN_DELAY_NS = 0.2, 10e6
+#: In a short run, the warm-up iterations from this one on are steady enough to be used too.
 _SETTLED_ITERATION = 4
 
 
 class Drift(NamedTuple):
-    """Something that the ranks should share, and do not."""
+    """Something that should be the same on all ranks, with its value on each."""
 
     kind: str
     name: str
@@ -32,7 +32,7 @@ class Drift(NamedTuple):
 
 class Straggler(NamedTuple):
     rank: int
-    #: How much longer than it the others wait for their gradients, per iteration.
+    #: How much longer than this rank the others wait for their gradients, per iteration.
     delay_s: float
 
 
@@ -42,10 +42,12 @@ def missing_ranks(ranks: Sequence[Rank]) -> list[int]:
 
 
 def straggler(ranks: Sequence[Rank]) -> Straggler | None:
-    """All wait for the slowest rank's gradients, so it is the one that does not wait."""
-    samples = {rank.rank: _telling(rank.ddp.samples) for rank in ranks if rank.ddp}
+    """The rank that the others wait for, if any. It is the one that waits least for gradients."""
+    samples = {rank.rank: _warm_samples(rank.ddp.samples) for rank in ranks if rank.ddp}
     waits = {
-        rank: statistics.median(map(_wait_ns, own)) for rank, own in samples.items() if len(own) > 2
+        rank: statistics.median(map(_wait_ns, of_rank))
+        for rank, of_rank in samples.items()
+        if len(of_rank) > 2
     }
     if len(waits) < 2:
         return None
@@ -53,13 +55,13 @@ def straggler(ranks: Sequence[Rank]) -> Straggler | None:
     delay = (
         statistics.median(wait for rank, wait in waits.items() if rank != slowest) - waits[slowest]
     )
-    busy = statistics.median(_busy_ns(sample) for own in samples.values() for sample in own)
-    is_marked = delay > max(_STRAGGLING_NS, _STRAGGLING_SHARE * (busy + delay))
-    return Straggler(slowest, delay / 1e9) if is_marked else None
+    busy = statistics.median(_busy_ns(sample) for of_rank in samples.values() for sample in of_rank)
+    is_significant = delay > max(_MIN_DELAY_NS, _MIN_DELAY_SHARE * (busy + delay))
+    return Straggler(slowest, delay / 1e9) if is_significant else None
 
 
-def _telling(samples: Sequence[DdpSample]) -> list[DdpSample]:
-    """One late sample may be chance, so a short run is judged by the end of its warm-up too."""
+def _warm_samples(samples: Sequence[DdpSample]) -> list[DdpSample]:
+    """The samples after the warm-up. If those are too few to trust, also its last ones."""
     warm = [sample for sample in samples if sample.iteration > WARM_UP_ITERATIONS]
     return warm if len(warm) > 2 else [s for s in samples if s.iteration >= _SETTLED_ITERATION]
 
@@ -73,6 +75,7 @@ def _busy_ns(sample: DdpSample) -> int:
 
 
 def drift(attempt: Attempt) -> Iterator[Drift]:
+    """The differences between the ranks in code, packages, variables, hardware and settings."""
     processes = {process.rank: process for process in attempt.processes if process.is_rank}
     ranks = {rank.rank: rank for rank in attempt.ranks}
     root = attempt.setup.project.path if attempt.setup.project else "/"
@@ -86,22 +89,24 @@ def drift(attempt: Attempt) -> Iterator[Drift]:
             and not (is_drawn and name == "PYTHONHASHSEED")
         }
 
-    def of(facts: Callable[[Process], Mapping[str, Any]]) -> dict[int, Mapping[str, Any]]:
+    def by_rank(facts: Callable[[Process], Mapping[str, Any]]) -> dict[int, Mapping[str, Any]]:
         return {rank: facts(process) for rank, process in processes.items()}
 
     yield from _differences(
-        "file", of(lambda p: {relative(n, root): h for n, h in p.code.items()}), shared=True
+        "file",
+        by_rank(lambda p: {relative(n, root): h for n, h in p.code.items()}),
+        skip_missing=True,
     )
     yield from _differences(
-        "package", of(lambda p: {one.name: _release(one) for one in p.packages})
+        "package", by_rank(lambda p: {one.name: _release(one) for one in p.packages})
     )
-    yield from _differences("python", of(lambda p: {"python": p.python and p.python.version}))
-    yield from _differences("variable", of(variables))
-    yield from _differences("machine", of(_hardware), shared=True)
+    yield from _differences("python", by_rank(lambda p: {"python": p.python and p.python.version}))
+    yield from _differences("variable", by_rank(variables))
+    yield from _differences("machine", by_rank(_hardware), skip_missing=True)
     for kind in ("torch", "ddp"):
-        # Ranks are commonly seeded apart. One that died early has no settings to compare.
+        # Ranks often have different seeds. One that died early has no settings to compare.
         settings = {n: settings_of(getattr(rank, kind)) for n, rank in ranks.items()}
-        found = _differences(kind, settings, shared=True)
+        found = _differences(kind, settings, skip_missing=True)
         yield from (one for one in found if one.name != "seed")
 
 
@@ -120,11 +125,15 @@ def _hardware(process: Process) -> dict[str, Any]:
 
 
 def _differences(
-    kind: str, facts: Mapping[int, Mapping[str, Any]], *, shared: bool = False
+    kind: str, facts: Mapping[int, Mapping[str, Any]], *, skip_missing: bool = False
 ) -> Iterator[Drift]:
-    """With `shared`, a rank that lacks a fact is not taken to differ in it."""
-    for name in sorted({name for own in facts.values() for name in own}):
-        values = {rank: own.get(name) for rank, own in facts.items() if name in own or not shared}
+    """The facts whose values differ. With `skip_missing`, lacking a fact is no difference."""
+    for name in sorted({name for of_rank in facts.values() for name in of_rank}):
+        values = {
+            rank: of_rank.get(name)
+            for rank, of_rank in facts.items()
+            if name in of_rank or not skip_missing
+        }
         first = next(iter(values.values()))
         if any(value != first for value in values.values()):
             yield Drift(kind, name, values)
@@ -132,11 +141,11 @@ def _differences(
 
 def replica_drift(fingerprints: Mapping[int, Sequence[Fingerprint]]) -> Drift | None:
     """The first step and parameter at which the replicas of a DDP model are not all the same."""
-    moments: dict[tuple[int, int, str], dict[int, Fingerprint]] = {}
-    for rank, own in fingerprints.items():
-        for one in (one for one in own if one.replicated):
-            moments.setdefault((one.stage, one.step, one.of), {})[rank] = one
-    for (_, step, _), by_rank in sorted(moments.items(), key=lambda item: item[0]):
+    by_step: dict[tuple[int, int, str], dict[int, Fingerprint]] = {}
+    for rank, of_rank in fingerprints.items():
+        for one in (one for one in of_rank if one.replicated):
+            by_step.setdefault((one.stage, one.step, one.of), {})[rank] = one
+    for (_, step, _), by_rank in sorted(by_step.items(), key=lambda item: item[0]):
         first = next(iter(by_rank.values()))
         # An optimizer that is sharded over the ranks has other parameters on each.
         alike = {rank: one for rank, one in by_rank.items() if one.names == first.names}

@@ -29,20 +29,18 @@ class RanksReport(NamedTuple):
 def check_ranks(stored: StoredRun, number: int | None = None) -> RanksReport:
     attempt = stored.run.attempt(number)
     gaps, ranks = list(attempt.gaps), attempt.ranks
-    apart = health.replica_drift(weights_of(stored, attempt, gaps)) if ranks else None
-    drift = [*filter(None, [apart]), *health.drift(attempt)]
+    drift = list(health.drift(attempt))
+    if ranks and (weights := health.replica_drift(weights_of(stored, attempt, gaps))):
+        drift.insert(0, weights)
     if len(ranks) > 1 and not any(rank.ddp and rank.ddp.samples for rank in ranks):
-        gaps.append(
-            Gap(
-                "distributed", "stragglers and replicas", "they are told only where DDP has trained"
-            )
-        )
+        why = "they can be checked only for a model that was trained with DDP"
+        gaps.append(Gap("distributed", "stragglers and replicas", why))
     return RanksReport(
-        stored.run,
-        attempt,
-        health.missing_ranks(ranks),
-        drift,
-        first_failure(ranks),
-        health.straggler(ranks),
-        gaps,
+        run=stored.run,
+        attempt=attempt,
+        missing=health.missing_ranks(ranks),
+        drift=drift,
+        failed_first=first_failure(ranks),
+        straggler=health.straggler(ranks),
+        gaps=gaps,
     )

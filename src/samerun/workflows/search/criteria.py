@@ -6,7 +6,7 @@ import math
 import statistics
 from typing import NamedTuple
 
-from ...analysis.metrics.names import is_result, siblings_of
+from ...analysis.metrics.names import siblings_of, suggests_result
 from ...analysis.results.crashes import crash_signature, has_crashed
 from ...analysis.results.intervals import are_logged_alike
 from ...analysis.results.step_limit import judged_metrics
@@ -149,7 +149,7 @@ class Judge(abc.ABC):
         """On the first loss or its kin whose last value moves, or else on any metric."""
         last = self.judgement_between(a, b).last
         ranked = sorted(
-            last, key=lambda item: (repr(item[1]) == repr(item[2]), not is_result(item[0]))
+            last, key=lambda item: (repr(item[1]) == repr(item[2]), not suggests_result(item[0]))
         )
         return Effect(*ranked[0]) if ranked else None
 

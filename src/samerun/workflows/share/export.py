@@ -1,4 +1,4 @@
-"""Sends stored runs to a tracker, through the sinks that a live run has."""
+"""`export`: sends stored runs to a tracker, through the same sinks that a live run uses."""
 
 import contextlib
 import heapq
@@ -25,7 +25,7 @@ from ...store.store import Store
 from ...text.setup import config_texts
 
 Tracker = Literal["tensorboard", "wandb", "mlflow"]
-#: Gives a sink and the address of the tracker's new run, which it ends afterwards.
+#: Starts a run in a tracker, yields a sink for it and its address, and then ends the run.
 Opener = Callable[[StoredRun, str | None], contextlib.AbstractContextManager[tuple[Sink, str]]]
 
 _BATCH_ROWS = 1_000
@@ -44,7 +44,7 @@ class ExportedRun(NamedTuple):
 def export(
     references: Sequence[str], tracker: Tracker, into: str | None, gaps: list[Gap]
 ) -> Iterator[ExportedRun]:
-    """`into` is TensorBoard's folder, W&B's project or MLflow's experiment."""
+    """Send each run. `into` is TensorBoard's folder, W&B's project or MLflow's experiment."""
     runs = {stored.folder: stored for stored in map(open_run, references)}.values()
     for stored in runs:  # All are checked before any is sent.
         if stored.run.last.ending.status == "running":
@@ -67,21 +67,21 @@ def export(
             raise
         except Exception as error:
             why = scanner.text(reason(error).partition("\n")[0])
-            raise SamerunError(f"{tracker} did not take run {info.id}: {why}") from None
+            raise SamerunError(f"{tracker} did not accept run {info.id}: {why}") from None
         if printed := [name for name, points in series.items() if points.evidence == "printed"]:
-            gaps.append(
-                Gap(
-                    "precision",
-                    f"{', '.join(printed)} of {info.id}",
-                    "only printed, and so rounded",
-                )
-            )
-        points = sum(map(len, series.values()))
-        yield ExportedRun(info.id, info.name, scanner.text(address), len(series), points)
+            why = "the run only printed the values, so they are rounded"
+            gaps.append(Gap("precision", f"{', '.join(printed)} of {info.id}", why))
+        yield ExportedRun(
+            id=info.id,
+            name=info.name,
+            address=scanner.text(address),
+            metrics=len(series),
+            points=sum(map(len, series.values())),
+        )
 
 
 def _masked(stored: StoredRun, scanner: SecretScanner) -> StoredRun:
-    """With no secret in the parts of the run that a tracker is told of."""
+    """The run with the secrets masked in the parts that are sent to a tracker."""
     run = stored.run
     last = run.last._replace(setup=scanner.record(run.last.setup))
     attempts = (*run.attempts[:-1], last)
@@ -89,7 +89,7 @@ def _masked(stored: StoredRun, scanner: SecretScanner) -> StoredRun:
 
 
 def _rows(series: dict[str, Series], time_s: float) -> Iterator[Row]:
-    """All curves at once, by step. The rows are a millisecond apart, so that none looks a copy."""
+    """The points of all curves, by step. Rows are 1 ms apart, or trackers drop them as copies."""
     curves = (zip(points, itertools.repeat(name)) for name, points in series.items())
     row = Row(0, time_s, {})
     for (step, value), name in heapq.merge(*curves, key=lambda item: item[0][0]):
@@ -102,12 +102,13 @@ def _rows(series: dict[str, Series], time_s: float) -> Iterator[Row]:
         yield row
 
 
-def _library(extra: Tracker, *modules: str) -> Any:
+def _import_tracker(extra: Tracker, *modules: str) -> Any:
     for module in modules:
         with contextlib.suppress(ImportError):
             return importlib.import_module(module)
     raise SamerunError(
-        f"--to {extra} needs {modules[0]} in samerun's own environment; its extra [{extra}] has it"
+        f"--to {extra} needs {modules[0]} in samerun's own environment; "
+        f"install samerun with its extra [{extra}]"
     )
 
 
@@ -119,7 +120,7 @@ def _event_folder(run: Run, into: str | None) -> str:
 
 @contextlib.contextmanager
 def _tensorboard(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
-    library = _library("tensorboard", "tensorboardX", "torch.utils.tensorboard")
+    library = _import_tracker("tensorboard", "tensorboardX", "torch.utils.tensorboard")
     folder = _event_folder(stored.run, into)
     with library.SummaryWriter(folder) as writer:
         # Or the next run would take the events for a part of its project.
@@ -129,8 +130,8 @@ def _tensorboard(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, st
 
 @contextlib.contextmanager
 def _wandb(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
-    wandb, run = _library("wandb", "wandb"), stored.run
-    # What W&B would note of this process and this machine is not true of the run.
+    wandb, run = _import_tracker("wandb", "wandb"), stored.run
+    # What W&B would record about this process and this machine is not true of the run.
     settings = wandb.Settings(
         console="off",
         silent=True,
@@ -159,7 +160,7 @@ def _wandb(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
 
 @contextlib.contextmanager
 def _mlflow(stored: StoredRun, into: str | None) -> Iterator[tuple[Sink, str]]:
-    mlflow, run = _library("mlflow", "mlflow"), stored.run
+    mlflow, run = _import_tracker("mlflow", "mlflow"), stored.run
     client, ending = mlflow.MlflowClient(), run.last.ending
     name = into or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "Default"
     known = client.get_experiment_by_name(name)

@@ -18,7 +18,7 @@ from ...store.files import read_blocks
 from ...store.integrity import SIZES, sizes_without
 from ...store.journal import JOURNAL, journal_line
 
-_NAMED = 5
+_MAX_NAMED_FILES = 5
 _LOG = ".log"
 _EXCLUDED_LOG = Gap(
     "excluded-log",
@@ -31,24 +31,24 @@ class PackResult(NamedTuple):
     stored: StoredRun
     path: str
     size_bytes: int
-    #: What it does not hold.
+    #: What is not in the pack.
     gaps: list[Gap]
 
 
 def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> PackResult:
-    """`exclude` has patterns for the names of files to leave out."""
+    """Write a pack to `path`. `exclude` has glob patterns for the files to leave out."""
     if stored.run.last.ending.status == "running":
-        raise SamerunError(f"run {stored.run.info.id} is still running")
+        raise SamerunError(f"run {stored.run.info.id} is still running; pack it once it ends")
     if os.path.lexists(path) and not (os.path.isfile(path) and _is_a_pack(path)):
         raise SamerunError(f"{path} exists, and is not a pack; choose another name")
-    selection = _Selection(stored, list(exclude))
-    objects = selection.objects()
+    contents = _PackContents(stored, list(exclude))
+    objects = contents.objects()
     members = (
-        *selection.run_files(),
+        *contents.run_files(),
         *((archive.object_member(name), _object(stored, name)) for name in sorted(objects)),
     )
     archive.write_pack(path, stored.run.info.id, members)
-    gaps = [*selection.gaps, *missing_content(stored), *_not_held(stored)]
+    gaps = [*contents.gaps, *missing_content(stored), *_unsaved_parts(stored)]
     return PackResult(stored, path, os.path.getsize(path), gaps)
 
 
@@ -63,7 +63,9 @@ def _object(stored: StoredRun, name: str) -> Iterator[bytes]:
     yield stored.objects.get(name)
 
 
-class _Selection:
+class _PackContents:
+    """Chooses the files of a pack, and collects a gap for each one that is left out."""
+
     def __init__(self, stored: StoredRun, exclude: list[str]) -> None:
         self._stored, self._exclude, self._scanner = stored, exclude, SecretScanner()
         self._scanner.learn_from_run(stored)
@@ -85,21 +87,20 @@ class _Selection:
             elif excluded and os.path.basename(path) == SIZES:
                 yield member, [sizes_without(path, excluded)]
             elif archive.is_run_member(member):
-                yield member, self._checked(path)
+                yield member, self._scanned_blocks(path)
         # A journal of its own tells the pack's readers that the logs are missing on purpose.
         for attempt in sorted({os.path.dirname(os.path.dirname(names[p])) for p in excluded}):
             journal = f"{prefix}/{attempt}/helper-0-{os.urandom(3).hex()}/{JOURNAL}"
             yield journal, [journal_line(_EXCLUDED_LOG, format=FORMAT)]
 
-    def _checked(self, path: str) -> Iterator[bytes]:
-        """It was redacted as it was written, but the scanner knows more than the recorder did."""
+    def _scanned_blocks(self, path: str) -> Iterator[bytes]:
+        """A file's content. Raises for a secret that the recorder's redaction did not know."""
         for block in read_blocks(path):
             if self._scanner.finds_in_record(block):
-                other_way = ", or leave the logs out with --exclude '*.log'" * path.endswith(_LOG)
-                raise SamerunError(
-                    f"{path} holds a secret, so nothing was packed; "
-                    f"record again without it{other_way}"
-                )
+                way_out = "record again without it"
+                if path.endswith(_LOG):
+                    way_out += ", or leave the logs out with --exclude '*.log'"
+                raise SamerunError(f"{path} holds a secret, so nothing was packed; {way_out}")
             yield block
 
     def _is_excluded(self, name: str) -> bool:
@@ -107,55 +108,66 @@ class _Selection:
         return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
     def objects(self) -> set[str]:
-        """Raises if a file that is not excluded holds a secret."""
-        files, lists = self._named_files(), set[str]()
-        for of, manifest in archive.manifests_of(self._stored.folder):
-            held = {name: file.hash for name, file in manifest.items() if file.kept}
-            if not isinstance(of, PackageFiles):
-                owner = of.name if isinstance(of, Source) else self._shown(of.path)
-                files += ((f"{owner}/{name}", saved) for name, saved in held.items())
-                lists.add(str(of.manifest))
-            elif any(
-                self._holds_secret(*file)
-                for file in held.items()
-                if not file[0].endswith("/RECORD")
-            ):
-                why = "its files seem to hold a secret, so only its address is in the pack"
-                self.gaps.append(Gap("package", f"package {of.package}", why))
+        """The hashes of the saved files to pack. Raises if one of them holds a secret."""
+        files, objects = self._named_files(), set[str]()
+        for owner, manifest in archive.manifests_of(self._stored.folder):
+            saved = {name: file.hash for name, file in manifest.items() if file.kept}
+            if isinstance(owner, PackageFiles):
+                objects |= self._package_objects(owner, saved)
             else:
-                lists.update([of.manifest, *held.values()])
-
-        left_out = {}
-        for name, saved in archive.escaping_links(self._stored.folder):
-            left_out[saved] = Gap(
-                "source", name, "a link that leads out of the sources is left out"
-            )
-        for name, saved in files:
-            if self._is_excluded(name):
-                left_out[saved] = Gap("source", name, "excluded")
-        self.gaps += left_out.values()
-        wanted = {saved: name for name, saved in reversed(files) if saved not in left_out}
-        leaking = []
-        for saved, name in sorted(wanted.items(), key=lambda item: item[1]):
-            if not self._holds_secret(name, saved):
-                continue
-            if name.startswith(self._idle_sources()):
-                self.gaps.append(
-                    Gap("source", name, "it seems to hold a secret, and its source was not used")
+                root = (
+                    owner.name if isinstance(owner, Source) else self._project_relative(owner.path)
                 )
-                del wanted[saved]
+                files += ((f"{root}/{name}", content_hash) for name, content_hash in saved.items())
+                objects.add(str(owner.manifest))
+        objects |= self._without_secrets(self._without_excluded(files))
+        return set(filter(self._stored.objects.has, objects))
+
+    def _package_objects(self, package: PackageFiles, files: dict[str, str]) -> set[str]:
+        """The manifest and the files of an installed package, or nothing if they hold a secret."""
+        if any(
+            self._holds_secret(*file) for file in files.items() if not file[0].endswith("/RECORD")
+        ):
+            why = "its files seem to hold a secret, so only its address is in the pack"
+            self.gaps.append(Gap("package", f"package {package.package}", why))
+            return set()
+        return {package.manifest, *files.values()}
+
+    def _without_excluded(self, files: list[tuple[str, str]]) -> dict[str, str]:
+        """The name of each file by its hash, less those that are excluded or are unsafe links."""
+        left_out = {
+            content_hash: Gap("source", name, "a link that leads out of the sources is left out")
+            for name, content_hash in archive.escaping_links(self._stored.folder)
+        }
+        for name, content_hash in files:
+            if self._is_excluded(name):
+                left_out[content_hash] = Gap("source", name, "excluded")
+        self.gaps += left_out.values()
+        return {hash_: name for name, hash_ in reversed(files) if hash_ not in left_out}
+
+    def _without_secrets(self, names: dict[str, str]) -> set[str]:
+        """The hashes of the files with no secret. Raises for a secret in one that the run needs."""
+        clean, leaking = set(), []
+        for content_hash, name in sorted(names.items(), key=lambda item: item[1]):
+            if not self._holds_secret(name, content_hash):
+                clean.add(content_hash)
+            elif name.startswith(self._unused_sources()):
+                why = "it seems to hold a secret, and its source was not used"
+                self.gaps.append(Gap("source", name, why))
             else:
                 leaking.append(name)
         if leaking:
-            more = f" and {len(leaking) - _NAMED} more" if len(leaking) > _NAMED else ""
+            shown = ", ".join(leaking[:_MAX_NAMED_FILES])
+            if len(leaking) > _MAX_NAMED_FILES:
+                shown += f" and {len(leaking) - _MAX_NAMED_FILES} more"
             raise SamerunError(
-                f"there seems to be a secret in {', '.join(leaking[:_NAMED])}{more}, so nothing "
-                "was packed; take it out and record again, or leave the file out with --exclude"
+                f"there seems to be a secret in {shown}, so nothing was packed; take it out and "
+                "record again, or leave the file out with --exclude"
             )
-        return set(filter(self._stored.objects.has, {*wanted, *lists}))
+        return clean
 
     def _named_files(self) -> list[tuple[str, str]]:
-        """Those that are in no manifest: code as it ran, single inputs, and edited packages."""
+        """The name and hash of the code as it ran, single input files and edited package files."""
         files = []
         for attempt in self._stored.run.attempts:
             for source in attempt.setup.sources:
@@ -166,8 +178,8 @@ class _Selection:
             files += [edit for package in attempt.setup.packages for edit in package.edited.items()]
         return files
 
-    def _idle_sources(self) -> tuple[str, ...]:
-        """Editable installs that merely shared the environment."""
+    def _unused_sources(self) -> tuple[str, ...]:
+        """The name prefixes of the editable installs that the run never used."""
         attempts = self._stored.run.attempts
         used = [path for attempt in attempts for path in attempt.setup.used]
         return tuple(
@@ -178,31 +190,29 @@ class _Selection:
             and not any(is_within(path, source.path) for path in used)
         )
 
-    def _shown(self, path: str) -> str:
+    def _project_relative(self, path: str) -> str:
         project = self._stored.run.last.setup.project
         return relative(path, project.path) if project else path
 
-    def _holds_secret(self, name: str, saved: str) -> bool:
+    def _holds_secret(self, name: str, content_hash: str) -> bool:
         try:
-            content = self._stored.objects.get(saved)
+            content = self._stored.objects.get(content_hash)
         except FormatError:
             return False
         return self._scanner.finds_in_file(content, name)
 
 
-def _not_held(stored: StoredRun) -> Iterator[Gap]:
-    for item in stored.run.last.setup.inputs:
+def _unsaved_parts(stored: StoredRun) -> Iterator[Gap]:
+    """A gap for each input and local package whose content the store never had."""
+    setup = stored.run.last.setup
+    for item in setup.inputs:
         if not item.kept:
             why = (
                 "only its fingerprint is in the pack" if item.fingerprint else "it is a credential"
             )
             yield Gap("input", f"input {item.path}", why)
-    attempt = stored.run.last
-    for package in attempt.setup.packages:
+    for package in setup.packages:
         is_local = package.origin != "editable" and (package.url or "").startswith("file:")
-        if (
-            is_local
-            and package.imported is not False
-            and package.name not in attempt.setup.installations
-        ):
-            yield Gap("package", f"package {package.name}", f"it must be at {package.url}")
+        if is_local and package.imported is not False and package.name not in setup.installations:
+            why = f"its files were not saved, so a replay needs it at {package.url}"
+            yield Gap("package", f"package {package.name}", why)

@@ -1,11 +1,11 @@
-"""What an HTML report says: of a comparison, or of any runs."""
+"""`report`: the content of an HTML report on a comparison, or on any runs."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...analysis.metrics.charts import Chart, chart
-from ...analysis.metrics.names import is_result, suggests_measurement
+from ...analysis.metrics.names import suggests_measurement, suggests_result
 from ...model.errors import SamerunError, reason
 from ...model.gap import Gap
 from ...model.metrics import Series
@@ -19,12 +19,12 @@ from ...store.files import write_atomically
 from ..compare.verdict.records import ROLES, Comparison, ExperimentResult, SeedRun
 from ..diff.diff import Diff, diff
 
-#: A line is thinned to so many stretches: about one for each pixel of a chart.
+#: A line is downsampled to this many stretches: about one for each pixel of a chart.
 _STRETCHES = 600
-#: The lines of an experiment's later charts share so many, and each gets at least a few.
+#: The lines of the charts after the first `_FULL_CHARTS` share this many stretches.
 _SHARED_STRETCHES = 100_000
-_FEWEST_STRETCHES = 20
-_FIRST_CHARTS = 12
+_MIN_STRETCHES = 20
+_FULL_CHARTS = 12
 _LOG_LINES = 30
 
 #: Each run's metrics, by the run's label.
@@ -33,7 +33,7 @@ _Group = dict[str, dict[str, Series]]
 
 class ComparisonPage(NamedTuple):
     comparison: Comparison
-    #: For each finding. Their curves are the reference's and the candidate's.
+    #: The charts of each experiment. Their curves are the reference's and the candidate's.
     charts: list[list[Chart]]
     gaps: list[Gap]
     #: Takes the secrets out of a text. All that the page says must pass through it.
@@ -45,7 +45,7 @@ class ReportRun(NamedTuple):
 
     label: str
     stored: StoredRun
-    #: From the first run to this one.
+    #: The diff from the first run to this one.
     diff: Diff | None
     #: The end of what it printed, if it did not finish.
     log: str | None
@@ -53,33 +53,31 @@ class ReportRun(NamedTuple):
 
 class RunsPage(NamedTuple):
     entries: list[ReportRun]
-    #: They have a curve for each entry.
+    #: Each chart has a curve for each entry.
     charts: list[Chart]
     gaps: list[Gap]
     mask: Callable[[str], str]
 
 
 def build_comparison_page(comparison: Comparison) -> ComparisonPage:
-    """A run that can no longer be read costs the page its curves, and is a gap."""
+    """The report of `compare`. A run that can no longer be read has no curves, and is a gap."""
     gaps = list(comparison.gaps)
-    charts = [_charts_of(finding, gaps) for finding in comparison.experiments]
+    charts = [_charts_of(experiment, gaps) for experiment in comparison.experiments]
     return ComparisonPage(comparison, charts, list(dict.fromkeys(gaps)), _mask())
 
 
 def build_runs_page(references: Sequence[str], scrape: Sequence[str] = ()) -> RunsPage:
-    """Each later run is set against the first."""
+    """The report on some runs, each of which is compared with the first."""
     runs = list({stored.folder: stored for stored in map(open_run, references)}.values())
     names = [stored.run.label for stored in runs]
     # A name that any run was told to scrape is looked for in all.
-    rules = [
-        *scrape,
-        *(r for s in runs for attempt in s.run.attempts for r in attempt.setup.scrape),
-    ]
+    attempts = (attempt for stored in runs for attempt in stored.run.attempts)
+    rules = [*scrape, *(rule for attempt in attempts for rule in attempt.setup.scrape)]
     entries, groups, gaps = list[ReportRun](), list[_Group](), list[Gap]()
     for stored, name in zip(runs, names, strict=True):
         label = name if names.count(name) == 1 else f"{name} ({stored.run.info.id})"
         found = diff(runs[0].folder, stored.folder, patches=True, scrape=rules) if entries else None
-        entries.append(ReportRun(label, stored, found, _last_words(stored)))
+        entries.append(ReportRun(label, stored, found, _log_tail(stored)))
         groups.append({label: series_of(stored, gaps, rules)})
         if found or len(runs) == 1:
             gaps += found.gaps if found else stored.run.last.gaps
@@ -87,7 +85,7 @@ def build_runs_page(references: Sequence[str], scrape: Sequence[str] = ()) -> Ru
 
 
 def check_report_path(path: str) -> None:
-    """A slip of the hand must not put a report in the place of a script or a checkpoint."""
+    """Raise if a report cannot be written there, or would replace a script or a checkpoint."""
     is_page = os.path.isfile(path) and path.lower().endswith((".html", ".htm"))
     if os.path.lexists(path) and not is_page:
         raise SamerunError(f"{path} exists, and is not an HTML file; choose another name")
@@ -96,15 +94,15 @@ def check_report_path(path: str) -> None:
 
 
 def save(html: str, path: str) -> None:
-    """One in the working tree must not pass for a change to it in the next run or comparison."""
+    """Write a report, and keep later runs from taking it for a change to the project."""
     write_atomically(path, html.encode())
     store, real = find_store(), os.path.realpath(path)
     if not is_within(real, store.path):
         store.note_written(real)
 
 
-def _charts_of(finding: ExperimentResult, gaps: list[Gap]) -> list[Chart]:
-    judged = [result.criterion.metric for result in finding.results]
+def _charts_of(experiment: ExperimentResult, gaps: list[Gap]) -> list[Chart]:
+    judged = [result.criterion.metric for result in experiment.results]
 
     def metrics_of(sample: SeedRun) -> dict[str, Series]:
         if sample.folder is None:
@@ -112,34 +110,34 @@ def _charts_of(finding: ExperimentResult, gaps: list[Gap]) -> list[Chart]:
         try:
             return series_of(read_run(sample.folder, with_files=False), gaps, plain_names(judged))
         except (SamerunError, OSError) as error:
-            what = f"the {sample.role}'s curves of {finding.name}, seed {sample.seed}"
+            what = f"the {sample.role}'s curves of {experiment.name}, seed {sample.seed}"
             gaps.append(Gap("other", what, reason(error)))
             return {}
 
     groups = [
-        {f"seed {s.seed}": metrics_of(s) for s in finding.samples if s.role == role}
+        {f"seed {s.seed}": metrics_of(s) for s in experiment.samples if s.role == role}
         for role in ROLES
     ]
     return _charts(groups, first=judged)
 
 
 def _charts(groups: list[_Group], first: Sequence[str]) -> list[Chart]:
-    """Those named come first, then losses and their kin, and measurements last."""
+    """A chart per metric: those in `first`, then losses and the like, and measurements last."""
     runs = [metrics for group in groups for metrics in group.values()]
     found = dict.fromkeys(name for metrics in runs for name in metrics)
-    rest = sorted(found, key=lambda name: (not is_result(name), suggests_measurement(name)))
-    shared = max(_SHARED_STRETCHES // max(sum(map(len, runs)), 1), _FEWEST_STRETCHES)
+    rest = sorted(found, key=lambda name: (not suggests_result(name), suggests_measurement(name)))
+    shared = max(_SHARED_STRETCHES // max(sum(map(len, runs)), 1), _MIN_STRETCHES)
     return [
         chart(
             name,
             [{label: run[name] for label, run in group.items() if name in run} for group in groups],
-            _STRETCHES if number < _FIRST_CHARTS else min(shared, _STRETCHES),
+            _STRETCHES if number < _FULL_CHARTS else min(shared, _STRETCHES),
         )
         for number, name in enumerate(n for n in dict.fromkeys((*first, *rest)) if n in found)
     ]
 
 
-def _last_words(stored: StoredRun) -> str | None:
+def _log_tail(stored: StoredRun) -> str | None:
     attempt = stored.run.last
     if attempt.ending.status in ("finished", "running"):
         return None
@@ -147,7 +145,7 @@ def _last_words(stored: StoredRun) -> str | None:
 
 
 def _mask(runs: Sequence[StoredRun] = ()) -> Callable[[str], str]:
-    """A run may have printed a secret that is typed into its code."""
+    """A function that masks secrets, including those that are typed into the runs' code."""
     scanner = SecretScanner()
     for stored in runs:
         scanner.learn_from_run(stored)

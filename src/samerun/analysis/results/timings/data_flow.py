@@ -1,7 +1,7 @@
-"""Whether a program works a metric out from a clock or from its use of memory.
+"""Whether a program computes a metric from a reading: a clock, a timer or its use of memory.
 
-It follows values by their names alone, whatever their scope and order. So it rather finds a clock
-behind a value than misses one, and that alone sets no metric aside.
+The analysis follows values by their names alone, whatever their scope and order. So it may find a
+reading where there is none, but seldom misses one. `values.py` errs in the other direction.
 """
 
 import ast
@@ -15,23 +15,25 @@ from collections.abc import Iterable, Iterator
 from ...metrics.names import base_name, suggests_measurement
 from .values import ClockValues
 
-_PROBE = re.compile(
+_READING_FUNCTION = re.compile(
     r"(?i)(time|perf_counter|monotonic|process_time|thread_time|clock_gettime)(_ns)?|times|timeit|"
     r"(utc)?now|total_seconds|getrusage|getloadavg|cpu_percent|utilization|mem_get_info|"
     r".*(timer|stopwatch|elapsed|profil|nvml|memory_|_memory).*"
 )
-#: In place of a key: a value as it is, and whichever of its parts.
+#: They stand in for a key. `_ALL` means a whole value, and `_ANY` an unknown part of it.
 _ALL, _ANY = object(), object()
 _VALUE_KEYWORDS = ("value", "scalar_value", "v")
 
 
-#: The parts of a value that have a reading behind them, by key or place; or all of it.
+#: The keys or indexes of those parts of a value that depend on a reading, or `_ALL`.
 _Parts = set[object]
-#: A name, or one key of it, and the place in the assigned value that it gets.
+#: An assignment's target: a name, the key that is set on it, and the part of the value it gets.
 _Target = tuple[str, object, object]
 
 
 class ClockFlow:
+    """The flow of readings through the variables of a program's source files."""
+
     def __init__(self, sources: Iterable[bytes]) -> None:
         """Raises `SyntaxError` for code that this Python cannot parse."""
         with warnings.catch_warnings():
@@ -44,13 +46,13 @@ class ClockFlow:
                 self._functions[node.name].append(node)
         self._measured = defaultdict[str, _Parts](set, format_dict={_ALL})  # It has tqdm's rate.
         self._labelled_as: dict[str, list[tuple[str, ast.AST]]] = {}
-        self._is_followed = False
+        self._is_propagated = False
 
-    def _follow(self) -> None:
-        """Spreads the readings over the names, once. For a large program that takes seconds."""
-        if self._is_followed:
+    def _propagate(self) -> None:
+        """Find every name that depends on a reading, once. For a large program it takes seconds."""
+        if self._is_propagated:
             return
-        self._is_followed, assignments = True, [one for one in self._assignments() if one[1]]
+        self._is_propagated, assignments = True, [one for one in self._assignments() if one[1]]
         readers = defaultdict[str, set[int]](set)
         for number, (value, _) in enumerate(assignments):
             for name in _names_in(value):
@@ -60,67 +62,70 @@ class ClockFlow:
             current, pending = pending, set()
             for value, targets in map(assignments.__getitem__, current):
                 targets = [one for one in targets if _ALL not in self._measured[one[0]]]
-                parts = self._parts_of(value) if targets else set()
-                for name, key, place in targets if parts else ():
-                    given = parts if place is _ALL else _part(parts, place)
+                parts = self._measured_parts(value) if targets else set()
+                for name, key, index in targets if parts else ():
+                    given = parts if index is _ALL else _select_part(parts, index)
                     given = {key} if given and key is not _ALL else given
                     if not given <= self._measured[name]:
                         self._measured[name] |= given
                         pending |= readers[name]
 
     def is_measured(self, metric: str) -> bool | None:
-        """Whether a clock may be behind it. None if the code does not show where it is logged."""
+        """Whether the metric may depend on a reading. None if its logging call is not found."""
         whole = base_name(metric)
         last = whole.rpartition("/")[2]
         for name in (whole, last) if suggests_measurement(last) else (whole,):
-            if labelled := self._values_of(name):
+            if labelled := self._logged_values(name):
                 try:
-                    self._follow()
-                    return any(self._parts_of(value) for _, value in labelled)
+                    self._propagate()
+                    return any(self._measured_parts(value) for _, value in labelled)
                 except RecursionError:
-                    self._is_followed = False
+                    self._is_propagated = False
                     return None
         return None
 
     def has_a_clock_in(self, metric: str) -> bool:
-        """A quick look, which follows no calls."""
-        labelled = self._values_of(base_name(metric).rpartition("/")[2])
+        """Whether the metric depends on a reading directly. This is quick, and follows no calls."""
+        labelled = self._logged_values(base_name(metric).rpartition("/")[2])
         return any(self._values.has_a_clock_in(value) for _, value in labelled)
 
     def is_plainly_measured(self, metric: str) -> bool:
-        """Whether all that the code logs under this very name is nothing but a reading."""
-        labelled = self._values_of(name := base_name(metric))
-        return any(label.endswith(_plain(name)) for label, _ in labelled) and all(
+        """Whether everything that the code logs under exactly this name is a pure reading."""
+        labelled = self._logged_values(name := base_name(metric))
+        return any(label.endswith(_normalize_label(name)) for label, _ in labelled) and all(
             self._values.is_reading(value) for _, value in labelled
         )
 
-    def _values_of(self, name: str) -> list[tuple[str, ast.AST]]:
-        if (text := _plain(name)) not in self._labelled_as:
+    def _logged_values(self, name: str) -> list[tuple[str, ast.AST]]:
+        """The expressions that the code logs or prints with a label that contains the name."""
+        if (text := _normalize_label(name)) not in self._labelled_as:
             self._labelled_as[text] = [one for one in self._labelled if text in one[0]]
         return self._labelled_as[text]
 
-    def _parts_of(self, value: ast.AST) -> _Parts:
-        """A tuple or a dict may hold a score beside a time."""
+    def _measured_parts(self, value: ast.AST) -> _Parts:
+        """The parts of a value that depend on a reading. A tuple may hold a score and a time."""
         if (items := _items_of(value)) is not None:
-            return {key for key, item in items if self._parts_of(item)}
+            return {key for key, item in items if self._measured_parts(item)}
         if isinstance(value, ast.Name):
             return self._measured[value.id]
         if isinstance(value, ast.Subscript):
-            return _part(self._parts_of(value.value), _key_of(value.slice))
+            return _select_part(self._measured_parts(value.value), _key_of(value.slice))
         if isinstance(value, ast.Attribute):
-            return self._measured[value.attr] | _part(self._parts_of(value.value), _ALL)
+            return self._measured[value.attr] | _select_part(
+                self._measured_parts(value.value), _ALL
+            )
         if isinstance(value, ast.Call):
-            called = next(_holders(value.func), "")
-            if _PROBE.fullmatch(called) or self._values.is_clock(value.func):
+            callee = next(_variable_names(value.func), "")
+            if _READING_FUNCTION.fullmatch(callee) or self._values.is_clock(value.func):
                 return {_ALL}
-            if isinstance(value.func, ast.Attribute) and called in ("get", "pop") and value.args:
-                return _part(self._parts_of(value.func.value), _key_of(value.args[0]))
-            if self._measured[called] and called in self._functions:
-                return self._measured[called]
-        return {_ALL} if any(map(self._parts_of, ast.iter_child_nodes(value))) else set()
+            if isinstance(value.func, ast.Attribute) and callee in ("get", "pop") and value.args:
+                return _select_part(self._measured_parts(value.func.value), _key_of(value.args[0]))
+            if self._measured[callee] and callee in self._functions:
+                return self._measured[callee]
+        return {_ALL} if any(map(self._measured_parts, ast.iter_child_nodes(value))) else set()
 
     def _assignments(self) -> Iterator[tuple[ast.AST, list[_Target]]]:
-        """Each expression, with the names that come to hold what is worked out from it."""
+        """Each expression whose value is stored, passed or returned, with where it goes."""
         imports = (node for node in self._nodes if isinstance(node, ast.Import))
         modules = {(a.asname or a.name).partition(".")[0] for one in imports for a in one.names}
         modules |= {"self", "cls"}
@@ -130,71 +135,82 @@ class ClockFlow:
             elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
                 yield node.value, _targets(node.target)
             elif isinstance(node, ast.For | ast.comprehension):
-                yield _as_a_whole(node.iter), _wholly(_holders(node.target))
+                yield _as_a_whole(node.iter), _whole_targets(_variable_names(node.target))
             elif isinstance(node, ast.withitem) and node.optional_vars:
-                yield node.context_expr, _wholly(_holders(node.optional_vars))
+                yield node.context_expr, _whole_targets(_variable_names(node.optional_vars))
             elif isinstance(node, ast.FunctionDef):
                 for one in ast.walk(node):
                     if isinstance(one, ast.Return | ast.Yield) and one.value:
                         result = one.value if isinstance(one, ast.Return) else one
-                        yield result, _wholly([node.name])
+                        yield result, _whole_targets([node.name])
             elif isinstance(node, ast.Call):
-                called = self._functions.get(next(_holders(node.func), ""), [])
-                yield from _passed_by(node, called, modules)
+                callee = self._functions.get(next(_variable_names(node.func), ""), [])
+                yield from _argument_assignments(node, callee, modules)
 
     @functools.cached_property
     def _labelled(self) -> list[tuple[str, ast.AST]]:
-        """Each value that the code puts a text to, as it does to log or print it."""
-        return [(_plain(text), value) for node in self._nodes for text, value in _labels(node)]
+        """Each expression that the code pairs with a text, as in a call to log or print."""
+        return [
+            (_normalize_label(text), value) for node in self._nodes for text, value in _labels(node)
+        ]
 
 
 @functools.lru_cache(maxsize=8)
 def clock_flow_of(sources: tuple[bytes, ...]) -> ClockFlow | None:
+    """None for source files that cannot be parsed."""
     try:
         return ClockFlow(sources)
     except (SyntaxError, ValueError, RecursionError):
         return None
 
 
-def _passed_by(
-    call: ast.Call, called: list[ast.FunctionDef], modules: set[str]
+def _argument_assignments(
+    call: ast.Call, callee: list[ast.FunctionDef], modules: set[str]
 ) -> Iterator[tuple[ast.AST, list[_Target]]]:
     """An argument goes to its parameter, and to the object of a call such as `meter.update`."""
     is_method = isinstance(call.func, ast.Attribute)
-    owner = set(_holders(call.func.value)) - modules if isinstance(call.func, ast.Attribute) else ()
-    for place, argument in enumerate(call.args):
-        parameters = (f.args.args[place : place + 1 + is_method] for f in called)
-        yield argument, _wholly({p.arg for some in parameters for p in some} - modules)
+    owner = (
+        set(_variable_names(call.func.value)) - modules
+        if isinstance(call.func, ast.Attribute)
+        else ()
+    )
+    for index, argument in enumerate(call.args):
+        parameters = (f.args.args[index : index + 1 + is_method] for f in callee)
+        yield argument, _whole_targets({p.arg for some in parameters for p in some} - modules)
     for keyword in call.keywords:
-        yield keyword.value, _wholly([keyword.arg] if keyword.arg and called else [])
+        yield keyword.value, _whole_targets([keyword.arg] if keyword.arg and callee else [])
     for argument in (*call.args, *(keyword.value for keyword in call.keywords)) if owner else ():
-        yield _as_a_whole(argument), _wholly(owner)
+        yield _as_a_whole(argument), _whole_targets(owner)
 
 
 def _as_a_whole(value: ast.expr) -> ast.AST:
     return ast.Expr(value)
 
 
-def _wholly(names: Iterable[str]) -> list[_Target]:
+def _whole_targets(names: Iterable[str]) -> list[_Target]:
     return [(name, _ALL, _ALL) for name in names]
 
 
 def _targets(target: ast.AST) -> list[_Target]:
     if isinstance(target, ast.Tuple) and (items := _items_of(target)):
-        return [(name, _ALL, place) for place, item in items for name in _holders(item)]
+        return [(name, _ALL, index) for index, item in items for name in _variable_names(item)]
     if isinstance(target, ast.Subscript) and not isinstance(target.value, ast.Subscript):
-        return [(name, _key_of(target.slice), _ANY) for name in _holders(target)]
-    place = _ALL if isinstance(target, ast.Name | ast.Attribute) else _ANY
-    return [(name, _ALL, place) for name in _holders(target)]
+        return [(name, _key_of(target.slice), _ANY) for name in _variable_names(target)]
+    index = _ALL if isinstance(target, ast.Name | ast.Attribute) else _ANY
+    return [(name, _ALL, index) for name in _variable_names(target)]
 
 
 def _items_of(value: ast.AST) -> list[tuple[object, ast.expr]] | None:
-    """Of a tuple or a dict that is written out."""
+    """The keys and items of a tuple or dict literal, or None for any other expression."""
     if isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts):
         return list(enumerate(value.elts))
     if isinstance(value, ast.Dict):
         return list(zip(map(_key_of, value.keys), value.values, strict=True))
-    if isinstance(value, ast.Call) and not value.args and [*_holders(value.func)] == ["dict"]:
+    if (
+        isinstance(value, ast.Call)
+        and not value.args
+        and [*_variable_names(value.func)] == ["dict"]
+    ):
         return [(keyword.arg or _ALL, keyword.value) for keyword in value.keywords]
     return None
 
@@ -203,8 +219,8 @@ def _key_of(node: ast.AST | None) -> object:
     return node.value if isinstance(node, ast.Constant) else _ALL
 
 
-def _part(parts: _Parts, key: object) -> _Parts:
-    """What one key or place of a value has behind it. Any may be meant if it is not known."""
+def _select_part(parts: _Parts, key: object) -> _Parts:
+    """The measured parts of `value[key]`, from those of `value`. An unknown key may be any."""
     is_measured = parts and (key in (_ALL, _ANY) or _ALL in parts or key in parts)
     return {_ALL} if is_measured else set()
 
@@ -237,21 +253,21 @@ def _labels(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
 
 def _names_in(expression: ast.AST) -> set[str]:
     nodes = (node for node in ast.walk(expression) if isinstance(node, ast.Name | ast.Attribute))
-    return {name for node in nodes for name in _holders(node)}
+    return {name for node in nodes for name in _variable_names(node)}
 
 
-def _holders(target: ast.AST) -> Iterator[str]:
-    """`x` for `x`, `self.x` and `x[0]`; each of them for a tuple."""
+def _variable_names(target: ast.AST) -> Iterator[str]:
+    """The name `x` for `x`, `self.x` and `x[0]`, and each item's name for a tuple."""
     if isinstance(target, ast.Name):
         yield target.id
     elif isinstance(target, ast.Attribute):
         yield target.attr
     elif isinstance(target, ast.Subscript | ast.Starred):
-        yield from _holders(target.value)
+        yield from _variable_names(target.value)
     elif isinstance(target, ast.Tuple | ast.List):
         for item in target.elts:
-            yield from _holders(item)
+            yield from _variable_names(item)
 
 
-def _plain(text: str) -> str:
+def _normalize_label(text: str) -> str:
     return f" {' '.join(re.findall(r'[a-z0-9]+', text.lower()))} "

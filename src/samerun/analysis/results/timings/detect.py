@@ -1,7 +1,7 @@
-"""Which metrics measure time or memory, and so differ between runs that compute the same.
+"""Which metrics measure time or memory, and so differ even between equal runs.
 
-A name only raises the question, and need not. The answer comes from who logged the metric, from how
-the run's code works it out, or from repeats of one Setup.
+A metric's name alone never decides. The evidence is the library that logged it, or how the run's
+code computes it. `runs/timings.py` adds what repeats of a Setup show.
 """
 
 import functools
@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from ....model.result import MetricKind
 from ....model.run import Attempt
 from ....text import steps
-from ...metrics.names import base_name, is_result, suggests_measurement
+from ...metrics.names import base_name, suggests_measurement, suggests_result
 from ...used_code import UsedCode
 from .data_flow import clock_flow_of
 
@@ -30,22 +30,27 @@ _LOGGED_BY = {
 def classify_metrics(
     names: Iterable[str], attempt: Attempt, code: UsedCode
 ) -> tuple[dict[str, MetricKind], frozenset[str]]:
-    """Of those that are not plainly results; and the ones that only may come from a clock."""
+    """The kind of each metric that is not a result, and the metrics that may depend on a clock."""
     libraries = [pattern for name, pattern in _LOGGED_BY.items() if name in attempt.setup.modules]
     metric_kinds: dict[str, MetricKind] = {}
     possible_timings = set[str]()
-    flow_of = functools.cache(lambda: None if (own := code.python) is None else clock_flow_of(own))
+    parse_code = functools.cache(lambda: clock_flow_of(code.python) if code.python else None)
     for name in names:
-        family = base_name(name)
-        if family in steps.MEASUREMENTS or any(re.fullmatch(p, family) for p in libraries):
+        base = base_name(name)
+        if base in steps.MEASUREMENTS or any(re.fullmatch(p, base) for p in libraries):
             metric_kinds[name] = "measurement"
-        elif not is_result(name):
-            flow = flow_of()
-            if flow and flow.is_plainly_measured(name):
-                metric_kinds[name] = "measurement"
-            elif not suggests_measurement(name):
-                possible_timings.update([name] if flow and flow.has_a_clock_in(name) else [])
-            elif (is_measured := flow.is_measured(name) if flow else None) is not False:
-                metric_kinds[name] = "measurement" if is_measured else "undecided"
-                possible_timings.update([name] if is_measured else [])
+            continue
+        if suggests_result(name):
+            continue
+        flow = parse_code()
+        if flow and flow.is_plainly_measured(name):
+            metric_kinds[name] = "measurement"
+        elif not suggests_measurement(name):
+            if flow and flow.has_a_clock_in(name):
+                possible_timings.add(name)
+        elif flow is None or (is_measured := flow.is_measured(name)) is None:
+            metric_kinds[name] = "undecided"
+        elif is_measured:
+            metric_kinds[name] = "measurement"
+            possible_timings.add(name)
     return metric_kinds, frozenset(possible_timings)

@@ -1,7 +1,7 @@
-"""Which values of a program are nothing but a time or an amount of memory.
+"""Which expressions of a program are pure readings: nothing but a time or an amount of memory.
 
-It claims little, and is sure of it: a name counts only if all that the program ever binds to that
-name, in any scope, is worked out from readings alone.
+The analysis is conservative. A name counts only if every value that the program binds to it, in any
+scope, is computed from readings alone.
 """
 
 import ast
@@ -14,11 +14,13 @@ _CLOCKS = re.compile(
     r"torch\.(cuda|xpu)\.(max_)?memory_(allocated|reserved)"
 )
 _ROUNDINGS = ("round", "int", "float")
-#: A value is followed through no more names than this.
-_MOST_NAMES = 6
+#: A value is followed through fewer names than this.
+_MAX_DEPTH = 6
 
 
 class ClockValues:
+    """The values that are bound to each name in a program's syntax trees."""
+
     def __init__(self, nodes: Sequence[ast.AST]) -> None:
         self._imported: dict[str, str] = {}
         #: What is bound to each name. None stands for a value that cannot be followed.
@@ -42,39 +44,41 @@ class ClockValues:
                 self._bound[name].append(assigned.get(node))
 
     def is_clock(self, function: ast.expr) -> bool:
-        """As `time.time` is, under any name that an import or one assignment gives it."""
+        """Whether a function is a clock such as `time.time`, perhaps imported or aliased."""
         bound = self._bound.get(_dotted(function)) or [function]
-        return all(one is not None and _CLOCKS.fullmatch(self._in_full(one)) for one in bound)
+        return all(
+            one is not None and _CLOCKS.fullmatch(self._qualified_name(one)) for one in bound
+        )
 
-    def _in_full(self, function: ast.expr) -> str:
+    def _qualified_name(self, function: ast.expr) -> str:
         first, dot, rest = _dotted(function).partition(".")
         return self._imported.get(first, "?") + dot + rest
 
-    def is_reading(self, value: ast.AST, within: frozenset[str] = frozenset()) -> bool:
-        """Sums and differences of readings, scaled by numbers that the code spells out."""
+    def is_reading(self, value: ast.AST, visited: frozenset[str] = frozenset()) -> bool:
+        """Whether a value is arithmetic on readings alone, perhaps scaled by literal numbers."""
         if isinstance(value, ast.FormattedValue):
-            return self.is_reading(value.value, within)
+            return self.is_reading(value.value, visited)
         if isinstance(value, ast.Call):
             if _dotted(value.func) in _ROUNDINGS and value.args:
-                return self.is_reading(value.args[0], within)
+                return self.is_reading(value.args[0], visited)
             return self.is_clock(value.func)
         if isinstance(value, ast.BinOp):
             sides = [value.left, value.right]
             if isinstance(value.op, ast.Mult | ast.Div | ast.FloorDiv):
                 sides = [side for side in sides if not _is_number(side)]
-            return bool(sides) and all(self.is_reading(side, within) for side in sides)
-        if not (name := _dotted(value)) or name in within:
+            return bool(sides) and all(self.is_reading(side, visited) for side in sides)
+        if not (name := _dotted(value)) or name in visited:
             return bool(name)
-        bound = [one for one in self._bound.get(name, ()) if not _is_nothing_yet(one)]
-        within |= {name}
+        bound = [one for one in self._bound.get(name, ()) if not _is_initial_value(one)]
+        visited |= {name}
         return (
-            len(within) < _MOST_NAMES
-            and all(one is not None and self.is_reading(one, within) for one in bound)
-            and any(self._leads_to_a_clock(one, within) for one in filter(None, bound))
+            len(visited) < _MAX_DEPTH
+            and all(one is not None and self.is_reading(one, visited) for one in bound)
+            and any(self._leads_to_a_clock(one, visited) for one in filter(None, bound))
         )
 
     def has_a_clock_in(self, value: ast.AST) -> bool:
-        """Whether a reading is one of the things that it is worked out from, by plain names."""
+        """Whether a value is computed from a call of a clock, following assignments only."""
         pending, seen = [value], set[str]()
         while pending:
             for node in ast.walk(pending.pop()):
@@ -85,12 +89,12 @@ class ClockValues:
                     pending += filter(None, self._bound.get(name, ()))
         return False
 
-    def _leads_to_a_clock(self, value: ast.expr, within: frozenset[str]) -> bool:
-        """Unlike `score = 2 * score`, which only leads back to itself."""
+    def _leads_to_a_clock(self, value: ast.expr, visited: frozenset[str]) -> bool:
+        """Whether a value has a clock or a new name in it, unlike `score = 2 * score`."""
         return any(
             self.is_clock(node.func)
             if isinstance(node, ast.Call)
-            else _dotted(node) in self._bound and _dotted(node) not in within
+            else _dotted(node) in self._bound and _dotted(node) not in visited
             for node in ast.walk(value)
         )
 
@@ -107,5 +111,6 @@ def _is_number(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, int | float)
 
 
-def _is_nothing_yet(node: ast.expr | None) -> bool:
+def _is_initial_value(node: ast.expr | None) -> bool:
+    """Whether it is a constant such as 0 or None, which a total starts from."""
     return isinstance(node, ast.Constant) and not node.value
