@@ -13,7 +13,7 @@ from ..runs.open import open_run
 from ..workflows.bisect.bisect import bisect, plan_bisection
 from ..workflows.search.space import Options
 from . import options, searching
-from .packs import ask_about_packs
+from .prompts import ask_about_packs
 
 
 @click.command(short_help="Find which change made the results of two runs differ.")

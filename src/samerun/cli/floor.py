@@ -11,7 +11,7 @@ from ..runs.open import open_run
 from ..workflows.floor.floor import find_floors, plan_floors
 from ..workflows.search.space import Options
 from . import options, searching
-from .packs import ask_about_packs
+from .prompts import ask_about_packs
 
 
 @click.command(short_help="Find the oldest version of a package that still works.")

@@ -10,7 +10,7 @@ from ..render.terminal.widgets import show
 from ..runs.open import open_run
 from ..workflows.replay import Request, plan_replay, replay
 from . import options
-from .packs import ask_about_packs
+from .prompts import ask_about_packs
 
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
 
