@@ -13,7 +13,9 @@ from ..runs.open import open_run
 from ..workflows.bisect.bisect import bisect, plan_bisection
 from ..workflows.search.space import Options
 from . import options, searching
-from .prompts import ask_about_packs
+from .interrupts import interruptible
+from .pack_prompt import ask_about_packs
+from .printing import print_json
 
 
 @click.command(short_help="Find which change made the results of two runs differ.")
@@ -48,8 +50,8 @@ def command(
     bad: str,
     metric: str | None,
     threshold: float | None,
-    trying: Options,
-    placing: dict[str, Any],
+    trial_options: Options,
+    executor_flags: dict[str, Any],
     everything: bool,
     yes: bool,
     as_json: bool,
@@ -72,14 +74,14 @@ def command(
     """
     if threshold is not None and not math.isfinite(threshold):
         raise SamerunError("--threshold takes a finite number")
-    runs, placement = (open_run(good), open_run(bad)), executor_settings_for(placing)
-    plan = plan_bisection(*runs, trying, metric, threshold)
+    runs, placement = (open_run(good), open_run(bad)), executor_settings_for(executor_flags)
+    plan = plan_bisection(*runs, trial_options, metric, threshold)
     if not yes:
         ask_about_packs((stored, stored.run.last) for stored in runs)
-    with options.interruptible(), search_display() as follower:
+    with interruptible(), search_display() as follower:
         answer = bisect(plan, placement, follower)
     if as_json:
-        options.print_json(bisection_data(answer))
+        print_json(bisection_data(answer))
     else:
         show(bisection_text(answer, everything=everything))
     sys.exit(searching.EXIT_CODES[answer.account.verdict])

@@ -15,6 +15,9 @@ from ..scanning.scanner import SecretScanner
 from ..workflows.compare.compare import Request, contest
 from ..workflows.share.report import build_comparison_page, check_report_path, save
 from . import options
+from .interrupts import interruptible
+from .printing import print_json
+from .prompts import confirmed
 
 _EXIT_CODES = {"failed": 1, "worse": 1, "inconclusive": 3}
 
@@ -101,16 +104,16 @@ def command(
     if output:
         check_report_path(output)
     request = Request(**fields)
-    with options.interruptible(), contextlib.ExitStack() as stack:
+    with interruptible(), contextlib.ExitStack() as stack:
         with board_display() as board:
             ready = stack.enter_context(contest(request, board, saves=not plan))
             planned = ready.plan(board, is_confirmed=yes) if plan else None
         if planned:
-            options.print_json(plan_data(planned)) if as_json else show(plan_text(planned))
+            print_json(plan_data(planned)) if as_json else show(plan_text(planned))
             return
         if ready.forks and not yes:
             show(fork_question(ready.forks, request.passed), stderr=True)
-            if not options.confirmed("run"):
+            if not confirmed("run"):
                 raise SamerunError("nothing was run")
         with board_display() as board:
             comparison = ready.run(board)
@@ -122,7 +125,7 @@ def command(
         report, comparison = None, comparison._replace(gaps=gaps)
     comparison = SecretScanner().record(comparison)
     if as_json:
-        options.print_json(compare_data(comparison, report))
+        print_json(compare_data(comparison, report))
     elif markdown:
         print(compare_markdown(comparison))
     else:

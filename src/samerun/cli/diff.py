@@ -8,6 +8,7 @@ from ..render.terminal.diff import diff_data, diff_text, next_step
 from ..render.terminal.widgets import show
 from ..workflows.diff.diff import NOW, diff
 from . import options
+from .printing import print_json
 
 _COULD_NOT_TELL = 3
 
@@ -63,7 +64,7 @@ def command(
         a, b = ("last", NOW) if a == NOW else (a, "last")
     result = diff(a, b, patches=patch, scrape=scrape, rules=rules)
     if as_json:
-        options.print_json(diff_data(result))
+        print_json(diff_data(result))
     else:
         show([*diff_text(result, everything=everything), *next_step(result, (a, b))])
     if exit_code and result.has_findings and not of_kind(result.judgement.gaps, "damaged"):

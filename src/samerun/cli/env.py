@@ -2,6 +2,7 @@ import click
 
 from ..workflows.env.report import Environment, active_python, build_report
 from . import options
+from .printing import print_json
 
 
 @click.command(short_help="Describe the Python environment, for a bug report.")
@@ -24,6 +25,6 @@ def command(python: str | None, as_json: bool) -> None:
     """
     environment = Environment(build_report(active_python(python)))
     if as_json:
-        options.print_json(environment.to_dict())
+        print_json(environment.to_dict())
     else:
         print(environment, end="")

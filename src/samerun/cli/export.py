@@ -10,6 +10,7 @@ from ..text.ansi import printable
 from ..text.plural import count
 from ..workflows.share.export import Tracker, export
 from . import options
+from .printing import print_json, print_warnings
 
 
 @click.command(short_help="Send runs to TensorBoard, W&B or MLflow.")
@@ -49,6 +50,6 @@ def command(runs: tuple[str, ...], tracker: Tracker, into: str | None, as_json: 
                 what = f"{count(run.metrics, 'metric')}, {count(run.points, 'point')}"
                 print(printable(f"{run.name or run.id}: {what} → {run.address}"), file=stdout)
     if as_json:
-        options.print_json({"runs": encode(exported), "gaps": encode(gaps)})
+        print_json({"runs": encode(exported), "gaps": encode(gaps)})
         return
-    options.print_warnings(gaps)
+    print_warnings(gaps)

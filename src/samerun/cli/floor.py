@@ -11,7 +11,9 @@ from ..runs.open import open_run
 from ..workflows.floor.floor import find_floors, plan_floors
 from ..workflows.search.space import Options
 from . import options, searching
-from .prompts import ask_about_packs
+from .interrupts import interruptible
+from .pack_prompt import ask_about_packs
+from .printing import print_json
 
 
 @click.command(short_help="Find the oldest version of a package that still works.")
@@ -32,8 +34,8 @@ def command(
     run: str,
     packages: tuple[str, ...],
     same_result: bool,
-    trying: Options,
-    placing: dict[str, Any],
+    trial_options: Options,
+    executor_flags: dict[str, Any],
     everything: bool,
     yes: bool,
     as_json: bool,
@@ -53,14 +55,14 @@ def command(
       0  the oldest releases were found
       3  they could not be determined
     """
-    stored, placement = open_run(run), executor_settings_for(placing)
-    plan = plan_floors(stored, packages, trying, same_result=same_result)
+    stored, placement = open_run(run), executor_settings_for(executor_flags)
+    plan = plan_floors(stored, packages, trial_options, same_result=same_result)
     if not yes:
         ask_about_packs([(stored, stored.run.last)])
-    with options.interruptible(), search_display(failure="bad") as follower:
+    with interruptible(), search_display(failure="bad") as follower:
         answer = find_floors(plan, placement, follower)
     if as_json:
-        options.print_json(floors_data(answer))
+        print_json(floors_data(answer))
     else:
         show(floors_text(answer, everything=everything))
     sys.exit(searching.EXIT_CODES[answer.account.verdict])

@@ -6,6 +6,7 @@ from ..model.codec import encode
 from ..runs.open import open_run
 from ..workflows.env.freeze import FreezeFormat, freeze
 from . import options
+from .printing import print_json, print_warnings
 
 
 @click.command(short_help="Print the exact package versions of a run.")
@@ -32,7 +33,7 @@ def command(run: str, form: FreezeFormat, as_json: bool) -> None:
     """
     frozen = freeze(open_run(run), form)
     if as_json:
-        options.print_json({"text": frozen.text, "gaps": encode(frozen.gaps)})
+        print_json({"text": frozen.text, "gaps": encode(frozen.gaps)})
         return
     print(frozen.text, end="", flush=True)
-    options.print_warnings(frozen.gaps)
+    print_warnings(frozen.gaps)

@@ -8,6 +8,7 @@ from ..runs.logs import log_of
 from ..runs.open import open_run
 from ..text.ansi import strip_control_codes
 from . import options
+from .printing import print_json
 
 
 @click.command(short_help="Print the output of a run.")
@@ -45,7 +46,7 @@ def command(
     blocks = log_of(stored, chosen, follow=follow, tail=tail, rank=rank)
     if as_json:
         text = "".join(strip_control_codes(block, colours=False) for block in blocks)
-        options.print_json({"log": text, "gaps": encode(chosen.gaps)})
+        print_json({"log": text, "gaps": encode(chosen.gaps)})
         return
     colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for block in blocks:

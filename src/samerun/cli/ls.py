@@ -9,6 +9,7 @@ from ..render.terminal.widgets import show, width
 from ..workflows.browse.ls import RunFilter, list_runs
 from ..workflows.browse.show import abridged_data
 from . import options
+from .printing import print_json
 
 _DEFAULT_LIMIT = 20
 
@@ -74,6 +75,6 @@ def command(limit: int | None, everything: bool, as_json: bool, **filters: typin
     listing = list_runs(run_filter)
     if as_json:
         runs = [abridged_data(run) for run in listing.runs]
-        options.print_json({"runs": runs, "gaps": encode(listing.gaps)})
+        print_json({"runs": runs, "gaps": encode(listing.gaps)})
     else:
         show(listing_text(listing, run_filter.sort, width()))

@@ -14,6 +14,7 @@ from ..runs.metrics import chosen_series, summaries_of
 from ..runs.open import StoredRun, open_run
 from ..text.plural import count
 from . import options
+from .printing import print_json, print_warnings
 
 _MAX_PLOTS = 6
 
@@ -67,7 +68,7 @@ def command(
     gaps: list[Gap] = []
     series = chosen_series(stored, names, gaps, also_scrape=scrape, attempt=attempt, rank=rank)
     if as_json:
-        options.print_json({"metrics": metrics_data(series), "gaps": encode(gaps)}, indent=None)
+        print_json({"metrics": metrics_data(series), "gaps": encode(gaps)}, indent=None)
         return
     if as_csv:
         write_csv(series, sys.stdout)
@@ -80,7 +81,7 @@ def command(
         if len(drawn) < len(series):
             more = count(len(series) - len(drawn), "more metric")
             print_notice(f"{more} not shown; give names, or '*' for all")
-    options.print_warnings(gaps)
+    print_warnings(gaps)
 
 
 def _run_and_names(run: str, names: tuple[str, ...]) -> tuple[StoredRun, tuple[str, ...]]:

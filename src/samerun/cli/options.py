@@ -1,22 +1,15 @@
-"""The options, prompts and kinds of output that several commands share."""
+"""The options and arguments that several commands share."""
 
-import contextlib
 import functools
-import json
 import shlex
-import signal
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
 from ..model.errors import SamerunError
-from ..model.gap import Gap
 from ..model.resources import ExecutorName, ExecutorSettings
 from ..model.result import DEFAULT_RTOL, ComparisonRules
-from ..record.core.channel import print_notice
-from ..record.launcher.signals import exit_like
 
 _MAX_COMPLETIONS = 200
 
@@ -151,7 +144,7 @@ allow_network = click.option(
 
 
 def executor_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that say where trials run. The command gets the given ones as `placing`."""
+    """Add the options that say where trials run. The command gets them as `executor_flags`."""
 
     @click.option(
         "--executor",
@@ -192,7 +185,7 @@ def executor_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in ExecutorSettings._fields}
-        command(placing={k: v for k, v in given.items() if v not in (None, {})}, **arguments)
+        command(executor_flags={k: v for k, v in given.items() if v not in (None, {})}, **arguments)
 
     return wrapper
 
@@ -221,50 +214,3 @@ run_argument = click.argument("run", default="last", shell_complete=complete_run
 runs_argument = click.argument(
     "runs", nargs=-1, required=True, metavar="RUN...", shell_complete=complete_run
 )
-
-
-def confirmed(action: str) -> bool:
-    """Ask whether to continue. `action` completes the error "nothing was ..."."""
-    click.echo("Continue? [y/N] ", nl=False, err=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        click.echo(err=True)
-        raise SamerunError(
-            f"nothing was {action}, since no answer came; pass --yes to skip the question"
-        )
-    return answer.strip().lower() in ("y", "yes")
-
-
-class _Interrupted(BaseException):
-    pass
-
-
-@contextlib.contextmanager
-def interruptible() -> Iterator[None]:
-    """Turn a signal into an exception so that clean-up runs, and then die of that signal."""
-    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-
-    def unwind(number: int, _frame: object) -> None:
-        for other in numbers:
-            signal.signal(other, lambda *_: None)
-        raise _Interrupted(number)
-
-    before = [signal.signal(number, unwind) for number in numbers]
-    try:
-        yield
-    except _Interrupted as interruption:
-        exit_like(-interruption.args[0])
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
-
-
-def print_warnings(gaps: Iterable[Gap]) -> None:
-    """For the commands whose standard output is data, and so has no room for the gaps."""
-    for gap in gaps:
-        print_notice(f"warning: {gap.what}: {gap.why}")
-
-
-def print_json(data: dict[str, Any], indent: int | None = 2) -> None:
-    print(json.dumps(data, indent=indent, allow_nan=False))

@@ -5,6 +5,8 @@ from ..render.terminal.widgets import show
 from ..runs.open import open_run
 from ..workflows.share.pack import pack
 from . import options
+from .interrupts import interruptible
+from .printing import print_json
 
 
 @click.command(short_help="Put a run into one zip file, to share it.")
@@ -37,9 +39,9 @@ def command(run: str, output: str, exclude: tuple[str, ...], as_json: bool) -> N
     RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
     default is last.
     """
-    with options.interruptible():
+    with interruptible():
         packed = pack(open_run(run), output, exclude)
     if as_json:
-        options.print_json(pack_data(packed))
+        print_json(pack_data(packed))
     else:
         show(pack_text(packed))

@@ -1,18 +1,19 @@
-"""Asks for confirmation before the code in someone else's pack is run."""
+"""Asks for confirmation before something is removed, or someone else's code is run."""
 
-from collections.abc import Iterable
+import sys
+
+import click
 
 from ..model.errors import SamerunError
-from ..model.run import Attempt
-from ..render.terminal.replay import pack_warning
-from ..render.terminal.widgets import show
-from ..runs.open import StoredRun
-from ..store.pack import is_unpacked
-from . import options
 
 
-def ask_about_packs(runs: Iterable[tuple[StoredRun, Attempt]]) -> None:
-    if packs := [(stored, attempt) for stored, attempt in runs if is_unpacked(stored.folder)]:
-        show((part for pack in packs for part in pack_warning(*pack)), stderr=True)
-        if not options.confirmed("run"):
-            raise SamerunError("nothing was run")
+def confirmed(action: str) -> bool:
+    """Ask whether to continue. `action` completes the error "nothing was ..."."""
+    click.echo("Continue? [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        click.echo(err=True)
+        raise SamerunError(
+            f"nothing was {action}, since no answer came; pass --yes to skip the question"
+        )
+    return answer.strip().lower() in ("y", "yes")

@@ -4,6 +4,8 @@ from ..render.formatting import size_text
 from ..text.plural import count
 from ..workflows.manage.cleaning import plan_pruning, prune
 from . import options
+from .printing import print_json
+from .prompts import confirmed
 
 
 @click.command(short_help="Free disk space that no run needs.")
@@ -51,11 +53,11 @@ def command(
     if garbage.spared_bytes:
         spared = size_text(garbage.spared_bytes)
         click.echo(f"Keeping {spared} that was used recently (see --spare-hours).", err=True)
-    is_done = bool(files) and not dry_run and (yes or options.confirmed("removed"))
+    is_done = bool(files) and not dry_run and (yes or confirmed("removed"))
     if is_done:
         prune(plan)
     if as_json:
         sizes = {"size_bytes": size_bytes, "spared_bytes": garbage.spared_bytes}
-        options.print_json({"files": files, **sizes, "removed": is_done, "gaps": []})
+        print_json({"files": files, **sizes, "removed": is_done, "gaps": []})
     else:
         print(f"Removed {what}." if is_done else "Nothing was removed.")

@@ -7,6 +7,7 @@ from ..render.terminal.widgets import show
 from ..runs.open import open_run
 from ..workflows.ranks.ranks import check_ranks
 from . import options
+from .printing import print_json
 
 
 @click.command(short_help="Check the ranks of a distributed run for problems.")
@@ -43,7 +44,7 @@ def command(
     """
     report = check_ranks(open_run(run), attempt)
     if as_json:
-        options.print_json(ranks_data(report))
+        print_json(ranks_data(report))
     else:
         show(ranks_text(report, everything=everything))
     if exit_code and report.has_findings:

@@ -10,7 +10,9 @@ from ..render.terminal.widgets import show
 from ..runs.open import open_run
 from ..workflows.replay import Request, plan_replay, replay
 from . import options
-from .prompts import ask_about_packs
+from .interrupts import interruptible
+from .pack_prompt import ask_about_packs
+from .printing import print_json
 
 _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverified": 3}
 
@@ -69,7 +71,12 @@ _EXIT_CODES = {"identical": 0, "close": 0, "diverged": 1, "failed": 1, "unverifi
 @options.yes
 @options.as_json
 def command(
-    run: str, placing: dict[str, Any], everything: bool, yes: bool, as_json: bool, **fields: Any
+    run: str,
+    executor_flags: dict[str, Any],
+    everything: bool,
+    yes: bool,
+    as_json: bool,
+    **fields: Any,
 ) -> None:
     """Run a recorded run again, and check whether it gives the same result.
 
@@ -94,14 +101,17 @@ def command(
       1  the result diverged, or the replay failed
       3  the result could not be verified
     """
-    parent, request = open_run(run), Request(**fields, placement=executor_settings_for(placing))
+    parent, request = (
+        open_run(run),
+        Request(**fields, placement=executor_settings_for(executor_flags)),
+    )
     trial = plan_replay(parent, request)
     if not yes:
         ask_about_packs([(parent, trial.attempt)])
-    with options.interruptible(), progress_display() as progress:
+    with interruptible(), progress_display() as progress:
         result = replay(parent, trial, request, progress)
     if as_json:
-        options.print_json(replay_data(result))
+        print_json(replay_data(result))
     else:
         show(replay_text(result, everything=everything))
     sys.exit(_EXIT_CODES[result.verdict] if request.runs or result.problem else 0)

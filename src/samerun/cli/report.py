@@ -8,6 +8,7 @@ from ..text.ansi import printable
 from ..text.plural import count
 from ..workflows.share.report import build_runs_page, check_report_path, save
 from . import options
+from .printing import print_json
 
 
 @click.command(short_help="Write an HTML report on one or more runs.")
@@ -37,9 +38,7 @@ def command(runs: tuple[str, ...], output: str, scrape: tuple[str, ...], as_json
     save(page(report), output)
     if as_json:
         ids = [entry.stored.run.info.id for entry in report.entries]
-        options.print_json(
-            {"report": os.path.abspath(output), "runs": ids, "gaps": encode(report.gaps)}
-        )
+        print_json({"report": os.path.abspath(output), "runs": ids, "gaps": encode(report.gaps)})
     else:
         facts = [count(len(report.entries), "run"), count(len(report.charts), "metric")]
         if report.gaps:

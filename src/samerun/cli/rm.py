@@ -5,6 +5,8 @@ from ..render.terminal.widgets import grid, show
 from ..text.plural import count
 from ..workflows.manage.cleaning import plan_removal, remove_runs
 from . import options
+from .printing import print_json
+from .prompts import confirmed
 
 
 @click.command(short_help="Remove runs from the store.")
@@ -27,12 +29,12 @@ def command(runs: tuple[str, ...], yes: bool, dry_run: bool, as_json: bool) -> N
     what = f"{count(len(to_remove), 'run')}, freeing {size_text(size_bytes)}"
     rows = ([run.id, run.name or "", run.status, size_text(run.size_bytes)] for run in to_remove)
     show([f"This removes {what}:", grid(rows)], stderr=True)
-    is_done = not dry_run and (yes or options.confirmed("removed"))
+    is_done = not dry_run and (yes or confirmed("removed"))
     if is_done:
         remove_runs(to_remove)
     if as_json:
         ids = [run.id for run in to_remove]
-        options.print_json({"runs": ids, "size_bytes": size_bytes, "removed": is_done, "gaps": []})
+        print_json({"runs": ids, "size_bytes": size_bytes, "removed": is_done, "gaps": []})
     elif is_done:
         print(f"Removed {what}. `samerun prune` frees the saved files that no run needs now.")
     else:

@@ -13,7 +13,7 @@ EXIT_CODES = {"found": 0, "same": 0, "flaky": 3, "not-reproduced": 3, "ambiguous
 
 
 def search_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that say how trials are run. The command gets them as `trying`."""
+    """Add the options that say how trials are run. The command gets them as `trial_options`."""
 
     @click.option(
         "--max-trials",
@@ -43,6 +43,6 @@ def search_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in Options._fields if name in arguments}
-        command(trying=Options(**given), **arguments)
+        command(trial_options=Options(**given), **arguments)
 
     return wrapper

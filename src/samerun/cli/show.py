@@ -5,6 +5,7 @@ from ..render.terminal.widgets import show
 from ..runs.open import open_run
 from ..workflows.browse.show import full_data, overview
 from . import options
+from .printing import print_json
 
 
 @click.command(short_help="Show what was recorded for one run.")
@@ -31,6 +32,6 @@ def command(run: str, everything: bool, scrape: tuple[str, ...], as_json: bool) 
     """
     run_overview = overview(open_run(run), scrape)
     if as_json:
-        options.print_json(full_data(run_overview))
+        print_json(full_data(run_overview))
     else:
         show(run_text(run_overview, everything=everything))

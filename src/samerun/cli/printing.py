@@ -1,0 +1,18 @@
+"""Prints the answers that are data: JSON, and the warnings that go with data."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from ..model.gap import Gap
+from ..record.core.channel import print_notice
+
+
+def print_warnings(gaps: Iterable[Gap]) -> None:
+    """For the commands whose standard output is data, and so has no room for the gaps."""
+    for gap in gaps:
+        print_notice(f"warning: {gap.what}: {gap.why}")
+
+
+def print_json(data: dict[str, Any], indent: int | None = 2) -> None:
+    print(json.dumps(data, indent=indent, allow_nan=False))
