@@ -17,34 +17,29 @@ from measure import Row, repository, table
 from samerun.environments.build import KIND
 from samerun.environments.pinning import recorded_pins
 from samerun.environments.uv import run_uv
+from samerun.model.progress import Progress
 from samerun.runs.open import open_run
 from samerun.store.cache.workspace import workspace_root
 from samerun.trials.sandbox import build as prepare
-from samerun.trials.sandbox.build import prepared
-from samerun.workflows.replay import Request, plan_replay
+from samerun.trials.sandbox.build import build_sandbox, provided
+from samerun.workflows.replay import ReplayOptions, plan_replay
 
 ROUNDS = 15
 scratch = tempfile.TemporaryDirectory()
 os.environ["SAMERUN_CACHE_DIR"] = f"{scratch.name}/cache"
 os.chdir(repository(Path(scratch.name, "project"), 200))
 subprocess.run(["samerun", "run", "--", sys.argv[1], "-c", "import samerun"], check=True)
-trial = plan_replay(open_run("last"), Request())
-setup = trial.attempt.setup
+trial = plan_replay(open_run("last"), ReplayOptions())
+setup = trial.setup
 pins = "".join(
-    f"{pin.line}\n"
-    for pin in recorded_pins(setup.packages, trial.attempt.setup.installations).values()
+    f"{pin.line}\n" for pin in recorded_pins(setup.packages, trial.setup.installations).values()
 )
-
-
-class Nobody:
-    def update(self, *_: object) -> None: ...
-    def warn(self, message: str) -> None: ...
 
 
 def replay() -> float:
     """All that a replay does before it starts the command."""
     began = time.perf_counter()
-    with prepared(trial, Nobody()):
+    with provided(trial, Progress()) as ready, build_sandbox(ready, Progress()):
         return time.perf_counter() - began
 
 

@@ -6,37 +6,34 @@ import textwrap
 
 import pytest
 
+from samerun.model.progress import Progress
 from samerun.model.resources import ExecutorSettings, Resources
 from samerun.probes.process import liveness
 from samerun.runs.open import open_run, read_run
-from samerun.trials.pool import open_pool
-from samerun.trials.worker.perform import Job
-from samerun.workflows.replay import Request, plan_replay
+from samerun.trials.pool import Pool
+from samerun.workflows.replay import ReplayOptions, plan_replay
 from support.clusters import at_work
 from support.project import wait_for
 
 SLEEPS = "import os, time\nprint('loss = 1')\ntime.sleep(float(os.environ.get('SLEEP', 0)))"
 
 
-class Listener:
+class Listener(Progress):
     def __init__(self):
         self.warnings = []
-
-    def update(self, *_):
-        pass
 
     def warn(self, message):
         self.warnings.append(message)
 
 
 @pytest.fixture
-def job(project, monkeypatch):
-    """Gives the Job of a script that sleeps for so long."""
+def trial(project, monkeypatch):
+    """Gives the Trial of a script that sleeps for so long."""
     project.record(SLEEPS)
     monkeypatch.chdir(project.path)
-    trial = plan_replay(open_run("last"), Request())
-    return lambda seconds, **resources: Job(
-        trial._replace(variables={"SLEEP": str(seconds)}), Resources(**resources)
+    planned = plan_replay(open_run("last"), ReplayOptions())
+    return lambda seconds, **resources: planned._replace(
+        variables={"SLEEP": str(seconds)}, resources=Resources(**resources)
     )
 
 
@@ -44,17 +41,17 @@ def never(*_):
     return False
 
 
-def test_tasks_that_do_not_fit_side_by_side_take_turns(job):
-    whole = job(0.3, cpus=len(os.sched_getaffinity(0)))
-    with open_pool(ExecutorSettings(), Listener()) as pool:
+def test_tasks_that_do_not_fit_side_by_side_take_turns(trial):
+    whole = trial(0.3, cpus=len(os.sched_getaffinity(0)))
+    with Pool(ExecutorSettings(), Listener()) as pool:
         outcomes = dict(pool.run_all([whole, whole], never))
     first, second = (read_run(outcomes[index].folder).run.last for index in (0, 1))
     assert first.ending.time < second.started
 
 
-def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(job):
-    with open_pool(ExecutorSettings(), listener := Listener()) as pool:
-        outcome = pool.run(job(600, time_limit_s=0.5))
+def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(trial):
+    with Pool(ExecutorSettings(), listener := Listener()) as pool:
+        outcome = pool.run(trial(600, time_limit_s=0.5))
     assert outcome.is_timed_out
     assert read_run(outcome.folder).run.last.ending.status != "running"
     assert listener.warnings == []
@@ -62,46 +59,46 @@ def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(job):
 
 @pytest.mark.parametrize("victim", ["trials.worker.main", "trials.worker.child"])
 def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
-    job, project, victim
+    trial, project, victim
 ):
     def kill(_):
         if at_work(project, "train.py"):
             for pid in at_work(project, victim):
                 os.kill(pid, signal.SIGKILL)
 
-    with open_pool(ExecutorSettings(retries=1), listener := Listener()) as pool:
-        outcome = pool.run(job(600), kill)
+    with Pool(ExecutorSettings(retries=1), listener := Listener()) as pool:
+        outcome = pool.run(trial(600), kill)
     assert outcome.problem.startswith("its worker was lost 2 times")
     assert len(listener.warnings) == 1
     wait_for(lambda: not at_work(project))
     assert len(project.files("run.json")) == 1
 
 
-def test_jobs_that_nobody_follows_any_more_are_cancelled(job, project):
-    with open_pool(ExecutorSettings(), Listener()) as pool:
-        next(pool.run_all([job(0), job(600, cpus=0)], never))
-        assert pool.run(job(0)).folder
+def test_trials_that_nobody_follows_any_more_are_cancelled(trial, project):
+    with Pool(ExecutorSettings(), Listener()) as pool:
+        next(pool.run_all([trial(0), trial(600, cpus=0)], never))
+        assert pool.run(trial(0)).folder
         assert liveness.descendants(os.getpid()).keys().isdisjoint(at_work(project))
     assert len(project.files("run.json")) == 3
 
 
-def test_an_environment_is_held_only_by_the_jobs_under_way(job):
-    with open_pool(ExecutorSettings(jobs=1), Listener()) as pool:
-        jobs = [job(0)._replace(runs=False)] * 4
+def test_an_environment_is_held_only_by_the_trials_under_way(trial):
+    with Pool(ExecutorSettings(jobs=1), Listener()) as pool:
+        jobs = [trial(0)._replace(runs=False)] * 4
         open_files = [len(os.listdir("/proc/self/fd")) for _ in pool.run_all(jobs, never)]
     assert len(set(open_files)) == 1
 
 
-def test_a_trial_that_has_finished_outlives_a_cancellation(job, monkeypatch):
+def test_a_trial_that_has_finished_outlives_a_cancellation(trial, monkeypatch):
     worker = textwrap.dedent("""
         import signal, sys
         from samerun.trials import cache
         from samerun.trials.worker import main as worker
-        cache.file = lambda *_: signal.raise_signal(signal.SIGTERM)
+        cache.put = lambda *_: signal.raise_signal(signal.SIGTERM)
         worker.main(sys.argv[1])
     """)
     monkeypatch.setattr("samerun.trials.pool.python_calling", lambda _, at: ("-c", worker, at))
-    with open_pool(ExecutorSettings(retries=0), Listener()) as pool:
-        outcome = pool.run(job(0), never)
+    with Pool(ExecutorSettings(retries=0), Listener()) as pool:
+        outcome = pool.run(trial(0), never)
     assert outcome.problem is None
     assert read_run(outcome.folder).run.last.ending.status == "finished"

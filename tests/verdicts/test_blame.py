@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from samerun.analysis.changes.cosmetic import suspicion_of_edit
-from samerun.analysis.changes.pair import Suspicion
+from samerun.model.change import Suspicion
 from support.environments import TESTS_OWN, wheel
 from support.project import kinds_and_names, named
 from support.searching import bisect, blamed, record, train

@@ -69,7 +69,7 @@ def judgements(folders):
     """That of `diff`, and that of `replay` and `bisect`."""
     a, b = (read_run(str(folder.parents[2])) for folder in folders)
     monitor = TrialMonitor(
-        a, a.run.last, None, ComparisonRules(), TimingClassifier(ComparisonRules(), ())
+        a, a.run.last, None, ComparisonRules(), TimingClassifier(ComparisonRules(), ()), ()
     )
     return diff(a.folder, b.folder).judgement, monitor.judge(b)[0]
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from ..model.gap import Gap
-from ..model.run import Attempt
-from ..model.setup import REDACTED
+from ..model.setup import REDACTED, Setup
 
 _UNSEEN = Gap(
     "unseen-input",
@@ -18,15 +17,15 @@ _FROM_THE_SYSTEM = Gap(
 )
 
 
-def blind_spots(a: Attempt, b: Attempt) -> Iterator[Gap]:
-    setup, hashes = b.setup, [side.setup.seeds.get("hash") for side in (a, b)]
-    names = [name for name, value in setup.variables.items() if REDACTED in value]
-    names += [name for name, value in setup.config.items() if REDACTED in str(value)]
-    if any(REDACTED in word for word in setup.command):
+def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
+    hashes = [side.seeds.get("hash") for side in (a, b)]
+    names = [name for name, value in b.variables.items() if REDACTED in value]
+    names += [name for name, value in b.config.items() if REDACTED in str(value)]
+    if any(REDACTED in word for word in b.command):
         names.append("the command")
     if names:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
-    if a.setup.start_number or b.setup.start_number:
+    if a.start_number or b.start_number:
         why = "not seen; name them with `inputs=`"
         yield Gap("unseen-input", "files read before `samerun.start`", why)
         why = "the hash seed, and what was drawn before `samerun.start`, are not on record"

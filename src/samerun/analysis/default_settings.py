@@ -3,19 +3,19 @@
 import re
 
 from ..model.paths import is_within, relative
-from ..model.run import Attempt
+from ..model.setup import Setup
 
 _SETTINGS_VARIABLE = re.compile(r"\w+_(HOME|CONFIG_?DIR|CONFIG)")
 _CACHE = re.compile(r"(?i)cache|/(hub|datasets|checkpoints|runs|outputs?)/")
 
 
-def default_settings(attempt: Attempt) -> dict[str, str]:
-    """The fingerprint of each that the attempt wrote, by its path.
+def default_settings(setup: Setup) -> dict[str, str]:
+    """The fingerprint of each that the run wrote, by its path.
 
     They lie where programs keep their settings: in a hidden folder of the home folder, or in one
     that a variable such as `KERAS_HOME` names. A result that a script caches lies elsewhere.
     """
-    variables = attempt.setup.variables
+    variables = setup.variables
     folders = [v for name, v in variables.items() if _SETTINGS_VARIABLE.fullmatch(name) and v]
 
     def place_of(path: str) -> str | None:
@@ -25,7 +25,7 @@ def default_settings(attempt: Attempt) -> dict[str, str]:
 
     return {
         output.path: output.fingerprint
-        for output in attempt.setup.outputs
+        for output in setup.outputs
         if output.fingerprint
         and (place := place_of(output.path))
         and not _CACHE.search(f"/{place}")

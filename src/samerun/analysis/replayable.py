@@ -7,7 +7,7 @@ from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..model.run import Attempt
 from ..model.setup import REDACTED
-from .relaunch import as_one_command
+from .relaunch import runnable_setup
 
 
 def is_runnable(attempt: Attempt) -> bool:
@@ -32,7 +32,7 @@ def obstacles(
     if setup.python is None:
         yield "its Python and packages are not on record"
     try:
-        as_one_command(attempt)
+        runnable_setup(attempt)
     except SamerunError as error:
         yield str(error)
     if setup.project is None:

@@ -7,11 +7,12 @@ import click
 from ..config.find import executor_settings_for
 from ..model.errors import SamerunError
 from ..render.terminal.bisect import bisection_data, bisection_text
-from ..render.terminal.search import search_display
+from ..render.terminal.progress import progress_display
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
+from ..trials.pool import Pool
 from ..workflows.bisect.bisect import bisect, plan_bisection
-from ..workflows.search.space import Options
+from ..workflows.search.space import SearchOptions
 from . import options, searching
 from .interrupts import interruptible
 from .pack_prompt import ask_about_packs
@@ -50,7 +51,7 @@ def command(
     bad: str,
     metric: str | None,
     threshold: float | None,
-    trial_options: Options,
+    trial_options: SearchOptions,
     executor_flags: dict[str, Any],
     everything: bool,
     yes: bool,
@@ -78,10 +79,14 @@ def command(
     plan = plan_bisection(*runs, trial_options, metric, threshold)
     if not yes:
         ask_about_packs((stored, stored.run.last) for stored in runs)
-    with interruptible(), search_display() as follower:
-        answer = bisect(plan, placement, follower)
+    with (
+        interruptible(),
+        progress_display(logs_stages=False) as progress,
+        Pool(placement, progress) as pool,
+    ):
+        answer = bisect(plan, pool, progress)
     if as_json:
         print_json(bisection_data(answer))
     else:
         show(bisection_text(answer, everything=everything))
-    sys.exit(searching.EXIT_CODES[answer.account.verdict])
+    sys.exit(searching.EXIT_CODES[answer.outcome.verdict])

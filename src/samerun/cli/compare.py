@@ -9,9 +9,10 @@ from ..model.gap import Gap
 from ..render.html import page
 from ..render.terminal.compare import compare_data, compare_markdown, compare_text
 from ..render.terminal.compare_plan import fork_question, plan_data, plan_text
-from ..render.terminal.compare_progress import board_display
+from ..render.terminal.progress import progress_display
 from ..render.terminal.widgets import show
 from ..scanning.scanner import SecretScanner
+from ..trials.pool import Pool
 from ..workflows.compare.compare import Request, contest
 from ..workflows.share.report import build_comparison_page, check_report_path, save
 from . import options
@@ -105,9 +106,10 @@ def command(
         check_report_path(output)
     request = Request(**fields)
     with interruptible(), contextlib.ExitStack() as stack:
-        with board_display() as board:
+        with progress_display() as board:
             ready = stack.enter_context(contest(request, board, saves=not plan))
-            planned = ready.plan(board, is_confirmed=yes) if plan else None
+            with Pool(ready.executor_settings, board) as pool:
+                planned = ready.plan(pool, board, is_confirmed=yes) if plan else None
         if planned:
             print_json(plan_data(planned)) if as_json else show(plan_text(planned))
             return
@@ -115,8 +117,8 @@ def command(
             show(fork_question(ready.forks, request.passed), stderr=True)
             if not confirmed("run"):
                 raise SamerunError("nothing was run")
-        with board_display() as board:
-            comparison = ready.run(board)
+        with progress_display() as board, Pool(ready.executor_settings, board) as pool:
+            comparison = ready.run(pool, board)
     try:
         report = ready.place_report(output)
         save(page(build_comparison_page(comparison)), report)

@@ -5,11 +5,12 @@ import click
 
 from ..config.find import executor_settings_for
 from ..render.terminal.floor import floors_data, floors_text
-from ..render.terminal.search import search_display
+from ..render.terminal.progress import progress_display
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
+from ..trials.pool import Pool
 from ..workflows.floor.floor import find_floors, plan_floors
-from ..workflows.search.space import Options
+from ..workflows.search.space import SearchOptions
 from . import options, searching
 from .interrupts import interruptible
 from .pack_prompt import ask_about_packs
@@ -34,7 +35,7 @@ def command(
     run: str,
     packages: tuple[str, ...],
     same_result: bool,
-    trial_options: Options,
+    trial_options: SearchOptions,
     executor_flags: dict[str, Any],
     everything: bool,
     yes: bool,
@@ -59,10 +60,14 @@ def command(
     plan = plan_floors(stored, packages, trial_options, same_result=same_result)
     if not yes:
         ask_about_packs([(stored, stored.run.last)])
-    with interruptible(), search_display(failure="bad") as follower:
-        answer = find_floors(plan, placement, follower)
+    with (
+        interruptible(),
+        progress_display(logs_stages=False) as progress,
+        Pool(placement, progress) as pool,
+    ):
+        answer = find_floors(plan, pool, progress)
     if as_json:
         print_json(floors_data(answer))
     else:
         show(floors_text(answer, everything=everything))
-    sys.exit(searching.EXIT_CODES[answer.account.verdict])
+    sys.exit(searching.EXIT_CODES[answer.outcome.verdict])

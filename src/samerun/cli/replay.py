@@ -8,7 +8,8 @@ from ..render.terminal.progress import progress_display
 from ..render.terminal.replay import replay_data, replay_text
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
-from ..workflows.replay import Request, plan_replay, replay
+from ..trials.pool import Pool
+from ..workflows.replay import ReplayOptions, plan_replay, replay
 from . import options
 from .interrupts import interruptible
 from .pack_prompt import ask_about_packs
@@ -101,15 +102,13 @@ def command(
       1  the result diverged, or the replay failed
       3  the result could not be verified
     """
-    parent, request = (
-        open_run(run),
-        Request(**fields, placement=executor_settings_for(executor_flags)),
-    )
+    parent, request = open_run(run), ReplayOptions(**fields)
+    settings = executor_settings_for(executor_flags)
     trial = plan_replay(parent, request)
     if not yes:
-        ask_about_packs([(parent, trial.attempt)])
-    with interruptible(), progress_display() as progress:
-        result = replay(parent, trial, request, progress)
+        ask_about_packs([(parent, parent.run.attempt(request.attempt))])
+    with interruptible(), progress_display() as progress, Pool(settings, progress) as pool:
+        result = replay(parent, trial, request, pool, progress)
     if as_json:
         print_json(replay_data(result))
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..workflows.search.space import Options
+from ..workflows.search.space import SearchOptions
 from . import options
 
 EXIT_CODES = {"found": 0, "same": 0, "flaky": 3, "not-reproduced": 3, "ambiguous": 3}
@@ -42,7 +42,7 @@ def search_options(command: Callable[..., None]) -> Callable[..., None]:
     @options.scrape
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in Options._fields if name in arguments}
-        command(trial_options=Options(**given), **arguments)
+        given = {name: arguments.pop(name) for name in SearchOptions._fields if name in arguments}
+        command(trial_options=SearchOptions(**given), **arguments)
 
     return wrapper

@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 
-from ..analysis.changes.pair import paired_sources
+from ..analysis.changes.relocation import paired_sources
 from ..model.change import Commit, History
-from ..model.run import Attempt
-from ..model.setup import canonical_name
+from ..model.setup import Setup, canonical_name
 from ..probes import git
 from ..probes.command import ProbeError
 from ..probes.python.distribution import path_of_url
@@ -16,22 +15,20 @@ from ..redaction.redactor import Redactor
 MAX_COMMITS = 50
 
 
-def find_histories(
-    a: Attempt, b: Attempt, redactor: Redactor
-) -> Iterator[tuple[History, str | None]]:
+def find_histories(a: Setup, b: Setup, redactor: Redactor) -> Iterator[tuple[History, str | None]]:
     """Each history that moved, with the folder of the repository that has its commits, if any."""
     for name, old, new, folders in _commit_pairs(a, b):
         if old != new and git.is_hash(old) and git.is_hash(new):
             yield _read_history(name, old, new, folders, redactor)
 
 
-def _commit_pairs(a: Attempt, b: Attempt) -> Iterator[tuple[str, str, str, list[str | None]]]:
+def _commit_pairs(a: Setup, b: Setup) -> Iterator[tuple[str, str, str, list[str | None]]]:
     """The name, both commits and the possible folders of each source and git package."""
     for old, new in paired_sources(a, b):
         if old and new and old.commit and new.commit:
             yield new.name, old.commit, new.commit, [new.path, old.path]
-    before = {canonical_name(package.name): package for package in a.setup.packages}
-    for package in b.setup.packages:
+    before = {canonical_name(package.name): package for package in a.packages}
+    for package in b.packages:
         other = before.get(canonical_name(package.name))
         if other and other.commit and package.commit:
             folders = [path_of_url(side.url or "") for side in (package, other)]

@@ -1,21 +1,38 @@
 """How two Setups differ."""
 
-from typing import Any, Literal, NamedTuple
+import enum
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-Kind = Literal[
-    "file",
-    "package",
-    "variable",
-    "argument",
-    "config",
-    "input",
-    "seed",
-    "python",
-    "machine",
-    "torch",
-    "ddp",
-    "ranks",
-]
+
+class Suspicion(enum.IntEnum):
+    """How likely a suspect is to be the cause, likeliest first. It only orders the suspects."""
+
+    #: A generator that was drawn from and never seeded.
+    UNSEEDED = enum.auto()
+    #: Data that both runs read.
+    DATA = enum.auto()
+    #: Code that ran, or a setting that it is known to use.
+    USED = enum.auto()
+    #: A package that was imported, or something that is known to change numbers.
+    NUMERIC = enum.auto()
+    #: Nothing speaks for it or against it.
+    UNKNOWN = enum.auto()
+    #: It seems only to name the run, or to say what is printed.
+    REPORTING = enum.auto()
+    #: Comments and layout.
+    COSMETIC = enum.auto()
+
+
+class SetupPart(NamedTuple):
+    """One part of a Setup, such as a package. A file or input is named by its absolute path."""
+
+    kind: str
+    name: str
+
+
+#: New values for parts of a Setup. None removes the part.
+Edits = Mapping[SetupPart, Any]
 
 
 class Commit(NamedTuple):
@@ -43,7 +60,8 @@ class Change(NamedTuple):
     A Change is a suspect unless there is evidence against it, which `cleared` then gives.
     """
 
-    kind: Kind
+    #: `analysis/changes/kinds` has a file for each kind.
+    kind: str
     name: str
     a: Any
     b: Any
@@ -56,6 +74,18 @@ class Change(NamedTuple):
     patch: str | None = None
     #: An edit of comments or layout. It explains nothing, unless a program reads its own text.
     cosmetic: bool = False
+    suspicion: Suspicion = Suspicion.USED
+    #: What to replace in Setup A to apply the Change. Empty if it cannot be applied, as with a GPU.
+    edits: Edits = {}
+
+    @staticmethod
+    def transient_fields() -> tuple[str, ...]:
+        return "suspicion", "edits"
+
+    @property
+    def all_edits(self) -> Edits:
+        """Its own edits, and those of its effects."""
+        return {k: v for change in (*self.effects, self) for k, v in change.edits.items()}
 
     @property
     def could_explain(self) -> bool:

@@ -2,7 +2,8 @@
 
 Decoding follows a class's type hints. Unknown keys are passed over and missing ones take their
 defaults, so a field can be added without a new format number. Where no one default is right, the
-class has a static method `migrate`, which is given the stored object first.
+class has a static method `migrate`, which is given the stored object first. Fields
+that a static method `transient_fields` names are neither written nor read.
 """
 
 import functools
@@ -39,10 +40,11 @@ def encode(value: Any, *, defaults: bool = True) -> Any:
     if not hasattr(value, "_fields"):
         return [encode(item, defaults=defaults) for item in value]
     left_out = {} if defaults else value._field_defaults
+    transient: tuple[str, ...] = getattr(value, "transient_fields", tuple)()
     return {
         name: encode(item, defaults=defaults)
         for name, item in zip(value._fields, value, strict=True)
-        if name not in left_out or item != left_out[name]
+        if name not in transient and (name not in left_out or item != left_out[name])
     }
 
 
@@ -165,7 +167,8 @@ def _decoder(hint: Any) -> _Decoder:
 
 
 def _record_decoder(cls: Any) -> _Decoder:
-    hints = typing.get_type_hints(cls)
+    transient: tuple[str, ...] = getattr(cls, "transient_fields", tuple)()
+    hints = {k: hint for k, hint in typing.get_type_hints(cls).items() if k not in transient}
     fields: dict[str, _Decoder] = {}  # Filled on first use, since a record may hold its own kind.
     required = [name for name in cls._fields if name not in cls._field_defaults]
     migrate = getattr(cls, "migrate", lambda data: data)

@@ -27,6 +27,9 @@ class File(NamedTuple):
             return "link"
         return "executable" if self.mode & stat.S_IXUSR else "file"
 
+    def has_content_of(self, other: "File") -> bool:
+        return (self.hash, self.kind) == (other.hash, other.kind)
+
 
 #: Files by their path within the folder.
 Manifest = dict[str, File]

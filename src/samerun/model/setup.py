@@ -102,6 +102,12 @@ class Input(NamedTuple):
     #: Of a `.env` file: the names that are no secrets, which alone the fingerprint covers. A
     #: reader fills in the values that the run had in its variables.
     settings: dict[str, str | None] = {}
+    #: Of a saved folder: the files that `manifest` lists. A reader fills them in.
+    saved_files: Manifest = {}
+
+    @staticmethod
+    def transient_fields() -> tuple[str, ...]:
+        return ("saved_files",)
 
 
 class Output(NamedTuple):
@@ -176,6 +182,8 @@ class Program(NamedTuple):
     #: False for pip, a compiler's worker and the like, which run no code of a source.
     runs_own_code: bool = True
     started: float = 0.0
+    #: It stepped an optimizer, or wrapped a model.
+    has_trained: bool = False
 
     def matches(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
         """Whether a process runs the same script in the same role. Its arguments may differ."""
@@ -208,8 +216,6 @@ class Setup(NamedTuple):
     #: Each source's files, by the source's path. A source whose list is lost has no entry.
     manifests: dict[str, Manifest] = {}
     inputs: tuple[Input, ...] = ()
-    #: The files of each saved folder among the inputs, by `Input.manifest`.
-    input_manifests: dict[str, Manifest] = {}
     #: Where the command writes. A Trial must not find today's files there.
     outputs: tuple[Output, ...] = ()
     #: Folders near the project's root, and folders that it wrote in, that were there at its start.

@@ -1,5 +1,6 @@
 """Opens stored runs."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from ..model.gap import Gap
 from ..model.journal import Journal, JournalEntry
 from ..model.manifest import Manifest, load_manifest
 from ..model.run import Attempt, Run
-from ..model.setup import Source
+from ..model.setup import Input, Source
 from ..probes.process import liveness
 from ..probes.project import find_store
 from ..store import catalog
@@ -76,7 +77,7 @@ def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
             if with_files
             else lambda *_: None,
         )
-        attempts.append(attempt)
+        attempts.append(_with_saved_files(attempt, objects) if with_files else attempt)
     return StoredRun(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
 
 
@@ -97,6 +98,19 @@ def _load_manifest(objects: ObjectStore, source: Source, gaps: list[Gap]) -> Man
     except (FormatError, NewerFormatError) as error:
         gaps.append(Gap("source", f"the list of {source.name}'s files", str(error)))
         return None
+
+
+def _with_saved_files(attempt: Attempt, objects: ObjectStore) -> Attempt:
+    """Fills in the files of the saved folders among the inputs. A lost list stays empty."""
+
+    def filled(item: Input) -> Input:
+        with contextlib.suppress(FormatError, NewerFormatError):
+            if item.manifest:
+                return item._replace(saved_files=load_manifest(objects.get(item.manifest)))
+        return item
+
+    inputs = tuple(map(filled, attempt.setup.inputs))
+    return attempt._replace(setup=attempt.setup._replace(inputs=inputs))
 
 
 def missing_content(stored: StoredRun) -> Iterable[Gap]:

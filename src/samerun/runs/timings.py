@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from ..analysis.changes import find_changes
+from ..analysis.changes.pair import SetupPair
 from ..analysis.metrics.names import suggests_measurement, suggests_result
 from ..analysis.results.compare import compare_results
 from ..analysis.results.differences import metric_kind
@@ -92,7 +93,7 @@ def _have_same_setup(a: StoredRun, b: StoredRun) -> bool:
     if a.run.last.setup.command[1:] != b.run.last.setup.command[1:]:
         return False
     old, new = (read_run(stored.folder).run.last for stored in (a, b))
-    changes = find_changes(old, new, code=(used_code_of(a, old),))
+    changes = find_changes(SetupPair.of(old, new, code=(used_code_of(a, old),)))
     return not any(change.suspect for change in changes)
 
 

@@ -8,7 +8,7 @@ from ..model.change import Change
 from ..model.gap import Gap
 from ..model.paths import absolute, is_within
 from ..model.run import Attempt
-from ..model.setup import canonical_name
+from ..model.setup import Setup, canonical_name
 
 _DENIED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open).*$")
 _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|not found|does not exist).*$")
@@ -54,7 +54,7 @@ def _fixes(
     for name in re.findall(r"KeyError: '(\w+)'", tail):
         if name in recorded.setup.variables:
             yield f"{name} belonged to that terminal or job; give it with --env {name}=VALUE"
-    for path in filter(exists, missing_paths(recorded, tail)):
+    for path in filter(exists, missing_paths(recorded.setup, tail)):
         if any(is_within(path, source.path) for source in recorded.setup.sources):
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
     if "EOFError" in tail and not recorded.setup.stdin:
@@ -71,9 +71,9 @@ def _fixes(
     yield "look into it in a folder that stays: --into DIR --no-run"
 
 
-def missing_paths(attempt: Attempt, tail: str) -> list[str]:
+def missing_paths(setup: Setup, tail: str) -> list[str]:
     """Paths that it said were not there."""
-    return _paths(_NOT_FOUND, tail, attempt.setup.cwd or "/")
+    return _paths(_NOT_FOUND, tail, setup.cwd or "/")
 
 
 def refusals(tried: Attempt, tail: str) -> list[str]:

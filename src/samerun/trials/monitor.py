@@ -26,11 +26,12 @@ class TrialMonitor:
         steps: int | None,
         rules: ComparisonRules,
         repeats: TimingClassifier,
+        scrape: tuple[str, ...],
     ) -> None:
         """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
-        self._stored, self._scrape = stored, attempt.setup.scrape
+        self._stored, self._scrape = stored, scrape
         self._rules, self._repeats = rules, repeats
-        recorded = result_of(stored, attempt.setup.scrape, attempt)
+        recorded = result_of(stored, scrape, attempt)
         self._metrics, weights = judged_metrics(recorded, rules), recorded.weights
         self._is_partial = steps is not None or attempt.ending.is_cut_short
         if steps is not None and (last := max(last_step(own) or 0 for own in weights.values())):
@@ -55,7 +56,7 @@ class TrialMonitor:
 
     @property
     def steps(self) -> int | None:
-        """How far the Result goes, in the steps that a referee is given."""
+        """How far the Result goes, in the steps that a monitor is given."""
         logged = count_steps(self._metrics) if self._metrics else None
         return max(self._ends.values(), default=None) or logged
 

@@ -1,4 +1,4 @@
-"""Gets Jobs done by an executor: hands them over, follows them, and tries lost ones again."""
+"""Runs Trials through an executor: submits them, follows them, and retries lost ones."""
 
 import contextlib
 import json
@@ -7,11 +7,11 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..model.errors import BuildError, SamerunError
 from ..model.progress import Progress
-from ..model.resources import ExecutorSettings, Resources
+from ..model.resources import ExecutorName, ExecutorSettings, Resources
 from ..probes.process.variables import inherited_variables
 from ..record.core.launch_context import BOOT_FOLDER, without_recorder
 from ..store import cleaning
@@ -22,177 +22,186 @@ from .executors import open_executor
 from .executors.base import Executor, TaskExit, not_shared_error
 from .executors.node import Task
 from .sandbox.build import provided
-from .worker.main import UNWRITTEN
-from .worker.perform import Job, Outcome, Watch, unbuilt
+from .trial import Trial, TrialResult
 from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
-from .worker.task_folder import Order, Status, TaskFolder
+from .worker.task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
-#: How many Jobs an executor is handed at once, unless the placement says otherwise.
-_JOBS = 256
+#: How many Trials an executor is given at once, unless its settings say otherwise.
+_MAX_SUBMITTED = 256
+_OnStatus = Callable[[int, WorkerStatus], bool]
 
 
 @dataclass
-class _Placed:
+class _Submitted:
     index: int
-    job: Job
-    ticket: TaskFolder
-    #: It keeps the Job's environment from being pruned.
-    hold: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    trial: Trial
+    files: TaskFolder
+    #: It keeps the Trial's environment from being pruned.
+    hold: contextlib.ExitStack
     tries: int = 1
-    warnings_passed_on: int = 0
+    warnings_shown: int = 0
 
 
-class Pool:
-    def __init__(
-        self, executor: Executor, placement: ExecutorSettings, folder: str, progress: Progress
-    ) -> None:
-        self._executor, self._placement = executor, placement
-        self._folder, self._audience = folder, progress
+class Pool(contextlib.ExitStack):
+    """The `TrialRunner`. It connects to a cluster on first use, and cancels all when it exits."""
+
+    def __init__(self, settings: ExecutorSettings, progress: Progress) -> None:
+        super().__init__()
+        self._settings, self._progress = settings, progress
         self._variables = without_recorder(inherited_variables())
         self._variables["SAMERUN_CACHE_DIR"] = cache_folder() or ""
-        self._placed: dict[str, _Placed] = {}
+        #: Each executor that has been opened, with the folder for its tasks.
+        self._opened: dict[ExecutorName, tuple[Executor, str]] = {}
+        self._in_use = settings.executor
+        self._submitted: dict[str, _Submitted] = {}
+
+    @property
+    def executor(self) -> ExecutorName:
+        return self._settings.executor
 
     def check(self, resources: Resources) -> None:
-        """Raises a `SamerunError` if no node could ever meet them."""
-        self._executor.check(resources)
+        self._open(self.executor)[0].check(resources)
 
-    def run(self, job: Job, has_seen_enough: Watch = lambda _: False) -> Outcome:
-        """One Job, whose progress goes to the audience."""
-
-        def follow(_: int, status: Status) -> bool:
+    def run(
+        self, trial: Trial, should_stop: Callable[[str], bool] = lambda _: False
+    ) -> TrialResult:
+        def on_status(_: int, status: WorkerStatus) -> bool:
             if status.folder is None:
-                self._audience.update(status.what, status.done, status.total)
-            return status.folder is not None and has_seen_enough(status.folder)
+                self._progress.update(status.what, status.done, status.total)
+            return status.folder is not None and should_stop(status.folder)
 
         try:
-            with provided(job.trial, self._audience) as trial:
-                if self._placement.executor != "local":
-                    self._audience.update(f"Waiting for {self._placement.executor.title()}")
-                ((_, outcome),) = self.run_all([job._replace(trial=trial)], follow)
-                return outcome
+            with provided(trial, self._progress) as trial:
+                if self.executor != "local" and not trial.is_local:
+                    self._progress.update(f"Waiting for {self.executor.title()}")
+                ((_, result),) = self._run_all([trial], on_status)
+                return result
         except BuildError as error:
-            return unbuilt(error, Outcome())
+            return TrialResult().with_error(error)
 
     def run_all(
-        self, jobs: Sequence[Job], follow: Callable[[int, Status], bool]
-    ) -> Iterator[tuple[int, Outcome]]:
-        """Each Job's index and outcome, as it ends. `follow` can stop one by returning True.
+        self, trials: Sequence[Trial], should_stop: Callable[[int, str], bool] = lambda *_: False
+    ) -> Iterator[tuple[int, TrialResult]]:
+        """The Trials of an earlier call that was not read to its end are cancelled."""
+        return self._run_all(
+            trials, lambda index, status: bool(status.folder and should_stop(index, status.folder))
+        )
 
-        The Jobs of an earlier call that was not followed to its end are cancelled.
-        """
-        self.cancel()
-        waiting, next_look = deque(enumerate(jobs)), 0.0
-        while waiting or self._placed:
-            while waiting and len(self._placed) < (self._placement.jobs or _JOBS):
-                index, job = waiting.popleft()
+    def _run_all(
+        self, trials: Sequence[Trial], on_status: _OnStatus
+    ) -> Iterator[tuple[int, TrialResult]]:
+        self._cancel()
+        self._in_use = "local" if all(trial.is_local for trial in trials) else self.executor
+        executor, _ = self._open(self._in_use)
+        waiting, next_look = deque(enumerate(trials)), 0.0
+        while waiting or self._submitted:
+            while waiting and len(self._submitted) < (self._settings.jobs or _MAX_SUBMITTED):
+                index, trial = waiting.popleft()
                 try:
-                    self._place(index, job)
+                    with contextlib.ExitStack() as hold:
+                        trial = hold.enter_context(provided(trial, self._progress))
+                        self._submit(index, trial, hold)
                 except BuildError as error:
-                    yield index, unbuilt(error, Outcome())
-            for folder, end in self._executor.wait(MIN_PAUSE_S).items() if self._placed else ():
-                index = self._placed[folder].index
-                if outcome := self._collect(self._placed[folder], end):
-                    yield index, outcome
+                    yield index, TrialResult().with_error(error)
+            for folder, end in executor.wait(MIN_PAUSE_S).items() if self._submitted else ():
+                index = self._submitted[folder].index
+                if result := self._collect(self._submitted[folder], end):
+                    yield index, result
             if (began := time.monotonic()) >= next_look:
-                for one in self._placed.values():
-                    self._look_at(one, follow)
+                for one in self._submitted.values():
+                    self._look_at(one, on_status)
                 next_look = began + PAUSE_PER_LOOK * (time.monotonic() - began)
 
-    def cancel(self) -> None:
+    def _open(self, name: ExecutorName) -> tuple[Executor, str]:
+        if name not in self._opened:
+            folder = self.enter_context(workspace.new_workspace("trials"))
+            settings = self._settings._replace(executor=name)
+            executor = open_executor(settings, folder, self._progress.warn)
+            self._opened[name] = self.enter_context(contextlib.closing(executor)), folder
+            self.callback(self._cancel)
+        return self._opened[name]
+
+    def _cancel(self) -> None:
         """End all that is under way. What has finished stays."""
-        if self._placed:
-            self._executor.cancel()
-        for one in list(self._placed.values()):
+        if self._submitted:
+            self._opened[self._in_use][0].cancel()
+        for one in list(self._submitted.values()):
             with one.hold:
                 self._withdraw(one)
 
-    def _place(self, index: int, job: Job) -> None:
-        with contextlib.ExitStack() as hold:
-            job = job._replace(trial=hold.enter_context(provided(job.trial, self._audience)))
-            self._submit(_Placed(index, job, TaskFolder.new(self._folder), hold.pop_all()))
-
-    def _submit(self, one: _Placed) -> None:
-        job, ticket = one.job, one.ticket
-        self._placed[ticket.folder] = one
-        secrets = {"secrets": dict(job.trial.secrets), "variables": dict(job.trial.variables)}
-        trial = job.trial._replace(secrets={}, variables={})
+    def _submit(self, index: int, trial: Trial, hold: contextlib.ExitStack, tries: int = 1) -> None:
+        executor, folder = self._opened[self._in_use]
+        files = TaskFolder.new(folder)
+        self._submitted[files.folder] = _Submitted(index, trial, files, hold.pop_all(), tries)
         data = tuple(filter(os.path.exists, (*trial.objects, *trial.inputs.values())))
-        ticket.write(Order(job._replace(trial=trial), self._placement.executor, data))
-        variables = {k: v for k, v in self._variables.items() if k not in job.hidden}
-        variables[UNWRITTEN] = json.dumps(secrets)
-        command = (sys.executable, "-I", *python_calling("trials.worker.main", ticket.folder))
-        task = Task(ticket.folder, job.name, command, variables, ticket.log, _shared(job, ticket))
-        self._executor.submit(task, job.resources)
+        files.write(WorkerRequest(trial._replace(secrets={}, variables={}), self._in_use, data))
+        variables = {k: v for k, v in self._variables.items() if k not in trial.hidden_variables}
+        secrets = {"secrets": dict(trial.secrets), "variables": dict(trial.variables)}
+        task = Task(
+            folder=files.folder,
+            name=trial.name,
+            command=(sys.executable, "-I", *python_calling("trials.worker.main", files.folder)),
+            variables={**variables, SECRETS_VARIABLE: json.dumps(secrets)},
+            log=files.log,
+            shared=_shared_paths(trial, files),
+        )
+        executor.submit(task, trial.resources)
 
-    def _look_at(self, one: _Placed, follow: Callable[[int, Status], bool]) -> None:
+    def _look_at(self, one: _Submitted, on_status: _OnStatus) -> None:
         if (status := self._status(one)) is None:
             return
         try:
-            if follow(one.index, status) and status.folder:
-                one.ticket.ask_to_stop(status.folder)
+            if on_status(one.index, status) and status.folder:
+                one.files.ask_to_stop(status.folder)
         except (SamerunError, OSError):
-            # A worker removes a run whose command cannot start. Its outcome will say so.
+            # A worker removes a run whose command cannot start. Its result will say so.
             if status.folder is None or os.path.isdir(status.folder):
                 raise
 
-    def _status(self, one: _Placed) -> Status | None:
-        if status := one.ticket.read(Status):
-            for warning in status.warnings[one.warnings_passed_on :]:
-                self._audience.warn(warning)
-            one.warnings_passed_on = len(status.warnings)
+    def _status(self, one: _Submitted) -> WorkerStatus | None:
+        if status := one.files.read(WorkerStatus):
+            for warning in status.warnings[one.warnings_shown :]:
+                self._progress.warn(warning)
+            one.warnings_shown = len(status.warnings)
         return status
 
-    def _collect(self, one: _Placed, end: TaskExit) -> Outcome | None:
+    def _collect(self, one: _Submitted, end: TaskExit) -> TrialResult | None:
         """None if its worker was lost, and it has been submitted again."""
-        status, how = self._status(one), ": ".join(filter(None, (end.how, one.ticket.last_words())))
+        status, retries = self._status(one), self._settings.retries
+        how = ": ".join(filter(None, (end.how, one.files.last_log_line())))
         with one.hold:
-            if outcome := self._withdraw(one):
-                if status and outcome.folder and not os.path.isdir(outcome.folder):
-                    raise not_shared_error(status.host, "this host's store", one.job.trial.store)
-                return outcome
+            if result := self._withdraw(one):
+                if status and result.folder and not os.path.isdir(result.folder):
+                    raise not_shared_error(status.host, "this host's store", one.trial.store)
+                return result
             if end.is_final:
-                return Outcome(problem=how)
-            if one.tries > self._placement.retries:
+                return TrialResult(problem=how)
+            if one.tries > retries:
                 times = "once" if one.tries == 1 else f"{one.tries} times"
-                return Outcome(problem=f"its worker was lost {times} ({how})")
-            retry = f"retry {one.tries} of {self._placement.retries}"
-            self._audience.warn(f"{one.job.name} lost its worker ({how}); {retry}")
-            ticket = TaskFolder.new(self._folder)
-            self._submit(_Placed(one.index, one.job, ticket, one.hold.pop_all(), one.tries + 1))
+                return TrialResult(problem=f"its worker was lost {times} ({how})")
+            retry = f"retry {one.tries} of {retries}"
+            self._progress.warn(f"{one.trial.name} lost its worker ({how}); {retry}")
+            self._submit(one.index, one.trial, one.hold, one.tries + 1)
             return None
 
-    def _withdraw(self, one: _Placed) -> Outcome | None:
-        """Where there is no outcome, the run that was begun goes too: it is evidence of nothing."""
-        del self._placed[one.ticket.folder]
-        status, outcome = one.ticket.read(Status), one.ticket.read(Outcome)
-        if outcome is None and status and status.folder:
+    def _withdraw(self, one: _Submitted) -> TrialResult | None:
+        """Where there is no result, the run that was begun goes too: it is evidence of nothing."""
+        del self._submitted[one.files.folder]
+        status, result = one.files.read(WorkerStatus), one.files.read(TrialResult)
+        if result is None and status and status.folder:
             with contextlib.suppress(OSError):  # A worker that is cut off may still write there.
                 cleaning.remove(status.folder)
-        workspace.remove_tree(one.ticket.folder)
-        return outcome
+        workspace.remove_tree(one.files.folder)
+        return result
 
 
-def _shared(job: Job, ticket: TaskFolder) -> dict[str, str]:
+def _shared_paths(trial: Trial, files: TaskFolder) -> dict[str, str]:
     paths = {
-        "the cache": ticket.folder,
-        "the store": Store(job.trial.store).runs,
+        "the cache": files.folder,
+        "the store": Store(trial.store).runs,
         "samerun": BOOT_FOLDER,
         "samerun's Python": sys.executable,
-        "the Trial's Python": job.trial.built and job.trial.built.python.executable,
-        "the folder of --into": job.into and os.path.dirname(job.into),
+        "the trial's Python": trial.built and trial.built.python.executable,
+        "the folder of --into": trial.into and os.path.dirname(trial.into),
     }
     return {what: path for what, path in paths.items() if path}
-
-
-@contextlib.contextmanager
-def open_pool(placement: ExecutorSettings, progress: Progress) -> Iterator[Pool]:
-    """Whatever still runs at the end is cancelled."""
-    with (
-        workspace.new_workspace("trials") as folder,
-        contextlib.closing(open_executor(placement, folder, progress.warn)) as executor,
-    ):
-        pool = Pool(executor, placement, folder, progress)
-        try:
-            yield pool
-        finally:
-            pool.cancel()

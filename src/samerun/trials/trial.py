@@ -1,41 +1,110 @@
-"""What is asked of a Trial."""
+"""A Trial, what comes of it, and the runner that workflows give it to."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ..environments.build import BuiltEnvironment
-from ..model.run import Attempt
-from ..model.setup import Python
+from ..model.change import Change
+from ..model.errors import BuildError
+from ..model.gap import Gap
+from ..model.resources import Resources
+from ..model.setup import Python, Setup
+from ..probes.process.variables import inherited_variables
+from ..redaction.redactor import Redactor
 
 
 class Trial(NamedTuple):
-    """Plain values only, so that it can be sent to whatever runs it."""
+    """A Setup to build, run and record. Plain values only, so that it can be sent to a node."""
 
-    #: Its Setup is what to build; its outputs say where the command is going to write.
-    attempt: Attempt
-    #: The `objects` folders that hold the attempt's files.
+    setup: Setup
+    #: The `objects` folders that hold the Setup's files.
     objects: tuple[str, ...]
     #: The store for the new run, and the run that this one is linked to.
     store: str
     parent: str | None = None
-    #: Requirements and variables that replace the recorded ones.
+    #: The progress display and a cluster's queue show it.
+    name: str = "trial"
+
+    # What to change or add.
+    #: Requirements and variables that replace the Setup's.
     requirements: tuple[str, ...] = ()
     variables: Mapping[str, str] = {}
     #: The values of redacted arguments, by the name of their option.
     secrets: Mapping[str, str] = {}
-    #: Where files and folders are to be found now, by the absolute path that the run knew.
+    #: Where files and folders are to be found now, by the absolute path that the Setup has.
     inputs: Mapping[str, str] = {}
     #: Another place in which to look for the project's data, such as a colleague's own clone.
     project_now: str | None = None
+    #: Files that a suite's `prepare` wrote outside the project, each with where it lies.
+    prepared_files: Mapping[str, str] = {}
+    #: An environment to use as it is, in place of building one.
+    python: Python | None = None
+
+    # What it may do.
     #: Paths outside its folder that it may write to.
     writable: tuple[str, ...] = ()
     allow_network: bool = False
-    #: Entries of caches that it has turned out to need, and that are therefore not hidden.
-    downloads: tuple[str, ...] = ()
-    #: Files that its view is to have, each with where it lies.
-    handed_on: Mapping[str, str] = {}
-    #: An environment to use as it is, in place of building one.
-    python: Python | None = None
+    #: The names of variables that must not reach it.
+    hidden_variables: tuple[str, ...] = ()
+
+    # Where and how to run it.
+    resources: Resources = Resources()
+    #: It runs on this machine, whichever executor the others use.
+    is_local: bool = False
+    #: A folder to build in and keep, and whether to go on and run the command.
+    into: str | None = None
+    runs: bool = True
+    #: The key under which to cache its result, and plain data to keep with that.
+    cache_key: str | None = None
+    cache_metadata: dict[str, Any] = {}
+
+    # The pool and the worker fill these in.
     #: The environment that was built for it, and the packages that moved for its `requirements`.
     built: BuiltEnvironment | None = None
     moved: tuple[str, ...] = ()
+    #: Entries of caches that it has turned out to need, and that are therefore not hidden.
+    downloads: tuple[str, ...] = ()
+
+
+class TrialResult(NamedTuple):
+    """`validity.find_problem` says whether its run counts."""
+
+    #: The new run's folder, and the end of all that it printed.
+    folder: str | None = None
+    tail: str = ""
+    #: Why there is no run, and what might help.
+    problem: str | None = None
+    fix: str | None = None
+    is_timed_out: bool = False
+    #: How it differed from the Setup, because that was asked for or could not be helped.
+    asked: tuple[Change, ...] = ()
+    unrestored: tuple[Change, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    #: Its command less any secret, and its environment's prefix as its record spells that.
+    command: tuple[str, ...] = ()
+    prefix: str = ""
+    #: Of one whose folder is kept: where each file lies that it wrote to its view.
+    written: dict[str, str] = {}
+
+    def with_error(self, error: BuildError) -> "TrialResult":
+        redactor = Redactor()
+        redactor.variables(inherited_variables())
+        return self._replace(problem=redactor.text(str(error)), fix=error.fix)
+
+
+class TrialRunner(Protocol):
+    """`Pool` is the real one. `should_stop` is given the folder of a run while that goes on."""
+
+    @property
+    def executor(self) -> str:
+        """Where the Trials run: `local`, `ray` or `slurm`."""
+
+    def check(self, resources: Resources) -> None:
+        """Raises a `SamerunError` if no node could ever meet them."""
+
+    def run(self, trial: Trial, should_stop: Callable[[str], bool] = ...) -> TrialResult: ...
+
+    def run_all(
+        self, trials: Sequence[Trial], should_stop: Callable[[int, str], bool] = ...
+    ) -> Iterator[tuple[int, TrialResult]]:
+        """Runs them side by side, and gives each one's index and result as it ends."""

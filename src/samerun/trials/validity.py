@@ -1,28 +1,63 @@
-"""Whether a Trial did what its record did, so that its numbers are its own."""
+"""Whether a Trial counts: it ran its own code, all of it, and computed its own numbers."""
 
+import os
+import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from ..analysis.changes.kinds import arguments, inputs
-from ..analysis.changes.pair import Pair
 from ..analysis.default_settings import default_settings
-from ..model.change import Change
-from ..model.paths import is_within, program_of
+from ..model.paths import SHELL_SUFFIXES, is_within, program_of
 from ..model.run import Attempt
+from ..model.setup import Setup
+from ..record.files.shell_scripts import SHELLS
+from ..runs.open import StoredRun
+from ..runs.result import damage_of
+from .trial import TrialResult
 
-_STAY = "make the script's paths relative, and choose the environment outside it"
+_STAY_INSIDE = "make the script's paths relative, and choose the environment outside it"
+_NO_SETUP = Setup()
 
 
-class Doubt(NamedTuple):
-    problem: str
+class TrialProblem(NamedTuple):
+    #: `failed` is about the command as a whole, and `step-failed` about a program within it.
+    kind: Literal[
+        "not-run", "left-sandbox", "timeout", "damaged", "failed", "step-failed", "incomplete"
+    ]
+    what: str
     fix: str | None = None
+    #: Of one that failed: the exception, or else the last line that it printed.
+    error: str | None = None
 
 
-def straying(tried: Attempt, prefix: str) -> Doubt | None:
-    """`prefix` is that of the Trial's environment, as its record spells it."""
+def find_problem(
+    result: TrialResult,
+    stored: StoredRun | None,
+    *,
+    setup: Setup = _NO_SETUP,
+    recorded: Sequence[Attempt] = (),
+    was_stopped: bool = False,
+) -> TrialProblem | None:
+    """The first reason for which a Trial does not count. `stored` is its run.
+
+    If the Trial repeats earlier runs, `recorded` are these and `setup` is what it was given. One
+    that `was_stopped` on purpose is not blamed for how it ended.
+    """
+    if stored is None:
+        return TrialProblem("not-run", str(result.problem), result.fix)
+    tried = stored.run.last
+    problems = [_left_sandbox(tried, result.prefix)]
+    if not was_stopped:
+        problems += [_bad_ending(result, stored), _killed_step(tried, recorded)]
+    problems += [_failed_step(tried, recorded), _old_output_read(tried, setup)]
+    if recorded:
+        problems.append(_missing_program(tried, recorded, was_stopped=was_stopped))
+    return next((problem for found in problems for problem in found), None)
+
+
+def _left_sandbox(tried: Attempt, prefix: str) -> Iterator[TrialProblem]:
     if tried.left_sandbox:
-        return Doubt(tried.left_sandbox, _STAY)
+        yield TrialProblem("left-sandbox", tried.left_sandbox, _STAY_INSIDE)
     # The recorder's own check cannot work in a Python that it could not enter.
     python = tried.setup.python
     if (
@@ -30,42 +65,93 @@ def straying(tried: Attempt, prefix: str) -> Doubt | None:
         and python.prefix != prefix
         and (tried.processes[0].runs_own_code or not tried.setup.watched)
     ):
-        return Doubt(f"the command chose another environment, {python.prefix}", _STAY)
-    return None
+        what = f"the command chose another environment, {python.prefix}"
+        yield TrialProblem("left-sandbox", what, _STAY_INSIDE)
 
 
-def hollowness(recorded: Attempt, tried: Attempt, *, is_whole: bool) -> Doubt | None:
-    """A script may go on after a step has failed, and print the recorded run's own results."""
-    if tried.setup.python is None:
-        return Doubt("no Python of the rebuilt environment was seen to run")
-    failed = Counter(program_of(p.command) for p in tried.processes if p.error)
-    failed -= Counter(program_of(p.command) for p in recorded.processes if p.error)
+def _bad_ending(result: TrialResult, stored: StoredRun) -> Iterator[TrialProblem]:
+    tried, ending = stored.run.last, stored.run.last.ending
+    if result.is_timed_out:
+        yield TrialProblem("timeout", "it ran past its time limit")
+    for gap in damage_of(stored, [tried]):
+        yield TrialProblem("damaged", f"its record is damaged: {gap.why}")
+    if ending.status != "finished":
+        said = filter(None, (ending.error, *map(str.strip, reversed(result.tail.splitlines()))))
+        error = None if ending.signal else next(said, None)
+        error = error and re.sub(r"/[^\s'\"]*/site-packages/", "", error)
+        yield TrialProblem("failed", _how_it_failed(tried), error=error)
+
+
+def _how_it_failed(tried: Attempt) -> str:
+    ending = tried.ending
+    errors = (ending.error, *(p.error for p in tried.processes if p.runs_own_code))
+    if tried.blocked_writes:
+        path = tried.blocked_writes[-1]
+        return f"it was kept from writing to {path}, which is not in its own folder"
+    if error := next(filter(None, errors), None):
+        return f"it failed with {error}"
+    if ending.signal:
+        return f"it was killed by signal {ending.signal}"
+    return f"it failed with exit code {ending.exit_code}" if ending.exit_code else "it crashed"
+
+
+def _failed_step(tried: Attempt, recorded: Sequence[Attempt]) -> Iterator[TrialProblem]:
+    """A script may go on after a step has failed, and print results that are not its own.
+
+    What failed in a record too is excused. With no record, only the user's own programs count.
+    """
+    failures = Counter(program_of(p.command) for p in tried.processes if p.error)
+    for attempt in recorded:
+        failures -= Counter(program_of(p.command) for p in attempt.processes if p.error)
     for process in tried.processes:
-        if process.error and program_of(process.command) in failed:
-            return Doubt(f"{program_of(process.command)} failed with {process.error}")
-    stale = {o.path for o in recorded.setup.outputs} - {i.path for i in recorded.setup.inputs}
-    defaults = default_settings(recorded)
+        program = program_of(process.command)
+        if process.error and program in failures and (recorded or process.runs_own_code):
+            yield TrialProblem("step-failed", f"{program} failed with {process.error}")
+
+
+def _killed_step(tried: Attempt, recorded: Sequence[Attempt]) -> Iterator[TrialProblem]:
+    """A shell goes on after a step was killed, unless it is told otherwise."""
+
+    def killed(attempt: Attempt) -> str | None:
+        main = next((process for process in attempt.processes if process.runs_own_code), None)
+        return program_of(main.command) if main and not main.has_ended else None
+
+    launched = os.path.basename(tried.setup.command[0]) if tried.setup.command else ""
+    is_shell = launched in SHELLS or launched.endswith(SHELL_SUFFIXES)
+    if is_shell and tried.setup.watched and killed(tried) not in (None, *map(killed, recorded)):
+        yield TrialProblem("step-failed", f"{killed(tried)} was killed, and the shell went on")
+
+
+def _old_output_read(tried: Attempt, setup: Setup) -> Iterator[TrialProblem]:
+    outputs = {output.path for output in setup.outputs} - {item.path for item in setup.inputs}
+    defaults = default_settings(setup)
     for item in tried.setup.inputs:
-        is_default = item.path in defaults and defaults[item.path] == item.fingerprint
         is_download = any(is_within(item.path, folder) for folder in tried.downloads)
-        if item.path in stale and item.via == "read" and not is_default and not is_download:
-            if item.path in defaults:
-                problem = f"the content of {item.path} has changed since the run first wrote it"
-                return Doubt(problem, "undo the edit, or have the library write it anew")
-            return Doubt(f"it read {item.path}, which is the recorded run's own output")
-    if is_whole and not recorded.setup.start_number and len(recorded.ranks) == len(tried.ranks):
-        ran = {program_of(process.command) for process in tried.processes}
-        for process in recorded.processes:
-            is_owed = process.is_rank or not recorded.is_launched_from_outside
-            if is_owed and process.runs_own_code and program_of(process.command) not in ran:
-                return Doubt(f"{program_of(process.command)} ran then, and did not run now")
-    return None
+        if item.path not in outputs or item.via != "read" or is_download:
+            continue
+        if item.path not in defaults:
+            what = f"it read {item.path}, which is the recorded run's own output"
+            yield TrialProblem("incomplete", what)
+        elif item.fingerprint != defaults[item.path]:
+            what = f"the content of {item.path} has changed since the run first wrote it"
+            yield TrialProblem(
+                "incomplete", what, "undo the edit, or have the library write it anew"
+            )
 
 
-def met_on_the_way(recorded: Attempt, tried: Attempt) -> Iterator[Change]:
-    """What shows only in the Trial's record: an input that the script reached by an absolute path
-    of its own, and arguments that a shell script worked out anew."""
-    pair = Pair(recorded, tried)
-    yield from (change for _, change in inputs.changes(pair) if None not in (change.a, change.b))
-    if recorded.setup.command == tried.setup.command:
-        yield from (change for change in arguments.own_changes(pair) if change.suspect)
+def _missing_program(
+    tried: Attempt, recorded: Sequence[Attempt], *, was_stopped: bool
+) -> Iterator[TrialProblem]:
+    """A mix of two records may rightly run other programs than either did."""
+    if tried.setup.python is None:
+        yield TrialProblem("incomplete", "no Python of the rebuilt environment was seen to run")
+    record, *others = recorded
+    if others or was_stopped or record.setup.start_number or len(record.ranks) != len(tried.ranks):
+        return
+    ran = {program_of(process.command) for process in tried.processes}
+    for process in record.processes:
+        is_expected = process.runs_own_code and (
+            process.is_rank or not record.is_launched_from_outside
+        )
+        if is_expected and (program := program_of(process.command)) not in ran:
+            yield TrialProblem("incomplete", f"{program} ran then, and did not run now")

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 from ..analysis.blind_spots import blind_spots
 from ..analysis.changes import find_changes
-from ..analysis.relaunch import as_one_command
+from ..analysis.changes.pair import SetupPair
+from ..analysis.changes.rebuilt import changes_while_running
+from ..analysis.relaunch import runnable_setup
 from ..analysis.variable_names import at_launch
 from ..environments.pinning import requirement_name
 from ..model.change import Change
@@ -14,9 +16,9 @@ from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
 from ..model.paths import absolute, is_within, relative
 from ..model.progress import Progress
-from ..model.resources import ExecutorSettings
 from ..model.result import ComparisonRules, Judgement
 from ..model.run import Attempt, Ending
+from ..model.setup import Setup
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
 from ..runs.current_inputs import is_copy_of
@@ -25,12 +27,10 @@ from ..runs.result import used_code_of
 from ..runs.timings import TimingClassifier
 from ..trials.diagnosis import connection_gaps, likely_fix, refusals
 from ..trials.monitor import TrialMonitor
-from ..trials.pool import open_pool
 from ..trials.resources import resources_of
 from ..trials.sandbox.command import with_secrets
-from ..trials.trial import Trial
-from ..trials.validity import Doubt, hollowness, met_on_the_way, straying
-from ..trials.worker.perform import Job, Outcome, Watch, perform
+from ..trials.trial import Trial, TrialResult, TrialRunner
+from ..trials.validity import find_problem
 from .env.report import active_python
 
 ReplayVerdict = Literal["identical", "close", "diverged", "failed", "unverified"]
@@ -41,7 +41,7 @@ _DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run buil
 _TAIL_LINES = 15
 
 
-class Request(NamedTuple):
+class ReplayOptions(NamedTuple):
     """The options of `samerun replay`, as the user spelled them."""
 
     attempt: int | None = None
@@ -58,7 +58,6 @@ class Request(NamedTuple):
     into: str | None = None
     runs: bool = True
     current_env: bool = False
-    placement: ExecutorSettings = ExecutorSettings()
 
 
 class Replay(NamedTuple):
@@ -88,96 +87,140 @@ class Replay(NamedTuple):
         return self.verdict in ("close", "diverged") and not is_explained
 
 
-def plan_replay(parent: StoredRun, request: Request) -> Trial:
-    """Raises for a mistake in the request. Nothing is run or written."""
-    attempt = parent.run.attempt(request.attempt)
-    if request.current_env and request.requirements:
+def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
+    """Raises for a mistake in the options. Nothing is run or written."""
+    setup, into = parent.run.attempt(options.attempt).setup, options.into
+    if options.current_env and options.requirements:
         raise SamerunError("--with needs an environment of its own; leave out --current-env")
-    if not request.runs and not request.into:
+    if not options.runs and not into:
         raise SamerunError("--no-run needs --into DIR, a folder to leave for you")
-    for path in request.writable:
-        if not os.path.exists(path) and not os.path.isdir(os.path.dirname(os.path.abspath(path))):
-            raise SamerunError(f"--allow-write {path}: neither it nor its folder exists")
-    list(map(requirement_name, request.requirements))
-    with_secrets(attempt.setup.command, request.secrets)
-    rules = (rule for one in parent.run.attempts for rule in one.setup.scrape)
-    scrape = tuple(dict.fromkeys((*rules, *request.scrape)))
+    if into and os.path.lexists(into) and (not os.path.isdir(into) or os.listdir(into)):
+        raise SamerunError(f"--into {into}: give a folder that is new or empty")
+    for requirement in options.requirements:
+        requirement_name(requirement)
+    with_secrets(setup.command, options.secrets)
+    rules = (rule for attempt in parent.run.attempts for rule in attempt.setup.scrape)
     return Trial(
-        attempt._replace(setup=attempt.setup._replace(scrape=scrape)),
-        (parent.objects.path,),
-        find_store().path,
-        parent.run.info.id,
-        request.requirements,
-        request.variables,
-        request.secrets,
-        dict(input_given(text, attempt) for text in request.inputs),
-        project_root(os.getcwd()),
-        # The kernel can only allow what exists, so a new file takes its folder with it.
-        tuple(
-            p if os.path.exists(p) else os.path.dirname(os.path.abspath(p))
-            for p in request.writable
-        ),
-        request.allow_network,
-        python=active_python() if request.current_env else None,
+        setup._replace(scrape=tuple(dict.fromkeys((*rules, *options.scrape)))),
+        objects=(parent.objects.path,),
+        store=find_store().path,
+        parent=parent.run.info.id,
+        name=f"replay {parent.run.label}",
+        requirements=options.requirements,
+        variables=options.variables,
+        secrets=options.secrets,
+        inputs=dict(input_given(text, setup) for text in options.inputs),
+        project_now=project_root(os.getcwd()),
+        python=active_python() if options.current_env else None,
+        writable=tuple(map(_writable_path, options.writable)),
+        allow_network=options.allow_network,
+        is_local=not options.runs,
+        into=into and os.path.realpath(into),
+        runs=options.runs,
     )
 
 
-def input_given(text: str, attempt: Attempt) -> tuple[str, str]:
-    """For an `--input`, the absolute path that the run knew, and where the data lies now.
-
-    A relative path is one within the project, as `show` lists inputs. A copy under another name
-    is known by its content.
-    """
-    name, equals, place = (text, "", "") if os.path.exists(text) else text.partition("=")
-    place, here = os.path.abspath(place if equals else name), project_root(os.getcwd())
-    if not name or not os.path.exists(place):
-        raise SamerunError(f"--input {text}: there is no file or folder {place}")
-    project = attempt.setup.project
-    is_known = project is not None and is_within(place, project.path)
-    path = attempt.setup.absolute(name if equals else place if is_known else relative(place, here))
-    if any(is_within(source.path, path) for source in attempt.setup.sources):
-        raise SamerunError(f"--input {text}: that holds the run's code; name the data within it")
-    recorded = {attempt.setup.absolute(item.path): item for item in attempt.setup.inputs}
-    if not equals and path not in recorded:
-        copied = (known for known, i in recorded.items() if not i.kept and is_copy_of(i, place))
-        path = next(copied, path)
-    return absolute(path, "/"), place
-
-
-def replay(parent: StoredRun, trial: Trial, request: Request, progress: Progress) -> Replay:
-    repeats = TimingClassifier(request.rules, trial.attempt.setup.scrape)
-    monitor = TrialMonitor(parent, trial.attempt, request.steps, request.rules, repeats)
-    gaps = (*monitor.recorded.gaps, *_gaps_of(parent, trial.attempt))
-    result = Replay(parent, trial.attempt, gaps=tuple(dict.fromkeys(gaps)))
-    if request.runs and of_kind(gaps, "damaged"):
+def replay(
+    parent: StoredRun, trial: Trial, options: ReplayOptions, runner: TrialRunner, progress: Progress
+) -> Replay:
+    """Runs the Trial that `plan_replay` gave, and judges it."""
+    recorded, scrape = parent.run.attempt(options.attempt), trial.setup.scrape
+    timings = TimingClassifier(options.rules, scrape)
+    monitor = TrialMonitor(parent, recorded, options.steps, options.rules, timings, scrape)
+    gaps = (*monitor.recorded.gaps, *_gaps_of(parent, recorded))
+    answer = Replay(parent, recorded, gaps=tuple(dict.fromkeys(gaps)))
+    if options.runs and of_kind(gaps, "damaged"):
         problem = "the run's record is damaged, so there is nothing to judge a replay by"
-        return result._replace(problem=problem, fix=_DAMAGED_FIX)
-    if request.runs and monitor.is_endless:
+        return answer._replace(problem=problem, fix=_DAMAGED_FIX)
+    if options.runs and monitor.is_endless:
         problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
-        return result._replace(problem=problem, fix=_NO_METRIC_FIX)
+        return answer._replace(problem=problem, fix=_NO_METRIC_FIX)
     try:
-        trial = trial._replace(attempt=as_one_command(trial.attempt))
+        trial = trial._replace(setup=runnable_setup(recorded)._replace(scrape=scrape))
     except SamerunError as error:
-        return result._replace(problem=str(error), fix=_ONE_HOST_FIX)
-    job = Job(trial, name=f"replay {parent.run.label}", into=request.into, runs=request.runs)
-    outcome = _performed(
-        job, request.placement, progress, lambda folder: monitor.has_seen_enough(folder, progress)
+        return answer._replace(problem=str(error), fix=_ONE_HOST_FIX)
+    if runner.executor != "local" and options.runs:
+        trial = trial._replace(resources=resources_of(recorded))
+    result = runner.run(trial, lambda folder: monitor.has_seen_enough(folder, progress))
+    answer = _with_build(answer, trial, result)
+    return _with_verdict(answer, trial.setup, result, monitor) if result.folder else answer
+
+
+def _with_verdict(
+    answer: Replay, setup: Setup, result: TrialResult, monitor: TrialMonitor
+) -> Replay:
+    """A Trial that counts gets the verdict of `compare_results`, by way of the monitor.
+
+    One that does not count is `failed` if its command failed, and otherwise `unverified`.
+    """
+    stored, recorded = read_run(str(result.folder)), answer.attempt
+    tried, (judgement, was_stopped) = stored.run.last, monitor.judge(stored)
+    problem = find_problem(
+        result, stored, setup=setup, recorded=[recorded], was_stopped=was_stopped
     )
-    if outcome.is_timed_out:
-        problem = "it was stopped, since it took several times as long as the run"
-        return _with_stock(result, outcome._replace(problem=problem), request)
-    result = _with_stock(result, outcome, request)
-    return _judged(result, monitor, outcome) if outcome.folder else result
+    code = (used_code_of(answer.parent, recorded),)
+    pair = SetupPair(setup, tried.setup, (recorded, tried), judgement, code)
+    gaps = (*judgement.gaps, *_refused(tried, result.tail), *answer.gaps)
+    answer = answer._replace(
+        run_id=stored.run.info.id,
+        ending=tried.ending,
+        was_stopped=was_stopped,
+        unrestored=_unrestored(answer, pair),
+        gaps=tuple(dict.fromkeys(gaps)),
+    )
+    if problem and problem.kind in ("left-sandbox", "timeout", "damaged"):
+        return answer._replace(verdict="unverified", problem=problem.what, fix=problem.fix)
+    if problem:
+        fix = likely_fix(recorded, tried, result.tail, answer.unrestored, os.path.exists)
+        log = "\n".join(result.tail.splitlines()[-_TAIL_LINES:])
+        answer = answer._replace(log=log, fix=problem.fix or fix)
+        if problem.kind == "failed":
+            return answer._replace(verdict="failed", judgement=judgement)
+        return answer._replace(verdict="unverified", problem=problem.what)
+    if not monitor.has_evidence:
+        why = "it ran, but the run has no metric to compare"
+        return answer._replace(verdict="unverified", problem=why, fix=_NO_METRIC_FIX)
+    answer = answer._replace(verdict=judgement.verdict, judgement=judgement)
+    if answer.is_unexplained:
+        gaps = (*answer.gaps, *blind_spots(setup, tried.setup))
+        return answer._replace(gaps=tuple(sorted(gaps, key=lambda g: not g.could_hide_a_change)))
+    return answer._replace(problem=judgement.problem)
 
 
-def _performed(job: Job, placement: ExecutorSettings, progress: Progress, watch: Watch) -> Outcome:
-    if placement.executor == "local" or not job.runs:
-        return perform(job, progress, watch)
-    resources = resources_of(job.trial.attempt)
-    with open_pool(placement, progress) as pool:
-        return pool.run(
-            job._replace(resources=resources, into=job.into and os.path.abspath(job.into)), watch
-        )
+def _with_build(answer: Replay, trial: Trial, result: TrialResult) -> Replay:
+    """Adds how the Trial was built, or why it was not."""
+    answer = answer._replace(problem=result.problem, fix=result.fix)
+    if not result.command:
+        return answer
+    recorded, given = at_launch(answer.attempt.setup), Redactor().variables(trial.variables)
+    asked = (Change("variable", name, recorded.get(name), value) for name, value in given.items())
+    return answer._replace(
+        asked=(*result.asked, *asked),
+        unrestored=result.unrestored,
+        folder=trial.into,
+        command=result.command,
+        gaps=(*answer.gaps, *result.gaps),
+    )
+
+
+def _unrestored(answer: Replay, pair: SetupPair) -> tuple[Change, ...]:
+    """What the build could not restore, and the suspects that `diff` finds in the two records.
+
+    Where the results are identical, a time or a port that the command works out anew is no news.
+    """
+    found = list(changes_while_running(pair))
+    if pair.judgement.verdict != "identical":
+        found += (change for change in find_changes(pair) if change.suspect)
+    if answer.asked:  # Then what the command works out for itself may well follow from that.
+        found = [change for change in found if change.kind == "input" and change.a and change.b]
+    known = {change.name for change in answer.unrestored}
+    return *answer.unrestored, *{c.name: c for c in found if c.name not in known}.values()
+
+
+def _refused(tried: Attempt, tail: str) -> Iterator[Gap]:
+    for path in refusals(tried, tail):
+        yield Gap("trial", f"writing to {path}", "refused; --allow-write lets it")
+    yield from connection_gaps(tried)
 
 
 def _gaps_of(parent: StoredRun, attempt: Attempt) -> Iterator[Gap]:
@@ -190,72 +233,31 @@ def _gaps_of(parent: StoredRun, attempt: Attempt) -> Iterator[Gap]:
     yield from attempt.gaps
 
 
-def _judged(result: Replay, monitor: TrialMonitor, ran: Outcome) -> Replay:
-    stored, recorded = read_run(str(ran.folder)), result.attempt
-    tried, (judgement, was_stopped) = stored.run.last, monitor.judge(stored)
-    gaps = [
-        Gap("trial", f"writing to {p}", "refused; --allow-write lets it")
-        for p in refusals(tried, ran.tail)
-    ]
-    gaps += connection_gaps(tried)
-    result = result._replace(
-        verdict=judgement.verdict,
-        run_id=stored.run.info.id,
-        ending=tried.ending,
-        judgement=judgement,
-        was_stopped=was_stopped,
-        unrestored=_unrestored(result, stored, judgement),
-        gaps=tuple(dict.fromkeys((*judgement.gaps, *gaps, *result.gaps))),
-    )
-    log = "\n".join(ran.tail.splitlines()[-_TAIL_LINES:])
-    fix = likely_fix(recorded, tried, ran.tail, result.unrestored, os.path.exists)
-    doubt = straying(tried, ran.prefix)
-    if not doubt and tried.ending.status != "finished" and not was_stopped:
-        return result._replace(verdict="failed", log=log, fix=fix)
-    if not doubt and (doubt := hollowness(recorded, tried, is_whole=not was_stopped)):
-        result, doubt = result._replace(log=log), doubt._replace(fix=fix)
-    if not doubt and not monitor.has_evidence:
-        doubt = Doubt("it ran, but the run has no metric to compare", _NO_METRIC_FIX)
-    if doubt:
-        unjudged = Judgement("unverified")
-        return result._replace(
-            verdict="unverified", judgement=unjudged, problem=doubt.problem, fix=doubt.fix
-        )
-    if result.is_unexplained:
-        gaps = [*result.gaps, *blind_spots(recorded, tried)]
-        return result._replace(gaps=tuple(sorted(gaps, key=lambda g: not g.could_hide_a_change)))
-    return result._replace(problem=judgement.problem)
+def _writable_path(given: str) -> str:
+    """The kernel can only allow what exists, so a new file takes its folder with it."""
+    for path in (os.path.abspath(given), os.path.dirname(os.path.abspath(given))):
+        if os.path.exists(path):
+            return path
+    raise SamerunError(f"--allow-write {given}: neither it nor its folder exists")
 
 
-def _unrestored(result: Replay, stored: StoredRun, judgement: Judgement) -> tuple[Change, ...]:
-    """What the build could not restore, and the suspects that `diff` finds in the two records.
+def input_given(text: str, setup: Setup) -> tuple[str, str]:
+    """For an `--input`, the absolute path that the run knew, and where the data lies now.
 
-    Where the results are identical, a time or a port that the command works out anew is no news.
+    A relative path is one within the project, as `show` lists inputs. A copy under another name
+    is known by its content.
     """
-    recorded, tried = as_one_command(result.attempt), stored.run.last
-    met = list(met_on_the_way(recorded, tried))
-    if judgement.verdict != "identical":
-        code = (used_code_of(result.parent, recorded),)
-        met += (
-            c for c in find_changes(recorded, tried, code=code, judgement=judgement) if c.suspect
-        )
-    if result.asked:  # Then what the command works out for itself may well follow from that.
-        met = [change for change in met if change.kind == "input" and change.a and change.b]
-    told = {change.name for change in result.unrestored}
-    return *result.unrestored, *{c.name: c for c in met if c.name not in told}.values()
-
-
-def _with_stock(result: Replay, outcome: Outcome, request: Request) -> Replay:
-    result = result._replace(problem=outcome.problem, fix=outcome.fix)
-    if not outcome.command:  # It was never built.
-        return result
-    recorded = at_launch(result.attempt.setup)
-    given = Redactor().variables(request.variables).items()
-    asked = (Change("variable", name, recorded.get(name), value) for name, value in given)
-    return result._replace(
-        asked=(*outcome.asked, *asked),
-        unrestored=outcome.unrestored,
-        folder=request.into and os.path.realpath(request.into),
-        command=outcome.command,
-        gaps=(*result.gaps, *outcome.gaps),
-    )
+    name, equals, place = (text, "", "") if os.path.exists(text) else text.partition("=")
+    place, here = os.path.abspath(place if equals else name), project_root(os.getcwd())
+    if not name or not os.path.exists(place):
+        raise SamerunError(f"--input {text}: there is no file or folder {place}")
+    project = setup.project
+    is_known = project is not None and is_within(place, project.path)
+    path = setup.absolute(name if equals else place if is_known else relative(place, here))
+    if any(is_within(source.path, path) for source in setup.sources):
+        raise SamerunError(f"--input {text}: that holds the run's code; name the data within it")
+    recorded = {setup.absolute(item.path): item for item in setup.inputs}
+    if not equals and path not in recorded:
+        copied = (known for known, i in recorded.items() if not i.kept and is_copy_of(i, place))
+        path = next(copied, path)
+    return absolute(path, "/"), place

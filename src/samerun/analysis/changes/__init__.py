@@ -1,44 +1,38 @@
-"""The Changes between two attempts' Setups: one per cause, the likeliest cause first."""
+"""Finds the Changes between two Setups, and applies Changes to a Setup.
 
-from ...model.change import Change
-from ...model.result import Judgement
-from ...model.run import Attempt
-from ..used_code import UsedCode
-from . import effects as derived
-from .hf_revisions import by_revision
-from .kinds import arguments, files, inputs, machine, packages, seeds, torch, variables
-from .pair import Pair, ReadText
-from .ranking import in_order, reconsidered
+`apply_changes(a, find_changes(SetupPair(a, b)))` runs as `b` does, in the folders of `a`.
+"""
 
-_NOT_JUDGED = Judgement("unverified")
+from collections.abc import Iterable
+
+from ...model.change import Change, Edits
+from ...model.setup import Setup
+from .effects import attach_effects
+from .hf_revisions import merge_by_revision
+from .kinds import all_kinds
+from .pair import SetupPair
+from .ranking import rank
 
 
-def find_changes(
-    a: Attempt,
-    b: Attempt,
-    read_text: ReadText = lambda *_: None,
-    code: tuple[UsedCode, ...] = (),
-    judgement: Judgement = _NOT_JUDGED,
-) -> list[Change]:
-    """How the Results differ, by the `judgement`, bears on what is a suspect and in what order."""
-    pair = Pair(a, b, read_text, code)
-    ranked = [
-        *arguments.changes(pair),
-        *files.changes(pair),
-        *packages.changes(pair),
-        *inputs.changes(pair),
-        *variables.launch_changes(pair),
-        *machine.python_changes(pair),
-        *machine.machine_changes(pair),
-    ]
-    # In two rounds, since a config can follow from an argument that follows from something else.
-    ranked = derived.attach(
-        pair, ranked, [*arguments.own_changes(pair), *variables.own_changes(pair)]
-    )
-    ranked = derived.attach(pair, ranked, list(derived.config_changes(pair)))
-    ranked = derived.attach(pair, ranked, list(torch.changes(pair)))
-    ranked += seeds.changes(pair, results_differ=judgement.differs)
-    if judgement.differs and not any(change.could_explain for _, change in ranked):
-        ranked = [(suspicion, reconsidered(change)) for suspicion, change in ranked]
-    ordered = in_order(pair, ranked, is_training_same=judgement.is_training_same)
-    return by_revision(ordered, a.setup, b.setup)
+def find_changes(pair: SetupPair) -> list[Change]:
+    """One Change for each cause, with its effects beneath it. The likeliest cause comes first."""
+    changes = [change for kind in all_kinds() for change in kind.find(pair)]
+    for kind in all_kinds():
+        changes = attach_effects(pair, changes, list(kind.find_effects(pair)))
+    return merge_by_revision(pair, rank(pair, changes))
+
+
+def apply_changes(setup: Setup, changes: Iterable[Change]) -> Setup:
+    """`setup` must be side A of the Changes. Those that cannot be applied are passed over."""
+    return apply_edits(setup, edits_of(changes))
+
+
+def edits_of(changes: Iterable[Change]) -> Edits:
+    return {part: value for change in changes for part, value in change.all_edits.items()}
+
+
+def apply_edits(setup: Setup, edits: Edits) -> Setup:
+    for kind in all_kinds():
+        if values := {part.name: value for part, value in edits.items() if part.kind == kind.name}:
+            setup = kind.apply(setup, values)
+    return setup

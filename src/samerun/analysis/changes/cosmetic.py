@@ -6,8 +6,8 @@ import re
 import warnings
 from collections.abc import Callable
 
+from ...model.change import Suspicion
 from ...model.paths import SHELL_SUFFIXES
-from .pair import Suspicion
 
 _COMMENTED = (*SHELL_SUFFIXES, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin")
 #: What a statement that only shows something begins with.

@@ -5,43 +5,42 @@ Nothing ran, so nothing is known to be unused: nearly all is a suspect, in order
 
 from collections.abc import Iterator
 
-from ...model.change import Change
+from ...model.change import Change, Suspicion
 from ...model.env_report import EnvReport, is_relevant
-from ...model.run import PRESENT, Attempt, Ending, Process
 from ...model.setup import Setup, Source, canonical_name
-from .kinds import machine, packages, variables
-from .pair import Pair, Ranked, Suspicion, change, differing
+from .kinds import machine, packages, python, variables
+from .pair import SetupPair, change, differing
 
 
-def as_attempt(report: EnvReport) -> Attempt:
-    setup = Setup(
+def setup_of(report: EnvReport) -> Setup:
+    return Setup(
         python=report.python,
         machine=report.machine,
         sources=report.sources,
         packages=report.packages,
         variables=report.variables,
     )
-    process = Process("", (), report.python, report.packages, {})
-    return Attempt(PRESENT, None, Ending("finished"), setup, (process,), gaps=report.gaps)
 
 
 def find_changes(a: EnvReport, b: EnvReport) -> list[Change]:
-    pair = Pair(as_attempt(a), as_attempt(b))
+    pair = SetupPair(setup_of(a), setup_of(b))
     relevant = {package.name for package in (*a.packages, *b.packages) if is_relevant(package)}
-    ranked = [
+    changes = [
         *_source_changes(a, b),
         *(
-            (Suspicion.USED if found.name in relevant else Suspicion.UNKNOWN, found)
-            for _, found in packages.changes(pair)
+            found._replace(
+                suspicion=Suspicion.USED if found.name in relevant else Suspicion.UNKNOWN
+            )
+            for found in packages.find(pair)
         ),
-        *variables.launch_changes(pair),
-        *machine.python_changes(pair),
-        *machine.machine_changes(pair),
+        *variables.find(pair),
+        *python.find(pair),
+        *machine.find(pair),
     ]
     shadows = ({p.name: p.shadowed_by for p in side.packages} for side in (a, b))
     for name, old, new in differing(*shadows):
         spelled = (f"shadowed by {copy}" if copy else "not shadowed" for copy in (old, new))
-        ranked.append((Suspicion.USED, change("package", name, next(spelled), next(spelled))))
+        changes.append(change("package", name, next(spelled), next(spelled)))
     if a.torch and b.torch:  # Its version is a package's change, and its build follows from that.
         fields = (
             ("cuda_available", "xpu_available")
@@ -49,22 +48,19 @@ def find_changes(a: EnvReport, b: EnvReport) -> list[Change]:
             else a.torch._fields
         )
         sides = ({field: getattr(torch, field) for field in fields} for torch in (a.torch, b.torch))
-        ranked += ((Suspicion.NUMERIC, change("torch", *item)) for item in differing(*sides))
-    if a.tools and b.tools:
-        ranked += (
-            (Suspicion.UNKNOWN, change("machine", *item)) for item in differing(a.tools, b.tools)
-        )
-    ranked.sort(key=lambda item: (not item[1].suspect, item[0]))
-    return [found for _, found in ranked]
+        for name, x, y in differing(*sides):
+            changes.append(change("torch", name, x, y, suspicion=Suspicion.NUMERIC))
+    for name, x, y in differing(a.tools, b.tools) if a.tools and b.tools else ():
+        changes.append(change("machine", name, x, y, suspicion=Suspicion.UNKNOWN))
+    return sorted(changes, key=lambda found: (not found.suspect, found.suspicion))
 
 
-def _source_changes(a: EnvReport, b: EnvReport) -> Iterator[Ranked]:
+def _source_changes(a: EnvReport, b: EnvReport) -> Iterator[Change]:
     before = {canonical_name(source.name): source for source in a.sources}
     for new in b.sources:
         old = before.get(canonical_name(new.name))
         if old and old.content_hash != new.content_hash:
-            found = _within_source(old, new, a.edits.get(old.name), b.edits.get(new.name))
-            yield from ((Suspicion.USED, item) for item in found)
+            yield from _within_source(old, new, a.edits.get(old.name), b.edits.get(new.name))
 
 
 def _within_source(

@@ -3,21 +3,24 @@
 from ...model.change import Change
 from ...model.hf_cache import revision_of
 from ...model.setup import Setup
+from .pair import SetupPair
 
 
-def by_revision(changes: list[Change], a: Setup, b: Setup) -> list[Change]:
+def merge_by_revision(pair: SetupPair, changes: list[Change]) -> list[Change]:
     """The Change of a repository's commit takes the place of the first of its files."""
-    old, new = _commits(a), _commits(b)
-    moved = {name for name in {**old, **new} if old.get(name) != new.get(name)}
-    folded = []
-    for change in changes:
+    old, new = _commits(pair.a), _commits(pair.b)
+    merged: dict[str | int, Change] = {}
+    for number, change in enumerate(changes):
         revision = revision_of(f"/{change.name}") if change.kind == "input" else None
-        if revision is None or (name := revision.repository) not in moved:
-            folded.append(change)
-        elif not any(earlier.name == name for earlier in folded):
-            detail = f"{old.get(name, 'not loaded')} → {new.get(name, 'not loaded')}"
-            folded.append(Change("input", name, old.get(name), new.get(name), detail=detail))
-    return folded
+        if revision is None or old.get(name := revision.repository) == new.get(name):
+            merged[number] = change
+            continue
+        detail = f"{old.get(name, 'not loaded')} → {new.get(name, 'not loaded')}"
+        edits = {**merged[name].edits, **change.all_edits} if name in merged else change.all_edits
+        merged[name] = Change(
+            "input", name, old.get(name), new.get(name), detail=detail, edits=edits
+        )
+    return list(merged.values())
 
 
 def _commits(setup: Setup) -> dict[str, str]:

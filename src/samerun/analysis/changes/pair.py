@@ -1,62 +1,69 @@
-"""Two attempts side by side, and the questions that every kind of Change asks of them."""
+"""Two Setups side by side, and the questions that every kind of Change asks of them."""
 
-import enum
+import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from ...model.change import Change, Kind
+from ...model.change import Change
 from ...model.manifest import File
 from ...model.paths import absolute, is_within
-from ...model.run import Attempt
-from ...model.setup import Source
+from ...model.result import Judgement
+from ...model.run import PRESENT, Attempt
+from ...model.setup import Setup
 from ..used_code import UsedCode
+from .relocation import moves_between, relocated
 
 T = TypeVar("T")
-
 OUTPUT_PATH = "an output path"
 LAUNCHERS = "a launcher connects its processes with it"
-
 #: The text of a file of side 0 or 1, given its absolute path; None if it is not text or not there.
 ReadText = Callable[[int, str, File], str | None]
 
 
-class Suspicion(enum.IntEnum):
-    """How likely a suspect is to be the cause. It only orders them."""
+@dataclasses.dataclass(frozen=True)
+class SetupPair:
+    """All but `a` and `b` is evidence, by which Changes are described, cleared and ordered."""
 
-    #: A generator that was drawn from and never seeded.
-    UNSEEDED = enum.auto()
-    #: Data that both runs read.
-    DATA = enum.auto()
-    #: Code that ran, or a setting that it is known to use.
-    USED = enum.auto()
-    #: A package that was imported, or something that is known to change numbers.
-    NUMERIC = enum.auto()
-    #: Nothing speaks for it or against it.
-    UNKNOWN = enum.auto()
-    #: It seems only to name the run, or to say what is printed.
-    REPORTING = enum.auto()
-    #: Comments and layout.
-    COSMETIC = enum.auto()
-
-
-Ranked = tuple[Suspicion, Change]
-
-
-class Pair(NamedTuple):
-    a: Attempt
-    b: Attempt
-    read_text: ReadText = lambda *_: None
-    #: That of either side, where it is at hand.
+    a: Setup
+    b: Setup
+    #: The records of the two, if they were run.
+    attempts: tuple[Attempt, ...] = ()
+    #: How their Results compare.
+    judgement: Judgement = dataclasses.field(default=Judgement("unverified"))
+    #: The code that either side ran, where it is at hand.
     code: tuple[UsedCode, ...] = ()
+    read_text: ReadText = dataclasses.field(default=lambda *_: None)
+
+    @classmethod
+    def of(cls, a: Attempt, b: Attempt, **evidence: Any) -> "SetupPair":
+        return cls(a.setup, b.setup, (a, b), **evidence)
 
     @property
-    def sides(self) -> tuple[Attempt, Attempt]:
+    def sides(self) -> tuple[Setup, Setup]:
         return self.a, self.b
+
+    @property
+    def is_now(self) -> bool:
+        """Whether B is the present, as in `samerun diff RUN now`, and so has not run."""
+        return any(attempt.number == PRESENT for attempt in self.attempts)
+
+    @property
+    def has_ranks(self) -> bool:
+        return any(attempt.ranks for attempt in self.attempts)
 
     @property
     def watched(self) -> bool:
         """Whether it means anything that neither run was seen to use something."""
-        return self.a.setup.watched and self.b.setup.watched
+        return self.a.watched and self.b.watched
+
+    @functools.cached_property
+    def _moves(self) -> dict[str, str]:
+        return moves_between(self.b, self.a)
+
+    def moved_to_a(self, value: T) -> T:
+        """A value of B, with the paths of B's sources and environment replaced by A's."""
+        return relocated(value, self._moves)
 
     def names_variable(self, name: str) -> bool:
         return any(code.names_variable(name) for code in self.code)
@@ -64,9 +71,7 @@ class Pair(NamedTuple):
     def are_in_output_names(self, *values: Any) -> bool:
         """Whether each run put a setting's value into the path of an output."""
         return all(
-            isinstance(value, str)
-            and len(value) > 1
-            and any(value in o.path for o in side.setup.outputs)
+            isinstance(value, str) and len(value) > 1 and any(value in o.path for o in side.outputs)
             for side, value in zip(self.sides, values, strict=True)
         )
 
@@ -76,9 +81,8 @@ class Pair(NamedTuple):
         return all(isinstance(value, str) and _is_output_path(side, value) for side, value in given)
 
 
-def change(
-    kind: Kind, name: str, a: Any, b: Any, cleared: str | None = None, **more: Any
-) -> Change:
+def change(kind: str, name: str, a: Any, b: Any, cleared: str | None = None, **more: Any) -> Change:
+    """A suspect, unless `cleared` gives the evidence against it."""
     return Change(kind, name, a, b, suspect=cleared is None, cleared=cleared, **more)
 
 
@@ -88,24 +92,12 @@ def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T |
             yield name, a.get(name), b.get(name)
 
 
-def paired_sources(a: Attempt, b: Attempt) -> list[tuple[Source | None, Source | None]]:
-    """Sources match by role and name, except that a project or a lone folder may be renamed."""
-    keyed = [
-        {(s.role, "" if s.role == "project" else s.name): s for s in side.setup.sources}
-        for side in (a, b)
-    ]
-    lone = [
-        [key for key in own if key not in other and key[0] == "path"]
-        for own, other in (keyed, keyed[::-1])
-    ]
-    if len(lone[0]) == len(lone[1]) == 1:
-        keyed[1][lone[0][0]] = keyed[1].pop(lone[1][0])
-    return [(keyed[0].get(key), keyed[1].get(key)) for key in {**keyed[0], **keyed[1]}]
+def updated(values: Mapping[str, T], new: Mapping[str, T | None]) -> dict[str, T]:
+    """A new value of None removes the name."""
+    return {name: value for name, value in {**values, **new}.items() if value is not None}
 
 
-def _is_output_path(attempt: Attempt, value: str) -> bool:
-    path = absolute(value, attempt.setup.cwd or "/")
-    written = any(
-        is_within(attempt.setup.absolute(output.path), path) for output in attempt.setup.outputs
-    )
-    return bool(value) and written and not any(is_within(used, path) for used in attempt.setup.used)
+def _is_output_path(setup: Setup, value: str) -> bool:
+    path = absolute(value, setup.cwd or "/")
+    written = any(is_within(setup.absolute(output.path), path) for output in setup.outputs)
+    return bool(value) and written and not any(is_within(used, path) for used in setup.used)

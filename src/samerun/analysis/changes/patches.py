@@ -1,15 +1,16 @@
 """The lines in which two versions of a file differ."""
 
 import difflib
+import io
 
 from ...model.manifest import File
-from .pair import Pair
+from .pair import SetupPair
 
 Files = tuple[File | None, File | None]
 Texts = tuple[str | None, str | None]
 
 
-def read_texts(pair: Pair, paths: tuple[str, str], files: Files) -> Texts:
+def read_texts(pair: SetupPair, paths: tuple[str, str], files: Files) -> Texts:
     """A side that has no such file has an empty one."""
     old, new = (pair.read_text(n, paths[n], file) if file else "" for n, file in enumerate(files))
     return old, new
@@ -29,8 +30,8 @@ def make_patch(name: str, files: Files, texts: Texts) -> str | None:
 
 
 def _lines(text: str) -> list[str]:
-    *whole, rest = text.split("\n")
-    return [f"{line}\n" for line in whole] + [rest] * bool(rest)
+    """Unlike `str.splitlines`, it splits only where git does."""
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def changed_lines(patch: str | None) -> list[str]:

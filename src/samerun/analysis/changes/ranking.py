@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from ...model.change import Change
+from ...model.change import Change, Suspicion
 from ..variable_names import is_of_a_size
-from .pair import OUTPUT_PATH, Pair, Ranked, Suspicion
+from .pair import OUTPUT_PATH, SetupPair
 
 _SAYS_WHERE = re.compile(r"(?i)out|dir|path|file|folder|save|log|ckpt|checkpoint|dest|result|^-?o$")
 _SAYS_HOW_TO_REPORT = re.compile(
@@ -17,17 +17,23 @@ _SAYS_HOW_TO_REPORT = re.compile(
 _NUMBER_OR_TRUTH = re.compile(r"(?i)[-+.,\[\] \de]+|true|false|yes|no|on|off|none|null")
 
 
-def in_order(pair: Pair, ranked: list[Ranked], *, is_training_same: bool) -> list[Change]:
-    def place(item: Ranked) -> tuple[bool, int]:
-        suspicion = _adjusted(pair, *item)
-        is_first = is_training_same and suspicion == Suspicion.REPORTING
-        return not item[1].suspect, 0 if is_first else suspicion
+def rank(pair: SetupPair, changes: list[Change]) -> list[Change]:
+    """The suspects come first, the likeliest of them first."""
+    if pair.judgement.differs and not any(change.could_explain for change in changes):
+        changes = [_reconsidered(change) for change in changes]
 
-    return [change for _, change in sorted(ranked, key=place)]
+    def sort_key(change: Change) -> tuple[bool, int, bool]:
+        suspicion = _suspicion_of(pair, change)
+        # Where the training is the same, only what it reports can have changed.
+        is_first = pair.judgement.is_training_same and suspicion == Suspicion.REPORTING
+        return not change.suspect, 0 if is_first else suspicion, change.kind == "seed"
+
+    return sorted(changes, key=sort_key)
 
 
-def _adjusted(pair: Pair, suspicion: Suspicion, change: Change) -> Suspicion:
-    """Of a setting, by what followed from it and what kind of value it has."""
+def _suspicion_of(pair: SetupPair, change: Change) -> Suspicion:
+    """That of a setting is adjusted by what followed from it, and by the sort of its value."""
+    suspicion = change.suspicion
     if change.kind not in ("argument", "config", "variable") or not change.suspect:
         return suspicion
     if any(effect.kind == "input" and effect.suspect for effect in change.effects):
@@ -36,7 +42,7 @@ def _adjusted(pair: Pair, suspicion: Suspicion, change: Change) -> Suspicion:
         return Suspicion.REPORTING
     if change.kind == "variable":
         return suspicion
-    has_configs = pair.a.setup.config and pair.b.setup.config
+    has_configs = pair.a.config and pair.b.config
     if change.kind == "argument" and has_configs and not change.effects:
         return max(suspicion, Suspicion.UNKNOWN)
     if len(change.effects) > 1 or not all(_is_free_text(pair, v) for v in (change.a, change.b)):
@@ -45,7 +51,7 @@ def _adjusted(pair: Pair, suspicion: Suspicion, change: Change) -> Suspicion:
     return Suspicion.REPORTING if is_a_label else max(suspicion, Suspicion.UNKNOWN)
 
 
-def _is_free_text(pair: Pair, value: Any) -> bool:
+def _is_free_text(pair: SetupPair, value: Any) -> bool:
     """Unlike a number, or a choice that the code spells out, such as "adam"."""
     if not isinstance(value, str):
         return value is None
@@ -53,7 +59,7 @@ def _is_free_text(pair: Pair, value: Any) -> bool:
     return not is_a_choice and not _NUMBER_OR_TRUTH.fullmatch(value)
 
 
-def reconsidered(change: Change) -> Change:
+def _reconsidered(change: Change) -> Change:
     """For when nothing else explains a difference. `--model vit` may name the folder of the
     outputs and do more than that, and a library may read the size of a job."""
     names_outputs = change.cleared == OUTPUT_PATH and not _SAYS_WHERE.search(change.name)

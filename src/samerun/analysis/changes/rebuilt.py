@@ -1,21 +1,25 @@
-"""How a rebuilt environment, and the machine that it is on, differ from an attempt's."""
+"""How a Trial differs from the Setup that it was given."""
 
 from collections.abc import Iterator
 
 from ...model.change import Change
-from ...model.run import Attempt, Process
 from ...model.setup import Setup
-from .kinds import machine, packages
-from .pair import Pair
+from .kinds import arguments, inputs, machine, packages, python
+from .pair import SetupPair
 
 
-def stock_changes(attempt: Attempt, found: Setup) -> Iterator[Change]:
-    """What only says where things lie is left out."""
-    stock = tuple(package._replace(imported=False) for package in found.packages)
-    rebuilt = attempt._replace(setup=found, processes=(Process("", (), found.python, stock, {}),))
-    pair = Pair(attempt, rebuilt)
-    for _, change in packages.changes(pair):
+def environment_changes(wanted: Setup, rebuilt: Setup) -> Iterator[Change]:
+    """Of the rebuilt environment and its machine. What only says where things lie is left out."""
+    unused = tuple(package._replace(imported=False) for package in rebuilt.packages)
+    pair = SetupPair(wanted, rebuilt._replace(packages=unused, watched=wanted.watched))
+    for change in (*packages.find(pair), *python.find(pair), *machine.find(pair)):
         if change.suspect or change.cleared == packages.NOT_IMPORTED:
             yield change
-    world_changes = (*machine.python_changes(pair), *machine.machine_changes(pair))
-    yield from (change for _, change in world_changes if change.suspect)
+
+
+def changes_while_running(pair: SetupPair) -> Iterator[Change]:
+    """What shows only in the record of a Trial, which is side B: an input that the script reached
+    by an absolute path of its own, and arguments that a shell script worked out anew."""
+    yield from (c for c in inputs.find(pair) if c.suspect and None not in (c.a, c.b))
+    if pair.a.command == pair.b.command:
+        yield from (change for change in arguments.find_effects(pair) if change.suspect)

@@ -1,30 +1,44 @@
-"""An attempt as it would have been in another's folders and environment."""
+"""Matches the folders of two Setups, so that a project that was moved or cloned is no Change."""
 
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
 from ...model.paths import is_within
-from ...model.run import Attempt
-from .pair import paired_sources
+from ...model.setup import Setup, Source
 
 T = TypeVar("T")
 
 
-def environment_prefix(attempt: Attempt) -> str | None:
+def paired_sources(a: Setup, b: Setup) -> list[tuple[Source | None, Source | None]]:
+    """Sources match by role and name, except that a project or a lone folder may be renamed."""
+    keyed = [
+        {(s.role, "" if s.role == "project" else s.name): s for s in side.sources}
+        for side in (a, b)
+    ]
+    lone = [
+        [key for key in own if key not in other and key[0] == "path"]
+        for own, other in (keyed, keyed[::-1])
+    ]
+    if len(lone[0]) == len(lone[1]) == 1:
+        keyed[1][lone[0][0]] = keyed[1].pop(lone[1][0])
+    return [(keyed[0].get(key), keyed[1].get(key)) for key in {**keyed[0], **keyed[1]}]
+
+
+def environment_prefix(setup: Setup) -> str | None:
     """That of a virtual or conda environment. `/usr` holds too much else to be replaced."""
-    python = attempt.setup.python
+    python = setup.python
     if python is None or not python.prefix:
         return None
     has_standard_library = any(
         is_within(entry, python.prefix) and entry.endswith("/lib-dynload") for entry in python.path
     )
-    is_conda = any(package.origin == "conda" for package in attempt.setup.packages)
-    is_a_source = any(source.path == python.prefix for source in attempt.setup.sources)
+    is_conda = any(package.origin == "conda" for package in setup.packages)
+    is_a_source = any(source.path == python.prefix for source in setup.sources)
     return python.prefix if (is_conda or not has_standard_library) and not is_a_source else None
 
 
-def moves_between(origin: Attempt, target: Attempt) -> dict[str, str]:
+def moves_between(origin: Setup, target: Setup) -> dict[str, str]:
     """Where each source of `origin`, and its environment, lay in `target`."""
     pairs = [(a and a.path, b and b.path) for a, b in paired_sources(origin, target)]
     pairs.append((environment_prefix(origin), environment_prefix(target)))
@@ -49,15 +63,3 @@ def relocated(value: T, moves: Mapping[str, str]) -> T:
         return item
 
     return cast(T, visit(value))
-
-
-def in_place_of(attempt: Attempt, other: Attempt) -> Attempt:
-    """What was installed still comes from where it lay, and saved files still name that place."""
-    moved = relocated(attempt, moves_between(attempt, other))
-    pairs = list(zip(attempt.setup.packages, moved.setup.packages, strict=True))
-    packages = tuple(new if new.origin == "editable" else old for old, new in pairs)
-    stale = {old.name for old, new in pairs if old.origin == "editable" and old.url != new.url}
-    installations = {k: v for k, v in attempt.setup.installations.items() if k not in stale}
-    return moved._replace(
-        setup=moved.setup._replace(packages=packages, installations=installations)
-    )

@@ -12,7 +12,7 @@ from ...workflows.bisect.bisect import Bisection, Cause
 from ..formatting import command_text, numbers, shorten_hashes
 from .changes import change_list, final_model_text
 from .diff import patch_lines
-from .search import account_data, closing, problem_text, trials_text
+from .search import closing, outcome_data, problem_text, trials_text
 from .widgets import heading, labelled_grid, plain
 
 _SHOWN = 12
@@ -26,8 +26,8 @@ def bisection_data(answer: Bisection) -> dict[str, Any]:
         for cause in answer.causes
         if len(cause.blame.changes) > 1
     ]
-    return account_data(
-        answer.account,
+    return outcome_data(
+        answer.outcome,
         good=answer.good.run.info.id,
         bad=answer.bad.run.info.id,
         causes=[{**encode(cause.blame.changes[0]), **_proof_data(cause)} for cause in single],
@@ -58,8 +58,8 @@ def _proof_data(cause: Cause) -> dict[str, Any]:
 
 
 def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[RenderableType]:
-    account = answer.account
-    yield problem_text(account) if account.problem else plain(_headline(answer), "bold green")
+    outcome = answer.outcome
+    yield problem_text(outcome) if outcome.problem else plain(_headline(answer), "bold green")
     if line := final_model_text(answer.judgement):
         yield Text(line)
     for cause in answer.causes:
@@ -72,14 +72,14 @@ def bisection_text(answer: Bisection, *, everything: bool) -> Iterator[Renderabl
     if answer.undecided:
         yield heading("Not ruled out")
         yield from change_list(answer.undecided, _SHOWN, everything)
-    yield from closing(account, answer.unjudged, everything=everything)
+    yield from closing(outcome, answer.unjudged, everything=everything)
 
 
 def _headline(answer: Bisection) -> str:
-    if answer.account.verdict == "same":
+    if answer.outcome.verdict == "same":
         return f"Same: {answer.bad.run.label} has the result of {answer.good.run.label}"
     found = f"{count(len(answer.causes), 'cause')} among {count(answer.changes, 'change')}"
-    return f"Found {found}, in {trials_text(answer.account)}"
+    return f"Found {found}, in {trials_text(answer.outcome)}"
 
 
 def _facts(cause: Cause) -> Iterator[tuple[str, str | None]]:

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ...model.codec import encode
 from ...workflows.floor.floor import Floor, Floors
-from .search import account_data, closing, problem_text, trials_text
+from .search import closing, outcome_data, problem_text, trials_text
 from .widgets import labelled_grid, plain
 
 _FITS = {
@@ -20,8 +20,8 @@ _FITS = {
 
 
 def floors_data(answer: Floors) -> dict[str, Any]:
-    return account_data(
-        answer.account,
+    return outcome_data(
+        answer.outcome,
         run=answer.run.run.info.id,
         floors={floor.package: floor.floor for floor in answer.floors},
         packages=encode(answer.floors),
@@ -29,14 +29,14 @@ def floors_data(answer: Floors) -> dict[str, Any]:
 
 
 def floors_text(answer: Floors, *, everything: bool) -> Iterator[RenderableType]:
-    if answer.account.problem:
-        yield problem_text(answer.account)
+    if answer.outcome.problem:
+        yield problem_text(answer.outcome)
     for floor in answer.floors:
         yield plain(f"{floor.package}>={floor.floor}", "bold")
         yield labelled_grid(_facts(floor))
     if answer.floors:
-        yield Text(f"\nIt took {trials_text(answer.account)}.", "dim")
-    yield from closing(answer.account, everything=everything)
+        yield Text(f"\nIt took {trials_text(answer.outcome)}.", "dim")
+    yield from closing(answer.outcome, everything=everything)
 
 
 def _facts(floor: Floor) -> Iterator[tuple[str, str]]:

@@ -126,6 +126,7 @@ def _program(process: Process) -> Program:
         is_worker=process.is_worker,
         runs_own_code=process.runs_own_code,
         started=process.started,
+        has_trained=process.has_trained,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ...analysis.changes.rebuilt import stock_changes
+from ...analysis.changes.rebuilt import environment_changes
 from ...analysis.requirement_lines import conda_list
 from ...analysis.variable_names import is_of_a_terminal
 from ...environments.build import BuiltEnvironment, EnvironmentSpec, build_environment
@@ -46,16 +46,16 @@ from .saved_files import SavedFiles
 from .venv import TrialVenv
 
 KIND: workspace.WorkspaceKind = "trials"
-STAGE_FILE = "stage.json"
+SPEC_FILE = "sandbox.json"
 
 
-class Prepared(NamedTuple):
+class Sandbox(NamedTuple):
     trial: Trial
-    stage: SandboxSpec
+    spec: SandboxSpec
     command: tuple[str, ...]
     cwd: str
     variables: dict[str, str]
-    staged_variables: tuple[str, ...]
+    own_variables: tuple[str, ...]
     #: How it differs from the Setup, because that was asked for or because it could not be helped.
     asked: list[Change]
     unrestored: list[Change]
@@ -71,7 +71,7 @@ def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
 
     Raises `BuildError` if there can be no such environment here.
     """
-    setup = trial.attempt.setup
+    setup = trial.setup
     with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
     if not setup.command:
         raise BuildError("the run has no command: it was made in a notebook or at a prompt")
@@ -95,65 +95,59 @@ def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
 
 def _wanted(trial: Trial) -> list[Package]:
     replaced = set(map(requirement_name, trial.requirements))
-    return [p for p in trial.attempt.setup.packages if canonical_name(p.name) not in replaced]
+    return [p for p in trial.setup.packages if canonical_name(p.name) not in replaced]
 
 
 def _saved_files(trial: Trial, contents: SavedFiles) -> dict[str, dict[str, tuple[int, bytes]]]:
     """Those of each package that is restored from the store, and so needs no installer."""
-    recorded, here = trial.attempt.setup.machine, os.uname()
+    recorded, here = trial.setup.machine, os.uname()
     is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
     return {
         package.name: files
         for package in _wanted(trial)
         if (package.origin == "editable" or trial.python is None)
-        and (files := contents.files(trial.attempt.setup.installations.get(package.name)))
+        and (files := contents.files(trial.setup.installations.get(package.name)))
         and (is_alike or package.origin == "editable" or not any(".so" in name for name in files))
     }
 
 
 @contextlib.contextmanager
-def prepared(trial: Trial, progress: Progress, into: str | None = None) -> Iterator[Prepared]:
-    """The folder is removed afterwards, unless it is `into` one of the user's.
+def build_sandbox(trial: Trial, progress: Progress) -> Iterator[Sandbox]:
+    """The Trial must have been `provided`. Its folder is removed afterwards, unless it is `into`.
 
     Raises `BuildError` if the Setup cannot be put together here.
     """
+    into = trial.into
     with contextlib.ExitStack() as holding:
-        folder = _own_folder(into) if into else holding.enter_context(workspace.new_workspace(KIND))
-        trial = holding.enter_context(provided(trial, progress))
+        folder = into or holding.enter_context(workspace.new_workspace(KIND))
+        os.makedirs(folder, exist_ok=True)
         try:
             builder = _Builder(with_free_port(trial), folder, progress)
-            ready = builder.build()
+            sandbox = builder.build()
         except BaseException:
             if into:
                 workspace.empty_folder(folder)
             raise
         if into:
-            _make_habitable(ready, builder.redactor)
-        yield ready
-
-
-def _own_folder(into: str) -> str:
-    if os.path.lexists(into) and (not os.path.isdir(into) or os.listdir(into)):
-        raise SamerunError(f"--into {into}: give a folder that is new or empty")
-    os.makedirs(into, exist_ok=True)
-    return os.path.realpath(into)
+            _add_activate_script(sandbox, builder.redactor)
+        yield sandbox
 
 
 class _Builder:
     def __init__(self, trial: Trial, folder: str, progress: Progress) -> None:
         """The Trial must have been `provided`."""
         assert trial.built is not None
-        assert trial.attempt.setup.python is not None
-        self._trial, self._setup, self._base = trial, trial.attempt.setup, trial.built
-        self._python, self._folder, self._audience = trial.attempt.setup.python, folder, progress
+        assert trial.setup.python is not None
+        self._trial, self._setup, self._base = trial, trial.setup, trial.built
+        self._python, self._folder, self._progress = trial.setup.python, folder, progress
         self._present = without_recorder(inherited_variables())
         self.redactor = Redactor()
         self.redactor.variables({**self._present, **trial.variables})
         self._contents = SavedFiles(trial)
-        self._layout = PathMap(trial.attempt, f"{folder}/root", self._contents, trial.inputs)
+        self._layout = PathMap(trial.setup, f"{folder}/root", self._contents, trial.inputs)
         self._gaps: list[Gap] = []
 
-    def build(self) -> Prepared:
+    def build(self) -> Sandbox:
         trial, layout, folder, base = self._trial, self._layout, self._folder, self._base
         overlay = self._overlay(base)
         command = command_of(trial, layout, overlay)
@@ -161,10 +155,10 @@ class _Builder:
         cwd = layout.copy_of(self._setup.cwd or "/")
         own = {"PWD": cwd, **bytecode.link_folders(base, folder)}
         checkout = FileRestorer(trial, layout, self._contents, self.redactor)
-        sources = checkout.build(self._audience)
+        sources = checkout.build(self._progress)
         own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
 
-        self._audience.update("Taking stock")
+        self._progress.update("Checking the environment")
         values = {**variables.values, **own}
         store, caches = Store(trial.store), CacheFolders(values, folder)
         writable = [folder, store.runs, store.objects.path, store.jobs, *trial.writable]
@@ -173,8 +167,8 @@ class _Builder:
         programs = [*prefixes, base.python.executable or "/"]
         with ThreadPoolExecutor(1) as beside:  # Each of the two waits for a process.
             viewing = beside.submit(self._view, caches, values, programs, [*writable, store.path])
-            found, view = self._stock(overlay, variables.values), viewing.result()
-        differences = list(stock_changes(trial.attempt, found))
+            found, view = self._describe_environment(overlay, variables.values), viewing.result()
+        differences = list(environment_changes(trial.setup, found))
         asked = [
             c for c in differences if c.kind == "package" and canonical_name(c.name) in trial.moved
         ]
@@ -184,35 +178,34 @@ class _Builder:
 
         protected = [*layout.sources, *layout.moved, *prefixes]
         by_start = sorted(self._setup.programs, key=lambda program: program.started)
-        stage = SandboxSpec(
-            folder,
-            layout.root,
-            overlay.prefix,
-            sources,
-            access_rules(view.overlays, protected, writable),
-            tuple(by_start),
-            trial.attempt.setup.start_number,
-            not trial.allow_network,
-            os.getpid(),
-            view.linked,
-            view.unlinked,
+        spec = SandboxSpec(
+            folder=folder,
+            root=layout.root,
+            prefix=overlay.prefix,
+            sources=sources,
+            access=access_rules(view.overlays, protected, writable),
+            programs=tuple(by_start),
+            start_number=trial.setup.start_number,
+            is_offline=not trial.allow_network,
+            parent_pid=os.getpid(),
+            linked=view.linked,
+            unlinked=view.unlinked,
         )
-        link_prepared_files(view, stage, trial.handed_on)
-        write_atomically(os.path.join(folder, STAGE_FILE), dumps(encode(stage)))
+        link_prepared_files(view, spec, trial.prepared_files)
+        write_atomically(os.path.join(folder, SPEC_FILE), dumps(encode(spec)))
         os.mkdir(os.path.join(folder, "claimed"))
-        staged = (*variables.staged, *own)
-        return Prepared(
-            trial,
-            stage,
-            command,
-            cwd,
-            values,
-            staged,
-            asked,
-            unrestored,
-            [*self._gaps, *checkout.gaps],
-            view,
-            tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
+        return Sandbox(
+            trial=trial,
+            spec=spec,
+            command=command,
+            cwd=cwd,
+            variables=values,
+            own_variables=(*variables.staged, *own),
+            asked=asked,
+            unrestored=unrestored,
+            gaps=[*self._gaps, *checkout.gaps],
+            view=view,
+            downloads=tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
         )
 
     def _view(
@@ -229,7 +222,7 @@ class _Builder:
         needed = needed_paths((*places, *own), (*self._setup.command, *words))
         derived, unknown = (
             caches.derived_entries(needed),
-            caches.unknown_entries(trial.attempt, needed),
+            caches.unknown_entries(trial.setup, needed),
         )
         view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
         return view if trial.allow_network else offline_view(view, variables, self._folder)
@@ -268,7 +261,7 @@ class _Builder:
         )
         return overlay
 
-    def _stock(self, overlay: TrialVenv, variables: dict[str, str]) -> Setup:
+    def _describe_environment(self, overlay: TrialVenv, variables: dict[str, str]) -> Setup:
         """What the Trial really has, as the recorder would describe it."""
         try:
             python = other_python(overlay.python, variables, self._folder)
@@ -286,16 +279,16 @@ class _Builder:
         return Setup(python=python, machine=here, packages=packages)
 
 
-def _make_habitable(ready: Prepared, redactor: Redactor) -> None:
+def _add_activate_script(sandbox: Sandbox, redactor: Redactor) -> None:
     """For a user who goes on to work in the folder. No secret is written there."""
-    folder, stored = ready.stage.folder, redactor.variables(ready.variables)
+    folder, stored = sandbox.spec.folder, redactor.variables(sandbox.variables)
     lines = [
         f"export {name}={shlex.quote(value)}\n"
-        for name, value in sorted(ready.variables.items())
+        for name, value in sorted(sandbox.variables.items())
         if stored[name] == value and name.isidentifier() and not is_of_a_terminal(name)
     ]
-    lines.append(f"cd {shlex.quote(ready.cwd)}\n")
+    lines.append(f"cd {shlex.quote(sandbox.cwd)}\n")
     write_atomically(f"{folder}/activate", os.fsencode("".join(lines)))
     write_atomically(f"{folder}/.gitignore", b"*\n")
-    project = ready.stage.copy_of(ready.stage.sources[0].path)
+    project = sandbox.spec.copy_of(sandbox.spec.sources[0].path)
     os.symlink(os.path.relpath(project, folder), f"{folder}/project")

@@ -12,8 +12,7 @@ from ...analysis.variable_names import at_launch, is_of_the_machine, is_of_the_m
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.paths import is_python
-from ...model.run import Attempt
-from ...model.setup import REDACTED
+from ...model.setup import REDACTED, Setup
 from ...probes.python.interpreter import find_program
 from ...record.hooks.sandbox.offline import is_own_store, own_store
 from ..trial import Trial
@@ -85,9 +84,9 @@ def _key(word: str) -> str:
 
 
 def command_of(trial: Trial, layout: PathMap, overlay: TrialVenv) -> tuple[str, ...]:
-    attempt, python = trial.attempt, trial.attempt.setup.python
-    words = _without_picker(with_secrets(attempt.setup.command, trial.secrets), attempt, overlay)
-    if any(process.command[1:] == attempt.setup.command for process in attempt.processes):
+    setup, python = trial.setup, trial.setup.python
+    words = _without_picker(with_secrets(setup.command, trial.secrets), setup, overlay)
+    if any(program.command[1:2] == setup.command[:1] for program in setup.programs):
         words = ("python", *words)  # Its `#!` line may name the user's interpreter.
     moved = [
         overlay.python
@@ -103,11 +102,9 @@ def command_of(trial: Trial, layout: PathMap, overlay: TrialVenv) -> tuple[str, 
     return tuple(moved)
 
 
-def _without_picker(
-    words: tuple[str, ...], attempt: Attempt, overlay: TrialVenv
-) -> tuple[str, ...]:
+def _without_picker(words: tuple[str, ...], setup: Setup, overlay: TrialVenv) -> tuple[str, ...]:
     """`uv run` can be told to use the Trial's environment, unless it makes one for the moment."""
-    tool, prefix = os.path.basename(words[0]), attempt.setup.python and attempt.setup.python.prefix
+    tool, prefix = os.path.basename(words[0]), setup.python and setup.python.prefix
     is_steerable = tool == "uv" and not re.search(
         r"/(builds|environments|archive)-v\d", prefix or ""
     )
@@ -125,7 +122,7 @@ def _without_picker(
 def variables_of(
     trial: Trial, layout: PathMap, overlay: TrialVenv, folder: str, present: Mapping[str, str]
 ) -> Variables:
-    setup, unrestored = trial.attempt.setup, []
+    setup, unrestored = trial.setup, []
     values = {name: value for name, value in present.items() if is_of_the_machine(name)}
     for name, value in at_launch(setup).items():
         if is_of_the_machine(name) or is_of_the_moment(name, value):
@@ -183,10 +180,10 @@ def with_free_port(trial: Trial) -> Trial:
     """A Trial whose MASTER_PORT is `PORT` asks for one, there and wherever else that stands."""
     if trial.variables.get("MASTER_PORT") != PORT:
         return trial
-    port, setup = str(_free_port()), trial.attempt.setup
+    port, setup = str(_free_port()), trial.setup
     setup = setup._replace(command=tuple(word.replace(PORT, port) for word in setup.command))
     return trial._replace(
-        attempt=trial.attempt._replace(setup=setup),
+        setup=setup,
         variables={name: value.replace(PORT, port) for name, value in trial.variables.items()},
     )
 

@@ -10,8 +10,7 @@ from urllib.parse import unquote
 
 from ...analysis.changes.relocation import environment_prefix
 from ...model.paths import absolute, is_within, path_and_parents, relative
-from ...model.run import Attempt
-from ...model.setup import Input
+from ...model.setup import Input, Setup
 from .isolation.caches import CACHE_VARIABLES
 from .saved_files import SavedFiles
 
@@ -23,26 +22,23 @@ _MAX_LINKS = 40
 
 
 class PathMap:
-    def __init__(self, attempt: Attempt, root: str, contents: SavedFiles, given: Iterable[str]):
+    def __init__(self, setup: Setup, root: str, contents: SavedFiles, given: Iterable[str]):
         """`given` are inputs that the user has put elsewhere."""
-        setup = attempt.setup
         self.root = root
         self.sources = {absolute(source.path, "/") for source in setup.sources}
-        self.prefix = absolute(prefix, "/") if (prefix := environment_prefix(attempt)) else None
+        self.prefix = absolute(prefix, "/") if (prefix := environment_prefix(setup)) else None
         #: The target, as it is spelled, of each link in a source.
         self.links = {
             absolute(name, source): os.fsdecode(target)
-            for source, manifest in attempt.setup.manifests.items()
+            for source, manifest in setup.manifests.items()
             for name, file in manifest.items()
             if file.kind == "link" and (target := contents.get(file.hash))
         }
         self.inputs: dict[str, Input] = {
-            self.resolved(attempt.setup.absolute(item.path)): item for item in setup.inputs
+            self.resolved(setup.absolute(item.path)): item for item in setup.inputs
         }
-        self.outputs = {
-            self.resolved(attempt.setup.absolute(item.path)) for item in attempt.setup.outputs
-        }
-        self.output_folders = set(map(self.resolved, attempt.setup.output_folders))
+        self.outputs = {self.resolved(setup.absolute(item.path)) for item in setup.outputs}
+        self.output_folders = set(map(self.resolved, setup.output_folders))
 
         copied = {path for path, item in self.inputs.items() if item.kept or item.rewritten}
         #: What the command must not meet in its original place, with all beneath.

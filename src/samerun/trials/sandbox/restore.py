@@ -9,7 +9,7 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from ...model.change import Change, Kind
+from ...model.change import Change
 from ...model.dotenv import format_dotenv
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
@@ -37,9 +37,9 @@ class FileRestorer:
     def __init__(
         self, trial: Trial, layout: PathMap, contents: SavedFiles, redactor: Redactor
     ) -> None:
-        self._trial, self._attempt, self._layout = trial, trial.attempt, layout
+        self._trial, self._setup, self._layout = trial, trial.setup, layout
         self._contents, self._redactor = contents, redactor
-        project = trial.attempt.setup.project
+        project = trial.setup.project
         self._project = project.path if project else "/"
         #: The files that are to be found outside the store, each with its name for messages.
         self._unsaved: dict[str, tuple[str, File]] = {}
@@ -50,8 +50,8 @@ class FileRestorer:
 
     def build(self, progress: Progress) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
-        layout, sources = self._layout, self._attempt.setup.sources
-        total, done = sum(map(len, self._attempt.setup.manifests.values())), 0
+        layout, sources = self._layout, self._setup.sources
+        total, done = sum(map(len, self._setup.manifests.values())), 0
         for source in sorted(sources, key=lambda source: source.path):  # An inner one wins.
             add_repository(source, layout)
             for _ in self._write_source(source):
@@ -60,11 +60,11 @@ class FileRestorer:
         for path, item in layout.inputs.items():
             if path not in self._trial.inputs:
                 self._write_input(path, item)
-        for folder in (*layout.output_folders, self._attempt.setup.cwd or self._project):
+        for folder in (*layout.output_folders, self._setup.cwd or self._project):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(layout.copy_of(folder), exist_ok=True)
         self._link_all()
-        for folder in self._attempt.setup.folders:
+        for folder in self._setup.folders:
             if (copy := self._room_for(folder)) and not os.path.lexists(copy):
                 os.mkdir(copy)
         for done, (path, item) in enumerate(layout.inputs.items()):
@@ -74,7 +74,7 @@ class FileRestorer:
         return tuple(map(self._as_restored, sources))
 
     def _write_source(self, source: Source) -> Iterator[None]:
-        if (manifest := self._attempt.setup.manifests.get(source.path)) is None:
+        if (manifest := self._setup.manifests.get(source.path)) is None:
             raise BuildError(f"the files of {source.name} are not in the store")
         os.makedirs(self._layout.copy_of(source.path), exist_ok=True)
         for name, file in manifest.items():
@@ -130,7 +130,7 @@ class FileRestorer:
             is_saved = item.kept and os.path.exists(layout.copy_of(path))
             if not is_saved and path not in self._trial.inputs:
                 self._bring(path, self._where(path))
-        setup = self._attempt.setup
+        setup = self._setup
         program = absolute(setup.command[0], setup.cwd or "/")
         if "/" in setup.command[0] and layout.is_in_a_source(program) and os.path.isfile(program):
             self._bring(program, program)  # A compiled one is not saved, unless git tracks it.
@@ -138,7 +138,7 @@ class FileRestorer:
             self._restore_link(link)
         for folder in sorted(layout.moved):
             if any(is_within(path, folder) for path in (*layout.sources, *layout.inputs)):
-                self._fill(folder, folder, self._attempt.started)
+                self._fill(folder, folder, self._setup.time)
             elif os.path.isdir(os.path.dirname(folder)):
                 self._room_for(folder)
 
@@ -149,7 +149,7 @@ class FileRestorer:
             spelled = layout.copy_of(target) if os.path.isabs(spelled) else spelled
         elif os.path.isdir(layout.copy_of(link)):  # It has become a folder, for what lies in it.
             if any(is_within(path, link) for path in layout.inputs):
-                self._fill(link, target, self._attempt.started)
+                self._fill(link, target, self._setup.time)
         elif os.path.lexists(target):
             spelled = target
         if (copy := self._room_for(link)) and not os.path.lexists(copy):
@@ -224,10 +224,10 @@ class FileRestorer:
             is_told = not self._layout.inputs.keys().isdisjoint(path_and_parents(path))
             if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
                 continue
-            if file.kept and path in self._attempt.setup.used:
+            if file.kept and path in self._setup.used:
                 raise BuildError(f"{name}, which ran, is missing from the store")
             change = _change("file", name, file.hash, "other" if os.path.lexists(copy) else None)
-            if self._attempt.setup.watched and path not in self._attempt.setup.used:
+            if self._setup.watched and path not in self._setup.used:
                 change = change._replace(suspect=False, cleared="the run was not seen to use it")
             self.unrestored.append(change)
 
@@ -248,7 +248,7 @@ class FileRestorer:
     def _as_restored(self, source: Source) -> Source:
         manifest: Manifest = {
             name: file
-            for name, file in self._attempt.setup.manifests[source.path].items()
+            for name, file in self._setup.manifests[source.path].items()
             if (path := absolute(name, source.path)) not in self._unsaved
             or os.path.lexists(self._layout.copy_of(path))
         }
@@ -256,5 +256,5 @@ class FileRestorer:
         return source._replace(manifest=stored, content_hash=content_hash(manifest))
 
 
-def _change(kind: Kind, name: str, recorded: str | None, found: str | None) -> Change:
+def _change(kind: str, name: str, recorded: str | None, found: str | None) -> Change:
     return Change(kind, name, recorded, found, detail="missing" if found is None else "changed")

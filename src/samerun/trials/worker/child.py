@@ -1,6 +1,6 @@
 """The process that is a Trial's launcher. It needs the standard library alone.
 
-It reads its `Orders` from its standard input, which then stays open as a lifeline. When that
+It reads a `LaunchRequest` from its standard input, which then stays open. When that pipe
 closes, by choice or because its holder was killed, every process of the Trial is ended.
 """
 
@@ -28,14 +28,14 @@ _SWEEP_S = 0.02
 NOT_STARTED = 126
 
 
-class Orders(NamedTuple):
-    """They hold secrets, and so never lie on a disk."""
+class LaunchRequest(NamedTuple):
+    """It holds secrets, and so is never written to a disk."""
 
     command: tuple[str, ...]
     cwd: str
     variables: dict[str, str]
-    handover: LaunchContext
-    staged: SandboxInfo
+    context: LaunchContext
+    sandbox: SandboxInfo
     #: What the kernel is to let it write; None to leave that to the recorder's hooks.
     writable: tuple[str, ...] | None
     view: FileSystemView
@@ -48,22 +48,22 @@ class Orders(NamedTuple):
 
 
 def main() -> None:
-    lifeline = os.fdopen(os.dup(0), "rb")
-    orders = decode(Orders, loads(lifeline.readline()))
+    pipe = os.fdopen(os.dup(0), "rb")
+    request = decode(LaunchRequest, loads(pipe.readline()))
     try:
-        _settle_in(orders)
-        program = find_command(orders.command[0], orders.variables)
+        _settle_in(request)
+        program = find_command(request.command[0], request.variables)
         options = LaunchOptions(
-            orders.command,
-            inputs=orders.declared,
-            scrape=orders.scrape,
-            sandbox=orders.staged,
-            stdin=orders.stdin,
-            start_number=orders.start_number,
+            request.command,
+            inputs=request.declared,
+            scrape=request.scrape,
+            sandbox=request.sandbox,
+            stdin=request.stdin,
+            start_number=request.start_number,
         )
-        handover = orders.handover._replace(started=time.time(), pid_space=liveness.pid_space())
-        launcher = Launcher(options, program, orders.variables, handover)
-        threading.Thread(target=_end_all_after, args=[lifeline.fileno()], daemon=True).start()
+        handover = request.context._replace(started=time.time(), pid_space=liveness.pid_space())
+        launcher = Launcher(options, program, request.variables, handover)
+        threading.Thread(target=_end_all_after, args=[pipe.fileno()], daemon=True).start()
         launcher.run()
     except (SamerunError, OSError) as error:
         print(reason(error), file=sys.stderr)
@@ -87,24 +87,24 @@ def end_descendants() -> None:
         time.sleep(_SWEEP_S)
 
 
-def _settle_in(orders: Orders) -> None:
-    if (view := orders.view).has_namespaces:
-        namespaces.enter(own_network=orders.staged.is_offline)
+def _settle_in(request: LaunchRequest) -> None:
+    if (view := request.view).has_namespaces:
+        namespaces.enter(own_network=request.sandbox.is_offline)
         namespaces.mount_view(view.overlays, view.binds, view.empty)
-    os.chdir(orders.cwd)
-    has_stdin = orders.stdin is not None and os.path.isfile(orders.stdin)
-    with open(orders.stdin if orders.stdin and has_stdin else os.devnull, "rb") as file:
+    os.chdir(request.cwd)
+    has_stdin = request.stdin is not None and os.path.isfile(request.stdin)
+    with open(request.stdin if request.stdin and has_stdin else os.devnull, "rb") as file:
         os.dup2(file.fileno(), 0)
     adopt_orphans()
     if sys.platform == "linux":
-        os.sched_setaffinity(0, orders.cores or os.sched_getaffinity(0))
-    if orders.writable is not None:
-        landlock.confine(orders.writable)
+        os.sched_setaffinity(0, request.cores or os.sched_getaffinity(0))
+    if request.writable is not None:
+        landlock.confine(request.writable)
 
 
-def _end_all_after(lifeline: int) -> None:
+def _end_all_after(pipe: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    os.read(lifeline, 1)
+    os.read(pipe, 1)
     while True:
         _end_all()
         time.sleep(_SWEEP_S)

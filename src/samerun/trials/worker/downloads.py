@@ -10,38 +10,35 @@ from ...record.files.collapse import outermost
 from ...store.journal import read_journals
 from ...store.store import attempt_folder
 from ..diagnosis import complaint_about_network, missing_paths
-from ..sandbox.build import Prepared
+from ..sandbox.build import Sandbox
 from ..sandbox.isolation.caches import SHARED_MEMORY
 from ..sandbox.isolation.view import unfilled_hidden_entries
-from .supervise import Ran
+from .supervise import EndedCommand
 
 #: A Trial that fails within this time is worth running again on a mere guess.
 _EARLY_S = 120
 _NAMED = 5
-_SHOWN = "the Trial failed without it, so it was taken for a download, and not made afresh"
+_SHOWN = "the trial failed without it, so it was taken for a download, and not made afresh"
 _HIDDEN = "hidden, since other code may have made it; --input, or `data` in a suite, shows it"
 
 
 class HiddenEntries:
     """What came of the entries that were hidden from a Trial, which has now ended."""
 
-    def __init__(self, ready: Prepared, ran: Ran) -> None:
-        self._trial, self._tail, self._lacking = (
-            ready.trial,
-            ran.tail,
-            unfilled_hidden_entries(ready.view),
-        )
+    def __init__(self, sandbox: Sandbox, ran: EndedCommand) -> None:
+        self._trial, self._lacking = sandbox.trial, unfilled_hidden_entries(sandbox.view)
+        self._tail, self._duration_s = ran.tail, ran.duration_s
         events = merge_by_time(
             read_journals(attempt_folder(ran.folder, 1), [ConnectionBlocked, Ended])
         )
         self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
         self._was_blocked = any(isinstance(event, ConnectionBlocked) for event in events)
 
-    def missed(self, duration_s: float) -> list[str]:
+    def missed(self) -> list[str]:
         """Only a refused connection or a missing file shows a download. Any other failure may be
         that of the very code whose old results are hidden."""
-        recorded, lacking = self._trial.attempt, self._lacking
-        outputs = {recorded.setup.absolute(item.path) for item in recorded.setup.outputs}
+        recorded, lacking = self._trial.setup, self._lacking
+        outputs = {recorded.absolute(item.path) for item in recorded.outputs}
         missing = set(missing_paths(recorded, self._tail) if self._has_failed else ()) - outputs
         if named := [path for path in lacking if any(is_within(one, path) for one in missing)]:
             return named
@@ -51,7 +48,7 @@ class HiddenEntries:
             return begun
         if made := [path for path in lacking if any(is_within(one, path) for one in outputs)]:
             return made
-        is_worth_a_guess = duration_s < _EARLY_S and self._has_failed
+        is_worth_a_guess = self._duration_s < _EARLY_S and self._has_failed
         return [path for path in lacking if is_worth_a_guess and path != SHARED_MEMORY]
 
     def gaps(self) -> Iterator[Gap]:
@@ -64,5 +61,5 @@ class HiddenEntries:
 
 def _listed(entries: tuple[str, ...]) -> str:
     paths = outermost(set(entries))
-    more = f" and {len(paths) - _NAMED:,} more" * (len(paths) > _NAMED)
+    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
     return ", ".join(paths[:_NAMED]) + more

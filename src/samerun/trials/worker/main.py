@@ -1,43 +1,51 @@
-"""The process that every executor starts: it performs the Job of one ticket.
+"""The process that every executor starts. It builds and runs the Trial of one task folder.
 
-Its standard input is a lifeline. When that closes, or on SIGTERM, it ends its Trial, cleans up,
-and leaves no outcome, unless the Trial had ended already.
+Its standard input is a pipe from the executor. When that closes, or on SIGTERM, it ends its Trial,
+cleans up, and leaves no result, unless the Trial had ended already.
 """
 
 import contextlib
 import json
+import math
 import os
 import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 
 from ...analysis.variable_names import at_launch
-from ...model.errors import SamerunError, reason
+from ...model.errors import BuildError, SamerunError, reason
+from ...model.gap import Gap
+from ...model.progress import Progress
+from ...redaction.redactor import Redactor
+from ...store import cleaning
+from ...store.cache import workspace
 from ...store.journal import HEARTBEAT, recorder_folders
 from ...store.store import attempt_folder
 from .. import cache
 from ..executors.node import GPU_VARIABLE
-from ..trial import Trial
+from ..sandbox.build import Sandbox, build_sandbox
+from ..sandbox.isolation import landlock
+from ..sandbox.isolation.prepared_files import written_files
+from ..trial import Trial, TrialResult
+from . import supervise
 from .child import adopt_orphans, end_descendants
-from .perform import Outcome, perform
-from .task_folder import Order, Status, TaskFolder
+from .downloads import HiddenEntries
+from .task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
-#: The variable that holds, as JSON, the fields of a Trial that must not be written to a file.
-UNWRITTEN = "SAMERUN_SECRETS"
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _STATUS_EVERY_S = 0.2
+_NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
+_NO_NAMESPACES = "user namespaces are not available, so only those that Python makes are refused"
 
 
-class _Reporter:
-    """An `Progress` that passes all on to the pool."""
+class _PoolConnection(Progress):
+    """Tells the pool how far the Trial has come, and hears whether to stop it."""
 
-    def __init__(self, ticket: TaskFolder) -> None:
-        self._ticket, self._status, self._written = (
-            ticket,
-            Status("", host=os.uname().nodename),
-            0.0,
-        )
+    def __init__(self, files: TaskFolder) -> None:
+        self._files, self._written = files, 0.0
+        self._status = WorkerStatus("", host=os.uname().nodename)
 
     def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         if what != self._status.what or time.monotonic() > self._written + _STATUS_EVERY_S:
@@ -46,42 +54,98 @@ class _Reporter:
     def warn(self, message: str) -> None:
         self._report(self._status._replace(warnings=(*self._status.warnings, message)))
 
-    def has_seen_enough(self, folder: str) -> bool:
-        if self._status.folder != folder:
-            self._report(self._status._replace(folder=folder))
-        return self._ticket.is_asked_to_stop(folder)
+    def should_stop(self, run_folder: str) -> bool:
+        if self._status.folder != run_folder:
+            self._report(self._status._replace(folder=run_folder))
+        return self._files.is_asked_to_stop(run_folder)
 
-    def _report(self, status: Status) -> None:
+    def _report(self, status: WorkerStatus) -> None:
         self._status, self._written = status, time.monotonic()
-        # If the pool was killed, its tickets are swept away. The Trial is still worth finishing.
+        # If the pool was killed, its task folders are removed. The Trial is still worth finishing.
         with contextlib.suppress(OSError):
-            self._ticket.write(status)
+            self._files.write(status)
 
 
 def main(folder: str) -> None:
     for number in _SIGNALS:
-        signal.signal(number, _unwind)
-    threading.Thread(target=_hold_lifeline, daemon=True).start()
-    ticket = TaskFolder(folder)
-    order, reporter = ticket.read(Order), _Reporter(ticket)
-    assert order is not None
-    trial = _on_its_gpus(order.job.trial._replace(**json.loads(os.environ.pop(UNWRITTEN))))
+        signal.signal(number, _exit_on_signal)
+    threading.Thread(target=_end_when_stdin_closes, daemon=True).start()
+    files = TaskFolder(folder)
+    request, pool = files.read(WorkerRequest), _PoolConnection(files)
+    assert request is not None
+    trial = _on_its_gpus(request.trial._replace(**json.loads(os.environ.pop(SECRETS_VARIABLE))))
     adopt_orphans()
     try:
-        for path in order.data:
+        for path in request.data:
             if not os.path.exists(path):
                 raise SamerunError(f"node {os.uname().nodename} cannot see {path}")
-        outcome = perform(order.job._replace(trial=trial), reporter, reporter.has_seen_enough)
-        if outcome.folder and _is_unfinished(outcome.folder):
-            reporter.has_seen_enough(outcome.folder)
-            sys.exit("the Trial's launcher was killed")
-        _ignore_signals()  # A run that is filed and has no outcome would be withdrawn.
-        cache.file(order.job, outcome, order.executor)
+        result = _run(trial, pool)
+        if result.folder and _is_unfinished(result.folder):
+            pool.should_stop(result.folder)  # So that the pool knows which run to remove.
+            sys.exit("the trial's launcher was killed")
+        _ignore_signals()  # A run that is cached and has no result would be withdrawn.
+        cache.put(trial, result, request.executor)
     except (SamerunError, OSError) as error:
-        outcome = Outcome(problem=reason(error))
+        result = TrialResult(problem=reason(error))
     finally:
-        end_descendants()  # There are some if the runner was killed.
-    ticket.write(outcome)
+        end_descendants()  # There are some if the launcher was killed.
+    files.write(result)
+
+
+def _run(trial: Trial, pool: _PoolConnection) -> TrialResult:
+    """A Trial that lacked a download starts over with it, as a new run in the first one's place."""
+    while True:
+        result, missed = _run_once(trial, pool)
+        if not result.folder or set(missed).issubset(trial.downloads):
+            return result
+        cleaning.remove(result.folder)
+        if trial.into:
+            workspace.empty_folder(trial.into)
+        trial = trial._replace(downloads=(*trial.downloads, *missed))
+
+
+def _run_once(trial: Trial, pool: _PoolConnection) -> tuple[TrialResult, list[str]]:
+    """The result, and the hidden downloads for lack of which the Trial may have failed."""
+    result = TrialResult()
+    try:
+        with build_sandbox(trial, pool) as sandbox:
+            result = _as_built(sandbox)
+            for change in result.unrestored if not trial.downloads else ():
+                if change.kind in ("input", "file", "variable") and change.suspect:
+                    pool.warn(f"{change.kind} {change.name}: {change.detail}")
+            if not trial.runs:
+                return result, []
+            pool.update("Running")
+            ran = supervise.run(sandbox, pool.should_stop, trial.resources.time_limit_s or math.inf)
+            hidden = HiddenEntries(sandbox, ran)
+            result = result._replace(
+                folder=ran.folder,
+                tail=ran.tail,
+                is_timed_out=ran.is_timed_out,
+                gaps=(*result.gaps, *_unconfined(sandbox), *hidden.gaps()),
+                written=written_files(sandbox.view, sandbox.spec) if trial.into else {},
+            )
+            return result, [] if ran.is_timed_out else hidden.missed()
+    except BuildError as error:
+        return result.with_error(error), []
+
+
+def _as_built(sandbox: Sandbox) -> TrialResult:
+    return TrialResult(
+        asked=tuple(sandbox.asked),
+        unrestored=tuple(sandbox.unrestored),
+        gaps=tuple(sandbox.gaps),
+        command=Redactor().invocation(sandbox.command, sandbox.variables)[0],
+        prefix=sandbox.spec.prefix.removeprefix(sandbox.spec.root),
+    )
+
+
+def _unconfined(sandbox: Sandbox) -> Iterator[Gap]:
+    """What this machine's kernel cannot keep a Trial from."""
+    if not landlock.version():
+        yield Gap("trial", "writes by native code", _NO_LANDLOCK)
+    if sandbox.spec.is_offline and not sandbox.view.has_namespaces:
+        yield Gap("trial", "connections by native code and other programs", _NO_NAMESPACES)
 
 
 def _is_unfinished(folder: str) -> bool:
@@ -92,12 +156,12 @@ def _is_unfinished(folder: str) -> bool:
 
 def _on_its_gpus(trial: Trial) -> Trial:
     """A run that had all GPUs of its host recorded no variable for an allotment to replace."""
-    if GPU_VARIABLE not in os.environ or GPU_VARIABLE in at_launch(trial.attempt.setup):
+    if GPU_VARIABLE not in os.environ or GPU_VARIABLE in at_launch(trial.setup):
         return trial
     return trial._replace(variables={GPU_VARIABLE: os.environ[GPU_VARIABLE], **trial.variables})
 
 
-def _unwind(number: int, _frame: object) -> None:
+def _exit_on_signal(number: int, _frame: object) -> None:
     _ignore_signals()
     sys.exit(128 + number)
 
@@ -107,7 +171,7 @@ def _ignore_signals() -> None:
         signal.signal(number, lambda *_: None)
 
 
-def _hold_lifeline() -> None:
+def _end_when_stdin_closes() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Runs a prepared Trial on this machine, and sees that nothing of it outlives the caller."""
+"""Runs the command of a sandbox, and sees that nothing of it outlives the caller."""
 
 import contextlib
 import os
@@ -19,9 +19,9 @@ from ...store import cleaning
 from ...store.cache.index import cache_folder
 from ...store.store import Store, new_attempt
 from ...text.ansi import drop_redraws, strip_control_codes
-from ..sandbox.build import STAGE_FILE, Prepared
+from ..sandbox.build import SPEC_FILE, Sandbox
 from ..sandbox.isolation import landlock
-from .child import NOT_STARTED, Orders
+from .child import NOT_STARTED, LaunchRequest
 from .cores import claimed_cores
 
 _TAIL_BYTES = 16 * 1024
@@ -31,34 +31,37 @@ MIN_PAUSE_S, PAUSE_PER_LOOK = 0.1, 10
 _CLOSING_S = 60
 
 
-class Ran(NamedTuple):
+class EndedCommand(NamedTuple):
     #: The new run's folder.
     folder: str
     #: The end of all that it printed.
     tail: str
+    duration_s: float
+    is_timed_out: bool
 
 
-def run(ready: Prepared, has_seen_enough: Callable[[str], bool]) -> Ran:
-    """`has_seen_enough` is given the new run's folder from time to time, and can stop it."""
-    folder = Store(ready.trial.store).new_run(parent=ready.trial.parent, trial=True)
-    console = os.path.join(ready.stage.folder, "console.log")
+def run(sandbox: Sandbox, should_stop: Callable[[str], bool], time_limit_s: float) -> EndedCommand:
+    """`should_stop` is given the new run's folder from time to time."""
+    trial, started, is_timed_out = sandbox.trial, time.monotonic(), False
+    folder = Store(trial.store).new_run(parent=trial.parent, trial=True)
+    console = os.path.join(sandbox.spec.folder, "console.log")
     with (
-        _short_temporary_folder(ready.stage.folder) as temporary,
-        claimed_cores(ready.trial.attempt.setup.machine.cpu_affinity) as cores,
+        _short_temporary_folder(sandbox.spec.folder) as temporary,
+        claimed_cores(trial.setup.machine.cpu_affinity) as cores,
     ):
-        orders = _orders(ready, new_attempt(folder), temporary, cores)
-        with _runner(orders, console) as runner:
+        request = _launch_request(sandbox, new_attempt(folder), temporary, cores)
+        with _launcher(request, console) as launcher:
             pause_s = MIN_PAUSE_S
-            while not _has_ended(runner, pause_s):
-                began = time.monotonic()
-                if has_seen_enough(folder):
+            while not _has_ended(launcher, pause_s):
+                now = time.monotonic()
+                if (is_timed_out := now > started + time_limit_s) or should_stop(folder):
                     break
-                pause_s = max(MIN_PAUSE_S, PAUSE_PER_LOOK * (time.monotonic() - began))
-    tail = _tail(console, orders)
-    if runner.returncode == NOT_STARTED:
+                pause_s = max(MIN_PAUSE_S, PAUSE_PER_LOOK * (time.monotonic() - now))
+    tail = _tail(console, request)
+    if launcher.returncode == NOT_STARTED:
         cleaning.remove(folder)
         raise BuildError(tail.strip(), "install it, or put it on the PATH")
-    return Ran(folder, tail)
+    return EndedCommand(folder, tail, time.monotonic() - started, is_timed_out)
 
 
 def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
@@ -68,36 +71,36 @@ def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
     return "-c", code + "main(*sys.argv[2:])", home, *arguments
 
 
-def _orders(
-    ready: Prepared, attempt_folder: str, temporary: str, cores: tuple[int, ...] | None
-) -> Orders:
-    stage, attempt = ready.stage, ready.trial.attempt
-    seed = attempt.setup.seeds["hash"]
+def _launch_request(
+    sandbox: Sandbox, attempt_folder: str, temporary: str, cores: tuple[int, ...] | None
+) -> LaunchRequest:
+    spec, setup = sandbox.spec, sandbox.trial.setup
+    seed = setup.seeds["hash"]
     handover = LaunchContext(
         attempt_folder,
-        stage.copy_of(stage.sources[0].path),
+        spec.copy_of(spec.sources[0].path),
         started=0.0,
         pid_space="",
-        drew_hash_seed=seed.drawn and "PYTHONHASHSEED" not in ready.trial.variables,
-        fingerprint_every=attempt.setup.fingerprint_every,
-        sandbox_file=os.path.join(stage.folder, STAGE_FILE),
+        drew_hash_seed=seed.drawn and "PYTHONHASHSEED" not in sandbox.trial.variables,
+        fingerprint_every=setup.fingerprint_every,
+        sandbox_file=os.path.join(spec.folder, SPEC_FILE),
     )
-    own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **ready.view.variables}
-    names = tuple(sorted({*ready.staged_variables, *own}))
-    declared = (attempt.setup.absolute(i.path) for i in attempt.setup.inputs if i.via == "declared")
-    return Orders(
-        ready.command,
-        ready.cwd,
-        {**ready.variables, **own},
-        handover,
-        SandboxInfo(stage.root, names, stage.is_offline, ready.downloads),
-        writable=tuple(p for p, may in stage.access.items() if may) if landlock.version() else None,
-        view=ready.view._replace(hidden={}, unlinked=()),
+    own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **sandbox.view.variables}
+    names = tuple(sorted({*sandbox.own_variables, *own}))
+    declared = (setup.absolute(i.path) for i in setup.inputs if i.via == "declared")
+    return LaunchRequest(
+        command=sandbox.command,
+        cwd=sandbox.cwd,
+        variables={**sandbox.variables, **own},
+        context=handover,
+        sandbox=SandboxInfo(spec.root, names, spec.is_offline, sandbox.downloads),
+        writable=tuple(p for p, may in spec.access.items() if may) if landlock.version() else None,
+        view=sandbox.view._replace(hidden={}, unlinked=()),
         cores=cores,
-        stdin=attempt.setup.stdin and stage.copy_of(attempt.setup.stdin),
-        scrape=attempt.setup.scrape,
-        declared=tuple(filter(os.path.exists, map(stage.copy_of, declared))),
-        start_number=attempt.setup.start_number,
+        stdin=setup.stdin and spec.copy_of(setup.stdin),
+        scrape=setup.scrape,
+        declared=tuple(filter(os.path.exists, map(spec.copy_of, declared))),
+        start_number=setup.start_number,
     )
 
 
@@ -115,10 +118,10 @@ def _short_temporary_folder(folder: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _runner(orders: Orders, console: str) -> Iterator["subprocess.Popen[bytes]"]:
-    own = {name: orders.variables[name] for name in ("TMPDIR", "SAMERUN_CACHE_DIR")}
+def _launcher(request: LaunchRequest, console: str) -> Iterator["subprocess.Popen[bytes]"]:
+    own = {name: request.variables[name] for name in ("TMPDIR", "SAMERUN_CACHE_DIR")}
     with open(console, "wb") as output:
-        runner = subprocess.Popen(
+        launcher = subprocess.Popen(
             [sys.executable, "-I", "-S", *python_calling("trials.worker.child")],
             stdin=subprocess.PIPE,
             stdout=output,
@@ -126,36 +129,36 @@ def _runner(orders: Orders, console: str) -> Iterator["subprocess.Popen[bytes]"]
             env={**without_recorder(os.environ), **own},
             start_new_session=True,
         )
-    lifeline = runner.stdin
-    assert lifeline is not None
+    pipe = launcher.stdin
+    assert pipe is not None
     try:
-        lifeline.write(dumps(encode(orders)))
-        lifeline.flush()
-        yield runner
+        pipe.write(dumps(encode(request)))
+        pipe.flush()
+        yield launcher
     finally:
         with contextlib.suppress(OSError):
-            lifeline.close()
-        try:  # Without /proc, the runner cannot find its descendants.
-            _has_ended(runner, _CLOSING_S if sys.platform == "linux" else 1)
+            pipe.close()
+        try:  # Without /proc, the launcher cannot find its descendants.
+            _has_ended(launcher, _CLOSING_S if sys.platform == "linux" else 1)
         finally:
-            if runner.returncode is None:
-                os.killpg(runner.pid, signal.SIGKILL)
-                runner.wait()
+            if launcher.returncode is None:
+                os.killpg(launcher.pid, signal.SIGKILL)
+                launcher.wait()
 
 
-def _has_ended(runner: "subprocess.Popen[bytes]", wait_s: float) -> bool:
+def _has_ended(launcher: "subprocess.Popen[bytes]", wait_s: float) -> bool:
     with contextlib.suppress(subprocess.TimeoutExpired):
-        runner.wait(wait_s)
-    return runner.returncode is not None
+        launcher.wait(wait_s)
+    return launcher.returncode is not None
 
 
-def _tail(console: str, orders: Orders) -> str:
+def _tail(console: str, request: LaunchRequest) -> str:
     """The file is as the command wrote it, secrets included, so it does not stay."""
     with open(console, "rb") as file:
         is_cut = file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES)) > 0
         lines = file.read().partition(b"\n")[2] if is_cut else file.read()
     os.unlink(console)
     redactor = Redactor()
-    redactor.invocation(orders.command, orders.variables)
+    redactor.invocation(request.command, request.variables)
     text = strip_control_codes(drop_redraws(lines).decode("utf-8", "replace"), colours=False)
-    return redactor.text(text).replace(orders.staged.root, "")
+    return redactor.text(text).replace(request.sandbox.root, "")

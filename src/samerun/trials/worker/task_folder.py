@@ -1,4 +1,4 @@
-"""The folder through which a pool and the worker of one Job talk. Each file has one writer."""
+"""The folder through which a pool and the worker of one Trial talk. Each file has one writer."""
 
 import contextlib
 import os
@@ -6,21 +6,23 @@ import pickle
 from typing import NamedTuple, TypeVar
 
 from ...store.files import read_whole, write_atomically
-from .perform import Job, Outcome
+from ..trial import Trial, TrialResult
 
 T = TypeVar("T")
+#: It holds, as JSON, the fields of a Trial that must not be written to a file.
+SECRETS_VARIABLE = "SAMERUN_SECRETS"
 
 
-class Order(NamedTuple):
+class WorkerRequest(NamedTuple):
     """It holds no secret. Those are among the worker's variables."""
 
-    job: Job
+    trial: Trial
     executor: str
     #: Files and folders that the pool saw, and without which the Trial would seem to be at fault.
     data: tuple[str, ...]
 
 
-class Status(NamedTuple):
+class WorkerStatus(NamedTuple):
     what: str
     done: int = 0
     total: int | None = None
@@ -40,16 +42,16 @@ class TaskFolder:
 
     @classmethod
     def new(cls, parent: str) -> "TaskFolder":
-        ticket = cls(os.path.join(parent, os.urandom(6).hex()))
-        os.mkdir(ticket.folder, 0o700)
-        return ticket
+        files = cls(os.path.join(parent, os.urandom(6).hex()))
+        os.mkdir(files.folder, 0o700)
+        return files
 
-    def last_words(self) -> str | None:
+    def last_log_line(self) -> str | None:
         with contextlib.suppress(OSError, IndexError):
             return read_whole(self.log).decode(errors="replace").splitlines()[-1]
         return None
 
-    def write(self, record: Order | Status | Outcome) -> None:
+    def write(self, record: WorkerRequest | WorkerStatus | TrialResult) -> None:
         write_atomically(self._path(type(record)), pickle.dumps(record))
 
     def read(self, kind: type[T]) -> T | None:

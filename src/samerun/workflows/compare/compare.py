@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...config.find import executor_settings_for, read_suite
@@ -12,7 +12,7 @@ from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
-from ...model.resources import Resources
+from ...model.progress import Progress
 from ...probes import git
 from ...probes.host.gpu import visible_gpus
 from ...probes.host.machine import machine
@@ -23,13 +23,12 @@ from ...scanning.scanner import SecretScanner
 from ...store.cache import workspace
 from ...store.objects import NullObjectStore
 from ...store.reports import new_report_path
-from ...trials.executors.local import LocalExecutor
-from ...trials.pool import open_pool
+from ...trials.hardware import hardware_of
+from ...trials.trial import TrialRunner
 from ..env.report import active_python
-from .cache.key import hardware_of
 from .cache.reuse import Cache
 from .cache.undeclared_data import LeftOut
-from .schedule import Board, Schedule, setback_of
+from .schedule import Schedule, setback_of
 from .sides.data import SuiteData
 from .sides.side import Contender
 from .sides.sources import Project, SideSources
@@ -79,7 +78,8 @@ class Contest:
         if request.allow_network or not is_trusted:
             self._suite = _with_network(self._suite, is_allowed=request.allow_network)
         self.experiments = select_experiments(self._suite, request.only)
-        self._placement = executor_settings_for(
+        #: Those of the options and of the suite.
+        self.executor_settings = executor_settings_for(
             request.placing, self._suite if is_trusted else Suite(experiments=())
         )
         self._data = SuiteData(self._project)
@@ -99,11 +99,11 @@ class Contest:
     def forks(self) -> list[ComparedRef]:
         return [one.side for one in self._contenders if one.side.is_fork]
 
-    def plan(self, board: Board, *, is_confirmed: bool) -> Plan:
+    def plan(self, pool: TrialRunner, board: Progress, *, is_confirmed: bool) -> Plan:
         """Unless `is_confirmed`, not even a fork's build script is run."""
-        if self._placement.executor == "local":
-            self._check_room(LocalExecutor().check)
-        schedule = self._schedule(board, is_confirmed=is_confirmed)
+        if pool.executor == "local":
+            self._check_room(pool)
+        schedule = self._schedule(pool.executor, board, is_confirmed=is_confirmed)
         due = schedule.due()
         trials = (
             Planned(
@@ -122,34 +122,33 @@ class Contest:
             Gap("package", f"the packages of {c.code.name}", str(m.problem))
             for c, m in schedule.setbacks.items()
         ]
-        if self._placement.executor != "local":
+        if pool.executor != "local":
             why = "a cached run counts only if the other side's ran on the same, so more may be run"
             gaps.append(Gap("trial", "the workers' hardware", why))
         reference, candidate = (one.side for one in self._contenders)
         return Plan(reference, candidate, tuple(trials), (*gaps, *self._gaps()))
 
-    def run(self, board: Board) -> Comparison:
-        with open_pool(self._placement, board) as pool:
-            self._check_room(pool.check)
-            schedule = self._schedule(board, is_confirmed=True)
-            schedule.run(pool, board)
+    def run(self, pool: TrialRunner, board: Progress) -> Comparison:
+        self._check_room(pool)
+        schedule = self._schedule(pool.executor, board, is_confirmed=True)
+        schedule.run(pool, board)
         board.update("Judging")
         return comparison_of(schedule, self._gaps())
 
     def place_report(self, chosen: str | None) -> str:
         return os.path.abspath(chosen) if chosen else new_report_path(self._project.store)
 
-    def _check_room(self, check: Callable[[Resources], None]) -> None:
+    def _check_room(self, pool: TrialRunner) -> None:
         for experiment in self.experiments:
             try:
-                check(experiment.resources)
+                pool.check(experiment.resources)
             except SamerunError as error:
                 fix = (
                     "ask for less in the suite, leave it out with --only, or use another --executor"
                 )
                 raise SamerunError(f"experiments.{experiment.name}: {error}; {fix}") from None
 
-    def _schedule(self, board: Board, *, is_confirmed: bool) -> Schedule:
+    def _schedule(self, executor: str, board: Progress, *, is_confirmed: bool) -> Schedule:
         request, active, setbacks = self._request, active_python(), {}
         for contender in self._contenders:
             may_build = is_confirmed or not contender.side.is_fork
@@ -164,11 +163,11 @@ class Contest:
             except BuildError as error:
                 setbacks[contender] = setback_of(error, contender)
         host = None
-        if self._placement.executor == "local":
+        if executor == "local":
             here = machine([])
             gpus = visible_gpus(here, os.environ.get("CUDA_VISIBLE_DEVICES"))
             host = hardware_of(here, list(gpus.values()))
-        suite, data, executor = self._suite, self._data, self._placement.executor
+        suite, data = self._suite, self._data
         left_out = LeftOut([one.code for one in self._contenders], suite, data)
         cache = None if request.fresh else Cache(self._project.store, suite, data, left_out, host)
         schedule = Schedule(self._contenders, self.experiments, cache, left_out, executor)
@@ -188,7 +187,7 @@ class Contest:
 
 
 @contextlib.contextmanager
-def contest(request: Request, board: Board, *, saves: bool) -> Iterator[Contest]:
+def contest(request: Request, board: Progress, *, saves: bool) -> Iterator[Contest]:
     """Raises for a mistake in the request or the suite. Only if it `saves` can it be run."""
     root = git.top_level(os.getcwd())
     if root is None:

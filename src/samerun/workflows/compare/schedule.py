@@ -1,16 +1,15 @@
 """Gets a run for every experiment, seed and side, such that each pair had the same hardware."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from ...config.suite import Experiment
 from ...model.errors import BuildError
-from ...model.progress import Progress
-from ...model.resources import ExecutorSettings
-from ...trials.pool import Pool, open_pool
-from ...trials.worker.task_folder import Status
+from ...model.progress import Progress, TrialStatus
+from ...text.plural import count
+from ...trials.trial import TrialRunner
 from .cache.key import Key
 from .cache.reuse import Cache
 from .cache.undeclared_data import LeftOut
@@ -19,16 +18,6 @@ from .trial_runs import Made, made_of, unbuilt
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
 _PLACEMENTS = 3
-
-
-class Board(Progress, Protocol):
-    """Follows the Trials of a comparison."""
-
-    def queued(self, slots: Sequence["Slot"]) -> None: ...
-
-    def advanced(self, slot: "Slot") -> None: ...
-
-    def ended(self, slot: "Slot", made: Made) -> None: ...
 
 
 @dataclass(eq=False)
@@ -47,8 +36,12 @@ class Slot:
     chosen: Made | None = None
 
     @property
+    def group(self) -> str:
+        return f"{self.experiment.name}, {self.contender.role}"
+
+    @property
     def name(self) -> str:
-        return f"{self.experiment.name}, {self.contender.role}, seed {self.seed}"
+        return f"{self.group}, seed {self.seed}"
 
     @property
     def options(self) -> list[Made]:
@@ -125,40 +118,56 @@ class Schedule:
             reference.chosen = last if last.problem else last._replace(problem=problem)
             candidate.chosen = new[0]
 
-    def run(self, pool: Pool, board: Board) -> None:
+    def run(self, pool: TrialRunner, board: Progress) -> None:
         reference, candidate = (slot.contender for slot in self.pairs[0])
         while not self.setbacks and (due := self.due()):
             needed = {slot.contender for slot in due}
             # The candidate is the likelier to be broken, and then the reference is not needed.
-            if all(self._ready(one, board) for one in (candidate, reference) if one in needed):
+            if all(
+                self._ready(one, pool, board) for one in (candidate, reference) if one in needed
+            ):
                 self._run_all(due, pool, board)
             elif not all(slot.options for _, slot in self.pairs):
-                self._ready(candidate, board)  # Its own failure is the graver news.
+                self._ready(candidate, pool, board)  # Its own failure is the graver news.
         has_failed = candidate in self.setbacks and self.setbacks[candidate].has_failed
         if has_failed and reference.stock and not any(slot.options for slot, _ in self.pairs):
-            self._ready(reference, board)  # It may fail in the same way.
+            self._ready(reference, pool, board)  # It may fail in the same way.
 
-    def _ready(self, contender: Contender, board: Board) -> bool:
+    def _ready(self, contender: Contender, pool: TrialRunner, board: Progress) -> bool:
         if contender not in self._was_readied and (
-            setback := _make_ready(contender, self._left_out, board)
+            setback := _make_ready(contender, self._left_out, pool, board)
         ):
             self.setbacks[contender] = setback
         self._was_readied.add(contender)
         return contender not in self.setbacks
 
-    def _run_all(self, due: list[Slot], pool: Pool, board: Board) -> None:
-        def follow(index: int, _: Status) -> bool:
-            board.advanced(due[index])
+    def _run_all(self, due: list[Slot], pool: TrialRunner, board: Progress) -> None:
+        def on_running(index: int, _folder: str) -> bool:
+            board.trial(TrialStatus(due[index].name, "running", due[index].group))
             return False
 
-        board.queued(due)
-        jobs = [s.contender.job(s.experiment, s.seed)._replace(name=s.name) for s in due]
-        for index, outcome in pool.run_all(jobs, follow):
+        for (group, miss), number in Counter((slot.group, slot.miss) for slot in due).items():
+            board.say(f"{group}: {count(number, 'run')} to make ({miss})")
+        for slot in due:
+            board.trial(TrialStatus(slot.name, "waiting", slot.group))
+        board.update("Running")
+        trials = [s.contender.trial(s.experiment, s.seed)._replace(name=s.name) for s in due]
+        for number, (index, outcome) in enumerate(pool.run_all(trials, on_running), 1):
             slot = due[index]
             added = slot.contender.code.generated_paths
             made = made_of(outcome, slot.contender, self._executor, added)
-            slot.made.insert(0, self._left_out.checked(made, slot.experiment, added))
-            board.ended(slot, slot.made[0])
+            made = self._left_out.checked(made, slot.experiment, added)
+            slot.made.insert(0, made)
+            status = TrialStatus(
+                slot.name,
+                "invalid" if made.problem else "good",
+                slot.group,
+                result=made.problem or "finished",
+                run_id=made.stored and made.stored.run.info.id,
+                number=number,
+                left=len(due) - number,
+            )
+            board.trial(status)
 
 
 def _slot(contender: Contender, experiment: Experiment, seed: int) -> Slot:
@@ -170,10 +179,12 @@ def _slot(contender: Contender, experiment: Experiment, seed: int) -> Slot:
 def _move(old: Made, new: Made) -> str:
     assert old.hardware is not None
     assert new.hardware is not None
-    return old.hardware.against(new.hardware)
+    return old.hardware.change_to(new.hardware)
 
 
-def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made | None:
+def _make_ready(
+    contender: Contender, left_out: LeftOut, pool: TrialRunner, board: Progress
+) -> Made | None:
     """Install and prepare, here on the submitting host. It gives what went wrong, if anything."""
     try:
         contender.install(board)
@@ -181,8 +192,7 @@ def _make_ready(contender: Contender, left_out: LeftOut, board: Board) -> Made |
         return setback_of(error, contender)
     if job := contender.preparation():
         board.update(f"Preparing {contender.code.name}")
-        with open_pool(ExecutorSettings(), board) as pool:
-            ((_, outcome),) = pool.run_all([job], lambda *_: False)
+        ((_, outcome),) = pool.run_all([job])
         made = made_of(outcome, contender, "local", contender.code.generated_paths)
         if (made := left_out.checked_preparation(made, contender.code.generated_paths)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")

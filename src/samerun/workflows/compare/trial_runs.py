@@ -5,19 +5,15 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from ...analysis.variable_names import at_launch
-from ...model.events import Ended
 from ...model.gap import Gap
-from ...model.paths import SHELL_SUFFIXES, is_within, program_of, relative
+from ...model.paths import is_within, relative
 from ...model.run import Attempt
 from ...probes.host.gpu import visible_gpus
-from ...record.files.shell_scripts import SHELLS
 from ...runs.open import StoredRun, read_run
-from ...runs.result import damage_of
-from ...store.journal import read_journal
 from ...trials.diagnosis import connection_gaps, missing_paths, refused_connection
-from ...trials.validity import straying
-from ...trials.worker.perform import Outcome
-from .cache.key import Hardware, hardware_of
+from ...trials.hardware import Hardware, hardware_of
+from ...trials.trial import TrialResult
+from ...trials.validity import find_problem
 from .sides.packages import stale_import
 from .sides.side import Contender
 
@@ -35,7 +31,9 @@ class Made(NamedTuple):
     gaps: tuple[Gap, ...] = ()
 
 
-def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Container[str]) -> Made:
+def made_of(
+    outcome: TrialResult, contender: Contender, executor: str, exempt: Container[str]
+) -> Made:
     """`exempt` are the files that it may rightly have found other than the side's ref has them."""
     if outcome.folder is None:
         return unbuilt(str(outcome.problem), outcome.fix)
@@ -43,47 +41,24 @@ def made_of(outcome: Outcome, contender: Contender, executor: str, exempt: Conta
     tried = stored.run.last
     gpus = visible_gpus(tried.setup.machine, at_launch(tried.setup).get("CUDA_VISIBLE_DEVICES", ""))
     refused = (
-        Gap("trial", f"writing to {path}", "refused, as for any Trial")
+        Gap("trial", f"writing to {path}", "refused, as for any trial")
         for path in tried.blocked_writes
     )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
     gaps = (*outcome.gaps, *refused, *connection_gaps(tried), *tried.gaps)
     made = Made(stored, hardware, executor, gaps=gaps)
-    for gap in damage_of(stored, [tried])[:1]:
-        return made._replace(problem=f"its record is damaged: {gap.why}")
-    if doubt := straying(tried, outcome.prefix):
-        return made._replace(problem=f"{doubt.problem}; {doubt.fix}")
-    failures = ["it outlasted its time limit"] * outcome.is_timed_out or [*_failures(stored)]
-    if failures:
-        problem = "; ".join((failures[0], *_hints(outcome.tail, tried, contender)))
-        log = "\n".join(outcome.tail.splitlines()[-_LOG_LINES:])
-        return made._replace(problem=problem, has_failed=True, log=log)
-    return made._replace(problem=next(_borrowings(tried, contender, exempt), None))
+    problem = find_problem(outcome, stored)
+    if problem is None:
+        return made._replace(problem=next(_uses_of_the_checkout(tried, contender, exempt), None))
+    if problem.kind not in ("timeout", "failed", "step-failed"):
+        return made._replace(problem="; ".join(filter(None, (problem.what, problem.fix))))
+    what = "; ".join((problem.what, *_hints(outcome.tail, tried, contender)))
+    log = "\n".join(outcome.tail.splitlines()[-_LOG_LINES:])
+    return made._replace(problem=what, has_failed=True, log=log)
 
 
 def unbuilt(problem: str, fix: str | None) -> Made:
     return Made(problem=f"{problem.rstrip('.')}; {fix}" if fix else problem)
-
-
-def _failures(stored: StoredRun) -> Iterator[str]:
-    """The most telling first."""
-    tried = stored.run.last
-    ending, own = tried.ending, [process for process in tried.processes if process.runs_own_code]
-    if ending.status != "finished":
-        for path in tried.blocked_writes[-1:]:
-            yield f"it was kept from writing to {path}, which is not in its own folder"
-        for error in filter(None, (ending.error, *(process.error for process in own))):
-            yield f"it failed with {error}"
-        if ending.signal:
-            yield f"it was killed by signal {ending.signal}"
-        yield f"it failed with exit code {ending.exit_code}" if ending.exit_code else "it crashed"
-    yield from (f"{program_of(p.command)} failed with {p.error}" for p in own if p.error)
-    program = os.path.basename(tried.setup.command[0]) if tried.setup.command else ""
-    # A shell goes on after a step has failed, unless it is told otherwise.
-    if own and tried.setup.watched and (program in SHELLS or program.endswith(SHELL_SUFFIXES)):
-        journal = read_journal(f"{stored.attempt_folder(tried)}/{own[0].name}", [Ended])
-        if journal.last(Ended) is None:
-            yield f"{program_of(own[0].command)} was killed, and the shell went on"
 
 
 def _hints(tail: str, tried: Attempt, contender: Contender) -> Iterator[str]:
@@ -93,13 +68,15 @@ def _hints(tail: str, tried: Attempt, contender: Contender) -> Iterator[str]:
     if "ModuleNotFoundError" in tail and stock and not stock.versions:
         yield "it has no requirements, so list some or use --current-env"
     root = code.project.root
-    for path in missing_paths(tried, tail)[:1]:
+    for path in missing_paths(tried.setup, tail)[:1]:
         name = relative(path, root)
         if is_within(path, root) and os.path.exists(path) and name not in code.manifest:
             yield f"if {name} is data that git ignores, list it under `data` in the suite"
 
 
-def _borrowings(tried: Attempt, contender: Contender, exempt: Container[str]) -> Iterator[str]:
+def _uses_of_the_checkout(
+    tried: Attempt, contender: Contender, exempt: Container[str]
+) -> Iterator[str]:
     """Both sides would seem identical if they used one and the same copy of the project."""
     if contender.stock and (problem := stale_import(contender.stock, tried)):
         yield problem

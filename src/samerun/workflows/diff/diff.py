@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import env_reports, find_changes
-from ...analysis.changes.kinds.seeds import can_be_repeated, left_to_chance
-from ...analysis.mixing.slots import can_be_applied
+from ...analysis.changes.kinds.seeds import can_be_repeated, unseeded_gaps
+from ...analysis.changes.pair import SetupPair
 from ...analysis.replayable import is_runnable
 from ...analysis.results.compare import compare_results
 from ...analysis.results.flops import incomparable
@@ -19,7 +19,7 @@ from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File
 from ...model.result import ComparisonRules, Judgement
-from ...model.run import Attempt
+from ...model.run import FINISHED, PRESENT, Attempt
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
 from ...runs.open import StoredRun, open_run, unpacked
@@ -74,7 +74,7 @@ class Diff(NamedTuple):
             changes = [change for change in self.changes if change.could_explain]
         are_runnable = all(is_runnable(side.attempt) for side in (self.a, self.b))
         are_steady = all(can_be_repeated(change) for change in changes if change.kind == "seed")
-        return are_runnable and are_steady and any(map(can_be_applied, changes))
+        return are_runnable and are_steady and any(change.all_edits for change in changes)
 
 
 def diff(
@@ -103,10 +103,12 @@ def diff(
     old, new = (side.attempt for side in sides)
     texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
     code = tuple(used_code_of(side.stored, side.attempt) for side in sides if side.stored)
-    changes = find_changes(old, new, texts.read, code, judgement)
-    gaps += left_to_chance(old, code) if b == NOW else ()
+    changes = find_changes(
+        SetupPair.of(old, new, judgement=judgement, code=code, read_text=texts.read)
+    )
+    gaps += unseeded_gaps(old.setup, code) if b == NOW else ()
     gaps += incomparable(old.setup.flops, new.setup.flops)
-    moves = list(history.find_histories(old, new, redactor))
+    moves = list(history.find_histories(old.setup, new.setup, redactor))
     changes = [
         _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
     ]
@@ -115,7 +117,7 @@ def diff(
     gaps += (gap for gap in judgement.gaps if gap not in (*old.gaps, *new.gaps))
     found = Diff(*sides, judgement, changes, [move for move, _ in moves], [*gaps, *own])
     if found.is_unexplained:
-        found.gaps.extend(blind_spots(old, new))
+        found.gaps.extend(blind_spots(old.setup, new.setup))
         found.gaps.sort(key=lambda gap: not gap.could_hide_a_change)
     return found._replace(gaps=list(dict.fromkeys(found.gaps)))
 
@@ -151,14 +153,14 @@ def _diff_reports(a: str, b: str, redactor: Redactor) -> Diff:
             else build_run_report(open_run(reference).run.last)
         )
 
+    def side(label: str, report: EnvReport) -> DiffSide:
+        setup = env_reports.setup_of(report)
+        return DiffSide(label, Attempt(PRESENT, None, FINISHED, setup, gaps=report.gaps), None)
+
     old, new = report(a), report(b)
-    sides = (
-        DiffSide(a, env_reports.as_attempt(old), None),
-        DiffSide(b, env_reports.as_attempt(new), None),
-    )
-    moves = [
-        move for move, _ in history.find_histories(sides[0].attempt, sides[1].attempt, redactor)
-    ]
+    sides = side(a, old), side(b, new)
+    found = history.find_histories(sides[0].attempt.setup, sides[1].attempt.setup, redactor)
+    moves = [move for move, _ in found]
     gaps = list(dict.fromkeys(_gaps_of(*sides)))
     return Diff(*sides, Judgement("unverified"), env_reports.find_changes(old, new), moves, gaps)
 

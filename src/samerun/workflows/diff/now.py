@@ -54,6 +54,7 @@ def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
         launch_variables={name: attempt.setup.variables.get(name) for name in own.launch_variables},
         seeds={} if is_unseeded else attempt.setup.seeds,
         used=frozenset(),
+        stdin=own.stdin and present.moved(own.stdin),
     )
     return attempt._replace(setup=setup)
 
@@ -71,17 +72,15 @@ class _Present:
         has_the_store = self._store.path in default_places(here)
         self._root = here if has_the_store or not os.path.isdir(self._old_root) else self._old_root
 
-    def _moved(self, path: str) -> str:
+    def moved(self, path: str) -> str:
         """Where a path of the run lies now, should the project have been moved or cloned."""
         return absolute(relative(path, self._old_root), self._root)
 
     def events(self) -> Iterator[Event]:
         setup = self._then.setup
-        cwd = self._moved(setup.cwd or self._old_root)
+        cwd = self.moved(setup.cwd or self._old_root)
         variables = self._redactor.variables(self._variables)
-        command = tuple(
-            self._moved(w) if is_within(w, self._old_root) else w for w in setup.command
-        )
+        command = tuple(self.moved(w) if is_within(w, self._old_root) else w for w in setup.command)
         yield Began(
             "process", 0.0, 0, "", owner=True, command=command, cwd=cwd, variables=variables
         )
@@ -134,7 +133,7 @@ class _Present:
             (p.name, "editable", p.url) for p in packages if p.origin == "editable" and p.url
         ]
         wanted += [
-            (s.name, s.role, self._moved(s.path))
+            (s.name, s.role, self.moved(s.path))
             for s in self._then.setup.sources
             if s.role == "path"
         ]
@@ -149,8 +148,8 @@ class _Present:
         # Code that git ignores is part of a source only because the run used it.
         for root, manifest in self._then.setup.manifests.items():
             for path in self._then.setup.used:
-                if relative(path, root) in manifest and os.path.isfile(moved := self._moved(path)):
-                    known = self.manifests.get(self._moved(root), {}).get(relative(path, root))
+                if relative(path, root) in manifest and os.path.isfile(moved := self.moved(path)):
+                    known = self.manifests.get(self.moved(root), {}).get(relative(path, root))
                     if known is None or (not known.kept and manifest[relative(path, root)].kept):
                         yield self._code(moved, manifest[relative(path, root)])
 
@@ -165,7 +164,7 @@ class _Present:
         )
 
     def _data(self) -> Iterator[Event]:
-        now = CurrentInputs(self._then, self._store, self._redactor, self._moved)
+        now = CurrentInputs(self._then, self._store, self._redactor, self.moved)
         yield from filter(None, map(now.describe, self._then.setup.inputs))
         self._gaps += now.gaps
-        yield from (o._replace(path=self._moved(o.path)) for o in self._then.setup.outputs)
+        yield from (o._replace(path=self.moved(o.path)) for o in self._then.setup.outputs)

@@ -7,25 +7,26 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from ...analysis.mixing.slots import Installed, Slot
+from ...analysis.changes.kinds.packages import InstalledPackage, package_part
 from ...analysis.results.crashes import has_crashed
 from ...environments.pinning import replacing_pins
 from ...environments.releases import releases_before, version_of
+from ...model.change import SetupPart
 from ...model.errors import SamerunError
 from ...model.gap import Gap
-from ...model.resources import ExecutorSettings
+from ...model.progress import Progress
 from ...model.setup import Package, canonical_name
 from ...runs.open import StoredRun
-from ...trials.pool import open_pool
+from ...trials.trial import TrialRunner
 from ..bisect.narrow.releases import with_release
 from ..search.binary import boundary, halvings
 from ..search.criteria import ExactJudge, Judge, SuccessJudge
-from ..search.oracle import Follower, OutOfTrialsError, TrialOracle, Tried
+from ..search.oracle import OutOfTrialsError, SearchTrial, TrialOracle
 from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
-from ..search.space import Options, SearchSpace, State
+from ..search.space import SearchOptions, SearchSpace, Variant
 from .declared import DeclaredRequirement, declarations, may_declare, requirements_in
 
-_AS_RECORDED = State({}, "the run")
+_AS_RECORDED = Variant({}, "the run")
 
 
 class Floor(NamedTuple):
@@ -47,24 +48,24 @@ class Floor(NamedTuple):
 
 class Floors(NamedTuple):
     run: StoredRun
-    account: SearchOutcome
+    outcome: SearchOutcome
     floors: tuple[Floor, ...] = ()
 
 
 class Plan(NamedTuple):
-    subject: SearchSpace
+    space: SearchSpace
     judge: Judge
     packages: list[Package]
 
 
 def plan_floors(
-    run: StoredRun, names: Sequence[str], options: Options, *, same_result: bool
+    run: StoredRun, names: Sequence[str], options: SearchOptions, *, same_result: bool
 ) -> Plan:
     """Raises for a mistake in the request. Nothing is run."""
     if has_crashed(run.run.last.ending):
         raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
-    subject = SearchSpace(run, run, options)
-    installed = {canonical_name(package.name): package for package in subject.good.setup.packages}
+    space = SearchSpace(run, run, options)
+    installed = {canonical_name(package.name): package for package in space.good.packages}
     packages = []
     for name, spelled in {canonical_name(name): name for name in names}.items():
         if (package := installed.get(name)) is None:
@@ -74,92 +75,88 @@ def plan_floors(
         if package.origin != "index" or version_of(package.version) is None:
             raise SamerunError(f"{package.name} is no release from a package index")
         packages.append(package)
-    return Plan(subject, ExactJudge(subject) if same_result else SuccessJudge(subject), packages)
+    return Plan(space, ExactJudge(space) if same_result else SuccessJudge(space), packages)
 
 
-def find_floors(plan: Plan, placement: ExecutorSettings, follower: Follower) -> Floors:
-    subject, judge = plan.subject, plan.judge
-    with open_pool(placement, follower) as pool:
-        bench = TrialOracle(subject, pool, follower, judge)
-        account, floors = up_to_date(bench, lambda: _Finder(bench, judge).run(plan.packages))
-    return Floors(subject.records[0], account.closed(subject, judge, bench), floors)
+def find_floors(plan: Plan, runner: TrialRunner, progress: Progress) -> Floors:
+    space, judge = plan.space, plan.judge
+    oracle = TrialOracle(space, judge, runner, progress, failure_word="bad")
+    outcome, floors = up_to_date(oracle, lambda: _Finder(oracle, judge).run(plan.packages))
+    return Floors(space.records[0], outcome.closed(space, judge, oracle), floors)
 
 
 class _Finder:
-    def __init__(self, bench: TrialOracle, judge: Judge) -> None:
-        self._bench, self._judge, self._subject = bench, judge, bench.subject
-        self._python = self._subject.python_version({})
+    def __init__(self, oracle: TrialOracle, judge: Judge) -> None:
+        self._oracle, self._judge, self._space = oracle, judge, oracle.space
+        self._python = self._space.python_version({})
 
     def run(self, packages: list[Package]) -> tuple[SearchOutcome, tuple[Floor, ...]]:
         older = [self._releases(package) for package in packages]
-        bench, costs = self._bench, [halvings(len(own) + 1) for own in older] + [len(older) > 1]
-        bench.left, bench.ends = 1 + sum(costs), [_AS_RECORDED]
+        oracle, costs = self._oracle, [halvings(len(own) + 1) for own in older] + [len(older) > 1]
+        oracle.left, oracle.ends = 1 + sum(costs), [_AS_RECORDED]
         counts = ", ".join(
             f"{len(own):,} of {p.name}" for p, own in zip(packages, older, strict=True)
         )
-        bench.follower.tell(
-            f"Older releases to search: {counts}. That takes about {bench.left} Trials.\n"
-            f"A Trial is bad if {self._judge.sense}."
-        )
+        say = oracle.progress.say
+        say(f"Older releases to search: {counts}. That takes about {oracle.left} trials.")
+        say(f"A trial is bad if {self._judge.sense}.")
         try:
-            if failure := self._judge.reproduces(bench, (_AS_RECORDED, _AS_RECORDED)):
+            if failure := self._judge.reproduces(oracle, (_AS_RECORDED, _AS_RECORDED)):
                 if failure[1]:
                     return flaky("the run", self._judge), ()
-                return not_reproduced(bench, _AS_RECORDED, 0), ()
+                return not_reproduced(oracle, _AS_RECORDED, 0), ()
         except OutOfTrialsError:
             return OUT_OF_TRIALS, ()
         requirements, found = self._requirements(), []
         for number, package in enumerate(packages):
-            bench.left = sum(costs[number:])
+            oracle.left = sum(costs[number:])
             found.append(self._floor(package, older[number], requirements))
         self._check_together(found)
-        return OUT_OF_TRIALS if bench.is_out_of_trials else FOUND, tuple(one for one, _ in found)
+        return OUT_OF_TRIALS if oracle.is_out_of_trials else FOUND, tuple(one for one, _ in found)
 
     def _releases(self, package: Package) -> list[str]:
         """Oldest first."""
-        self._bench.follower.update(f"Listing the releases of {package.name}")
+        self._oracle.progress.update(f"Listing the releases of {package.name}")
         return list(releases_before(package.name, Version(package.version), self._python))[::-1]
 
     def _requirements(self) -> list[tuple[str, Requirement]]:
-        good = self._subject.good
-        manifest = good.setup.manifests.get(good.setup.sources[0].path, {})
+        good = self._space.good
+        manifest = good.manifests.get(good.sources[0].path, {})
         if "setup.py" in manifest:
-            self._bench.gaps.append(Gap("package", "setup.py", "its requirements are not read"))
-        saved = {
-            n: self._subject.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)
-        }
+            self._oracle.gaps.append(Gap("package", "setup.py", "its requirements are not read"))
+        saved = {n: self._space.contents.get(f.hash) for n, f in manifest.items() if may_declare(n)}
         files = {name: content for name, content in saved.items() if content is not None}
-        return list(requirements_in(files, self._python, self._bench.gaps))
+        return list(requirements_in(files, self._python, self._oracle.gaps))
 
-    def _state(self, name: str, release: str) -> State:
+    def _state(self, name: str, release: str) -> Variant:
         try:
-            moved = with_release(self._subject, {}, name, release)
+            moved = with_release(self._space, {}, name, release)
         except SamerunError as error:
-            return State({}, f"{name} {release}", self._said(error))
-        return State(moved, f"{name} {release}")
+            return Variant({}, f"{name} {release}", self._said(error))
+        return Variant(moved, f"{name} {release}")
 
-    def _fails(self, state: State) -> bool | None:
+    def _fails(self, state: Variant) -> bool | None:
         """None if it could not be installed or tried."""
         try:
-            if self._judge.same(self._bench, state, _AS_RECORDED):
+            if self._judge.same(self._oracle, state, _AS_RECORDED):
                 return False
             return True if self._tried(state).stored else None
         except OutOfTrialsError:
             return None
 
-    def _tried(self, state: State) -> Tried:
+    def _tried(self, state: Variant) -> SearchTrial:
         """The Trial that has been run of it, however far that came."""
-        return self._bench.tried(state, enough=lambda _: True)
+        return self._oracle.trial(state, stop_early=lambda _: True)
 
     def _floor(
         self, package: Package, older: list[str], requirements: list[tuple[str, Requirement]]
-    ) -> tuple[Floor, State]:
+    ) -> tuple[Floor, Variant]:
         state = functools.cache(lambda index: self._state(package.name, older[index]))
         low, high = boundary(-1, len(older), lambda index: self._fails(state(index)))
         lowest = state(high) if high < len(older) else _AS_RECORDED
         release = [*older, package.version][high]
-        own = Slot("package", canonical_name(package.name))
-        moved = (one.package for slot, one in lowest.blend.items() if slot != own)
+        own = package_part(package.name)
+        moved = (one.package for slot, one in lowest.edits.items() if slot != own)
         below, untested = older[: low + 1], tuple(older[low + 1 : high])
         floor = Floor(
             package.name,
@@ -174,29 +171,29 @@ class _Finder:
             tried = self._tried(state(low))
             floor = floor._replace(below=older[low], error=_error(tried), run=tried.run_id)
         if package.imported is False:
-            self._bench.gaps.append(
+            self._oracle.gaps.append(
                 Gap("package", package.name, "the run never imported it, so any release does")
             )
-        if lowest.blend:
+        if lowest.edits:
             self._check_dependents(lowest)
         return floor, lowest
 
-    def _obstacle(self, state: State) -> str:
+    def _obstacle(self, state: Variant) -> str:
         try:
             return state.problem or self._tried(state).problem or "too many near it were untestable"
         except OutOfTrialsError:
             return "the search was stopped by --max-trials"
 
-    def _check_dependents(self, lowest: State) -> None:
+    def _check_dependents(self, lowest: Variant) -> None:
         """A Trial installs a release even if another package bars it. An installer would not."""
         if conflict := self._conflict(lowest):
             why = "an installer would refuse it beside the other packages that the run imported"
             if self._conflict(_AS_RECORDED):
                 why = "the recorded packages do not resolve, so it is unknown whether they admit it"
-            self._bench.gaps.append(Gap("package", lowest.label, f"{why}: {conflict}"))
+            self._oracle.gaps.append(Gap("package", lowest.label, f"{why}: {conflict}"))
 
-    def _conflict(self, state: State) -> str | None:
-        packages = self._subject.attempt(state.blend).setup.packages
+    def _conflict(self, state: Variant) -> str | None:
+        packages = self._space.setup(state.edits).packages
         used = (p for p in packages if p.origin == "index" and p.imported is not False)
         try:
             replacing_pins([f"{p.name}=={p.version}" for p in used], packages, self._python)
@@ -207,20 +204,24 @@ class _Finder:
     def _said(self, error: SamerunError) -> str:
         """The installer's own words. The user gave no `--with`."""
         words = str(error).removeprefix("uv could not resolve --with: ")
-        return " ".join(self._subject.redactor.text(words).split())
+        return " ".join(self._space.redactor.text(words).split())
 
-    def _check_together(self, found: list[tuple[Floor, State]]) -> None:
+    def _check_together(self, found: list[tuple[Floor, Variant]]) -> None:
         """Each floor was found with the other packages as recorded."""
-        lowered = [(floor, state) for floor, state in found if state.blend]
+        lowered = [(floor, state) for floor, state in found if state.edits]
         if len(lowered) > 1:
-            blend: dict[Slot, Installed] = {k: v for _, s in lowered for k, v in s.blend.items()}
+            edits: dict[SetupPart, InstalledPackage] = {
+                k: v for _, s in lowered for k, v in s.edits.items()
+            }
             for floor, state in lowered:  # A floor comes before what another floor dragged along.
-                slot = Slot("package", canonical_name(floor.package))
-                blend[slot] = state.blend[slot]
-            if (fails := self._fails(state := State(blend, "all the floors at once"))) is not False:
+                slot = package_part(floor.package)
+                edits[slot] = state.edits[slot]
+            if (
+                fails := self._fails(state := Variant(edits, "all the floors at once"))
+            ) is not False:
                 why = f"they fail: {_error(self._tried(state))}" if fails else "they were not tried"
-                self._bench.gaps.append(Gap("package", "the floors together", why))
+                self._oracle.gaps.append(Gap("package", "the floors together", why))
 
 
-def _error(tried: Tried) -> str:
+def _error(tried: SearchTrial) -> str:
     return tried.problem or "it gives another result"

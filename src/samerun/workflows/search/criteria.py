@@ -24,8 +24,8 @@ from ...runs.metrics import chosen_series, series_of
 from ...runs.open import StoredRun
 from ...runs.timings import TimingClassifier
 from ...trials.monitor import TrialMonitor
-from .oracle import Reading, TrialOracle
-from .space import SearchSpace, State
+from .oracle import Grade, TrialOracle
+from .space import SearchSpace, Variant
 
 #: With fewer distinct values than this, a run that depends on chance can match its record by luck.
 _FEW_VALUES, _POINTS_LOOKED_AT = 10, 1000
@@ -48,10 +48,10 @@ class Judge(abc.ABC):
         "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
     )
 
-    def __init__(self, subject: SearchSpace) -> None:
-        self._subject, (self._good, self._bad) = subject, subject.records
+    def __init__(self, space: SearchSpace) -> None:
+        self._space, (self._good, self._bad) = space, space.records
         self.gaps: list[Gap] = []
-        self._repeats = TimingClassifier(subject.rules, subject.scrape)
+        self._repeats = TimingClassifier(space.rules, space.scrape)
         self._steps: int | None = None
         #: The metrics that GOOD and BAD report in other ways, where more than that differs.
         self._set_aside: tuple[str, ...] = ()
@@ -60,13 +60,13 @@ class Judge(abc.ABC):
         #: Of BAD against GOOD.
         self.judgement = whole.judge(self._bad)[0]
         results = whole.recorded, self._referee(self._bad).recorded
-        good, bad = (judged_metrics(result, subject.rules) for result in results)
+        good, bad = (judged_metrics(result, space.rules) for result in results)
         self._relogged = tuple(
             n for n in good if n in bad and not are_logged_alike(good[n], bad[n])
         )
         self._set_reporting_aside(good, bad)
         #: Trials are stopped where it says.
-        self.pace = self._referee(self._good)
+        self.monitor = self._referee(self._good)
         last = (series.values[-_POINTS_LOOKED_AT:] for series in good.values())
         self.is_coarse = len({repr(value) for values in last for value in values}) < _FEW_VALUES
 
@@ -91,10 +91,10 @@ class Judge(abc.ABC):
 
     def _common_steps(self) -> int | None:
         """Where a run was cut short, both count only that far."""
-        endings = [stored.run.last.ending for stored in self._subject.records]
+        endings = [stored.run.last.ending for stored in self._space.records]
         if not any(ending.is_cut_short and not has_crashed(ending) for ending in endings):
             return None
-        whole = (s for s in self._subject.records if not has_crashed(s.run.last.ending))
+        whole = (s for s in self._space.records if not has_crashed(s.run.last.ending))
         steps = min(filter(None, (self._referee(stored).steps for stored in whole)), default=None)
         if steps is None:
             raise SamerunError(
@@ -104,45 +104,48 @@ class Judge(abc.ABC):
         return steps
 
     def _referee(self, stored: StoredRun, rules: ComparisonRules | None = None) -> TrialMonitor:
-        attempt, given = stored.run.last, self._subject.rules
-        attempt = attempt._replace(setup=attempt.setup._replace(scrape=self._subject.scrape))
+        given = self._space.rules
         rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
-        return TrialMonitor(stored, attempt, self._steps, rules, self._repeats)
+        return TrialMonitor(
+            stored, stored.run.last, self._steps, rules, self._repeats, self._space.scrape
+        )
 
     @abc.abstractmethod
     def are_same(self, a: StoredRun, b: StoredRun) -> bool | None:
         """Of two runs that came to their end."""
 
     @abc.abstractmethod
-    def read(self, stored: StoredRun) -> Reading: ...
+    def grade(self, stored: StoredRun) -> Grade: ...
 
-    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
+    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
         """The question that a search asks."""
-        a = bench.tried(reference).result
-        b = a and bench.tried(state).result
+        a = oracle.trial(reference).valid_run
+        b = a and oracle.trial(state).valid_run
         return self.are_same(a, b) if a and b else None
 
-    def repeats(self, bench: TrialOracle, state: State, times: int = 1) -> bool:
+    def repeats(self, oracle: TrialOracle, state: Variant, times: int = 1) -> bool:
         """Whether a coarse result, which may have come by luck, comes so many times more."""
         for repeat in range(1, times + 1) if self.is_coarse else ():
-            first, again = (bench.tried(state, number).result for number in (0, repeat))
+            first, again = (oracle.trial(state, number).valid_run for number in (0, repeat))
             if not (first and again and self.are_same(first, again)):
                 return False
         return True
 
-    def reproduces(self, bench: TrialOracle, ends: tuple[State, State]) -> tuple[int, bool] | None:
+    def reproduces(
+        self, oracle: TrialOracle, ends: tuple[Variant, Variant]
+    ) -> tuple[int, bool] | None:
         """None if both do. Else which does not, and whether that is because its Trials differ."""
-        for side, (record, state) in enumerate(zip(self._subject.records, ends, strict=True)):
-            first = bench.tried(state)
-            if not (first.result and self.are_same(record, first.result)):
-                second = bench.tried(state, repeat=1) if first.stored else first
-                if first.result and second.result:
-                    return side, self.are_same(first.result, second.result) is False
-                return side, bool(first.result or second.result)
+        for side, (record, state) in enumerate(zip(self._space.records, ends, strict=True)):
+            first = oracle.trial(state)
+            if not (first.valid_run and self.are_same(record, first.valid_run)):
+                second = oracle.trial(state, repeat=1) if first.stored else first
+                if first.valid_run and second.valid_run:
+                    return side, self.are_same(first.valid_run, second.valid_run) is False
+                return side, bool(first.valid_run or second.valid_run)
         return None
 
-    def effect(self, bench: TrialOracle, before: State, after: State) -> Effect | None:
-        a, b = (bench.tried(state).result for state in (before, after))
+    def effect(self, oracle: TrialOracle, before: Variant, after: Variant) -> Effect | None:
+        a, b = (oracle.trial(state).valid_run for state in (before, after))
         return self.effect_between(a, b) if a and b else None
 
     def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
@@ -155,14 +158,14 @@ class Judge(abc.ABC):
 
     def judgement_between(self, a: StoredRun, b: StoredRun) -> Judgement:
         """With nothing set aside but what the user asked for."""
-        return self._referee(a, self._subject.rules).judge(b)[0]
+        return self._referee(a, self._space.rules).judge(b)[0]
 
 
 class ExactJudge(Judge):
     sense = "its metrics or weights differ from the good run's in any bit"
 
-    def __init__(self, subject: SearchSpace) -> None:
-        super().__init__(subject)
+    def __init__(self, space: SearchSpace) -> None:
+        super().__init__(space)
         self._referees: dict[str, TrialMonitor] = {}
         judgement = self.judgement
         is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
@@ -184,30 +187,30 @@ class ExactJudge(Judge):
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return a.folder == b.folder or self._judgement(a, b).verdict == "identical"
 
-    def read(self, stored: StoredRun) -> Reading:
+    def grade(self, stored: StoredRun) -> Grade:
         if self.are_same(self._good, stored):
-            return Reading(True, "good")
-        return Reading(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
+            return Grade(True, "good")
+        return Grade(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
 
-    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
-        if (expected := bench.tried(reference).result) is None:
+    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
+        if (expected := oracle.trial(reference).valid_run) is None:
             return None
         has_diverged = functools.partial(
             self._referee_for(expected).has_diverged, unsure=self._relogged
         )
-        tried = bench.tried(state, enough=has_diverged)
-        if not (tried.result and tried.is_whole):
-            return tried.result and tried.is_whole
-        if expected.folder == tried.result.folder:
+        tried = oracle.trial(state, stop_early=has_diverged)
+        if not (tried.valid_run and tried.is_whole):
+            return tried.valid_run and tried.is_whole
+        if expected.folder == tried.valid_run.folder:
             return True
-        judgement = self._judgement(expected, tried.result)
+        judgement = self._judgement(expected, tried.valid_run)
         # Another logging interval alone shows no difference, so it is not blamed.
         return judgement.verdict == "identical" or judgement.is_sparse
 
 
 class CrashJudge(Judge):
-    def __init__(self, subject: SearchSpace) -> None:
-        super().__init__(subject)
+    def __init__(self, space: SearchSpace) -> None:
+        super().__init__(space)
         self._manner = crash_signature(self._bad.run.last.ending)
         self.sense = (
             "it crashes as BAD did"
@@ -222,10 +225,10 @@ class CrashJudge(Judge):
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return self._is_bad(a) == self._is_bad(b)
 
-    def read(self, stored: StoredRun) -> Reading:
-        return Reading(not (is_bad := self._is_bad(stored)), "bad" if is_bad else "good")
+    def grade(self, stored: StoredRun) -> Grade:
+        return Grade(not (is_bad := self._is_bad(stored)), "bad" if is_bad else "good")
 
-    def effect(self, bench: TrialOracle, before: State, after: State) -> None:
+    def effect(self, oracle: TrialOracle, before: Variant, after: Variant) -> None:
         """The crash is its effect."""
 
     @property
@@ -234,22 +237,22 @@ class CrashJudge(Judge):
 
 
 class SuccessJudge(Judge):
-    """A Trial that fails is untestable to the bench, so all that come here are good."""
+    """A Trial that fails is untestable to the oracle, so all that come here are good."""
 
     sense = "it fails"
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return True
 
-    def read(self, stored: StoredRun) -> Reading:
-        return Reading(True, "good")
+    def grade(self, stored: StoredRun) -> Grade:
+        return Grade(True, "good")
 
 
 class MetricJudge(Judge):
-    def __init__(self, subject: SearchSpace, metric: str, threshold: float | None) -> None:
-        super().__init__(subject)
+    def __init__(self, space: SearchSpace, metric: str, threshold: float | None) -> None:
+        super().__init__(space)
         self._metric, self._threshold = metric, threshold
-        own = [self._curves(stored) for stored in subject.records]
+        own = [self._curves(stored) for stored in space.records]
         #: Of a run that was cut short, the end is the last point that both have.
         self._points = None if self._steps is None else min(len(curves[0]) for curves in own)
         self._values: dict[str, float | None] = {}
@@ -265,7 +268,7 @@ class MetricJudge(Judge):
 
     def _curves(self, stored: StoredRun) -> list[Series]:
         """The metric's own, and those of its other folds or writers."""
-        rules, last = self._subject.scrape, stored.run.last
+        rules, last = self._space.scrape, stored.run.last
         found = chosen_series(stored, [self._metric], [], also_scrape=rules, attempt=last.number)
         if self._metric not in found:
             raise SamerunError(f"--metric takes the name of one metric, not {self._metric!r}")
@@ -291,17 +294,17 @@ class MetricJudge(Judge):
         x, y = self._value(a), self._value(b)
         return (x is not None and repr(x) == repr(y)) or _agree(self._is_bad(x), self._is_bad(y))
 
-    def read(self, stored: StoredRun) -> Reading:
+    def grade(self, stored: StoredRun) -> Grade:
         if (value := self._value(stored)) is None:
-            return Reading(False, f"untestable: it has no {self._metric}")
+            return Grade(False, f"untestable: it has no {self._metric}")
         word = {True: "bad", False: "good", None: "untestable"}[self._is_bad(value)]
-        return Reading(word == "good", f"{word}, {self._metric} {value:.6g}")
+        return Grade(word == "good", f"{word}, {self._metric} {value:.6g}")
 
-    def _mean(self, bench: TrialOracle, state: State) -> float | None:
+    def _mean(self, oracle: TrialOracle, state: Variant) -> float | None:
         """Over as many Trials as it takes to tell its side. None if no number of them does."""
         values = []
         for repeat in range(MAX_REPEATS):
-            if (value := self._value(bench.tried(state, repeat).result)) is None:
+            if (value := self._value(oracle.trial(state, repeat).valid_run)) is None:
                 return None
             values.append(value)
             if self._scale.is_settled(values):
@@ -310,18 +313,20 @@ class MetricJudge(Judge):
         self.gaps.append(Gap("metric", state.label, why))
         return None
 
-    def same(self, bench: TrialOracle, state: State, reference: State) -> bool | None:
-        return _agree(*(self._is_bad(self._mean(bench, one)) for one in (reference, state)))
+    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
+        return _agree(*(self._is_bad(self._mean(oracle, one)) for one in (reference, state)))
 
-    def repeats(self, bench: TrialOracle, state: State, times: int = 1) -> bool:
+    def repeats(self, oracle: TrialOracle, state: Variant, times: int = 1) -> bool:
         """A noisy metric has been repeated as often as it takes."""
-        return bool(self._scale.noise) or super().repeats(bench, state, times)
+        return bool(self._scale.noise) or super().repeats(oracle, state, times)
 
-    def reproduces(self, bench: TrialOracle, ends: tuple[State, State]) -> tuple[int, bool] | None:
+    def reproduces(
+        self, oracle: TrialOracle, ends: tuple[Variant, Variant]
+    ) -> tuple[int, bool] | None:
         """If the metric is noisy, its means must lie clearly apart."""
 
         def value(side: int, repeat: int) -> float | None:
-            return self._value(bench.tried(ends[side], repeat).result)
+            return self._value(oracle.trial(ends[side], repeat).valid_run)
 
         def is_noisy(side: int) -> bool:
             first = value(side, 0)
@@ -330,7 +335,7 @@ class MetricJudge(Judge):
 
         self._scale = estimate_threshold(self._recorded[:1], self._recorded[1:], self._threshold)
         if not any(map(is_noisy, (0, 1))):
-            return super().reproduces(bench, ends)
+            return super().reproduces(oracle, ends)
         samples = [[recorded] for recorded in self._recorded]
         for side, values in enumerate(samples):
             for repeat in range(_GAUGING_TRIALS):
@@ -338,18 +343,18 @@ class MetricJudge(Judge):
                     return side, repeat > 0
                 values.append(found)
         self._scale = estimate_threshold(samples[0], samples[1], self._threshold)
-        bench.follower.tell(
-            f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so Trials are "
+        oracle.progress.say(
+            f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so trials are "
             f"repeated; bad now means that {_sense(self._metric, self._scale)}"
         )
         for side, state in enumerate(ends):
             is_clear = self._scale.is_settled(samples[side])
-            if not is_clear or self._is_bad(self._mean(bench, state)) is not bool(side):
+            if not is_clear or self._is_bad(self._mean(oracle, state)) is not bool(side):
                 return side, True
         return None
 
-    def effect(self, bench: TrialOracle, before: State, after: State) -> Effect | None:
-        a, b = (self._mean(bench, state) for state in (before, after))
+    def effect(self, oracle: TrialOracle, before: Variant, after: Variant) -> Effect | None:
+        a, b = (self._mean(oracle, state) for state in (before, after))
         return None if a is None or b is None else Effect(self._metric, a, b)
 
     def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
@@ -373,8 +378,8 @@ def _sense(metric: str, scale: MetricThreshold) -> str:
     return f"{metric} ends {side} {scale.threshold:.6g}"
 
 
-def judge_for(subject: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
+def judge_for(space: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
     if metric is not None:
-        return MetricJudge(subject, metric, threshold)
-    manners = {crash_signature(stored.run.last.ending) for stored in subject.records}
-    return CrashJudge(subject) if len(manners) > 1 else ExactJudge(subject)
+        return MetricJudge(space, metric, threshold)
+    manners = {crash_signature(stored.run.last.ending) for stored in space.records}
+    return CrashJudge(space) if len(manners) > 1 else ExactJudge(space)

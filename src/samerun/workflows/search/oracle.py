@@ -1,7 +1,6 @@
-"""Runs the Trial of a state once, or finds it in the store, and says whether it counts."""
+"""Runs the Trial of a variant once, or finds it in the cache, and says whether it counts."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -11,41 +10,41 @@ from ...model.codec import dumps
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
-from ...model.progress import Progress
+from ...model.progress import Progress, TrialStatus
 from ...model.resources import Resources
-from ...model.run import Attempt
 from ...model.setup import Machine
 from ...probes.host.machine import machine
 from ...runs.open import StoredRun, read_run
 from ...store.store import Store
 from ...trials import cache
 from ...trials.diagnosis import connection_gaps, refused_connection
+from ...trials.hardware import Hardware, hardware_of
 from ...trials.monitor import TrialMonitor
-from ...trials.pool import Pool
-from ...trials.validity import hollowness, straying
-from ...trials.worker.perform import Job, Outcome
-from .space import SearchSpace, State
+from ...trials.trial import TrialResult, TrialRunner
+from ...trials.validity import find_problem
+from .space import SearchSpace, Variant
 
-#: How often a Trial is placed, in the hope that it lands on hardware whose results are known.
-_PLACEMENTS = 3
-#: A mix may be slower than either run, and its environment has no bytecode yet.
+#: How often a Trial is submitted, in the hope that it lands on hardware whose results are known.
+_SUBMISSIONS = 3
+#: A variant may be slower than either run, and its environment has no bytecode yet.
 _SLOWDOWN, _SPARE_S = 10, 60
+_SHOWN_CHARACTERS = 160
 
-#: Given a Trial that has not come to its end, it says whether that has shown enough.
-Enough = Callable[[StoredRun], bool]
+#: Given the run of a Trial that has not come to its end, it says whether that has shown enough.
+StopEarly = Callable[[StoredRun], bool]
 
 
-class Tried(NamedTuple):
+class SearchTrial(NamedTuple):
     """With a `problem` it is untestable. It has no run if it could not be built."""
 
     stored: StoredRun | None = None
     problem: str | None = None
-    #: If not, it was stopped because it had shown enough.
+    #: If not, it was stopped early, because it had shown enough.
     is_whole: bool = True
-    outcome: Outcome = Outcome()
+    result: TrialResult = TrialResult()
 
     @property
-    def result(self) -> StoredRun | None:
+    def valid_run(self) -> StoredRun | None:
         return None if self.problem else self.stored
 
     @property
@@ -53,225 +52,239 @@ class Tried(NamedTuple):
         return self.stored and self.stored.run.info.id
 
 
-class Reading(NamedTuple):
-    """What a judge makes of one Trial by itself."""
+class Grade(NamedTuple):
+    """What a judge makes of one run by itself."""
 
     is_good: bool
-    words: str
-
-
-class TrialReport(NamedTuple):
-    """Of a Trial that has ended, or was found in the store."""
-
-    number: int
-    label: str
-    tried: Tried
-    reading: Reading | None
-    is_cached: bool
-    #: How many more are likely to follow.
-    left: int
-
-
-class Follower(Progress, Protocol):
-    def tell(self, news: str) -> None:
-        """Of the plan, or of a turn that the search takes."""
-
-    def report(self, report: TrialReport) -> None: ...
+    text: str
 
 
 class OutOfTrialsError(Exception):
-    """The search has had as many as the user allowed."""
+    """The search has run as many as the user allowed."""
 
 
-class StaleError(Exception):
-    """A Trial from the store goes otherwise today, so none from there can be trusted."""
+class StaleCacheError(Exception):
+    """A cached Trial gives another result today, so no cached one can be trusted."""
 
 
-class Reader(Protocol):
-    """What the bench needs of a judge."""
+class Grader(Protocol):
+    """What the oracle needs of a `Judge`."""
 
-    #: It says where Trials of an endless run are stopped.
-    pace: TrialMonitor
+    #: It says where Trials of a run that was cut short are stopped.
+    monitor: TrialMonitor
 
-    def read(self, stored: StoredRun) -> Reading: ...
+    def grade(self, stored: StoredRun) -> Grade: ...
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool | None: ...
 
 
 class TrialOracle:
-    def __init__(self, subject: SearchSpace, pool: Pool, follower: Follower, judge: Reader) -> None:
-        self.subject, self.follower = subject, follower
-        self._pool, self._judge, self._pace, self._read = pool, judge, judge.pace, judge.read
-        self._uses_store = not subject.options.fresh
-        #: The states of the records. Their Trials from the store vouch for all others from there.
-        self.ends: Sequence[State] = ()
-        self._unchecked: list[tuple[State, str, Tried]] = []
-        self._from_store: list[Tried] = []
-        self._allowance = subject.options.max_trials
-        self._manners = {crash_signature(stored.run.last.ending) for stored in subject.records}
+    def __init__(
+        self,
+        space: SearchSpace,
+        judge: Grader,
+        runner: TrialRunner,
+        progress: Progress,
+        failure_word: str = "untestable",
+    ) -> None:
+        """`failure_word` is how progress calls a Trial that ran and does not count."""
+        self.space, self.progress = space, progress
+        self._judge, self._runner, self._failure_word = judge, runner, failure_word
+        #: The variants that are the records. Their cached Trials vouch for all other cached ones.
+        self.ends: Sequence[Variant] = ()
+        self._uses_cache = not space.options.fresh
+        self._unchecked: list[tuple[Variant, str, SearchTrial]] = []
+        self._from_cache: list[SearchTrial] = []
+        self._budget = space.options.max_trials
+        self._recorded_crashes = {crash_signature(attempt.ending) for attempt in space.attempts}
         self._here = _hardware(machine([]))
-        self._known: dict[str, list[Tried]] = {}
+        self._known: dict[str, list[SearchTrial]] = {}
         #: That of the first Trial, and any other on which a Trial has given GOOD's result.
-        self._hardware: list[str] = []
+        self._trusted_hardware: list[Hardware] = []
         self.trials_run = 0
-        self.left, self.is_out_of_trials = 0, False
+        #: How many more Trials the search expects to need.
+        self.left = 0
+        self.is_out_of_trials = False
         self.gaps: list[Gap] = []
 
     @property
     def trials_cached(self) -> int:
-        return len(self._from_store)
+        return len(self._from_cache)
 
-    def forget_store(self) -> None:
+    def forget_cache(self) -> None:
         """From now on, only Trials that this search has run count."""
         for known in self._known.values():
-            known[:] = (tried for tried in known if tried not in self._from_store)
-        self._uses_store, self._from_store, self._unchecked, self._hardware = False, [], [], []
-        self.gaps = [gap for own in self._known.values() for one in own for gap in one.outcome.gaps]
-        self.is_out_of_trials = False
+            known[:] = (trial for trial in known if trial not in self._from_cache)
+        self._uses_cache = self.is_out_of_trials = False
+        self._from_cache, self._unchecked, self._trusted_hardware = [], [], []
+        self.gaps = [gap for own in self._known.values() for one in own for gap in one.result.gaps]
 
-    def tried(self, state: State, repeat: int = 0, enough: Enough | None = None) -> Tried:
-        """Without `enough`, it runs to its end. Each `repeat` is a Trial of its own."""
-        if state.problem:
-            self.follower.warn(f"{state.label} is untestable: {state.problem}")
-            return Tried(problem=state.problem)
-        for placement in range(_PLACEMENTS):
-            name = dumps([self.subject.key(state.blend), self._here, repeat, placement])
-            again = state._replace(label=state.label + ", again" * bool(repeat or placement))
-            tried = self._tried(again, f"bisect-{hash_bytes(name)[:32]}", enough)
-            if tried.result is None or (strange := self._strange(tried.result, tried)) is None:
-                return tried
+    def trial(
+        self, variant: Variant, repeat: int = 0, stop_early: StopEarly | None = None
+    ) -> SearchTrial:
+        """Without `stop_early`, it runs to its end. Each `repeat` is a Trial of its own."""
+        if variant.problem:
+            self.progress.warn(f"{variant.label} is untestable: {variant.problem}")
+            return SearchTrial(problem=variant.problem)
+        for submission in range(_SUBMISSIONS):
+            name = dumps([self.space.key(variant.edits), self._here, repeat, submission])
+            label = f"{variant.label}, again" if repeat or submission else variant.label
+            key = f"bisect-{hash_bytes(name)[:32]}"
+            trial = self._find_or_run(variant._replace(label=label), key, stop_early)
+            if (hardware := self._untrusted_hardware(trial)) is None:
+                return trial
             why = (
-                f"it ran on {strange}, where no Trial has given GOOD's result, so it did not count"
+                f"it ran on {hardware}, where no trial has given GOOD's result, so it did not count"
             )
-            self.gaps.append(Gap("trial", f"Trial {tried.run_id}", why))
-        return Tried(problem="it kept landing on other hardware than the first Trial")
+            self.gaps.append(Gap("trial", f"trial {trial.run_id}", why))
+        return SearchTrial(problem="it kept landing on other hardware than the first trial")
 
-    def _strange(self, stored: StoredRun, tried: Tried) -> str | None:
+    def _untrusted_hardware(self, trial: SearchTrial) -> Hardware | None:
         """Its hardware, if that might be what made its result differ."""
+        if (stored := trial.valid_run) is None:
+            return None
         hardware = _hardware(stored.run.last.setup.machine)
-        if hardware not in self._hardware:
-            if self._hardware and not (tried.is_whole and self._read(stored).is_good):
+        if hardware not in self._trusted_hardware:
+            if self._trusted_hardware and not (
+                trial.is_whole and self._judge.grade(stored).is_good
+            ):
                 return hardware
-            self._hardware.append(hardware)
+            self._trusted_hardware.append(hardware)
         return None
 
-    def _tried(self, state: State, key: str, enough: Enough | None) -> Tried:
-        def will_do(tried: Tried) -> bool:
-            return tried.is_whole or bool(enough and tried.stored and enough(tried.stored))
+    def _find_or_run(self, variant: Variant, key: str, stop_early: StopEarly | None) -> SearchTrial:
+        def is_enough(trial: SearchTrial) -> bool:
+            return trial.is_whole or bool(stop_early and trial.stored and stop_early(trial.stored))
 
-        known = self._known.setdefault(key, [])
-        if usable := [tried for tried in known if will_do(tried)]:
-            return usable[-1]
-        if cached := next(filter(will_do, self._filed(state, key)), None):
-            self._from_store.append(cached)
-            if state in self.ends:
-                self._unchecked.append((state, key, cached))
-            return self._noted(state, key, cached, is_cached=True)
-        if self._allowance == 0:
+        if known := list(filter(is_enough, self._known.setdefault(key, []))):
+            return known[-1]
+        if cached := next(filter(is_enough, self._cached(variant, key)), None):
+            self._from_cache.append(cached)
+            if variant in self.ends:
+                self._unchecked.append((variant, key, cached))
+            return self._remember(variant, key, cached, is_cached=True)
+        if self._budget == 0:
             self.is_out_of_trials = True
             raise OutOfTrialsError
-        self._check_store()
-        self._allowance = self._allowance and self._allowance - 1
-        return self._noted(state, key, self._run(state, key, enough))
+        self._check_cache()
+        if self._budget:
+            self._budget -= 1
+        return self._remember(variant, key, self._run(variant, key, stop_early))
 
-    def _check_store(self) -> None:
+    def _check_cache(self) -> None:
         """Before old Trials are mixed with new ones. Not all that they depend on is on record."""
         while self._unchecked:
-            state, key, old = self._unchecked.pop(0)
-            again = state._replace(label=f"{state.label}, as a check of the store")
-            new = self._noted(again, key, self._run(state, key, None))
-            is_alike = old.result and new.result and self._judge.are_same(old.result, new.result)
-            if not is_alike or _lacks(old) != _lacks(new):
-                raise StaleError
+            variant, key, old = self._unchecked.pop(0)
+            again = variant._replace(label=f"{variant.label}, as a check of the cache")
+            new = self._remember(again, key, self._run(variant, key, None))
+            a, b = old.valid_run, new.valid_run
+            if not (a and b and self._judge.are_same(a, b)) or _lacks(old) != _lacks(new):
+                raise StaleCacheError
 
-    def _noted(self, state: State, key: str, tried: Tried, *, is_cached: bool = False) -> Tried:
-        self._known[key].append(tried)
-        self.gaps += tried.outcome.gaps
-        reading = self._read(tried.result) if tried.result and tried.is_whole else None
-        number, self.left = self.trials_run + self.trials_cached, max(self.left - 1, 0)
-        self.follower.report(TrialReport(number, state.label, tried, reading, is_cached, self.left))
-        return tried
+    def _remember(
+        self, variant: Variant, key: str, trial: SearchTrial, *, is_cached: bool = False
+    ) -> SearchTrial:
+        self._known[key].append(trial)
+        self.gaps += trial.result.gaps
+        self.left = max(self.left - 1, 0)
+        status = TrialStatus(
+            variant.label,
+            "bad",
+            result="differs, stopped early",
+            run_id=trial.run_id,
+            is_cached=is_cached,
+            number=self.trials_run + self.trials_cached,
+            left=self.left,
+        )
+        if why := trial.problem:
+            word = self._failure_word if trial.stored else "untestable"
+            why = why if len(why) <= _SHOWN_CHARACTERS else f"{why[:_SHOWN_CHARACTERS]}…"
+            status = status._replace(state="invalid", result=f"{word} ({why})")
+        elif trial.stored and trial.is_whole:
+            grade = self._judge.grade(trial.stored)
+            status = status._replace(state="good" if grade.is_good else "bad", result=grade.text)
+        self.progress.trial(status)
+        return trial
 
-    def _filed(self, state: State, key: str) -> Iterator[Tried]:
-        """One that failed, or lacked its data, might go otherwise today."""
-        store = Store(self.subject.template.store)
-        for entry in cache.find(store, key) if self._uses_store else ():
-            if not any(map(_may_be_mended, entry.outcome.unrestored)):
+    def _cached(self, variant: Variant, key: str) -> Iterator[SearchTrial]:
+        """One that failed, or lacked its data, might go otherwise today, and is left out."""
+        store = Store(self.space.template.store)
+        for entry in cache.find(store, key) if self._uses_cache else ():
+            if not any(map(_may_be_back, entry.outcome.unrestored)):
                 try:
-                    tried = self._as_tried(state, entry.outcome, was_stopped=None)
+                    trial = self._checked(variant, entry.outcome, was_stopped=None)
                 except SamerunError:
                     continue
-                yield from [tried] if tried.result else []
+                if trial.valid_run:
+                    yield trial
 
-    def _run(self, state: State, key: str, enough: Enough | None) -> Tried:
+    def _run(self, variant: Variant, key: str, stop_early: StopEarly | None) -> SearchTrial:
         self.trials_run += 1
         stopped: set[str] = set()
 
-        def has_seen_enough(folder: str) -> bool:
-            if self._pace.has_seen_enough(folder, self.follower, may_go_on=True):
+        def should_stop(folder: str) -> bool:
+            if self._judge.monitor.has_seen_enough(folder, self.progress, may_go_on=True):
                 return True
-            if enough and enough(read_run(folder, with_files=False)):
+            if stop_early and stop_early(read_run(folder, with_files=False)):
                 stopped.add(folder)
             return folder in stopped
 
-        job = Job(self.subject.trial(state.blend), self._needs(), state.label, key)
-        outcome = self._pool.run(job, has_seen_enough)
-        return self._as_tried(state, outcome, was_stopped=outcome.folder in stopped)
+        trial = self.space.trial(variant.edits)
+        trial = trial._replace(name=variant.label, resources=self._resources(), cache_key=key)
+        result = self._runner.run(trial, should_stop)
+        return self._checked(variant, result, was_stopped=result.folder in stopped)
 
-    def _needs(self) -> Resources:
+    def _resources(self) -> Resources:
         """Once a Trial has shown how long one takes here, one that hangs is given up sooner."""
-        resources, results = self.subject.resources, itertools.chain(*self._known.values())
-        runs = [tried.result for tried in results if tried.result and tried.is_whole]
-        if self.subject.options.timeout_s or not runs:
+        resources, trials = self.space.resources, itertools.chain(*self._known.values())
+        whole = [trial.valid_run.run.last for trial in trials if trial.valid_run and trial.is_whole]
+        if self.space.options.timeout_s or not whole:
             return resources
-        attempts = (stored.run.last for stored in (*runs, *self.subject.records))
+        attempts = (*whole, *self.space.attempts)
         longest_s = max((one.ending.time or 0) - (one.started or 0) for one in attempts)
         limit_s = _SLOWDOWN * max(longest_s, 0) + _SPARE_S
         return resources._replace(time_limit_s=min(limit_s, resources.time_limit_s or limit_s))
 
-    def _as_tried(self, state: State, outcome: Outcome, *, was_stopped: bool | None) -> Tried:
-        """Of a Trial from the store it is not known whether it `was_stopped` on purpose."""
-        if outcome.folder is None:
-            return Tried(problem=outcome.problem, outcome=outcome)
-        stored = read_run(outcome.folder, with_files=False)
-        outcome = outcome._replace(gaps=(*outcome.gaps, *connection_gaps(stored.run.last)))
-        tried, ending = Tried(stored, outcome=outcome), stored.run.last.ending
-        if doubt := straying(stored.run.last, outcome.prefix):
-            return tried._replace(problem=doubt.problem)
-        if not self._pace.has_reached(stored):
-            if outcome.is_timed_out:
-                return tried._replace(problem="it ran past its time limit")
-            if has_crashed(ending) and crash_signature(ending) in self._manners:
-                return tried
-            if ending.is_cut_short or has_crashed(ending):
-                # A shell that sees its child being stopped fails.
-                if was_stopped or (was_stopped is None and not has_crashed(ending)):
-                    return tried._replace(is_whole=False)
-                return tried._replace(problem=_failure(stored.run.last, outcome.tail))
-        doubt = hollowness(self.subject.attempt(state.blend), stored.run.last, is_whole=False)
-        return tried._replace(problem=doubt and doubt.problem)
+    def _checked(
+        self, variant: Variant, result: TrialResult, *, was_stopped: bool | None
+    ) -> SearchTrial:
+        """Of a cached Trial it is not known whether it `was_stopped` early."""
+        if result.folder is None:
+            return SearchTrial(problem=result.problem, result=result)
+        stored = read_run(result.folder, with_files=False)
+        tried, ending = stored.run.last, stored.run.last.ending
+        trial = SearchTrial(
+            stored, result=result._replace(gaps=(*result.gaps, *connection_gaps(tried)))
+        )
+        problem = find_problem(
+            result,
+            stored,
+            setup=self.space.setup(variant.edits),
+            recorded=self.space.attempts,
+            was_stopped=self._judge.monitor.has_reached(stored),
+        )
+        if problem is None or problem.kind != "failed":
+            return trial._replace(problem=problem and problem.what)
+        if has_crashed(ending) and crash_signature(ending) in self._recorded_crashes:
+            return trial
+        # A shell that sees its child being stopped fails.
+        if was_stopped or (was_stopped is None and not has_crashed(ending)):
+            return trial._replace(is_whole=False)
+        if not ending.signal and (refusal := refused_connection(tried, result.tail)):
+            return trial._replace(problem=f"{refusal}; --allow-network lets every trial do so")
+        return trial._replace(problem=problem.error or problem.what)
 
 
-def _failure(attempt: Attempt, tail: str) -> str:
-    ending = attempt.ending
-    if ending.signal:
-        return f"it was killed by signal {ending.signal}"
-    if refusal := refused_connection(attempt, tail):
-        return f"{refusal}; --allow-network lets every Trial do so"
-    said = itertools.chain([ending.error], map(str.strip, reversed(tail.splitlines())))
-    words = next(filter(None, said), f"it failed with exit code {ending.exit_code}")
-    return re.sub(r"/[^\s'\"]*/site-packages/", "", words)
+def _may_be_back(missing: Change) -> bool:
+    return missing.suspect and missing.kind in ("input", "file", "variable")
 
 
-def _may_be_mended(change: Change) -> bool:
-    return change.suspect and change.kind in ("input", "file", "variable")
+def _lacks(trial: SearchTrial) -> list[tuple[object, ...]]:
+    """What could not be restored for it. Hardware is judged apart."""
+    unrestored = (c for c in trial.result.unrestored if c.suspect and c.kind != "machine")
+    return [(change.kind, change.name, change.a, change.b) for change in unrestored]
 
 
-def _lacks(tried: Tried) -> list[Change]:
-    """Hardware is judged apart."""
-    return [c for c in tried.outcome.unrestored if c.suspect and c.kind != "machine"]
-
-
-def _hardware(found: Machine) -> str:
-    gpus = sorted({gpu.name for gpu in found.gpus})
-    return ", ".join(filter(None, (found.cpu or found.architecture, *gpus, found.gpu_driver)))
+def _hardware(host: Machine) -> Hardware:
+    """With one GPU of each model, since a variant may use any of them, or none."""
+    return hardware_of(host, list({gpu.name: gpu for gpu in host.gpus}.values()))

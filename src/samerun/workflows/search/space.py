@@ -1,40 +1,38 @@
-"""The runs that a search is about, and the Trial of any state between them."""
+"""The runs that a search is about, and the Trial of any variant between them."""
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...analysis.changes import find_changes
-from ...analysis.changes.relocation import in_place_of, moves_between, relocated
-from ...analysis.mixing.attempts import mixed
-from ...analysis.mixing.folders import unfolded
-from ...analysis.mixing.slots import PYTHON, Blend, essence
-from ...analysis.relaunch import as_one_command
-from ...analysis.used_code import UsedCode
-from ...model.change import Change
+from ...analysis.changes import apply_edits, find_changes
+from ...analysis.changes.pair import SetupPair
+from ...analysis.changes.rebuilt import changes_while_running
+from ...analysis.changes.relocation import moves_between, relocated
+from ...analysis.relaunch import runnable_setup
+from ...model.change import Change, Edits
 from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import File, hash_bytes
+from ...model.paths import is_within, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement
-from ...model.run import Attempt
-from ...model.setup import Python
+from ...model.setup import Setup, canonical_name
 from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
-from ...runs.result import damage_of
+from ...runs.result import damage_of, used_code_of
 from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.store import Store
 from ...trials.resources import resources_of
 from ...trials.sandbox.saved_files import SavedFiles
 from ...trials.trial import Trial
-from .. import replay
 from ..diff.diff import MAX_PATCH_BYTES
+from ..replay import ReplayOptions, input_given, plan_replay
 
 
-class Options(NamedTuple):
+class SearchOptions(NamedTuple):
     """Those that `bisect` and `floor` share, as the user spelled them."""
 
     secrets: Mapping[str, str] = {}
@@ -50,10 +48,10 @@ class Options(NamedTuple):
     fresh: bool = False
 
 
-class State(NamedTuple):
-    """A Setup to try. One with a `problem` could not even be worked out."""
+class Variant(NamedTuple):
+    """GOOD's Setup with some edits. One with a `problem` could not even be worked out."""
 
-    blend: Blend
+    edits: Edits
     label: str
     problem: str | None = None
 
@@ -61,7 +59,7 @@ class State(NamedTuple):
 class SearchSpace:
     """Of a search that has one run only, that is both GOOD and BAD."""
 
-    def __init__(self, good: StoredRun, bad: StoredRun, options: Options) -> None:
+    def __init__(self, good: StoredRun, bad: StoredRun, options: SearchOptions) -> None:
         """Raises for a mistake in the options. Nothing is run."""
         self.records, self.options = (good, bad), options
         words = [word for stored in self.records for word in stored.run.last.setup.command]
@@ -74,21 +72,22 @@ class SearchSpace:
         )
         first, second = map(self._planned, self.records)
         Store(first.store).create()  # What is read from a pack is copied into it.
-        self._back = moves_between(first.attempt, second.attempt)
+        self.attempts = good.run.last, bad.run.last
+        self.good, self._bad_in_place = first.setup, second.setup
+        #: BAD's Setup as it would be in GOOD's folders, which is where all Trials run.
+        self.bad = relocated(second.setup, moves_between(second.setup, first.setup))
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
         self.contents = SavedFiles(self.template)
         self.redactor = SecretScanner()
-        self._sides = a, b = first.attempt, in_place_of(second.attempt, first.attempt)
-        self.good, self.bad = (unfolded(x, y, self.contents.manifest) for x, y in ((a, b), (b, a)))
         #: Where the user has a copy of what one run read, by its path and fingerprint.
         self._copies: dict[tuple[str, str | None], str] = {}
         for_all = dict(filter(None, map(self._take_input, options.inputs)))
         self.template = self.template._replace(inputs=for_all)
         read = {
-            side.setup.absolute(item.path)
-            for side in self._sides
-            for item in side.setup.inputs
+            side.absolute(item.path)
+            for side in (self.good, self.bad)
+            for item in side.inputs
             if item.fingerprint
         }
         #: Each `--input` for something that a run read, which has other content than it had.
@@ -98,36 +97,38 @@ class SearchSpace:
         """An `--input` that has the content of neither run's is for all Trials."""
         copies = {}
         for side in (self.bad, self.good):
-            path, place = replay.input_given(text, side)
-            for item in side.setup.inputs:
-                if side.setup.absolute(item.path) == path and is_copy_of(item, place):
+            path, place = input_given(text, side)
+            for item in side.inputs:
+                if side.absolute(item.path) == path and is_copy_of(item, place):
                     copies[path, item.fingerprint] = place
         self._copies.update(copies)
         return None if copies else (path, place)
 
     def _planned(self, stored: StoredRun) -> Trial:
         options, setup = self.options, stored.run.last.setup
-        request = replay.Request(
+        request = ReplayOptions(
             secrets=_secrets_for(setup.command, options.secrets),
             writable=options.writable,
             allow_network=options.allow_network,
             scrape=self.scrape,
             current_env=options.current_env,
         )
-        trial = replay.plan_replay(stored, request)
+        trial = plan_replay(stored, request)
         try:
             for gap in damage_of(stored, [stored.run.last])[:1]:
                 raise SamerunError(f"its record is damaged: {gap.why}")
             if not (setup.command and setup.python and setup.project):
                 raise SamerunError("its command, its Python or its code is not on record")
-            return trial._replace(attempt=as_one_command(trial.attempt))
+            return trial._replace(
+                setup=runnable_setup(stored.run.last)._replace(scrape=self.scrape)
+            )
         except SamerunError as error:
             raise SamerunError(f"{stored.run.label} cannot be run again: {error}") from None
 
     @property
     def resources(self) -> Resources:
         """Enough for either run."""
-        a, b = resources_of(self.good), resources_of(self.bad)
+        a, b = map(resources_of, self.attempts)
         limit_s = a.time_limit_s and b.time_limit_s and max(a.time_limit_s, b.time_limit_s)
         return Resources(
             max(a.cpus, b.cpus), max(a.gpus, b.gpus), None, self.options.timeout_s or limit_s
@@ -137,7 +138,7 @@ class SearchSpace:
     def gaps(self) -> Iterator[Gap]:
         """What the records lack weakens the answer too."""
         for place in self.mismatched.values():
-            why = "its hash does not match what either run read; all Trials were given it"
+            why = "its hash does not match what either run read; all trials were given it"
             yield Gap("input", f"--input {place}", why)
         for stored in self.records:
             if len(stored.run.attempts) > 1:
@@ -147,8 +148,15 @@ class SearchSpace:
             yield from stored.run.last.gaps
 
     def changes(self, judgement: Judgement) -> list[Change]:
-        code = tuple(UsedCode(side, self.contents.get) for side in self._sides)
-        return find_changes(*self._sides, self.read_text, code, judgement)
+        """Those that `diff` shows."""
+        code = tuple(used_code_of(stored, stored.run.last) for stored in self.records)
+        setups = self.good, self._bad_in_place
+        return find_changes(SetupPair(*setups, self.attempts, judgement, code, self.read_text))
+
+    def changes_while_running(self, edits: Edits, stored: StoredRun) -> Iterator[Change]:
+        """How the run of a variant's Trial turned out to differ from the variant."""
+        attempts = self.attempts[0], stored.run.last
+        return changes_while_running(SetupPair(self.setup(edits), attempts[1].setup, attempts))
 
     def reference(self, side: int) -> str:
         """How to name a run to another command, here."""
@@ -159,42 +167,42 @@ class SearchSpace:
                     return name
         return folder
 
-    def attempt(self, blend: Blend) -> Attempt:
-        return mixed(self.good, self.bad, blend)
+    def setup(self, edits: Edits) -> Setup:
+        if not edits:
+            return self.good
+        return _ready_for_either(apply_edits(self.good, edits), self.good, self.bad)
 
-    def python_version(self, blend: Blend) -> str:
-        python: Python = blend.get(PYTHON, self.good.setup.python)
+    def python_version(self, edits: Edits) -> str:
+        python = apply_edits(self.good, edits).python
+        assert python is not None
         return python.version
 
-    def trial(self, blend: Blend) -> Trial:
-        attempt = self.attempt(blend)
-        read = (
-            (attempt.setup.absolute(item.path), item.fingerprint) for item in attempt.setup.inputs
-        )
+    def trial(self, edits: Edits) -> Trial:
+        setup = self.setup(edits)
+        read = ((setup.absolute(item.path), item.fingerprint) for item in setup.inputs)
         copies = {key[0]: self._copies[key] for key in read if key in self._copies}
         return self.template._replace(
-            attempt=attempt,
-            secrets=_secrets_for(attempt.setup.command, self.options.secrets),
-            inputs={**dict(self._data_of_bad(blend)), **copies, **self.template.inputs},
+            setup=setup,
+            secrets=_secrets_for(setup.command, self.options.secrets),
+            inputs={**dict(self._data_of_bad(edits)), **copies, **self.template.inputs},
         )
 
-    def _data_of_bad(self, blend: Blend) -> Iterator[tuple[str, str]]:
+    def _data_of_bad(self, edits: Edits) -> Iterator[tuple[str, str]]:
         """Data that the store lacks lies where BAD found it, which may not be where GOOD would."""
-        taken = {slot.name for slot, value in blend.items() if value is not None}
-        for item in self.bad.setup.inputs:
-            path = self.bad.setup.absolute(item.path)
-            place = relocated(path, self._back)
+        taken = {part.name for part, value in edits.items() if value is not None}
+        for item, original in zip(self.bad.inputs, self._bad_in_place.inputs, strict=True):
+            path, place = self.bad.absolute(item.path), self._bad_in_place.absolute(original.path)
             if path in taken and not item.kept and place != path and os.path.exists(place):
                 yield path, place
 
-    def key(self, blend: Blend) -> str:
-        """Equal for two blends that make the same Setup."""
-        parts = sorted((slot, encode(essence(slot, value))) for slot, value in blend.items())
+    def key(self, edits: Edits) -> str:
+        """Equal for two variants that have the same Trial."""
+        parts = [(part, encode(edits[part])) for part in sorted(edits)]
         runs = [(stored.run.info.id, stored.run.last.number) for stored in self.records]
         python = self.template.python and self.template.python.prefix
         rights = self.template.writable, self.template.allow_network
         given = [sorted(self.template.inputs.items()), *rights, python]
-        return hash_bytes(dumps([runs if blend else runs[:1], parts, given]))
+        return hash_bytes(dumps([runs if edits else runs[:1], parts, given]))
 
     def read_text(self, _side: int, _path: str, file: File) -> str | None:
         """For patches, so with secrets masked."""
@@ -202,6 +210,39 @@ class SearchSpace:
         if content is None or b"\0" in content:
             return None
         return self.redactor.text(content.decode("utf-8-sig", "replace"))
+
+
+def _ready_for_either(mixed: Setup, good: Setup, bad: Setup) -> Setup:
+    """A Setup that has code of both runs may import, list, start or write what either did."""
+    assert mixed.python is not None
+    imported = {
+        canonical_name(package.name): package.imported
+        for package in (*good.packages, *bad.packages)
+        if package.imported is not False
+    }
+    # An editable package whose installed files name another folder is put on the path by these.
+    entries = (entry for side in (good, bad) if side.python for entry in side.python.path)
+    own = [entry for entry in entries if any(is_within(entry, root) for root in mixed.manifests)]
+    known = {program_of(program.command) for program in mixed.programs}
+    programs = (p for p in (*good.programs, *bad.programs) if program_of(p.command) not in known)
+    # No Change tells of a folder that one run only listed, or of what it could not fingerprint.
+    inputs = {item.path: item for item in (*(i for i in bad.inputs if i.names_only), *mixed.inputs)}
+    vague = {item.path for item in good.inputs if item.names_only or not item.fingerprint}
+    inputs.update({i.path: i for i in bad.inputs if i.path in vague and not i.names_only})
+    return mixed._replace(
+        python=mixed.python._replace(path=tuple(dict.fromkeys((*mixed.python.path, *own)))),
+        packages=tuple(
+            package._replace(imported=imported.get(canonical_name(package.name), package.imported))
+            for package in mixed.packages
+        ),
+        programs=(*mixed.programs, *programs),
+        inputs=tuple(inputs.values()),
+        outputs=tuple({output.path: output for output in (*bad.outputs, *good.outputs)}.values()),
+        folders=tuple(dict.fromkeys((*good.folders, *bad.folders))),
+        output_folders=tuple(dict.fromkeys((*good.output_folders, *bad.output_folders))),
+        used=good.used | bad.used,
+        watched=good.watched and bad.watched,
+    )
 
 
 def _secrets_for(command: Sequence[str], secrets: Mapping[str, str]) -> dict[str, str]:

@@ -1,112 +1,115 @@
-"""Changes to the command line, option by option."""
+"""Changes to the command line, option by option, and to where the command is started."""
 
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from ....model.change import Change
-from ....model.paths import is_code, is_python, relative
-from ....model.run import PRESENT
+from ....model.change import Change, SetupPart, Suspicion
+from ....model.paths import is_python, relative
 from ....model.setup import Setup
-from ..pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
+from ..command_line import Option, is_rendezvous, merge_options, options_of
+from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
+from . import ChangeKind
 
-#: The names of two Changes that are of no one option.
-ORDER, WORKING_DIRECTORY = "order", "working directory"
-_RENDEZVOUS = re.compile(r"master_(addr|port)|rdzv_(id|endpoint)|main_process_(ip|port)|dist_url")
-_TRUTH = re.compile(r"true|false|yes|no|on|off|[01]", re.IGNORECASE)
-
-
-def is_rendezvous(name: str) -> bool:
-    """Whether an option or config key says where the ranks of a job meet."""
-    return _RENDEZVOUS.fullmatch(name.lstrip("-").replace("-", "_")) is not None
+#: The names of the Changes that are of no one option, and the Setup's fields for two of them.
+ORDER, WORKING_DIRECTORY, STDIN = "order", "working directory", "standard input"
+_FIELDS = {WORKING_DIRECTORY: "cwd", STDIN: "stdin"}
 
 
-def changes(pair: Pair) -> Iterator[Ranked]:
-    """Of the command that was launched."""
-    return _between(pair, pair.a.setup, pair.b.setup)
+def find(pair: SetupPair) -> Iterator[Change]:
+    """An option's edit holds all the options of B, which say where in the command it goes."""
+    ours, theirs = options_of(pair.a), pair.moved_to_a(options_of(pair.b))
+    taken = []
+    for found in _between(pair, pair.a, pair.b):
+        if field := _FIELDS.get(found.name):
+            value = pair.moved_to_a(getattr(pair.b, field))
+            is_same = value == getattr(pair.a, field)
+        else:
+            value = theirs
+            is_same = _values_by_name(ours).get(found.name) == _values_by_name(theirs).get(
+                found.name
+            )
+            taken.append(found.name)
+        yield found._replace(edits={} if is_same else {SetupPart("argument", found.name): value})
+    merged = merge_options(ours, theirs, taken, in_their_order=False)
+    if [option.name for option in merged] != [option.name for option in theirs]:
+        cleared = None
+        if pair.a.config and pair.a.config == pair.b.config:
+            cleared = "both were parsed to the same config"
+        elif taken:
+            cleared = "the options themselves differ too, and their order seldom matters"
+        old, new = (" ".join(option.name for option in side) for side in (ours, theirs))
+        edits = {SetupPart("argument", ORDER): theirs}
+        yield change("argument", ORDER, old, new, cleared, suspicion=Suspicion.UNKNOWN, edits=edits)
 
 
-def own_changes(pair: Pair) -> Iterator[Change]:
-    """Of the commands with which that command, a shell script say, started Python."""
-    seen = [(found.a, found.b) for _, found in changes(pair)]
-    for processes in zip(pair.a.processes, pair.b.processes, strict=False):
+def find_effects(pair: SetupPair) -> Iterator[Change]:
+    """Of the commands with which the command, a shell script say, started Python."""
+    seen = [(found.a, found.b) for found in _between(pair, pair.a, pair.b)]
+    for old, new in () if pair.is_now else zip(pair.a.programs, pair.b.programs, strict=False):
         # Programs that libraries start have paths and ports of the moment in their commands.
-        if pair.b.number == PRESENT or not all(process.runs_own_code for process in processes):
+        if not (old.runs_own_code and new.runs_own_code):
             continue
-        if processes[0].rank != processes[1].rank:
+        if old.rank != new.rank:
             break
-        a = pair.a.setup._replace(command=processes[0].command)
-        b = pair.b.setup._replace(command=processes[1].command)
-        for _, found in _between(pair, a, b):
-            if (found.a, found.b) not in seen and found.name != ORDER:
+        a, b = pair.a._replace(command=old.command), pair.b._replace(command=new.command)
+        for found in _between(pair, a, b):
+            if (found.a, found.b) not in seen:
                 seen.append((found.a, found.b))
                 yield found._replace(detail="given by the command itself")
 
 
-def _between(pair: Pair, a: Setup, b: Setup) -> Iterator[Ranked]:
-    old, new = _parse(a), _parse(b)
-    for name, x, y in differing(old, new):
+def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
+    setup = setup._replace(**{_FIELDS[name]: values[name] for name in _FIELDS if name in values})
+    if not (taken := [name for name in values if name not in _FIELDS]):
+        return setup
+    merged = merge_options(
+        options_of(setup), values[taken[0]], taken, in_their_order=ORDER in taken
+    )
+    return setup._replace(command=tuple(word for option in merged for word in option.words))
+
+
+def _between(pair: SetupPair, a: Setup, b: Setup) -> Iterator[Change]:
+    for name, old, new in differing(_arguments(a), _arguments(b)):
+        x, y = _as_shown(old), _as_shown(new)
+        if old and new and x == y:  # As with `-v` and `-v -v`.
+            x, y = (" ".join(" ".join((name, *use)) for use in uses) for uses in (old, new))
         cleared = None
         if name == "command" and is_python(str(x)) and is_python(str(y)):
             cleared = "the interpreters are compared themselves"
         elif name == "-u" and any(side.command[1:2] == ("-u",) for side in (a, b)):
             cleared = "it only switches Python's buffering off"
-        elif is_rendezvous(name) and any(side.ranks for side in pair.sides):
+        elif is_rendezvous(name) and pair.has_ranks:
             cleared = LAUNCHERS
         elif pair.are_output_paths(x, y):
             cleared = OUTPUT_PATH
-        yield Suspicion.USED, change("argument", name, x, y, cleared)
-    if old == new and list(old) != list(new):
-        cleared = (
-            "both were parsed to the same config" if a.config and a.config == b.config else None
-        )
-        yield Suspicion.UNKNOWN, change("argument", ORDER, " ".join(old), " ".join(new), cleared)
+        yield change("argument", name, x, y, cleared)
 
 
-class Part(NamedTuple):
-    """An option with its values, or a word that belongs to none."""
-
-    name: str
-    words: list[str]
-    values: list[str]
-
-
-def parts_of(setup: Setup) -> list[Part]:
-    """A script's grammar is unknown, so words count as the values of the option before them.
-
-    Only where the config shows an option to be a switch does it take none but a truth value.
-    """
-    command = setup.command
-    parts = [Part("command", [word], [word]) for word in command[:1]]
-    option: Part | None = None
-    position = 0
-    for word in command[1:]:
-        name, equals, value = word.partition("=")
-        if option and not option.values and not _TRUTH.fullmatch(word):
-            key = option.name.lstrip("-").replace("-", "_")
-            option = None if isinstance(setup.config.get(key), bool) else option
-        awaits_value = option is not None and not option.values
-        if re.fullmatch(r"--?[A-Za-z][\w.-]*", name):
-            parts.append(Part(name, [word], [value] if equals else []))
-            option = None if equals else parts[-1]
-        elif equals and not awaits_value and re.fullmatch(r"[\w.+~/@-]+", name):
-            parts.append(Part(name, [word], [value]))
-            option = None
-        elif option is not None and not (is_code(word) and not position):
-            option.words.append(word)
-            option.values.append(word)
-        else:
-            option, position = None, position + 1
-            parts.append(Part(f"argument {position}", [word], [word]))
-    return parts
+def _values_by_name(options: Sequence[Option]) -> dict[str, list[list[str]]]:
+    """For each option, its values on each of its uses."""
+    found: dict[str, list[list[str]]] = {}
+    for option in options:
+        found.setdefault(option.name, []).append(option.values)
+    return found
 
 
-def _parse(setup: Setup) -> dict[str, Any]:
-    """Each option's text, True for a flag, or a list where it has several values."""
+def _arguments(setup: Setup) -> dict[str, list[list[str]]]:
+    """Paths within the project are made relative to it."""
+    found = _values_by_name(options_of(setup))
+    found.update({name: [[v]] for name, field in _FIELDS.items() if (v := getattr(setup, field))})
     root = setup.project.path if setup.project else "\0"
-    values: dict[str, list[str]] = {}
-    for part in parts_of(setup):
-        values.setdefault(part.name, []).extend(relative(value, root) for value in part.values)
-    if setup.cwd:
-        values[WORKING_DIRECTORY] = [relative(setup.cwd, root)]
-    return {name: found[0] if len(found) == 1 else found or True for name, found in values.items()}
+    return {
+        name: [[relative(value, root) for value in use] for use in uses]
+        for name, uses in found.items()
+    }
+
+
+def _as_shown(uses: list[list[str]] | None) -> Any:
+    """An option's text, True for a flag, or a list where it has several values."""
+    if uses is None:
+        return None
+    values = [value for use in uses for value in use]
+    return values[0] if len(values) == 1 else values or True
+
+
+KIND = ChangeKind("argument", find, find_effects, apply, position=10)

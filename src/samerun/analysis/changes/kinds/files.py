@@ -1,14 +1,26 @@
 """Changes to the files of sources."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ....model.manifest import File
-from ....model.paths import PYTHON_SUFFIXES, innermost, is_code, is_lock_file, path_and_parents
-from ....model.setup import Source
+from ....model.change import Change, Edits, SetupPart, Suspicion
+from ....model.manifest import File, content_hash
+from ....model.paths import (
+    PYTHON_SUFFIXES,
+    absolute,
+    innermost,
+    is_code,
+    is_lock_file,
+    is_within,
+    path_and_parents,
+    relative,
+)
+from ....model.setup import Setup, Source
 from ..cosmetic import suspicion_of_edit
-from ..pair import Pair, Ranked, Suspicion, change, differing, paired_sources
+from ..pair import SetupPair, change, differing, updated
 from ..patches import changed_lines, make_patch, read_texts
+from ..relocation import paired_sources
+from . import ChangeKind, inputs
 
 _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf", ".log", ".cff")
 _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "authors", "contributing")
@@ -20,36 +32,53 @@ _SLIGHT = {
 }
 
 
-def changes(pair: Pair) -> Iterator[Ranked]:
+def find(pair: SetupPair) -> Iterator[Change]:
     for a, b in paired_sources(pair.a, pair.b):
-        if a and b:
+        if a and b and a.content_hash != b.content_hash:
             yield from _within_source(pair, a, b)
-        elif (source := a or b) and source.role == "path":  # An editable one is a package's change.
-            hashes = (a and a.content_hash, b and b.content_hash)
-            detail = f"{source.path}, a folder of code that only {'A' if a else 'B'} used"
-            yield Suspicion.USED, change("file", f"{source.name}/", *hashes, detail=detail)
 
 
-def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
-    manifests = pair.a.setup.manifests.get(a.path), pair.b.setup.manifests.get(b.path)
-    if a.content_hash == b.content_hash:
-        return
+def apply(setup: Setup, files: Mapping[str, File | None]) -> Setup:
+    """A file goes into every source that holds it, since one source may lie within another."""
+    sources, manifests = [], dict(setup.manifests)
+    for source in setup.sources:
+        root, uncommitted = source.path, source.uncommitted
+        edits = {relative(path, root): f for path, f in files.items() if is_within(path, root)}
+        if edits and root in manifests:
+            manifests[root] = updated(manifests[root], edits)
+            source = source._replace(
+                content_hash=content_hash(manifests[root]),
+                dirty=True if source.commit else None,
+                uncommitted=None if uncommitted is None else tuple(sorted({*uncommitted, *edits})),
+            )
+        sources.append(source)
+    # An input that was saved under the same path would overwrite the new file.
+    replaced = {path: None for path, file in files.items() if file is None or file.kept}
+    return inputs.apply(setup._replace(sources=tuple(sources), manifests=manifests), replaced)
+
+
+def files_of(setup: Setup) -> Edits:
+    """Every file of the sources, as an edit would have it. An inner source wins."""
+    return {
+        SetupPart("file", absolute(name, root)): file
+        for root, manifest in sorted(setup.manifests.items())
+        for name, file in manifest.items()
+    }
+
+
+def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
+    manifests = pair.a.manifests.get(a.path), pair.b.manifests.get(b.path)
     if manifests[0] is None or manifests[1] is None:
         detail = "its content differs, but a list of its files is missing"
-        yield (
-            Suspicion.USED,
-            change("file", f"{b.name}/", a.content_hash, b.content_hash, detail=detail),
-        )
+        yield change("file", f"{b.name}/", a.content_hash, b.content_hash, detail=detail)
         return
-    roots = [{source.path for source in side.setup.sources} for side in pair.sides]
-    used = [side.setup.used for side in pair.sides]
-    read = [{side.setup.absolute(item.path) for item in side.setup.inputs} for side in pair.sides]
-    written = [
-        {side.setup.absolute(output.path) for output in side.setup.outputs} for side in pair.sides
-    ]
+    roots = [{source.path for source in side.sources} for side in pair.sides]
+    used = [side.used for side in pair.sides]
+    read = [{side.absolute(item.path): item for item in side.inputs} for side in pair.sides]
+    written = [{side.absolute(output.path) for output in side.outputs} for side in pair.sides]
     for name, old, new in differing(manifests[0], manifests[1]):
         paths = posixpath.join(a.path, name), posixpath.join(b.path, name)
-        if old and new and (old.hash, old.kind) == (new.hash, new.kind):
+        if old and new and old.has_content_of(new):
             continue
         if all(is_lock_file(name, file.size) for file in (old, new) if file):
             continue
@@ -70,7 +99,12 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
         patch = make_patch(f"{b.name}/{name}", (old, new), texts)
         slight = suspicion_of_edit(name, *texts) if old and new and old.kind == new.kind else None
         detail = _describe(old, new, patch, is_uncommitted)
-        found = change(
+        is_read = any(not read[n].keys().isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
+        used_as = Suspicion.DATA if is_read and not is_code(name) else Suspicion.USED
+        edits: dict[SetupPart, object] = {SetupPart("file", paths[0]): new}
+        if new and not new.kept and is_read:  # Only its record as an input can restore it.
+            edits[SetupPart("input", paths[0])] = pair.moved_to_a(read[1].get(paths[1]))
+        yield change(
             "file",
             f"{b.name}/{name}",
             old and old.hash,
@@ -79,10 +113,9 @@ def _within_source(pair: Pair, a: Source, b: Source) -> Iterator[Ranked]:
             detail=detail + _SLIGHT[slight] if slight else detail,
             patch=patch,
             cosmetic=slight == Suspicion.COSMETIC,
+            suspicion=slight or (used_as if is_used else Suspicion.UNKNOWN),
+            edits=edits,
         )
-        is_data = not is_code(name) and any(read[n] & {*path_and_parents(paths[n])} for n in (0, 1))
-        used_as = Suspicion.DATA if is_data else Suspicion.USED
-        yield slight or (used_as if is_used else Suspicion.UNKNOWN), found
 
 
 def _evidence_against(name: str, watched: bool) -> str | None:
@@ -113,3 +146,6 @@ def _describe(old: File | None, new: File | None, patch: str | None, is_uncommit
         return what
     signs = [line[0] for line in changed_lines(patch)]
     return f"{what}, +{signs.count('+')} −{signs.count('-')}"
+
+
+KIND = ChangeKind("file", find, apply=apply, position=30)

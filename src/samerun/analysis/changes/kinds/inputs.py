@@ -1,98 +1,180 @@
 """Changes to the data and settings that runs read."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Mapping
 
+from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import of_kind
 from ....model.manifest import File
 from ....model.paths import innermost, is_within, path_and_parents, relative
-from ....model.run import PRESENT, Attempt
-from ....model.setup import Input
+from ....model.setup import Input, Setup
 from ...default_settings import default_settings
-from ..pair import Pair, Ranked, Suspicion, change, differing, paired_sources
+from ..pair import SetupPair, change, differing, updated
 from ..patches import make_patch, read_texts
+from ..relocation import paired_sources
+from . import ChangeKind
+
+_Inputs = tuple[Input | None, Input | None]
+_REST_OF_FOLDER = "the files in it that both runs read are compared themselves"
 
 
-def changes(pair: Pair) -> Iterator[Ranked]:
-    inputs = _inputs_by_name(pair.a), _inputs_by_name(pair.b)
-    changed = [(n, a, b) for n, a, b in differing(*inputs) if not _is_same(pair, a, b)]
+def find(pair: SetupPair) -> Iterator[Change]:
+    read = _by_name(pair.a), _by_name(pair.b)
+    changed = {name: (a, b) for name, a, b in differing(*read) if not _is_same(pair, a, b)}
+    # A file that both runs read says more than its folder; a folder, more than its other files.
+    explained = {
+        folder for name, (a, b) in changed.items() if a and b for folder in _folders_above(name)
+    }
+    folders = {name for name, items in changed.items() if any(i and i.files for i in items)}
+    folders -= explained
+    saved = _files_in_folders(read[1])
+    edits: dict[str, dict[SetupPart, Input | None]] = {}
+    for name, (old, new) in changed.items():
+        if not _is_told_by_a_source(pair, old, new):
+            outermost = [name, *(folder for folder in _folders_above(name) if folder in folders)][
+                -1
+            ]
+            edits.setdefault(outermost, {}).update(_edits(pair, old, new or saved.get(name)))
     defaults = {**default_settings(pair.a), **default_settings(pair.b)}
-    # A file that both runs read says more than its folder; a folder, more than its lone files.
-    edited = {
-        folder for name, a, b in changed if a and b for folder in list(path_and_parents(name))[1:]
-    }
-    folders = {
-        name for name, a, b in changed if name not in edited and any(i and i.files for i in (a, b))
-    }
-    for name, old, new in changed:
-        found = [(side, item) for side, item in enumerate((old, new)) if item]
-        if name in edited or not folders.intersection(path_and_parents(name)) <= {name}:
+    for name, (old, new) in changed.items():
+        if name in edits and name not in explained:
+            yield _change(pair, name, (old, new), defaults)._replace(edits=edits[name])
+        elif pair.is_now or not folders.isdisjoint(_folders_above(name)):
             continue
-        if any(_is_told_by_its_source(pair, *one, on_both_sides=len(found) == 2) for one in found):
-            continue
-        is_output = any(name == output.path for side in pair.sides for output in side.setup.outputs)
-        is_unread = all(item.via == "argument" for _, item in found)
-        cleared = "an output of the other run" if is_output and is_unread else None
-        if len(found) == 1 and defaults.get(name, "") == found[0][1].fingerprint:
+        elif old and new and old.saved_files and new.saved_files:
+            yield from _unread_files(pair, name, (old, new), read)
+        elif name in edits:
+            found = _change(pair, name, (old, new), defaults)
+            yield found._replace(suspect=False, cleared=_REST_OF_FOLDER, edits=edits[name])
+
+
+def apply(setup: Setup, values: Mapping[str, Input | None]) -> Setup:
+    """A folder in which a file is replaced becomes its files or, if unsaved, is left unchecked."""
+    inputs = {setup.absolute(item.path): item for item in setup.inputs}
+    for folder in {folder for path in values for folder in _folders_above(path)} - values.keys():
+        if folder in inputs and inputs[folder].saved_files:
+            inputs = {**_files_in_folders({folder: inputs.pop(folder)}), **inputs}
+        elif folder in inputs:
+            inputs[folder] = inputs[folder]._replace(fingerprint=None)
+    return setup._replace(inputs=tuple(updated(inputs, values).values()))
+
+
+def _change(pair: SetupPair, name: str, items: _Inputs, defaults: Mapping[str, str]) -> Change:
+    old, new = items
+    present = [item for item in items if item]
+    is_output = any(name == output.path for side in pair.sides for output in side.outputs)
+    is_unread = all(item.via == "argument" for item in present)
+    cleared = "an output of the other run" if is_output and is_unread else None
+    detail = _describe(pair, old, new)
+    if len(present) == 1 and name in defaults:
+        if defaults[name] == present[0].fingerprint:
             cleared = "default settings, as the other run wrote them on first use"
-        detail = _describe(pair, old, new)
-        if len(found) == 1 and name in defaults and not cleared:
+        elif not cleared:
             detail = f"other content than {'B' if old else 'A'} wrote there on first use"
-        more = {"detail": detail, "patch": _patch(pair, name, old, new)}
-        prints = (item and item.fingerprint for item in (old, new))
-        suspicion = Suspicion.DATA if (old and new) or name in defaults else Suspicion.UNKNOWN
-        yield suspicion, change("input", name, next(prints), next(prints), cleared, **more)
+    return change(
+        "input",
+        name,
+        old and old.fingerprint,
+        new and new.fingerprint,
+        cleared,
+        detail=detail,
+        patch=_patch(pair, name, old, new),
+        suspicion=Suspicion.DATA if (old and new) or name in defaults else Suspicion.UNKNOWN,
+    )
 
 
-def _patch(pair: Pair, name: str, old: Input | None, new: Input | None) -> str | None:
+def _edits(pair: SetupPair, old: Input | None, new: Input | None) -> Edits:
+    new = pair.moved_to_a(new)
+    if (item := old or new) is None or (old and new and old.fingerprint == new.fingerprint):
+        return {}
+    return {SetupPart("input", pair.a.absolute(item.path)): new}
+
+
+def _unread_files(
+    pair: SetupPair, name: str, folders: tuple[Input, Input], read: tuple[dict[str, Input], ...]
+) -> Iterator[Change]:
+    """Those of a saved folder that no other Change tells of. Native code may have read them."""
+    for inner, old, new in differing(*(_files_in_folders({name: one}) for one in folders)):
+        is_told = any(inner in side for side in read) or _is_told_by_a_source(pair, old, new)
+        if not is_told and (edits := _edits(pair, old, new)):
+            detail = _describe(pair, old, new) if old and new else "added" if new else "removed"
+            fingerprints = old and old.fingerprint, new and new.fingerprint
+            cleared = "neither run was seen to read it"
+            yield change("input", inner, *fingerprints, cleared, detail=detail, edits=edits)
+
+
+def _files_in_folders(inputs: Mapping[str, Input]) -> dict[str, Input]:
+    """The files of the saved folders among the inputs, each as an input of its own."""
+    return {
+        posixpath.normpath(f"{name}/{inner}"): Input(
+            path=posixpath.normpath(f"{folder.path}/{inner}"),
+            size=file.size,
+            fingerprint=file.hash if file.kept else None,
+            kept=file.kept,
+            via=folder.via,
+        )
+        for name, folder in inputs.items()
+        for inner, file in folder.saved_files.items()
+    }
+
+
+def _folders_above(path: str) -> list[str]:
+    return list(path_and_parents(path))[1:]
+
+
+def _patch(pair: SetupPair, name: str, old: Input | None, new: Input | None) -> str | None:
     if not (old and new and old.kept and new.kept) or old.files or new.files:
         return None
     files = File(0, old.size, str(old.fingerprint)), File(0, new.size, str(new.fingerprint))
-    paths = pair.a.setup.absolute(old.path), pair.b.setup.absolute(new.path)
+    paths = pair.a.absolute(old.path), pair.b.absolute(new.path)
     return make_patch(name, files, read_texts(pair, paths, files))
 
 
-def _inputs_by_name(attempt: Attempt) -> dict[str, Input]:
+def _by_name(setup: Setup) -> dict[str, Input]:
     """An input within another source is named by it, so that the source may move."""
-    names = {source.path: source.name for source in attempt.setup.sources}
+    names = {source.path: source.name for source in setup.sources}
     named = {}
-    for item in attempt.setup.inputs:
+    for item in setup.inputs:
         root = innermost(item.path, names) if item.path.startswith("/") else None
         named[f"{names[root]}/{relative(item.path, root)}" if root else item.path] = item
     return named
 
 
-def _is_same(pair: Pair, a: Input | None, b: Input | None) -> bool:
+def _is_same(pair: SetupPair, a: Input | None, b: Input | None) -> bool:
     """A fingerprint that is missing is a gap of its run, and no change. Nor is a mere listing of
     a folder that the other run did not list, or read from."""
     if a is None or b is None:
-        return any(item and item.names_only for item in (a, b)) and pair.b.number != PRESENT
+        return any(item and item.names_only for item in (a, b)) and not pair.is_now
     # One that seemed to hold a credential has the fingerprint of its rest. Its source has it whole.
-    withholding = pair.b if a.kept else pair.a
-    is_withheld = a.kept != b.kept and of_kind(withholding.gaps, "secret")
-    if (
-        is_withheld
-        and not withholding.setup.sandbox_variables
-        and (file := _file_in_source(pair.a, a))
-    ):
+    side = 1 if a.kept else 0
+    gaps = pair.attempts[side].gaps if pair.attempts else ()
+    is_withheld = a.kept != b.kept and of_kind(gaps, "secret")
+    is_trial = bool(pair.sides[side].sandbox_variables)
+    if is_withheld and not is_trial and (file := _file_in_source(pair.a, a)):
         return file.kept and file == _file_in_source(pair.b, b)
     are_unlike = a.names_only != b.names_only or None in (a.fingerprint, b.fingerprint)
     return are_unlike or a.fingerprint == b.fingerprint
 
 
-def _file_in_source(attempt: Attempt, item: Input) -> File | None:
-    path = attempt.setup.absolute(item.path)
-    root = innermost(path, attempt.setup.manifests)
-    return attempt.setup.manifests[root].get(relative(path, root)) if root else None
+def _file_in_source(setup: Setup, item: Input) -> File | None:
+    path = setup.absolute(item.path)
+    root = innermost(path, setup.manifests)
+    return setup.manifests[root].get(relative(path, root)) if root else None
 
 
-def _is_told_by_its_source(pair: Pair, side: int, item: Input, *, on_both_sides: bool) -> bool:
+def _is_told_by_a_source(pair: SetupPair, old: Input | None, new: Input | None) -> bool:
     """Whether the input lies in a source, whose files say all that there is to say of it."""
-    path = pair.sides[side].setup.absolute(item.path)
+    present = [(side, item) for side, item in enumerate((old, new)) if item]
+    return any(_source_tells(pair, *one, on_both_sides=len(present) == 2) for one in present)
+
+
+def _source_tells(pair: SetupPair, side: int, item: Input, *, on_both_sides: bool) -> bool:
+    path = pair.sides[side].absolute(item.path)
     for a, b in paired_sources(pair.a, pair.b):
         if a is None or b is None or not is_within(path, root := (a, b)[side].path):
             continue
         name = relative(path, root)
-        old, new = pair.a.setup.manifests.get(a.path, {}), pair.b.setup.manifests.get(b.path, {})
+        old, new = pair.a.manifests.get(a.path, {}), pair.b.manifests.get(b.path, {})
         if item.settings:  # A source has not even a hash of such a file.
             is_told = (name in old) != (name in new)
         elif item.files is not None:
@@ -104,9 +186,9 @@ def _is_told_by_its_source(pair: Pair, side: int, item: Input, *, on_both_sides:
     return False
 
 
-def _describe(pair: Pair, old: Input | None, new: Input | None) -> str:
+def _describe(pair: SetupPair, old: Input | None, new: Input | None) -> str:
     if old is None or new is None:
-        return "gone" if pair.b.number == PRESENT else f"read only by {'A' if old else 'B'}"
+        return "gone" if pair.is_now else f"read only by {'A' if old else 'B'}"
     if old.names_only:
         return f"other names in it, {old.files:,} → {new.files:,}"
     if old.settings or new.settings:
@@ -115,3 +197,6 @@ def _describe(pair: Pair, old: Input | None, new: Input | None) -> str:
         return f"{old.files or 1:,} → {new.files or 1:,} files"
     sizes = f", {old.size:,} → {new.size:,} bytes" if old.size != new.size else ""
     return f"other content{sizes}"
+
+
+KIND = ChangeKind("input", find, apply=apply, position=50)

@@ -1,36 +1,75 @@
 """Changes to installed packages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from ....model.run import Attempt, Process
-from ....model.setup import Package, canonical_name
-from ..pair import Pair, Ranked, Suspicion, change, differing
+from ....model.change import Change, Edits, SetupPart, Suspicion
+from ....model.run import Attempt
+from ....model.setup import Package, Setup, canonical_name
+from ..pair import SetupPair, change, differing, updated
+from ..relocation import paired_sources
+from . import ChangeKind, sources
 
 NOT_IMPORTED = "never imported by either run"
 
 
-def changes(pair: Pair) -> Iterator[Ranked]:
+class InstalledPackage(NamedTuple):
+    """The value of a package's edit."""
+
+    package: Package
+    #: The manifest of its installed files, where the store has them.
+    files: str | None = None
+
+
+def package_part(name: str) -> SetupPart:
+    return SetupPart("package", canonical_name(name))
+
+
+def packages_of(setup: Setup) -> dict[SetupPart, InstalledPackage]:
+    """Every package, as an edit would have it."""
+    return {
+        package_part(package.name): InstalledPackage(package, setup.installations.get(package.name))
+        for package in setup.packages
+    }
+
+
+def find(pair: SetupPair) -> Iterator[Change]:
     """Those of the main process, then those of other scripts in environments of their own."""
+    environments = [(pair.a.packages, pair.b.packages)] if pair.a.python and pair.b.python else []
+    environments += zip(*map(_other_environments, pair.attempts), strict=False)
     seen = set()
-    for a, b in zip(_environments(pair.a), _environments(pair.b), strict=False):
-        by_name = ({canonical_name(p.name): p for p in side.packages} for side in (a, b))
+    for number, sides in enumerate(environments):
+        by_name = ({canonical_name(p.name): p for p in packages} for packages in sides)
         for name, old, new in differing(*by_name):
             spelled = _spell(old, new)
             if spelled[0] != spelled[1] and (name, spelled) not in seen:
                 seen.add((name, spelled))
-                yield _ranked(pair, old, new, spelled)
+                found = _change(pair, old, new, spelled)
+                yield found._replace(edits={} if number else _edits(pair, name, old, new))
 
 
-def _environments(attempt: Attempt) -> list[Process]:
-    by_prefix: dict[str | None, Process] = {}
+def apply(setup: Setup, values: Mapping[str, InstalledPackage | None]) -> Setup:
+    before = {part.name: installed for part, installed in packages_of(setup).items()}
+    after = updated(before, values).values()
+    return setup._replace(
+        packages=tuple(one.package for one in after),
+        installations={one.package.name: one.files for one in after if one.files},
+    )
+
+
+def _other_environments(attempt: Attempt) -> list[tuple[Package, ...]]:
+    by_prefix: dict[str | None, tuple[Package, ...]] = {}
     for process in attempt.processes:
-        by_prefix.setdefault(process.python.prefix if process.python else None, process)
-    return list(by_prefix.values())
+        by_prefix.setdefault(process.python.prefix if process.python else None, process.packages)
+    return list(by_prefix.values())[1:]
 
 
-def _ranked(
-    pair: Pair, old: Package | None, new: Package | None, spelled: tuple[str | None, str | None]
-) -> Ranked:
+def _change(
+    pair: SetupPair,
+    old: Package | None,
+    new: Package | None,
+    spelled: tuple[str | None, str | None],
+) -> Change:
     present = [package for package in (old, new) if package]
     cleared = None
     if pair.watched and all(package.imported is False for package in present):
@@ -40,8 +79,28 @@ def _ranked(
     elif old and new and old.digest and _content(old) == _content(new):
         cleared = "the same files, from another place"
     is_used = any(package.imported for package in present)
-    found = change("package", present[-1].name, *spelled, cleared)
-    return Suspicion.NUMERIC if is_used else Suspicion.UNKNOWN, found
+    suspicion = Suspicion.NUMERIC if is_used else Suspicion.UNKNOWN
+    return change("package", present[-1].name, *spelled, cleared, suspicion=suspicion)
+
+
+def _edits(pair: SetupPair, name: str, old: Package | None, new: Package | None) -> Edits:
+    files = new and pair.b.installations.get(new.name)
+    if new and new.origin == "editable":
+        # Its installed files only say where its source lies, so they are of no use elsewhere.
+        if old and old.origin == "editable" and _release(old) == _release(new):
+            return {}
+        moved = pair.moved_to_a(new)
+        new, files = moved, files if moved.url == new.url else None
+    edits = {package_part(name): new and InstalledPackage(new, files)}
+    for a, b in paired_sources(pair.a, pair.b):
+        if (
+            not (a and b)
+            and (s := a or b)
+            and s.role == "editable"
+            and canonical_name(s.name) == name
+        ):
+            edits.update(sources.edits_for(pair, a, b))
+    return edits
 
 
 def _content(package: Package) -> tuple[object, ...]:
@@ -73,3 +132,6 @@ def _with_build(package: Package) -> str:
 def _with_edits(package: Package) -> str:
     edits = ", ".join(f"{name} {digest}" for name, digest in sorted(package.edited.items()))
     return _release(package) + (f" with edited {edits}" if edits else "")
+
+
+KIND = ChangeKind("package", find, apply=apply, position=40)

@@ -1,17 +1,19 @@
-"""All the random state that chance chose, as one Change."""
+"""All the random state that the user did not set, as one Change."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from ....model.change import Change
+from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import Gap
-from ....model.run import Attempt
-from ....model.setup import DespiteSeeding
+from ....model.setup import DespiteSeeding, Setup
 from ...used_code import UsedCode
-from ..pair import Pair, Ranked, Suspicion, change
+from ..pair import SetupPair, change
+from . import ChangeKind
 
 _Uses = dict[str, DespiteSeeding | None]
 
 NAME = "drawn seeds"
+HASH_SEED, _PROGRAMS = SetupPart("seed", "hash"), SetupPart("seed", "programs")
 _GENERATORS = {
     "torch": "torch's generator",
     "cuda": "torch's CUDA generator",
@@ -31,34 +33,50 @@ _EARLY_DRAW = (
 _ALL = "the hash seed, which orders sets, and the generators' states at the start"
 
 
-def changes(pair: Pair, *, results_differ: bool) -> Iterator[Ranked]:
+def find(pair: SetupPair) -> Iterator[Change]:
     """It is a suspect only on evidence: a run drew from a generator that it had not seeded."""
-    a, b = ({n: s.value for n, s in side.setup.seeds.items() if s.drawn} for side in pair.sides)
+    a, b = ({n: s.value for n, s in side.seeds.items() if s.drawn} for side in pair.sides)
     differing = [name for name in _GENERATORS if _states(pair.a, name) != _states(pair.b, name)]
     uses = {**_unseeded(pair.a, pair.code), **_unseeded(pair.b, pair.code)}
     unseeded = {
         name: how for name, how in uses.items() if name in differing or how == "from-system"
     }
-    if unseeded and results_differ:
+    if unseeded and pair.judgement.differs:
         suspicion = Suspicion.UNSEEDED if _matter(unseeded, pair.code) else Suspicion.UNKNOWN
         if set(unseeded.values()) == {"earlier"}:  # An import may have drawn, to no effect.
             suspicion = Suspicion.NUMERIC
-        yield suspicion, change("seed", NAME, a, b, detail=_in_words(unseeded))
+        detail = _in_words(unseeded)
+        yield change("seed", NAME, a, b, detail=detail, suspicion=suspicion, edits=_edits(pair))
     elif a and b and (a != b or differing):
         cleared = "they differ in any two runs, and nothing shows that they mattered"
-        yield Suspicion.UNKNOWN, change("seed", NAME, a, b, cleared, detail=_ALL)
+        found = change("seed", NAME, a, b, cleared, detail=_ALL, suspicion=Suspicion.UNKNOWN)
+        yield found._replace(edits=_edits(pair))
 
 
-def left_to_chance(attempt: Attempt, code: tuple[UsedCode, ...]) -> Iterator[Gap]:
+def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
+    programs, generators = values.get(_PROGRAMS.name, (setup.programs, setup.seeds))
+    hash_seed = values.get(HASH_SEED.name, setup.seeds["hash"])
+    return setup._replace(programs=programs, seeds={**generators, "hash": hash_seed})
+
+
+def _edits(pair: SetupPair) -> Edits:
+    """A hash seed that a user set is a variable, and goes with the variable's Change."""
+    edits: dict[SetupPart, object] = {_PROGRAMS: (pair.moved_to_a(pair.b.programs), pair.b.seeds)}
+    if all("hash" in side.seeds and side.seeds["hash"].drawn for side in pair.sides):
+        edits[HASH_SEED] = pair.b.seeds["hash"]
+    return edits
+
+
+def unseeded_gaps(setup: Setup, code: tuple[UsedCode, ...]) -> Iterator[Gap]:
     """Why its command would give another result now, even if nothing had changed."""
-    unseeded = _unseeded(attempt, code)
+    unseeded = _unseeded(setup, code)
     if unseeded and _matter(unseeded, code):
         yield Gap("random-state", "a new run would draw other numbers", _in_words(unseeded))
 
 
-def _unseeded(attempt: Attempt, code: tuple[UsedCode, ...]) -> _Uses:
-    names = (name for name in _GENERATORS if _is_unseeded(attempt, name))
-    uses = {name: attempt.setup.seeds[name].despite_seeding for name in names}
+def _unseeded(setup: Setup, code: tuple[UsedCode, ...]) -> _Uses:
+    names = (name for name in _GENERATORS if _is_unseeded(setup, name))
+    uses = {name: setup.seeds[name].despite_seeding for name in names}
     how = uses.get("random")
     is_own = any(side.has(_EARLY_DRAW) for side in code) if how == "earlier" else True
     if how and not (is_own and _matter(["random"], code)):
@@ -83,16 +101,19 @@ def _in_words(unseeded: _Uses) -> str:
     return "; ".join(parts)
 
 
-def _states(attempt: Attempt, name: str) -> list[str]:
-    own = (p for p in attempt.processes if p.runs_own_code or p is attempt.processes[0])
-    return [found.state for process in own for found in process.generators if found.name == name]
+def _states(setup: Setup, name: str) -> list[str]:
+    own = (p for p in setup.programs if p.runs_own_code or p is setup.programs[0])
+    return [found.state for program in own for found in program.generators if found.name == name]
 
 
-def _is_unseeded(attempt: Attempt, name: str) -> bool:
-    if (seed := attempt.setup.seeds.get(name)) is None:
+def _is_unseeded(setup: Setup, name: str) -> bool:
+    if (seed := setup.seeds.get(name)) is None:
         return False
-    if seed.unseeded_use is None and name == "torch" and (torch := attempt.setup.torch):
+    if seed.unseeded_use is None and name == "torch" and (torch := setup.torch):
         # It was killed before it could say. One that trained has drawn its first weights.
-        has_trained = any(process.has_trained for process in attempt.processes)
-        return torch.seed is None and not attempt.setup.start_number and has_trained
+        has_trained = any(program.has_trained for program in setup.programs)
+        return torch.seed is None and not setup.start_number and has_trained
     return bool(seed.unseeded_use)
+
+
+KIND = ChangeKind("seed", find, apply=apply, position=110)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ....model.change import Change, Kind
+from ....model.change import Change
 from ....model.codec import encode
 from ....model.rank import Ddp, TorchSettings
-from ....model.run import PRESENT, Attempt
-from ..pair import Pair, change, differing
+from ....model.run import Attempt
+from ..pair import SetupPair, change, differing
+from . import ChangeKind
 
 #: They say where a rank is, how it went, or what a variable says too.
 _NO_SETTINGS = (
@@ -28,14 +29,14 @@ def settings_of(record: TorchSettings | Ddp | None) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if not name.startswith(_NO_SETTINGS)}
 
 
-def changes(pair: Pair) -> Iterator[Change]:
-    if pair.b.number == PRESENT:  # Only a process that runs has any of these.
+def find_effects(pair: SetupPair) -> Iterator[Change]:
+    if pair.is_now or not pair.attempts:  # Only a process that runs has any of these.
         return
-    if (sizes := [_world_size(side) for side in pair.sides])[0] != sizes[1]:
+    if (sizes := [_world_size(attempt) for attempt in pair.attempts])[0] != sizes[1]:
         yield change("ranks", "world size", sizes[0], sizes[1])
-    firsts = [side.ranks[0] if side.ranks else None for side in pair.sides]
-    sides: dict[Kind, list[dict[str, Any]]] = {
-        "torch": [settings_of(side.setup.torch) for side in pair.sides],
+    firsts = [attempt.ranks[0] if attempt.ranks else None for attempt in pair.attempts]
+    sides: dict[str, list[dict[str, Any]]] = {
+        "torch": [settings_of(side.torch) for side in pair.sides],
         "ddp": [settings_of(rank and rank.ddp) for rank in firsts],
         "ranks": [
             {f"fsdp {k}": v for k, v in (encode(rank and rank.fsdp) or {}).items()}
@@ -52,3 +53,6 @@ def changes(pair: Pair) -> Iterator[Change]:
 
 def _world_size(attempt: Attempt) -> int:
     return max((rank.world_size or len(attempt.ranks) for rank in attempt.ranks), default=1)
+
+
+KIND = ChangeKind("torch", find_effects=find_effects, position=100)

@@ -1,8 +1,8 @@
 """Changes to environment variables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from ....model.change import Change
+from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.setup import Setup
 from ...variable_names import (
     at_launch,
@@ -13,60 +13,78 @@ from ...variable_names import (
     is_of_a_scheduler,
     is_of_a_size,
     is_of_a_terminal,
+    is_of_the_machine,
+    is_of_the_moment,
     is_plumbing,
 )
-from ..pair import LAUNCHERS, OUTPUT_PATH, Pair, Ranked, Suspicion, change, differing
+from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing, updated
+from . import ChangeKind
+from .seeds import HASH_SEED
 
 #: torch sets it to its default as soon as an optimizer is made.
 _SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
 _WITHHELD = "a Trial does not get it, since it could then wait for other tasks"
 
 
-def launch_changes(pair: Pair) -> Iterator[Ranked]:
+def find(pair: SetupPair) -> Iterator[Change]:
     """Of the variables that the command was given."""
     for name, old, new in _differing(pair, at_launch):
         found = _change(pair, name, old, new)
         is_incidental = is_of_a_terminal(name) or is_of_a_scheduler(name)
-        if (
-            found.suspect
-            and (is_of_a_size(name) or not is_incidental)
-            and pair.names_variable(name)
-        ):
-            yield Suspicion.USED, found
+        may_matter = found.suspect and (is_of_a_size(name) or not is_incidental)
+        if may_matter and pair.names_variable(name):
+            suspicion = Suspicion.USED
         else:
-            yield Suspicion.NUMERIC if changes_numbers(name) else Suspicion.UNKNOWN, found
+            suspicion = Suspicion.NUMERIC if changes_numbers(name) else Suspicion.UNKNOWN
+        yield found._replace(suspicion=suspicion, edits=_edits(pair, name, old, new))
 
 
-def own_changes(pair: Pair) -> Iterator[Change]:
+def find_effects(pair: SetupPair) -> Iterator[Change]:
     """Of the variables that the command or the training process set for itself."""
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
         if name not in told and name != _SET_BY_TORCH:
-            is_withheld = is_of_a_count(name) and new is None and pair.b.setup.sandbox_variables
+            is_withheld = is_of_a_count(name) and new is None and pair.b.sandbox_variables
             detail = _WITHHELD if is_withheld else "set by the command itself"
             yield _change(pair, name, old, new, detail=detail)
 
 
+def apply(setup: Setup, values: Mapping[str, str | None]) -> Setup:
+    return setup._replace(variables=updated(at_launch(setup), values), launch_variables={})
+
+
+def _edits(pair: SetupPair, name: str, old: str | None, new: str | None) -> Edits:
+    """A Trial takes the variables of the machine and of the moment from the present."""
+    new = pair.moved_to_a(new)
+    given = [None if value and is_of_the_moment(name, value) else value for value in (old, new)]
+    if is_of_the_machine(name) or given[0] == given[1]:
+        return {}
+    edits: dict[SetupPart, object] = {SetupPart("variable", name): new}
+    if name == "PYTHONHASHSEED" and "hash" in pair.b.seeds:
+        edits[HASH_SEED] = pair.b.seeds["hash"]
+    return edits
+
+
 def _differing(
-    pair: Pair, variables_of: Callable[[Setup], dict[str, str]]
+    pair: SetupPair, variables_of: Callable[[Setup], dict[str, str]]
 ) -> Iterator[tuple[str, str | None, str | None]]:
     """What samerun set, or was told, is no change of the user's."""
-    staged = {name for side in pair.sides for name in side.setup.sandbox_variables}
-    for name, old, new in differing(variables_of(pair.a.setup), variables_of(pair.b.setup)):
-        if name not in staged and not name.startswith("SAMERUN_"):
+    own = {name for side in pair.sides for name in side.sandbox_variables}
+    for name, old, new in differing(variables_of(pair.a), variables_of(pair.b)):
+        if name not in own and not name.startswith("SAMERUN_"):
             yield name, old, new
 
 
-def _change(pair: Pair, name: str, old: str | None, new: str | None, **more: str) -> Change:
+def _change(pair: SetupPair, name: str, old: str | None, new: str | None, **more: str) -> Change:
     cleared = None
     owner = "terminal" if is_of_a_terminal(name) else "scheduler" if is_of_a_scheduler(name) else ""
     is_identity = owner and not is_of_a_size(name)
-    is_of_ranks = is_of_a_rank(name) and any(side.ranks for side in pair.sides)
+    is_of_ranks = is_of_a_rank(name) and pair.has_ranks
     if is_plumbing(name) or (is_of_ranks and not changes_numbers(name)):
         cleared = LAUNCHERS
     elif owner and not pair.names_variable(name):
         cleared = f"a {owner}'s variable, which the run's code does not name"
-    elif _without_places(pair.a.setup, old) == _without_places(pair.b.setup, new):
+    elif _without_places(pair.a, old) == _without_places(pair.b, new):
         cleared = "it only says where the environment, a source or temporary files lie"
     elif pair.are_output_paths(old, new) or (is_identity and pair.are_in_output_names(old, new)):
         cleared = OUTPUT_PATH
@@ -82,3 +100,6 @@ def _without_places(setup: Setup, value: str | None) -> list[str]:
     for number, place in enumerate(places):
         entries = [entry.replace(place, f"\0{number}") for entry in entries]
     return entries
+
+
+KIND = ChangeKind("variable", find, find_effects, apply, position=60)

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from ....analysis.default_settings import default_settings
 from ....model.hf_cache import is_in_hub_cache
 from ....model.paths import is_within, path_and_parents
-from ....model.run import Attempt
+from ....model.setup import Setup
 from ....probes.system_files import names_in
 from ....record.files import path_kinds
 
@@ -82,7 +82,7 @@ class CacheFolders:
         found = (path for folder in self.datasets for path in _mapped(folder, _DATASETS_DEPTH))
         return set(found).difference(needed)
 
-    def unknown_entries(self, attempt: Attempt, needed: Collection[str]) -> set[str]:
+    def unknown_entries(self, setup: Setup, needed: Collection[str]) -> set[str]:
         """What may be derived or downloaded. Whatever is `needed` to start the Trial is left."""
         known = (*_DOWNLOADS, *_KEYED_BY_CONTENT)
         entries = {
@@ -92,7 +92,7 @@ class CacheFolders:
             if name not in known
         }
         entries.update(path for name, path in self.named.items() if name not in CACHE_VARIABLES)
-        entries.update([SHARED_MEMORY], self._called_a_cache(), self._made_by(attempt))
+        entries.update([SHARED_MEMORY], self._called_a_cache(), self._made_by(setup))
         return entries.difference(needed)
 
     def _called_a_cache(self) -> Iterator[str]:
@@ -105,11 +105,11 @@ class CacheFolders:
             if folder not in known and not is_ones_own and os.path.isdir(path):
                 yield path
 
-    def _made_by(self, attempt: Attempt) -> Iterator[str]:
+    def _made_by(self, setup: Setup) -> Iterator[str]:
         """What the recorded run left in a cache. It started without, and so must the Trial."""
-        settings = default_settings(attempt)
-        for item in attempt.setup.outputs:
-            path = attempt.setup.absolute(item.path)
+        settings = default_settings(setup)
+        for item in setup.outputs:
+            path = setup.absolute(item.path)
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(
                 path_and_parents(path)
             )

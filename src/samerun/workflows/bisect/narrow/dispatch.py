@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ....analysis.mixing.slots import Installed, Slot, values_of
+from ....analysis.changes.kinds.packages import InstalledPackage, packages_of
 from ....environments.releases import version_of
+from ....model.change import SetupPart
 from ....model.errors import SamerunError
 from ....model.gap import Gap
 from ....model.setup import Package
@@ -14,37 +15,37 @@ from .search import Blame, Narrowing
 
 
 def narrowed(
-    inquiry: Narrowing, whole: Blame, slots: Sequence[Slot], held: Collection[Slot]
+    inquiry: Narrowing, whole: Blame, slots: Sequence[SetupPart], held: Collection[SetupPart]
 ) -> list[Blame]:
     """`whole` blames its slots as they stand, which is the answer where nothing is closer.
 
     `held` are the slots of the other causes.
     """
-    checkouts = Checkouts(inquiry.subject)
+    checkouts = Checkouts(inquiry.space)
     try:
         if checkout := checkouts.holding(slots):
             return to_edits(inquiry, checkouts, checkout, whole, held) or [whole]
         if all(slot.kind == "package" for slot in slots):
             return list(_to_version(inquiry, whole, slots)) or [whole]
     except SamerunError as error:
-        why = f"not narrowed: {inquiry.subject.redactor.text(str(error))}"
-        inquiry.bench.gaps.append(
+        why = f"not narrowed: {inquiry.space.redactor.text(str(error))}"
+        inquiry.oracle.gaps.append(
             Gap("history", ", ".join(change.name for change in whole.changes), why)
         )
     return [whole]
 
 
-def _to_version(inquiry: Narrowing, whole: Blame, slots: Sequence[Slot]) -> Iterable[Blame]:
+def _to_version(inquiry: Narrowing, whole: Blame, slots: Sequence[SetupPart]) -> Iterable[Blame]:
     """Of several packages that run only together, by the one that requires the others."""
-    subject = inquiry.subject
+    space = inquiry.space
 
     def leads(package: Package) -> bool:
-        moved = with_release(subject, whole.before.blend, package.name, package.version)
+        moved = with_release(space, whole.before.edits, package.name, package.version)
         return moved.keys() >= set(slots)
 
-    sides = values_of(subject.good), values_of(subject.bad)
+    sides = packages_of(space.good), packages_of(space.bad)
     for old, new in ([side.get(slot) for side in sides] for slot in slots):
-        if isinstance(old, Installed) and isinstance(new, Installed):
+        if isinstance(old, InstalledPackage) and isinstance(new, InstalledPackage):
             a, b = ends = old.package, new.package
             if a.commit and b.commit and a.commit != b.commit and len(slots) == 1:
                 return to_revisions(inquiry, ends, whole)

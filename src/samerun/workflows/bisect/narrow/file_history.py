@@ -6,13 +6,13 @@ import stat
 from collections.abc import Mapping, Sequence
 
 from ....analysis.changes.pair import differing
-from ....analysis.mixing.slots import Blend, Slot
 from ....git.linearize import HistoryStep
 from ....git.scratch_clone import ConflictError, ScratchClone, Tree, TreeEntry
+from ....model.change import Edits, SetupPart
 from ....model.manifest import File
 from ....probes.command import ProbeError
 from ...search.binary import boundary
-from ...search.space import SearchSpace, State
+from ...search.space import SearchSpace, Variant
 from .commits import commit_stops
 from .search import Blame, Narrowing
 from .timeline import Line, Stop
@@ -30,14 +30,14 @@ class FileLine(Line):
 
     def __init__(
         self,
-        subject: SearchSpace,
+        space: SearchSpace,
         whole: Blame,
         name: str,
         repository: ScratchClone,
         commits: tuple[str, str],
-        paths: Mapping[Slot, str],
+        paths: Mapping[SetupPart, str],
     ) -> None:
-        super().__init__(subject, name, (whole.before, whole.after), [])
+        super().__init__(space, name, (whole.before, whole.after), [])
         self._repository, self._files, self.paths = repository, dict[TreeEntry, File](), paths
         #: For each state, the commits that it is based on.
         self.heads: list[tuple[str, ...]] = [commits[:1]]
@@ -112,7 +112,7 @@ class FileLine(Line):
         if without is None or first_without - last > 1:
             return False
         # A file that is no part of the cause ends as in GOOD, whatever became of it in BAD.
-        others = (path for slot, path in self.paths.items() if slot not in self._after.blend)
+        others = (path for slot, path in self.paths.items() if slot not in self._after.edits)
         is_put_back = repository.revert(self.tree(first_without), with_it, without) is not None
         if not is_put_back or any(before.get(path) != after.get(path) for path in others):
             label = f"{self.state(last).label}, less {self.stops[low].name[:10]}"
@@ -123,28 +123,29 @@ class FileLine(Line):
         self.state = functools.cache(self._state)
         return True
 
-    def _tree_of(self, state: State) -> Tree:
+    def _tree_of(self, state: Variant) -> Tree:
         tree = {}
         for slot, path in self.paths.items():
             if (file := self.value(state, slot)) is not None:
-                if (content := self._subject.contents.get(file.hash)) is None:
+                if (content := self._space.contents.get(file.hash)) is None:
                     raise ProbeError(f"the content of {path} is not in the store")
                 tree[path] = self._repository.write_blob(_GIT_MODES[file.kind], content)
                 self._files[tree[path]] = file
         return tree
 
-    def _blend(self, index: int) -> Blend:
+    def _blend(self, index: int) -> Edits:
         return self._blend_of(self.tree(index))
 
-    def _blend_of(self, tree: Tree) -> Blend:
+    def _blend_of(self, tree: Tree) -> Edits:
         files = {slot: self._file(path, tree.get(path)) for slot, path in self.paths.items()}
-        return {**self._after.blend, **files}
+        return {**self._after.edits, **files}
 
     def _file(self, path: str, entry: TreeEntry | None) -> File | None:
         if entry and entry not in self._files:
             if (content := self._repository.read_blob(entry)).startswith(_LFS_POINTER):
                 raise ProbeError(f"{path} is kept in Git LFS")
             mode = int(entry.mode, 8)
-            mode |= 0o777 * stat.S_ISLNK(mode)
-            self._files[entry] = File(mode, len(content), self._subject.contents.own.put(content))
+            if stat.S_ISLNK(mode):
+                mode |= 0o777
+            self._files[entry] = File(mode, len(content), self._space.contents.own.put(content))
         return entry and self._files[entry]

@@ -5,17 +5,18 @@ import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from ....analysis.changes.pair import differing, paired_sources
-from ....analysis.mixing.slots import Slot, essence
+from ....analysis.changes.pair import differing
+from ....analysis.changes.relocation import paired_sources
 from ....git.hunks import lines_moved
 from ....git.scratch_clone import ScratchClone, TreeEntry, open_scratch_clone
+from ....model.change import SetupPart
 from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
-from ...search.space import SearchSpace, State
+from ...search.space import SearchSpace, Variant
 from .commits import with_subjects
 from .file_history import LOST, FileLine
 from .search import Blame, Narrowing
-from .timeline import Stop
+from .timeline import Stop, are_alike
 
 
 class Checkout(NamedTuple):
@@ -31,21 +32,21 @@ class Checkout(NamedTuple):
 
 
 class Checkouts:
-    def __init__(self, subject: SearchSpace) -> None:
-        self._by_root = {checkout.root: checkout for checkout in _checkouts(subject)}
-        self._roots = {*self._by_root, *(source.path for source in subject.good.setup.sources)}
+    def __init__(self, space: SearchSpace) -> None:
+        self._by_root = {checkout.root: checkout for checkout in _checkouts(space)}
+        self._roots = {*self._by_root, *(source.path for source in space.good.sources)}
 
-    def holding(self, slots: Iterable[Slot]) -> Checkout | None:
+    def holding(self, slots: Iterable[SetupPart]) -> Checkout | None:
         """The one that has all these slots, if they are files and it has moved."""
         homes = {innermost(s.name, self._roots) if s.kind == "file" else None for s in slots}
         checkout = self._by_root.get(homes.pop() or "") if len(homes) == 1 else None
         return checkout if checkout and checkout.commits[0] != checkout.commits[1] else None
 
 
-def _checkouts(subject: SearchSpace) -> Iterator[Checkout]:
-    for a, b in paired_sources(*(stored.run.last for stored in subject.records)):
+def _checkouts(space: SearchSpace) -> Iterator[Checkout]:
+    for a, b in paired_sources(*(attempt.setup for attempt in space.attempts)):
         if a and b and a.commit and b.commit:
-            now = subject.template.project_now if a.role == "project" else None
+            now = space.template.project_now if a.role == "project" else None
             origins = (b.path, a.path, *filter(None, [now]))
             yield Checkout(b.name, a.path, a.subdirectory or "", (a.commit, b.commit), origins)
             for inner in a.submodules.keys() & b.submodules.keys():
@@ -59,16 +60,16 @@ def to_edits(
     checkouts: Checkouts,
     checkout: Checkout,
     whole: Blame,
-    held: Collection[Slot],
+    held: Collection[SetupPart],
 ) -> list[Blame]:
     """`held` are the slots of the other causes, which never move."""
-    subject = inquiry.subject
+    space = inquiry.space
 
-    def narrowed(slots: Set[Slot]) -> list[Blame]:
+    def narrowed(slots: Set[SetupPart]) -> list[Blame]:
         own = sorted(slot for slot in slots if checkouts.holding([slot]) == checkout)
         paths = {s: posixpath.join(checkout.inner, relative(s.name, checkout.root)) for s in own}
         name = whole.changes[0].name if len(own) == 1 else checkout.name
-        line = FileLine(subject, whole, name, repository, checkout.commits, paths)
+        line = FileLine(space, whole, name, repository, checkout.commits, paths)
         steps = inquiry.along(line, whole)
         while any(line.drop_if_taken_back(inquiry, *ends) for ends in steps):
             steps = inquiry.along(line, whole)
@@ -81,20 +82,20 @@ def to_edits(
             for blame in _by_file(
                 inquiry,
                 line,
-                with_subjects(step, repository, inquiry.subject.redactor),
+                with_subjects(step, repository, inquiry.space.redactor),
                 line.stops[high - 1],
             )
         ]
 
-    def slots_of(names: Iterable[str]) -> set[Slot]:
+    def slots_of(names: Iterable[str]) -> set[SetupPart]:
         inner = checkout.inner
         own = (name for name in names if not inner or name.startswith(f"{inner}/"))
         paths = (f"{checkout.root}/{relative(name, inner or '.')}" for name in own)
-        return {Slot("file", p) for p in paths if not subject.redactor.is_credential_file(p)}
+        return {SetupPart("file", p) for p in paths if not space.redactor.is_credential_file(p)}
 
     with open_scratch_clone(checkout.origins, checkout.commits) as repository:
         # The files that it needs move with it, since the fault may have come in one of those.
-        moving = whole.after.blend.keys() - whole.before.blend.keys()
+        moving = whole.after.edits.keys() - whole.before.edits.keys()
         found = narrowed(moving)
         if _doubt(found):  # Its states may need files that only the commits between them had.
             more = slots_of(repository.changed_paths(*checkout.commits, checkout.inner))
@@ -121,7 +122,8 @@ def _moved_from(repository: ScratchClone, line: FileLine, low: int, high: int) -
         for path, entry in old.items():
             if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():
                 source = contents(entry, new.get(path))
-                yield from [path] * any(lines_moved(source, target) for target in targets)
+                if any(lines_moved(source, target) for target in targets):
+                    yield path
 
 
 def _doubt(found: Sequence[Blame]) -> int:
@@ -130,19 +132,19 @@ def _doubt(found: Sequence[Blame]) -> int:
 
 def _by_file(inquiry: Narrowing, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
     old, new = ({s: line.value(end, s) for s in line.paths} for end in (step.before, step.after))
-    slots = [slot for slot in line.paths if essence(slot, old[slot]) != essence(slot, new[slot])]
+    slots = [slot for slot in line.paths if not are_alike(old[slot], new[slot])]
 
-    def state_with(applied: frozenset[Slot]) -> State:
+    def state_with(applied: frozenset[SetupPart]) -> Variant:
         label = (
             f"{step.after.label}, only {', '.join(map(line.paths.__getitem__, sorted(applied)))}"
         )
         held = {slot: old[slot] for slot in slots if slot not in applied}
-        return line.labelled({**step.after.blend, **held}, label)
+        return line.labelled({**step.after.edits, **held}, label)
 
     for block, blame in inquiry.within(step, slots, state_with).items():
-        without = {**blame.after.blend, **{slot: old[slot] for slot in block}}
+        without = {**blame.after.edits, **{slot: old[slot] for slot in block}}
         are_committed = bool(step.commit or step.among)
-        changes = inquiry.changes("file", without, blame.after.blend, are_committed=are_committed)
+        changes = inquiry.changes("file", without, blame.after.edits, are_committed=are_committed)
         if stop == LOST and not step.among:
             changes = tuple(c._replace(detail="GOOD's uncommitted edit is gone") for c in changes)
         yield blame.laid_on(changes or blame.changes)

@@ -5,69 +5,69 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from ....analysis.mixing.slots import Blend, Installed, Slot, values_of
+from ....analysis.changes.kinds.packages import InstalledPackage, package_part, packages_of
 from ....environments.pinning import replacing_pins
 from ....environments.releases import releases_before
-from ....model.change import Change
+from ....model.change import Change, Edits, SetupPart
 from ....model.setup import Package, canonical_name
-from ...search.space import SearchSpace, State
+from ...search.space import SearchSpace, Variant
 from .search import Blame, Narrowing
 from .timeline import Line, Stop
 
 
 def with_release(
-    subject: SearchSpace, blend: Blend, name: str, version: str
-) -> dict[Slot, Installed]:
+    space: SearchSpace, edits: Edits, name: str, version: str
+) -> dict[SetupPart, InstalledPackage]:
     """That release, and the packages that it requires to move: to BAD's, where those will do."""
-    setup, python = subject.attempt(blend).setup, subject.python_version(blend)
-    theirs = values_of(subject.bad)
+    setup, python = space.setup(edits), space.python_version(edits)
+    theirs = packages_of(space.bad)
 
     def resolved(preferred: Sequence[Package]) -> dict[str, str]:
         pins = replacing_pins([f"{name}=={version}"], preferred, python)
         return {name: pin.line.partition("===")[2] for name, pin in pins.items()}
 
     moves = resolved(setup.packages)
-    others = {canonical_name(p.name): p for p in subject.bad.setup.packages if p.origin == "index"}
+    others = {canonical_name(p.name): p for p in space.bad.packages if p.origin == "index"}
     others = {n: p for n, p in others.items() if n in moves and n != canonical_name(name)}
     if others:
         kept = [p for p in setup.packages if canonical_name(p.name) not in others]
         moves = {**{n: p.version for n, p in others.items()}, **resolved([*kept, *others.values()])}
     found = {}
     for moved, release in moves.items():
-        known = theirs.get(slot := Slot("package", moved))
+        known = theirs.get(slot := package_part(moved))
         is_known = known and (known.package.origin, known.package.version) == ("index", release)
         package = Package(known.package.name if known else moved, release, "index", imported=True)
-        found[slot] = known if known and is_known else Installed(package)
+        found[slot] = known if known and is_known else InstalledPackage(package)
     return found
 
 
 class _Releases(Line):
     noun = "releases"
 
-    def _blend(self, index: int) -> Blend:
-        needs = {slot: value for slot, value in self._after.blend.items() if slot.kind != "package"}
-        base = {**self._before.blend, **needs}
-        return {**base, **with_release(self._subject, base, self.name, self.stops[index - 1].name)}
+    def _blend(self, index: int) -> Edits:
+        needs = {slot: value for slot, value in self._after.edits.items() if slot.kind != "package"}
+        base = {**self._before.edits, **needs}
+        return {**base, **with_release(self._space, base, self.name, self.stops[index - 1].name)}
 
 
 def to_releases(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame) -> Iterator[Blame]:
     """Both ends must be releases from an index. They may be a downgrade."""
-    subject, name = inquiry.subject, ends[1].name
-    slot, (a, b) = Slot("package", canonical_name(name)), (Version(end.version) for end in ends)
-    inquiry.follower.update(f"Listing the releases of {name}")
-    listed = releases_before(name, max(a, b), subject.python_version(whole.after.blend))
+    space, name = inquiry.space, ends[1].name
+    slot, (a, b) = package_part(name), (Version(end.version) for end in ends)
+    inquiry.progress.update(f"Listing the releases of {name}")
+    listed = releases_before(name, max(a, b), space.python_version(whole.after.edits))
     between = list(itertools.takewhile(lambda release: Version(release) > min(a, b), listed))
     stops = [*map(Stop, between[:: -1 if a < b else 1]), Stop(ends[1].version)]
-    line = _Releases(subject, name, (whole.before, whole.after), stops)
+    line = _Releases(space, name, (whole.before, whole.after), stops)
 
-    def moved(before: State, after: State) -> tuple[Change, ...]:
-        return inquiry.changes("package", before.blend, after.blend)
+    def moved(before: Variant, after: Variant) -> tuple[Change, ...]:
+        return inquiry.changes("package", before.edits, after.edits)
 
     for blame in inquiry.along(line, whole).values():
         step = moved(blame.before, blame.after)
         own = tuple(change for change in step if canonical_name(change.name) == slot.name)
         if len(step) > 1:  # It may be what the release drags along that does it.
-            held = {**blame.after.blend, slot: line.value(blame.before, slot)}
+            held = {**blame.after.edits, slot: line.value(blame.before, slot)}
             control = line.labelled(held, f"only what {blame.after.label} requires")
             own = step if inquiry.same(control, blame.before) is False else own
         needs = (

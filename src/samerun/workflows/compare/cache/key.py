@@ -11,11 +11,8 @@ from ....analysis.variable_names import changes_numbers
 from ....config.suite_file import PYPROJECT_FILE, SUITE_FILE
 from ....model.codec import encode
 from ....model.manifest import Manifest, hash_bytes
-from ....model.setup import Gpu, Machine
 
 KEY_START = "compare-"
-#: The CPU features by which libraries choose their kernels. Others come and go with microcode.
-_VECTOR_FEATURE = re.compile(r"s?sse.*|avx.*|amx.*|fma4?|f16c|asimd.*|sve.*|sme.*|bf16|i8mm|neon")
 #: They say where something lies, or which devices a shell was allotted.
 _ONLY_A_PLACE = re.compile(r".*_VISIBLE_DEVICES|.*_(HOME|PATH|DIR|CACHE)(?<!LD_LIBRARY_PATH)")
 _NAMED = 3
@@ -45,39 +42,6 @@ class Key(NamedTuple):
     @property
     def digest(self) -> str:
         return KEY_START + hash_bytes(json.dumps(encode(self), sort_keys=True).encode())[:32]
-
-
-class Hardware(NamedTuple):
-    cpu: str
-    features: tuple[str, ...]
-    gpus: tuple[str, ...]
-    interconnect: tuple[str, ...]
-
-    def __str__(self) -> str:
-        gpus = (f"{self.gpus.count(name)} × {name}" for name in dict.fromkeys(self.gpus))
-        return ", ".join((self.cpu, *gpus, *self.interconnect))
-
-    def could_be_on(self, host: "Hardware") -> bool:
-        """`host` has all the GPUs that a Trial might be given there."""
-        is_alike = self._replace(gpus=(), interconnect=()) == host._replace(
-            gpus=(), interconnect=()
-        )
-        has_gpus = all(self.gpus.count(name) <= host.gpus.count(name) for name in self.gpus)
-        return is_alike and has_gpus and (not self.gpus or self.interconnect == host.interconnect)
-
-    def against(self, other: "Hardware") -> str:
-        if str(self) != str(other):
-            return f"{self} → {other}"
-        return f"{self}, but for {' '.join(sorted({*self.features} ^ {*other.features}))}"
-
-
-def hardware_of(machine: Machine, gpus: Sequence[Gpu | None]) -> Hardware:
-    return Hardware(
-        machine.cpu or machine.architecture or "an unknown CPU",
-        tuple(filter(_VECTOR_FEATURE.fullmatch, machine.cpu_features)),
-        tuple(sorted(gpu.name if gpu else "an unknown GPU" for gpu in gpus)),
-        machine.interconnect if gpus else (),
-    )
 
 
 def numeric_variables(variables: Mapping[str, str]) -> dict[str, str]:

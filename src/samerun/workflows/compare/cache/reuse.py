@@ -14,10 +14,11 @@ from ....runs.open import StoredRun, read_run
 from ....store import trial_index
 from ....store.store import Store
 from ....trials import cache
+from ....trials.hardware import Hardware
 from ..sides.data import SuiteData
 from ..sides.side import About, Contender
 from ..trial_runs import Made, made_of
-from .key import KEY_START, Hardware, Key, differences, split_content
+from .key import KEY_START, Key, differences, split_content
 from .staleness import Validity, project_path
 from .undeclared_data import LeftOut
 
@@ -59,10 +60,8 @@ class Cache:
         if made.problem or made.stored is None or made.hardware is None:
             yield f"the earlier run does not count: {made.problem}"
             return
-        if self._host and not made.hardware.could_be_on(self._host):
-            host = self._host._replace(gpus=self._host.gpus[: len(made.hardware.gpus)])
-            host = host if host.gpus else host._replace(interconnect=())
-            yield f"the hardware changed: {made.hardware.against(host)}"
+        if self._host and (offered := self._host.share_for(made.hardware)) != made.hardware:
+            yield f"the hardware changed: {made.hardware.change_to(offered)}"
         tried, time_limit_s = made.stored.run.last, experiment.resources.time_limit_s
         if time_limit_s and (tried.ending.time or 0) - (tried.started or 0) > time_limit_s:
             yield "the earlier run took longer than the time limit"

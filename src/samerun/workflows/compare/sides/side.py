@@ -1,4 +1,4 @@
-"""One side of a comparison: the key and the Job of each of its Trials."""
+"""One side of a comparison: its Trials, and the cache key of each."""
 
 import os
 import time
@@ -13,12 +13,10 @@ from ....model.codec import encode
 from ....model.manifest import content_hash, hash_bytes
 from ....model.paths import absolute, is_within, relative
 from ....model.progress import Progress
-from ....model.run import FINISHED, Attempt
 from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source
 from ....probes.python.packages import is_site_folder
 from ....trials.sandbox.command import PORT
 from ....trials.trial import Trial
-from ....trials.worker.perform import Job
 from ..cache.key import Key, numeric_variables, split_content
 from ..verdict.records import ComparedRef, Role
 from .data import SuiteData
@@ -200,38 +198,38 @@ class Contender:
         threads = dict.fromkeys(_THREAD_VARIABLES, str(experiment.threads))
         return {**threads, "PYTHONHASHSEED": str(seed % 2**32), **self._declared(experiment, seed)}
 
-    def job(self, experiment: Experiment, seed: int) -> Job:
-        key, job = self.key(experiment, seed), self._job(experiment, seed)
-        ignored = content_hash(self.ignored)
+    def trial(self, experiment: Experiment, seed: int) -> Trial:
+        key, ignored = self.key(experiment, seed), content_hash(self.ignored)
         about = About(experiment.name, key, ignored, self._preparation, self.code.generated_paths)
-        return job._replace(key=key.digest, about=encode(about))
-
-    def preparation(self) -> Job | None:
-        """The Job of the suite's `prepare`. What it makes is to be taken in with `adopt`."""
-        if self._suite.prepare is None:
-            return None
-        job = self._job(self._suite.prepare, 0)
-        # It is not one of several side by side, so it may use all the cores.
-        attempt = job.trial.attempt
-        attempt = attempt._replace(setup=attempt.setup._replace(machine=Machine()))
-        return job._replace(
-            trial=job.trial._replace(attempt=attempt),
-            name=f"prepare, {self.role}",
-            into=f"{self.code.folder}/prepared",
+        return self._trial(experiment, seed)._replace(
+            cache_key=key.digest, cache_metadata=encode(about)
         )
 
-    def adopt(self, preparation: Job, run_id: str, written: dict[str, str]) -> None:
+    def preparation(self) -> Trial | None:
+        """The Trial of the suite's `prepare`. What it makes is to be taken in with `adopt`."""
+        if self._suite.prepare is None:
+            return None
+        trial = self._trial(self._suite.prepare, 0)
+        return trial._replace(
+            # It is not one of several side by side, so it may use all the cores.
+            setup=trial.setup._replace(machine=Machine()),
+            name=f"prepare, {self.role}",
+            is_local=True,
+            into=os.path.realpath(f"{self.code.folder}/prepared"),
+        )
+
+    def adopt(self, preparation: Trial, run_id: str, written: dict[str, str]) -> None:
         assert self._suite.prepare is not None
         self._preparation, self._handed_on = run_id, written
         code = self.code
         environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():
-            given = {relative(p, path) for p in (*preparation.trial.inputs, str(environment))}
+            given = {relative(p, path) for p in (*preparation.inputs, str(environment))}
             additions = GeneratedFiles(code.project.objects, code.project.redactor)
             copy = f"{preparation.into}/root{path}"
             code.trees[path] = additions.added_to(tree, copy, given.__contains__)
 
-    def _job(self, experiment: Experiment, seed: int) -> Job:
+    def _trial(self, experiment: Experiment, seed: int) -> Trial:
         stock = self.stock_for(experiment)
         code, installed, resources = self.code, self._installed[stock], experiment.resources
         root, trees = code.project.root, code.trees
@@ -253,24 +251,24 @@ class Contender:
             seeds={"hash": Seed(seed, drawn=False)},
             scrape=experiment.scrape,
         )
-        attempt = Attempt(1, setup.time, FINISHED, setup)
         shared = (path for name in experiment.data for path in self._data.declared(name).paths)
         inputs = {path: path for path in shared if relative(path, root) not in trees[root].manifest}
         inputs.update(
             (f"{p}/{n}", place) for p, t in trees.items() for n, place in t.linked.items()
         )
-        trial = Trial(
-            attempt,
-            (code.project.store.objects.path,),
-            code.project.store.path,
+        return Trial(
+            setup,
+            objects=(code.project.store.objects.path,),
+            store=code.project.store.path,
             variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
             inputs=inputs,
-            writable=stock.writable,
-            handed_on=self._handed_on,
-            allow_network=experiment.allow_network,
+            prepared_files=self._handed_on,
             python=installed.python,
+            writable=stock.writable,
+            allow_network=experiment.allow_network,
+            hidden_variables=self._hidden,
+            resources=resources,
         )
-        return Job(trial, resources, hidden=self._hidden)
 
 
 def _filled(text: str, experiment: Experiment, seed: int) -> str:

@@ -19,7 +19,6 @@ from ....git import history
 from ....model.change import Change, History
 from ....model.gap import Gap
 from ....model.result import ComparisonRules, FinalModel, Result, Unjudged
-from ....model.run import FINISHED, Attempt
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names
 from ....runs.open import StoredRun
@@ -238,7 +237,7 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
                 if is_news and not _is_beside_the_point(change, has_port=has_port):
                     # A run may have been made of a working tree that has since been committed.
                     detail = change.detail and change.detail.replace("uncommitted edit", "edited")
-                    found[change.kind, change.name] = change._replace(detail=detail)
+                    found[change.kind, change.name] = change._replace(detail=detail, edits={})
     return tuple(sorted(found.values(), key=lambda change: not change.suspect))
 
 
@@ -254,11 +253,8 @@ def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
 def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...]:
     """Between the sides' own commits; a cached run may be of another with the same content."""
 
-    def attempt(contender: Contender) -> Attempt:
-        source = contender.code.source._replace(path=contender.code.checkout)
-        return Attempt(1, None, FINISHED, Setup(sources=(source,)))
-
-    moves = history.find_histories(
-        attempt(reference), attempt(candidate), candidate.code.project.redactor
+    a, b = (
+        Setup(sources=(side.code.source._replace(path=side.code.checkout),))
+        for side in (reference, candidate)
     )
-    return tuple(move for move, _ in moves)
+    return tuple(move for move, _ in history.find_histories(a, b, candidate.code.project.redactor))

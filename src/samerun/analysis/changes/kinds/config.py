@@ -1,0 +1,26 @@
+"""Changes to the config that the script parsed. Each follows from another Change."""
+
+import json
+from collections.abc import Iterator
+
+from ....model.change import Change
+from ....model.setup import flat_config
+from ..command_line import is_rendezvous
+from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
+from . import ChangeKind
+
+
+def find_effects(pair: SetupPair) -> Iterator[Change]:
+    a, b = (flat_config(side.config) for side in pair.sides)
+    # As text, since Python takes 1, 1.0 and True for equal, and a program may not.
+    for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
+        old, new = a.get(name), b.get(name)
+        cleared = None
+        if (old, new) != (None, None) and pair.are_output_paths(old, new):
+            cleared = OUTPUT_PATH
+        elif is_rendezvous(name) and pair.has_ranks:
+            cleared = LAUNCHERS
+        yield change("config", name, old, new, cleared)
+
+
+KIND = ChangeKind("config", find_effects=find_effects, position=90)

@@ -1,0 +1,169 @@
+"""Finding the Changes between two Setups, and applying them."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from samerun.analysis.changes import apply_changes, find_changes, kinds
+from samerun.analysis.changes.command_line import options_of
+from samerun.analysis.changes.pair import SetupPair
+from samerun.analysis.changes.relocation import moves_between, relocated
+from samerun.analysis.variable_names import at_launch
+from samerun.model.manifest import File, content_hash
+from samerun.model.setup import (
+    GeneratorState,
+    Input,
+    Machine,
+    Package,
+    Program,
+    Python,
+    Seed,
+    Setup,
+    Source,
+)
+
+MANUAL = Path(__file__).parents[2] / "docs"
+DIGITS = st.sampled_from("12")
+
+
+def some_of(names, values=DIGITS):
+    return st.dictionaries(st.sampled_from(names), values)
+
+
+def manifest_of(contents):
+    return {name: File(0o100644, 1, content) for name, content in contents.items()}
+
+
+@st.composite
+def setups(draw):
+    """Each part is one of a few, so that two Setups have much in common."""
+    home = draw(st.sampled_from(["/ann", "/bob"]))
+    root, venv = f"{home}/project", f"{home}/venv"
+    values = st.sampled_from(["1", "2", f"{root}/out", f"{venv}/bin"])
+    names = st.sampled_from(["--lr", "--tag", "-v", "--layers"])
+    options = draw(st.lists(st.tuples(names, st.lists(values, max_size=2)), max_size=5))
+    command = ("python", "train.py", *(w for name, own in options for w in (name, *own)))
+
+    roles = {root: "project", "/helpers": "path", "/lib": "editable"}
+    roots = [root, *sorted(draw(st.sets(st.sampled_from(["/helpers", "/lib"]))))]
+    manifests = {r: manifest_of(draw(some_of(["a.py", "b/c.py", "README.md"]))) for r in roots}
+    sources = (Source(r.split("/")[-1], roles[r], r, content_hash(manifests[r])) for r in roots)
+    packages = [Package(n, v, "index") for n, v in draw(some_of(["numpy", "lib"])).items()]
+    if "/lib" in roots:
+        packages = [p for p in packages if p.name != "lib"]
+        packages.append(Package("lib", "1", "editable", url="/lib"))
+
+    in_folder = manifest_of(draw(some_of(["x.csv", "y.csv", "z.csv"])))
+    read = {f"/data/{n}": f.hash for n, f in in_folder.items() if draw(st.booleans())}
+    read.update(draw(some_of(["/vocab.txt", "ignored.bin"])))
+    inputs = [Input(path, 1, content, kept=True) for path, content in read.items()]
+    if in_folder and draw(st.booleans()):
+        whole = Input("/data", 1, content_hash(in_folder), files=len(in_folder), kept=True)
+        inputs.append(whole._replace(saved_files=in_folder))
+
+    variables = draw(some_of(["OMP_NUM_THREADS", "DATA"], values))
+    hash_seed = Seed(int(draw(DIGITS)), drawn=draw(st.booleans()))
+    return Setup(
+        command=command,
+        cwd=draw(st.sampled_from([root, f"{root}/b"])),
+        stdin=draw(st.sampled_from([None, f"{root}/a.txt", "/b.txt"])),
+        python=Python(f"3.1{draw(DIGITS)}.0", prefix=venv, build=draw(DIGITS)),
+        machine=Machine(os="Linux", cpu_affinity=int(draw(DIGITS))),
+        packages=tuple(packages),
+        sources=tuple(sources),
+        manifests=manifests,
+        inputs=tuple(inputs),
+        variables={**variables, "PYTHONHASHSEED": str(hash_seed.value)},
+        seeds={"hash": hash_seed, "random": Seed(None, drawn=True)},
+        programs=(Program(command[:2], (GeneratorState("random", draw(DIGITS)),)),),
+    )
+
+
+def what_runs(setup):
+    """All of a Setup that a Trial is built from, in no particular order."""
+    data = {}
+    for item in sorted(setup.inputs, key=lambda item: item.files is None):
+        files = {f"{item.path}/{name}": file.hash for name, file in item.saved_files.items()}
+        data.update(files or {item.path: item.fingerprint})
+    return {
+        "command": (setup.command, setup.cwd, setup.stdin),
+        "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),
+        "code": (sorted((s.path, s.content_hash) for s in setup.sources), setup.manifests),
+        "data": data,
+        "random state": (setup.seeds, setup.programs),
+    }
+
+
+def values_by_option(setup):
+    found = {}
+    for option in options_of(setup):
+        found.setdefault(option.name, []).append(option.values)
+    return found
+
+
+@settings(max_examples=200)
+@given(setups(), setups())
+def test_all_changes_from_a_to_b_applied_to_a_give_b(a, b):
+    applied = apply_changes(a, find_changes(SetupPair(a, b)))
+    assert what_runs(applied) == what_runs(relocated(b, moves_between(b, a)))
+
+
+@given(setups())
+def test_a_setup_that_was_only_moved_has_no_suspect_and_nothing_to_apply(setup):
+    moved = relocated(setup, {setup.project.path: "/elsewhere/project"})
+    changes = find_changes(SetupPair(setup, moved))
+    assert [change for change in changes if change.suspect or change.all_edits] == []
+
+
+@given(setups(), setups(), st.data())
+def test_each_option_of_a_mixed_command_is_that_of_one_side(a, b, data):
+    chosen = [change for change in find_changes(SetupPair(a, b)) if data.draw(st.booleans())]
+    taken = {part.name for c in chosen for part in c.all_edits if part.kind == "argument"}
+    theirs = values_by_option(relocated(b, moves_between(b, a)))
+    expected = {name: own for name, own in values_by_option(a).items() if name not in taken}
+    expected.update({name: own for name, own in theirs.items() if name in taken})
+    assert values_by_option(apply_changes(a, chosen)) == expected
+
+
+def test_an_option_that_is_given_once_more_is_a_suspect():
+    a, b = Setup(("train", "-v")), Setup(("train", "-v", "-v"))
+    (change,) = find_changes(SetupPair(a, b))
+    assert (change.name, change.a, change.b, change.suspect) == ("-v", "-v", "-v -v", True)
+
+
+def test_an_option_that_the_config_shows_to_be_a_switch_takes_no_positional_argument():
+    command = ("python", "train.py", "--dry-run", "data", "--amp", "False")
+    found = values_by_option(Setup(command, config={"dry_run": True, "amp": False}))
+    assert found["--dry-run"] == [[]]
+    assert (found["argument 2"], found["--amp"]) == ([["data"]], [["False"]])
+
+
+def test_only_whole_folders_are_relocated_and_the_innermost_decides():
+    moves = {"/work/b": "/work/a", "/work/b/lib": "/lib"}
+    texts = ("--data=/work/b/x:/work/b/lib/y", "/work/b", "/work/b2", "/old/work/b", "/work/b.zip")
+    assert relocated(texts, moves) == ("--data=/work/a/x:/lib/y", "/work/a", *texts[2:])
+
+
+@pytest.fixture
+def kind_of_the_manual(tmp_path, monkeypatch):
+    """Adds the file that the manual gives as its example of a new kind."""
+    page = (MANUAL / "contributing/extending.md").read_text()
+    code = next(b for b in re.findall(r"(?s)```python\n(.*?)```", page) if "ChangeKind(" in b)
+    (tmp_path / "example.py").write_text(code)
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    kinds.all_kinds.cache_clear()
+    yield
+    kinds.all_kinds.cache_clear()
+    del sys.modules[f"{kinds.__name__}.example"]
+
+
+@pytest.mark.usefixtures("kind_of_the_manual")
+def test_a_new_kind_of_change_is_one_new_file():
+    a, b = Setup(fingerprint_every=1), Setup(fingerprint_every=50)
+    (change,) = find_changes(SetupPair(a, b))
+    assert (change.kind, change.a, change.b) == ("fingerprints", 1, 50)
+    assert apply_changes(a, [change]) == b
