@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import nn
 
 recorder = sys._samerun_interfaces[1]
-dispatcher, spent, depth = recorder._dispatcher, 0.0, 0
+dispatcher, spent, depth = recorder.dispatcher, 0.0, 0
 dispatch = dispatcher.dispatch
 
 

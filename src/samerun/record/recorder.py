@@ -20,31 +20,30 @@ from ..model.events import EVENTS, Ended
 from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import Input
+from ..probes.process.rank import rank_from_torch
 from ..probes.python.interpreter import launch_folder
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
 from ..store.store import run_folder_of
+from . import integrations
 from .core.channel import send, warn
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
-from .core.patching import ImportWatcher
 from .core.rendezvous import join_late, resolve_attempt
-from .hooks.audit import Dispatcher
+from .hooks import arguments, audit
+from .hooks.dispatcher import Dispatcher
 from .hooks.exit_status import ExitTracker, ending_of
 from .hooks.metric_capture import MetricCapture, capture_disabled
 from .hooks.random_state import RandomStateHooks
-from .integrations import libraries, trackers, trainers
-from .integrations.hydra import Jobs
-from .integrations.torch.hooks import TorchHooks, placed_now
 from .session import console
 from .session.attempt import create_attempt, declare_inputs
 from .session.session import Session, is_spawned
 
 #: Time for the launcher to empty the pipes.
-_HANDOVER_S = 0.1
+_PIPE_DRAIN_S = 0.1
 
 
 class RunHandle:
-    """A script's hold on a run. Without a session, it records nothing."""
+    """The run that `samerun.start` gives to a script. Without a session, it records nothing."""
 
     def __init__(self, recorder: "Recorder", session: Session | None) -> None:
         self.id = session.id if session else None
@@ -53,7 +52,7 @@ class RunHandle:
         self.unheard = capture_disabled
         self._recorder, self._session = recorder, session
         #: Takes the values and the step. It is swapped at the end, so that no call need check.
-        self.log: Callable[[Any, Any], None] = session.metrics.log if session else _drop
+        self.log: Callable[[Any, Any], None] = session.metrics.log if session else _ignore
 
     @property
     def is_open(self) -> bool:
@@ -80,27 +79,31 @@ class RunHandle:
     def finish(self, error: BaseException | None) -> None:
         session, self._session = self._session, None
         if session is not None:
-            self.log = _too_late
+            self.log = _warn_finished
             self._recorder.finish(session, ending_of(error))
 
 
-def _drop(_values: Any, _step: Any) -> None:
+def _ignore(_values: Any, _step: Any) -> None:
     pass
 
 
-def _too_late(_values: Any, _step: Any) -> None:
+def _warn_finished(_values: Any, _step: Any) -> None:
     warn("`log` was called on a finished run; its values are not recorded")
 
 
 class Recorder:
+    """Installs the hooks, and opens and closes sessions. `RecorderApi` explains its attributes."""
+
     def __init__(self) -> None:
-        self._dispatcher = Dispatcher()
-        self._exit: ExitTracker | None = None
-        self._generators = RandomStateHooks(self._dispatcher)
-        self._torch = TorchHooks(self._dispatcher, self._place, self._is_capturing)
-        self._jobs = Jobs(self, self._dispatcher)
-        self._is_installed = False
+        self.dispatcher = Dispatcher()
+        self.metrics = MetricCapture(self.dispatcher, self.is_capturing)
+        self.earlier_modules: frozenset[str] = frozenset()
+        self.session_listeners: list[Callable[[Session], None]] = []
         self.starts = 0
+        self.default_config: object = None
+        self._exit: ExitTracker | None = None
+        self._generators = RandomStateHooks(self.dispatcher)
+        self._is_installed = False
         #: Set within a Trial, which is one run however often its script calls `start`.
         self._sandbox: SandboxSpec | None = None
         self._handle: RunHandle | None = None
@@ -109,11 +112,11 @@ class Recorder:
         #: What the script read before its first `start`, which its later runs rest on too.
         self._shared_inputs: list[Input] = []
         #: How the script finished that session. Its hooks stay on until another run begins.
-        self._left_enclosing = Ended(exit_code=0)
+        self._enclosing_ended = Ended(exit_code=0)
 
     def enter(self, context: LaunchContext, *, is_worker: bool, is_booting: bool = False) -> None:
         """Begin recording within an attempt that another process owns."""
-        with self._dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), _never_raising():
             if is_worker:
                 context = context._replace(attempt=current_attempt(context.attempt))
             else:
@@ -124,6 +127,7 @@ class Recorder:
             self._handle = RunHandle(self, self._enclosing)
 
     def current(self) -> RunHandle | None:
+        """The run that was started last, else the enclosing one, else None."""
         if self._handle is None and os.environ.get(LAUNCH) == OFF:
             self._handle = self.inert()
         elif self._handle is None:
@@ -134,13 +138,18 @@ class Recorder:
         """Join the enclosing run, or begin a new one. Options that it does not know are ignored."""
         self.current()
         session = None
-        with self._dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), _never_raising():
             session = self._start(options)
         self._handle = RunHandle(self, session)
         return self._handle
 
     def inert(self) -> RunHandle:
+        """A handle that records nothing."""
         return RunHandle(self, None)
+
+    def finish_run(self, error: BaseException | None) -> None:
+        if handle := self.current():
+            handle.finish(error)
 
     def _enter_late(self) -> None:
         """For a process that the boot shim did not reach, though it belongs to a run."""
@@ -154,87 +163,91 @@ class Recorder:
     def _start(self, options: Mapping[str, Any]) -> Session | None:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
         self.starts += 1
-        turn = self._sandbox.start_number if self._sandbox else 0
-        if self.starts < turn:
+        replayed_start = self._sandbox.start_number if self._sandbox else 0
+        if self.starts < replayed_start:
             return None
         session, self._enclosing = self._enclosing, None
-        if session is not None and not (session.role == "helper" and _is_a_job(options)):
+        if session is not None and not (session.role == "helper" and _is_sweep_job(options)):
             session.join(name, tags)
-            if turn and session.role == "process":
-                _hand_output_over("began")
+            if replayed_start and session.role == "process":
+                _split_output("began")
                 self._generators.observe(session, midway=True)
             self._shared_inputs = [i for i in session.router.data.described if i.via == "read"]
         else:
             self._leave_current()
-            is_off = os.environ.get(LAUNCH) == OFF or self._sandbox is not None
-            context = (
-                None
-                if is_off
-                else create_attempt(
-                    name,
-                    tags,
-                    tuple(sys.orig_argv),
-                    cwd=launch_folder(),
-                    rank_info=placed_now(),
-                    start_number=self.starts,
-                )
-            )
-            if context is None:
-                return None
-            session = self._open(Session(context, "process", start_number=self.starts))
-            for shared in self._shared_inputs:
-                session.writer.add(shared)
-            self._follow_output_and_exit()
-            os.environ[PARENT] = context.dumps()
-        if session.role == "process":
+            session = self._begin_run(name, tags)
+        if session is not None and session.role == "process":
             declare_inputs(session.writer, session.router, options.get("inputs", ()))
-            if options.get("config") is not None:
-                session.note_config(options["config"], given=True)
-            elif self._jobs.config is not None:
-                session.note_config(self._jobs.config, given=False)
-            elif session.owner:
-                for namespace in libraries.parsed_earlier():
-                    libraries.note_parsed(session, namespace)
+            self._note_config(session, options.get("config"))
         return session
+
+    def _begin_run(self, name: str | None, tags: tuple[str, ...]) -> Session | None:
+        if os.environ.get(LAUNCH) == OFF or self._sandbox is not None:
+            return None
+        context = create_attempt(
+            name,
+            tags,
+            tuple(sys.orig_argv),
+            cwd=launch_folder(),
+            rank_info=rank_from_torch(),
+            start_number=self.starts,
+        )
+        if context is None:
+            return None
+        session = self._open(Session(context, "process", start_number=self.starts))
+        for shared in self._shared_inputs:
+            session.writer.add(shared)
+        self._follow_output_and_exit()
+        os.environ[PARENT] = context.dumps()
+        return session
+
+    def _note_config(self, session: Session, config: object) -> None:
+        if config is not None:
+            session.note_config(config, given=True)
+        elif self.default_config is not None:
+            session.note_config(self.default_config, given=False)
+        elif session.owner:
+            for namespace in arguments.parsed_earlier():
+                arguments.note_parsed(session, namespace)
 
     def _open(self, session: Session, *, is_booting: bool = False) -> Session:
         session.record_setup()
-        self._dispatcher.session = session
+        self.dispatcher.session = session
         if not self._is_installed:
             self._is_installed = True
-            self._dispatcher.install()
-            libraries.install(self._dispatcher)
-            tap = MetricCapture(self._dispatcher, self._is_capturing)
-            patches = {
-                **trackers.patches(tap),
-                **trainers.patches(tap),
-                **self._jobs.patches(),
-                **self._torch.patches(),
-            }
-            ImportWatcher(patches, self._dispatcher.hook_failed).install()
-            self._generators.install(session)
-            if sandbox := session.writer.sandbox:
-                # No other process should pay for these imports.
-                from .hooks.sandbox import confinement, connections, offline, path_queries
-
-                self._sandbox = sandbox
-                confinement.FileGuard(sandbox, session, self._dispatcher).install()
-                path_queries.install(self._dispatcher)
-                offline.install(sandbox, self._dispatcher)
-                if sandbox.is_offline:
-                    connections.NetworkGuard(sandbox, session, self._dispatcher).install()
-            if not session.owner:
-                console.ignore_fsync_errors_on_pipes()
-            os.register_at_fork(after_in_child=self._forked)
-            atexit.register(self._at_exit)
+            self._install_hooks(session)
         if session.rank_info:
             session.set_rank(session.rank_info)
             self._follow_output_and_exit(is_booting=is_booting)
         self._generators.observe(session, midway=session.owner)
-        self._torch.catch_up(session)
+        for listener in self.session_listeners:
+            listener(session)
         return session
 
-    def _place(self, session: Session, rank_info: RankInfo) -> None:
+    def _install_hooks(self, session: Session) -> None:
+        dispatcher = self.dispatcher
+        self.earlier_modules = frozenset(sys.modules)
+        dispatcher.install()
+        dispatcher.observe(audit.HANDLERS)
+        arguments.install(dispatcher)
+        integrations.install(self)
+        self._generators.install(session)
+        if sandbox := session.writer.sandbox:
+            # No other process should pay for these imports.
+            from .hooks.sandbox import file_guard, network_guard, offline, path_queries
+
+            self._sandbox = sandbox
+            file_guard.FileGuard(sandbox, session, dispatcher).install()
+            path_queries.install(dispatcher)
+            offline.install(sandbox, dispatcher)
+            if sandbox.is_offline:
+                network_guard.NetworkGuard(sandbox, session, dispatcher).install()
+        if not session.owner:
+            console.ignore_fsync_errors_on_pipes()
+        os.register_at_fork(after_in_child=self._after_fork)
+        atexit.register(self._at_exit)
+
+    def set_rank(self, session: Session, rank_info: RankInfo) -> None:
         was_helper = session.role == "helper"
         session.set_rank(rank_info)
         if session.owner and session.writer.context.job is None:
@@ -245,14 +258,14 @@ class Recorder:
 
     def _follow_output_and_exit(self, *, is_booting: bool = False) -> None:
         self._exit = self._exit or ExitTracker(is_booting=is_booting)
-        console.install(self._printed)
-        self._end_with_worker()
+        console.install(self._on_output)
+        self._finish_at_worker_exit()
 
-    def _printed(self, stream: int, text: str) -> None:
-        if self._is_capturing():
-            self._dispatcher.dispatch(Session.note_output, stream, text)
+    def _on_output(self, stream: int, text: str) -> None:
+        if self.is_capturing():
+            self.dispatcher.dispatch(Session.note_output, stream, text)
 
-    def _is_capturing(self) -> bool:
+    def is_capturing(self) -> bool:
         """A Trial of a run that `start` began captures no more than that run could have."""
         if self._sandbox is None or not self._sandbox.start_number:
             return True
@@ -262,55 +275,55 @@ class Recorder:
     def _leave_current(self) -> None:
         if self._handle is not None:
             self._handle.finish(None)
-        if session := self._dispatcher.session:
+        if session := self.dispatcher.session:
             if session.is_open and session.role == "process":
-                _hand_output_over("moved-on")
-            session.close(self._left_enclosing._replace(moved_on=True))
+                _split_output("moved-on")
+            session.close(self._enclosing_ended._replace(moved_on=True))
 
-    def _end_with_worker(self) -> None:
+    def _finish_at_worker_exit(self) -> None:
         """A `multiprocessing` child leaves by `os._exit`, after its own finalizers only."""
         if (tools := sys.modules.get("multiprocessing.util")) and tools.process.parent_process():
             tools.Finalize(
                 None,
-                lambda: self._end(self._dispatcher.uncaught or ending_of(sys.exc_info()[1])),
+                lambda: self._end(self.dispatcher.uncaught or ending_of(sys.exc_info()[1])),
                 exitpriority=0,
             )
 
     def finish(self, session: Session, ended: Ended) -> None:
-        with self._dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), _never_raising():
             if ended.error:
                 ended = ended._replace(error=session.writer.redactor.text(ended.error))
             if session.owner:
                 os.environ.pop(PARENT, None)
                 session.close(ended)
             else:
-                self._left_enclosing = ended
+                self._enclosing_ended = ended
                 if self._sandbox and self._sandbox.start_number and session.role == "process":
                     session.run_closers()
-                    _hand_output_over("moved-on")
+                    _split_output("moved-on")
 
-    def _forked(self) -> None:
-        session = self._dispatcher.session
+    def _after_fork(self) -> None:
+        session = self.dispatcher.session
         if session is not None and session.is_open:
-            with self._dispatcher.paused(), _never_raising():
+            with self.dispatcher.paused(), _never_raising():
                 session.continue_in_child()
                 self._enclosing = session
 
     def _at_exit(self) -> None:
-        self._end(self._dispatcher.uncaught or (self._exit.ending() if self._exit else Ended()))
+        self._end(self.dispatcher.uncaught or (self._exit.ending() if self._exit else Ended()))
 
     def _end(self, ended: Ended) -> None:
-        session = self._dispatcher.session
+        session = self.dispatcher.session
         if session is not None and session.is_open:
             self.finish(session, ended)
-            with self._dispatcher.paused(), _never_raising():
-                session.close(self._left_enclosing)
+            with self.dispatcher.paused(), _never_raising():
+                session.close(self._enclosing_ended)
 
 
-def _is_a_job(options: Mapping[str, Any]) -> bool:
+def _is_sweep_job(options: Mapping[str, Any]) -> bool:
     """Whether a worker's `start` begins a job of a sweep, rather than repeating its parent's.
 
-    A spawned worker comes by a script's unguarded `start` while it imports that script.
+    A spawned worker runs a script's unguarded `start` while it imports that script.
     """
     tools = sys.modules.get("multiprocessing.process")
     is_importing = tools is not None and getattr(tools.current_process(), "_inheriting", False)
@@ -318,15 +331,15 @@ def _is_a_job(options: Mapping[str, Any]) -> bool:
     return is_described and not is_importing and "RANK" not in os.environ
 
 
-def _hand_output_over(message: str) -> None:
+def _split_output(message: str) -> None:
     """Have the launcher tell what was printed up to now from what comes after."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
     if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
-        time.sleep(_HANDOVER_S)
+        time.sleep(_PIPE_DRAIN_S)
     if send(message, ""):
-        time.sleep(_HANDOVER_S)
+        time.sleep(_PIPE_DRAIN_S)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Reaches into a library once the program has imported it, and never imports one itself."""
+"""Patches a library once the program has imported it. It never imports one itself."""
 
 import contextlib
 import functools
@@ -11,19 +11,18 @@ Patch = Callable[[ModuleType], None]
 
 
 class ImportWatcher:
-    """A finder that finds nothing itself: it only has a watched module patched once it has run."""
+    """A finder for `sys.meta_path` that loads nothing: it patches modules once they have run."""
 
-    def __init__(
-        self, patches: Mapping[str, Patch], on_error: Callable[[str, Exception], None]
-    ) -> None:
-        self._patches = dict(patches)
+    def __init__(self, on_error: Callable[[str, Exception], None]) -> None:
+        self._patches: dict[str, list[Patch]] = {}
         self._on_error = on_error
 
-    def install(self) -> None:
-        for name in list(self._patches):
-            if name in sys.modules:
-                self._apply(name, sys.modules[name])
-        sys.meta_path.insert(0, self)
+    def watch(self, patches: Mapping[str, Patch]) -> None:
+        """Apply each patch to the module that it is listed under: now, or after its import."""
+        for name, patch in patches.items():
+            self._patches.setdefault(name, []).append(patch)
+            if (module := sys.modules.get(name)) is not None:
+                self._apply(name, module)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -40,7 +39,7 @@ class ImportWatcher:
         return spec
 
     def _patch_after_running(self, name: str, loader: Any) -> None:
-        run = loader.exec_module  # Another watcher's, perhaps.
+        run = loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
@@ -51,46 +50,48 @@ class ImportWatcher:
             loader.exec_module = exec_module
 
     def _apply(self, name: str, module: ModuleType) -> None:
-        try:
-            if patch := self._patches.pop(name, None):
+        for patch in self._patches.pop(name, ()):
+            try:
                 patch(module)
-        except Exception as error:
-            self._on_error(name, error)
+            except Exception as error:
+                self._on_error(name, error)
 
 
-def call_before(original: Callable[..., Any], announce: Callable[..., None]) -> Callable[..., Any]:
-    """`original`, with `announce` called first with the same arguments."""
+def call_before(original: Callable[..., Any], hook: Callable[..., None]) -> Callable[..., Any]:
+    """Wrap `original`, so that `hook` is called first with the same arguments."""
 
     @functools.wraps(original)
-    def announced(*arguments: Any, **options: Any) -> Any:
-        announce(*arguments, **options)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        hook(*arguments, **options)
         return original(*arguments, **options)
 
-    return announced
+    return wrapper
 
 
-def call_after(original: Callable[..., Any], follow: Callable[..., None]) -> Callable[..., Any]:
-    """`original`, with `follow` called with the same arguments once it has returned."""
+def call_after(original: Callable[..., Any], hook: Callable[..., None]) -> Callable[..., Any]:
+    """Wrap `original`, so that `hook` is called with the same arguments once it has returned."""
 
     @functools.wraps(original)
-    def followed(*arguments: Any, **options: Any) -> Any:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
         result = original(*arguments, **options)
-        follow(*arguments, **options)
+        hook(*arguments, **options)
         return result
 
-    return followed
+    return wrapper
 
 
 def patch_function(
     module: ModuleType,
     name: str,
-    announce: Callable[..., None],
-    follow: Callable[..., None] | None = None,
+    before: Callable[..., None],
+    after: Callable[..., None] | None = None,
 ) -> None:
-    announced = call_before(getattr(module, name), announce)
-    announced = call_after(announced, follow) if follow else announced
-    announced.__module__, announced.__qualname__ = module.__name__, name  # For pickle.
-    replace_everywhere(module, name, announced)
+    """Add hooks to a module's function, wherever it has been imported to."""
+    wrapper = call_before(getattr(module, name), before)
+    if after:
+        wrapper = call_after(wrapper, after)
+    wrapper.__module__, wrapper.__qualname__ = module.__name__, name  # For pickle.
+    replace_everywhere(module, name, wrapper)
 
 
 def replace_everywhere(module: ModuleType, name: str, replacement: Callable[..., Any]) -> None:

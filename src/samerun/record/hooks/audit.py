@@ -1,86 +1,22 @@
-"""Watches imports, files and variables through the interpreter's audit events (PEP 578).
+"""Records imports, files and variables from the interpreter's audit events.
 
-An audit hook cannot be removed and is called for every event of any kind, so the first thing it
-does is a dictionary look-up. An event comes before its operation, so a file is seen as it was.
+An event comes before its operation, so a file is seen as it was.
 """
 
-import _thread
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
-from ...model.events import Ended
 from ..core.launch_context import RECORDER_FOLDER
 from ..session.session import Session
-from .exit_status import ending_of
+from .dispatcher import Handler, stack_frames
 
 #: An audit event of samerun's own, for a file that native code is about to write.
 NATIVE_WRITE = "samerun.write"
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR
 _NON_READING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
 _IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
-
-Handler = Callable[..., None]
-
-
-class Dispatcher:
-    """Hands what the process does to the current session, except what the recorder does itself."""
-
-    def __init__(self) -> None:
-        self.session: Session | None = None
-        #: Set if the process is ending by an exception.
-        self.uncaught: Ended | None = None
-        self._busy: set[int] = set()
-
-    def install(self) -> None:
-        find = {**_HANDLERS, "sys.excepthook": self._note_uncaught}.get
-        dispatch = self.dispatch
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if handler := find(event):
-                dispatch(handler, *arguments)
-
-        sys.addaudithook(audit)
-
-    def dispatch(self, handler: Handler, *arguments: Any) -> None:
-        """Call `handler(session, *arguments)`. Nothing that goes wrong reaches the program."""
-        session, thread = self.session, _thread.get_ident()
-        if session is None or not session.is_open or thread in self._busy:
-            return
-        self._busy.add(thread)
-        try:
-            session.catch_up()
-            handler(session, *arguments)
-        except Exception as error:
-            with contextlib.suppress(Exception):  # The stack may be too deep even for this.
-                session.writer.add_failure("recorder", "a file or import", error)
-        finally:
-            self._busy.discard(thread)
-
-    def hook_failed(self, module: str, error: Exception) -> None:
-        """Note that a library could not be hooked."""
-        self.dispatch(
-            lambda session: session.writer.add_failure("recorder", f"calls into {module}", error)
-        )
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """For the recorder's own work in this thread."""
-        thread = _thread.get_ident()
-        was_busy = thread in self._busy
-        self._busy.add(thread)
-        try:
-            yield
-        finally:
-            if not was_busy:
-                self._busy.discard(thread)
-
-    def _note_uncaught(self, _: Session, _hook: Any, _kind: Any, error: Any, _trace: Any) -> None:
-        if not hasattr(sys, "ps1"):  # At a prompt, an exception ends nothing.
-            self.uncaught = ending_of(error)
 
 
 def path_of(file: object) -> str | None:
@@ -97,6 +33,11 @@ def path_of(file: object) -> str | None:
 def note_read(session: Session, file: object) -> None:
     if path := path_of(file):
         session.router.note_read(path)
+
+
+def announce_write(file: object) -> None:
+    """Call it before native code writes a file. In a Trial, it raises if that is not allowed."""
+    sys.audit(NATIVE_WRITE, file)
 
 
 def _on_native_write(session: Session, file: object) -> None:
@@ -127,14 +68,6 @@ def _on_listdir(session: Session, folder: object) -> None:
     if not _is_called_by_import_system() and (path := path_of(folder)):
         files = (frame.f_code.co_filename for frame in stack_frames())
         session.router.note_listing(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
-
-
-def stack_frames() -> Iterator[FrameType]:
-    """This thread's stack, the innermost first."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def _on_exec(session: Session, code: object) -> None:
@@ -176,7 +109,7 @@ def _on_putenv(session: Session, name: bytes, value: bytes | None = None) -> Non
     session.note_variable(os.fsdecode(name), None if value is None else os.fsdecode(value))
 
 
-_HANDLERS: dict[str, Handler] = {
+HANDLERS: dict[str, Handler] = {
     "open": _on_open,
     NATIVE_WRITE: _on_native_write,
     "exec": _on_exec,

@@ -1,7 +1,8 @@
-"""The way from a hook in a tracker or trainer to the run's metrics."""
+"""What an integration uses to record the metrics that a script gives to its library."""
 
 import contextlib
 import contextvars
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,14 +11,14 @@ from ...store.metrics import Number
 from ..logs.deduplicate import MetricSource, is_same
 from ..logs.metrics import flatten_numbers
 from ..session.session import Session
-from .audit import Dispatcher, Handler
+from .dispatcher import Dispatcher, Handler
 
 #: Under this name a tracker gets the run's id.
 ID_KEY = "samerun/id"
 
-_is_disabled = contextvars.ContextVar("samerun_is_unheard", default=False)
+_is_disabled = contextvars.ContextVar("samerun_no_capture", default=False)
 #: What a trainer is handing to its trackers at this moment.
-_forwarded: contextvars.ContextVar[dict[str, Number]] = contextvars.ContextVar("samerun_relayed")
+_forwarded: contextvars.ContextVar[dict[str, Number]] = contextvars.ContextVar("samerun_forwarded")
 
 
 @contextlib.contextmanager
@@ -33,12 +34,12 @@ def capture_disabled() -> Iterator[None]:
 class MetricCapture:
     def __init__(self, dispatcher: Dispatcher, is_on: Callable[[], bool]) -> None:
         self._dispatcher, self._is_on = dispatcher, is_on
-        self._stamped: set[tuple[str, MetricSource]] = set()
+        self._tagged: set[tuple[str, MetricSource]] = set()
 
-    def reporting(self, library: str, handler: Handler) -> Callable[..., None]:
-        """`handler`, given the session before a call's own arguments. Its errors become gaps."""
+    def hook(self, library: str, handler: Handler) -> Callable[..., None]:
+        """A hook that calls `handler` with the session and its own arguments. It never raises."""
 
-        def report(*arguments: Any, **options: Any) -> None:
+        def hook(*arguments: Any, **options: Any) -> None:
             def guarded(session: Session) -> None:
                 with session.writer.gap_on_error("metric", f"a call into {library}"):
                     handler(session, *arguments, **options)
@@ -46,49 +47,61 @@ class MetricCapture:
             if not _is_disabled.get() and self._is_on():
                 self._dispatcher.dispatch(guarded)
 
-        return report
+        return hook
 
-    def take(
-        self, session: Session, feed: MetricSource, values: Any, step: Any
+    def record(
+        self, session: Session, source: MetricSource, values: Any, step: Any
     ) -> dict[str, Number]:
         """Record the numbers among `values`, and return them all."""
 
-        def refuse(_what: str, _why: str) -> None:
+        def on_skipped(_what: str, _why: str) -> None:
             why = "what is no single number, such as an image or a text, is not recorded"
-            session.writer.add_gap("metric", f"some values given to {feed[0]}", why)
+            session.writer.add_gap("metric", f"some values given to {source[0]}", why)
 
-        row = dict(flatten_numbers(values, refuse))
-        relayed = _forwarded.get({})
-        new = {
-            name: value for name, value in row.items() if not _was_forwarded(name, value, relayed)
-        }
-        session.metrics.capture(feed, new, step)
+        row = dict(flatten_numbers(values, on_skipped))
+        new = {name: value for name, value in row.items() if not _was_forwarded(name, value)}
+        session.metrics.capture(source, new, step)
         return row
 
-    def stamp(
-        self, session: Session, feed: MetricSource, write: Callable[[str, str], object]
+    def tag_run(
+        self, session: Session, source: MetricSource, set_tag: Callable[[str, str], object]
     ) -> None:
-        """Tell a tracker's run, once, which of samerun's it is."""
-        if (session.id, feed) not in self._stamped:
-            self._stamped.add((session.id, feed))
-            write(ID_KEY, session.id)
+        """Give a tracker's run the id of samerun's, once."""
+        if (session.id, source) not in self._tagged:
+            self._tagged.add((session.id, source))
+            set_tag(ID_KEY, session.id)
 
-    @contextlib.contextmanager
-    def relaying(self) -> Iterator[dict[str, Number]]:
-        """While a trainer logs. What is put into the dictionary is not taken from a tracker too."""
-        relayed: dict[str, Number] = {}
-        token = _forwarded.set(relayed)
-        try:
-            yield relayed
-        finally:
-            _forwarded.reset(token)
+    def wrap_log(
+        self, library: str, log: Callable[..., Any], read: Callable[..., tuple[Any, Any]]
+    ) -> Callable[..., Any]:
+        """Wrap a framework's `log` function, so that what it is given is recorded.
+
+        `read` gets the arguments of each call, and returns the values and their step. They are
+        not recorded again when `log` hands them on to a tracker.
+        """
+
+        def record(session: Session, /, *arguments: Any, **options: Any) -> None:
+            _forwarded.set(self.record(session, (library, ""), *read(*arguments, **options)))
+
+        hook = self.hook(library, record)
+
+        @functools.wraps(log)
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            token = _forwarded.set({})
+            try:
+                hook(*arguments, **options)
+                return log(*arguments, **options)
+            finally:
+                _forwarded.reset(token)
+
+        return wrapper
 
 
-def _was_forwarded(name: str, value: Number, relayed: dict[str, Number]) -> bool:
+def _was_forwarded(name: str, value: Number) -> bool:
     """On the way, `loss` may have become `train/loss`, and `eval_loss` `eval/loss`."""
     return any(
         is_same(value, original) and _alphanumeric(name).endswith(_alphanumeric(key))
-        for key, original in relayed.items()
+        for key, original in _forwarded.get({}).items()
     )
 
 

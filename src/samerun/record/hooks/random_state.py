@@ -18,9 +18,9 @@ from ...model.events import GeneratorUse
 from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding, GeneratorState
 from ...probes.process.job_identity import is_worker
-from ..core.patching import ImportWatcher, patch_function
+from ..core.patching import patch_function
 from ..session.session import Session
-from .audit import Dispatcher
+from .dispatcher import Dispatcher
 
 
 class _Library(NamedTuple):
@@ -121,7 +121,7 @@ class RandomStateHooks:
             library.module: functools.partial(self._on_import, name)
             for name, library in _LIBRARIES.items()
         }
-        ImportWatcher(patches, self._dispatcher.hook_failed).install()
+        self._dispatcher.patch_on_import(patches)
 
     def observe(self, session: Session, *, midway: bool) -> None:
         """Take those that are imported already. `midway` says that the program is at work."""

@@ -1,34 +1,28 @@
-"""Takes a Hydra job's config, and gives each job of a multirun a run of its own."""
+"""Records a Hydra job's config, and gives each job of a multirun a run of its own."""
 
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.patching import Patch, call_after, call_before
-from ..hooks.audit import Dispatcher
-
-if TYPE_CHECKING:
-    from ..recorder import Recorder
+from . import RecorderApi
 
 
-class Jobs:
-    """A script that calls `samerun.start` divides its jobs into runs itself."""
+def patches(recorder: RecorderApi) -> dict[str, Patch]:
+    return {"hydra._internal.callbacks": _HydraHooks(recorder).patch}
 
-    def __init__(self, recorder: "Recorder", dispatcher: Dispatcher) -> None:
-        self._recorder, self._dispatcher = recorder, dispatcher
-        self._is_first = True
+
+class _HydraHooks:
+    def __init__(self, recorder: RecorderApi) -> None:
+        self._recorder, self._dispatcher = recorder, recorder.dispatcher
+        self._is_first_job = True
         self._own_starts = 0
-        #: That of the job that is under way.
-        self.config: dict[str, Any] | None = None
 
-    def patches(self) -> dict[str, Patch]:
-        return {"hydra._internal.callbacks": self._patch}
-
-    def _patch(self, module: ModuleType) -> None:
-        kind = module.Callbacks
-        kind.on_job_start = call_before(kind.on_job_start, self._guarded(self._began))
-        kind.on_job_end = call_after(kind.on_job_end, self._guarded(self._ended))
+    def patch(self, module: ModuleType) -> None:
+        cls = module.Callbacks
+        cls.on_job_start = call_before(cls.on_job_start, self._guarded(self._on_job_start))
+        cls.on_job_end = call_after(cls.on_job_end, self._guarded(self._on_job_end))
 
     def _guarded(self, hook: Callable[..., None]) -> Callable[..., None]:
         def guarded(_callbacks: Any, *arguments: Any, **options: Any) -> None:
@@ -39,26 +33,28 @@ class Jobs:
 
         return guarded
 
-    def _began(self, config: Any, **_: Any) -> None:
+    def _on_job_start(self, config: Any, **_: Any) -> None:
         # Interpolations stay as they are written: a resolver is the user's code, with any effect.
-        whole = sys.modules["omegaconf"].OmegaConf.to_container(config, resolve=False)
-        self.config = {key: value for key, value in whole.items() if key != "hydra"}
-        if self._own_starts and self._is_in_charge():
+        values = sys.modules["omegaconf"].OmegaConf.to_container(config, resolve=False)
+        values.pop("hydra", None)
+        self._recorder.default_config = values
+        if self._own_starts and self._should_split_runs():
             self._start()
-        elif self._is_first:
-            self._dispatcher.dispatch(lambda session: session.note_config(self.config, given=False))
-        self._is_first = False
+        elif self._is_first_job:
+            self._dispatcher.dispatch(lambda session: session.note_config(values, given=False))
+        self._is_first_job = False
 
-    def _ended(self, config: Any, job_return: Any, **_: Any) -> None:
-        self.config = None
-        if "num" in config.hydra.job and self._is_in_charge():  # Only a multirun numbers its jobs.
+    def _on_job_end(self, config: Any, job_return: Any, **_: Any) -> None:
+        self._recorder.default_config = None
+        is_multirun = "num" in config.hydra.job
+        if is_multirun and self._should_split_runs():
             if not self._own_starts:
                 self._start()  # It joins the enclosing run, so that the next begins a new one.
-            error = job_return._return_value if job_return.status.name == "FAILED" else None
-            if handle := self._recorder.current():
-                handle.finish(error)
+            has_failed = job_return.status.name == "FAILED"
+            self._recorder.finish_run(job_return._return_value if has_failed else None)
 
-    def _is_in_charge(self) -> bool:
+    def _should_split_runs(self) -> bool:
+        """A script that calls `samerun.start` divides its jobs into runs itself."""
         session = self._dispatcher.session
         is_process = session is not None and session.role == "process"
         return is_process and self._recorder.starts == self._own_starts

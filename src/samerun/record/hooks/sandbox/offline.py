@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from ....model.sandbox import SandboxSpec
-from ...core.patching import ImportWatcher, Patch, replace_everywhere
-from ..audit import Dispatcher
+from ...core.patching import Patch, replace_everywhere
+from ..dispatcher import Dispatcher
 
 
 def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
@@ -17,7 +17,7 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
         "wandb": _patch_wandb,
         "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, sandbox),
     }
-    ImportWatcher(patches, dispatcher.hook_failed).install()
+    dispatcher.patch_on_import(patches)
 
 
 def _patch_wandb(module: ModuleType) -> None:

@@ -7,7 +7,6 @@ import functools
 import glob
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,11 +15,18 @@ from ...core.launch_context import RECORDER_FOLDER
 from ...files.path_queries import PathQueryLog
 from ...files.shell_scripts import find_reads, inline_script
 from ...session.session import Session
-from ..audit import WRITE_FLAGS, Dispatcher, path_of, stack_frames
+from ..audit import WRITE_FLAGS, path_of
+from ..dispatcher import Dispatcher, Handler, stack_frames
 
 _SAMERUN = os.path.dirname(RECORDER_FOLDER) + "/"
 _STANDARD = os.path.dirname(os.__file__) + "/"
-_SUPPORT_SETS = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
+_HOOK_FILES = ("/sandbox/path_queries.py", "/hooks/dispatcher.py")
+_SUPPORT_SETS = (
+    os.supports_dir_fd,
+    os.supports_fd,
+    os.supports_follow_symlinks,
+    os.supports_effective_ids,
+)
 #: They read no data but what their arguments name, or start a Python that is recorded itself.
 _PLAIN_PROGRAMS = (
     r"cat|zcat|head|tail|wc|e?grep|cut|sort|jq|ls|cp|mv|tar|g?unzip|gzip|ffmpeg|ffprobe|sox|"
@@ -36,16 +42,11 @@ _WITHOUT_DATA = (
 def install(dispatcher: Dispatcher) -> None:
     for name in ("stat", "lstat", "access"):
         original = getattr(os, name)
-        setattr(os, name, announced := _WrappedStat(original, dispatcher))
-        for able in (*_SUPPORT_SETS, os.supports_effective_ids):
-            if original in able:
-                able.add(announced)
-
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if handler := _HANDLERS.get(event):
-            dispatcher.dispatch(handler, *arguments)
-
-    sys.addaudithook(audit)
+        setattr(os, name, wrapper := _WrappedStat(original, dispatcher))
+        for supported in _SUPPORT_SETS:
+            if original in supported:
+                supported.add(wrapper)
+    dispatcher.observe(_HANDLERS)
 
 
 class _WrappedStat:
@@ -73,9 +74,7 @@ def _queries_if_user_code(
     has_left_the_hook = False
     for file in files:
         if file.startswith(_SAMERUN):
-            if has_left_the_hook or not file.endswith(
-                ("/sandbox/path_queries.py", "/hooks/audit.py")
-            ):
+            if has_left_the_hook or not file.endswith(_HOOK_FILES):
                 return None
             continue
         has_left_the_hook = True
@@ -159,7 +158,7 @@ def _on_system(session: Session, text: str | bytes) -> None:
     _on_popen(session, None, ("sh", "-c", text), None, None)
 
 
-_HANDLERS: dict[str, Callable[..., None]] = {
+_HANDLERS: dict[str, Handler] = {
     "open": _on_open,
     "os.listdir": _on_listdir,
     "os.scandir": _on_listdir,

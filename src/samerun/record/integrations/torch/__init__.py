@@ -1,1 +1,5 @@
-"""PyTorch: settings, parallelism, optimizer steps and fingerprints of weights."""
+"""PyTorch: its settings, parallelism, optimizer steps, saved files and fingerprints of weights."""
+
+from .hooks import patches
+
+__all__ = ["patches"]

@@ -1,105 +1,88 @@
-"""Hooks in torch. They only say what happened; `record.training` decides what to make of it."""
+"""The patches in torch. They only report what happened; `training.py` decides what to record."""
 
 import functools
 import sys
 from collections.abc import Callable
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....model.rank import RankFailed, RankInfo
-from ...core.patching import Patch, call_after, patch_function, replace_everywhere
-from ...hooks.audit import Dispatcher, stack_frames
+from ....probes.process.rank import rank_from_process_group, rank_from_torch
+from ...core.patching import Patch, call_after, call_before, patch_function, replace_everywhere
+from ...hooks.audit import announce_write
+from ...hooks.dispatcher import stack_frames
 from ...hooks.exit_status import ending_of
 from ...session.session import Session
-from .parallel import rank_from_process_group
+from .. import RecorderApi
+from ..tensorboardX import SummaryWriterHooks
+from .training import TrainingRecorder
 
-if TYPE_CHECKING:
-    from .training import TrainingRecorder
+
+def patches(recorder: RecorderApi) -> dict[str, Patch]:
+    torch = sys.modules["torch"]
+    if not hasattr(torch, "optim"):  # A script of the user's that has this name.
+        return {}
+    hooks = _TorchHooks(recorder, torch)
+    return {
+        "torch.optim.optimizer": hooks.patch_optimizers,
+        "torch.serialization": hooks.patch_save,
+        "torch.jit._script": _patch_torchscript,
+        "torch.distributed": hooks.patch_distributed,
+        "torch.multiprocessing.spawn": hooks.patch_spawn,
+        "torch.distributed.elastic.multiprocessing.errors": hooks.patch_elastic,
+        "torch.utils.tensorboard.writer": SummaryWriterHooks(recorder.metrics).patch,
+    }
 
 
-class TorchHooks:
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        on_placed: Callable[[Session, RankInfo], None],
-        is_on: Callable[[], bool],
-    ) -> None:
-        """`on_placed` is told when the process turns out to be a rank."""
-        self._dispatcher, self._on_placed, self._is_on = dispatcher, on_placed, is_on
-        self._torch: Any = None
-        self._initial_seed: int | None = None
+class _TorchHooks:
+    def __init__(self, recorder: RecorderApi, torch: Any) -> None:
+        self._recorder, self._dispatcher, self._torch = recorder, recorder.dispatcher, torch
+        self._initial_seed = None if "torch" in recorder.earlier_modules else torch.initial_seed()
         self._training: TrainingRecorder | None = None
-        self._was_imported = False
+        self._notify(lambda _: None)  # So that its settings are noted at the end, if no sooner.
+        recorder.session_listeners.append(self._catch_up)
 
-    def patches(self) -> dict[str, Patch]:
-        self._was_imported = "torch" in sys.modules
-        return {
-            "torch": self._patch,
-            "torch.distributed.elastic.multiprocessing.errors": self._patch_elastic,
-        }
+    def _catch_up(self, session: Session) -> None:
+        """Record what the program set up before this session began."""
+        if rank_info := rank_from_torch():
+            self._recorder.set_rank(session, rank_info)
+        if training := self._training_of(session):
+            training.catch_up()
 
-    def catch_up(self, session: Session) -> None:
-        """For a session that begins in a process that is already at work."""
-        if self._torch is not None:
-            if rank_info := placed_now():
-                self._on_placed(session, rank_info)
-            if training := self._training_of(session):
-                training.catch_up()
-
-    def _training_of(self, session: Session) -> "TrainingRecorder | None":
-        """A helper has none. A process that has become a rank, or begun another run, a new one."""
+    def _training_of(self, session: Session) -> TrainingRecorder | None:
+        """A worker has none. A process that becomes a rank, or begins a run, gets a new one."""
         if session.role != "process":
             return None
         if self._training is None or self._training.journal is not session.writer.journal:
-            # Only now, to spare other processes the time. torch has imported all that it needs.
-            from .training import TrainingRecorder
-
             self._training = TrainingRecorder(
-                self._torch, session, self._initial_seed, self._dispatch
+                self._torch, session, self._initial_seed, self._notify
             )
             session.closers.append(self._training.close)
         return self._training
 
-    def _dispatch(self, work: Callable[[], None]) -> None:
-        self._tell(lambda _: work())
+    def _notify(self, call: Callable[[TrainingRecorder], None]) -> None:
+        """Call `call` with the current session's `TrainingRecorder`, if there is one."""
 
-    def _tell(self, work: Callable[["TrainingRecorder"], None]) -> None:
-        def tell(session: Session) -> None:
+        def handler(session: Session) -> None:
             if training := self._training_of(session):
-                work(training)
+                call(training)
 
-        if self._is_on():
-            self._dispatcher.dispatch(tell)
+        if self._recorder.is_capturing():
+            self._dispatcher.dispatch(handler)
 
-    def _patch(self, torch: ModuleType) -> None:
-        if not hasattr(torch, "optim"):  # A script of the user's that has this name.
-            return
-        self._torch = torch
-        self._initial_seed = None if self._was_imported else torch.initial_seed()
-        self._tell(lambda _: None)  # So that its settings are noted at the end, if no sooner.
-        for name, patch in (
-            ("torch's optimizers", self._patch_optimizers),
-            ("torch.save", self._patch_saving),
-            ("torch.distributed", self._patch_distributed),
-            ("torch.multiprocessing", self._patch_spawning),
-        ):
-            try:
-                patch(torch)
-            except Exception as error:
-                self._dispatcher.hook_failed(name, error)
-
-    def _patch_optimizers(self, torch: Any) -> None:
+    def patch_optimizers(self, module: ModuleType) -> None:
+        torch = self._torch
         is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
         eval_frame = getattr(torch._C._dynamo, "eval_frame", None)
-        compiler_at_work = getattr(eval_frame, "get_eval_frame_callback", lambda: True)
+        is_compiler_active = getattr(eval_frame, "get_eval_frame_callback", lambda: True)
 
-        def as_hook(told: Callable[[Any], None]) -> Callable[..., None]:
-            uncompiled = torch._disable_dynamo(told)
+        def as_hook(handler: Callable[[Any], None]) -> Callable[..., None]:
+            uncompiled = torch._disable_dynamo(handler)
 
             def hook(optimizer: Any, *_: Any) -> None:
                 if not is_compiling():
-                    # Keeping the compiler out costs more than most calls, so only if it is about.
-                    (uncompiled if compiler_at_work() else told)(optimizer)
+                    # Disabling the compiler costs more than most calls, so do it only if needed.
+                    (uncompiled if is_compiler_active() else handler)(optimizer)
                 elif type(optimizer).__module__.startswith("torch.optim"):
                     uncompiled(optimizer)  # That breaks the graph, as these optimizers do anyway.
 
@@ -107,91 +90,84 @@ class TorchHooks:
 
         def before_first_step(optimizer: Any) -> None:
             if not (self._training and self._training.count_step_start(optimizer)):
-                self._tell(lambda training: training.before_first_step(optimizer))
+                self._notify(lambda training: training.before_first_step(optimizer))
 
         def after_step(optimizer: Any) -> None:
             if self._training and not self._training.count_step_end(optimizer, _is_nested):
-                self._tell(lambda training: training.after_step(optimizer))
+                self._notify(lambda training: training.after_step(optimizer))
 
-        hooks = sys.modules["torch.optim.optimizer"]
-        hooks.register_optimizer_step_pre_hook(as_hook(before_first_step))
-        hooks.register_optimizer_step_post_hook(as_hook(after_step))
+        module.register_optimizer_step_pre_hook(as_hook(before_first_step))
+        module.register_optimizer_step_post_hook(as_hook(after_step))
 
-    def _patch_saving(self, torch: Any) -> None:
-        def before_save(obj: Any = None, *_: Any, **__: Any) -> None:
-            self._tell(lambda training: training.before_save(obj))
+    def patch_save(self, module: ModuleType) -> None:
+        def before_save(obj: Any = None, f: Any = None, *_: Any, **__: Any) -> None:
+            self._notify(lambda training: training.before_save(obj))
+            announce_write(f)
 
-        patch_function(torch.serialization, "save", before_save)
+        patch_function(module, "save", before_save)
 
-    def _patch_distributed(self, torch: Any) -> None:
-        distributed, ddp = torch.distributed, torch.nn.parallel.DistributedDataParallel
+    def patch_distributed(self, distributed: ModuleType) -> None:
+        ddp = self._torch.nn.parallel.DistributedDataParallel
         if not distributed.is_available():
             return
 
-        def joined(session: Session) -> None:
-            self._on_placed(session, rank_from_process_group(distributed, session.rank_info))
+        def on_init(session: Session) -> None:
+            self._recorder.set_rank(
+                session, rank_from_process_group(distributed, session.rank_info)
+            )
             if training := self._training_of(session):
                 training.note_settings()
                 training.note_groups()
 
         initialise = call_after(
-            distributed.init_process_group, lambda *_, **__: self._dispatcher.dispatch(joined)
+            distributed.init_process_group, lambda *_, **__: self._dispatcher.dispatch(on_init)
         )
         replace_everywhere(distributed, "init_process_group", initialise)
         ddp.__init__ = call_after(
-            ddp.__init__, lambda one, *_, **__: self._tell(lambda training: training.note_ddp(one))
+            ddp.__init__,
+            lambda one, *_, **__: self._notify(lambda training: training.note_ddp(one)),
         )
 
-    def _patch_spawning(self, _: Any) -> None:
-        spawning: Any = sys.modules["torch.multiprocessing.spawn"]
-        wrap = spawning._wrap
+    def patch_spawn(self, module: Any) -> None:
+        wrap = module._wrap
 
         @functools.wraps(wrap)
         def wrap_rank(fn: Any, i: int, *arguments: Any) -> None:
-            self._dispatcher.dispatch(self._on_placed, RankInfo(i, None, i, "spawn"))
+            self._dispatcher.dispatch(self._recorder.set_rank, RankInfo(i, None, i, "spawn"))
             try:
                 wrap(fn, i, *arguments)
-            except SystemExit as leaving:  # It has caught the rank's error, to pass it on.
-                self._dispatcher.uncaught = ending_of(leaving.__context__ or leaving)
+            except SystemExit as exit_:  # It has caught the rank's error, to pass it on.
+                self._dispatcher.uncaught = ending_of(exit_.__context__ or exit_)
                 raise
 
-        spawning._wrap = wrap_rank
-        exited = spawning.ProcessExitedException
+        module._wrap = wrap_rank
+        exited = module.ProcessExitedException
         exited.__init__ = call_after(
-            exited.__init__, lambda one, *_, **__: self._reaped(one.pid, one.exit_code)
+            exited.__init__, lambda one, *_, **__: self._note_failed_rank(one.pid, one.exit_code)
         )
 
-    def _patch_elastic(self, module: Any) -> None:
+    def patch_elastic(self, module: Any) -> None:
         failure = module.ProcessFailure
         failure.__post_init__ = call_after(
-            failure.__post_init__, lambda one: self._reaped(one.pid, one.exitcode)
+            failure.__post_init__, lambda one: self._note_failed_rank(one.pid, one.exitcode)
         )
 
-    def _reaped(self, pid: int, returncode: int) -> None:
+    def _note_failed_rank(self, pid: int, returncode: int) -> None:
         self._dispatcher.dispatch(lambda session: session.writer.add(RankFailed(pid, returncode)))
 
 
-def _spawned_as() -> RankInfo | None:
-    """The place that `mp.spawn` gave this process, if that started it."""
-    spawned = next(
-        (f for f in stack_frames() if _is_of(f, "_wrap", "multiprocessing/spawn.py")), None
-    )
-    return spawned and RankInfo(spawned.f_locals["i"], None, spawned.f_locals["i"], "spawn")
-
-
-def placed_now() -> RankInfo | None:
-    """What torch itself says of this process."""
-    rank_info = _spawned_as()
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and hasattr(distributed, "get_rank") and distributed.is_initialized():
-        return rank_from_process_group(distributed, rank_info)
-    return rank_info
+def _patch_torchscript(module: ModuleType) -> None:
+    """`torch.jit.save` calls this method too."""
+    cls = module.RecursiveScriptModule
+    cls.save = call_before(cls.save, lambda _, f=None, *__, **___: announce_write(f))
 
 
 def _is_nested(optimizer: Any) -> bool:
-    steps = (frame for frame in stack_frames() if _is_of(frame, "wrapper", "optim/optimizer.py"))
+    """Whether the optimizer's `step` was called by another `step` of its own."""
+    steps = filter(_is_step_wrapper, stack_frames())
     return sum(frame.f_locals.get("self") is optimizer for frame in steps) > 1
 
 
-def _is_of(frame: FrameType, function: str, file: str) -> bool:
-    return frame.f_code.co_name == function and frame.f_code.co_filename.endswith(f"torch/{file}")
+def _is_step_wrapper(frame: FrameType) -> bool:
+    code = frame.f_code
+    return code.co_name == "wrapper" and code.co_filename.endswith("torch/optim/optimizer.py")

@@ -3,7 +3,6 @@
 Much of it comes from private interfaces. A function raises where this torch lacks one.
 """
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,9 +13,6 @@ from ....model.rank import (
     Fsdp,
     Mesh,
     ProcessGroup,
-    RankInfo,
-    int_variable,
-    rank_from_variables,
 )
 
 _UNSET = ("N/A", "", -1)
@@ -26,14 +22,6 @@ _FLAGS = (
     *("has_sync_bn", "is_multi_device_module", "has_rebuilt_buckets"),
 )
 _PREFIXES = ("NCCL_", "TORCH_NCCL_", "GLOO_")
-
-
-def rank_from_process_group(distributed: Any, before: RankInfo | None) -> RankInfo:
-    known = before or rank_from_variables(os.environ)
-    local_rank = known.local_rank if known else int_variable(os.environ, "LOCAL_RANK")
-    return RankInfo(
-        distributed.get_rank(), distributed.get_world_size(), local_rank, "process group"
-    )
 
 
 def process_groups(distributed: Any) -> tuple[ProcessGroup, ...]:

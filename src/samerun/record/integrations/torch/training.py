@@ -26,11 +26,11 @@ class TrainingRecorder:
         torch: Any,
         session: Session,
         initial_seed: int | None,
-        dispatch: Callable[[Callable[[], None]], None],
+        notify: Callable[[Callable[[Any], None]], None],
     ) -> None:
-        """`dispatch` runs the recorder's work at a moment when no hook has called for it."""
+        """`notify` runs a function as a hook would, for work that the garbage collector starts."""
         self._torch, self._writer, self._initial_seed = torch, session.writer, initial_seed
-        self._dispatch = dispatch
+        self._notify = notify
         self._fingerprints = FingerprintRecorder(torch, session.writer, session.fingerprint_every)
         self._tracks: dict[int, tuple[TrackedOptimizer, weakref.ref[Any]]] = {}
         self._optimizers = 0
@@ -134,7 +134,7 @@ class TrainingRecorder:
         if known := self._tracks.pop(key, None):
             # The collector may come to it in the midst of a later optimizer's work.
             is_timely = known[0].optimizer_count == self._optimizers
-            self._dispatch(lambda: self._fingerprints.finish(known[0], is_timely=is_timely))
+            self._notify(lambda _: self._fingerprints.finish(known[0], is_timely=is_timely))
             known[0].parameters = []
 
     def _sample_if_due(self, track: TrackedOptimizer, optimizer: Any) -> None:

@@ -16,7 +16,7 @@ from ....model.sandbox import SandboxSpec
 from ....probes.process import liveness
 from ....probes.system_files import names_in, read_text
 from ...session.session import Session
-from ..audit import Dispatcher
+from ..dispatcher import Dispatcher
 
 _MAX_REPORTED = 20
 _TABLE_BYTES = 2**24
@@ -30,23 +30,18 @@ _REFUSAL = "samerun keeps a trial from reaching {}; --allow-network lets it"
 class NetworkGuard:
     def __init__(self, sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
         self._sandbox, self._writer, self._dispatcher = sandbox, session.writer, dispatcher
-        self._named: set[str] = set()
+        self._reported: set[str] = set()
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
             "socket.connect": self._connect,
-            "socket.sendto": self._reach,
-            "socket.sendmsg": self._reach,
+            "socket.sendto": self._check_address,
+            "socket.sendmsg": self._check_address,
             "socket.getaddrinfo": lambda host, port, *_: self._look_up(host, port),
             "socket.gethostbyname": self._look_up,
         }
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if handler := handlers.get(event):
-                with self._dispatcher.paused():
-                    handler(*arguments)
-
-        sys.addaudithook(audit)
+        paused = self._dispatcher.paused()  # As a decorator, it pauses anew for each call.
+        self._dispatcher.intercept({event: paused(check) for event, check in handlers.items()})
 
     def _look_up(self, host: str | bytes | None, port: object = None) -> None:
         name = os.fsdecode(host or "")
@@ -54,26 +49,26 @@ class NetworkGuard:
             sockets = sys.modules["_socket"]
             self._refuse(f"{name}:{port}" if port else name, sockets.gaierror, sockets.EAI_NONAME)
 
-    def _connect(self, link: Any, address: Any) -> None:
-        is_datagram = link.type == sys.modules["_socket"].SOCK_DGRAM
+    def _connect(self, sock: Any, address: Any) -> None:
+        is_datagram = sock.type == sys.modules["_socket"].SOCK_DGRAM
         if not (is_datagram and isinstance(address, tuple) and address[1] in _ROUTE_PROBES):
-            self._reach(link, address)
+            self._check_address(sock, address)
 
-    def _reach(self, link: Any, address: Any) -> None:
+    def _check_address(self, sock: Any, address: Any) -> None:
         sockets = sys.modules["_socket"]
         if address is None:
             return
-        if link.family == sockets.AF_UNIX:
+        if sock.family == sockets.AF_UNIX:
             path = os.fsdecode(address if isinstance(address, str) else bytes(address))
             if os.path.exists(path) and not self._sandbox.may_write(os.path.realpath(path)):
                 self._refuse(path)
-        elif link.family in (sockets.AF_INET, sockets.AF_INET6):
+        elif sock.family in (sockets.AF_INET, sockets.AF_INET6):
             host, port = os.fsdecode(address[0]), address[1]
-            protocol = "udp" if link.type == sockets.SOCK_DGRAM else "tcp"
-            if not _is_this_host(host, link.family) or self._is_anothers(protocol, port):
+            protocol = "udp" if sock.type == sockets.SOCK_DGRAM else "tcp"
+            if not _is_this_host(host, sock.family) or self._is_outside_listener(protocol, port):
                 self._refuse(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
 
-    def _is_anothers(self, protocol: str, port: int) -> bool:
+    def _is_outside_listener(self, protocol: str, port: int) -> bool:
         """Whether a process outside the Trial listens there, and none of the Trial's own."""
         parent = self._sandbox.parent_pid
         if not any(_listening_sockets(parent, protocol, port)):
@@ -84,8 +79,8 @@ class NetworkGuard:
     def _refuse(
         self, address: str, kind: type[OSError] = PermissionError, number: int = errno.EACCES
     ) -> NoReturn:
-        if address not in self._named and len(self._named) < _MAX_REPORTED:
-            self._named.add(address)
+        if address not in self._reported and len(self._reported) < _MAX_REPORTED:
+            self._reported.add(address)
             self._writer.add(ConnectionBlocked(address))
         raise kind(number, _REFUSAL.format(address))
 

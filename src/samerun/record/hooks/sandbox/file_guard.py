@@ -11,14 +11,15 @@ import importlib.machinery as machinery
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ....model.events import LeftSandbox, WriteBlocked
 from ....model.paths import is_within, path_and_parents
 from ....model.sandbox import SandboxSpec
 from ...core.launch_context import RECORDER_FOLDER
 from ...session.session import Session
-from ..audit import NATIVE_WRITE, WRITE_FLAGS, Dispatcher, path_of
+from ..audit import NATIVE_WRITE, WRITE_FLAGS, path_of
+from ..dispatcher import Dispatcher
 from .copy_up import copy_up
 
 #: The recorder loads parts of itself late, and may well be one of the user's editable installs.
@@ -33,17 +34,16 @@ _LOADERS = (
 
 
 class FileGuard:
+    """Refuses writes outside the Trial, and ends a process that runs the user's own copy."""
+
     def __init__(self, sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._copying = dispatcher, set[int]()
-        self._sandbox, self._writer, self._classifier = (
-            sandbox,
-            session.writer,
-            session.router.classifier,
-        )
+        self._sandbox, self._dispatcher = sandbox, dispatcher
+        self._writer, self._classifier = session.writer, session.router.classifier
+        self._copying_threads: set[int] = set()
         self._originals = {source.path for source in sandbox.sources}
-        self._is_foreign = os.path.realpath(sys.prefix) != sandbox.prefix
-        self._with_hidden = set(map(os.path.dirname, sandbox.unlinked))
-        self._named: set[str] = set()
+        self._is_other_environment = os.path.realpath(sys.prefix) != sandbox.prefix
+        self._folders_with_unlinked = set(map(os.path.dirname, sandbox.unlinked))
+        self._reported: set[str] = set()
 
     def install(self) -> None:
         handlers: dict[str, Callable[..., None]] = {
@@ -60,22 +60,17 @@ class FileGuard:
             "os.symlink": lambda _, link, folder: self._change_entry(link, folder),
             "os.link": self._move,
             "os.rename": self._move,
-            "os.chdir": self._enter,
-            "cpython.run_file": self._run,
-            "exec": lambda code: self._run(getattr(code, "co_filename", None)),
+            "os.chdir": self._check_working_folder,
+            "cpython.run_file": self._check_code,
+            "exec": lambda code: self._check_code(getattr(code, "co_filename", None)),
         }
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            if handler := handlers.get(event):
-                handler(*arguments)
-
-        self._enter(".")
-        sys.path_hooks.insert(0, self._finder_of_copy)
-        for entry in [entry for entry in sys.path_importer_cache if self._is_users(entry)]:
+        self._check_working_folder(".")
+        sys.path_hooks.insert(0, self._finder_for_copy)
+        for entry in [entry for entry in sys.path_importer_cache if self._is_original(entry)]:
             del sys.path_importer_cache[entry]
-        sys.addaudithook(audit)
+        self._dispatcher.intercept(handlers)
 
-    def _is_users(self, path: str) -> bool:
+    def _is_original(self, path: str) -> bool:
         """Whether it lies in a folder of which the Trial has a copy. Environments do not count."""
         real = os.path.realpath(path)
         return (
@@ -85,25 +80,25 @@ class FileGuard:
             and self._classifier.kind_of(real) not in ("site", "ignored")
         )
 
-    def _finder_of_copy(self, entry: str) -> machinery.FileFinder:
+    def _finder_for_copy(self, entry: str) -> machinery.FileFinder:
         """A script that puts an absolute path on `sys.path` gets the copy's modules."""
         copy = self._sandbox.copy_of(os.path.realpath(entry))
-        if not self._is_users(entry) or not os.path.isdir(copy):
+        if not self._is_original(entry) or not os.path.isdir(copy):
             raise ImportError("not one of the user's folders")
         return machinery.FileFinder(copy, *_LOADERS)
 
-    def _enter(self, folder: object) -> None:
-        if (path := path_of(folder)) and self._is_users(path):
+    def _check_working_folder(self, folder: object) -> None:
+        if (path := path_of(folder)) and self._is_original(path):
             self._stop(f"the command went to {path}, which is not the copy")
 
-    def _run(self, file: object) -> None:
+    def _check_code(self, file: object) -> None:
         path = path_of(file) if isinstance(file, str) and not file.startswith("<") else None
         kind = self._classifier.kind_of(path) if path else "ignored"
         if path is None or kind in ("site", "ignored") or not os.path.isfile(path):
             return
-        if self._is_users(path):
+        if self._is_original(path):
             self._stop(f"the command ran {path}, which is not the copy")
-        if kind == "source" and self._is_foreign:
+        if kind == "source" and self._is_other_environment:
             self._stop(f"the command chose another environment, {sys.prefix}")
 
     def _stop(self, why: str) -> NoReturn:
@@ -113,23 +108,22 @@ class FileGuard:
     def _open(self, file: object, _mode: str | None, flags: int) -> None:
         if flags & WRITE_FLAGS:
             self._change(file, keeps_content=not flags & os.O_TRUNC)
-        elif (
-            self._with_hidden
-            and (folder := os.path.dirname(path_of(file) or "")) in self._with_hidden
-        ):
-            self._copy_up(folder, with_content=True)
+        elif self._folders_with_unlinked:
+            folder = os.path.dirname(path_of(file) or "")
+            if folder in self._folders_with_unlinked:
+                self._copy_up(folder, with_content=True)
 
     def _change(self, file: object, folder: int | None = None, keeps_content: bool = True) -> None:
         if path := _path_at(file, folder):
             self._copy_up(path, with_content=keeps_content)
-            self._check(os.path.realpath(path))
+            self._check_write(os.path.realpath(path))
 
     def _change_entry(self, file: object, folder: int | None = None) -> None:
         """For what acts on a link itself, and not on its target."""
         if path := _path_at(file, folder):
             parent, name = os.path.split(path)
             self._copy_up(parent, with_content=True)
-            self._check(os.path.join(os.path.realpath(parent), name))
+            self._check_write(os.path.join(os.path.realpath(parent), name))
 
     def _remove_tree(self, file: object, folder: int | None = None) -> None:
         """`rmtree` refuses a link to a folder."""
@@ -138,13 +132,13 @@ class FileGuard:
             self._copy_up(path, with_content=True)
 
     def _copy_up(self, path: str, *, with_content: bool) -> None:
-        if self._sandbox.linked and (thread := _thread.get_ident()) not in self._copying:
-            self._copying.add(thread)
+        if self._sandbox.linked and (thread := _thread.get_ident()) not in self._copying_threads:
+            self._copying_threads.add(thread)
             try:
                 with self._dispatcher.paused():
                     copy_up(self._sandbox, path, with_content=with_content)
             finally:
-                self._copying.discard(thread)
+                self._copying_threads.discard(thread)
 
     def _make_folder(self, file: object, _mode: int, folder: int) -> None:
         if not os.path.lexists(path := _path_at(file, folder) or "/"):
@@ -156,12 +150,12 @@ class FileGuard:
         self._change_entry(new, new_folder)
         self._change_entry(old, old_folder)
 
-    def _check(self, real: str) -> None:
+    def _check_write(self, real: str) -> None:
         if self._sandbox.may_write(real):
             return
-        is_news = "/__pycache__" not in real and real not in self._named
-        if is_news and len(self._named) < _MAX_REPORTED:
-            self._named.add(real)
+        is_new = "/__pycache__" not in real and real not in self._reported
+        if is_new and len(self._reported) < _MAX_REPORTED:
+            self._reported.add(real)
             self._writer.add(WriteBlocked(real))
         raise PermissionError(errno.EACCES, "samerun keeps a trial from writing here", real)
 

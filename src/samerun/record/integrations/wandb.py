@@ -1,0 +1,64 @@
+"""Records what a script logs to Weights & Biases."""
+
+import contextlib
+import functools
+import re
+import sys
+from types import ModuleType
+from typing import Any
+
+from ..core.patching import Patch, call_after, namespace_of
+from ..hooks.metric_capture import MetricCapture
+from ..session.session import Session
+from . import RecorderApi
+
+#: A key under which scripts and trainers give W&B their own step.
+_STEP_KEY = r"(?:train/|trainer/)?(?:global_step|step|iter|iteration)"
+
+
+def patches(recorder: RecorderApi) -> dict[str, Patch]:
+    hooks = _WandbHooks(recorder.metrics)
+    return {
+        "wandb.sdk.wandb_run": functools.partial(hooks.patch, "Run"),
+        "wandb.sdk.lib.noop_run": functools.partial(hooks.patch, "NoopRun"),  # mode="disabled"
+    }
+
+
+class _WandbHooks:
+    def __init__(self, metrics: MetricCapture) -> None:
+        self._metrics = metrics
+        #: The step that each run is at. Asking W&B would wait for its service.
+        self._steps: dict[str, int] = {}
+
+    def patch(self, name: str, module: ModuleType) -> None:
+        cls = getattr(module, name)
+        cls.log = call_after(
+            call_after(cls.log, self._metrics.hook("W&B", self._log)), self._advance_step
+        )
+        wandb = namespace_of(sys.modules.get("wandb"))
+        if type(wandb.get("run")) is cls:  # It began before recording did.
+            run = wandb["run"]
+            wandb["log"], self._steps[run.id] = run.log, getattr(run, "_local_step", 0)
+
+    def _log(
+        self, session: Session, run: Any, data: Any, step: Any = None, *_: Any, **__: Any
+    ) -> None:
+        step_key = next((key for key in data if _is_a_step(key, data[key])), None)
+        if step is None and step_key is not None:
+            step, data = data[step_key], {key: data[key] for key in data if key != step_key}
+        elif step is None and not run.resumed:  # Where a resumed run stands is not known.
+            step = self._steps.get(run.id, 0)
+        self._metrics.record(session, ("W&B", run.id), data, step)
+        self._metrics.tag_run(session, ("W&B", run.id), run.summary.__setitem__)
+
+    def _advance_step(
+        self, run: Any, data: Any = None, step: Any = None, commit: Any = None, *_: Any, **__: Any
+    ) -> None:
+        """W&B's rule: a step moves the run up to it, and a commit moves it on by one."""
+        with contextlib.suppress(Exception):
+            is_committed = step is None if commit is None else bool(commit)
+            self._steps[run.id] = max(self._steps.get(run.id, 0), int(step or 0)) + is_committed
+
+
+def _is_a_step(key: object, value: object) -> bool:
+    return type(value) is int and re.fullmatch(_STEP_KEY, str(key)) is not None
