@@ -70,16 +70,16 @@ def summary(outcomes):
 
 def test_a_kill_at_a_random_moment_loses_no_returned_log_call(api, train, figure):
     steps, kills = (20_000, 200) if IS_FULL else (5_000, 4)
-    chance, outcomes, span_s = random.Random(0), [], None
+    rng, outcomes, span_s = random.Random(0), [], None
     while len(outcomes) < kills:
         training = Training(api, train, steps)
         wait_for(api.store.exists)
         began = time.monotonic()
         try:
-            training.process.wait(span_s and chance.uniform(0, span_s))
+            training.process.wait(span_s and rng.uniform(0, span_s))
             span_s = time.monotonic() - began
         except subprocess.TimeoutExpired:
-            training.kill(chance.choice(["script", "samerun", "group"]))
+            training.kill(rng.choice(["script", "samerun", "group"]))
         outcome = training.checked()
         if training.process.returncode == -signal.SIGKILL:
             outcomes.append(outcome)
@@ -204,12 +204,12 @@ def test_a_replay_after_one_that_was_killed_is_identical(project, environment, f
     run = project.record(
         "print('loss', sum(__import__(f'term.part{n}', fromlist=['']).VALUE for n in range(200)))"
     )["id"]
-    chance, kills, half_built = random.Random(0), 30 if IS_FULL else 1, 0
+    rng, kills, half_built = random.Random(0), 30 if IS_FULL else 1, 0
     for _ in range(kills):
         shutil.rmtree(project.outside / "cache")
         replay = project.start(SAMERUN, "replay", run)
         wait_for(lambda: project.cached("environments"))
-        time.sleep(chance.uniform(0, 0.3))
+        time.sleep(rng.uniform(0, 0.3))
         os.killpg(replay.pid, signal.SIGKILL)
         replay.communicate()
         half_built += not (project.cached("environments")[0] / "complete.json").exists()

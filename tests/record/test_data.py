@@ -73,7 +73,7 @@ def test_an_earlier_output_that_is_read_is_an_input(project):
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
-def test_a_crowd_of_files_read_by_workers_is_one_input(project, start_method):
+def test_many_files_read_by_workers_are_one_input(project, start_method):
     project.write({f"data/train/{n % 7}/{n}.png": b"%d" % (n % 10) for n in range(1500)})
     project.write({"data/labels.csv": "1"})
     script = f"""
@@ -101,7 +101,7 @@ def test_a_crowd_of_files_read_by_workers_is_one_input(project, start_method):
     assert project.suspects() == [("input", "data/train")]
 
 
-def test_a_crowd_of_outputs_is_one_entry_and_no_source_of_the_next_run(project):
+def test_many_outputs_are_one_entry_and_no_source_of_the_next_run(project):
     script = "import os; os.makedirs('out/frames', exist_ok=True)\n"
     script += "for n in range(300): open(f'out/frames/{os.urandom(5).hex()}', 'w').write('x')"
     first = project.record(script)
@@ -190,7 +190,7 @@ def test_an_atomic_save_hides_no_file_from_later_runs(project):
     assert "new.yaml" in project.saved()
 
 
-def test_a_tracked_file_among_a_crowd_of_outputs_stays_a_source(project):
+def test_a_tracked_file_among_many_outputs_stays_a_source(project):
     script = "for n in range(150): open(f'exp/{n}.png', 'w').close()"
     for setting in "12":
         project.commit(files={"exp/s.cfg": setting, ".gitignore": "*.png"})
@@ -198,7 +198,7 @@ def test_a_tracked_file_among_a_crowd_of_outputs_stays_a_source(project):
     assert project.suspects() == [("file", "project/exp/s.cfg")]
 
 
-def test_a_crowd_that_changes_during_the_run_is_a_gap_unless_the_run_did_it(project):
+def test_a_large_folder_that_changes_during_the_run_is_a_gap_unless_the_run_did_it(project):
     project.write({f"data/{n}.txt": "1" for n in range(150)})
     reads = "import os\nfor n in range(150): open(f'data/{n}.txt').read()\n"
     for _ in range(2):

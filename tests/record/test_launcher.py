@@ -251,7 +251,7 @@ def test_the_recorder_survives_a_reset_path_where_samerun_is_installed(api, comm
     assert [found["path"] for found in api.show()["inputs"]] == ["README.md"]
 
 
-def test_a_python_that_shook_the_recorder_off_is_described_from_outside(project, bare):
+def test_a_python_that_did_not_load_the_recorder_is_described_from_outside(project, bare):
     project.write({"train.py": "input()"})
     command = ("sh", "-c", "export PYTHONPATH=.; python train.py; true")
     running = project.start(SAMERUN, "run", "--", *command, stdin=subprocess.PIPE)

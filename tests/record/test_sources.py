@@ -208,7 +208,7 @@ def test_a_package_run_with_dash_m_and_a_folder_put_on_the_path(project, tmp_pat
     assert {"pkg", "tools", "tools.io"} <= set(shown["modules"])
 
 
-def test_large_files_crowds_and_environments_are_left_out_and_listed(project):
+def test_large_files_huge_folders_and_environments_are_left_out_and_listed(project):
     with (project / "model.ckpt").open("wb") as checkpoint:
         checkpoint.truncate(5 * 2**30)
     project.write({f"images/{n}.png": b"x" for n in range(2100)})

@@ -8,7 +8,7 @@ from samerun.store.cache import workspace
 from support.project import wait_for
 
 
-def test_another_hosts_folder_is_swept_only_once_its_sign_is_stale(monkeypatch):
+def test_another_hosts_folder_is_swept_only_once_its_marker_is_stale(monkeypatch):
     with workspace.new_workspace("trials") as folder:
         # This is how it looks from a host that does not see the lock.
         monkeypatch.setattr(fcntl, "flock", lambda *_: None)
@@ -21,12 +21,12 @@ def test_another_hosts_folder_is_swept_only_once_its_sign_is_stale(monkeypatch):
             assert not os.path.isdir(folder)
 
 
-def test_a_holder_keeps_its_sign_fresh(monkeypatch):
+def test_a_holder_keeps_its_marker_fresh(monkeypatch):
     monkeypatch.setattr(workspace, "_REFRESH_S", 0.01)
     with workspace.new_workspace("trials") as folder:
-        (sign,) = Path(folder).glob(".held.*")
-        os.utime(sign, (0, 0))
-        wait_for(lambda: sign.stat().st_mtime > 0)
+        (marker,) = Path(folder).glob(".held.*")
+        os.utime(marker, (0, 0))
+        wait_for(lambda: marker.stat().st_mtime > 0)
 
 
 def test_a_cancellation_during_its_removal_leaves_no_folder(monkeypatch):

@@ -44,9 +44,9 @@ def get_logger(
         logger.setLevel(level)
     if rank is not None:
         console.rank = rank
-    for chatty in map(logging.getLogger, _VERBOSE_LOGGERS):
-        if chatty.level == logging.NOTSET:  # A level that the user or TORCH_LOGS chose stands.
-            chatty.setLevel(logging.WARNING)
+    for verbose in map(logging.getLogger, _VERBOSE_LOGGERS):
+        if verbose.level == logging.NOTSET:  # A level that the user or TORCH_LOGS chose stands.
+            verbose.setLevel(logging.WARNING)
     return logger
 
 

@@ -31,7 +31,7 @@ class Run:
 
     @property
     def id(self) -> str | None:
-        """None if the run is not being recorded, because the store cannot be written."""
+        """The run's id. None if the run is not recorded, because the store cannot be written."""
         return self._handle.id
 
     def log(self, values: Mapping[str, Any], step: Any = None) -> None:
@@ -134,9 +134,10 @@ def start(
 def log(values: Mapping[str, Any], step: Any = None) -> None:
     """`Run.log` on the run that was started last, or on the enclosing `samerun run`."""
     if handle := _recorder().current():
-        (_run_with_sinks if _run_with_sinks and _run_with_sinks._handle is handle else handle).log(
-            values, step
-        )
+        if _run_with_sinks and _run_with_sinks._handle is handle:
+            _run_with_sinks.log(values, step)
+        else:
+            handle.log(values, step)
     else:
         from ..record.core.channel import warn
 

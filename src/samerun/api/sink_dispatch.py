@@ -1,4 +1,4 @@
-"""Feeds a run's sinks while it trains. One that fails is switched off, and training goes on."""
+"""Writes to a run's sinks. A sink that fails is switched off, and training goes on."""
 
 import os
 import time
@@ -19,12 +19,16 @@ if TYPE_CHECKING:
 
 
 class SinkDispatcher:
+    """Passes a run's provenance and each `log` call to its sinks, on rank 0."""
+
     def __init__(self, handle: "RunHandle", targets: list[object]) -> None:
         self._handle, self._pid = handle, os.getpid()
         self._sinks: list[Sink] = []
         self._counts: Counter[str] = Counter()
         self._provenance: Provenance | None = None
-        for target in targets if rank.rank() == 0 else ():
+        if rank.rank() != 0:
+            return
+        for target in targets:
             try:
                 self._sinks.append(sink_for(target, handle.unheard))
             except Exception as error:
@@ -45,7 +49,7 @@ class SinkDispatcher:
         self._call_each(lambda sink: sink.flush())
 
     def _rows(self, values: dict[str, float], step: float | None) -> list[Row]:
-        """With no step, each name's is a count of its own, as in the store."""
+        """Group the values by step. With none, each name is counted from 0, as in the store."""
         steps: dict[float, dict[str, float]] = {}
         for name, value in values.items():
             steps.setdefault(self._counts[name] if step is None else step, {})[name] = value
@@ -69,8 +73,10 @@ class SinkDispatcher:
         return bool(self._sinks) and os.getpid() == self._pid
 
     def _call_each(self, call: Callable[[Sink], None]) -> None:
+        if not self._is_on():
+            return
         with self._handle.unheard():
-            for sink in self._sinks if self._is_on() else ():
+            for sink in self._sinks:
                 try:
                     call(sink)
                 except Exception as error:

@@ -13,7 +13,7 @@ class StepInterval(NamedTuple):
 
 
 class StepClock:
-    """A lap is the steps from one reading to the next, since a script may log only every tenth."""
+    """Times the steps between two calls of `interval`, since a script may log only every tenth."""
 
     def __init__(self) -> None:
         self._since = time.perf_counter()
@@ -42,7 +42,7 @@ class StepClock:
 
 
 class AverageSpeed:
-    """Samples over seconds, for the laps that began after the warm-up."""
+    """Samples per second, over the intervals that began after the warm-up."""
 
     def __init__(self, warmup: int) -> None:
         self._warmup = warmup

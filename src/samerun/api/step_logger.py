@@ -167,7 +167,7 @@ class StepLogger:
 
 
 def _check_positive(**settings: Any) -> dict[str, float]:
-    """Those that were given."""
+    """The settings that were given, as numbers. Raises `SamerunError` unless each is above 0."""
     sizes = {}
     for name, value in settings.items():
         if value is not None:
@@ -196,7 +196,7 @@ def _count_flops(sizes: dict[str, float]) -> Flops | None:
 
 
 def _number_if_possible(value: Any) -> Any:
-    """What is no number is left for `log` to name."""
+    """The value as a number, or else unchanged, so that `log` warns about it."""
     return value if (number := to_number(value)) is None else number
 
 

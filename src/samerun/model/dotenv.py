@@ -26,7 +26,7 @@ def parse_dotenv(content: bytes) -> dict[str, str]:
 
 
 def format_dotenv(settings: Mapping[str, str]) -> bytes:
-    """In the form that a shell, python-dotenv and a script's own `split("=")` all read."""
+    """A `.env` file that a shell, python-dotenv and a script's own `split("=")` can all read."""
 
     def quoted(value: str) -> str:
         if re.fullmatch(r"[\w.,:/@%+=-]*", value):

@@ -102,7 +102,7 @@ class CodeFile(NamedTuple):
 
 
 class Config(NamedTuple):
-    """Values that were `given` to `start` stand alone; those that argparse parsed add up."""
+    """A run's config. One that was `given` to `start` replaces others; parsed ones are merged."""
 
     values: dict[str, Any]
     given: bool = False
@@ -145,8 +145,10 @@ class WriteBlocked(NamedTuple):
 
 
 class PathQuery(NamedTuple):
-    """A Trial went by a path that need not be among its inputs. Of its own copy, only patterns
-    and what was not there are noted, with no answer."""
+    """A Trial's code looked at a path, which need not be among its inputs.
+
+    Within the Trial's own copy, only patterns and missing paths are noted, with no answer.
+    """
 
     path: str
     question: QueryKind

@@ -20,7 +20,7 @@ def is_in_hub_cache(path: str) -> bool:
 
 
 def revision_of(path: str) -> Revision | None:
-    """The revision that a file belongs to; None for the cache's own books and any other path."""
+    """The revision that a file belongs to. None for the cache's metadata, and outside the cache."""
     match = re.search(_CACHED, path) if "s--" in path else None
     if match is None or match["commit"] is None:
         return None

@@ -13,7 +13,7 @@ class JournalEntry(NamedTuple):
 
 
 class Journal(NamedTuple):
-    """`name` is that of the recorder's folder within its attempt."""
+    """One recorder's events. `name` is that of the recorder's folder within its attempt."""
 
     name: str
     entries: list[JournalEntry]
@@ -26,7 +26,7 @@ class Journal(NamedTuple):
 
     @property
     def began(self) -> Began | None:
-        """None only if the journal is damaged."""
+        """The first event. None only if the journal is damaged."""
         return next((event for _, event in self.entries if isinstance(event, Began)), None)
 
 

@@ -11,7 +11,7 @@ MAX_EXACT_FLOAT = 2**53
 
 
 def float_if_lossless(value: float) -> float:
-    """As a float, but for a whole number that one might round, such as a count of FLOPs."""
+    """The value as a float, unless it is an int that a float might round, like a FLOP count."""
     return value if type(value) is int and abs(value) > MAX_EXACT_FLOAT else float(value)
 
 
@@ -36,7 +36,7 @@ class Series:
         self.values: MutableSequence[float] = array("d")
         #: The first step that the user gave. If there is none, the steps are a count from 0.
         self.first_step: float | None = None
-        #: Several workers added to it with no step, so chance decided the order.
+        #: Several workers added to it with no step, so the order is arbitrary.
         self.unordered = False
 
     def add(self, step: float | None, value: float) -> None:
@@ -49,7 +49,7 @@ class Series:
             self.values.append(float(value))
 
     def add_values(self, values: Sequence[float]) -> None:
-        """For a caller that adds their steps itself."""
+        """Append values. The caller appends their steps."""
         if isinstance(self.values, array) and not isinstance(values, array):
             self.values = list(self.values)
         self.values.extend(values)
@@ -79,7 +79,7 @@ class Series:
 
 
 class EvenSeries(Series):
-    """One that is complete, and whose steps are evenly spaced. They are listed only on demand."""
+    """A finished series whose steps are evenly spaced. The steps are listed only on demand."""
 
     __slots__ = ("_range",)
 

@@ -9,6 +9,8 @@ SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
 CODE_SUFFIXES = (*PYTHON_SUFFIXES, *SHELL_SUFFIXES, ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".rs")
 #: Those of the files in which programs keep their settings.
 SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", "rc", "settings")
+#: A folder that holds one of these is a virtual or conda environment.
+ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 _MAX_LOCK_BYTES = 64
 
 
@@ -17,7 +19,7 @@ def is_code(path: str) -> bool:
 
 
 def is_lock_file(path: str, size: int = 0) -> bool:
-    """One that processes take turns by. It holds a process id at most, unlike `uv.lock`."""
+    """Whether a file is a mutex between processes. That holds a pid at most, unlike `uv.lock`."""
     return path.endswith((".lock", ".lck")) and size <= _MAX_LOCK_BYTES
 
 
@@ -50,7 +52,7 @@ def path_and_parents(path: str) -> Iterator[str]:
 
 
 def innermost(path: str, folders: Container[str]) -> str | None:
-    """Of folders that may lie within one another, the nearest that holds the path."""
+    """The nearest of `folders` that holds the path."""
     return next((folder for folder in (*path_and_parents(path), "/") if folder in folders), None)
 
 

@@ -13,8 +13,11 @@ SCHEDULERS = (
 
 
 class RankInfo(NamedTuple):
-    """Where a process stands in its job. Of the sources of that, an earlier one is more to be
-    trusted: a worker inherits the variables of whatever started its parent."""
+    """A process's rank in its job.
+
+    `by` says what gave it, from the most to the least reliable: a worker inherits the variables of
+    whatever started its parent.
+    """
 
     rank: int
     world_size: int | None
@@ -28,7 +31,7 @@ def int_variable(variables: Mapping[str, str], name: str) -> int | None:
 
 
 def rank_from_variables(variables: Mapping[str, str]) -> RankInfo | None:
-    """`RANK` alone may well be that of a matrix."""
+    """The rank that a launcher or scheduler set. `RANK` alone may be that of a matrix."""
     rank, size = int_variable(variables, "RANK"), int_variable(variables, "WORLD_SIZE")
     if rank is not None and size is not None and rank < size:
         return RankInfo(rank, size, int_variable(variables, "LOCAL_RANK"), "launcher")
@@ -36,7 +39,7 @@ def rank_from_variables(variables: Mapping[str, str]) -> RankInfo | None:
 
 
 def rank_from_scheduler(variables: Mapping[str, str]) -> RankInfo | None:
-    """Slurm's batch script and its interactive shell are no ranks, nor is a step's only task."""
+    """The rank that MPI or Slurm set. A batch script, a shell and a step's only task have none."""
     for names in SCHEDULERS:
         rank, size, local_rank = (int_variable(variables, name) for name in names)
         if names[0] == "SLURM_PROCID":

@@ -6,7 +6,7 @@ ExecutorName = Literal["local", "ray", "slurm"]
 
 
 class Resources(NamedTuple):
-    """All on one node."""
+    """What one Trial needs, all on one node."""
 
     cpus: int = 1
     gpus: int = 0
@@ -16,9 +16,9 @@ class Resources(NamedTuple):
 
 class ExecutorSettings(NamedTuple):
     executor: ExecutorName = "local"
-    #: Ray's.
+    #: The Ray cluster to connect to.
     address: str | None = None
-    #: Slurm's.
+    #: The Slurm partition to submit to, and the account to charge.
     partition: str | None = None
     account: str | None = None
     #: Passed on to the engine: options of a Ray task, or of `sbatch`.

@@ -112,7 +112,7 @@ class Judgement(NamedTuple):
 
     @property
     def is_sparse(self) -> bool:
-        """It is unverified, since too little of two curves lies at the same steps."""
+        """Whether it is unverified because two curves have too few steps in common."""
         return self.verdict == "unverified" and any(one.why == "sparse" for one in self.unjudged)
 
     @property

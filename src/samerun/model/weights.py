@@ -34,7 +34,7 @@ class Fingerprint(NamedTuple):
 
 
 def is_sampled(step: int, every: int | None) -> bool:
-    """By default 0 to 8, 12, 16, 24, 32, 48, …, so that any two runs have the same ones."""
+    """Whether a step gets a fingerprint. By default 0 to 8, 12, 16, 24, 32, 48, … do."""
     if every:
         return step % every == 0
     return step <= _DENSE_STEPS or step % ((1 << step.bit_length() - 1) // _PER_DOUBLING) == 0

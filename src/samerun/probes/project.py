@@ -57,7 +57,7 @@ def _places_in_work_trees(root: str) -> list[str]:
 
 
 def _is_link_or_mount(place: str) -> bool:
-    """A link or a mount is how users keep a store on another disk, or beyond a container's life."""
+    """Users link or mount a store to keep it on another disk, or outside a container."""
     return os.path.isdir(place) and (os.path.islink(place) or os.path.ismount(place))
 
 
@@ -91,7 +91,7 @@ def _is_live(run: str) -> bool:
 
 
 def _is_attempt_live(attempt: str) -> bool:
-    """One that has no journal is about to begin, unless it has long been so."""
+    """Whether an attempt is running. A new one counts even before it has a journal."""
     journals, here = read_journals(attempt, [Began]), liveness.pid_space()
     for journal in journals:
         if (began := journal.began) and began.pid_space == here:
@@ -107,7 +107,7 @@ def _is_fresh(folder: str) -> bool:
 
 
 def _choose(places: list[str], in_git: Store) -> Store:
-    """The one that new runs go to, with the others that hold runs."""
+    """The store that new runs go to. Its `others` are the remaining ones that hold runs."""
     common, real = os.path.dirname(in_git.path), os.path.realpath(in_git.path)
     others = [p for p in places if os.path.realpath(p) != real]
     if own := next(filter(_is_link_or_mount, others), None):

@@ -37,6 +37,7 @@ from .hooks.random_state import RandomStateHooks
 from .session import console
 from .session.attempt import create_attempt, declare_inputs
 from .session.session import Session, is_spawned
+from .stdlib_imports import standard_library_first
 
 #: Time for the launcher to empty the pipes.
 _PIPE_DRAIN_S = 0.1
@@ -48,7 +49,7 @@ class RunHandle:
     def __init__(self, recorder: "Recorder", session: Session | None) -> None:
         self.id = session.id if session else None
         self.folder = run_folder_of(session.writer.context.attempt) if session else None
-        #: Gives a context within which what is logged to a tracker is not captured.
+        #: `capture_disabled`, under the name that interface 1 gave it.
         self.unheard = capture_disabled
         self._recorder, self._session = recorder, session
         #: Takes the values and the step. It is swapped at the end, so that no call need check.
@@ -206,7 +207,7 @@ class Recorder:
             session.note_config(config, given=True)
         elif self.default_config is not None:
             session.note_config(self.default_config, given=False)
-        elif session.owner:
+        elif session.is_owner:
             for namespace in arguments.parsed_earlier():
                 arguments.note_parsed(session, namespace)
 
@@ -219,7 +220,7 @@ class Recorder:
         if session.rank_info:
             session.set_rank(session.rank_info)
             self._follow_output_and_exit(is_booting=is_booting)
-        self._generators.observe(session, midway=session.owner)
+        self._generators.observe(session, midway=session.is_owner)
         for listener in self.session_listeners:
             listener(session)
         return session
@@ -233,8 +234,8 @@ class Recorder:
         integrations.install(self)
         self._generators.install(session)
         if sandbox := session.writer.sandbox:
-            # No other process should pay for these imports.
-            from .hooks.sandbox import file_guard, network_guard, offline, path_queries
+            with standard_library_first():  # No other process should pay for these imports.
+                from .hooks.sandbox import file_guard, network_guard, offline, path_queries
 
             self._sandbox = sandbox
             file_guard.FileGuard(sandbox, session, dispatcher).install()
@@ -242,7 +243,7 @@ class Recorder:
             offline.install(sandbox, dispatcher)
             if sandbox.is_offline:
                 network_guard.NetworkGuard(sandbox, session, dispatcher).install()
-        if not session.owner:
+        if not session.is_owner:
             console.ignore_fsync_errors_on_pipes()
         os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self._at_exit)
@@ -250,7 +251,7 @@ class Recorder:
     def set_rank(self, session: Session, rank_info: RankInfo) -> None:
         was_helper = session.role == "helper"
         session.set_rank(rank_info)
-        if session.owner and session.writer.context.job is None:
+        if session.is_owner and session.writer.context.job is None:
             join_late(session.writer.context.attempt, rank_info)
         self._follow_output_and_exit()
         if was_helper:
@@ -293,7 +294,7 @@ class Recorder:
         with self.dispatcher.paused(), _never_raising():
             if ended.error:
                 ended = ended._replace(error=session.writer.redactor.text(ended.error))
-            if session.owner:
+            if session.is_owner:
                 os.environ.pop(PARENT, None)
                 session.close(ended)
             else:

@@ -35,7 +35,7 @@ class Redactor:
                 self.learn(value)
             return REDACTED
         self._learn_from(value)
-        return self._redacted(value)
+        return self.text(value)
 
     def _learn_from(self, value: str, *, is_code: bool = False) -> None:
         for start, end in secret_spans(value, is_code=is_code):
@@ -91,9 +91,7 @@ class Redactor:
                 name = argument if is_option or (is_dotted and not is_code(key)) else ""
 
     def text(self, text: str) -> str:
-        return self._redacted(text)
-
-    def _redacted(self, text: str) -> str:
+        """Free text with each secret replaced by `REDACTED`."""
         parts, position = list[str](), 0
         text = self._without_known(text)
         for start, end in sorted(secret_spans(text)):
@@ -122,7 +120,7 @@ class Redactor:
             return self._without_known(text).encode("utf-8", "surrogateescape")
         if not self.finds_known(content) and not holds_secret(text, name):
             return content
-        redacted = self._redacted(text)
+        redacted = self.text(text)
         return content if redacted == text else redacted.encode("utf-8", "surrogateescape")
 
     def url(self, url: str) -> str:

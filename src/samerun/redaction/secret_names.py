@@ -116,7 +116,7 @@ def looks_random(value: str) -> bool:
 
 
 def is_a_word(value: str) -> bool:
-    """Such as "postgres" or "reward", which other text needs, even where it is also a password."""
+    """Whether a value is a plain word, such as "postgres", that other text may need to keep."""
     return re.fullmatch(r"[a-z]{1,9}", value) is not None
 
 

@@ -167,7 +167,7 @@ _DOCUMENTED = r"\bMY_KEY\W+$|/badge\.svg\?token=$"
 
 
 def secret_spans(text: str, *, is_code: bool = False) -> Iterator[Span]:
-    """They may overlap. Code has names where other text has values, so there fewer count."""
+    """Where the secrets in a text are. Spans may overlap. In code, only literals count."""
     if len(text) < MIN_SECRET_LENGTH:
         return
     yield from _shaped_spans(text)
@@ -243,7 +243,8 @@ def _assigned_spans(text: str, is_code: bool) -> Iterator[Span]:
         while start > max(0, match.start() - 60) and re.match(r"[\w.-]", text[start - 1]):
             start -= 1
         before = text[max(start - 20, 0) : start]
-        start += before.endswith("\\") and text[start] in "nt"  # An escape is no part of a name.
+        if before.endswith("\\") and text[start] in "nt":  # An escape is no part of a name.
+            start += 1
         name, group = text[start : match.end()], match.lastgroup or "bare"
         value = match[group]
         if not is_secret(name, value) or repeats_name(name, value) or _is_placeholder(value):

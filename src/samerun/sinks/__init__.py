@@ -15,7 +15,7 @@ from .wandb import WandbSink
 
 
 def sink_for(target: Any, capture_disabled: Callable[[], AbstractContextManager[None]]) -> Sink:
-    """The sink around a user's object. A thread that it starts works within `unheard()`."""
+    """The sink for a user's object. A thread that it starts works within `capture_disabled()`."""
     if hasattr(target, "add_scalar"):
         return TensorBoardSink(target)
     if hasattr(target, "define_metric") and hasattr(target, "settings"):

@@ -16,7 +16,7 @@ class Row(NamedTuple):
 
 
 class Provenance(NamedTuple):
-    """It comes from the record, so it holds no secret."""
+    """Where a run came from. It is read from the record, so it holds no secret."""
 
     #: `id`, and where known `name`, `commit`, `dirty`, `content_hash`, `gpu` and `interconnect`.
     tags: dict[str, str]
@@ -27,7 +27,7 @@ class Provenance(NamedTuple):
     packages: tuple[str, ...]
 
     def paragraphs(self) -> Iterator[str]:
-        """All of it, for a log."""
+        """The provenance as text for a log."""
         yield printable("Run: " + ", ".join(f"{name} {tag}" for name, tag in self.tags.items()))
         yield f"Config:\n{self.config}"
         yield f"Sources:\n{self.sources}"
@@ -40,7 +40,7 @@ class Sink(Protocol):
     name: str
 
     def describe(self, provenance: Provenance) -> None:
-        """It is called again if the provenance changes."""
+        """Store the provenance. It is called again if that changes."""
 
     def write(self, rows: Sequence[Row]) -> None: ...
 

@@ -7,7 +7,7 @@ from .base import Provenance, Row
 
 
 class LoggerSink:
-    """One line per row, at full precision."""
+    """Writes to a `logging.Logger`: one line per row, at full precision."""
 
     name = "logger"
 

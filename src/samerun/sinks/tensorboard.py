@@ -6,7 +6,7 @@ from .base import PREFIX, Provenance, Row
 
 
 class TensorBoardSink:
-    """For torch's `SummaryWriter` and tensorboardX's. The provenance goes to the Text tab."""
+    """Writes to torch's or tensorboardX's `SummaryWriter`. The provenance goes to the Text tab."""
 
     name = "TensorBoard"
 

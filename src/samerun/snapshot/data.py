@@ -44,7 +44,7 @@ _HOLDS_CREDENTIAL = "it seems to hold a credential, so it is not kept, and only 
 
 
 class InputReader:
-    """`is_output` tells which files to leave out of a folder."""
+    """Describes inputs. `is_output` tells which files to leave out of a folder."""
 
     def __init__(
         self,
@@ -56,7 +56,10 @@ class InputReader:
         self._room_bytes = KEEP_TOTAL_BYTES
 
     def describe(self, path: str, gaps: list[Gap], *, keep: bool, as_of: float = math.inf) -> Input:
-        """`keep` asks for the content too. A folder that changed since `as_of` gets a gap."""
+        """Fingerprint a file or folder, and save its content too if `keep`.
+
+        A folder that changed since `as_of` gets a gap.
+        """
         if os.path.isdir(path):
             return self._folder(path, self._sizes(path, gaps, as_of), gaps, keep)
         size = os.stat(path).st_size
@@ -136,7 +139,15 @@ class InputReader:
             manifest[name] = self._file(os.path.join(path, name), size, gaps, keep)
         sampled = any(size > FULL_HASH_BYTES for size in sizes.values())
         listing = self._objects.put(dump_manifest(manifest)) if keep else None
-        return Input(path, total, content_hash(manifest), len(sizes), sampled, keep, listing)
+        return Input(
+            path,
+            total,
+            content_hash(manifest),
+            files=len(sizes),
+            sampled=sampled,
+            kept=keep,
+            manifest=listing,
+        )
 
     def _sample(self, folder: str, sizes: dict[str, int], deadline: float) -> str:
         manifest = {name: File(_FILE_MODE, size, str(size)) for name, size in sizes.items()}
@@ -148,7 +159,7 @@ class InputReader:
 
 
 def dotenv_settings(given: dict[str, str]) -> dict[str, str]:
-    """Those that are no secrets. With a redactor of its own, that depends on the file alone."""
+    """The settings that are not secrets. The answer depends on the file alone."""
     shown = Redactor().variables(given)
     return {name: value for name, value in given.items() if shown[name] == value}
 

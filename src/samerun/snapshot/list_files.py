@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..model.errors import reason
 from ..model.gap import Gap
-from ..model.paths import is_code, is_within
+from ..model.paths import ENVIRONMENT_MARKERS, is_code, is_within
 from ..probes import git
 from ..probes.command import ProbeError
 
@@ -24,11 +24,10 @@ _CACHES = frozenset(
     }
 )
 _BYTECODE = "__pycache__/"
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class FileListing:
-    """Paths are relative to the source's folder. `no_git` says why git told nothing, if so."""
+    """A source's files, relative to its folder. `no_git` says why git could not list them."""
 
     def __init__(self, no_git: str | None = None) -> None:
         self.no_git = no_git
@@ -169,7 +168,7 @@ class _Walker:
     def _folder(self, folder: str, files: list[str], left_out: dict[str, str], hidden: bool) -> int:
         """Add a folder's files unless it is too heavy, and return its weight."""
         path = os.path.join(self.root, folder)
-        if any(os.path.exists(path + mark) for mark in _ENVIRONMENT_MARKS):
+        if any(os.path.exists(path + mark) for mark in ENVIRONMENT_MARKERS):
             return 0
         if not os.access(path, os.R_OK | os.X_OK):
             left_out[folder] = "it cannot be read"

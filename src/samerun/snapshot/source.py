@@ -61,7 +61,7 @@ class Snapshot:
         self._began_ns = time.time_ns()
         self._entries: dict[str, _Entry] = {}
         self._unsaved: dict[str, list[str]] = {}
-        self.blank_files: list[str] = []
+        self.empty_files: list[str] = []
         #: Those at the top that hold a file of it.
         self.folders: set[str] = set()
 
@@ -128,7 +128,7 @@ class Snapshot:
         )
 
     def _save(self, listing: list_files.FileListing) -> None:
-        """Where no file was touched since the last snapshot, its outcome is all that is read."""
+        """Save the listed files. If none was touched since the last snapshot, reuse its result."""
         tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
         index, state = CacheIndex("snapshots-2", self._root), _state(tracked, untracked)
         outcome = index.load() if self._objects.is_persistent else {}
@@ -138,7 +138,7 @@ class Snapshot:
                 index.save(outcome)
         for path, why in outcome["unsaved"]:
             self._unsaved.setdefault(why, []).append(path)
-        self.blank_files = [os.path.join(self._root, path) for path in outcome["blank"]]
+        self.empty_files = [os.path.join(self._root, path) for path in outcome["blank"]]
         self.folders = {os.path.join(self._root, top) for top in outcome["tops"]}
         self.source = self.source._replace(
             manifest=outcome["manifest"], content_hash=outcome["content_hash"]

@@ -60,12 +60,13 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
             if trials or not info.trial:
                 runs.append(ListedRun(folder, info, _resume_time(folder) or info.created))
         except SamerunError as error:
-            gaps += [] if is_merged(folder) else [Gap("damaged", f"run {name}", str(error))]
+            if not is_merged(folder):
+                gaps.append(Gap("damaged", f"run {name}", str(error)))
     return sorted(runs, key=lambda run: run.started, reverse=True)
 
 
 def _run_folders(store: Store) -> dict[str, str]:
-    """By id. The others are listed first, so that a run which is being moved is not missed."""
+    """Each run's folder by its id. `others` are listed first, so a moving run is not missed."""
     stores = (*store.others, store)
     return {name: os.path.join(one.runs, name) for one in stores for name in _run_ids(one)}
 

@@ -31,7 +31,7 @@ class Garbage(NamedTuple):
 
 
 def size_of(path: str) -> int:
-    """In bytes, of a file or of a folder's files. Links are not followed."""
+    """The size of a file, or of a folder's files, in bytes. Links are not followed."""
     is_folder = os.path.isdir(path) and not os.path.islink(path)
     total = 0
     for file in _files_in(path) if is_folder else [path]:
@@ -45,12 +45,14 @@ def remove(path: str) -> None:
     renamed = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}{REMOVED}")
     with contextlib.suppress(FileNotFoundError):
         os.rename(path, renamed)
-        is_folder = os.path.isdir(renamed) and not os.path.islink(renamed)
-        shutil.rmtree(renamed) if is_folder else os.unlink(renamed)
+        if os.path.isdir(renamed) and not os.path.islink(renamed):
+            shutil.rmtree(renamed)
+        else:
+            os.unlink(renamed)
 
 
 def find_garbage(store: Store, before: float) -> Garbage:
-    """What is not needed, and was last touched `before` then."""
+    """The objects and leftovers that no run needs, and that were last touched before `before`."""
     stamps, aside, leftovers = {}, set(), []
     for path in _files_in(store.objects.path):
         with contextlib.suppress(FileNotFoundError):
@@ -88,7 +90,7 @@ def find_garbage(store: Store, before: float) -> Garbage:
 
 
 def collect(store: Store, garbage: Garbage, before: float) -> None:
-    """An object that a recorder has reused since the garbage was found is left, with its files."""
+    """Delete the garbage, except an object that was reused since, and the files that it lists."""
     reused: set[str] = set()
     for name in garbage.objects:
         if name not in reused and not store.objects.discard(name, before):

@@ -69,14 +69,14 @@ def make_folder_atomically(path: str, files: dict[str, bytes]) -> bool:
 
 
 def remove_flat(folder: str) -> None:
-    """Importing `shutil` would cost every recorded process several milliseconds."""
+    """Remove a folder of files. Importing `shutil` would cost each process milliseconds."""
     for name in os.listdir(folder):
         os.unlink(os.path.join(folder, name))
     os.rmdir(folder)
 
 
 def list_folder(folder: str) -> list[str]:
-    """In order. There are none if it is no folder, or another process has just removed it."""
+    """A folder's names, sorted. There are none if it is missing, or is no folder."""
     try:
         return sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):

@@ -61,7 +61,7 @@ def _read_sizes(path: str) -> dict[str, _Extent]:
 
 
 def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
-    """Of an attempt with no list of sizes, only what the files themselves show."""
+    """The damage in an attempt's files. Without a list of sizes, less of it can be seen."""
     gaps, folders = list[Gap](), recorder_folders(attempt)
     lists = list(filter(os.path.exists, (os.path.join(folder, SIZES) for folder in folders)))
     for path in lists:
@@ -74,7 +74,8 @@ def find_damage(attempt: str, *, is_cut_short: bool) -> list[Gap]:
     if not lists:
         for folder in folders:
             read_summaries(folder, gaps)
-        for path in () if is_cut_short else _files_of(attempt):
+    if not lists and not is_cut_short:
+        for path in _files_of(attempt):
             if not _tail(path, os.path.getsize(path)).endswith((b"\n", b"\r")):
                 gaps.append(damage_gap(path, "it is empty, or cut short in mid-line"))
     return gaps

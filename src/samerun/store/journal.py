@@ -99,7 +99,7 @@ def output_logs(attempt: str) -> list[str]:
 
 
 def tail_offset(path: str, lines: int) -> int:
-    """Where a line begins from which on a file has at least so many, or all that it has."""
+    """An offset from which a file has at least its last `lines` lines. A line begins there."""
     with open(path, "rb") as file:
         end = file.seek(0, os.SEEK_END)
         while end:
@@ -120,7 +120,7 @@ def read_journals(
 
 
 def read_trial_journals(attempt: str) -> list[Journal]:
-    """Each path of a Trial's copies is given as the one that it stands for."""
+    """An attempt's journals, with each path in a Trial's copy replaced by the original's."""
     sandboxes = [
         e for j in read_journals(attempt, [SandboxInfo], "launcher") for e in j.all(SandboxInfo)
     ]
@@ -129,7 +129,7 @@ def read_trial_journals(attempt: str) -> list[Journal]:
 
 
 def paths_as_opened(attempt: str) -> set[str]:
-    """Of the files that a Trial read or ran. Those in its own folder still begin with its root."""
+    """The files that a Trial read or ran. Those in its own folder still begin with its root."""
     journals = read_journals(attempt, [Input, CodeFile])
     events = (event for journal in journals for _, event in journal.entries)
     return {event.path for event in events if isinstance(event, Input | CodeFile)}
@@ -186,6 +186,8 @@ def _bad_lines(path: str, problem: str, count: int) -> Gap:
 
 
 class SkippedLines:
+    """Counts the lines that a reader could not parse."""
+
     lines = 0
 
 

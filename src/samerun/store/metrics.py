@@ -60,6 +60,8 @@ _are_plain = frozenset({float, int}).issuperset
 
 
 class MetricsWriter:
+    """Appends rows to a process's metrics file, and keeps its summary up to date."""
+
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._file = Appender(os.path.join(journal.folder, METRICS), journal.on_error)
@@ -181,7 +183,7 @@ class FirstSteps:
         self._steps: dict[str, list[float | None]] = collections.defaultdict(list)
 
     def of(self, name: str, count: int) -> list[float | None]:
-        """`count` is how many points the metric has. Nothing is given if they cannot be read."""
+        """The first steps of a metric that has `count` points. Empty if they cannot be read."""
         with contextlib.suppress(OSError):
             while len(self._steps[name]) < min(count, 2):
                 block = next(read_blocks(self._path, self._offset, _OPENING_BYTES), b"")

@@ -76,11 +76,14 @@ def recover(old_places: list[str], new: Store) -> None:
     elif os.path.islink(waiting := os.path.join(new.path, WAITING_LINK)):
         link = os.readlink(waiting)
         free = [p for p in old_places if _link_to(new.path, p) == link and not os.path.lexists(p)]
-        os.rename(waiting, free[0]) if free else os.unlink(waiting)
+        if free:
+            os.rename(waiting, free[0])
+        else:
+            os.unlink(waiting)
 
 
 def _link_to(target: str, link: str) -> str:
-    """It is relative, so that it holds in a project that is moved or copied."""
+    """A link's text. It is relative, so that it holds in a project that is moved or copied."""
     return os.path.relpath(target, os.path.dirname(link))
 
 
@@ -92,7 +95,7 @@ def _exchange(one: str, other: str) -> bool:
 
 
 def _written_paths(store: Store) -> list[str]:
-    """All that its markers name."""
+    """The paths that the store's runs have marked as written."""
     markers = (os.path.join(store.written, name) for name in list_folder(store.written))
     names = (os.fsdecode(read_whole(marker)) for marker in markers)
     return [os.path.join(store.project, name) for name in names if name]
@@ -121,7 +124,7 @@ def move_runs(old: Store, new: Store, is_live: Callable[[str], bool], deadline: 
 
 
 def _add_objects(old: Store, new: Store, deadline: float) -> None:
-    """Each counts as just used, so that `prune` spares it until its run has followed.
+    """Copy the missing objects, and touch them so that `prune` spares them until runs follow.
 
     Manifests are last, since their presence vouches for their files.
     """

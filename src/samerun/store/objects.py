@@ -14,6 +14,8 @@ _MANIFEST_START = b'{"format":'
 
 
 class ObjectStore:
+    """The `objects` folder of a store."""
+
     is_persistent = True
 
     def __init__(self, path: str) -> None:
@@ -44,7 +46,7 @@ class ObjectStore:
         return name
 
     def _is_cut_short(self, name: str, size_bytes: int) -> bool:
-        """As a file can be that was written just before its machine lost power."""
+        """Whether an object is truncated, as it can be after its machine lost power."""
         with contextlib.suppress(OSError):
             return os.stat(self._path(name)).st_size != size_bytes
         return False

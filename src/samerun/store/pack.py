@@ -48,7 +48,7 @@ class PackIndex(NamedTuple):
 
 
 def write_pack(path: str, run_id: str, members: Iterable[tuple[str, Iterable[bytes]]]) -> None:
-    """Each member is a name within a store, and its content in blocks. It appears only whole."""
+    """Write a pack atomically. Each member is a name within a store, and its content in blocks."""
     partial, hashes, total = f"{path}.{os.urandom(6).hex()}{PARTIAL}", {}, 0
     try:
         with zipfile.ZipFile(partial, "x", zipfile.ZIP_DEFLATED) as archive:
@@ -187,7 +187,7 @@ def _unpack(
 
 
 def manifests_of(run_folder: str) -> Iterator[tuple[Source | Input | PackageFiles, Manifest]]:
-    """Each list of files that a run refers to and that its store has, with what it is of."""
+    """Each manifest that a run refers to and its store has, after the event that names it."""
     objects = Store.of_run(run_folder).objects
     for number in attempt_numbers(run_folder):
         for journal in read_journals(

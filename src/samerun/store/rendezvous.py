@@ -1,7 +1,7 @@
-"""Where the processes of one job agree on their attempt, with no lock and no word between them.
+"""Where the processes of one job agree on their attempt, with no lock and no messages.
 
-A job's key has a folder of numbered gatherings. The first process to come puts one in place by a
-rename, which only one can win, and each then takes its seat there by making a file.
+A job's key has a folder of numbered rounds. The first process to come puts one in place by a
+rename, which only one can win, and each then takes its slot there by making a file.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class AttemptRef(NamedTuple):
 
 
 class SlotHolder(NamedTuple):
-    """A process whose life shows that a seat's job goes on."""
+    """The process in a slot. While it is alive, its job is running."""
 
     pid_space: str
     pid: int
@@ -45,18 +45,21 @@ class SlotHolder(NamedTuple):
 
 
 class JobOrigin(NamedTuple):
-    """The run of a job that can be started again, and which of its lives began that run."""
+    """The run of a job that can be restarted, and the id of the start that began that run."""
 
     run: str
+    #: A `JobStart.id`. The name is part of the store's format.
     life: str
 
 
 class Rendezvous:
+    """One job key's folder of rounds. A round names an attempt, and has a file for each slot."""
+
     def __init__(self, store: Store, key: str) -> None:
         make_folder(folder := _job_path(store, key))
         self._folder = folder
 
-    def numbers(self) -> list[int]:
+    def round_numbers(self) -> list[int]:
         return sorted(int(name) for name in os.listdir(self._folder) if name.isdigit())
 
     def path(self, number: int) -> str:
@@ -71,13 +74,13 @@ class Rendezvous:
                 yield holder
 
     def take_slot(self, number: int, slot: str, holder: SlotHolder) -> bool:
-        """False if the seat is taken."""
+        """Join a round. False if the slot is taken."""
         return _create(f"{self.path(number)}/{_SLOT_PREFIX}{slot}", holder)
 
     def create_round(
         self, number: int, attempt_ref: AttemptRef, slot: str, holder: SlotHolder
     ) -> bool:
-        """Begin a gathering, and sit in it. False if another process has done so first."""
+        """Create a round, and take a slot in it. False if another process has created it first."""
         files = {
             _ATTEMPT_FILE: dumps(encode(attempt_ref)),
             _SLOT_PREFIX + slot: dumps(encode(holder)),
@@ -127,7 +130,7 @@ def forget_merged(own: str) -> None:
 
 
 def claim(attempt: str, task: str) -> bool:
-    """True for the first of an attempt's processes to ask, and for all if the disk cannot tell."""
+    """Whether this process is the attempt's first to claim the task. True if the disk fails."""
     try:
         os.close(os.open(f"{attempt}/.{_hashed_name(task)}", os.O_CREAT | os.O_EXCL, 0o666))
     except OSError as error:
@@ -136,7 +139,7 @@ def claim(attempt: str, task: str) -> bool:
 
 
 def orphans(store: Store, is_gone: Callable[[str], bool]) -> Iterator[str]:
-    """What is kept of jobs whose runs, given by id, are all gone."""
+    """The files and folders of jobs whose runs are all gone. `is_gone` is given a run's id."""
     with contextlib.suppress(FileNotFoundError), os.scandir(store.jobs) as entries:
         for entry in entries:
             inner = list_folder(entry.path)

@@ -55,7 +55,7 @@ def _parse_uniform(lines: list[bytes]) -> list[tuple[str, Column]] | None:
     fields, width = _pattern(names).split(b"\n".join(lines)), len(names) + 2
     if len(fields) != len(lines) * width + 1 or b"".join(fields[::width]).strip(b"\n"):
         return None
-    steps = [step and float(step) for step in fields[1::width]]
+    steps = [float(step) if step else None for step in fields[1::width]]
     if not isfinite(sum(step for step in steps if step)):
         return None
     values = (array("d", map(float, fields[place::width])) for place in range(2, width))

@@ -30,6 +30,8 @@ _PROJECT_FILE = "project"
 
 
 class Store:
+    """The paths within a store, and the creation of its runs. The folder need not exist yet."""
+
     def __init__(self, path: str, project: str | None = None) -> None:
         self.path = path
         self.runs = os.path.join(path, "runs")
@@ -102,7 +104,7 @@ class Store:
             marker.write(os.fsencode(name))
 
     def was_written(self, path: str) -> bool:
-        """In git's folder, release 0.1 spells every path in full."""
+        """Whether a run wrote this path. Stores from release 0.1 may spell it in full."""
         return any(os.path.exists(self._marker(name)) for name in {self._portable(path), path})
 
     def _marker(self, name: str) -> str:
@@ -132,7 +134,7 @@ def new_attempt(run_folder: str) -> str:
 
 
 def attempt_numbers(run_folder: str, *, merged: bool = False) -> list[int]:
-    """One that was `merged` into another is only a link to that."""
+    """A run's attempts, in order. `merged` includes those that are links to another attempt."""
     try:
         with os.scandir(os.path.join(run_folder, ATTEMPTS)) as entries:
             names = [entry.name for entry in entries if merged or not entry.is_symlink()]

@@ -26,7 +26,7 @@ def keys(store: Store, start: str = "") -> list[str]:
 
 
 def read(store: Store, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each run's folder with its entry. One that cannot be read only costs a Trial."""
+    """The folder and the entry of each run under a key. An unreadable entry is skipped."""
     for path, run in _entries(store, key):
         with contextlib.suppress(OSError, FormatError, NewerFormatError):
             if os.path.isdir(run):

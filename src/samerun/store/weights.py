@@ -14,6 +14,8 @@ WEIGHTS = "weights.jsonl"
 
 
 class WeightsWriter:
+    """Appends fingerprints to a process's weights file."""
+
     def __init__(self, journal: JournalWriter) -> None:
         self._journal = journal
         self._file = Appender(os.path.join(journal.folder, WEIGHTS), journal.on_error)

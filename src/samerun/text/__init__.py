@@ -1,1 +1,1 @@
-"""Records as Markdown. It needs only the standard library, so training code can use it."""
+"""Plain text and Markdown. It needs only the standard library, so training code can use it."""

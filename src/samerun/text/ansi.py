@@ -4,7 +4,7 @@ import re
 
 
 def drop_redraws(lines: bytes) -> bytes:
-    """Of each line that was redrawn with carriage returns, only how it last looked."""
+    """Keep only the final state of each line that was redrawn with carriage returns."""
     if b"\r" not in lines:
         return lines
     return b"\n".join(line.rstrip(b"\r").rpartition(b"\r")[2] for line in lines.split(b"\n"))
@@ -28,4 +28,6 @@ def strip_control_codes(output: str, *, colours: bool) -> str:
     parts[::2] = (
         re.sub(r"[\0-\b\v-\x1f\x7f-\x9f]", "", without_escapes(part)) for part in parts[::2]
     )
-    return "".join(parts) + "\x1b[0m" * (len(parts) > 1)
+    if len(parts) > 1:
+        parts.append("\x1b[0m")
+    return "".join(parts)

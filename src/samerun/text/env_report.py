@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..model.env_report import EnvReport, TorchBuild, is_relevant
-from ..model.setup import Machine, Package, Source
+from ..model.setup import Gpu, Machine, Package, Source
 from .markdown import code_block, escape, folded, table
 
 _TOOL_NAMES = {"gcc": "GCC", "clang": "Clang", "cmake": "CMake", "nvcc": "nvcc", "cudnn": "cuDNN"}
@@ -13,7 +13,7 @@ _SHOWN_EDITS = 5
 
 
 def report_text(report: EnvReport) -> str:
-    """What is wrong comes first, and the long lists last, folded."""
+    """The report as Markdown. Problems come first, and the long lists last, folded."""
     parts = ["### Environment"]
     if report.problems:
         parts += "**Problems**", "\n".join(f"- {escape(problem)}" for problem in report.problems)
@@ -37,28 +37,15 @@ def report_text(report: EnvReport) -> str:
 
 def _facts(report: EnvReport) -> Iterator[tuple[str, str]]:
     python, machine = report.python, report.machine
-    yield (
-        "Python",
-        f"{python.version} {python.build or ''}, {python.implementation}, at {python.executable}",
-    )
-    yield (
-        "OS",
-        _join(
-            machine.os,
-            machine.kernel,
-            machine.architecture,
-            machine.libc,
-            machine.container and f"in {machine.container}",
-        ),
-    )
-    memory = machine.memory_bytes and f"{machine.memory_bytes / 2**30:.0f} GiB of memory"
-    yield (
-        "CPU",
-        _join(machine.cpu, f"{machine.cpu_affinity} of {machine.cpu_count} cores", memory),
-    )
+    version = f"{python.version} {python.build or ''}"
+    yield "Python", f"{version}, {python.implementation}, at {python.executable}"
+    container = f"in {machine.container}" if machine.container else None
+    yield "OS", _join(machine.os, machine.kernel, machine.architecture, machine.libc, container)
+    memory = f"{machine.memory_bytes / 2**30:.0f} GiB of memory" if machine.memory_bytes else None
+    yield "CPU", _join(machine.cpu, f"{machine.cpu_affinity} of {machine.cpu_count} cores", memory)
     yield "GPUs", _gpus(machine)
-    driver = machine.gpu_driver and f"{machine.gpu_driver}, for CUDA up to {machine.cuda_version}"
-    yield "NVIDIA driver", driver or "none"
+    driver = f"{machine.gpu_driver}, for CUDA up to {machine.cuda_version}"
+    yield "NVIDIA driver", driver if machine.gpu_driver else "none"
     yield "Interconnect", _join(*machine.interconnect)
     yield "torch", _torch(report.torch) if report.torch else "not installed"
     for title, names in (
@@ -77,19 +64,17 @@ def _join(*parts: object) -> str:
 
 
 def _gpus(machine: Machine) -> str:
-    kinds = Counter(
-        (
-            gpu.name,
-            _join(
-                gpu.memory_bytes and f"{gpu.memory_bytes / 2**30:.0f} GiB",
-                gpu.capability and f"capability {gpu.capability}",
-                gpu.pcie and f"PCIe {gpu.pcie}",
-                gpu.nvlinks and f"{gpu.nvlinks} NVLinks",
-            ),
-        )
-        for gpu in machine.gpus
+    kinds = Counter(f"{gpu.name} ({_gpu_details(gpu)})" for gpu in machine.gpus)
+    return _join(*(f"{number} × {kind}" for kind, number in kinds.items()))
+
+
+def _gpu_details(gpu: Gpu) -> str:
+    return _join(
+        f"{gpu.memory_bytes / 2**30:.0f} GiB" if gpu.memory_bytes else None,
+        f"capability {gpu.capability}" if gpu.capability else None,
+        f"PCIe {gpu.pcie}" if gpu.pcie else None,
+        f"{gpu.nvlinks} NVLinks" if gpu.nvlinks else None,
     )
-    return _join(*(f"{number} × {name} ({details})" for (name, details), number in kinds.items()))
 
 
 def _torch(torch: TorchBuild) -> str:

@@ -32,14 +32,14 @@ _BRAND = r"(?:NVIDIA |Tesla |GeForce |AMD |Instinct )*"
 
 
 def peak_tflops(name: str) -> float | None:
-    """None for a device that is not listed: a guess has given an MFU of 152%."""
+    """A GPU's peak TFLOP/s. None if it is not listed, since a guess can give an MFU over 100%."""
     return next(
         (p for card, p in _PEAKS.items() if re.fullmatch(f"{_BRAND}(?:{card})", name)), None
     )
 
 
 def gpu_name() -> str | None:
-    """That of the GPU in use, once the program has begun to use one."""
+    """The name of the GPU in use, once the program has initialised CUDA."""
     return str(cuda.get_device_name()) if (cuda := _cuda()) else None
 
 

@@ -11,8 +11,8 @@ from ..command import run_command
 from ..system_files import names_in, read_text
 
 _NVML_SCRIPT = os.path.join(os.path.dirname(__file__), "nvml.py")
-_NVIDIA_SIGNS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/usr/lib/wsl/lib/libnvidia-ml.so.1")
-_OTHER_SIGNS = {
+_NVIDIA_PATHS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/usr/lib/wsl/lib/libnvidia-ml.so.1")
+_OTHER_DEVICES = {
     "/dev/kfd": "an AMD GPU",
     "/dev/accel0": "a TPU",
     "/dev/accel/accel0": "a compute accelerator (Gaudi or an NPU)",
@@ -28,14 +28,14 @@ def nvidia() -> dict[str, Any]:
     """
     folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     libraries = [os.path.join(folder, "libnvidia-ml.so.1") for folder in folders]
-    if not any(map(os.path.exists, (*_NVIDIA_SIGNS, *libraries))):
+    if not any(map(os.path.exists, (*_NVIDIA_PATHS, *libraries))):
         return {}
     answer: dict[str, Any] = json.loads(run_command([sys.executable, "-I", "-S", _NVML_SCRIPT]))
     return {**answer, "gpus": decode(tuple[Gpu, ...], answer["gpus"])}
 
 
 def visible_gpus(machine: Machine, setting: str | None) -> dict[str, Gpu | None]:
-    """Those that `CUDA_VISIBLE_DEVICES` leaves, by what to call each in that variable.
+    """The GPUs that `CUDA_VISIBLE_DEVICES` selects, by their names in that variable.
 
     None stands for one that the driver does not list by that name, such as a MIG slice.
     """
@@ -56,7 +56,7 @@ def visible_gpus(machine: Machine, setting: str | None) -> dict[str, Gpu | None]
 
 
 def other_accelerators(root: str = "") -> list[str]:
-    found = [name for device, name in _OTHER_SIGNS.items() if os.path.exists(root + device)]
+    found = [name for device, name in _OTHER_DEVICES.items() if os.path.exists(root + device)]
     if os.uname().sysname == "Darwin" and os.uname().machine == "arm64":
         found.append("an Apple GPU")
     return found

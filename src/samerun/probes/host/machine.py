@@ -52,7 +52,7 @@ def c_library() -> dict[str, Any]:
 
 
 def processor() -> dict[str, Any]:
-    """Libraries choose their kernels by the features, and kernels round differently."""
+    """The CPU. Libraries choose their kernels by its features, and kernels round differently."""
     if sys.platform == "darwin":
         model = _sysctl("machdep.cpu.brand_string")
         features = _sysctl("machdep.cpu.features", "machdep.cpu.leaf7_features").lower()

@@ -10,7 +10,7 @@ MAX_NVLINKS = 18
 
 
 class Nvml:
-    """Each call gives None where the device or the driver does not support it."""
+    """Calls into NVML. Each gives None if the device or the driver does not support it."""
 
     def __init__(self) -> None:
         self.library = ctypes.CDLL("libnvidia-ml.so.1")

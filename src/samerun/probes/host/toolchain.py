@@ -28,7 +28,7 @@ _SYSTEM_FOLDERS = ("/usr/local/cuda/lib64", "/opt/rocm/lib")
 
 
 def tools(packages: Iterable[Package], torch: str | None, gaps: list[Gap]) -> dict[str, str | None]:
-    """`torch` is its folder, whose own copies of libraries come before the system's."""
+    """The version of each tool and library. Those in the folder `torch` win over the system's."""
     found: dict[str, str | None] = {}
     for name, pattern in _PROGRAMS.items():
         printed = output_of([name, "--version"], gaps)
@@ -44,7 +44,7 @@ def tools(packages: Iterable[Package], torch: str | None, gaps: list[Gap]) -> di
 
 
 def output_of(command: list[str], gaps: list[Gap]) -> str | None:
-    """What a program prints, in English. One that is not installed is no gap."""
+    """A program's output, in English. None, with no gap, if the program is not installed."""
     folders = (os.environ.get("PATH", os.defpath), "/sbin", "/usr/local/cuda/bin")
     if program := find_program(command[0], os.pathsep.join(folders), "/"):
         try:
@@ -61,7 +61,7 @@ def _library_files(torch: str | None, gaps: list[Gap]) -> list[str]:
     def within(folders: Iterable[str]) -> list[str]:
         return [f"{folder}/{name}" for folder in folders if folder for name in names_in(folder)]
 
-    first = (torch and f"{torch}/lib") or "", *os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    first = f"{torch}/lib" if torch else "", *os.environ.get("LD_LIBRARY_PATH", "").split(":")
     cached = re.findall(r"=> (\S+)", output_of(["ldconfig", "-p"], gaps) or "")
     return [*within(first), *cached, *within(_SYSTEM_FOLDERS)]
 

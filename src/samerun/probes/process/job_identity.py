@@ -9,46 +9,46 @@ from typing import NamedTuple
 from ...model.rank import RankInfo, rank_from_scheduler
 from . import liveness
 
-_LOOPBACK = re.compile(r"localhost|127\..*|::1|0\.0\.0\.0")
+_LOOPBACK = r"localhost|127\..*|::1|0\.0\.0\.0"
 _MAX_ANCESTORS = 8
 
 
 class JobIdentity(NamedTuple):
     key: str
-    #: No other process of the job has it.
+    #: The process's place in the job, which no other process of the job has.
     slot: int
-    #: No other job ever has the key. If not, it means this job only while that is alive.
+    #: Whether no other job ever has the key. If not, it means this job only while that runs.
     is_unique: bool = True
     #: The process that lives for as long as the job does.
     holder: int | None = None
 
 
 class JobStart(NamedTuple):
-    """One of the times that a job is started. All of them have the same `job_key`."""
+    """One start of a job that can be restarted. All its starts have the same `job_key`."""
 
     job_key: str
-    life: str
+    id: str
 
 
-def identify_job(placed: RankInfo | None, variables: Mapping[str, str]) -> JobIdentity | None:
-    """None for a process on its own, and for a rank whose job cannot be told from another."""
-    if placed is None:
+def identify_job(rank_info: RankInfo | None, variables: Mapping[str, str]) -> JobIdentity | None:
+    """A rank's job. None for a lone process, and if nothing tells its job from another."""
+    if rank_info is None:
         return None
-    get, rank = variables.get, placed.rank
+    get, rank = variables.get, rank_info.rank
     if agent := _torchrun_agent(variables):
         if get("GROUP_WORLD_SIZE") == "1":
             return JobIdentity(f"{agent} {_torchrun_start_id(variables)}", rank)
-        key = f"{get('TORCHELASTIC_RUN_ID')} {_master_address(variables)} {placed.world_size}"
+        key = f"{get('TORCHELASTIC_RUN_ID')} {_master_address(variables)} {rank_info.world_size}"
         return JobIdentity(key, rank, is_unique=False, holder=os.getppid())
-    if placed.world_size == 1:
+    if rank_info.world_size == 1:
         return None
-    if placed.by == "spawn":
+    if rank_info.by == "spawn":
         return _job_of_parent(rank)
     if step := _scheduler_step(variables):
-        return JobIdentity(f"{step} {placed.world_size}", rank)
+        return JobIdentity(f"{step} {rank_info.world_size}", rank)
     if get("MASTER_ADDR"):
         return JobIdentity(
-            f"{_master_address(variables)} {placed.world_size}", rank, is_unique=False
+            f"{_master_address(variables)} {rank_info.world_size}", rank, is_unique=False
         )
     return _job_of_parent(rank) if is_worker() else None
 
@@ -64,16 +64,13 @@ def is_worker() -> bool:
 
 
 def torchrun_start(variables: Mapping[str, str]) -> JobStart | None:
-    """torchrun starts all its ranks again when one fails."""
-    return (
-        JobStart(agent, _torchrun_start_id(variables))
-        if (agent := _torchrun_agent(variables))
-        else None
-    )
+    """The start of torchrun's job that this is. torchrun restarts all ranks when one fails."""
+    agent = _torchrun_agent(variables)
+    return JobStart(agent, _torchrun_start_id(variables)) if agent else None
 
 
 def slurm_start(variables: Mapping[str, str], command: tuple[str, ...]) -> JobStart | None:
-    """Slurm starts a job's script again, which may record several commands."""
+    """The start of a Slurm job that this is. A requeued script may record several commands."""
     job, count = _slurm_job(variables), variables.get("SLURM_RESTART_COUNT", "0")
     return JobStart(f"{job} {os.getcwd()} {command}", count) if job else None
 
@@ -93,13 +90,13 @@ def _torchrun_start_id(variables: Mapping[str, str]) -> str:
 
 def _master_address(variables: Mapping[str, str]) -> str:
     address = variables.get("MASTER_ADDR", "")
-    host = liveness.network() if _LOOPBACK.fullmatch(address) else ""
+    host = liveness.network() if re.fullmatch(_LOOPBACK, address) else ""
     return f"{host} {address} {variables.get('MASTER_PORT')} {_slurm_job(variables)}"
 
 
 def _slurm_job(variables: Mapping[str, str]) -> str | None:
     job = variables.get("SLURM_JOB_ID")
-    return job and f"slurm {variables.get('SLURM_CLUSTER_NAME')} {job}"
+    return f"slurm {variables.get('SLURM_CLUSTER_NAME')} {job}" if job else None
 
 
 def _scheduler_step(variables: Mapping[str, str]) -> str | None:
@@ -110,11 +107,11 @@ def _scheduler_step(variables: Mapping[str, str]) -> str | None:
     if "OMPI_COMM_WORLD_RANK" in variables:
         # The address of its `mpirun`, in version 4, or a name with that one's host and id, in 5.
         name = f"{get('OMPI_MCA_orte_hnp_uri', '')} {get('PMIX_NAMESPACE', '')}".strip()
-        return name and f"mpirun {name}"
-    if "PMI_RANK" in variables and (hydra := _mpich_job()):
-        return hydra
+        return f"mpirun {name}" if name else None
+    if "PMI_RANK" in variables and (mpich := _mpich_job()):
+        return mpich
     job, step = _slurm_job(variables), get("SLURM_STEP_ID")
-    return job and step and f"{job} {get('SLURM_RESTART_COUNT')} {step}"
+    return f"{job} {get('SLURM_RESTART_COUNT')} {step}" if job and step else None
 
 
 def _mpich_job() -> str | None:
@@ -124,7 +121,7 @@ def _mpich_job() -> str | None:
         words = liveness.command_line(pid) if pid else ()
         if "--control-port" in words[:-1]:
             return f"hydra {words[words.index('--control-port') + 1]}"
-        pid = pid and liveness.parent_of(pid)
+        pid = liveness.parent_of(pid) if pid else None
     return None
 
 

@@ -9,7 +9,7 @@ from ...model.rank import RankInfo, int_variable, rank_from_scheduler, rank_from
 
 
 def rank() -> int:
-    """The process group's, else the launcher's, else the scheduler's, else 0."""
+    """The rank from the process group, else from the launcher or the scheduler, else 0."""
     if distributed := _initialized_distributed():
         return int(distributed.get_rank())
     if rank_info := rank_from_variables(os.environ):
@@ -23,10 +23,11 @@ def scheduler_rank() -> int | None:
 
 
 def local_rank() -> int:
-    """Where no launcher says, the job is taken to be on one host."""
-    scheduled = rank_from_scheduler(os.environ)
-    candidates = (int_variable(os.environ, "LOCAL_RANK"), scheduled and scheduled.local_rank)
-    return next((number for number in candidates if number is not None), rank())
+    """The rank within this host. If no launcher gives it, the job is taken to be on one host."""
+    local = int_variable(os.environ, "LOCAL_RANK")
+    if local is None and (scheduled := rank_from_scheduler(os.environ)):
+        local = scheduled.local_rank
+    return rank() if local is None else local
 
 
 def rank_from_torch() -> RankInfo | None:

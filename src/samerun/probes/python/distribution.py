@@ -30,7 +30,7 @@ class Distribution(NamedTuple):
 
 
 def read_distribution(folder: str) -> Distribution:
-    """`folder` is a `.dist-info`, or an `.egg-info` of the older kind, which may be a file."""
+    """Read a `.dist-info` folder, or an `.egg-info` folder or file."""
     name, version = _name_and_version(folder)
     files = installed_files(folder)
     modules = {path for path in files if path.endswith(_MODULE_SUFFIXES) or ".so." in path}

@@ -15,7 +15,14 @@ from . import describe
 
 def _python(fields: list[str]) -> Python:
     version, implementation, executable, prefix, build, *path = fields
-    return Python(version, implementation, executable, prefix, build, tuple(path))
+    return Python(
+        version=version,
+        implementation=implementation,
+        executable=executable,
+        prefix=prefix,
+        build=build,
+        path=tuple(path),
+    )
 
 
 def this_python() -> Python:

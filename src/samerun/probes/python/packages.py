@@ -74,7 +74,7 @@ class Inventory:
         )
 
     def edits_now(self, recorded: Package, moment: float) -> dict[str, str]:
-        """Its `edited` today: of the files that were edited then, or written since `moment`."""
+        """A package's edited files today, among those edited in `recorded` or since `moment`."""
         name = canonical_name(recorded.name)
         if name not in self._touched:
             self._touched[name] = dict(self._written_since_installation(name))
@@ -179,7 +179,8 @@ def _intactness(installation: Installation) -> tuple[float, int]:
     intact = 0
     for path, expected in files:
         with contextlib.suppress(OSError):
-            intact += record_hash(read_whole(os.path.join(installation.site, path))) == expected
+            if record_hash(read_whole(os.path.join(installation.site, path))) == expected:
+                intact += 1
     return intact / max(len(files), 1), installation.installed_ns
 
 

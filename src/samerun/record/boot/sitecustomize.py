@@ -9,19 +9,19 @@ import sys
 PACKAGE = "_samerun"
 
 
-def leave_the_path(folder):  # type: (str) -> None
-    """Take the boot folder off the path. `record.handover` tells why it may leave a stand-in."""
+def remove_from_path(folder):  # type: (str) -> None
+    """Take the boot folder off the path. `launch_context.with_recorder` explains the slash."""
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    places = [n for n, entry in enumerate(sys.path) if os.path.abspath(entry) == folder]
-    if places and len(entries) > 1 and folder + "/" in entries and os.getcwd() not in sys.path:
-        sys.path[places.pop()] = os.getcwd()
-    for place in reversed(places):
-        del sys.path[place]
+    indexes = [n for n, entry in enumerate(sys.path) if os.path.abspath(entry) == folder]
+    if indexes and len(entries) > 1 and folder + "/" in entries and os.getcwd() not in sys.path:
+        sys.path[indexes.pop()] = os.getcwd()
+    for index in reversed(indexes):
+        del sys.path[index]
     for entry in (folder, folder + "/"):
         sys.path_importer_cache.pop(entry, None)
 
 
-def import_the_hidden_sitecustomize():  # type: () -> None
+def import_shadowed_sitecustomize():  # type: () -> None
     """Import the module of this name that would have been found without samerun."""
     this = sys.modules.pop("sitecustomize")
     try:
@@ -64,7 +64,7 @@ def load_recorder(package_folder):  # type: (str) -> None
                 del sys.modules[name]
 
 
-def ask_to_be_recorded_from_outside():  # type: () -> None
+def request_fallback():  # type: () -> None
     try:
         pipe = os.open(os.environ["SAMERUN_CHANNEL"], os.O_WRONLY | os.O_NONBLOCK)
         os.write(pipe, ("python %d %s\0" % (os.getpid(), sys.executable)).encode("utf-8"))
@@ -75,18 +75,18 @@ def ask_to_be_recorded_from_outside():  # type: () -> None
 
 def main():  # type: () -> None
     folder = os.path.dirname(os.path.abspath(__file__))
-    leave_the_path(folder)
+    remove_from_path(folder)
     try:
-        import_the_hidden_sitecustomize()
+        import_shadowed_sitecustomize()
     finally:
         if os.environ.get("SAMERUN_LAUNCH", "").startswith("{") and PACKAGE not in sys.modules:
             try:
                 if sys.version_info < (3, 10):
-                    ask_to_be_recorded_from_outside()
+                    request_fallback()
                 elif not is_samerun_itself():
                     load_recorder(os.path.dirname(os.path.dirname(folder)))
             except Exception:
-                ask_to_be_recorded_from_outside()
+                request_fallback()
 
 
 main()

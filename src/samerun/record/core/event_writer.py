@@ -1,4 +1,4 @@
-"""One recorder's pen: it writes events down, and turns every failure into a gap."""
+"""The way into a process's journal, for events and for gaps."""
 
 import contextlib
 import os
@@ -27,10 +27,19 @@ def make_began(role: Role, pid: int | None = None, **fields: Any) -> Began:
     """The first event for this process, or for the one with `pid`."""
     if pid is None:
         pid, fields["parent_pid"] = os.getpid(), os.getppid()
-    return Began(role, time.time(), pid, liveness.pid_space(), liveness.pid_start(pid), **fields)
+    return Began(
+        role=role,
+        time=time.time(),
+        pid=pid,
+        pid_space=liveness.pid_space(),
+        pid_start=liveness.pid_start(pid),
+        **fields,
+    )
 
 
 class EventWriter:
+    """Writes one process's events to its journal, and turns every failure into a gap."""
+
     def __init__(self, context: LaunchContext, first: Began, redactor: Redactor) -> None:
         self.context = context
         self.redactor = redactor
@@ -76,21 +85,18 @@ class EventWriter:
             self.add_gap(*gap, loud=loud)
 
     def add_failure(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
-        in_store = isinstance(error, OSError) and self._concerns_store(error)
-        if isinstance(error, OSError) and in_store:
+        if isinstance(error, OSError) and str(error.filename or "").startswith(self.store.path):
             self._disk_failed(error)
-        self.add_gap(kind, what, f"not recorded: {reason(error)}", loud=loud and not in_store)
+            loud = False
+        self.add_gap(kind, what, f"not recorded: {reason(error)}", loud=loud)
 
     @contextlib.contextmanager
     def gap_on_error(self, kind: GapKind, what: str, *, loud: bool = True) -> Iterator[None]:
-        """Within it, an error costs the record one part and training nothing."""
+        """Turn an exception in the block into a gap, so that training goes on."""
         try:
             yield
         except Exception as error:
             self.add_failure(kind, what, error, loud=loud)
-
-    def _concerns_store(self, error: OSError) -> bool:
-        return str(error.filename or "").startswith(self.store.path)
 
     def _disk_failed(self, error: OSError) -> None:
         # Later errors follow from the first: a folder that did not fit is then not found.

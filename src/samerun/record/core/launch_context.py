@@ -51,10 +51,11 @@ class LaunchContext(NamedTuple):
 def with_recorder(
     variables: Mapping[str, str], context: LaunchContext, channel: str | None
 ) -> dict[str, str]:
-    """Where PYTHONPATH was empty, the boot folder's entry ends in a slash to say so.
+    """The variables that make every Python process of a command load the recorder.
 
-    A script's `$PYTHONPATH:src` would then have had an empty entry, which means the working
-    directory, and the shim puts that in the boot folder's place.
+    If PYTHONPATH was empty, the boot folder's entry ends in a slash to say so. A script's
+    `$PYTHONPATH:src` would then have had an empty entry, which means the working directory, and the
+    shim puts that in the boot folder's place.
     """
     own = variables.get("PYTHONPATH")
     boot = BOOT_FOLDER if own else f"{BOOT_FOLDER}/"

@@ -15,7 +15,7 @@ from ...store.store import Store, attempt_folder, attempt_numbers, new_run_id, r
 from .channel import send
 from .launch_context import LAUNCH, LaunchContext
 
-#: Time for a process that has taken its seat to begin its heartbeat.
+#: Time for a process that has taken its slot to begin its heartbeat.
 _FIRST_BEAT_S = 5
 #: How long a rank waits for its launcher to move to the job's attempt.
 _MERGING_S = 3
@@ -36,10 +36,13 @@ def join_job(
     own: str | None = None,
     run: str | None = None,
 ) -> JobAttempt:
-    """If the job has no attempt yet, it gets a new one of its earlier run; else the attempt that
-    is this process's `own`; else a new one of `run`, or of a new run."""
-    origins = [(life, rendezvous.read_origin(store, life.job_key)) for life in starts]
-    earlier = [origin.run for life, origin in origins if origin and origin.life != life.life]
+    """Agree with the job's other processes on an attempt.
+
+    If the job has none yet, it gets a new attempt of its earlier run; else this process's `own`
+    attempt; else a new attempt of `run`, or of a new run.
+    """
+    origins = [(start, rendezvous.read_origin(store, start.job_key)) for start in starts]
+    earlier = [origin.run for start, origin in origins if origin and origin.life != start.id]
     earlier = [run_id for run_id in earlier if os.path.isdir(os.path.join(store.runs, run_id))]
     if own and not earlier:
         proposal = AttemptRef(os.path.basename(run_folder_of(own)), int(os.path.basename(own)))
@@ -48,8 +51,8 @@ def join_job(
         numbers = attempt_numbers(os.path.join(store.runs, run_id), merged=True)
         proposal = AttemptRef(run_id, max(numbers, default=0) + 1)
     attempt_ref = _agree_on_attempt(store, job, proposal) if job else proposal
-    for life in starts:
-        rendezvous.write_origin(store, life.job_key, JobOrigin(attempt_ref.run, life.life))
+    for start in starts:
+        rendezvous.write_origin(store, start.job_key, JobOrigin(attempt_ref.run, start.id))
     return JobAttempt(_folder(store, attempt_ref), attempt_ref.run in earlier)
 
 
@@ -58,14 +61,14 @@ def _agree_on_attempt(store: Store, job: JobIdentity, proposal: AttemptRef) -> A
     holder = SlotHolder(liveness.pid_space(), pid, liveness.pid_start(pid))
     rounds, slot = Rendezvous(store, job.key), str(job.slot)
     while True:
-        numbers = rounds.numbers()
+        numbers = rounds.round_numbers()
         # Tasks that each record several commands meet for each of them in turn.
         for number in numbers if job.is_unique else numbers[-1:]:
             attempt_ref = rounds.read_attempt(number)
-            is_on = attempt_ref and (
+            is_open = attempt_ref and (
                 job.is_unique or _is_live(rounds, number, _folder(store, attempt_ref))
             )
-            if attempt_ref and is_on and rounds.take_slot(number, slot, holder):
+            if attempt_ref and is_open and rounds.take_slot(number, slot, holder):
                 return attempt_ref
         if rounds.create_round(max(numbers, default=0) + 1, proposal, slot, holder):
             return proposal
@@ -94,11 +97,11 @@ def _folder(store: Store, attempt_ref: AttemptRef) -> str:
 
 
 def join_late(attempt: str, rank_info: RankInfo) -> None:
-    """For a process that began a run of its own, and has only now turned out to be a rank."""
+    """Merge a run into its job's, when its process turns out to be a rank after `start`."""
     if (job := identify_job(rank_info, os.environ)) and not os.path.islink(attempt):
-        slot = join_job(Store.of_run(run_folder_of(attempt)), job, [], attempt)
-        if slot.attempt != attempt:
-            rendezvous.merge(attempt, slot.attempt)
+        joined = join_job(Store.of_run(run_folder_of(attempt)), job, [], attempt)
+        if joined.attempt != attempt:
+            rendezvous.merge(attempt, joined.attempt)
 
 
 def resolve_attempt(context: LaunchContext) -> LaunchContext:
@@ -106,34 +109,32 @@ def resolve_attempt(context: LaunchContext) -> LaunchContext:
 
     Only a rank shows that its launcher is one of several for a job, or that the job was restarted.
     """
-    own, job = (
-        rendezvous.current_attempt(context.attempt),
-        identify_job(rank_from_variables(os.environ), os.environ),
-    )
+    own = rendezvous.current_attempt(context.attempt)
+    job = identify_job(rank_from_variables(os.environ), os.environ)
     if job is None or job.key == context.job:
         return context._replace(attempt=own)
-    store, life = Store.of_run(run_folder_of(own)), torchrun_start(os.environ)
-    # A script between torchrun and its ranks may start several programs in one life.
-    this_start = life and f"{life.job_key} in {life.life}"
-    if this_start and rendezvous.read_origin(store, this_start):
-        slot = JobAttempt(own := rendezvous.current_attempt(context.attempt), is_restart=False)
+    store, start = Store.of_run(run_folder_of(own)), torchrun_start(os.environ)
+    # A script between torchrun and its ranks may start several programs in one start.
+    start_key = f"{start.job_key} in {start.id}" if start else None
+    if start_key and rendezvous.read_origin(store, start_key):
+        joined = JobAttempt(own := rendezvous.current_attempt(context.attempt), is_restart=False)
     else:
-        slot = join_job(store, job, [life] if life else [], own)
-    if slot.attempt != own and slot.is_restart:
-        store.ensure_attempt(slot.attempt)
-        rendezvous.write_restart(os.path.realpath(context.attempt), slot.attempt)
+        joined = join_job(store, job, [start] if start else [], own)
+    if joined.attempt != own and joined.is_restart:
+        store.ensure_attempt(joined.attempt)
+        rendezvous.write_restart(os.path.realpath(context.attempt), joined.attempt)
         send("restarted", "")
-    elif slot.attempt != own and context.job is None and send("merge", slot.attempt):
+    elif joined.attempt != own and context.job is None and send("merge", joined.attempt):
         deadline = time.monotonic() + _MERGING_S
         while not os.path.islink(context.attempt) and time.monotonic() < deadline:
             time.sleep(0.005)
     own = rendezvous.current_attempt(context.attempt)
-    if this_start:
+    if start_key:
         rendezvous.write_origin(
-            store, this_start, JobOrigin(os.path.basename(run_folder_of(own)), "")
+            store, start_key, JobOrigin(os.path.basename(run_folder_of(own)), "")
         )
     # What an earlier attempt wrote is an input of this one.
     started = time.time() if own != os.path.realpath(context.attempt) else context.started
     context = context._replace(attempt=own, started=started, job=job.key)
-    os.environ[LAUNCH] = context.dumps()  # The rank's own children take no seat.
+    os.environ[LAUNCH] = context.dumps()  # The rank's own children take no slot.
     return context

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from ...model.paths import is_within, path_and_parents
 
-#: More files, or more subfolders, than this directly in one folder are a crowd.
+#: A folder that directly holds more files, or more subfolders, than this is collapsed.
 COLLAPSE_ABOVE = 100
 #: The most entries in all, for files that lie where no folder can stand for them.
 MAX_ENTRIES = 2_000
@@ -15,10 +15,11 @@ _FOLDER_WEIGHT = 20
 
 
 class PathCollapser:
-    """A folder is also a crowd once the entries beneath it, at any depth, weigh over `limit`.
+    """A set of paths, in which a folder replaces its entries once they are too many.
 
-    Unlike the first rule, that one depends on the order in which paths come. So a process sets
-    it high, as a last resort, and `grouped` applies it to all paths at once.
+    That is when it has over `COLLAPSE_ABOVE` children, or its entries at any depth weigh over
+    `limit`. The second rule depends on the order in which paths come. So a process sets `limit`
+    high, as a last resort, and `collapse_paths` applies it to all paths at once.
     """
 
     def __init__(self, is_too_wide: Callable[[str], bool], limit: int = MAX_ENTRIES // 4) -> None:
@@ -36,7 +37,7 @@ class PathCollapser:
         return len(self._weights) >= MAX_ENTRIES
 
     def add(self, path: str, *, is_folder: bool = False) -> str:
-        """Add a new path. Return it, or a folder that has become a crowd through it."""
+        """Add a new path. Return it, or the folder that was collapsed because of it."""
         if is_folder:
             self.folders.add(path)
             # The copies are for other threads, which may add meanwhile.
@@ -44,10 +45,10 @@ class PathCollapser:
                 self._weigh(inner, -self._weights.pop(inner, 0))
         self._weights[path] = _FOLDER_WEIGHT if is_folder else 1
         self._weigh(path, self._weights[path])
-        line = list(path_and_parents(path))
-        for child, folder in itertools.pairwise(line):
+        chain = list(path_and_parents(path))
+        for child, folder in itertools.pairwise(chain):
             self._children.setdefault(folder, set()).add(child)
-        for folder in line[1:]:
+        for folder in chain[1:]:
             if len(self._children[folder]) > COLLAPSE_ABOVE:
                 collapsed = folder
             elif self._beneath[folder] > self._limit:
@@ -64,7 +65,7 @@ class PathCollapser:
             self._beneath[folder] += weight
 
     def _narrow(self, folder: str) -> str:
-        """Where nearly all of a crowd is, so as not to take in its neighbours."""
+        """The deepest subfolder that has nearly all of the entries, so its siblings stay listed."""
         for child in list(self._children.get(folder, ())):
             if self._beneath[child] > 0.8 * self._beneath[folder]:
                 return self._narrow(child)

@@ -15,7 +15,7 @@ from .path_kinds import PathClassifier, PathKind
 
 
 class DataTracker:
-    """Paths are absolute. A folder's entry is only a mark, which `closing` fills in."""
+    """Takes absolute paths. A folder's event is a placeholder, which `finalize` completes."""
 
     def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
         self._writer, self._classifier = writer, classifier
@@ -85,7 +85,7 @@ class DataTracker:
                 self._writer.note_written(path)
 
     def note_new_folder(self, path: str) -> None:
-        """All that comes to lie in a new folder is an output, whoever writes it."""
+        """Count all that later lies in a new folder as output, whichever program writes it."""
         if (
             self._new_folders.isdisjoint(path_and_parents(path))
             and len(self._new_folders) < MAX_ENTRIES

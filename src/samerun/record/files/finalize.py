@@ -1,4 +1,4 @@
-"""What is settled once a run is over: which outputs remain, and what its folders of data held.
+"""Records, once a run is over, which outputs remain and what its folders of data held.
 
 It is done once for an attempt, from the journals of all its processes, and at the end so that
 neither training nor each of its loader workers waits for a data set to be listed.
@@ -38,16 +38,18 @@ _MAX_MARKED_FILES = 5_000
 _MAX_SETTINGS_BYTES = 16 * 1024
 
 
-def finalize_files(writer: EventWriter, classifier: PathClassifier, blank_files: list[str]) -> None:
+def finalize_files(writer: EventWriter, classifier: PathClassifier, empty_files: list[str]) -> None:
     kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath)
     finalizer = _Finalizer(writer, classifier)
     for event in merge_by_time(read_journals(writer.context.attempt, kinds)):
         finalizer.learn(event)
-    finalizer.finalize_outputs(blank_files)
+    finalizer.finalize_outputs(empty_files)
     finalizer.finalize_inputs()
 
 
 class _Finalizer:
+    """Is given an attempt's events, and then writes its final outputs and inputs."""
+
     def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
         self._writer, self._classifier = writer, classifier
         self._named: set[str] = set()
@@ -84,10 +86,10 @@ class _Finalizer:
             if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
                 self._data_files.add(event.path)
 
-    def finalize_outputs(self, blank_files: list[str]) -> None:
+    def finalize_outputs(self, empty_files: list[str]) -> None:
         folders = set()
         for path in sorted(
-            {*self._written, *blank_files, *filter(self._is_of_interest, self._named)}
+            {*self._written, *empty_files, *filter(self._is_of_interest, self._named)}
         ):
             try:
                 status = os.stat(path)
@@ -149,7 +151,7 @@ class _Finalizer:
             self._writer.note_written(path)
 
     def finalize_inputs(self) -> None:
-        """Fingerprint the crowds, and each named or listed folder that the run wrote nothing to."""
+        """Fingerprint each collapsed folder, and each named or listed one that has no outputs."""
         writer = self._writer
         collapsed = collapse_paths(self._data_files, self._collapsed, self._classifier.is_too_wide)
         holding_outputs = {folder for path in self._remaining for folder in path_and_parents(path)}
@@ -173,7 +175,7 @@ class _Finalizer:
         self._finalize_listings(set(unread) - holding_outputs - self._written.keys())
 
     def _finalize_listings(self, folders: set[str]) -> None:
-        """Of folders that the run's own code listed, and read nothing from."""
+        """Record the names in folders that the run's own code listed and read nothing from."""
         deadline = time.monotonic() + time_limit_s()
         for folder in sorted(filter(self._is_of_interest, folders)):
             if time.monotonic() > deadline:

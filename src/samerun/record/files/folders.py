@@ -5,8 +5,9 @@ import os
 from collections.abc import Container, Iterator
 
 from ...model.events import Subfolders
+from ...model.paths import ENVIRONMENT_MARKERS
 
-#: A folder with more entries is not surveyed, nor are more folders than this.
+#: A folder with more entries is not listed, nor are more folders than this.
 _MAX_ENTRIES, _MAX_FOLDERS = 1_000, 50
 
 
@@ -26,7 +27,7 @@ def _subfolders(folder: str) -> Subfolders | None:
         names = sorted(entry.name for entry in entries if entry.name[0] != "." and entry.is_dir())
     except OSError:
         return None
-    is_environment = any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries)
+    is_environment = any(entry.name in ENVIRONMENT_MARKERS for entry in entries)
     return (
         None if is_environment or len(entries) > _MAX_ENTRIES else Subfolders(folder, tuple(names))
     )

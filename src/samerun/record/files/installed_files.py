@@ -22,15 +22,14 @@ MAX_FILES = 5_000
 
 
 def save_cached(installation: Installation, writer: EventWriter) -> str | None:
-    """The hash of a manifest whose paths begin with `site/` or `bin/`; None if it is not kept."""
+    """Save a package's files, unless they are saved already. Returns their manifest's hash."""
     package, objects = installation.package, writer.store.objects
     index = CacheIndex("installations-1", f"{package.name} {package.digest} {package.url}")
     known = index.load().get(package.commit or "") if package.digest else None
     if known and objects.reuse(known):
         return str(known)
-    kept, is_intact = save(
-        installation, objects, writer.redactor, writer.sandbox and writer.sandbox.root
-    )
+    root = writer.sandbox.root if writer.sandbox else None
+    kept, is_intact = save(installation, objects, writer.redactor, root)
     if kept and package.digest and is_intact:
         index.save({package.commit or "": kept})
     return kept
@@ -39,7 +38,11 @@ def save_cached(installation: Installation, writer: EventWriter) -> str | None:
 def save(
     installation: Installation, objects: ObjectStore, redactor: Redactor, root: str | None
 ) -> tuple[str | None, bool]:
-    """As `keep`, and whether the files are as installed. Paths beneath `root` lose that start."""
+    """Save a package's files. Returns their manifest's hash, and whether they are as installed.
+
+    The hash is None if the package is too large. The manifest's paths begin with `site/` or `bin/`.
+    A Trial's `root` is removed from any path in the files' content.
+    """
     files = {
         name: (path, expected, os.stat(path))
         for listed, expected in listed_files(installation.metadata).items()

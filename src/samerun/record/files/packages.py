@@ -19,6 +19,8 @@ _NATIVE_READERS = frozenset({"cv2", "duckdb", "h5py", "lmdb", "netCDF4", "polars
 
 
 class PackageTracker:
+    """Maps each file that is imported or read to its package, and records that use once."""
+
     def __init__(self, writer: EventWriter, python: Python) -> None:
         self._writer, self._python = writer, python
         self._noted: set[Imported] = set()

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-from ...model.paths import is_within, path_and_parents
+from ...model.paths import ENVIRONMENT_MARKERS, is_within, path_and_parents
 from ...model.sandbox import SandboxSpec
 from ...model.setup import Python
 from ...probes.python.packages import is_site_folder
@@ -58,7 +58,7 @@ class PathClassifier:
 
     def add_interpreter(self, python: Python) -> None:
         prefix = python.prefix or ""
-        is_environment = any(os.path.exists(f"{prefix}/{n}") for n in ("pyvenv.cfg", "conda-meta"))
+        is_environment = any(os.path.exists(f"{prefix}/{n}") for n in ENVIRONMENT_MARKERS)
         self.add(f"{prefix}/bin", "ignored")
         if is_environment and self._kinds.get(os.path.realpath(prefix)) != "source":
             self.add(prefix, "ignored")

@@ -1,4 +1,4 @@
-"""What a Trial asks of paths that do not become its inputs. A later Trial could get other answers.
+"""The paths that a Trial looks at without reading them. A later Trial might find them changed.
 
 Only a Trial notes this, so that `compare` can tell whether its run still counts.
 """
@@ -20,13 +20,13 @@ from ...snapshot.file_hash import walk_files
 from ..core.event_writer import EventWriter
 from .path_kinds import PathClassifier
 
-#: Past so many questions about one folder's files, the folder stands for them.
+#: Past so many queries about one folder's files, the folder stands for them.
 _MAX_IN_A_FOLDER = 16
 _MAX_QUERIES = 50_000
 
 
 class PathQueryLog:
-    """Paths are absolute."""
+    """Records the paths that a Trial tests for, lists or hands to other programs."""
 
     def __init__(
         self, writer: EventWriter, classifier: PathClassifier, sandbox: SandboxSpec
@@ -53,37 +53,36 @@ class PathQueryLog:
             return
         if is_within(path, self._root):
             path = os.path.realpath(path).removeprefix(self._root)
-        self._counts[folder, kind] += kind != "matches" and not self._is_wide(folder)
+        if kind != "matches" and not self._classifier.is_too_wide(folder):
+            self._counts[folder, kind] += 1
         if self._counts[folder, kind] > _MAX_IN_A_FOLDER:
             path = os.path.dirname(path)
             if kind == "size":
                 path, kind = f"{glob.escape(path)}/*", "matches"
-        elif kind == "content" and self._is_wide(path):
+        elif kind == "content" and self._classifier.is_too_wide(path):
             kind = "size"
         self._writer.add(PathQuery(path, kind, answer_query(kind, path)))
 
     def note_shell_path(self, path: str) -> None:
-        """It may be a pattern, or a folder, and all that it stands for may be read."""
+        """Note a file, folder or pattern in a shell script. All that it matches may be read."""
         if re.search(r"[*?]", path):
             self.note(path, "matches")
-            for match in () if self.is_in_the_copy(path) else glob_matches(path):
-                self.note(match, "content")
+            if not self.is_in_the_copy(path):
+                for match in glob_matches(path):
+                    self.note(match, "content")
         elif os.path.isdir(path) and self.is_in_the_copy(path):
             self.note(f"{glob.escape(path)}/*", "matches")
         else:
             self.note(path, "content")
 
     def is_in_the_copy(self, path: str) -> bool:
-        """A link may lead out of it."""
+        """Whether a path lies in the Trial's own copy, and no link leads out of it."""
         is_own = is_within(path, self._root) and not self._sandbox.is_linked(path)
         return is_own and is_within(os.path.realpath(path), self._root)
 
-    def _is_wide(self, folder: str) -> bool:
-        return self._classifier.is_too_wide(folder)
-
 
 def answer_query(kind: QueryKind, path: str) -> str | None:
-    """None if nothing is there. Times stand for content, which is not read: it may be a secret."""
+    """A query's answer today, or None if nothing is there. No file is read: it may be a secret."""
     if kind == "matches":
         return _digest(f"{match} {answer_query('size', match)}" for match in glob_matches(path))
     try:
@@ -102,7 +101,7 @@ def glob_matches(pattern: str) -> Iterator[str]:
 
 
 def _stamp(status: os.stat_result) -> str:
-    """`mv` and `cp -p` keep a file's mtime, but not its ctime."""
+    """What changes with a file's content. `mv` and `cp -p` keep the mtime, but not the ctime."""
     return f"{status.st_size} {status.st_ctime_ns}"
 
 

@@ -4,6 +4,7 @@ import functools
 import os
 import stat
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from ...model.events import CodeFile, Imported, InstalledPackages, TemporaryPath
 from ...model.hf_cache import is_in_hub_cache, revision_of
@@ -22,28 +23,35 @@ from ...store.files import read_whole
 from ...store.journal import read_journals
 from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
+from ..stdlib_imports import standard_library_first
 from .data import DataTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
-from .path_queries import PathQueryLog
 from .shell_scripts import ShellRead, find_reads, inline_script, with_arguments
 from .sources import SourceTracker
+
+if TYPE_CHECKING:
+    from .path_queries import PathQueryLog
 
 _MAX_TEMPORARY_FOLDERS = 1_000
 _MAX_SHELL_SCRIPTS = 200
 
 
 class FileRouter:
-    """Paths are absolute, as the program spelled them."""
+    """Hands each path to the tracker for its kind. Paths are absolute, and may hold links."""
 
     def __init__(self, writer: EventWriter) -> None:
         self._writer = writer
         self.classifier = PathClassifier(writer.store.path, writer.sandbox)
         self.sources = SourceTracker(writer, self.classifier)
         self.data = DataTracker(writer, self.classifier)
-        self.queries = writer.sandbox and PathQueryLog(writer, self.classifier, writer.sandbox)
+        self.queries: PathQueryLog | None = None
+        if writer.sandbox:
+            with standard_library_first():  # No other process should pay for importing `glob`.
+                from . import path_queries
+            self.queries = path_queries.PathQueryLog(writer, self.classifier, writer.sandbox)
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
-        self.blank_files: list[str] = []
+        self.empty_files: list[str] = []
         self._packages: PackageTracker | None = None
         self._modules: set[str] = set()
         self._shell_scripts: set[tuple[str | None, ...]] = set()
@@ -77,11 +85,11 @@ class FileRouter:
         """Note the files that a command line names. Its folders wait until the run has ended."""
         for argument in dict.fromkeys(path_candidates(command[1:])):
             rest = command[command.index(argument) + 1 :] if argument in command else ()
-            self._named(absolute(argument, cwd), cwd, with_arguments(variables, rest))
+            self._note_named_file(absolute(argument, cwd), cwd, with_arguments(variables, rest))
         if text := inline_script(command):
-            self._shell_reads(text, "the command", cwd, variables)
+            self._note_shell_reads(text, "the command", cwd, variables)
 
-    def _named(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+    def _note_named_file(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return
         if is_code(path):
@@ -101,9 +109,13 @@ class FileRouter:
         if call not in self._shell_scripts and len(self._shell_scripts) < _MAX_SHELL_SCRIPTS:
             self._shell_scripts.add(call)
             text = os.fsdecode(read_whole(path))
-            self._shell_reads(text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path})
+            self._note_shell_reads(
+                text, os.path.basename(path), cwd, {**variables, "BASH_SOURCE": path}
+            )
 
-    def _shell_reads(self, text: str, name: str, cwd: str, variables: Mapping[str, str]) -> None:
+    def _note_shell_reads(
+        self, text: str, name: str, cwd: str, variables: Mapping[str, str]
+    ) -> None:
         for read in find_reads(text, cwd, variables):
             if read.path is None or read.use == "named" or not os.path.isfile(read.path):
                 self.note_shell_query(read, name)
@@ -113,7 +125,7 @@ class FileRouter:
                 self.data.describe(read.path, "read", keep=kind == "source")
                 self._follow_shell_script(read.path, cwd, read.variables)
             else:
-                self._named(read.path, cwd, read.variables)
+                self._note_named_file(read.path, cwd, read.variables)
 
     def note_shell_query(self, read: ShellRead, name: str) -> None:
         """Note a path in the shell script `name` that does not become an input."""
@@ -174,7 +186,7 @@ class FileRouter:
                 self.data.note_read(path, kind)
 
     def note_tracker_store(self, path: str, *, is_folder: bool) -> None:
-        """A tracker reads its earlier runs to add one. That makes no input, unlike an artifact."""
+        """Keep a tracker's own store, except its artifacts, out of the inputs."""
         if path not in self._tracker_stores and (kind := self._kind(path)) != "ignored":
             self._tracker_stores.add(path)
             if is_folder:
@@ -183,7 +195,7 @@ class FileRouter:
                 self.data.note_write(path, kind)
 
     def note_listing(self, folder: str, callers: Iterable[str]) -> None:
-        """`callers` are the files of the stack's frames, the innermost first."""
+        """Note that a folder was listed. `callers` are the stack's files, the innermost first."""
         if self._kind(folder) not in ("site", "ignored"):
             kinds = (self._kind(file) for file in callers if not file.startswith("<"))
             caller = next((kind for kind in kinds if kind != "ignored"), "site")
@@ -206,7 +218,7 @@ class FileRouter:
             self.data.note_new_folder(path)
 
     def note_temporary_folder(self, path: str) -> None:
-        """Outside the scratch folders, a temporary folder is often renamed into a checkpoint."""
+        """Ignore a temporary folder, if in scratch space. Elsewhere it may become a checkpoint."""
         if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
             self._temporary_folders += 1
             self.classifier.add(path, "ignored")

@@ -76,7 +76,7 @@ def with_arguments(variables: Mapping[str, str], arguments: Sequence[str]) -> di
 
 
 def find_reads(script: str, cwd: str, inherited: Mapping[str, str]) -> Iterator[ShellRead]:
-    """What it also writes is left out."""
+    """The paths that a shell script reads or names, except those that it also writes."""
     script = re.sub(r"(?m)(^|[ \t])#.*$", "", script.replace("\\\n", " "))
     variables, written = {**inherited, "PWD": cwd}, set(re.findall(_WRITTEN, script))
     if moves_arguments := re.search(_MOVES_ARGUMENTS, script):
@@ -147,7 +147,7 @@ def _is_known(path: str) -> bool:
 
 
 def _expand(word: str, variables: Mapping[str, str]) -> str:
-    """What cannot be worked out keeps its `$`."""
+    """Expand a word's variables. One whose value is not known keeps its `$`."""
 
     def own_folder(found: re.Match[str]) -> str:
         return os.path.dirname(variables[found[1]]) if found[1] in variables else found[0]

@@ -19,7 +19,7 @@ _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay tak
 
 
 class SourceTracker:
-    """Paths are real: absolute, and free of links."""
+    """Saves sources, and each file of code that runs. Paths are absolute and free of links."""
 
     def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
         self._writer, self._classifier = writer, classifier
@@ -44,7 +44,11 @@ class SourceTracker:
             return None
         with writer.gap_on_error("source", f"source {source.name}"):
             snapshot = Snapshot(
-                source, writer.store, writer.store.objects, writer.redactor, written_since
+                source,
+                writer.store,
+                writer.store.objects,
+                writer.redactor,
+                written_since=written_since,
             )
             writer.add(snapshot.source)
             writer.add_gaps(snapshot.gaps)
@@ -85,7 +89,7 @@ class SourceTracker:
         return module
 
     def _save_file(self, path: str, mode: int, *, imported: bool) -> File:
-        """Of a private file with a secret in it, only the hash of its redacted text is noted."""
+        """Save a file of code. For a private one with a secret, only hash its redacted text."""
         content, writer = read_whole(path), self._writer
         if not writer.store.objects.has(hash_bytes(content)):
             redacted = writer.redactor.content(content, path)

@@ -49,7 +49,7 @@ def note_parsed(session: Session, namespace: object) -> None:
 
 
 def parsed_earlier() -> list[object]:
-    """What argparse gave the program before recording began, if that can be told for sure."""
+    """The namespaces that argparse returned before recording began, if they can be identified."""
     kind = namespace_of(sys.modules.get("argparse")).get("Namespace")
     if not isinstance(kind, type):
         return []

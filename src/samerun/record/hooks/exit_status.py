@@ -12,6 +12,8 @@ from ..core.patching import call_before, patch_function
 
 
 class ExitTracker:
+    """Watches `sys.exit` and the main thread's outermost frame."""
+
     def __init__(self, *, is_booting: bool = False) -> None:
         """`is_booting` says that the program has not begun, so its frame cannot be had."""
         self._codes: list[Any] = []
@@ -31,7 +33,7 @@ class ExitTracker:
             self._codes[:] = [code]
 
     def ending(self) -> Ended:
-        """For a process with no uncaught exception. The code of `raise SystemExit` is unknown."""
+        """The ending, if no exception was uncaught. The code of `raise SystemExit` is unknown."""
         frame = self._frame
         if frame is None:
             return ending_of(SystemExit(*self._codes))

@@ -23,7 +23,7 @@ _forwarded: contextvars.ContextVar[dict[str, Number]] = contextvars.ContextVar("
 
 @contextlib.contextmanager
 def capture_disabled() -> Iterator[None]:
-    """For samerun's own sinks, whose rows are on record already."""
+    """Capture nothing within the block. samerun's sinks use it: their rows are on record."""
     token = _is_disabled.set(True)
     try:
         yield
@@ -32,6 +32,8 @@ def capture_disabled() -> Iterator[None]:
 
 
 class MetricCapture:
+    """Makes hooks for trackers and trainers, and records each value that they see once."""
+
     def __init__(self, dispatcher: Dispatcher, is_on: Callable[[], bool]) -> None:
         self._dispatcher, self._is_on = dispatcher, is_on
         self._tagged: set[tuple[str, MetricSource]] = set()

@@ -1,7 +1,7 @@
 """The state in which a process finds the global random generators. A Trial puts it back.
 
 Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again
-before the first seeding and at the end, to tell whether the program drew what chance had chosen.
+before the first seeding and at the end, to tell whether the program drew from it unseeded.
 """
 
 import binascii
@@ -51,7 +51,7 @@ def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
 
 
 def _read_cuda(cuda: ModuleType) -> Sequence[int]:
-    """Each device's generator is all in its seed, before the first draw."""
+    """Each device's seed, which is its generator's whole state before the first draw."""
     return [half for one in cuda.default_generators for half in divmod(one.initial_seed(), 2**32)]
 
 
@@ -99,6 +99,8 @@ _LIBRARIES = {
 
 
 class RandomStateHooks:
+    """Records the generators of `random`, NumPy and torch, and restores them in a Trial."""
+
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._modules: dict[str, ModuleType] = {}
@@ -124,12 +126,12 @@ class RandomStateHooks:
         self._dispatcher.patch_on_import(patches)
 
     def observe(self, session: Session, *, midway: bool) -> None:
-        """Take those that are imported already. `midway` says that the program is at work."""
+        """Record the generators that are imported already. `midway` is true at `samerun.start`."""
         for name in self._modules:
             self._note(session, name, midway)
 
     def adopt(self, session: Session) -> None:
-        """For a worker that has become a rank."""
+        """Record, or restore, the states of a worker that has become a rank."""
         self._claim(session)
         self.observe(session, midway=True)
 
@@ -170,7 +172,7 @@ class RandomStateHooks:
         patch_function(module, function, before, after)
 
     def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
-        """Those made since the generator last had a state that chance chose."""
+        """Note any draws that were made since the system last seeded the generator."""
         library = _LIBRARIES[name]
         first, from_system = self._first.pop(name, None), self._from_system.pop(name, None)
         if from_system and library.read(module) != from_system:

@@ -32,7 +32,7 @@ def fabric_patches(recorder: RecorderApi, package: str) -> dict[str, Patch]:
 
 
 def _read_trainer_logs(connector: Any, metrics: Any, step: Any = None) -> tuple[Any, Any]:
-    """With the step and the epoch that Lightning gives its loggers, if it has any."""
+    """The values, with the epoch, and the step that Lightning would give its loggers."""
     values, trainer = dict(metrics), connector.trainer
     if values and step is None and "step" in values:
         step = int(values.pop("step"))

@@ -56,8 +56,9 @@ class _WandbHooks:
     ) -> None:
         """W&B's rule: a step moves the run up to it, and a commit moves it on by one."""
         with contextlib.suppress(Exception):
-            is_committed = step is None if commit is None else bool(commit)
-            self._steps[run.id] = max(self._steps.get(run.id, 0), int(step or 0)) + is_committed
+            self._steps[run.id] = max(self._steps.get(run.id, 0), int(step or 0))
+            if commit or (commit is None and step is None):
+                self._steps[run.id] += 1
 
 
 def _is_a_step(key: object, value: object) -> bool:

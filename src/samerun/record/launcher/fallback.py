@@ -15,16 +15,18 @@ from ..core.launch_context import BOOT_FOLDER, without_recorder
 from ..files.router import FileRouter
 
 #: By this age a process that the recorder did enter has said so.
-_SETTLED_AGE_S = 1.0
+_MIN_AGE_S = 1.0
 _MAX_PROCESSES = 16
 
-REMEDY = (
+_REMEDY = (
     "if a script sets PYTHONPATH, keep what was there (PYTHONPATH=.:$PYTHONPATH), "
     "or install samerun in the training environment"
 )
 
 
 class FallbackRecorder:
+    """Finds Python processes that run without the recorder, and describes them from /proc."""
+
     def __init__(
         self, launcher: EventWriter, command: tuple[str, ...], variables: Mapping[str, str]
     ) -> None:
@@ -35,7 +37,7 @@ class FallbackRecorder:
         self.entered: set[int] = set()
 
     def scan(self) -> None:
-        """Search the running processes for a Python that has shaken the recorder off."""
+        """Search the running processes for a Python that did not load the recorder."""
         parents = liveness.descendants(os.getpid())
         for pid, parent in parents.items():
             command = liveness.command_line(pid)
@@ -45,13 +47,13 @@ class FallbackRecorder:
                 command
             )
             variables = initial_variables(pid) or {}
-            is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") and not _isolation_flags(
-                command
-            )
-            if is_worker or is_reached or (liveness.age_s(pid) or 0) < _SETTLED_AGE_S:
+            has_boot_folder = BOOT_FOLDER in variables.get(
+                "PYTHONPATH", ""
+            ) and not _isolation_flags(command)
+            if is_worker or has_boot_folder or (liveness.age_s(pid) or 0) < _MIN_AGE_S:
                 continue
             if pid not in self._entered():
-                self.record(pid, command[0], f"the recorder could not enter it; {REMEDY}")
+                self.record(pid, command[0], f"the recorder could not enter it; {_REMEDY}")
 
     def finish(self, pid: int) -> None:
         """Account for a command in which no Python was met."""
@@ -62,7 +64,7 @@ class FallbackRecorder:
                 pid, self._command[0], "the recorder could not enter it, as with -I, -E or -S"
             )
         else:
-            why = f"no Python process was seen; {REMEDY}"
+            why = f"no Python process was seen; {_REMEDY}"
             self._launcher.add_gap(
                 "recorder", "Python, packages, imports and inputs", why, loud=True
             )

@@ -72,7 +72,7 @@ def launch(options: LaunchOptions) -> LaunchOutcome:
     os.environ.pop(CHANNEL, None)  # That of an enclosing `samerun run`.
     context = create_attempt(options.name, options.tags, options.command, run=options.resume)
     if context is None:
-        _become(program, options.command, {**variables, LAUNCH: OFF})
+        _exec_unrecorded(program, options.command, {**variables, LAUNCH: OFF})
     if options.fingerprint_every is not None:
         context = context._replace(fingerprint_every=options.fingerprint_every)
     return Launcher(options, program, variables, context).run()
@@ -91,7 +91,9 @@ def find_command(name: str, variables: Mapping[str, str]) -> str:
     raise SamerunError(f"command not found: {shown}")
 
 
-def _become(program: str, command: tuple[str, ...], variables: Mapping[str, str]) -> NoReturn:
+def _exec_unrecorded(
+    program: str, command: tuple[str, ...], variables: Mapping[str, str]
+) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
@@ -109,6 +111,8 @@ def _as_shell_script(program: str, command: tuple[str, ...], error: OSError) -> 
 
 
 class Launcher:
+    """Owns the attempt: records its start, relays the command's output, and records its end."""
+
     def __init__(
         self,
         options: LaunchOptions,
@@ -258,10 +262,11 @@ class Launcher:
             (stream, stream.read()) for read_end, stream in read_ends.items() if read_end in ready
         ]
         with self._writer.gap_on_error("output", "output"):
-            is_ours = self._is_logging
+            was_logging = self._is_logging
             self._handle_messages()  # After reading: a secret is sent before it is printed.
-            for stream, chunk in chunks if is_ours or self._is_logging else ():
-                self._log.feed(stream.target, chunk)
+            if was_logging or self._is_logging:
+                for stream, chunk in chunks:
+                    self._log.feed(stream.target, chunk)
         for stream, chunk in chunks:
             stream.forward(chunk)
         return ready

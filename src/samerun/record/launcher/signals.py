@@ -1,8 +1,8 @@
-"""Lets the launcher stand in for its command: a signal sent to it reaches the command, once.
+"""Makes a signal that is sent to the launcher reach its command, exactly once.
 
 The command shares the launcher's process group, so what a terminal or a scheduler sends to the
 group, Ctrl-C above all, has reached it already. To tell such a signal from one sent to the
-launcher alone, an idle `cat` sits in the group as a witness: it dies only of the first kind.
+launcher alone, an idle `cat` sits in the group as a sentinel: it dies only of the first kind.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _SENDER_TIME_S = 0.02
 
 
 class SignalForwarder:
-    """Make it before the command starts, so that no signal falls between the two."""
+    """Forwards signals to the command. Create it before the command starts, so none is lost."""
 
     def __init__(self) -> None:
         self._command: subprocess.Popen[bytes] | None = None

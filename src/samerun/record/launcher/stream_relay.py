@@ -27,9 +27,8 @@ class RelayedStream:
         self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
         if self._is_terminal:
             modes = termios.tcgetattr(target)
-            modes[
-                1
-            ] &= ~termios.OPOST  # The real terminal turns newlines into CRLF; once is enough.
+            # The real terminal turns newlines into CRLF; once is enough.
+            modes[1] &= ~termios.OPOST
             termios.tcsetattr(self.write_end, termios.TCSANOW, modes)
             self._modes = termios.tcgetattr(self.write_end)
             self.match_size()

@@ -19,11 +19,11 @@ _CUT = "<cut>"
 
 
 class ConfigReader:
-    """Equal configs give equal data: no memory addresses, and sets in order."""
+    """Converts a config to JSON data, without secrets. Equal configs give equal data."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._room = MAX_VALUES
+        self._values_left = MAX_VALUES
         self.was_cut = False
 
     def read(self, config: object) -> dict[str, Any]:
@@ -35,13 +35,13 @@ class ConfigReader:
                 f"a config is a mapping or has attributes, unlike {type(config).__name__}"
             )
         # The first pass meets every secret, so that the second finds its copies under other keys.
-        self._plain("", fields, ())
-        self._room = MAX_VALUES
-        return dict(self._plain("", fields, ()))
+        self._convert("", fields, ())
+        self._values_left = MAX_VALUES
+        return dict(self._convert("", fields, ()))
 
-    def _plain(self, name: str, value: Any, around: tuple[int, ...]) -> Any:
-        self._room -= 1
-        if id(value) in around or len(around) > MAX_DEPTH:
+    def _convert(self, name: str, value: Any, parents: tuple[int, ...]) -> Any:
+        self._values_left -= 1
+        if id(value) in parents or len(parents) > MAX_DEPTH:
             return self._cut()
         if value is None or isinstance(value, bool):
             return value
@@ -52,19 +52,19 @@ class ConfigReader:
             if secrecy(name) == "certain":
                 return REDACTED
             return encode_float(number) if isinstance(number, float) else number
-        around = (*around, id(value))
+        parents = (*parents, id(value))
         if (fields := _named_fields(value)) is not None:
-            return self._plain_fields(name, fields, around)
+            return self._convert_fields(name, fields, parents)
         if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray | range):
-            return self._plain_items(name, value, around)
+            return self._convert_items(name, value, parents)
         if hasattr(value, "tolist") and getattr(value, "nbytes", MAX_VALUES) < MAX_VALUES:
-            return self._plain(name, value.tolist(), around)
-        return self._plain(name, _stable_text(value), around)
+            return self._convert(name, value.tolist(), parents)
+        return self._convert(name, _stable_text(value), parents)
 
-    def _plain_fields(self, name: str, fields: Any, around: tuple[int, ...]) -> dict[str, Any]:
+    def _convert_fields(self, name: str, fields: Any, parents: tuple[int, ...]) -> dict[str, Any]:
         plain = {}
         for key in fields:
-            if self._room < 0:
+            if self._values_left < 0:
                 plain[_CUT] = self._cut()
                 break
             # A key is judged with its parent's, which tells `wandb.key` from `sort.key`.
@@ -76,17 +76,17 @@ class ConfigReader:
                 value = fields[key]
             except Exception as error:  # OmegaConf raises for a value that is not set yet.
                 value = f"<{type(error).__name__}>"
-            plain[self._redactor.text(str(key))] = self._plain(inner, value, around)
+            plain[self._redactor.text(str(key))] = self._convert(inner, value, parents)
         return plain
 
-    def _plain_items(self, name: str, items: Any, around: tuple[int, ...]) -> list[Any]:
+    def _convert_items(self, name: str, items: Any, parents: tuple[int, ...]) -> list[Any]:
         plain = []
         for item in items:
-            if self._room < 0:
+            if self._values_left < 0:
                 plain.append(self._cut())
                 break
             is_named = len(plain) == 1 == len(items) - 1 and secrecy(str(plain[0])) == "certain"
-            plain.append(self._plain(str(plain[0]) if is_named else name, item, around))
+            plain.append(self._convert(str(plain[0]) if is_named else name, item, parents))
         if all(isinstance(item, str) for item in plain):  # It may be the rest of a command line.
             plain = list(self._redactor.command(plain))
         return sorted(plain, key=repr) if isinstance(items, Set) else plain

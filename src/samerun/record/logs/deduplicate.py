@@ -7,10 +7,11 @@ MetricSource = tuple[str, str]
 
 
 class MetricDeduplicator:
-    """A name belongs to `log` if the script gives it there, else to the first feed that has it.
+    """Decides which of the values from `log` and from trackers are recorded, and by what name.
 
-    Another feed's value is an echo if it repeats the latest from another library. Otherwise that
-    feed has a curve of its own, as a second writer for validation does: `loss#2`.
+    A name belongs to `log` if the script gives it there, else to the first source that has it.
+    Another source's value is a duplicate if it repeats the latest from another library. Otherwise
+    that source gets a curve of its own, as a second writer for validation does: `loss#2`.
     """
 
     def __init__(self) -> None:
@@ -20,7 +21,7 @@ class MetricDeduplicator:
         self._latest: dict[str, dict[str, tuple[Number | None, Number]]] = {}
 
     def filter_logged(self, row: dict[str, Number], step: Number | None) -> dict[str, Number]:
-        """The part of a row from `log` that is new. Only a name's first point can be an echo."""
+        """The new part of a row from `log`. Only a name's first point can be a duplicate."""
         new = {
             name: value
             for name, value in row.items()
@@ -35,7 +36,7 @@ class MetricDeduplicator:
     def filter_captured(
         self, source: MetricSource, row: dict[str, Number], step: Number | None
     ) -> dict[str, Number]:
-        """The part of a feed's row that is new, under the names of its curves."""
+        """The new part of a source's row, under the names of its curves."""
         new = {}
         for name, value in row.items():
             if name in self._logged:

@@ -19,6 +19,8 @@ OnSkipped = Callable[[str, str], None]
 
 
 class MetricLog:
+    """Checks the rows that a process logs, and writes them to its metrics file."""
+
     def __init__(self, writer: EventWriter) -> None:
         self._writer = writer
         self._deduplicator = MetricDeduplicator()
@@ -26,11 +28,11 @@ class MetricLog:
         self.file = MetricsWriter(writer.journal)
 
     def restart(self) -> None:
-        """Go on in the scribe's new journal."""
+        """Continue in the writer's new journal."""
         self.file = MetricsWriter(self._writer.journal)
 
     def log(self, values: Any, step: Any) -> None:
-        """It never raises."""
+        """Record a row from `Run.log`. It never raises."""
         try:
             is_simple = type(values) is dict and (type(step) is int or step is None)
             if is_simple and self.file.write(values, step):
@@ -49,7 +51,7 @@ class MetricLog:
             self.file.write(row, step, "captured")
 
     def _limit_names(self, row: dict[str, Number]) -> dict[str, Number]:
-        """A name for each step, as in `f"loss_{step}"`, must not cost ever more time and memory."""
+        """Drop names past `MAX_NAMES`, so that `f"loss_{step}"` cannot use ever more memory."""
         if self._names.issuperset(row):
             return row
         new = [name for name in row if name not in self._names]

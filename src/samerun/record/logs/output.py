@@ -15,7 +15,7 @@ _PREVIEW_INTERVAL_S = 5.0
 
 
 class OutputLog:
-    """Several streams share the file, each with its own unfinished line."""
+    """The output file. Several streams share it, each with its own unfinished line."""
 
     def __init__(self, writer: EventWriter) -> None:
         self._writer = writer
@@ -27,7 +27,7 @@ class OutputLog:
         lines, newline, rest = (self._unfinished.pop(stream, b"") + chunk).rpartition(b"\n")
         # Of a redrawn line, keep the last state and the return that may yet replace it.
         drawn, _, drawing = rest.rstrip(b"\r").rpartition(b"\r")
-        rest = drawing + b"\r" * rest.endswith(b"\r")
+        rest = drawing + b"\r" if rest.endswith(b"\r") else drawing
         if newline:
             self._save(drop_redraws(lines) + b"\n")
         if len(rest) > MAX_LINE_BYTES:

@@ -39,9 +39,9 @@ def create_attempt(
     rank_info: RankInfo | None = None,
     start_number: int = 0,
 ) -> LaunchContext | None:
-    """An attempt of a new run, of the one in the folder `run`, or of this process's job.
+    """Create an attempt of a new run, of the run in the folder `run`, or of this process's job.
 
-    On failure, a warning.
+    If the store cannot be written, it warns and returns None.
     """
     rank_info = rank_info or rank_from_variables(os.environ)
     job = identify_job(rank_info, os.environ)
@@ -50,22 +50,28 @@ def create_attempt(
     try:
         cwd = cwd or os.getcwd()
         store = Store.of_run(run) if run else find_store(cwd, moving_s=_MOVING_S)
-        starts = filter(None, (torchrun_start(os.environ), slurm_start(os.environ, command)))
         # A process can begin several runs, and so can a script between it and its launcher.
-        turn = f" {start_number}"
-        own = [one._replace(job_key=one.job_key + program_of(command) + turn) for one in starts]
-        if job or own:
+        suffix = f" {start_number}"
+        starts = [
+            start._replace(job_key=start.job_key + program_of(command) + suffix)
+            for start in (torchrun_start(os.environ), slurm_start(os.environ, command))
+            if start
+        ]
+        if job or starts:
             store.create()
-            attempt = join_job(
-                store, job and job._replace(key=job.key + turn), own, run=run
-            ).attempt
+            this_job = job._replace(key=job.key + suffix) if job else None
+            attempt = join_job(store, this_job, starts, run=run).attempt
             store.ensure_attempt(attempt, name=name, tags=tags)
         else:
             attempt = new_attempt(run or store.new_run(name=name, tags=tags))
-        context = LaunchContext(attempt, project_root(cwd), time.time(), liveness.pid_space())
-        every = int_variable(os.environ, "SAMERUN_FINGERPRINT_EVERY")
-        return context._replace(
-            fingerprint_every=every, job=job and job.key, slot=job.slot if job else 0
+        return LaunchContext(
+            attempt=attempt,
+            project=project_root(cwd),
+            started=time.time(),
+            pid_space=liveness.pid_space(),
+            fingerprint_every=int_variable(os.environ, "SAMERUN_FINGERPRINT_EVERY"),
+            job=job.key if job else None,
+            slot=job.slot if job else 0,
         )
     except OSError as error:
         warn(
@@ -89,7 +95,7 @@ def record_start(
         return
     snapshot = router.sources.save(writer.context.project, "project", written_since=process_started)
     if snapshot:
-        router.blank_files = snapshot.blank_files
+        router.empty_files = snapshot.empty_files
         with writer.gap_on_error("source", "empty and ignored folders"):
             for folders in list_subfolders(snapshot.source.path, os.getcwd(), snapshot.folders):
                 writer.add(folders)
@@ -123,6 +129,6 @@ def end_attempt(writer: EventWriter, router: FileRouter, ended: Ended) -> None:
     writer.add(ended)  # First, in case a user who waits for the rest loses patience.
     if writer.context.slot == 0:
         with writer.gap_on_error("input", "outputs and folders of inputs"):
-            finalize_files(writer, router.classifier, router.blank_files)
+            finalize_files(writer, router.classifier, router.empty_files)
         with contextlib.suppress(OSError):  # Without the list, only less damage can be told.
             write_sizes(writer.context.attempt, writer.journal.folder)

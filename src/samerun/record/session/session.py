@@ -38,12 +38,14 @@ _AGE_ERROR_S = 0.05
 
 
 class Session:
-    """One with a `start_number` owns the attempt, and does what is otherwise a launcher's work."""
+    """All that one process records in one attempt.
+
+    A session with a `start_number` owns the attempt, and does what is otherwise a launcher's work.
+    """
 
     def __init__(self, context: LaunchContext, role: Role, *, start_number: int = 0) -> None:
-        owner = bool(start_number)
         self.id = os.path.basename(run_folder_of(context.attempt))
-        self.role, self.owner = role, owner
+        self.role, self.is_owner = role, start_number > 0
         self.is_open = True
         self.must_catch_up = role == "helper"
         self.fingerprint_every = context.fingerprint_every
@@ -53,21 +55,22 @@ class Session:
         self._command = () if _is_interactive() else _command(role)
         self._variable_changes = 0
 
-        self._launched_in = launch_folder() if owner and self._command else None
+        self._launched_in = launch_folder() if self.is_owner and self._command else None
         self._cwd = self._launched_in or os.getcwd()
         self._process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         self.writer = EventWriter(context, self._first_event(redactor, start_number), redactor)
         self.router = FileRouter(self.writer)
         self.metrics = MetricLog(self.writer)
-        self.output = OutputLog(self.writer) if owner else None
+        self.output = OutputLog(self.writer) if self.is_owner else None
 
     def _first_event(self, redactor: Redactor, start_number: int = 0) -> Began:
         # An owner starts in mid-process, when the program may have set variables already.
-        variables = without_recorder((self.owner and initial_variables()) or os.environ)
+        initial = initial_variables() if self.is_owner else None
+        variables = without_recorder(initial or os.environ)
         self.command, stored = redactor.invocation(self._command, variables)
         self._variables: dict[str, str | None] = {**stored}
-        first = make_began(self.role, owner=self.owner, cwd=self._cwd, start_number=start_number)
+        first = make_began(self.role, owner=self.is_owner, cwd=self._cwd, start_number=start_number)
         if self.role == "helper":
             return first
         launch = LaunchContext.from_variable(LAUNCH)
@@ -76,7 +79,7 @@ class Session:
             worker=is_worker(),
             variables=stored,
             drew_hash_seed=launch is not None and launch.drew_hash_seed,
-            stdin=file_behind(0) if self.owner else None,
+            stdin=file_behind(0) if self.is_owner else None,
             fingerprint_every=self.fingerprint_every,
         )
 
@@ -95,7 +98,7 @@ class Session:
 
     def record_setup(self) -> None:
         writer, router = self.writer, self.router
-        if self.owner:
+        if self.is_owner:
             record_start(writer, router, self._process_started if self._launched_in else None)
             _thread.start_new_thread(self._heartbeat_loop, ())
             now = without_recorder(os.environ)
@@ -108,7 +111,7 @@ class Session:
             writer.add(Machine(cpu_affinity=cpu_affinity()))
         elif self.role == "process":
             record_machine(writer, is_shared=True)
-        if self.role == "process" and not self.owner:
+        if self.role == "process" and not self.is_owner:
             send("entered", str(os.getpid()))
         with writer.gap_on_error("package", "packages"):
             router.add_interpreter(this_python(), record=self.role == "process")
@@ -121,6 +124,7 @@ class Session:
                 router.note_arguments(self._command, self._cwd, os.environ)
 
     def catch_up(self) -> None:
+        """Let a new worker learn, once, what the attempt has recorded already."""
         if self.must_catch_up:
             self.must_catch_up = False
             self.router.catch_up()
@@ -171,7 +175,7 @@ class Session:
             )
 
     def variables(self) -> dict[str, str]:
-        """As they are now, without their secrets."""
+        """The environment variables as they are now, without their secrets."""
         return self.writer.redactor.variables(without_recorder(os.environ))
 
     def note_output(self, stream: int, text: str) -> None:
@@ -180,11 +184,12 @@ class Session:
 
     def continue_in_child(self) -> None:
         """Go on in a forked child as a helper, with files of its own."""
-        self.role, self.owner, self.must_catch_up = "helper", False, True
+        self.role, self.is_owner, self.must_catch_up = "helper", False, True
         self.closers, self.rank_info = [], None
         self.writer.begin(make_began("helper"))
         self.metrics.restart()
-        self.output = self.output and OutputLog(self.writer)
+        if self.output:
+            self.output = OutputLog(self.writer)
 
     def run_closers(self) -> None:
         while self.closers:
@@ -195,23 +200,23 @@ class Session:
             return
         self.run_closers()
         self.is_open = False
-        if self.owner and _has_spawned():
+        if self.is_owner and _has_spawned():
             why = "each is unwatched until it calls samerun; `samerun run` watches them all"
             self.writer.add_gap("unseen-input", "files and output of spawned workers", why)
-        if self.owner and console.was_replaced():
+        if self.is_owner and console.was_replaced():
             why = "the program replaced a standard stream after `start`; `samerun run` sees it all"
             self.writer.add_gap("output", "some of the output", why)
         note_losses(self.writer, "rows of metrics", self.metrics.file.close())
         if self.output:
             note_losses(self.writer, "lines of output", self.output.close())
-        if self.owner:
+        if self.is_owner:
             end_attempt(self.writer, self.router, ended)
         elif self.role == "process":
             self.writer.add(ended)
 
 
 def _command(role: Role) -> tuple[str, ...]:
-    """A spawned worker's own says nothing, so it is given that of the script that it is part of."""
+    """The process's command. A rank that `multiprocessing` spawned is given its script's."""
     return (
         (sys.executable, *sys.argv) if role == "process" and is_spawned() else tuple(sys.orig_argv)
     )

@@ -23,7 +23,7 @@ def cache_folder() -> str | None:
 
 
 def index_folder() -> str | None:
-    return (folder := cache_folder()) and os.path.join(folder, "indexes")
+    return os.path.join(folder, "indexes") if (folder := cache_folder()) else None
 
 
 class CacheIndex:
@@ -35,7 +35,7 @@ class CacheIndex:
     def __init__(self, kind: str, key: str) -> None:
         folder = index_folder()
         name = hash_bytes(os.fsencode(f"{marshal.version} {key}"))[:32]
-        self._path = folder and os.path.join(folder, kind, name)
+        self._path = os.path.join(folder, kind, name) if folder else None
 
     def load(self) -> dict[str, Any]:
         if self._path:

@@ -85,7 +85,7 @@ class _CachedFile:
         return CacheIndex("series-3", f"{self._path} {self._parser} {name!a}")
 
     def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
-        """All or nothing, as the file is read on from one place."""
+        """Fill `found` from the cache: all of the series or none, since they share one offset."""
         positions = set()
         if names is None:
             contents = self._index(None).load()
@@ -112,7 +112,7 @@ class _CachedFile:
         return now == position or (now[1] == position[1] and now[2] > position[2])
 
     def _whole_lines(self) -> Iterator[bytes]:
-        """Those past the offset. A last line that its writer may yet finish is set aside."""
+        """The lines past the offset. A last line that its writer may yet finish is set aside."""
         for block in read_blocks(self._path, self._offset):
             end = block.rfind(b"\n") + 1
             lines = self._unfinished + block[:end]

@@ -2,7 +2,7 @@
 
 The hold is a shared lock, which ends with the process. So whatever a killed one left can be told
 from what a live one needs, and swept away. On some shared file systems a lock is seen only on its
-own host, so a holder also leaves a sign for the other hosts, and keeps that fresh.
+own host, so a holder also leaves a marker file for other hosts, and keeps touching it.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ _LOCK = ".lock"
 #: Its presence says that the folder is complete, and worth keeping for the next user.
 STAMP = "complete.json"
 _MARKER = ".held"
-#: A folder that has no lock yet is being made, and a sign counts, unless it is older than this.
+#: A folder that has no lock yet is being made, and a marker counts, unless older than this.
 _STALE_S = 3600
 _REFRESH_S = 300
 
@@ -102,7 +102,7 @@ def _is_fresh(path: str) -> bool:
 
 @contextlib.contextmanager
 def locked(path: str, operation: int = fcntl.LOCK_EX) -> Iterator[bool]:
-    """It gives False where the lock is not to be had: it is taken, or the disk has no locks."""
+    """Lock a file. It gives False if the lock is taken, or the file system has no locks."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         try:
@@ -132,7 +132,8 @@ def unused(kind: WorkspaceKind, *, stamped: bool) -> list[str]:
     for folder in workspaces(kind):
         if is_stamped(folder) == stamped:
             with _exclusive_lock(folder) as is_alone:
-                found += [folder] * is_alone
+                if is_alone:
+                    found.append(folder)
     return found
 
 

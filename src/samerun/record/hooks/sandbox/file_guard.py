@@ -119,7 +119,7 @@ class FileGuard:
             self._check_write(os.path.realpath(path))
 
     def _change_entry(self, file: object, folder: int | None = None) -> None:
-        """For what acts on a link itself, and not on its target."""
+        """Check an operation that acts on a link itself, and not on its target."""
         if path := _path_at(file, folder):
             parent, name = os.path.split(path)
             self._copy_up(parent, with_content=True)
@@ -161,7 +161,7 @@ class FileGuard:
 
 
 def _path_at(file: object, folder: int | None) -> str | None:
-    """`folder` is the descriptor that a relative path starts from, where it is not negative."""
+    """The absolute path of `file`. A relative one starts from the descriptor `folder`, if given."""
     if folder is not None and folder >= 0 and isinstance(file, str | bytes | os.PathLike):
         with contextlib.suppress(OSError):
             return os.path.join(os.readlink(f"/proc/self/fd/{folder}"), os.fsdecode(file))

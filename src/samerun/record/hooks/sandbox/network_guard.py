@@ -28,6 +28,8 @@ _REFUSAL = "samerun keeps a trial from reaching {}; --allow-network lets it"
 
 
 class NetworkGuard:
+    """Checks each connection, datagram and name look-up, and raises for one that leads outside."""
+
     def __init__(self, sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
         self._sandbox, self._writer, self._dispatcher = sandbox, session.writer, dispatcher
         self._reported: set[str] = set()
@@ -92,7 +94,7 @@ def _names_this_host(name: str) -> bool:
 
 
 def _is_this_host(host: str, family: int) -> bool:
-    """Only an address of its own can be bound."""
+    """Whether an address is this host's. Only such an address can be bound."""
     probe = sys.modules["_socket"].socket(family)
     try:
         probe.bind((host, 0))

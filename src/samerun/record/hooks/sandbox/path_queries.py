@@ -69,7 +69,7 @@ class _WrappedStat:
 def _queries_if_user_code(
     session: Session, unless_through: tuple[str, ...] = ()
 ) -> PathQueryLog | None:
-    """None unless the user's own code is asking, be it through the standard library."""
+    """The query log if the user's code is the caller, directly or through the standard library."""
     files = (frame.f_code.co_filename for frame in stack_frames())
     has_left_the_hook = False
     for file in files:
@@ -96,7 +96,7 @@ def _on_stat(session: Session, file: object) -> None:
 
 
 def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> None:
-    """One that is there becomes an input."""
+    """Note a read of a missing file. A file that exists becomes an input instead."""
     if not flags & WRITE_FLAGS and (path := path_of(file)) and not os.path.exists(path):
         _on_stat(session, path)
 
@@ -147,8 +147,9 @@ def _on_popen(
     for name in map(os.path.basename, programs):
         if is_python(name) or re.fullmatch(_WITHOUT_DATA, name):
             continue
-        for word in () if text else path_candidates(command[1:]):
-            queries.note(absolute(word, folder), "content")
+        if not text:
+            for word in path_candidates(command[1:]):
+                queries.note(absolute(word, folder), "content")
         if not re.fullmatch(_PLAIN_PROGRAMS, name):
             why = "no hook sees into a program that the run started"
             session.writer.add_gap("unseen-input", f"files read by {name}", why)

@@ -24,6 +24,8 @@ PendingChecksums = Callable[[], str | None]
 
 
 class Checksums:
+    """Computes the checksums of many tensors in few calls into torch."""
+
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self._word_types = {1: torch.uint8, 2: torch.int16}
@@ -41,7 +43,7 @@ class Checksums:
         )
 
     def of(self, tensors: Sequence[Any]) -> PendingChecksums:
-        """A GPU is not waited for: its sums are copied back behind the work that it has queued."""
+        """Start computing the checksums. A GPU is not waited for: the copy back is queued."""
         places: dict[Any, list[int]] = {}
         for place, tensor in enumerate(tensors):
             places.setdefault(tensor.device, []).append(place)

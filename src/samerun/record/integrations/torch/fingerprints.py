@@ -19,10 +19,10 @@ _POLL_S, _AFTER_A_FAILURE_S = 0.002, 1.0
 
 
 class TrackedOptimizer:
-    """One optimizer. It holds the parameters for no longer than the optimizer does."""
+    """An optimizer's step count and parameters, which are let go when the optimizer is freed."""
 
     def __init__(self, number: int) -> None:
-        self.of = f"optimizer {number}"
+        self.label = f"optimizer {number}"
         self.has_fingerprints = number < _MAX_OPTIMIZERS
         self.parameters: list[Any] = []
         self.names: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class TrackedOptimizer:
         self.optimizer_count = 0
 
     def current_versions(self) -> int:
-        """It grows when the weights are changed in place. It is read at every step, so from two."""
+        """A number that grows when the weights change in place. Two tensors suffice, for speed."""
         try:
             return int(self.parameters[0]._version + self.parameters[-1]._version)
         except (IndexError, RuntimeError):  # An inference tensor has no version.
@@ -46,6 +46,8 @@ class TrackedOptimizer:
 
 
 class FingerprintRecorder:
+    """Starts each fingerprint when it is due, and writes it once its device has finished."""
+
     def __init__(self, torch: Any, writer: EventWriter, every: int | None) -> None:
         self._torch, self._writer, self._every = torch, writer, every
         self._checksums = Checksums(torch)
@@ -53,27 +55,30 @@ class FingerprintRecorder:
         self._pending: collections.deque[tuple[Fingerprint, PendingChecksums]] = collections.deque()
         self._saves = (0, 0)
 
-    def is_due(self, track: TrackedOptimizer, step: int) -> bool:
-        return self._every != 0 and track.has_fingerprints and is_sampled(step, self._every)
+    def is_due(self, tracked: TrackedOptimizer, step: int) -> bool:
+        return self._every != 0 and tracked.has_fingerprints and is_sampled(step, self._every)
 
-    def sample(self, track: TrackedOptimizer) -> None:
+    def sample(self, tracked: TrackedOptimizer) -> None:
         if not self._is_capturing():  # Or the step is left to `finish`, once the graph has run.
-            track.sampled_step = track.steps
-        template = Fingerprint(track.of, track.steps, track.names, "", track.is_replicated)
-        self._take(template, track.parameters)
+            tracked.sampled_step = tracked.steps
+        template = Fingerprint(
+            tracked.label, tracked.steps, tracked.names, sums="", replicated=tracked.is_replicated
+        )
+        self._take(template, tracked.parameters)
 
-    def finish(self, track: TrackedOptimizer, *, is_timely: bool = True) -> None:
-        """The last step's, as the program has left the weights: clipped, say, or at their best.
+    def finish(self, tracked: TrackedOptimizer, *, is_timely: bool = True) -> None:
+        """Fingerprint the final weights as the program left them, clipped or reloaded perhaps.
 
-        Unless it `is_timely`, chance has chosen the moment, so only untouched weights will do.
+        Unless it `is_timely`, the garbage collector chose the moment, so the weights count only if
+        they have not changed since the last step.
         """
-        is_untouched = track.versions == track.current_versions()
+        is_untouched = tracked.versions == tracked.current_versions()
         is_missing = (
-            self._every != 0 and track.has_fingerprints and track.sampled_step != track.steps
+            self._every != 0 and tracked.has_fingerprints and tracked.sampled_step != tracked.steps
         )
         if is_missing and (is_untouched or is_timely):
-            track.is_replicated &= is_untouched  # One rank alone may have loaded a checkpoint.
-            self.sample(track)
+            tracked.is_replicated &= is_untouched  # One rank alone may have loaded a checkpoint.
+            self.sample(tracked)
 
     def before_save(self, saved: Any, step: int) -> None:
         """A program may save a file per example, so saves are sampled as steps are."""
@@ -114,7 +119,7 @@ class FingerprintRecorder:
             self._file.write(self._pending.popleft()[0]._replace(sums=sums))
 
     def close(self) -> None:
-        """A GPU that waits in a collective for a rank that is gone would never answer."""
+        """Write the pending fingerprints, within a time limit: a GPU may hang in a collective."""
         has_failed = hasattr(sys, "last_value")  # Then its launcher should learn of that at once.
         limit_s = min(time_limit_s(), _AFTER_A_FAILURE_S) if has_failed else time_limit_s()
         deadline = time.monotonic() + limit_s

@@ -41,7 +41,7 @@ def process_groups(distributed: Any) -> tuple[ProcessGroup, ...]:
 
 def mesh_of(mesh: Any) -> Mesh:
     names = mesh.mesh_dim_names
-    return Mesh(mesh.device_type, tuple(mesh.shape), names and tuple(names))
+    return Mesh(mesh.device_type, tuple(mesh.shape), tuple(names) if names else None)
 
 
 def fsdp_of(modules: Iterable[Any], parameters: Iterable[Any]) -> Fsdp | None:
@@ -51,13 +51,18 @@ def fsdp_of(modules: Iterable[Any], parameters: Iterable[Any]) -> Fsdp | None:
     spread = [parameter for parameter in parameters if hasattr(parameter, "placements")]
     placements = Counter(", ".join(map(repr, parameter.placements)) for parameter in spread)
     policy = sharded[0]._get_fsdp_state()._mp_policy
-    dtypes = (policy.param_dtype, policy.reduce_dtype, policy.output_dtype)
     return Fsdp(
-        len(sharded),
-        mesh_of(spread[0].device_mesh) if spread else None,
-        dict(placements),
-        *(dtype and str(dtype).removeprefix("torch.") for dtype in dtypes),
+        modules=len(sharded),
+        mesh=mesh_of(spread[0].device_mesh) if spread else None,
+        placements=dict(placements),
+        param_dtype=_dtype_name(policy.param_dtype),
+        reduce_dtype=_dtype_name(policy.reduce_dtype),
+        output_dtype=_dtype_name(policy.output_dtype),
     )
+
+
+def _dtype_name(dtype: Any) -> str | None:
+    return None if dtype is None else str(dtype).removeprefix("torch.")
 
 
 def ddp_of(torch: Any, module: Any, variables: Mapping[str, str]) -> Ddp:

@@ -16,7 +16,7 @@ _MAX_VISITS = 100_000
 
 
 def find_instances(*bases: type) -> list[Any]:
-    """An optimizer does not know its model, so the collector is asked. No object is touched."""
+    """All live instances of these classes, from the garbage collector. None is touched."""
     kinds, pending = set[type](), list(bases)
     while pending:
         kinds.add(kind := pending.pop())
@@ -26,7 +26,7 @@ def find_instances(*bases: type) -> list[Any]:
 
 
 def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ...]:
-    """As the largest module that holds each would name it. Equal programs give equal names."""
+    """Each parameter's name in the largest module that holds it. Equal programs agree."""
     modules = [module for module in modules if "_modules" in vars(module)]
     inner = {id(child) for module in modules for child in module._modules.values()}
     wanted = {id(parameter): place for place, parameter in enumerate(parameters)}
@@ -66,7 +66,7 @@ def _named_parameters(
 
 
 def tensors_in(saved: Any, torch: Any) -> dict[str, Any]:
-    """Those with fractional numbers, which leaves out counters and the states of generators."""
+    """The floating-point tensors in a saved object, which leaves out counters and RNG states."""
     found, pending = {}, [("", saved, 0)]
     for _ in range(_MAX_VISITS):
         if not pending:

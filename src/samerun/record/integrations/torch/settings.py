@@ -65,7 +65,7 @@ _PROBES: dict[str, Callable[[Any], Any]] = {
 
 
 def torch_settings(torch: Any, initial_seed: int | None, gaps: list[Gap]) -> TorchSettings:
-    """`initial_seed` is the one that torch had when it was imported, if that was seen."""
+    """Read torch's settings. `initial_seed` is its seed at import, if that was seen."""
     fields: dict[str, Any] = {}
     for name, probe in _PROBES.items():
         try:

@@ -1,4 +1,4 @@
-"""What one session learns of torch: its settings, its parallelism, and its optimizers' steps."""
+"""Records torch's settings, its parallelism, and its optimizers' steps."""
 
 import os
 import sys
@@ -21,6 +21,8 @@ _THINNED_FROM, _THINNING = 2_000, 1.05
 
 
 class TrainingRecorder:
+    """Is told of optimizer steps, saves and DDP modules, and records them in one session."""
+
     def __init__(
         self,
         torch: Any,
@@ -32,7 +34,7 @@ class TrainingRecorder:
         self._torch, self._writer, self._initial_seed = torch, session.writer, initial_seed
         self._notify = notify
         self._fingerprints = FingerprintRecorder(torch, session.writer, session.fingerprint_every)
-        self._tracks: dict[int, tuple[TrackedOptimizer, weakref.ref[Any]]] = {}
+        self._tracked: dict[int, tuple[TrackedOptimizer, weakref.ref[Any]]] = {}
         self._optimizers = 0
         self._first: TrackedOptimizer | None = None
         self._replicas: list[weakref.ref[Any]] = []
@@ -61,7 +63,7 @@ class TrainingRecorder:
                 self.note_ddp(ddp)
 
     def note_ddp(self, ddp: Any) -> None:
-        """Of several DDP modules, the first is described."""
+        """Note a new DDP module. Only the first one's settings are recorded."""
         self._replicas.append(weakref.ref(ddp))
         if len(self._replicas) == 1:
             self._writer.add(Parallel(device=str(ddp.device)))
@@ -72,46 +74,53 @@ class TrainingRecorder:
 
     def count_step_start(self, optimizer: Any) -> bool:
         """Runs at every step, and cannot fail. False if `before_first_step` must be called."""
-        if known := self._tracks.get(id(optimizer)):
+        if known := self._tracked.get(id(optimizer)):
             known[0].depth += 1
         return known is not None
 
     def count_step_end(self, optimizer: Any, is_nested: Callable[[Any], bool]) -> bool:
         """Runs at every step, and cannot fail. False if `after_step` must be called."""
-        if (known := self._tracks.get(id(optimizer))) is None:
+        if (known := self._tracked.get(id(optimizer))) is None:
             return True
-        track = known[0]
-        if track.depth > 1 and is_nested(optimizer):  # Or else an earlier step has raised.
-            track.depth -= 1
+        tracked = known[0]
+        if tracked.depth > 1 and is_nested(optimizer):  # Or else an earlier step has raised.
+            tracked.depth -= 1
             return True
-        track.depth, track.steps, track.versions = 0, track.steps + 1, track.current_versions()
-        track.optimizer_count = self._optimizers
-        return track.steps < track.next_check
+        tracked.depth, tracked.steps, tracked.versions = (
+            0,
+            tracked.steps + 1,
+            tracked.current_versions(),
+        )
+        tracked.optimizer_count = self._optimizers
+        return tracked.steps < tracked.next_check
 
     def before_first_step(self, optimizer: Any) -> None:
         """An optimizer is about to take its first step."""
-        track = TrackedOptimizer(self._optimizers)
+        tracked = TrackedOptimizer(self._optimizers)
         self._optimizers, key = self._optimizers + 1, id(optimizer)
-        self._tracks[key] = track, weakref.ref(optimizer, lambda _: self._on_optimizer_freed(key))
-        if not track.has_fingerprints:
+        self._tracked[key] = (
+            tracked,
+            weakref.ref(optimizer, lambda _: self._on_optimizer_freed(key)),
+        )
+        if not tracked.has_fingerprints:
             self._writer.add_gap(
                 "weights", "fingerprints", "a process has them for its first optimizers only"
             )
         if self._first is None:
-            self._first = track
+            self._first = tracked
             self.note_settings()
             self.note_groups()
-            self._describe(track, optimizer)
-        self._sample_if_due(track, optimizer)
+            self._describe(tracked, optimizer)
+        self._sample_if_due(tracked, optimizer)
 
     def after_step(self, optimizer: Any) -> None:
-        track = self._tracks[id(optimizer)][0]
-        ahead = range(track.steps + 1, track.steps + _CHECK_EVERY)
-        due = (n for n in ahead if n <= _TIMED_STEPS or self._fingerprints.is_due(track, n))
-        track.next_check = next(due, ahead.stop)
+        tracked = self._tracked[id(optimizer)][0]
+        ahead = range(tracked.steps + 1, tracked.steps + _CHECK_EVERY)
+        due = (n for n in ahead if n <= _TIMED_STEPS or self._fingerprints.is_due(tracked, n))
+        tracked.next_check = next(due, ahead.stop)
         self._fingerprints.collect()
-        self._sample_if_due(track, optimizer)
-        if track is self._first:
+        self._sample_if_due(tracked, optimizer)
+        if tracked is self._first:
             self._note_timings()
 
     def before_save(self, saved: Any) -> None:
@@ -120,10 +129,10 @@ class TrainingRecorder:
 
     def close(self) -> None:
         with self._writer.gap_on_error("weights", "fingerprints"):
-            for track, _ in list(self._tracks.values()):
-                self._fingerprints.finish(track)
+            for tracked, _ in list(self._tracked.values()):
+                self._fingerprints.finish(tracked)
             self._fingerprints.close()
-        self._tracks.clear()
+        self._tracked.clear()
         self._note_timings()
         if self._first is None:
             self.note_settings()
@@ -131,28 +140,28 @@ class TrainingRecorder:
             self._first.parameters = []
 
     def _on_optimizer_freed(self, key: int) -> None:
-        if known := self._tracks.pop(key, None):
+        if known := self._tracked.pop(key, None):
             # The collector may come to it in the midst of a later optimizer's work.
             is_timely = known[0].optimizer_count == self._optimizers
             self._notify(lambda _: self._fingerprints.finish(known[0], is_timely=is_timely))
             known[0].parameters = []
 
-    def _sample_if_due(self, track: TrackedOptimizer, optimizer: Any) -> None:
-        if self._fingerprints.is_due(track, track.steps):
+    def _sample_if_due(self, tracked: TrackedOptimizer, optimizer: Any) -> None:
+        if self._fingerprints.is_due(tracked, tracked.steps):
             with self._writer.gap_on_error("weights", "fingerprints"):
-                if list(map(id, _parameters_of(optimizer))) != list(map(id, track.parameters)):
-                    self._describe(track, optimizer)
-                self._fingerprints.sample(track)
+                if list(map(id, _parameters_of(optimizer))) != list(map(id, tracked.parameters)):
+                    self._describe(tracked, optimizer)
+                self._fingerprints.sample(tracked)
 
-    def _describe(self, track: TrackedOptimizer, optimizer: Any) -> None:
+    def _describe(self, tracked: TrackedOptimizer, optimizer: Any) -> None:
         parameters = _parameters_of(optimizer)
         replicas = [ddp for ref in self._replicas if (ddp := ref()) is not None]
         replicated = {id(parameter) for ddp in replicas for parameter in _synced_by(ddp)}
-        track.is_replicated = replicated.issuperset(map(id, parameters))
-        is_plain = track.is_replicated and not any(hasattr(p, "placements") for p in parameters)
+        tracked.is_replicated = replicated.issuperset(map(id, parameters))
+        is_plain = tracked.is_replicated and not any(hasattr(p, "placements") for p in parameters)
         modules, meshes = (replicas, []) if is_plain else self._modules_and_meshes()
-        track.parameters, track.names = parameters, names_of(parameters, modules)
-        if track is self._first and parameters:
+        tracked.parameters, tracked.names = parameters, names_of(parameters, modules)
+        if tracked is self._first and parameters:
             self._writer.add(Parallel(device=str(parameters[0].device)))
             with self._writer.gap_on_error(
                 "distributed", "the device mesh and FSDP's settings", loud=False
@@ -164,14 +173,14 @@ class TrainingRecorder:
                     self._writer.add(Parallel(device_mesh=widest, fsdp=fsdp))
 
     def _modules_and_meshes(self) -> tuple[list[Any], list[Any]]:
-        """All that the process has. The search takes some 50 ms."""
+        """All modules and device meshes in the process. The search takes some 50 ms."""
         meshes, kind = sys.modules.get("torch.distributed.device_mesh"), self._torch.nn.Module
         found = find_instances(kind, *([meshes.DeviceMesh] if meshes else []))
         modules = [one for one in found if issubclass(type(one), kind)]
         return modules, [one for one in found if not issubclass(type(one), kind)]
 
     def _note_timings(self) -> None:
-        if (ddp := self._timed and self._timed()) is not None:
+        if self._timed and (ddp := self._timed()) is not None:
             with self._writer.gap_on_error("distributed", "DDP's settings and timings", loud=False):
                 sample, last = parallel.ddp_sample(ddp), self._timed_iteration
                 if sample.iteration > (last if last < _THINNED_FROM else last * _THINNING):
@@ -184,6 +193,6 @@ def _parameters_of(optimizer: Any) -> list[Any]:
 
 
 def _synced_by(ddp: Any) -> list[Any]:
-    """Those that are the same on all ranks: a DDP over part of the world has peers elsewhere."""
+    """The parameters that DDP keeps equal on all ranks. It must span all of them."""
     is_whole = ddp.process_group.size() == sys.modules["torch.distributed"].get_world_size()
     return list(ddp.parameters()) if is_whole and not ddp.parameters_to_ignore else []
