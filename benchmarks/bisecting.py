@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from samerun.git.linearize import linearize
-from samerun.workflows.bisect.minimize import Clues, Mix, Search
+from samerun.workflows.bisect.minimize import CauseSearch, Mix, SearchHints
 from samerun.workflows.search.binary import halvings, turning_points
 
 WORLDS = 300
@@ -52,9 +52,9 @@ def search(count: int, cause_count: int, way: str, chance: random.Random) -> int
     """The suspects are drawn with no regard to the causes, so they mislead as often as not."""
     causes = Mix(chance.sample(range(count), cause_count))
     judge = Counter(lambda mix: RESULTS[way](causes, mix), (Mix(), Mix(range(count))))
-    found = Search(count, judge, Clues(range(chance.randrange(count))))
+    found = CauseSearch(count, judge, SearchHints(range(chance.randrange(count))))
     found.run()
-    assert {finding.changes for finding in found.findings} == {(cause,) for cause in causes}
+    assert {proof.changes for proof in found.proofs} == {(cause,) for cause in causes}
     return CHECKS + judge.trials
 
 

@@ -21,7 +21,7 @@ from samerun.model.progress import Progress
 from samerun.runs.open import open_run
 from samerun.store.cache.workspace import workspace_root
 from samerun.trials.sandbox import build as prepare
-from samerun.trials.sandbox.build import build_sandbox, provided
+from samerun.trials.sandbox.build import build_sandbox, with_environment
 from samerun.workflows.replay import ReplayOptions, plan_replay
 
 ROUNDS = 15
@@ -39,7 +39,7 @@ pins = "".join(
 def replay() -> float:
     """All that a replay does before it starts the command."""
     began = time.perf_counter()
-    with provided(trial, Progress()) as ready, build_sandbox(ready, Progress()):
+    with with_environment(trial, Progress()) as ready, build_sandbox(ready, Progress()):
         return time.perf_counter() - began
 
 

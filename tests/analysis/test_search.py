@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from samerun.git.hunks import revert_edit
 from samerun.git.linearize import linearize
-from samerun.workflows.bisect.minimize import Clues, Search
+from samerun.workflows.bisect.minimize import CauseSearch, SearchHints
 from samerun.workflows.search.binary import boundary, halvings, turning_points
 
 #: The two checks that come first, and the two that repeat the confirmation.
@@ -37,13 +37,13 @@ class Judge:
 
 def search(count, result, suspects=()):
     judge = Judge(result, (frozenset(), frozenset(range(count))))
-    found = Search(count, judge, Clues(suspects))
+    found = CauseSearch(count, judge, SearchHints(suspects))
     found.run()
     return found, judge.trials + CHECKS
 
 
 def named(found):
-    return {finding.changes[0] for finding in found.findings if len(finding.changes) == 1}
+    return {proof.changes[0] for proof in found.proofs if len(proof.changes) == 1}
 
 
 WAYS = {
@@ -87,11 +87,11 @@ def test_with_untestable_mixes_it_never_names_an_innocent_change(world, data):
         )
 
     found, _ = search(count, result, suspects)
-    assert found.findings
+    assert found.proofs
     assert named(found) <= causes
-    for finding in found.findings:
-        assert causes.intersection(finding.changes) or causes & finding.needs
-        assert result(finding.before) != result(finding.after)
+    for proof in found.proofs:
+        assert causes.intersection(proof.changes) or causes & proof.needs
+        assert result(proof.before) != result(proof.after)
     front, back = found.confirmation
     assert (result(front), result(back)) == (result(frozenset(range(count))), result(frozenset()))
 
@@ -112,14 +112,14 @@ def test_against_a_threshold_no_cause_can_be_left_out(effects):
 
 def test_a_cause_that_cannot_run_alone_is_given_with_what_it_needs():
     found, _ = search(8, lambda mix: None if 2 in mix and 6 not in mix else 2 in mix)
-    (finding,) = found.findings
-    assert (finding.changes, finding.before, finding.needs) == ((2,), set(), {6})
+    (proof,) = found.proofs
+    assert (proof.changes, proof.before, proof.needs) == ((2,), set(), {6})
     assert found.undecided == ()
 
 
 def test_changes_that_run_only_together_are_a_range():
     found, _ = search(8, lambda mix: None if (2 in mix) != (5 in mix) else 2 in mix)
-    assert [finding.changes for finding in found.findings] == [(2, 5)]
+    assert [proof.changes for proof in found.proofs] == [(2, 5)]
 
 
 def test_two_changes_that_cancel_out_are_no_causes():

@@ -3,7 +3,7 @@
 import pytest
 
 from samerun.model.progress import Progress
-from samerun.workflows.compare.compare import Request, contest
+from samerun.workflows.compare.compare import CompareOptions, prepare_comparison
 from support.fake_runner import MACHINE
 
 SUITE = """
@@ -24,7 +24,9 @@ def compared(project, runner, monkeypatch):
 
     def compared(more):
         project.write({"train.py": more})
-        with contest(Request(current_env=True), Progress(), saves=True) as comparison:
+        with prepare_comparison(
+            CompareOptions(current_env=True), Progress(), saves=True
+        ) as comparison:
             return comparison.run(runner, Progress())
 
     return compared

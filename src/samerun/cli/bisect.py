@@ -75,14 +75,14 @@ def command(
     """
     if threshold is not None and not math.isfinite(threshold):
         raise SamerunError("--threshold takes a finite number")
-    runs, placement = (open_run(good), open_run(bad)), executor_settings_for(executor_flags)
+    runs, settings = (open_run(good), open_run(bad)), executor_settings_for(executor_flags)
     plan = plan_bisection(*runs, trial_options, metric, threshold)
     if not yes:
         ask_about_packs((stored, stored.run.last) for stored in runs)
     with (
         interruptible(),
         progress_display(logs_stages=False) as progress,
-        Pool(placement, progress) as pool,
+        Pool(settings, progress) as pool,
     ):
         answer = bisect(plan, pool, progress)
     if as_json:

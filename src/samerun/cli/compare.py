@@ -13,7 +13,7 @@ from ..render.terminal.progress import progress_display
 from ..render.terminal.widgets import show
 from ..scanning.scanner import SecretScanner
 from ..trials.pool import Pool
-from ..workflows.compare.compare import Request, contest
+from ..workflows.compare.compare import CompareOptions, prepare_comparison
 from ..workflows.share.report import build_comparison_page, check_report_path, save
 from . import options
 from .interrupts import interruptible
@@ -104,21 +104,23 @@ def command(
         raise SamerunError(f"--markdown does not go with --{'json' if as_json else 'plan'}")
     if output:
         check_report_path(output)
-    request = Request(**fields)
+    compare_options = CompareOptions(**fields)
     with interruptible(), contextlib.ExitStack() as stack:
-        with progress_display() as board:
-            ready = stack.enter_context(contest(request, board, saves=not plan))
-            with Pool(ready.executor_settings, board) as pool:
-                planned = ready.plan(pool, board, is_confirmed=yes) if plan else None
+        with progress_display() as progress:
+            ready = stack.enter_context(
+                prepare_comparison(compare_options, progress, saves=not plan)
+            )
+            with Pool(ready.executor_settings, progress) as pool:
+                planned = ready.plan(pool, progress, is_confirmed=yes) if plan else None
         if planned:
             print_json(plan_data(planned)) if as_json else show(plan_text(planned))
             return
         if ready.forks and not yes:
-            show(fork_question(ready.forks, request.passed), stderr=True)
+            show(fork_question(ready.forks, compare_options.passed), stderr=True)
             if not confirmed("run"):
                 raise SamerunError("nothing was run")
-        with progress_display() as board, Pool(ready.executor_settings, board) as pool:
-            comparison = ready.run(pool, board)
+        with progress_display() as progress, Pool(ready.executor_settings, progress) as pool:
+            comparison = ready.run(pool, progress)
     try:
         report = ready.place_report(output)
         save(page(build_comparison_page(comparison)), report)

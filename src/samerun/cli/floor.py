@@ -56,14 +56,14 @@ def command(
       0  the oldest releases were found
       3  they could not be determined
     """
-    stored, placement = open_run(run), executor_settings_for(executor_flags)
+    stored, settings = open_run(run), executor_settings_for(executor_flags)
     plan = plan_floors(stored, packages, trial_options, same_result=same_result)
     if not yes:
         ask_about_packs([(stored, stored.run.last)])
     with (
         interruptible(),
         progress_display(logs_stages=False) as progress,
-        Pool(placement, progress) as pool,
+        Pool(settings, progress) as pool,
     ):
         answer = find_floors(plan, pool, progress)
     if as_json:

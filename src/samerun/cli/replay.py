@@ -102,15 +102,15 @@ def command(
       1  the result diverged, or the replay failed
       3  the result could not be verified
     """
-    parent, request = open_run(run), ReplayOptions(**fields)
+    parent, replay_options = open_run(run), ReplayOptions(**fields)
     settings = executor_settings_for(executor_flags)
-    trial = plan_replay(parent, request)
+    trial = plan_replay(parent, replay_options)
     if not yes:
-        ask_about_packs([(parent, parent.run.attempt(request.attempt))])
+        ask_about_packs([(parent, parent.run.attempt(replay_options.attempt))])
     with interruptible(), progress_display() as progress, Pool(settings, progress) as pool:
-        result = replay(parent, trial, request, pool, progress)
+        result = replay(parent, trial, replay_options, pool, progress)
     if as_json:
         print_json(replay_data(result))
     else:
         show(replay_text(result, everything=everything))
-    sys.exit(_EXIT_CODES[result.verdict] if request.runs or result.problem else 0)
+    sys.exit(_EXIT_CODES[result.verdict] if replay_options.runs or result.problem else 0)

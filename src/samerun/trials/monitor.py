@@ -25,12 +25,12 @@ class TrialMonitor:
         attempt: Attempt,
         steps: int | None,
         rules: ComparisonRules,
-        repeats: TimingClassifier,
+        timings: TimingClassifier,
         scrape: tuple[str, ...],
     ) -> None:
         """`steps` are an optimizer's where the attempt has fingerprints, and else logged ones."""
         self._stored, self._scrape = stored, scrape
-        self._rules, self._repeats = rules, repeats
+        self._rules, self._timings = rules, timings
         recorded = result_of(stored, scrape, attempt)
         self._metrics, weights = judged_metrics(recorded, rules), recorded.weights
         self._is_partial = steps is not None or attempt.ending.is_cut_short
@@ -38,7 +38,7 @@ class TrialMonitor:
             weights = {n: [one for one in own if one.step <= steps] for n, own in weights.items()}
             steps = to_logged_steps(self._metrics, steps, last)
         self.recorded = recorded._replace(weights=weights)
-        self._horizon = (
+        self._step_limit = (
             step_limit_of(self._metrics, steps) if self._metrics and steps != 0 else None
         )
         #: The last step with a fingerprint that the Trial must come to, on each rank.
@@ -52,7 +52,7 @@ class TrialMonitor:
     @property
     def is_endless(self) -> bool:
         """It would have to be stopped, and nothing says when."""
-        return self._is_partial and self._horizon is None and not self._ends
+        return self._is_partial and self._step_limit is None and not self._ends
 
     @property
     def steps(self) -> int | None:
@@ -66,14 +66,14 @@ class TrialMonitor:
     def has_seen_enough(self, folder: str, progress: Progress, *, may_go_on: bool = False) -> bool:
         """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
         stored = read_run(folder, with_files=False)
-        attempt, horizon = stored.run.last, self._horizon
+        attempt, step_limit = stored.run.last, self._step_limit
         if attempt.left_sandbox or attempt.ending.time:  # A sweep has ended once its job has.
             return True
         tried = self._read(stored)
-        if horizon:
+        if step_limit:
             done, total = (
-                len(tried.metrics.get(horizon.lead_metric, ())),
-                horizon.counts[horizon.lead_metric],
+                len(tried.metrics.get(step_limit.lead_metric, ())),
+                step_limit.counts[step_limit.lead_metric],
             )
         else:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
@@ -99,7 +99,7 @@ class TrialMonitor:
     def _is_reached(self, tried: Result) -> bool:
         steps = {rank: last_step(tried.weights.get(rank, ())) for rank in self._ends}
         has_weights = all(step is not None and step >= self._ends[n] for n, step in steps.items())
-        has_metrics = self._horizon is None or self._horizon.is_reached(tried.metrics)
+        has_metrics = self._step_limit is None or self._step_limit.is_reached(tried.metrics)
         return self._is_partial and has_metrics and has_weights
 
     def judge(self, stored: StoredRun) -> tuple[Judgement, bool]:
@@ -108,11 +108,11 @@ class TrialMonitor:
         is_reached = self._is_reached(tried)
         if self._is_partial:
             recorded, tried = truncate_results(
-                recorded, tried, self._horizon, is_reached=is_reached
+                recorded, tried, self._step_limit, is_reached=is_reached
             )
         elif self._has_overrun:
             recorded, tried = (one._replace(ending=FINISHED) for one in (recorded, tried))
-        results = self._repeats.classify((self._stored, stored), (recorded, tried))
+        results = self._timings.classify((self._stored, stored), (recorded, tried))
         judgement = compare_results(*results, self._rules)
         judgement = with_other_printed(judgement, (self._stored, stored), results)
         return judgement, is_reached or self._has_overrun

@@ -19,11 +19,11 @@ from ..store.cache import workspace
 from ..store.cache.index import cache_folder
 from ..store.store import Store
 from .executors import open_executor
-from .executors.base import Executor, TaskExit, not_shared_error
+from .executors.base import Executor, TaskExit, not_shared_error, python_calling
 from .executors.node import Task
-from .sandbox.build import provided
+from .sandbox.build import with_environment
 from .trial import Trial, TrialResult
-from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK, python_calling
+from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK
 from .worker.task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
 #: How many Trials an executor is given at once, unless its settings say otherwise.
@@ -71,7 +71,7 @@ class Pool(contextlib.ExitStack):
             return status.folder is not None and should_stop(status.folder)
 
         try:
-            with provided(trial, self._progress) as trial:
+            with with_environment(trial, self._progress) as trial:
                 if self.executor != "local" and not trial.is_local:
                     self._progress.update(f"Waiting for {self.executor.title()}")
                 ((_, result),) = self._run_all([trial], on_status)
@@ -99,7 +99,7 @@ class Pool(contextlib.ExitStack):
                 index, trial = waiting.popleft()
                 try:
                     with contextlib.ExitStack() as hold:
-                        trial = hold.enter_context(provided(trial, self._progress))
+                        trial = hold.enter_context(with_environment(trial, self._progress))
                         self._submit(index, trial, hold)
                 except BuildError as error:
                     yield index, TrialResult().with_error(error)

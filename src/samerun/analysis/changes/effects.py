@@ -42,7 +42,7 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> int:
     """How strongly `effect` seems to follow from `cause`; 0 for not at all."""
     is_setting = cause.kind in ("argument", "variable")
     if effect.kind in ("input", "file"):
-        return is_setting and _names_place(pair, cause, effect)
+        return 1 if is_setting and _names_place(pair, cause, effect) else 0
     if is_setting and (cause.suspect or not effect.suspect):
         name, key = _normalized(cause.name), _normalized(effect.name)
         if name in (key, f"no_{key}") or key.endswith(f"_{name}") or name.endswith(f"_{key}"):
@@ -63,7 +63,7 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> int:
         return 2
     # Configs and commands are worked out from arguments and files in ways that cannot be traced.
     is_worked_out = effect.kind != "variable" and effect.suspect
-    return is_worked_out and cause.kind in ("argument", "file", "input")
+    return 1 if is_worked_out and cause.kind in ("argument", "file", "input") else 0
 
 
 def _settings_in(pair: SetupPair, cause: Change) -> set[str]:

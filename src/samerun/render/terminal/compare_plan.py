@@ -8,14 +8,14 @@ from rich.text import Text
 
 from ...model.codec import encode
 from ...text.plural import count
-from ...workflows.compare.compare import Plan, Planned
+from ...workflows.compare.compare import ComparePlan, PlannedTrial
 from ...workflows.compare.verdict.records import ComparedRef
 from ..formatting import shorten_hashes
 from .compare import side_rows
 from .widgets import gap_lines, grid, plain
 
 
-def plan_data(plan: Plan) -> dict[str, Any]:
+def plan_data(plan: ComparePlan) -> dict[str, Any]:
     return {
         "trials_to_run": sum(trial.is_due for trial in plan.trials),
         "trials_cached": sum(trial.run_id is not None for trial in plan.trials),
@@ -37,7 +37,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
     }
 
 
-def plan_text(plan: Plan) -> Iterator[RenderableType]:
+def plan_text(plan: ComparePlan) -> Iterator[RenderableType]:
     data = plan_data(plan)
     due, cached = data["trials_to_run"], data["trials_cached"]
     yield Text(f"{count(due, 'run')} to make, {cached:,} from the store", "bold")
@@ -53,7 +53,7 @@ def plan_text(plan: Plan) -> Iterator[RenderableType]:
     yield from gap_lines(plan.gaps)
 
 
-def _status(trial: Planned) -> str:
+def _status(trial: PlannedTrial) -> str:
     if trial.run_id:
         return "from the store"
     if trial.key is None:

@@ -42,7 +42,14 @@ def ending_of(
             return Ending("killed", signal=ended.signal, time=time)
         if ended.exit_code:
             error = next(filter(None, (errors[0], ended.error, *errors)), None)
-            return Ending("failed", ended.exit_code, None, error, time, ended.interrupted)
+            return Ending(
+                "failed",
+                exit_code=ended.exit_code,
+                signal=None,
+                error=error,
+                time=time,
+                interrupted=ended.interrupted,
+            )
         if ended.exit_code is None:
             why = (
                 "the script raised SystemExit; to record its code, use `samerun run` or "

@@ -1,11 +1,13 @@
 """What an executor must do, and what the executors of clusters share."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from ...model.errors import SamerunError
 from ...model.resources import Resources
+from ...record.core.launch_context import BOOT_FOLDER
 from .node import GPU_VARIABLE, UNSEEN, Task
 
 #: They describe the job that samerun itself was started in, or change what Slurm's tools print.
@@ -40,6 +42,13 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Let go of the engine."""
+
+
+def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
+    """Arguments with which a Python calls `main` in a module of this very copy of samerun."""
+    home = os.path.normpath(os.path.join(BOOT_FOLDER, "../../.."))
+    code = f"import sys; sys.path.append(sys.argv[1]); from samerun.{module} import main; "
+    return "-c", code + "main(*sys.argv[2:])", home, *arguments
 
 
 def variables_for_node(variables: Mapping[str, str]) -> dict[str, str]:

@@ -12,9 +12,8 @@ from ...model.errors import SamerunError
 from ...model.resources import ExecutorSettings, Resources
 from ...probes.process.variables import inherited_variables
 from ...record.core.launch_context import without_recorder
-from ..worker.supervise import python_calling
 from . import ray_requests
-from .base import TaskExit, exited, variables_for_node
+from .base import TaskExit, exited, python_calling, variables_for_node
 from .node import Task
 from .ray_messages import Cancel, Cancelled, Exited, Failure, Lost, Node, Nodes, Submit
 

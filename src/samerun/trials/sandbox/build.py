@@ -66,7 +66,7 @@ class Sandbox(NamedTuple):
 
 
 @contextlib.contextmanager
-def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
+def with_environment(trial: Trial, progress: Progress) -> Iterator[Trial]:
     """The Trial with its environment built and held. Nothing after this needs a package index.
 
     Raises `BuildError` if there can be no such environment here.
@@ -86,14 +86,14 @@ def provided(trial: Trial, progress: Progress) -> Iterator[Trial]:
         progress.update("Resolving the requirements")
         replacing = replacing_pins(trial.requirements, setup.packages, setup.python.version)
     if any(package.origin == "conda" and package.name == "python" for package in setup.packages):
-        recipe = EnvironmentSpec({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
+        wanted = EnvironmentSpec({**pins, **replacing}, conda=tuple(conda_list(setup, [])))
     else:
-        recipe = EnvironmentSpec({**pins, **replacing}, find_interpreter(setup.python, progress))
-    with build_environment(recipe, progress) as base:
+        wanted = EnvironmentSpec({**pins, **replacing}, find_interpreter(setup.python, progress))
+    with build_environment(wanted, progress) as base:
         yield trial._replace(built=base, moved=tuple(replacing))
 
 
-def _wanted(trial: Trial) -> list[Package]:
+def _kept_packages(trial: Trial) -> list[Package]:
     replaced = set(map(requirement_name, trial.requirements))
     return [p for p in trial.setup.packages if canonical_name(p.name) not in replaced]
 
@@ -104,7 +104,7 @@ def _saved_files(trial: Trial, contents: SavedFiles) -> dict[str, dict[str, tupl
     is_alike = recorded.architecture == here.machine and here.sysname in (recorded.kernel or "")
     return {
         package.name: files
-        for package in _wanted(trial)
+        for package in _kept_packages(trial)
         if (package.origin == "editable" or trial.python is None)
         and (files := contents.files(trial.setup.installations.get(package.name)))
         and (is_alike or package.origin == "editable" or not any(".so" in name for name in files))
@@ -144,19 +144,19 @@ class _Builder:
         self.redactor = Redactor()
         self.redactor.variables({**self._present, **trial.variables})
         self._contents = SavedFiles(trial)
-        self._layout = PathMap(trial.setup, f"{folder}/root", self._contents, trial.inputs)
+        self._path_map = PathMap(trial.setup, f"{folder}/root", self._contents, trial.inputs)
         self._gaps: list[Gap] = []
 
     def build(self) -> Sandbox:
-        trial, layout, folder, base = self._trial, self._layout, self._folder, self._base
-        overlay = self._overlay(base)
-        command = command_of(trial, layout, overlay)
-        variables = variables_of(trial, layout, overlay, folder, self._present)
-        cwd = layout.copy_of(self._setup.cwd or "/")
+        trial, path_map, folder, base = self._trial, self._path_map, self._folder, self._base
+        venv = self._venv(base)
+        command = command_of(trial, path_map, venv)
+        variables = variables_of(trial, path_map, venv, folder, self._present)
+        cwd = path_map.copy_of(self._setup.cwd or "/")
         own = {"PWD": cwd, **bytecode.link_folders(base, folder)}
-        checkout = FileRestorer(trial, layout, self._contents, self.redactor)
-        sources = checkout.build(self._progress)
-        own.update({k: v for k, v in checkout.secrets.items() if k not in variables.values})
+        restorer = FileRestorer(trial, path_map, self._contents, self.redactor)
+        sources = restorer.build(self._progress)
+        own.update({k: v for k, v in restorer.secrets.items() if k not in variables.values})
 
         self._progress.update("Checking the environment")
         values = {**variables.values, **own}
@@ -167,21 +167,21 @@ class _Builder:
         programs = [*prefixes, base.python.executable or "/"]
         with ThreadPoolExecutor(1) as beside:  # Each of the two waits for a process.
             viewing = beside.submit(self._view, caches, values, programs, [*writable, store.path])
-            found, view = self._describe_environment(overlay, variables.values), viewing.result()
+            found, view = self._describe_environment(venv, variables.values), viewing.result()
         differences = list(environment_changes(trial.setup, found))
         asked = [
             c for c in differences if c.kind == "package" and canonical_name(c.name) in trial.moved
         ]
-        unrestored = [*checkout.unrestored, *variables.unrestored]
+        unrestored = [*restorer.unrestored, *variables.unrestored]
         unrestored += (change for change in differences if change not in asked)
         unrestored.sort(key=lambda change: not change.suspect)
 
-        protected = [*layout.sources, *layout.moved, *prefixes]
+        protected = [*path_map.sources, *path_map.moved, *prefixes]
         by_start = sorted(self._setup.programs, key=lambda program: program.started)
         spec = SandboxSpec(
             folder=folder,
-            root=layout.root,
-            prefix=overlay.prefix,
+            root=path_map.root,
+            prefix=venv.prefix,
             sources=sources,
             access=access_rules(view.overlays, protected, writable),
             programs=tuple(by_start),
@@ -200,10 +200,10 @@ class _Builder:
             command=command,
             cwd=cwd,
             variables=values,
-            own_variables=(*variables.staged, *own),
+            own_variables=(*variables.own_names, *own),
             asked=asked,
             unrestored=unrestored,
-            gaps=[*self._gaps, *checkout.gaps],
+            gaps=[*self._gaps, *restorer.gaps],
             view=view,
             downloads=tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
         )
@@ -215,8 +215,8 @@ class _Builder:
         programs: list[str],
         writable: list[str],
     ) -> FileSystemView:
-        trial, layout = self._trial, self._layout
-        places = (*layout.sources, *layout.inputs, *trial.inputs.values(), *trial.downloads)
+        trial, path_map = self._trial, self._path_map
+        places = (*path_map.sources, *path_map.inputs, *trial.inputs.values(), *trial.downloads)
         own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
         words = (value for name, value in variables.items() if name not in caches.named)
         needed = needed_paths((*places, *own), (*self._setup.command, *words))
@@ -224,47 +224,50 @@ class _Builder:
             caches.derived_entries(needed),
             caches.unknown_entries(trial.setup, needed),
         )
-        view = build_view(caches, derived, unknown, writable, layout, f"{self._folder}/view")
+        view = build_view(caches, derived, unknown, writable, path_map, f"{self._folder}/view")
         return view if trial.allow_network else offline_view(view, variables, self._folder)
 
-    def _overlay(self, base: BuiltEnvironment) -> TrialVenv:
+    def _venv(self, base: BuiltEnvironment) -> TrialVenv:
         """It takes the recorded environment's place, where a script may look for it."""
-        layout = self._layout
-        prefix = layout.copy_of(layout.prefix) if layout.prefix else f"{self._folder}/environment"
-        overlay = TrialVenv(prefix, base.python, Inventory(base.python, self.redactor))
+        path_map = self._path_map
+        prefix = (
+            path_map.copy_of(path_map.prefix) if path_map.prefix else f"{self._folder}/environment"
+        )
+        venv = TrialVenv(prefix, base.python, Inventory(base.python, self.redactor))
         saved = _saved_files(self._trial, self._contents)
-        for package in _wanted(self._trial):
+        for package in _kept_packages(self._trial):
             files = saved.get(package.name)
             if files and package.origin == "editable":
-                overlay.add_files({n: (m, layout.repointed(c)) for n, (m, c) in files.items()})
+                venv.add_files({n: (m, path_map.repointed(c)) for n, (m, c) in files.items()})
             elif files:
-                overlay.add_files(files)
+                venv.add_files(files)
             elif package.origin == "editable" and package.url:
                 why = "its installed files are not on record, so only its folder is on the path"
                 self._gaps.append(Gap("package", f"package {package.name}", why))
                 entries = [e for e in self._python.path if is_within(e, package.url)]
-                overlay.add_path_entries(
+                venv.add_path_entries(
                     package,
-                    layout.copy_of(package.url),
-                    map(layout.copy_of, entries or [package.url]),
+                    path_map.copy_of(package.url),
+                    map(path_map.copy_of, entries or [package.url]),
                 )
             edits = {name: self._contents.get(saved) for name, saved in package.edited.items()}
             if edits and base.folder:
-                overlay.apply_edits(
+                venv.apply_edits(
                     package, {n: text for n, text in edits.items() if text is not None}
                 )
         editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
-        overlay.link_base_environment(
+        venv.link_base_environment(
             lambda package: (
-                canonical_name(package.name) in editable or layout.is_in_a_source(package.url or "")
+                canonical_name(package.name) in editable
+                or path_map.is_in_a_source(package.url or "")
             )
         )
-        return overlay
+        return venv
 
-    def _describe_environment(self, overlay: TrialVenv, variables: dict[str, str]) -> Setup:
+    def _describe_environment(self, venv: TrialVenv, variables: dict[str, str]) -> Setup:
         """What the Trial really has, as the recorder would describe it."""
         try:
-            python = other_python(overlay.python, variables, self._folder)
+            python = other_python(venv.python, variables, self._folder)
         except SamerunError as error:
             raise BuildError(f"the rebuilt Python does not start: {error}") from None
         inventory = Inventory(python, self.redactor, cache=False)

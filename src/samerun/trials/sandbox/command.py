@@ -21,8 +21,18 @@ from .venv import TrialVenv
 
 PORT = "{port}"
 #: Tools whose `run` only picks an environment, and those of their options that take a value.
-_PICKERS = ("uv", "poetry", "pdm", "pipenv", "hatch", "pixi", "conda", "mamba", "micromamba")
-_PICKERS_VALUED = ("-p", "--python", "--prefix", "-n", "--name", "-e", "-w", "--with")
+_ENVIRONMENT_RUNNERS = (
+    "uv",
+    "poetry",
+    "pdm",
+    "pipenv",
+    "hatch",
+    "pixi",
+    "conda",
+    "mamba",
+    "micromamba",
+)
+_RUNNER_OPTIONS_WITH_VALUE = ("-p", "--python", "--prefix", "-n", "--name", "-e", "-w", "--with")
 _OFFLINE = {
     "WANDB_MODE": "offline",
     "COMET_START_ONLINE": "0",
@@ -42,7 +52,7 @@ _DROPPED = (
 class Variables(NamedTuple):
     values: dict[str, str]
     #: The names of those that were set for the Trial's own sake.
-    staged: tuple[str, ...]
+    own_names: tuple[str, ...]
     unrestored: list[Change]
 
 
@@ -83,44 +93,46 @@ def _key(word: str) -> str:
     return found[1] if (found := re.match(r"([\w.+~/-]+)=", word)) else ""
 
 
-def command_of(trial: Trial, layout: PathMap, overlay: TrialVenv) -> tuple[str, ...]:
+def command_of(trial: Trial, path_map: PathMap, venv: TrialVenv) -> tuple[str, ...]:
     setup, python = trial.setup, trial.setup.python
-    words = _without_picker(with_secrets(setup.command, trial.secrets), setup, overlay)
+    words = _without_environment_runner(with_secrets(setup.command, trial.secrets), setup, venv)
     if any(program.command[1:2] == setup.command[:1] for program in setup.programs):
         words = ("python", *words)  # Its `#!` line may name the user's interpreter.
     moved = [
-        overlay.python
+        venv.python
         if python and word == python.executable
-        else layout.move(_key(word) or (before if before.startswith("-") else ""), word)
+        else path_map.move(_key(word) or (before if before.startswith("-") else ""), word)
         for before, word in zip(("", *words), words, strict=False)
     ]
-    program, own = moved[0], os.path.join(overlay.bin, os.path.basename(moved[0]))
+    program, own = moved[0], os.path.join(venv.bin, os.path.basename(moved[0]))
     if is_python(program) and ("/" in program or not os.path.exists(own)):
-        moved[0] = overlay.python
-    elif os.path.isabs(program) and not program.startswith(layout.root) and os.path.exists(own):
+        moved[0] = venv.python
+    elif os.path.isabs(program) and not program.startswith(path_map.root) and os.path.exists(own):
         moved[0] = own
     return tuple(moved)
 
 
-def _without_picker(words: tuple[str, ...], setup: Setup, overlay: TrialVenv) -> tuple[str, ...]:
+def _without_environment_runner(
+    words: tuple[str, ...], setup: Setup, venv: TrialVenv
+) -> tuple[str, ...]:
     """`uv run` can be told to use the Trial's environment, unless it makes one for the moment."""
     tool, prefix = os.path.basename(words[0]), setup.python and setup.python.prefix
     is_steerable = tool == "uv" and not re.search(
         r"/(builds|environments|archive)-v\d", prefix or ""
     )
-    if tool not in _PICKERS or words[1:2] != ("run",) or is_steerable:
+    if tool not in _ENVIRONMENT_RUNNERS or words[1:2] != ("run",) or is_steerable:
         return words
     for place, word in enumerate(words[2:], 2):
-        if words[place - 1] not in _PICKERS_VALUED:
+        if words[place - 1] not in _RUNNER_OPTIONS_WITH_VALUE:
             if word == "-m" or word.endswith(".py"):
                 return "python", *words[place:]
-            if "/" not in word and find_program(word, overlay.bin, ""):
+            if "/" not in word and find_program(word, venv.bin, ""):
                 return words[place:]
     return words
 
 
 def variables_of(
-    trial: Trial, layout: PathMap, overlay: TrialVenv, folder: str, present: Mapping[str, str]
+    trial: Trial, path_map: PathMap, venv: TrialVenv, folder: str, present: Mapping[str, str]
 ) -> Variables:
     setup, unrestored = trial.setup, []
     values = {name: value for name, value in present.items() if is_of_the_machine(name)}
@@ -128,7 +140,7 @@ def variables_of(
         if is_of_the_machine(name) or is_of_the_moment(name, value):
             found = present.get(name, value if name == "CUDA_VISIBLE_DEVICES" else None)
         else:
-            found = present.get(name) if REDACTED in value else layout.move(name, value)
+            found = present.get(name) if REDACTED in value else path_map.move(name, value)
             if found is None and name not in trial.variables:
                 detail = "it held a secret, and is not set here"
                 unrestored.append(Change("variable", name, value, None, detail=detail))
@@ -136,9 +148,9 @@ def variables_of(
             values[name] = found
     if (seed := setup.seeds["hash"]).drawn and seed.value is not None:
         values["PYTHONHASHSEED"] = str(seed.value)
-    values.update({name: layout.move(name, value) for name, value in trial.variables.items()})
+    values.update({name: path_map.move(name, value) for name, value in trial.variables.items()})
 
-    own = _own_variables(values, layout, overlay, folder, present)
+    own = _own_variables(values, path_map, venv, folder, present)
     # By such a name, every recorder of the Trial knows them for secrets wherever they turn up.
     own.update({f"SAMERUN_SECRET_{n}": value for n, value in enumerate(trial.secrets.values())})
     if "MASTER_PORT" in at_launch(setup) and "MASTER_PORT" not in trial.variables:
@@ -149,17 +161,17 @@ def variables_of(
 
 def _own_variables(
     values: Mapping[str, str],
-    layout: PathMap,
-    overlay: TrialVenv,
+    path_map: PathMap,
+    venv: TrialVenv,
     folder: str,
     present: Mapping[str, str],
 ) -> dict[str, str]:
-    searched = (overlay.bin, values.get("PATH"), present.get("PATH", os.defpath))
+    searched = (venv.bin, values.get("PATH"), present.get("PATH", os.defpath))
     entries = os.pathsep.join(filter(None, searched)).split(os.pathsep)
     own = {
         "PATH": os.pathsep.join(dict.fromkeys([*entries, os.path.dirname(find_uv_bin())])),
-        "VIRTUAL_ENV": overlay.prefix,
-        "UV_PROJECT_ENVIRONMENT": overlay.prefix,
+        "VIRTUAL_ENV": venv.prefix,
+        "UV_PROJECT_ENVIRONMENT": venv.prefix,
         "UV_NO_SYNC": "1",
         "GIT_CEILING_DIRECTORIES": folder,
         "PYTHONUNBUFFERED": "1",  # Or printed metrics would show only long after their step.
@@ -171,7 +183,7 @@ def _own_variables(
     if values.get("WANDB_MODE") == "disabled":
         del own["WANDB_MODE"]
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
-        if not is_own_store(values.get(name, ""), layout.root):
+        if not is_own_store(values.get(name, ""), path_map.root):
             own[name] = own_store(folder)
     return own
 

@@ -35,9 +35,9 @@ class FileRestorer:
     """Paths are the Setup's, unless a name says that they are a `copy`."""
 
     def __init__(
-        self, trial: Trial, layout: PathMap, contents: SavedFiles, redactor: Redactor
+        self, trial: Trial, path_map: PathMap, contents: SavedFiles, redactor: Redactor
     ) -> None:
-        self._trial, self._setup, self._layout = trial, trial.setup, layout
+        self._trial, self._setup, self._path_map = trial, trial.setup, path_map
         self._contents, self._redactor = contents, redactor
         project = trial.setup.project
         self._project = project.path if project else "/"
@@ -50,25 +50,25 @@ class FileRestorer:
 
     def build(self, progress: Progress) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
-        layout, sources = self._layout, self._setup.sources
+        path_map, sources = self._path_map, self._setup.sources
         total, done = sum(map(len, self._setup.manifests.values())), 0
         for source in sorted(sources, key=lambda source: source.path):  # An inner one wins.
-            add_repository(source, layout)
+            add_repository(source, path_map)
             for _ in self._write_source(source):
                 progress.update("Restoring files", done := done + 1, total)
         progress.update("Putting inputs in place")
-        for path, item in layout.inputs.items():
+        for path, item in path_map.inputs.items():
             if path not in self._trial.inputs:
                 self._write_input(path, item)
-        for folder in (*layout.output_folders, self._setup.cwd or self._project):
+        for folder in (*path_map.output_folders, self._setup.cwd or self._project):
             with contextlib.suppress(FileExistsError, NotADirectoryError):
-                os.makedirs(layout.copy_of(folder), exist_ok=True)
+                os.makedirs(path_map.copy_of(folder), exist_ok=True)
         self._link_all()
         for folder in self._setup.folders:
-            if (copy := self._room_for(folder)) and not os.path.lexists(copy):
+            if (copy := self._make_parent(folder)) and not os.path.lexists(copy):
                 os.mkdir(copy)
-        for done, (path, item) in enumerate(layout.inputs.items()):
-            progress.update("Checking inputs", done, len(layout.inputs))
+        for done, (path, item) in enumerate(path_map.inputs.items()):
+            progress.update("Checking inputs", done, len(path_map.inputs))
             self._check_input(path, item)
         self._check_unsaved()
         return tuple(map(self._as_restored, sources))
@@ -76,26 +76,26 @@ class FileRestorer:
     def _write_source(self, source: Source) -> Iterator[None]:
         if (manifest := self._setup.manifests.get(source.path)) is None:
             raise BuildError(f"the files of {source.name} are not in the store")
-        os.makedirs(self._layout.copy_of(source.path), exist_ok=True)
+        os.makedirs(self._path_map.copy_of(source.path), exist_ok=True)
         for name, file in manifest.items():
             path = absolute(name, source.path)
             is_own = path not in self._trial.inputs
-            if is_own and path not in self._layout.links and not self._write_saved(path, file):
+            if is_own and path not in self._path_map.links and not self._write_saved(path, file):
                 self._unsaved[path] = f"{source.name}/{name}", file
             yield
 
     def _write_saved(self, path: str, file: File) -> bool:
         content = self._contents.get(file.hash) if file.kept and file.kind != "link" else None
-        if content is not None and (copy := self._room_for(path)):
+        if content is not None and (copy := self._make_parent(path)):
             write_file(copy, content, file.mode)
         return content is not None
 
     def _write_input(self, path: str, item: Input) -> None:
-        copy = self._layout.copy_of(path)
+        copy = self._path_map.copy_of(path)
         if item.files is not None:
             for name, file in (self._contents.manifest(item.manifest) or {}).items():
-                inner = self._layout.resolved(absolute(name, path))
-                is_there = os.path.exists(self._layout.copy_of(inner))
+                inner = self._path_map.resolved(absolute(name, path))
+                is_there = os.path.exists(self._path_map.copy_of(inner))
                 if not is_there and not self._write_saved(inner, file):
                     self._unsaved[inner] = relative(inner, self._project), file
             return
@@ -106,53 +106,55 @@ class FileRestorer:
         if self._write_saved(path, File(mode, item.size, item.fingerprint or "", item.kept)):
             self._unsaved.pop(path, None)
         elif item.rewritten and not os.path.exists(copy):
-            self._bring(path, self._where(path), by_copy=True)
+            self._link_or_copy(path, self._where(path), by_copy=True)
 
     def _write_dotenv(self, path: str, item: Input) -> None:
         dotenv = restored_dotenv(item, self._where(path))
-        if dotenv.settings and not dotenv.is_unchanged and (copy := self._room_for(path)):
+        if dotenv.settings and not dotenv.is_unchanged and (copy := self._make_parent(path)):
             write_file(copy, format_dotenv(dotenv.settings))
             self._unsaved.pop(path, None)
             self.secrets.update(dotenv.secrets)
 
     def _link_all(self) -> None:
-        layout = self._layout
+        path_map = self._path_map
         for path, place in sorted(self._trial.inputs.items()):
-            is_rewritten = path in layout.inputs and layout.inputs[path].rewritten
-            self._bring(path, place, by_copy=is_rewritten)
+            is_rewritten = path in path_map.inputs and path_map.inputs[path].rewritten
+            self._link_or_copy(path, place, by_copy=is_rewritten)
         for path, (_, file) in self._unsaved.items():  # Code must not run from the user's folder.
             is_run = is_code(path) or path.endswith(".so")
             if file.kind == "link" and os.path.islink(place := self._where(path)):
-                layout.links[path] = os.readlink(place)
+                path_map.links[path] = os.readlink(place)
             else:
-                self._bring(path, self._where(path), by_copy=is_run)
-        for path, item in sorted(layout.inputs.items()):
-            is_saved = item.kept and os.path.exists(layout.copy_of(path))
+                self._link_or_copy(path, self._where(path), by_copy=is_run)
+        for path, item in sorted(path_map.inputs.items()):
+            is_saved = item.kept and os.path.exists(path_map.copy_of(path))
             if not is_saved and path not in self._trial.inputs:
-                self._bring(path, self._where(path))
+                self._link_or_copy(path, self._where(path))
         setup = self._setup
         program = absolute(setup.command[0], setup.cwd or "/")
-        if "/" in setup.command[0] and layout.is_in_a_source(program) and os.path.isfile(program):
-            self._bring(program, program)  # A compiled one is not saved, unless git tracks it.
-        for link in layout.links:
+        if "/" in setup.command[0] and path_map.is_in_a_source(program) and os.path.isfile(program):
+            self._link_or_copy(
+                program, program
+            )  # A compiled one is not saved, unless git tracks it.
+        for link in path_map.links:
             self._restore_link(link)
-        for folder in sorted(layout.moved):
-            if any(is_within(path, folder) for path in (*layout.sources, *layout.inputs)):
+        for folder in sorted(path_map.moved):
+            if any(is_within(path, folder) for path in (*path_map.sources, *path_map.inputs)):
                 self._fill(folder, folder, self._setup.time)
             elif os.path.isdir(os.path.dirname(folder)):
-                self._room_for(folder)
+                self._make_parent(folder)
 
     def _restore_link(self, link: str) -> None:
-        layout = self._layout
-        target, spelled = layout.target_of(link), layout.links[link]
-        if layout.is_in_a_source(target):
-            spelled = layout.copy_of(target) if os.path.isabs(spelled) else spelled
-        elif os.path.isdir(layout.copy_of(link)):  # It has become a folder, for what lies in it.
-            if any(is_within(path, link) for path in layout.inputs):
+        path_map = self._path_map
+        target, spelled = path_map.target_of(link), path_map.links[link]
+        if path_map.is_in_a_source(target):
+            spelled = path_map.copy_of(target) if os.path.isabs(spelled) else spelled
+        elif os.path.isdir(path_map.copy_of(link)):  # It has become a folder, for what lies in it.
+            if any(is_within(path, link) for path in path_map.inputs):
                 self._fill(link, target, self._setup.time)
         elif os.path.lexists(target):
             spelled = target
-        if (copy := self._room_for(link)) and not os.path.lexists(copy):
+        if (copy := self._make_parent(link)) and not os.path.lexists(copy):
             os.symlink(spelled, copy)
 
     def _where(self, path: str) -> str:
@@ -161,10 +163,10 @@ class FileRestorer:
         moved = absolute(os.path.relpath(path, self._project), now) if now else path
         return path if os.path.lexists(path) or not os.path.lexists(moved) else moved
 
-    def _room_for(self, path: str) -> str | None:
+    def _make_parent(self, path: str) -> str | None:
         """A path's copy, with its folder made; None if a link on the way leads out."""
-        copy = self._layout.copy_of(path)
-        if not is_within(os.path.realpath(folder := os.path.dirname(copy)), self._layout.root):
+        copy = self._path_map.copy_of(path)
+        if not is_within(os.path.realpath(folder := os.path.dirname(copy)), self._path_map.root):
             return None
         try:
             os.makedirs(folder, exist_ok=True)
@@ -172,8 +174,8 @@ class FileRestorer:
             return None
         return copy
 
-    def _bring(self, path: str, place: str, *, by_copy: bool = False) -> None:
-        if not os.path.exists(place) or not (copy := self._room_for(path)):
+    def _link_or_copy(self, path: str, place: str, *, by_copy: bool = False) -> None:
+        if not os.path.exists(place) or not (copy := self._make_parent(path)):
             return
         if os.path.lexists(copy):
             self._fill(path, place)
@@ -184,31 +186,31 @@ class FileRestorer:
 
     def _fill(self, folder: str, place: str, as_of: float | None = None) -> None:
         """Link what a folder's copy lacks to `place`, but for outputs and what is newer."""
-        layout, copy = self._layout, self._layout.copy_of(folder)
-        is_own = folder == layout.prefix or (folder in layout.sources and as_of is not None)
+        path_map, copy = self._path_map, self._path_map.copy_of(folder)
+        is_own = folder == path_map.prefix or (folder in path_map.sources and as_of is not None)
         if is_own or not os.path.isdir(copy) or os.path.realpath(copy) != copy:
             return
         for name in names_in(place):
             path, origin = os.path.join(folder, name), os.path.join(place, name)
             if os.path.lexists(f"{copy}/{name}"):
                 self._fill(path, origin, as_of)
-            elif not any(is_within(output, path) for output in layout.outputs):
+            elif not any(is_within(output, path) for output in path_map.outputs):
                 with contextlib.suppress(OSError):
                     if as_of is None or os.stat(origin).st_mtime < as_of:
                         os.symlink(origin, f"{copy}/{name}")
 
     def _check_input(self, path: str, item: Input) -> None:
-        layout, copy = self._layout, self._layout.copy_of(path)
+        path_map, copy = self._path_map, self._path_map.copy_of(path)
         if not os.path.exists(copy):
             self.unrestored.append(_change("input", item.path, item.fingerprint, None))
             return
         if item.fingerprint is None:
             return
-        is_output = make_output_filter(layout.outputs, Store(self._trial.store))
+        is_output = make_output_filter(path_map.outputs, Store(self._trial.store))
         reader = InputReader(
             NullObjectStore(),
             self._redactor,
-            lambda copy: is_output(copy.removeprefix(layout.root)),
+            lambda copy: is_output(copy.removeprefix(path_map.root)),
         )
         try:
             found = reader.describe_again(item, copy, []).fingerprint
@@ -220,8 +222,8 @@ class FileRestorer:
 
     def _check_unsaved(self) -> None:
         for path, (name, file) in self._unsaved.items():
-            copy = self._layout.copy_of(path)
-            is_told = not self._layout.inputs.keys().isdisjoint(path_and_parents(path))
+            copy = self._path_map.copy_of(path)
+            is_told = not self._path_map.inputs.keys().isdisjoint(path_and_parents(path))
             if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
                 continue
             if file.kept and path in self._setup.used:
@@ -250,7 +252,7 @@ class FileRestorer:
             name: file
             for name, file in self._setup.manifests[source.path].items()
             if (path := absolute(name, source.path)) not in self._unsaved
-            or os.path.lexists(self._layout.copy_of(path))
+            or os.path.lexists(self._path_map.copy_of(path))
         }
         stored = self._contents.own.put(dump_manifest(manifest))
         return source._replace(manifest=stored, content_hash=content_hash(manifest))

@@ -61,8 +61,8 @@ def main() -> None:
             stdin=request.stdin,
             start_number=request.start_number,
         )
-        handover = request.context._replace(started=time.time(), pid_space=liveness.pid_space())
-        launcher = Launcher(options, program, request.variables, handover)
+        context = request.context._replace(started=time.time(), pid_space=liveness.pid_space())
+        launcher = Launcher(options, program, request.variables, context)
         threading.Thread(target=_end_all_after, args=[pipe.fileno()], daemon=True).start()
         launcher.run()
     except (SamerunError, OSError) as error:

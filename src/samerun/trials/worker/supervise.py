@@ -13,12 +13,13 @@ from typing import NamedTuple
 from ...model.codec import dumps, encode
 from ...model.errors import BuildError
 from ...model.events import SandboxInfo
-from ...record.core.launch_context import BOOT_FOLDER, LaunchContext, without_recorder
+from ...record.core.launch_context import LaunchContext, without_recorder
 from ...redaction.redactor import Redactor
 from ...store import cleaning
 from ...store.cache.index import cache_folder
 from ...store.store import Store, new_attempt
 from ...text.ansi import drop_redraws, strip_control_codes
+from ..executors.base import python_calling
 from ..sandbox.build import SPEC_FILE, Sandbox
 from ..sandbox.isolation import landlock
 from .child import NOT_STARTED, LaunchRequest
@@ -64,19 +65,12 @@ def run(sandbox: Sandbox, should_stop: Callable[[str], bool], time_limit_s: floa
     return EndedCommand(folder, tail, time.monotonic() - started, is_timed_out)
 
 
-def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
-    """Arguments with which a Python calls `main` in a module of this very copy of samerun."""
-    home = os.path.normpath(os.path.join(BOOT_FOLDER, "../../.."))
-    code = f"import sys; sys.path.append(sys.argv[1]); from samerun.{module} import main; "
-    return "-c", code + "main(*sys.argv[2:])", home, *arguments
-
-
 def _launch_request(
     sandbox: Sandbox, attempt_folder: str, temporary: str, cores: tuple[int, ...] | None
 ) -> LaunchRequest:
     spec, setup = sandbox.spec, sandbox.trial.setup
     seed = setup.seeds["hash"]
-    handover = LaunchContext(
+    context = LaunchContext(
         attempt_folder,
         spec.copy_of(spec.sources[0].path),
         started=0.0,
@@ -92,7 +86,7 @@ def _launch_request(
         command=sandbox.command,
         cwd=sandbox.cwd,
         variables={**sandbox.variables, **own},
-        context=handover,
+        context=context,
         sandbox=SandboxInfo(spec.root, names, spec.is_offline, sandbox.downloads),
         writable=tuple(p for p, may in spec.access.items() if may) if landlock.version() else None,
         view=sandbox.view._replace(hidden={}, unlinked=()),

@@ -16,9 +16,16 @@ from ...trials.trial import TrialRunner
 from ..search.binary import halvings
 from ..search.criteria import Effect, Judge, judge_for
 from ..search.oracle import OutOfTrialsError, TrialOracle
-from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
+from ..search.outcome import (
+    FOUND,
+    OUT_OF_TRIALS,
+    SearchOutcome,
+    flaky,
+    not_reproduced,
+    search_with_valid_cache,
+)
 from ..search.space import SearchOptions, SearchSpace, Variant
-from .minimize import GOOD, Clues, Finding, Mix, Search
+from .minimize import GOOD, CauseSearch, Mix, Proof, SearchHints
 from .narrow.dispatch import narrowed
 from .narrow.files import Checkouts
 from .narrow.search import Blame, Narrowing
@@ -27,7 +34,7 @@ from .replay_hint import replay_command
 _SIDES = ("GOOD", "BAD")
 _NAMED_CHANGES = 3
 _REPEATS_OF_SEVERAL = 3
-_HIDDEN = SearchOutcome("ambiguous", "untestable mixes hide a cause")
+_HIDDEN_BY_UNTESTABLE = SearchOutcome("ambiguous", "untestable mixes hide a cause")
 _SPARSE = SearchOutcome(
     "ambiguous",
     "the runs log at two intervals, with too little to compare",
@@ -75,7 +82,7 @@ class Bisection(NamedTuple):
     undecided: tuple[Change, ...] = ()
 
 
-class Plan(NamedTuple):
+class BisectPlan(NamedTuple):
     space: SearchSpace
     judge: Judge
     #: What Trials can apply, the likeliest cause first; and suspects that they cannot.
@@ -89,7 +96,7 @@ def plan_bisection(
     options: SearchOptions,
     metric: str | None,
     threshold: float | None,
-) -> Plan:
+) -> BisectPlan:
     """Raises for a mistake in the request. Nothing is run."""
     if threshold is not None and metric is None:
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
@@ -99,29 +106,29 @@ def plan_bisection(
     fixed = ("package", "python") if options.current_env else ()
     applicable = [change for change in changes if change.all_edits and change.kind not in fixed]
     inapplicable = [change for change in changes if change.suspect and change not in applicable]
-    return Plan(space, judge, applicable, inapplicable)
+    return BisectPlan(space, judge, applicable, inapplicable)
 
 
-def bisect(plan: Plan, runner: TrialRunner, progress: Progress) -> Bisection:
+def bisect(plan: BisectPlan, runner: TrialRunner, progress: Progress) -> Bisection:
     space, judge = plan.space, plan.judge
     count = len(plan.changes)
     result = Bisection(
         *space.records, count, SearchOutcome("same"), judge.judgement, judge.unjudged
     )
     if judge.are_same(*space.records):
-        return result._replace(outcome=_sameness(space).closed(space, judge))
+        return result._replace(outcome=_same_outcome(space).with_totals(space, judge))
     oracle = TrialOracle(space, judge, runner, progress)
 
     def search() -> tuple[SearchOutcome, Bisection]:
         found = _Bisector(plan, oracle).run(result)
         return found.outcome, found
 
-    outcome, found = up_to_date(oracle, search)
-    outcome = outcome.closed(space, judge, oracle)
+    outcome, found = search_with_valid_cache(oracle, search)
+    outcome = outcome.with_totals(space, judge, oracle)
     return found._replace(outcome=outcome, judgement=judge.judgement, unjudged=judge.unjudged)
 
 
-def _sameness(space: SearchSpace) -> SearchOutcome:
+def _same_outcome(space: SearchSpace) -> SearchOutcome:
     """That a run was killed may be the very thing that the user is after."""
     cuts = []
     for side, stored in zip(_SIDES, space.records, strict=True):
@@ -136,12 +143,12 @@ def _sameness(space: SearchSpace) -> SearchOutcome:
 
 
 class _Bisector:
-    def __init__(self, plan: Plan, oracle: TrialOracle) -> None:
+    def __init__(self, plan: BisectPlan, oracle: TrialOracle) -> None:
         self._plan, self._oracle, self._judge = plan, oracle, plan.judge
         self._all = Mix(range(len(plan.changes)))
-        self._search = Search(len(self._all), self._same, self._clues(), self._watch)
+        self._search = CauseSearch(len(self._all), self._same, self._hints(), self._on_progress)
 
-    def _clues(self) -> Clues:
+    def _hints(self) -> SearchHints:
         groups: dict[object, list[int]] = {}
         with_history: dict[object, list[int]] = {}
         checkouts = Checkouts(self._plan.space)
@@ -151,18 +158,18 @@ class _Bisector:
             if checkout := checkouts.holding(change.all_edits):
                 with_history.setdefault(checkout, []).append(number)
         suspects = {number for number in self._all if self._plan.changes[number].suspect}
-        return Clues(suspects, list(groups.values()), list(with_history.values()))
+        return SearchHints(suspects, list(groups.values()), list(with_history.values()))
 
-    def _watch(self, candidates: int) -> None:
+    def _on_progress(self, candidates: int) -> None:
         self._oracle.left = halvings(candidates) + 2
 
     def _same(self, mix: Mix, reference: Mix) -> bool | None:
-        return self._judge.same(self._oracle, self._state(mix), self._state(reference))
+        return self._judge.same(self._oracle, self._variant(mix), self._variant(reference))
 
     def _changes(self, mix: Mix | Sequence[int]) -> tuple[Change, ...]:
         return tuple(self._plan.changes[number] for number in sorted(mix))
 
-    def _state(self, mix: Mix) -> Variant:
+    def _variant(self, mix: Mix) -> Variant:
         is_nearer_bad = len(self._all - mix) < len(mix)
         names = [change.name for change in self._changes(self._all - mix if is_nearer_bad else mix)]
         if len(names) > _NAMED_CHANGES:
@@ -174,13 +181,14 @@ class _Bisector:
 
     def run(self, result: Bisection) -> Bisection:
         suspects = sum(change.suspect for change in self._changes(self._all))
-        self._oracle.left = (
-            4 + (0 < suspects < len(self._all)) + halvings(suspects or len(self._all))
-        )
+        # Both ends and two confirmations, the halvings, and one to tell suspects from the rest.
+        self._oracle.left = 4 + halvings(suspects or len(self._all))
+        if 0 < suspects < len(self._all):
+            self._oracle.left += 1
         say, left = self._oracle.progress.say, self._oracle.left
         say(f"Changes to search: {len(self._all):,}. Suspects, which come first: {suspects:,}.")
         say(f"That takes about {left} trials for one cause, and a few to narrow it.")
-        say(f"A trial is bad if {self._judge.sense}.")
+        say(f"A trial is bad if {self._judge.meaning_of_bad}.")
         try:
             if answer := self._check(result):
                 return answer
@@ -190,7 +198,7 @@ class _Bisector:
             # What has been found may yet turn out to cancel, so it is not named as a cause.
             undecided = self._changes(self._search.causes.union(self._search.undecided))
             return result._replace(outcome=OUT_OF_TRIALS, undecided=undecided)
-        causes = tuple(one for finding in self._search.findings for one in self._causes(finding))
+        causes = tuple(one for proof in self._search.proofs for one in self._causes(proof))
         if not causes and self._judge.judgement.is_sparse:
             return result._replace(outcome=_SPARSE)
         if failure := self._check_luck(causes):
@@ -198,18 +206,22 @@ class _Bisector:
         undecided = self._changes(self._search.undecided)
         is_certain = not undecided and all(cause.blame.is_certain for cause in causes)
         outcome = (
-            OUT_OF_TRIALS if self._oracle.is_out_of_trials else FOUND if is_certain else _HIDDEN
+            OUT_OF_TRIALS
+            if self._oracle.is_out_of_trials
+            else FOUND
+            if is_certain
+            else _HIDDEN_BY_UNTESTABLE
         )
         return result._replace(outcome=outcome, causes=causes, undecided=undecided)
 
     def _check(self, result: Bisection) -> Bisection | None:
         """The answer, if the Trials of GOOD and of BAD themselves give it."""
         space = self._plan.space
-        self._oracle.ends = ends = self._state(GOOD), self._state(self._all)
+        self._oracle.ends = ends = self._variant(GOOD), self._variant(self._all)
         if (failure := self._judge.reproduces(self._oracle, ends)) is None:
             self._judge.judge_again()
             is_same = self._judge.are_same(*space.records)
-            return result._replace(outcome=_sameness(space)) if is_same else None
+            return result._replace(outcome=_same_outcome(space)) if is_same else None
         side, is_flaky = failure
         if is_flaky:
             return result._replace(outcome=flaky(_SIDES[side], self._judge))
@@ -222,14 +234,14 @@ class _Bisector:
         inapplicable = self._plan.inapplicable if side else ()
         return result._replace(outcome=not_reproduced(self._oracle, end, side, inapplicable))
 
-    def _data_that_is_gone(self, side: int, state: Variant) -> Cause | None:
+    def _data_that_is_gone(self, side: int, variant: Variant) -> Cause | None:
         """One run's code, on today's data, gives the other run's result. So the data did it,
         unless something else in which the two differ could not be restored either."""
-        space, tried = self._plan.space, self._oracle.trial(state)
-        if not (tried.valid_run and self._judge.are_same(space.records[1 - side], tried.valid_run)):
+        space, trial = self._plan.space, self._oracle.trial(variant)
+        if not (trial.valid_run and self._judge.are_same(space.records[1 - side], trial.valid_run)):
             return None
-        lost = [change for change in tried.result.unrestored if change.suspect]
-        lost += space.changes_while_running(state.edits, tried.valid_run)
+        lost = [change for change in trial.result.unrestored if change.suspect]
+        lost += space.changes_while_running(variant.edits, trial.valid_run)
         names = {(change.kind, change.name) for change in lost}
         paths = {space.good.absolute(name) for kind, name in names if kind == "input"}
         data = [
@@ -237,15 +249,15 @@ class _Bisector:
             for change in self._plan.changes
             if change.suspect and change.kind in ("input", "file")
             if (change.kind, change.name) in names
-            or any(slot.name in paths for slot in change.all_edits)
+            or any(part.name in paths for part in change.all_edits)
         ]
         if not data:
             return None
         others = [c for c in self._plan.inapplicable if (c.kind, c.name) in names]
         own = space.records[side]
-        before, after = (tried.valid_run, own) if side else (own, tried.valid_run)
+        before, after = (trial.valid_run, own) if side else (own, trial.valid_run)
         return Cause(
-            Blame((), state, state).laid_on([*data, *others]),
+            Blame((), variant, variant).on_changes([*data, *others]),
             self._judge.effect_between(before, after),
             before=before.run.info.id,
             after=after.run.info.id,
@@ -257,29 +269,31 @@ class _Bisector:
     def _search_and_confirm(self) -> SearchOutcome | None:
         """A few numbers, or a crash, can come out alike by luck. So both ends are run once more."""
         self._search.run()
-        return self._unsteady(map(self._state, self._search.confirmation), times=1)
+        return self._first_flaky(map(self._variant, self._search.confirmation), times=1)
 
     def _check_luck(self, causes: Sequence[Cause]) -> SearchOutcome | None:
         """One lucky Trial makes an innocent change look like a cause, mostly beside a real one."""
-        states = (state for cause in causes for state in (cause.blame.after, cause.blame.before))
+        variants = (
+            variant for cause in causes for variant in (cause.blame.after, cause.blame.before)
+        )
         try:
-            return self._unsteady(states, times=1 if len(causes) == 1 else _REPEATS_OF_SEVERAL)
+            return self._first_flaky(variants, times=1 if len(causes) == 1 else _REPEATS_OF_SEVERAL)
         except OutOfTrialsError:
             return None
 
-    def _unsteady(self, states: Iterable[Variant], times: int) -> SearchOutcome | None:
-        unsteady = (s for s in states if not self._judge.repeats(self._oracle, s, times))
-        return next((flaky(state.label, self._judge) for state in unsteady), None)
+    def _first_flaky(self, variants: Iterable[Variant], times: int) -> SearchOutcome | None:
+        unrepeated = (s for s in variants if not self._judge.repeats(self._oracle, s, times))
+        return next((flaky(variant.label, self._judge) for variant in unrepeated), None)
 
-    def _causes(self, finding: Finding) -> Iterator[Cause]:
-        ends = self._state(finding.before), self._state(finding.after)
-        whole = Blame((), *ends, self._changes(finding.needs)).laid_on(
-            self._changes(finding.changes)
+    def _causes(self, proof: Proof) -> Iterator[Cause]:
+        ends = self._variant(proof.before), self._variant(proof.after)
+        whole = Blame((), *ends, self._changes(proof.needs)).on_changes(
+            self._changes(proof.changes)
         )
         causes = self._search.causes
-        beside = tuple(change.name for change in self._changes(causes & finding.before))
-        own = list(self._state(Mix(finding.changes)).edits)
-        held = self._state(causes.difference(finding.changes)).edits
+        beside = tuple(change.name for change in self._changes(causes & proof.before))
+        own = list(self._variant(Mix(proof.changes)).edits)
+        held = self._variant(causes.difference(proof.changes)).edits
         for blame in narrowed(Narrowing(self._oracle, self._judge), whole, own, held):
             try:
                 effect = self._judge.effect(self._oracle, blame.before, blame.after)
@@ -288,7 +302,7 @@ class _Bisector:
                 yield Cause(blame, beside=beside)
                 continue
             is_from_good = bool(
-                not finding.before
+                not proof.before
                 and before.valid_run
                 and self._judge.grade(before.valid_run).is_good
             )

@@ -26,17 +26,17 @@ from ...store.reports import new_report_path
 from ...trials.hardware import hardware_of
 from ...trials.trial import TrialRunner
 from ..env.report import active_python
-from .cache.reuse import Cache
-from .cache.undeclared_data import LeftOut
-from .schedule import Schedule, setback_of
+from .cache.reuse import ReusableRuns
+from .cache.undeclared_data import UndeclaredData
+from .schedule import Schedule, failure_of
 from .sides.data import SuiteData
-from .sides.side import Contender
+from .sides.side import Side
 from .sides.sources import Project, SideSources
 from .verdict.records import ROLES, ComparedRef, Comparison, Role
 from .verdict.summary import comparison_of
 
 
-class Request(NamedTuple):
+class CompareOptions(NamedTuple):
     """The options of `samerun compare`, as the user spelled them."""
 
     ref: str = WORKING_TREE
@@ -50,7 +50,7 @@ class Request(NamedTuple):
     placing: Mapping[str, Any] = {}
 
 
-class Planned(NamedTuple):
+class PlannedTrial(NamedTuple):
     experiment: str
     role: Role
     seed: int
@@ -62,25 +62,27 @@ class Planned(NamedTuple):
     is_due: bool
 
 
-class Plan(NamedTuple):
+class ComparePlan(NamedTuple):
     reference: ComparedRef
     candidate: ComparedRef
-    trials: tuple[Planned, ...]
+    trials: tuple[PlannedTrial, ...]
     gaps: tuple[Gap, ...]
 
 
-class Contest:
+class PreparedComparison:
     """Two sides that are checked out, and a suite that has been checked. No code has run yet."""
 
-    def __init__(self, request: Request, codes: tuple[SideSources, SideSources]) -> None:
-        self._request, self._project = request, codes[0].project
+    def __init__(
+        self, compare_options: CompareOptions, codes: tuple[SideSources, SideSources]
+    ) -> None:
+        self._options, self._project = compare_options, codes[0].project
         self._suite, is_trusted = _suite_of(*codes)
-        if request.allow_network or not is_trusted:
-            self._suite = _with_network(self._suite, is_allowed=request.allow_network)
-        self.experiments = select_experiments(self._suite, request.only)
+        if compare_options.allow_network or not is_trusted:
+            self._suite = _with_network(self._suite, is_allowed=compare_options.allow_network)
+        self.experiments = select_experiments(self._suite, compare_options.only)
         #: Those of the options and of the suite.
         self.executor_settings = executor_settings_for(
-            request.placing, self._suite if is_trusted else Suite(experiments=())
+            compare_options.placing, self._suite if is_trusted else Suite(experiments=())
         )
         self._data = SuiteData(self._project)
         for step in (*self.experiments, *filter(None, [self._suite.prepare])):
@@ -90,96 +92,100 @@ class Contest:
             ):
                 raise SamerunError(f"experiments.{step.name}.cwd is {step.cwd}, which is no folder")
         reference, candidate = (
-            Contender(role, code, self._suite, self._data, request.passed)
+            Side(role, code, self._suite, self._data, compare_options.passed)
             for role, code in zip(ROLES, codes, strict=True)
         )
-        self._contenders = reference, candidate
+        self._sides = reference, candidate
 
     @property
     def forks(self) -> list[ComparedRef]:
-        return [one.side for one in self._contenders if one.side.is_fork]
+        return [one.compared_ref for one in self._sides if one.compared_ref.is_fork]
 
-    def plan(self, pool: TrialRunner, board: Progress, *, is_confirmed: bool) -> Plan:
+    def plan(self, runner: TrialRunner, progress: Progress, *, is_confirmed: bool) -> ComparePlan:
         """Unless `is_confirmed`, not even a fork's build script is run."""
-        if pool.executor == "local":
-            self._check_room(pool)
-        schedule = self._schedule(pool.executor, board, is_confirmed=is_confirmed)
+        if runner.executor == "local":
+            self._check_room(runner)
+        schedule = self._schedule(runner.executor, progress, is_confirmed=is_confirmed)
         due = schedule.due()
         trials = (
-            Planned(
-                slot.experiment.name,
-                slot.contender.role,
-                slot.seed,
-                slot.key and slot.key.digest,
-                cached.stored.run.info.id if cached and cached.stored else None,
-                None if cached else slot.miss,
-                slot in due,
+            PlannedTrial(
+                experiment=trial.experiment.name,
+                role=trial.side.role,
+                seed=trial.seed,
+                key=trial.key and trial.key.digest,
+                run_id=cached.stored.run.info.id if cached and cached.stored else None,
+                miss=None if cached else trial.miss,
+                is_due=trial in due,
             )
-            for slot in schedule.slots
-            for cached in [None if slot in due else slot.chosen or next(iter(slot.cached), None)]
+            for trial in schedule.trials
+            for cached in [None if trial in due else trial.chosen or next(iter(trial.cached), None)]
         )
         gaps = [
             Gap("package", f"the packages of {c.code.name}", str(m.problem))
-            for c, m in schedule.setbacks.items()
+            for c, m in schedule.side_failures.items()
         ]
-        if pool.executor != "local":
+        if runner.executor != "local":
             why = "a cached run counts only if the other side's ran on the same, so more may be run"
             gaps.append(Gap("trial", "the workers' hardware", why))
-        reference, candidate = (one.side for one in self._contenders)
-        return Plan(reference, candidate, tuple(trials), (*gaps, *self._gaps()))
+        reference, candidate = (one.compared_ref for one in self._sides)
+        return ComparePlan(reference, candidate, tuple(trials), (*gaps, *self._gaps()))
 
-    def run(self, pool: TrialRunner, board: Progress) -> Comparison:
-        self._check_room(pool)
-        schedule = self._schedule(pool.executor, board, is_confirmed=True)
-        schedule.run(pool, board)
-        board.update("Judging")
+    def run(self, runner: TrialRunner, progress: Progress) -> Comparison:
+        self._check_room(runner)
+        schedule = self._schedule(runner.executor, progress, is_confirmed=True)
+        schedule.run(runner, progress)
+        progress.update("Judging")
         return comparison_of(schedule, self._gaps())
 
     def place_report(self, chosen: str | None) -> str:
         return os.path.abspath(chosen) if chosen else new_report_path(self._project.store)
 
-    def _check_room(self, pool: TrialRunner) -> None:
+    def _check_room(self, runner: TrialRunner) -> None:
         for experiment in self.experiments:
             try:
-                pool.check(experiment.resources)
+                runner.check(experiment.resources)
             except SamerunError as error:
                 fix = (
                     "ask for less in the suite, leave it out with --only, or use another --executor"
                 )
                 raise SamerunError(f"experiments.{experiment.name}: {error}; {fix}") from None
 
-    def _schedule(self, executor: str, board: Progress, *, is_confirmed: bool) -> Schedule:
-        request, active, setbacks = self._request, active_python(), {}
-        for contender in self._contenders:
-            may_build = is_confirmed or not contender.side.is_fork
+    def _schedule(self, executor: str, progress: Progress, *, is_confirmed: bool) -> Schedule:
+        compare_options, active, side_failures = self._options, active_python(), {}
+        for side in self._sides:
+            may_build = is_confirmed or not side.compared_ref.is_fork
             try:
-                contender.take_stock(
+                side.resolve_environments(
                     self.experiments,
                     active,
-                    board,
-                    is_fresh=not request.current_env,
+                    progress,
+                    is_fresh=not compare_options.current_env,
                     may_build=may_build,
                 )
             except BuildError as error:
-                setbacks[contender] = setback_of(error, contender)
+                side_failures[side] = failure_of(error, side)
         host = None
         if executor == "local":
             here = machine([])
             gpus = visible_gpus(here, os.environ.get("CUDA_VISIBLE_DEVICES"))
             host = hardware_of(here, list(gpus.values()))
         suite, data = self._suite, self._data
-        left_out = LeftOut([one.code for one in self._contenders], suite, data)
-        cache = None if request.fresh else Cache(self._project.store, suite, data, left_out, host)
-        schedule = Schedule(self._contenders, self.experiments, cache, left_out, executor)
-        schedule.setbacks.update(setbacks)
+        undeclared = UndeclaredData([one.code for one in self._sides], suite, data)
+        cache = (
+            None
+            if compare_options.fresh
+            else ReusableRuns(self._project.store, suite, data, undeclared, host)
+        )
+        schedule = Schedule(self._sides, self.experiments, cache, undeclared, executor)
+        schedule.side_failures.update(side_failures)
         return schedule
 
     def _gaps(self) -> list[Gap]:
-        gaps = [gap for one in self._contenders for gap in one.code.gaps]
+        gaps = [gap for one in self._sides for gap in one.code.gaps]
         return list(dict.fromkeys((*gaps, *self._data.gaps, *self._lag())))
 
     def _lag(self) -> Iterator[Gap]:
-        root, ref = self._project.root, self._contenders[0].code.ref
+        root, ref = self._project.root, self._sides[0].code.ref
         upstream = None if ref.url else checkout.resolve_commit(root, f"{ref.name}@{{upstream}}")
         if upstream and (behind := git.log(root, f"{ref.name}..{upstream}", "--")):
             why = f"it lacks {len(behind):,} of its upstream's commits; pull, or name that"
@@ -187,7 +193,9 @@ class Contest:
 
 
 @contextlib.contextmanager
-def contest(request: Request, board: Progress, *, saves: bool) -> Iterator[Contest]:
+def prepare_comparison(
+    compare_options: CompareOptions, progress: Progress, *, saves: bool
+) -> Iterator[PreparedComparison]:
     """Raises for a mistake in the request or the suite. Only if it `saves` can it be run."""
     root = git.top_level(os.getcwd())
     if root is None:
@@ -195,9 +203,11 @@ def contest(request: Request, board: Progress, *, saves: bool) -> Iterator[Conte
     store, redactor = find_store(), SecretScanner()
     variables = without_recorder(inherited_variables())
     redactor.variables(variables)
-    if unset := [name.partition("=")[0] for name in request.passed if name not in variables]:
+    if unset := [
+        name.partition("=")[0] for name in compare_options.passed if name not in variables
+    ]:
         raise SamerunError(f"--pass-env {unset[0]}: give the name of a variable that is set")
-    texts = (request.against or checkout.default_branch(root), request.ref)
+    texts = (compare_options.against or checkout.default_branch(root), compare_options.ref)
     remotes = checkout.remote_urls(root)
     try:
         refs = [parse_ref(text, remotes) for text in texts]
@@ -213,12 +223,12 @@ def contest(request: Request, board: Progress, *, saves: bool) -> Iterator[Conte
         root, store, store.objects if saves else NullObjectStore(), variables, redactor
     )
     with workspace.new_workspace("trials") as folder:
-        board.update("Checking out")
+        progress.update("Checking out")
         reference, candidate = (
             SideSources(text, ref, project, f"{folder}/{role}")
             for text, ref, role in zip(texts, refs, ROLES, strict=True)
         )
-        yield Contest(request, (reference, candidate))
+        yield PreparedComparison(compare_options, (reference, candidate))
 
 
 def _with_network(suite: Suite, *, is_allowed: bool) -> Suite:

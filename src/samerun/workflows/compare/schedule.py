@@ -10,90 +10,98 @@ from ...model.errors import BuildError
 from ...model.progress import Progress, TrialStatus
 from ...text.plural import count
 from ...trials.trial import TrialRunner
-from .cache.key import Key
-from .cache.reuse import Cache
-from .cache.undeclared_data import LeftOut
-from .sides.side import Contender
-from .trial_runs import Made, made_of, unbuilt
+from .cache.key import CacheKey
+from .cache.reuse import ReusableRuns
+from .cache.undeclared_data import UndeclaredData
+from .sides.side import Side
+from .trial_runs import TrialRun, trial_run_of, unbuilt
 
 #: How often a reference is run in the hope that a cluster puts it on the candidate's hardware.
-_PLACEMENTS = 3
+_SUBMISSIONS = 3
 
 
 @dataclass(eq=False)
-class Slot:
+class ScheduledTrial:
     """One seed of one experiment on one side."""
 
-    contender: Contender
+    side: Side
     experiment: Experiment
     seed: int
-    key: Key | None
+    key: CacheKey | None
     #: Runs from the store that would do, and why there is none or it does not.
-    cached: list[Made] = field(default_factory=list)
+    cached: list[TrialRun] = field(default_factory=list)
     miss: str | None = None
     #: What this comparison has made for it, the newest first; and the one that stands for it.
-    made: list[Made] = field(default_factory=list)
-    chosen: Made | None = None
+    made: list[TrialRun] = field(default_factory=list)
+    chosen: TrialRun | None = None
 
     @property
     def group(self) -> str:
-        return f"{self.experiment.name}, {self.contender.role}"
+        return f"{self.experiment.name}, {self.side.role}"
 
     @property
     def name(self) -> str:
         return f"{self.group}, seed {self.seed}"
 
     @property
-    def options(self) -> list[Made]:
+    def valid_runs(self) -> list[TrialRun]:
         return [made for made in (*self.made, *self.cached) if not made.problem]
 
 
 class Schedule:
     def __init__(
         self,
-        contenders: tuple[Contender, Contender],
+        sides: tuple[Side, Side],
         experiments: Sequence[Experiment],
-        cache: Cache | None,
-        left_out: LeftOut,
+        cache: ReusableRuns | None,
+        undeclared: UndeclaredData,
         executor: str,
     ) -> None:
-        """A contender that has no stock gets no runs."""
-        self._cache, self._left_out, self._executor = cache, left_out, executor
+        """A side whose packages could not be resolved gets no runs."""
+        self._cache, self._undeclared, self._executor = cache, undeclared, executor
         self.pairs = [
-            (_slot(contenders[0], experiment, seed), _slot(contenders[1], experiment, seed))
+            (
+                _schedule_trial(sides[0], experiment, seed),
+                _schedule_trial(sides[1], experiment, seed),
+            )
             for experiment in experiments
             for seed in experiment.seeds
         ]
-        self._was_readied: set[Contender] = set()
+        self._installed_sides: set[Side] = set()
         #: Why a side can run nothing.
-        self.setbacks: dict[Contender, Made] = {}
+        self.side_failures: dict[Side, TrialRun] = {}
 
     @property
-    def slots(self) -> list[Slot]:
-        return [slot for pair in self.pairs for slot in pair]
+    def trials(self) -> list[ScheduledTrial]:
+        return [trial for pair in self.pairs for trial in pair]
 
-    def due(self) -> list[Slot]:
+    def due(self) -> list[ScheduledTrial]:
         """The Trials to run next. Of those with one key, the first is run for all."""
-        due: dict[object, Slot] = {}
+        due: dict[object, ScheduledTrial] = {}
         for reference, candidate in self.pairs:
             if not (reference.chosen and candidate.chosen):
-                for slot in (reference, candidate):
-                    self._look_up(slot)
-                for slot in self._settle(reference, candidate):
-                    due.setdefault(slot.key.digest if slot.key and self._cache else slot, slot)
+                for trial in (reference, candidate):
+                    self._look_up(trial)
+                for trial in self._choose_runs(reference, candidate):
+                    due.setdefault(
+                        trial.key.digest if trial.key and self._cache else trial,
+                        trial,
+                    )
         return list(due.values())
 
-    def _look_up(self, slot: Slot) -> None:
+    def _look_up(self, trial: ScheduledTrial) -> None:
         if self._cache is None:
-            slot.miss = "--fresh was given"
-        elif slot.key and not slot.made:
-            slot.cached, why = self._cache.look_up(slot.contender, slot.experiment, slot.key)
-            if why or not slot.cached:
-                slot.miss = why or self._cache.why_new(slot.experiment.name, slot.key)
+            trial.miss = "--fresh was given"
+        elif trial.key and not trial.made:
+            trial.cached, why = self._cache.look_up(trial.side, trial.experiment, trial.key)
+            if why or not trial.cached:
+                trial.miss = why or self._cache.why_new(trial.experiment.name, trial.key)
 
-    def _settle(self, reference: Slot, candidate: Slot) -> Iterator[Slot]:
+    def _choose_runs(
+        self, reference: ScheduledTrial, candidate: ScheduledTrial
+    ) -> Iterator[ScheduledTrial]:
         """Choose the runs of a pair, or give those that must be made first."""
-        old, new = reference.options, candidate.options
+        old, new = reference.valid_runs, candidate.valid_runs
         if self._executor != "local":  # What a laptop made says nothing of a cluster's nodes.
             seen = {made.hardware for made in (*old, *new) if made.executor == self._executor}
             if new and not (new := [made for made in new if made.hardware in seen]):
@@ -103,102 +111,110 @@ class Schedule:
                 if ours.hardware == theirs.hardware:
                     reference.chosen, candidate.chosen = ours, theirs
                     return
-        lacking = [slot for slot, runs in ((reference, old), (candidate, new)) if not runs]
-        if untried := [slot for slot in lacking if not slot.made]:
+        lacking = [trial for trial, runs in ((reference, old), (candidate, new)) if not runs]
+        if untried := [trial for trial in lacking if not trial.made]:
             yield from untried
         elif lacking:
-            for slot in (reference, candidate):
-                slot.chosen = (slot.options or slot.made)[0]
-        elif len(reference.made) < _PLACEMENTS and not any(m.problem for m in reference.made):
-            reference.miss = f"the hardware changed: {_move(old[0], new[0])}"
+            for trial in (reference, candidate):
+                trial.chosen = (trial.valid_runs or trial.made)[0]
+        elif len(reference.made) < _SUBMISSIONS and not any(m.problem for m in reference.made):
+            reference.miss = f"the hardware changed: {_hardware_change(old[0], new[0])}"
             yield reference
         else:
-            problem = f"it never came to run on the candidate's hardware: {_move(old[0], new[0])}"
+            change = _hardware_change(old[0], new[0])
+            problem = f"it never came to run on the candidate's hardware: {change}"
             last = reference.made[0]
             reference.chosen = last if last.problem else last._replace(problem=problem)
             candidate.chosen = new[0]
 
-    def run(self, pool: TrialRunner, board: Progress) -> None:
-        reference, candidate = (slot.contender for slot in self.pairs[0])
-        while not self.setbacks and (due := self.due()):
-            needed = {slot.contender for slot in due}
+    def run(self, runner: TrialRunner, progress: Progress) -> None:
+        reference, candidate = (trial.side for trial in self.pairs[0])
+        while not self.side_failures and (due := self.due()):
+            needed = {trial.side for trial in due}
             # The candidate is the likelier to be broken, and then the reference is not needed.
             if all(
-                self._ready(one, pool, board) for one in (candidate, reference) if one in needed
+                self._install(one, runner, progress)
+                for one in (candidate, reference)
+                if one in needed
             ):
-                self._run_all(due, pool, board)
-            elif not all(slot.options for _, slot in self.pairs):
-                self._ready(candidate, pool, board)  # Its own failure is the graver news.
-        has_failed = candidate in self.setbacks and self.setbacks[candidate].has_failed
-        if has_failed and reference.stock and not any(slot.options for slot, _ in self.pairs):
-            self._ready(reference, pool, board)  # It may fail in the same way.
-
-    def _ready(self, contender: Contender, pool: TrialRunner, board: Progress) -> bool:
-        if contender not in self._was_readied and (
-            setback := _make_ready(contender, self._left_out, pool, board)
+                self._run_all(due, runner, progress)
+            elif not all(trial.valid_runs for _, trial in self.pairs):
+                # Its own failure is the graver news.
+                self._install(candidate, runner, progress)
+        has_failed = candidate in self.side_failures and self.side_failures[candidate].has_failed
+        if (
+            has_failed
+            and reference.environment
+            and not any(trial.valid_runs for trial, _ in self.pairs)
         ):
-            self.setbacks[contender] = setback
-        self._was_readied.add(contender)
-        return contender not in self.setbacks
+            self._install(reference, runner, progress)  # It may fail in the same way.
 
-    def _run_all(self, due: list[Slot], pool: TrialRunner, board: Progress) -> None:
+    def _install(self, side: Side, runner: TrialRunner, progress: Progress) -> bool:
+        if side not in self._installed_sides and (
+            failure := _install_and_prepare(side, self._undeclared, runner, progress)
+        ):
+            self.side_failures[side] = failure
+        self._installed_sides.add(side)
+        return side not in self.side_failures
+
+    def _run_all(self, due: list[ScheduledTrial], runner: TrialRunner, progress: Progress) -> None:
         def on_running(index: int, _folder: str) -> bool:
-            board.trial(TrialStatus(due[index].name, "running", due[index].group))
+            progress.trial(TrialStatus(due[index].name, "running", due[index].group))
             return False
 
-        for (group, miss), number in Counter((slot.group, slot.miss) for slot in due).items():
-            board.say(f"{group}: {count(number, 'run')} to make ({miss})")
-        for slot in due:
-            board.trial(TrialStatus(slot.name, "waiting", slot.group))
-        board.update("Running")
-        trials = [s.contender.trial(s.experiment, s.seed)._replace(name=s.name) for s in due]
-        for number, (index, outcome) in enumerate(pool.run_all(trials, on_running), 1):
-            slot = due[index]
-            added = slot.contender.code.generated_paths
-            made = made_of(outcome, slot.contender, self._executor, added)
-            made = self._left_out.checked(made, slot.experiment, added)
-            slot.made.insert(0, made)
+        for (group, miss), number in Counter((trial.group, trial.miss) for trial in due).items():
+            progress.say(f"{group}: {count(number, 'run')} to make ({miss})")
+        for trial in due:
+            progress.trial(TrialStatus(trial.name, "waiting", trial.group))
+        progress.update("Running")
+        trials = [s.side.trial(s.experiment, s.seed)._replace(name=s.name) for s in due]
+        for number, (index, result) in enumerate(runner.run_all(trials, on_running), 1):
+            trial = due[index]
+            added = trial.side.code.generated_paths
+            made = trial_run_of(result, trial.side, self._executor, added)
+            made = self._undeclared.checked(made, trial.experiment, added)
+            trial.made.insert(0, made)
             status = TrialStatus(
-                slot.name,
+                trial.name,
                 "invalid" if made.problem else "good",
-                slot.group,
+                trial.group,
                 result=made.problem or "finished",
                 run_id=made.stored and made.stored.run.info.id,
                 number=number,
                 left=len(due) - number,
             )
-            board.trial(status)
+            progress.trial(status)
 
 
-def _slot(contender: Contender, experiment: Experiment, seed: int) -> Slot:
-    return Slot(
-        contender, experiment, seed, contender.key(experiment, seed) if contender.stock else None
+def _schedule_trial(side: Side, experiment: Experiment, seed: int) -> ScheduledTrial:
+    return ScheduledTrial(
+        side, experiment, seed, side.key(experiment, seed) if side.environment else None
     )
 
 
-def _move(old: Made, new: Made) -> str:
+def _hardware_change(old: TrialRun, new: TrialRun) -> str:
     assert old.hardware is not None
     assert new.hardware is not None
     return old.hardware.change_to(new.hardware)
 
 
-def _make_ready(
-    contender: Contender, left_out: LeftOut, pool: TrialRunner, board: Progress
-) -> Made | None:
+def _install_and_prepare(
+    side: Side, undeclared: UndeclaredData, runner: TrialRunner, progress: Progress
+) -> TrialRun | None:
     """Install and prepare, here on the submitting host. It gives what went wrong, if anything."""
     try:
-        contender.install(board)
+        side.install(progress)
     except BuildError as error:
-        return setback_of(error, contender)
-    if job := contender.preparation():
-        board.update(f"Preparing {contender.code.name}")
-        ((_, outcome),) = pool.run_all([job])
-        made = made_of(outcome, contender, "local", contender.code.generated_paths)
-        if (made := left_out.checked_preparation(made, contender.code.generated_paths)).problem:
+        return failure_of(error, side)
+    if preparation := side.preparation():
+        progress.update(f"Preparing {side.code.name}")
+        ((_, result),) = runner.run_all([preparation])
+        made = trial_run_of(result, side, "local", side.code.generated_paths)
+        if (made := undeclared.checked_preparation(made, side.code.generated_paths)).problem:
             return made._replace(problem=f"in `prepare`, {made.problem}")
-        contender.adopt(job, os.path.basename(str(outcome.folder)), outcome.written)
+        side.adopt(preparation, os.path.basename(str(result.folder)), result.written)
     return None
 
 
-def setback_of(error: BuildError, contender: Contender) -> Made:
-    return unbuilt(contender.code.project.redactor.text(str(error)), error.fix)
+def failure_of(error: BuildError, side: Side) -> TrialRun:
+    return unbuilt(side.code.project.redactor.text(str(error)), error.fix)

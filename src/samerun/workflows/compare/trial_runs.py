@@ -15,12 +15,12 @@ from ...trials.hardware import Hardware, hardware_of
 from ...trials.trial import TrialResult
 from ...trials.validity import find_problem
 from .sides.packages import stale_import
-from .sides.side import Contender
+from .sides.side import Side
 
 _LOG_LINES = 15
 
 
-class Made(NamedTuple):
+class TrialRun(NamedTuple):
     stored: StoredRun | None = None
     hardware: Hardware | None = None
     executor: str = "local"
@@ -28,16 +28,18 @@ class Made(NamedTuple):
     problem: str | None = None
     has_failed: bool = False
     log: str | None = None
+    #: It failed for lack of a file that only the user's checkout has, and `problem` says so.
+    lacked_data: bool = False
     gaps: tuple[Gap, ...] = ()
 
 
-def made_of(
-    outcome: TrialResult, contender: Contender, executor: str, exempt: Container[str]
-) -> Made:
+def trial_run_of(
+    result: TrialResult, side: Side, executor: str, exempt: Container[str]
+) -> TrialRun:
     """`exempt` are the files that it may rightly have found other than the side's ref has them."""
-    if outcome.folder is None:
-        return unbuilt(str(outcome.problem), outcome.fix)
-    stored = read_run(outcome.folder, with_files=False)
+    if result.folder is None:
+        return unbuilt(str(result.problem), result.fix)
+    stored = read_run(result.folder, with_files=False)
     tried = stored.run.last
     gpus = visible_gpus(tried.setup.machine, at_launch(tried.setup).get("CUDA_VISIBLE_DEVICES", ""))
     refused = (
@@ -45,43 +47,45 @@ def made_of(
         for path in tried.blocked_writes
     )
     hardware = hardware_of(tried.setup.machine, list(gpus.values()))
-    gaps = (*outcome.gaps, *refused, *connection_gaps(tried), *tried.gaps)
-    made = Made(stored, hardware, executor, gaps=gaps)
-    problem = find_problem(outcome, stored)
+    gaps = (*result.gaps, *refused, *connection_gaps(tried), *tried.gaps)
+    made = TrialRun(stored, hardware, executor, gaps=gaps)
+    problem = find_problem(result, stored)
     if problem is None:
-        return made._replace(problem=next(_uses_of_the_checkout(tried, contender, exempt), None))
+        return made._replace(problem=next(_uses_of_the_checkout(tried, side, exempt), None))
     if problem.kind not in ("timeout", "failed", "step-failed"):
         return made._replace(problem="; ".join(filter(None, (problem.what, problem.fix))))
-    what = "; ".join((problem.what, *_hints(outcome.tail, tried, contender)))
-    log = "\n".join(outcome.tail.splitlines()[-_LOG_LINES:])
-    return made._replace(problem=what, has_failed=True, log=log)
+    data_hints = list(_data_hints(result.tail, tried, side))
+    what = "; ".join((problem.what, *_hints(result.tail, tried, side), *data_hints))
+    log = "\n".join(result.tail.splitlines()[-_LOG_LINES:])
+    return made._replace(problem=what, has_failed=True, log=log, lacked_data=bool(data_hints))
 
 
-def unbuilt(problem: str, fix: str | None) -> Made:
-    return Made(problem=f"{problem.rstrip('.')}; {fix}" if fix else problem)
+def unbuilt(problem: str, fix: str | None) -> TrialRun:
+    return TrialRun(problem=f"{problem.rstrip('.')}; {fix}" if fix else problem)
 
 
-def _hints(tail: str, tried: Attempt, contender: Contender) -> Iterator[str]:
-    code, stock = contender.code, contender.stock
+def _hints(tail: str, tried: Attempt, side: Side) -> Iterator[str]:
+    environment = side.environment
     if refusal := refused_connection(tried, tail):
         yield f"{refusal}, unless the suite has `allow_network = true` or you give --allow-network"
-    if "ModuleNotFoundError" in tail and stock and not stock.versions:
+    if "ModuleNotFoundError" in tail and environment and not environment.versions:
         yield "it has no requirements, so list some or use --current-env"
-    root = code.project.root
+
+
+def _data_hints(tail: str, tried: Attempt, side: Side) -> Iterator[str]:
+    code, root = side.code, side.code.project.root
     for path in missing_paths(tried.setup, tail)[:1]:
         name = relative(path, root)
         if is_within(path, root) and os.path.exists(path) and name not in code.manifest:
             yield f"if {name} is data that git ignores, list it under `data` in the suite"
 
 
-def _uses_of_the_checkout(
-    tried: Attempt, contender: Contender, exempt: Container[str]
-) -> Iterator[str]:
+def _uses_of_the_checkout(tried: Attempt, side: Side, exempt: Container[str]) -> Iterator[str]:
     """Both sides would seem identical if they used one and the same copy of the project."""
-    if contender.stock and (problem := stale_import(contender.stock, tried)):
+    if side.environment and (problem := stale_import(side.environment, tried)):
         yield problem
     for item in tried.setup.inputs:
-        file = contender.code.manifest.get(item.path)
+        file = side.code.manifest.get(item.path)
         is_comparable = file and file.kept and file.kind != "link" and item.path not in exempt
         if file and is_comparable and item.fingerprint not in (None, file.hash):
             yield (

@@ -45,9 +45,9 @@ def requirements_in(
         except (SamerunError, configparser.Error) as error:
             gaps.append(Gap("package", name, f"its requirements could not be read: {error}"))
             continue
-        for line in lines:
+        for timeline in lines:
             with contextlib.suppress(InvalidRequirement, ValueError):
-                found = Requirement(re.split(r"(?:^|\s)(?:#|--)", line)[0].strip())
+                found = Requirement(re.split(r"(?:^|\s)(?:#|--)", timeline)[0].strip())
                 if found.marker is None or found.marker.evaluate({**markers, "extra": ""}):
                     yield name, found
 

@@ -22,7 +22,14 @@ from ..bisect.narrow.releases import with_release
 from ..search.binary import boundary, halvings
 from ..search.criteria import ExactJudge, Judge, SuccessJudge
 from ..search.oracle import OutOfTrialsError, SearchTrial, TrialOracle
-from ..search.outcome import FOUND, OUT_OF_TRIALS, SearchOutcome, flaky, not_reproduced, up_to_date
+from ..search.outcome import (
+    FOUND,
+    OUT_OF_TRIALS,
+    SearchOutcome,
+    flaky,
+    not_reproduced,
+    search_with_valid_cache,
+)
 from ..search.space import SearchOptions, SearchSpace, Variant
 from .declared import DeclaredRequirement, declarations, may_declare, requirements_in
 
@@ -52,7 +59,7 @@ class Floors(NamedTuple):
     floors: tuple[Floor, ...] = ()
 
 
-class Plan(NamedTuple):
+class FloorPlan(NamedTuple):
     space: SearchSpace
     judge: Judge
     packages: list[Package]
@@ -60,7 +67,7 @@ class Plan(NamedTuple):
 
 def plan_floors(
     run: StoredRun, names: Sequence[str], options: SearchOptions, *, same_result: bool
-) -> Plan:
+) -> FloorPlan:
     """Raises for a mistake in the request. Nothing is run."""
     if has_crashed(run.run.last.ending):
         raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
@@ -75,17 +82,19 @@ def plan_floors(
         if package.origin != "index" or version_of(package.version) is None:
             raise SamerunError(f"{package.name} is no release from a package index")
         packages.append(package)
-    return Plan(space, ExactJudge(space) if same_result else SuccessJudge(space), packages)
+    return FloorPlan(space, ExactJudge(space) if same_result else SuccessJudge(space), packages)
 
 
-def find_floors(plan: Plan, runner: TrialRunner, progress: Progress) -> Floors:
+def find_floors(plan: FloorPlan, runner: TrialRunner, progress: Progress) -> Floors:
     space, judge = plan.space, plan.judge
     oracle = TrialOracle(space, judge, runner, progress, failure_word="bad")
-    outcome, floors = up_to_date(oracle, lambda: _Finder(oracle, judge).run(plan.packages))
-    return Floors(space.records[0], outcome.closed(space, judge, oracle), floors)
+    outcome, floors = search_with_valid_cache(
+        oracle, lambda: _FloorSearch(oracle, judge).run(plan.packages)
+    )
+    return Floors(space.records[0], outcome.with_totals(space, judge, oracle), floors)
 
 
-class _Finder:
+class _FloorSearch:
     def __init__(self, oracle: TrialOracle, judge: Judge) -> None:
         self._oracle, self._judge, self._space = oracle, judge, oracle.space
         self._python = self._space.python_version({})
@@ -99,7 +108,7 @@ class _Finder:
         )
         say = oracle.progress.say
         say(f"Older releases to search: {counts}. That takes about {oracle.left} trials.")
-        say(f"A trial is bad if {self._judge.sense}.")
+        say(f"A trial is bad if {self._judge.meaning_of_bad}.")
         try:
             if failure := self._judge.reproduces(oracle, (_AS_RECORDED, _AS_RECORDED)):
                 if failure[1]:
@@ -128,35 +137,35 @@ class _Finder:
         files = {name: content for name, content in saved.items() if content is not None}
         return list(requirements_in(files, self._python, self._oracle.gaps))
 
-    def _state(self, name: str, release: str) -> Variant:
+    def _variant(self, name: str, release: str) -> Variant:
         try:
             moved = with_release(self._space, {}, name, release)
         except SamerunError as error:
             return Variant({}, f"{name} {release}", self._said(error))
         return Variant(moved, f"{name} {release}")
 
-    def _fails(self, state: Variant) -> bool | None:
+    def _fails(self, variant: Variant) -> bool | None:
         """None if it could not be installed or tried."""
         try:
-            if self._judge.same(self._oracle, state, _AS_RECORDED):
+            if self._judge.same(self._oracle, variant, _AS_RECORDED):
                 return False
-            return True if self._tried(state).stored else None
+            return True if self._trial(variant).stored else None
         except OutOfTrialsError:
             return None
 
-    def _tried(self, state: Variant) -> SearchTrial:
+    def _trial(self, variant: Variant) -> SearchTrial:
         """The Trial that has been run of it, however far that came."""
-        return self._oracle.trial(state, stop_early=lambda _: True)
+        return self._oracle.trial(variant, stop_early=lambda _: True)
 
     def _floor(
         self, package: Package, older: list[str], requirements: list[tuple[str, Requirement]]
     ) -> tuple[Floor, Variant]:
-        state = functools.cache(lambda index: self._state(package.name, older[index]))
-        low, high = boundary(-1, len(older), lambda index: self._fails(state(index)))
-        lowest = state(high) if high < len(older) else _AS_RECORDED
+        variant = functools.cache(lambda index: self._variant(package.name, older[index]))
+        low, high = boundary(-1, len(older), lambda index: self._fails(variant(index)))
+        lowest = variant(high) if high < len(older) else _AS_RECORDED
         release = [*older, package.version][high]
         own = package_part(package.name)
-        moved = (one.package for slot, one in lowest.edits.items() if slot != own)
+        moved = (one.package for part, one in lowest.edits.items() if part != own)
         below, untested = older[: low + 1], tuple(older[low + 1 : high])
         floor = Floor(
             package.name,
@@ -165,11 +174,11 @@ class _Finder:
             untested=untested,
             moved={other.name: other.version for other in moved},
             declared=declarations(requirements, package.name, release, below, untested),
-            why_untested=self._obstacle(state(high - 1)) if untested else None,
+            why_untested=self._obstacle(variant(high - 1)) if untested else None,
         )
         if low >= 0:
-            tried = self._tried(state(low))
-            floor = floor._replace(below=older[low], error=_error(tried), run=tried.run_id)
+            trial = self._trial(variant(low))
+            floor = floor._replace(below=older[low], error=_error(trial), run=trial.run_id)
         if package.imported is False:
             self._oracle.gaps.append(
                 Gap("package", package.name, "the run never imported it, so any release does")
@@ -178,9 +187,13 @@ class _Finder:
             self._check_dependents(lowest)
         return floor, lowest
 
-    def _obstacle(self, state: Variant) -> str:
+    def _obstacle(self, variant: Variant) -> str:
         try:
-            return state.problem or self._tried(state).problem or "too many near it were untestable"
+            return (
+                variant.problem
+                or self._trial(variant).problem
+                or "too many near it were untestable"
+            )
         except OutOfTrialsError:
             return "the search was stopped by --max-trials"
 
@@ -192,8 +205,8 @@ class _Finder:
                 why = "the recorded packages do not resolve, so it is unknown whether they admit it"
             self._oracle.gaps.append(Gap("package", lowest.label, f"{why}: {conflict}"))
 
-    def _conflict(self, state: Variant) -> str | None:
-        packages = self._space.setup(state.edits).packages
+    def _conflict(self, variant: Variant) -> str | None:
+        packages = self._space.setup(variant.edits).packages
         used = (p for p in packages if p.origin == "index" and p.imported is not False)
         try:
             replacing_pins([f"{p.name}=={p.version}" for p in used], packages, self._python)
@@ -208,20 +221,22 @@ class _Finder:
 
     def _check_together(self, found: list[tuple[Floor, Variant]]) -> None:
         """Each floor was found with the other packages as recorded."""
-        lowered = [(floor, state) for floor, state in found if state.edits]
+        lowered = [(floor, variant) for floor, variant in found if variant.edits]
         if len(lowered) > 1:
             edits: dict[SetupPart, InstalledPackage] = {
                 k: v for _, s in lowered for k, v in s.edits.items()
             }
-            for floor, state in lowered:  # A floor comes before what another floor dragged along.
-                slot = package_part(floor.package)
-                edits[slot] = state.edits[slot]
+            for floor, variant in lowered:  # A floor comes before what another floor dragged along.
+                part = package_part(floor.package)
+                edits[part] = variant.edits[part]
             if (
-                fails := self._fails(state := Variant(edits, "all the floors at once"))
+                fails := self._fails(variant := Variant(edits, "all the floors at once"))
             ) is not False:
-                why = f"they fail: {_error(self._tried(state))}" if fails else "they were not tried"
+                why = (
+                    f"they fail: {_error(self._trial(variant))}" if fails else "they were not tried"
+                )
                 self._oracle.gaps.append(Gap("package", "the floors together", why))
 
 
-def _error(tried: SearchTrial) -> str:
-    return tried.problem or "it gives another result"
+def _error(trial: SearchTrial) -> str:
+    return trial.problem or "it gives another result"

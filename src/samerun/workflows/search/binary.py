@@ -1,4 +1,4 @@
-"""Two ways to close in on a difference: within a set of changes, and along a line of states."""
+"""Binary search for a difference: within a set of changes, and along a sequence of variants."""
 
 import functools
 import itertools
@@ -7,11 +7,11 @@ from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
 
-#: So many untestable states in a row end a search, which then gives the range that it has.
+#: So many untestable variants in a row end a search, which then gives the range that it has.
 PATIENCE = 16
 
 #: It is told how many candidates are left, before each question.
-Watch = Callable[[int], None]
+OnProgress = Callable[[int], None]
 
 
 def halvings(candidates: int) -> int:
@@ -62,9 +62,12 @@ def isolate(
 
 
 def boundary(
-    low: int, high: int, is_same: Callable[[int], bool | None], watch: Watch = lambda _: None
+    low: int,
+    high: int,
+    is_same: Callable[[int], bool | None],
+    on_progress: OnProgress = lambda _: None,
 ) -> tuple[int, int]:
-    """The closest two states of which the first is the same as `low` and the second is not.
+    """The closest two variants of which the first is the same as `low` and the second is not.
 
     Neither end is asked about. All between the two is untestable, unless patience ran out.
     """
@@ -72,11 +75,11 @@ def boundary(
     failures = 0
     while failures < PATIENCE:
         known = sorted([low, high, *(index for index in skipped if low < index < high)])
-        # Broken states come in runs, so the next one is as far from all known ones as can be.
+        # Broken variants come in runs, so the next one is as far from all known ones as can be.
         start, end = max(itertools.pairwise(known), key=lambda gap: gap[1] - gap[0])
         if end - start == 1:
             break
-        watch(high - low)
+        on_progress(high - low)
         if (answer := is_same(middle := (start + end) // 2)) is None:
             skipped.append(middle)
         else:
@@ -86,16 +89,16 @@ def boundary(
 
 
 def turning_points(
-    last: int, judge: Callable[[int, int], bool | None], watch: Watch = lambda _: None
+    last: int, judge: Callable[[int, int], bool | None], on_progress: OnProgress = lambda _: None
 ) -> list[tuple[int, int]]:
-    """Each step on the way from state 0 to state `last` at which the result changes.
+    """Each step on the way from variant 0 to variant `last` at which the result changes.
 
     The two must differ. A change that is later undone, to the very same result, is left out.
     """
     found: list[tuple[int, int]] = []
     start = 0
     while True:
-        low, high = boundary(start, last, functools.partial(_asking, judge, start), watch)
+        low, high = boundary(start, last, functools.partial(_asking, judge, start), on_progress)
         while high < last and judge(high, high) is None:  # It differed, but does not finish.
             high += 1
         found.append((low, high))
@@ -106,5 +109,5 @@ def turning_points(
         start = high
 
 
-def _asking(judge: Callable[[int, int], bool | None], reference: int, state: int) -> bool | None:
-    return judge(state, reference)
+def _asking(judge: Callable[[int, int], bool | None], reference: int, variant: int) -> bool | None:
+    return judge(variant, reference)

@@ -1,4 +1,4 @@
-"""The senses in which a Trial can be good or bad: exactly, by a metric, or by how it ends."""
+"""What makes a Trial good or bad. It is judged exactly, by a metric, or by how it ends."""
 
 import abc
 import functools
@@ -27,10 +27,10 @@ from ...trials.monitor import TrialMonitor
 from .oracle import Grade, TrialOracle
 from .space import SearchSpace, Variant
 
-#: With fewer distinct values than this, a run that depends on chance can match its record by luck.
+#: With fewer distinct values than this, an unseeded run can match its record by luck.
 _FEW_VALUES, _POINTS_LOOKED_AT = 10, 1000
 #: How many Trials of GOOD and of BAD gauge a noisy metric, beside the two records.
-_GAUGING_TRIALS = 3
+_NOISE_TRIALS = 3
 
 
 class Effect(NamedTuple):
@@ -43,30 +43,30 @@ class Effect(NamedTuple):
 
 class Judge(abc.ABC):
     #: What `bad` means, for people.
-    sense: str
-    against_noise = (
+    meaning_of_bad: str
+    fix_for_noise = (
         "seed all that the script draws from the system; `bisect --metric NAME` allows for noise"
     )
 
     def __init__(self, space: SearchSpace) -> None:
         self._space, (self._good, self._bad) = space, space.records
         self.gaps: list[Gap] = []
-        self._repeats = TimingClassifier(space.rules, space.scrape)
+        self._timings = TimingClassifier(space.rules, space.scrape)
         self._steps: int | None = None
         #: The metrics that GOOD and BAD report in other ways, where more than that differs.
         self._set_aside: tuple[str, ...] = ()
         self._steps = self._common_steps()
-        whole = self._referee(self._good)
+        whole = self._monitor_of(self._good)
         #: Of BAD against GOOD.
         self.judgement = whole.judge(self._bad)[0]
-        results = whole.recorded, self._referee(self._bad).recorded
+        results = whole.recorded, self._monitor_of(self._bad).recorded
         good, bad = (judged_metrics(result, space.rules) for result in results)
         self._relogged = tuple(
             n for n in good if n in bad and not are_logged_alike(good[n], bad[n])
         )
         self._set_reporting_aside(good, bad)
         #: Trials are stopped where it says.
-        self.monitor = self._referee(self._good)
+        self.monitor = self._monitor_of(self._good)
         last = (series.values[-_POINTS_LOOKED_AT:] for series in good.values())
         self.is_coarse = len({repr(value) for values in last for value in values}) < _FEW_VALUES
 
@@ -75,7 +75,7 @@ class Judge(abc.ABC):
         kinds = [{(name, one.evidence) for name, one in side.items()} for side in (good, bad)]
         relogged = self._relogged if self.judgement.weights_differ else ()
         self._set_aside = (*sorted({name for name, _ in kinds[0] ^ kinds[1]}), *relogged)
-        if self._set_aside and not self._referee(self._good).judge(self._bad)[0].differs:
+        if self._set_aside and not self._monitor_of(self._good).judge(self._bad)[0].differs:
             self._set_aside = ()
 
     @property
@@ -95,7 +95,9 @@ class Judge(abc.ABC):
         if not any(ending.is_cut_short and not has_crashed(ending) for ending in endings):
             return None
         whole = (s for s in self._space.records if not has_crashed(s.run.last.ending))
-        steps = min(filter(None, (self._referee(stored).steps for stored in whole)), default=None)
+        steps = min(
+            filter(None, (self._monitor_of(stored).steps for stored in whole)), default=None
+        )
         if steps is None:
             raise SamerunError(
                 "a run was cut short and has no metric, so nothing says when to stop"
@@ -103,11 +105,11 @@ class Judge(abc.ABC):
         self.gaps.append(Gap("metric", f"what follows step {steps:,}", "a run was cut short there"))
         return steps
 
-    def _referee(self, stored: StoredRun, rules: ComparisonRules | None = None) -> TrialMonitor:
+    def _monitor_of(self, stored: StoredRun, rules: ComparisonRules | None = None) -> TrialMonitor:
         given = self._space.rules
         rules = rules or given._replace(ignore=(*given.ignore, *self._set_aside))
         return TrialMonitor(
-            stored, stored.run.last, self._steps, rules, self._repeats, self._space.scrape
+            stored, stored.run.last, self._steps, rules, self._timings, self._space.scrape
         )
 
     @abc.abstractmethod
@@ -117,16 +119,16 @@ class Judge(abc.ABC):
     @abc.abstractmethod
     def grade(self, stored: StoredRun) -> Grade: ...
 
-    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
+    def same(self, oracle: TrialOracle, variant: Variant, reference: Variant) -> bool | None:
         """The question that a search asks."""
         a = oracle.trial(reference).valid_run
-        b = a and oracle.trial(state).valid_run
+        b = a and oracle.trial(variant).valid_run
         return self.are_same(a, b) if a and b else None
 
-    def repeats(self, oracle: TrialOracle, state: Variant, times: int = 1) -> bool:
+    def repeats(self, oracle: TrialOracle, variant: Variant, times: int = 1) -> bool:
         """Whether a coarse result, which may have come by luck, comes so many times more."""
         for repeat in range(1, times + 1) if self.is_coarse else ():
-            first, again = (oracle.trial(state, number).valid_run for number in (0, repeat))
+            first, again = (oracle.trial(variant, number).valid_run for number in (0, repeat))
             if not (first and again and self.are_same(first, again)):
                 return False
         return True
@@ -135,17 +137,17 @@ class Judge(abc.ABC):
         self, oracle: TrialOracle, ends: tuple[Variant, Variant]
     ) -> tuple[int, bool] | None:
         """None if both do. Else which does not, and whether that is because its Trials differ."""
-        for side, (record, state) in enumerate(zip(self._space.records, ends, strict=True)):
-            first = oracle.trial(state)
+        for side, (record, variant) in enumerate(zip(self._space.records, ends, strict=True)):
+            first = oracle.trial(variant)
             if not (first.valid_run and self.are_same(record, first.valid_run)):
-                second = oracle.trial(state, repeat=1) if first.stored else first
+                second = oracle.trial(variant, repeat=1) if first.stored else first
                 if first.valid_run and second.valid_run:
                     return side, self.are_same(first.valid_run, second.valid_run) is False
                 return side, bool(first.valid_run or second.valid_run)
         return None
 
     def effect(self, oracle: TrialOracle, before: Variant, after: Variant) -> Effect | None:
-        a, b = (oracle.trial(state).valid_run for state in (before, after))
+        a, b = (oracle.trial(variant).valid_run for variant in (before, after))
         return self.effect_between(a, b) if a and b else None
 
     def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
@@ -158,15 +160,15 @@ class Judge(abc.ABC):
 
     def judgement_between(self, a: StoredRun, b: StoredRun) -> Judgement:
         """With nothing set aside but what the user asked for."""
-        return self._referee(a, self._space.rules).judge(b)[0]
+        return self._monitor_of(a, self._space.rules).judge(b)[0]
 
 
 class ExactJudge(Judge):
-    sense = "its metrics or weights differ from the good run's in any bit"
+    meaning_of_bad = "its metrics or weights differ from the good run's in any bit"
 
     def __init__(self, space: SearchSpace) -> None:
         super().__init__(space)
-        self._referees: dict[str, TrialMonitor] = {}
+        self._monitors: dict[str, TrialMonitor] = {}
         judgement = self.judgement
         is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
         if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
@@ -176,13 +178,13 @@ class ExactJudge(Judge):
         self.gaps += judgement.gaps
         self.is_coarse &= not judgement.fingerprints
 
-    def _referee_for(self, stored: StoredRun) -> TrialMonitor:
-        if stored.folder not in self._referees:
-            self._referees[stored.folder] = self._referee(stored)
-        return self._referees[stored.folder]
+    def _cached_monitor_of(self, stored: StoredRun) -> TrialMonitor:
+        if stored.folder not in self._monitors:
+            self._monitors[stored.folder] = self._monitor_of(stored)
+        return self._monitors[stored.folder]
 
     def _judgement(self, reference: StoredRun, other: StoredRun) -> Judgement:
-        return self._referee_for(reference).judge(other)[0]
+        return self._cached_monitor_of(reference).judge(other)[0]
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return a.folder == b.folder or self._judgement(a, b).verdict == "identical"
@@ -192,18 +194,18 @@ class ExactJudge(Judge):
             return Grade(True, "good")
         return Grade(False, "bad" if self.are_same(self._bad, stored) else "unlike either")
 
-    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
+    def same(self, oracle: TrialOracle, variant: Variant, reference: Variant) -> bool | None:
         if (expected := oracle.trial(reference).valid_run) is None:
             return None
         has_diverged = functools.partial(
-            self._referee_for(expected).has_diverged, unsure=self._relogged
+            self._cached_monitor_of(expected).has_diverged, unsure=self._relogged
         )
-        tried = oracle.trial(state, stop_early=has_diverged)
-        if not (tried.valid_run and tried.is_whole):
-            return tried.valid_run and tried.is_whole
-        if expected.folder == tried.valid_run.folder:
+        trial = oracle.trial(variant, stop_early=has_diverged)
+        if not (trial.valid_run and trial.is_whole):
+            return trial.valid_run and trial.is_whole
+        if expected.folder == trial.valid_run.folder:
             return True
-        judgement = self._judgement(expected, tried.valid_run)
+        judgement = self._judgement(expected, trial.valid_run)
         # Another logging interval alone shows no difference, so it is not blamed.
         return judgement.verdict == "identical" or judgement.is_sparse
 
@@ -211,16 +213,14 @@ class ExactJudge(Judge):
 class CrashJudge(Judge):
     def __init__(self, space: SearchSpace) -> None:
         super().__init__(space)
-        self._manner = crash_signature(self._bad.run.last.ending)
-        self.sense = (
-            "it crashes as BAD did"
-            if self._manner
-            else "it does not crash in the way that GOOD did"
+        self._crash = crash_signature(self._bad.run.last.ending)
+        self.meaning_of_bad = (
+            "it crashes as BAD did" if self._crash else "it does not crash in the way that GOOD did"
         )
         self.is_coarse = True
 
     def _is_bad(self, stored: StoredRun) -> bool:
-        return crash_signature(stored.run.last.ending) == self._manner
+        return crash_signature(stored.run.last.ending) == self._crash
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return self._is_bad(a) == self._is_bad(b)
@@ -239,7 +239,7 @@ class CrashJudge(Judge):
 class SuccessJudge(Judge):
     """A Trial that fails is untestable to the oracle, so all that come here are good."""
 
-    sense = "it fails"
+    meaning_of_bad = "it fails"
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return True
@@ -257,11 +257,11 @@ class MetricJudge(Judge):
         self._points = None if self._steps is None else min(len(curves[0]) for curves in own)
         self._values: dict[str, float | None] = {}
         self._recorded = list(map(self._end_of, own))
-        self._scale = estimate_threshold(self._recorded[:1], self._recorded[1:], threshold)
+        self._estimate = estimate_threshold(self._recorded[:1], self._recorded[1:], threshold)
         if threshold is not None and repr(self._recorded[0]) != repr(self._recorded[1]):
-            check_threshold(self._scale, metric)
-        self.sense = _sense(metric, self._scale)
-        self.against_noise = (
+            check_threshold(self._estimate, metric)
+        self.meaning_of_bad = _meaning_of_bad(metric, self._estimate)
+        self.fix_for_noise = (
             f"the difference in {metric} lies within the noise; seed all that the script draws "
             "from the system, or judge by a steadier metric"
         )
@@ -288,7 +288,7 @@ class MetricJudge(Judge):
         return stored and self._values[stored.folder]
 
     def _is_bad(self, value: float | None) -> bool | None:
-        return None if value is None else self._scale.is_bad(value)
+        return None if value is None else self._estimate.is_bad(value)
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool | None:
         x, y = self._value(a), self._value(b)
@@ -300,25 +300,25 @@ class MetricJudge(Judge):
         word = {True: "bad", False: "good", None: "untestable"}[self._is_bad(value)]
         return Grade(word == "good", f"{word}, {self._metric} {value:.6g}")
 
-    def _mean(self, oracle: TrialOracle, state: Variant) -> float | None:
+    def _mean(self, oracle: TrialOracle, variant: Variant) -> float | None:
         """Over as many Trials as it takes to tell its side. None if no number of them does."""
         values = []
         for repeat in range(MAX_REPEATS):
-            if (value := self._value(oracle.trial(state, repeat).valid_run)) is None:
+            if (value := self._value(oracle.trial(variant, repeat).valid_run)) is None:
                 return None
             values.append(value)
-            if self._scale.is_settled(values):
+            if self._estimate.is_settled(values):
                 return statistics.fmean(values)
         why = f"its {self._metric} lies too near the threshold to tell, given the noise"
-        self.gaps.append(Gap("metric", state.label, why))
+        self.gaps.append(Gap("metric", variant.label, why))
         return None
 
-    def same(self, oracle: TrialOracle, state: Variant, reference: Variant) -> bool | None:
-        return _agree(*(self._is_bad(self._mean(oracle, one)) for one in (reference, state)))
+    def same(self, oracle: TrialOracle, variant: Variant, reference: Variant) -> bool | None:
+        return _agree(*(self._is_bad(self._mean(oracle, one)) for one in (reference, variant)))
 
-    def repeats(self, oracle: TrialOracle, state: Variant, times: int = 1) -> bool:
+    def repeats(self, oracle: TrialOracle, variant: Variant, times: int = 1) -> bool:
         """A noisy metric has been repeated as often as it takes."""
-        return bool(self._scale.noise) or super().repeats(oracle, state, times)
+        return bool(self._estimate.noise) or super().repeats(oracle, variant, times)
 
     def reproduces(
         self, oracle: TrialOracle, ends: tuple[Variant, Variant]
@@ -333,28 +333,28 @@ class MetricJudge(Judge):
             is_new = first is not None and repr(first) != repr(self._recorded[side])
             return is_new and repr(value(side, 1)) != repr(first)
 
-        self._scale = estimate_threshold(self._recorded[:1], self._recorded[1:], self._threshold)
+        self._estimate = estimate_threshold(self._recorded[:1], self._recorded[1:], self._threshold)
         if not any(map(is_noisy, (0, 1))):
             return super().reproduces(oracle, ends)
         samples = [[recorded] for recorded in self._recorded]
         for side, values in enumerate(samples):
-            for repeat in range(_GAUGING_TRIALS):
+            for repeat in range(_NOISE_TRIALS):
                 if (found := value(side, repeat)) is None:
                     return side, repeat > 0
                 values.append(found)
-        self._scale = estimate_threshold(samples[0], samples[1], self._threshold)
+        self._estimate = estimate_threshold(samples[0], samples[1], self._threshold)
         oracle.progress.say(
-            f"{self._metric} varies by {self._scale.noise:.3g} between equal runs, so trials are "
-            f"repeated; bad now means that {_sense(self._metric, self._scale)}"
+            f"{self._metric} varies by {self._estimate.noise:.3g} between equal runs, so trials "
+            f"are repeated; bad now means that {_meaning_of_bad(self._metric, self._estimate)}"
         )
-        for side, state in enumerate(ends):
-            is_clear = self._scale.is_settled(samples[side])
-            if not is_clear or self._is_bad(self._mean(oracle, state)) is not bool(side):
+        for side, variant in enumerate(ends):
+            is_clear = self._estimate.is_settled(samples[side])
+            if not is_clear or self._is_bad(self._mean(oracle, variant)) is not bool(side):
                 return side, True
         return None
 
     def effect(self, oracle: TrialOracle, before: Variant, after: Variant) -> Effect | None:
-        a, b = (self._mean(oracle, state) for state in (before, after))
+        a, b = (self._mean(oracle, variant) for variant in (before, after))
         return None if a is None or b is None else Effect(self._metric, a, b)
 
     def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
@@ -371,15 +371,17 @@ def _agree(a: bool | None, b: bool | None) -> bool | None:
     return None if None in (a, b) else a == b
 
 
-def _sense(metric: str, scale: MetricThreshold) -> str:
-    if not math.isfinite(scale.threshold):
-        return f"{metric} ends as {'a finite number' if math.isfinite(scale.bad) else scale.bad}"
-    side = "above" if scale.is_bad(math.inf) else "below"
-    return f"{metric} ends {side} {scale.threshold:.6g}"
+def _meaning_of_bad(metric: str, estimate: MetricThreshold) -> str:
+    if not math.isfinite(estimate.threshold):
+        return (
+            f"{metric} ends as {'a finite number' if math.isfinite(estimate.bad) else estimate.bad}"
+        )
+    side = "above" if estimate.is_bad(math.inf) else "below"
+    return f"{metric} ends {side} {estimate.threshold:.6g}"
 
 
 def judge_for(space: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
     if metric is not None:
         return MetricJudge(space, metric, threshold)
-    manners = {crash_signature(stored.run.last.ending) for stored in space.records}
-    return CrashJudge(space) if len(manners) > 1 else ExactJudge(space)
+    crashes = {crash_signature(stored.run.last.ending) for stored in space.records}
+    return CrashJudge(space) if len(crashes) > 1 else ExactJudge(space)

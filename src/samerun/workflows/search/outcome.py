@@ -26,7 +26,7 @@ class SearchOutcome(NamedTuple):
     cached: int = 0
     gaps: tuple[Gap, ...] = ()
 
-    def closed(
+    def with_totals(
         self, space: SearchSpace, judge: Judge, oracle: TrialOracle | None = None
     ) -> "SearchOutcome":
         gaps = (*self.gaps, *judge.gaps, *(oracle.gaps if oracle else ()), *space.gaps)
@@ -44,7 +44,7 @@ OUT_OF_TRIALS = SearchOutcome(
 )
 
 
-def up_to_date(
+def search_with_valid_cache(
     oracle: TrialOracle, search: Callable[[], tuple[SearchOutcome, T]]
 ) -> tuple[SearchOutcome, T]:
     """The search starts over without the cache if that is stale, or may be what failed it."""
@@ -58,28 +58,28 @@ def up_to_date(
 
 
 def flaky(name: str, judge: Judge) -> SearchOutcome:
-    return SearchOutcome("flaky", f"trials of {name} give different results", judge.against_noise)
+    return SearchOutcome("flaky", f"trials of {name} give different results", judge.fix_for_noise)
 
 
 def not_reproduced(
-    oracle: TrialOracle, state: Variant, side: int, inapplicable: Iterable[Change] = ()
+    oracle: TrialOracle, variant: Variant, side: int, inapplicable: Iterable[Change] = ()
 ) -> SearchOutcome:
-    """`state` should have given the result of that one of the two records."""
-    space, tried = oracle.space, oracle.trial(state)
-    unrestored = [change for change in tried.result.unrestored if change.suspect]
-    if tried.stored:
-        unrestored += space.changes_while_running(state.edits, tried.stored)
+    """`variant` should have given the result of that one of the two records."""
+    space, trial = oracle.space, oracle.trial(variant)
+    unrestored = [change for change in trial.result.unrestored if change.suspect]
+    if trial.stored:
+        unrestored += space.changes_while_running(variant.edits, trial.stored)
     named: dict[tuple[str, str], Change] = {}
     for change in (*unrestored, *inapplicable):
         named.setdefault((change.kind, change.name), change)
-    why = tried.problem or f"its trials, such as {tried.run_id}, agree on another result"
-    problem = f"{state.label} does not reproduce: {why}"
-    fix = tried.result.fix or _fix_for(space, side, tried, named.values())
+    why = trial.problem or f"its trials, such as {trial.run_id}, agree on another result"
+    problem = f"{variant.label} does not reproduce: {why}"
+    fix = trial.result.fix or _fix_for(space, side, trial, named.values())
     return SearchOutcome("not-reproduced", problem, fix, tuple(named.values()))
 
 
 def _fix_for(
-    space: SearchSpace, side: int, tried: SearchTrial, unrestored: Iterable[Change]
+    space: SearchSpace, side: int, trial: SearchTrial, unrestored: Iterable[Change]
 ) -> str | None:
     for change in unrestored:
         if change.kind == "input":
@@ -88,7 +88,7 @@ def _fix_for(
                 problem = f"the hash of {place} is not that of {change.name} in either run"
                 return f"{problem}; if you have another copy, give --input {option}"
             return f"if you have a copy of {change.name} as it was then, give --input {option}"
-    if tried.valid_run:
-        command = shlex.join(("samerun", "diff", space.reference(side), str(tried.run_id)))
+    if trial.valid_run:
+        command = shlex.join(("samerun", "diff", space.reference(side), str(trial.run_id)))
         return f"`{command}` shows where they part"
-    return tried.run_id and f"`samerun logs {tried.run_id}` shows what it printed"
+    return trial.run_id and f"`samerun logs {trial.run_id}` shows what it printed"

@@ -23,7 +23,7 @@ from .seeds import HASH_SEED
 
 #: torch sets it to its default as soon as an optimizer is made.
 _SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
-_WITHHELD = "a Trial does not get it, since it could then wait for other tasks"
+_WITHHELD = "a trial does not get it, since it could then wait for other tasks"
 
 
 def find(pair: SetupPair) -> Iterator[Change]:

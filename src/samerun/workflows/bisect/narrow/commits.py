@@ -1,4 +1,4 @@
-"""Git commits as the stops of a timeline, and as what a search blames."""
+"""Git commits as the entries of a timeline, and as what a search blames."""
 
 from collections.abc import Iterable
 
@@ -8,11 +8,11 @@ from ....model.change import Commit
 from ....probes.git import is_hash
 from ....redaction.redactor import Redactor
 from .search import Blame
-from .timeline import Stop
+from .timeline import TimelineEntry
 
 
-def commit_stops(steps: Iterable[HistoryStep]) -> list[Stop]:
-    return [Stop(step.commit, Commit(step.commit, "", step.undone)) for step in steps]
+def commit_entries(steps: Iterable[HistoryStep]) -> list[TimelineEntry]:
+    return [TimelineEntry(step.commit, Commit(step.commit, "", step.undone)) for step in steps]
 
 
 def with_subjects(blame: Blame, clone: ScratchClone, redactor: Redactor) -> Blame:

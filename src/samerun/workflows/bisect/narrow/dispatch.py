@@ -15,42 +15,47 @@ from .search import Blame, Narrowing
 
 
 def narrowed(
-    inquiry: Narrowing, whole: Blame, slots: Sequence[SetupPart], held: Collection[SetupPart]
+    narrowing: Narrowing,
+    whole: Blame,
+    edited_parts: Sequence[SetupPart],
+    held: Collection[SetupPart],
 ) -> list[Blame]:
-    """`whole` blames its slots as they stand, which is the answer where nothing is closer.
+    """`whole` blames its parts as they stand, which is the answer where nothing is closer.
 
-    `held` are the slots of the other causes.
+    `held` are the parts of the other causes.
     """
-    checkouts = Checkouts(inquiry.space)
+    checkouts = Checkouts(narrowing.space)
     try:
-        if checkout := checkouts.holding(slots):
-            return to_edits(inquiry, checkouts, checkout, whole, held) or [whole]
-        if all(slot.kind == "package" for slot in slots):
-            return list(_to_version(inquiry, whole, slots)) or [whole]
+        if checkout := checkouts.holding(edited_parts):
+            return to_edits(narrowing, checkouts, checkout, whole, held) or [whole]
+        if all(part.kind == "package" for part in edited_parts):
+            return list(_to_version(narrowing, whole, edited_parts)) or [whole]
     except SamerunError as error:
-        why = f"not narrowed: {inquiry.space.redactor.text(str(error))}"
-        inquiry.oracle.gaps.append(
+        why = f"not narrowed: {narrowing.space.redactor.text(str(error))}"
+        narrowing.oracle.gaps.append(
             Gap("history", ", ".join(change.name for change in whole.changes), why)
         )
     return [whole]
 
 
-def _to_version(inquiry: Narrowing, whole: Blame, slots: Sequence[SetupPart]) -> Iterable[Blame]:
+def _to_version(
+    narrowing: Narrowing, whole: Blame, edited_parts: Sequence[SetupPart]
+) -> Iterable[Blame]:
     """Of several packages that run only together, by the one that requires the others."""
-    space = inquiry.space
+    space = narrowing.space
 
     def leads(package: Package) -> bool:
         moved = with_release(space, whole.before.edits, package.name, package.version)
-        return moved.keys() >= set(slots)
+        return moved.keys() >= set(edited_parts)
 
     sides = packages_of(space.good), packages_of(space.bad)
-    for old, new in ([side.get(slot) for side in sides] for slot in slots):
+    for old, new in ([side.get(part) for side in sides] for part in edited_parts):
         if isinstance(old, InstalledPackage) and isinstance(new, InstalledPackage):
             a, b = ends = old.package, new.package
-            if a.commit and b.commit and a.commit != b.commit and len(slots) == 1:
-                return to_revisions(inquiry, ends, whole)
+            if a.commit and b.commit and a.commit != b.commit and len(edited_parts) == 1:
+                return to_revisions(narrowing, ends, whole)
             versions = {version_of(a.version), version_of(b.version)} - {None}
             are_releases = a.origin == b.origin == "index" and len(versions) == 2
-            if are_releases and (len(slots) == 1 or leads(b)):
-                return to_releases(inquiry, ends, whole)
+            if are_releases and (len(edited_parts) == 1 or leads(b)):
+                return to_releases(narrowing, ends, whole)
     return ()

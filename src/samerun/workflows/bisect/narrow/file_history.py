@@ -1,4 +1,4 @@
-"""The states of some files of a repository, from GOOD's to BAD's."""
+"""The variants of some files of a repository, from GOOD's to BAD's."""
 
 import contextlib
 import functools
@@ -13,17 +13,17 @@ from ....model.manifest import File
 from ....probes.command import ProbeError
 from ...search.binary import boundary
 from ...search.space import SearchSpace, Variant
-from .commits import commit_stops
+from .commits import commit_entries
 from .search import Blame, Narrowing
-from .timeline import Line, Stop
+from .timeline import Timeline, TimelineEntry
 
 _GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
 _LFS_POINTER = b"version https://git-lfs"
-_UNCOMMITTED = Stop("uncommitted edits")
-LOST = Stop("without GOOD's uncommitted edit")
+_UNCOMMITTED = TimelineEntry("uncommitted edits")
+LOST = TimelineEntry("without GOOD's uncommitted edit")
 
 
-class FileLine(Line):
+class FileTimeline(Timeline):
     """Only these files move. GOOD's uncommitted edits stay until a commit takes their place."""
 
     noun = "commits"
@@ -39,27 +39,29 @@ class FileLine(Line):
     ) -> None:
         super().__init__(space, name, (whole.before, whole.after), [])
         self._repository, self._files, self.paths = repository, dict[TreeEntry, File](), paths
-        #: For each state, the commits that it is based on.
+        #: For each variant, the commits that it is based on.
         self.heads: list[tuple[str, ...]] = [commits[:1]]
-        #: By their number, the states that are not as committed.
+        #: By their number, the variants that are not as committed.
         self._trees = {0: self._tree_of(whole.before)}
-        #: Edits that came to nothing: the states that have one, and the trees around it.
+        #: Edits that came to nothing: the variants that have one, and the trees around it.
         self._dropped: list[tuple[range, Tree, Tree]] = []
         carried = self._follow(repository.steps_between(*commits, list(paths.values())))
         last, committed = self._tree_of(whole.after), self._committed(commits[1:])
-        if not self.stops or (committed if carried is None else carried) != last:
+        if not self.entries or (committed if carried is None else carried) != last:
             self._add(LOST if last == committed else _UNCOMMITTED, commits[1:], last)
-        self._trees[len(self.stops)] = last
+        self._trees[len(self.entries)] = last
 
-    def _add(self, stop: Stop, heads: tuple[str, ...], tree: Tree | None = None) -> None:
-        self.stops.append(stop)
+    def _add(
+        self, timeline_entry: TimelineEntry, heads: tuple[str, ...], tree: Tree | None = None
+    ) -> None:
+        self.entries.append(timeline_entry)
         self.heads.append(heads)
-        self._trees.update({} if tree is None else {len(self.stops): tree})
+        self._trees.update({} if tree is None else {len(self.entries): tree})
 
     def _follow(self, steps: Sequence[HistoryStep]) -> Tree | None:
-        """Adds the stops. Returns the last state, if that still has an edit of GOOD's."""
+        """Adds the entries. Returns the last variant, if that still has an edit of GOOD's."""
         own, base = self._trees[0], self._committed(self.heads[0])
-        for step, stop in zip(steps, commit_stops(steps), strict=True):
+        for step, timeline_entry in zip(steps, commit_entries(steps), strict=True):
             tree = None
             with contextlib.suppress(ConflictError):
                 if own != base:
@@ -68,7 +70,7 @@ class FileLine(Line):
                         self._add(LOST, self.heads[-1], kept)
                     tree = self._repository.merge(kept, base, new, favour_theirs=True)
                     own, base = tree, new
-            self._add(stop, step.heads, tree)
+            self._add(timeline_entry, step.heads, tree)
         return None if own == base else own
 
     def _kept(self, own: Tree, base: Tree, new: Tree) -> Tree:
@@ -95,8 +97,8 @@ class FileLine(Line):
                 tree = without
         return tree
 
-    def drop_if_taken_back(self, inquiry: Narrowing, low: int, high: int) -> bool:
-        """Takes that step's edit out of all states, if a later step ends its effect."""
+    def drop_if_taken_back(self, narrowing: Narrowing, low: int, high: int) -> bool:
+        """Takes that step's edit out of all variants, if a later step ends its effect."""
         repository, before, after = self._repository, self.tree(low), self.tree(high)
 
         def has_it(index: int) -> bool | None:
@@ -104,40 +106,40 @@ class FileLine(Line):
                 return repository.revert(self.tree(index), before, after) is not None
             return None
 
-        if high == len(self.stops) or has_it(len(self.stops)):
+        if high == len(self.entries) or has_it(len(self.entries)):
             return False
-        last, first_without = boundary(high, len(self.stops), has_it)
+        last, first_without = boundary(high, len(self.entries), has_it)
         with_it = self.tree(last)
         without = repository.revert(with_it, before, after)
         if without is None or first_without - last > 1:
             return False
         # A file that is no part of the cause ends as in GOOD, whatever became of it in BAD.
-        others = (path for slot, path in self.paths.items() if slot not in self._after.edits)
+        others = (path for part, path in self.paths.items() if part not in self._after.edits)
         is_put_back = repository.revert(self.tree(first_without), with_it, without) is not None
         if not is_put_back or any(before.get(path) != after.get(path) for path in others):
-            label = f"{self.state(last).label}, less {self.stops[low].name[:10]}"
-            control = self.labelled(self._blend_of(without), label)
-            if not inquiry.same(self.state(first_without), control):
+            label = f"{self.variant(last).label}, less {self.entries[low].name[:10]}"
+            control = self.labelled_variant(self._edits_for_tree(without), label)
+            if not narrowing.same(self.variant(first_without), control):
                 return False
         self._dropped.append((range(high, first_without), before, after))
-        self.state = functools.cache(self._state)
+        self.variant = functools.cache(self._variant)
         return True
 
-    def _tree_of(self, state: Variant) -> Tree:
+    def _tree_of(self, variant: Variant) -> Tree:
         tree = {}
-        for slot, path in self.paths.items():
-            if (file := self.value(state, slot)) is not None:
+        for part, path in self.paths.items():
+            if (file := self.value(variant, part)) is not None:
                 if (content := self._space.contents.get(file.hash)) is None:
                     raise ProbeError(f"the content of {path} is not in the store")
                 tree[path] = self._repository.write_blob(_GIT_MODES[file.kind], content)
                 self._files[tree[path]] = file
         return tree
 
-    def _blend(self, index: int) -> Edits:
-        return self._blend_of(self.tree(index))
+    def _edits(self, index: int) -> Edits:
+        return self._edits_for_tree(self.tree(index))
 
-    def _blend_of(self, tree: Tree) -> Edits:
-        files = {slot: self._file(path, tree.get(path)) for slot, path in self.paths.items()}
+    def _edits_for_tree(self, tree: Tree) -> Edits:
+        files = {part: self._file(path, tree.get(path)) for part, path in self.paths.items()}
         return {**self._after.edits, **files}
 
     def _file(self, path: str, entry: TreeEntry | None) -> File | None:

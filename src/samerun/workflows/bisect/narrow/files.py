@@ -14,9 +14,9 @@ from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
 from ...search.space import SearchSpace, Variant
 from .commits import with_subjects
-from .file_history import LOST, FileLine
+from .file_history import LOST, FileTimeline
 from .search import Blame, Narrowing
-from .timeline import Stop, are_alike
+from .timeline import TimelineEntry, are_alike
 
 
 class Checkout(NamedTuple):
@@ -36,9 +36,9 @@ class Checkouts:
         self._by_root = {checkout.root: checkout for checkout in _checkouts(space)}
         self._roots = {*self._by_root, *(source.path for source in space.good.sources)}
 
-    def holding(self, slots: Iterable[SetupPart]) -> Checkout | None:
-        """The one that has all these slots, if they are files and it has moved."""
-        homes = {innermost(s.name, self._roots) if s.kind == "file" else None for s in slots}
+    def holding(self, edited_parts: Iterable[SetupPart]) -> Checkout | None:
+        """The one that has all these parts, if they are files and it has moved."""
+        homes = {innermost(s.name, self._roots) if s.kind == "file" else None for s in edited_parts}
         checkout = self._by_root.get(homes.pop() or "") if len(homes) == 1 else None
         return checkout if checkout and checkout.commits[0] != checkout.commits[1] else None
 
@@ -56,38 +56,38 @@ def _checkouts(space: SearchSpace) -> Iterator[Checkout]:
 
 
 def to_edits(
-    inquiry: Narrowing,
+    narrowing: Narrowing,
     checkouts: Checkouts,
     checkout: Checkout,
     whole: Blame,
     held: Collection[SetupPart],
 ) -> list[Blame]:
-    """`held` are the slots of the other causes, which never move."""
-    space = inquiry.space
+    """`held` are the parts of the other causes, which never move."""
+    space = narrowing.space
 
-    def narrowed(slots: Set[SetupPart]) -> list[Blame]:
-        own = sorted(slot for slot in slots if checkouts.holding([slot]) == checkout)
+    def narrowed(edited_parts: Set[SetupPart]) -> list[Blame]:
+        own = sorted(part for part in edited_parts if checkouts.holding([part]) == checkout)
         paths = {s: posixpath.join(checkout.inner, relative(s.name, checkout.root)) for s in own}
         name = whole.changes[0].name if len(own) == 1 else checkout.name
-        line = FileLine(space, whole, name, repository, checkout.commits, paths)
-        steps = inquiry.along(line, whole)
-        while any(line.drop_if_taken_back(inquiry, *ends) for ends in steps):
-            steps = inquiry.along(line, whole)
-        moved = (path for ends in steps for path in _moved_from(repository, line, *ends))
-        if earlier := slots_of(moved).difference(slots, held):
-            return narrowed(slots | earlier)
+        timeline = FileTimeline(space, whole, name, repository, checkout.commits, paths)
+        steps = narrowing.along(timeline, whole)
+        while any(timeline.drop_if_taken_back(narrowing, *ends) for ends in steps):
+            steps = narrowing.along(timeline, whole)
+        moved = (path for ends in steps for path in _moved_from(repository, timeline, *ends))
+        if earlier := parts_named(moved).difference(edited_parts, held):
+            return narrowed(edited_parts | earlier)
         return [
             blame
             for (_, high), step in steps.items()
             for blame in _by_file(
-                inquiry,
-                line,
-                with_subjects(step, repository, inquiry.space.redactor),
-                line.stops[high - 1],
+                narrowing,
+                timeline,
+                with_subjects(step, repository, narrowing.space.redactor),
+                timeline.entries[high - 1],
             )
         ]
 
-    def slots_of(names: Iterable[str]) -> set[SetupPart]:
+    def parts_named(names: Iterable[str]) -> set[SetupPart]:
         inner = checkout.inner
         own = (name for name in names if not inner or name.startswith(f"{inner}/"))
         paths = (f"{checkout.root}/{relative(name, inner or '.')}" for name in own)
@@ -97,54 +97,64 @@ def to_edits(
         # The files that it needs move with it, since the fault may have come in one of those.
         moving = whole.after.edits.keys() - whole.before.edits.keys()
         found = narrowed(moving)
-        if _doubt(found):  # Its states may need files that only the commits between them had.
-            more = slots_of(repository.changed_paths(*checkout.commits, checkout.inner))
+        if _candidates_left(
+            found
+        ):  # Its variants may need files that only the commits between them had.
+            more = parts_named(repository.changed_paths(*checkout.commits, checkout.inner))
             with contextlib.suppress(ProbeError):
                 if more := more.difference(moving, held):
-                    found = min(found, narrowed(moving | more) or found, key=_doubt)
+                    found = min(found, narrowed(moving | more) or found, key=_candidates_left)
         return found
 
 
-def _moved_from(repository: ScratchClone, line: FileLine, low: int, high: int) -> Iterator[str]:
+def _moved_from(
+    repository: ScratchClone, timeline: FileTimeline, low: int, high: int
+) -> Iterator[str]:
     """Other files whose lines the step brought in, as a rename does, after they had been edited."""
 
     def contents(*entries: TreeEntry | None) -> list[bytes]:
         return [repository.read_blob(entry) if entry else b"" for entry in entries]
 
     with contextlib.suppress(ProbeError):
-        first = repository.read_tree(line.heads[0])
-        if commit := line.stops[high - 1].commit:
+        first = repository.read_tree(timeline.heads[0])
+        if commit := timeline.entries[high - 1].commit:
             ends = (f"{commit.hash}^", commit.hash)[:: -1 if commit.undone else 1]
             old, new = (repository.read_tree([end]) for end in ends)
         else:  # Uncommitted edits may have emptied any file.
-            old, new = repository.read_tree(line.heads[high]), {}
-        targets = [contents(a, b) for _, a, b in differing(line.tree(low), line.tree(high))]
+            old, new = repository.read_tree(timeline.heads[high]), {}
+        targets = [contents(a, b) for _, a, b in differing(timeline.tree(low), timeline.tree(high))]
         for path, entry in old.items():
-            if entry not in (first.get(path), new.get(path)) and path not in line.paths.values():
+            if (
+                entry not in (first.get(path), new.get(path))
+                and path not in timeline.paths.values()
+            ):
                 source = contents(entry, new.get(path))
                 if any(lines_moved(source, target) for target in targets):
                     yield path
 
 
-def _doubt(found: Sequence[Blame]) -> int:
+def _candidates_left(found: Sequence[Blame]) -> int:
     return sum(len(blame.among) for blame in found)
 
 
-def _by_file(inquiry: Narrowing, line: FileLine, step: Blame, stop: Stop) -> Iterator[Blame]:
-    old, new = ({s: line.value(end, s) for s in line.paths} for end in (step.before, step.after))
-    slots = [slot for slot in line.paths if not are_alike(old[slot], new[slot])]
+def _by_file(
+    narrowing: Narrowing, timeline: FileTimeline, step: Blame, timeline_entry: TimelineEntry
+) -> Iterator[Blame]:
+    old, new = (
+        {s: timeline.value(end, s) for s in timeline.paths} for end in (step.before, step.after)
+    )
+    edited_parts = [part for part in timeline.paths if not are_alike(old[part], new[part])]
 
-    def state_with(applied: frozenset[SetupPart]) -> Variant:
-        label = (
-            f"{step.after.label}, only {', '.join(map(line.paths.__getitem__, sorted(applied)))}"
-        )
-        held = {slot: old[slot] for slot in slots if slot not in applied}
-        return line.labelled({**step.after.edits, **held}, label)
+    def variant_with(applied: frozenset[SetupPart]) -> Variant:
+        paths = ", ".join(timeline.paths[part] for part in sorted(applied))
+        label = f"{step.after.label}, only {paths}"
+        held = {part: old[part] for part in edited_parts if part not in applied}
+        return timeline.labelled_variant({**step.after.edits, **held}, label)
 
-    for block, blame in inquiry.within(step, slots, state_with).items():
-        without = {**blame.after.edits, **{slot: old[slot] for slot in block}}
+    for block, blame in narrowing.within(step, edited_parts, variant_with).items():
+        without = {**blame.after.edits, **{part: old[part] for part in block}}
         are_committed = bool(step.commit or step.among)
-        changes = inquiry.changes("file", without, blame.after.edits, are_committed=are_committed)
-        if stop == LOST and not step.among:
+        changes = narrowing.changes("file", without, blame.after.edits, are_committed=are_committed)
+        if timeline_entry == LOST and not step.among:
             changes = tuple(c._replace(detail="GOOD's uncommitted edit is gone") for c in changes)
-        yield blame.laid_on(changes or blame.changes)
+        yield blame.on_changes(changes or blame.changes)

@@ -14,13 +14,13 @@ from ....probes.command import ProbeError
 from ....probes.python.distribution import path_of_url
 from ...search.oracle import OutOfTrialsError
 from ...search.space import SearchSpace, Variant
-from .commits import commit_stops, with_subjects
+from .commits import commit_entries, with_subjects
 from .search import Blame, Narrowing
-from .timeline import Line
+from .timeline import Timeline
 
 
-class _Revisions(Line):
-    """Each state is built anew: from its commit, or from one that is made for it."""
+class _Revisions(Timeline):
+    """Each variant is built anew: from its commit, or from one that is made for it."""
 
     noun = "commits"
 
@@ -33,19 +33,19 @@ class _Revisions(Line):
         repository: ScratchClone,
     ) -> None:
         self._package, self._first, self.repository = package, first, repository
-        self.slot = package_part(package.name)
+        self.part = package_part(package.name)
         folders = [package.subdirectory] if package.subdirectory else []
         self._steps = repository.steps_between(first, str(package.commit), folders)
         if not self._steps:
             raise ProbeError("no commit between the two touches it")
         super().__init__(
-            space, package.name, (whole.before, whole.after), commit_stops(self._steps)
+            space, package.name, (whole.before, whole.after), commit_entries(self._steps)
         )
 
     def heads(self, index: int) -> tuple[str, ...]:
         return self._steps[index - 1].heads if index else (self._first,)
 
-    def _blend(self, index: int) -> Edits:
+    def _edits(self, index: int) -> Edits:
         if len(heads := self.heads(index)) == 1:
             return self.at(heads[0], self._package.url)
         return self.at(self.repository.commit_tree(self.repository.read_tree(heads), heads[-1]))
@@ -53,52 +53,52 @@ class _Revisions(Line):
     def at(self, commit: str, url: str | None = None) -> Edits:
         url = url or pathlib.Path(self.repository.folder).as_uri()
         package = self._package._replace(commit=commit, url=url, digest=None, edited={})
-        return {**self._after.edits, self.slot: InstalledPackage(package._replace(imported=True))}
+        return {**self._after.edits, self.part: InstalledPackage(package._replace(imported=True))}
 
 
-def to_revisions(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame) -> list[Blame]:
+def to_revisions(narrowing: Narrowing, ends: tuple[Package, Package], whole: Blame) -> list[Blame]:
     """Both ends must have a commit."""
     urls = [package.url for package in reversed(ends) if package.url]
     first, last = (str(package.commit) for package in ends)
     origins = [*filter(None, map(path_of_url, urls)), *urls]
     with open_scratch_clone(origins, (first, last)) as repository:
-        line = _Revisions(inquiry.space, whole, ends[1], first, repository)
+        timeline = _Revisions(narrowing.space, whole, ends[1], first, repository)
         found = []
-        for (low, high), step in inquiry.along(line, whole).items():
-            a, b = (_spelled(inquiry, line, index) for index in (low, high))
-            step = with_subjects(step, repository, inquiry.space.redactor).laid_on(
+        for (low, high), step in narrowing.along(timeline, whole).items():
+            a, b = (_spelled(narrowing, timeline, index) for index in (low, high))
+            step = with_subjects(step, repository, narrowing.space.redactor).on_changes(
                 [whole.changes[0]._replace(a=a, b=b)]
             )
-            found.append(step if step.among else _with_files(inquiry, line, low, step))
+            found.append(step if step.among else _with_files(narrowing, timeline, low, step))
         return found
 
 
-def _spelled(inquiry: Narrowing, line: _Revisions, index: int) -> str:
+def _spelled(narrowing: Narrowing, timeline: _Revisions, index: int) -> str:
     """A commit's version is known only once it has been built."""
-    setups = [inquiry.space.setup(line.state(index).edits)]
+    setups = [narrowing.space.setup(timeline.variant(index).edits)]
     with contextlib.suppress(OutOfTrialsError):
-        if stored := inquiry.oracle.trial(line.state(index)).valid_run:
+        if stored := narrowing.oracle.trial(timeline.variant(index)).valid_run:
             setups.insert(0, stored.run.last.setup)
     packages = (package for setup in setups for package in setup.packages)
-    version = next(p.version for p in packages if canonical_name(p.name) == line.slot.name)
-    return f"{version} at {line.heads(index)[-1]}"
+    version = next(p.version for p in packages if canonical_name(p.name) == timeline.part.name)
+    return f"{version} at {timeline.heads(index)[-1]}"
 
 
-def _with_files(inquiry: Narrowing, line: _Revisions, low: int, step: Blame) -> Blame:
-    repository = line.repository
-    old, new = (repository.read_tree(line.heads(index)) for index in (low, low + 1))
+def _with_files(narrowing: Narrowing, timeline: _Revisions, low: int, step: Blame) -> Blame:
+    repository = timeline.repository
+    old, new = (repository.read_tree(timeline.heads(index)) for index in (low, low + 1))
 
     def commit_with(paths: Collection[str]) -> str:
         tree = {path: entry for path, entry in old.items() if path not in paths}
         tree.update({path: new[path] for path in paths if path in new})
-        return repository.commit_tree(tree, line.heads(low)[-1])
+        return repository.commit_tree(tree, timeline.heads(low)[-1])
 
-    def state_with(paths: frozenset[str]) -> Variant:
+    def variant_with(paths: frozenset[str]) -> Variant:
         label = f"{step.after.label}, only {', '.join(sorted(paths))}"
-        return Variant(line.at(commit_with(paths)), label)
+        return Variant(timeline.at(commit_with(paths)), label)
 
-    blocks = inquiry.within(step, [path for path, _, _ in differing(old, new)], state_with)
+    blocks = narrowing.within(step, [path for path, _, _ in differing(old, new)], variant_with)
     files = tuple(path for block in blocks for path in block)
-    patch = repository.diff(commit_with(()), commit_with(files), line.name)
-    change = step.changes[0]._replace(patch=redact_patch(patch, inquiry.space.redactor))
+    patch = repository.diff(commit_with(()), commit_with(files), timeline.name)
+    change = step.changes[0]._replace(patch=redact_patch(patch, narrowing.space.redactor))
     return step._replace(changes=(change,), files=files)

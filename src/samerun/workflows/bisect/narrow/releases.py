@@ -12,7 +12,7 @@ from ....model.change import Change, Edits, SetupPart
 from ....model.setup import Package, canonical_name
 from ...search.space import SearchSpace, Variant
 from .search import Blame, Narrowing
-from .timeline import Line, Stop
+from .timeline import Timeline, TimelineEntry
 
 
 def with_release(
@@ -34,44 +34,46 @@ def with_release(
         moves = {**{n: p.version for n, p in others.items()}, **resolved([*kept, *others.values()])}
     found = {}
     for moved, release in moves.items():
-        known = theirs.get(slot := package_part(moved))
+        known = theirs.get(part := package_part(moved))
         is_known = known and (known.package.origin, known.package.version) == ("index", release)
         package = Package(known.package.name if known else moved, release, "index", imported=True)
-        found[slot] = known if known and is_known else InstalledPackage(package)
+        found[part] = known if known and is_known else InstalledPackage(package)
     return found
 
 
-class _Releases(Line):
+class _Releases(Timeline):
     noun = "releases"
 
-    def _blend(self, index: int) -> Edits:
-        needs = {slot: value for slot, value in self._after.edits.items() if slot.kind != "package"}
+    def _edits(self, index: int) -> Edits:
+        needs = {part: value for part, value in self._after.edits.items() if part.kind != "package"}
         base = {**self._before.edits, **needs}
-        return {**base, **with_release(self._space, base, self.name, self.stops[index - 1].name)}
+        return {**base, **with_release(self._space, base, self.name, self.entries[index - 1].name)}
 
 
-def to_releases(inquiry: Narrowing, ends: tuple[Package, Package], whole: Blame) -> Iterator[Blame]:
+def to_releases(
+    narrowing: Narrowing, ends: tuple[Package, Package], whole: Blame
+) -> Iterator[Blame]:
     """Both ends must be releases from an index. They may be a downgrade."""
-    space, name = inquiry.space, ends[1].name
-    slot, (a, b) = package_part(name), (Version(end.version) for end in ends)
-    inquiry.progress.update(f"Listing the releases of {name}")
+    space, name = narrowing.space, ends[1].name
+    part, (a, b) = package_part(name), (Version(end.version) for end in ends)
+    narrowing.progress.update(f"Listing the releases of {name}")
     listed = releases_before(name, max(a, b), space.python_version(whole.after.edits))
     between = list(itertools.takewhile(lambda release: Version(release) > min(a, b), listed))
-    stops = [*map(Stop, between[:: -1 if a < b else 1]), Stop(ends[1].version)]
-    line = _Releases(space, name, (whole.before, whole.after), stops)
+    entries = [*map(TimelineEntry, between[:: -1 if a < b else 1]), TimelineEntry(ends[1].version)]
+    timeline = _Releases(space, name, (whole.before, whole.after), entries)
 
     def moved(before: Variant, after: Variant) -> tuple[Change, ...]:
-        return inquiry.changes("package", before.edits, after.edits)
+        return narrowing.changes("package", before.edits, after.edits)
 
-    for blame in inquiry.along(line, whole).values():
+    for blame in narrowing.along(timeline, whole).values():
         step = moved(blame.before, blame.after)
-        own = tuple(change for change in step if canonical_name(change.name) == slot.name)
+        own = tuple(change for change in step if canonical_name(change.name) == part.name)
         if len(step) > 1:  # It may be what the release drags along that does it.
-            held = {**blame.after.edits, slot: line.value(blame.before, slot)}
-            control = line.labelled(held, f"only what {blame.after.label} requires")
-            own = step if inquiry.same(control, blame.before) is False else own
+            held = {**blame.after.edits, part: timeline.value(blame.before, part)}
+            control = timeline.labelled_variant(held, f"only what {blame.after.label} requires")
+            own = step if narrowing.same(control, blame.before) is False else own
         needs = (
             *(c for c in whole.needs if c.kind != "package"),
             *moved(whole.before, blame.after),
         )
-        yield blame._replace(needs=needs).laid_on(own)
+        yield blame._replace(needs=needs).on_changes(own)

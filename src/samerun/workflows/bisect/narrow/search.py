@@ -12,13 +12,13 @@ from ...search.binary import T, halvings, isolate, turning_points
 from ...search.criteria import Judge
 from ...search.oracle import OutOfTrialsError, TrialOracle
 from ...search.space import Variant
-from .timeline import Line
+from .timeline import Timeline
 
 
 class Blame(NamedTuple):
-    """Two states that differ in their result, and in little else."""
+    """Two variants that differ in their result, and in little else."""
 
-    #: One, unless untestable states hide which it is.
+    #: One, unless untestable variants hide which it is.
     changes: tuple[Change, ...]
     before: Variant
     after: Variant
@@ -27,7 +27,7 @@ class Blame(NamedTuple):
     commit: Commit | None = None
     #: Those of a git dependency that are to blame.
     files: tuple[str, ...] = ()
-    #: The commits or releases of which it is one, where untestable states hide which.
+    #: The commits or releases of which it is one, where untestable variants hide which.
     among: tuple[str, ...] = ()
     #: Of those that are commits.
     subjects: Mapping[str, str] = {}
@@ -36,7 +36,7 @@ class Blame(NamedTuple):
     def is_certain(self) -> bool:
         return len(self.changes) == 1 and not self.among
 
-    def laid_on(self, changes: Sequence[Change]) -> "Blame":
+    def on_changes(self, changes: Sequence[Change]) -> "Blame":
         """They are proven, whatever spoke against them."""
         names = {change.name for change in changes}
         return self._replace(
@@ -52,55 +52,61 @@ class Narrowing:
         self.oracle, self._judge = oracle, judge
         self.space, self.progress = oracle.space, oracle.progress
 
-    def same(self, state: Variant, reference: Variant) -> bool | None:
+    def same(self, variant: Variant, reference: Variant) -> bool | None:
         try:
-            return self._judge.same(self.oracle, state, reference)
+            return self._judge.same(self.oracle, variant, reference)
         except OutOfTrialsError:
             return None
 
-    def along(self, line: Line, whole: Blame) -> dict[tuple[int, int], Blame]:
-        """Each step of the line that alters the result, by the numbers of the states around it."""
+    def along(self, timeline: Timeline, whole: Blame) -> dict[tuple[int, int], Blame]:
+        """Each step that alters the result, by the numbers of the variants around it."""
 
-        def watch(candidates: int) -> None:
+        def on_progress(candidates: int) -> None:
             self.oracle.left = halvings(candidates) + 1
 
-        def judge(state: int, reference: int) -> bool | None:
-            return self.same(line.state(state), line.state(reference))
+        def judge(variant: int, reference: int) -> bool | None:
+            return self.same(timeline.variant(variant), timeline.variant(reference))
 
-        if len(line.stops) > 1:
-            self.progress.say(f"Narrowing {line.name} among {len(line.stops):,} {line.noun}")
+        if len(timeline.entries) > 1:
+            self.progress.say(
+                f"Narrowing {timeline.name} among {len(timeline.entries):,} {timeline.noun}"
+            )
         return {
             (low, high): whole._replace(
-                before=line.state(low),
-                after=line.state(high),
-                commit=line.stops[low].commit if high - low == 1 else None,
-                among=tuple(stop.name for stop in line.stops[low:high] if high - low > 1),
+                before=timeline.variant(low),
+                after=timeline.variant(high),
+                commit=timeline.entries[low].commit if high - low == 1 else None,
+                among=tuple(
+                    timeline_entry.name
+                    for timeline_entry in timeline.entries[low:high]
+                    if high - low > 1
+                ),
             )
-            for low, high in turning_points(len(line.stops), judge, watch)
+            for low, high in turning_points(len(timeline.entries), judge, on_progress)
         }
 
     def within(
-        self, step: Blame, parts: Sequence[T], state_with: Callable[[frozenset[T]], Variant]
+        self, step: Blame, parts: Sequence[T], variant_with: Callable[[frozenset[T]], Variant]
     ) -> dict[tuple[T, ...], Blame]:
         """Each of the parts of one step that alters the result."""
         found, done = {}, frozenset[T]()
 
         @functools.cache
-        def state(applied: frozenset[T]) -> Variant:
+        def variant(applied: frozenset[T]) -> Variant:
             if 0 < len(applied) < len(parts):
-                return state_with(applied)
+                return variant_with(applied)
             return step.after if applied else step.before
 
         def is_same(reference: frozenset[T], more: frozenset[T]) -> bool | None:
-            return self.same(state(reference | more), state(reference))
+            return self.same(variant(reference | more), variant(reference))
 
         while rest := [part for part in parts if part not in done]:
-            if done and self.same(step.after, state(done)):
+            if done and self.same(step.after, variant(done)):
                 break
             self.oracle.left = halvings(len(rest)) + 1
             harmless, block = isolate(rest, functools.partial(is_same, done))
             before, done = done | harmless, done.union(harmless, block)
-            found[block] = step._replace(before=state(before), after=state(done))
+            found[block] = step._replace(before=variant(before), after=variant(done))
         return found
 
     def changes(

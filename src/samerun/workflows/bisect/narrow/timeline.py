@@ -1,4 +1,4 @@
-"""The states through which a cause went on its way from GOOD to BAD."""
+"""The variants through which a cause went on its way from GOOD to BAD."""
 
 import abc
 import functools
@@ -12,53 +12,61 @@ from ....model.manifest import File
 from ...search.space import SearchSpace, Variant
 
 
-class Stop(NamedTuple):
-    """What leads to one state from the state before: a release, a commit, or neither."""
+class TimelineEntry(NamedTuple):
+    """What leads to one variant from the variant before: a release, a commit, or neither."""
 
     name: str
     #: Its subject is left out.
     commit: Commit | None = None
 
 
-class Line(abc.ABC):
-    """State 0 is `before`, and the last is `after`. `stops[n - 1]` leads to state n."""
+class Timeline(abc.ABC):
+    """Variant 0 is `before`, and the last is `after`. `entries[n - 1]` leads to variant n."""
 
-    #: What its stops are, for people.
+    #: What its entries are, for people.
     noun: str
 
     def __init__(
-        self, space: SearchSpace, name: str, ends: tuple[Variant, Variant], stops: list[Stop]
+        self,
+        space: SearchSpace,
+        name: str,
+        ends: tuple[Variant, Variant],
+        entries: list[TimelineEntry],
     ) -> None:
-        self._space, self.name, self.stops = space, name, stops
+        self._space, self.name, self.entries = space, name, entries
         self._before, self._after = ends
         self._recorded = {**files_of(space.good), **packages_of(space.good)}
-        self.state = functools.cache(self._state)
+        self.variant = functools.cache(self._variant)
 
-    def _state(self, index: int) -> Variant:
-        if index in (0, len(self.stops)):
+    def _variant(self, index: int) -> Variant:
+        if index in (0, len(self.entries)):
             return self._after if index else self._before
-        stop = self.stops[index - 1]
-        label = f"{self.name} at {stop.name[:10]}" if stop.commit else f"{self.name} {stop.name}"
+        timeline_entry = self.entries[index - 1]
+        label = (
+            f"{self.name} at {timeline_entry.name[:10]}"
+            if timeline_entry.commit
+            else f"{self.name} {timeline_entry.name}"
+        )
         try:
-            return self.labelled(self._blend(index), label)
+            return self.labelled_variant(self._edits(index), label)
         except SamerunError as error:
             return Variant({}, label, self._space.redactor.text(str(error)))
 
     @abc.abstractmethod
-    def _blend(self, index: int) -> Edits:
-        """Of a state between the ends. Raises if there can be no such state."""
+    def _edits(self, index: int) -> Edits:
+        """Of a variant between the ends. Raises if there can be no such variant."""
 
-    def labelled(self, edits: Edits, label: str) -> Variant:
+    def labelled_variant(self, edits: Edits, label: str) -> Variant:
         """What is as in GOOD is left out, so that one Setup has one Trial."""
         unlike = (
             s
             for s in edits
             if s.kind not in ("file", "package") or not are_alike(edits[s], self._recorded.get(s))
         )
-        return Variant({slot: edits[slot] for slot in unlike}, label)
+        return Variant({part: edits[part] for part in unlike}, label)
 
-    def value(self, state: Variant, slot: SetupPart) -> Any:
-        return state.edits.get(slot, self._recorded.get(slot))
+    def value(self, variant: Variant, part: SetupPart) -> Any:
+        return variant.edits.get(part, self._recorded.get(part))
 
 
 def are_alike(a: object, b: object) -> bool:

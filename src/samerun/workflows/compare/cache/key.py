@@ -18,7 +18,7 @@ _ONLY_A_PLACE = re.compile(r".*_VISIBLE_DEVICES|.*_(HOME|PATH|DIR|CACHE)(?<!LD_L
 _NAMED = 3
 
 
-class Key(NamedTuple):
+class CacheKey(NamedTuple):
     """All but the hardware, which only a run's record tells for sure. It holds no secret."""
 
     content: str
@@ -58,9 +58,12 @@ def split_content(manifest: Manifest, ignore: Sequence[str]) -> tuple[Manifest, 
     `pyproject.toml` is among the others, since only a part of it counts. A pattern with no slash
     matches a name in any folder, and one that matches a folder takes all within it.
     """
-    parts = [fnmatch.translate(p.strip("/") + end) for p in ignore for end in ("", "/*")]
-    anywhere = ["(?:.*/)?" * ("/" not in p.rstrip("/")) for p in ignore for _ in range(2)]
-    pattern = re.compile("|".join(map(str.__add__, anywhere, parts)) or "(?!)", re.IGNORECASE)
+    expressions = [
+        ("" if "/" in glob.rstrip("/") else "(?:.*/)?") + fnmatch.translate(glob.strip("/") + end)
+        for glob in ignore
+        for end in ("", "/*")
+    ]
+    pattern = re.compile("|".join(expressions) or "(?!)", re.IGNORECASE)
     counted: Manifest = {}
     others: Manifest = {}
     for name, file in manifest.items():
@@ -77,23 +80,26 @@ def without_suite(pyproject: dict[str, Any]) -> str:
     return json.dumps({**rest, "tool": tools}, sort_keys=True, default=str)
 
 
-def differences(then: Key, now: Key) -> Iterator[str]:
+def differences(then: CacheKey, now: CacheKey) -> Iterator[str]:
     """Why a run that was made for one key does not serve for another."""
     nouns = {"variables": "variable", "data": "the data in", "packages": "package"}
-    for field, old, new in zip(Key._fields, then, now, strict=True):
+    for field, old, new in zip(CacheKey._fields, then, now, strict=True):
         if old == new:
             continue
         if field == "content":
             yield "the files changed"
         elif field == "masked":
             yield "a redacted value changed"
-        elif field in ("command", "prepare"):
-            yield f"the {'prepare ' * (field == 'prepare')}command changed"
+        elif field == "command":
+            yield "the command changed"
+        elif field == "prepare":
+            yield "the prepare command changed"
         elif isinstance(old, dict) and isinstance(new, dict):
             names = sorted(name for name in old.keys() | new if old.get(name) != new.get(name))
             for name in names[:_NAMED]:
-                move = f": {old.get(name) or 'none'} → {new.get(name) or 'none'}"
-                yield f"{nouns[field]} {name} changed{move * (field != 'data')}"
-            yield from [f"so did {len(names) - _NAMED} more"] * (len(names) > _NAMED)
+                values = f": {old.get(name) or 'none'} → {new.get(name) or 'none'}"
+                yield f"{nouns[field]} {name} changed{'' if field == 'data' else values}"
+            if len(names) > _NAMED:
+                yield f"so did {len(names) - _NAMED} more"
         else:
             yield f"{field} changed: {old} → {new}"

@@ -10,26 +10,26 @@ from ....runs.open import StoredRun
 from ....store.journal import read_journals
 
 
-class Questions(NamedTuple):
+class PathQueries(NamedTuple):
     """Those about what it wrote itself are left out."""
 
     #: With the paths that the copies stood for.
-    of_the_copy: list[PathQuery]
-    of_the_outside: list[PathQuery]
+    inside: list[PathQuery]
+    outside: list[PathQuery]
 
 
-def questions_of(stored: StoredRun) -> Questions:
+def path_queries_of(stored: StoredRun) -> PathQueries:
     kinds = (PathQuery, Output, SandboxInfo, TemporaryPath)
     events = merge_by_time(read_journals(stored.attempt_folder(stored.run.last), kinds))
     root = next((event.root for event in events if isinstance(event, SandboxInfo)), "\0")
     written = {event.path for event in events if isinstance(event, Output | TemporaryPath)}
     written.update([path.removeprefix(root) for path in written])
-    found = Questions([], [])
+    found = PathQueries([], [])
     for asked in dict.fromkeys(event for event in events if isinstance(event, PathQuery)):
         if not written.isdisjoint(path_and_parents(asked.path)):
             continue
         if is_within(asked.path, root):
-            found.of_the_copy.append(asked._replace(path=asked.path.removeprefix(root) or "/"))
+            found.inside.append(asked._replace(path=asked.path.removeprefix(root) or "/"))
         else:
-            found.of_the_outside.append(asked)
+            found.outside.append(asked)
     return found

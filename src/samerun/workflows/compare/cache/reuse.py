@@ -16,36 +16,41 @@ from ....store.store import Store
 from ....trials import cache
 from ....trials.hardware import Hardware
 from ..sides.data import SuiteData
-from ..sides.side import About, Contender
-from ..trial_runs import Made, made_of
-from .key import KEY_START, Key, differences, split_content
-from .staleness import Validity, project_path
-from .undeclared_data import LeftOut
+from ..sides.side import CacheMetadata, Side
+from ..trial_runs import TrialRun, trial_run_of
+from .key import KEY_START, CacheKey, differences, split_content
+from .staleness import StalenessCheck, project_path
+from .undeclared_data import UndeclaredData
 
 
-class Cache:
+class ReusableRuns:
     def __init__(
-        self, store: Store, suite: Suite, data: SuiteData, left_out: LeftOut, host: Hardware | None
+        self,
+        store: Store,
+        suite: Suite,
+        data: SuiteData,
+        undeclared: UndeclaredData,
+        host: Hardware | None,
     ) -> None:
         """`host` is where Trials would run, if that is known before they do."""
         self._store, self._suite, self._data, self._host = store, suite, data, host
-        self._left_out = left_out
+        self._undeclared = undeclared
 
     def look_up(
-        self, contender: Contender, experiment: Experiment, key: Key
-    ) -> tuple[list[Made], str | None]:
+        self, side: Side, experiment: Experiment, key: CacheKey
+    ) -> tuple[list[TrialRun], str | None]:
         """The runs that will do, newest first, and why the newest of the others will not."""
         found, reasons = [], []
         for entry in cache.find(self._store, key.digest):
             try:
-                about = decode(About, entry.about)
-                exempt = {*about.added, *contender.ignored}
-                made = made_of(entry.outcome, contender, entry.executor, exempt)
-                made = self._left_out.checked(made, experiment, about.added)
+                about = decode(CacheMetadata, entry.about)
+                exempt = {*about.added, *side.ignored}
+                made = trial_run_of(entry.outcome, side, entry.executor, exempt)
+                made = self._undeclared.checked(made, experiment, about.added)
                 if about.preparation and (prepare := self._suite.prepare):
                     run = read_run(os.path.join(self._store.runs, about.preparation))
-                    made = self._left_out.checked(made, prepare, about.added, run)
-                why = next(self._objections(made, contender, about, experiment), None)
+                    made = self._undeclared.checked(made, prepare, about.added, run)
+                why = next(self._reasons_against(made, side, about, experiment), None)
             except SamerunError as error:
                 why = f"the earlier run cannot be read: {error}"
             if why:
@@ -54,8 +59,8 @@ class Cache:
                 found.append(made)
         return found, next(iter(reasons), None)
 
-    def _objections(
-        self, made: Made, contender: Contender, about: About, experiment: Experiment
+    def _reasons_against(
+        self, made: TrialRun, side: Side, about: CacheMetadata, experiment: Experiment
     ) -> Iterator[str]:
         if made.problem or made.stored is None or made.hardware is None:
             yield f"the earlier run does not count: {made.problem}"
@@ -70,13 +75,15 @@ class Cache:
             runs.append((os.path.join(self._store.runs, about.preparation), self._suite.prepare, 0))
         for folder, step, seed in runs:
             stored = read_run(folder)
-            if about.ignored != content_hash(contender.ignored):
-                yield from self._ignored_but_read(stored, contender)
-            yield from Validity(stored, contender, step, self._data).objections(seed, about.added)
+            if about.ignored != content_hash(side.ignored):
+                yield from self._ignored_but_read(stored, side)
+            yield from StalenessCheck(stored, side, step, self._data).reasons_against(
+                seed, about.added
+            )
 
-    def _ignored_but_read(self, stored: StoredRun, contender: Contender) -> Iterator[str]:
+    def _ignored_but_read(self, stored: StoredRun, side: Side) -> Iterator[str]:
         """Markdown is no part of the content, until a script takes its prompt from it."""
-        tried, now = stored.run.last, contender.ignored
+        tried, now = stored.run.last, side.ignored
         root = project_path(tried)
         manifest = tried.setup.manifests.get(root, {})
         then = split_content(manifest, self._suite.ignore)[1]
@@ -91,7 +98,7 @@ class Cache:
             if old != new and (is_read or os.path.basename(name) in said):
                 yield f"{name} changed, and the run read it"
 
-    def why_new(self, experiment: str, key: Key) -> str:
+    def why_new(self, experiment: str, key: CacheKey) -> str:
         """How a key that has no run differs from the most alike that has one."""
         earlier = self._earlier.get(experiment, [])
         alike = [list(differences(other, key)) for other in earlier if other.seed == key.seed]
@@ -100,13 +107,13 @@ class Cache:
         return "a new seed" if earlier else "never run before"
 
     @functools.cached_property
-    def _earlier(self) -> dict[str, list[Key]]:
+    def _earlier(self) -> dict[str, list[CacheKey]]:
         """By experiment, the newest first."""
         digests = trial_index.keys(self._store, KEY_START)
         entries = [entry for digest in digests for entry in cache.find(self._store, digest)[:1]]
-        earlier: dict[str, list[Key]] = {}
+        earlier: dict[str, list[CacheKey]] = {}
         for entry in sorted(entries, key=lambda entry: entry.time, reverse=True):
             with contextlib.suppress(FormatError):
-                about = decode(About, entry.about)
+                about = decode(CacheMetadata, entry.about)
                 earlier.setdefault(about.experiment, []).append(about.key)
         return earlier

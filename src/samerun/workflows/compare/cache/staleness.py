@@ -20,32 +20,30 @@ from ....runs.result import used_code_of
 from ....store.journal import paths_as_opened
 from ....trials.sandbox.isolation.caches import CacheFolders
 from ..sides.data import SuiteData
-from ..sides.side import Contender
-from .path_queries import questions_of
+from ..sides.side import Side
+from .path_queries import path_queries_of
 
 
-class Validity:
-    def __init__(
-        self, stored: StoredRun, contender: Contender, step: Experiment, data: SuiteData
-    ) -> None:
+class StalenessCheck:
+    def __init__(self, stored: StoredRun, side: Side, step: Experiment, data: SuiteData) -> None:
         self._stored, self._tried = stored, stored.run.last
-        self._contender, self._step, self._data = contender, step, data
-        project = contender.code.project
+        self._contender, self._step, self._data = side, step, data
+        project = side.code.project
         self._then, self._now = project_path(self._tried), project.root
         self._inputs = CurrentInputs(self._tried, project.store, project.redactor, self._moved)
-        self._caches = CacheFolders(project.variables, contender.code.folder)
+        self._caches = CacheFolders(project.variables, side.code.folder)
 
     def _moved(self, path: str) -> str:
         return absolute(relative(path, self._then), self._now)
 
-    def objections(self, seed: int, added: Collection[str]) -> Iterator[str]:
+    def reasons_against(self, seed: int, added: Collection[str]) -> Iterator[str]:
         """`added` are the files that a build or `prepare` had made for it."""
         return itertools.chain(
             self._variables(seed),
-            self._contender.stock_for(self._step).edits_since(self._tried),
+            self._contender.environment_for(self._step).edits_since(self._tried),
             self._files(set(added)),
             self._answers(),
-            self._doubts(),
+            self._uncertainties(),
         )
 
     def _variables(self, seed: int) -> Iterator[str]:
@@ -118,7 +116,7 @@ class Validity:
         made = {
             folder for item in self._tried.setup.outputs for folder in path_and_parents(item.path)
         }
-        for asked in questions_of(self._stored).of_the_outside:
+        for asked in path_queries_of(self._stored).outside:
             if asked.path in made and self._caches.contains(asked.path):  # A Trial makes its own.
                 continue
             if (answer := answer_query(asked.question, self._moved(asked.path))) != asked.answer:
@@ -127,7 +125,7 @@ class Validity:
                 )
                 yield f"{asked.path} {fate}, and the run looked at it"
 
-    def _doubts(self) -> Iterator[str]:
+    def _uncertainties(self) -> Iterator[str]:
         declared = [item for name in self._step.data for item in self._data.declared(name).inputs]
         for item in declared:
             here = item._replace(path=relative(item.path, self._now))

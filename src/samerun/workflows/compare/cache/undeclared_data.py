@@ -17,37 +17,37 @@ from ....record.files.path_queries import glob_matches
 from ....runs.open import StoredRun
 from ..sides.data import SuiteData
 from ..sides.sources import SideSources
-from ..trial_runs import Made
+from ..trial_runs import TrialRun
 from .key import split_content
-from .path_queries import questions_of
+from .path_queries import path_queries_of
 from .staleness import project_path
 
 _FIX = "list it under `data` in the suite, or under `ignore` if the run does not need it"
 
 
-class LeftOut:
+class UndeclaredData:
     def __init__(self, codes: Sequence[SideSources], suite: Suite, data: SuiteData) -> None:
         self._codes, self._suite, self._data = codes, suite, data
         self._root = codes[0].project.root
         self._unversioned = functools.cache(self._find_unversioned)
 
     def checked(
-        self, made: Made, step: Experiment, added: Collection[str], run: StoredRun | None = None
-    ) -> Made:
+        self, made: TrialRun, step: Experiment, added: Collection[str], run: StoredRun | None = None
+    ) -> TrialRun:
         """Sides that both lack their data may well agree. `added` are the files that a build or
         `prepare` had made, and `run` is one that it rests on, to be checked in its place."""
-        is_explained = made.problem and (not made.has_failed or "`data`" in made.problem)
+        is_explained = made.problem and (not made.has_failed or made.lacked_data)
         if is_explained or (stored := run or made.stored) is None:
             return made
         for name, is_needed in self._lacking(stored, step, added):
-            why = f"git does not track it, so no Trial has it; {_FIX}"
+            why = f"git does not track it, so no trial has it; {_FIX}"
             if is_needed:
                 problems = (made.problem, f"it looked for {name}, but {why}")
                 return made._replace(problem="; ".join(filter(None, problems)))
             made = made._replace(gaps=(*made.gaps, Gap("input", f"{name}, looked for", why)))
         return made
 
-    def checked_preparation(self, made: Made, added: Collection[str]) -> Made:
+    def checked_preparation(self, made: TrialRun, added: Collection[str]) -> TrialRun:
         assert self._suite.prepare is not None
         return self.checked(made, self._suite.prepare, added)
 
@@ -56,13 +56,13 @@ class LeftOut:
     ) -> Iterator[tuple[str, bool]]:
         """Each with whether it seems to be data, rather than what the user's earlier runs left."""
         tried, root = stored.run.last, self._root
-        questions, then = questions_of(stored), project_path(tried)
+        queries, then = path_queries_of(stored), project_path(tried)
         own = {
             absolute(name, root) for name in (*added, *(out.path for out in tried.setup.outputs))
         }
         holding_own = {folder for path in own for folder in path_and_parents(path)}
         given = own | {path for name in step.data for path in self._data.declared(name).paths}
-        for asked in questions.of_the_copy:
+        for asked in queries.inside:
             asked = asked._replace(path=absolute(relative(asked.path, then), root))
             if asked.path in holding_own:
                 continue

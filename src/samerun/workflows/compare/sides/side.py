@@ -17,7 +17,7 @@ from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source
 from ....probes.python.packages import is_site_folder
 from ....trials.sandbox.command import PORT
 from ....trials.trial import Trial
-from ..cache.key import Key, numeric_variables, split_content
+from ..cache.key import CacheKey, numeric_variables, split_content
 from ..verdict.records import ComparedRef, Role
 from .data import SuiteData
 from .generated_files import GeneratedFiles
@@ -34,11 +34,11 @@ _RENDEZVOUS = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": PORT, "PET_MASTER_PORT
 _AGENTS = ("SSH_AUTH_SOCK", "GIT_ASKPASS", "KRB5CCNAME")
 
 
-class About(NamedTuple):
-    """What is filed with a run, to tell later whether it will do and why not."""
+class CacheMetadata(NamedTuple):
+    """What is cached with a run, to tell later whether it will do and why not."""
 
     experiment: str
-    key: Key
+    key: CacheKey
     #: The hash of the files that are no part of the content.
     ignored: str
     #: The run of `prepare`, and the files that it and the build made or changed.
@@ -46,7 +46,7 @@ class About(NamedTuple):
     added: tuple[str, ...] = ()
 
 
-class Contender:
+class Side:
     def __init__(
         self, role: Role, code: SideSources, suite: Suite, data: SuiteData, passed: Collection[str]
     ) -> None:
@@ -62,26 +62,26 @@ class Contender:
             if name not in self._hidden and not is_of_a_scheduler(name) and not is_of_a_rank(name)
         }
         root, source = code.project.root, code.source
-        self.side = ComparedRef(
-            code.label,
-            source.commit,
-            source.subject,
-            code.content_hash(root, suite.ignore),
-            bool(source.dirty),
-            code.ref.is_fork,
+        self.compared_ref = ComparedRef(
+            ref=code.label,
+            commit=source.commit,
+            subject=source.subject,
+            content_hash=code.content_hash(root, suite.ignore),
+            dirty=bool(source.dirty),
+            is_fork=code.ref.is_fork,
         )
         #: The files that are no part of its content, and yet might be read.
         self.ignored = split_content(code.manifest, suite.ignore)[1]
         #: The first of its environments; None until their packages have been worked out.
-        self.stock: ActiveEnvironment | FreshEnvironment | None = None
+        self.environment: ActiveEnvironment | FreshEnvironment | None = None
         #: One for each way in which the commands call `uv run`.
-        self._stocks: dict[UvRun | None, ActiveEnvironment | FreshEnvironment] = {}
+        self._environments: dict[UvRun | None, ActiveEnvironment | FreshEnvironment] = {}
         self._installed: dict[ActiveEnvironment | FreshEnvironment, InstalledEnvironment] = {}
         self._folders: dict[str, str] = {}
         self._preparation: str | None = None
-        self._handed_on: dict[str, str] = {}
+        self._prepared_files: dict[str, str] = {}
 
-    def take_stock(
+    def resolve_environments(
         self,
         experiments: Sequence[Experiment],
         active: Python,
@@ -103,10 +103,10 @@ class Contender:
             # Resolving may write a uv.lock, so each has chosen what to install before that.
             for uv_run, environment in fresh.items():
                 environment.resolve(may_build=may_build)
-                self._stocks[uv_run] = environment
+                self._environments[uv_run] = environment
         else:
-            self._stocks = dict.fromkeys(wanted, ActiveEnvironment(code, active))
-        self.stock = self.stock_for(experiments[0])
+            self._environments = dict.fromkeys(wanted, ActiveEnvironment(code, active))
+        self.environment = self.environment_for(experiments[0])
         for experiment in suite.experiments:
             entries = {**self._inherited, **self._declared(experiment, 0)}.get("PYTHONPATH", "")
             for entry in filter(None, entries.split(os.pathsep)):
@@ -126,16 +126,18 @@ class Contender:
             return self._uv_run_of(self._suite.experiments[0])
         return found
 
-    def stock_for(self, step: Experiment) -> ActiveEnvironment | FreshEnvironment:
-        return self._stocks[self._uv_run_of(step)]
+    def environment_for(self, step: Experiment) -> ActiveEnvironment | FreshEnvironment:
+        return self._environments[self._uv_run_of(step)]
 
     def install(self, progress: Progress) -> None:
-        stocks = dict.fromkeys(self._stocks.values())
-        self._installed = {stock: stock.install(progress) for stock in stocks}
+        environments = dict.fromkeys(self._environments.values())
+        self._installed = {
+            environment: environment.install(progress) for environment in environments
+        }
 
     def _packages(self, experiment: Experiment) -> dict[str, str]:
-        own, prepare = self.stock_for(experiment).versions, self._suite.prepare
-        others = self.stock_for(prepare).versions.items() if prepare else ()
+        own, prepare = self.environment_for(experiment).versions, self._suite.prepare
+        others = self.environment_for(prepare).versions.items() if prepare else ()
         more = {f"{name} (of `prepare`)": v for name, v in others if own.get(name) != v}
         return {**own, **more, **self._folders}
 
@@ -144,35 +146,35 @@ class Contender:
         own = self.code.project.redactor.variables(self._own_variables(step, seed))
         return {**self._inherited, **own}
 
-    def key(self, experiment: Experiment, seed: int) -> Key:
+    def key(self, experiment: Experiment, seed: int) -> CacheKey:
         project, prepare = self.code.project, self._suite.prepare
-        python = self.stock_for(experiment).python
+        python = self.environment_for(experiment).python
         steps = (*filter(None, [prepare]), experiment)
         variables = numeric_variables(self._inherited)
         for step in steps:
             variables.update(project.redactor.variables(self._own_variables(step, seed)))
-        return Key(
-            self.side.content_hash,
-            project.redactor.command(
+        return CacheKey(
+            content=self.compared_ref.content_hash,
+            command=project.redactor.command(
                 _filled(word, experiment, seed) for word in experiment.command
             ),
-            experiment.cwd,
-            seed,
-            {
+            cwd=experiment.cwd,
+            seed=seed,
+            variables={
                 name: value.replace(project.root, ".")
                 for name, value in variables.items()
                 if REDACTED not in value
                 and (name not in _THREAD_VARIABLES or name in experiment.variables)
             },
-            {name: self._data.declared(name).fingerprint for s in steps for name in s.data},
-            self._packages(experiment),
-            f"{python.implementation} {python.version}".removeprefix("cpython "),
-            experiment.threads,
-            experiment.resources.cpus,
-            experiment.resources.gpus,
-            project.redactor.command(prepare.command if prepare else ()),
-            self._masked(steps),
-            any(step.allow_network for step in steps),
+            data={name: self._data.declared(name).fingerprint for s in steps for name in s.data},
+            packages=self._packages(experiment),
+            python=f"{python.implementation} {python.version}".removeprefix("cpython "),
+            threads=experiment.threads,
+            cpus=experiment.resources.cpus,
+            gpus=experiment.resources.gpus,
+            prepare=project.redactor.command(prepare.command if prepare else ()),
+            masked=self._masked(steps),
+            allow_network=any(step.allow_network for step in steps),
         )
 
     def _masked(self, steps: Sequence[Experiment]) -> str:
@@ -200,7 +202,9 @@ class Contender:
 
     def trial(self, experiment: Experiment, seed: int) -> Trial:
         key, ignored = self.key(experiment, seed), content_hash(self.ignored)
-        about = About(experiment.name, key, ignored, self._preparation, self.code.generated_paths)
+        about = CacheMetadata(
+            experiment.name, key, ignored, self._preparation, self.code.generated_paths
+        )
         return self._trial(experiment, seed)._replace(
             cache_key=key.digest, cache_metadata=encode(about)
         )
@@ -220,9 +224,9 @@ class Contender:
 
     def adopt(self, preparation: Trial, run_id: str, written: dict[str, str]) -> None:
         assert self._suite.prepare is not None
-        self._preparation, self._handed_on = run_id, written
+        self._preparation, self._prepared_files = run_id, written
         code = self.code
-        environment = self._installed[self.stock_for(self._suite.prepare)].shown.prefix
+        environment = self._installed[self.environment_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():
             given = {relative(p, path) for p in (*preparation.inputs, str(environment))}
             additions = GeneratedFiles(code.project.objects, code.project.redactor)
@@ -230,8 +234,8 @@ class Contender:
             code.trees[path] = additions.added_to(tree, copy, given.__contains__)
 
     def _trial(self, experiment: Experiment, seed: int) -> Trial:
-        stock = self.stock_for(experiment)
-        code, installed, resources = self.code, self._installed[stock], experiment.resources
+        environment = self.environment_for(experiment)
+        code, installed, resources = self.code, self._installed[environment], experiment.resources
         root, trees = code.project.root, code.trees
         words = without_extra_requirements(experiment.command)
         gpus = ",".join(map(str, range(resources.gpus)))
@@ -262,9 +266,9 @@ class Contender:
             store=code.project.store.path,
             variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
             inputs=inputs,
-            prepared_files=self._handed_on,
+            prepared_files=self._prepared_files,
             python=installed.python,
-            writable=stock.writable,
+            writable=environment.writable,
             allow_network=experiment.allow_network,
             hidden_variables=self._hidden,
             resources=resources,

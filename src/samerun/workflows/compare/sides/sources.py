@@ -52,7 +52,7 @@ class _Unindexed(ObjectStore):
 class SideSources:
     """Its sources keep the user's paths, so that runs of either side diff like any others.
 
-    The side's own copy of the path `P` is `mirror + P`.
+    The side's own copy of the path `P` is `copy_root + P`.
     """
 
     def __init__(self, text: str, ref: Ref, project: Project, folder: str) -> None:

@@ -25,9 +25,9 @@ from ....runs.open import StoredRun
 from ....runs.result import result_of
 from ....trials.sandbox.command import PORT
 from ...diff.diff import diff
-from ..schedule import Schedule, Slot
-from ..sides.side import Contender
-from ..trial_runs import Made
+from ..schedule import Schedule, ScheduledTrial
+from ..sides.side import Side
+from ..trial_runs import TrialRun
 from .metric import SeedPair, criteria_for, distinct, judge_metric, summarize_run
 from .records import ROLES, Comparison, ExperimentResult, MetricVerdict, SeedRun
 
@@ -40,28 +40,28 @@ def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
     ]
     all_runs = [_read(pairs, gaps) for pairs in by_experiment]
     confidence = confidence_for(sum(len(one.criteria) for one in all_runs))
-    experiments = tuple(_finding(one, schedule, confidence, gaps) for one in all_runs)
-    reference, candidate = (slot.contender for slot in schedule.pairs[0])
-    gaps += (gap for slot in schedule.slots if slot.chosen for gap in slot.chosen.gaps)
+    experiments = tuple(_experiment_result(one, schedule, confidence, gaps) for one in all_runs)
+    reference, candidate = (trial.side for trial in schedule.pairs[0])
+    gaps += (gap for trial in schedule.trials if trial.chosen for gap in trial.chosen.gaps)
     return Comparison(
-        reference.side,
-        candidate.side,
-        experiments,
-        confidence,
-        _changes(by_experiment),
-        _histories(reference, candidate),
-        tuple(dict.fromkeys(gaps)),
+        reference=reference.compared_ref,
+        candidate=candidate.compared_ref,
+        experiments=experiments,
+        confidence=confidence,
+        changes=_changes(by_experiment),
+        histories=_histories(reference, candidate),
+        gaps=tuple(dict.fromkeys(gaps)),
     )
 
 
-def _run_of(slot: Slot) -> StoredRun | None:
-    return slot.chosen and slot.chosen.stored
+def _run_of(trial: ScheduledTrial) -> StoredRun | None:
+    return trial.chosen and trial.chosen.stored
 
 
 class _Runs(NamedTuple):
     """What the runs of one experiment gave, in as little as its verdicts need."""
 
-    slots: list[tuple[Slot, Slot]]
+    trials: list[tuple[ScheduledTrial, ScheduledTrial]]
     #: Of the seeds at which both sides count.
     stored: list[tuple[StoredRun, StoredRun]]
     pairs: list[SeedPair]
@@ -72,14 +72,14 @@ class _Runs(NamedTuple):
     shared_file: str | None
 
 
-def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
+def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) -> _Runs:
     """A judged metric that a run only printed is looked for by its name."""
-    experiment = slots[0][0].experiment
+    experiment = trials[0][0].experiment
     stored = {
         old.seed: (a, b)
-        for old, new in slots
+        for old, new in trials
         if (a := _run_of(old)) and (b := _run_of(new))
-        if not any(slot.chosen and slot.chosen.problem for slot in (old, new))
+        if not any(trial.chosen and trial.chosen.problem for trial in (old, new))
     }
     scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
     runs = with_folds_apart([result_of(one, scrape) for pair in stored.values() for one in pair])
@@ -97,7 +97,15 @@ def _read(slots: list[tuple[Slot, Slot]], gaps: list[Gap]) -> _Runs:
         final_model = "identical"
     counted = [*stored.values()]
     shared_file = _read_from_the_other(counted)
-    return _Runs(slots, counted, pairs, criteria, final_model, (*unjudged.values(),), shared_file)
+    return _Runs(
+        trials=trials,
+        stored=counted,
+        pairs=pairs,
+        criteria=criteria,
+        final_model=final_model,
+        unjudged=(*unjudged.values(),),
+        shared_file=shared_file,
+    )
 
 
 def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:
@@ -110,45 +118,45 @@ def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterat
             yield Unjudged(name, "measurement" if is_measured else "not-in-suite", *last)
 
 
-def _finding(
+def _experiment_result(
     runs: _Runs, schedule: Schedule, confidence: float, gaps: list[Gap]
 ) -> ExperimentResult:
-    experiment = runs.slots[0][0].experiment
-    samples = tuple(_sample(slot, schedule) for pair in runs.slots for slot in pair)
+    experiment = runs.trials[0][0].experiment
+    samples = tuple(_sample(trial, schedule) for pair in runs.trials for trial in pair)
     results = [judge_metric(experiment.name, c, runs.pairs, confidence) for c in runs.criteria]
-    results = [_with_circumstances(result, samples, runs) for result in results]
-    gaps += _doubts(experiment, runs, results)
-    redactor = runs.slots[0][0].contender.code.project.redactor
+    results = [_with_run_problems(result, samples, runs) for result in results]
+    gaps += _uncertainties(experiment, runs, results)
+    redactor = runs.trials[0][0].side.code.project.redactor
     words = redactor.command(experiment.command)
     command = words[-1] if words[:-1] == SHELL else shlex.join(words)
     return ExperimentResult(
-        experiment.name,
-        command.replace("'{seed}'", "{seed}"),
-        tuple(results),
-        samples,
-        runs.final_model,
-        runs.unjudged,
+        name=experiment.name,
+        command=command.replace("'{seed}'", "{seed}"),
+        results=tuple(results),
+        samples=samples,
+        final_model=runs.final_model,
+        unjudged=runs.unjudged,
     )
 
 
-def _sample(slot: Slot, schedule: Schedule) -> SeedRun:
-    made = slot.chosen or schedule.setbacks.get(slot.contender) or Made()
-    is_cached = any(made is other for other in slot.cached)
+def _sample(trial: ScheduledTrial, schedule: Schedule) -> SeedRun:
+    made = trial.chosen or schedule.side_failures.get(trial.side) or TrialRun()
+    is_cached = any(made is other for other in trial.cached)
     return SeedRun(
-        slot.contender.role,
-        slot.seed,
-        made.stored and made.stored.folder,
-        made.stored and made.stored.run.last.started,
-        made.hardware and str(made.hardware),
-        is_cached,
-        made.problem,
-        made.log,
-        made.has_failed,
-        slot.miss if slot.chosen and not is_cached else None,
+        role=trial.side.role,
+        seed=trial.seed,
+        folder=made.stored and made.stored.folder,
+        started=made.stored and made.stored.run.last.started,
+        hardware=made.hardware and str(made.hardware),
+        is_cached=is_cached,
+        problem=made.problem,
+        log=made.log,
+        has_failed=made.has_failed,
+        miss=trial.miss if trial.chosen and not is_cached else None,
     )
 
 
-def _with_circumstances(
+def _with_run_problems(
     result: MetricVerdict, samples: Sequence[SeedRun], runs: _Runs
 ) -> MetricVerdict:
     """What the numbers do not show: runs that are missing, and measurements that do not compare."""
@@ -163,7 +171,7 @@ def _with_circumstances(
     old, new = failures["reference"], failures["candidate"]
     if failed := [sample for failure, sample in new.items() if failure not in old]:
         seeds = ", ".join(str(sample.seed) for sample in failed)
-        note = f"the candidate failed with seed{'s' * (len(failed) > 1)} {seeds}"
+        note = f"the candidate failed with {'seeds' if len(failed) > 1 else 'seed'} {seeds}"
         # The means of the seeds that survived would only reassure.
         return MetricVerdict(result.experiment, result.criterion, "failed", note=note)
     if lost := [sample for sample in samples if sample.problem]:
@@ -210,7 +218,9 @@ def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | Non
     return None
 
 
-def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -> Iterator[Gap]:
+def _uncertainties(
+    experiment: Experiment, runs: _Runs, results: list[MetricVerdict]
+) -> Iterator[Gap]:
     pairs = runs.pairs
     name, identical = experiment.name, [r for r in results if r.verdict == "identical"]
     if (count := len(distinct(pairs))) < len(pairs):
@@ -225,7 +235,9 @@ def _doubts(experiment: Experiment, runs: _Runs, results: list[MetricVerdict]) -
         yield Gap("precision", f"{', '.join(printed)} in {name}", _ROUNDED)
 
 
-def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]:
+def _changes(
+    by_experiment: list[list[tuple[ScheduledTrial, ScheduledTrial]]],
+) -> tuple[Change, ...]:
     """From one pair of each experiment. What is a suspect in any is a suspect."""
     found: dict[tuple[str, str], Change] = {}
     for pairs in by_experiment:
@@ -234,14 +246,14 @@ def _changes(by_experiment: list[list[tuple[Slot, Slot]]]) -> tuple[Change, ...]
         for a, b in itertools.islice(runs, 1):
             for change in diff(a.folder, b.folder, patches=True).changes:
                 is_news = change.suspect or (change.kind, change.name) not in found
-                if is_news and not _is_beside_the_point(change, has_port=has_port):
+                if is_news and not _is_incidental(change, has_port=has_port):
                     # A run may have been made of a working tree that has since been committed.
                     detail = change.detail and change.detail.replace("uncommitted edit", "edited")
                     found[change.kind, change.name] = change._replace(detail=detail, edits={})
     return tuple(sorted(found.values(), key=lambda change: not change.suspect))
 
 
-def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
+def _is_incidental(change: Change, *, has_port: bool) -> bool:
     """What any two Trials differ in, and the suite file, of which one applies to both."""
     if change.kind == "file":
         return change.name.partition("/")[2] == SUITE_FILE
@@ -250,7 +262,7 @@ def _is_beside_the_point(change: Change, *, has_port: bool) -> bool:
     return is_port or change.kind == "seed" or (change.kind == "variable" and is_own)
 
 
-def _histories(reference: Contender, candidate: Contender) -> tuple[History, ...]:
+def _histories(reference: Side, candidate: Side) -> tuple[History, ...]:
     """Between the sides' own commits; a cached run may be of another with the same content."""
 
     a, b = (
