@@ -52,7 +52,7 @@ def test_the_examples_of_suites_are_valid():
     assert len(texts) >= 3
     for text in texts:
         suite = parse_suite(text.encode(), "samerun.toml")
-        assert suite.experiments or suite.engines["slurm"]
+        assert suite.experiments or suite.executor_options["slurm"]
 
 
 def test_the_examples_with_trackers_run(project):

@@ -43,7 +43,10 @@ def test_every_key_is_read():
     suite = parse(WHOLE)
     digits, large = suite.experiments
     assert (suite.install, suite.prepare.command) == (("-e", ".[train]"), ("python", "prepare.py"))
-    assert (suite.placement.partition, suite.engines["slurm"]) == ("gpu", {"constraint": "h100"})
+    assert (suite.executor.partition, suite.executor_options["slurm"]) == (
+        "gpu",
+        {"constraint": "h100"},
+    )
     assert digits.command == ("python", "train.py", "--seed", "{seed}", "--name", "a b")
     assert (digits.seeds, digits.resources, digits.threads) == (
         (3, 4),
@@ -69,6 +72,7 @@ def test_every_key_is_read():
     [
         WHOLE.encode("utf-8-sig"),
         WHOLE.replace("\n", "\r\n").encode(),
+        WHOLE.replace("\n", "\r").encode(),
         WHOLE.replace("better", "Better")
         .replace('"lower"', '"LOWER"')
         .replace("seeds", "Seeds")
@@ -129,6 +133,7 @@ def test_the_same_keys_stand_in_pyproject_toml():
         ),
         ('[experiments."a b"]', 'experiments."a b".command is missing'),
         ("[[experiments]]", "experiments is [{}]; use a table"),
+        ('prepare = "python\N{NO-BREAK SPACE}a.py"', "replace its no-break spaces"),
         ("seeds = 5", "seeds is 5; list from 1 to 1,000 seeds"),
         ("seeds = [1, 1]", "list each seed once"),
         ("seeds = [true]", "seeds is true; use a whole number"),

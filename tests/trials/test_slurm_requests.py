@@ -1,11 +1,15 @@
 import pytest
 
+from samerun.model.errors import SamerunError
 from samerun.model.resources import ExecutorSettings, Resources
 from samerun.trials.executors.slurm_requests import (
+    FIXED_OPTIONS,
+    as_flags,
     chosen_options,
     cut_to_fit,
-    flags,
+    options_for,
     parse_node_types,
+    without_overrides,
 )
 
 SINFO = "cpu*|64|2-00:00:00|(null)\ngpu|96|4:00:00|(null)\ngpu|32|4:00:00|gpu:a100:4(S:0-1)\n"
@@ -24,4 +28,16 @@ SINFO = "cpu*|64|2-00:00:00|(null)\ngpu|96|4:00:00|(null)\ngpu|32|4:00:00|gpu:a1
 def test_needs_and_options_become_flags(resources, partition, options, expected):
     chosen = chosen_options(ExecutorSettings(partition=partition, options=options))
     nodes = parse_node_types(SINFO, chosen)
-    assert " ".join(flags(cut_to_fit(resources, nodes), chosen, nodes)) == expected
+    assert " ".join(as_flags(options_for(cut_to_fit(resources, nodes), chosen, nodes))) == expected
+
+
+def test_only_the_variables_that_would_override_an_option_are_removed():
+    names = ("TIMELIMIT", "MEM_PER_CPU", "GPUS_PER_NODE", "EXPORT", "REQUEUE", "ACCOUNT", "GPUS")
+    options = {"time": "5", "mem": "1G", "gpus-per-node": "1", **FIXED_OPTIONS}
+    kept = without_overrides({f"SBATCH_{name}": "x" for name in names}, options)
+    assert list(kept) == ["SBATCH_ACCOUNT", "SBATCH_GPUS"]
+
+
+def test_an_option_with_a_line_break_is_refused():
+    with pytest.raises(SamerunError, match="must be on one line"):
+        chosen_options(ExecutorSettings(options={"comment": "two\nlines"}))

@@ -22,7 +22,7 @@ _FLAGS = {
 
 
 def read_suite(folder: str, ref: str | None = None) -> Suite | None:
-    """That of the checkout in `folder`. Messages call its file by the `ref` that it is from."""
+    """The suite of the checkout in `folder`, if any. Errors name the `ref` that it is from."""
     spelled = {name.lower(): name for name in names_in(folder)}
     for name in filter(None, map(spelled.get, (SUITE_FILE, PYPROJECT_FILE))):
         path = os.path.join(folder, name)
@@ -34,16 +34,16 @@ def read_suite(folder: str, ref: str | None = None) -> Suite | None:
 
 
 def executor_settings_for(given: Mapping[str, Any], suite: Suite | None = None) -> ExecutorSettings:
-    """Where Trials are to run: by the command line, then by the suite, by default this project's.
+    """The executor's settings: those `given` on the command line, over those of the suite.
 
-    A local run has no use for a project's cluster settings, so they are not even read for it.
+    With no `suite`, the current project's is read, unless the executor is the local one.
     """
     executor = given.get("executor", "local")
-    for name, (flag, engines) in _FLAGS.items():
-        if name in given and executor not in engines:
-            raise SamerunError(f"{flag} needs --executor {' or '.join(engines)}")
+    for name, (flag, executors) in _FLAGS.items():
+        if name in given and executor not in executors:
+            raise SamerunError(f"{flag} needs --executor {' or '.join(executors)}")
     if suite is None and executor != "local":
         suite = read_suite(project_root(os.getcwd()))
     suite = suite or Suite(experiments=())
-    options = {**suite.engines.get(executor, {}), **given.get("options", {})}
-    return suite.placement._replace(**{**given, "options": options})
+    options = {**suite.executor_options.get(executor, {}), **given.get("options", {})}
+    return suite.executor._replace(**{**given, "options": options})

@@ -12,7 +12,7 @@ class Criterion(NamedTuple):
     better: Literal["lower", "higher"]
     #: As a share of the reference's value. A smaller change does not matter.
     tolerance: float = 0.0
-    #: It and `warmup` are None until the runs have shown whether the metric is a measurement.
+    #: `summary` and `warmup` are None until the runs show whether the metric is a measurement.
     summary: Summary | None = None
     #: How many points `tail` takes from the end, and how many are left out at the start.
     #: Below 1, each is a share of all.
@@ -41,10 +41,10 @@ class Suite(NamedTuple):
     #: Arguments for the installer; None leaves them to each side's own files.
     install: tuple[str, ...] | None = None
     python: str | None = None
-    #: It is run like an experiment, but once per side, and is not judged.
+    #: A command that is run like an experiment, but once per side, and is not judged.
     prepare: Experiment | None = None
     #: Patterns for the files that are no part of a side's content.
     ignore: tuple[str, ...] = ("*.md", "*.markdown")
-    placement: ExecutorSettings = ExecutorSettings()
-    #: The placement's options, by the engine that they are for.
-    engines: dict[str, dict[str, Any]] = {}
+    executor: ExecutorSettings = ExecutorSettings()
+    #: The options for each executor, by its name.
+    executor_options: dict[str, dict[str, Any]] = {}

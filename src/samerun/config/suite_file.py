@@ -31,8 +31,8 @@ _SHARED_KEYS = (
 )
 _KEYS = ("experiments", "install", "python", "prepare", "ignore", "executor", *_SHARED_KEYS)
 _EXPERIMENT_KEYS = ("command", "metrics", "tags", "cwd", *_SHARED_KEYS)
-_ENGINES = ("ray", "slurm")
-_EXECUTOR_KEYS = ("address", "partition", "account", "retries", "jobs", *_ENGINES)
+_CLUSTERS = ("ray", "slurm")
+_EXECUTOR_KEYS = ("address", "partition", "account", "retries", "jobs", *_CLUSTERS)
 _PLACEHOLDERS = ("seed", "port", "cpus", "gpus")
 _DEFAULTS = Experiment("", (), (), seeds=(0, 1, 2, 3, 4), resources=Resources(), threads=0)
 _TOLERANCE = 0.01
@@ -40,7 +40,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _BYTES = {f"{p}{end}": 1024**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "ib")}
 #: With these options, a step that fails is hidden neither by the next one nor by `| tee`.
 SHELL = ("bash", "-eo", "pipefail", "-c")
-#: Outside single quotes; these call for a shell.
+#: A command that has any of these outside quotes needs a shell.
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\n#]|(?:^|\s)~|^\s*\w+=")
 _METRIC = 'metrics.val_loss = { better = "lower" }'
 
@@ -50,28 +50,31 @@ def parse_suite(content: bytes, file_name: str) -> Suite | None:
     table, keys = load_toml(content, file_name), tuple[str, ...]()
     if is_shared := posixpath.basename(file_name).endswith(PYPROJECT_FILE):
         keys = ("tool", "samerun")
-    if (inner := own_table(table)) is None and is_shared:
+    if (inner := samerun_table(table)) is None and is_shared:
         return None
     top = Setting(table if inner is None else inner, file_name, keys).fields(
         _KEYS, "[tool.samerun]"
     )
-    defaults = _with_shared(top, _DEFAULTS)
+    defaults = _with_shared_keys(top, _DEFAULTS)
     executor = top.get("executor", lambda setting: setting, Setting({}, file_name)).fields(
         _EXECUTOR_KEYS, "[executor]"
     )
     experiments = top.get("experiments", lambda s: s.entries("[experiments.tiny]"), {})
     return Suite(
-        tuple(_experiment(name, setting, defaults) for name, setting in experiments.items()),
-        top.get("install", _words, None),
-        top.get("python", _python, None),
-        top.get("prepare", lambda setting: _prepare(setting, defaults), None),
-        top.get("ignore", Setting.texts, Suite._field_defaults["ignore"]),
-        _placement(executor),
-        {engine: executor.get(engine, _options, dict[str, Any]()) for engine in _ENGINES},
+        experiments=tuple(_experiment(name, one, defaults) for name, one in experiments.items()),
+        install=top.get("install", _words, None),
+        python=top.get("python", _python, None),
+        prepare=top.get("prepare", lambda setting: _prepare(setting, defaults), None),
+        ignore=top.get("ignore", Setting.texts, Suite._field_defaults["ignore"]),
+        executor=_executor_settings(executor),
+        executor_options={
+            name: executor.get(name, _options, dict[str, Any]()) for name in _CLUSTERS
+        },
     )
 
 
-def own_table(pyproject: dict[str, Any]) -> Any:
+def samerun_table(pyproject: dict[str, Any]) -> Any:
+    """The value of `[tool.samerun]`, or None."""
     tools = pyproject.get("tool")
     return tools.get("samerun") if isinstance(tools, dict) else None
 
@@ -98,7 +101,7 @@ def _experiment(name: str, setting: Setting, defaults: Experiment) -> Experiment
     criteria = tuple(_criterion(*entry) for entry in metrics.entries(_METRIC).items())
     if not criteria:
         metrics.fail(f"is empty; add {_METRIC}")
-    experiment = _with_shared(fields, defaults)
+    experiment = _with_shared_keys(fields, defaults)
     return experiment._replace(
         name=name,
         command=command,
@@ -106,21 +109,21 @@ def _experiment(name: str, setting: Setting, defaults: Experiment) -> Experiment
         threads=experiment.threads
         or max(experiment.resources.cpus // (experiment.resources.gpus or 1), 1),
         tags=fields.get("tags", Setting.texts, ()),
-        cwd=fields.get("cwd", _inner_path, "."),
+        cwd=fields.get("cwd", _project_path, "."),
     )
 
 
 def _prepare(setting: Setting, defaults: Experiment) -> Experiment:
-    """It runs on the submitting host, which may well have less than a Trial asks for."""
+    """`prepare` runs on the submitting host, so it does not ask for a Trial's resources."""
     resources = Resources(time_limit_s=defaults.resources.time_limit_s)
     return defaults._replace(
         name="prepare", command=_command(setting), resources=resources, threads=1
     )
 
 
-def _with_shared(fields: Fields, defaults: Experiment) -> Experiment:
+def _with_shared_keys(fields: Fields, defaults: Experiment) -> Experiment:
     def count(least: int) -> Callable[[Setting], int]:
-        return lambda setting: setting.whole(least, 100_000)
+        return lambda setting: setting.integer(least, 100_000)
 
     resources = defaults.resources
     return defaults._replace(
@@ -128,13 +131,13 @@ def _with_shared(fields: Fields, defaults: Experiment) -> Experiment:
         variables={**defaults.variables, **fields.get("env", _variables, {})},
         data=(*defaults.data, *fields.get("data", _paths, ())),
         scrape=(*defaults.scrape, *fields.get("scrape", _rules, ())),
-        allow_network=fields.get("allow_network", _switch, defaults.allow_network),
+        allow_network=fields.get("allow_network", _boolean, defaults.allow_network),
         threads=fields.get("threads", count(1), defaults.threads),
         resources=Resources(
-            fields.get("cpus", count(1), resources.cpus),
-            fields.get("gpus", count(0), resources.gpus),
-            fields.get("memory", _memory, resources.memory_bytes),
-            fields.get("timeout", _duration, resources.time_limit_s),
+            cpus=fields.get("cpus", count(1), resources.cpus),
+            gpus=fields.get("gpus", count(0), resources.gpus),
+            memory_bytes=fields.get("memory", _memory, resources.memory_bytes),
+            time_limit_s=fields.get("timeout", _duration, resources.time_limit_s),
         ),
     )
 
@@ -146,46 +149,48 @@ def _criterion(name: str, setting: Setting) -> Criterion:
     better = fields.require("better", 'better = "lower" or better = "higher"')
     implied: Summary | None = fields.get("tail", lambda _: "tail", None)
     return Criterion(
-        name,
-        better.choice("lower", "higher"),
-        fields.get("tolerance", _tolerance, _TOLERANCE),
-        fields.get("summary", lambda s: s.choice(*get_args(Summary)), implied),
-        fields.get("tail", lambda s: _points(s, zero=False), Criterion._field_defaults["tail"]),
-        fields.get("warmup", lambda s: _points(s, zero=True), None),
+        metric=name,
+        better=better.choice("lower", "higher"),
+        tolerance=fields.get("tolerance", _tolerance, _TOLERANCE),
+        summary=fields.get("summary", lambda s: s.choice(*get_args(Summary)), implied),
+        tail=fields.get(
+            "tail", lambda s: _points(s, zero=False), Criterion._field_defaults["tail"]
+        ),
+        warmup=fields.get("warmup", lambda s: _points(s, zero=True), None),
     )
 
 
 def _tolerance(setting: Setting) -> float:
     example = 'a share of the reference\'s value, such as 0.01 or "1%"'
-    return setting.amount({"": 1, "%": 0.01}, example, zero=True)
+    return setting.quantity({"": 1, "%": 0.01}, example, zero=True)
 
 
 def _points(setting: Setting, *, zero: bool) -> float:
     example = "a number of points, such as 20, or a share below 1, such as 0.1"
-    amount = setting.amount({"": 1, "%": 0.01}, example, zero=zero)
+    amount = setting.quantity({"": 1, "%": 0.01}, example, zero=zero)
     if amount >= 1 and (type(setting.value) is not int):
         setting.refuse(f"use {example}")
     return amount
 
 
-def _switch(setting: Setting) -> bool:
+def _boolean(setting: Setting) -> bool:
     if not isinstance(setting.value, bool):
         setting.refuse("use true or false, without quotes")
     return setting.value
 
 
 def _duration(setting: Setting) -> float:
-    return setting.amount(_SECONDS, 'a number of seconds, or text such as "90m" or "2h"')
+    return setting.quantity(_SECONDS, 'a number of seconds, or text such as "90m" or "2h"')
 
 
 def _memory(setting: Setting) -> int:
-    return int(setting.amount(_BYTES, 'a size with its unit, such as "16G"'))
+    return int(setting.quantity(_BYTES, 'a size with its unit, such as "16G"'))
 
 
 def _seeds(setting: Setting) -> tuple[int, ...]:
     if not isinstance(setting.value, list) or not 0 < len(setting.value) <= MAX_SEEDS:
         setting.refuse(f"list from 1 to {MAX_SEEDS:,} seeds, such as [0, 1, 2, 3, 4]")
-    seeds = tuple(item.whole(0) for item in setting.items())
+    seeds = tuple(item.integer(0) for item in setting.items())
     if len(set(seeds)) < len(seeds):
         setting.refuse("list each seed once")
     return seeds
@@ -201,6 +206,8 @@ def _words(setting: Setting) -> tuple[str, ...]:
     """A list as it is, or text as a shell would split it."""
     if isinstance(setting.value, list):
         return tuple(map(_value, setting.items()))
+    if "\N{NO-BREAK SPACE}" in setting.text():  # It looks like a separator, and is none.
+        setting.refuse("replace its no-break spaces with plain ones, or give a list of arguments")
     try:
         return tuple(shlex.split(setting.text()))
     except ValueError as error:
@@ -251,7 +258,7 @@ def _paths(setting: Setting) -> tuple[str, ...]:
     return paths
 
 
-def _inner_path(setting: Setting) -> str:
+def _project_path(setting: Setting) -> str:
     path = posixpath.normpath(setting.text().replace("\\", "/"))
     if path.split("/")[0] in ("", ".."):
         setting.refuse("use a folder within the project, by its path from the top")
@@ -268,13 +275,13 @@ def _rules(setting: Setting) -> tuple[str, ...]:
     return rules
 
 
-def _placement(fields: Fields) -> ExecutorSettings:
+def _executor_settings(fields: Fields) -> ExecutorSettings:
     return ExecutorSettings(
         address=fields.get("address", Setting.text, None),
         partition=fields.get("partition", Setting.text, None),
         account=fields.get("account", Setting.text, None),
-        retries=fields.get("retries", lambda s: s.whole(0), ExecutorSettings().retries),
-        jobs=fields.get("jobs", lambda s: s.whole(1), None),
+        retries=fields.get("retries", lambda s: s.integer(0), ExecutorSettings().retries),
+        jobs=fields.get("jobs", lambda s: s.integer(1), None),
     )
 
 

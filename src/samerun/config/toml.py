@@ -1,6 +1,7 @@
 """Reads a TOML file that a user wrote. Each mistake is named by its key, with the fix."""
 
 import difflib
+import io
 import json
 import math
 import re
@@ -24,9 +25,9 @@ MAX_DOTS = 1_000
 
 
 def decode_text(content: bytes, file_name: str) -> str:
-    """Decodes a user's file as UTF-8, with or without a byte order mark."""
+    """Decodes a user's file as UTF-8, with or without a byte order mark, and with any line ends."""
     try:
-        return content.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeError:
         raise SamerunError(f"{file_name} is not UTF-8 text; save it as UTF-8") from None
 
@@ -52,7 +53,7 @@ def parse_toml(text: str, file_name: str) -> dict[str, Any]:
 
 
 class Setting:
-    """A value, and where it stands."""
+    """A TOML value, with the file and the keys that an error about it should name."""
 
     def __init__(self, value: Any, file_name: str, keys: tuple[str, ...] = ()) -> None:
         self.value, self._file_name, self._keys = value, file_name, keys
@@ -108,17 +109,17 @@ class Setting:
             self.refuse(f"use {', '.join(others)} or {last}")
         return self.value.lower()
 
-    def whole(self, least: int, most: int = 2**63 - 1) -> int:
+    def integer(self, least: int, most: int = 2**63 - 1) -> int:
         if type(self.value) is not int or not least <= self.value <= most:
             upper = f"to {most:,}" if type(self.value) is int and self.value > most else "up"
             self.refuse(f"use a whole number from {least} {upper}")
         return self.value
 
-    def amount(self, units: Mapping[str, float], example: str, *, zero: bool = False) -> float:
+    def quantity(self, units: Mapping[str, float], example: str, *, zero: bool = False) -> float:
         """A number, or text with one of these units. The unit `""` is that of a bare number."""
-        is_spelled = type(self.value) in (int, float, str)
+        is_scalar = type(self.value) in (int, float, str)
         found = re.fullmatch(r"(\d*\.?\d+(?:e[-+]?\d+)?) ?(\D*)", str(self.value).strip().lower())
-        if not is_spelled or not found or found[2] not in units:
+        if not is_scalar or not found or found[2] not in units:
             self.refuse(f"use {example}")
         amount = float(found[1]) * units[found[2]]
         if not math.isfinite(amount) or (not amount and not zero):
@@ -127,6 +128,8 @@ class Setting:
 
 
 class Fields:
+    """The settings of a table with fixed keys."""
+
     def __init__(self, given: dict[str, Setting], inner: Callable[[str, Any], Setting]) -> None:
         self._given, self._inner = given, inner
 

@@ -15,7 +15,7 @@ from .uv import run_uv
 
 
 def find_interpreter(wanted: Python, progress: Progress) -> Python:
-    """One that is on this machine or that uv can download; failing both, another patch release."""
+    """Finds or downloads the wanted Python. Failing both, it takes another patch release."""
     minor = _minor(wanted)
     others = []
     for executable in _candidates(wanted, progress):
@@ -34,12 +34,21 @@ def find_interpreter(wanted: Python, progress: Progress) -> Python:
     )
 
 
+def marker_values(python: Python) -> dict[str, str]:
+    """The values that a requirement's environment markers (PEP 508) take from the interpreter."""
+    return {
+        "python_version": _minor(python),
+        "python_full_version": python.version,
+        "implementation_name": python.implementation,
+    }
+
+
 def _minor(python: Python) -> str:
     return ".".join(python.version.split(".")[:2])
 
 
 def _candidates(wanted: Python, progress: Progress) -> Iterator[str]:
-    """The likeliest to be the very same build come first."""
+    """Paths of interpreters to try. The likeliest to be the very same build come first."""
     minor = _minor(wanted)
     name = f"{'python' if wanted.implementation == 'cpython' else wanted.implementation}{minor}"
     homes = [e.removesuffix(f"/lib/{name}") for e in wanted.path if e.endswith(f"/lib/{name}")]

@@ -19,7 +19,7 @@ from .uv import run_uv
 
 class Pin(NamedTuple):
     line: str
-    #: If not, the run never imported it, and can be tried without.
+    #: False if the run never imported the package, so that it can be tried without it.
     is_needed: bool = True
     #: Tells two builds behind one address apart.
     digest: str | None = None
@@ -30,10 +30,10 @@ Pins = dict[str, Pin]
 
 
 def recorded_pins(packages: Sequence[Package], restored: Container[str]) -> Pins:
-    """Those that are `restored` from saved files need no installer."""
+    """The pins for a run's packages, except those that are `restored` from saved files."""
     return {
         canonical_name(package.name): Pin(
-            _exactly(package),
+            _exact_requirement(package),
             package.imported is not False,
             package.digest if package.origin == "local" else None,
         )
@@ -42,8 +42,8 @@ def recorded_pins(packages: Sequence[Package], restored: Container[str]) -> Pins
     }
 
 
-def _exactly(package: Package) -> str:
-    """`==1.0` would also admit `1.0+cu128`, and prefer it."""
+def _exact_requirement(package: Package) -> str:
+    """A requirement for exactly this build. `==1.0` would also admit `1.0+cu128`, and prefer it."""
     with contextlib.suppress(InvalidVersion):
         if package.origin == "index":
             return f"{package.name}==={Version(package.version)}"
@@ -59,7 +59,7 @@ def requirement_name(text: str) -> str:
 
 
 def replacing_pins(requirements: Sequence[str], packages: Sequence[Package], python: str) -> Pins:
-    """The requirements, and those of their dependencies that must be added or moved for them."""
+    """Pins for the requirements, and for the dependencies that they add or change."""
     asked = set(map(requirement_name, requirements))
     recorded = {canonical_name(package.name): package for package in packages}
     preferred = [f"{n}=={p.version}\n" for n, p in recorded.items() if p.origin == "index"]

@@ -25,7 +25,7 @@ def version_of(text: str) -> Version | None:
 
 
 def releases_before(name: str, newest: Version, python: str) -> Iterator[str]:
-    """Newest first, with no pre-releases. Raises `BuildError` if the index cannot tell.
+    """Versions, newest first and no pre-releases. Raises `BuildError` if the index cannot tell.
 
     Of a package that has wheels, only releases with a wheel count: an old one would take long to
     compile, and mostly fail.

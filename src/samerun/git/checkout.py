@@ -159,7 +159,7 @@ class SharedClone:
         return added
 
     def _add_submodule(self, path: str, commit: str, urls: list[str], gaps: list[Gap]) -> None:
-        original = self._original and os.path.join(self._original, path)
+        original = os.path.join(self._original, path) if self._original else None
         is_checked_out = original and os.path.exists(f"{original}/.git")
         inner = SharedClone(os.path.join(self.folder, path), original if is_checked_out else None)
         errors = []
@@ -196,5 +196,5 @@ def check_out(root: str, ref: Ref, folder: str) -> SharedClone:
 
 def repository_urls(root: str, ref: Ref) -> list[str]:
     """The URLs and paths by which the repository of a ref is known, the ref's own first."""
-    own = ref.url and _absolute_url(os.getcwd(), ref.url)
+    own = _absolute_url(os.getcwd(), ref.url) if ref.url else None
     return [*filter(None, (own, remote_urls(root).get("origin"))), root]

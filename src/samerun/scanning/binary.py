@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-#: So much is unpacked of one archive, and so many archives may lie within one another.
+#: The limits on how much of one archive is unpacked, and on how deeply archives are nested.
 MAX_UNPACKED_BYTES = 256 * 1024 * 1024
 _MAX_DEPTH = 3
 _BLOCK_BYTES = 64 * 1024
@@ -25,13 +25,13 @@ _UNREADABLE = (
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\([dl]p\d|[}\]]q|c[\w.]+\n\w+\n")
 
 
-class Pickled(NamedTuple):
+class PickleTexts(NamedTuple):
     texts: list[str]
     #: The entries of dictionaries, and so the attributes of objects, that are text on both sides.
     entries: list[tuple[str, str]]
 
 
-def unpacked(content: bytes, name: str, depth: int = _MAX_DEPTH) -> Iterator[tuple[bytes, str]]:
+def unpack(content: bytes, name: str, depth: int = _MAX_DEPTH) -> Iterator[tuple[bytes, str]]:
     """A file with its name, and then each file within it, as far as they can be read."""
     yield content, name
     room_bytes = MAX_UNPACKED_BYTES
@@ -39,7 +39,7 @@ def unpacked(content: bytes, name: str, depth: int = _MAX_DEPTH) -> Iterator[tup
         for stream, inner_name in _members(content, name) if depth else ():
             inner = _read(stream, room_bytes)
             room_bytes -= len(inner)
-            yield from unpacked(inner, inner_name, depth - 1)
+            yield from unpack(inner, inner_name, depth - 1)
 
 
 def _members(content: bytes, name: str) -> Iterator[tuple[IO[bytes] | io.BufferedIOBase, str]]:
@@ -60,7 +60,7 @@ def _members(content: bytes, name: str) -> Iterator[tuple[IO[bytes] | io.Buffere
 
 
 def _read(stream: IO[bytes] | io.BufferedIOBase, limit_bytes: int) -> bytes:
-    """Of a damaged stream, what comes before the damage."""
+    """Reads up to about `limit_bytes`. Of a damaged stream, it keeps what comes before."""
     content = bytearray()
     with stream, contextlib.suppress(*_UNREADABLE):
         while len(content) < limit_bytes and (block := stream.read(_BLOCK_BYTES)):
@@ -72,9 +72,9 @@ def printable_texts(content: bytes) -> list[str]:
     return [text.decode() for text in re.findall(rb"[\t\n -~]{12,}", content)]
 
 
-def pickled(content: bytes) -> Pickled:
+def read_pickles(content: bytes) -> PickleTexts:
     """What the pickles at the start of a file hold; nothing if it is another kind of file."""
-    found, file = Pickled([], []), io.BytesIO(content)
+    found, file = PickleTexts([], []), io.BytesIO(content)
     with contextlib.suppress(ValueError, LookupError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of the escapes in what is no pickle after all.
         while _PICKLE.match(content, file.tell()):
@@ -82,7 +82,7 @@ def pickled(content: bytes) -> Pickled:
     return found
 
 
-def _follow_pickle(file: IO[bytes], found: Pickled) -> None:
+def _follow_pickle(file: IO[bytes], found: PickleTexts) -> None:
     """Keeps the stack that loading would, with None for all that is not text."""
     stack, marks, memo = list[str | None](), list[int](), dict[Any, str | None]()
     for code, argument, _ in pickletools.genops(file):

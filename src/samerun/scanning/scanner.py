@@ -1,4 +1,4 @@
-"""The one check on packs, reports, patches, comparisons and exports."""
+"""Scans packs, reports, patches, comparisons and exports for secrets."""
 
 import contextlib
 from typing import Any, TypeVar
@@ -30,7 +30,7 @@ class SecretScanner(Redactor):
         self.variables(inherited_variables())
 
     def learn_from_run(self, stored: StoredRun) -> None:
-        """Learn what is typed into the files that a run used, which it may have printed."""
+        """Learn the secrets that are written in a run's code, since it may have printed them."""
         files = {
             file.hash
             for attempt in stored.run.attempts
@@ -45,7 +45,7 @@ class SecretScanner(Redactor):
                 self.learn_from_code(stored.objects.get(name))
 
     def text(self, text: str) -> str:
-        return super().text(issued_keys.masked(text))
+        return super().text(issued_keys.mask_keys(text))
 
     def record(self, record: T) -> T:
         """A record with every text in it masked, at any depth."""
@@ -63,17 +63,17 @@ class SecretScanner(Redactor):
 
     def finds_in_file(self, content: bytes, name: str) -> bool:
         """Whether a file holds a secret. Archives and pickles are looked into."""
-        return any(self._finds_in_plain(*file) for file in binary.unpacked(content, name))
+        return any(self._finds_in_plain(*file) for file in binary.unpack(content, name))
 
     def finds_in_record(self, block: bytes) -> bool:
         """Whether some whole lines of one of a run's own files hold a secret."""
         spans = secret_spans(block.decode("utf-8", "replace"), is_code=True)
-        return self.finds_known(block) or any(spans) or issued_keys.are_in(block)
+        return self.finds_known(block) or any(spans) or issued_keys.has_key(block)
 
     def _finds_in_plain(self, content: bytes, name: str) -> bool:
-        if self.content(content, name) != content or issued_keys.are_in(content):
+        if self.content(content, name) != content or issued_keys.has_key(content):
             return True
-        texts, entries = binary.pickled(content)
+        texts, entries = binary.read_pickles(content)
         if any(_is_secret_entry(*entry) for entry in entries):
             return True
         if b"\0" in content:

@@ -1,4 +1,4 @@
-"""What starts workers. An executor knows nothing of Trials: it runs a command where it fits."""
+"""Executors run a command on a machine that has the resources. They know nothing of Trials."""
 
 import importlib.util
 import shlex
@@ -10,20 +10,18 @@ from ...model.resources import ExecutorSettings
 from .base import Executor
 
 
-def open_executor(
-    placement: ExecutorSettings, folder: str, warn: Callable[[str], None]
-) -> Executor:
-    """`folder` is for its own files."""
-    if placement.executor == "ray":
+def open_executor(settings: ExecutorSettings, folder: str, warn: Callable[[str], None]) -> Executor:
+    """Opens the executor that the settings name. It keeps its own files in `folder`."""
+    if settings.executor == "ray":
         _require("ray", "ray")
         from .ray import RayExecutor
 
-        return RayExecutor(placement, folder)
-    if placement.executor == "slurm":
+        return RayExecutor(settings, folder)
+    if settings.executor == "slurm":
         _require("submitit", "slurm")
         from .slurm import SlurmExecutor
 
-        return SlurmExecutor(placement, folder, warn)
+        return SlurmExecutor(settings, folder, warn)
     from .local import LocalExecutor
 
     return LocalExecutor()

@@ -8,16 +8,16 @@ from typing import NamedTuple, Protocol
 from ...model.errors import SamerunError
 from ...model.resources import Resources
 from ...record.core.launch_context import BOOT_FOLDER
-from .node import GPU_VARIABLE, UNSEEN, Task
+from .node import GPU_VARIABLE, MISSING_PATH_EXIT_CODE, Task
 
 #: They describe the job that samerun itself was started in, or change what Slurm's tools print.
-_OF_THIS_HOST = re.compile(
+_HOST_VARIABLES = re.compile(
     rf"{GPU_VARIABLE}|SLURM_(?!CONF|JWT).*|(SLURMD|SRUN|SQUEUE|SCANCEL|SINFO)_.*"
 )
 
 
 class TaskExit(NamedTuple):
-    """How a task ended. That only matters if it left no outcome."""
+    """How a task ended. That only matters if it wrote no result."""
 
     how: str
     #: It would end the same way if it were tried again.
@@ -26,22 +26,22 @@ class TaskExit(NamedTuple):
 
 class Executor(Protocol):
     def check(self, resources: Resources) -> None:
-        """Raises a `SamerunError` if no node could ever meet them."""
+        """Raises a `SamerunError` if no node could ever provide the resources."""
 
     def submit(self, task: Task, resources: Resources) -> None:
-        """If no node gives so many cores or so much time, it gets the most that one does."""
+        """Queue a task. Its cores and time are cut to the most that any node offers."""
 
     def wait(self, limit_s: float) -> dict[str, TaskExit]:
         """The tasks that have ended since the last call, by their folders.
 
-        Raises a `SamerunError` where trying again would be of no use or against someone's will.
+        Raises a `SamerunError` if a task can never start, or someone else has cancelled it.
         """
 
     def cancel(self) -> None:
         """End all tasks, and wait until their processes are gone."""
 
     def close(self) -> None:
-        """Let go of the engine."""
+        """Disconnect from the cluster."""
 
 
 def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
@@ -52,12 +52,12 @@ def python_calling(module: str, *arguments: str) -> tuple[str, ...]:
 
 
 def variables_for_node(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if not _OF_THIS_HOST.fullmatch(name)}
+    return {name: value for name, value in variables.items() if not _HOST_VARIABLES.fullmatch(name)}
 
 
 def exited(task: Task, code: int, host: str) -> TaskExit:
     """`code` is negative for a signal. Raises if it says that a shared path is not there."""
-    for known, (what, path) in enumerate(task.shared.items(), UNSEEN):
+    for known, (what, path) in enumerate(task.shared.items(), MISSING_PATH_EXIT_CODE):
         if code == known:
             raise not_shared_error(host, what, path)
     how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"

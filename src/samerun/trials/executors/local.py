@@ -12,13 +12,14 @@ from ...model.resources import Resources
 from ...model.setup import Machine
 from ...probes.host.gpu import visible_gpus
 from ...probes.host.machine import machine
+from ...text.plural import plural
 from .base import TaskExit, exited
 from .node import Task, start
 
 _POLL_S = 0.01
 
 
-class _Running(NamedTuple):
+class _RunningTask(NamedTuple):
     task: Task
     resources: Resources
     process: "subprocess.Popen[bytes]"
@@ -28,7 +29,7 @@ class _Running(NamedTuple):
 class LocalExecutor:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Task, Resources]] = deque()
-        self._running: list[_Running] = []
+        self._running: list[_RunningTask] = []
 
     @functools.cached_property
     def _machine(self) -> Machine:
@@ -39,10 +40,10 @@ class LocalExecutor:
         return list(visible_gpus(self._machine, os.environ.get("CUDA_VISIBLE_DEVICES")))
 
     def check(self, resources: Resources) -> None:
-        if lack := self._lack(resources, []):
-            raise SamerunError(lack)
+        if shortage := self._shortage(resources, []):
+            raise SamerunError(shortage)
 
-    def _lack(self, resources: Resources, beside: list[Resources]) -> str | None:
+    def _shortage(self, resources: Resources, beside: list[Resources]) -> str | None:
         for noun, field, scale, here in (
             ("GPU", "gpus", 1, len(self._gpus)),
             ("CPU", "cpus", 1, self._machine.cpu_affinity),
@@ -50,7 +51,8 @@ class LocalExecutor:
         ):
             wanted = sum(getattr(one, field) or 0 for one in (resources, *beside))
             if here is not None and wanted > here:
-                noun += "s" * (scale == 1 and wanted > 1)
+                if scale == 1:
+                    noun = plural(wanted, noun)
                 return f"it needs {wanted / scale:g} {noun}, and there are {here / scale:.3g} here"
         return None
 
@@ -59,15 +61,15 @@ class LocalExecutor:
         self._start_what_fits()
 
     def _start_what_fits(self) -> None:
-        """In order, so that small tasks never starve a large one. Alone, any task fits."""
+        """Starts tasks in order, so that small ones never starve a large one. Alone, any fits."""
         while self._waiting:
             (task, resources), beside = self._waiting[0], [one.resources for one in self._running]
-            if beside and self._lack(resources, beside):
+            if beside and self._shortage(resources, beside):
                 return
             taken = {gpu for one in self._running for gpu in one.gpus}
             gpus = [gpu for gpu in self._gpus if gpu not in taken][: resources.gpus]
             self._running.append(
-                _Running(task, resources, start(task, ",".join(gpus) or None), gpus)
+                _RunningTask(task, resources, start(task, ",".join(gpus) or None), gpus)
             )
             self._waiting.popleft()
 

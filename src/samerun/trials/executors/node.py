@@ -9,20 +9,20 @@ import subprocess
 from typing import NamedTuple
 
 GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
-#: The exit code of a task whose node lacks the first of its `shared` paths. The others count on.
-UNSEEN = 100
+#: A task whose node lacks one of its `shared` paths exits with this, plus that path's index.
+MISSING_PATH_EXIT_CODE = 100
 _POLL_S = 0.03
 
 
 class Task(NamedTuple):
-    #: A folder of its own, which is also what tells it from others; and a name for people.
+    #: The task's own folder, which also identifies it.
     folder: str
     name: str
     command: tuple[str, ...]
     #: They may hold secrets, and so must never be written to a file.
     variables: dict[str, str]
     log: str
-    #: The paths that its node must see, by what to call each.
+    #: The paths that its node must see, by the description that an error gives.
     shared: dict[str, str]
 
 
@@ -42,8 +42,8 @@ def start(task: Task, gpus: str | None) -> "subprocess.Popen[bytes]":
 
 
 def run(task: Task, gpus: str | None) -> int:
-    """Its return code. An exception, such as a cancellation, ends it and waits for that."""
-    for code, path in enumerate(task.shared.values(), UNSEEN):
+    """Runs a task, and returns its exit code. An exception, such as a cancellation, ends it."""
+    for code, path in enumerate(task.shared.values(), MISSING_PATH_EXIT_CODE):
         if not os.path.exists(path):
             return code
     # The node's GPUs are other people's, unless they were allotted.

@@ -15,7 +15,16 @@ from ...record.core.launch_context import without_recorder
 from . import ray_requests
 from .base import TaskExit, exited, python_calling, variables_for_node
 from .node import Task
-from .ray_messages import Cancel, Cancelled, Exited, Failure, Lost, Node, Nodes, Submit
+from .ray_messages import (
+    AliveNodes,
+    CancelAll,
+    DriverFailed,
+    RayNode,
+    SubmitTask,
+    TaskCancelled,
+    TaskExited,
+    TaskLost,
+)
 
 #: For how long the cluster may be silent, at first and later.
 _CONNECT_S, _OUTAGE_S = 60, 300
@@ -24,49 +33,51 @@ _CANCEL_S, _LEAVE_S = 20, 5
 #: For how long a node that has gone may take to come back.
 _RETURN_S = 60
 #: Left to itself, Ray tries an address at which nothing listens for a quarter of an hour.
-_IMPATIENT = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "10"}
+_SHORT_TIMEOUTS = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 _HOW_TO_CONNECT = (
     "; --address takes HOST:PORT of its head if this is one of its nodes, else ray://HOST:PORT"
 )
 
 
 class RayExecutor:
-    def __init__(self, placement: ExecutorSettings, folder: str) -> None:
-        self._chosen = ray_requests.chosen_options(placement.options)
-        self._patience_s: float = self._chosen.pop(ray_requests.WAIT, 0)
-        self._address = placement.address or os.environ.get("RAY_ADDRESS") or "auto"
+    def __init__(self, settings: ExecutorSettings, folder: str) -> None:
+        self._chosen = ray_requests.chosen_options(settings.options)
+        self._wait_for_nodes_s: float = self._chosen.pop(ray_requests.WAIT, 0)
+        self._address = settings.address or os.environ.get("RAY_ADDRESS") or "auto"
         if self._address == "local":
             raise SamerunError("samerun starts no Ray cluster; give the address of one")
         #: Every node that has been seen alive.
-        self._known: list[Node] = []
-        self._tasks: dict[str, Submit] = {}
+        self._seen_nodes: list[RayNode] = []
+        self._tasks: dict[str, SubmitTask] = {}
         #: When the cluster last answered, and when every task last had a node that fits it.
-        self._heard = self._all_fitted = time.monotonic()
-        self._connection, theirs = multiprocessing.Pipe()
-        call = python_calling("trials.executors.ray_driver", str(theirs.fileno()))
-        with theirs:
+        self._last_answer = self._all_fitted = time.monotonic()
+        self._connection, driver_end = multiprocessing.Pipe()
+        call = python_calling("trials.executors.ray_driver", str(driver_end.fileno()))
+        with driver_end:
             self._driver = subprocess.Popen(
                 [sys.executable, "-I", *call],
                 cwd=folder,
-                env={**_IMPATIENT, **without_recorder(inherited_variables())},
+                env={**_SHORT_TIMEOUTS, **without_recorder(inherited_variables())},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[driver_end.fileno()],
                 start_new_session=True,
             )
         self._send(self._address)
 
     def check(self, resources: Resources) -> None:
-        lack = ray_requests.lack(ray_requests.options_for(resources, self._chosen), self._nodes())
-        if lack and not self._patience_s:
+        shortage = ray_requests.shortage(
+            ray_requests.options_for(resources, self._chosen), self._nodes()
+        )
+        if shortage and not self._wait_for_nodes_s:
             raise SamerunError(
-                f"{lack}; if the cluster grows on demand, give "
+                f"{shortage}; if the cluster grows on demand, give "
                 f"--executor-option {ray_requests.WAIT}=SECONDS"
             )
 
     def submit(self, task: Task, resources: Resources) -> None:
-        if not self._patience_s:
+        if not self._wait_for_nodes_s:
             resources = ray_requests.cut_to_fit(resources, self._chosen, self._nodes())
         self.check(resources)
         if not self._tasks:
@@ -76,26 +87,26 @@ class RayExecutor:
             **ray_requests.options_for(resources, self._chosen),
         }
         task = task._replace(variables=variables_for_node(task.variables))
-        self._tasks[task.folder] = Submit(task, options)
+        self._tasks[task.folder] = SubmitTask(task, options)
         self._send(self._tasks[task.folder])
 
     def wait(self, limit_s: float) -> dict[str, TaskExit]:
         ended = {}
         for message in self._messages(limit_s):
-            if isinstance(message, Nodes):
-                self._see_that_all_fit(message.alive)
+            if isinstance(message, AliveNodes):
+                self._check_that_tasks_fit(message.alive)
             elif submitted := self._tasks.pop(message.folder, None):
-                ended[message.folder] = _end_of(submitted.task, message)
+                ended[message.folder] = _exit_of(submitted.task, message)
         return ended
 
-    def _see_that_all_fit(self, nodes: list[Node]) -> None:
+    def _check_that_tasks_fit(self, nodes: list[RayNode]) -> None:
         """Ray would keep a task that fits no node waiting for ever."""
         shapes = {str({**one.options, "name": None}): one for one in self._tasks.values()}
-        patience_s = self._patience_s or _RETURN_S
+        wait_s = self._wait_for_nodes_s or _RETURN_S
         for task, options in shapes.values():
-            if lack := ray_requests.lack(options, nodes):
-                if time.monotonic() > self._all_fitted + patience_s:
-                    raise SamerunError(f"{task.name} has waited for {patience_s:g} s: {lack}")
+            if shortage := ray_requests.shortage(options, nodes):
+                if time.monotonic() > self._all_fitted + wait_s:
+                    raise SamerunError(f"{task.name} has waited for {wait_s:g} s: {shortage}")
                 return
         self._all_fitted = time.monotonic()
 
@@ -103,55 +114,59 @@ class RayExecutor:
         due = time.monotonic() + _CANCEL_S
         with contextlib.suppress(SamerunError):  # Without its driver, Ray ends the tasks itself.
             if self._tasks:
-                self._send(Cancel())
+                self._send(CancelAll())
             while self._tasks and time.monotonic() < due:
                 for message in self._messages(1):
-                    if not isinstance(message, Nodes):
+                    if not isinstance(message, AliveNodes):
                         self._tasks.pop(message.folder, None)
         self._tasks.clear()
 
     def close(self) -> None:
         self._connection.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._driver.wait(_LEAVE_S if self._known else 0)
+            self._driver.wait(_LEAVE_S if self._seen_nodes else 0)
         self._driver.kill()
         self._driver.wait()
 
-    def _nodes(self) -> list[Node]:
+    def _nodes(self) -> list[RayNode]:
         """The first call waits for the driver to connect."""
-        while not self._known:
+        while not self._seen_nodes:
             list(self._messages(1))
-        return self._known
+        return self._seen_nodes
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # The next read says why.
             self._connection.send(message)
 
-    def _messages(self, limit_s: float) -> Iterator[Nodes | Exited | Lost | Cancelled]:
-        """Those that are there, or the first that comes within the limit."""
+    def _messages(
+        self, limit_s: float
+    ) -> Iterator[AliveNodes | TaskExited | TaskLost | TaskCancelled]:
+        """The driver's pending messages. If there are none, it waits up to `limit_s` for one."""
         while self._connection.poll(limit_s):
             try:
                 message = self._connection.recv()
             except (EOFError, OSError):
-                raise self._trouble("the connection to it has ended") from None
-            if isinstance(message, Failure):
-                raise self._trouble(message.why)
-            if isinstance(message, Nodes):
-                self._known += [node for node in message.alive if node not in self._known]
-            self._heard, limit_s = time.monotonic(), 0
+                raise self._cluster_error("the connection to it has ended") from None
+            if isinstance(message, DriverFailed):
+                raise self._cluster_error(message.why)
+            if isinstance(message, AliveNodes):
+                self._seen_nodes += [node for node in message.alive if node not in self._seen_nodes]
+            self._last_answer, limit_s = time.monotonic(), 0
             yield message
-        if time.monotonic() > self._heard + (allowed_s := _OUTAGE_S if self._known else _CONNECT_S):
-            raise self._trouble(f"it has not answered for {allowed_s} s")
+        if time.monotonic() > self._last_answer + (
+            allowed_s := _OUTAGE_S if self._seen_nodes else _CONNECT_S
+        ):
+            raise self._cluster_error(f"it has not answered for {allowed_s} s")
 
-    def _trouble(self, why: str) -> SamerunError:
+    def _cluster_error(self, why: str) -> SamerunError:
         where = "" if self._address == "auto" else f" at {self._address}"
-        hint = "" if self._known else _HOW_TO_CONNECT
+        hint = "" if self._seen_nodes else _HOW_TO_CONNECT
         return SamerunError(f"cannot use the Ray cluster{where}: {why}{hint}")
 
 
-def _end_of(task: Task, message: Exited | Lost | Cancelled) -> TaskExit:
-    if isinstance(message, Cancelled):
+def _exit_of(task: Task, message: TaskExited | TaskLost | TaskCancelled) -> TaskExit:
+    if isinstance(message, TaskCancelled):
         raise SamerunError(f"the Ray task of {task.name} was cancelled from outside")
-    if isinstance(message, Lost):
+    if isinstance(message, TaskLost):
         return TaskExit(message.why)
     return exited(task, message.code, message.host)

@@ -19,9 +19,18 @@ import ray
 import ray.cloudpickle
 
 from . import node
-from .ray_messages import Cancel, Cancelled, Exited, Failure, Lost, Node, Nodes, Submit
+from .ray_messages import (
+    AliveNodes,
+    CancelAll,
+    DriverFailed,
+    RayNode,
+    SubmitTask,
+    TaskCancelled,
+    TaskExited,
+    TaskLost,
+)
 
-_LOOK_S = 2
+_POLL_S = 2
 
 
 def main(descriptor: str) -> None:
@@ -39,7 +48,7 @@ def main(descriptor: str) -> None:
     except EOFError:
         ray.shutdown()
     except Exception as error:
-        send(Failure(_gist(error)))
+        send(DriverFailed(_first_line(error)))
 
 
 def _serve(executor: Connection, send: Callable[[object], None]) -> None:
@@ -50,11 +59,11 @@ def _serve(executor: Connection, send: Callable[[object], None]) -> None:
     def report(folder: str, done: "Future[tuple[int, str]]") -> None:
         del running[folder]
         try:
-            send(Exited(folder, *done.result()))
+            send(TaskExited(folder, *done.result()))
         except ray.exceptions.TaskCancelledError:
-            send(Cancelled(folder))
+            send(TaskCancelled(folder))
         except Exception as error:
-            send(Lost(folder, _gist(error).partition(". ")[0]))
+            send(TaskLost(folder, _first_line(error).partition(". ")[0]))
 
     ray.cloudpickle.register_pickle_by_value(node)  # type: ignore[no-untyped-call]
     # Unless `max_calls` is given, Ray starts a new process for each task that has a GPU.
@@ -62,11 +71,11 @@ def _serve(executor: Connection, send: Callable[[object], None]) -> None:
     running: dict[str, Any] = {}
     while True:
         message = executor.recv()
-        if isinstance(message, Submit):
+        if isinstance(message, SubmitTask):
             folder = message.task.folder
             running[folder] = result = remote.options(**message.options).remote(message.task)
             result.future().add_done_callback(functools.partial(report, folder))
-        elif isinstance(message, Cancel):
+        elif isinstance(message, CancelAll):
             # The last first, or those that wait would take the places of those that ran.
             for result in reversed(list(running.values())):
                 ray.cancel(result)
@@ -76,11 +85,11 @@ def _report_nodes(send: Callable[[object], None]) -> None:
     while True:
         with contextlib.suppress(Exception):  # The executor notices a silence that lasts.
             alive = (one for one in ray.nodes() if one["Alive"])  # type: ignore[no-untyped-call]
-            send(Nodes([Node(one["Resources"], one["Labels"]) for one in alive]))
-        time.sleep(_LOOK_S)
+            send(AliveNodes([RayNode(one["Resources"], one["Labels"]) for one in alive]))
+        time.sleep(_POLL_S)
 
 
-def _gist(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     """Ray's messages go on for pages. That of a task ends with the task's own error."""
     lines = str(getattr(error, "cause", None) or error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__

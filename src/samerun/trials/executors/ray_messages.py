@@ -5,40 +5,40 @@ from typing import Any, NamedTuple
 from .node import Task
 
 
-class Submit(NamedTuple):
+class SubmitTask(NamedTuple):
     task: Task
     options: dict[str, Any]
 
 
-class Cancel(NamedTuple):
-    """All tasks."""
+class CancelAll(NamedTuple):
+    """Cancels every task that the driver has submitted."""
 
 
-class Node(NamedTuple):
+class RayNode(NamedTuple):
     resources: dict[str, float]
     labels: dict[str, str]
 
 
-class Nodes(NamedTuple):
-    alive: list[Node]
+class AliveNodes(NamedTuple):
+    alive: list[RayNode]
 
 
-class Exited(NamedTuple):
+class TaskExited(NamedTuple):
     folder: str
     code: int
     host: str
 
 
-class Lost(NamedTuple):
+class TaskLost(NamedTuple):
     folder: str
     why: str
 
 
-class Cancelled(NamedTuple):
+class TaskCancelled(NamedTuple):
     folder: str
 
 
-class Failure(NamedTuple):
+class DriverFailed(NamedTuple):
     """The driver cannot go on."""
 
     why: str

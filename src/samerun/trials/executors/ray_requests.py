@@ -1,4 +1,4 @@
-"""From what a task needs, and what the user chose, to the options of a Ray task."""
+"""Turns a task's resources and the user's executor options into the options of a Ray task."""
 
 import contextlib
 import json
@@ -8,12 +8,13 @@ from typing import Any
 
 from ...model.errors import SamerunError
 from ...model.resources import Resources
-from .ray_messages import Node
+from ...text.plural import plural
+from .ray_messages import RayNode
 
 #: samerun's own option: for how many seconds a task that fits no node may wait for one to join.
 WAIT = "wait_for_nodes"
 _NUMBER = (int, float)
-_KINDS: dict[str, tuple[Any, str]] = {
+_OPTION_TYPES: dict[str, tuple[Any, str]] = {
     "accelerator_type": (str, "text"),
     "label_selector": (dict, 'a table, such as {"zone": "a"}'),
     "memory": (_NUMBER, "a number of bytes"),
@@ -26,12 +27,14 @@ _KINDS: dict[str, tuple[Any, str]] = {
 
 
 def chosen_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Text from the command line is read as JSON, where the option is no text."""
+    """Checks the user's options. Text is read as JSON where a number or a table is wanted."""
     chosen = {}
     for spelling, value in given.items():
-        if (name := spelling.replace("-", "_").lower()) not in _KINDS:
-            raise SamerunError(f"Ray has no executor option {spelling}; use {', '.join(_KINDS)}")
-        kind, wanted = _KINDS[name]
+        if (name := spelling.replace("-", "_").lower()) not in _OPTION_TYPES:
+            raise SamerunError(
+                f"Ray has no executor option {spelling}; use {', '.join(_OPTION_TYPES)}"
+            )
+        kind, wanted = _OPTION_TYPES[name]
         if isinstance(value, str) and kind is not str:
             with contextlib.suppress(ValueError):
                 value = json.loads(value)
@@ -52,27 +55,29 @@ def options_for(resources: Resources, chosen: Mapping[str, Any]) -> dict[str, An
     }
 
 
-def cut_to_fit(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Node]) -> Resources:
-    but_cpus = {**options_for(resources, chosen), "num_cpus": 0}
-    fitting = (node for node in nodes if not any(_lacks(but_cpus, node)))
+def cut_to_fit(
+    resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[RayNode]
+) -> Resources:
+    without_cpus = {**options_for(resources, chosen), "num_cpus": 0}
+    fitting = (node for node in nodes if not any(_missing_on(without_cpus, node)))
     most = max((int(node.resources.get("CPU", 0)) for node in fitting), default=0)
     return resources._replace(cpus=min(resources.cpus, most or resources.cpus))
 
 
-def lack(options: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:
-    """What keeps a task from the node that comes closest; None if it fits one."""
-    closest = min((list(_lacks(options, node)) for node in nodes), key=len, default=["a node"])
+def shortage(options: Mapping[str, Any], nodes: Sequence[RayNode]) -> str | None:
+    """Says what the closest node lacks for a task. None if some node has all that it needs."""
+    closest = min((list(_missing_on(options, node)) for node in nodes), key=len, default=["a node"])
     if not closest:
         return None
     return f"it needs {' and '.join(closest)}, which no node of the Ray cluster has to offer"
 
 
-def _lacks(options: Mapping[str, Any], node: Node) -> Iterator[str]:
+def _missing_on(options: Mapping[str, Any], node: RayNode) -> Iterator[str]:
     cpus, gpus, memory = options["num_cpus"], options["num_gpus"], options["memory"] or 0
     model = options.get("accelerator_type")
     for name, amount, words in (
-        ("CPU", cpus, f"{cpus:g} CPU{'s' * (cpus != 1)}"),
-        ("GPU", gpus, f"{gpus:g} GPU{'s' * (gpus != 1)}"),
+        ("CPU", cpus, f"{cpus:g} {plural(cpus, 'CPU')}"),
+        ("GPU", gpus, f"{gpus:g} {plural(gpus, 'GPU')}"),
         ("memory", memory, f"{memory / 2**30:g} GiB of memory"),
         (f"accelerator_type:{model}", bool(model), f"an accelerator {model}"),
         *((name, n, f"{n:g} of {name}") for name, n in options.get("resources", {}).items()),

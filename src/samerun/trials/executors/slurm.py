@@ -12,7 +12,6 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import submitit
@@ -28,8 +27,8 @@ from .node import Task
 _PROGRAMS = ("sbatch", "scancel", "sinfo", "squeue", "srun")
 #: A job is over when its shell is, so that must outlast a cancellation until the worker has gone.
 _SETUP = ("trap : TERM", "export SUBMITIT_LOG_LEVEL=ERROR")
-_ANSWER_S = 120
-#: The controller serves everyone, so it is asked less often as the jobs grow older.
+_COMMAND_LIMIT_S = 120
+#: The controller is shared by all users, so it is polled less often as the jobs grow older.
 _MIN_PAUSE_S, _MAX_PAUSE_S, _PAUSE_PER_AGE = 0.5, 30, 0.03
 #: For how long the controller may be down, and how long a cancelled job may take to go.
 _OUTAGE_S, _KILL_WAIT_S = 900, 45
@@ -40,16 +39,16 @@ _FINAL = {
     "OUT_OF_MEMORY": "ran out of memory; --executor-option mem=SIZE asks for more",
 }
 _ENDED = ("COMPLETED", "FAILED", "CANCELLED", *_LOST, *_FINAL)
-#: Reasons for which a job stays pending, in squeue(1): for ever, and until someone acts.
-_HOPELESS = re.compile(
+#: Reasons for which a job stays pending, in squeue(1): for ever, and until someone intervenes.
+_NEVER_STARTS = re.compile(
     r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|.*NotAllowed|MaxMemPerLimit|"
     r"DependencyNeverSatisfied|(QOS|Assoc)(Min.*|Max.*Per(Job|Node)(Limit)?)"
 )
 _STALLED = re.compile(r"(?i).*held.*|Invalid.*|PartitionInactive|ReqNodeNotAvail.*|.*DOWN.*")
 
 
-class _Row(NamedTuple):
-    """What `squeue` says of a job. The fields are named as its `--Format` names them."""
+class _QueueRow(NamedTuple):
+    """A job's line in `squeue`. The fields are named as its `--Format` names them."""
 
     jobid: str
     state: str
@@ -59,7 +58,7 @@ class _Row(NamedTuple):
     command: str
 
 
-class _Submitted(NamedTuple):
+class _SubmittedJob(NamedTuple):
     task: Task
     flags: list[str]
     at: float
@@ -67,60 +66,67 @@ class _Submitted(NamedTuple):
 
 class SlurmExecutor:
     def __init__(
-        self, placement: ExecutorSettings, folder: str, warn: Callable[[str], None]
+        self, settings: ExecutorSettings, folder: str, warn: Callable[[str], None]
     ) -> None:
         if missing := next((name for name in _PROGRAMS if not shutil.which(name)), None):
             raise SamerunError(f"--executor slurm needs {missing}, which is not on the PATH")
         self._folder, self._warn = folder, warn
-        self._chosen = slurm_requests.chosen_options(placement)
-        listing = _ask("sinfo", "--all", "--noheader", "--exact", "--format=%P|%c|%l|%G")
+        self._chosen = slurm_requests.chosen_options(settings)
+        listing = _run("sinfo", "--all", "--noheader", "--exact", "--format=%P|%c|%l|%G")
         self._nodes = slurm_requests.parse_node_types(listing, self._chosen)
-        self._jobs: dict[str, _Submitted] = {}
+        self._jobs: dict[str, _SubmittedJob] = {}
         self._is_submitting = False
-        self._told: set[str] = set()
-        self._next_look = self._last_answer = 0.0
+        self._warned: set[str] = set()
+        self._next_poll = self._last_answer = 0.0
 
     def check(self, resources: Resources) -> None:
         slurm_requests.check_time(resources, self._chosen, self._nodes)
-        flags = slurm_requests.flags(resources, self._chosen, self._nodes)
+        flags = slurm_requests.as_flags(
+            slurm_requests.options_for(resources, self._chosen, self._nodes)
+        )
         try:
-            _ask("sbatch", "--test-only", *flags, "--wrap=true")
+            _run("sbatch", "--test-only", *flags, "--wrap=true")
         except ProbeError as error:
-            raise _refusal(flags, error) from None
+            raise _refused_error(flags, error) from None
 
     def submit(self, task: Task, resources: Resources) -> None:
         resources = slurm_requests.cut_to_fit(resources, self._nodes)
-        flags = slurm_requests.flags(resources, self._chosen, self._nodes)
+        asked = slurm_requests.options_for(resources, self._chosen, self._nodes)
+        flags = slurm_requests.as_flags(asked)
         # Slurm says nothing of an output file that a node cannot open, so the script checks first.
         checks = [
             f"test -e {shlex.quote(path)} || exit {code}"
-            for code, path in enumerate(task.shared.values(), node.UNSEEN)
+            for code, path in enumerate(task.shared.values(), node.MISSING_PATH_EXIT_CODE)
         ]
         name = re.sub(r"[^\w.-]+", "-", f"samerun {task.name}")
-        submitter = _Submitter(task.folder, [f"--job-name={name}", *flags])
+        options = {"job-name": name, **asked, **slurm_requests.FIXED_OPTIONS}
+        submitter = submitit.SlurmExecutor(task.folder)
         submitter.update_parameters(
+            job_name=None,
             time=None,
             wckey=None,
             use_srun=False,
             setup=[*checks, *_SETUP, f"exec 2>>{shlex.quote(task.log)}"],
+            additional_parameters=options,
         )
+        variables = slurm_requests.without_overrides(variables_for_node(task.variables), options)
         self._is_submitting = True
         try:
             # submitit pickles its arguments to a file, so the variables go as sbatch's own.
             with (
-                _environment(variables_for_node(task.variables)),
+                _environment(variables),
                 contextlib.redirect_stderr(io.StringIO()),
             ):
-                job = submitter.submit(_in_the_job, task._replace(variables={}))
+                job = submitter.submit(_run_in_job, task._replace(variables={}))
         except (FailedJobError, FailedSubmissionError) as error:
-            raise _refusal(flags, error) from None
+            raise _refused_error(flags, error) from None
         self._last_answer = time.monotonic()
-        self._jobs[job.job_id] = _Submitted(task, flags, self._last_answer)
+        self._jobs[job.job_id] = _SubmittedJob(task, flags, self._last_answer)
         self._is_submitting = False
 
     def wait(self, limit_s: float) -> dict[str, TaskExit]:
-        time.sleep(max(0, min(limit_s, self._next_look - time.monotonic())))
-        if (now := time.monotonic()) < self._next_look:
+        time.sleep(max(0, min(limit_s, self._next_poll - time.monotonic())))
+        if (now := time.monotonic()) < self._next_poll:
             return {}
         ended = {}
         try:
@@ -128,24 +134,28 @@ class SlurmExecutor:
         except ProbeError as error:
             if now > self._last_answer + _OUTAGE_S:
                 raise SamerunError(f"Slurm has stopped answering: {error}") from None
-            self._tell(f"Slurm does not answer, and is given {_OUTAGE_S // 60} minutes: {error}")
+            self._warn_once(
+                f"Slurm does not answer, and is given {_OUTAGE_S // 60} minutes: {error}"
+            )
         else:
             for job, submitted in list(self._jobs.items()):
-                if end := self._end_of(job, submitted, rows.get(job)):
+                if end := self._exit_of(job, submitted, rows.get(job)):
                     ended[self._jobs.pop(job).task.folder] = end
         age_s = now - min((one.at for one in self._jobs.values()), default=now)
-        self._next_look = now + min(_MAX_PAUSE_S, max(_MIN_PAUSE_S, _PAUSE_PER_AGE * age_s))
+        self._next_poll = now + min(_MAX_PAUSE_S, max(_MIN_PAUSE_S, _PAUSE_PER_AGE * age_s))
         return ended
 
-    def _end_of(self, job: str, submitted: _Submitted, row: _Row | None) -> TaskExit | None:
+    def _exit_of(
+        self, job: str, submitted: _SubmittedJob, row: _QueueRow | None
+    ) -> TaskExit | None:
         task = submitted.task
         if row is None:
             return TaskExit(f"Slurm no longer knows job {job}")
-        if row.state == "PENDING" and _HOPELESS.fullmatch(row.reason):
+        if row.state == "PENDING" and _NEVER_STARTS.fullmatch(row.reason):
             asked = shlex.join(submitted.flags)
             raise SamerunError(f"Slurm will never start a job with {asked}: {row.reason}")
         if row.state == "PENDING" and _STALLED.fullmatch(row.reason):
-            self._tell(f"Slurm keeps a job waiting: {row.reason}")
+            self._warn_once(f"Slurm keeps a job waiting: {row.reason}")
         if row.state == "CANCELLED":
             raise SamerunError(f"Slurm job {job} ({task.name}) was cancelled from outside")
         if row.state in _FINAL:
@@ -157,9 +167,9 @@ class SlurmExecutor:
             return exited(task, -(signal % 128) or code, row.nodelist)
         return None
 
-    def _tell(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
             self._warn(message)
 
     def cancel(self) -> None:
@@ -167,16 +177,16 @@ class SlurmExecutor:
         try:
             if self._is_submitting:  # It was cut short, perhaps after Slurm had taken the job.
                 self._is_submitting = False
-                jobs.update(self._living())
+                jobs.update(self._active_jobs())
             if jobs:
-                _ask("scancel", "--quiet", *jobs)
+                _run("scancel", "--quiet", *jobs)
                 due = time.monotonic() + _KILL_WAIT_S
-                while self._living() and time.monotonic() < due:
+                while self._active_jobs() and time.monotonic() < due:
                     time.sleep(_MIN_PAUSE_S)
         except ProbeError as error:
             self._warn(f"jobs may be left ({error}); end them with: scancel {' '.join(jobs)}")
 
-    def _living(self) -> list[str]:
+    def _active_jobs(self) -> list[str]:
         own = (row for row in _queue().values() if row.command.startswith(self._folder))
         return [row.jobid for row in own if row.state not in _ENDED]
 
@@ -184,18 +194,7 @@ class SlurmExecutor:
         pass
 
 
-class _Submitter(submitit.SlurmExecutor):
-    """Gives sbatch its options as flags. `SBATCH_*` variables would override lines of a script."""
-
-    def __init__(self, folder: str, flags: list[str]) -> None:
-        super().__init__(folder)
-        self._flags = flags
-
-    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-        return ["sbatch", *self._flags, *slurm_requests.FIXED, str(submission_file_path)]
-
-
-def _in_the_job(task: Task) -> None:
+def _run_in_job(task: Task) -> None:
     code = node.run(task._replace(variables=dict(os.environ)), os.environ.get(node.GPU_VARIABLE))
     sys.exit(code if code >= 0 else 128 - code)
 
@@ -212,20 +211,23 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _ask(*command: str) -> str:
-    answer = run_command(command, variables=variables_for_node(os.environ), limit_s=_ANSWER_S)
+def _run(*command: str) -> str:
+    answer = run_command(
+        command, variables=variables_for_node(os.environ), limit_s=_COMMAND_LIMIT_S
+    )
     return os.fsdecode(answer)
 
 
-def _queue() -> dict[str, _Row]:
+def _queue() -> dict[str, _QueueRow]:
     """This user's jobs. Slurm keeps those that have ended for some minutes."""
-    fields = f"--Format={':|,'.join(_Row._fields)}:"
-    listing = _ask("squeue", "--me", "--all", "--states=all", "--noheader", fields)
-    lines = (line.split("|", len(_Row._fields) - 1) for line in listing.splitlines())
-    return {line[0]: _Row(*line) for line in lines if len(line) == len(_Row._fields)}
+    fields = f"--Format={':|,'.join(_QueueRow._fields)}:"
+    listing = _run("squeue", "--me", "--all", "--states=all", "--noheader", fields)
+    lines = (line.split("|", len(_QueueRow._fields) - 1) for line in listing.splitlines())
+    return {line[0]: _QueueRow(*line) for line in lines if len(line) == len(_QueueRow._fields)}
 
 
-def _refusal(flags: list[str], error: Exception) -> SamerunError:
-    said = " ".join(str(error).split())
-    hint = "; --jobs N submits fewer at once" * ("MaxSubmit" in said)
-    return SamerunError(f"Slurm refuses a job with {shlex.join(flags)}: {said}{hint}")
+def _refused_error(flags: list[str], error: Exception) -> SamerunError:
+    message = f"Slurm refuses a job with {shlex.join(flags)}: {' '.join(str(error).split())}"
+    if "MaxSubmit" in str(error):
+        message += "; --jobs N submits fewer at once"
+    return SamerunError(message)

@@ -1,4 +1,4 @@
-"""From what a task needs, and what the user chose, to the options of `sbatch`."""
+"""Turns a task's resources and the user's executor options into the options of `sbatch`."""
 
 import math
 import os
@@ -9,70 +9,84 @@ from typing import Any, NamedTuple
 from ...model.errors import SamerunError
 from ...model.resources import ExecutorSettings, Resources
 
-#: One task on one node, with samerun's variables. It is the pool that tries a lost one again.
-FIXED = (
-    "--nodes=1",
-    "--ntasks=1",
-    "--export=ALL",
-    "--no-requeue",
-    "--chdir=/",
-    "--output=/dev/null",
-    "--error=/dev/null",
-)
-_RESERVED = {flag[2:].partition("=")[0] for flag in FIXED} | {
+#: sbatch's options by their long names. True stands for a flag.
+SbatchOptions = dict[str, str | bool]
+
+#: One task on one node, with samerun's variables. The pool retries a lost job, and Slurm does not.
+FIXED_OPTIONS: SbatchOptions = {
+    "nodes": "1",
+    "ntasks": "1",
+    "export": "ALL",
+    "no-requeue": True,
+    "chdir": "/",
+    "output": "/dev/null",
+    "error": "/dev/null",
+}
+_RESERVED = FIXED_OPTIONS.keys() | {
     *("array", "clusters", "export-file", "ntasks-per-node", "parsable", "quiet", "requeue"),
     *("test-only", "wait", "wrap"),
 }
-#: Options that say in another way what one of samerun's own does, by how their names begin.
-_INSTEAD = {"cpus-per-task": ("cpus-per-",), "gres": ("gpus",), "mem": ("mem-per-",)}
+#: For an option that samerun sets, the prefixes of the user's options that replace it.
+_REPLACED_BY = {"cpus-per-task": ("cpus-per-",), "gres": ("gpus",), "mem": ("mem-per-",)}
+#: The variable for `--some-option` is SBATCH_SOME_OPTION, except for these. See sbatch(1).
+_VARIABLES = {
+    **dict.fromkeys(("mem", "mem-per-cpu", "mem-per-gpu"), "MEM_PER_(NODE|CPU|GPU)"),
+    "bb": "BURST_BUFFER",
+    "cpu-freq": "CPU_FREQ_REQ",
+    "no-requeue": "(NO_)?REQUEUE",
+    "switches": "REQ_SWITCH|WAIT4SWITCH",
+    "time": "TIMELIMIT",
+}
 #: A Trial's own time limit begins once its folder has been built.
 _BUILD_S = 900
 
 
-class Kind(NamedTuple):
-    """Of node, within a partition."""
+class NodeType(NamedTuple):
+    """A group of alike nodes in a partition."""
 
     cpus: int
     has_gpus: bool
     time_limit_s: float
 
 
-def chosen_options(placement: ExecutorSettings) -> dict[str, Any]:
-    chosen = {name.replace("_", "-").lower(): value for name, value in placement.options.items()}
+def chosen_options(settings: ExecutorSettings) -> dict[str, Any]:
+    chosen = {name.replace("_", "-").lower(): value for name, value in settings.options.items()}
     for name, value in chosen.items():
         if name in _RESERVED:
             raise SamerunError(f"the executor option {name} is not for a Trial; leave it out")
         if not isinstance(value, str | int | float):
             raise SamerunError(f"the executor option {name} must be text, a number, true or false")
-    named = {"partition": placement.partition, "account": placement.account}
+        if "\n" in f"{name}{value}":
+            raise SamerunError(f"the executor option {name!r} must be on one line")
+    named = {"partition": settings.partition, "account": settings.account}
     return {**chosen, **{name: value for name, value in named.items() if value}}
 
 
-def parse_node_types(listing: str, chosen: Mapping[str, Any]) -> list[Kind]:
-    """Those that a job may get, from the lines `%P|%c|%l|%G` of `sinfo`."""
+def parse_node_types(listing: str, chosen: Mapping[str, Any]) -> list[NodeType]:
+    """The node types that a job may get, from the lines `%P|%c|%l|%G` of `sinfo`."""
     wanted = str(chosen.get("partition") or os.environ.get("SBATCH_PARTITION", ""))
     rows = (line.split("|") for line in listing.splitlines() if line.count("|") == 3)
     return [
-        Kind(int(cpus.rstrip("+")), "gpu" in resources, _seconds(limit))
+        NodeType(int(cpus.rstrip("+")), "gpu" in resources, _seconds(limit))
         for name, cpus, limit, resources in rows
         if (name.rstrip("*") in wanted.split(",") if wanted else name.endswith("*"))
     ]
 
 
 def _seconds(limit: str) -> float:
-    """Of `[[days-]hours:]minutes:seconds`; anything else is no limit."""
+    """Parses `[[days-]hours:]minutes:seconds`. Anything else means no limit."""
     if not re.fullmatch(r"[\d:-]+", limit):
         return math.inf
     parts = reversed(re.split("[-:]", limit))
     return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
-def _longest_s(nodes: Sequence[Kind]) -> float:
-    return max((kind.time_limit_s for kind in nodes), default=math.inf)
+def _longest_s(nodes: Sequence[NodeType]) -> float:
+    return max((node.time_limit_s for node in nodes), default=math.inf)
 
 
-def check_time(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> None:
-    """`sbatch --test-only` does not."""
+def check_time(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[NodeType]) -> None:
+    """Raises if the partition's time limit is too short, which `sbatch --test-only` allows."""
     if "time" not in chosen and (wanted_s := resources.time_limit_s or 0) > _longest_s(nodes):
         raise SamerunError(
             f"it needs {wanted_s / 60:g} minutes, and the partition allows "
@@ -80,27 +94,43 @@ def check_time(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[
         )
 
 
-def cut_to_fit(resources: Resources, nodes: Sequence[Kind]) -> Resources:
-    most = max((kind.cpus for kind in nodes if kind.has_gpus or not resources.gpus), default=None)
+def cut_to_fit(resources: Resources, nodes: Sequence[NodeType]) -> Resources:
+    most = max((node.cpus for node in nodes if node.has_gpus or not resources.gpus), default=None)
     return resources._replace(cpus=min(resources.cpus, most or resources.cpus))
 
 
-def flags(resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[Kind]) -> list[str]:
-    limit_s = resources.time_limit_s and min(resources.time_limit_s + _BUILD_S, _longest_s(nodes))
-    own = {
-        "cpus-per-task": resources.cpus,
-        "gres": resources.gpus and f"gpu:{resources.gpus}",
-        "mem": resources.memory_bytes and f"{math.ceil(resources.memory_bytes / 2**20)}M",
-        "time": limit_s and math.ceil(limit_s / 60),
-    }
+def options_for(
+    resources: Resources, chosen: Mapping[str, Any], nodes: Sequence[NodeType]
+) -> SbatchOptions:
+    """The options that ask for the resources. Those that the user has `chosen` take priority."""
+    own: dict[str, object] = {"cpus-per-task": resources.cpus}
+    if resources.gpus:
+        own["gres"] = f"gpu:{resources.gpus}"
+    if resources.memory_bytes:
+        own["mem"] = f"{math.ceil(resources.memory_bytes / 2**20)}M"
+    if resources.time_limit_s:
+        own["time"] = math.ceil(min(resources.time_limit_s + _BUILD_S, _longest_s(nodes)) / 60)
     options = {
         name: value
         for name, value in own.items()
-        if value and not any(other.startswith(_INSTEAD.get(name, ())) for other in chosen)
+        if not any(other.startswith(_REPLACED_BY.get(name, ())) for other in chosen)
     }
     words = ((name, str(value)) for name, value in {**options, **chosen}.items())
-    return [
-        f"--{name}" if word.lower() in ("", "true") else f"--{name}={word}"
+    return {
+        name: True if word.lower() in ("", "true") else word
         for name, word in words
         if word.lower() != "false"
+    }
+
+
+def as_flags(options: SbatchOptions) -> list[str]:
+    return [
+        f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()
     ]
+
+
+def without_overrides(variables: Mapping[str, str], options: SbatchOptions) -> dict[str, str]:
+    """Removes the `SBATCH_*` variables that would override these options in a job's script."""
+    usual = {name: re.escape(name.upper().replace("-", "_")) for name in options}
+    overrides = re.compile(f"SBATCH_({'|'.join(_VARIABLES.get(n, usual[n]) for n in options)})")
+    return {name: value for name, value in variables.items() if not overrides.fullmatch(name)}

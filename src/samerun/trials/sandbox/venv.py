@@ -27,14 +27,14 @@ from .saved_files import write_file
 _BOOT_LINE = (
     "import os, sys; sys.path[:0] = {os.environ.get('SAMERUN_BOOT')} - {None, ''} - set(sys.path)"
 )
-#: A Python's `#!` line, or the three lines with which installers get round its limits.
+#: A script's `#!` line for Python, or the three lines that installers write for a long path.
 _PYTHON_HEADER = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*(python|pypy).*\n")
 _MAX_HEADER_BYTES = 127
 
 
 class TrialVenv:
     def __init__(self, prefix: str, base: Python, inventory: Inventory) -> None:
-        """`inventory` is that of `base`."""
+        """Creates the environment on top of `base`, whose packages `inventory` lists."""
         Venv(prefix).create(str(base.executable))
         self.prefix, self.bin = prefix, os.path.join(prefix, "bin")
         self.python = os.path.join(self.bin, "python")
@@ -90,10 +90,10 @@ class TrialVenv:
                     lines.append(f"import site; site.addpackage({site!a}, {name!a}, None)")
         self._add_file("00-samerun.pth", os.fsencode("".join(f"{line}\n" for line in lines)))
         for site in self._base_sites:
-            self._join_prefix(os.path.normpath(os.path.join(site, "../../..")))
+            self._link_prefix(os.path.normpath(os.path.join(site, "../../..")))
 
-    def _join_prefix(self, prefix: str) -> None:
-        """Scripts are made to run in this environment. The rest of a shared one is linked."""
+    def _link_prefix(self, prefix: str) -> None:
+        """Copies a shared environment's scripts, to run in this one, and links its other files."""
         for name in names_in(f"{prefix}/bin"):
             script = f"{prefix}/bin/{name}"
             with contextlib.suppress(OSError), open(script, "rb") as file:

@@ -23,7 +23,7 @@ _ADDRESS = (
 
 
 def allowed_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """Those that bear on numbers, speed or which code is loaded."""
+    """The variables that bear on numbers, speed or which code is loaded."""
     return {
         name: re.sub(_ADDRESS, "<hidden>", value)
         for name, value in variables.items()
@@ -31,7 +31,7 @@ def allowed_variables(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class _Anonymiser:
+class _Anonymizer:
     """Replaces this user's home folder and name, and this host's name, wherever they stand."""
 
     def __init__(self) -> None:
@@ -62,11 +62,14 @@ def _word(name: str) -> str:
 
 
 def anonymous(report: EnvReport) -> EnvReport:
-    """Only text that can hold a path is rewritten: a user named `ubuntu` must not cost the OS."""
-    hide = _Anonymiser()
+    """The report without the user's and the host's names.
+
+    Only fields that can hold a path are rewritten, or a user named `ubuntu` would hide the OS.
+    """
+    hide = _Anonymizer()
 
     def hidden(text: str | None) -> str | None:
-        return text and hide(text)
+        return hide(text) if text else text
 
     python, host = report.python, report.machine
     return report._replace(
@@ -94,7 +97,7 @@ def anonymous(report: EnvReport) -> EnvReport:
                 remote=hidden(s.remote),
                 subject=None,
                 manifest=None,
-                uncommitted=s.uncommitted and tuple(map(hide, s.uncommitted)),
+                uncommitted=None if s.uncommitted is None else tuple(map(hide, s.uncommitted)),
             )
             for s in report.sources
         ),

@@ -63,7 +63,7 @@ def _reachable(source: Source, setup: Setup, gaps: list[Gap]) -> Source:
 
 
 def _lock(requirements: str, setup: Setup, python: Python, gaps: list[Gap]) -> str:
-    """A lock needs addresses and hashes that no installed package has, so uv asks the indexes."""
+    """A pylock.toml needs URLs and hashes, which are not on record, so uv asks the indexes."""
     redactor = Redactor()
     redactor.variables(inherited_variables())
     minor = ".".join(python.version.split(".")[:2])

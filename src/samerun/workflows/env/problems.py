@@ -12,7 +12,7 @@ from ...probes.python.torch_build import driver_suits
 from .unmet import unmet_requirements
 
 #: Many distributions install these by mistake, and no one means to import theirs.
-_STRAYS = {"test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "utils", "setup"}
+_IGNORED = {"test", "tests", "docs", "examples", "scripts", "benchmarks", "tools", "utils", "setup"}
 
 
 def package_problems(
@@ -44,12 +44,12 @@ def with_shadowing(inventory: Inventory, python: Python) -> tuple[Package, ...]:
 
 
 def _copies_in(folders: list[str], found: Installation) -> Iterator[str]:
-    """A second installation is the inventory's to report; the standard library is meant to win."""
+    """Files in `folders` that shadow a package. Site folders and the standard library aside."""
     own = found.package.url if found.package.origin == "editable" else None
     for folder in folders:
         if is_site_folder(folder) or os.path.exists(f"{folder}/os.py"):
             continue
-        for name in sorted({root.removesuffix(".py") for root in found.roots} - _STRAYS):
+        for name in sorted({root.removesuffix(".py") for root in found.roots} - _IGNORED):
             for copy in (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py"):
                 if os.path.isfile(copy) and not (own and is_within(copy, own)):
                     yield copy

@@ -62,7 +62,7 @@ def environment() -> Environment:
 def active_python(chosen: str | None = None) -> Python:
     """The interpreter or environment that is `chosen`, else the one that `python` would start.
 
-    `python -m samerun` is a choice too.
+    Under `python -m samerun`, that Python counts as chosen.
     """
     if chosen is None and getattr(sys.modules["__main__"], "__package__", None) == "samerun":
         chosen = sys.executable
@@ -73,8 +73,9 @@ def active_python(chosen: str | None = None) -> Python:
     if chosen is not None:
         names = [os.path.join(chosen, "bin/python") if os.path.isdir(chosen) else chosen]
     else:
-        active = variables.get("VIRTUAL_ENV")
-        names = [f"{active}/bin/python"] * bool(active) + ["python", "python3", sys.executable]
+        names = ["python", "python3", sys.executable]
+        if active := variables.get("VIRTUAL_ENV"):
+            names.insert(0, f"{active}/bin/python")
     found = (find_program(name, os.pathsep.join(folders), os.getcwd()) for name in names)
     if executable := next(filter(None, found), None):
         return other_python(executable, variables)
@@ -119,12 +120,10 @@ def build_report(python: Python) -> EnvReport:
 
 
 def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
-    """An installer notes no commit for `pip install ./checkout`."""
+    """A gap for each package from `pip install ./checkout`, which notes no commit."""
     for package in (package for package in packages if package.is_built_from_folder):
-        why, folder = (
-            "it was built from a folder, in a state that is not known",
-            path_of_url(package.url or ""),
-        )
+        why = "it was built from a folder, in a state that is not known"
+        folder = path_of_url(package.url or "")
         if folder and os.path.isdir(folder) and (top := git.top_level(folder)):
             with contextlib.suppress(ProbeError):
                 status = git.status(folder, None if top == folder else os.path.relpath(folder, top))
@@ -170,4 +169,11 @@ def _report(
                 name: files[name].hash if name in files else None for name in names
             }
     unused = tuple(package._replace(imported=None) for package in packages)
-    return EnvReport(python, host, unused, tuple(sources), edits, allowed_variables(variables))
+    return EnvReport(
+        python=python,
+        machine=host,
+        packages=unused,
+        sources=tuple(sources),
+        edits=edits,
+        variables=allowed_variables(variables),
+    )

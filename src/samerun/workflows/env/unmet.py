@@ -5,19 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from ...environments.interpreter import marker_values
 from ...model.setup import Python, canonical_name
 
 
 def unmet_requirements(
     versions: Mapping[str, str], requirements: Mapping[str, Sequence[str]], python: Python
 ) -> Iterator[str]:
-    """Both are by canonical name. Extras are left out, since nothing says which were asked for."""
-    markers = {
-        "python_version": ".".join(python.version.split(".")[:2]),
-        "python_full_version": python.version,
-        "implementation_name": python.implementation,
-        "extra": "",
-    }
+    """A sentence for each requirement that the installed versions do not meet.
+
+    Both mappings are by canonical name. Extras are left out: nothing says which were asked for.
+    """
+    markers = {**marker_values(python), "extra": ""}
     for name, lines in sorted(requirements.items()):
         for line in lines:
             if "extra ==" in line and " or " not in line:  # Most are; parsing is the slow part.

@@ -12,7 +12,7 @@ _SYSTEM = ("/dev", "/proc")
 def access_rules(
     overlaid: Iterable[str], protected: Iterable[str], writable: Iterable[str]
 ) -> dict[str, bool]:
-    """What is `protected` stays read-only even where a write would only reach a view."""
+    """Whether a Trial may write under each path. `protected` stays read-only even in an overlay."""
     groups = (
         ((*_SYSTEM, *overlaid), True),
         ((*protected, *filter(None, [cache_folder()])), False),

@@ -24,19 +24,19 @@ CACHE_VARIABLES = (
     *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_ASSETS_CACHE"),
     *("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE", "TIKTOKEN_CACHE_DIR"),
 )
-_NAMES_A_CACHE = re.compile(r"(?!SAMERUN_)(\w+_)?CACHE(_(DIR|HOME|PATH|ROOT|FOLDER))?")
+_CACHE_VARIABLE_NAME = re.compile(r"(?!SAMERUN_)(\w+_)?CACHE(_(DIR|HOME|PATH|ROOT|FOLDER))?")
 _GENERAL = (".cache", "Library/Caches")
 _IN_HOME = (*_GENERAL, ".keras", *path_kinds.HOME_CACHES.split())
 #: Entries of `~/.cache` that hold downloads, and those whose keys are a hash of what they cache.
 _DOWNLOADS = ("huggingface", "torch", "clip", "whisper", "kagglehub", "modelscope", "pip", "uv")
 _KEYED_BY_CONTENT = ("matplotlib", "fontconfig", "ccache", "flashinfer", "vllm", "samerun")
 #: What `datasets` makes with the user's functions: by `map` and its like, and `from_generator`.
-_MAPPED = re.compile(r"cache-[\w-]+\.arrow|generator")
+_DERIVED_DATASET_FILE = re.compile(r"cache-[\w-]+\.arrow|generator")
 _DATASETS_DEPTH = 5
 
 
 class CacheFolders:
-    """Those of a process with these variables. Paths are spelled as it would spell them."""
+    """The cache folders of a process with these variables. Links in paths are not resolved."""
 
     def __init__(self, variables: Mapping[str, str], trial_folder: str) -> None:
         given = {
@@ -49,7 +49,8 @@ class CacheFolders:
         self.named = {
             name: path
             for name, path in given.items()
-            if name in CACHE_VARIABLES or (_NAMES_A_CACHE.fullmatch(name) and os.path.isdir(path))
+            if name in CACHE_VARIABLES
+            or (_CACHE_VARIABLE_NAME.fullmatch(name) and os.path.isdir(path))
         }
         self.in_home = [f"{self.home}/{name}" for name in _IN_HOME if self.home]
         self._general = {*self.in_home[: len(_GENERAL)], *self._named("XDG_CACHE_HOME")}
@@ -78,12 +79,16 @@ class CacheFolders:
         return [*self.datasets, *(found[:-1] for one in patterns for found in glob.iglob(one))]
 
     def derived_entries(self, needed: Collection[str]) -> set[str]:
-        """What is known to be made by the user's code. `needed` is left, as in `unknown`."""
-        found = (path for folder in self.datasets for path in _mapped(folder, _DATASETS_DEPTH))
+        """The cache entries known to be made by the user's code, except the `needed` ones."""
+        found = (
+            path
+            for folder in self.datasets
+            for path in _derived_dataset_files(folder, _DATASETS_DEPTH)
+        )
         return set(found).difference(needed)
 
     def unknown_entries(self, setup: Setup, needed: Collection[str]) -> set[str]:
-        """What may be derived or downloaded. Whatever is `needed` to start the Trial is left."""
+        """The cache entries that may be derived or downloaded, except the `needed` ones."""
         known = (*_DOWNLOADS, *_KEYED_BY_CONTENT)
         entries = {
             f"{folder}/{name}"
@@ -92,42 +97,42 @@ class CacheFolders:
             if name not in known
         }
         entries.update(path for name, path in self.named.items() if name not in CACHE_VARIABLES)
-        entries.update([SHARED_MEMORY], self._called_a_cache(), self._made_by(setup))
+        entries.update([SHARED_MEMORY], self._folders_named_cache(), self._files_written_by(setup))
         return entries.difference(needed)
 
-    def _called_a_cache(self) -> Iterator[str]:
-        """Such as `~/joblib_cache` and `~/.tool/cache`."""
+    def _folders_named_cache(self) -> Iterator[str]:
+        """Folders that are named like a cache, such as `~/joblib_cache` and `~/.tool/cache`."""
         known = {*self.in_home, *self.named.values(), *self._general}
         for name in names_in(self.home) if self.home else ():
             folder = f"{self.home}/{name}"
             path = folder if "cache" in name.lower() else f"{folder}/cache"
-            is_ones_own = path != folder and not name.startswith(".")  # A project, or data.
-            if folder not in known and not is_ones_own and os.path.isdir(path):
+            is_users_folder = path != folder and not name.startswith(".")  # A project, or data.
+            if folder not in known and not is_users_folder and os.path.isdir(path):
                 yield path
 
-    def _made_by(self, setup: Setup) -> Iterator[str]:
-        """What the recorded run left in a cache. It started without, and so must the Trial."""
+    def _files_written_by(self, setup: Setup) -> Iterator[str]:
+        """The files that the recorded run wrote to a cache. The Trial too must start without."""
         settings = default_settings(setup)
         for item in setup.outputs:
             path = setup.absolute(item.path)
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(
                 path_and_parents(path)
             )
-            is_left = is_download or item.path in settings
-            if self.contains(path) and not is_left and os.path.isfile(path):
+            stays_visible = is_download or item.path in settings
+            if self.contains(path) and not stays_visible and os.path.isfile(path):
                 yield path
 
 
-def _mapped(folder: str, depth: int) -> Iterator[str]:
-    """A data set's files lie in NAME/CONFIG/VERSION/HASH."""
+def _derived_dataset_files(folder: str, depth: int) -> Iterator[str]:
+    """The files that `datasets` derived. A data set's lie in NAME/CONFIG/VERSION/HASH."""
     try:
         names = os.listdir(folder)
     except OSError:
         return
-    yield from (f"{folder}/{name}" for name in filter(_MAPPED.fullmatch, names))
+    yield from (f"{folder}/{name}" for name in filter(_DERIVED_DATASET_FILE.fullmatch, names))
     for name in names if depth > 1 else ():
         if name not in ("downloads", "generator") and not name.endswith(".lock"):
-            yield from _mapped(f"{folder}/{name}", depth - 1)
+            yield from _derived_dataset_files(f"{folder}/{name}", depth - 1)
 
 
 def needed_paths(paths: Iterable[str], words: Iterable[str]) -> set[str]:

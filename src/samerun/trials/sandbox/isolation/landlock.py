@@ -25,7 +25,7 @@ def _call(number: int, *arguments: int | bytes | None) -> int:
 
 
 def version() -> int:
-    """0 where it cannot be used. Version 1 would forbid every move between two folders."""
+    """Landlock's ABI version, or 0 if unusable. Version 1 forbids all moves between folders."""
     if sys.platform != "linux" or os.environ.get("SAMERUN_LANDLOCK") == "off":
         return 0
     with contextlib.suppress(OSError):
@@ -35,7 +35,7 @@ def version() -> int:
 
 
 def confine(writable: Iterable[str]) -> None:
-    """It cannot be undone. A path that does not exist is passed over."""
+    """Forbids writes outside these paths, for good. A path that does not exist is skipped."""
     on_files = _WRITE_FILE | (_TRUNCATE if version() >= 3 else 0)
     handled = struct.pack("Q", on_files | _CHANGE_ENTRIES)
     ruleset = _call(_CREATE_RULESET, handled, len(handled), 0)

@@ -26,10 +26,10 @@ def _call(function: str, *arguments: int | bytes | None) -> None:
 
 
 def enter(*, own_network: bool) -> None:
-    """The process must have no other thread. Its user and group stay the same."""
+    """Unshares this process, which must have only one thread. Its user and group stay the same."""
     user, group = os.geteuid(), os.getegid()
     addresses = _addresses() if own_network else []
-    wanted = _NEW_MOUNTS | _NEW_NETWORK * own_network
+    wanted = _NEW_MOUNTS | _NEW_NETWORK if own_network else _NEW_MOUNTS
     try:  # Root would lose its rights to others' files in a user namespace, and may need none.
         _call("unshare", wanted)
     except PermissionError:
@@ -40,10 +40,10 @@ def enter(*, own_network: bool) -> None:
                 file.write(text.encode())
     _call("mount", None, b"/", None, _RECURSIVE | _SLAVE, None)
     if own_network:
-        _raise_loopback(addresses)
+        _start_loopback(addresses)
 
 
-def _ask_interface(request: int, name: str, value: bytes = b"") -> bytes:
+def _interface_ioctl(request: int, name: str, value: bytes = b"") -> bytes:
     link = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
     try:
         return fcntl.ioctl(link.fileno(), request, struct.pack("16s24s", name.encode(), value))[16:]
@@ -52,26 +52,27 @@ def _ask_interface(request: int, name: str, value: bytes = b"") -> bytes:
 
 
 def _addresses() -> list[bytes]:
-    """Those of this host, as `sockaddr` structures."""
+    """This host's IPv4 addresses, as `sockaddr` structures."""
     found = []
     for _, name in _socket.if_nameindex():
         try:
-            found += [_ask_interface(_GET_ADDRESS, name)] * (name != "lo")
-        except OSError:  # It has none.
+            if name != "lo":
+                found.append(_interface_ioctl(_GET_ADDRESS, name))
+        except OSError:  # It has no address.
             continue
     return found
 
 
-def _raise_loopback(addresses: list[bytes]) -> None:
-    """It gets the host's addresses too, since ranks find each other by the host's name."""
-    _ask_interface(_SET_FLAGS, "lo", struct.pack("H", _UP))
+def _start_loopback(addresses: list[bytes]) -> None:
+    """Brings `lo` up, with the host's addresses too: ranks find each other by the host's name."""
+    _interface_ioctl(_SET_FLAGS, "lo", struct.pack("H", _UP))
     for number, address in enumerate(addresses):
-        _ask_interface(_SET_ADDRESS, f"lo:{number}", address)
-        _ask_interface(_SET_NETMASK, f"lo:{number}", address[:4] + b"\xff" * 4)
+        _interface_ioctl(_SET_ADDRESS, f"lo:{number}", address)
+        _interface_ioctl(_SET_NETMASK, f"lo:{number}", address[:4] + b"\xff" * 4)
 
 
-def _named(descriptor: int) -> bytes:
-    """A path that still leads there once it is covered, and has no comma or colon."""
+def _descriptor_path(descriptor: int) -> bytes:
+    """A path to an open file that works after a mount covers it, and has no comma or colon."""
     return b"/proc/self/fd/%d" % descriptor
 
 
@@ -89,18 +90,25 @@ def mount_view(
     for path, three in layers.items():
         # Without `volatile`, the end of a Trial would wait for the whole disk to be synced.
         options = b"lowerdir=%b,upperdir=%b,workdir=%b,userxattr,volatile"
-        options %= tuple(_named(opened[layer]) for layer in three)
+        options %= tuple(_descriptor_path(opened[layer]) for layer in three)
         _call("mount", b"overlay", os.fsencode(path), b"overlay", 0, options)
     for path in empty:
         _call("mount", b"tmpfs", os.fsencode(path), b"tmpfs", 0, None)
     for path, source in sorted(binds.items()):
-        _call("mount", _named(opened[source]), os.fsencode(path), None, _BIND | _RECURSIVE, None)
+        _call(
+            "mount",
+            _descriptor_path(opened[source]),
+            os.fsencode(path),
+            None,
+            _BIND | _RECURSIVE,
+            None,
+        )
     for descriptor in opened.values():
         os.close(descriptor)
 
 
-def _try(*arguments: str) -> int:
-    """They are folders, each followed by the one for its overlay."""
+def _probe(*arguments: str) -> int:
+    """Tries namespaces and overlays. Each argument pair is a folder and its overlay's folder."""
     try:
         enter(own_network=True)
     except OSError:
@@ -113,4 +121,4 @@ def _try(*arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_try(*sys.argv[1:]))
+    os._exit(_probe(*sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""What a Trial that reaches no server needs, so that it works all the same."""
+"""The variables and host names that let a Trial work without a network."""
 
 import os
 from collections.abc import Mapping

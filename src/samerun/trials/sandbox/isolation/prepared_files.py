@@ -1,4 +1,4 @@
-"""Hands what a suite's `prepare` wrote to its view on to the views of that side's Trials."""
+"""Shows a side's Trials the files that the suite's `prepare` wrote to its home and caches."""
 
 import os
 import stat
@@ -12,9 +12,9 @@ from ....record.hooks.sandbox.copy_up import copy_up
 _OPAQUE = "user.overlay.opaque"
 
 
-def written_files(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
-    """Where each file lies that a Trial has written, by the path that it knew."""
-    found, own = {}, {stage.prefix, *(stage.copy_of(source.path) for source in stage.sources)}
+def written_files(view: FileSystemView, sandbox: SandboxSpec) -> dict[str, str]:
+    """The real location of each file that a Trial wrote, by the path that the Trial used."""
+    found, own = {}, {sandbox.prefix, *(sandbox.copy_of(source.path) for source in sandbox.sources)}
     for root, place in view.places.items():
         for folder, folders, names in os.walk(place):
             folders[:] = (name for name in folders if f"{folder}/{name}" not in own)
@@ -25,13 +25,15 @@ def written_files(view: FileSystemView, stage: SandboxSpec) -> dict[str, str]:
     return found
 
 
-def link_prepared_files(view: FileSystemView, stage: SandboxSpec, files: Mapping[str, str]) -> None:
-    """As links, so none is copied, and no Trial can change one for the next."""
+def link_prepared_files(
+    view: FileSystemView, sandbox: SandboxSpec, files: Mapping[str, str]
+) -> None:
+    """Links the files into a view, so none is copied, and no Trial can change one for the next."""
     for path, origin in files.items():
         if not (root := innermost(path, view.places)):
             continue
         place = view.places[root] + path.removeprefix(root)
-        copy_up(stage, place, with_content=False)
+        copy_up(sandbox, place, with_content=False)
         for above in reversed([*path_and_parents(place)]):
             if os.path.lexists(above) and stat.S_ISCHR(os.lstat(above).st_mode):  # A whiteout.
                 os.unlink(above)

@@ -27,54 +27,58 @@ def build_view(
     derived: set[str],
     unknown: set[str],
     writable: Iterable[str],
-    layout: PathMap,
+    path_map: PathMap,
     folder: str,
 ) -> FileSystemView:
-    """What is `writable` is not covered. `folder` is for the view's own files."""
+    """Makes the view's files in `folder`, and returns what must be mounted or set to use it.
+
+    The `derived` and `unknown` cache entries are hidden. The `writable` paths stay as they are.
+    """
     # A variable that names a cache which is missing or hidden is given an empty one.
     moved = {n: p for n, p in caches.named.items() if p in unknown or not os.path.isdir(p)}
     places = (caches.home, *caches.in_home, *caches.named.values(), *caches.datasets)
     found = {os.path.realpath(p) for p in places if p and os.path.isdir(p)}
     roots = outermost(found)
-    offered = _offered(roots, f"{folder}/probe")
-    empty = (SHARED_MEMORY,) * (SHARED_MEMORY in unknown and offered != namespaces.NO_NAMESPACES)
+    refusal = _kernel_refusal(roots, f"{folder}/probe")
+    hides_shared_memory = SHARED_MEMORY in unknown and refusal != namespaces.NO_NAMESPACES
+    empty = (SHARED_MEMORY,) if hides_shared_memory else ()
     unknown = unknown - {SHARED_MEMORY}
-    if offered:
+    if refusal:
         # To hide a file takes a link to each beside it, so a data set waits until it is opened.
         later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
-        _link(caches, (derived - later) | unknown, layout)
+        _link_view(caches, (derived - later) | unknown, path_map)
         moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
         view = FileSystemView(
-            offered == namespaces.NO_OVERLAYS,
-            linked=tuple(map(layout.copy_of, moved.values())),
-            unlinked=tuple(map(layout.copy_of, later)),
-            hidden={path: layout.copy_of(path) for path in unknown},
+            refusal == namespaces.NO_OVERLAYS,
+            linked=tuple(map(path_map.copy_of, moved.values())),
+            unlinked=tuple(map(path_map.copy_of, later)),
+            hidden={path: path_map.copy_of(path) for path in unknown},
         )
     else:
-        view = _overlaid(_with_layers(roots, folder), derived, unknown, writable)
+        view = _overlay_view(_make_layers(roots, folder), derived, unknown, writable)
     for path in moved.values():
         with contextlib.suppress(FileExistsError):
-            os.makedirs(layout.copy_of(path))
+            os.makedirs(path_map.copy_of(path))
     return view._replace(
         empty=empty,
         places={
             **{root: f"{own}/upper" for root, own in view.overlays.items()},
-            **{path: layout.copy_of(path) for path in moved.values()},
+            **{path: path_map.copy_of(path) for path in moved.values()},
         },
-        variables={name: layout.copy_of(path) for name, path in moved.items()},
+        variables={name: path_map.copy_of(path) for name, path in moved.items()},
         hidden={
             **view.hidden,
-            **{path: layout.copy_of(path) for path in unknown.intersection(moved.values())},
+            **{path: path_map.copy_of(path) for path in unknown.intersection(moved.values())},
             **dict.fromkeys(empty, f"{folder}/gone"),
         },
     )
 
 
-def _offered(roots: list[str], folder: str) -> int:
-    """0, or what the kernel refuses. Only trying tells, and a failed try cannot be undone."""
+def _kernel_refusal(roots: list[str], folder: str) -> int:
+    """`NO_NAMESPACES`, `NO_OVERLAYS` or 0. A child process tries, since that cannot be undone."""
     if sys.platform != "linux" or os.environ.get("SAMERUN_NAMESPACES") == "off":
         return namespaces.NO_NAMESPACES
-    pairs = (path for pair in _with_layers(roots, folder).items() for path in pair)
+    pairs = (path for pair in _make_layers(roots, folder).items() for path in pair)
     command = [sys.executable, "-I", "-S", namespaces.__file__, *pairs]
     code = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if code.returncode not in (0, namespaces.NO_OVERLAYS):
@@ -91,7 +95,7 @@ def _can_be_overlaid(roots: list[str]) -> bool:
     return above.isdisjoint(roots) and owners <= {(os.geteuid(), os.getegid())}
 
 
-def _with_layers(roots: list[str], folder: str) -> dict[str, str]:
+def _make_layers(roots: list[str], folder: str) -> dict[str, str]:
     overlays = {root: f"{folder}/{number}" for number, root in enumerate(roots)}
     for own in overlays.values():
         os.makedirs(f"{own}/upper", 0o700)
@@ -99,13 +103,13 @@ def _with_layers(roots: list[str], folder: str) -> dict[str, str]:
     return overlays
 
 
-def _overlaid(
+def _overlay_view(
     overlays: dict[str, str], derived: set[str], unknown: set[str], writable: Iterable[str]
 ) -> FileSystemView:
     def upper(path: str) -> str | None:
         real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         root = next((root for root in overlays if is_within(real, root) and real != root), None)
-        return root and f"{overlays[root]}/upper/{relative(real, root)}"
+        return f"{overlays[root]}/upper/{relative(real, root)}" if root else None
 
     for place in filter(None, map(upper, outermost(derived | unknown))):
         with contextlib.suppress(FileExistsError, NotADirectoryError):  # Reached by two links.
@@ -122,20 +126,22 @@ def _overlaid(
     return FileSystemView(True, overlays, {path: path for path in covered}, hidden=hidden)
 
 
-def _link(caches: CacheFolders, hidden: set[str], layout: PathMap) -> None:
-    """Only caches, and folders on the way to one or to what is hidden, are the Trial's own."""
+def _link_view(caches: CacheFolders, hidden: set[str], path_map: PathMap) -> None:
+    """Builds a view from links. Only caches and the parents of hidden entries are real folders."""
     own = {*filter(None, [caches.home]), *caches.named.values(), *caches.in_home}
-    ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *layout.moved)))
+    ends = (*own, *caches.with_locks(), *map(os.path.dirname, (*hidden, *path_map.moved)))
     on_the_way = {folder for path in ends for folder in path_and_parents(path)}
     # The copies of the places that it writes to are as the checkout has left them.
-    outputs = (path for path in layout.outputs if not caches.contains(path))
-    unlinked = {*hidden, *layout.moved, *(f for path in outputs for f in path_and_parents(path))}
+    outputs = (path for path in path_map.outputs if not caches.contains(path))
+    unlinked = {*hidden, *path_map.moved, *(f for path in outputs for f in path_and_parents(path))}
     waiting = outermost(own)
     while waiting:
         folder = waiting.pop()
-        copy = layout.copy_of(folder)
+        copy = path_map.copy_of(folder)
         # The Trial has these in another way: as a source, an environment or a link to an input.
-        is_taken = folder in layout.sources or folder in layout.moved or folder == layout.prefix
+        is_taken = (
+            folder in path_map.sources or folder in path_map.moved or folder == path_map.prefix
+        )
         if is_taken or folder in hidden or os.path.realpath(copy) != copy or os.path.isfile(copy):
             continue
         os.makedirs(copy, exist_ok=True)
@@ -148,7 +154,7 @@ def _link(caches: CacheFolders, hidden: set[str], layout: PathMap) -> None:
 
 
 def unfilled_hidden_entries(view: FileSystemView) -> dict[str, bool]:
-    """After a Trial: the hidden entries that it has not filled, and whether it began to."""
+    """The hidden entries that a finished Trial left empty, and whether it made their folder."""
     return {
         path: os.path.isdir(place) and place not in view.variables.values()
         for path, place in view.hidden.items()
