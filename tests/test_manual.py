@@ -93,3 +93,11 @@ def test_the_reference_lists_every_key_of_every_answer(project):
     ):
         listed = re.findall(r"`(\w+)`", described[command.split()[0]])
         assert set(project.json(*command.split())) <= {*listed, "gaps"}
+
+
+def test_the_files_that_the_contributing_pages_name_exist():
+    text = "".join(page.read_text() for page in (DOCS / "contributing").glob("*.md"))
+    named = set(re.findall(r"`([a-z_]+/[\w/.]*)`", text)) - {"site/index.html"}
+    assert len(named) > 50
+    roots = CHECKOUT, CHECKOUT / "src/samerun"
+    assert {name for name in named if not any((root / name).exists() for root in roots)} == set()
