@@ -33,7 +33,7 @@ def test_both_sides_of_a_comparison_reach_the_tracker(api, tracker):
         "a: 3 metrics, 6 points",
         "../b: 3 metrics, 6 points",
     ]
-    assert f"warning: accuracy of {shown[0]['id']}: only printed" in done.stderr
+    assert f"warning: accuracy of {shown[0]['id']}: the run only printed" in done.stderr
 
     runs = offline.stored_by(tracker, PLACES[tracker])
     for run, original in zip(runs, shown, strict=True):
