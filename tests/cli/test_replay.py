@@ -34,7 +34,7 @@ def test_a_replay_is_a_hidden_run_that_is_linked_to_its_parent(project):
   run     baseline, {parent["id"]}, [-: \d]+, finished
   replay  (\w+), finished
 
-Gaps (what samerun could not record or check)
+Gaps \(what samerun could not record or check\)
   -  precision: only printed numbers were compared, and rounding can hide a difference
 """,
         done.stdout,

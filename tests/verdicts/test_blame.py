@@ -199,7 +199,7 @@ def regenerated(project):
 def test_data_that_is_gone_is_named_when_todays_gives_the_other_result(regenerated, today):
     shutil.copy(regenerated.outside / f"{today}.bin", regenerated / "train.bin")
     answer = bisect(regenerated, "--current-env")
-    assert "no Trial had the data that is gone" in answer["gaps"][0]["why"]
+    assert "no trial had the data that is gone" in answer["gaps"][0]["why"]
     (cause,) = answer["causes"]
     assert (cause["name"], cause["effect"]["a"], cause["effect"]["b"]) == ("train.bin", 97, 98)
 

@@ -47,7 +47,7 @@ class CompareOptions(NamedTuple):
     allow_network: bool = False
     #: The secret variables that a fork may have.
     passed: tuple[str, ...] = ()
-    placing: Mapping[str, Any] = {}
+    executor_flags: Mapping[str, Any] = {}
 
 
 class PlannedTrial(NamedTuple):
@@ -82,7 +82,7 @@ class PreparedComparison:
         self.experiments = select_experiments(self._suite, compare_options.only)
         #: Those of the options and of the suite.
         self.executor_settings = executor_settings_for(
-            compare_options.placing, self._suite if is_trusted else Suite(experiments=())
+            compare_options.executor_flags, self._suite if is_trusted else Suite(experiments=())
         )
         self._data = SuiteData(self._project)
         for step in (*self.experiments, *filter(None, [self._suite.prepare])):
