@@ -13,23 +13,30 @@ from samerun.model.gap import Gap
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
 from samerun.model.rank import Ddp
-from samerun.model.setup import Package
+from samerun.model.setup import Input, Package
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=8,
 )
-TYPED_EVENTS = [kind for kind in EVENTS.values() if kind not in (Config, Ddp)]
+TYPED_EVENTS = [kind for kind in EVENTS.values() if kind not in (Config, Ddp, Input)]
+INPUT = st.from_type(Input).map(lambda item: item._replace(saved_files={}))
 DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.text()))
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 
 
-@given(st.one_of(DDP, *map(st.from_type, TYPED_EVENTS)), st.booleans())
+@given(st.one_of(DDP, INPUT, *map(st.from_type, TYPED_EVENTS)), st.booleans())
 def test_every_event_round_trips(event, defaults):
     line = dumps(encode(event, defaults=defaults))
     assume(all(int(digits) < 2**64 for digits in re.findall(rb"\d{20,}", line)))
     assert repr(decode(type(event), json.loads(line))) == repr(event)
+
+
+def test_a_transient_field_is_neither_written_nor_read():
+    data = encode(Input("a", 0, saved_files={"b": File(0, 0, "")}))
+    assert "saved_files" not in data
+    assert decode(Input, {**data, "saved_files": 7}) == Input("a", 0)
 
 
 @given(st.sampled_from(list(EVENTS.values())), st.data())

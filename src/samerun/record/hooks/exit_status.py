@@ -1,7 +1,6 @@
 """Works out, from within `atexit`, how the process is ending. Python does not say."""
 
 import _sitebuiltins
-import opcode
 import signal
 import sys
 import threading
@@ -9,6 +8,7 @@ from typing import Any
 
 from ...model.events import Ended
 from ..core.patching import call_before, patch_function
+from ..stdlib_imports import standard_library_first
 
 
 class ExitTracker:
@@ -16,6 +16,9 @@ class ExitTracker:
 
     def __init__(self, *, is_booting: bool = False) -> None:
         """`is_booting` says that the program has not begun, so its frame cannot be had."""
+        with standard_library_first():  # Most processes have a launcher, and need not import it.
+            import opcode
+        self._opcode_names = opcode.opname
         self._codes: list[Any] = []
         # The main thread's outermost frame shows afterwards whether the program ran to its end.
         frame = sys._current_frames().get(threading.main_thread().ident or 0)
@@ -37,7 +40,7 @@ class ExitTracker:
         frame = self._frame
         if frame is None:
             return ending_of(SystemExit(*self._codes))
-        if opcode.opname[frame.f_code.co_code[frame.f_lasti]].count("RETURN"):
+        if "RETURN" in self._opcode_names[frame.f_code.co_code[frame.f_lasti]]:
             return Ended(exit_code=0)
         return ending_of(SystemExit(self._codes[0])) if self._codes else Ended()
 
