@@ -183,4 +183,6 @@ def test_a_result_from_other_hardware_is_never_taken_for_a_cause(project, monkey
     two_runs(project, train(TERMS, f"A or int(os.path.exists('{filed}'))"), A=1, B=1)
     answer = bisect(project, verdict="not-reproduced")
     assert (answer["causes"], answer["trials"]) == ([], 4)
-    assert "Fake H100, 560.1, where no trial has given GOOD's result" in gap_text(answer)
+    assert "Fake H100, NVLink, driver 560.1, where no trial has given GOOD's result" in gap_text(
+        answer
+    )

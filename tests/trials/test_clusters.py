@@ -229,7 +229,7 @@ def test_a_ray_cluster_that_cannot_be_used_is_an_error(ray):
             "--time=30 --partition=short: Partition",
         ),
         (("--executor-option", "bogus=1"), "unrecognized option '--bogus=1'"),
-        (("--executor-option", "nodes=2"), "the executor option nodes is not for a Trial"),
+        (("--executor-option", "nodes=2"), "the executor option nodes is not for a trial"),
     ],
 )
 def test_slurm_refuses_what_it_can_never_run(slurm, options, said):

@@ -288,7 +288,7 @@ def test_equal_weights_do_not_vouch_for_a_buffer(project):
         print("val_loss", model.eval()(x).square().mean().item())
     """
     project.record(script, "0.1"), project.record(script, "0.9")
-    assert "or an unsaved buffer" in " ".join(project.samerun("diff").stdout.split())
+    assert "an unsaved buffer" in " ".join(project.samerun("diff").stdout.split())
 
     good, bad = (run["id"] for run in project.json("ls", "--reverse")["runs"])
     answer = " ".join(project.samerun("bisect", good, bad, "--current-env").stdout.split())

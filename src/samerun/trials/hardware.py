@@ -21,6 +21,9 @@ class Hardware(NamedTuple):
         gpus = (f"{self.gpus.count(name)} × {name}" for name in dict.fromkeys(self.gpus))
         return ", ".join((self.cpu, *gpus, *self.interconnect))
 
+    def with_driver(self) -> str:
+        return f"{self}, driver {self.gpu_driver}" if self.gpu_driver else str(self)
+
     def share_for(self, trial: "Hardware") -> "Hardware":
         """What this host would give that Trial now: as many GPUs, and the same if it has them."""
         if not trial.gpus or not self.gpus:

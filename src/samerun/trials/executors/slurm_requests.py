@@ -53,7 +53,7 @@ def chosen_options(settings: ExecutorSettings) -> dict[str, Any]:
     chosen = {name.replace("_", "-").lower(): value for name, value in settings.options.items()}
     for name, value in chosen.items():
         if name in _RESERVED:
-            raise SamerunError(f"the executor option {name} is not for a Trial; leave it out")
+            raise SamerunError(f"the executor option {name} is not for a trial; leave it out")
         if not isinstance(value, str | int | float):
             raise SamerunError(f"the executor option {name} must be text, a number, true or false")
         if "\n" in f"{name}{value}":

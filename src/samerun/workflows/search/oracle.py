@@ -139,7 +139,7 @@ class TrialOracle:
             self.gaps.append(Gap("trial", f"trial {trial.run_id}", why))
         return SearchTrial(problem="it kept landing on other hardware than the first trial")
 
-    def _untrusted_hardware(self, trial: SearchTrial) -> Hardware | None:
+    def _untrusted_hardware(self, trial: SearchTrial) -> str | None:
         """Its hardware, if that might be what made its result differ."""
         if (stored := trial.valid_run) is None:
             return None
@@ -148,7 +148,7 @@ class TrialOracle:
             if self._trusted_hardware and not (
                 trial.is_whole and self._judge.grade(stored).is_good
             ):
-                return hardware
+                return hardware.with_driver()
             self._trusted_hardware.append(hardware)
         return None
 
