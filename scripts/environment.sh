@@ -2,11 +2,12 @@
 #
 # environment FOLDER PIP_ARGUMENT...
 #   Makes a virtual environment with those requirements and puts it first on PATH. It is brought
-#   up to date only when pyproject.toml or the arguments have changed. $PYTHON picks the interpreter.
+#   up to date only when pyproject.toml, the C sources or the arguments have changed.
+#   $PYTHON picks the interpreter.
 environment() {
     local folder=$PWD/$1 python=${PYTHON:-python3} stamp
     shift
-    stamp=$({ cat pyproject.toml; echo "$folder $*"; } | cksum)
+    stamp=$({ cat pyproject.toml src/samerun/record/native/*.[ch]; echo "$folder $*"; } | cksum)
     if [ "$(cat "$folder/stamp" 2>/dev/null)" != "$stamp" ]; then
         "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10) and "samerun needs Python 3.10 or newer; set PYTHON")'
         echo "Setting up ${folder##*/} ..." >&2

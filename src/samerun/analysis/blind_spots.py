@@ -10,6 +10,11 @@ _UNSEEN = Gap(
     "what native code or a shell read, and files that were only tested for",
     "not seen; name such files with --input",
 )
+_ONLY_TESTED = Gap(
+    "unseen-input",
+    "files that were only tested for, and what came over the network",
+    "not recorded; name such files with --input",
+)
 _FROM_THE_SYSTEM = Gap(
     "random-state",
     "generators that seed themselves, such as `default_rng()`, and the timing of threads",
@@ -33,4 +38,5 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
     elif hashes[0] != hashes[1] and all(seed and seed.drawn for seed in hashes):
         why = "the hash seed differs, which orders sets, and so do draws made before a seed was set"
         yield Gap("random-state", "the state at the start", why)
-    yield from (_FROM_THE_SYSTEM, _UNSEEN)
+    yield _FROM_THE_SYSTEM
+    yield _ONLY_TESTED if a.watched_native and b.watched_native else _UNSEEN

@@ -1,5 +1,6 @@
 """The settings in a `.env` file. Its secrets are no part of them."""
 
+import io
 import json
 import posixpath
 import re
@@ -8,7 +9,7 @@ from collections.abc import Mapping
 from .manifest import hash_bytes
 
 _LINE = r"""(?mx) ^[ \t]* (?:export[ \t]+)? ([A-Za-z_][\w.]*) [ \t]*=[ \t]*
-    (?: "((?:[^"\\]|\\.)*)" | '([^']*)' | (.*?) ) (?:[ \t]+\#.*)? [ \t\r]*$"""
+    (?: "((?:[^"\\]|\\.)*)" | '([^']*)' | (.*?) ) (?:[ \t]+\#.*)? [ \t]*$"""
 
 
 class Template(str):
@@ -21,7 +22,8 @@ def is_dotenv(path: str) -> bool:
 
 
 def parse_dotenv(content: bytes) -> dict[str, str]:
-    lines = re.findall(_LINE, content.decode("utf-8-sig", "surrogateescape"))
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
+    lines = re.findall(_LINE, text)
     return {name: "".join(spellings) for name, *spellings in lines}
 
 

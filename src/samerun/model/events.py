@@ -144,6 +144,10 @@ class WriteBlocked(NamedTuple):
     path: str
 
 
+class NativeFilesWatched(NamedTuple):
+    """This journal has the files that native code, shells and child programs used."""
+
+
 class PathQuery(NamedTuple):
     """A Trial's code looked at a path, which need not be among its inputs.
 
@@ -207,6 +211,7 @@ Event = (
     | SandboxInfo
     | ConnectionBlocked
     | WriteBlocked
+    | NativeFilesWatched
     | PathQuery
     | LeftSandbox
     | RankInfo
@@ -242,6 +247,7 @@ EVENTS: dict[str, type[Event]] = {
     "staged": SandboxInfo,
     "blocked": ConnectionBlocked,
     "refused": WriteBlocked,
+    "native": NativeFilesWatched,
     "asked": PathQuery,
     "strayed": LeftSandbox,
     "placed": RankInfo,

@@ -102,12 +102,14 @@ class Input(NamedTuple):
     #: Of a `.env` file: the names that are no secrets, which alone the fingerprint covers. A
     #: reader fills in the values that the run had in its variables.
     settings: dict[str, str | None] = {}
+    #: Only native code, a shell or a child program read it. A reader works that out.
+    is_native: bool = False
     #: Of a saved folder: the files that `manifest` lists. A reader fills them in.
     saved_files: Manifest = {}
 
     @staticmethod
     def transient_fields() -> tuple[str, ...]:
-        return ("saved_files",)
+        return "is_native", "saved_files"
 
 
 class Output(NamedTuple):
@@ -251,6 +253,8 @@ class Setup(NamedTuple):
     used: frozenset[str] = frozenset()
     #: Whether imports and reads were watched. If not, absence from `used` proves nothing.
     watched: bool = False
+    #: Whether the reads of native code, shells and child programs were watched too.
+    watched_native: bool = False
     modules: tuple[str, ...] = ()
     flops: Flops | None = None
     torch: TorchSettings | None = None

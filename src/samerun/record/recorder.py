@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ..model.codec import decode
-from ..model.errors import reason
+from ..model.errors import SamerunError, reason
 from ..model.events import EVENTS, Ended
 from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
@@ -195,12 +195,31 @@ class Recorder:
         )
         if context is None:
             return None
-        session = self._open(Session(context, "process", start_number=self.starts))
+        session = Session(context, "process", start_number=self.starts)
+        self._watch_native_files(session)
+        self._open(session)
         for shared in self._shared_inputs:
             session.writer.add(shared)
         self._follow_output_and_exit()
         os.environ[PARENT] = context.dumps()
         return session
+
+    def _watch_native_files(self, session: Session) -> None:
+        with standard_library_first():  # Under `samerun run`, only the launcher pays for these.
+            from .native import library, watcher
+
+        try:
+            log = watcher.new_log(session.writer)
+            session.closers.append(lambda: watcher.remove_log(log))
+            library.attach(log.folder)
+        except (SamerunError, OSError, ImportError) as error:
+            session.writer.sees_native_files = False
+            watcher.note_unwatched(session.writer, reason(error))
+            return
+        session.writer.sees_native_files = True
+        session.closers.append(
+            watcher.NativeWatcher(log, session.writer, self.dispatcher.paused).close
+        )
 
     def _note_config(self, session: Session, config: object) -> None:
         if config is not None:

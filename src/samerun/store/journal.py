@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
@@ -28,8 +28,8 @@ _TAIL_BYTES = 64 * 1024
 _NAMES = {kind: name for name, kind in EVENTS.items()}
 
 
-def journal_line(event: Event, **extra: int) -> bytes:
-    head = {"event": _NAMES[type(event)], **extra, "time": time.time()}
+def journal_line(event: Event, at: float, **extra: int) -> bytes:
+    head = {"event": _NAMES[type(event)], **extra, "time": at}
     return dumps({**head, **encode(event, defaults=False)})
 
 
@@ -44,6 +44,8 @@ class JournalWriter:
         self.folder = os.path.join(attempt, f"{began.role}-{began.pid}-{os.urandom(3).hex()}")
         self.on_error = on_error
         self._file = Appender(os.path.join(self.folder, JOURNAL), on_error)
+        #: It gives each event its time.
+        self.clock: Callable[[], float] = time.time
         self._unsent: Began | None = began
         self._exists = False
 
@@ -63,7 +65,7 @@ class JournalWriter:
         self._append(event)
 
     def _append(self, event: Event, **extra: int) -> None:
-        self._file.write(journal_line(event, **extra))
+        self._file.write(journal_line(event, self.clock(), **extra))
         self._file.close()  # Events are few, and a program may close descriptors it does not know.
 
     def beat(self) -> None:

@@ -21,6 +21,17 @@ def remove_from_path(folder):  # type: (str) -> None
         sys.path_importer_cache.pop(entry, None)
 
 
+def restore_variables(folder):  # type: (str) -> None
+    """Undo what `enter_python`, in the preloaded library, set for this Python's start."""
+    path, variables = os.environ.get("PYTHONPATH", ""), os.environ
+    if path == folder:
+        del variables["PYTHONPATH"]
+    elif path == folder + "/" or path.startswith(folder + os.pathsep):
+        variables["PYTHONPATH"] = path[len(folder) + 1 :]
+    if variables.get("PYTHONHASHSEED", "") == variables.get("SAMERUN_HASH_SEED"):
+        del variables["PYTHONHASHSEED"]
+
+
 def import_shadowed_sitecustomize():  # type: () -> None
     """Import the module of this name that would have been found without samerun."""
     this = sys.modules.pop("sitecustomize")
@@ -76,6 +87,8 @@ def request_fallback():  # type: () -> None
 def main():  # type: () -> None
     folder = os.path.dirname(os.path.abspath(__file__))
     remove_from_path(folder)
+    if os.environ.get("SAMERUN_FILE_LOG"):
+        restore_variables(folder)
     try:
         import_shadowed_sitecustomize()
     finally:

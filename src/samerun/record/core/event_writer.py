@@ -49,6 +49,8 @@ class EventWriter:
             if context.sandbox_file
             else None
         )
+        #: Whether the preloaded library logs what this process's native code and children open.
+        self.sees_native_files = False
         self._gaps: set[Gap] = set()
         self._disk_trouble: str | None = None
         self.begin(first)

@@ -12,6 +12,10 @@ BOOT_FOLDER = os.path.join(RECORDER_FOLDER, "boot")
 LAUNCH = "SAMERUN_LAUNCH"
 BOOT = "SAMERUN_BOOT"
 CHANNEL = "SAMERUN_CHANNEL"
+#: For the preloaded library: the folder to log to, and the hash seed to give to each Python.
+FILE_LOG = "SAMERUN_FILE_LOG"
+HASH_SEED = "SAMERUN_HASH_SEED"
+LIBRARY_NAME = "libsamerun-{}.so"
 #: Set by `samerun.start`, and heeded only by the workers that `multiprocessing` spawns.
 PARENT = "SAMERUN_PARENT"
 #: The value of `LAUNCH` when the store cannot be written, and the user has been told so.
@@ -48,10 +52,26 @@ class LaunchContext(NamedTuple):
             return None
 
 
-def with_recorder(
-    variables: Mapping[str, str], context: LaunchContext, channel: str | None
+def with_preloaded_recorder(
+    variables: Mapping[str, str], context: LaunchContext, channel: str, library: str, log: str
 ) -> dict[str, str]:
-    """The variables that make every Python process of a command load the recorder.
+    """The variables that make every process of a command load the library.
+
+    The library hides them from shells, and gives PYTHONPATH and a drawn hash seed to each Python
+    for just as long as that takes to start. A script sees none of it.
+    """
+    own = variables.get("LD_PRELOAD")
+    added = {LAUNCH: context.dumps(), BOOT: BOOT_FOLDER, CHANNEL: channel, FILE_LOG: log}
+    added = {**variables, **added, "LD_PRELOAD": library if own is None else f"{own}:{library}"}
+    if context.drew_hash_seed:
+        added[HASH_SEED] = added.pop("PYTHONHASHSEED")
+    return added
+
+
+def with_recorder(
+    variables: Mapping[str, str], context: LaunchContext, channel: str
+) -> dict[str, str]:
+    """Without the library, the variables that make every Python process load the recorder.
 
     If PYTHONPATH was empty, the boot folder's entry ends in a slash to say so. A script's
     `$PYTHONPATH:src` would then have had an empty entry, which means the working directory, and the
@@ -59,13 +79,19 @@ def with_recorder(
     """
     own = variables.get("PYTHONPATH")
     boot = BOOT_FOLDER if own else f"{BOOT_FOLDER}/"
-    added = {LAUNCH: context.dumps(), BOOT: boot, CHANNEL: channel or ""}
+    added = {LAUNCH: context.dumps(), BOOT: boot, CHANNEL: channel, FILE_LOG: ""}
     return {**variables, **added, "PYTHONPATH": f"{boot}{os.pathsep}{own}" if own else boot}
 
 
 def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
     """The variables as they would be without samerun."""
-    plain = {k: v for k, v in variables.items() if k not in (LAUNCH, BOOT, CHANNEL, PARENT)}
+    ours = (LAUNCH, BOOT, CHANNEL, PARENT, FILE_LOG, HASH_SEED)
+    plain = {name: value for name, value in variables.items() if name not in ours}
+    if "/libsamerun-" in (preload := plain.get("LD_PRELOAD", "")):
+        others = [entry for entry in preload.split(":") if "/libsamerun-" not in entry]
+        plain["LD_PRELOAD"] = ":".join(others)
+        if not others:
+            del plain["LD_PRELOAD"]
     entries = plain.get("PYTHONPATH", "").split(os.pathsep)
     if (boot := variables.get(BOOT)) in entries:
         kept = ("" if e == boot else e for e in entries if e != boot or e.endswith("/"))

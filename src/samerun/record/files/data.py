@@ -46,6 +46,11 @@ class DataTracker:
             self._listed.discard(folder)
             self._writer.add(Input(folder, size=0, files=0, via="listed"))
 
+    def note_read_folder(self, folder: str) -> None:
+        """So many files in it were read that it stands for them."""
+        if folder not in self._inputs:
+            self._writer.add(Input(self._inputs.add(folder, is_folder=True), size=0, files=0))
+
     def note_listing(self, folder: str, *, by_own_code: bool) -> None:
         """A program that lists a folder and reads from it would also read a file added to it.
 

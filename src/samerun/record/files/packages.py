@@ -73,7 +73,7 @@ class PackageTracker:
             self._noted.add(event)
             self._writer.add(event)
             self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
-            if module in _NATIVE_READERS:
+            if module in _NATIVE_READERS and not self._writer.sees_native_files:
                 self._writer.add_gap(
                     "unseen-input",
                     f"files read by {module}",

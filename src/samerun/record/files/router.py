@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from ...model.events import CodeFile, Imported, InstalledPackages, TemporaryPath
+from ...model.events import CodeFile, Event, Imported, InstalledPackages, TemporaryPath
 from ...model.hf_cache import is_in_hub_cache, revision_of
 from ...model.journal import merge_by_time
 from ...model.paths import (
@@ -70,14 +70,18 @@ class FileRouter:
             self.sources.save_editables(packages)
             self._packages.keep_editables()
 
-    def catch_up(self) -> None:
+    def catch_up(self) -> list[Event]:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
-        kinds = (Source, CodeFile, Imported, Input, Output, TemporaryPath)
-        for event in merge_by_time(read_journals(self._writer.context.attempt, kinds)):
+        kinds = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath)
+        events = merge_by_time(read_journals(self._writer.context.attempt, kinds))
+        for event in events:
+            if isinstance(event, Python) and not self._packages:
+                self.classifier.add_interpreter(event)
             self.sources.learn(event)
             self.data.learn(event)
             if self._packages:
                 self._packages.learn(event)
+        return events
 
     def note_arguments(
         self, command: tuple[str, ...], cwd: str, variables: Mapping[str, str]
@@ -94,7 +98,7 @@ class FileRouter:
             return
         if is_code(path):
             self.note_script(path, cwd, variables)
-        elif (kind := self._kind(path)) not in ("site", "ignored") or path.startswith("/etc/"):
+        elif (kind := self.kind_of(path)) not in ("site", "ignored") or path.startswith("/etc/"):
             keep = kind == "source" and not self._writer.store.was_written(path)
             self.data.describe(path, "argument", keep=keep)
 
@@ -117,9 +121,13 @@ class FileRouter:
         self, text: str, name: str, cwd: str, variables: Mapping[str, str]
     ) -> None:
         for read in find_reads(text, cwd, variables):
-            if read.path is None or read.use == "named" or not os.path.isfile(read.path):
+            if (
+                read.path is None
+                or read.use in ("named", "tested")
+                or not os.path.isfile(read.path)
+            ):
                 self.note_shell_query(read, name)
-            elif (kind := self._kind(read.path)) == "ignored":
+            elif (kind := self.kind_of(read.path)) == "ignored":
                 continue
             elif read.use == "sourced":
                 self.data.describe(read.path, "read", keep=kind == "source")
@@ -130,12 +138,16 @@ class FileRouter:
     def note_shell_query(self, read: ShellRead, name: str) -> None:
         """Note a path in the shell script `name` that does not become an input."""
         is_pattern = read.path is not None and not {"*", "?"}.isdisjoint(read.path)
-        if read.path is None and (self.queries or read.use != "named"):
+        # The preloaded library sees what a shell opens, but not what it only tests for.
+        is_unseen = not self._writer.sees_native_files
+        is_read, is_tested = read.use not in ("named", "tested"), read.use == "tested"
+        matters = (is_unseen and is_read) or (self.queries and (is_unseen or is_tested))
+        if read.path is None and matters:
             why = f"which file {read.spelled} means is not known; name it with --input"
             self._writer.add_gap("unseen-input", f"files read by {name}", why)
         elif read.path is not None and self.queries:
             self.queries.note_shell_path(read.path)
-        elif is_pattern and read.use != "named":
+        elif is_pattern and is_unseen and is_read:
             why = f"the files that fit {read.spelled} are not on record; name them with --input"
             self._writer.add_gap("unseen-input", f"files read by {name}", why)
 
@@ -162,7 +174,7 @@ class FileRouter:
 
     def note_earlier_import(self, path: str, process_started: float) -> None:
         """Note a module that was imported before recording began."""
-        kind = self._kind(path)
+        kind = self.kind_of(path)
         is_own = kind not in ("site", "ignored") and os.path.isfile(path)
         if is_own and os.stat(path).st_mtime > process_started:
             if kind == "scratch":
@@ -177,7 +189,7 @@ class FileRouter:
         # Tracebacks and warnings read the modules that are running; that makes them no data.
         elif path.startswith(RECORDER_FOLDER) and is_code(path):
             return
-        elif path not in self._modules and (kind := self._kind(path)) != "ignored":
+        elif path not in self._modules and (kind := self.kind_of(path)) != "ignored":
             if self._packages and self._packages.note_read(
                 _realpath(path) if kind == "site" else path
             ):
@@ -187,7 +199,7 @@ class FileRouter:
 
     def note_tracker_store(self, path: str, *, is_folder: bool) -> None:
         """Keep a tracker's own store, except its artifacts, out of the inputs."""
-        if path not in self._tracker_stores and (kind := self._kind(path)) != "ignored":
+        if path not in self._tracker_stores and (kind := self.kind_of(path)) != "ignored":
             self._tracker_stores.add(path)
             if is_folder:
                 self.data.note_new_folder(path)
@@ -196,8 +208,8 @@ class FileRouter:
 
     def note_listing(self, folder: str, callers: Iterable[str]) -> None:
         """Note that a folder was listed. `callers` are the stack's files, the innermost first."""
-        if self._kind(folder) not in ("site", "ignored"):
-            kinds = (self._kind(file) for file in callers if not file.startswith("<"))
+        if self.kind_of(folder) not in ("site", "ignored"):
+            kinds = (self.kind_of(file) for file in callers if not file.startswith("<"))
             caller = next((kind for kind in kinds if kind != "ignored"), "site")
             self.data.note_listing(folder, by_own_code=caller != "site")
 
@@ -206,20 +218,20 @@ class FileRouter:
         for descriptor in (0, 1, 2):
             if (path := file_behind(descriptor)) and descriptor == 0:
                 self.note_read(path)
-            elif path and self._kind(path) == "source":
+            elif path and self.kind_of(path) == "source":
                 self.note_write(path)
 
     def note_write(self, path: str) -> None:
-        if (kind := self._kind(path)) not in ("site", "ignored") and not is_lock_file(path):
+        if (kind := self.kind_of(path)) not in ("site", "ignored") and not is_lock_file(path):
             self.data.note_write(path, kind)
 
     def note_new_folder(self, path: str) -> None:
-        if self._kind(path) not in ("site", "ignored") and not os.path.lexists(path):
+        if self.kind_of(path) not in ("site", "ignored") and not os.path.lexists(path):
             self.data.note_new_folder(path)
 
     def note_temporary_folder(self, path: str) -> None:
         """Ignore a temporary folder, if in scratch space. Elsewhere it may become a checkpoint."""
-        if self._kind(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
+        if self.kind_of(path) == "scratch" and self._temporary_folders < _MAX_TEMPORARY_FOLDERS:
             self._temporary_folders += 1
             self.classifier.add(path, "ignored")
             self._writer.add(TemporaryPath(path))
@@ -231,7 +243,7 @@ class FileRouter:
             return
         (self.note_new_folder if is_folder else self.note_write)(new)
 
-    def _kind(self, path: str) -> PathKind:
+    def kind_of(self, path: str) -> PathKind:
         is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(
             path_and_parents(path)
         )

@@ -1,4 +1,7 @@
-"""The files that a shell script reads, as far as its text tells. No hook sees into a shell."""
+"""The files that a shell script reads or tests for, as far as its text tells.
+
+The preloaded library sees reads too, but only afterwards, and it cannot be loaded everywhere.
+"""
 
 import itertools
 import os
@@ -47,8 +50,8 @@ _VARIABLE = r"\$(\d|\w+)|\$\{(\w+)(?::?-([^}]*))?\}"
 #: They choose an environment, whose packages are recorded themselves.
 _ACTIVATION = r"(activate|conda\.sh|mamba\.sh|\.bashrc|\.bash_profile|\.profile)\W*$"
 
-#: What is only `named` may be a folder, be only tested for, or be no path at all.
-Use = Literal["sourced", "read", "named"]
+#: What is only `named` may be a folder, or be no path at all.
+Use = Literal["sourced", "read", "named", "tested"]
 
 
 class ShellRead(NamedTuple):
@@ -132,7 +135,7 @@ def _path_operands(program: str, operands: list[str]) -> Iterator[tuple[int, Use
                 yield place, "read", not (is_its_script or is_a_value or program == "xargs")
         elif program in ("[", "[[", "test"):
             if re.fullmatch("-[defrsxL]", before):
-                yield place, "named", True
+                yield place, "tested", True
         elif re.fullmatch(_FILE_PROGRAMS, program):
             yield place, "named", True
         elif "*" in bare:

@@ -11,7 +11,7 @@ from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import find_program, other_python
 from ...store.journal import recorder_folders
 from ..core.event_writer import EventWriter, make_began
-from ..core.launch_context import BOOT_FOLDER, without_recorder
+from ..core.launch_context import BOOT_FOLDER, FILE_LOG, without_recorder
 from ..files.router import FileRouter
 
 #: By this age a process that the recorder did enter has said so.
@@ -47,13 +47,14 @@ class FallbackRecorder:
                 command
             )
             variables = initial_variables(pid) or {}
-            has_boot_folder = BOOT_FOLDER in variables.get(
-                "PYTHONPATH", ""
-            ) and not _isolation_flags(command)
+            is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") or (
+                variables.get(FILE_LOG) and "/libsamerun-" in variables.get("LD_PRELOAD", "")
+            )
+            has_boot_folder = is_reached and not _isolation_flags(command)
             if is_worker or has_boot_folder or (liveness.age_s(pid) or 0) < _MIN_AGE_S:
                 continue
             if pid not in self._entered():
-                self.record(pid, command[0], f"the recorder could not enter it; {_REMEDY}")
+                self.record(pid, command[0], f"the recorder could not enter it{self._remedy}")
 
     def finish(self, pid: int) -> None:
         """Account for a command in which no Python was met."""
@@ -64,7 +65,7 @@ class FallbackRecorder:
                 pid, self._command[0], "the recorder could not enter it, as with -I, -E or -S"
             )
         else:
-            why = f"no Python process was seen; {_REMEDY}"
+            why = f"no Python process was seen{self._remedy}"
             self._launcher.add_gap(
                 "recorder", "Python, packages, imports and inputs", why, loud=True
             )
@@ -103,6 +104,11 @@ class FallbackRecorder:
                     "elsewhere",
                 ):
                     router.sources.save(folder, "path")
+
+    @property
+    def _remedy(self) -> str:
+        """With the preloaded library, no PYTHONPATH can keep the recorder out."""
+        return "" if self._launcher.sees_native_files else f"; {_REMEDY}"
 
     def _entered(self) -> set[int]:
         folders = recorder_folders(self._launcher.context.attempt, "process")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
-from ...model.errors import SamerunError
+from ...model.errors import SamerunError, reason
 from ...model.events import Ended, Joined, SandboxInfo
 from ...model.paths import is_python
 from ...probes.process.variables import inherited_variables
@@ -26,12 +26,16 @@ from ..core.launch_context import (
     LAUNCH,
     OFF,
     LaunchContext,
+    with_preloaded_recorder,
     with_recorder,
     without_recorder,
 )
 from ..files.router import FileRouter
 from ..files.shell_scripts import with_arguments
 from ..logs.output import OutputLog
+from ..native import library
+from ..native.log import FileLog
+from ..native.watcher import NativeWatcher, new_log, note_unwatched, remove_log
 from ..session.attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
 from .fallback import FallbackRecorder
 from .signals import SignalForwarder
@@ -130,6 +134,14 @@ class Launcher:
         self._receiver: ChannelReceiver | None = None
         self._is_logging = not options.start_number
         self._begin(context, Redactor())
+        self._watcher: NativeWatcher | None = None
+        self._file_log: FileLog | None = None
+        try:
+            self._library = library.find_library()
+            library.check_preloading(self._library)
+            self._file_log = new_log(self._writer)
+        except (SamerunError, OSError, subprocess.SubprocessError) as error:
+            self._why_unwatched = reason(error)
 
     def _begin(self, context: LaunchContext, redactor: Redactor) -> None:
         options, variables = self._options, self._variables
@@ -176,6 +188,10 @@ class Launcher:
         return LaunchOutcome(os.path.basename(run), returncode)
 
     def _end(self, ended: Ended) -> None:
+        if self._watcher:
+            self._watcher.close()
+        if self._file_log and not ended.restarted:
+            remove_log(self._file_log)
         note_losses(self._writer, "lines of output", self._log.close())
         end_attempt(self._writer, self._router, ended)
 
@@ -196,6 +212,7 @@ class Launcher:
 
     def _record_setup(self) -> None:
         writer, command = self._writer, self._options.command
+        writer.sees_native_files = self._file_log is not None
         record_start(writer, self._router)
         declare_inputs(writer, self._router, self._options.inputs)
         with writer.gap_on_error("input", "paths in arguments"):
@@ -206,6 +223,10 @@ class Launcher:
         if (submitter := os.path.basename(command[0])) in _SUBMITTERS:
             why = f"{submitter} only submits it; put `samerun run --` inside the job's script"
             writer.add_gap("recorder", "the job is not recorded", why, loud=True)
+        if self._file_log:
+            self._watcher = NativeWatcher(self._file_log, writer)
+        else:
+            note_unwatched(writer, self._why_unwatched)
 
     def _supervise(self) -> tuple[int, int, bool]:
         streams = open_streams()
@@ -234,8 +255,13 @@ class Launcher:
         return child.pid, child.returncode, forwarder.was_signalled
 
     def _spawn(self, streams: dict[int, RelayedStream]) -> "subprocess.Popen[bytes]":
-        channel = self._receiver.path if self._receiver else None
-        variables = with_recorder(self._variables, self._writer.context, channel)
+        context, channel = self._writer.context, self._receiver.path if self._receiver else ""
+        if self._file_log:
+            variables = with_preloaded_recorder(
+                self._variables, context, channel, self._library, self._file_log.folder
+            )
+        else:
+            variables = with_recorder(self._variables, context, channel)
         stdout, stderr = (streams[n].write_end if n in streams else None for n in (1, 2))
 
         def spawn(command: list[str], program: str) -> "subprocess.Popen[bytes]":

@@ -22,12 +22,13 @@ from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
 from ..core.channel import send
 from ..core.event_writer import EventWriter, make_began
-from ..core.launch_context import LAUNCH, LaunchContext, without_recorder
+from ..core.launch_context import FILE_LOG, HASH_SEED, LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
 from ..files.router import FileRouter
 from ..logs.config import ConfigReader
 from ..logs.metrics import MetricLog
 from ..logs.output import OutputLog
+from ..native import library
 from . import console
 from .attempt import end_attempt, note_losses, record_machine, record_start
 
@@ -60,6 +61,7 @@ class Session:
         self._process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         self.writer = EventWriter(context, self._first_event(redactor, start_number), redactor)
+        self.writer.sees_native_files = bool(os.environ.get(FILE_LOG)) and library.is_loaded()
         self.router = FileRouter(self.writer)
         self.metrics = MetricLog(self.writer)
         self.output = OutputLog(self.writer) if self.is_owner else None
@@ -68,6 +70,8 @@ class Session:
         # An owner starts in mid-process, when the program may have set variables already.
         initial = initial_variables() if self.is_owner else None
         variables = without_recorder(initial or os.environ)
+        if HASH_SEED in os.environ and not sys.flags.ignore_environment:
+            variables.setdefault("PYTHONHASHSEED", os.environ[HASH_SEED])  # The script sees none.
         self.command, stored = redactor.invocation(self._command, variables)
         self._variables: dict[str, str | None] = {**stored}
         first = make_began(self.role, owner=self.is_owner, cwd=self._cwd, start_number=start_number)
@@ -102,6 +106,8 @@ class Session:
             record_start(writer, router, self._process_started if self._launched_in else None)
             _thread.start_new_thread(self._heartbeat_loop, ())
             now = without_recorder(os.environ)
+            if HASH_SEED in os.environ and "PYTHONHASHSEED" in self._variables:
+                now.setdefault("PYTHONHASHSEED", os.environ[HASH_SEED])
             for name in {**self._variables, **now}:
                 self.note_variable(name, now.get(name))
             if not self._command:
@@ -113,6 +119,9 @@ class Session:
             record_machine(writer, is_shared=True)
         if self.role == "process" and not self.is_owner:
             send("entered", str(os.getpid()))
+            if os.environ.get(FILE_LOG) and not writer.sees_native_files:
+                why = "LD_PRELOAD did not reach it, as on another host or in a container"
+                writer.add_gap("unseen-input", "files read by a process's native code", why)
         with writer.gap_on_error("package", "packages"):
             router.add_interpreter(this_python(), record=self.role == "process")
         with writer.gap_on_error("source", "imported modules"):

@@ -10,6 +10,7 @@ from ...model.events import (
     GeneratorUse,
     Imported,
     LeftSandbox,
+    NativeFilesWatched,
     PackageFiles,
     SandboxInfo,
     WriteBlocked,
@@ -34,7 +35,7 @@ from ...model.setup import (
     Source,
 )
 from .endings import ending_of
-from .inputs_outputs import inputs_and_outputs, output_folders, surveyed_folders
+from .inputs_outputs import inputs_and_outputs, mark_native, output_folders, surveyed_folders
 from .processes import ProcessRoles, began_of, later_variables
 from .sources import sources_as_run
 
@@ -57,6 +58,7 @@ def assemble(
     ending = ending_of(roles.owners, processes, ranks, is_alive, gaps)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
+    inputs = mark_native(inputs, journals)
     code = [event for event in events if isinstance(event, CodeFile)]
     snapshots = [event for event in events if isinstance(event, Source)]
     sources, manifests = sources_as_run(snapshots, code, inputs, outputs, load_manifest, gaps)
@@ -98,6 +100,7 @@ def assemble(
         fingerprint_every=began_of(main).fingerprint_every,
         start_number=launch.start_number,
         used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
+        watched_native=any(isinstance(event, NativeFilesWatched) for event in events),
         watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
     )
     addresses = (e.address for e in events if isinstance(e, ConnectionBlocked))

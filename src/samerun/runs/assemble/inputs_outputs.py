@@ -2,8 +2,9 @@
 
 import posixpath
 
-from ...model.events import CodeFile, Event, Subfolders, TemporaryPath
+from ...model.events import CodeFile, Event, NativeFilesWatched, Subfolders, TemporaryPath
 from ...model.gap import Gap
+from ...model.journal import Journal
 from ...model.paths import is_lock_file, path_and_parents
 from ...model.setup import Input, Output
 
@@ -51,6 +52,19 @@ def inputs_and_outputs(
     why += "has not" if is_running else "was cut short"
     gaps += [Gap("input", f"input {found.path}", why) for found in listed if _is_placeholder(found)]
     return listed, _listed_outputs(outputs, temporary)
+
+
+def mark_native(inputs: list[Input], journals: list[Journal]) -> list[Input]:
+    """Marks the inputs that only the preloaded library saw, and so no record without it has."""
+    native, others = set[str](), set[str]()
+    for journal in journals:
+        seen = native if journal.last(NativeFilesWatched) is not None else others
+        for item in journal.all(Input):
+            # A folder is described at the end, by the attempt's owner, whoever read it.
+            if item.files is None or not item.fingerprint or item.via in ("argument", "declared"):
+                seen.update(path_and_parents(item.path))
+    native -= others
+    return [item._replace(is_native=True) if item.path in native else item for item in inputs]
 
 
 def output_folders(events: list[Event]) -> tuple[str, ...]:

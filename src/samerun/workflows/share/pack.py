@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -91,7 +92,7 @@ class _PackContents:
         # A journal of its own tells the pack's readers that the logs are missing on purpose.
         for attempt in sorted({os.path.dirname(os.path.dirname(names[p])) for p in excluded}):
             journal = f"{prefix}/{attempt}/helper-0-{os.urandom(3).hex()}/{JOURNAL}"
-            yield journal, [journal_line(_EXCLUDED_LOG, format=FORMAT)]
+            yield journal, [journal_line(_EXCLUDED_LOG, time.time(), format=FORMAT)]
 
     def _scanned_blocks(self, path: str) -> Iterator[bytes]:
         """A file's content. Raises for a secret that the recorder's redaction did not know."""

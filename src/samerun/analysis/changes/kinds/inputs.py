@@ -144,6 +144,9 @@ def _is_same(pair: SetupPair, a: Input | None, b: Input | None) -> bool:
     """A fingerprint that is missing is a gap of its run, and no change. Nor is a mere listing of
     a folder that the other run did not list, or read from."""
     if a is None or b is None:
+        other = pair.a if a is None else pair.b
+        if any(item and item.is_native for item in (a, b)) and not other.watched_native:
+            return not pair.is_now  # The other run may well have read it, unseen.
         return any(item and item.names_only for item in (a, b)) and not pair.is_now
     # One that seemed to hold a credential has the fingerprint of its rest. Its source has it whole.
     side = 1 if a.kept else 0

@@ -150,7 +150,7 @@ def _on_popen(
         if not text:
             for word in path_candidates(command[1:]):
                 queries.note(absolute(word, folder), "content")
-        if not re.fullmatch(_PLAIN_PROGRAMS, name):
+        if not session.writer.sees_native_files and not re.fullmatch(_PLAIN_PROGRAMS, name):
             why = "no hook sees into a program that the run started"
             session.writer.add_gap("unseen-input", f"files read by {name}", why)
 

@@ -1,0 +1,1 @@
+"""Sees the files that native code, shells and child programs use. Start at `preload.h`."""
