@@ -247,13 +247,15 @@ def test_a_shell_script_has_its_main_process_found(project):
 
 @pytest.mark.parametrize("command", ["export PYTHONPATH=.; python train.py", "python -I train.py"])
 def test_the_recorder_survives_a_reset_path_where_samerun_is_installed(api, command):
-    api.write({"train.py": "open('README.md').read()"}).run("sh", "-c", command)
+    api.write({"train.py": "open('README.md').read()"})
+    api.run("sh", "-c", command, env={"SAMERUN_PRELOAD": "off"})
     assert [found["path"] for found in api.show()["inputs"]] == ["README.md"]
 
 
 def test_a_python_that_did_not_load_the_recorder_is_described_from_outside(project, bare):
     project.write({"train.py": "input()"})
     command = ("sh", "-c", "export PYTHONPATH=.; python train.py; true")
+    project.variables["SAMERUN_PRELOAD"] = "off"
     running = project.start(SAMERUN, "run", "--", *command, stdin=subprocess.PIPE)
     assert "PYTHONPATH=.:$PYTHONPATH" in running.stderr.readline()
     running.communicate("\n")
