@@ -3,8 +3,10 @@
 Zig's C compiler comes as a Python package, so an install from source needs no compiler and no root.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -30,5 +32,9 @@ class PreloadLibraryHook(BuildHookInterface):
         library.unlink(missing_ok=True)
         target = f"--target={architecture}-linux-gnu.{OLDEST_GLIBC}"
         compiler = (sys.executable, "-m", "ziglang", "cc", target)
-        if subprocess.run([*compiler, *folder.glob("*.c"), *FLAGS, "-o", library]).returncode:
+        with tempfile.TemporaryDirectory() as cache:  # The home folder may be read-only.
+            variables = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+            command = [*compiler, *folder.glob("*.c"), *FLAGS, "-o", library]
+            has_failed = subprocess.run(command, env=variables).returncode != 0
+        if has_failed:
             self.app.display_warning(f"{library.name} was not built, so native reads will be a gap")

@@ -84,7 +84,7 @@ class Attempt(NamedTuple):
     downloads: tuple[str, ...] = ()
 
 
-class Run(NamedTuple):
+class RunRecord(NamedTuple):
     """There is always at least one attempt."""
 
     info: RunInfo

@@ -11,7 +11,7 @@ from ..model.events import Joined
 from ..model.gap import Gap
 from ..model.journal import Journal, JournalEntry
 from ..model.manifest import Manifest, load_manifest
-from ..model.run import Attempt, Run
+from ..model.run import Attempt, RunRecord
 from ..model.setup import Input, Source
 from ..probes.process import liveness
 from ..probes.project import find_store
@@ -31,7 +31,7 @@ from .assemble.attempt import assemble
 class StoredRun(NamedTuple):
     """A run, and its folder in a store."""
 
-    run: Run
+    run: RunRecord
     folder: str
 
     @property
@@ -78,7 +78,7 @@ def read_run(folder: str, *, with_files: bool = True) -> StoredRun:
             else lambda *_: None,
         )
         attempts.append(_with_saved_files(attempt, objects) if with_files else attempt)
-    return StoredRun(Run(catalog.with_joined(info, joins), tuple(attempts)), folder)
+    return StoredRun(RunRecord(catalog.with_joined(info, joins), tuple(attempts)), folder)
 
 
 def _is_alive(attempt: str, journal: Journal) -> bool:

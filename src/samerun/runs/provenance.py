@@ -2,13 +2,13 @@
 
 from ..analysis import requirement_lines
 from ..model.gap import Gap
-from ..model.run import Run
+from ..model.run import RunRecord
 from ..sinks.base import Provenance
 from ..text.ansi import printable
 from ..text.setup import config_table, sources_table
 
 
-def provenance_of(run: Run) -> Provenance:
+def provenance_of(run: RunRecord) -> Provenance:
     setup, gaps = run.last.setup, list[Gap]()
     tags = {"id": run.info.id, "name": run.info.name}
     if project := setup.project:

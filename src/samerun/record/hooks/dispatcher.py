@@ -7,6 +7,7 @@ does is a dictionary look-up.
 import _thread
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
@@ -42,6 +43,10 @@ class Dispatcher:
 
         self.observe({"sys.excepthook": self._note_uncaught})
         sys.addaudithook(audit)
+        # A child's new thread may get the id of one that was busy in the parent.
+        os.register_at_fork(
+            after_in_child=lambda: self._busy.intersection_update([_thread.get_ident()])
+        )
         sys.meta_path.insert(0, self._imports)
 
     def observe(self, handlers: Mapping[str, Handler]) -> None:

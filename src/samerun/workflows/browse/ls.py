@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.gap import Gap
-from ...model.run import Attempt, Run
+from ...model.run import Attempt, RunRecord
 from ...model.setup import Setup, flat_config
 from ...probes.project import find_store
 from ...runs.metrics import summaries_of
@@ -81,14 +81,14 @@ def _matching(
             gaps.append(Gap("damaged", f"run {entry.info.id}", str(error)))
 
 
-def _abridged(run: Run) -> Run:
+def _abridged(run: RunRecord) -> RunRecord:
     """The run with only what `ls` shows. The full Setups of 10,000 runs would take a gigabyte."""
     last, setup = run.last, run.last.setup
     shown = Setup(setup.command, sources=setup.sources, config=setup.config)
-    return Run(run.info, (Attempt(last.number, last.started, last.ending, shown),))
+    return RunRecord(run.info, (Attempt(last.number, last.started, last.ending, shown),))
 
 
-def _matches(run: Run, query: RunFilter) -> bool:
+def _matches(run: RunRecord, query: RunFilter) -> bool:
     name, commits = run.info.name or "", (s.commit or "" for s in run.last.setup.sources)
     return (
         (not query.statuses or run.last.ending.status in query.statuses)

@@ -10,7 +10,7 @@ from ...model.change import Change
 from ...model.codec import FORMAT, encode
 from ...model.gap import Gap, of_kind
 from ...model.metrics import Summary, int_if_whole
-from ...model.run import Run
+from ...model.run import RunRecord
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
 from ...runs.current_inputs import CurrentInputs
@@ -29,7 +29,7 @@ _SETUP_KEYS = (
 
 
 class RunOverview(NamedTuple):
-    run: Run
+    run: RunRecord
     folder: str
     metrics: dict[str, Summary]
     gaps: tuple[Gap, ...]

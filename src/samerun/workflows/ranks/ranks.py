@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ...model.gap import Gap
 from ...model.rank import Rank
-from ...model.run import Attempt, Run
+from ...model.run import Attempt, RunRecord
 from ...runs.assemble.endings import first_failure
 from ...runs.open import StoredRun
 from ...runs.result import weights_of
@@ -13,7 +13,7 @@ from .health import Drift, Straggler
 
 
 class RanksReport(NamedTuple):
-    run: Run
+    run: RunRecord
     attempt: Attempt
     missing: list[int]
     drift: list[Drift]

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from ...model.errors import SamerunError, reason
 from ...model.gap import Gap
 from ...model.metrics import Series
-from ...model.run import Run
+from ...model.run import RunRecord
 from ...runs.metrics import series_of
 from ...runs.open import StoredRun, open_run
 from ...runs.provenance import provenance_of
@@ -112,7 +112,7 @@ def _import_tracker(extra: Tracker, *modules: str) -> Any:
     )
 
 
-def _event_folder(run: Run, into: str | None) -> str:
+def _event_folder(run: RunRecord, into: str | None) -> str:
     name = re.sub(r"[^\w-]+", "_", run.info.name or "", flags=re.ASCII).strip("_-")[:60]
     leaf = "-".join(filter(None, (name, re.sub(r"\W", "_", run.info.id))))
     return os.path.join(into or "tensorboard", leaf)
