@@ -117,8 +117,7 @@ def test_default_settings_from_a_first_import_are_no_change_until_they_are_edite
         ("input", str(project.outside / "home/.lib/lib.json"))
     ]
     assert "other content than A wrote" in project.samerun("diff", "first", "last").stdout
-    answer = project.replay("first", "--current-env", verdict="unverified")
-    assert "lib.json has changed" in answer["problem"]
+    assert project.replay("first", "--current-env")["unrestored"] == []
 
 
 def test_a_result_that_the_run_left_is_no_default_setting(project):

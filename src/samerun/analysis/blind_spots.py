@@ -21,6 +21,12 @@ _FROM_THE_SYSTEM = Gap(
     "not recorded",
 )
 
+_FROM_A_CACHE = Gap(
+    "unseen-input",
+    "the code that made what `datasets` had in its cache",
+    "not recorded; delete that cache to compute it anew",
+)
+
 
 def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
     hashes = [side.seeds.get("hash") for side in (a, b)]
@@ -30,6 +36,8 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
         names.append("the command")
     if names:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
+    if any(data.reused for side in (a, b) for data in side.derived.values()):
+        yield _FROM_A_CACHE
     if a.start_number or b.start_number:
         why = "not seen; name them with `inputs=`"
         yield Gap("unseen-input", "files read before `samerun.start`", why)

@@ -9,8 +9,19 @@ from typing import Any, Literal, NamedTuple
 
 from .flops import Flops
 from .gap import Gap
+from .hf_cache import Revision
 from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
-from .setup import DespiteSeeding, GeneratorState, Input, Machine, Output, Package, Python, Source
+from .setup import (
+    DerivedData,
+    DespiteSeeding,
+    GeneratorState,
+    Input,
+    Machine,
+    Output,
+    Package,
+    Python,
+    Source,
+)
 
 #: A launcher is a `samerun run`. A process is a Python program with an interpreter and packages
 #: of its own. A helper is a forked or spawned worker of one.
@@ -178,6 +189,15 @@ class TemporaryPath(NamedTuple):
     path: str
 
 
+class LibraryCache(NamedTuple):
+    """A folder in which a library caches what it made of `sources`. Only those count as data."""
+
+    path: str
+    #: Files, or the folder of many. Those of a download lie within the cache.
+    sources: tuple[str, ...] = ()
+    revision: Revision | None = None
+
+
 class Ended(NamedTuple):
     exit_code: int | None = None
     signal: int | None = None
@@ -222,6 +242,8 @@ Event = (
     | RankFailed
     | Subfolders
     | TemporaryPath
+    | LibraryCache
+    | DerivedData
     | Gap
     | Ended
 )
@@ -258,6 +280,8 @@ EVENTS: dict[str, type[Event]] = {
     "reaped": RankFailed,
     "folders": Subfolders,
     "temporary": TemporaryPath,
+    "library-cache": LibraryCache,
+    "derived": DerivedData,
     "gap": Gap,
     "ended": Ended,
 }

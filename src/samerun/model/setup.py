@@ -104,12 +104,14 @@ class Input(NamedTuple):
     settings: dict[str, str | None] = {}
     #: Only native code, a shell or a child program read it. A reader works that out.
     is_native: bool = False
+    #: A library's cache stood for it, so the run need not have opened it. A reader works that out.
+    is_behind_cache: bool = False
     #: Of a saved folder: the files that `manifest` lists. A reader fills them in.
     saved_files: Manifest = {}
 
     @staticmethod
     def transient_fields() -> tuple[str, ...]:
-        return "is_native", "saved_files"
+        return "is_native", "is_behind_cache", "saved_files"
 
 
 class Output(NamedTuple):
@@ -120,6 +122,16 @@ class Output(NamedTuple):
     folder: bool = False
     #: Only a small file of settings outside the sources has one.
     fingerprint: str | None = None
+
+
+class DerivedData(NamedTuple):
+    """Data that a library computed from inputs and cached, under a `name` that is its key."""
+
+    name: str
+    #: Of samples of the content.
+    fingerprint: str
+    #: An earlier run computed it, maybe with other code.
+    reused: bool = False
 
 
 class Gpu(NamedTuple):
@@ -256,6 +268,8 @@ class Setup(NamedTuple):
     #: Whether the reads of native code, shells and child programs were watched too.
     watched_native: bool = False
     modules: tuple[str, ...] = ()
+    #: By its name.
+    derived: dict[str, DerivedData] = {}
     flops: Flops | None = None
     torch: TorchSettings | None = None
 

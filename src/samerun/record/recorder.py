@@ -254,12 +254,19 @@ class Recorder:
         self._generators.install(session)
         if sandbox := session.writer.sandbox:
             with standard_library_first():  # No other process should pay for these imports.
-                from .hooks.sandbox import file_guard, network_guard, offline, path_queries
+                from .hooks.sandbox import (
+                    datasets_cache,
+                    file_guard,
+                    network_guard,
+                    offline,
+                    path_queries,
+                )
 
             self._sandbox = sandbox
             file_guard.FileGuard(sandbox, session, dispatcher).install()
             path_queries.install(dispatcher)
             offline.install(sandbox, dispatcher)
+            datasets_cache.install(sandbox, dispatcher)
             if sandbox.is_offline:
                 network_guard.NetworkGuard(sandbox, session, dispatcher).install()
         if not session.is_owner:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from ..model.dotenv import dotenv_fingerprint, is_dotenv, parse_dotenv
 from ..model.gap import Gap
+from ..model.library_files import is_library_scratch
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
 from ..model.setup import Input
 from ..probes.command import ProbeError, time_limit_s
@@ -186,12 +187,17 @@ def _check_deadline(deadline: float) -> None:
 
 
 def make_output_filter(outputs: Iterable[str], store: Store) -> Callable[[str], bool]:
-    """Tells a run's outputs, and their like from earlier runs, such as yesterday's dated log."""
+    """Tells a run's outputs, and their like from earlier runs, such as yesterday's dated log.
+
+    What a library leaves beside its data counts as such too.
+    """
     paths = set(outputs)
     kinds = {(os.path.dirname(path), os.path.splitext(path)[1]) for path in paths}
 
     def is_output(path: str) -> bool:
         is_alike = kinds and (os.path.dirname(path), os.path.splitext(path)[1]) in kinds
-        return path in paths or bool(is_alike and store.was_written(path))
+        return (
+            path in paths or is_library_scratch(path) or bool(is_alike and store.was_written(path))
+        )
 
     return is_output

@@ -33,6 +33,8 @@ class Trial(NamedTuple):
     secrets: Mapping[str, str] = {}
     #: Where files and folders are to be found now, by the absolute path that the Setup has.
     inputs: Mapping[str, str] = {}
+    #: Files of settings that it must not find in its view, though they may be there today.
+    absent: tuple[str, ...] = ()
     #: Another place in which to look for the project's data, such as a colleague's own clone.
     project_now: str | None = None
     #: Files that a suite's `prepare` wrote outside the project, each with where it lies.

@@ -4,14 +4,16 @@ import os
 import stat
 from typing import Literal
 
-from ...model.events import Event, TemporaryPath
+from ...model.events import Event, LibraryCache, TemporaryPath
 from ...model.gap import Gap
+from ...model.library_files import is_settings_file
 from ...model.paths import is_within, path_and_parents
 from ...model.setup import Input, Output
 from ...snapshot.data import InputReader
 from ..core.event_writer import EventWriter
 from .collapse import MAX_ENTRIES, PathCollapser
 from .path_kinds import PathClassifier, PathKind
+from .settings import is_plain_settings
 
 
 class DataTracker:
@@ -41,10 +43,14 @@ class DataTracker:
         if (entry := self._inputs.add(path)) != path:
             self._writer.add(Input(entry, size=0, files=0))
         if (entry == path or not is_within(path, entry)) and os.access(path, os.R_OK):
-            self.describe(path, "read", keep=kind == "source")
+            self.describe(path, "read", keep=kind == "source" or self._is_settings(path, kind))
         for folder in self._listed.intersection(path_and_parents(path)):
             self._listed.discard(folder)
             self._writer.add(Input(folder, size=0, files=0, via="listed"))
+
+    def _is_settings(self, path: str, kind: PathKind) -> bool:
+        is_named_so = is_settings_file(path, os.environ)
+        return is_named_so and is_plain_settings(path, kind, self._writer.redactor)
 
     def note_read_folder(self, folder: str) -> None:
         """So many files in it were read that it stands for them."""
@@ -106,7 +112,7 @@ class DataTracker:
             self._new_folders.add(event.path)
         elif isinstance(event, Output) and event.path not in self._outputs:
             self._outputs.add(event.path)
-        elif isinstance(event, TemporaryPath):
+        elif isinstance(event, TemporaryPath | LibraryCache):
             self._classifier.add(event.path, "ignored")
 
     def _has_room(self, collapser: PathCollapser, what: str) -> bool:

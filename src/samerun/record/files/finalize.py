@@ -12,14 +12,16 @@ import stat
 import time
 from collections import Counter
 
-from ...model.events import Began, CodeFile, TemporaryPath
+from ...model.events import Began, CodeFile, LibraryCache, TemporaryPath
 from ...model.gap import Gap
 from ...model.journal import merge_by_time
+from ...model.library_files import MAX_SETTINGS_BYTES
 from ...model.manifest import load_manifest
 from ...model.paths import (
     SETTINGS_SUFFIXES,
     absolute,
     is_code,
+    is_lock_file,
     is_within,
     path_and_parents,
     path_candidates,
@@ -35,11 +37,10 @@ from .path_kinds import PathClassifier
 
 #: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
 _MAX_MARKED_FILES = 5_000
-_MAX_SETTINGS_BYTES = 16 * 1024
 
 
 def finalize_files(writer: EventWriter, classifier: PathClassifier, empty_files: list[str]) -> None:
-    kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath)
+    kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath, LibraryCache)
     finalizer = _Finalizer(writer, classifier)
     for event in merge_by_time(read_journals(writer.context.attempt, kinds)):
         finalizer.learn(event)
@@ -59,6 +60,7 @@ class _Finalizer:
         self._listed_by_own_code: set[str] = set()
         self._sources: list[Source] = []
         self._data_files: set[str] = set()
+        self._caches: set[str] = set()
         self._written: dict[str, Output] = {}
         #: Each file that the run wrote and left, with its size.
         self._remaining: dict[str, int] = {}
@@ -75,6 +77,9 @@ class _Finalizer:
             self._sources.append(event)
         elif isinstance(event, TemporaryPath):
             self._classifier.add(event.path, "ignored")
+        elif isinstance(event, LibraryCache):
+            self._classifier.add(event.path, "ignored")
+            self._caches.add(event.path)
         elif isinstance(event, Output):
             self._written[event.path] = event
         elif isinstance(event, Input) and event.names_only:
@@ -115,7 +120,7 @@ class _Finalizer:
     def _settings_hash(self, path: str, size: int) -> str | None:
         """A library may write its default settings on first use, for later runs to read."""
         is_outside = self._classifier.kind_of(path) != "source"
-        if is_outside and size <= _MAX_SETTINGS_BYTES and path.endswith(SETTINGS_SUFFIXES):
+        if is_outside and size <= MAX_SETTINGS_BYTES and path.endswith(SETTINGS_SUFFIXES):
             with contextlib.suppress(OSError):
                 if not self._writer.redactor.is_credential_file(path):
                     return fingerprint_file(path, size)
@@ -144,7 +149,11 @@ class _Finalizer:
     def _is_new(self, path: str, status: os.stat_result) -> bool:
         """Code that changed during a run was more likely edited than written by it."""
         is_fresh = status.st_mtime >= self._writer.context.started
-        return is_fresh and path not in self._read and not is_code(path)
+        if not is_fresh or path in self._read or is_code(path):
+            return False
+        return (
+            not is_lock_file(path, status.st_size) and self._classifier.kind_of(path) != "ignored"
+        )
 
     def _mark_as_output(self, path: str) -> None:
         if self._classifier.kind_of(path) == "source" and path not in self._read:
@@ -154,7 +163,11 @@ class _Finalizer:
         """Fingerprint each collapsed folder, and each named or listed one that has no outputs."""
         writer = self._writer
         collapsed = collapse_paths(self._data_files, self._collapsed, self._classifier.is_too_wide)
-        holding_outputs = {folder for path in self._remaining for folder in path_and_parents(path)}
+        holding_outputs = {
+            folder
+            for path in (*self._remaining, *self._caches)
+            for folder in path_and_parents(path)
+        }
         others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
         others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
         reader = InputReader(

@@ -3,6 +3,7 @@
 import os
 from typing import Literal
 
+from ...model.library_files import is_library_scratch
 from ...model.paths import ENVIRONMENT_MARKERS, is_within, path_and_parents
 from ...model.sandbox import SandboxSpec
 from ...model.setup import Python
@@ -16,12 +17,14 @@ PathKind = Literal["source", "site", "scratch", "ignored", "elsewhere"]
 _SYSTEM = (
     "/proc /sys /dev /etc /run /var/run /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib "
     "/usr/lib64 /usr/include /usr/local/bin /usr/local/lib /usr/local/cuda /usr/share/zoneinfo "
-    "/usr/share/fonts /usr/share/locale /usr/share/mime /usr/share/ca-certificates /System /Library"
+    "/usr/share/fonts /usr/share/locale /usr/share/mime /usr/share/ca-certificates "
+    "/usr/share/terminfo /var/cache/fontconfig /System /Library"
 )
 #: Caches of compilers and tools, within the home folder.
 HOME_CACHES = (
     ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
     ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
+    ".cache/miopen .cache/mesa_shader_cache .cache/opencv .cache/wandb/logs "
     ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
 )
 CACHE_VARIABLES = (
@@ -71,7 +74,7 @@ class PathClassifier:
     def locate(self, path: str) -> tuple[PathKind, str]:
         """The kind of an absolute path's place, and the folder that makes it so."""
         inside = path + "/"
-        if not any(part in inside for part in _IGNORED_PARTS):
+        if not any(part in inside for part in _IGNORED_PARTS) and not is_library_scratch(path):
             for folder in path_and_parents(path):
                 if kind := self._kinds.get(folder):
                     return kind, folder

@@ -6,7 +6,14 @@ import stat
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from ...model.events import CodeFile, Event, Imported, InstalledPackages, TemporaryPath
+from ...model.events import (
+    CodeFile,
+    Event,
+    Imported,
+    InstalledPackages,
+    LibraryCache,
+    TemporaryPath,
+)
 from ...model.hf_cache import is_in_hub_cache, revision_of
 from ...model.journal import merge_by_time
 from ...model.paths import (
@@ -27,6 +34,7 @@ from ..stdlib_imports import standard_library_first
 from .data import DataTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
+from .settings import is_plain_settings
 from .shell_scripts import ShellRead, find_reads, inline_script, with_arguments
 from .sources import SourceTracker
 
@@ -72,7 +80,7 @@ class FileRouter:
 
     def catch_up(self) -> list[Event]:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
-        kinds = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath)
+        kinds = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath, LibraryCache)
         events = merge_by_time(read_journals(self._writer.context.attempt, kinds))
         for event in events:
             if isinstance(event, Python) and not self._packages:
@@ -100,6 +108,7 @@ class FileRouter:
             self.note_script(path, cwd, variables)
         elif (kind := self.kind_of(path)) not in ("site", "ignored") or path.startswith("/etc/"):
             keep = kind == "source" and not self._writer.store.was_written(path)
+            keep = keep or is_plain_settings(path, kind, self._writer.redactor)
             self.data.describe(path, "argument", keep=keep)
 
     def note_script(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:

@@ -25,6 +25,7 @@ from ...model.rank import TorchSettings
 from ...model.run import Attempt, Process
 from ...model.setup import (
     REDACTED,
+    DerivedData,
     GeneratorState,
     Input,
     Machine,
@@ -34,6 +35,7 @@ from ...model.setup import (
     Setup,
     Source,
 )
+from .caches import behind_caches
 from .endings import ending_of
 from .inputs_outputs import inputs_and_outputs, mark_native, output_folders, surveyed_folders
 from .processes import ProcessRoles, began_of, later_variables
@@ -58,7 +60,7 @@ def assemble(
     ending = ending_of(roles.owners, processes, ranks, is_alive, gaps)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
-    inputs = mark_native(inputs, journals)
+    inputs, outputs = behind_caches(mark_native(inputs, journals), outputs, events)
     code = [event for event in events if isinstance(event, CodeFile)]
     snapshots = [event for event in events if isinstance(event, Source)]
     sources, manifests = sources_as_run(snapshots, code, inputs, outputs, load_manifest, gaps)
@@ -85,6 +87,7 @@ def assemble(
         },
         inputs=tuple(_resolved_input(item, root, described) for item in inputs),
         modules=tuple(sorted(modules)),
+        derived={e.name: e for e in events if isinstance(e, DerivedData)},
         flops=main.last(Flops),
         torch=main.last(TorchSettings),
         stdin=launch.stdin,
@@ -142,7 +145,7 @@ def _resolved_input(item: Input, root: str, processes: tuple[Process, ...]) -> I
 
     return item._replace(
         path=relative(item.path, root),
-        revision=revision_of(item.path),
+        revision=item.revision or revision_of(item.path),
         settings={name: value_of(name) for name in item.settings},
     )
 

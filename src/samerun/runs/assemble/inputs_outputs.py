@@ -24,7 +24,8 @@ def inputs_and_outputs(
         elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
             known = inputs.get(event.path)
             if known is None or _is_more_informative(event, known):
-                inputs[event.path] = event
+                is_saved = known and known.kept and known.fingerprint == event.fingerprint
+                inputs[event.path] = known._replace(via=event.via) if known and is_saved else event
         elif isinstance(event, Output):
             known = inputs.get(event.path)
             if known is not None and known.via != "argument" and not event.folder:

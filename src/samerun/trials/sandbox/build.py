@@ -39,6 +39,7 @@ from .isolation.access import access_rules
 from .isolation.caches import CacheFolders, needed_paths
 from .isolation.network import offline_view
 from .isolation.prepared_files import link_prepared_files
+from .isolation.settings_files import with_saved_settings
 from .isolation.view import build_view
 from .path_map import PathMap
 from .restore import FileRestorer
@@ -224,7 +225,9 @@ class _Builder:
             caches.derived_entries(needed),
             caches.unknown_entries(trial.setup, needed),
         )
+        unknown.update(filter(os.path.isfile, set(trial.absent) - needed))
         view = build_view(caches, derived, unknown, writable, path_map, f"{self._folder}/view")
+        view = with_saved_settings(view, path_map, self._setup.variables)
         return view if trial.allow_network else offline_view(view, variables, self._folder)
 
     def _venv(self, base: BuiltEnvironment) -> TrialVenv:

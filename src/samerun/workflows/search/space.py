@@ -14,6 +14,7 @@ from ...model.change import Change, Edits
 from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.library_files import is_settings_file
 from ...model.manifest import File, hash_bytes
 from ...model.paths import is_within, program_of
 from ...model.resources import Resources
@@ -185,7 +186,18 @@ class SearchSpace:
             setup=setup,
             secrets=_secrets_for(setup.command, self.options.secrets),
             inputs={**dict(self._data_of_bad(edits)), **copies, **self.template.inputs},
+            absent=tuple(sorted(self._settings_files - {item.path for item in setup.inputs})),
         )
+
+    @property
+    def _settings_files(self) -> set[str]:
+        """Those that either run read. One may have been made between the two."""
+        return {
+            item.path
+            for side in (self.good, self.bad)
+            for item in side.inputs
+            if item.kept and is_settings_file(item.path, side.variables)
+        }
 
     def _data_of_bad(self, edits: Edits) -> Iterator[tuple[str, str]]:
         """Data that the store lacks lies where BAD found it, which may not be where GOOD would."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import of_kind
+from ....model.library_files import is_dataset_info
 from ....model.manifest import File
 from ....model.paths import innermost, is_within, path_and_parents, relative
 from ....model.setup import Input, Setup
@@ -19,7 +20,7 @@ _REST_OF_FOLDER = "the files in it that both runs read are compared themselves"
 
 
 def find(pair: SetupPair) -> Iterator[Change]:
-    read = _by_name(pair.a), _by_name(pair.b)
+    read = by_name(pair.a), by_name(pair.b)
     changed = {name: (a, b) for name, a, b in differing(*read) if not _is_same(pair, a, b)}
     # A file that both runs read says more than its folder; a folder, more than its other files.
     explained = {
@@ -130,7 +131,7 @@ def _patch(pair: SetupPair, name: str, old: Input | None, new: Input | None) -> 
     return make_patch(name, files, read_texts(pair, paths, files))
 
 
-def _by_name(setup: Setup) -> dict[str, Input]:
+def by_name(setup: Setup) -> dict[str, Input]:
     """An input within another source is named by it, so that the source may move."""
     names = {source.path: source.name for source in setup.sources}
     named = {}
@@ -147,6 +148,8 @@ def _is_same(pair: SetupPair, a: Input | None, b: Input | None) -> bool:
         other = pair.a if a is None else pair.b
         if any(item and item.is_native for item in (a, b)) and not other.watched_native:
             return not pair.is_now  # The other run may well have read it, unseen.
+        if _is_hidden_by_a_cache(a or b, other):
+            return not pair.is_now
         return any(item and item.names_only for item in (a, b)) and not pair.is_now
     # One that seemed to hold a credential has the fingerprint of its rest. Its source has it whole.
     side = 1 if a.kept else 0
@@ -157,6 +160,20 @@ def _is_same(pair: SetupPair, a: Input | None, b: Input | None) -> bool:
         return file.kept and file == _file_in_source(pair.b, b)
     are_unlike = a.names_only != b.names_only or None in (a.fingerprint, b.fingerprint)
     return are_unlike or a.fingerprint == b.fingerprint
+
+
+def _is_hidden_by_a_cache(item: Input | None, other: Setup) -> bool:
+    """Whether only one record looked behind the cache of `datasets`. An older one has the cache's
+    own description of a data set in place of its files."""
+
+    def is_description(found: Input) -> bool:
+        return not found.is_behind_cache and is_dataset_info(found.path)
+
+    if item and item.is_behind_cache:
+        return any(map(is_description, other.inputs))
+    return (
+        item is not None and is_description(item) and any(i.is_behind_cache for i in other.inputs)
+    )
 
 
 def _file_in_source(setup: Setup, item: Input) -> File | None:

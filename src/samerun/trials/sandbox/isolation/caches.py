@@ -98,6 +98,7 @@ class CacheFolders:
         }
         entries.update(path for name, path in self.named.items() if name not in CACHE_VARIABLES)
         entries.update([SHARED_MEMORY], self._folders_named_cache(), self._files_written_by(setup))
+        entries.update(_other_revisions(setup))
         return entries.difference(needed)
 
     def _folders_named_cache(self) -> Iterator[str]:
@@ -111,16 +112,29 @@ class CacheFolders:
                 yield path
 
     def _files_written_by(self, setup: Setup) -> Iterator[str]:
-        """The files that the recorded run wrote to a cache. The Trial too must start without."""
+        """The cached files and default settings that the run wrote. The Trial starts without."""
         settings = default_settings(setup)
         for item in setup.outputs:
             path = setup.absolute(item.path)
             is_download = is_in_hub_cache(path) or not self.downloads.isdisjoint(
                 path_and_parents(path)
             )
-            stays_visible = is_download or item.path in settings
-            if self.contains(path) and not stays_visible and os.path.isfile(path):
+            is_derived = self.contains(path) and not is_download
+            if (is_derived or item.path in settings) and os.path.isfile(path):
                 yield path
+
+
+def _other_revisions(setup: Setup) -> Iterator[str]:
+    """Those of the hub's data sets. Offline, `datasets` would load whichever is the newest."""
+    folders = {
+        folder
+        for item in setup.inputs
+        if item.revision and not is_in_hub_cache(item.path)
+        for folder in path_and_parents(setup.absolute(item.path))
+        if os.path.basename(folder) == item.revision.commit
+    }
+    for parent in map(os.path.dirname, folders):
+        yield from filter(os.path.isdir, (f"{parent}/{name}" for name in names_in(parent)))
 
 
 def _derived_dataset_files(folder: str, depth: int) -> Iterator[str]:

@@ -103,15 +103,17 @@ def _make_layers(roots: list[str], folder: str) -> dict[str, str]:
     return overlays
 
 
+def upper_place(path: str, overlays: dict[str, str]) -> str | None:
+    """Where a file must lie for an overlay to show it at `path`; None if no overlay covers that."""
+    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    root = next((root for root in overlays if is_within(real, root) and real != root), None)
+    return f"{overlays[root]}/upper/{relative(real, root)}" if root else None
+
+
 def _overlay_view(
     overlays: dict[str, str], derived: set[str], unknown: set[str], writable: Iterable[str]
 ) -> FileSystemView:
-    def upper(path: str) -> str | None:
-        real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-        root = next((root for root in overlays if is_within(real, root) and real != root), None)
-        return f"{overlays[root]}/upper/{relative(real, root)}" if root else None
-
-    for place in filter(None, map(upper, outermost(derived | unknown))):
+    for place in filter(None, (upper_place(p, overlays) for p in outermost(derived | unknown))):
         with contextlib.suppress(FileExistsError, NotADirectoryError):  # Reached by two links.
             os.makedirs(os.path.dirname(place), exist_ok=True)
             os.mknod(place, stat.S_IFCHR, 0)  # A whiteout: the overlay shows nothing there.
@@ -122,7 +124,7 @@ def _overlay_view(
     covered = [
         path for path in outermost(real) if not overlays.keys().isdisjoint(path_and_parents(path))
     ]
-    hidden = {path: anew for path in unknown if (anew := upper(path))}
+    hidden = {path: anew for path in unknown if (anew := upper_place(path, overlays))}
     return FileSystemView(True, overlays, {path: path for path in covered}, hidden=hidden)
 
 
