@@ -57,7 +57,7 @@ def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(trial):
     assert listener.warnings == []
 
 
-@pytest.mark.parametrize("victim", ["trials.worker.main", "trials.worker.child"])
+@pytest.mark.parametrize("victim", ["trials.worker.main", "trials.worker.launcher"])
 def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
     trial, project, victim
 ):

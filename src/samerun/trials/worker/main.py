@@ -30,8 +30,8 @@ from ..sandbox.isolation import landlock
 from ..sandbox.isolation.prepared_files import written_files
 from ..trial import Trial, TrialResult
 from . import supervise
-from .child import adopt_orphans, end_descendants
 from .downloads import HiddenEntries
+from .launcher import adopt_orphans, end_descendants
 from .task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)

@@ -22,8 +22,8 @@ from ...text.ansi import drop_redraws, strip_control_codes
 from ..executors.base import python_calling
 from ..sandbox.build import SPEC_FILE, Sandbox
 from ..sandbox.isolation import landlock
-from .child import NOT_STARTED, LaunchRequest
 from .cores import claimed_cores
+from .launcher import NOT_STARTED, LaunchRequest
 
 _TAIL_BYTES = 16 * 1024
 #: A look at a growing record takes ever longer, so the pauses grow with it.
@@ -116,7 +116,7 @@ def _launcher(request: LaunchRequest, console: str) -> Iterator["subprocess.Pope
     own = {name: request.variables[name] for name in ("TMPDIR", "SAMERUN_CACHE_DIR")}
     with open(console, "wb") as output:
         launcher = subprocess.Popen(
-            [sys.executable, "-I", "-S", *python_calling("trials.worker.child")],
+            [sys.executable, "-I", "-S", *python_calling("trials.worker.launcher")],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
