@@ -77,6 +77,7 @@ def setups(draw):
         sources=tuple(sources),
         manifests=manifests,
         inputs=tuple(inputs),
+        folders=tuple(f"{root}/{name}" for name in sorted(draw(some_of(["fast", "logs"])))),
         variables={**variables, "PYTHONHASHSEED": str(hash_seed.value)},
         seeds={"hash": hash_seed, "random": Seed(None, drawn=True)},
         programs=(Program(command[:2], (GeneratorState("random", draw(DIGITS)),)),),
@@ -93,7 +94,7 @@ def what_runs(setup):
         "command": (setup.command, setup.cwd, setup.stdin),
         "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),
         "code": (sorted((s.path, s.content_hash) for s in setup.sources), setup.manifests),
-        "data": data,
+        "data": (data, setup.folders),
         "random state": (setup.seeds, setup.programs),
     }
 

@@ -4,7 +4,7 @@ import shutil
 
 from support.environments import Environment, pyproject
 from support.project import Folder, kinds_and_names, named
-from support.searching import bisect, effect_of, loss_shown_by, record, train
+from support.searching import bisect, blamed, effect_of, loss_shown_by, record, train
 
 PARSED = """import argparse, os
 parser = argparse.ArgumentParser()
@@ -92,3 +92,13 @@ def test_a_colleagues_pack_from_another_folder_and_environment_is_searched_after
     causes = bisect(project, "--yes", runs=runs)["causes"]
     assert effect_of(named(causes, "theirs/src/lib/__init__.py")) == (1, 2)
     assert len(causes) == 1
+
+
+def test_a_folder_that_only_one_run_found_is_the_cause_in_either_direction(project):
+    project.commit(files={"train.py": train("import os", "int(os.path.isdir('fast'))")})
+    record(project, "good")
+    (project / "fast").mkdir()
+    record(project, "bad")
+    assert project.suspects() == [("folder", "fast")]
+    for runs in (("good", "bad"), ("bad", "good")):
+        assert blamed(bisect(project, "--current-env", runs=runs)) == [("fast", None)]

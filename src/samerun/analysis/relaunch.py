@@ -1,4 +1,4 @@
-"""One command for a job whose ranks were started by something that samerun was inside of."""
+"""Rebuilds the launch command of a job in which torchrun started samerun, and not the reverse."""
 
 from ..model.errors import SamerunError
 from ..model.paths import is_python
@@ -6,13 +6,13 @@ from ..model.run import Attempt
 from ..model.setup import Setup
 from .variable_names import at_launch, is_of_a_count, is_of_a_rank
 
-#: They take a count of tasks for a sign of other tasks, and wait for them.
-_WAITING = ("lightning", "pytorch_lightning", "lightning_fabric")
+#: These libraries wait for other ranks if a variable gives a count of tasks.
+_WAIT_FOR_PEERS = ("lightning", "pytorch_lightning", "lightning_fabric")
 
 
 def withheld_counts(attempt: Attempt) -> list[str]:
     """The job's counts of tasks and nodes, where it is not safe to give them to one task."""
-    is_waiting = attempt.ranks or any(module in attempt.setup.modules for module in _WAITING)
+    is_waiting = attempt.ranks or any(module in attempt.setup.modules for module in _WAIT_FOR_PEERS)
     return list(filter(is_of_a_count, at_launch(attempt.setup))) if is_waiting else []
 
 

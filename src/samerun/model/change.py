@@ -60,7 +60,7 @@ class Change(NamedTuple):
     A Change is a suspect unless there is evidence against it, which `cleared` then gives.
     """
 
-    #: `analysis/changes/kinds` has a file for each kind.
+    #: Such as `file` or `package`. The files in `analysis/changes/kinds` find them.
     kind: str
     name: str
     a: Any

@@ -50,21 +50,24 @@ class TrialMonitor:
         return bool(self._metrics) or any(self.recorded.weights.values())
 
     @property
-    def is_endless(self) -> bool:
-        """It would have to be stopped, and nothing says when."""
+    def lacks_stop_point(self) -> bool:
+        """Whether the Trial must be stopped early, and no metric or fingerprint says when."""
         return self._is_partial and self._step_limit is None and not self._ends
 
     @property
     def steps(self) -> int | None:
-        """How far the Result goes, in the steps that a monitor is given."""
+        """The recorded run's optimizer steps if it has fingerprints, and else its logged steps."""
         logged = count_steps(self._metrics) if self._metrics else None
         return max(self._ends.values(), default=None) or logged
 
     def _read(self, stored: StoredRun) -> Result:
         return result_of(stored, self._scrape, stored.run.last)
 
-    def has_seen_enough(self, folder: str, progress: Progress, *, may_go_on: bool = False) -> bool:
-        """With `may_go_on`, a Trial is not stopped for being much longer than the Result."""
+    def should_stop(self, folder: str, progress: Progress, *, allow_overrun: bool = False) -> bool:
+        """Whether the Trial whose run is in `folder` has come far enough, or much too far.
+
+        `judge` then knows which it was. With `allow_overrun`, only the first counts.
+        """
         stored = read_run(folder, with_files=False)
         attempt, step_limit = stored.run.last, self._step_limit
         if attempt.left_sandbox or attempt.ending.time:  # A sweep has ended once its job has.
@@ -79,7 +82,8 @@ class TrialMonitor:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
         progress.update("Running", min(done, total), total)
         # One that goes on past the run's end has diverged, and might never end.
-        self._has_overrun = not (self._is_partial or may_go_on) and done > 1.1 * total + 10 > 10
+        is_far_past = total > 0 and done > 1.1 * total + 10
+        self._has_overrun = is_far_past and not (self._is_partial or allow_overrun)
         return self._has_overrun or self._is_reached(tried)
 
     def has_reached(self, stored: StoredRun) -> bool:

@@ -23,7 +23,7 @@ from .executors.base import Executor, TaskExit, not_shared_error, python_calling
 from .executors.node import Task
 from .sandbox.build import with_environment
 from .trial import Trial, TrialResult
-from .worker.supervise import MIN_PAUSE_S, PAUSE_PER_LOOK
+from .worker.supervise import MIN_PAUSE_S, POLL_BACKOFF
 from .worker.task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
 #: How many Trials an executor is given at once, unless its settings say otherwise.
@@ -70,7 +70,7 @@ class Pool(contextlib.ExitStack):
                 self._progress.update(status.what, status.done, status.total)
             return status.folder is not None and should_stop(status.folder)
 
-        try:
+        try:  # The environment is built first, so that the wait is only for the cluster.
             with with_environment(trial, self._progress) as trial:
                 if self.executor != "local" and not trial.is_local:
                     self._progress.update(f"Waiting for {self.executor.title()}")
@@ -110,7 +110,7 @@ class Pool(contextlib.ExitStack):
             if (began := time.monotonic()) >= next_look:
                 for one in self._submitted.values():
                     self._look_at(one, on_status)
-                next_look = began + PAUSE_PER_LOOK * (time.monotonic() - began)
+                next_look = began + POLL_BACKOFF * (time.monotonic() - began)
 
     def _open(self, name: ExecutorName) -> tuple[Executor, str]:
         if name not in self._opened:

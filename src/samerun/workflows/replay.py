@@ -132,7 +132,7 @@ def replay(
     if options.runs and of_kind(gaps, "damaged"):
         problem = "the run's record is damaged, so there is nothing to judge a replay by"
         return answer._replace(problem=problem, fix=_DAMAGED_FIX)
-    if options.runs and monitor.is_endless:
+    if options.runs and monitor.lacks_stop_point:
         problem = "the run has no metric, so there is nothing to compare, and no step to stop at"
         return answer._replace(problem=problem, fix=_NO_METRIC_FIX)
     try:
@@ -141,7 +141,7 @@ def replay(
         return answer._replace(problem=str(error), fix=_ONE_HOST_FIX)
     if runner.executor != "local" and options.runs:
         trial = trial._replace(resources=resources_of(recorded))
-    result = runner.run(trial, lambda folder: monitor.has_seen_enough(folder, progress))
+    result = runner.run(trial, lambda folder: monitor.should_stop(folder, progress))
     answer = _with_build(answer, trial, result)
     return _with_verdict(answer, trial.setup, result, monitor) if result.folder else answer
 

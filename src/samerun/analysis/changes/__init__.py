@@ -32,6 +32,8 @@ def edits_of(changes: Iterable[Change]) -> Edits:
 
 
 def apply_edits(setup: Setup, edits: Edits) -> Setup:
+    if unknown := {part.kind for part in edits} - {kind.name for kind in all_kinds()}:
+        raise LookupError(f"no ChangeKind is named {min(unknown)!r}")
     for kind in all_kinds():
         if values := {part.name: value for part, value in edits.items() if part.kind == kind.name}:
             setup = kind.apply(setup, values)

@@ -1,5 +1,6 @@
 """One cause is one Change: what follows from another Change is shown beneath it."""
 
+import enum
 import re
 from typing import Any
 
@@ -14,6 +15,16 @@ _SETS_IN_TORCH = {
     "num_interop_threads": ("cpu_affinity", "cpu"),
     "cpu_capability": ("ATEN_CPU_CAPABILITY", "cpu", "cpu_features"),
 }
+
+
+class _Link(enum.IntEnum):
+    """How strongly an effect seems to follow from a cause."""
+
+    NONE = 0
+    PLAUSIBLE = enum.auto()
+    IN_PATCH = enum.auto()
+    SAME_VALUE = enum.auto()
+    SAME_NAME = enum.auto()
 
 
 def attach_effects(pair: SetupPair, changes: list[Change], effects: list[Change]) -> list[Change]:
@@ -38,32 +49,35 @@ def _is_one_sided(found: Change) -> bool:
     return (found.kind == "input" or is_whole_source) and None in (found.a, found.b)
 
 
-def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> int:
-    """How strongly `effect` seems to follow from `cause`; 0 for not at all."""
+def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
     is_setting = cause.kind in ("argument", "variable")
     if effect.kind in ("input", "file"):
-        return 1 if is_setting and _names_place(pair, cause, effect) else 0
+        return _Link.PLAUSIBLE if is_setting and _names_place(pair, cause, effect) else _Link.NONE
     if is_setting and (cause.suspect or not effect.suspect):
         name, key = _normalized(cause.name), _normalized(effect.name)
         if name in (key, f"no_{key}") or key.endswith(f"_{name}") or name.endswith(f"_{key}"):
-            return 4
+            return _Link.SAME_NAME
         if any(_equal(x, y) for x, y in ((cause.a, effect.a), (cause.b, effect.b))):
-            return 3
+            return _Link.SAME_VALUE
     if not cause.could_explain:
-        return 0
+        return _Link.NONE
     if effect.kind == "variable" and effect.name in _settings_in(pair, cause):
-        return 4
+        return _Link.SAME_NAME
     if effect.kind == "torch" and cause.name in _SETS_IN_TORCH.get(effect.name, ()):
-        return 4
+        return _Link.SAME_NAME
     last = re.escape(_normalized(effect.name.rpartition(".")[2]))
     if any(
         re.search(rf"(?<![a-z]){last}(?![a-z])", _normalized(line))
         for line in changed_lines(cause.patch)
     ):
-        return 2
+        return _Link.IN_PATCH
     # Configs and commands are worked out from arguments and files in ways that cannot be traced.
     is_worked_out = effect.kind != "variable" and effect.suspect
-    return 1 if is_worked_out and cause.kind in ("argument", "file", "input") else 0
+    return (
+        _Link.PLAUSIBLE
+        if is_worked_out and cause.kind in ("argument", "file", "input")
+        else _Link.NONE
+    )
 
 
 def _settings_in(pair: SetupPair, cause: Change) -> set[str]:

@@ -54,7 +54,7 @@ class SetupPair:
 
     @property
     def watched(self) -> bool:
-        """Whether it means anything that neither run was seen to use something."""
+        """Whether both runs' reads were tracked, so that what was not seen was not used."""
         return self.a.watched and self.b.watched
 
     @functools.cached_property

@@ -114,7 +114,7 @@ def _saved_files(trial: Trial, contents: SavedFiles) -> dict[str, dict[str, tupl
 
 @contextlib.contextmanager
 def build_sandbox(trial: Trial, progress: Progress) -> Iterator[Sandbox]:
-    """The Trial must have been `provided`. Its folder is removed afterwards, unless it is `into`.
+    """The Trial comes from `with_environment`. Its folder is removed after, unless it is `into`.
 
     Raises `BuildError` if the Setup cannot be put together here.
     """
@@ -136,7 +136,6 @@ def build_sandbox(trial: Trial, progress: Progress) -> Iterator[Sandbox]:
 
 class _Builder:
     def __init__(self, trial: Trial, folder: str, progress: Progress) -> None:
-        """The Trial must have been `provided`."""
         assert trial.built is not None
         assert trial.setup.python is not None
         self._trial, self._setup, self._base = trial, trial.setup, trial.built
@@ -241,7 +240,9 @@ class _Builder:
         for package in _kept_packages(self._trial):
             files = saved.get(package.name)
             if files and package.origin == "editable":
-                venv.add_files({n: (m, path_map.repointed(c)) for n, (m, c) in files.items()})
+                venv.add_files(
+                    {n: (m, path_map.rewrite_editable_file(c)) for n, (m, c) in files.items()}
+                )
             elif files:
                 venv.add_files(files)
             elif package.origin == "editable" and package.url:

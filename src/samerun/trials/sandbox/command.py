@@ -101,7 +101,7 @@ def command_of(trial: Trial, path_map: PathMap, venv: TrialVenv) -> tuple[str, .
     moved = [
         venv.python
         if python and word == python.executable
-        else path_map.move(_key(word) or (before if before.startswith("-") else ""), word)
+        else path_map.rewrite_paths(_key(word) or (before if before.startswith("-") else ""), word)
         for before, word in zip(("", *words), words, strict=False)
     ]
     program, own = moved[0], os.path.join(venv.bin, os.path.basename(moved[0]))
@@ -140,7 +140,7 @@ def variables_of(
         if is_of_the_machine(name) or is_of_the_moment(name, value):
             found = present.get(name, value if name == "CUDA_VISIBLE_DEVICES" else None)
         else:
-            found = present.get(name) if REDACTED in value else path_map.move(name, value)
+            found = present.get(name) if REDACTED in value else path_map.rewrite_paths(name, value)
             if found is None and name not in trial.variables:
                 detail = "it held a secret, and is not set here"
                 unrestored.append(Change("variable", name, value, None, detail=detail))
@@ -148,7 +148,9 @@ def variables_of(
             values[name] = found
     if (seed := setup.seeds["hash"]).drawn and seed.value is not None:
         values["PYTHONHASHSEED"] = str(seed.value)
-    values.update({name: path_map.move(name, value) for name, value in trial.variables.items()})
+    values.update(
+        {name: path_map.rewrite_paths(name, value) for name, value in trial.variables.items()}
+    )
 
     own = _own_variables(values, path_map, venv, folder, present)
     # By such a name, every recorder of the Trial knows them for secrets wherever they turn up.

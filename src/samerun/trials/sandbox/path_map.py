@@ -41,11 +41,11 @@ class PathMap:
         self.output_folders = set(map(self.resolved, setup.output_folders))
 
         copied = {path for path, item in self.inputs.items() if item.kept or item.rewritten}
-        #: What the command must not meet in its original place, with all beneath.
-        self._own = self.sources | self.outputs | copied | set(given)
-        self._above = {folder for path in self._own for folder in path_and_parents(path)}
+        #: The paths that are redirected to the Trial's copies, with all beneath them.
+        self._redirected = self.sources | self.outputs | copied | set(given)
+        self._above = {folder for path in self._redirected for folder in path_and_parents(path)}
         self._above -= set(path_and_parents(setup.variables.get("HOME", "")))
-        self._own.update([self.prefix] if self.prefix else [])
+        self._redirected.update([self.prefix] if self.prefix else [])
         #: Folders outside the sources that a setting was moved to.
         self.moved: set[str] = set()
 
@@ -72,21 +72,21 @@ class PathMap:
             path = absolute(relative(path, link), self.target_of(link))
         return path
 
-    def move(self, name: str, text: str) -> str:
+    def rewrite_paths(self, name: str, text: str) -> str:
         """An argument or variable, with its absolute paths moved to the copies where they must."""
         for start in reversed([found.start() for found in _PATH_START.finditer(text)]):
             rest = text[start:]
             for spelled in dict.fromkeys((rest, _PATH.match(rest)[0])):  # type: ignore[index]
                 path = os.path.normpath(spelled)
                 real = path if self.is_in_a_source(path) else self.resolved(path)
-                if self._must_move(real, name if spelled == rest else ""):
+                if self._must_redirect(real, name if spelled == rest else ""):
                     self.moved.update([] if self.is_in_a_source(real) else [real])
                     moved = spelled if real == path else real
                     text = text[:start] + self.root + moved + rest[len(spelled) :]
                     break
         return text
 
-    def repointed(self, content: bytes) -> bytes:
+    def rewrite_editable_file(self, content: bytes) -> bytes:
         """A file of an editable install, with its paths leading to the sources' copies."""
         if b"\0" in content:
             return content
@@ -98,10 +98,10 @@ class PathMap:
             return self.root + found[0]
         return self.copy_of(real) if self.is_in_a_source(real := self.resolved(path)) else found[0]
 
-    def _must_move(self, path: str, name: str) -> bool:
+    def _must_redirect(self, path: str, name: str) -> bool:
         if name in CACHE_VARIABLES:
             return self.is_in_a_source(path)
-        if path in self._above or not self._own.isdisjoint(path_and_parents(path)):
+        if path in self._above or not self._redirected.isdisjoint(path_and_parents(path)):
             return True
         if any(is_within(known, path) or is_within(path, known) for known in self.inputs):
             return False

@@ -34,9 +34,12 @@ class HiddenEntries:
         self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
         self._was_blocked = any(isinstance(event, ConnectionBlocked) for event in events)
 
-    def missed(self) -> list[str]:
-        """Only a refused connection or a missing file shows a download. Any other failure may be
-        that of the very code whose old results are hidden."""
+    def entries_to_unhide(self) -> list[str]:
+        """The hidden entries to show to a second try, since the Trial seems to have needed them.
+
+        Only a refused connection or a missing file shows that. Any other failure may be that of the
+        very code whose old results are hidden.
+        """
         recorded, lacking = self._trial.setup, self._lacking
         outputs = {recorded.absolute(item.path) for item in recorded.outputs}
         missing = set(missing_paths(recorded, self._tail) if self._has_failed else ()) - outputs

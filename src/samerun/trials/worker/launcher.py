@@ -51,7 +51,7 @@ def main() -> None:
     pipe = os.fdopen(os.dup(0), "rb")
     request = decode(LaunchRequest, loads(pipe.readline()))
     try:
-        _settle_in(request)
+        _enter_sandbox(request)
         program = find_command(request.command[0], request.variables)
         options = LaunchOptions(
             request.command,
@@ -87,7 +87,7 @@ def end_descendants() -> None:
         time.sleep(_SWEEP_S)
 
 
-def _settle_in(request: LaunchRequest) -> None:
+def _enter_sandbox(request: LaunchRequest) -> None:
     if (view := request.view).has_namespaces:
         namespaces.enter(own_network=request.sandbox.is_offline)
         namespaces.mount_view(view.overlays, view.binds, view.empty)
@@ -111,7 +111,7 @@ def _end_all_after(pipe: int) -> None:
 
 
 def _end_all() -> bool:
-    """With no time to save anything, since nothing of a Trial is kept. True if any was left."""
+    """Sends SIGKILL to all descendants, since a Trial need save nothing. True if there were any."""
     pids = liveness.descendants(os.getpid())
     for pid in pids:
         with contextlib.suppress(OSError):

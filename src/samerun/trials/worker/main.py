@@ -73,7 +73,9 @@ def main(folder: str) -> None:
     files = TaskFolder(folder)
     request, pool = files.read(WorkerRequest), _PoolConnection(files)
     assert request is not None
-    trial = _on_its_gpus(request.trial._replace(**json.loads(os.environ.pop(SECRETS_VARIABLE))))
+    trial = _with_allotted_gpus(
+        request.trial._replace(**json.loads(os.environ.pop(SECRETS_VARIABLE)))
+    )
     adopt_orphans()
     try:
         for path in request.data:
@@ -125,7 +127,7 @@ def _run_once(trial: Trial, pool: _PoolConnection) -> tuple[TrialResult, list[st
                 gaps=(*result.gaps, *_unconfined(sandbox), *hidden.gaps()),
                 written=written_files(sandbox.view, sandbox.spec) if trial.into else {},
             )
-            return result, [] if ran.is_timed_out else hidden.missed()
+            return result, [] if ran.is_timed_out else hidden.entries_to_unhide()
     except BuildError as error:
         return result.with_error(error), []
 
@@ -154,8 +156,8 @@ def _is_unfinished(folder: str) -> bool:
     return any(os.path.exists(os.path.join(launcher, HEARTBEAT)) for launcher in launchers)
 
 
-def _on_its_gpus(trial: Trial) -> Trial:
-    """A run that had all GPUs of its host recorded no variable for an allotment to replace."""
+def _with_allotted_gpus(trial: Trial) -> Trial:
+    """Passes on the executor's CUDA_VISIBLE_DEVICES, where the Setup has none to replace."""
     if GPU_VARIABLE not in os.environ or GPU_VARIABLE in at_launch(trial.setup):
         return trial
     return trial._replace(variables={GPU_VARIABLE: os.environ[GPU_VARIABLE], **trial.variables})

@@ -26,8 +26,8 @@ from .cores import claimed_cores
 from .launcher import NOT_STARTED, LaunchRequest
 
 _TAIL_BYTES = 16 * 1024
-#: A look at a growing record takes ever longer, so the pauses grow with it.
-MIN_PAUSE_S, PAUSE_PER_LOOK = 0.1, 10
+#: Reading a growing record takes ever longer, so each pause is ten times as long as the last read.
+MIN_PAUSE_S, POLL_BACKOFF = 0.1, 10
 #: Time for the launcher to finish its record, once its command has been ended.
 _CLOSING_S = 60
 
@@ -57,7 +57,7 @@ def run(sandbox: Sandbox, should_stop: Callable[[str], bool], time_limit_s: floa
                 now = time.monotonic()
                 if (is_timed_out := now > started + time_limit_s) or should_stop(folder):
                     break
-                pause_s = max(MIN_PAUSE_S, PAUSE_PER_LOOK * (time.monotonic() - now))
+                pause_s = max(MIN_PAUSE_S, POLL_BACKOFF * (time.monotonic() - now))
     tail = _tail(console, request)
     if launcher.returncode == NOT_STARTED:
         cleaning.remove(folder)

@@ -28,10 +28,10 @@ class ScheduledTrial:
     experiment: Experiment
     seed: int
     key: CacheKey | None
-    #: Runs from the store that would do, and why there is none or it does not.
+    #: The runs from the store that can be reused, and why there is none.
     cached: list[TrialRun] = field(default_factory=list)
     miss: str | None = None
-    #: What this comparison has made for it, the newest first; and the one that stands for it.
+    #: The runs that this comparison has made, the newest first; and the one that is judged.
     made: list[TrialRun] = field(default_factory=list)
     chosen: TrialRun | None = None
 

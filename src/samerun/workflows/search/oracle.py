@@ -90,7 +90,7 @@ class TrialOracle:
         """`failure_word` is how progress calls a Trial that ran and does not count."""
         self.space, self.progress = space, progress
         self._judge, self._runner, self._failure_word = judge, runner, failure_word
-        #: The variants that are the records. Their cached Trials vouch for all other cached ones.
+        #: GOOD and BAD. If their cached Trials still repeat, all other cached ones are trusted.
         self.ends: Sequence[Variant] = ()
         self._uses_cache = not space.options.fresh
         self._unchecked: list[tuple[Variant, str, SearchTrial]] = []
@@ -210,7 +210,7 @@ class TrialOracle:
         """One that failed, or lacked its data, might go otherwise today, and is left out."""
         store = Store(self.space.template.store)
         for entry in cache.find(store, key) if self._uses_cache else ():
-            if not any(map(_may_be_back, entry.outcome.unrestored)):
+            if not any(map(_may_be_restorable_now, entry.outcome.unrestored)):
                 try:
                     trial = self._checked(variant, entry.outcome, was_stopped=None)
                 except SamerunError:
@@ -223,7 +223,7 @@ class TrialOracle:
         stopped: set[str] = set()
 
         def should_stop(folder: str) -> bool:
-            if self._judge.monitor.has_seen_enough(folder, self.progress, may_go_on=True):
+            if self._judge.monitor.should_stop(folder, self.progress, allow_overrun=True):
                 return True
             if stop_early and stop_early(read_run(folder, with_files=False)):
                 stopped.add(folder)
@@ -275,7 +275,7 @@ class TrialOracle:
         return trial._replace(problem=problem.error or problem.what)
 
 
-def _may_be_back(missing: Change) -> bool:
+def _may_be_restorable_now(missing: Change) -> bool:
     return missing.suspect and missing.kind in ("input", "file", "variable")
 
 

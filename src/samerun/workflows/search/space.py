@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...analysis.changes import apply_edits, find_changes
+from ...analysis.changes.kinds.folders import one_sided_folders
 from ...analysis.changes.pair import SetupPair
 from ...analysis.changes.rebuilt import changes_while_running
 from ...analysis.changes.relocation import moves_between, relocated
@@ -16,7 +17,7 @@ from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.library_files import is_settings_file
 from ...model.manifest import File, hash_bytes
-from ...model.paths import is_within, program_of
+from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement
 from ...model.setup import Setup, canonical_name
@@ -58,7 +59,7 @@ class Variant(NamedTuple):
 
 
 class SearchSpace:
-    """Of a search that has one run only, that is both GOOD and BAD."""
+    """Makes the Trials that mix two runs' Setups. A search of one run passes it as both."""
 
     def __init__(self, good: StoredRun, bad: StoredRun, options: SearchOptions) -> None:
         """Raises for a mistake in the options. Nothing is run."""
@@ -74,7 +75,7 @@ class SearchSpace:
         first, second = map(self._planned, self.records)
         Store(first.store).create()  # What is read from a pack is copied into it.
         self.attempts = good.run.last, bad.run.last
-        self.good, self._bad_in_place = first.setup, second.setup
+        self.good, self._bad_at_own_paths = first.setup, second.setup
         #: BAD's Setup as it would be in GOOD's folders, which is where all Trials run.
         self.bad = relocated(second.setup, moves_between(second.setup, first.setup))
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
@@ -95,7 +96,7 @@ class SearchSpace:
         self.mismatched = {path: place for path, place in for_all.items() if path in read}
 
     def _take_input(self, text: str) -> tuple[str, str] | None:
-        """An `--input` that has the content of neither run's is for all Trials."""
+        """Keeps an `--input` for the run whose data it is a copy of; else returns it, for all."""
         copies = {}
         for side in (self.bad, self.good):
             path, place = input_given(text, side)
@@ -151,7 +152,7 @@ class SearchSpace:
     def changes(self, judgement: Judgement) -> list[Change]:
         """Those that `diff` shows."""
         code = tuple(used_code_of(stored, stored.run.last) for stored in self.records)
-        setups = self.good, self._bad_in_place
+        setups = self.good, self._bad_at_own_paths
         return find_changes(SetupPair(*setups, self.attempts, judgement, code, self.read_text))
 
     def changes_while_running(self, edits: Edits, stored: StoredRun) -> Iterator[Change]:
@@ -169,9 +170,7 @@ class SearchSpace:
         return folder
 
     def setup(self, edits: Edits) -> Setup:
-        if not edits:
-            return self.good
-        return _ready_for_either(apply_edits(self.good, edits), self.good, self.bad)
+        return _with_needs_of_both(apply_edits(self.good, edits), self.good, self.bad)
 
     def python_version(self, edits: Edits) -> str:
         python = apply_edits(self.good, edits).python
@@ -202,8 +201,11 @@ class SearchSpace:
     def _data_of_bad(self, edits: Edits) -> Iterator[tuple[str, str]]:
         """Data that the store lacks lies where BAD found it, which may not be where GOOD would."""
         taken = {part.name for part, value in edits.items() if value is not None}
-        for item, original in zip(self.bad.inputs, self._bad_in_place.inputs, strict=True):
-            path, place = self.bad.absolute(item.path), self._bad_in_place.absolute(original.path)
+        for item, original in zip(self.bad.inputs, self._bad_at_own_paths.inputs, strict=True):
+            path, place = (
+                self.bad.absolute(item.path),
+                self._bad_at_own_paths.absolute(original.path),
+            )
             if path in taken and not item.kept and place != path and os.path.exists(place):
                 yield path, place
 
@@ -214,7 +216,9 @@ class SearchSpace:
         python = self.template.python and self.template.python.prefix
         rights = self.template.writable, self.template.allow_network
         given = [sorted(self.template.inputs.items()), *rights, python]
-        return hash_bytes(dumps([runs if edits else runs[:1], parts, given]))
+        # The Trial of GOOD serves a search with another BAD too, unless BAD adds files to it.
+        is_good_alone = not edits and _paths(self.setup({})) == _paths(self.good)
+        return hash_bytes(dumps([runs[:1] if is_good_alone else runs, parts, given]))
 
     def read_text(self, _side: int, _path: str, file: File) -> str | None:
         """For patches, so with secrets masked."""
@@ -224,8 +228,16 @@ class SearchSpace:
         return self.redactor.text(content.decode("utf-8-sig", "replace"))
 
 
-def _ready_for_either(mixed: Setup, good: Setup, bad: Setup) -> Setup:
-    """A Setup that has code of both runs may import, list, start or write what either did."""
+def _paths(setup: Setup) -> list[set[object]]:
+    inputs = {(item.path, item.fingerprint) for item in setup.inputs}
+    return [{*inputs}, {o.path for o in setup.outputs}, {*setup.folders, *setup.output_folders}]
+
+
+def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
+    """Adds what either run imported, listed, started or wrote, since a mix has code of both.
+
+    Every variant gets the same, GOOD too. Or its effect would be blamed on some Change.
+    """
     assert mixed.python is not None
     imported = {
         canonical_name(package.name): package.imported
@@ -241,6 +253,12 @@ def _ready_for_either(mixed: Setup, good: Setup, bad: Setup) -> Setup:
     inputs = {item.path: item for item in (*(i for i in bad.inputs if i.names_only), *mixed.inputs)}
     vague = {item.path for item in good.inputs if item.names_only or not item.fingerprint}
     inputs.update({i.path: i for i in bad.inputs if i.path in vague and not i.names_only})
+    searched = set(map(good.absolute, one_sided_folders(good, bad)))
+
+    def with_theirs(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+        others = (folder for folder in theirs if searched.isdisjoint(path_and_parents(folder)))
+        return tuple(dict.fromkeys((*ours, *others)))
+
     return mixed._replace(
         python=mixed.python._replace(path=tuple(dict.fromkeys((*mixed.python.path, *own)))),
         packages=tuple(
@@ -250,8 +268,8 @@ def _ready_for_either(mixed: Setup, good: Setup, bad: Setup) -> Setup:
         programs=(*mixed.programs, *programs),
         inputs=tuple(inputs.values()),
         outputs=tuple({output.path: output for output in (*bad.outputs, *good.outputs)}.values()),
-        folders=tuple(dict.fromkeys((*good.folders, *bad.folders))),
-        output_folders=tuple(dict.fromkeys((*good.output_folders, *bad.output_folders))),
+        folders=with_theirs(mixed.folders, bad.folders),
+        output_folders=with_theirs(mixed.output_folders, bad.output_folders),
         used=good.used | bad.used,
         watched=good.watched and bad.watched,
     )

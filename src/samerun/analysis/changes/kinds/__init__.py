@@ -1,4 +1,4 @@
-"""One file for each kind of Change. Every file here defines `KIND`, and is found by itself."""
+"""One file for each kind of Change. Every file here must define `KIND`, and is found by itself."""
 
 import functools
 import importlib

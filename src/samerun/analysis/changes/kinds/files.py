@@ -27,8 +27,8 @@ _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "autho
 _DOCUMENT_FOLDERS = ("docs/", "doc/", ".github/")
 _GIT_FILES = (".gitignore", ".gitattributes", ".gitkeep", ".gitmodules")
 _SLIGHT = {
-    Suspicion.COSMETIC: ", only of comments or layout",
-    Suspicion.REPORTING: ", only of docstrings or of statements that print or plot",
+    Suspicion.COSMETIC: "; only comments or layout changed",
+    Suspicion.REPORTING: "; only docstrings, printing or plotting changed",
 }
 
 

@@ -30,7 +30,7 @@ _HOW = {
 _EARLY_DRAW = (
     r"(?m)^(?=\w).*(?<![\w.])random\.(?!seed|[gs]etstate|Random)\w+\((?s:.){0,5000}?seed\w*\("
 )
-_ALL = "the hash seed, which orders sets, and the generators' states at the start"
+_ALL = "Python's hash seed, and the state of the random generators before they were seeded"
 
 
 def find(pair: SetupPair) -> Iterator[Change]:
