@@ -32,6 +32,16 @@ def logging(folder: Path) -> Iterator[Row]:
     yield Row("`log` of five floats", ours, "`json.dumps` + `os.write`", floor, "µs", 1)
 
 
+def seeding(folder: Path) -> Iterator[Row]:
+    script = [sys.executable, str(Path(__file__).with_name("seeding.py"))]
+    ours, floor = (
+        map(float, subprocess.check_output(command, cwd=folder).split())
+        for command in (["samerun", "run", "--", *script], script)
+    )
+    for call, recorded, bare in zip(("Random()", "random.seed(1)"), ours, floor, strict=True):
+        yield Row(f"`{call}`", recorded, "without samerun", bare, "µs", 3)
+
+
 def starting(folder: Path) -> Iterator[Row]:
     commands = {name: [sys.executable, name] for name in SCRIPTS}
     times = cpu_ms({**commands, "run": RECORDED}, folder, ROUNDS)
@@ -94,7 +104,7 @@ def all_rows(scratch: Path) -> Iterator[Row]:
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
     small, large = (repository(scratch / f"of-{files}", files, SCRIPTS) for files in (200, 20_000))
-    yield from (*starting(small), *logging(small), *large_repository(large))
+    yield from (*starting(small), *logging(small), *seeding(small), *large_repository(large))
     for measured in (metrics.logging, metrics.reading, metrics.scraping, metrics.memory):
         yield from measured(scratch)
     # tensorboardX would import torch, and so look slower, if the two shared an environment.

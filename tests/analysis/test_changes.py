@@ -13,6 +13,8 @@ from samerun.analysis.changes.command_line import options_of
 from samerun.analysis.changes.pair import SetupPair
 from samerun.analysis.changes.relocation import moves_between, relocated
 from samerun.analysis.variable_names import at_launch
+from samerun.model.chance import Entropy, SystemSeed
+from samerun.model.listing import Listing, key_of
 from samerun.model.manifest import File, content_hash
 from samerun.model.setup import (
     GeneratorState,
@@ -36,6 +38,10 @@ def some_of(names, values=DIGITS):
 
 def manifest_of(contents):
     return {name: File(0o100644, 1, content) for name, content in contents.items()}
+
+
+def listing_of(path, names):
+    return Listing(path, "".join(names), "".join(map(key_of, names)))
 
 
 @st.composite
@@ -67,6 +73,9 @@ def setups(draw):
 
     variables = draw(some_of(["OMP_NUM_THREADS", "DATA"], values))
     hash_seed = Seed(int(draw(DIGITS)), drawn=draw(st.booleans()))
+    entropy = draw(DIGITS)
+    system_seeds = tuple(SystemSeed(site, "a.py:1", "numpy", "", draw(DIGITS)) for site in "fg")
+    orders = {folder: draw(st.permutations("xyz")) for folder in ("/data", f"{root}/b")}
     return Setup(
         command=command,
         cwd=draw(st.sampled_from([root, f"{root}/b"])),
@@ -80,7 +89,15 @@ def setups(draw):
         folders=tuple(f"{root}/{name}" for name in sorted(draw(some_of(["fast", "logs"])))),
         variables={**variables, "PYTHONHASHSEED": str(hash_seed.value)},
         seeds={"hash": hash_seed, "random": Seed(None, drawn=True)},
-        programs=(Program(command[:2], (GeneratorState("random", draw(DIGITS)),)),),
+        programs=(
+            Program(
+                command[:2],
+                (GeneratorState("random", draw(DIGITS)),),
+                entropy=Entropy(entropy),
+                system_seeds=system_seeds,
+            ),
+        ),
+        listings={path: listing_of(path, names) for path, names in orders.items()},
     )
 
 
@@ -95,7 +112,7 @@ def what_runs(setup):
         "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),
         "code": (sorted((s.path, s.content_hash) for s in setup.sources), setup.manifests),
         "data": (data, setup.folders),
-        "random state": (setup.seeds, setup.programs),
+        "random state": (setup.seeds, setup.programs, setup.listings),
     }
 
 
@@ -128,6 +145,17 @@ def test_each_option_of_a_mixed_command_is_that_of_one_side(a, b, data):
     expected = {name: own for name, own in values_by_option(a).items() if name not in taken}
     expected.update({name: own for name, own in theirs.items() if name in taken})
     assert values_by_option(apply_changes(a, chosen)) == expected
+
+
+@given(*[st.lists(st.sampled_from("abcdef"), unique=True)] * 2)
+def test_two_orders_that_agree_are_no_change_and_merge_into_one_that_fits_both(ours, theirs):
+    a, b = listing_of("/data", ours), listing_of("/data", theirs)
+    agree = [name for name in ours if name in theirs] == [name for name in theirs if name in ours]
+    pair = SetupPair(Setup(listings={"/data": a}), Setup(listings={"/data": b}))
+    assert bool(find_changes(pair)) != agree
+    merged = a.with_names_of(b).keys
+    assert [key for key in merged if key in a.keys] == a.keys
+    assert ([key for key in merged if key in b.keys] == b.keys) == agree
 
 
 def test_an_option_that_is_given_once_more_is_a_suspect():

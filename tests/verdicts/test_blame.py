@@ -96,16 +96,17 @@ def test_a_seed_that_comes_late_or_from_the_system_is_suspected(
     project, module, reseed, seed, draw
 ):
     project.activate(TESTS_OWN)
-    for drawing, said in (
-        (f"x = {draw}; {seed}", "before a seed was set"),
-        (f"{seed}; {reseed}; x = {draw}", "`seed(None)`"),
+    for drawing, name, said in (
+        (f"x = {draw}; {seed}", "drawn seeds", "before a seed was set"),
+        (f"{seed}; {reseed}; x = {draw}", "train.py:1", "took its seed from the system"),
     ):
         for _ in range(2):
             project.record(f"import {module}; {drawing}; print('loss', x)")
-        seeds = named(project.json("diff")["changes"], "drawn seeds")
-        assert seeds["suspect"]
+        (seeds,) = (change for change in project.json("diff")["changes"] if change["suspect"])
+        assert seeds["name"] == name
         assert said in seeds["detail"]
-    assert "samerun bisect" not in project.samerun("diff").stdout
+    assert "samerun bisect" in project.samerun("diff").stdout
+    project.replay("--current-env")
     shown = project.record(f"import {module}; {reseed}; {seed}; print('loss', {draw})")
     assert shown["seeds"][module]["unseeded_use"] is False
 

@@ -67,10 +67,10 @@ def test_a_dotenv_setting_that_never_was_a_variable_is_listed_as_unrestored(proj
 
 
 def test_a_replay_that_nothing_explains_names_the_gaps_that_could(project):
-    project.record("import random; print('loss', random.Random().random())")
+    project.record("import random; print('loss', random.SystemRandom().random())")
     text = project.samerun("replay", "--current-env", code=1).stdout
     assert "No recorded change explains the difference" in text
-    assert "generators that seed themselves" in text
+    assert "`os.urandom`" in text
     assert "Not restored" not in text
 
 

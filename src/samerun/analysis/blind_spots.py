@@ -17,7 +17,12 @@ _ONLY_TESTED = Gap(
 )
 _FROM_THE_SYSTEM = Gap(
     "random-state",
-    "generators that seed themselves, such as `default_rng()`, and the timing of threads",
+    "generators that seed themselves, such as `default_rng()`, and the order of listings",
+    "not in the record of an older samerun",
+)
+_OTHER_CHANCE = Gap(
+    "random-state",
+    "clocks, `os.urandom`, chance in native code, and the timing of threads and workers",
     "not recorded",
 )
 
@@ -46,5 +51,7 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
     elif hashes[0] != hashes[1] and all(seed and seed.drawn for seed in hashes):
         why = "the hash seed differs, which orders sets, and so do draws made before a seed was set"
         yield Gap("random-state", "the state at the start", why)
-    yield _FROM_THE_SYSTEM
+    if any(side.watched and not side.has_entropy for side in (a, b)):
+        yield _FROM_THE_SYSTEM
+    yield _OTHER_CHANCE
     yield _ONLY_TESTED if a.watched_native and b.watched_native else _UNSEEN

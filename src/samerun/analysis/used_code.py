@@ -56,6 +56,10 @@ class UsedCode:
             return None
         return tuple(content for content in found if content)
 
+    def files_named(self, name: str) -> list[bytes | None]:
+        """The content of each file whose path ends so; None for one that is not at hand."""
+        return [content for path, content in self._contents.items() if path.endswith(f"/{name}")]
+
     def names_variable(self, name: str) -> bool:
         """As in `os.environ["NAME"]`, `$NAME` or Hydra's `${oc.env:NAME}`."""
         spelled = re.escape(name)

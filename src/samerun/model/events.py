@@ -7,9 +7,11 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 
 from typing import Any, Literal, NamedTuple
 
+from .chance import Entropy, GivenSeed, SystemSeed
 from .flops import Flops
 from .gap import Gap
 from .hf_cache import Revision
+from .listing import Listing
 from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
 from .setup import (
     DerivedData,
@@ -227,6 +229,10 @@ Event = (
     | Output
     | GeneratorState
     | GeneratorUse
+    | Entropy
+    | SystemSeed
+    | GivenSeed
+    | Listing
     | Flops
     | SandboxInfo
     | ConnectionBlocked
@@ -265,6 +271,10 @@ EVENTS: dict[str, type[Event]] = {
     "output": Output,
     "generator": GeneratorState,
     "generator-use": GeneratorUse,
+    "entropy": Entropy,
+    "system-seed": SystemSeed,
+    "given-seed": GivenSeed,
+    "listing": Listing,
     "flops": Flops,
     "staged": SandboxInfo,
     "blocked": ConnectionBlocked,

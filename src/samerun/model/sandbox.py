@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .listing import Listing
 from .paths import innermost
 from .setup import Program, Source
 
@@ -46,6 +47,8 @@ class SandboxSpec(NamedTuple):
     #: As in `FileSystemView`.
     linked: tuple[str, ...] = ()
     unlinked: tuple[str, ...] = ()
+    #: The orders in which to list folders. Their paths are those of the Setup.
+    listings: tuple[Listing, ...] = ()
 
     def may_write(self, real_path: str) -> bool:
         folder = innermost(real_path, self.access)

@@ -3,8 +3,10 @@
 import re
 from typing import Any, Literal, NamedTuple
 
+from .chance import Entropy, GivenSeed, SystemSeed
 from .flops import Flops
 from .hf_cache import Revision
+from .listing import Listing
 from .manifest import Manifest
 from .paths import absolute, program_of
 from .rank import TorchSettings
@@ -198,6 +200,11 @@ class Program(NamedTuple):
     started: float = 0.0
     #: It stepped an optimizer, or wrapped a model.
     has_trained: bool = False
+    #: None in a record from before system seeds were recorded.
+    entropy: Entropy | None = None
+    #: Its own and those of its workers, sorted.
+    system_seeds: tuple[SystemSeed, ...] = ()
+    given_seeds: tuple[GivenSeed, ...] = ()
 
     def matches(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
         """Whether a process runs the same script in the same role. Its arguments may differ."""
@@ -253,6 +260,8 @@ class Setup(NamedTuple):
     seeds: dict[str, Seed] = {}
     #: The main process comes first.
     programs: tuple[Program, ...] = ()
+    #: The order of each folder that it listed, by the folder's absolute path.
+    listings: dict[str, Listing] = {}
 
     # How it is recorded.
     scrape: tuple[str, ...] = ()
@@ -276,6 +285,11 @@ class Setup(NamedTuple):
     @property
     def project(self) -> Source | None:
         return next((source for source in self.sources if source.role == "project"), None)
+
+    @property
+    def has_entropy(self) -> bool:
+        """Whether the seeds that it took from the system, and its listings, are on record."""
+        return any(program.entropy for program in self.programs)
 
     def absolute(self, path: str) -> str:
         """The absolute path of an input or output."""

@@ -250,13 +250,14 @@ class Recorder:
         dispatcher.install()
         dispatcher.observe(audit.HANDLERS)
         arguments.install(dispatcher)
+        self._generators.install(session)  # First, since torch's hooks note the seed they find.
         integrations.install(self)
-        self._generators.install(session)
         if sandbox := session.writer.sandbox:
             with standard_library_first():  # No other process should pay for these imports.
                 from .hooks.sandbox import (
                     datasets_cache,
                     file_guard,
+                    listings,
                     network_guard,
                     offline,
                     path_queries,
@@ -265,6 +266,7 @@ class Recorder:
             self._sandbox = sandbox
             file_guard.FileGuard(sandbox, session, dispatcher).install()
             path_queries.install(dispatcher)
+            listings.install(sandbox)
             offline.install(sandbox, dispatcher)
             datasets_cache.install(sandbox, dispatcher)
             if sandbox.is_offline:

@@ -61,6 +61,8 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
             return _Link.SAME_VALUE
     if not cause.could_explain:
         return _Link.NONE
+    if effect.kind == cause.kind == "seed":  # One generator often seeds another.
+        return _Link.PLAUSIBLE
     if effect.kind == "variable" and effect.name in _settings_in(pair, cause):
         return _Link.SAME_NAME
     if effect.kind == "torch" and cause.name in _SETS_IN_TORCH.get(effect.name, ()):

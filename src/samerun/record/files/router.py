@@ -16,6 +16,7 @@ from ...model.events import (
 )
 from ...model.hf_cache import is_in_hub_cache, revision_of
 from ...model.journal import merge_by_time
+from ...model.listing import Listing
 from ...model.paths import (
     PYTHON_SUFFIXES,
     absolute,
@@ -31,7 +32,9 @@ from ...store.journal import read_journals
 from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from ..stdlib_imports import standard_library_first
+from .callers import CallerFinder
 from .data import DataTracker
+from .listings import ListingTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
 from .settings import is_plain_settings
@@ -53,6 +56,8 @@ class FileRouter:
         self.classifier = PathClassifier(writer.store.path, writer.sandbox)
         self.sources = SourceTracker(writer, self.classifier)
         self.data = DataTracker(writer, self.classifier)
+        self.callers = CallerFinder(self.classifier)
+        self._listings = ListingTracker(writer)
         self.queries: PathQueryLog | None = None
         if writer.sandbox:
             with standard_library_first():  # No other process should pay for importing `glob`.
@@ -80,13 +85,24 @@ class FileRouter:
 
     def catch_up(self) -> list[Event]:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
-        kinds = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath, LibraryCache)
+        kinds = (
+            Python,
+            Source,
+            CodeFile,
+            Imported,
+            Input,
+            Output,
+            TemporaryPath,
+            LibraryCache,
+            Listing,
+        )
         events = merge_by_time(read_journals(self._writer.context.attempt, kinds))
         for event in events:
             if isinstance(event, Python) and not self._packages:
                 self.classifier.add_interpreter(event)
             self.sources.learn(event)
             self.data.learn(event)
+            self._listings.learn(event)
             if self._packages:
                 self._packages.learn(event)
         return events
@@ -221,6 +237,7 @@ class FileRouter:
             kinds = (self.kind_of(file) for file in callers if not file.startswith("<"))
             caller = next((kind for kind in kinds if kind != "ignored"), "site")
             self.data.note_listing(folder, by_own_code=caller != "site")
+            self._listings.note(folder, self.callers.find())
 
     def note_redirections(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""

@@ -65,7 +65,7 @@ def _is_called_by_import_system() -> bool:
 
 
 def _on_listdir(session: Session, folder: object) -> None:
-    if not _is_called_by_import_system() and (path := path_of(folder)):
+    if not _is_called_by_import_system() and (path := path_of("." if folder is None else folder)):
         files = (frame.f_code.co_filename for frame in stack_frames())
         session.router.note_listing(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
 

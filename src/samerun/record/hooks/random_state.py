@@ -1,7 +1,8 @@
 """The state in which a process finds the global random generators. A Trial puts it back.
 
-Outside a Trial nothing is drawn and nothing is seeded: the state is only read. It is read again
-before the first seeding and at the end, to tell whether the program drew from it unseeded.
+Outside a Trial a program's state is only read. It is read again before the first seeding and at
+the end, to tell whether the program drew from it unseeded. A worker's state is not recorded: where
+the system would seed it, it follows from its program's entropy, as `seeds.py` explains.
 """
 
 import binascii
@@ -16,11 +17,15 @@ from typing import Any, NamedTuple
 
 from ...model.events import GeneratorUse
 from ...model.sandbox import SandboxSpec
-from ...model.setup import DespiteSeeding, GeneratorState
+from ...model.setup import DespiteSeeding, GeneratorState, Program
 from ...probes.process.job_identity import is_worker
 from ..core.patching import patch_function
 from ..session.session import Session
 from .dispatcher import Dispatcher
+from .seeds import SeedHooks
+
+#: The size of a Mersenne Twister's state, and of a seed that torch draws for itself.
+_TWISTER_WORDS, _TORCH_SEED_BITS = 624, 53
 
 
 class _Library(NamedTuple):
@@ -104,7 +109,9 @@ class RandomStateHooks:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._modules: dict[str, ModuleType] = {}
-        self._to_restore: dict[str, GeneratorState] = {}
+        self._seeds = SeedHooks(dispatcher, lambda: self._seed_in_worker("random"))
+        #: In a Trial, the program of the record that this process stands for.
+        self._recorded: Program | None = None
         self._is_trial = False
         self._seeded: set[str] = set()
         #: The first state of each that has not been seeded, and that of each which was last
@@ -119,6 +126,7 @@ class RandomStateHooks:
         self._is_trial = session.writer.sandbox is not None
         self._imported_earlier = {n for n, one in _LIBRARIES.items() if one.module in sys.modules}
         self._claim(session)
+        self._seeds.install()
         patches = {
             library.module: functools.partial(self._on_import, name)
             for name, library in _LIBRARIES.items()
@@ -127,6 +135,7 @@ class RandomStateHooks:
 
     def observe(self, session: Session, *, midway: bool) -> None:
         """Record the generators that are imported already. `midway` is true at `samerun.start`."""
+        self._seeds.begin(session, self._recorded, midway=midway)
         for name in self._modules:
             self._note(session, name, midway)
 
@@ -137,7 +146,7 @@ class RandomStateHooks:
 
     def _claim(self, session: Session) -> None:
         if session.writer.sandbox and session.role == "process":
-            self._to_restore = _claim_recorded_states(session.writer.sandbox, session)
+            self._recorded = _claim_recorded_program(session.writer.sandbox, session)
 
     def _on_import(self, name: str, module: ModuleType) -> None:
         seeding = _LIBRARIES[name].seeding_function
@@ -152,18 +161,41 @@ class RandomStateHooks:
             )
         else:
             self._modules[name] = module
+            self._seed_in_worker(name)
             self._dispatcher.dispatch(self._note, name, False)
+        if name == "random":  # It has just arranged for the system to seed it after each fork.
+            os.register_at_fork(after_in_child=functools.partial(self._reseed, name))
+
+    def _seed_in_worker(self, name: str) -> None:
+        if (session := self._dispatcher.session) and session.role == "helper":
+            self._reseed(name)
+
+    def _reseed(self, name: str) -> None:
+        """Replace the state that the system has just given to a worker's generator."""
+        library, module = _LIBRARIES[name], self._modules.get(name)
+        if module is None or not library.read(module):
+            return
+        if name == "torch":
+            if seed := self._seeds.draw_unnamed(name, _TORCH_SEED_BITS):
+                module.default_generator.manual_seed(seed)
+        elif state := self._seeds.draw_unnamed(name, 32 * _TWISTER_WORDS):
+            words = _unpack(state.to_bytes(4 * _TWISTER_WORDS, "little"))
+            library.write(module, (*words, _TWISTER_WORDS))
 
     def _patch_seeding(self, name: str, module: ModuleType, function: str) -> None:
         """A program may seed for every sample, so most calls must cost next to nothing."""
 
-        def before(*_: Any, **__: Any) -> None:
+        call = f"{module.__name__}.{function}"
+
+        def before(*arguments: Any, **options: Any) -> None:
             self._seeded.add(name)
+            if name != "random":  # Its function is a method of `Random`, which is watched itself.
+                self._seeds.note_given(call, _first_of(arguments, options))
             if name in self._first or name in self._from_system:
                 self._dispatcher.dispatch(self._note_draws, name, module)
 
         def after(*arguments: Any, **options: Any) -> None:
-            is_from_system = next(iter((*arguments, *options.values())), None) is None
+            is_from_system = _first_of(arguments, options) is None
             if is_from_system and self._despite_seeding.get(name) != "from-system":
                 self._dispatcher.dispatch(
                     lambda _: self._from_system.update({name: _LIBRARIES[name].read(module)})
@@ -186,7 +218,8 @@ class RandomStateHooks:
     def _note_state(self, session: Session, name: str, module: ModuleType, midway: bool) -> None:
         if session.role != "process":
             return
-        library, wanted = _LIBRARIES[name], self._to_restore.get(name)
+        library, recorded = _LIBRARIES[name], self._recorded.generators if self._recorded else ()
+        wanted = next((generator for generator in recorded if generator.name == name), None)
         with session.writer.gap_on_error("random-state", f"the state of {library.module}"):
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
@@ -214,8 +247,12 @@ class RandomStateHooks:
             session.writer.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
 
 
-def _claim_recorded_states(sandbox: SandboxSpec, session: Session) -> dict[str, GeneratorState]:
-    """The states of the first recorded process like this one that no other has taken."""
+def _first_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    return next(iter((*arguments, *options.values())), None)
+
+
+def _claim_recorded_program(sandbox: SandboxSpec, session: Session) -> Program | None:
+    """The first recorded process like this one that no other has taken."""
     command = tuple(word.replace(sandbox.root, "") for word in session.command)
     fitting = [
         (program.command[1:] != command[1:], number, program)
@@ -225,8 +262,8 @@ def _claim_recorded_states(sandbox: SandboxSpec, session: Session) -> dict[str, 
     for _, number, program in sorted(fitting):
         with contextlib.suppress(FileExistsError):
             os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
-            return {generator.name: generator for generator in program.generators}
-    return {}
+            return program
+    return None
 
 
 def _pack(words: Sequence[int]) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 
+from ...model.chance import SystemSeed
 from ...model.events import (
     Began,
     CodeFile,
@@ -36,6 +37,7 @@ from ...model.setup import (
     Source,
 )
 from .caches import behind_caches
+from .chance import listings_of, with_seeds
 from .endings import ending_of
 from .inputs_outputs import inputs_and_outputs, mark_native, output_folders, surveyed_folders
 from .processes import ProcessRoles, began_of, later_variables
@@ -70,6 +72,7 @@ def assemble(
     launch, variables = began_of(owner), began_of(main).variables
     modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
     sandbox = owner.last(SandboxInfo) or SandboxInfo("")
+    system_seeds = [event for event in events if isinstance(event, SystemSeed)]
     setup = Setup(
         command=(launch if owner.began else began_of(main)).command,
         cwd=launch.cwd or began_of(main).cwd,
@@ -98,7 +101,11 @@ def assemble(
         output_folders=output_folders(events),
         time=launch.time or None,
         sandbox_variables=sandbox.variables,
-        programs=tuple(map(_program, described)),
+        programs=tuple(
+            with_seeds(_program(process), journal, system_seeds)
+            for process, journal in zip(described, processes, strict=True)
+        ),
+        listings=listings_of(events),
         scrape=launch.scrape,
         fingerprint_every=began_of(main).fingerprint_every,
         start_number=launch.start_number,

@@ -185,6 +185,7 @@ class _Builder:
             sources=sources,
             access=access_rules(view.overlays, protected, writable),
             programs=tuple(by_start),
+            listings=tuple(self._setup.listings.values()),
             start_number=trial.setup.start_number,
             is_offline=not trial.allow_network,
             parent_pid=os.getpid(),

@@ -55,6 +55,8 @@ class Diff(NamedTuple):
     changes: list[Change]
     histories: list[History]
     gaps: list[Gap]
+    #: False if a run is known to have drawn from a seed that is not on record.
+    can_be_repeated: bool = True
 
     @property
     def has_findings(self) -> bool:
@@ -73,7 +75,9 @@ class Diff(NamedTuple):
         else:
             changes = [change for change in self.changes if change.could_explain]
         are_runnable = all(is_runnable(side.attempt) for side in (self.a, self.b))
-        are_steady = all(can_be_repeated(change) for change in changes if change.kind == "seed")
+        # A seed that differs with no cause came from a clock or the like, and would differ again.
+        are_seeds_known = all(change.all_edits for change in changes if change.kind == "seed")
+        are_steady = self.can_be_repeated and are_seeds_known
         return are_runnable and are_steady and any(change.all_edits for change in changes)
 
 
@@ -115,7 +119,14 @@ def diff(
     own = _gaps_of(*sides)
     # One of a single run is given with that run's name.
     gaps += (gap for gap in judgement.gaps if gap not in (*old.gaps, *new.gaps))
-    found = Diff(*sides, judgement, changes, [move for move, _ in moves], [*gaps, *own])
+    found = Diff(
+        *sides,
+        judgement,
+        changes,
+        [move for move, _ in moves],
+        [*gaps, *own],
+        can_be_repeated=all(can_be_repeated(side.setup, code) for side in (old, new)),
+    )
     if found.is_unexplained:
         found.gaps.extend(blind_spots(old.setup, new.setup))
         found.gaps.sort(key=lambda gap: not gap.could_hide_a_change)

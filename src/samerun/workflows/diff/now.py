@@ -26,6 +26,7 @@ from ...runs.assemble.attempt import assemble
 from ...runs.current_inputs import CurrentInputs
 from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
+from ...snapshot.listing import MAX_ORDERED_NAMES, read_listing
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
 from ...store.objects import NullObjectStore
@@ -95,6 +96,7 @@ class _Present:
             yield from (python, InstalledPackages(packages))
         yield from self._sources(packages)
         yield from self._data()
+        yield from self._listings()
         yield from self._gaps
 
     def _python(self, command: tuple[str, ...], cwd: str) -> Python | None:
@@ -162,6 +164,11 @@ class _Present:
         return CodeFile(
             path, status.st_mode, status.st_size, fingerprint_file(path, status.st_size)
         )
+
+    def _listings(self) -> Iterator[Event]:
+        for then in self._then.setup.listings.values():
+            if listing := read_listing(self.moved(then.path), MAX_ORDERED_NAMES):
+                yield listing._replace(callers=then.callers)
 
     def _data(self) -> Iterator[Event]:
         now = CurrentInputs(self._then, self._store, self._redactor, self.moved)

@@ -16,6 +16,7 @@ from ...model.codec import dumps, encode
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.library_files import is_settings_file
+from ...model.listing import Listing
 from ...model.manifest import File, hash_bytes
 from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
@@ -266,6 +267,7 @@ def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
             for package in mixed.packages
         ),
         programs=(*mixed.programs, *programs),
+        listings=_listings_for_either(mixed, good, bad),
         inputs=tuple(inputs.values()),
         outputs=tuple({output.path: output for output in (*bad.outputs, *good.outputs)}.values()),
         folders=with_theirs(mixed.folders, bad.folders),
@@ -273,6 +275,16 @@ def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
         used=good.used | bad.used,
         watched=good.watched and bad.watched,
     )
+
+
+def _listings_for_either(mixed: Setup, good: Setup, bad: Setup) -> dict[str, Listing]:
+    """Each folder and name that only one run listed gets the place that it had there."""
+    if not good.has_entropy:  # GOOD may have listed them too, and in another order.
+        return mixed.listings
+    listings = {**bad.listings, **mixed.listings}
+    for other in (*good.listings.values(), *bad.listings.values()):
+        listings[other.path] = listings[other.path].with_names_of(other)
+    return listings
 
 
 def _secrets_for(command: Sequence[str], secrets: Mapping[str, str]) -> dict[str, str]:

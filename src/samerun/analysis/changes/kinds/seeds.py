@@ -1,13 +1,19 @@
-"""All the random state that the user did not set, as one Change."""
+"""Changes to seeds.
+
+Each line that took a seed from the system is a Change, and all other random state that the user
+did not set is one more. A seed that the program gave usually follows from another Change.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ....model.chance import SystemSeed
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import Gap
 from ....model.setup import DespiteSeeding, Setup
 from ...used_code import UsedCode
 from ..pair import SetupPair, change
+from ..system_seeds import counterparts, entropy_at, own_programs, system_seeds_of, with_seeds_at
 from . import ChangeKind
 
 _Uses = dict[str, DespiteSeeding | None]
@@ -20,20 +26,77 @@ _GENERATORS = {
     "numpy": "NumPy's global generator",
     "random": "Python's `random`",
 }
+_KINDS_OF_GENERATOR = {
+    "torch": _GENERATORS["torch"],
+    "numpy": "a NumPy generator",
+    "random": "a generator of `random`",
+}
 _HOW = {
     None: "drawn from, and never seeded",
     "earlier": "drawn from before a seed was set",
-    "from-system": "drawn from after a call such as `seed(None)`, which no replay can repeat",
+    "from-system": "drawn from after a call such as `seed(None)`, whose seed is not on record",
 }
 #: Many libraries draw from `random` as they are imported, before any script can seed it. So such
 #: a draw counts only if the script seems to make one too: at its top level, above a seeding.
 _EARLY_DRAW = (
     r"(?m)^(?=\w).*(?<![\w.])random\.(?!seed|[gs]etstate|Random)\w+\((?s:.){0,5000}?seed\w*\("
 )
+_NO_EVIDENCE = "they differ in any two runs, and nothing shows that they mattered"
 _ALL = "Python's hash seed, and the state of the random generators before they were seeded"
 
 
 def find(pair: SetupPair) -> Iterator[Change]:
+    seeds = _differing_system_seeds(pair)
+    yield from (_of_a_line(pair, seed) for seed in seeds)
+    yield from _of_the_rest(pair, _edits(pair, seeds))
+
+
+def find_effects(pair: SetupPair) -> Iterator[Change]:
+    """The seeds that lines gave. Several lines that give the same one are a single Change."""
+    found: dict[tuple[str, str], Change] = {}
+    for new, old in counterparts(own_programs(pair.b), own_programs(pair.a)):
+        earlier = {seed.site: seed.value for seed in old.given_seeds} if old else {}
+        for seed in new.given_seeds:
+            if (value := earlier.get(seed.site, seed.value)) != seed.value:
+                detail = f"{value} → {seed.value}, {seed.location}"
+                one = change("seed", seed.call, value, seed.value, detail=detail)
+                found.setdefault((value, seed.value), one._replace(suspicion=Suspicion.UNSEEDED))
+        if found:  # The other ranks usually add their number to it.
+            break
+    yield from found.values()
+
+
+def _differing_system_seeds(pair: SetupPair) -> list[SystemSeed]:
+    if not (pair.a.has_entropy and pair.b.has_entropy):
+        return []
+    programs = list(counterparts(own_programs(pair.a), own_programs(pair.b)))
+    return [
+        seed
+        for site, seed in {**system_seeds_of(pair.a), **system_seeds_of(pair.b)}.items()
+        if any(b and entropy_at(site, a) != entropy_at(site, b) for a, b in programs)
+    ]
+
+
+def _of_a_line(pair: SetupPair, seed: SystemSeed) -> Change:
+    a, b = (system_seeds_of(side).get(seed.site) for side in pair.sides)
+    detail = f"{_KINDS_OF_GENERATOR.get(seed.library, seed.library)} took its seed from the system"
+    if seed.package:
+        detail += f", in {seed.package}"
+    if a is None or b is None:
+        detail += f", only in {'A' if a else 'B'}"
+    return change(
+        "seed",
+        seed.location,
+        a and a.entropy,
+        b and b.entropy,
+        None if pair.judgement.differs else _NO_EVIDENCE,
+        detail=detail,
+        suspicion=Suspicion.UNSEEDED if _is_likely_to_matter(seed) else Suspicion.UNKNOWN,
+        edits={SetupPart("seed", seed.site): pair.moved_to_a(pair.b.programs)},
+    )
+
+
+def _of_the_rest(pair: SetupPair, edits: Edits) -> Iterator[Change]:
     """It is a suspect only on evidence: a run drew from a generator that it had not seeded."""
     a, b = ({n: s.value for n, s in side.seeds.items() if s.drawn} for side in pair.sides)
     differing = [name for name in _GENERATORS if _states(pair.a, name) != _states(pair.b, name)]
@@ -46,22 +109,26 @@ def find(pair: SetupPair) -> Iterator[Change]:
         if set(unseeded.values()) == {"earlier"}:  # An import may have drawn, to no effect.
             suspicion = Suspicion.NUMERIC
         detail = _in_words(unseeded)
-        yield change("seed", NAME, a, b, detail=detail, suspicion=suspicion, edits=_edits(pair))
-    elif a and b and (a != b or differing):
-        cleared = "they differ in any two runs, and nothing shows that they mattered"
-        found = change("seed", NAME, a, b, cleared, detail=_ALL, suspicion=Suspicion.UNKNOWN)
-        yield found._replace(edits=_edits(pair))
+        yield change("seed", NAME, a, b, detail=detail, suspicion=suspicion, edits=edits)
+    elif a and b and (a != b or differing or _have_other_entropy(pair)):
+        found = change("seed", NAME, a, b, _NO_EVIDENCE, detail=_ALL, suspicion=Suspicion.UNKNOWN)
+        yield found._replace(edits=edits)
 
 
 def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
     programs, generators = values.get(_PROGRAMS.name, (setup.programs, setup.seeds))
     hash_seed = values.get(HASH_SEED.name, setup.seeds["hash"])
+    for site in values.keys() - {_PROGRAMS.name, HASH_SEED.name}:
+        programs = with_seeds_at(site, programs, values[site])
     return setup._replace(programs=programs, seeds={**generators, "hash": hash_seed})
 
 
-def _edits(pair: SetupPair) -> Edits:
-    """A hash seed that a user set is a variable, and goes with the variable's Change."""
-    edits: dict[SetupPart, object] = {_PROGRAMS: (pair.moved_to_a(pair.b.programs), pair.b.seeds)}
+def _edits(pair: SetupPair, apart: Iterable[SystemSeed]) -> Edits:
+    """The seeds `apart` have Changes of their own, and so has a hash seed that a user set."""
+    programs = pair.moved_to_a(pair.b.programs)
+    for seed in apart:
+        programs = with_seeds_at(seed.site, programs, pair.a.programs)
+    edits: dict[SetupPart, object] = {_PROGRAMS: (programs, pair.b.seeds)}
     if all("hash" in side.seeds and side.seeds["hash"].drawn for side in pair.sides):
         edits[HASH_SEED] = pair.b.seeds["hash"]
     return edits
@@ -72,11 +139,16 @@ def unseeded_gaps(setup: Setup, code: tuple[UsedCode, ...]) -> Iterator[Gap]:
     unseeded = _unseeded(setup, code)
     if unseeded and _matter(unseeded, code):
         yield Gap("random-state", "a new run would draw other numbers", _in_words(unseeded))
+    if lines := [s.location for s in system_seeds_of(setup).values() if _is_likely_to_matter(s)]:
+        why = f"a seed is taken from the system at {', '.join(dict.fromkeys(lines))}"
+        yield Gap("random-state", "a new run would draw other numbers", why)
 
 
 def _unseeded(setup: Setup, code: tuple[UsedCode, ...]) -> _Uses:
     names = (name for name in _GENERATORS if _is_unseeded(setup, name))
     uses = {name: setup.seeds[name].despite_seeding for name in names}
+    if setup.has_entropy:  # The line that called `seed(None)` is a Change of its own.
+        uses = {name: how for name, how in uses.items() if how != "from-system"}
     how = uses.get("random")
     is_own = any(side.has(_EARLY_DRAW) for side in code) if how == "earlier" else True
     if how and not (is_own and _matter(["random"], code)):
@@ -84,8 +156,19 @@ def _unseeded(setup: Setup, code: tuple[UsedCode, ...]) -> _Uses:
     return uses
 
 
-def can_be_repeated(found: Change) -> bool:
-    return _HOW["from-system"] not in (found.detail or "")
+def can_be_repeated(setup: Setup, code: tuple[UsedCode, ...]) -> bool:
+    """False if it is known to have drawn from a seed that is not on record."""
+    return "from-system" not in _unseeded(setup, code).values()
+
+
+def _have_other_entropy(pair: SetupPair) -> bool:
+    a, b = ([program.entropy for program in own_programs(side)] for side in pair.sides)
+    return any(a) and any(b) and a != b
+
+
+def _is_likely_to_matter(seed: SystemSeed) -> bool:
+    """Libraries make a `Random` for names and ids."""
+    return seed.library != "random" or seed.package is None
 
 
 def _matter(unseeded: Iterable[str], code: tuple[UsedCode, ...]) -> bool:
@@ -102,7 +185,7 @@ def _in_words(unseeded: _Uses) -> str:
 
 
 def _states(setup: Setup, name: str) -> list[str]:
-    own = (p for p in setup.programs if p.runs_own_code or p is setup.programs[0])
+    own = own_programs(setup)
     return [found.state for program in own for found in program.generators if found.name == name]
 
 
@@ -116,4 +199,4 @@ def _is_unseeded(setup: Setup, name: str) -> bool:
     return bool(seed.unseeded_use)
 
 
-KIND = ChangeKind("seed", find, apply=apply, position=110)
+KIND = ChangeKind("seed", find, find_effects, apply=apply, position=110)

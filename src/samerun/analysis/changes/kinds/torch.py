@@ -8,7 +8,8 @@ from ....model.codec import encode
 from ....model.rank import Ddp, TorchSettings
 from ....model.run import Attempt
 from ..pair import SetupPair, change, differing
-from . import ChangeKind
+from ..system_seeds import system_seeds_of
+from . import ChangeKind, seeds
 
 #: They say where a rank is, how it went, or what a variable says too.
 _NO_SETTINGS = (
@@ -45,10 +46,18 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     }
     for kind, (a, b) in sides.items():
         for name, old, new in differing(a, b) if a and b else ():
-            if name == "seed":
-                yield change(kind, name, *("never seeded" if s is None else s for s in (old, new)))
-            elif not (kind == "torch" and name in _OF_THE_BUILD):
+            if name != "seed" and not (kind == "torch" and name in _OF_THE_BUILD):
                 yield change(kind, name, old, new)
+            elif name == "seed" and not _is_told_by_a_line(pair, old, new):
+                yield change(kind, name, *("never seeded" if s is None else s for s in (old, new)))
+
+
+def _is_told_by_a_line(pair: SetupPair, old: int | None, new: int | None) -> bool:
+    """Whether a Change of the kind `seed` says the same, and where the seed came from."""
+    if any((found.a, found.b) == (str(old), str(new)) for found in seeds.find_effects(pair)):
+        return True
+    libraries = ({seed.library for seed in system_seeds_of(side).values()} for side in pair.sides)
+    return all("torch" in own for own in libraries)
 
 
 def _world_size(attempt: Attempt) -> int:

@@ -17,15 +17,15 @@ from ...files.shell_scripts import find_reads, inline_script
 from ...session.session import Session
 from ..audit import WRITE_FLAGS, path_of
 from ..dispatcher import Dispatcher, Handler, stack_frames
+from . import os_functions
 
 _SAMERUN = os.path.dirname(RECORDER_FOLDER) + "/"
 _STANDARD = os.path.dirname(os.__file__) + "/"
-_HOOK_FILES = ("/sandbox/path_queries.py", "/hooks/dispatcher.py")
-_SUPPORT_SETS = (
-    os.supports_dir_fd,
-    os.supports_fd,
-    os.supports_follow_symlinks,
-    os.supports_effective_ids,
+_HOOK_FILES = (
+    "/sandbox/path_queries.py",
+    "/sandbox/os_functions.py",
+    "/sandbox/listings.py",
+    "/hooks/dispatcher.py",
 )
 #: They read no data but what their arguments name, or start a Python that is recorded itself.
 _PLAIN_PROGRAMS = (
@@ -40,30 +40,14 @@ _WITHOUT_DATA = (
 
 
 def install(dispatcher: Dispatcher) -> None:
-    for name in ("stat", "lstat", "access"):
-        original = getattr(os, name)
-        setattr(os, name, wrapper := _WrappedStat(original, dispatcher))
-        for supported in _SUPPORT_SETS:
-            if original in supported:
-                supported.add(wrapper)
-    dispatcher.observe(_HANDLERS)
-
-
-class _WrappedStat:
-    """Like the built-in function, and unlike one of Python's, it becomes no method in a class."""
-
-    def __init__(self, original: Callable[..., Any], dispatcher: Dispatcher) -> None:
-        functools.update_wrapper(self, original)
-        self.__module__ = "os"
-        self._original, self._dispatcher = original, dispatcher
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def noting(original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            self._dispatcher.dispatch(_on_stat, arguments[0] if arguments else options.get("path"))
-        return self._original(*arguments, **options)
+            dispatcher.dispatch(_on_stat, arguments[0] if arguments else options.get("path"))
+        return original(*arguments, **options)
 
-    def __reduce__(self) -> str:
-        return self._original.__name__
+    for name in ("stat", "lstat", "access"):
+        os_functions.wrap(name, noting)
+    dispatcher.observe(_HANDLERS)
 
 
 def _queries_if_user_code(

@@ -1,0 +1,54 @@
+"""Compares and mixes the seeds of two Setups' programs, line by line."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ...model.chance import SystemSeed
+from ...model.paths import program_of
+from ...model.setup import Program, Setup
+
+
+def own_programs(setup: Setup) -> list[Program]:
+    return [p for p in setup.programs if p.runs_own_code or p is setup.programs[0]]
+
+
+def system_seeds_of(setup: Setup) -> dict[str, SystemSeed]:
+    return {seed.site: seed for program in own_programs(setup) for seed in program.system_seeds}
+
+
+def counterparts(
+    programs: Sequence[Program], others: Sequence[Program]
+) -> Iterator[tuple[Program, Program | None]]:
+    """Each program, and the one of the others that runs the same script in the same role."""
+    by_role = dict(zip(_roles(others), others, strict=True))
+    return zip(programs, map(by_role.get, _roles(programs)), strict=True)
+
+
+def entropy_at(site: str, program: Program) -> str | None:
+    """What the seeds of a site follow from, or would have if the program had come to it."""
+    own = (seed.entropy for seed in program.system_seeds if seed.site == site)
+    return next(own, program.entropy.value if program.entropy else None)
+
+
+def with_seeds_at(
+    site: str, programs: Sequence[Program], donors: Sequence[Program]
+) -> tuple[Program, ...]:
+    """The programs, with the seeds that their counterparts among the donors have at that site."""
+
+    def mixed(program: Program, donor: Program) -> Program:
+        kept = (seed for seed in program.system_seeds if seed.site != site)
+        taken = (seed for seed in donor.system_seeds if seed.site == site)
+        seeds = sorted((*kept, *taken), key=lambda seed: (seed.site, seed.location))
+        return program._replace(system_seeds=tuple(seeds))
+
+    return tuple(mixed(p, donor) if donor else p for p, donor in counterparts(programs, donors))
+
+
+def _roles(programs: Sequence[Program]) -> Iterator[tuple[object, int]]:
+    """Programs that are alike are numbered. The main script is the same under any name."""
+    seen = Counter[object]()
+    for program in programs:
+        is_main = program_of(program.command) == program_of(programs[0].command)
+        role = None if is_main else program_of(program.command), program.rank, program.is_worker
+        seen[role] += 1
+        yield role, seen[role]

@@ -1,0 +1,43 @@
+"""The seeds of a program: those that it chose, and those that it left to the system.
+
+A `site` names a place in the code without its line number, so that it outlasts most edits.
+A `location` is for people: a file, relative to its source, and a line.
+"""
+
+from typing import NamedTuple
+
+
+class Entropy(NamedTuple):
+    """The random number, in hex, from which all system seeds of a program and its workers follow.
+
+    It was drawn as the process started or, if `midway`, at `samerun.start` or on becoming a rank.
+    """
+
+    value: str
+    midway: bool = False
+
+
+class SystemSeed(NamedTuple):
+    """A line that asked the system for a seed, once or many times."""
+
+    site: str
+    location: str
+    #: `random`, `numpy` or `torch`.
+    library: str
+    #: The `Entropy` of the program that ran the line, itself or in a worker.
+    program: str
+    #: What its seeds follow from. That is `program`, except in a Trial that mixes two runs.
+    entropy: str
+    #: The installed package that asked on the line's behalf.
+    package: str | None = None
+    #: A given seed took its place at once, as it does within `RandomState(0)`.
+    was_replaced: bool = False
+
+
+class GivenSeed(NamedTuple):
+    """The first seed that a line passed to `call`: a number, or a short hash of anything else."""
+
+    site: str
+    location: str
+    call: str
+    value: str
