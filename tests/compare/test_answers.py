@@ -65,7 +65,7 @@ def test_one_crash_fails_the_candidate_and_is_never_taken_from_the_store(project
         (
             {"settings.py": "import time; time.sleep(600)"},
             {"own": "timeout = 1"},
-            "it outlasted its time limit",
+            "it ran past its time limit",
         ),
         (
             {"bad.py": "1 / 0"},

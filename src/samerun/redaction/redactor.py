@@ -35,7 +35,7 @@ class Redactor:
                 self.learn(value)
             return REDACTED
         self._learn_from(value)
-        return self.text(value)
+        return self._redacted(value)
 
     def _learn_from(self, value: str, *, is_code: bool = False) -> None:
         for start, end in secret_spans(value, is_code=is_code):
@@ -92,6 +92,10 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """Free text with each secret replaced by `REDACTED`."""
+        return self._redacted(text)
+
+    def _redacted(self, text: str) -> str:
+        """A subclass may mask more in free text, but settings and files must stay comparable."""
         parts, position = list[str](), 0
         text = self._without_known(text)
         for start, end in sorted(secret_spans(text)):
@@ -120,7 +124,7 @@ class Redactor:
             return self._without_known(text).encode("utf-8", "surrogateescape")
         if not self.finds_known(content) and not holds_secret(text, name):
             return content
-        redacted = self.text(text)
+        redacted = self._redacted(text)
         return content if redacted == text else redacted.encode("utf-8", "surrogateescape")
 
     def url(self, url: str) -> str:
