@@ -75,6 +75,7 @@ def test_the_reference_lists_every_key_of_every_answer(project):
     for command in (
         "ls",
         "show",
+        "which train.py",
         "diff",
         "replay",
         "bisect last~1 last",

@@ -14,6 +14,7 @@ from samerun.analysis.changes.pair import SetupPair
 from samerun.analysis.changes.relocation import moves_between, relocated
 from samerun.analysis.variable_names import at_launch
 from samerun.model.chance import Entropy, SystemSeed
+from samerun.model.content import Version
 from samerun.model.listing import Listing, key_of
 from samerun.model.manifest import File, content_hash
 from samerun.model.setup import (
@@ -67,6 +68,12 @@ def setups(draw):
     read = {f"/data/{n}": f.hash for n, f in in_folder.items() if draw(st.booleans())}
     read.update(draw(some_of(["/vocab.txt", "ignored.bin"])))
     inputs = [Input(path, 1, content, kept=True) for path, content in read.items()]
+    if draw(st.booleans()):  # Its samples are always equal, and its hash may be unknown.
+        content = draw(DIGITS)
+        version = Version(f"stamp {content}", f"hash {content}")
+        if content == "2":
+            version = version._replace(hash=None)
+        inputs.append(Input("/large.bin", 2**30, "samples", sampled=True, version=version))
     if in_folder and draw(st.booleans()):
         whole = Input("/data", 1, content_hash(in_folder), files=len(in_folder), kept=True)
         inputs.append(whole._replace(saved_files=in_folder))
@@ -106,7 +113,7 @@ def what_runs(setup):
     data = {}
     for item in sorted(setup.inputs, key=lambda item: item.files is None):
         files = {f"{item.path}/{name}": file.hash for name, file in item.saved_files.items()}
-        data.update(files or {item.path: item.fingerprint})
+        data.update(files or {item.path: item.identity})
     return {
         "command": (setup.command, setup.cwd, setup.stdin),
         "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),

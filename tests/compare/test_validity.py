@@ -150,7 +150,10 @@ def test_a_doubt_is_a_miss(project):
     assert why_missed(project) == set()
     with big.open("r+b") as file:
         os.pwrite(file.fileno(), b"x", 2**19)  # Between two samples.
-    assert why_missed(project) == {f"{big} was written since, and is too large to be checked whole"}
+    assert why_missed(project) == {f"{big} changed, and the run read it"}
+    project.variables["SAMERUN_HASH_TIMEOUT"] = "0"
+    os.utime(big)
+    assert why_missed(project) == {f"{big} was written since, and was not hashed whole"}
 
     command = "cat $(echo README.md); python train.py {seed}"
     project.write({"samerun.toml": suite(command, seeds=[0])})

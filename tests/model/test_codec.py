@@ -21,7 +21,8 @@ JSON = st.recursive(
     max_leaves=8,
 )
 TYPED_EVENTS = [kind for kind in EVENTS.values() if kind not in (Config, Ddp, Input)]
-INPUT = st.from_type(Input).map(lambda item: item._replace(saved_files={}))
+UNSTORED = {name: Input._field_defaults[name] for name in Input.transient_fields()}
+INPUT = st.from_type(Input).map(lambda item: item._replace(**UNSTORED))
 DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.text()))
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 

@@ -21,7 +21,9 @@ def test_an_input_is_kept_as_it_was_when_first_read(project):
     (found,) = shown["inputs"]
     assert (found["path"], found["size"], found["rewritten"]) == ("data/state.txt", 6, True)
     assert project.stored_run().objects.get(found["fingerprint"]) == b"before"
-    assert shown["outputs"] == []
+    assert [(o["path"], o["hash"]) for o in shown["outputs"]] == [
+        ("data/state.txt", hash_bytes(b"after"))
+    ]
 
 
 def test_a_file_outside_the_sources_is_kept_only_if_declared(project):
@@ -35,7 +37,8 @@ def test_a_file_outside_the_sources_is_kept_only_if_declared(project):
     assert b"only read" not in project.stored()
 
 
-def test_a_huge_input_is_sampled_and_diff_says_so(project):
+def test_a_huge_input_that_is_not_hashed_in_time_still_has_its_samples(project):
+    project.variables["SAMERUN_HASH_TIMEOUT"] = "0"
     project.write({"data/big.bin": b""})
     for tail in (b"a", b"b"):
         with (project / "data/big.bin").open("r+b") as file:
@@ -43,7 +46,7 @@ def test_a_huge_input_is_sampled_and_diff_says_so(project):
             file.write(tail)
         assert project.record("open('data/big.bin').close()")["inputs"][0]["sampled"] is True
     assert project.suspects() == [("input", "data/big.bin")]
-    assert "only samples" in gap_text(project.json("diff"))
+    assert project.json("diff")["changes"][0]["detail"] == "other content"
 
 
 def test_paths_in_arguments_are_inputs_though_no_hook_sees_them_read(project):
@@ -179,7 +182,12 @@ def test_torch_and_safetensors_files_are_seen_and_training_is_unaltered(project,
         ("data/resume.pt", True),
         ("data/start.safetensors", True),
     ]
-    assert paths(shown["outputs"]) == ["model.pt", "model.safetensors", "model.ts"]
+    assert paths(shown["outputs"]) == [
+        *paths(shown["inputs"]),
+        "model.pt",
+        "model.safetensors",
+        "model.ts",
+    ]
     assert {"torch", "safetensors"} <= {p["name"] for p in shown["packages"] if p["imported"]}
 
 

@@ -26,6 +26,7 @@ _COMMANDS = (
     "report",
     "ls",
     "show",
+    "which",
     "logs",
     "metrics",
     "ranks",

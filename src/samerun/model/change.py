@@ -71,6 +71,9 @@ class Change(NamedTuple):
     detail: str | None = None
     #: Differences that follow from this one, and are no causes of their own.
     effects: tuple["Change", ...] = ()
+    #: Of an input that recorded runs wrote: their ids, and the suspects between those two runs.
+    written_by: tuple[str, ...] = ()
+    upstream: tuple["Change", ...] = ()
     patch: str | None = None
     #: An edit of comments or layout. It explains nothing, unless a program reads its own text.
     cosmetic: bool = False

@@ -8,6 +8,7 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 from typing import Any, Literal, NamedTuple
 
 from .chance import Entropy, GivenSeed, SystemSeed
+from .content import Version
 from .flops import Flops
 from .gap import Gap
 from .hf_cache import Revision
@@ -112,6 +113,15 @@ class CodeFile(NamedTuple):
     hash: str
     kept: bool = True
     module: str | None = None
+
+
+class LargeFiles(NamedTuple):
+    """Files of a source that were only sampled; or, later, the whole hashes of any such files.
+
+    A hash holds for each earlier mention of the path that has the same stamp.
+    """
+
+    versions: dict[str, Version]
 
 
 class Config(NamedTuple):
@@ -223,6 +233,7 @@ Event = (
     | PackageFiles
     | Imported
     | CodeFile
+    | LargeFiles
     | Config
     | VariableSet
     | Input
@@ -265,6 +276,7 @@ EVENTS: dict[str, type[Event]] = {
     "kept": PackageFiles,
     "imported": Imported,
     "code": CodeFile,
+    "large": LargeFiles,
     "config": Config,
     "variable": VariableSet,
     "input": Input,

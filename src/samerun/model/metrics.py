@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
 from typing import Literal, NamedTuple
 
-Evidence = Literal["printed", "logged", "weights"]
+Evidence = Literal["printed", "logged", "weights", "outputs"]
 
 #: Past this, a float no longer holds every whole number.
 MAX_EXACT_FLOAT = 2**53

@@ -40,6 +40,8 @@ class Result(NamedTuple):
     gaps: tuple[Gap, ...] = ()
     #: The metrics that a clock may have a part in, where its code does not show that for sure.
     possible_timings: frozenset[str] = frozenset()
+    #: Of a whole run that finished: the hash of each output, by its path. None if it has none.
+    outputs: Mapping[str, str | None] = {}
 
 
 class ComparisonRules(NamedTuple):
@@ -104,6 +106,9 @@ class Judgement(NamedTuple):
     #: How many points and fingerprints were compared.
     points: int = 0
     fingerprints: int = 0
+    #: Where there is neither: how many outputs are equal, and the paths of those that differ.
+    outputs: int = 0
+    different_outputs: tuple[str, ...] = ()
     gaps: tuple[Gap, ...] = ()
 
     @property

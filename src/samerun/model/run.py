@@ -6,7 +6,7 @@ from .errors import SamerunError
 from .events import RunInfo
 from .gap import Gap
 from .rank import Rank
-from .setup import GeneratorState, Machine, Package, Python, Setup
+from .setup import GeneratorState, Machine, Output, Package, Python, Setup
 
 Status = Literal["running", "finished", "failed", "killed", "crashed"]
 
@@ -72,6 +72,8 @@ class Attempt(NamedTuple):
     #: Its ranks were started by something that is no part of its command.
     is_launched_from_outside: bool = False
     gaps: tuple[Gap, ...] = ()
+    #: All that it wrote: the Setup's outputs, and the inputs that it went on to rewrite.
+    outputs: tuple[Output, ...] = ()
 
     # Only the attempt of a Trial has these.
     #: The paths that it was kept from writing, and the addresses that it was kept from reaching.

@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal, NamedTuple
 
 from .chance import Entropy, GivenSeed, SystemSeed
+from .content import FileList, Match, Version
 from .flops import Flops
 from .hf_cache import Revision
 from .listing import Listing
@@ -104,16 +105,54 @@ class Input(NamedTuple):
     #: Of a `.env` file: the names that are no secrets, which alone the fingerprint covers. A
     #: reader fills in the values that the run had in its variables.
     settings: dict[str, str | None] = {}
+    #: Of a file or folder that is too large to be kept.
+    version: Version | None = None
+    #: Of such a folder: the object that lists its files.
+    file_list: str | None = None
+    #: Where the path led, if through a symbolic link.
+    target: str | None = None
     #: Only native code, a shell or a child program read it. A reader works that out.
     is_native: bool = False
     #: A library's cache stood for it, so the run need not have opened it. A reader works that out.
     is_behind_cache: bool = False
     #: Of a saved folder: the files that `manifest` lists. A reader fills them in.
     saved_files: Manifest = {}
+    #: Of a folder: what `file_list` has. It can be long, so a reader fills it in only at need.
+    listed_files: FileList = {}
 
     @staticmethod
     def transient_fields() -> tuple[str, ...]:
-        return "is_native", "is_behind_cache", "saved_files"
+        return "is_native", "is_behind_cache", "saved_files", "listed_files"
+
+    @property
+    def whole_hash(self) -> str | None:
+        """The hash of all its content, if that is known."""
+        if self.fingerprint is None or self.names_only or self.settings:
+            return None
+        if self.sampled:
+            return self.version.hash if self.version else None
+        return self.fingerprint
+
+    @property
+    def identity(self) -> str | None:
+        """Equal for two inputs only if nothing on record tells them apart."""
+        if self.fingerprint and self.sampled and self.version:
+            return self.version.hash or self.version.stamp
+        return self.fingerprint
+
+    def match(self, other: "Input") -> Match:
+        """How the content of the two compares, by the best evidence that both have."""
+        have_same_fingerprint = self.fingerprint == other.fingerprint
+        if not (self.sampled or other.sampled) or None in (self.fingerprint, other.fingerprint):
+            return "same" if have_same_fingerprint else "changed"
+        if self.whole_hash and other.whole_hash:
+            return "same" if self.whole_hash == other.whole_hash else "changed"
+        # A sample can be held against another sample, but not against a whole hash.
+        if not have_same_fingerprint and (self.sampled == other.sampled or self.size != other.size):
+            return "changed"
+        if self.version and other.version:
+            return self.version.match(other.version)
+        return "same-samples" if have_same_fingerprint else "unproved"
 
 
 class Output(NamedTuple):
@@ -124,6 +163,14 @@ class Output(NamedTuple):
     folder: bool = False
     #: Only a small file of settings outside the sources has one.
     fingerprint: str | None = None
+    #: Of all the content as the run left it. None for a credential, or if there was no time.
+    hash: str | None = None
+    #: Of a file for which there was no time: what an Input would have as its fingerprint, and as
+    #: its version's stamp.
+    samples: str | None = None
+    stamp: str | None = None
+    #: Of a folder: the object that lists the files which the run wrote in it.
+    file_list: str | None = None
 
 
 class DerivedData(NamedTuple):
@@ -236,6 +283,8 @@ class Setup(NamedTuple):
     sources: tuple[Source, ...] = ()
     #: Each source's files, by the source's path. A source whose list is lost has no entry.
     manifests: dict[str, Manifest] = {}
+    #: The files of sources of which a manifest has only samples, by their absolute paths.
+    large_files: dict[str, Version] = {}
     inputs: tuple[Input, ...] = ()
     #: Where the command writes. A Trial must not find today's files there.
     outputs: tuple[Output, ...] = ()

@@ -29,6 +29,7 @@ from . import integrations
 from .core.channel import send, warn
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.rendezvous import join_late, resolve_attempt
+from .files.whole_hashes import BackgroundHasher
 from .hooks import arguments, audit
 from .hooks.dispatcher import Dispatcher
 from .hooks.exit_status import ExitTracker, ending_of
@@ -198,6 +199,10 @@ class Recorder:
         session = Session(context, "process", start_number=self.starts)
         self._watch_native_files(session)
         self._open(session)
+        hasher = session.router.data.hasher
+        session.closers.append(
+            BackgroundHasher(session.writer, hasher, self.dispatcher.paused).close
+        )
         for shared in self._shared_inputs:
             session.writer.add(shared)
         self._follow_output_and_exit()

@@ -1,5 +1,6 @@
 """A run's inputs as they are on disk at this moment."""
 
+import math
 import os
 from collections.abc import Callable
 
@@ -8,8 +9,9 @@ from ..model.gap import Gap
 from ..model.run import Attempt
 from ..model.setup import Input
 from ..redaction.redactor import Redactor
-from ..snapshot.data import InputReader, make_output_filter
+from ..snapshot.data import InputReader, ReadingLimits, make_output_filter
 from ..snapshot.file_hash import walk_files
+from ..snapshot.hasher import Deadline
 from ..store.objects import NullObjectStore
 from ..store.store import Store
 
@@ -23,11 +25,18 @@ class CurrentInputs:
         store: Store,
         redactor: Redactor,
         moved: Callable[[str], str] = lambda path: path,
+        *,
+        hashing: Deadline | None = None,
     ) -> None:
         """`moved` maps an absolute path that the attempt recorded to where it is now."""
         self._attempt, self._moved = attempt, moved
         outputs = (moved(attempt.setup.absolute(output.path)) for output in attempt.setup.outputs)
-        self._reader = InputReader(NullObjectStore(), redactor, make_output_filter(outputs, store))
+        self._reader = InputReader(
+            NullObjectStore(),
+            redactor,
+            make_output_filter(outputs, store),
+            limits=ReadingLimits(hashing=hashing),
+        )
         self.gaps: list[Gap] = []
 
     def path_of(self, item: Input) -> str:
@@ -56,11 +65,20 @@ class CurrentInputs:
 
 
 def is_copy_of(item: Input, place: str) -> bool:
-    """Whether the file or folder at `place` has the content that the input had."""
+    """Whether the file or folder at `place` has the content that the input had.
+
+    The user says that it may, so it gets all the time that it takes. Where the record has no
+    whole hash, equal samples must do.
+    """
     if item.fingerprint is None or os.path.isdir(place) != (item.files is not None):
         return False
-    try:
-        found = InputReader(NullObjectStore(), Redactor()).describe_again(item, place, [])
-    except (OSError, SamerunError):
-        return False
-    return found.fingerprint == item.fingerprint
+    for limit_s in (0, math.inf):  # Most candidates fail by their samples.
+        limits = ReadingLimits(hashing=Deadline(limit_s))
+        reader = InputReader(NullObjectStore(), Redactor(), limits=limits)
+        try:
+            match = item.match(reader.describe_again(item, place, []))
+        except (OSError, SamerunError):
+            return False
+        if match != "unproved":
+            return match != "changed"
+    return item.whole_hash is None

@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..model.content import FileList, file_list_of_manifest, load_file_list
 from ..model.errors import FormatError, NewerFormatError
 from ..model.events import Joined
 from ..model.gap import Gap
 from ..model.journal import Journal, JournalEntry
 from ..model.manifest import Manifest, load_manifest
 from ..model.run import Attempt, RunRecord
-from ..model.setup import Input, Source
+from ..model.setup import Input, Output, Source
 from ..probes.process import liveness
 from ..probes.project import find_store
 from ..store import catalog
@@ -111,6 +112,16 @@ def _with_saved_files(attempt: Attempt, objects: ObjectStore) -> Attempt:
 
     inputs = tuple(map(filled, attempt.setup.inputs))
     return attempt._replace(setup=attempt.setup._replace(inputs=inputs))
+
+
+def files_in(item: Input | Output, objects: ObjectStore) -> FileList:
+    """The files of a folder that was read or written. Empty if no list of them is at hand."""
+    with contextlib.suppress(FormatError, NewerFormatError):
+        if item.file_list:
+            return load_file_list(objects.get(item.file_list))
+        if isinstance(item, Input) and item.manifest and not item.listed_files:
+            return file_list_of_manifest(load_manifest(objects.get(item.manifest)))
+    return item.listed_files if isinstance(item, Input) else {}
 
 
 def missing_content(stored: StoredRun) -> Iterable[Gap]:

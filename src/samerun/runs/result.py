@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 
 from ..analysis.metrics.names import suggests_measurement
+from ..analysis.results.outputs import hashes_of
 from ..analysis.results.points import are_equal
 from ..analysis.results.timings.detect import classify_metrics
 from ..analysis.used_code import UsedCode
@@ -41,6 +42,7 @@ def result_of(
         read_fingerprints(os.path.join(folder, p.name), []) for p in unended
     )
     metric_kinds, possible_timings = classify_metrics(metrics, last, used_code_of(stored, last))
+    is_whole = len(attempts) == 1 and last.ending.status == "finished"
     return Result(
         metrics=metrics,
         weights=weights,
@@ -50,6 +52,7 @@ def result_of(
         is_resumed=len(attempts) > 1,
         gaps=tuple(dict.fromkeys(gaps)),
         possible_timings=possible_timings,
+        outputs=hashes_of(last.outputs) if is_whole else {},
     )
 
 

@@ -73,6 +73,8 @@ class TimingClassifier:
         is_training_seen = rest.fingerprints or any(
             suggests_result(name) for name, _, _ in rest.last
         )
+        # Equal files, such as a saved config, do not show that a number which differs is a timing.
+        is_rest_identical = rest.verdict == "identical" and rest.evidence != ("outputs",)
         for name in names:
             kind = metric_kind(name, (first, second), ComparisonRules())
             if are_equal(first.metrics[name], second.metrics[name]):
@@ -80,7 +82,7 @@ class TimingClassifier:
                 is_guess = name in first.possible_timings and any(first.metrics[name].values)
                 if kind == "undecided" or is_guess:
                     self._metric_kinds.setdefault(name, "result")
-            elif rest.verdict == "identical" and (is_training_seen or kind != "result"):
+            elif is_rest_identical and (is_training_seen or kind != "result"):
                 self._metric_kinds[name] = "measurement"
 
 

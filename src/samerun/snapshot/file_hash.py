@@ -1,4 +1,4 @@
-"""Hashes that tell whether data changed, at a cost that does not grow with its size."""
+"""Fingerprints of data, whose cost does not grow with its size. `hasher.py` hashes it whole."""
 
 import hashlib
 import os

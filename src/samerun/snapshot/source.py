@@ -8,6 +8,7 @@ import stat
 import time
 from typing import Any
 
+from ..model.content import Version
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
 from ..model.paths import is_code, path_and_parents
@@ -20,13 +21,16 @@ from ..store.files import read_whole
 from ..store.objects import ObjectStore
 from ..store.store import Store
 from . import list_files
-from .file_hash import sample_file
+from .file_hash import SAMPLE_BYTES, sample_file
+from .hasher import FileStatus
 
 MIB = 1024 * 1024
 #: The most that is saved of one file, and of a whole source.
 TRACKED_LIMITS = (64 * MIB, 512 * MIB)
 UNTRACKED_LIMITS = (8 * MIB, 64 * MIB)
 MAX_UNCOMMITTED = 200
+#: How many samples stand for a file that is not saved.
+SOURCE_SAMPLES = 2
 
 _CREDENTIAL = "left out of the snapshot, because of the credentials in it"
 _TOO_LARGE = "too large to save, so only fingerprinted"
@@ -62,6 +66,8 @@ class Snapshot:
         self._entries: dict[str, _Entry] = {}
         self._unsaved: dict[str, list[str]] = {}
         self.empty_files: list[str] = []
+        #: Those of which the manifest has only samples, by their absolute paths.
+        self.large_files: dict[str, Version] = {}
         #: Those at the top that hold a file of it.
         self.folders: set[str] = set()
 
@@ -138,6 +144,11 @@ class Snapshot:
                 index.save(outcome)
         for path, why in outcome["unsaved"]:
             self._unsaved.setdefault(why, []).append(path)
+            status = tracked.get(path) or untracked[path]
+            if why == _TOO_LARGE and status.st_size > SOURCE_SAMPLES * SAMPLE_BYTES:
+                self.large_files[os.path.join(self._root, path)] = FileStatus.of(status).version(
+                    self._began_ns
+                )
         self.empty_files = [os.path.join(self._root, path) for path in outcome["blank"]]
         self.folders = {os.path.join(self._root, top) for top in outcome["tops"]}
         self.source = self.source._replace(
@@ -176,7 +187,9 @@ class Snapshot:
             if entry is None or entry[0] != stamp:
                 file, why = self._read(path, status, tracked=tracked, fits=fits)
                 entry = (
-                    stamp if file.hash and self._is_settled(status) else None,
+                    stamp
+                    if file.hash and FileStatus.of(status).is_settled(self._began_ns)
+                    else None,
                     tuple(file),
                     why,
                 )
@@ -196,11 +209,6 @@ class Snapshot:
                 statuses[path] = status
         return statuses
 
-    def _is_settled(self, status: os.stat_result) -> bool:
-        """Whether any further edit would change the file's times, given how coarse they are."""
-        tick_ns = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-        return status.st_ctime_ns < self._began_ns - tick_ns
-
     def _read(
         self, name: str, status: os.stat_result, *, tracked: bool, fits: bool
     ) -> tuple[File, str | None]:
@@ -210,7 +218,9 @@ class Snapshot:
             return File(mode, 0, "", kept=False), _CREDENTIAL
         try:
             if not fits:
-                return File(mode, size, sample_file(path, size, 2), kept=False), _TOO_LARGE
+                return File(
+                    mode, size, sample_file(path, size, SOURCE_SAMPLES), kept=False
+                ), _TOO_LARGE
             content = os.fsencode(os.readlink(path)) if is_link else read_whole(path)
         except OSError as error:
             return File(mode, size, "", kept=False), f"not saved: {error.strerror}"

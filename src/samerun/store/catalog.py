@@ -54,7 +54,7 @@ def with_joined(info: RunInfo, joins: list[Joined]) -> RunInfo:
 def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[ListedRun]:
     """The runs that can be read, most recently started first. The others are added to `gaps`."""
     runs = []
-    for name, folder in _run_folders(store).items():
+    for name, folder in run_folders(store).items():
         try:
             info = read_info(folder)
             if trials or not info.trial:
@@ -65,7 +65,7 @@ def list_runs(store: Store, gaps: list[Gap], *, trials: bool = False) -> list[Li
     return sorted(runs, key=lambda run: run.started, reverse=True)
 
 
-def _run_folders(store: Store) -> dict[str, str]:
+def run_folders(store: Store) -> dict[str, str]:
     """Each run's folder by its id. `others` are listed first, so a moving run is not missed."""
     stores = (*store.others, store)
     return {name: os.path.join(one.runs, name) for one in stores for name in _run_ids(one)}
@@ -106,7 +106,7 @@ def find_run(store: Store, reference: str, *, strict: bool = False) -> str:
     A name that several runs have means the newest. `strict` refuses that, and a prefix so short
     that it may have been meant as a name.
     """
-    ids = _run_folders(store)
+    ids = run_folders(store)
     if reference in ids and is_merged(folder := ids[reference]):
         return run_folder_of(os.path.realpath(attempt_folder(folder, 1)))
     if reference in ids:
@@ -160,7 +160,7 @@ def _nth_last(store: Store, runs: list[ListedRun], back: int, unreadable: list[G
 
 def _refuse_newer_formats(store: Store, readable: set[str], since: float) -> None:
     """Counting past a later run that only a newer samerun reads would answer for the wrong run."""
-    for folder in {*_run_folders(store).values()} - readable:
+    for folder in {*run_folders(store).values()} - readable:
         with contextlib.suppress(OSError, FormatError):
             if os.stat(os.path.join(folder, RUN_FILE)).st_mtime > since:
                 read_info(folder)

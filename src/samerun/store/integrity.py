@@ -37,6 +37,11 @@ def write_sizes(attempt: str, own_folder: str) -> None:
     write_atomically(os.path.join(own_folder, SIZES), _dump_sizes(extents))
 
 
+def is_complete(attempt: str) -> bool:
+    """Whether an attempt's owner has written all that it will."""
+    return any(os.path.exists(os.path.join(folder, SIZES)) for folder in recorder_folders(attempt))
+
+
 def sizes_without(path: str, left_out: Container[str]) -> bytes:
     """The list of sizes at `path`, for a copy of its attempt that leaves out some files on purpose.
 

@@ -47,7 +47,8 @@ class TrialMonitor:
 
     @property
     def has_evidence(self) -> bool:
-        return bool(self._metrics) or any(self.recorded.weights.values())
+        has_outputs = not self._is_partial and any(self.recorded.outputs.values())
+        return bool(self._metrics) or any(self.recorded.weights.values()) or has_outputs
 
     @property
     def lacks_stop_point(self) -> bool:

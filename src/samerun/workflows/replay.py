@@ -228,7 +228,7 @@ def _gaps_of(parent: StoredRun, attempt: Attempt) -> Iterator[Gap]:
         why = f"only attempt {attempt.number} is replayed; --attempt chooses another"
         yield Gap("trial", "the other attempts", why)
     for item in attempt.setup.inputs:
-        if item.sampled:
+        if item.sampled and not item.version:
             yield Gap("input", f"input {item.path}", "it is large, so only samples were checked")
     yield from attempt.gaps
 

@@ -5,7 +5,8 @@ decides:
 
 1. `unverified` if a record is damaged.
 2. `diverged` if a metric, the weights, the length or the ending differs.
-3. `unverified` if nothing was seen to differ, but too little could be compared.
+3. `unverified` if nothing was seen to differ, but too little could be compared. Runs with no
+   metric or weights in common are compared by their outputs, and are `unverified` if those differ.
 4. `close` if some bits differ, within the tolerance. Otherwise `identical`.
 
 `differences.py` gathers the facts that the rules look at. docs/concepts/verdicts.md explains the
@@ -19,6 +20,8 @@ from ...model.gap import Gap, of_kind
 from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result
 from ..metrics.names import suggests_result
 from .differences import ResultDifferences
+
+_NAMED_OUTPUTS = 3
 
 
 def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
@@ -88,11 +91,23 @@ def _unverified(differences: ResultDifferences) -> Judgement | None:
         )
     elif not differences.evidence:
         problem = "the runs share no metric; log one, or name a printed one with --scrape"
+    elif different := differences.outputs.different:
+        problem = (
+            f"the runs share no metric, and their outputs differ ({_some(different)}), as they "
+            "also would by a mere time stamp; --ignore-metric PATH leaves one out"
+        )
+    elif unhashed := differences.outputs.unhashed:
+        problem = f"the runs share no metric, and there is no hash of {_some(unhashed)}"
     elif metric := differences.first_unjudged("undecided"):
         problem = f"{metric} differs, and nothing shows whether it measures time or memory"
     else:
         return None
     return Judgement("unverified", problem=problem)
+
+
+def _some(paths: tuple[str, ...]) -> str:
+    more = f" and {len(paths) - _NAMED_OUTPUTS:,} more" if len(paths) > _NAMED_OUTPUTS else ""
+    return ", ".join(paths[:_NAMED_OUTPUTS]) + more
 
 
 def _close_or_identical(differences: ResultDifferences) -> Judgement:
@@ -120,6 +135,8 @@ def _with_evidence(
         ),
         points=sum(curve.points for curve in differences.curves.values()),
         fingerprints=weights.compared,
+        outputs=differences.outputs.equal,
+        different_outputs=differences.outputs.different,
         gaps=(*_caveats(judgement, differences), *weights.gaps, *gaps),
     )
 
@@ -129,6 +146,9 @@ def _caveats(judgement: Judgement, differences: ResultDifferences) -> Iterator[G
     if judgement.verdict in ("identical", "close") and differences.evidence == ("printed",):
         why = "only printed numbers were compared, and rounding can hide a difference"
         yield Gap("precision", "precision", why)
+    if judgement.verdict == "identical" and differences.evidence == ("outputs",):
+        why = "the runs share none, so only the files that they wrote were compared"
+        yield Gap("metric", "metrics", why)
     if judgement.verdict == "close" and differences.weights.divergence:
         why = "only the loss shows it, and a weight that hardly affects the loss may differ by more"
         yield Gap("precision", "how far apart the weights are", why)

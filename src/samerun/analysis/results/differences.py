@@ -9,6 +9,7 @@ from ...model.metrics import Evidence, Series, int_if_whole
 from ...model.result import ComparisonRules, Divergence, MetricKind, Result, Unjudged
 from ..metrics.names import matches_any, suggests_result
 from .crashes import crash_signature
+from .outputs import OutputComparison, compare_outputs
 from .points import CurveComparison, are_equal, compare_curves
 from .weights import compare_weights
 
@@ -39,6 +40,10 @@ class ResultDifferences:
         self.unjudged: list[Unjudged] = []
         for name in sorted({**a.metrics, **b.metrics}, key=lambda name: not suggests_result(name)):
             self._add_metric(name, rules)
+        self.outputs = OutputComparison()
+        if not self.compared_metrics and not self.weights.compared:
+            self.outputs = compare_outputs(a.outputs, b.outputs, rules.ignore)
+            self.unjudged += (Unjudged(path, "ignored") for path in self.outputs.ignored)
 
     def _add_metric(self, name: str, rules: ComparisonRules) -> None:
         a, b = self.a.metrics.get(name), self.b.metrics.get(name)
@@ -94,10 +99,12 @@ class ResultDifferences:
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
-        """What was compared: logged metrics, printed ones, weights. It may be nothing."""
+        """What was compared: logged metrics, printed ones, weights, outputs. It may be nothing."""
         evidence = sorted({self.a.metrics[name].evidence for name in self.compared_metrics})
         if self.weights.compared:
             evidence.append("weights")
+        if self.outputs.equal or self.outputs.different:
+            evidence.append("outputs")
         return tuple(evidence)
 
     @property

@@ -107,7 +107,7 @@ def truncate_results(
 
 def _first_points(result: Result, counts: Mapping[str, int]) -> Result:
     metrics = {n: series.first(counts[n]) for n, series in result.metrics.items() if n in counts}
-    return result._replace(metrics=metrics, has_final_weights=False)
+    return result._replace(metrics=metrics, has_final_weights=False, outputs={})
 
 
 def count_steps(metrics: Metrics) -> int:

@@ -9,7 +9,9 @@ from ...model.gap import Gap
 from ...model.library_files import is_settings_file
 from ...model.paths import is_within, path_and_parents
 from ...model.setup import Input, Output
-from ...snapshot.data import InputReader
+from ...snapshot.data import InputReader, ReadingLimits, is_small_folder
+from ...snapshot.file_hash import FULL_HASH_BYTES
+from ...snapshot.hasher import Deadline, Hasher
 from ..core.event_writer import EventWriter
 from .collapse import MAX_ENTRIES, PathCollapser
 from .path_kinds import PathClassifier, PathKind
@@ -21,7 +23,12 @@ class DataTracker:
 
     def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
         self._writer, self._classifier = writer, classifier
-        self._reader = InputReader(writer.store.objects, writer.redactor)
+        self.hasher = Hasher()
+        # The program waits meanwhile, so what is large is left to the attempt's owner.
+        limits = ReadingLimits(hashing=Deadline(0), always_bytes=FULL_HASH_BYTES)
+        self._reader = InputReader(
+            writer.store.objects, writer.redactor, limits=limits, hasher=self.hasher
+        )
         self._inputs = PathCollapser(classifier.is_too_wide)
         self._outputs = PathCollapser(classifier.is_too_wide)
         self._new_folders: set[str] = set()
@@ -84,6 +91,12 @@ class DataTracker:
             self.described.append(found._replace(via=via))
             self._writer.add(self.described[-1])
         self._writer.add_gaps(gaps)
+
+    def declare(self, path: str) -> None:
+        if os.path.isdir(path) and not is_small_folder(path):
+            self._writer.add(Input(path, size=0, files=0, via="declared"))
+        else:
+            self.describe(path, "declared", keep=True)
 
     def note_write(self, path: str, kind: PathKind) -> None:
         if path in self._outputs or not self._has_room(self._outputs, "outputs"):

@@ -12,7 +12,7 @@ import stat
 import time
 from collections import Counter
 
-from ...model.events import Began, CodeFile, LibraryCache, TemporaryPath
+from ...model.events import Began, CodeFile, LargeFiles, LibraryCache, TemporaryPath
 from ...model.gap import Gap
 from ...model.journal import merge_by_time
 from ...model.library_files import MAX_SETTINGS_BYTES
@@ -27,32 +27,66 @@ from ...model.paths import (
     path_candidates,
 )
 from ...model.setup import Input, Output, Python, Source
-from ...probes.command import time_limit_s
-from ...snapshot.data import MAX_LISTED_FILES, InputReader, describe_listing, make_output_filter
+from ...probes.command import ProbeError, time_limit_s
+from ...snapshot.data import (
+    MAX_LISTED_FILES,
+    InputReader,
+    ReadingLimits,
+    describe_listing,
+    make_output_filter,
+)
 from ...snapshot.file_hash import fingerprint_file, walk_files
+from ...snapshot.hasher import Deadline, FileStatus, Hasher, hash_limit_s
 from ...store.journal import read_journals
 from ..core.event_writer import EventWriter
 from .collapse import COLLAPSE_ABOVE, collapse_paths, outermost
+from .output_hashes import OutputHasher
 from .path_kinds import PathClassifier
+from .router import FileRouter
+from .whole_hashes import unhashed_files
 
 #: Past this, later snapshots leave out the whole folder of outputs, and not file by file.
 _MAX_MARKED_FILES = 5_000
+#: How long the end of a run waits for the hashes of inputs, and again for those of outputs.
+_HASHING_S = 10.0
 
 
-def finalize_files(writer: EventWriter, classifier: PathClassifier, empty_files: list[str]) -> None:
-    kinds = (Began, Python, Source, CodeFile, Input, Output, TemporaryPath, LibraryCache)
-    finalizer = _Finalizer(writer, classifier)
-    for event in merge_by_time(read_journals(writer.context.attempt, kinds)):
+def finalize_files(writer: EventWriter, router: FileRouter, *, is_in_a_hurry: bool = False) -> None:
+    """In a hurry, as when the command goes on meanwhile, nothing large is hashed."""
+    kinds = (
+        Began,
+        Python,
+        Source,
+        CodeFile,
+        Input,
+        Output,
+        TemporaryPath,
+        LibraryCache,
+        LargeFiles,
+    )
+    hasher, limit_s = router.data.hasher, 0 if is_in_a_hurry else hash_limit_s(_HASHING_S)
+    finalizer = _Finalizer(writer, router.classifier, hasher)
+    events = merge_by_time(read_journals(writer.context.attempt, kinds))
+    for event in events:
         finalizer.learn(event)
-    finalizer.finalize_outputs(empty_files)
-    finalizer.finalize_inputs()
+    finalizer.finalize_outputs(router.empty_files)
+    hashing = Deadline(limit_s)
+    finalizer.finalize_inputs(ReadingLimits(Deadline(limit_s + time_limit_s()), hashing))
+    for versions in hasher.hash_versions(unhashed_files(events), hashing):
+        writer.add(LargeFiles(versions))
+    finalizer.hash_outputs(Deadline(limit_s))
 
 
 class _Finalizer:
     """Is given an attempt's events, and then writes its final outputs and inputs."""
 
-    def __init__(self, writer: EventWriter, classifier: PathClassifier) -> None:
-        self._writer, self._classifier = writer, classifier
+    def __init__(self, writer: EventWriter, classifier: PathClassifier, hasher: Hasher) -> None:
+        self._writer, self._classifier, self._hasher = writer, classifier, hasher
+        self._declared: set[str] = set()
+        #: The folders that were described while the run went on.
+        self._on_record: set[str] = set()
+        #: The final outputs. A folder has the files that it stands for.
+        self._outputs: dict[Output, dict[str, FileStatus]] = {}
         self._named: set[str] = set()
         self._read: set[str] = set()
         self._collapsed: set[str] = set()
@@ -85,7 +119,10 @@ class _Finalizer:
         elif isinstance(event, Input) and event.names_only:
             self._listed_by_own_code.add(event.path)
         elif isinstance(event, Input) and event.files == 0 and event.fingerprint is None:
-            (self._listed if event.via == "listed" else self._collapsed).add(event.path)
+            folders = {"listed": self._listed, "declared": self._declared}
+            folders.get(event.via, self._collapsed).add(event.path)
+        elif isinstance(event, Input) and event.file_list:
+            self._on_record.add(event.path)
         elif isinstance(event, CodeFile) or (isinstance(event, Input) and event.via != "argument"):
             self._read.add(event.path)
             if isinstance(event, Input) and event.via == "read" and event.path not in self._written:
@@ -114,8 +151,24 @@ class _Finalizer:
         )
         for path, size in self._remaining.items():
             if whole.isdisjoint(path_and_parents(path)):
-                self._writer.add(Output(path, size, fingerprint=self._settings_hash(path, size)))
+                self._add_output(
+                    Output(path, size, fingerprint=self._settings_hash(path, size)), {}
+                )
                 self._mark_as_output(path)
+
+    def _add_output(self, output: Output, files: dict[str, FileStatus]) -> None:
+        self._writer.add(output)
+        self._outputs[output] = files
+
+    def hash_outputs(self, deadline: Deadline) -> None:
+        """Each is written again with its hash, the smallest first."""
+        hasher = OutputHasher(self._writer, self._hasher, deadline)
+        for output in sorted(self._outputs, key=lambda output: output.size or 0):
+            with contextlib.suppress(OSError):  # It is unreadable, or has gone since.
+                if output.folder:
+                    self._writer.add(hasher.hashed_folder(output, self._outputs[output].items()))
+                else:
+                    self._writer.add(hasher.hashed_file(output))
 
     def _settings_hash(self, path: str, size: int) -> str | None:
         """A library may write its default settings on first use, for later runs to read."""
@@ -132,12 +185,12 @@ class _Finalizer:
             return False
         found = itertools.islice(walk_files(folder), MAX_LISTED_FILES)
         files = ((os.path.join(folder, name), status) for name, status in found)
-        new = {path: status.st_size for path, status in files if self._is_new(path, status)}
-        self._remaining.update(new)
+        new = {path: FileStatus.of(status) for path, status in files if self._is_new(path, status)}
+        self._remaining.update((path, status.size) for path, status in new.items())
         if len(new) <= COLLAPSE_ABOVE:
             return False
         whole = os.path.commonpath(list(new))
-        self._writer.add(Output(whole, sum(new.values()), folder=True))
+        self._add_output(Output(whole, sum(one.size for one in new.values()), folder=True), new)
         for path in new if len(new) <= _MAX_MARKED_FILES else [whole]:
             self._mark_as_output(path)
         return True
@@ -159,8 +212,8 @@ class _Finalizer:
         if self._classifier.kind_of(path) == "source" and path not in self._read:
             self._writer.note_written(path)
 
-    def finalize_inputs(self) -> None:
-        """Fingerprint each collapsed folder, and each named or listed one that has no outputs."""
+    def finalize_inputs(self, limits: ReadingLimits) -> None:
+        """Fingerprint each collapsed or declared folder, and others that have no outputs."""
         writer = self._writer
         collapsed = collapse_paths(self._data_files, self._collapsed, self._classifier.is_too_wide)
         holding_outputs = {
@@ -171,19 +224,30 @@ class _Finalizer:
         others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
         others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
         reader = InputReader(
-            writer.store.objects, writer.redactor, make_output_filter(self._remaining, writer.store)
+            writer.store.objects,
+            writer.redactor,
+            make_output_filter(self._remaining, writer.store),
+            limits=limits,
+            hasher=self._hasher,
         )
-        for folder in outermost(collapsed | others):
+        for folder in sorted({*outermost(collapsed | others), *self._declared}):
             gaps: list[Gap] = []
             keep = self._classifier.kind_of(folder) == "source"
             with writer.gap_on_error("input", f"input {folder}"):
-                found = reader.describe(folder, gaps, keep=keep, as_of=writer.context.started)
-                if not any(is_within(inner, folder) for inner in collapsed):
+                try:
+                    found = reader.describe(folder, gaps, keep=keep, as_of=writer.context.started)
+                except ProbeError:  # There was no time to list it again.
+                    if folder in self._on_record:
+                        continue
+                    raise
+                if folder in self._declared:
+                    found = found._replace(via="declared")
+                elif not any(is_within(inner, folder) for inner in collapsed):
                     found = found._replace(via="argument" if folder in self._named else "listed")
-                if found.files:
+                if found.files or folder in self._declared:
                     writer.add(found)
             writer.add_gaps(gaps)
-        described = collapsed | others
+        described = collapsed | others | self._declared
         unread = (f for f in self._listed_by_own_code if described.isdisjoint(path_and_parents(f)))
         self._finalize_listings(set(unread) - holding_outputs - self._written.keys())
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ...model.events import CodeFile, Event
+from ...model.events import CodeFile, Event, LargeFiles
 from ...model.manifest import File, hash_bytes
 from ...model.paths import is_within, relative
 from ...model.setup import Package, Source, SourceRole
@@ -51,6 +51,8 @@ class SourceTracker:
                 written_since=written_since,
             )
             writer.add(snapshot.source)
+            if snapshot.large_files:
+                writer.add(LargeFiles(snapshot.large_files))
             writer.add_gaps(snapshot.gaps)
             return snapshot
         return None

@@ -32,6 +32,7 @@ from ..core.launch_context import (
 )
 from ..files.router import FileRouter
 from ..files.shell_scripts import with_arguments
+from ..files.whole_hashes import BackgroundHasher
 from ..logs.output import OutputLog
 from ..native import library
 from ..native.log import FileLog
@@ -161,6 +162,7 @@ class Launcher:
         if options.sandbox:
             self._writer.add(options.sandbox)
         self._router = FileRouter(self._writer)
+        self._background = BackgroundHasher(self._writer, self._router.data.hasher)
         self._log = OutputLog(self._writer)
         self._fallback = FallbackRecorder(self._writer, options.command, variables)
 
@@ -192,6 +194,7 @@ class Launcher:
             self._watcher.close()
         if self._file_log and not ended.restarted:
             remove_log(self._file_log)
+        self._background.close()
         note_losses(self._writer, "lines of output", self._log.close())
         end_attempt(self._writer, self._router, ended)
 

@@ -7,7 +7,6 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable
 
 from ...model.events import Event, NativeFilesWatched
 from ...model.manifest import load_manifest
@@ -17,6 +16,7 @@ from ...probes.command import time_limit_s
 from ..core.event_writer import EventWriter, make_began
 from ..files.router import FileRouter
 from ..files.shell_scripts import SHELLS
+from ..files.whole_hashes import Paused
 from .log import Access, FileLog, LogEntry
 from .programs import environment_around, is_tool, tool_folders, why_unseen
 
@@ -27,8 +27,6 @@ _BUSY_SHARE = 0.25
 #: What they list, a script goes by.
 _LISTING_PROGRAMS = (*SHELLS, "ls")
 _NAME_THEM = "name its data with --input"
-
-Paused = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 def new_log(owner: EventWriter) -> FileLog:

@@ -114,7 +114,7 @@ def record_machine(writer: EventWriter, *, is_shared: bool) -> None:
 def declare_inputs(writer: EventWriter, router: FileRouter, paths: Iterable[str]) -> None:
     for path in map(os.path.abspath, paths):
         if os.path.isfile(path) or os.path.isdir(path):
-            router.data.describe(path, "declared", keep=True)
+            router.data.declare(path)
         else:
             writer.add_gap("input", f"input {path}", "there is no such file or folder", loud=True)
 
@@ -129,6 +129,6 @@ def end_attempt(writer: EventWriter, router: FileRouter, ended: Ended) -> None:
     writer.add(ended)  # First, in case a user who waits for the rest loses patience.
     if writer.context.slot == 0:
         with writer.gap_on_error("input", "outputs and folders of inputs"):
-            finalize_files(writer, router.classifier, router.empty_files)
+            finalize_files(writer, router, is_in_a_hurry=ended.restarted)
         with contextlib.suppress(OSError):  # Without the list, only less damage can be told.
             write_sizes(writer.context.attempt, writer.journal.folder)

@@ -23,6 +23,7 @@ VERDICT_STYLES = {
     "failed": "bold red",
 }
 _SHOWN_METRICS = 4
+_SHOWN_UPSTREAM = 5
 _LONG_VALUE = 60
 UNJUDGED = "Differs, and was not judged"
 FINAL_MODELS = {
@@ -116,6 +117,8 @@ def _identical_text(judgement: Judgement) -> str:
         )
     if judgement.fingerprints:
         parts.append(f"{count(judgement.fingerprints, 'fingerprint')} of the weights")
+    if judgement.outputs:
+        parts.append(count(judgement.outputs, "output"))
     how = " as printed" if judgement.evidence == ("printed",) else ""
     return f"Identical{how}: {' and '.join(parts)}"
 
@@ -216,7 +219,25 @@ def change_table(changes: Sequence[Change], everything: bool) -> RenderableType:
         for effect in change.effects:
             name = plain(f"└ {effect.kind} {effect.name}", "dim")
             rows.append([Text(), name, plain(change_text(effect, everything), "dim")])
+        rows += _upstream_rows(change, everything)
     return grid(rows)
+
+
+def _upstream_rows(change: Change, everything: bool, indent: str = "") -> Iterator[list[Text]]:
+    """The runs that wrote the two sides of an input, and the suspects between them."""
+    if not change.written_by:
+        return
+    writers = " → ".join(change.written_by)
+    if not change.upstream:
+        writers += ", with no suspect between them"
+    yield [Text(), plain(f"{indent}└ written by", "dim"), plain(writers, "dim")]
+    shown = change.upstream if everything else change.upstream[:_SHOWN_UPSTREAM]
+    for cause in shown:
+        name = plain(f"{indent}  └ {cause.kind} {cause.name}")
+        yield [Text(), name, plain(change_text(cause, everything))]
+        yield from _upstream_rows(cause, everything, f"{indent}    ")
+    if more := len(change.upstream) - len(shown):
+        yield [Text(), plain(f"{indent}  └ and {more:,} more", "dim"), Text()]
 
 
 def change_list(

@@ -1,7 +1,7 @@
 """The answer of `diff`: the verdict, the suspects, a count of the other changes, and the gaps."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.console import RenderableType
@@ -72,16 +72,23 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     for history in diff.histories:
         if everything or any(c.name.partition("/")[0] == history.name for c in suspects):
             yield from _history(history, everything)
-    for change in diff.changes if everything else suspects:
-        if change.patch:
-            yield from (Text(), patch_lines(change.patch))
+    for patch in dict.fromkeys(_patches(diff.changes if everything else suspects)):
+        yield from (Text(), patch_lines(patch))
     yield from unjudged_lines(diff.judgement.unjudged, everything)
     yield from gap_lines(diff.gaps, None if everything else _SHOWN_GAPS)
 
 
+def _patches(changes: Iterable[Change]) -> Iterator[str]:
+    for change in changes:
+        if change.patch:
+            yield change.patch
+        yield from _patches(change.upstream)
+
+
 def next_step(diff: Diff, references: tuple[str, str]) -> Iterator[RenderableType]:
     """The `bisect` command to run next, if any. `references` are what the user typed."""
-    if diff.judgement.verdict == "diverged" and diff.can_be_bisected:
+    has_difference = diff.judgement.verdict == "diverged" or diff.judgement.different_outputs
+    if has_difference and diff.can_be_bisected:
         title = (
             "Test whether the initial random state is the cause: "
             if diff.is_unexplained

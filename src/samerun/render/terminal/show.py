@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from ...analysis.metrics.names import suggests_result
+from ...model.events import RunInfo
 from ...model.flops import Flops
 from ...model.metrics import Summary, int_if_whole
 from ...model.rank import TorchSettings
@@ -38,6 +39,7 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
     )
     python = f"{setup.python.version}, {setup.python.executable}" if setup.python else None
     config = [f"{key}={value_text(value)}" for key, value in setup.config.items()]
+    inputs = (_file_text(item, overview.writers.get(item.path)) for item in setup.inputs)
     facts = {
         "error": attempt.ending.error,
         "replay of": run.info.parent,
@@ -53,8 +55,8 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
         "flops": _flops(setup.flops) if setup.flops else None,
         "config": _short_list(config, None if everything else 12),
         "packages": _packages(setup.packages, everything) if setup.packages else None,
-        "inputs": _short_list(list(dict.fromkeys(map(_file_text, setup.inputs))), limit),
-        "outputs": _short_list([_file_text(item) for item in setup.outputs], limit),
+        "inputs": _short_list(list(dict.fromkeys(inputs)), limit),
+        "outputs": _short_list([_file_text(item) for item in attempt.outputs], limit),
         "store": overview.store,
         "replayable": _replayable_text(overview, limit),
     }
@@ -127,7 +129,7 @@ def _package(package: Package) -> list[str]:
     return [_release(package), origin, "imported" if package.imported else ""]
 
 
-def _file_text(item: Input | Output) -> str:
+def _file_text(item: Input | Output, writer: RunInfo | None = None) -> str:
     if isinstance(item, Input) and item.revision:
         return f"{item.revision.repository} at {shorten_hashes(item.revision.commit)[0]}"
     files = item.files if isinstance(item, Input) else None
@@ -137,6 +139,8 @@ def _file_text(item: Input | Output) -> str:
         details.append(count(files, "file"))
     if item.size:
         details.append(size_text(item.size))
+    if writer:
+        details.append(f"written by {writer.name or writer.id}")
     path = f"{item.path}/" if is_folder else item.path
     return f"{path} ({', '.join(details)})" if details else path
 

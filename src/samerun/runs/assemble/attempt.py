@@ -39,7 +39,14 @@ from ...model.setup import (
 from .caches import behind_caches
 from .chance import listings_of, with_seeds
 from .endings import ending_of
-from .inputs_outputs import inputs_and_outputs, mark_native, output_folders, surveyed_folders
+from .inputs_outputs import (
+    inputs_and_outputs,
+    mark_native,
+    output_folders,
+    rewritten_outputs,
+    surveyed_folders,
+)
+from .large_files import WholeHashes
 from .processes import ProcessRoles, began_of, later_variables
 from .sources import sources_as_run
 
@@ -62,7 +69,10 @@ def assemble(
     ending = ending_of(roles.owners, processes, ranks, is_alive, gaps)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
-    inputs, outputs = behind_caches(mark_native(inputs, journals), outputs, events)
+    hashes = WholeHashes(events)
+    inputs = mark_native(list(map(hashes.completed, inputs)), journals)
+    inputs, outputs = behind_caches(inputs, outputs, events)
+    written = sorted((*outputs, *rewritten_outputs(events, inputs)), key=lambda one: one.path)
     code = [event for event in events if isinstance(event, CodeFile)]
     snapshots = [event for event in events if isinstance(event, Source)]
     sources, manifests = sources_as_run(snapshots, code, inputs, outputs, load_manifest, gaps)
@@ -96,6 +106,7 @@ def assemble(
         stdin=launch.stdin,
         installations={e.package: e.manifest for e in events if isinstance(e, PackageFiles)},
         manifests=manifests,
+        large_files=hashes.of_sources(manifests),
         outputs=tuple(o._replace(path=relative(o.path, root)) for o in outputs),
         folders=surveyed_folders(events),
         output_folders=output_folders(events),
@@ -123,6 +134,7 @@ def assemble(
         ranks=ranks,
         is_launched_from_outside=roles.is_launched_from_outside,
         gaps=tuple(dict.fromkeys(gaps)),
+        outputs=tuple(one._replace(path=relative(one.path, root)) for one in written),
         blocked_writes=tuple(dict.fromkeys(e.path for e in events if isinstance(e, WriteBlocked))),
         blocked_connections=tuple(dict.fromkeys(addresses)),
         left_sandbox=next((e.why for e in events if isinstance(e, LeftSandbox)), None),

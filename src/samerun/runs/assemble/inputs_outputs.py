@@ -55,6 +55,17 @@ def inputs_and_outputs(
     return listed, _listed_outputs(outputs, temporary)
 
 
+def rewritten_outputs(events: list[Event], inputs: list[Input]) -> list[Output]:
+    """The inputs that the run went on to write, as it left them."""
+    left = {item.path: Output(item.path) for item in inputs if item.rewritten}
+    for event in events:
+        if isinstance(event, Output) and event.path in left:
+            left[event.path] = event
+        elif isinstance(event, TemporaryPath):
+            left.pop(event.path, None)
+    return list(left.values())
+
+
 def mark_native(inputs: list[Input], journals: list[Journal]) -> list[Input]:
     """Marks the inputs that only the preloaded library saw, and so no record without it has."""
     native, others = set[str](), set[str]()
@@ -99,7 +110,8 @@ def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
 def _is_more_informative(later: Input, known: Input) -> bool:
     if _is_placeholder(known):
         return not _is_placeholder(later) or later.via == "read"
-    return known.via == "argument"
+    # A large folder is described while the run goes on, and again at its end.
+    return known.via == "argument" or (known.file_list is not None and not _is_placeholder(later))
 
 
 def _is_placeholder(found: Input) -> bool:

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 
 from ...model.change import Change
+from ...model.content import DIFFERENT, UNPROVED, Match
 from ...model.dotenv import format_dotenv
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
@@ -21,6 +22,8 @@ from ...probes.system_files import names_in
 from ...redaction.redactor import Redactor
 from ...snapshot.data import InputReader, make_output_filter
 from ...snapshot.file_hash import fingerprint_file, sample_file
+from ...snapshot.hasher import current_version
+from ...snapshot.source import SOURCE_SAMPLES
 from ...store.files import read_whole
 from ...store.objects import NullObjectStore
 from ...store.store import Store
@@ -202,7 +205,7 @@ class FileRestorer:
     def _check_input(self, path: str, item: Input) -> None:
         path_map, copy = self._path_map, self._path_map.copy_of(path)
         if not os.path.exists(copy):
-            self.unrestored.append(_change("input", item.path, item.fingerprint, None))
+            self.unrestored.append(_change("input", item.path, item.identity, None))
             return
         if item.fingerprint is None:
             return
@@ -213,32 +216,42 @@ class FileRestorer:
             lambda copy: is_output(copy.removeprefix(path_map.root)),
         )
         try:
-            found = reader.describe_again(item, copy, []).fingerprint
+            found = reader.describe_again(item, copy, [])
         except (OSError, SamerunError) as error:
             self.gaps.append(Gap("input", f"input {item.path}", f"not checked: {reason(error)}"))
             return
-        if found != item.fingerprint:
-            self.unrestored.append(_change("input", item.path, item.fingerprint, found))
+        if (match := item.match(found)) in DIFFERENT:
+            change = _change("input", item.path, item.identity, found.identity, match)
+            self.unrestored.append(change)
 
     def _check_unsaved(self) -> None:
         for path, (name, file) in self._unsaved.items():
             copy = self._path_map.copy_of(path)
             is_told = not self._path_map.inputs.keys().isdisjoint(path_and_parents(path))
-            if is_told or (os.path.lexists(copy) and self._is_as_recorded(copy, file)):
+            if is_told or (match := self._match(path, file)) not in DIFFERENT:
                 continue
             if file.kept and path in self._setup.used:
                 raise BuildError(f"{name}, which ran, is missing from the store")
-            change = _change("file", name, file.hash, "other" if os.path.lexists(copy) else None)
+            found = "other" if os.path.lexists(copy) else None
+            change = _change("file", name, file.hash, found, match)
             if self._setup.watched and path not in self._setup.used:
                 change = change._replace(suspect=False, cleared="the run was not seen to use it")
             self.unrestored.append(change)
+
+    def _match(self, path: str, file: File) -> Match:
+        copy, recorded = self._path_map.copy_of(path), self._setup.large_files.get(path)
+        if not os.path.lexists(copy) or not self._is_as_recorded(copy, file):
+            return "changed"
+        if recorded and os.path.isfile(copy):
+            return recorded.match(current_version(copy, recorded))
+        return "same"
 
     def _is_as_recorded(self, copy: str, file: File) -> bool:
         if not file.hash or not os.path.isfile(copy) or file.kind == "link":
             return True
         size = os.path.getsize(copy)
         if size == file.size and file.hash in (
-            sample_file(copy, size, 2),
+            sample_file(copy, size, SOURCE_SAMPLES),
             fingerprint_file(copy, size),
         ):
             return True
@@ -258,5 +271,8 @@ class FileRestorer:
         return source._replace(manifest=stored, content_hash=content_hash(manifest))
 
 
-def _change(kind: str, name: str, recorded: str | None, found: str | None) -> Change:
-    return Change(kind, name, recorded, found, detail="missing" if found is None else "changed")
+def _change(
+    kind: str, name: str, recorded: str | None, found: str | None, match: Match = "changed"
+) -> Change:
+    detail = UNPROVED if match == "unproved" else "changed"
+    return Change(kind, name, recorded, found, detail="missing" if found is None else detail)

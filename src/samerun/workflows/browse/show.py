@@ -8,23 +8,29 @@ from ...analysis.relaunch import withheld_counts
 from ...analysis.replayable import obstacles
 from ...model.change import Change
 from ...model.codec import FORMAT, encode
+from ...model.content import UNPROVED
+from ...model.events import RunInfo
 from ...model.gap import Gap, of_kind
 from ...model.metrics import Summary, int_if_whole
 from ...model.run import RunRecord
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor
 from ...runs.current_inputs import CurrentInputs
+from ...runs.lineage import Lineage
 from ...runs.metrics import summaries_of
 from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of
+from ...snapshot.hasher import Deadline
 from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
 
+#: How long to hash inputs whose times have moved.
+_HASHING_S = 2.0
 #: The fields of a Setup that `show --json` has.
 _SETUP_KEYS = (
     *("command", "cwd", "python", "machine", "sources", "packages", "variables"),
     *("launch_variables", "later_variables", "config", "seeds", "inputs", "modules"),
-    *("flops", "torch", "outputs"),
+    *("flops", "torch"),
 )
 
 
@@ -35,6 +41,8 @@ class RunOverview(NamedTuple):
     gaps: tuple[Gap, ...]
     #: The reasons why the run cannot be replayed, if any.
     obstacles: tuple[str, ...] = ()
+    #: The run that wrote each input that one did, by the input's path.
+    writers: dict[str, RunInfo] = {}
 
     @property
     def store(self) -> str:
@@ -52,21 +60,36 @@ def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> RunOverview:
         gaps += (Gap("variable", name, why) for name in named)
     gaps = list(dict.fromkeys(gaps))
     reasons = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
-    return RunOverview(stored.run, stored.folder, metrics, tuple(gaps), obstacles=reasons)
+    return RunOverview(
+        stored.run, stored.folder, metrics, tuple(gaps), obstacles=reasons, writers=_writers(stored)
+    )
+
+
+def _writers(stored: StoredRun) -> dict[str, RunInfo]:
+    lineage, attempt = Lineage(Store.of_run(stored.folder)), stored.run.last
+    return {
+        item.path: use.stored.run.info
+        for item in attempt.setup.inputs
+        if (use := lineage.writer_of(item, attempt.started, stored.objects))
+    }
 
 
 def _unsaved_and_changed(stored: StoredRun, gaps: list[Gap]) -> Iterator[Change]:
     """The inputs whose content is not in the store, and has changed on disk since the run."""
     attempt = stored.run.last
-    now = CurrentInputs(attempt, Store.of_run(stored.folder), Redactor())
+    now = CurrentInputs(
+        attempt, Store.of_run(stored.folder), Redactor(), hashing=Deadline(_HASHING_S)
+    )
     for item in attempt.setup.inputs:
         if item.kept or not item.fingerprint or (item.files is None and now.is_untouched(item)):
             continue
         if item.settings and restored_dotenv(item, now.path_of(item)).is_as_recorded:
             continue
         found = now.describe(item)
-        if found is None or found.fingerprint not in (None, item.fingerprint):
-            yield Change("input", item.path, item.fingerprint, found and found.fingerprint)
+        if found is None or (found.fingerprint and item.match(found) == "changed"):
+            yield Change("input", item.path, item.identity, found and found.identity)
+        elif item.match(found) == "unproved":
+            gaps.append(Gap("input", f"input {item.path}", UNPROVED))
     gaps += of_kind(now.gaps, "input")
 
 
@@ -111,6 +134,10 @@ def full_data(found: RunOverview) -> dict[str, Any]:
     data = abridged_data(found) | {key: encode(getattr(attempt.setup, key)) for key in _SETUP_KEYS}
     for source in data["sources"]:
         del source["manifest"]  # The snapshot's, which `content_hash` may have moved on from.
+    for item, shown in zip(attempt.setup.inputs, data["inputs"], strict=True):
+        writer = found.writers.get(item.path)
+        shown.update(hash=item.whole_hash, written_by=writer.id if writer else None)
+    data["outputs"] = encode(attempt.outputs)
     processes = [
         {"command": list(p.command), "python": encode(p.python), "config": p.config}
         for p in attempt.processes

@@ -87,7 +87,7 @@ def _uses_of_the_checkout(tried: Attempt, side: Side, exempt: Container[str]) ->
     for item in tried.setup.inputs:
         file = side.code.manifest.get(item.path)
         is_comparable = file and file.kept and file.kind != "link" and item.path not in exempt
-        if file and is_comparable and item.fingerprint not in (None, file.hash):
+        if file and is_comparable and item.whole_hash not in (None, file.hash):
             yield (
                 f"it read {item.path} from your checkout, and not the side's own; "
                 "make the script's paths relative"

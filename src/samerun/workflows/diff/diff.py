@@ -1,6 +1,7 @@
 """Why two runs differ, or how the present differs from a run."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from ...analysis.changes.pair import SetupPair
 from ...analysis.replayable import is_runnable
 from ...analysis.results.compare import compare_results
 from ...analysis.results.flops import incomparable
+from ...analysis.used_code import UsedCode
 from ...git import history
 from ...model.change import Change, History
+from ...model.content import DIFFERENT
 from ...model.env_report import EnvReport
 from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
@@ -22,16 +25,19 @@ from ...model.result import ComparisonRules, Judgement
 from ...model.run import FINISHED, PRESENT, Attempt
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
-from ...runs.open import StoredRun, open_run, unpacked
+from ...runs.lineage import Lineage, Use
+from ...runs.open import StoredRun, files_in, open_run, read_run, unpacked
 from ...runs.result import result_of, used_code_of, with_other_printed
 from ...runs.timings import TimingClassifier
 from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
 from ...store.files import read_whole
 from ...store.objects import ObjectStore
+from ...store.store import Store
 from ..env.report import active_python, build_report, build_run_report
 from ..env.saved_report import read_report
 from .now import current_attempt
+from .upstream import Reader, UpstreamSearch
 
 NOW = "now"
 #: No patch is made of a larger file, nor, unless patches were asked for, of more files than this.
@@ -104,18 +110,14 @@ def diff(
         sides = _side(first, second), _side(second, first)
         judgement = judge_runs((first, second), scrape, rules)
 
+    sides = _with_listed_files(*sides)
     old, new = (side.attempt for side in sides)
-    texts = _Texts(sides, redactor, gaps, None if patches else _MAX_UNASKED_TEXTS)
-    code = tuple(used_code_of(side.stored, side.attempt) for side in sides if side.stored)
-    changes = find_changes(
-        SetupPair.of(old, new, judgement=judgement, code=code, read_text=texts.read)
-    )
+    code, finder = _used_code(sides), _ChangeFinder(redactor, gaps, patches)
+    changes = finder.with_upstream(finder.find(sides, judgement, code), sides)
     gaps += unseeded_gaps(old.setup, code) if b == NOW else ()
     gaps += incomparable(old.setup.flops, new.setup.flops)
     moves = list(history.find_histories(old.setup, new.setup, redactor))
-    changes = [
-        _with_patch(c, moves, redactor) if patches else c._replace(patch=None) for c in changes
-    ]
+    changes = [_with_patch(c, moves, redactor) if patches else _without_patch(c) for c in changes]
     own = _gaps_of(*sides)
     # One of a single run is given with that run's name.
     gaps += (gap for gap in judgement.gaps if gap not in (*old.gaps, *new.gaps))
@@ -131,6 +133,70 @@ def diff(
         found.gaps.extend(blind_spots(old.setup, new.setup))
         found.gaps.sort(key=lambda gap: not gap.could_hide_a_change)
     return found._replace(gaps=list(dict.fromkeys(found.gaps)))
+
+
+class _ChangeFinder:
+    def __init__(self, redactor: Redactor, gaps: list[Gap], patches: bool) -> None:
+        self._redactor, self._gaps = redactor, gaps
+        self._budget = None if patches else _MAX_UNASKED_TEXTS
+
+    def find(
+        self, sides: tuple[DiffSide, DiffSide], judgement: Judgement, code: tuple[UsedCode, ...]
+    ) -> list[Change]:
+        texts = _Texts(sides, self._redactor, self._gaps, self._budget)
+        old, new = (side.attempt for side in sides)
+        return find_changes(
+            SetupPair.of(old, new, judgement=judgement, code=code, read_text=texts.read)
+        )
+
+    def with_upstream(
+        self, changes: list[Change], sides: tuple[DiffSide, DiffSide]
+    ) -> list[Change]:
+        """The present is looked up in the store of the run that it is held against."""
+        folders = [side.stored.folder for side in sides if side.stored]
+        lineage_of = functools.cache(lambda store: Lineage(Store(store)))
+        a, b = (
+            Reader(
+                side.attempt,
+                side.stored.objects if side.stored else None,
+                lineage_of(Store.of_run(folder).path),
+            )
+            for side, folder in zip(sides, (folders[0], folders[-1]), strict=True)
+        )
+        return UpstreamSearch(self._between_writers).explain(changes, (a, b))
+
+    def _between_writers(self, a: Use, b: Use) -> tuple[list[Change], tuple[Attempt, Attempt]]:
+        def side(use: Use) -> DiffSide:
+            stored = read_run(use.stored.folder)
+            return DiffSide(stored.run.label, stored.run.attempt(use.attempt.number), stored)
+
+        sides = _with_listed_files(side(a), side(b))
+        changes = self.find(sides, Judgement("diverged"), _used_code(sides))
+        return changes, (sides[0].attempt, sides[1].attempt)
+
+
+def _used_code(sides: tuple[DiffSide, DiffSide]) -> tuple[UsedCode, ...]:
+    return tuple(used_code_of(side.stored, side.attempt) for side in sides if side.stored)
+
+
+def _with_listed_files(a: DiffSide, b: DiffSide) -> tuple[DiffSide, DiffSide]:
+    """Fills in the files of the folders that both have, and that differ."""
+    old, new = ({item.path: item for item in side.attempt.setup.inputs} for side in (a, b))
+    paths = {path for path in old.keys() & new.keys() if old[path].match(new[path]) in DIFFERENT}
+
+    def filled(side: DiffSide) -> DiffSide:
+        if side.stored is None:
+            return side
+        inputs = tuple(
+            item._replace(listed_files=files_in(item, side.stored.objects))
+            if item.path in paths
+            else item
+            for item in side.attempt.setup.inputs
+        )
+        setup = side.attempt.setup._replace(inputs=inputs)
+        return side._replace(attempt=side.attempt._replace(setup=setup))
+
+    return filled(a), filled(b)
 
 
 def judge_runs(
@@ -190,9 +256,14 @@ def _gaps_of(a: DiffSide, b: DiffSide) -> list[Gap]:
         for side in (a, b)
         for gap in side.attempt.gaps
     ]
-    sampled = {item.path for side in (a, b) for item in side.attempt.setup.inputs if item.sampled}
+    inputs = (item for side in (a, b) for item in side.attempt.setup.inputs)
+    sampled = {item.path for item in inputs if item.sampled and not item.version}
     why = "it is large, so only samples of it were compared"
     return gaps + [Gap("input", f"input {path}", why) for path in sorted(sampled)]
+
+
+def _without_patch(change: Change) -> Change:
+    return change._replace(patch=None, upstream=tuple(map(_without_patch, change.upstream)))
 
 
 def _with_patch(

@@ -4,11 +4,20 @@ It is gathered as the events that such a run would begin with, and folded like a
 Nothing is written to the store.
 """
 
+import contextlib
 import os
 from collections.abc import Iterator
 
 from ...model.errors import SamerunError
-from ...model.events import Began, CodeFile, Config, Event, InstalledPackages, VariableSet
+from ...model.events import (
+    Began,
+    CodeFile,
+    Config,
+    Event,
+    InstalledPackages,
+    LargeFiles,
+    VariableSet,
+)
 from ...model.gap import Gap
 from ...model.journal import Journal, JournalEntry
 from ...model.manifest import File, Manifest, hash_bytes
@@ -26,6 +35,7 @@ from ...runs.assemble.attempt import assemble
 from ...runs.current_inputs import CurrentInputs
 from ...runs.open import StoredRun
 from ...snapshot.file_hash import fingerprint_file
+from ...snapshot.hasher import current_version
 from ...snapshot.listing import MAX_ORDERED_NAMES, read_listing
 from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
@@ -146,7 +156,7 @@ class _Present:
                 )
                 self.manifests[root] = snapshot.manifest
                 self._gaps += snapshot.gaps
-                yield snapshot.source
+                yield from (snapshot.source, self._large_files(snapshot))
         # Code that git ignores is part of a source only because the run used it.
         for root, manifest in self._then.setup.manifests.items():
             for path in self._then.setup.used:
@@ -154,6 +164,14 @@ class _Present:
                     known = self.manifests.get(self.moved(root), {}).get(relative(path, root))
                     if known is None or (not known.kept and manifest[relative(path, root)].kept):
                         yield self._code(moved, manifest[relative(path, root)])
+
+    def _large_files(self, snapshot: Snapshot) -> LargeFiles:
+        versions = dict(snapshot.large_files)
+        for path, recorded in self._then.setup.large_files.items():
+            if (moved := self.moved(path)) in versions:
+                with contextlib.suppress(OSError):
+                    versions[moved] = current_version(moved, recorded)
+        return LargeFiles(versions)
 
     def _code(self, path: str, then: File) -> CodeFile:
         """A module that was withheld for a secret is compared by its redacted text."""

@@ -175,6 +175,12 @@ class ExactJudge(Judge):
             raise SamerunError(
                 "there is no metric to compare; log one, or name a printed one with --scrape NAME"
             )
+        if judgement.evidence == ("outputs",):
+            self.meaning_of_bad = "the files that it writes differ from the good run's in any bit"
+            self.fix_for_noise = (
+                "log a metric, or leave out with --ignore-metric PATH each output that holds a "
+                "time or a path; and seed all that the script draws from the system"
+            )
         self.gaps += judgement.gaps
         self.is_coarse &= not judgement.fingerprints
 

@@ -83,7 +83,7 @@ class SearchSpace:
         self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
         self.contents = SavedFiles(self.template)
         self.redactor = SecretScanner()
-        #: Where the user has a copy of what one run read, by its path and fingerprint.
+        #: Where the user has a copy of what one run read, by its path and identity.
         self._copies: dict[tuple[str, str | None], str] = {}
         for_all = dict(filter(None, map(self._take_input, options.inputs)))
         self.template = self.template._replace(inputs=for_all)
@@ -103,7 +103,7 @@ class SearchSpace:
             path, place = input_given(text, side)
             for item in side.inputs:
                 if side.absolute(item.path) == path and is_copy_of(item, place):
-                    copies[path, item.fingerprint] = place
+                    copies[path, item.identity] = place
         self._copies.update(copies)
         return None if copies else (path, place)
 
@@ -180,7 +180,7 @@ class SearchSpace:
 
     def trial(self, edits: Edits) -> Trial:
         setup = self.setup(edits)
-        read = ((setup.absolute(item.path), item.fingerprint) for item in setup.inputs)
+        read = ((setup.absolute(item.path), item.identity) for item in setup.inputs)
         copies = {key[0]: self._copies[key] for key in read if key in self._copies}
         return self.template._replace(
             setup=setup,

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
+from ....model.content import UNPROVED
 from ....model.manifest import File, content_hash
 from ....model.paths import (
     PYTHON_SUFFIXES,
@@ -36,6 +37,8 @@ def find(pair: SetupPair) -> Iterator[Change]:
     for a, b in paired_sources(pair.a, pair.b):
         if a and b and a.content_hash != b.content_hash:
             yield from _within_source(pair, a, b)
+        if a and b:
+            yield from _between_samples(pair, a, b)
 
 
 def apply(setup: Setup, files: Mapping[str, File | None]) -> Setup:
@@ -54,7 +57,9 @@ def apply(setup: Setup, files: Mapping[str, File | None]) -> Setup:
         sources.append(source)
     # An input that was saved under the same path would overwrite the new file.
     replaced = {path: None for path, file in files.items() if file is None or file.kept}
-    return inputs.apply(setup._replace(sources=tuple(sources), manifests=manifests), replaced)
+    large = {path: version for path, version in setup.large_files.items() if path not in files}
+    setup = setup._replace(sources=tuple(sources), manifests=manifests, large_files=large)
+    return inputs.apply(setup, replaced)
 
 
 def files_of(setup: Setup) -> Edits:
@@ -116,6 +121,32 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
             suspicion=slight or (used_as if is_used else Suspicion.UNKNOWN),
             edits=edits,
         )
+
+
+def _between_samples(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
+    """Large files that are alike in the manifests. The store lacks them, so there are no edits."""
+    read = [{side.absolute(item.path) for item in side.inputs} for side in pair.sides]
+    for path, old in pair.a.large_files.items():
+        name = relative(path, a.path)
+        new = pair.b.large_files.get(other := posixpath.join(b.path, name))
+        if new is None or innermost(path, pair.a.manifests) != a.path or old.match(new) == "same":
+            continue
+        is_told = pair.a.manifests[a.path].get(name) != pair.b.manifests.get(b.path, {}).get(name)
+        is_input = all(
+            not own.isdisjoint(path_and_parents(place))
+            for own, place in zip(read, (path, other), strict=True)
+        )
+        if not is_told and not is_input:
+            is_used = path in pair.a.used or other in pair.b.used
+            yield change(
+                "file",
+                f"{b.name}/{name}",
+                old.hash or old.stamp,
+                new.hash or new.stamp,
+                None if is_used else _evidence_against(name, pair.watched),
+                detail="edited" if old.match(new) == "changed" else UNPROVED,
+                suspicion=Suspicion.USED if is_used else Suspicion.UNKNOWN,
+            )
 
 
 def _evidence_against(name: str, watched: bool) -> str | None:

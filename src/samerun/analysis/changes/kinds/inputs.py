@@ -4,18 +4,21 @@ import posixpath
 from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
+from ....model.content import DIFFERENT
 from ....model.gap import of_kind
 from ....model.library_files import is_dataset_info
 from ....model.manifest import File
 from ....model.paths import innermost, is_within, path_and_parents, relative
 from ....model.setup import Input, Setup
 from ...default_settings import default_settings
+from ..input_details import describe_difference, moved_link
 from ..pair import SetupPair, change, differing, updated
 from ..patches import make_patch, read_texts
 from ..relocation import paired_sources
 from . import ChangeKind
 
 _Inputs = tuple[Input | None, Input | None]
+_SAME_CONTENT = "no difference was found in what it leads to"
 _REST_OF_FOLDER = "the files in it that both runs read are compared themselves"
 
 
@@ -47,6 +50,9 @@ def find(pair: SetupPair) -> Iterator[Change]:
         elif name in edits:
             found = _change(pair, name, (old, new), defaults)
             yield found._replace(suspect=False, cleared=_REST_OF_FOLDER, edits=edits[name])
+    for name, old, new in differing(*read):
+        if old and new and name not in changed and (detail := moved_link(pair, old, new)):
+            yield change("input", name, old.target, new.target, _SAME_CONTENT, detail=detail)
 
 
 def apply(setup: Setup, values: Mapping[str, Input | None]) -> Setup:
@@ -75,8 +81,8 @@ def _change(pair: SetupPair, name: str, items: _Inputs, defaults: Mapping[str, s
     return change(
         "input",
         name,
-        old and old.fingerprint,
-        new and new.fingerprint,
+        old and old.identity,
+        new and new.identity,
         cleared,
         detail=detail,
         patch=_patch(pair, name, old, new),
@@ -85,8 +91,8 @@ def _change(pair: SetupPair, name: str, items: _Inputs, defaults: Mapping[str, s
 
 
 def _edits(pair: SetupPair, old: Input | None, new: Input | None) -> Edits:
-    new = pair.moved_to_a(new)
-    if (item := old or new) is None or (old and new and old.fingerprint == new.fingerprint):
+    new = pair.moved_to_a(new and new._replace(listed_files={}))
+    if (item := old or new) is None or (old and new and old.match(new) not in DIFFERENT):
         return {}
     return {SetupPart("input", pair.a.absolute(item.path)): new}
 
@@ -159,7 +165,7 @@ def _is_same(pair: SetupPair, a: Input | None, b: Input | None) -> bool:
     if is_withheld and not is_trial and (file := _file_in_source(pair.a, a)):
         return file.kept and file == _file_in_source(pair.b, b)
     are_unlike = a.names_only != b.names_only or None in (a.fingerprint, b.fingerprint)
-    return are_unlike or a.fingerprint == b.fingerprint
+    return are_unlike or a.match(b) not in DIFFERENT
 
 
 def _is_hidden_by_a_cache(item: Input | None, other: Setup) -> bool:
@@ -209,14 +215,7 @@ def _source_tells(pair: SetupPair, side: int, item: Input, *, on_both_sides: boo
 def _describe(pair: SetupPair, old: Input | None, new: Input | None) -> str:
     if old is None or new is None:
         return "gone" if pair.is_now else f"read only by {'A' if old else 'B'}"
-    if old.names_only:
-        return f"other names in it, {old.files:,} → {new.files:,}"
-    if old.settings or new.settings:
-        return "other settings"
-    if old.files != new.files:
-        return f"{old.files or 1:,} → {new.files or 1:,} files"
-    sizes = f", {old.size:,} → {new.size:,} bytes" if old.size != new.size else ""
-    return f"other content{sizes}"
+    return describe_difference(pair, old, new)
 
 
 KIND = ChangeKind("input", find, apply=apply, position=50)

@@ -105,11 +105,13 @@ class StalenessCheck:
             if found is None:  # Unless a step of the Trial had made it, in the Trial's own folder.
                 if is_outside:
                     yield f"{item.path} is gone, and the run read it"
-            elif found.fingerprint != item.fingerprint:
+            elif (match := item.match(found)) == "changed":
                 use = "listed" if item.names_only else "read"
                 yield f"{item.path} changed, and the run {use} it"
-            elif item.sampled and not self._inputs.is_untouched(item):
-                yield _only_sampled(item.path)
+            elif match == "unproved" or (
+                match == "same-samples" and not self._inputs.is_untouched(item)
+            ):
+                yield f"{item.path} was written since, and was not hashed whole"
 
     def _answers(self) -> Iterator[str]:
         """Of what it only tested for, looked for, or gave to another program."""
@@ -126,11 +128,6 @@ class StalenessCheck:
                 yield f"{asked.path} {fate}, and the run looked at it"
 
     def _uncertainties(self) -> Iterator[str]:
-        declared = [item for name in self._step.data for item in self._data.declared(name).inputs]
-        for item in declared:
-            here = item._replace(path=relative(item.path, self._now))
-            if item.sampled and not self._inputs.is_untouched(here):
-                yield _only_sampled(here.path)
         for gap in of_kind(self._tried.gaps, "input"):
             yield f"what the run read is not all on record: {gap.what}"
         unseen = [gap.what for gap in of_kind(self._tried.gaps, "unseen-input")]
@@ -138,10 +135,6 @@ class StalenessCheck:
             unseen.append("files read by a program that the recorder could not enter")
         if unseen and not self._step.data:
             yield f"the {unseen[0]} are not on record; list its data under `data` in the suite"
-
-
-def _only_sampled(path: str) -> str:
-    return f"{path} was written since, and is too large to be checked whole"
 
 
 def project_path(tried: Attempt) -> str:

@@ -36,7 +36,7 @@ class SuiteData:
 
     def describe_again(self, item: Input, now: CurrentInputs) -> Input | None:
         """A recorded input as it is now. Many runs read the same."""
-        if (key := (now.path_of(item), item.fingerprint)) not in self._seen_again:
+        if (key := (now.path_of(item), item.identity)) not in self._seen_again:
             self._seen_again[key] = now.describe(item)
         return self._seen_again[key]
 
@@ -52,7 +52,7 @@ class SuiteData:
             )
         paths = self._untracked(path)
         inputs = tuple(map(self._described, paths))
-        parts = (f"{relative(item.path, path)} {item.fingerprint}\0" for item in inputs)
+        parts = (f"{relative(item.path, path)} {item.identity}\0" for item in inputs)
         return DeclaredData(paths, hash_bytes(os.fsencode("".join(parts))), inputs)
 
     def _untracked(self, path: str) -> tuple[str, ...]:
@@ -74,8 +74,4 @@ class SuiteData:
                 Gap("input", f"data {path}", f"a change would not be seen: {reason(error)}")
             )
             return Input(path, 0)
-        if found.sampled:
-            self.gaps.append(
-                Gap("input", f"data {path}", "it is large, so only samples were checked")
-            )
-        return found
+        return found._replace(listed_files={})

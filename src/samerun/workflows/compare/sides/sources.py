@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -21,15 +20,13 @@ from ....probes.command import ProbeError
 from ....probes.system_files import file_behind
 from ....redaction.redactor import Redactor
 from ....snapshot.data import KEEP_BYTES
-from ....snapshot.file_hash import fingerprint_file
+from ....snapshot.hasher import COMMAND_LIMIT_S, Deadline, FileStatus, Hasher, hash_limit_s
 from ....snapshot.source import Snapshot
-from ....store.files import read_blocks, read_whole
+from ....store.files import read_whole
 from ....store.objects import ObjectStore
 from ....store.store import Store
 from ..cache.key import split_content, without_suite
 from .generated_files import SourceTree
-
-_HASHED_BYTES = 4 * 2**30
 
 
 class Project(NamedTuple):
@@ -156,17 +153,10 @@ class SideSources:
     def _hash_of_unsaved(self, path: str) -> str:
         """A snapshot has only samples of a large file, and nothing of one such as `.env`."""
         with contextlib.suppress(OSError):
-            if (size := os.path.getsize(path)) <= KEEP_BYTES:
+            if (status := FileStatus.of(os.stat(path))).size <= KEEP_BYTES:
                 return hash_bytes(self.project.redactor.content(read_whole(path)))
-            if size > _HASHED_BYTES:
-                self.gaps.append(
-                    Gap("source", os.path.basename(path), "only samples of it are in the key")
-                )
-                return fingerprint_file(path, size)
-            digest = hashlib.sha256()
-            for block in read_blocks(path):
-                digest.update(block)
-            return digest.hexdigest()
+            whole = Hasher().hash_file(path, status, Deadline(hash_limit_s(COMMAND_LIMIT_S)))
+            return whole or status.stamp
         return ""
 
 
