@@ -4,6 +4,12 @@ import shutil
 
 import pytest
 
+from samerun.analysis.changes import find_changes
+from samerun.analysis.changes.pair import SetupPair
+from samerun.model.events import LibraryCache
+from samerun.model.hf_cache import Revision
+from samerun.model.setup import Input, Output, Setup
+from samerun.runs.assemble.caches import behind_caches
 from support.environments import TESTS_OWN
 from support.project import Folder, contents, gap_text, paths
 from support.searching import bisect, blamed, record, train
@@ -113,3 +119,32 @@ for commit, x in ((40 * "a", 1), (40 * "b", 2)):
 
     assert project.suspects("good", "bad") == [("input", "hf://datasets/lab/MyRows")]
     assert project.replay("good", "--current-env")["unrestored"] == []
+
+
+def test_the_files_that_a_cold_run_downloaded_give_way_to_the_prepared_ones():
+    revision, cache = Revision("hf://datasets/lab/rows", 40 * "a"), "/hf/datasets/lab___rows"
+    prepared = f"{cache}/default/0.0.0/{revision.commit}/rows-train.arrow"
+    downloaded = f"/hf/hub/datasets--lab--rows/snapshots/{revision.commit}/train.parquet"
+    model = f"/hf/hub/models--lab--rows/snapshots/{revision.commit}/config.json"
+    read = [Input(path, 1, "1") for path in (downloaded, prepared, model)]
+    events = [LibraryCache(cache, (prepared,), revision)]
+
+    inputs, outputs = behind_caches(read, [Output(prepared)], events)
+    assert [(item.path, item.revision) for item in inputs] == [(prepared, revision), (model, None)]
+    assert outputs == []
+
+
+def test_what_an_older_record_could_not_see_behind_the_cache_is_no_change():
+    info = Input("/hf/datasets/json/default-1/0.0.0/0123456789abcdef/dataset_info.json", 1, "1")
+    source = Input("/data/rows.jsonl", 1, "2", is_behind_cache=True)
+    old, new = Setup(inputs=(info,)), Setup(inputs=(source,))
+    assert find_changes(SetupPair(old, new)) == find_changes(SetupPair(new, old)) == []
+    assert [change.name for change in find_changes(SetupPair(Setup(), new))] == [source.path]
+
+
+def test_the_locks_that_a_reader_leaves_in_a_folder_of_data_are_no_part_of_it(project):
+    project.write({"data/data.mdb": "1", "data/lock.mdb": "0"})
+    script = "import os; open('data/data.mdb'); open('data/lock.mdb', 'r+b').write(os.urandom(99))"
+    first, second = project.record(script, "data"), project.record(script, "data")
+    assert paths(first["inputs"]) == ["data", "data/data.mdb"]
+    assert (second["inputs"], second["outputs"], second["gaps"]) == (first["inputs"], [], [])

@@ -46,7 +46,7 @@ def is_settings_file(path: str, variables: Mapping[str, str]) -> bool:
     That is in a hidden entry of the home folder, or where a variable such as `KERAS_HOME` says.
     A result that a script caches lies elsewhere.
     """
-    if not path.endswith(SETTINGS_SUFFIXES):
+    if not path.endswith(SETTINGS_SUFFIXES) or not path.startswith("/"):
         return False
     folders = (v for name, v in variables.items() if v and _SETTINGS_VARIABLE.fullmatch(name))
     places = [relative(path, folder) for folder in folders if is_within(path, folder)]

@@ -2,7 +2,7 @@
 
 from ...model.events import Event, LibraryCache
 from ...model.hf_cache import revision_of
-from ...model.paths import innermost
+from ...model.paths import innermost, is_within
 from ...model.setup import Input, Output
 
 
@@ -19,10 +19,9 @@ def behind_caches(
 
     remaining = []
     for item in inputs:
-        if source := innermost(item.path, revisions):
+        source, cache = innermost(item.path, revisions), innermost(item.path, folders)
+        if source and (cache is None or is_within(source, cache)):
             remaining.append(item._replace(revision=revisions[source], is_behind_cache=True))
-        elif item.via == "declared" or not (
-            innermost(item.path, folders) or revision_of(item.path) in prepared
-        ):
+        elif item.via == "declared" or not (cache or revision_of(item.path) in prepared):
             remaining.append(item)
     return remaining, [output for output in outputs if not innermost(output.path, folders)]
