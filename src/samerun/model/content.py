@@ -1,10 +1,12 @@
 """What is known of data that the store does not keep, and whether two such records agree."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from .codec import dumps, loads
 from .errors import FormatError
-from .manifest import Manifest, hash_bytes
+from .manifest import Manifest
 
 #: `unproved`: a file's times moved, and no hash tells whether its content did. `same-samples`:
 #: the samples are equal, and one record has nothing more.
@@ -44,9 +46,12 @@ class ListedFile(NamedTuple):
 FileList = dict[str, ListedFile]
 
 
-def stamp_of(file_list: FileList) -> str:
-    lines = (f"{f.size} {f.modified_ns} {f.changed_ns} {name}\0" for name, f in file_list.items())
-    return hash_bytes("".join(lines).encode("utf-8", "surrogatepass"))
+def stamp_of(files: Iterable[tuple[str, ListedFile]]) -> str:
+    digest = hashlib.sha256()
+    for name, file in files:
+        line = f"{file.size} {file.modified_ns} {file.changed_ns} {name}\0"
+        digest.update(line.encode("utf-8", "surrogatepass"))
+    return digest.hexdigest()
 
 
 def file_list_of_manifest(manifest: Manifest) -> FileList:

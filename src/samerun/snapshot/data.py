@@ -194,7 +194,7 @@ class InputReader:
         else:
             fingerprint, hashes = self._fingerprint(path, files, deadline)
         version = Version(
-            stamp_of({name: status.listed(None) for name, status in files.items()}),
+            stamp_of((name, status.listed(None)) for name, status in files.items()),
             is_settled=all(status.is_settled(began_ns) for status in files.values()),
         )
         if sampled:
@@ -310,12 +310,9 @@ def file_list_of(
 
 def hash_of_files(file_list: FileList) -> str | None:
     """The hash of a folder's whole content, as `content_hash` gives it; None if a file has none."""
-    manifest = {
-        name: File(_FILE_MODE, file.size, file.hash)
-        for name, file in file_list.items()
-        if file.hash is not None
-    }
-    return content_hash(manifest) if len(manifest) == len(file_list) else None
+    if any(file.hash is None for file in file_list.values()):
+        return None
+    return content_hash({n: File(_FILE_MODE, f.size, str(f.hash)) for n, f in file_list.items()})
 
 
 def dotenv_settings(given: dict[str, str]) -> dict[str, str]:

@@ -60,7 +60,7 @@ class FileStatus(NamedTuple):
 
     @property
     def stamp(self) -> str:
-        return stamp_of({"": self.listed(None)})
+        return stamp_of([("", self.listed(None))])
 
     def version(self, at_ns: int) -> Version:
         """`at_ns` is a time before the status was taken."""
