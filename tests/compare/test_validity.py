@@ -155,10 +155,21 @@ def test_a_doubt_is_a_miss(project):
     os.utime(big)
     assert why_missed(project) == {f"{big} was written since, and was not hashed whole"}
 
-    command = "cat $(echo README.md); python train.py {seed}"
+    command = "[ -f $(echo README.md) ]; python train.py {seed}"
     project.write({"samerun.toml": suite(command, seeds=[0])})
     compare(project, "--current-env", verdict="identical")
     assert "are not on record; list its data" in why_missed(project).pop()
+
+
+def test_a_cached_run_depends_on_what_its_launch_script_read(project):
+    begin(project, seeds=[0])
+    project.outside.write({"lr.txt": "1"})
+    command = f"cat $(echo {project.outside.path}/lr.txt); python train.py {{seed}}"
+    project.write({"samerun.toml": suite(command, seeds=[0])})
+    compare(project, "--current-env", verdict="identical")
+    assert why_missed(project) == set()
+    project.outside.write({"lr.txt": "2"})
+    assert why_missed(project) == {f"{project.outside / 'lr.txt'} changed, and the run read it"}
 
 
 def test_a_damaged_run_is_made_again(project):

@@ -212,9 +212,11 @@ def test_a_large_folder_that_changes_during_the_run_is_a_gap_unless_the_run_did_
     for _ in range(2):
         shown = project.record(reads + "open(f'data/{os.urandom(4).hex()}.log', 'w').close()")
     assert (shown["gaps"], project.suspects()) == ([], [])
-    assert "7.txt changed during the run" in gap_text(
-        project.record(reads + "os.system('echo 2 > data/7.txt')")
-    )
+    overwrites = reads + "os.system('echo 2 > data/7.txt')"
+    rewritten = [item for item in project.record(overwrites)["inputs"] if item["rewritten"]]
+    assert [(item["path"], item["size"]) for item in rewritten] == [("data/7.txt", 1)]
+    unseen = project.record(overwrites, env={"SAMERUN_PRELOAD": "off"})
+    assert "7.txt changed during the run" in gap_text(unseen)
 
 
 def test_a_redirect_within_the_command_is_an_output(project):

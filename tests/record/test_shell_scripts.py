@@ -36,7 +36,8 @@ def test_the_files_that_a_script_reads(script, paths):
     ],
 )
 def test_the_paths_that_a_script_gives_to_other_programs(script, paths):
-    assert [read.path for read in find_reads(script, "/p", {}) if read.use == "named"] == paths
+    found = find_reads(script, "/p", {})
+    assert [read.path for read in found if read.use in ("named", "tested")] == paths
 
 
 def test_the_script_in_a_command():

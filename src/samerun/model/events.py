@@ -170,6 +170,9 @@ class WriteBlocked(NamedTuple):
 class NativeFilesWatched(NamedTuple):
     """This journal has the files that native code, shells and child programs used."""
 
+    #: The library was attached by `samerun.start`, and not preloaded.
+    is_attached: bool = False
+
 
 class PathQuery(NamedTuple):
     """A Trial's code looked at a path, which need not be among its inputs.

@@ -26,7 +26,10 @@ _SYSTEM_FOLDERS = (
     "/usr/libexec /usr/share/terminfo /usr/share/lmod /usr/share/modules "
     "/usr/share/bash-completion /usr/share/misc /usr/share/libdrm /usr/share/nvidia "
     "/usr/share/perl /usr/share/perl5 /usr/share/openmpi /var/cache /var/lib/sss /opt/rocm "
-    "/opt/amazon"
+    "/opt/amazon /opt/pyca /usr/local/ssl"
+)
+_VARIABLES = (
+    "PYENV_ROOT ASDF_DATA_DIR LMOD_ROOT OPENSSL_CONF SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE"
 )
 _PT_INTERP, _PT_NOTE = 3, 4
 
@@ -36,9 +39,9 @@ def is_tool(program: str) -> bool:
 
 
 def tool_folders() -> list[str]:
-    """Folders and files that only serve to start programs."""
+    """Folders and files that only serve to start programs, or to check certificates."""
     in_home = (os.path.expanduser(f"~/{name}") for name in _HOME_FILES.split())
-    named = filter(None, map(os.environ.get, ("PYENV_ROOT", "ASDF_DATA_DIR", "LMOD_ROOT")))
+    named = filter(None, map(os.environ.get, _VARIABLES.split()))
     return [*in_home, *named, *_SYSTEM_FOLDERS.split()]
 
 

@@ -46,11 +46,11 @@ def note_unwatched(writer: EventWriter, why: str) -> None:
 class NativeWatcher:
     """Reads the log on a thread, and writes a journal of its own, with the times of the log."""
 
-    def __init__(self, log: FileLog, owner: EventWriter, paused: Paused = contextlib.nullcontext):
-        """`paused` keeps this process's audit hook from seeing what the thread opens."""
-        self._log, self._paused = log, paused
+    def __init__(self, log: FileLog, owner: EventWriter, paused: Paused | None = None) -> None:
+        """In a script's process, `paused` keeps the audit hook from seeing the thread's opens."""
+        self._log, self._paused = log, paused or contextlib.nullcontext
         self._writer = EventWriter(owner.context, make_began("helper"), owner.redactor)
-        self._writer.add(NativeFilesWatched())
+        self._writer.add(NativeFilesWatched(is_attached=paused is not None))
         self._router = FileRouter(self._writer)
         for folder in tool_folders():
             self._router.classifier.add(folder, "ignored")

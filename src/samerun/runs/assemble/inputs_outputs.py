@@ -46,6 +46,7 @@ def inputs_and_outputs(
         and not (found.via == "read" and is_lock_file(path, found.size))
         and (
             found.via == "declared"
+            or found.rewritten  # Its folder is described at the end, and without the outputs.
             or collapsed_folders.intersection(path_and_parents(path)) <= {path}
         )
     ]
