@@ -58,8 +58,8 @@ def test_the_whole_answer(project):
         "Suspects\n"
         "  file  project/model.py  edited, +1 −1\n"
         "        └ config lr       0.1 → 0.2\n"
-        "5 other changes are not suspects: 2 files, 1 argument, 1 variable, 1 seed (--all\n"
-        "shows why)\n"
+        "6 other changes are not suspects: 2 files, 1 argument, 1 folder, 1 variable, 1\n"
+        "seed (--all shows why)\n"
         "\n"
         "project moved from COMMIT to COMMIT\n"
         "  COMMIT  Tune and tidy\n"
@@ -209,9 +209,8 @@ def test_arguments_that_a_shell_script_gives_are_compared(project, sourced):
     project.commit(files={"go.sh": script, ".gitignore": "data\nout\nlocal.sh\n"})
     for rate in ("0.2", "0.3"):
         project.write({"local.sh": f"LR={rate}"}).run("sh", "go.sh")
-    assert project.suspects() == [
-        ("input", "local.sh") if sourced == "local.sh" else ("argument", "--lr")
-    ]
+    (suspect,) = (change for change in project.json("diff")["changes"] if change["suspect"])
+    assert (suspect["name"], suspect["effects"][0]["name"]) == ("local.sh", "--lr")
 
 
 def test_standard_input_is_an_input_and_a_tee_is_an_output(project):

@@ -99,6 +99,7 @@ def test_what_was_only_tested_for_or_given_to_another_program_counts(project):
     ],
 )
 def test_what_cannot_be_followed_is_a_gap_and_a_miss(project, shell, python):
+    project.variables["SAMERUN_PRELOAD"] = "off"
     files = {"go.sh": f"{shell}\npython train.py $1", "settings.py": f"SCALE = 1\n{python}"}
     begin(project, files, command="sh go.sh {seed}", seeds=[0])
     answer = compare(project, "--current-env", verdict="identical")

@@ -165,5 +165,6 @@ def test_a_download_and_a_cache_hit_give_the_same_inputs(project):
     path = tried.stdout.split()[0]
     assert paths(downloaded["inputs"]) == [path]
     assert downloaded["inputs"] == cached["inputs"]
+    assert [path for path in paths(downloaded["outputs"]) if "models--" in path] == []
     assert cached["inputs"][0]["revision"]["commit"] == path.split("/")[-2]
     assert project.suspects() == []

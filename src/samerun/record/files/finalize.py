@@ -14,6 +14,7 @@ from collections import Counter
 
 from ...model.events import Began, CodeFile, LargeFiles, LibraryCache, TemporaryPath
 from ...model.gap import Gap
+from ...model.hf_cache import is_in_hub_cache
 from ...model.journal import merge_by_time
 from ...model.library_files import MAX_SETTINGS_BYTES
 from ...model.manifest import load_manifest
@@ -202,7 +203,7 @@ class _Finalizer:
     def _is_new(self, path: str, status: os.stat_result) -> bool:
         """Code that changed during a run was more likely edited than written by it."""
         is_fresh = status.st_mtime >= self._writer.context.started
-        if not is_fresh or path in self._read or is_code(path):
+        if not is_fresh or path in self._read or is_code(path) or is_in_hub_cache(path):
             return False
         return (
             not is_lock_file(path, status.st_size) and self._classifier.kind_of(path) != "ignored"
