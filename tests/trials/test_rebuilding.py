@@ -411,7 +411,7 @@ def test_data_that_no_hook_saw_is_named_with_the_option_that_adds_it(project):
     project.write({".gitignore": "data", "data/x": "1"})
     project.record(
         "import subprocess as s; print('loss', int(s.check_output(['cat', './data/x'])))",
-        env={"LC_ALL": "C"},
+        env={"LC_ALL": "C", "SAMERUN_PRELOAD": "off"},
     )
     assert f"--input {project / 'data/x'} puts" in project.replay(verdict="failed")["fix"]
     project.replay("--input", "data")
@@ -466,7 +466,7 @@ def test_an_argument_that_a_shell_worked_out_anew_is_unrestored(project):
     project.write(
         {".gitignore": "best", "best": "5", "train.py": "import sys; print('loss', sys.argv[2])"}
     )
-    project.run("sh", "-c", "python train.py --lr $(rev best || echo 1)")
+    project.run("sh", "-c", "python train.py --lr $(test -f best && echo 5 || echo 1)")
     assert kinds_and_names(project.replay(verdict="diverged")["unrestored"]) == [
         ("argument", "--lr")
     ]

@@ -89,7 +89,8 @@ def test_no_change_is_promised_only_where_no_gap_could_hide_one(project):
     project.record("print('loss 1')")
     assert project.samerun("diff", "now").stdout.startswith("No change from")
     assert "all available" in project.samerun("show").stdout
-    project.write({"go.sh": 'cat "$(echo README.md)"; python train.py'}).run("sh", "go.sh")
+    project.write({"go.sh": 'cat "$(echo README.md)"; python train.py'})
+    project.run("sh", "go.sh", env={"SAMERUN_PRELOAD": "off"})
     assert "the gaps below could alter a result" in project.samerun("diff", "now").stdout
     assert "yes, as far as it was recorded" in project.samerun("show").stdout
 

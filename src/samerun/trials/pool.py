@@ -127,7 +127,7 @@ class Pool(contextlib.ExitStack):
             self._opened[self._in_use][0].cancel()
         for one in list(self._submitted.values()):
             with one.hold:
-                self._withdraw(one)
+                self._withdraw(one, keeps_run=one.trial.keeps_cancelled_run)
 
     def _submit(self, index: int, trial: Trial, hold: contextlib.ExitStack, tries: int = 1) -> None:
         executor, folder = self._opened[self._in_use]
@@ -184,11 +184,11 @@ class Pool(contextlib.ExitStack):
             self._submit(one.index, one.trial, one.hold, one.tries + 1)
             return None
 
-    def _withdraw(self, one: _Submitted) -> TrialResult | None:
+    def _withdraw(self, one: _Submitted, *, keeps_run: bool = False) -> TrialResult | None:
         """Where there is no result, the run that was begun goes too: it is evidence of nothing."""
         del self._submitted[one.files.folder]
         status, result = one.files.read(WorkerStatus), one.files.read(TrialResult)
-        if result is None and status and status.folder:
+        if result is None and status and status.folder and not keeps_run:
             with contextlib.suppress(OSError):  # A worker that is cut off may still write there.
                 cleaning.remove(status.folder)
         workspace.remove_tree(one.files.folder)

@@ -56,6 +56,8 @@ class Trial(NamedTuple):
     #: A folder to build in and keep, and whether to go on and run the command.
     into: str | None = None
     runs: bool = True
+    #: Its run stays in the store if it is cancelled, as by Ctrl-C.
+    keeps_cancelled_run: bool = False
     #: The key under which to cache its result, and plain data to keep with that.
     cache_key: str | None = None
     cache_metadata: dict[str, Any] = {}

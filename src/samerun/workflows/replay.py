@@ -139,7 +139,9 @@ def replay(
         trial = trial._replace(setup=runnable_setup(recorded)._replace(scrape=scrape))
     except SamerunError as error:
         return answer._replace(problem=str(error), fix=_ONE_HOST_FIX)
-    if runner.executor != "local" and options.runs:
+    if runner.executor == "local":
+        trial = trial._replace(keeps_cancelled_run=True)
+    elif options.runs:
         trial = trial._replace(resources=resources_of(recorded))
     result = runner.run(trial, lambda folder: monitor.should_stop(folder, progress))
     answer = _with_build(answer, trial, result)

@@ -100,6 +100,8 @@ class NativeWatcher:
             return not is_tool(entry.path) and not is_tool(entry.program)
         if is_tool(entry.program) or self._router.kind_of(entry.path) in ("site", "ignored"):
             return False
+        if entry.program in SHELLS and is_tool(entry.path) and os.access(entry.path, os.X_OK):
+            return False  # The tool is a shell script.
         environment = environment_around(entry.path)
         return environment is None or self._router.classifier.is_too_wide(environment)
 

@@ -50,7 +50,8 @@ def diff_text(diff: Diff, *, everything: bool) -> Iterator[RenderableType]:
     suspects = [change for change in diff.changes if change.suspect]
     others = [change for change in diff.changes if not change.suspect]
     if diff.judgement.verdict == "identical" and not everything:
-        others = [change for change in others if change.kind != "seed"]  # Any two runs differ so.
+        # Any two runs differ in their seeds, and the second finds the folders of the first.
+        others = [change for change in others if change.kind not in ("seed", "folder")]
     yield verdict_text(answer_lines(diff), diff.judgement.verdict)
     yield grid([_side_row("A", diff.a), _side_row("B", diff.b), *final_values(diff.judgement)])
 
