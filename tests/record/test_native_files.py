@@ -92,6 +92,14 @@ def test_what_a_launch_script_reads_by_any_path_is_kept_and_replayed(project):
     project.replay("--current-env")
 
 
+def test_one_relative_path_is_another_file_in_another_directory(project):
+    project.outside.write({"a/x": "1\n", "b/x": "2\n"})
+    project.run(
+        "bash", "-c", 'for d in a b; do cd ../$d; f=$(echo x); read n < $f; done; python -c ""'
+    )
+    assert paths(project.show(), "inputs") == [str(project.outside / n) for n in ("a/x", "b/x")]
+
+
 def test_a_file_that_is_edited_in_place_is_replayed_as_it_was_read(project):
     script = "for f in n.tx?; do sed -i s/1/11/ $f; done; python train.py"
     train = "print('loss', open('n.txt').read())"

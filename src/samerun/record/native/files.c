@@ -99,3 +99,15 @@ EXPORT DIR *opendir(const char *path) {
     LOG_IF(folder, LIST, AT_FDCWD, path, -1);
     return folder;
 }
+
+EXPORT int chdir(const char *path) {
+    int result = REAL(chdir)(path);
+    forget_working_directory();
+    return result;
+}
+
+EXPORT int fchdir(int folder) {
+    int result = REAL(fchdir)(folder);
+    forget_working_directory();
+    return result;
+}

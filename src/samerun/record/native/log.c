@@ -27,6 +27,10 @@ static struct slot {
     uint32_t children;
 } *seen;
 static char log_path[PATH_MAX];
+/* A hash of the working directory, or 0. It spares a repeated relative path a system call. */
+static uint64_t working_directory;
+
+void forget_working_directory(void) { __atomic_store_n(&working_directory, 0, __ATOMIC_RELAXED); }
 
 void start_log(const char *folder) {
     struct utsname host;
@@ -111,12 +115,28 @@ static void count_child(struct entry *entry, char many, const size_t above[2]) {
     }
 }
 
+/* The key under which a use is remembered; 0 if its path cannot be made absolute. */
+static uint64_t key_of_use(enum access access, int folder, const char *path, char *buffer) {
+    if (path[0] == '/') return key_of(access, path, strlen(path));
+    /* A child of vfork shares this memory, and may have changed its directory before it executes. */
+    if (folder != AT_FDCWD || access == EXECUTE) {
+        size_t length = make_absolute(buffer, folder, path);
+        return length ? key_of(access, buffer, length) : 0;
+    }
+    uint64_t directory = __atomic_load_n(&working_directory, __ATOMIC_RELAXED);
+    if (!directory) {
+        directory = key_of(0, buffer, make_absolute(buffer, AT_FDCWD, ""));
+        __atomic_store_n(&working_directory, directory, __ATOMIC_RELAXED);
+    }
+    return key_of(access, path, strlen(path)) ^ directory >> 1;
+}
+
 static void log_new_path(enum access access, int folder, const char *path, int descriptor) {
     struct entry entry;
+    uint64_t key = key_of_use(access, folder, path, entry.path);
+    if (!key || find(key, NULL)) return;
     size_t length = make_absolute(entry.path, folder, path);
     if (!length || !strncmp(entry.path, "/proc/", 6) || !strncmp(entry.path, "/sys/", 5)) return;
-    uint64_t key = key_of(access, entry.path, length);
-    if (find(key, NULL)) return;
 
     char many = access == READ || access == UPDATE ? MANY_READS : MANY_WRITES;
     size_t above[2] = {0, 0};

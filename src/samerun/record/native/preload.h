@@ -30,7 +30,8 @@ int renameat2(int, const char *, int, const char *, unsigned);
     X(__openat64_2) X(creat) X(creat64) X(fopen) X(fopen64) X(freopen) X(freopen64) X(opendir)     \
     X(mkstemp) X(mkstemp64) X(mkostemp) X(mkostemp64) X(mkdtemp) X(mkdir) X(mkdirat) X(rename)     \
     X(renameat) X(renameat2) X(link) X(linkat) X(execve) X(execv) X(execvpe) X(execvp) X(execl)    \
-    X(execlp) X(execle) X(fexecve) X(posix_spawn) X(posix_spawnp) X(system) X(popen)
+    X(execlp) X(execle) X(fexecve) X(posix_spawn) X(posix_spawnp) X(system) X(popen)     \
+    X(chdir) X(fchdir)
 
 #define AS_INDEX(name) INDEX_##name,
 enum { WRAPPED_FUNCTIONS(AS_INDEX) FUNCTION_COUNT };
@@ -56,6 +57,7 @@ enum access {
 
 /* log.c */
 void start_log(const char *folder);
+void forget_working_directory(void);
 void log_access(enum access access, int folder, const char *path, int descriptor);
 
 /* exec.c */

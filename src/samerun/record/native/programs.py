@@ -10,7 +10,7 @@ from ...model.paths import ENVIRONMENT_MARKERS, path_and_parents
 
 #: Version control, installers, compilers, launchers and trackers. What they work on is recorded as
 #: code, as packages or as the machine, or is their own bookkeeping.
-_TOOLS = re.compile(
+_TOOLS = (
     r"git(-.*)?|uvx?|pixi|(micro)?mamba|conda|mise|ldconfig(\.real)?|ldd|lscpu|nvidia-.*|rocm.*|"
     r"([\w.]+-)*(gcc|g\+\+|cc|c\+\+|clang(\+\+)?|ld(\.\w+)?|as|ar)(-\d+)?|x86_64-.*|aarch64-.*|"
     r"cc1(plus)?|collect2|lto.*|nvcc|cicc|ptxas|cudafe\+\+|fatbinary|nvlink|ninja|cmake|ccache|"
@@ -35,7 +35,7 @@ _PT_INTERP, _PT_NOTE = 3, 4
 
 
 def is_tool(program: str) -> bool:
-    return _TOOLS.fullmatch(os.path.basename(program)) is not None
+    return re.fullmatch(_TOOLS, os.path.basename(program)) is not None
 
 
 def tool_folders() -> list[str]:

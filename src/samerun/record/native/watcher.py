@@ -4,7 +4,6 @@ import _thread
 import contextlib
 import functools
 import os
-import shutil
 import signal
 import time
 
@@ -36,7 +35,11 @@ def new_log(owner: EventWriter) -> FileLog:
 
 
 def remove_log(log: FileLog) -> None:
-    shutil.rmtree(log.folder, ignore_errors=True)
+    """Without shutil, whose import would add to the start of every run."""
+    with contextlib.suppress(OSError):
+        for host in os.listdir(log.folder):
+            os.unlink(os.path.join(log.folder, host))
+        os.rmdir(log.folder)
 
 
 def note_unwatched(writer: EventWriter, why: str) -> None:
