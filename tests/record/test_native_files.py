@@ -95,7 +95,7 @@ def test_what_a_launch_script_reads_by_any_path_is_kept_and_replayed(project):
 def test_one_relative_path_is_another_file_in_another_directory(project):
     project.outside.write({"a/x": "1\n", "b/x": "2\n"})
     project.run(
-        "bash", "-c", 'for d in a b; do cd ../$d; f=$(echo x); read n < $f; done; python -c ""'
+        "bash", "-c", "for d in a b; do cd ../$d; f=$(echo x); read n < $f; done; python -c 1"
     )
     assert paths(project.show(), "inputs") == [str(project.outside / n) for n in ("a/x", "b/x")]
 
