@@ -13,7 +13,7 @@ from ..text.ansi import printable
 from .logger import FROM_ANY_RANK, Ranks, get_logger
 
 if TYPE_CHECKING:
-    from ..record.recorder import RunHandle
+    from ..record.run_handle import RunHandle
 
 
 def log_environment(

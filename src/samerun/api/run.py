@@ -12,7 +12,8 @@ from ..record.stdlib_imports import standard_library_first
 if TYPE_CHECKING:
     import logging
 
-    from ..record.recorder import Recorder, RunHandle
+    from ..record.recorder import Recorder
+    from ..record.run_handle import RunHandle
     from .logger import Ranks
     from .sink_dispatch import SinkDispatcher
 

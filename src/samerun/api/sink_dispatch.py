@@ -15,7 +15,7 @@ from ..sinks import sink_for
 from ..sinks.base import Provenance, Row, Sink
 
 if TYPE_CHECKING:
-    from ..record.recorder import RunHandle
+    from ..record.run_handle import RunHandle
 
 
 class SinkDispatcher:

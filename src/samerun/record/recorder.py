@@ -7,95 +7,37 @@ later versions may add to them, and must keep what is there.
 """
 
 import atexit
-import contextlib
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..model.codec import decode
-from ..model.errors import SamerunError, reason
-from ..model.events import EVENTS, Ended
+from ..model.events import Ended
 from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import JOB_START, Input
-from ..probes.process.rank import rank_from_torch
-from ..probes.python.interpreter import launch_folder
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
-from ..store.store import run_folder_of
 from . import integrations
-from .core.channel import send, warn
+from .core.channel import never_raising, split_output
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.rendezvous import join_late, resolve_attempt
-from .core.sweep import SweepJob, note_recorded_job
-from .files.whole_hashes import BackgroundHasher
+from .core.sweep import SweepJob, is_sweep_job, note_recorded_job
 from .hooks import arguments, audit
 from .hooks.dispatcher import Dispatcher
 from .hooks.exit_status import ExitTracker, ending_of
-from .hooks.metric_capture import MetricCapture, capture_disabled
+from .hooks.metric_capture import MetricCapture
 from .hooks.random_state import RandomStateHooks
 from .logs.output import OutputLog
+from .own_run import hash_in_background, new_session, watch_native_files
+from .run_handle import RunHandle
 from .session import console
-from .session.attempt import create_attempt, declare_inputs
+from .session.attempt import declare_inputs
 from .session.session import Session, is_spawned
 from .stdlib_imports import standard_library_first
 
 if TYPE_CHECKING:
     from .hooks.reporter import Reporter
-
-#: Time for the launcher to empty the pipes.
-_PIPE_DRAIN_S = 0.1
-
-
-class RunHandle:
-    """The run that `samerun.start` gives to a script. Without a session, it records nothing."""
-
-    def __init__(self, recorder: "Recorder", session: Session | None) -> None:
-        self.id = session.id if session else None
-        self.folder = run_folder_of(session.writer.context.attempt) if session else None
-        #: `capture_disabled`, under the name that interface 1 gave it.
-        self.unheard = capture_disabled
-        self._recorder, self._session = recorder, session
-        #: Takes the values and the step. It is swapped at the end, so that no call need check.
-        self.log: Callable[[Any, Any], None] = session.metrics.log if session else _ignore
-
-    @property
-    def is_open(self) -> bool:
-        return self._session is not None
-
-    def note(self, event: str, fields: dict[str, Any]) -> None:
-        """Add an event, given as the store spells it."""
-        if session := self._session:
-            with session.writer.gap_on_error("other", event):
-                session.writer.add(decode(EVENTS[event], fields))
-
-    def complain(self, what: str, why: str) -> None:
-        """Warn once, and leave a gap. Secrets are taken out of both."""
-        if self._session:
-            self._session.writer.add_gap("other", what, why, loud=True)
-        else:
-            redactor = Redactor()
-            redactor.variables(os.environ)
-            warn(redactor.text(f"{what}: {why}"))
-
-    def variables(self) -> dict[str, str]:
-        return self._session.variables() if self._session else {}
-
-    def finish(self, error: BaseException | None) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            self.log = _warn_finished
-            self._recorder.finish(session, ending_of(error))
-
-
-def _ignore(_values: Any, _step: Any) -> None:
-    pass
-
-
-def _warn_finished(_values: Any, _step: Any) -> None:
-    warn("`log` was called on a finished run; its values are not recorded")
 
 
 class Recorder:
@@ -123,15 +65,15 @@ class Recorder:
 
     def enter(self, context: LaunchContext, *, is_worker: bool, is_booting: bool = False) -> None:
         """Begin recording within an attempt that another process owns."""
-        with self.dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), never_raising():
             if is_worker:
                 context = context._replace(attempt=current_attempt(context.attempt))
             else:
-                with _never_raising():
+                with never_raising():
                     context = resolve_attempt(context)
             session = Session(context, "helper" if is_worker else "process")
             self._enclosing = self._open(session, is_booting=is_booting)
-            self._handle = RunHandle(self, self._enclosing)
+            self._handle = RunHandle(self._enclosing, self.finish)
 
     def current(self) -> RunHandle | None:
         """The run that was started last, else the enclosing one, else None."""
@@ -145,9 +87,9 @@ class Recorder:
         """Join the enclosing run, or begin a new one. Options that it does not know are ignored."""
         self.current()
         session = None
-        with self.dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), never_raising():
             session = self._start(options)
-        self._handle = RunHandle(self, session)
+        self._handle = RunHandle(session, self.finish)
         return self._handle
 
     def start_job(self, job: SweepJob | None) -> None:
@@ -155,18 +97,18 @@ class Recorder:
 
         The script's next `start` joins that run.
         """
-        with self.dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), never_raising():
             enclosing = self.dispatcher.session
             if job is None and enclosing:
                 self._has_job_begun = True
-                _split_output("began")
+                split_output("began")
                 self.generators.observe(enclosing, midway=True)
             elif job and (context := LaunchContext.from_variable(LAUNCH)):
                 if self._enclosing:
                     self._share_inputs_of(self._enclosing)
                 self._leave_current()
                 self._enclosing = self._begin_job(job, context)
-                self._handle = RunHandle(self, self._enclosing)
+                self._handle = RunHandle(self._enclosing, self.finish)
                 if self._enclosing:
                     note_recorded_job(context.attempt)
                     self._note_config(self._enclosing, None)
@@ -186,7 +128,7 @@ class Recorder:
 
     def inert(self) -> RunHandle:
         """A handle that records nothing."""
-        return RunHandle(self, None)
+        return RunHandle(None, self.finish)
 
     def reporter(self, library: str) -> "Reporter":
         with self.dispatcher.paused(), standard_library_first():
@@ -214,10 +156,10 @@ class Recorder:
         if self.starts < replayed_start:
             return None
         session, self._enclosing = self._enclosing, None
-        if session is not None and not (session.role == "helper" and _is_sweep_job(options)):
+        if session is not None and not (session.role == "helper" and is_sweep_job(options)):
             session.join(name, tags, options.get("group"))
             if replayed_start > 0 and session.role == "process":
-                _split_output("began")
+                split_output("began")
                 self.generators.observe(session, midway=True)
             self._share_inputs_of(session)
         else:
@@ -240,57 +182,21 @@ class Recorder:
         group: str | None,
         within_sweep: tuple[SweepJob, LaunchContext] | None = None,
     ) -> Session | None:
-        """The job of a sweep is recorded as the command that launched it was to be."""
         if os.environ.get(LAUNCH) == OFF or self._sandbox is not None:
             return None
-        job, sweep = within_sweep or (None, None)
-        start_number = JOB_START if job else self.starts
-        context = create_attempt(
-            name,
-            tags,
-            job.command if job else tuple(sys.orig_argv),
-            group=group,
-            cwd=job.cwd if job else launch_folder(),
-            rank_info=rank_from_torch(),
-            start_number=start_number,
-        )
-        if context is None:
+        session = new_session(name, tags, group, self.starts, within_sweep)
+        if session is None:
             return None
-        if sweep:
-            context = context._replace(
-                fingerprint_every=sweep.fingerprint_every, scrape=sweep.scrape
-            )
-        session = Session(context, "process", start_number=start_number, job=job)
-        self._watch_native_files(session)
+        watch_native_files(session, self.dispatcher)
         self._open(session)
-        if job and job.script:  # A worker gets the job's function as a pickle, and runs no file.
-            session.router.note_code(job.script)
-        hasher = session.router.data.hasher
-        session.closers.append(
-            BackgroundHasher(session.writer, hasher, self.dispatcher.paused).close
-        )
+        if within_sweep and (script := within_sweep[0].script):
+            session.router.note_code(script)  # A worker gets a job as a pickle, and runs no file.
+        hash_in_background(session, self.dispatcher)
         for shared in self._shared_inputs:
             session.writer.add(shared)
         self._follow_output_and_exit()
-        os.environ[PARENT] = context.dumps()
+        os.environ[PARENT] = session.writer.context.dumps()
         return session
-
-    def _watch_native_files(self, session: Session) -> None:
-        with standard_library_first():  # Under `samerun run`, only the launcher pays for these.
-            from .native import library, watcher
-
-        try:
-            log = watcher.new_log(session.writer)
-            session.closers.append(lambda: watcher.remove_log(log))
-            library.attach(log.folder)
-        except (SamerunError, OSError, ImportError) as error:
-            session.writer.sees_native_files = False
-            watcher.note_unwatched(session.writer, reason(error))
-            return
-        session.writer.sees_native_files = True
-        session.closers.append(
-            watcher.NativeWatcher(log, session.writer, self.dispatcher.paused).close
-        )
 
     def _note_config(self, session: Session, config: object) -> None:
         if config is not None:
@@ -325,27 +231,10 @@ class Recorder:
         integrations.install(self)
         if sandbox := session.writer.sandbox:
             with standard_library_first():  # No other process should pay for these imports.
-                from .hooks.sandbox import (
-                    datasets_cache,
-                    file_guard,
-                    first_draws,
-                    listings,
-                    network_guard,
-                    offline,
-                    path_queries,
-                    pinned_seeds,
-                )
+                from .hooks.sandbox.install import install
 
             self._sandbox = sandbox
-            file_guard.FileGuard(sandbox, session, dispatcher).install()
-            path_queries.install(dispatcher)
-            listings.install(sandbox)
-            pinned_seeds.install(sandbox, dispatcher)
-            first_draws.install(sandbox, session, dispatcher)
-            offline.install(sandbox, dispatcher)
-            datasets_cache.install(sandbox, dispatcher)
-            if sandbox.is_offline:
-                network_guard.NetworkGuard(sandbox, session, dispatcher).install()
+            install(sandbox, session, dispatcher)
         if not session.is_owner:
             console.ignore_fsync_errors_on_pipes()
         os.register_at_fork(after_in_child=self._after_fork)
@@ -383,7 +272,7 @@ class Recorder:
             self._handle.finish(None)
         if session := self.dispatcher.session:
             if session.is_open and session.role == "process":
-                _split_output("moved-on")
+                split_output("moved-on")
             session.close(self._enclosing_ended._replace(moved_on=True))
 
     def _finish_at_worker_exit(self) -> None:
@@ -396,7 +285,7 @@ class Recorder:
             )
 
     def finish(self, session: Session, ended: Ended) -> None:
-        with self.dispatcher.paused(), _never_raising():
+        with self.dispatcher.paused(), never_raising():
             if ended.error:
                 ended = ended._replace(error=session.writer.redactor.text(ended.error))
             if session.is_owner:
@@ -406,12 +295,12 @@ class Recorder:
                 self._enclosing_ended = ended
                 if self._sandbox and self._sandbox.start_number and session.role == "process":
                     session.run_closers()
-                    _split_output("moved-on")
+                    split_output("moved-on")
 
     def _after_fork(self) -> None:
         session = self.dispatcher.session
         if session is not None and session.is_open:
-            with self.dispatcher.paused(), _never_raising():
+            with self.dispatcher.paused(), never_raising():
                 session.continue_in_child()
                 self._enclosing = session
 
@@ -422,38 +311,8 @@ class Recorder:
         session = self.dispatcher.session
         if session is not None and session.is_open:
             self.finish(session, ended)
-            with self.dispatcher.paused(), _never_raising():
+            with self.dispatcher.paused(), never_raising():
                 session.close(self._enclosing_ended)
-
-
-def _is_sweep_job(options: Mapping[str, Any]) -> bool:
-    """Whether a worker's `start` begins a job of a sweep, rather than repeating its parent's.
-
-    A spawned worker runs a script's unguarded `start` while it imports that script.
-    """
-    tools = sys.modules.get("multiprocessing.process")
-    is_importing = tools is not None and getattr(tools.current_process(), "_inheriting", False)
-    is_described = options.get("name") is not None or options.get("config") is not None
-    return is_described and not is_importing and "RANK" not in os.environ
-
-
-def _split_output(message: str) -> None:
-    """Have the launcher tell what was printed up to now from what comes after."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-    if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
-        time.sleep(_PIPE_DRAIN_S)
-    if send(message, ""):
-        time.sleep(_PIPE_DRAIN_S)
-
-
-@contextlib.contextmanager
-def _never_raising() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        warn(f"part of this run is not recorded: {reason(error)}")
 
 
 RECORDER = Recorder()

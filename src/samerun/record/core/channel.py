@@ -15,13 +15,17 @@ moved-on  the script began another run, to which all further output belongs
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Iterator
 
+from ...model.errors import reason
 from ...text.ansi import printable
 from .launch_context import CHANNEL
 
 #: POSIX guarantees that no write of up to 512 bytes is interleaved with another; Linux, 4096.
 _MAX_MESSAGE_BYTES = 4096
+#: Time for the launcher to empty the pipes.
+_PIPE_DRAIN_S = 0.1
 
 _warned: set[str] = set()
 
@@ -52,6 +56,25 @@ def print_notice(message: str) -> None:
     with contextlib.suppress(OSError):
         if sys.__stderr__ is not None:
             os.write(2, f"samerun: {printable(message)}\n".encode())
+
+
+def split_output(message: str) -> None:
+    """Have the launcher tell what was printed up to now from what comes after."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
+        time.sleep(_PIPE_DRAIN_S)
+    if send(message, ""):
+        time.sleep(_PIPE_DRAIN_S)
+
+
+@contextlib.contextmanager
+def never_raising() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warn(f"part of this run is not recorded: {reason(error)}")
 
 
 class ChannelReceiver:

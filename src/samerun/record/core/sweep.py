@@ -2,7 +2,9 @@
 
 import json
 import os
-from typing import NamedTuple
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from ...store import rendezvous
 
@@ -39,3 +41,14 @@ def note_recorded_job(attempt: str) -> None:
 
 def has_recorded_jobs(attempt: str) -> bool:
     return not rendezvous.claim(attempt, _TASK)
+
+
+def is_sweep_job(options: Mapping[str, Any]) -> bool:
+    """Whether a worker's `start` begins a job of a sweep, rather than repeating its parent's.
+
+    A spawned worker runs a script's unguarded `start` while it imports that script.
+    """
+    tools = sys.modules.get("multiprocessing.process")
+    is_importing = tools is not None and getattr(tools.current_process(), "_inheriting", False)
+    is_described = options.get("name") is not None or options.get("config") is not None
+    return is_described and not is_importing and "RANK" not in os.environ

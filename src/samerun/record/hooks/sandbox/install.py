@@ -1,0 +1,27 @@
+"""Installs all the hooks of this folder."""
+
+from ....model.sandbox import SandboxSpec
+from ...session.session import Session
+from ..dispatcher import Dispatcher
+from . import (
+    datasets_cache,
+    file_guard,
+    first_draws,
+    listings,
+    network_guard,
+    offline,
+    path_queries,
+    pinned_seeds,
+)
+
+
+def install(sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
+    file_guard.FileGuard(sandbox, session, dispatcher).install()
+    path_queries.install(dispatcher)
+    listings.install(sandbox)
+    pinned_seeds.install(sandbox, dispatcher)
+    first_draws.install(sandbox, session, dispatcher)
+    offline.install(sandbox, dispatcher)
+    datasets_cache.install(sandbox, dispatcher)
+    if sandbox.is_offline:
+        network_guard.NetworkGuard(sandbox, session, dispatcher).install()
