@@ -100,11 +100,11 @@ def start_samerun(project, *arguments, **options):
 
 
 def at_work(project, word=""):
-    """The processes of the project's Trials, or those of them whose command has the word."""
+    """The processes of the project's Trials, or those of them whose name or command has the word."""
     found, cache = [], project.variables["SAMERUN_CACHE_DIR"]
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            command = " ".join(liveness.command_line(folder.name))
+            command = " ".join([(folder / "comm").read_text(), *liveness.command_line(folder.name)])
             if word in command and cache in f"{command} {os.readlink(folder / 'cwd')}":
                 found.append(int(folder.name))
     return found

@@ -1,8 +1,9 @@
 """The pool, with the local executor."""
 
+import contextlib
 import os
 import signal
-import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -57,7 +58,7 @@ def test_a_trial_is_stopped_at_its_time_limit_and_not_tried_again(trial):
     assert listener.warnings == []
 
 
-@pytest.mark.parametrize("victim", ["trials.worker.main", "trials.worker.launcher"])
+@pytest.mark.parametrize("victim", ["samerun-worker", "samerun-launch"])
 def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
     trial, project, victim
 ):
@@ -90,15 +91,29 @@ def test_an_environment_is_held_only_by_the_trials_under_way(trial):
 
 
 def test_a_trial_that_has_finished_outlives_a_cancellation(trial, monkeypatch):
-    worker = textwrap.dedent("""
-        import signal, sys
-        from samerun.trials import cache
-        from samerun.trials.worker import main as worker
-        cache.put = lambda *_: signal.raise_signal(signal.SIGTERM)
-        worker.main(sys.argv[1])
-    """)
-    monkeypatch.setattr("samerun.trials.pool.python_calling", lambda _, at: ("-c", worker, at))
+    monkeypatch.setattr("samerun.trials.cache.put", lambda *_: signal.raise_signal(signal.SIGTERM))
     with Pool(ExecutorSettings(retries=0), Listener()) as pool:
         outcome = pool.run(trial(0), never)
     assert outcome.problem is None
     assert read_run(outcome.folder).run.last.ending.status == "finished"
+
+
+def test_a_trials_processes_have_no_file_of_the_pools_and_no_hidden_variable(trial, project):
+    def look(_):
+        if not at_work(project, "train.py"):
+            return False
+        for process in (Path(f"/proc/{pid}") for pid in at_work(project)):
+            with contextlib.suppress(FileNotFoundError):
+                seen.update(map(os.readlink, (process / "fd").iterdir()))
+                seen.update((process / "environ").read_text().split("\0"))
+        return True
+
+    path = f"PATH={os.environ['PATH']}"
+    with (project / "held").open("w") as held, Pool(ExecutorSettings(), Listener()) as pool:
+        seen = set()
+        pool.run(trial(600), look)
+        assert held.name not in seen
+        seen = set()
+        pool.run(trial(600)._replace(hidden_variables=("PATH",)), look)
+    assert any(name.endswith("worker.log") for name in seen)
+    assert path not in seen

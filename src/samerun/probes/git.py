@@ -24,6 +24,7 @@ SUBMODULE_MODE = "160000"
 _PAUSE_S = 300
 #: When each timeout happened.
 _timeouts: list[tuple[float, CommandTimeoutError]] = []
+os.register_at_fork(after_in_child=_timeouts.clear)
 
 
 class GitStatus(NamedTuple):

@@ -1,6 +1,7 @@
 """Runs Trials through an executor: submits them, follows them, and retries lost ones."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -23,6 +24,7 @@ from .executors.base import Executor, TaskExit, not_shared_error, python_calling
 from .executors.node import Task
 from .sandbox.build import with_environment
 from .trial import Trial, TrialResult
+from .worker.main import main as worker_main
 from .worker.supervise import MIN_PAUSE_S, POLL_BACKOFF
 from .worker.task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
 
@@ -156,6 +158,8 @@ class Pool(contextlib.ExitStack):
             log=files.log,
             shared=_shared_paths(trial, files),
         )
+        if self._in_use == "local" and not trial.hidden_variables:  # A copy would still hold them.
+            task = task._replace(main=functools.partial(worker_main, files.folder))
         executor.submit(task, trial.resources._replace(nodes=trial.nodes))
 
     def _look_at(self, one: _Submitted, on_status: _OnStatus) -> None:

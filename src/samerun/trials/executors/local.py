@@ -14,6 +14,7 @@ from ...model.setup import Machine
 from ...probes.host.machine import machine
 from ...text.plural import plural
 from ..allotment import HostGpus
+from ..forking import in_place_of_command
 from .base import TaskExit, exited
 from .node import Task, start
 
@@ -76,7 +77,9 @@ class LocalExecutor:
             taken = {gpu for one in self._running for gpu in one.gpus}
             if (allotment := self._gpus.allot(resources, taken, task.variables)) is None:
                 return
-            process = start(task._replace(variables=allotment.variables))
+            variables = allotment.variables
+            in_place = task.main and in_place_of_command(task.main, "samerun-worker", variables)
+            process = start(task._replace(variables=variables), in_place)
             self._running.append(_RunningTask(task, resources, process, allotment.reserved))
             self._waiting.popleft()
 

@@ -6,6 +6,7 @@ Of samerun it uses only plain values, since Ray sends it whole to a Python that 
 import contextlib
 import os
 import subprocess
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...model.gpus import CUDA, HIDING, SELECTORS
@@ -34,12 +35,14 @@ class Task(NamedTuple):
     log: str
     #: The paths that its node must see, by the description that an error gives.
     shared: dict[str, str]
+    #: What its command calls, if a copy of the submitting process may call that in its place.
+    main: Callable[[], object] | None = None
 
     def on_node(self, index: int, address: str) -> "Task":
         return self._replace(variables={**self.variables, NODE_VARIABLE: f"{index} {address}"})
 
 
-def start(task: Task) -> "subprocess.Popen[bytes]":
+def start(task: Task, in_place: Callable[[], object] | None = None) -> "subprocess.Popen[bytes]":
     """Start a task on this host. Closing its input ends it."""
     with open(task.log, "ab") as log:
         return subprocess.Popen(
@@ -50,6 +53,8 @@ def start(task: Task) -> "subprocess.Popen[bytes]":
             stdout=log,
             stderr=log,
             start_new_session=True,
+            preexec_fn=in_place,
+            restore_signals=not in_place,
         )
 
 

@@ -23,11 +23,13 @@ from ...store.journal import read_journals
 from ...store.store import run_folder_of
 from ...text.ansi import drop_redraws, strip_control_codes
 from ..executors.base import python_calling
+from ..forking import in_place_of_command
 from ..sandbox.build import Sandbox
 from ..sandbox.isolation import landlock
 from ..sandbox.isolation.compile_cache import link_default_folder
 from .cores import claimed_cores
 from .launcher import NOT_STARTED, LaunchRequest
+from .launcher import main as launcher_main
 
 _SPEC_FILE = "sandbox.json"
 _TAIL_BYTES = 16 * 1024
@@ -145,14 +147,18 @@ def _short_temporary_folder(folder: str) -> Iterator[str]:
 @contextlib.contextmanager
 def _launcher(request: LaunchRequest, console: str) -> Iterator["subprocess.Popen[bytes]"]:
     own = {name: request.variables[name] for name in ("TMPDIR", "SAMERUN_CACHE_DIR")}
+    variables = {**without_recorder(os.environ), **own}
+    in_place = in_place_of_command(launcher_main, "samerun-launch", variables)
     with open(console, "wb") as output:
         launcher = subprocess.Popen(
             [sys.executable, "-I", "-S", *python_calling("trials.worker.launcher")],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env={**without_recorder(os.environ), **own},
+            env=variables,
             start_new_session=True,
+            preexec_fn=in_place,
+            restore_signals=not in_place,
         )
     pipe = launcher.stdin
     assert pipe is not None

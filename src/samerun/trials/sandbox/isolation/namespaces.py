@@ -107,7 +107,7 @@ def mount_view(
         os.close(descriptor)
 
 
-def _probe(*arguments: str) -> int:
+def probe(*arguments: str) -> int:
     """Tries namespaces and overlays. Each argument pair is a folder and its overlay's folder."""
     try:
         enter(own_network=True)
@@ -121,4 +121,4 @@ def _probe(*arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_probe(*sys.argv[1:]))
+    os._exit(probe(*sys.argv[1:]))

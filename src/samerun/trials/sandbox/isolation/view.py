@@ -17,6 +17,7 @@ from ....model.paths import is_within, path_and_parents, relative
 from ....model.sandbox import FileSystemView
 from ....probes.system_files import names_in, read_text
 from ....record.files.collapse import outermost
+from ...forking import in_place_of_command
 from ..path_map import PathMap
 from . import namespaces
 from .caches import SHARED_MEMORY, CacheFolders
@@ -82,9 +83,16 @@ def _kernel_refusal(roots: list[str], folder: str) -> int:
     """`NO_NAMESPACES`, `NO_OVERLAYS` or 0. A child process tries, since that cannot be undone."""
     if sys.platform != "linux" or os.environ.get("SAMERUN_NAMESPACES") == "off":
         return namespaces.NO_NAMESPACES
-    pairs = (path for pair in _make_layers(roots, folder).items() for path in pair)
-    command = [sys.executable, "-I", "-S", namespaces.__file__, *pairs]
-    code = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    pairs = [path for pair in _make_layers(roots, folder).items() for path in pair]
+    code = subprocess.run(
+        [sys.executable, "-I", "-S", namespaces.__file__, *pairs],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+        preexec_fn=in_place_of_command(
+            lambda: sys.exit(namespaces.probe(*pairs)), "samerun-probe", {}
+        ),
+    )
     if code.returncode not in (0, namespaces.NO_OVERLAYS):
         return namespaces.NO_NAMESPACES
     return code.returncode or (0 if _can_be_overlaid(roots) else namespaces.NO_OVERLAYS)
