@@ -38,7 +38,7 @@ def _run() -> None:
     sys.path.sort(key=lambda entry: os.path.abspath(entry) in theirs)
 
     # A command makes many objects and next to no garbage, so looking for it is time lost.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     from .cli.main import main as command_line
 

@@ -1,5 +1,6 @@
 """A Trial has the recorded code, packages and inputs, whatever has become of the originals."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -514,3 +515,27 @@ def test_an_interrupted_build_leaves_no_entry_that_counts(project, environment, 
     assert [(folder / "complete.json").exists() for folder in project.cached("environments")] == [
         True
     ]
+
+
+def test_trials_compile_a_package_once_and_again_after_an_edit(project, environment):
+    module = environment.site / "quirky.py"
+    project.activate(environment)
+    project.variables["PYTHONDONTWRITEBYTECODE"] = "1"
+    module.write_text("LOSS = 1")
+    project.record("""
+        import sys
+        sys.addaudithook(lambda event, of: event == "compile" and print("compiled", of[1]))
+        import quirky
+        print("loss", quirky.LOSS)
+    """)
+
+    def is_compiled(verdict):
+        run = project.replay("--current-env", "--repeat", "0", verdict=verdict)["run"]
+        return "quirky.py" in project.samerun("logs", run).stdout
+
+    assert [is_compiled("identical"), is_compiled("identical")] == [True, False]
+    written = module.stat()
+    module.write_text("LOSS = 2")
+    os.utime(module, ns=(written.st_atime_ns, written.st_mtime_ns))
+    assert is_compiled("diverged")
+    assert not (environment.site / "__pycache__").exists()

@@ -1,6 +1,7 @@
 import click
 
-from ..workflows.env.report import Environment, active_python, build_report
+from ..environments.active import active_python
+from ..workflows.env.report import Environment, build_report
 from . import options
 from .printing import print_json
 

@@ -10,23 +10,23 @@ from ..model.errors import BuildError
 from ..model.progress import Progress
 from ..model.setup import Python
 from ..probes.command import ProbeError
-from ..probes.python.interpreter import find_program, other_python
+from ..probes.python.interpreter import find_program, other_python, this_python
 from .uv import run_uv
 
 
 def find_interpreter(wanted: Python, progress: Progress) -> Python:
     """Finds or downloads the wanted Python. Failing both, it takes another patch release."""
-    minor = _minor(wanted)
+    minor = wanted.minor
     others = []
     for executable in _candidates(wanted, progress):
         with contextlib.suppress(ProbeError):
-            found = other_python(os.path.realpath(executable), {}, flags=("-E", "-S"))
-            is_that_version = wanted.version in (found.version, _minor(found))
+            found = _described(os.path.realpath(executable))
+            is_that_version = wanted.version in (found.version, found.minor)
             if found.implementation == wanted.implementation and is_that_version:
                 return found
             others.append(found)
     for found in others:
-        if (found.implementation, _minor(found)) == (wanted.implementation, minor):
+        if (found.implementation, found.minor) == (wanted.implementation, minor):
             return found
     raise BuildError(
         f"Python {wanted.version} is not on this machine, and uv could not download it",
@@ -34,22 +34,17 @@ def find_interpreter(wanted: Python, progress: Progress) -> Python:
     )
 
 
-def marker_values(python: Python) -> dict[str, str]:
-    """The values that a requirement's environment markers (PEP 508) take from the interpreter."""
-    return {
-        "python_version": _minor(python),
-        "python_full_version": python.version,
-        "implementation_name": python.implementation,
-    }
-
-
-def _minor(python: Python) -> str:
-    return ".".join(python.version.split(".")[:2])
+def _described(executable: str) -> Python:
+    """The interpreter alone, with no environment. It need not be asked if it runs samerun too."""
+    with contextlib.suppress(OSError):
+        if executable == os.readlink("/proc/self/exe"):
+            return this_python()._replace(executable=executable, prefix=sys.base_prefix, path=())
+    return other_python(executable, {}, flags=("-E", "-S"))._replace(path=())
 
 
 def _candidates(wanted: Python, progress: Progress) -> Iterator[str]:
     """Paths of interpreters to try. The likeliest to be the very same build come first."""
-    minor = _minor(wanted)
+    minor = wanted.minor
     name = f"{'python' if wanted.implementation == 'cpython' else wanted.implementation}{minor}"
     homes = [e.removesuffix(f"/lib/{name}") for e in wanted.path if e.endswith(f"/lib/{name}")]
     pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")

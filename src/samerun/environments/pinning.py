@@ -5,9 +5,8 @@ import os
 import re
 import tempfile
 from collections.abc import Container, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from ..analysis.requirement_lines import requirement
@@ -15,6 +14,9 @@ from ..model.errors import BuildError, SamerunError
 from ..model.setup import Package, canonical_name
 from ..probes.command import ProbeError
 from .indexes import ProjectIndexes
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 
 class Pin(NamedTuple):
@@ -60,8 +62,15 @@ def exact_version(package: Package) -> str:
 
 
 def requirement_name(text: str) -> str:
+    return canonical_name(_parsed(text).name)
+
+
+def _parsed(text: str) -> "Requirement":
+    # The import takes a twentieth of a short replay, and only `--with` needs it.
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
-        return canonical_name(Requirement(text).name)
+        return Requirement(text)
     except InvalidRequirement:
         example = "such as numpy==2.0.0, or NAME @ URL"
         raise SamerunError(f"--with {text}: give a requirement, {example}") from None
@@ -100,7 +109,7 @@ def replacing_pins(
 
 def _version(text: str, python: str, indexes: ProjectIndexes) -> str:
     """The version that a requirement names or, for a package with an index of its own, gets."""
-    wanted, name = Requirement(text), requirement_name(text)
+    wanted, name = _parsed(text), requirement_name(text)
     if indexes.own(name) and not wanted.url:
         return indexes.newest(name, text, [f"--python-version={python}"])
     return next((one.version for one in wanted.specifier if "+" in one.version), "")

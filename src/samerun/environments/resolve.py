@@ -19,7 +19,6 @@ from ..model.paths import absolute, path_and_parents
 from ..model.setup import Python, canonical_name
 from ..probes.python.distribution import path_of_url
 from ..store.files import read_whole
-from .interpreter import marker_values
 from .uv_options import INSTALL_ONLY_OPTIONS, split_options
 from .venv import UvCommand, Venv
 
@@ -42,7 +41,7 @@ def resolve(venv: Venv, python: Python, command: UvCommand) -> Resolution:
 
     This can run a package's build script. Raises a `SamerunError` if there is no solution.
     """
-    markers = marker_values(python)
+    markers = python.marker_values
     if command.arguments[0] == "sync":
         return _resolve_sync(venv, command, markers)
     return _resolve_pip_install(venv, command, markers)

@@ -29,6 +29,20 @@ class Python(NamedTuple):
     build: str | None = None
     path: tuple[str, ...] = ()
 
+    @property
+    def minor(self) -> str:
+        """Its version without the patch release, as in 3.11."""
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def marker_values(self) -> dict[str, str]:
+        """The values that a requirement's environment markers (PEP 508) take from it."""
+        return {
+            "python_version": self.minor,
+            "python_full_version": self.version,
+            "implementation_name": self.implementation,
+        }
+
 
 class Source(NamedTuple):
     """A folder of code. `manifest` is the hash of the stored list of its files."""

@@ -11,6 +11,7 @@ from ..analysis.changes.rebuilt import changes_while_running
 from ..analysis.relaunch import runnable_setup
 from ..analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
 from ..analysis.variable_names import at_launch
+from ..environments.active import active_python
 from ..environments.pinning import requirement_name
 from ..model.change import Change
 from ..model.errors import SamerunError
@@ -34,7 +35,6 @@ from ..trials.resources import resources_of, with_gpus_of
 from ..trials.sandbox.command import with_secrets
 from ..trials.trial import Trial, TrialResult, TrialRunner
 from ..trials.validity import find_problem
-from .env.report import active_python
 from .noise import RepeatTrials, could_act_later, is_worth_measuring
 
 ReplayVerdict = Verdict | Literal["failed"]

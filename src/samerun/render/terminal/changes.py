@@ -18,6 +18,7 @@ from .noise import noise_data, noise_line, within_noise_lines
 from .resume import resumed_data, resumed_lines
 from .widgets import grid, heading, more_line, plain
 
+UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
 VERDICT_STYLES = {
     "identical": "bold green",
     "within-noise": "bold green",

@@ -17,6 +17,7 @@ from ...workflows.diff.diff import Diff, DiffSide
 from ...workflows.noise import could_act_later
 from ..formatting import command_text, ending_text, shorten_hashes, time_text
 from .changes import (
+    UNEXPLAINED,
     change_list,
     change_table,
     final_values,
@@ -27,7 +28,6 @@ from .changes import (
 )
 from .widgets import gap_lines, grid, heading, plain
 
-UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
 _SHOWN_SUSPECTS = 25
 _SHOWN_COMMITS = 5
 _SHOWN_GAPS = 8

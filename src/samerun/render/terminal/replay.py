@@ -16,6 +16,7 @@ from ...text.ansi import printable
 from ...workflows.replay import Replay
 from ..formatting import command_text, ending_text, time_text
 from .changes import (
+    UNEXPLAINED,
     change_list,
     final_values,
     judgement_data,
@@ -23,7 +24,6 @@ from .changes import (
     verdict_lines,
     verdict_text,
 )
-from .diff import UNEXPLAINED
 from .widgets import gap_lines, grid, heading, labelled_grid, plain
 
 _SHOWN = 12

@@ -2,6 +2,7 @@
 
 That of the environment's packages is kept beside them. That of the standard library and of the
 recorder serves all environments, and is kept with the indexes. The rest goes with the Trial.
+`record/hooks/sandbox/compiled_code.py` helps where none of these has a package's bytecode.
 """
 
 import contextlib
@@ -16,15 +17,15 @@ from ...store.cache.index import index_folder
 
 
 def persistent_folders(base: BuiltEnvironment) -> list[str]:
-    """The environment's own and the common one, or none for an environment of the user's."""
-    return [f"{base.folder}/bytecode", f"{index_folder()}/bytecode"] if base.folder else []
+    """The common one and then, unless the environment is the user's, its own."""
+    return [f"{folder}/bytecode" for folder in (index_folder(), base.folder) if folder]
 
 
 def link_folders(base: BuiltEnvironment, folder: str) -> dict[str, str]:
     """Link those into a Trial's folder, and give the variable that leads Python there."""
     if base.folder is None:
         return {}
-    own, common = persistent_folders(base)
+    common, own = persistent_folders(base)
     lasting = {base.folder, os.path.dirname(os.path.dirname(BOOT_FOLDER)), sys.base_prefix}
     lasting.update(entry for entry in base.python.path if os.path.isdir(entry))
     for path in outermost(lasting - set(path_and_parents(folder))):

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
+from ...environments.active import active_python
 from ...git.refs import WORKING_TREE, Ref
 from ...model.errors import SamerunError
 from ...model.paths import is_python
@@ -18,7 +19,6 @@ from ...trials.sandbox.command import secrets_in
 from ...trials.trial import Trial
 from ..compare.sides.packages import ActiveEnvironment
 from ..compare.sides.sources import Project, SideSources
-from ..env.report import active_python
 
 
 def trial_of_command(command: Sequence[str], scrape: tuple[str, ...]) -> Trial:

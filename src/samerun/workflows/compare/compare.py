@@ -9,6 +9,7 @@ from ...analysis.gpu_use import seen_gpus
 from ...config.find import executor_settings_for, read_suite
 from ...config.suite import Suite
 from ...config.suite_file import SUITE_FILE, select_experiments
+from ...environments.active import active_python
 from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
 from ...model.errors import BuildError, SamerunError, reason
@@ -26,7 +27,6 @@ from ...store.objects import NullObjectStore
 from ...store.reports import new_report_path
 from ...trials.hardware import hardware_of
 from ...trials.trial import TrialRunner
-from ..env.report import active_python
 from .cache.reuse import ReusableRuns
 from .cache.undeclared_data import UndeclaredData
 from .default_gpus import note_on_default_gpus, with_default_gpus

@@ -16,6 +16,7 @@ from ...analysis.results.flops import incomparable
 from ...analysis.results.noise.judge import NoiseTest
 from ...analysis.results.resume import aligned
 from ...analysis.used_code import UsedCode
+from ...environments.active import active_python
 from ...git import history
 from ...model.change import Change, History
 from ...model.content import DIFFERENT
@@ -36,7 +37,7 @@ from ...store.catalog import find_run
 from ...store.files import read_whole
 from ...store.objects import ObjectStore
 from ...store.store import Store
-from ..env.report import active_python, build_report, build_run_report
+from ..env.report import build_report, build_run_report
 from ..env.saved_report import read_report
 from ..noise import could_act_later, is_worth_measuring, stored_repeats
 from .now import current_attempt

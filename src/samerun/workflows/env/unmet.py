@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
-from ...environments.interpreter import marker_values
 from ...model.setup import Python, canonical_name
 
 
@@ -16,7 +15,7 @@ def unmet_requirements(
 
     Both mappings are by canonical name. Extras are left out: nothing says which were asked for.
     """
-    markers = {**marker_values(python), "extra": ""}
+    markers = {**python.marker_values, "extra": ""}
     for name, lines in sorted(requirements.items()):
         for line in lines:
             if "extra ==" in line and " or " not in line:  # Most are; parsing is the slow part.

@@ -4,6 +4,7 @@ from ....model.sandbox import SandboxSpec
 from ...session.session import Session
 from ..dispatcher import Dispatcher
 from . import (
+    compiled_code,
     datasets_cache,
     file_guard,
     first_draws,
@@ -17,6 +18,7 @@ from . import (
 
 def install(sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
     file_guard.FileGuard(sandbox, session, dispatcher).install()
+    compiled_code.install(session, dispatcher)
     path_queries.install(dispatcher)
     listings.install(sandbox)
     pinned_seeds.install(sandbox, dispatcher)
