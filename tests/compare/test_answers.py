@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.project import gap_text
-from support.suites import TRAIN, begin, branch, compare, misses, problems, suite
+from support.suites import TRAIN, begin, branch, compare, misses, problems, runs, suite
 
 CRASH = "import sys\nassert sys.argv[1] != '1', 'bad [red]shape'\nSCALE = 1"
 
@@ -110,6 +110,20 @@ def test_nan_fails_and_a_script_that_ignores_its_seed_is_one_sample(project):
     assert "its 2 seeds gave equal runs, which count as 1" in gap_text(answer)
     answer = compare(project.write({"settings.py": "SCALE = float('nan')"}), verdict="failed")
     assert answer["results"][0]["note"] == "the candidate gave NaN with seed 0"
+
+
+def test_what_a_script_leaves_to_chance_follows_from_the_seed_on_both_sides(project):
+    script = """
+        import random, sys
+        from settings import SCALE
+        print(sys.argv[1], SCALE * (random.random() + random.Random().random()))
+    """
+    command = "python train.py loss && python train.py val_loss"
+    begin(project, {"train.py": script}, command=command)
+    branch(project, "remark", {"settings.py": "SCALE = 1  # As it was.\n"})
+    answer = compare(project, "remark", verdict="identical")
+    shown = [project.json("show", run)["metrics"] for run in runs(answer, "candidate")]
+    assert len({metrics[name]["last"] for metrics in shown for name in ("loss", "val_loss")}) == 4
 
 
 def test_requirements_that_cannot_be_had_run_nothing(project):

@@ -55,6 +55,7 @@ class SandboxSpec(NamedTuple):
     #: As in `Setup`.
     pinned_seeds: dict[str, str] = {}
     #: As in `Trial`.
+    seed: int | None = None
     watched_generators: tuple[str, ...] = ()
     last_step: int | None = None
     trace: TraceRequest | None = None

@@ -42,6 +42,8 @@ class Trial(NamedTuple):
     project_now: str | None = None
     #: Files that a suite's `prepare` wrote outside the project, each with where it lies.
     prepared_files: Mapping[str, str] = {}
+    #: What its command leaves to chance follows from this number, where the Setup has no record.
+    seed: int | None = None
     #: An environment to use as it is, in place of building one.
     python: Python | None = None
 

@@ -8,6 +8,7 @@ the system would seed it, it follows from its program's entropy, as `seeds.py` e
 import binascii
 import contextlib
 import functools
+import itertools
 import os
 import struct
 import sys
@@ -22,7 +23,7 @@ from ...probes.process.job_identity import is_worker
 from ..core.patching import patch_function
 from ..session.session import Session
 from .dispatcher import Dispatcher
-from .seeds import SeedHooks
+from .seeds import SeedHooks, derived_seed
 
 #: The size of a Mersenne Twister's state, and of a seed that torch draws for itself.
 _TWISTER_WORDS, _TORCH_SEED_BITS = 624, 53
@@ -127,6 +128,8 @@ class RandomStateHooks:
         self._seeds = SeedHooks(dispatcher, lambda: self._seed_in_worker("random"))
         #: In a Trial, the program of the record that this process stands for.
         self._recorded: Program | None = None
+        #: In a Trial with a seed, what this process's chance follows from.
+        self._seed: str | None = None
         self._is_trial = False
         self._seeded: set[str] = set()
         #: The first state of each that has not been seeded, and that of each which was last
@@ -151,7 +154,7 @@ class RandomStateHooks:
 
     def observe(self, session: Session, *, midway: bool) -> None:
         """Record the generators that are imported already. `midway` is true at `samerun.start`."""
-        self._seeds.begin(session, self._recorded, midway=midway)
+        self._seeds.begin(session, self._recorded, self._seed, midway=midway)
         for name in self._modules:
             self._note(session, name, midway)
 
@@ -168,6 +171,7 @@ class RandomStateHooks:
     def _claim(self, session: Session) -> None:
         if session.writer.sandbox and session.role == "process":
             self._recorded = _claim_recorded_program(session.writer.sandbox, session)
+            self._seed = _claim_seed(session.writer.sandbox, session)
 
     def _on_import(self, name: str, module: ModuleType) -> None:
         seeding = _LIBRARIES[name].seeding_function
@@ -193,15 +197,8 @@ class RandomStateHooks:
 
     def _reseed(self, name: str) -> None:
         """Replace the state that the system has just given to a worker's generator."""
-        library, module = _LIBRARIES[name], self._modules.get(name)
-        if module is None or not library.read(module):
-            return
-        if name == "torch":
-            if seed := self._seeds.draw_unnamed(name, _TORCH_SEED_BITS):
-                module.default_generator.manual_seed(seed)
-        elif state := self._seeds.draw_unnamed(name, 32 * _TWISTER_WORDS):
-            words = _unpack(state.to_bytes(4 * _TWISTER_WORDS, "little"))
-            library.write(module, (*words, _TWISTER_WORDS))
+        if module := self._modules.get(name):
+            _seed_generator(name, module, functools.partial(self._seeds.draw_unnamed, name))
 
     def _patch_seeding(self, name: str, module: ModuleType, function: str) -> None:
         """A program may seed for every sample, so most calls must cost next to nothing."""
@@ -245,6 +242,8 @@ class RandomStateHooks:
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
                 library.write(module, _unpack(binascii.a2b_base64(wanted.state)))
+            elif self._seed and not midway and name not in self._seeded:
+                _seed_generator(name, module, functools.partial(derived_seed, self._seed + name))
             if words := library.read(module):
                 state = binascii.b2a_base64(_pack(words), newline=False).decode()
                 session.writer.add(GeneratorState(name, state, midway))
@@ -272,19 +271,53 @@ def _first_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return next(iter((*arguments, *options.values())), None)
 
 
+def _seed_generator(name: str, module: ModuleType, draw_bits: Callable[[int], int | None]) -> None:
+    """Give it a state such as the system does, without a call that counts as seeding it."""
+    library = _LIBRARIES[name]
+    if not library.read(module):
+        return
+    if name == "torch":
+        if seed := draw_bits(_TORCH_SEED_BITS):
+            module.default_generator.manual_seed(seed)
+    elif state := draw_bits(32 * _TWISTER_WORDS):
+        words = _unpack(state.to_bytes(4 * _TWISTER_WORDS, "little"))
+        library.write(module, (*words, _TWISTER_WORDS))
+
+
 def _claim_recorded_program(sandbox: SandboxSpec, session: Session) -> Program | None:
     """The first recorded process like this one that no other has taken."""
-    command = tuple(word.replace(sandbox.root, "") for word in session.command)
+    command, rank = _identity(sandbox, session)
     fitting = [
         (program.command[1:] != command[1:], number, program)
         for number, program in enumerate(sandbox.programs)
-        if program.matches(command, session.rank_info.rank if session.rank_info else 0, is_worker())
+        if program.matches(command, rank, is_worker())
     ]
-    for _, number, program in sorted(fitting):
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
-            return program
-    return None
+    return next((one for _, number, one in sorted(fitting) if _claim(sandbox, number)), None)
+
+
+def _claim_seed(sandbox: SandboxSpec, session: Session) -> str | None:
+    """It is another for each process of a Trial, and the same in each Trial with that seed."""
+    if sandbox.seed is None:
+        return None
+    command, rank = _identity(sandbox, session)
+    # Not its arguments, which may hold a free port, or an option that one branch has added.
+    script = [os.path.basename(word) for word in command[1:2]]
+    seeds = (f"{sandbox.seed} {rank} {script} {number}" for number in itertools.count())
+    return next(seed for seed in seeds if _claim(sandbox, derived_seed(seed, 128)))
+
+
+def _identity(sandbox: SandboxSpec, session: Session) -> tuple[tuple[str, ...], int]:
+    """A process's command as it would be outside the Trial, and its rank."""
+    command = tuple(word.replace(sandbox.root, "") for word in session.command)
+    return command, session.rank_info.rank if session.rank_info else 0
+
+
+def _claim(sandbox: SandboxSpec, number: int) -> bool:
+    """True for the first process of a Trial that asks."""
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
+        return True
+    return False
 
 
 def _pack(words: Sequence[int]) -> bytes:

@@ -33,6 +33,11 @@ _COPYING = frozenset({"copy", "pickle", "numpy.random._pickle", "multiprocessing
 _FOR_THE_WORKER = "samerun_seeds"
 
 
+def derived_seed(text: str, bits: int) -> int:
+    digest = hashlib.shake_256(os.fsencode(text)).digest(bits // 8 + 1)
+    return int.from_bytes(digest, "little") % (1 << bits)
+
+
 class _Sequence:
     """The seeds of one process. `worker` tells it from the others of its program."""
 
@@ -49,8 +54,7 @@ class _Sequence:
         return f"{self.worker}/{site} {next(self._counts.setdefault(site, itertools.count()))}"
 
     def next_seed(self, site: str, bits: int) -> int:
-        digest = hashlib.shake_256(os.fsencode(self.entropy_at(site) + self.next_name(site)))
-        return int.from_bytes(digest.digest(bits // 8 + 1), "little") % (1 << bits)
+        return derived_seed(self.entropy_at(site) + self.next_name(site), bits)
 
 
 class SeedHooks:
@@ -82,11 +86,14 @@ class SeedHooks:
             }
         )
 
-    def begin(self, session: Session, recorded: Program | None, *, midway: bool) -> None:
-        """Draw a program's entropy, or take that of the `recorded` one."""
+    def begin(
+        self, session: Session, recorded: Program | None, seed: str | None, *, midway: bool
+    ) -> None:
+        """Take the entropy of the `recorded` program, or derive it from a `seed`, or draw it."""
         if session.role != "process" or self._begun == (session, midway):
             return
-        entropy, by_site = Entropy(os.urandom(16).hex(), midway), {}
+        value = f"{derived_seed(f'{seed} {midway}', 128):032x}" if seed else os.urandom(16).hex()
+        entropy, by_site = Entropy(value, midway), {}
         if recorded and recorded.entropy and recorded.entropy.midway == midway:
             entropy = recorded.entropy
             by_site = {seed.site: seed.entropy for seed in recorded.system_seeds}

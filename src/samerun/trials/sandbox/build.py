@@ -237,6 +237,7 @@ class _Builder:
             linked=(*view.linked, *restorer.linked),
             unlinked=view.unlinked,
             pinned_seeds=trial.setup.pinned_seeds,
+            seed=trial.seed,
             watched_generators=trial.watched_generators,
             last_step=trial.last_step,
             trace=trial.trace,

@@ -267,6 +267,7 @@ class Side:
             variables={**_RENDEZVOUS, **self._own_variables(experiment, seed)},
             inputs=inputs,
             prepared_files=self._prepared_files,
+            seed=seed,
             python=installed.python,
             writable=environment.writable,
             allow_network=experiment.allow_network,
