@@ -50,10 +50,10 @@ def test_rows_are_strict_json_and_come_back_bit_for_bit(rows):
                 json.loads(line, parse_constant=pytest.fail)
 
 
-@given(ROWS, ROWS, st.integers(0, 300))
+@given(ROWS, ROWS, st.integers(0, 1000))
 def test_many_rows_alike_are_read_as_each_would_be(usual, odd, place):
     with tempfile.TemporaryDirectory() as scratch:
-        folder = written(scratch, [usual] * place + [odd] + [usual] * (300 - place))
+        folder = written(scratch, [usual] * place + [odd] + [usual] * (1000 - place))
         found = metrics.read_series(folder, [])
         with mock.patch("samerun.store.rows._parse_uniform", return_value=None):
             expected = metrics.read_series(folder, [])
@@ -61,6 +61,29 @@ def test_many_rows_alike_are_read_as_each_would_be(usual, odd, place):
     for name, series in found.items():
         assert series.first_step == expected[name].first_step
         assert repr(list(series)) == repr(list(expected[name]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *((b"0.5", odd) for odd in (b"9007199254740993", b"1e-07", b"0.5.", b"nan", b"1_0", b"")),
+        *(
+            (b":7,", odd)
+            for odd in (b":null,", b":1e999,", b":7e,", b':"7",', b":" + b"9" * 400 + b",")
+        ),
+        (b"top1", b"top5"),
+        (b'_ms":', b'_ms":-e'),
+        (b"}}\n", b""),
+    ],
+)
+def test_one_odd_row_among_many_alike_is_read_as_it_would_be_alone(old, new):
+    row = b'{"step":7,"time_ms":1,"values":{"top1":0.5}}\n'
+    rows = [row] * 100 + [row.replace(old, new)] + [row] * 1000
+    found, expected = {}, {}
+    damaged = metrics.add_rows([b"".join(rows)], found, None)
+    with mock.patch("samerun.store.rows._parse_uniform", return_value=None):
+        assert metrics.add_rows([b"".join(rows)], expected, None) == damaged
+    assert repr([list(s) for s in found.values()]) == repr([list(s) for s in expected.values()])
 
 
 def test_a_summary_of_an_unfinished_file_reads_only_its_tail(tmp_path):

@@ -1,14 +1,15 @@
+import json
 import os
 import sys
+from collections.abc import Iterable, Iterator
 
 import click
 
-from ..model.codec import encode
 from ..runs.logs import log_of
 from ..runs.open import open_run
 from ..text.ansi import strip_control_codes
 from . import options
-from .printing import print_json
+from .printing import print_long_json
 
 
 @click.command(short_help="Print the output of a run.")
@@ -45,9 +46,15 @@ def command(
     chosen = stored.run.attempt(attempt)
     blocks = log_of(stored, chosen, follow=follow, tail=tail, rank=rank)
     if as_json:
-        text = "".join(strip_control_codes(block, colours=False) for block in blocks)
-        print_json({"log": text, "gaps": encode(chosen.gaps)})
+        print_long_json("log", _as_json_string(blocks), chosen.gaps, indent=2)
         return
     colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for block in blocks:
         print(strip_control_codes(block, colours=colours), end="", flush=True)
+
+
+def _as_json_string(blocks: Iterable[str]) -> Iterator[str]:
+    yield '"'
+    for block in blocks:
+        yield json.dumps(strip_control_codes(block, colours=False))[1:-1]
+    yield '"'

@@ -4,17 +4,16 @@ import sys
 
 import click
 
-from ..model.codec import encode
 from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..record.core.channel import print_notice
-from ..render.terminal.metrics import curves, metrics_data, write_csv
+from ..render.terminal.metrics import curves, json_pieces, write_csv
 from ..render.terminal.widgets import show, width
 from ..runs.metrics import chosen_series, summaries_of
 from ..runs.open import StoredRun, open_run
 from ..text.plural import count
 from . import options
-from .printing import print_json, print_warnings
+from .printing import print_long_json, print_warnings
 
 _MAX_PLOTS = 6
 
@@ -68,7 +67,7 @@ def command(
     gaps: list[Gap] = []
     series = chosen_series(stored, names, gaps, also_scrape=scrape, attempt=attempt, rank=rank)
     if as_json:
-        print_json({"metrics": metrics_data(series), "gaps": encode(gaps)}, indent=None)
+        print_long_json("metrics", json_pieces(series), gaps, indent=None)
         return
     if as_csv:
         write_csv(series, sys.stdout)

@@ -31,7 +31,7 @@ _SHAPES = (
     ("ASIA", r"ASIA(?=[A-Z]*[0-9])[0-9A-Z]{16}(?![0-9A-Z])"),
     ("AIza", r"AIza[\w-]{35}"),
     ("xox", r"xox[abprs]-[\w-]{10,}"),
-    ("wandb_v1_", r"wandb_v1_\w{20,}"),
+    ("wandb_v", r"wandb_v1_\w{20,}"),
     ("pypi-Ag", r"pypi-Ag[\w-]{30,}"),
     ("eyJ", r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,}"),
     ("hooks.slack.com/", r"(?<=hooks\.slack\.com/services/)[\w/]+"),
@@ -109,14 +109,15 @@ _CONTEXTS = (
     ("<pass", r"<password> (?P<bare>[^<\s]{1,999}) </"),
     ("wandb", rf"\bwandb(?:_api)? (?:{_QUOTE})? [ ]?[=:][ ]? {_QUOTE}? (?P<bare>[0-9a-f]{{40}})\b"),
     *(
-        (noun, rf"\b(?:api|access|auth|secret|wandb)[ ]{noun} (?:[ ]is)? [:= ]{{1,4}} {_RANDOM}")
+        (f"{kind} {noun}", rf"\b{kind}[ ]{noun} (?:[ ]is)? [:= ]{{1,4}} {_RANDOM}")
+        for kind in ("api", "access", "auth", "secret", "wandb")
         for noun in ("key", "token")
     ),
 )
 
 _KEYWORDS = ("token", "key", "secret", "pass", "pwd", "pw", "credential", "auth")
-_SIGNS_OF_A_COMMAND = ("--", "env ", "set ", "setx ", "authtoken ")
-_BEFORE_A_VALUE = r"[\w.-]{0,40}(?:[\"'\\(,]|[ \t]{0,40}[=:?<]|\s+value:)"
+_SIGNS_OF_A_VALUE = ("--", "env ", "set ", "setx ", "authtoken ", "value:")
+_BEFORE_A_VALUE = r"[\w.-]{0,40}(?:[\"'\\(,]|[ \t]{0,40}[=:?<])"
 #: The end of a name, and what follows it. The look-ahead lets one value hold the next name.
 _ASSIGNMENT = rf"""(?ix)
     (?:{"|".join(_KEYWORDS)}) [\w.-]{{0,40}} (?![\w.-])
@@ -170,22 +171,32 @@ def secret_spans(text: str, *, is_code: bool = False) -> Iterator[Span]:
     """Where the secrets in a text are. Spans may overlap. In code, only literals count."""
     if len(text) < MIN_SECRET_LENGTH:
         return
-    yield from _shaped_spans(text)
-    if "://" in text:
+    outline = _outline(text)
+    yield from _shaped_spans(text, outline)
+    if "://" in outline:
         yield from _url_spans(text, is_code)
-    lowered = text.lower()
+    lowered = outline.lower()
     for hint, pattern in _CONTEXTS:
         if hint in lowered:
             yield from _context_spans(text, pattern)
     # A log may say "tokens/s" on every line, and searches that begin with a literal are quick.
     present = [keyword for keyword in _KEYWORDS if keyword in lowered]
     if present and (
-        any(sign in lowered for sign in _SIGNS_OF_A_COMMAND)
+        any(sign in lowered for sign in _SIGNS_OF_A_VALUE)
         or any(re.search(word + _BEFORE_A_VALUE, lowered) for word in present)
     ):
         yield from _assigned_spans(text, is_code)
         if '"' in text or "'" in text:
             yield from _indirect_spans(text)
+
+
+def _outline(text: str) -> str:
+    """Each line once, without its digits. A log's is short, and has every hint that the log has.
+
+    So no hint may have a digit, or reach over two lines.
+    """
+    content = text.encode("utf-8", "surrogatepass").translate(None, b"0123456789")
+    return b"\n".join(set(content.split(b"\n"))).decode("utf-8", "surrogatepass")
 
 
 def holds_secret(text: str, file_name: str) -> bool:
@@ -206,9 +217,9 @@ def _is_example(text: str, span: Span, is_document: bool) -> bool:
     return bool(is_variable or is_a_word(value) or re.search(_DOCUMENTED, before))
 
 
-def _shaped_spans(text: str) -> Iterator[Span]:
+def _shaped_spans(text: str, outline: str) -> Iterator[Span]:
     for hint, pattern in _SHAPES:
-        if hint in text:
+        if hint in outline:
             for match in re.finditer(pattern, text):
                 # Not the end of a word, as in "task-…". A colour code's last letter is no word.
                 before = text[max(match.start() - 2, 0) : match.start()]

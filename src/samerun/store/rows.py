@@ -1,21 +1,23 @@
 """Parses rows of metrics, many at a time."""
 
 import collections
+import contextlib
 import functools
 import json
 import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from math import isfinite
+from math import hypot, isfinite
 from typing import Any
 
 from ..model.metrics import MAX_EXACT_FLOAT, float_if_lossless
 from .journal import SkippedLines
 
-#: The objects of so many rows stay in the processor's cache, and die young.
-_BATCH_ROWS = 256
+#: The objects of so much text stay in the processor's cache, and die young.
+_BATCH_BYTES = 32 * 1024
 #: For more names, a pattern costs more to compile than it saves.
 _MAX_UNIFORM_NAMES = 32
+_NUMBER = b"0123456789+-.e"
 BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 #: Some points of one metric: their steps, each a number or None, and their values.
@@ -29,10 +31,19 @@ def columns(
 
     `as_times` gives the time of each point, in milliseconds, in place of its value.
     """
-    for block in blocks:
-        lines = block.splitlines()
-        for start in range(0, len(lines), _BATCH_ROWS):
-            yield from _parse_batch(lines[start : start + _BATCH_ROWS], skipped, as_times)
+    for batch in (batch for block in blocks for batch in _batches(block)):
+        uniform = None
+        with contextlib.suppress(*BAD_ROW):
+            uniform = None if as_times else _parse_uniform(batch)
+        yield from uniform or _parse_batch(batch.splitlines(), skipped, as_times)
+
+
+def _batches(block: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start + _BATCH_BYTES) + 1 or len(block)
+        yield block[start:end]
+        start = end
 
 
 def _parse_batch(
@@ -40,7 +51,7 @@ def _parse_batch(
 ) -> list[tuple[str, Column]]:
     """Damaged rows are found by halving."""
     try:
-        return (None if as_times else _parse_uniform(lines)) or _parse_json(lines, as_times)
+        return _parse_json(lines, as_times)
     except BAD_ROW:
         if half := len(lines) // 2:
             halves = lines[:half], lines[half:]
@@ -49,34 +60,45 @@ def _parse_batch(
         return []
 
 
-def _parse_uniform(lines: list[bytes]) -> list[tuple[str, Column]] | None:
+def _parse_uniform(batch: bytes) -> list[tuple[str, Column]] | None:
     """Rows as `log` writes them, with the same names and finite values, need no JSON parser.
 
-    That halves their cost. None if they are not all so.
+    That saves two thirds of their cost. If they are not all so, it gives None or raises.
     """
-    if len(lines) < _BATCH_ROWS:
+    if len(batch) < _BATCH_BYTES:
         return None
-    names = tuple(json.loads(lines[0])["values"])
-    if len(names) > _MAX_UNIFORM_NAMES or not _pattern(names).fullmatch(lines[1]):
+    first = json.loads(batch[: batch.find(b"\n")])
+    names, has_steps = tuple(first["values"]), first["step"] is not None
+    # The text of a row around its numbers. With only digits between, the pattern can be a lax one.
+    keys = ",".join(f"{json.dumps(name)}:\0" for name in names)
+    template = f'{{"step":\0,"time_ms":\0,"values":{{{keys}}}}}\n'.encode()
+    row = template.replace(b"\0", b"" if has_steps else b"null", 1).translate(None, _NUMBER + b"\0")
+    rest = batch.translate(None, _NUMBER)
+    count = len(rest) // len(row)
+    if len(names) > _MAX_UNIFORM_NAMES or rest != row * count:
         return None
     # For each row: what stood before it, its step, and its values.
-    fields, width = _pattern(names).split(b"\n".join(lines)), len(names) + 2
-    if len(fields) != len(lines) * width + 1 or b"".join(fields[::width]).strip(b"\n"):
+    fields, width = _pattern(template).split(batch), len(names) + 2
+    if len(fields) != count * width + 1 or any(fields[::width]):
         return None
-    steps = [float(step) if step else None for step in fields[1::width]]
-    if not isfinite(sum(step for step in steps if step)):
+    steps = json.loads(b"[%b]" % b",".join(fields[1::width]))
+    steps = array("d", steps).tolist() if has_steps else steps
+    values = [array("d", map(float, fields[place::width])) for place in range(2, width)]
+    if has_steps and not isfinite(sum(steps)):
         return None
-    values = (array("d", map(float, fields[place::width])) for place in range(2, width))
+    if any(hypot(*column) >= MAX_EXACT_FLOAT for column in values):  # One may be no float.
+        return None
     return [(name, (steps, column)) for name, column in zip(names, values, strict=True)]
 
 
 @functools.lru_cache(maxsize=64)
-def _pattern(names: tuple[str, ...]) -> re.Pattern[bytes]:
-    number = r"([-+.\de]+)"
-    value = r"(-?\d{1,15}(?:[.e][-+\de]+)?)"  # A longer whole number may be no float.
-    values = ",".join(f"{re.escape(json.dumps(name))}:{value}" for name in names)
-    row = rf'{{"step":(?:null|{number}),"time_ms":\d+,"values":{{{values}}}}}'
-    return re.compile(row.encode())
+def _pattern(template: bytes) -> re.Pattern[bytes]:
+    """Each NUL in the template stands for a number. All but the time are captured."""
+    start, *after_numbers = template.split(b"\0")
+    parts = [re.escape(start)]
+    for place, after in enumerate(after_numbers):
+        parts += b"[0-9]+" if place == 1 else b"([^%c]+)" % after[0], re.escape(after)
+    return re.compile(b"".join(parts))
 
 
 def _parse_json(lines: list[bytes], as_times: bool) -> list[tuple[str, Column]]:

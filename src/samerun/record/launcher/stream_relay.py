@@ -11,10 +11,13 @@ import select
 import subprocess
 import sys
 import termios
+import time
 
 from ..core.channel import warn
 
 _CHUNK_BYTES = 1 << 16
+#: How long output that comes in a flood of small writes is left to gather in its pipe.
+_GATHERING_S = 0.001
 
 
 class RelayedStream:
@@ -24,6 +27,7 @@ class RelayedStream:
         self.target = target
         self.is_open = True
         self._is_terminal = os.isatty(target)
+        self._last_small_read = 0.0
         self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
         if self._is_terminal:
             modes = termios.tcgetattr(target)
@@ -46,12 +50,16 @@ class RelayedStream:
         return False
 
     def read(self) -> bytes:
+        if time.monotonic() < self._last_small_read + _GATHERING_S:
+            time.sleep(_GATHERING_S)
         try:
             chunk = os.read(self.read_end, _CHUNK_BYTES)
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
             chunk = b""
         if self._is_terminal:
             self._mirror_modes()
+        elif len(chunk) < _CHUNK_BYTES // 2:  # A pseudo-terminal holds too little to gather any.
+            self._last_small_read = time.monotonic()
         if not chunk:
             self.close()
         return chunk

@@ -1,9 +1,11 @@
 """Metrics as curves in a terminal, as CSV and as JSON."""
 
 import csv
+import itertools
+import json
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, TextIO
+from typing import TextIO
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -17,15 +19,22 @@ from .widgets import plain
 
 _HEIGHT = 13
 _MAX_WIDTH = 120
+_POINTS_AT_A_TIME = 4096
 #: plotext overflows when it scales an axis to larger numbers.
 _MAX_DRAWN = 1e300
 
 
-def metrics_data(series: Mapping[str, Series]) -> dict[str, Any]:
-    return {
-        name: [[step, encode_float(value)] for step, value in points]
-        for name, points in series.items()
-    }
+def json_pieces(series: Mapping[str, Series]) -> Iterator[str]:
+    """An object with each metric's `[step, value]` points, a few thousand of them at a time."""
+    yield "{"
+    for number, (name, points) in enumerate(series.items()):
+        yield f"{', ' if number else ''}{json.dumps(name)}: ["
+        pairs, separator = ((step, encode_float(value)) for step, value in points), ""
+        while some := list(itertools.islice(pairs, _POINTS_AT_A_TIME)):
+            yield separator + json.dumps(some, allow_nan=False)[1:-1]
+            separator = ", "
+        yield "]"
+    yield "}"
 
 
 def write_csv(series: Mapping[str, Series], stream: TextIO) -> None:
