@@ -15,6 +15,7 @@ from samerun.analysis.changes.relocation import moves_between, relocated
 from samerun.analysis.variable_names import at_launch
 from samerun.model.chance import Entropy, SystemSeed
 from samerun.model.content import Version
+from samerun.model.job import InheritedState, Job
 from samerun.model.listing import Listing, key_of
 from samerun.model.manifest import File, content_hash
 from samerun.model.setup import (
@@ -91,6 +92,15 @@ def setups(draw):
         machine=Machine(os="Linux", cpu_affinity=int(draw(DIGITS))),
         ranks_per_node=draw(st.sampled_from([(1, 1), (2, 2)])),
         start_number=draw(st.sampled_from([0, 2, 3])),
+        job=Job(
+            call=int(draw(DIGITS)),
+            number=int(draw(DIGITS)),
+            generators={
+                name: InheritedState(one) for name, one in draw(some_of(["numpy"])).items()
+            },
+            parameters=draw(some_of(["lr", "layers"], st.sampled_from([None, 1, "1"]))),
+            pruned_at=draw(st.sampled_from([None, 1])),
+        ),
         packages=tuple(packages),
         sources=tuple(sources),
         manifests=manifests,
@@ -117,7 +127,7 @@ def what_runs(setup):
         files = {f"{item.path}/{name}": file.hash for name, file in item.saved_files.items()}
         data.update(files or {item.path: item.identity})
     return {
-        "command": (setup.command, setup.cwd, setup.stdin, setup.start_number),
+        "command": (setup.command, setup.cwd, setup.stdin, setup.start_number, setup.job),
         "nodes": setup.ranks_per_node,
         "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),
         "code": (sorted((s.path, s.content_hash) for s in setup.sources), setup.manifests),

@@ -31,6 +31,11 @@ _FROM_A_CACHE = Gap(
     "the code that made what `datasets` had in its cache",
     "not recorded; delete that cache to compute it anew",
 )
+_LEFT_BY_OTHER_JOBS = Gap(
+    "unseen-input",
+    "what the study's other trials left in memory, such as a shared model or generator",
+    "not recorded; a trial is run again without them",
+)
 _AUTOTUNED = Gap(
     "random-state",
     "the kernels that the autotuning of `torch.compile` picked",
@@ -44,6 +49,11 @@ def autotuning_gaps(*setups: Setup) -> list[Gap]:
     return [_AUTOTUNED] if any(side.torch and side.torch.autotuned for side in setups) else []
 
 
+def earlier_job_gaps(*setups: Setup) -> list[Gap]:
+    is_affected = any(side.job and side.job.follows_others for side in setups)
+    return [_LEFT_BY_OTHER_JOBS] if is_affected else []
+
+
 def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
     yield from autotuning_gaps(a, b)
     hashes = [side.seeds.get("hash") for side in (a, b)]
@@ -55,7 +65,8 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
     if any(data.reused for side in (a, b) for data in side.derived.values()):
         yield _FROM_A_CACHE
-    if a.start_number or b.start_number:
+    yield from earlier_job_gaps(a, b)
+    if any(side.start_number and not side.job for side in (a, b)):
         why = "not seen; name them with `inputs=`"
         yield Gap("unseen-input", "files read before `samerun.start`", why)
         why = "the hash seed, and what was drawn before `samerun.start`, are not on record"

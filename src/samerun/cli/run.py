@@ -113,9 +113,10 @@ def command(
 
 
 def _report(outcome: LaunchOutcome, name: str | None) -> None:
+    if group := outcome.sweep or outcome.jobs:
+        where, job = shlex.quote(f"group = {group}"), "job" if outcome.sweep else "trial"
+        print_notice(f"recorded each {job} as a run: samerun ls --where {where}")
     if outcome.sweep:
-        where = shlex.quote(f"group = {outcome.sweep}")
-        print_notice(f"recorded each job as a run: samerun ls --where {where}")
         return
     from ..workflows.browse.advice import advice_after
 

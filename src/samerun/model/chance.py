@@ -6,6 +6,9 @@ A `location` is for people: a file, relative to its source, and a line.
 
 from typing import NamedTuple
 
+#: A site within an Optuna trial ends so.
+IN_A_JOB = " in a job"
+
 
 class Entropy(NamedTuple):
     """The random number, in hex, from which all system seeds of a program and its workers follow.

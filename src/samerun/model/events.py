@@ -12,6 +12,7 @@ from .content import Version
 from .flops import Flops
 from .gap import Gap
 from .hf_cache import Revision
+from .job import Job, JobsBegan, Pruned, Suggested
 from .listing import Listing
 from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
 from .resume import TrainerResumed
@@ -263,6 +264,10 @@ class Ended(NamedTuple):
 Event = (
     Began
     | Joined
+    | JobsBegan
+    | Job
+    | Suggested
+    | Pruned
     | Machine
     | Python
     | Source
@@ -311,6 +316,10 @@ Event = (
 EVENTS: dict[str, type[Event]] = {
     "began": Began,
     "joined": Joined,
+    "jobs": JobsBegan,
+    "job": Job,
+    "suggested": Suggested,
+    "pruned": Pruned,
     "machine": Machine,
     "python": Python,
     "source": Source,

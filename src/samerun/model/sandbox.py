@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .job import Job
 from .listing import Listing
 from .operations import TraceRequest
 from .paths import innermost
@@ -54,6 +55,8 @@ class SandboxSpec(NamedTuple):
     listings: tuple[Listing, ...] = ()
     #: As in `Setup`.
     pinned_seeds: dict[str, str] = {}
+    job: Job | None = None
+    has_jobs: bool = False
     #: As in `Trial`.
     seed: int | None = None
     watched_generators: tuple[str, ...] = ()

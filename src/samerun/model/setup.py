@@ -7,6 +7,7 @@ from .chance import Entropy, GivenSeed, SystemSeed
 from .content import FileList, Match, Version
 from .flops import Flops
 from .hf_cache import Revision
+from .job import Job
 from .listing import Listing
 from .manifest import Manifest
 from .paths import absolute, program_of
@@ -320,6 +321,8 @@ class Setup(NamedTuple):
     #: The file that was its standard input.
     stdin: str | None = None
     config: dict[str, Any] = {}
+    #: The one trial of an Optuna study that is to run, if not the whole command.
+    job: Job | None = None
 
     # Where to run it.
     python: Python | None = None
@@ -370,6 +373,8 @@ class Setup(NamedTuple):
     fingerprint_every: int | None = None
     #: Which call of `samerun.start` begins the run; 0 if the command's start does, or `JOB_START`.
     start_number: int = 0
+    #: Its Optuna trials are runs of their own, and what they measure is no part of this one.
+    has_jobs: bool = False
 
     # What it was seen to use.
     #: Absolute paths of the files that were run, imported or opened.

@@ -77,6 +77,10 @@ class Recorder:
 
     def current(self) -> RunHandle | None:
         """The run that was started last, else the enclosing one, else None."""
+        if job := self.dispatcher.job:
+            return RunHandle(job.session, _leave_to_the_job)
+        if self._sandbox and self._sandbox.job:
+            return self.inert()
         if self._handle is None and os.environ.get(LAUNCH) == OFF:
             self._handle = self.inert()
         elif self._handle is None:
@@ -85,8 +89,14 @@ class Recorder:
 
     def start(self, options: Mapping[str, Any]) -> RunHandle:
         """Join the enclosing run, or begin a new one. Options that it does not know are ignored."""
-        self.current()
-        session = None
+        handle, session = self.current(), None
+        if handle and (job := self.dispatcher.job):
+            with self.dispatcher.paused(), never_raising():
+                if job.session:
+                    tags = tuple(options.get("tags", ()))
+                    job.session.join(options.get("name"), tags, options.get("group"))
+                    self._describe(job.session, options)
+            return handle
         with self.dispatcher.paused(), never_raising():
             session = self._start(options)
         self._handle = RunHandle(session, self.finish)
@@ -166,9 +176,12 @@ class Recorder:
             self._leave_current()
             session = self._begin_run(name, tags, options.get("group"))
         if session is not None and session.role == "process":
-            declare_inputs(session.writer, session.router, options.get("inputs", ()))
-            self._note_config(session, options.get("config"))
+            self._describe(session, options)
         return session
+
+    def _describe(self, session: Session, options: Mapping[str, Any]) -> None:
+        declare_inputs(session.writer, session.router, options.get("inputs", ()))
+        self._note_config(session, options.get("config"))
 
     def _share_inputs_of(self, session: Session) -> None:
         """What one job of a sweep has read is no input of the next."""
@@ -203,13 +216,13 @@ class Recorder:
             session.note_config(config, given=True)
         elif self.default_config is not None:
             session.note_config(self.default_config, given=False)
-        elif session.is_owner:
+        elif session.is_owner and not session.enclosing:
             for namespace in arguments.parsed_earlier():
                 arguments.note_parsed(session, namespace)
 
     def _open(self, session: Session, *, is_booting: bool = False) -> Session:
         session.record_setup()
-        self.dispatcher.session = session
+        self.dispatcher.main_session = session
         if not self._is_installed:
             self._is_installed = True
             self._install_hooks(session)
@@ -260,6 +273,8 @@ class Recorder:
 
     def is_capturing(self) -> bool:
         """A Trial of a run that `start` began captures no more than that run could have."""
+        if job := self.dispatcher.job:
+            return job.session is not None
         if self._sandbox is None or not self._sandbox.start_number:
             return True
         if self._sandbox.start_number == JOB_START:
@@ -298,21 +313,27 @@ class Recorder:
                     split_output("moved-on")
 
     def _after_fork(self) -> None:
-        session = self.dispatcher.session
+        session, current = self.dispatcher.main_session, self.dispatcher.session
         if session is not None and session.is_open:
             with self.dispatcher.paused(), never_raising():
                 session.continue_in_child()
+                if current is not None and current is not session:
+                    current.continue_in_child()
                 self._enclosing = session
 
     def _at_exit(self) -> None:
         self._end(self.dispatcher.uncaught or (self._exit.ending() if self._exit else Ended()))
 
     def _end(self, ended: Ended) -> None:
-        session = self.dispatcher.session
+        session = self.dispatcher.main_session
         if session is not None and session.is_open:
             self.finish(session, ended)
             with self.dispatcher.paused(), never_raising():
                 session.close(self._enclosing_ended)
+
+
+def _leave_to_the_job(_session: Session, _ended: Ended) -> None:
+    """A job's run ends with the job."""
 
 
 RECORDER = Recorder()

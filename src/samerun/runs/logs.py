@@ -38,7 +38,9 @@ def log_of(
     def logs() -> list[str]:
         if rank is not None:
             return rank_logs(folder, attempt, rank)
-        return [*cell_logs(folder, attempt), *output_logs(folder)]
+        own, shared = cell_logs(folder, attempt), output_logs(folder)
+        # The launcher's log of a script with jobs ends where the first of them begins.
+        return [*shared, *own] if attempt.setup.has_jobs else [*own, *shared]
 
     def new_lines(is_live: bool) -> Iterator[str]:
         return _new_lines(logs(), offsets, is_live)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
@@ -63,6 +63,12 @@ class JournalWriter:
     def add(self, event: Event) -> None:
         self.open()
         self._append(event)
+
+    def add_lines(self, lines: Iterable[bytes]) -> None:
+        """Add many events at once, each as `journal_line` gave it."""
+        self.open()
+        self._file.write(b"".join(lines))
+        self._file.close()
 
     def _append(self, event: Event, **extra: int) -> None:
         self._file.write(journal_line(event, self.clock(), **extra))

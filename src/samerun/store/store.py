@@ -86,8 +86,12 @@ class Store:
         self.create()
         info = RunInfo(run_id or new_run_id(), time.time(), current_user(), **fields)
         folder = os.path.join(self.runs, info.id)
-        make_folder_atomically(folder, {RUN_FILE: dumps({"format": FORMAT, **encode(info)})})
+        make_folder_atomically(folder, {RUN_FILE: _run_file(info)})
         return folder
+
+    def replace_info(self, info: RunInfo) -> None:
+        """Only for the process that created the run, and is still recording it."""
+        write_atomically(os.path.join(self.runs, info.id, RUN_FILE), _run_file(info))
 
     def ensure_attempt(self, attempt: str, **fields: Any) -> None:
         """Create an attempt that several processes have agreed on, and its run if that is new."""
@@ -113,6 +117,10 @@ class Store:
     def _portable(self, path: str) -> str:
         """A spelling that holds when the project is moved."""
         return path.removeprefix(self.project + "/")
+
+
+def _run_file(info: RunInfo) -> bytes:
+    return dumps({"format": FORMAT, **encode(info)})
 
 
 def new_run_id() -> str:

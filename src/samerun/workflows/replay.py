@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from ..analysis.blind_spots import blind_spots
+from ..analysis.blind_spots import blind_spots, earlier_job_gaps
 from ..analysis.changes import find_changes
 from ..analysis.changes.pair import SetupPair
 from ..analysis.changes.rebuilt import changes_while_running
@@ -42,6 +42,8 @@ ReplayVerdict = Verdict | Literal["failed"]
 _LAUNCHER_FIX = "record it under torchrun, or on one host with samerun outside the launcher"
 _NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
 _DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run builds what is left"
+_ALONE = "run alone, the trial gives another result; it may depend on the study's other trials"
+_ALONE_FIX = "make the objective build all that it changes, or replay the run of the whole study"
 TAIL_LINES = 15
 
 
@@ -167,9 +169,15 @@ def replay(
     if answer.verdict in ("close", "diverged") and is_worth_measuring(answer.judgement):
         repeater = RepeatTrials(_repeats_of(trial, answer), recorded, monitor_for, runner, progress)
         answer = _with_noise(answer, stored, options, monitor, repeater)
-    if not answer.is_unexplained:
+    if answer.verdict == "identical":
         return answer
-    gaps = (*answer.gaps, *blind_spots(trial.setup, stored.run.last.setup))
+    gaps = (*answer.gaps, *earlier_job_gaps(trial.setup))
+    if answer.is_unexplained:
+        gaps = tuple(dict.fromkeys((*gaps, *blind_spots(trial.setup, stored.run.last.setup))))
+        if answer.verdict == "diverged" and earlier_job_gaps(trial.setup):
+            answer = answer._replace(verdict="unverified", problem=_ALONE, fix=_ALONE_FIX)
+    elif gaps == answer.gaps:
+        return answer
     return answer._replace(gaps=tuple(sorted(gaps, key=lambda gap: not gap.could_hide_a_change)))
 
 

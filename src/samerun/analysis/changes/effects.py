@@ -50,7 +50,7 @@ def _is_one_sided(found: Change) -> bool:
 
 
 def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
-    is_setting = cause.kind in ("argument", "variable")
+    is_setting = cause.kind in ("argument", "variable", "parameter")
     if effect.kind in ("input", "file"):
         return _Link.PLAUSIBLE if is_setting and _names_place(pair, cause, effect) else _Link.NONE
     if is_setting and (cause.suspect or not effect.suspect):
@@ -79,7 +79,7 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
         return _Link.PLAUSIBLE if _normalized(effect.name).startswith(cause.name) else _Link.NONE
     return (
         _Link.PLAUSIBLE
-        if is_worked_out and cause.kind in ("argument", "file", "input")
+        if is_worked_out and cause.kind in ("argument", "parameter", "file", "input")
         else _Link.NONE
     )
 

@@ -10,6 +10,8 @@ restarted the job goes on as a new attempt
 merge     the folder of the attempt that the job's other nodes are in
 began     in a Trial, the script has reached the `start` from which its output counts
 moved-on  the script began another run, to which all further output belongs
+sweep     the group of a multirun's jobs, and the last argument of the process that launches them
+jobs      the group of the jobs that run within the script
 """
 
 import contextlib

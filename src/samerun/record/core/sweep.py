@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ...model.events import RunInfo
 from ...store import rendezvous
 
 _VARIABLE = "SAMERUN_SWEEP"
@@ -32,6 +33,11 @@ class SweepJob(NamedTuple):
             return None
         found = cls(**json.loads(os.environ[_VARIABLE]))
         return found._replace(command=tuple(found.command), tags=tuple(found.tags))
+
+
+def group_of(sweep: RunInfo) -> str:
+    """That of the jobs, from the run of the command which launched them."""
+    return sweep.group or sweep.name or f"sweep-{sweep.id}"
 
 
 def note_recorded_job(attempt: str) -> None:

@@ -77,10 +77,11 @@ class DataTracker:
     def was_created_by_run(self, path: str, kind: PathKind, status: os.stat_result) -> bool:
         """Whether this run made the file, be it by a writer that no hook sees."""
         return status.st_mtime >= self._writer.context.started and (
-            kind == "scratch"
-            or path in self._outputs
-            or not self._new_folders.isdisjoint(path_and_parents(path))
+            kind == "scratch" or self.has_written(path)
         )
+
+    def has_written(self, path: str) -> bool:
+        return path in self._outputs or not self._new_folders.isdisjoint(path_and_parents(path))
 
     def describe(
         self, path: str, via: Literal["read", "argument", "declared"], *, keep: bool

@@ -3,7 +3,7 @@
 import functools
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ...model.events import (
@@ -70,6 +70,19 @@ class FileRouter:
         self._shell_scripts: set[tuple[str | None, ...]] = set()
         self._temporary_folders = 0
         self._tracker_stores: set[str] = set()
+        self._job: tuple[DataTracker, Callable[[str], bool]] | None = None
+
+    def for_job(self, data: DataTracker, is_left_out: Callable[[str], bool]) -> "FileRouter":
+        """A view of this router that also tells `data` of writes, and of reads of what was written.
+
+        A file that an earlier job of this process wrote is an input of the job that reads it.
+        """
+        view = object.__new__(FileRouter)
+        vars(view).update(vars(self), _job=(data, is_left_out))
+        return view
+
+    def _data_of_job(self, path: str) -> DataTracker | None:
+        return self._job[0] if self._job and not self._job[1](path) else None
 
     def add_interpreter(self, python: Python, *, record: bool) -> None:
         """Learn an interpreter's folders and packages. A helper's are on `record` already."""
@@ -221,6 +234,8 @@ class FileRouter:
                 return
             if kind != "site":
                 self.data.note_read(path, kind)
+                if (of_job := self._data_of_job(path)) and self.data.has_written(path):
+                    of_job.note_read(path, kind)
 
     def note_tracker_store(self, path: str, *, is_folder: bool) -> None:
         """Keep a tracker's own store, except its artifacts, out of the inputs."""
@@ -250,10 +265,14 @@ class FileRouter:
     def note_write(self, path: str) -> None:
         if (kind := self.kind_of(path)) not in ("site", "ignored") and not is_lock_file(path):
             self.data.note_write(path, kind)
+            if of_job := self._data_of_job(path):
+                of_job.note_write(path, kind)
 
     def note_new_folder(self, path: str) -> None:
         if self.kind_of(path) not in ("site", "ignored") and not os.path.lexists(path):
             self.data.note_new_folder(path)
+            if of_job := self._data_of_job(path):
+                of_job.note_new_folder(path)
 
     def note_temporary_folder(self, path: str) -> None:
         """Ignore a temporary folder, if in scratch space. Elsewhere it may become a checkpoint."""

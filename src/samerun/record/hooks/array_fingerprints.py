@@ -25,8 +25,8 @@ class ArrayFingerprints:
     """Writes those of one session."""
 
     def __init__(self, session: Session) -> None:
-        self.session, self.journal = session, session.writer.journal
-        self._file = WeightsWriter(self.journal)
+        self.session = session
+        self._file = WeightsWriter(session.writer.journal)
         self._models: dict[object, SteppedModel] = {}
         self._fits = 0
         session.closers.append(self._close)

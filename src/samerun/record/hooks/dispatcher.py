@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...model.events import Ended
 from ..core.patching import ImportWatcher, Patch
@@ -20,18 +20,53 @@ from .exit_status import ending_of
 
 #: Is called with the current `Session`, and then the arguments of an event or of a patched call.
 Handler = Callable[..., None]
+#: No thread has this id.
+ALL_THREADS = 0
+
+
+class ActiveJob(NamedTuple):
+    """A job of a sweep that runs within the script. In a Trial it may have no session."""
+
+    #: It is the same in a Trial.
+    key: str
+    session: Session | None
 
 
 class Dispatcher:
     """Hands what the process does to the current session, except what the recorder does itself."""
 
     def __init__(self) -> None:
-        self.session: Session | None = None
+        #: That of the process. A job's own takes its place for a time.
+        self.main_session: Session | None = None
+        #: By the thread that runs it, or `ALL_THREADS`.
+        self.jobs: dict[int, ActiveJob | None] = {}
         #: Set if the process is ending by an exception.
         self.uncaught: Ended | None = None
         self._busy: set[int] = set()
         self._listeners: dict[str, list[Callable[..., None]]] = {}
         self._imports = ImportWatcher(self.hook_failed)
+
+    @property
+    def job(self) -> ActiveJob | None:
+        jobs = self.jobs
+        return jobs.get(_thread.get_ident(), jobs.get(ALL_THREADS)) if jobs else None
+
+    @property
+    def session(self) -> Session | None:
+        job = self.job if self.jobs else None
+        return job.session if job and job.session else self.main_session
+
+    @contextlib.contextmanager
+    def within(self, job: ActiveJob | None) -> Iterator[None]:
+        """What this thread does in the block belongs to that job, or to none."""
+        thread = _thread.get_ident()
+        earlier = {thread: self.jobs[thread]} if thread in self.jobs else {}
+        self.jobs[thread] = job
+        try:
+            yield
+        finally:
+            del self.jobs[thread]
+            self.jobs.update(earlier)
 
     def install(self) -> None:
         listeners_of = self._listeners.get

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...model.events import GeneratorUse
+from ...model.job import InheritedState
 from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding, GeneratorState, Program
 from ...probes.process.job_identity import is_worker
@@ -119,6 +120,33 @@ def state_of(name: str) -> Sequence[int]:
     return _LIBRARIES[name].read(module) if module and not is_loading else ()
 
 
+def global_states() -> dict[str, InheritedState]:
+    """All that it takes to put back each global generator of the CPU."""
+    return {
+        name: InheritedState(_as_text(words), _spare_normal(name))
+        for name in ("torch", "random", "numpy")
+        if (words := state_of(name))
+    }
+
+
+def _spare_normal(name: str) -> float | None:
+    module = sys.modules[_LIBRARIES[name].module]
+    if name == "numpy":
+        state = module.get_state(legacy=False)
+        return float(state["gauss"]) if state["has_gauss"] else None
+    return module.getstate()[2] if name == "random" else None
+
+
+def _put_back(name: str, module: ModuleType, inherited: InheritedState) -> None:
+    words, spare = _from_text(inherited.state), inherited.spare_normal
+    if spare is None:
+        _LIBRARIES[name].write(module, words)
+    elif name == "numpy":
+        module.set_state(("MT19937", words[:-1], words[-1], 1, spare))
+    else:
+        module.setstate((3, words, spare))
+
+
 class RandomStateHooks:
     """Records the generators of `random`, NumPy and torch, and restores them in a Trial."""
 
@@ -140,6 +168,11 @@ class RandomStateHooks:
         self._despite_seeding: dict[str, DespiteSeeding] = {}
         #: Those that were imported before recording began, and may have been seeded by then.
         self._imported_earlier: set[str] = set()
+        self._as_imported: dict[str, InheritedState] = {}
+        #: For each generator, what notes its use in a session.
+        self._use_noters: dict[str, Callable[[Session], None]] = {}
+        #: In the Trial of a job, the states to give to libraries that the job has yet to import.
+        self._inherited: dict[str, InheritedState] = {}
 
     def install(self, session: Session) -> None:
         self._is_trial = session.writer.sandbox is not None
@@ -162,6 +195,22 @@ class RandomStateHooks:
         """A library has drawn from the generator as it was imported, which the program has not."""
         if name in self._first:
             self._first[name] = self._excused[name] = state_of(name)
+
+    def inherit(self, states: Mapping[str, InheritedState]) -> None:
+        """In the Trial of a job, leave the generators as the jobs before it did."""
+        self._inherited = dict(states)
+        for name in self._modules.keys() & states.keys():
+            _put_back(name, self._modules[name], self._inherited.pop(name))
+
+    def changed_since(self, earlier: Mapping[str, InheritedState]) -> dict[str, InheritedState]:
+        """A generator that `earlier` lacks is held against its state when it was imported."""
+        known = {**self._as_imported, **earlier}
+        return {name: now for name, now in global_states().items() if now != known.get(name)}
+
+    def note_uses(self, job: Session) -> None:
+        """Tell a job's session which generators the process has drawn from unseeded so far."""
+        for note_use in self._use_noters.values():
+            note_use(job)
 
     def adopt(self, session: Session) -> None:
         """Record, or restore, the states of a worker that has become a rank."""
@@ -188,6 +237,8 @@ class RandomStateHooks:
             self._modules[name] = module
             self._seed_in_worker(name)
             self._dispatcher.dispatch(self._note, name, False)
+            if name in self._inherited:
+                _put_back(name, module, self._inherited.pop(name))
         if name == "random":  # It has just arranged for the system to seed it after each fork.
             os.register_at_fork(after_in_child=functools.partial(self._reseed, name))
 
@@ -234,29 +285,32 @@ class RandomStateHooks:
         self._note_state(session, name, self._modules[name], midway)
 
     def _note_state(self, session: Session, name: str, module: ModuleType, midway: bool) -> None:
-        if session.role != "process":
+        if (session := session.enclosing or session).role != "process":
             return
         library, recorded = _LIBRARIES[name], self._recorded.generators if self._recorded else ()
         wanted = next((generator for generator in recorded if generator.name == name), None)
         with session.writer.gap_on_error("random-state", f"the state of {library.module}"):
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
-                library.write(module, _unpack(binascii.a2b_base64(wanted.state)))
+                library.write(module, _from_text(wanted.state))
             elif self._seed and not midway and name not in self._seeded:
                 _seed_generator(name, module, functools.partial(derived_seed, self._seed + name))
             if words := library.read(module):
-                state = binascii.b2a_base64(_pack(words), newline=False).decode()
-                session.writer.add(GeneratorState(name, state, midway))
+                self._as_imported[name] = InheritedState(_as_text(words))
+                session.writer.add(GeneratorState(name, self._as_imported[name].state, midway))
                 if not midway or name == "numpy" or name not in self._imported_earlier:
                     if name not in self._seeded:
                         self._first.setdefault(name, words)
-                    use = functools.partial(self._note_use, session, name, module, words)
-                    session.closers.append(use)
+                    use = functools.partial(self._note_use, name, module, words)
+                    self._use_noters[name] = use
+                    session.closers.append(functools.partial(use, session))
 
     def _note_use(
-        self, session: Session, name: str, module: ModuleType, first: Sequence[int]
+        self, name: str, module: ModuleType, first: Sequence[int], session: Session
     ) -> None:
-        library, first = _LIBRARIES[name], self._excused.pop(name, first)
+        library, first = _LIBRARIES[name], self._excused.get(name, first)
+        if not session.enclosing:
+            self._excused.pop(name, None)
         with session.writer.gap_on_error(
             "random-state", f"the use of {library.module}", loud=False
         ):
@@ -318,6 +372,14 @@ def _claim(sandbox: SandboxSpec, number: int) -> bool:
         os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
         return True
     return False
+
+
+def _as_text(words: Sequence[int]) -> str:
+    return binascii.b2a_base64(_pack(words), newline=False).decode()
+
+
+def _from_text(state: str) -> tuple[int, ...]:
+    return _unpack(binascii.a2b_base64(state))
 
 
 def _pack(words: Sequence[int]) -> bytes:

@@ -4,9 +4,10 @@ Integrations in other packages use it too, so what docs/contributing/extending.m
 """
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from ...model.events import LibrarySettings
 from ...model.gap import GapKind
@@ -17,8 +18,6 @@ from .metric_capture import MetricCapture
 
 #: What these packages fit in turn, or side by side, is no model of the script's own.
 _SEARCHERS = ("sklearn.model_selection.", "sklearn.ensemble.", "sklearn.multi", "joblib.")
-
-_fingerprints: ArrayFingerprints | None = None
 
 
 class Reporter:
@@ -51,8 +50,9 @@ class Reporter:
     def is_within_a_search(self) -> bool:
         """Whether this call is one of the many that a grid search or an ensemble makes."""
         modules = (str(frame.f_globals.get("__name__")) for frame in stack_frames())
-        is_main_thread = threading.current_thread() is threading.main_thread()
-        return not is_main_thread or any(module.startswith(_SEARCHERS) for module in modules)
+        thread = threading.current_thread()
+        is_scripts = thread is threading.main_thread() or thread.ident in self._dispatcher.jobs
+        return not is_scripts or any(module.startswith(_SEARCHERS) for module in modules)
 
     def metrics(self, values: Mapping[str, Any], step: int | None, training: object = "") -> None:
         """The metrics of another `training` get curves of their own, such as `loss#2`."""
@@ -76,10 +76,15 @@ class Reporter:
     @property
     def fingerprints(self) -> ArrayFingerprints:
         """All libraries share them, since they number their models together."""
-        global _fingerprints
-        if _fingerprints is None or _fingerprints.journal is not self._session.writer.journal:
-            _fingerprints = ArrayFingerprints(self._session)
-        return _fingerprints
+        states = self._session.states
+        if ArrayFingerprints not in states:
+            states[ArrayFingerprints] = ArrayFingerprints(self._session)
+        return cast(ArrayFingerprints, states[ArrayFingerprints])
+
+    def next_training(self) -> int:
+        """Numbers the library's trainings within the current run, from 1."""
+        states = self._session.states
+        return cast(int, next(states.setdefault(self._library, itertools.count(1))))
 
     @property
     def _session(self) -> Session:

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ...model.chance import Entropy, GivenSeed, SystemSeed
+from ...model.chance import IN_A_JOB, Entropy, GivenSeed, SystemSeed
 from ...model.setup import REDACTED, Program
 from ...redaction.redactor import Redactor
 from ..core.patching import call_before, patch_function, replace_everywhere
@@ -49,12 +49,13 @@ class _Sequence:
     def entropy_at(self, site: str) -> str:
         return self.by_site.get(site, self.program)
 
-    def next_name(self, site: str) -> str:
-        """A name that no other call gives, in any thread or worker of the program."""
+    def next_name(self, site: str, job: str) -> str:
+        """A name that no other call gives, in any thread, worker or job of the program."""
+        site = job + site
         return f"{self.worker}/{site} {next(self._counts.setdefault(site, itertools.count()))}"
 
-    def next_seed(self, site: str, bits: int) -> int:
-        return derived_seed(self.entropy_at(site) + self.next_name(site), bits)
+    def next_seed(self, site: str, bits: int, job: str) -> int:
+        return derived_seed(self.entropy_at(site) + self.next_name(site, job), bits)
 
 
 class SeedHooks:
@@ -68,8 +69,8 @@ class SeedHooks:
         self._main_thread = 0
         self._sites: dict[tuple[object, ...], str] = {}
         self._lines_alike = Counter[str]()
-        self._noted: set[str] = set()
-        self._seeding_lines: set[tuple[str, int]] = set()
+        self._noted: set[tuple[str, int]] = set()
+        self._seeding_lines: set[tuple[str, int, str]] = set()
         #: What the latest request for a seed put on record, if anything, and who made it.
         self._latest: tuple[Caller, SystemSeed] | None = None
         #: By the thread that is forking, the name of its child.
@@ -106,18 +107,22 @@ class SeedHooks:
     def draw_unnamed(self, purpose: str, bits: int) -> int | None:
         """A seed that no line asked for. None if it must be left to the system."""
         sequence = self._own_sequence()
-        return sequence.next_seed(purpose, bits) if sequence else None
+        return sequence.next_seed(purpose, bits, self._job) if sequence else None
 
     def note_given(self, call: str, seed: object) -> None:
         """Workers and other threads seed by the task that fell to them, and are left out."""
         if seed is None or self._begun is None or _thread.get_ident() != self._main_thread:
             return
         caller = self._caller()
-        if not caller or not caller.file or (caller.file, caller.line) in self._seeding_lines:
+        if (
+            not caller
+            or not caller.file
+            or (caller.file, caller.line, self._job) in self._seeding_lines
+        ):
             return
         if call == "random.Random" and caller.package:  # For names and ids, often from a clock.
             return
-        self._seeding_lines.add((caller.file, caller.line))
+        self._seeding_lines.add((caller.file, caller.line, self._job))
         self._dispatcher.dispatch(_write_given, self._site(call, caller), caller, call, seed)
 
     def _draw(self, library: str, bits: int) -> int | None:
@@ -125,10 +130,10 @@ class SeedHooks:
         if sequence is None or caller is None or caller.module == "tempfile":
             return None
         if not caller.file or caller.module in _COPYING:
-            return sequence.next_seed(f"{library} {caller.module}", bits)
+            return sequence.next_seed(f"{library} {caller.module}", bits, self._job)
         site = self._site(library, caller)
-        if site not in self._noted:
-            self._noted.add(site)
+        if (site, caller.line) not in self._noted:
+            self._noted.add((site, caller.line))
             seed = SystemSeed(
                 site=site,
                 location=caller.location,
@@ -138,14 +143,21 @@ class SeedHooks:
                 package=caller.package,
             )
             self._dispatcher.dispatch(self._write_system_seed, caller, seed)
-        return sequence.next_seed(site, bits)
+        return sequence.next_seed(site, bits, self._job)
 
     def _write_system_seed(self, session: Session, caller: Caller, seed: SystemSeed) -> None:
         """Each epoch may have new workers, of which one is enough."""
+        session = session.enclosing or session
         task = f"seed {seed.program} {seed.site} {seed.location}"
         if session.role == "process" or session.writer.claim_task(task):
             session.writer.add(seed)
             self._latest = caller, seed
+
+    @property
+    def _job(self) -> str:
+        """A job within the script counts its own seeds, so that it can be repeated alone."""
+        job = self._dispatcher.job
+        return job.key if job else ""
 
     def _own_sequence(self) -> _Sequence | None:
         """A child that native code forked has its parent's, and must not repeat it."""
@@ -161,10 +173,15 @@ class SeedHooks:
             return None
 
     def _site(self, purpose: str, caller: Caller) -> str:
-        """Lines of one function that do the same are numbered in the order of their first use."""
+        """Lines of one function that do the same are numbered in the order of their first use.
+
+        Within jobs they are not, since that order would depend on the earlier jobs.
+        """
         key = purpose, caller.file, caller.line, caller.package
-        if (site := self._sites.get(key)) is None:
+        if self._job or (site := self._sites.get(key)) is None:
             name = " ".join(filter(None, (caller.file, caller.function, caller.package, purpose)))
+            if self._job:
+                return name + IN_A_JOB
             self._lines_alike[name] += 1
             site = self._sites[key] = f"{name} {self._lines_alike[name]}"
         return site
@@ -173,7 +190,7 @@ class SeedHooks:
         sequence, caller = self._own_sequence(), self._caller()
         if sequence is None or caller is None:
             return None
-        return sequence.next_name(self._site("worker", caller))
+        return sequence.next_name(self._site("worker", caller), self._job)
 
     def _before_fork(self) -> None:
         self._forking[_thread.get_ident()] = self._name_worker()
@@ -244,7 +261,7 @@ class SeedHooks:
         latest, self._latest = self._latest, None
         if latest and latest[0] == self._caller():
             replaced = latest[1]._replace(was_replaced=True)
-            self._dispatcher.dispatch(lambda session: session.writer.add(replaced))
+            self._dispatcher.dispatch(lambda one: (one.enclosing or one).writer.add(replaced))
         self.note_given("numpy.random.RandomState", seed)
 
     def _patch_torch(self, torch: ModuleType) -> None:

@@ -15,7 +15,7 @@ from ...store.catalog import read_info
 from ...store.store import run_folder_of
 from ..core.channel import send
 from ..core.patching import Patch, call_after, call_before
-from ..core.sweep import SweepJob
+from ..core.sweep import SweepJob, group_of
 from . import RecorderApi
 
 _MULTIRUN_FLAGS = ("-m", "--multirun")
@@ -54,7 +54,7 @@ class _HydraHooks:
             return
         with self._dispatcher.paused():
             info = read_info(run_folder_of(session.writer.context.attempt))
-        group = info.group or info.name or f"sweep-{info.id}"
+        group = group_of(info)
         command = _without_sweep(list(config.hydra.overrides.task))
         SweepJob(command, os.getcwd(), main_script(), info.name, info.tags, group).announce()
         send("sweep", f"{group}\n{sys.argv[-1]}")

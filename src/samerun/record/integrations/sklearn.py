@@ -36,7 +36,6 @@ class _SklearnHooks:
     def __init__(self, recorder: RecorderApi) -> None:
         self._report = recorder.reporter("scikit-learn")
         self._after_fit = self._report.hook(self._note_model)
-        self._fits = 0
 
     def patch(self, module: ModuleType) -> None:
         """Each estimator has a `fit` of its own, and most are yet to be defined."""
@@ -74,13 +73,13 @@ class _SklearnHooks:
     def _note_model(self, model: Any) -> None:
         if not hasattr(model, "predict") or self._report.is_within_a_search():
             return  # A scaler or an encoder only prepares the data.
-        name, self._fits = type(model).__name__, self._fits + 1
-        if self._fits <= _DESCRIBED_FITS:
+        name, fit = type(model).__name__, self._report.next_training()
+        if fit <= _DESCRIBED_FITS:
             self._report.config(_parameters(model))
             for metric, attribute in _CURVES.items():
                 curve = vars(model).get(attribute)
                 for step, value in enumerate(curve if hasattr(curve, "__len__") else (), 1):
-                    self._report.metrics({metric: value}, step, self._fits)
+                    self._report.metrics({metric: value}, step, fit)
         self._report.fitted_model(lambda: _learned(name, model))
 
 

@@ -74,6 +74,8 @@ class LaunchOutcome(NamedTuple):
     returncode: int
     #: If the command only launched a sweep, the group of its jobs' runs. It then has no run itself.
     sweep: str | None = None
+    #: If the script ran jobs that have runs of their own, their group.
+    jobs: str | None = None
 
 
 def launch(options: LaunchOptions) -> LaunchOutcome:
@@ -142,6 +144,7 @@ class Launcher:
         self._context = context
         self._receiver: ChannelReceiver | None = None
         self._sweep: str | None = None
+        self._jobs: str | None = None
         self._is_logging = not options.start_number
         self._begin(context, Redactor())
         self._watcher: NativeWatcher | None = None
@@ -202,7 +205,7 @@ class Launcher:
             with contextlib.suppress(OSError):
                 remove(run)
                 return LaunchOutcome(run, returncode, self._sweep)
-        return LaunchOutcome(run, returncode)
+        return LaunchOutcome(run, returncode, jobs=self._jobs)
 
     def _end(self, ended: Ended) -> None:
         if self._watcher:
@@ -332,6 +335,8 @@ class Launcher:
             elif kind == "sweep":  # Unless its arguments are the command's, a script does more.
                 group, _, last_argument = text.rpartition("\n")
                 self._sweep = group if last_argument == self._options.command[-1] else None
+            elif kind == "jobs":
+                self._jobs = text
             elif kind == "python":
                 pid, _, executable = text.partition(" ")
                 self._fallback.record(int(pid), executable, _TOO_OLD)

@@ -47,20 +47,13 @@ def note_unwatched(writer: EventWriter, why: str) -> None:
 
 
 class NativeWatcher:
-    """Reads the log on a thread, and writes a journal of its own, with the times of the log."""
+    """Reads the log on a thread."""
 
     def __init__(self, log: FileLog, owner: EventWriter, paused: Paused | None = None) -> None:
         """In a script's process, `paused` keeps the audit hook from seeing the thread's opens."""
         self._log, self._paused = log, paused or contextlib.nullcontext
-        self._writer = EventWriter(owner.context, make_began("helper"), owner.redactor)
-        self._writer.add(NativeFilesWatched(is_attached=paused is not None))
-        self._router = FileRouter(self._writer)
-        for folder in tool_folders():
-            self._router.classifier.add(folder, "ignored")
-        #: The files that were opened for update, and that have not been seen to change.
-        self._updated: list[LogEntry] = []
-        #: What the other recorders of the attempt had written when the log was last read.
-        self._events: list[Event] = []
+        self._files = NativeFiles(owner, is_attached=paused is not None)
+        self._writer = self._files.writer
         self._busy, self._open = _thread.allocate_lock(), _thread.allocate_lock()
         self._open.acquire()
         _thread.start_new_thread(self._loop, ())
@@ -85,18 +78,37 @@ class NativeWatcher:
 
     def _take_in(self, *, is_final: bool = False) -> bool:
         """Whether the log has grown."""
-        entries, journal = [], self._writer.journal
+        entries = []
         with self._writer.gap_on_error("input", "files that native code used"):
             entries = self._log.new_entries(is_final=is_final)
-            if relevant := list(filter(self._is_relevant, entries)):
-                self._events = self._router.catch_up()
-            for entry in relevant:
-                journal.clock = functools.partial(float, entry.time)
-                with self._writer.gap_on_error("input", f"input {entry.path}"):
-                    self._note(entry)
-            journal.clock = time.time
-            self._note_updates()
+            self._files.take_in(entries)
         return bool(entries)
+
+
+class NativeFiles:
+    """Takes the log's entries, and writes a journal of its own, with the times of the log."""
+
+    def __init__(self, owner: EventWriter, *, is_attached: bool = False) -> None:
+        self.writer = EventWriter(owner.context, make_began("helper"), owner.redactor)
+        self.writer.add(NativeFilesWatched(is_attached))
+        self._router = FileRouter(self.writer)
+        for folder in tool_folders():
+            self._router.classifier.add(folder, "ignored")
+        #: The files that were opened for update, and that have not been seen to change.
+        self._updated: list[LogEntry] = []
+        #: What the other recorders of the attempt had written when the log was last read.
+        self._events: list[Event] = []
+
+    def take_in(self, entries: list[LogEntry]) -> None:
+        journal = self.writer.journal
+        if relevant := list(filter(self._is_relevant, entries)):
+            self._events = self._router.catch_up()
+        for entry in relevant:
+            journal.clock = functools.partial(float, entry.time)
+            with self.writer.gap_on_error("input", f"input {entry.path}"):
+                self._note(entry)
+        journal.clock = time.time
+        self._note_updates()
 
     def _is_relevant(self, entry: LogEntry) -> bool:
         if entry.access is Access.EXECUTE:
@@ -113,7 +125,7 @@ class NativeWatcher:
         if entry.access is Access.EXECUTE:
             if why := why_unseen(path):
                 what = f"files read by {os.path.basename(path)}"
-                self._writer.add_gap("unseen-input", what, f"{why}; {_NAME_THEM}")
+                self.writer.add_gap("unseen-input", what, f"{why}; {_NAME_THEM}")
         elif router.kind_of(path) in ("site", "ignored"):  # It has just learned of that folder.
             return
         elif entry.access is Access.READ:
@@ -127,7 +139,7 @@ class NativeWatcher:
             self._note_many_reads(path)
         elif entry.access is Access.MANY_WRITES:
             if not router.classifier.is_too_wide(path):
-                self._writer.add(Output(path, folder=True))
+                self.writer.add(Output(path, folder=True))
         elif entry.access is Access.MAKE_TEMPORARY_FOLDER and router.kind_of(path) == "scratch":
             router.note_temporary_folder(path)
         elif entry.access in (Access.MAKE_FOLDER, Access.MAKE_TEMPORARY_FOLDER) or os.path.isdir(
@@ -138,7 +150,7 @@ class NativeWatcher:
             router.note_write(path)
 
     def _is_newly_created(self, entry: LogEntry) -> bool:
-        return not entry.size and entry.modified_ns / 1e9 >= self._writer.context.started
+        return not entry.size and entry.modified_ns / 1e9 >= self.writer.context.started
 
     def _note_read(self, entry: LogEntry) -> None:
         real = os.path.realpath(entry.path)
@@ -147,13 +159,13 @@ class NativeWatcher:
         if entry.is_unchanged():
             if not (entry.program in SHELLS and entry.path.endswith(PYTHON_SUFFIXES)):
                 self._router.note_read(entry.path)
-        elif entry.modified_ns / 1e9 < self._writer.context.started:
+        elif entry.modified_ns / 1e9 < self.writer.context.started:
             if earlier := self._as_it_was(entry):
-                self._writer.add(earlier)
+                self.writer.add(earlier)
             else:
-                self._writer.add(Input(entry.path, entry.size))
+                self.writer.add(Input(entry.path, entry.size))
                 why = "it was overwritten before it could be hashed; name it with --input"
-                self._writer.add_gap("input", f"input {entry.path}", why)
+                self.writer.add_gap("input", f"input {entry.path}", why)
 
     def _as_it_was(self, entry: LogEntry) -> Input | None:
         """An overwritten file, if an argument named it or a source's snapshot has it."""
@@ -162,7 +174,7 @@ class NativeWatcher:
                 return event._replace(via="read")
         for event in self._events:
             if isinstance(event, Source) and event.manifest and is_within(entry.path, event.path):
-                manifest = load_manifest(self._writer.store.objects.get(event.manifest))
+                manifest = load_manifest(self.writer.store.objects.get(event.manifest))
                 file = manifest.get(relative(entry.path, event.path))
                 if file and file.kept and file.size == entry.size:
                     return Input(entry.path, file.size, file.hash, kept=True)
@@ -173,7 +185,7 @@ class NativeWatcher:
             self._router.data.note_read_folder(folder)
         else:
             why = f"native code read too many to list them all; {_NAME_THEM}"
-            self._writer.add_gap("input", f"files in {folder}", why)
+            self.writer.add_gap("input", f"files in {folder}", why)
 
     def _note_updates(self) -> None:
         """SQLite and LMDB open a file for update even if they only read it."""

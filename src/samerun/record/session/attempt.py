@@ -132,11 +132,13 @@ def note_losses(writer: EventWriter, what: str, count: int) -> None:
         writer.add_gap("damaged", what, f"the disk refused {count:,} writes, which are lost")
 
 
-def end_attempt(writer: EventWriter, router: FileRouter, ended: Ended) -> None:
+def end_attempt(
+    writer: EventWriter, router: FileRouter, ended: Ended, *, is_in_a_hurry: bool = False
+) -> None:
     writer.journal.stop_beating()
     writer.add(ended)  # First, in case a user who waits for the rest loses patience.
     if writer.context.slot == 0:
         with writer.gap_on_error("input", "outputs and folders of inputs"):
-            finalize_files(writer, router, is_in_a_hurry=ended.restarted)
+            finalize_files(writer, router, is_in_a_hurry=is_in_a_hurry or ended.restarted)
         with contextlib.suppress(OSError):  # Without the list, only less damage can be told.
             write_sizes(writer.context.attempt, writer.journal.folder)

@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Container
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ...model.events import (
     Began,
@@ -69,7 +69,14 @@ class Session:
         *,
         start_number: int = 0,
         job: SweepJob | None = None,
+        enclosing: "Session | None" = None,
     ) -> None:
+        #: The session that is to have what concerns the whole process, if not this one.
+        self.enclosing = enclosing
+        #: Whether other jobs of its sweep run at the same time, on other threads.
+        self.is_concurrent = False
+        #: What the hooks keep for as long as it writes to one journal, by a key of their own.
+        self.states: dict[object, Any] = {}
         self.id = os.path.basename(run_folder_of(context.attempt))
         self.role, self.is_owner = role, start_number != 0
         self.is_open = True
@@ -86,15 +93,19 @@ class Session:
         self.cells: list[str] = []
         #: The keys of its config so far. None until a parser, or the script itself, has given one.
         self._config_keys: set[str] | None = None
+        if enclosing:
+            self._config_keys = set(enclosing._config_keys or ())
 
         self._launched_in = job.cwd if job else None
-        if self.is_owner and self._command and not job:
+        if self.is_owner and self._command and not job and not enclosing:
             self._launched_in = launch_folder()
         self._scrape = context.scrape if job else ()
         self._cwd = self._launched_in or os.getcwd()
         self._process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
-        self.writer = EventWriter(context, self._first_event(redactor, start_number), redactor)
+        redactor = enclosing.writer.redactor if enclosing else redactor
+        self.began = self._first_event(redactor, start_number)
+        self.writer: EventWriter = EventWriter(context, self.began, redactor)
         self.writer.sees_native_files = bool(os.environ.get(FILE_LOG)) and library.is_loaded()
         self.router = FileRouter(self.writer)
         self.metrics = MetricLog(self.writer)
@@ -127,7 +138,7 @@ class Session:
         if self.role == "helper":
             self.role, self.must_catch_up, self._command = "process", False, _command("process")
             self.writer.begin(self._first_event(self.writer.redactor))
-            self.router, self.output = FileRouter(self.writer), None
+            self.router, self.output, self.states = FileRouter(self.writer), None, {}
             self.metrics.restart()
             self.record_setup()
         self.rank_info = rank_info
@@ -189,8 +200,11 @@ class Session:
             time.sleep(HEARTBEAT_INTERVAL_S)
             if not self.is_open:
                 return
-            self.writer.journal.beat()
-            self.metrics.file.flush()
+            self.beat()
+
+    def beat(self) -> None:
+        self.writer.journal.beat()
+        self.metrics.file.flush()
 
     def join(self, name: str | None, tags: tuple[str, ...], group: str | None) -> None:
         self.writer.add(Joined(name, tags, group))
@@ -258,6 +272,7 @@ class Session:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.is_owner, self.must_catch_up = "helper", False, True
         self.closers, self.rank_info, self.optimizer_numbers = [], None, itertools.count()
+        self.states = {}
         self.writer.begin(make_began("helper"))
         self.metrics.restart()
         if self.output:
@@ -290,7 +305,7 @@ class Session:
             return
         self.run_closers()
         self.is_open = False
-        if self.is_owner and _has_spawned():
+        if self.is_owner and not self.enclosing and _has_spawned():
             why = "each is unwatched until it calls samerun; `samerun run` watches them all"
             self.writer.add_gap("unseen-input", "files and output of spawned workers", why)
         if self.is_owner and console.was_replaced():
@@ -300,9 +315,12 @@ class Session:
         if self.output:
             note_losses(self.writer, "lines of output", self.output.close())
         if self.is_owner:
-            end_attempt(self.writer, self.router, ended)
+            self._end_attempt(ended)
         elif self.role == "process":
             self.writer.add(ended)
+
+    def _end_attempt(self, ended: Ended) -> None:
+        end_attempt(self.writer, self.router, ended)
 
 
 def _command(role: Role) -> tuple[str, ...]:

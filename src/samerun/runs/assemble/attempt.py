@@ -24,6 +24,7 @@ from ...model.events import (
 from ...model.flops import Flops
 from ...model.gap import Gap
 from ...model.hf_cache import revision_of
+from ...model.job import Job, JobsBegan, Pruned, Suggested
 from ...model.journal import Journal, merge_by_time
 from ...model.manifest import Manifest
 from ...model.paths import is_within, relative
@@ -132,6 +133,8 @@ def assemble(
         scrape=launch.scrape,
         fingerprint_every=began_of(main).fingerprint_every,
         start_number=launch.start_number,
+        job=next(filter(None, map(_job, processes)), None),
+        has_jobs=any(isinstance(event, JobsBegan) for event in events),
         used=frozenset({file.path for file in code} | {i.path for i in inputs if not i.names_only}),
         watched_native=any(isinstance(event, NativeFilesWatched) for event in events),
         watched=bool(processes) and not any(began_of(p).outside or not p.began for p in processes),
@@ -156,6 +159,14 @@ def assemble(
         is_offline=sandbox.is_offline,
         downloads=sandbox.downloads,
     )
+
+
+def _job(journal: Journal) -> Job | None:
+    if (job := journal.last(Job)) is None:
+        return None
+    pruned = journal.last(Pruned)
+    parameters = {one.name: one.value for one in journal.all(Suggested)}
+    return job._replace(parameters=parameters, pruned_at=pruned.check if pruned else None)
 
 
 def _trainer_resumed(events: list[Event], inputs: list[Input]) -> TrainerResumed | None:

@@ -238,6 +238,8 @@ class _Builder:
             unlinked=view.unlinked,
             pinned_seeds=trial.setup.pinned_seeds,
             seed=trial.seed,
+            job=trial.setup.job,
+            has_jobs=trial.setup.has_jobs,
             watched_generators=trial.watched_generators,
             last_step=trial.last_step,
             trace=trial.trace,

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeVar
 
-from ...analysis.blind_spots import autotuning_gaps
+from ...analysis.blind_spots import autotuning_gaps, earlier_job_gaps
 from ...model.change import Change
 from ...model.gap import Gap
 from .criteria import Judge
@@ -82,7 +82,8 @@ def not_reproduced(
     why = trial.problem or f"its trials, such as {trial.run_id}, agree on another result"
     problem = f"{variant.label} does not reproduce: {why}"
     fix = trial.result.fix or _fix_for(space, side, trial, named.values())
-    return SearchOutcome("not-reproduced", problem, fix, tuple(named.values()))
+    outcome = SearchOutcome("not-reproduced", problem, fix, tuple(named.values()))
+    return outcome._replace(gaps=tuple(earlier_job_gaps(space.attempts[side].setup)))
 
 
 def _fix_for(

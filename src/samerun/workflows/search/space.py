@@ -269,7 +269,14 @@ def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
         others = (folder for folder in theirs if searched.isdisjoint(path_and_parents(folder)))
         return tuple(dict.fromkeys((*ours, *others)))
 
+    job = mixed.job
+    if job and good.job and bad.job:  # Which parameters it asks for depends on the others.
+        job = job._replace(
+            parameters={**bad.job.parameters, **good.job.parameters, **job.parameters}
+        )
+
     return mixed._replace(
+        job=job,
         python=mixed.python._replace(path=tuple(dict.fromkeys((*mixed.python.path, *own)))),
         packages=tuple(
             package._replace(imported=imported.get(canonical_name(package.name), package.imported))

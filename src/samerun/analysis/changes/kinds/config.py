@@ -14,6 +14,8 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     a, b = (flat_config(side.config) for side in pair.sides)
     if not a or not b:  # One was stopped before it had any, or its samerun could not read it.
         return
+    parameters = {name for side in pair.sides if side.job for name in side.job.parameters}
+    a, b = ({key: one for key, one in side.items() if key not in parameters} for side in (a, b))
     # As text, since Python takes 1, 1.0 and True for equal, and a program may not.
     for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
         old, new = a.get(name), b.get(name)

@@ -70,10 +70,10 @@ class _TorchHooks:
 
     def _training_of(self, session: Session) -> TrainingRecorder | None:
         """A worker has none. A process that becomes a rank, or begins a run, gets a new one."""
-        if session.role != "process":
+        if session.role != "process" or session.is_concurrent:
             return None
-        if self._training is None or self._training.journal is not session.writer.journal:
-            self._training = TrainingRecorder(
+        if TrainingRecorder not in session.states:
+            session.states[TrainingRecorder] = TrainingRecorder(
                 self._torch,
                 session,
                 self._initial_seed,
@@ -81,8 +81,10 @@ class _TorchHooks:
                 self._modules,
                 self.batch_hooks,
             )
-            session.closers.append(self._training.close)
-        return self._training
+            session.closers.append(session.states[TrainingRecorder].close)
+        training: TrainingRecorder = session.states[TrainingRecorder]
+        self._training = training
+        return training
 
     def _notify(self, call: Callable[[TrainingRecorder], None]) -> None:
         """Call `call` with the current session's `TrainingRecorder`, if there is one."""

@@ -34,7 +34,7 @@ class StepSampler:
         self.loader: DataLoaderSettings | None = None
 
     def watch_batch(self, *, anew: bool) -> None:
-        if anew or self._batch is None:
+        if anew or self._batch is None or not self._hooks.is_on:  # A job has turned them off.
             with self._writer.gap_on_error("other", _WHAT, loud=False):
                 self._batch = BatchWatch(self._torch, self._checksums, self._batch)
                 self._hooks.turn_on()

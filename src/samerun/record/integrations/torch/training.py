@@ -58,7 +58,6 @@ class TrainingRecorder:
         self._replicas: list[weakref.ref[Any]] = []
         self._timed: weakref.ref[Any] | None = None
         self._timed_iteration = 0
-        self.journal = session.writer.journal
         self._tracer = (
             StepTracer(torch, session, sandbox.trace) if sandbox and sandbox.trace else None
         )
