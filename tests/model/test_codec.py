@@ -10,6 +10,7 @@ from samerun.model.codec import decode, dumps, encode, loads
 from samerun.model.errors import FormatError, NewerFormatError
 from samerun.model.events import EVENTS, Config, Ended, InstalledPackages, LibrarySettings
 from samerun.model.gap import Gap
+from samerun.model.job import Job, Suggested
 from samerun.model.manifest import File, content_hash, dump_manifest, load_manifest
 from samerun.model.metrics import Summary
 from samerun.model.rank import Ddp
@@ -21,15 +22,19 @@ JSON = st.recursive(
     max_leaves=8,
 )
 TYPED_EVENTS = [
-    kind for kind in EVENTS.values() if kind not in (Config, Ddp, Input, LibrarySettings)
+    kind
+    for kind in EVENTS.values()
+    if kind not in (Config, Ddp, Input, Job, LibrarySettings, Suggested)
 ]
 UNSTORED = {name: Input._field_defaults[name] for name in Input.transient_fields()}
 INPUT = st.from_type(Input).map(lambda item: item._replace(**UNSTORED))
 DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.text()))
+VALUE = st.none() | st.booleans() | st.integers() | st.floats(-9, 9) | st.text()
+JOB = st.builds(Job, generators=...) | st.builds(Suggested, value=VALUE)
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 
 
-@given(st.one_of(DDP, INPUT, *map(st.from_type, TYPED_EVENTS)), st.booleans())
+@given(st.one_of(DDP, INPUT, JOB, *map(st.from_type, TYPED_EVENTS)), st.booleans())
 def test_every_event_round_trips(event, defaults):
     line = dumps(encode(event, defaults=defaults))
     assume(all(int(digits) < 2**64 for digits in re.findall(rb"\d{20,}", line)))

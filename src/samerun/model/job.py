@@ -45,3 +45,6 @@ class Pruned(NamedTuple):
 
 class JobsBegan(NamedTuple):
     """From here on, what the process measures and prints within a job belongs to that job."""
+
+    #: That of the jobs' runs. In a Trial they have none.
+    group: str | None = None

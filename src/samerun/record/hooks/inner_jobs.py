@@ -46,13 +46,13 @@ class InnerJobs:
         self._is_first_of_call = True
         self._states_at_call: dict[str, InheritedState] = {}
         self._process: SharedProcess | None = None
+        self._info = read_info(run_folder_of(enclosing.writer.context.attempt))
         if self.wanted is None:
             enclosing.note_script_settings()
-            enclosing.writer.add(JobsBegan())
+            enclosing.writer.add(JobsBegan(None if self._sandbox else group_of(self._info)))
             split_output("moved-on")  # A launcher cannot tell which job printed a line.
             enclosing.closers += [lambda: split_output("began"), self._end_the_rest]
         if self._sandbox is None:
-            self._info = read_info(run_folder_of(enclosing.writer.context.attempt))
             self._process = SharedProcess(enclosing, sweep_files)
             send("jobs", group_of(self._info))
 
