@@ -2,6 +2,7 @@
 
 import pytest
 
+from samerun.analysis.changes.effects import attach_effects
 from samerun.analysis.changes.pair import SetupPair, change
 from samerun.analysis.changes.ranking import rank
 from samerun.model.change import Suspicion
@@ -52,3 +53,44 @@ def test_the_suspect_that_fits_comes_first_and_none_is_cleared(divergence, likel
         "comment.py",
     ]
     assert all(one.suspect for one in ranked)
+
+
+def ranked_names(first, *changes):
+    judgement = Judgement("diverged", "weights", Divergence(first=first))
+    return [
+        one.name for one in rank(SetupPair(Setup(), Setup(), judgement=judgement), list(changes))
+    ]
+
+
+def test_a_librarys_generator_comes_before_chance_and_an_unrelated_variable_after_it():
+    setting = change("setting", "JAX threefry_partitionable", True, False)
+    assert ranked_names(
+        "initial-weights",
+        change("variable", "TZ", None, "UTC"),
+        change("seed", "drawn seeds", 1, 2, suspicion=Suspicion.UNSEEDED),
+        change("variable", "JAX_THREEFRY", None, "0")._replace(effects=(setting,)),
+    ) == ["JAX_THREEFRY", "drawn seeds", "TZ"]
+
+
+def test_an_activation_fits_the_gradients_and_the_words_of_an_unopened_file_fit_nothing():
+    assert ranked_names(
+        "gradients",
+        edit("notes.json", "loss", suspicion=Suspicion.UNKNOWN),
+        change("argument", "--patience", "100", "50", suspicion=Suspicion.USED),
+        edit("model.py", "x = F.relu(x)", suspicion=Suspicion.USED),
+    ) == ["model.py", "--patience", "notes.json"]
+
+
+def test_a_librarys_setting_follows_from_its_own_file_and_nothing_from_a_reworded_print():
+    causes = [
+        edit("train.py", 'print("Done")', suspicion=Suspicion.REPORTING),
+        edit("model.py", "depth = 3", suspicion=Suspicion.USED),
+        change("input", "/home/me/.keras/keras.json", "1", "2"),
+    ]
+    effects = [change("setting", "Keras floatx", "32", "16"), change("config", "rate", 1, 2)]
+    attached = attach_effects(SetupPair(Setup(), Setup()), causes, effects)
+    assert [[one.name for one in cause.effects] for cause in attached] == [
+        [],
+        ["rate"],
+        ["Keras floatx"],
+    ]

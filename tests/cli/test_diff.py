@@ -231,3 +231,19 @@ def test_what_start_could_not_see_is_said_when_nothing_explains_a_divergence(api
         api.outside.write({"x": text})
         api.call("python", "train.py")
     assert "before `samerun.start`" in gap_text(api.json("diff"))
+
+
+def test_what_an_unrecorded_run_left_is_the_last_suspect(project):
+    script = """
+        import os, sys
+        os.makedirs(f"trained/{sys.argv[1]}")
+        open(f"trained/{sys.argv[1]}/settings.json", "w").write('"loss"')
+        print("loss", open("data.txt").read())
+    """
+    project.commit("Begin", {"train.py": script, "data.txt": "1"})
+    project.run("python", "train.py", "1")
+    project.write({"trained/2/settings.json": '"loss"', "other.json": "{}", "data.txt": "2"})
+    project.run("python", "train.py", "3")
+    last = [change for change in project.json("diff")["changes"] if change["suspect"]][-1]
+    assert last["name"] == "project/trained/2/settings.json"
+    assert last["detail"].endswith("probably an earlier run's output")

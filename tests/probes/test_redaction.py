@@ -1,5 +1,6 @@
 import string
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -197,3 +198,7 @@ def test_a_secret_is_found_at_any_depth_of_a_config(config):
 )
 def test_python_that_only_speaks_of_secrets_holds_none(code, holds_one):
     assert (Redactor().content(code.encode(), "a.py") != code.encode()) == holds_one
+
+
+def test_a_class_in_a_config_is_its_name_even_if_it_looks_like_an_array():
+    assert ConfigReader(Redactor()).read({"dtype": numpy.float32}) == {"dtype": "numpy.float32"}

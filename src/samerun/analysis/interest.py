@@ -10,7 +10,7 @@ _HYPERPARAMETER = re.compile(
     r"total_timesteps|weight_decay|dropout|momentum|n_layers?|num_layers|n_embd|hidden_size|"
     r"model(_name(_or_path)?)?|dataset(_name)?|env_id|num_leaves|max_depth|n_estimators)$"
 )
-_SETTINGS_SUFFIXES = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".env")
+_SETTINGS = re.compile(r"(\.(ya?ml|toml|ini|cfg|conf|gin|env|lock)|(^|/)\.[^/]*)$")
 
 
 def config_by_interest(setup: Setup) -> list[tuple[str, Any]]:
@@ -25,5 +25,5 @@ def config_by_interest(setup: Setup) -> list[tuple[str, Any]]:
 def inputs_by_interest(setup: Setup) -> list[Input]:
     """Data before files of settings, and the larger first."""
     return sorted(
-        setup.inputs, key=lambda item: (item.path.endswith(_SETTINGS_SUFFIXES), -(item.size or 0))
+        setup.inputs, key=lambda item: (bool(_SETTINGS.search(item.path)), -(item.size or 0))
     )

@@ -22,6 +22,8 @@ class Suspicion(enum.IntEnum):
     REPORTING = enum.auto()
     #: Comments and layout.
     COSMETIC = enum.auto()
+    #: A file that was not opened, and seems to be the output of a third run.
+    LEFT_OVER = enum.auto()
 
 
 class SetupPart(NamedTuple):

@@ -4,7 +4,7 @@ import enum
 import re
 from typing import Any
 
-from ...model.change import Change
+from ...model.change import Change, Suspicion
 from ...model.paths import absolute, is_within
 from .pair import SetupPair
 from .patches import changed_lines
@@ -73,10 +73,15 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
         for line in changed_lines(cause.patch)
     ):
         return _Link.IN_PATCH
+    if effect.kind == "setting" and effect.name.split()[0].lower() in cause.name.lower():
+        if cause.kind == "input":  # The library's own file of settings.
+            return _Link.SAME_NAME
+        if cause.kind == "package":  # Its default may have changed.
+            return _Link.PLAUSIBLE
     # Configs and commands are worked out from arguments and files in ways that cannot be traced.
-    is_worked_out = effect.kind != "variable" and effect.suspect
-    if effect.kind == "setting" and cause.kind == "package":  # Its default may have changed.
-        return _Link.PLAUSIBLE if _normalized(effect.name).startswith(cause.name) else _Link.NONE
+    is_worked_out = (
+        effect.kind != "variable" and effect.suspect and cause.suspicion < Suspicion.REPORTING
+    )
     return (
         _Link.PLAUSIBLE
         if is_worked_out and cause.kind in ("argument", "parameter", "file", "input")

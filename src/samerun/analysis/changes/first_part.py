@@ -31,7 +31,8 @@ _WORDS: dict[StepPart, str] = {
     "hyperparameters": "optim|sched",
     "batch": "data|batch|loader|shuffl|sampl|augment|transform|crop|flip|token|worker|split|seed",
     "random-state": "seed|rand|rng|generator|drop",
-    "gradients": "loss|criterion|forward|backward|drop|clip|smooth|amp|autocast|precision|thread",
+    "gradients": "loss|criterion|forward|backward|drop|clip|smooth|amp|autocast|precision|thread|"
+    "activ|relu|gelu|silu|tanh|sigmoid|softmax|norm|attn|attention",
     "weights": "optim|clamp|ema",
     "buffers": "buffer|momentum|batchnorm|bn|running",
     "metrics": "eval|val|test|metric|score",
@@ -47,11 +48,14 @@ def fit_of(change: Change, divergence: Divergence | None) -> Fit:
     kinds = _KINDS.get(divergence.first, ())
     if any(
         (one.kind in kinds and one.suspicion < Suspicion.UNKNOWN)
+        or (divergence.first == "initial-weights" and _sets_initial_weights(one))
         or _numbers(one.a, one.b) in values
         for one in own
     ):
         return Fit.DIRECT
     if change.kind == "seed":  # Such as one that a library took for ids. Its name says nothing.
+        return Fit.NONE
+    if change.kind == "file" and change.suspicion == Suspicion.UNKNOWN:  # Neither run opened it.
         return Fit.NONE
     names = (one.name for one in divergence.hyperparameters)
     words = [_WORDS[divergence.first]]
@@ -59,6 +63,11 @@ def fit_of(change: Change, divergence: Divergence | None) -> Fit:
     text = " ".join([*(one.name for one in own), *changed_lines(change.patch)])
     is_named = re.search(rf"(?<![a-z])({'|'.join(words)})", text.lower().replace("-", "_"))
     return Fit.BY_WORD if is_named else Fit.NONE
+
+
+def _sets_initial_weights(change: Change) -> bool:
+    """A library's choice of random generator, or of the type of its weights."""
+    return change.kind == "setting" and bool(re.search("prng|threefry|floatx|x64", change.name))
 
 
 def _numbers(a: object, b: object) -> tuple[float, float] | None:

@@ -23,7 +23,7 @@ def rank(pair: SetupPair, changes: list[Change]) -> list[Change]:
     if pair.judgement.differs and not any(change.could_explain for change in changes):
         changes = [_reconsidered(change) for change in changes]
 
-    def sort_key(change: Change) -> tuple[bool, Fit, int, bool]:
+    def sort_key(change: Change) -> tuple[bool, Fit, bool, int, bool]:
         suspicion = _suspicion_of(pair, change)
         # Where the training is the same, only what it reports can have changed.
         is_first = pair.judgement.is_training_same and suspicion == Suspicion.REPORTING
@@ -32,6 +32,8 @@ def rank(pair: SetupPair, changes: list[Change]) -> list[Change]:
         return (
             not change.suspect,
             Fit.DIRECT if is_first else fit,
+            # Of the changes that surely alter this part, chance is the least to be learned from.
+            fit == Fit.DIRECT and change.kind == "seed",
             0 if is_first else suspicion,
             change.kind == "seed",
         )

@@ -52,6 +52,8 @@ class ConfigReader:
             if secrecy(name) == "certain":
                 return REDACTED
             return encode_float(number) if isinstance(number, float) else number
+        if isinstance(value, type):  # Such as `numpy.float32`, which has an array's attributes.
+            return _stable_text(value)
         parents = (*parents, id(value))
         if (fields := _named_fields(value)) is not None:
             return self._convert_fields(name, fields, parents)

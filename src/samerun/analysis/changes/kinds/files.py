@@ -1,6 +1,7 @@
 """Changes to the files of sources."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
@@ -30,6 +31,7 @@ _GIT_FILES = (".gitignore", ".gitattributes", ".gitkeep", ".gitmodules")
 _SLIGHT = {
     Suspicion.COSMETIC: "; only comments or layout changed",
     Suspicion.REPORTING: "; only docstrings, printing or plotting changed",
+    Suspicion.LEFT_OVER: "; probably an earlier run's output",
 }
 
 
@@ -81,6 +83,7 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
     used = [side.used for side in pair.sides]
     read = [{side.absolute(item.path): item for item in side.inputs} for side in pair.sides]
     written = [{side.absolute(output.path) for output in side.outputs} for side in pair.sides]
+    output_shapes = {_without_numbers(path) for paths in written for path in paths}
     for name, old, new in differing(manifests[0], manifests[1]):
         paths = posixpath.join(a.path, name), posixpath.join(b.path, name)
         if old and new and old.has_content_of(new):
@@ -103,6 +106,9 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
         texts = read_texts(pair, paths, (old, new))
         patch = make_patch(f"{b.name}/{name}", (old, new), texts)
         slight = suspicion_of_edit(name, *texts) if old and new and old.kind == new.kind else None
+        shapes = path_and_parents(_without_numbers(paths[1]))
+        if not (is_used or is_written or output_shapes.isdisjoint(shapes)):
+            slight = Suspicion.LEFT_OVER
         detail = _describe(old, new, patch, is_uncommitted)
         is_read = any(not read[n].keys().isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
         used_as = Suspicion.DATA if is_read and not is_code(name) else Suspicion.USED
@@ -121,6 +127,11 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
             suspicion=slight or (used_as if is_used else Suspicion.UNKNOWN),
             edits=edits,
         )
+
+
+def _without_numbers(path: str) -> str:
+    """The outputs of a script's runs are often named alike, but for a time, a count or a score."""
+    return re.sub(r"\d+", "0", path)
 
 
 def _between_samples(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
