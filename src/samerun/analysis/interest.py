@@ -1,6 +1,7 @@
 """The order in which a person would look for a run's settings and inputs. It decides nothing."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..model.setup import Input, Setup, flat_config
@@ -23,7 +24,11 @@ def config_by_interest(setup: Setup) -> list[tuple[str, Any]]:
 
 
 def inputs_by_interest(setup: Setup) -> list[Input]:
-    """Data before files of settings, and the larger first."""
-    return sorted(
-        setup.inputs, key=lambda item: (bool(_SETTINGS.search(item.path)), -(item.size or 0))
-    )
+    """Data, then files of settings, then what lies in a listed folder. The larger come first."""
+    paths = {item.path for item in setup.inputs}
+
+    def sort_key(item: Input) -> tuple[bool, bool, int]:
+        is_listed_already = not paths.isdisjoint(map(str, PurePosixPath(item.path).parents))
+        return is_listed_already, bool(_SETTINGS.search(item.path)), -(item.size or 0)
+
+    return sorted(setup.inputs, key=sort_key)
