@@ -13,6 +13,7 @@ from samerun.analysis.changes.command_line import options_of
 from samerun.analysis.changes.pair import SetupPair
 from samerun.analysis.changes.relocation import moves_between, relocated
 from samerun.analysis.variable_names import at_launch
+from samerun.model.cells import Cell
 from samerun.model.chance import Entropy, SystemSeed
 from samerun.model.content import Version
 from samerun.model.job import InheritedState, Job
@@ -44,6 +45,14 @@ def manifest_of(contents):
 
 def listing_of(path, names):
     return Listing(path, "".join(names), "".join(map(key_of, names)))
+
+
+@st.composite
+def cells(draw):
+    codes = st.sampled_from(["lr = 1", "lr = 2", "model = Net(lr)", "train(model)", "%time fit()"])
+    ran = draw(st.lists(st.tuples(codes, st.sampled_from(["finished", "failed"])), max_size=6))
+    first = draw(st.integers(1, len(ran) or 1))
+    return tuple(Cell(n, *one, begins_run=n == first) for n, one in enumerate(ran, 1))
 
 
 @st.composite
@@ -92,6 +101,7 @@ def setups(draw):
         machine=Machine(os="Linux", cpu_affinity=int(draw(DIGITS))),
         ranks_per_node=draw(st.sampled_from([(1, 1), (2, 2)])),
         start_number=draw(st.sampled_from([0, 2, 3])),
+        cells=draw(cells()),
         job=Job(
             call=int(draw(DIGITS)),
             number=int(draw(DIGITS)),
@@ -127,6 +137,7 @@ def what_runs(setup):
         files = {f"{item.path}/{name}": file.hash for name, file in item.saved_files.items()}
         data.update(files or {item.path: item.identity})
     return {
+        "cells": setup.cells,
         "command": (setup.command, setup.cwd, setup.stdin, setup.start_number, setup.job),
         "nodes": setup.ranks_per_node,
         "environment": (setup.python, setup.machine, sorted(setup.packages), at_launch(setup)),
@@ -155,6 +166,13 @@ def test_a_setup_that_was_only_moved_has_no_suspect_and_nothing_to_apply(setup):
     moved = relocated(setup, {setup.project.path: "/elsewhere/project"})
     changes = find_changes(SetupPair(setup, moved))
     assert [change for change in changes if change.suspect or change.all_edits] == []
+
+
+@given(cells().filter(bool), cells().filter(bool), st.data())
+def test_any_mix_of_cells_has_one_that_begins_the_run(a, b, data):
+    pair = SetupPair(Setup(cells=a), Setup(cells=b))
+    chosen = [change for change in find_changes(pair) if data.draw(st.booleans())]
+    assert sum(cell.begins_run for cell in apply_changes(pair.a, chosen).cells) == 1
 
 
 @given(setups(), setups(), st.data())

@@ -1,9 +1,9 @@
-"""Notebooks that papermill runs."""
+"""Notebooks that papermill or nbconvert runs."""
 
 import json
 
 from support.environments import TESTS_OWN
-from support.project import named
+from support.project import named, paths
 from support.searching import bisect
 
 
@@ -39,3 +39,15 @@ def test_cells_are_the_log_the_config_and_the_patch(project):
     assert [cause["name"] for cause in bisect(project, "--current-env")["causes"]] == [
         "project/in.ipynb"
     ]
+
+
+def test_under_nbconvert_cells_are_the_log_and_its_copy_is_no_suspect(project):
+    project.activate(TESTS_OWN)
+    cells = "import asyncio, time\nawait asyncio.sleep(0)", "print('loss 0.5')\ntime.time()"
+    project.write({"in.ipynb": notebook(*cells)})
+    for _ in range(2):
+        project.run("jupyter", "nbconvert", "--to", "notebook", "--execute", "in.ipynb")
+    assert project.samerun("logs").stdout.count("loss 0.5\n") == 1
+    assert paths(project.show()["outputs"]) == ["in.nbconvert.ipynb"]
+    assert project.json("diff")["verdict"] == "identical"
+    assert project.suspects() == []

@@ -32,6 +32,10 @@ def withheld_counts(attempt: Attempt) -> list[str]:
 
 def runnable_setup(attempt: Attempt) -> Setup:
     """The attempt's Setup, with one command that starts all ranks. Raises if there is none."""
+    if (kernels := sum(process.has_cells for process in attempt.processes)) > 1:
+        raise SamerunError(
+            f"it has the cells of {kernels} kernels; `samerun.start()` gives each its own run"
+        )
     setup = _with_torchrun(attempt) if attempt.is_launched_from_outside else attempt.setup
     withheld = withheld_counts(attempt._replace(setup=setup))
     return setup._replace(launch_variables={**setup.launch_variables, **dict.fromkeys(withheld)})

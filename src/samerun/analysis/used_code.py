@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable
 
+from ..model.cells import Cell
 from ..model.paths import SETTINGS_SUFFIXES, is_code, relative
 from ..model.run import Attempt
 
@@ -12,6 +13,18 @@ MAX_BYTES = 4 * 1024 * 1024
 
 #: The content that has this hash; None if it is not at hand.
 ReadObject = Callable[[str], bytes | None]
+
+
+def as_python(cell: Cell) -> str:
+    """Its code, with `pass` for each magic and command. Nothing of one that could not be parsed."""
+    if cell.outcome == "failed" and cell.last_line is None:
+        return ""
+    if re.match(r"\s*%%(?!time|capture|prun)", cell.code):
+        return ""
+    code = re.sub(r"(?m)^([ \t]*)%time(it)? +(?!-)", r"\1", cell.code)
+    return re.sub(
+        r"(?m)^([ \t]*)(?:(?:\w+ *= *)?[%!]+[A-Za-z{./].*|\?.*|[\w.]+\?+)$", r"\1pass", code
+    )
 
 
 class UsedCode:
@@ -46,18 +59,22 @@ class UsedCode:
         texts = (
             content.decode("utf-8", "replace") for content in self._contents.values() if content
         )
-        return "\n".join((*self._attempt.setup.command, *texts))
+        setup = self._attempt.setup
+        return "\n".join((*setup.command, *texts, *(cell.code for cell in setup.cells)))
 
     @property
     def python(self) -> tuple[bytes, ...] | None:
         """All of the user's Python that ran; None if any of it is not known."""
         found = [content for path, content in self._contents.items() if path.endswith(".py")]
+        found += (as_python(cell).encode() for cell in self._attempt.setup.cells)
         if None in found or not self._attempt.setup.watched:
             return None
         return tuple(content for content in found if content)
 
     def files_named(self, name: str) -> list[bytes | None]:
         """The content of each file whose path ends so; None for one that is not at hand."""
+        if cells := [one for one in self._attempt.setup.cells if name == one.name]:
+            return [as_python(cell).encode() for cell in cells]
         return [content for path, content in self._contents.items() if path.endswith(f"/{name}")]
 
     def names_variable(self, name: str) -> bool:

@@ -7,6 +7,7 @@ Paths in events are absolute, and times are seconds since the Unix epoch.
 
 from typing import Any, Literal, NamedTuple
 
+from .cells import Cell
 from .chance import Entropy, GivenSeed, SystemSeed
 from .content import Version
 from .flops import Flops
@@ -275,6 +276,7 @@ Event = (
     | PackageFiles
     | Imported
     | CodeFile
+    | Cell
     | LargeFiles
     | Config
     | LibrarySettings
@@ -327,6 +329,7 @@ EVENTS: dict[str, type[Event]] = {
     "kept": PackageFiles,
     "imported": Imported,
     "code": CodeFile,
+    "cell": Cell,
     "large": LargeFiles,
     "config": Config,
     "settings": LibrarySettings,

@@ -46,6 +46,8 @@ class Process(NamedTuple):
     runs_own_code: bool = False
     generators: tuple[GeneratorState, ...] = ()
     is_rank: bool = False
+    #: It is a kernel, whose cells a person ran.
+    has_cells: bool = False
     is_worker: bool = False
     started: float = 0.0
     machine: Machine | None = None

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .cells import Cells
 from .job import Job
 from .listing import Listing
 from .operations import TraceRequest
@@ -55,6 +56,7 @@ class SandboxSpec(NamedTuple):
     listings: tuple[Listing, ...] = ()
     #: As in `Setup`.
     pinned_seeds: dict[str, str] = {}
+    cells: Cells = ()
     job: Job | None = None
     has_jobs: bool = False
     #: As in `Trial`.

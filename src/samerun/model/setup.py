@@ -3,6 +3,7 @@
 import re
 from typing import Any, Literal, NamedTuple
 
+from .cells import Cells
 from .chance import Entropy, GivenSeed, SystemSeed
 from .content import FileList, Match, Version
 from .flops import Flops
@@ -321,6 +322,8 @@ class Setup(NamedTuple):
     #: The file that was its standard input.
     stdin: str | None = None
     config: dict[str, Any] = {}
+    #: Of a run in a notebook: all that its kernel had run by its end. The command runs these.
+    cells: Cells = ()
     #: The one trial of an Optuna study that is to run, if not the whole command.
     job: Job | None = None
 
@@ -372,6 +375,7 @@ class Setup(NamedTuple):
     scrape: tuple[str, ...] = ()
     fingerprint_every: int | None = None
     #: Which call of `samerun.start` begins the run; 0 if the command's start does, or `JOB_START`.
+    #: In a notebook, the calls are counted within the cell that begins the run.
     start_number: int = 0
     #: Its Optuna trials are runs of their own, and what they measure is no part of this one.
     has_jobs: bool = False

@@ -21,8 +21,12 @@ def new_session(
     group: str | None,
     start_number: int,
     within_sweep: tuple[SweepJob, LaunchContext] | None,
+    earlier_starts: int = 0,
 ) -> Session | None:
-    """The job of a sweep is recorded as the command that launched it was to be."""
+    """The job of a sweep is recorded as the command that launched it was to be.
+
+    A notebook's run leaves the `earlier_starts`, those of earlier cells, out of its number.
+    """
     job, sweep = within_sweep or (None, None)
     start_number = JOB_START if job else start_number
     context = create_attempt(
@@ -38,7 +42,8 @@ def new_session(
         return None
     if sweep:
         context = context._replace(fingerprint_every=sweep.fingerprint_every, scrape=sweep.scrape)
-    return Session(context, "process", start_number=start_number, job=job)
+    own_number = start_number if job else start_number - earlier_starts
+    return Session(context, "process", start_number=own_number, job=job)
 
 
 def watch_native_files(session: Session, dispatcher: Dispatcher) -> None:

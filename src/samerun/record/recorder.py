@@ -48,7 +48,7 @@ class Recorder:
         self.metrics = MetricCapture(self.dispatcher, self.is_capturing)
         self.earlier_modules: frozenset[str] = frozenset()
         self.session_listeners: list[Callable[[Session], None]] = []
-        self.starts = 0
+        self.starts = self.earlier_starts = 0
         self.default_config: object = None
         self._exit: ExitTracker | None = None
         self.generators = RandomStateHooks(self.dispatcher)
@@ -130,6 +130,9 @@ class Recorder:
             job.name and redactor.text(job.name), job.tags, job.group, (job, sweep)
         )
 
+    def refuse_joining(self) -> None:
+        self._enclosing = None
+
     def follow_output(self) -> None:
         """Log what Python prints, where that does not reach the launcher, as in a kernel."""
         if session := self.dispatcher.session:
@@ -163,7 +166,7 @@ class Recorder:
         name, tags = options.get("name"), tuple(options.get("tags", ()))
         self.starts += 1
         replayed_start = self._sandbox.start_number if self._sandbox else 0
-        if self.starts < replayed_start:
+        if self.starts - self.earlier_starts < replayed_start:
             return None
         session, self._enclosing = self._enclosing, None
         if session is not None and not (session.role == "helper" and is_sweep_job(options)):
@@ -197,7 +200,7 @@ class Recorder:
     ) -> Session | None:
         if os.environ.get(LAUNCH) == OFF or self._sandbox is not None:
             return None
-        session = new_session(name, tags, group, self.starts, within_sweep)
+        session = new_session(name, tags, group, self.starts, within_sweep, self.earlier_starts)
         if session is None:
             return None
         watch_native_files(session, self.dispatcher)
@@ -280,7 +283,7 @@ class Recorder:
         if self._sandbox.start_number == JOB_START:
             return self._has_job_begun
         is_open = self._handle is not None and self._handle.is_open
-        return is_open and self.starts == self._sandbox.start_number
+        return is_open and self.starts - self.earlier_starts == self._sandbox.start_number
 
     def _leave_current(self) -> None:
         if self._handle is not None:
@@ -311,6 +314,8 @@ class Recorder:
                 if self._sandbox and self._sandbox.start_number and session.role == "process":
                     session.run_closers()
                     split_output("moved-on")
+                    if self._sandbox.cells:  # The rest of this cell was no part of the run.
+                        session.close(ended._replace(moved_on=True))
 
     def _after_fork(self) -> None:
         session, current = self.dispatcher.main_session, self.dispatcher.session

@@ -66,7 +66,7 @@ class MetricsWriter:
         self._journal = journal
         self._file = Appender(os.path.join(journal.folder, METRICS), journal.on_error)
         self._lock = _thread.RLock()
-        self._size_bytes = 0
+        self.size_bytes = 0
         self._summarised_bytes = 0
         self._summaries: dict[str, Summary] = {}
         self._layouts: dict[tuple[object, ...], _Layout] = {}
@@ -88,7 +88,7 @@ class MetricsWriter:
             head = (_NULL if step is None else step, time_ns() // 1_000_000)
             line = layout.template % (head + values)
             self._file.write(line)
-            self._size_bytes = size = self._size_bytes + len(line)
+            self.size_bytes = size = self.size_bytes + len(line)
             layout.count += 1
             layout.latest = size, step, values
             if size - self._summarised_bytes > _SUMMARY_EVERY_BYTES:
@@ -106,7 +106,7 @@ class MetricsWriter:
         return self._layouts[key]
 
     def _summarise(self) -> None:
-        self._summarised_bytes = self._size_bytes
+        self._summarised_bytes = self.size_bytes
         for layout in sorted(self._layouts.values(), key=lambda layout: layout.latest[0]):
             if layout.count:
                 _, step, values = layout.latest
@@ -116,7 +116,7 @@ class MetricsWriter:
         if not self._file.unwritten:
             summary = {
                 "format": FORMAT,
-                "size": self._size_bytes,
+                "size": self.size_bytes,
                 "metrics": encode(self._summaries),
             }
             with contextlib.suppress(OSError):
@@ -129,7 +129,7 @@ class MetricsWriter:
         """Finish the file, and return the number of rows that the disk would not take."""
         with self._lock:
             self._file.close()
-            if self._size_bytes > self._summarised_bytes:
+            if self.size_bytes > self._summarised_bytes:
                 self._summarise()
             return self._file.unwritten
 

@@ -13,6 +13,7 @@ from ..analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
 from ..analysis.variable_names import at_launch
 from ..environments.active import active_python
 from ..environments.pinning import requirement_name
+from ..model.cells import why_inexact
 from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
@@ -42,6 +43,7 @@ ReplayVerdict = Verdict | Literal["failed"]
 _LAUNCHER_FIX = "record it under torchrun, or on one host with samerun outside the launcher"
 _NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
 _DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run builds what is left"
+_CELLS_FIX = "restart the kernel and run the cells again, with any secret in a variable"
 _ALONE = "run alone, the trial gives another result; it may depend on the study's other trials"
 _ALONE_FIX = "make the objective build all that it changes, or replay the run of the whole study"
 TAIL_LINES = 15
@@ -152,7 +154,7 @@ def replay(
     try:
         trial = trial._replace(setup=runnable_setup(recorded)._replace(scrape=scrape))
     except SamerunError as error:
-        return answer._replace(problem=str(error), fix=_LAUNCHER_FIX)
+        return answer._replace(problem=str(error), fix=_LAUNCHER_FIX if recorded.ranks else None)
     trial = trial._replace(last_step=monitor.last_step)
     if runner.executor == "local":
         resources = with_gpus_of(trial.resources, recorded)
@@ -269,6 +271,10 @@ def _with_verdict(
     if not monitor.has_evidence:
         why = "it ran, but the run has no metric to compare"
         return answer._replace(verdict="unverified", problem=why, fix=_NO_METRIC_FIX)
+    if judgement.verdict in ("close", "diverged") and (doubt := why_inexact(setup.cells)):
+        return answer._replace(
+            verdict="unverified", problem=f"it differs, but {doubt}", fix=_CELLS_FIX
+        )
     return answer._replace(
         verdict=judgement.verdict, judgement=judgement, problem=judgement.problem
     )

@@ -84,7 +84,7 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
     )
     return (
         _Link.PLAUSIBLE
-        if is_worked_out and cause.kind in ("argument", "parameter", "file", "input")
+        if is_worked_out and cause.kind in ("argument", "parameter", "file", "cell", "input")
         else _Link.NONE
     )
 

@@ -34,6 +34,8 @@ class SetupPair:
     #: The code that either side ran, where it is at hand.
     code: tuple[UsedCode, ...] = ()
     read_text: ReadText = dataclasses.field(default=lambda *_: None)
+    #: Takes the secrets out of a text that is to be shown.
+    mask: Callable[[str], str] = str
 
     @classmethod
     def of(cls, a: Attempt, b: Attempt, **evidence: Any) -> "SetupPair":

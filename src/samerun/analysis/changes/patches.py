@@ -5,11 +5,18 @@ import io
 import json
 import re
 
+from ...model.change import Suspicion
 from ...model.manifest import File
 from .pair import SetupPair
 
 Files = tuple[File | None, File | None]
 Texts = tuple[str | None, str | None]
+
+SLIGHT_EDITS = {
+    Suspicion.COSMETIC: "; only comments or layout changed",
+    Suspicion.REPORTING: "; only docstrings, printing or plotting changed",
+    Suspicion.LEFT_OVER: "; probably an earlier run's output",
+}
 
 
 def read_texts(pair: SetupPair, paths: tuple[str, str], files: Files) -> Texts:
@@ -40,11 +47,16 @@ def _commented(text: str) -> str:
 
 
 def make_patch(name: str, files: Files, texts: Texts) -> str | None:
+    return patch_between((files[0] and name, files[1] and name), texts)
+
+
+def patch_between(names: Texts, texts: Texts) -> str | None:
+    """A side that has no such file has no name."""
     old, new = texts
     if old is None or new is None:
         return None
     labels = [
-        f"{side}/{name}" if file else "/dev/null" for side, file in zip("ab", files, strict=True)
+        f"{side}/{name}" if name else "/dev/null" for side, name in zip("ab", names, strict=True)
     ]
     lines = difflib.unified_diff(_lines(old), _lines(new), labels[0], labels[1])
     return "".join(
@@ -55,6 +67,11 @@ def make_patch(name: str, files: Files, texts: Texts) -> str | None:
 def _lines(text: str) -> list[str]:
     """Unlike `str.splitlines`, it splits only where git does."""
     return io.StringIO(text, newline="\n").readlines()
+
+
+def line_counts(patch: str | None) -> str:
+    signs = [line[0] for line in changed_lines(patch)]
+    return f"+{signs.count('+')} −{signs.count('-')}"
 
 
 def changed_lines(patch: str | None) -> list[str]:

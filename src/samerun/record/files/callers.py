@@ -1,11 +1,13 @@
 """Finds the line of the user's own code that led to a call. It may be asked for every sample."""
 
 import os
+import re
 import sys
 from types import FrameType
 from typing import Literal, NamedTuple
 
 from ...model.paths import relative
+from ...probes.python.ipython import cell_number
 from ..core.launch_context import RECORDER_FOLDER
 from .path_kinds import PathClassifier
 
@@ -31,6 +33,11 @@ class Caller(NamedTuple):
     @property
     def location(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def lasting_file(self) -> str:
+        """A cell's number moves with each cell that is run before it, so all count as one file."""
+        return "cells" if re.fullmatch(r"cell \d+", self.file) else self.file
 
 
 class CallerFinder:
@@ -66,6 +73,8 @@ class CallerFinder:
             found = "samerun", ""
         elif file.startswith("<frozen importlib"):
             found = "import", ""
+        elif number := cell_number(file):
+            found = "user", f"cell {number}"
         elif not file.startswith("<"):
             real = os.path.realpath(file)
             kind, root = self._classifier.locate(real)

@@ -11,7 +11,7 @@ from ...model.setup import Package, Python
 from ...probes.python.packages import Installation, Inventory, is_site_folder
 from ...store.files import read_whole
 from ..core.event_writer import EventWriter
-from . import installed_files
+from . import installed_files, loaded_versions
 from .sources import module_name
 
 #: Libraries that open data files in native code, where no hook sees it.
@@ -26,6 +26,8 @@ class PackageTracker:
         self._noted: set[Imported] = set()
         self._kept: set[str] = set()
         self._amended: dict[str, Package] = {}
+        #: Those in memory that may or may not be what is installed.
+        self._unknown: list[str] = []
         self._read_inventory()
         self._at_start = {package.name: package for package in self.inventory.packages}
 
@@ -72,6 +74,8 @@ class PackageTracker:
         if event not in self._noted:
             self._noted.add(event)
             self._writer.add(event)
+            if module and owners and owners[0].package.name not in self._unknown:
+                loaded_versions.remember(owners[0])
             self._keep(owner for owner in owners if owner.package.origin in ("vcs", "local"))
             if module in _NATIVE_READERS and not self._writer.sees_native_files:
                 self._writer.add_gap(
@@ -108,6 +112,26 @@ class PackageTracker:
             self._writer.add_gap(
                 "package", what, f"{now.version} was installed during the run, and then imported"
             )
+
+    def notice_replaced(self, process_started: float) -> None:
+        """Name what is in memory of each package that was installed since the process started."""
+        for installation in self.inventory.installations.values():
+            now = installation.package
+            if installation.installed_ns < process_started * 1e9 or now.origin == "editable":
+                continue
+            if (loaded := loaded_versions.loaded_package(installation)) is None:
+                self._unknown.append(now.name)
+            elif (loaded.version, loaded.commit) != (now.version, now.commit):
+                self._amend(loaded)
+                self._kept.add(now.name)  # Its files are those of the new version.
+                why = (
+                    f"{loaded.version} is loaded, and is on record; "
+                    f"{now.version} was installed since, and needs a restart"
+                )
+                self._writer.add_gap("package", f"package {now.name}", why, loud=True)
+        if self._unknown:
+            why = "installed after the process started; if imported before that, another one ran"
+            self._writer.add_gap("package", f"the version of {', '.join(self._unknown)}", why)
 
     def _notice_edit(self, path: str, owners: list[Installation]) -> None:
         """RECORD is written last, so only a file that is newer than it needs checking."""

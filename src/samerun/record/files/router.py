@@ -126,11 +126,12 @@ class FileRouter:
         """Note the files that a command line names. Its folders wait until the run has ended."""
         for argument in dict.fromkeys(path_candidates(command[1:])):
             rest = command[command.index(argument) + 1 :] if argument in command else ()
-            self._note_named_file(absolute(argument, cwd), cwd, with_arguments(variables, rest))
+            self.note_named_file(absolute(argument, cwd), cwd, with_arguments(variables, rest))
         if text := inline_script(command):
             self._note_shell_reads(text, "the command", cwd, variables)
 
-    def _note_named_file(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+    def note_named_file(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
+        """Note a file that the run may have read where no hook saw it."""
         if not os.path.isfile(path) or not os.access(path, os.R_OK):
             return
         if is_code(path):
@@ -171,7 +172,7 @@ class FileRouter:
                 self.data.describe(read.path, "read", keep=kind == "source")
                 self._follow_shell_script(read.path, cwd, read.variables)
             else:
-                self._note_named_file(read.path, cwd, read.variables)
+                self.note_named_file(read.path, cwd, read.variables)
 
     def note_shell_query(self, read: ShellRead, name: str) -> None:
         """Note a path in the shell script `name` that does not become an input."""
@@ -220,6 +221,10 @@ class FileRouter:
             why = "it was edited after the process started, so an older version may have run"
             self._writer.add_gap("source", path, why)
         self.note_code(path)
+
+    def note_replaced_packages(self, process_started: float) -> None:
+        if self._packages:
+            self._packages.notice_replaced(process_started)
 
     def note_read(self, path: str) -> None:
         if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.

@@ -179,7 +179,8 @@ class SeedHooks:
         """
         key = purpose, caller.file, caller.line, caller.package
         if self._job or (site := self._sites.get(key)) is None:
-            name = " ".join(filter(None, (caller.file, caller.function, caller.package, purpose)))
+            parts = caller.lasting_file, caller.function, caller.package, purpose
+            name = " ".join(filter(None, parts))
             if self._job:
                 return name + IN_A_JOB
             self._lines_alike[name] += 1

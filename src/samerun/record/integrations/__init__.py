@@ -45,6 +45,8 @@ class RecorderApi(Protocol):
     session_listeners: list[Callable[[Session], None]]
     #: How often `start` has been called.
     starts: int
+    #: In a kernel, how many of those calls came before the running cell.
+    earlier_starts: int
     #: The config of a run whose `start` is given none.
     default_config: object
 
@@ -56,6 +58,9 @@ class RecorderApi(Protocol):
 
     def start_job(self, job: SweepJob | None) -> None:
         """Begin the run of a sweep's job. In the Trial of one, None says that it begins now."""
+
+    def refuse_joining(self) -> None:
+        """Have the next `start` begin a run of its own, and not join the enclosing one."""
 
     def follow_output(self) -> None:
         """Log what Python prints, where that does not reach the launcher."""

@@ -4,6 +4,7 @@ The streams stay the objects that they were, so logging handlers that hold them 
 What native code and child processes print does not pass through here.
 """
 
+import _thread
 import contextlib
 import errno
 import functools
@@ -14,6 +15,10 @@ from collections.abc import Callable
 from typing import Any
 
 Copy = Callable[[int, str], None]
+
+#: Each thread that is in a `write`, with its stream. IPython wraps `write` for each cell, so that
+#: two copies can come to lie within each other.
+_writing: set[tuple[int, int]] = set()
 
 
 def install(copy: Copy) -> None:
@@ -43,7 +48,13 @@ class _CopyingWrite:
         self._copy, self._number, self._write = copy, number, write
 
     def __call__(self, text: Any) -> Any:
-        written = self._write(text)
+        if (thread := (_thread.get_ident(), self._number)) in _writing:
+            return self._write(text)
+        _writing.add(thread)
+        try:
+            written = self._write(text)
+        finally:
+            _writing.discard(thread)
         if isinstance(text, str):
             self._copy(self._number, text)
         return written

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Container
 from typing import Any, NoReturn
 
+from ...model.cells import CELLS_MODULE
 from ...model.events import (
     Began,
     Config,
@@ -29,6 +30,7 @@ from ...probes.process import liveness
 from ...probes.process.job_identity import is_worker
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import launch_folder, main_script, this_python
+from ...probes.python.ipython import running_shell
 from ...probes.system_files import file_behind
 from ...redaction.redactor import Redactor
 from ...store.files import read_whole
@@ -49,7 +51,7 @@ from . import console
 from .attempt import end_attempt, note_losses, record_machine, record_start
 from .used_gpus import used_gpus
 
-_INTERACTIVE = "a notebook or prompt has no command to replay, and its cells are not recorded"
+_INTERACTIVE = "what was typed at Python's prompt is not recorded, so it cannot be replayed"
 _MAX_VARIABLE_CHANGES = 1_000
 _LOKY = re.compile(r"(from )?(joblib\.externals\.)?loky\.backend\.")
 #: Ticks of the kernel's clocks make a process seem this much older than it is, at most.
@@ -85,23 +87,29 @@ class Session:
         #: What is to be done before the files are closed.
         self.closers: list[Callable[[], None]] = [self.note_gpus]
         self.rank_info = None if role == "helper" else rank_from_variables(os.environ)
+        shell = running_shell() if self.is_owner and not job else None
         self._command = job.command if job else () if _is_interactive() else _command(role)
+        if shell:
+            self._command = sys.executable, "-m", CELLS_MODULE
         self._variable_changes = 0
         #: All libraries number their optimizers from this, for their fingerprints.
         self.optimizer_numbers = itertools.count()
         #: In a notebook's kernel, the code of the cells that have run.
         self.cells: list[str] = []
+        #: Gives the settings for a run that ends with no config, if today's are not the ones.
+        self.settings_as_used: Callable[[], dict[str, Any] | None] = lambda: None
+        self.printed_characters = 0
         #: The keys of its config so far. None until a parser, or the script itself, has given one.
         self._config_keys: set[str] | None = None
         if enclosing:
             self._config_keys = set(enclosing._config_keys or ())
 
         self._launched_in = job.cwd if job else None
-        if self.is_owner and self._command and not job and not enclosing:
+        if self.is_owner and self._command and not (job or enclosing or shell):
             self._launched_in = launch_folder()
         self._scrape = context.scrape if job else ()
-        self._cwd = self._launched_in or os.getcwd()
-        self._process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
+        self._cwd = self._launched_in or (shell.starting_dir if shell else os.getcwd())
+        self.process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         redactor = enclosing.writer.redactor if enclosing else redactor
         self.began = self._first_event(redactor, start_number)
@@ -149,7 +157,7 @@ class Session:
     def record_setup(self) -> None:
         writer, router = self.writer, self.router
         if self.is_owner:
-            record_start(writer, router, self._process_started if self._launched_in else None)
+            record_start(writer, router, self.process_started if self._launched_in else None)
             _thread.start_new_thread(self._heartbeat_loop, ())
             now = without_recorder(os.environ)
             if HASH_SEED in os.environ and "PYTHONHASHSEED" in self._variables:
@@ -172,6 +180,8 @@ class Session:
             router.add_interpreter(this_python(), record=self.role == "process")
         with writer.gap_on_error("source", "imported modules"):
             self.catch_up()
+            if self.is_owner:
+                router.note_replaced_packages(self.process_started)
             self._note_loaded_modules()
         if self.role == "process":
             with writer.gap_on_error("input", "paths in arguments"):
@@ -191,7 +201,7 @@ class Session:
             if not isinstance(path, str) or name.startswith(("_samerun", "samerun.")):
                 continue
             if name.partition(".")[0] not in sys.stdlib_module_names or standard not in path:
-                self.router.note_earlier_import(os.path.abspath(path), self._process_started)
+                self.router.note_earlier_import(os.path.abspath(path), self.process_started)
 
     def _heartbeat_loop(self) -> None:
         """The body of a thread that `threading` does not know of, so nothing waits for it."""
@@ -214,12 +224,13 @@ class Session:
         self.note_script_settings()
         self.note_config(config, given=False, without=self._config_keys or ())
 
-    def note_script_settings(self) -> None:
+    def note_script_settings(self, *, is_ending: bool = False) -> None:
         """If no parser has given a config by the time that it trains, its constants stand in."""
         if self._config_keys is None and self.role == "process":
             self._config_keys = set()
             with self.writer.gap_on_error("config", "the script's settings", loud=False):
-                if settings := script_settings(self._own_code()):
+                kept = self.settings_as_used() if is_ending else None
+                if settings := script_settings(self._own_code()) if kept is None else kept:
                     self.note_config(settings, given=False)
 
     def _own_code(self) -> list[str]:
@@ -266,6 +277,7 @@ class Session:
 
     def note_output(self, stream: int, text: str) -> None:
         if self.output:
+            self.printed_characters += len(text)
             self.output.feed(stream, text.encode("utf-8", "replace"))
 
     def continue_in_child(self) -> None:
@@ -279,7 +291,7 @@ class Session:
             self.output = OutputLog(self.writer)
 
     def run_closers(self) -> None:
-        self.note_script_settings()
+        self.note_script_settings(is_ending=True)
         while self.closers:
             self.closers.pop()()
 

@@ -296,7 +296,7 @@ def change_list(
 
 
 def change_text(change: Change, everything: bool) -> str:
-    if change.kind in ("file", "input", "listing", "seed"):
+    if change.kind in ("file", "cell", "input", "listing", "seed"):
         return change.detail or ""
     missing = {"variable": "unset", "package": "not installed", "argument": "not given"}
     a, b = (

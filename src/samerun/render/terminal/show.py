@@ -10,11 +10,13 @@ from rich.text import Text
 from ...analysis.gpu_use import models_text, used_cards
 from ...analysis.interest import config_by_interest, inputs_by_interest
 from ...analysis.metrics.names import order_of_interest
+from ...model.cells import Cell, Cells, split_at_start
 from ...model.events import RunInfo
 from ...model.flops import Flops
 from ...model.metrics import Summary, int_if_whole
 from ...model.rank import TorchSettings
 from ...model.setup import Input, Output, Package, Setup, Source
+from ...text.ansi import printable
 from ...text.plural import count, plural
 from ...workflows.browse.show import RunOverview
 from ..formatting import (
@@ -46,7 +48,8 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
     facts = {
         "error": attempt.ending.error,
         "replay of": run.info.parent,
-        "command": command_text(setup.command),
+        "command": None if setup.cells else command_text(setup.command),
+        "cells": _cells(setup.cells) if setup.cells else None,
         "folder": setup.cwd,
         "started": when_text(attempt)
         + (f", attempt {attempt.number}" if len(run.attempts) > 1 else ""),
@@ -71,9 +74,17 @@ def run_text(overview: RunOverview, *, everything: bool) -> Iterator[RenderableT
     metrics = sorted(overview.metrics.items(), key=lambda item: order_of_interest(item[0]))
     yield from _section("Metrics", [_metric(*item) for item in metrics], limit)
     if everything:
+        yield from _section("Cells", [_cell_row(cell) for cell in overview.cells], None)
         yield from _section("Packages", [package_row(package) for package in setup.packages], None)
         yield from _section("Variables", list(setup.variables.items()), None)
     yield from gap_lines(overview.gaps, limit)
+
+
+def _cells(cells: Cells) -> str:
+    before, within = split_at_start(cells)
+    parts = [f"{len(within):,} in the run", f"{len(before):,} before it" if before else ""]
+    parts += (f"{cell.name} {cell.outcome}" for cell in cells if cell.has_stopped_early)
+    return abbreviated_list([part for part in parts if part], _SHOWN)
 
 
 def _section(
@@ -82,6 +93,11 @@ def _section(
     if rows:
         yield from (heading(title), grid(rows[:limit]))
     yield from more_line(len(rows), limit)
+
+
+def _cell_row(cell: Cell) -> list[Text]:
+    lines = (printable(line.expandtabs(4)) for line in cell.code.split("\n"))
+    return [Text(f"[{cell.number}]", "dim"), Text("\n".join(lines))]
 
 
 def _short_list(items: list[str], limit: int | None) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 
+from ...model.cells import split_at_start
 from ...model.chance import SystemSeed
 from ...model.events import (
     Began,
@@ -54,8 +55,9 @@ from .inputs_outputs import (
     rewritten_outputs,
     surveyed_folders,
 )
+from .kernels import as_launched_alone, is_served_kernel, without_front_end
 from .large_files import WholeHashes
-from .processes import ProcessRoles, began_of, later_variables
+from .processes import ProcessRoles, began_of, cells_of, later_variables
 from .sources import sources_as_run
 
 
@@ -75,6 +77,9 @@ def assemble(
     main = processes[0] if processes else owner
     ranks = roles.ranks()
     ending = ending_of(roles.owners, processes, ranks, is_alive, gaps)
+    launch, variables = began_of(owner), began_of(main).variables
+    if is_served_kernel(main, owner):
+        launch, events = as_launched_alone(launch, main), without_front_end(events, main, journals)
 
     inputs, outputs = inputs_and_outputs(events, gaps, is_running=ending.status == "running")
     hashes = WholeHashes(events)
@@ -89,13 +94,16 @@ def assemble(
     root = sources[0].path if sources and sources[0].role == "project" else "\0"
 
     described = roles.described(code)
-    launch, variables = began_of(owner), began_of(main).variables
     modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
     sandbox = owner.last(SandboxInfo) or SandboxInfo("")
     system_seeds = [event for event in events if isinstance(event, SystemSeed)]
+    cells = cells_of(main)
+    if not sandbox.root and any(cell.outcome == "interrupted" for cell in split_at_start(cells)[1]):
+        ending = ending._replace(interrupted=True)
     setup = Setup(
         command=(launch if owner.began else began_of(main)).command,
         cwd=launch.cwd or began_of(main).cwd,
+        cells=cells,
         python=main.last(Python),
         machine=roles.machine_of(main) or Machine(),
         ranks_per_node=_ranks_per_node(ranks),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from ...model.cells import CELLS_MODULE, Cell, Cells
 from ...model.events import (
     Began,
     CodeFile,
@@ -31,6 +32,18 @@ def began_of(journal: Journal) -> Began:
     return journal.began or _UNKNOWN
 
 
+def cells_of(journal: Journal) -> Cells:
+    return tuple({cell.number: cell for cell in journal.all(Cell)}.values())
+
+
+def command_of(journal: Journal) -> tuple[str, ...]:
+    """That of a kernel is the one that runs its cells again."""
+    python, command = journal.last(Python), began_of(journal).command
+    if journal.last(Cell) and CELLS_MODULE not in command:
+        return (python and python.executable) or "python", "-m", CELLS_MODULE
+    return command
+
+
 def later_variables(journal: Journal) -> dict[str, str | None]:
     """The environment variables that a process changed, with their last values.
 
@@ -53,7 +66,7 @@ class ProcessRoles:
         #: The recorders that opened the attempt. Each node or rank may have its own.
         self.owners = sorted(owners, key=lambda journal: (_rank(journal), began_of(journal).time))
         processes = [journal for journal in journals if journal.name.startswith("process-")]
-        logging_names = {*logging, *(journal.name for journal in processes if journal.all(Joined))}
+        logging_names = {*logging, *(journal.name for journal in processes if _has_joined(journal))}
         self._ranks = rank_journals(
             processes, logging_names | {j.name for j in processes if _has_trained(j)}
         )
@@ -167,15 +180,15 @@ class ProcessRoles:
         variables = {**began.variables, **later_variables(journal)}
         return Process(
             name=journal.name,
-            command=began.command,
+            command=command_of(journal),
             python=python,
             packages=tuple(map(with_use, packages.values())),
             config=_config(journal),
             rank=_rank(journal),
             # A launcher is given a script too, and only passes it on.
-            runs_own_code=any(
-                file.module is not None or began.outside for file in journal.all(CodeFile)
-            ),
+            runs_own_code=bool(journal.last(Cell))
+            or any(file.module is not None or began.outside for file in journal.all(CodeFile)),
+            has_cells=bool(journal.last(Cell)),
             generators=tuple({found.name: found for found in journal.all(GeneratorState)}.values()),
             is_rank=journal.name in self._rank_names,
             is_worker=began.worker,
@@ -191,6 +204,10 @@ class ProcessRoles:
 
 def _rank(journal: Journal) -> int:
     return info.rank if (info := rank_info(journal)) else 0
+
+
+def _has_joined(journal: Journal) -> bool:
+    return bool(journal.last(Joined) or journal.last(Cell))
 
 
 def _has_trained(journal: Journal) -> bool:

@@ -17,6 +17,7 @@ from ...environments.indexes import ProjectIndexes
 from ...environments.interpreter import find_interpreter
 from ...environments.pinning import recorded_pins, replacing_pins, requirement_name
 from ...environments.venv import Venv
+from ...model.cells import CELLS_MODULE
 from ...model.change import Change
 from ...model.errors import BuildError, SamerunError
 from ...model.gap import Gap
@@ -37,6 +38,7 @@ from ...store.files import write_atomically
 from ...store.store import Store
 from ..trial import Trial
 from . import bytecode
+from .cells import script_of
 from .command import Variables, command_of, variables_of, with_free_port, with_secrets
 from .isolation.access import access_rules
 from .isolation.caches import CacheFolders, needed_paths
@@ -84,7 +86,7 @@ def with_environment(trial: Trial, progress: Progress) -> Iterator[Trial]:
     setup = trial.setup
     with_secrets(setup.command, trial.secrets)  # A mistake should not wait for the build.
     if not setup.command:
-        raise BuildError("the run has no command: it was made in a notebook or at a prompt")
+        raise BuildError("the run has no command: it was made at Python's prompt")
     if setup.python is None or setup.project is None:
         raise BuildError("the run's Python or its code is not on record")
     Store(trial.store).create()
@@ -232,6 +234,7 @@ class _Builder:
             programs=tuple(by_start),
             listings=tuple(self._setup.listings.values()),
             start_number=trial.setup.start_number,
+            cells=trial.setup.cells,
             is_offline=not trial.allow_network,
             parent_pid=os.getpid(),
             linked=(*view.linked, *restorer.linked),
@@ -322,6 +325,8 @@ class _Builder:
                 venv.apply_edits(
                     package, {n: text for n, text in edits.items() if text is not None}
                 )
+        if self._setup.cells:
+            venv.add_module(CELLS_MODULE, script_of(self._setup.cells))
         editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
         venv.link_base_environment(
             lambda package: (

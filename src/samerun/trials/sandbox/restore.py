@@ -69,7 +69,8 @@ class FileRestorer:
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(path_map.copy_of(folder), exist_ok=True)
         self._link_all()
-        if self._trial.sees_whole_project:
+        # No hook saw what the cells read before their run began.
+        if self._trial.sees_whole_project or (self._setup.cells and self._setup.start_number):
             self._link_the_rest(self._project)
         for folder in self._setup.folders:
             if (copy := self._make_parent(folder)) and not os.path.lexists(copy):

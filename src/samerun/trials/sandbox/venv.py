@@ -51,6 +51,9 @@ class TrialVenv:
             else:
                 self._add_file(inner, content, mode)
 
+    def add_module(self, name: str, content: bytes) -> None:
+        self._add_file(f"{name}.py", content)
+
     def add_path_entries(self, package: Package, root: str, folders: Iterable[str]) -> None:
         """Stand in for an editable install whose files are not on record."""
         name = re.sub(r"\W", "_", package.name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...analysis.relaunch import withheld_counts
 from ...analysis.replayable import obstacles
+from ...model.cells import Cells
 from ...model.change import Change
 from ...model.codec import FORMAT, encode
 from ...model.content import UNPROVED
@@ -21,6 +22,7 @@ from ...runs.metrics import summaries_of
 from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of
 from ...runs.unmatched_rules import unmatched_rules
+from ...scanning.scanner import SecretScanner
 from ...snapshot.hasher import Deadline
 from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
@@ -44,6 +46,12 @@ class RunOverview(NamedTuple):
     obstacles: tuple[str, ...] = ()
     #: The run that wrote each input that one did, by the input's path.
     writers: dict[str, RunInfo] = {}
+
+    @property
+    def cells(self) -> Cells:
+        """With their secrets masked as in a patch."""
+        cells = self.run.last.setup.cells
+        return SecretScanner().record(cells) if cells else ()
 
     @property
     def store(self) -> str:
@@ -139,6 +147,7 @@ def full_data(found: RunOverview) -> dict[str, Any]:
     for item, shown in zip(attempt.setup.inputs, data["inputs"], strict=True):
         writer = found.writers.get(item.path)
         shown.update(hash=item.whole_hash, written_by=writer.id if writer else None)
+    data["cells"] = encode(found.cells)
     data["outputs"] = encode(attempt.outputs)
     processes = [
         {"command": list(p.command), "python": encode(p.python), "config": p.config}

@@ -160,7 +160,14 @@ class _ChangeFinder:
         texts = _Texts(sides, self._redactor, self._gaps, self._budget)
         old, new = (side.attempt for side in sides)
         return find_changes(
-            SetupPair.of(old, new, judgement=judgement, code=code, read_text=texts.read)
+            SetupPair.of(
+                old,
+                new,
+                judgement=judgement,
+                code=code,
+                read_text=texts.read,
+                mask=self._redactor.text,
+            )
         )
 
     def with_upstream(

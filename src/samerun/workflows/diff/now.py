@@ -66,7 +66,11 @@ def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
         seeds={} if is_unseeded else attempt.setup.seeds,
         used=frozenset(),
         stdin=own.stdin and present.moved(own.stdin),
+        cells=own.cells,
     )
+    if own.cells:
+        unknown = Gap("source", "the cells", "which ones you would run now is not known")
+        attempt = attempt._replace(gaps=(*attempt.gaps, unknown))
     return attempt._replace(setup=setup)
 
 

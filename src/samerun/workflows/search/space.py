@@ -160,7 +160,10 @@ class SearchSpace:
         """Those that `diff` shows."""
         code = tuple(used_code_of(stored, stored.run.last) for stored in self.records)
         setups = self.good, self._bad_at_own_paths
-        return find_changes(SetupPair(*setups, self.attempts, judgement, code, self.read_text))
+        mask = self.redactor.text
+        return find_changes(
+            SetupPair(*setups, self.attempts, judgement, code, self.read_text, mask)
+        )
 
     def changes_while_running(self, edits: Edits, stored: StoredRun) -> Iterator[Change]:
         """How the run of a variant's Trial turned out to differ from the variant."""

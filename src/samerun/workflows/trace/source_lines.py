@@ -20,8 +20,13 @@ def source_lines(finding: Finding, spaces: Sequence[SearchSpace]) -> dict[tuple[
 def _text_of(site: Site, space: SearchSpace) -> str | None:
     """Several sources may have a file of that name, and the line's hash tells which it is."""
     name, _, number = str(site.location).rpartition(":")
-    for files in space.good.manifests.values():
-        content = space.contents.get(files[name].hash) if name in files else None
+    contents = [
+        space.contents.get(files[name].hash)
+        for files in space.good.manifests.values()
+        if name in files
+    ]
+    contents += (cell.code.lstrip("\n").encode() for cell in space.good.cells if cell.name == name)
+    for content in contents:
         line = b"".join((content or b"").splitlines()[int(number) - 1 : int(number)]).strip()
         if line and binascii.crc32(line) == site.line_hash:
             return space.redactor.text(line.decode("utf-8", "replace"))

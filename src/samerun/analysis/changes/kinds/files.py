@@ -20,7 +20,7 @@ from ....model.paths import (
 from ....model.setup import Setup, Source
 from ..cosmetic import suspicion_of_edit
 from ..pair import SetupPair, change, differing, updated
-from ..patches import changed_lines, make_patch, read_texts
+from ..patches import SLIGHT_EDITS, line_counts, make_patch, read_texts
 from ..relocation import paired_sources
 from . import ChangeKind, inputs
 
@@ -28,11 +28,6 @@ _DOCUMENT_SUFFIXES = (".md", ".markdown", ".rst", ".adoc", ".tex", ".bib", ".pdf
 _DOCUMENT_NAMES = ("readme", "license", "licence", "changelog", "notice", "authors", "contributing")
 _DOCUMENT_FOLDERS = ("docs/", "doc/", ".github/")
 _GIT_FILES = (".gitignore", ".gitattributes", ".gitkeep", ".gitmodules")
-_SLIGHT = {
-    Suspicion.COSMETIC: "; only comments or layout changed",
-    Suspicion.REPORTING: "; only docstrings, printing or plotting changed",
-    Suspicion.LEFT_OVER: "; probably an earlier run's output",
-}
 
 
 def find(pair: SetupPair) -> Iterator[Change]:
@@ -121,7 +116,7 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
             old and old.hash,
             new and new.hash,
             cleared,
-            detail=detail + _SLIGHT[slight] if slight else detail,
+            detail=detail + SLIGHT_EDITS[slight] if slight else detail,
             patch=patch,
             cosmetic=slight == Suspicion.COSMETIC,
             suspicion=slight or (used_as if is_used else Suspicion.UNKNOWN),
@@ -184,10 +179,7 @@ def _describe(old: File | None, new: File | None, patch: str | None, is_uncommit
         what = "uncommitted edit" if is_uncommitted else "edited"
     else:
         what = ("added" if new else "removed") + (", uncommitted" if is_uncommitted else "")
-    if not patch:
-        return what
-    signs = [line[0] for line in changed_lines(patch)]
-    return f"{what}, +{signs.count('+')} −{signs.count('-')}"
+    return f"{what}, {line_counts(patch)}" if patch else what
 
 
 KIND = ChangeKind("file", find, apply=apply, position=30)

@@ -1,0 +1,196 @@
+"""Notebooks whose cells a person runs, in a real kernel."""
+
+import json
+import sys
+import sysconfig
+import tempfile
+
+import pytest
+
+from support import kernel
+from support.environments import TESTS_OWN, Environment, wheel
+from support.project import SAMERUN, Project, gap_text, named, paths
+from support.searching import bisect
+from support.typed_keys import WAYS
+
+TRAIN = """\
+run = samerun.start({})
+weight = scale
+for step in range(10):
+    weight *= 1 - lr
+    print(f"step {{step}} loss {{weight}}")
+{{"loss": weight}}"""
+
+
+def type_in(project, *cells, launcher=()):
+    """Runs the cells in a new kernel, and gives the errors that they raised."""
+    with tempfile.TemporaryDirectory() as sockets:
+        command = (sys.executable, kernel.__file__, sockets, *launcher)
+        return project.call(*command, input=json.dumps(cells)).stdout.splitlines()
+
+
+@pytest.fixture(scope="module")
+def untidy(tmp_path_factory):
+    """One kernel with two runs, of which only the second was finished, and all that people do."""
+    with Project(tmp_path_factory.mktemp("untidy"), TESTS_OWN) as project:
+        project.commit("Begin", {".gitignore": "data\n", "work.ipynb": "{}"})
+        project.write({"data/scale.txt": "2", "data/parts/1.txt": "3"})
+        # An installer that leaves a mark if it is run.
+        project.write({"data/pip": "#!/bin/sh\necho $1 >> installed\n"})
+        errors = type_in(
+            project,
+            "import asyncio, glob, random, time\nimport samerun\n!data/pip install first",
+            "%%bash\ntrue && data/pip install second",
+            "scale = float(open('data/scale.txt').read())\nawait asyncio.sleep(0)",
+            "scale *= float(open(glob.glob('data/parts/*')[0]).read())\ndisplay({'loss': 1})",
+            "scale += 1\n1 / 0\nscale = 0",
+            "scale += 1\nwhile True:\n    print('INTERRUPT', flush=True)\n    time.sleep(60)",
+            "%%time\nprint('step 0 loss 9')",
+            "lr = 0.5",
+            TRAIN.format("'good'"),
+            "%%capture\nopen('work.ipynb', 'w').write('{\"cells\": []}')",
+            "lr = 0.25",
+            TRAIN.format("'bad'"),
+            "await asyncio.sleep(0)\nprint('awaited')",
+            "print('val_loss', random.Random().random() * 0 + weight)\nrandom.seed(3)",
+            "run.finish()\nraise ValueError('after the run')",
+        )
+        assert [error.partition(":")[0] for error in errors] == [
+            "ZeroDivisionError",
+            "KeyboardInterrupt",
+            "ValueError",
+        ]
+        yield project
+
+
+def test_the_cells_are_on_record_in_order_with_what_they_printed(untidy):
+    good, bad = untidy.show("good"), untidy.show("bad")
+    assert [cell["number"] for cell in bad["cells"]] == list(range(1, 16))
+    assert [cell["number"] for cell in bad["cells"] if cell["begins_run"]] == [12]
+    assert [(cell["outcome"], cell["last_line"]) for cell in bad["cells"][3:6]] == [
+        ("finished", None),
+        ("failed", 2),
+        ("interrupted", bad["cells"][5]["last_line"]),
+    ]
+    assert bad["cells"][10]["code"] == "lr = 0.25"
+    assert (good["config"]["lr"], bad["config"]["lr"]) == (0.5, 0.25)
+    assert "data/scale.txt" in paths(good["inputs"])
+    log = untidy.samerun("logs", "bad").stdout.splitlines()
+    assert (log[0], log[10], len(log)) == ("step 0 loss 6.0", "awaited", 12)
+    (program,) = untidy.stored_run("bad").run.last.setup.programs
+    assert [seed.location for seed in (*program.system_seeds, *program.given_seeds)] == [
+        "cell 14:1",
+        "cell 14:2",
+    ]
+
+
+def test_diff_shows_the_cell_that_was_edited_and_run_again(untidy):
+    changes = untidy.json("diff", "good", "bad", "--patch")["changes"]
+    edited = named(changes, "cell 11")
+    assert edited["detail"] == "cell 8 was edited and run again, only in B, +1 −1"
+    assert edited["patch"].endswith("\n-lr = 0.5\n+lr = 0.25\n")
+    assert [effect["name"] for effect in edited["effects"]] == ["lr"]
+    assert next(change for change in changes if change["kind"] == "cell") == edited
+    assert not [c for c in changes if c["suspect"] and c["name"].endswith(".ipynb")]
+
+
+def test_a_replay_runs_what_ran_and_installs_nothing(untidy):
+    (untidy / "installed").unlink()
+    into = untidy.outside / "replayed"
+    answer = untidy.replay("bad", "--current-env", "--into", into)
+    assert answer["unrestored"] == []
+    assert not (untidy / "installed").exists()
+    assert (into / "project/installed").read_text() == "install\ninstall\n"
+    assert untidy.show(answer["run"])["cells"] == untidy.show("bad")["cells"]
+
+
+@pytest.fixture
+def notebook(project):
+    project.activate(TESTS_OWN)
+    return project
+
+
+def test_bisect_finds_the_cell_among_those_of_two_kernels(notebook):
+    """The seed that a line takes from the system must not move with the number of its cell."""
+    train = TRAIN.replace("= scale", "= scale + random.Random().random() * (lr > 1)")
+    type_in(notebook, "import random, samerun", "scale = 1", "lr = 0.5", train.format("'good'"))
+    cells = "scale = 1  # Unchanged.", "lr = 0.5", "scale", "lr = 0.25", train.format("'bad'")
+    type_in(notebook, "import random, samerun", *cells)
+    (cause,) = bisect(notebook, "--current-env")["causes"]
+    assert (cause["kind"], cause["name"]) == ("cell", "cell 5")
+
+
+def test_a_run_that_was_interrupted_is_judged_as_far_as_it_can_be(notebook):
+    train = """\
+for step in range(10**9):
+    run.log({"loss": 1 / (step + 1)}, step=step)
+    if step == 20:
+        print("INTERRUPT", flush=True)
+    time.sleep(0.01 if step < 20 else 0.2)"""
+    type_in(
+        notebook,
+        "import samerun, time",
+        "run = samerun.start('stopped')",
+        train,
+        "run.finish()",
+        "with samerun.start('resumed') as run:\n    run.log({'loss': step})",
+    )
+    assert "cell 3: it was interrupted" in gap_text(notebook.replay("stopped", "--current-env"))
+    # It rests on how far the loop had come.
+    answer = notebook.replay("resumed", "--current-env", verdict="failed")
+    assert "cell 3: it was interrupted" in gap_text(answer)
+
+
+def test_no_secret_in_a_cell_reaches_the_store(notebook):
+    ways = [way for way in WAYS if way.name.endswith(".ipynb")]
+    cells = ["".join(json.loads(way.text)["cells"][0]["source"]) for way in ways]
+    # Only `%env` is run, since the others would call programs that are not samerun's.
+    cells = [cell if cell[0] == "%" else f"if False:\n    {cell}" for cell in cells]
+    type_in(notebook, "import samerun", *cells[::2], "samerun.start()", *cells[1::2])
+    shown = notebook.show()
+    assert sum(cell["is_redacted"] for cell in shown["cells"]) == len(ways)
+    assert [way.template for way in ways if way.key.encode() in notebook.stored()] == []
+
+
+def test_the_version_on_record_is_the_one_in_memory(project, tmp_path):
+    environment = Environment(tmp_path / "env")
+    tests_own = sysconfig.get_path("purelib")
+    (environment.site / "own.pth").write_text(f"import site; site.addsitedir({tests_own!r})")
+    project.activate(environment)
+
+    def release(name, version):
+        code = "" if name == "silent" else f"__version__ = '{version}'"
+        code = "__version__ = '0.0.1'" if name == "stale" else code
+        return wheel(tmp_path / "wheels", name, version, {f"{name}/__init__.py": code})
+
+    def install(*releases):
+        files = " ".join(str(release(*one.split())) for one in releases)
+        return f"!{sys.executable} -m uv pip install -q --offline --python {environment.bin}/python {files}"
+
+    environment.install(release("early", "1.0"), release("silent", "1.0"))
+    errors = type_in(
+        project,
+        "import early, samerun",
+        install("early 2.0", "stale 3.0"),
+        "import stale",
+        "samerun.start('first')",
+        "import silent",
+        install("silent 2.0", "late 4.0"),
+        "import late",
+        "samerun.start('second')",
+    )
+    assert errors == []
+    for name in ("first", "second"):
+        shown = project.show(name)
+        versions = {p["name"]: p["version"] for p in shown["packages"] if p["imported"]}
+        expected = {"early": "1.0", "stale": "3.0", "silent": "1.0", "late": "4.0"}
+        assert {name: versions.get(name) for name in expected} == expected
+        assert "package early: 1.0 is loaded, and is on record; 2.0 was" in gap_text(shown)
+
+
+def test_a_kernel_beneath_samerun_run_is_a_run_until_start_begins_another(notebook):
+    cells = "import samerun\nscale, lr = 1, 0.5", "print('loss 0.125')", TRAIN.format("'own'")
+    type_in(notebook, *cells, launcher=(SAMERUN, "run", "--name", "kernel", "--"))
+    assert notebook.metric("loss", "kernel") == [(0, 0.125)]
+    assert notebook.show("own")["metrics"]["loss"]["count"] == 10
+    assert notebook.replay("kernel", "--current-env")["unrestored"] == []
