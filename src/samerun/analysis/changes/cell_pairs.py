@@ -18,7 +18,26 @@ def what_ran(cell: Cell) -> tuple[object, ...]:
     return cell.code, *((cell.outcome, cell.last_line) if cell.has_stopped_early else ())
 
 
-def paired_cells(a: Cells, b: Cells) -> list[CellPair]:
+def shared_cells(a: Cells, b: Cells) -> int:
+    """How many of their first cells are the same, as for two runs of one kernel."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((place for place, (x, y) in pairs if x.code != y.code), min(len(a), len(b)))
+
+
+def named_pairs(a: Cells, b: Cells) -> list[tuple[str, CellPair]]:
+    """A cell that ran within one run, and before the other began, has one name for both places."""
+    pairs, shared = _paired(a, b), shared_cells(a, b)
+    of_both = {new.number for old, new in pairs if new and not old and new.number <= shared}
+
+    def name_of(old: Cell | None, new: Cell | None) -> str:
+        cell = new or old
+        assert cell is not None
+        return cell.name if new or cell.number in of_both else f"{cell.name} of A"
+
+    return [(name_of(*pair), pair) for pair in pairs]
+
+
+def _paired(a: Cells, b: Cells) -> list[CellPair]:
     """All cells of both, in order. Those that began the runs are a pair, so any mix has one."""
     (before_a, within_a), (before_b, within_b) = split_at_start(a), split_at_start(b)
     return [

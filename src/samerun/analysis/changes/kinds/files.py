@@ -88,6 +88,8 @@ def _within_source(pair: SetupPair, a: Source, b: Source) -> Iterator[Change]:
         if innermost(paths[0], roots[0]) != a.path and innermost(paths[1], roots[1]) != b.path:
             continue  # A source within this one tells of it.
         is_used = any(not used[n].isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
+        if name.endswith(".ipynb") and pair.a.cells and pair.b.cells:  # Its folder says nothing.
+            is_used = any(paths[n] in used[n] for n in (0, 1))
         is_written = any(paths[n] in written[n] for n in (0, 1)) or (
             None in (old, new)
             and any(not written[n].isdisjoint(path_and_parents(paths[n])) for n in (0, 1))
