@@ -234,3 +234,16 @@ def test_a_new_kind_of_change_is_one_new_file():
     (change,) = find_changes(SetupPair(a, b))
     assert (change.kind, change.a, change.b) == ("fingerprints", 1, 50)
     assert apply_changes(a, [change]) == b
+
+
+def test_undoing_the_edit_of_a_cell_that_was_run_again_runs_its_old_code_again():
+    """Without that cell, the second training would go on from the first, and get the blame."""
+    codes = ["import torch", "net = Net(width=8)", "fit(net)", "net = Net(width=9)", "fit(net)"]
+    a, b = (
+        Setup(cells=tuple(Cell(n, c, begins_run=n == last) for n, c in enumerate(codes[:last], 1)))
+        for last in (3, 5)
+    )
+    edit, *others = find_changes(SetupPair(a, b))
+    assert (edit.name, edit.detail) == ("cell 4", "edited from A's cell 2, +1 −1")
+    assert [cell.code for cell in apply_changes(a, [edit]).cells] == [codes[0], *codes[3:]]
+    assert [cell.code for cell in apply_changes(a, others).cells] == [*codes[:3], *codes[1:3]]

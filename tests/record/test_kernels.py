@@ -87,7 +87,7 @@ def test_the_cells_are_on_record_in_order_with_what_they_printed(untidy):
 def test_diff_shows_the_cell_that_was_edited_and_run_again(untidy):
     changes = untidy.json("diff", "good", "bad", "--patch")["changes"]
     edited = named(changes, "cell 11")
-    assert edited["detail"] == "cell 8 was edited and run again within A, and before B began, +1 −1"
+    assert edited["detail"] == "edited from A's cell 8, +1 −1"
     assert edited["patch"].endswith("\n-lr = 0.5\n+lr = 0.25\n")
     assert [effect["name"] for effect in edited["effects"]] == ["lr"]
     assert next(change for change in changes if change["kind"] == "cell") == edited

@@ -1,8 +1,9 @@
 """Which cell of one run stands for which of another."""
 
-import difflib
+import functools
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ...model.cells import Cell, Cells, split_at_start
 
@@ -10,7 +11,7 @@ from ...model.cells import Cell, Cells, split_at_start
 CellPair = tuple[Cell | None, Cell | None]
 
 #: The share of their words that two versions of one cell have in common, at least.
-_MIN_LIKENESS = 0.5
+_MIN_LIKENESS = 0.49
 
 
 def what_ran(cell: Cell) -> tuple[object, ...]:
@@ -27,7 +28,8 @@ def shared_cells(a: Cells, b: Cells) -> int:
 def named_pairs(a: Cells, b: Cells) -> list[tuple[str, CellPair]]:
     """A cell that ran within one run, and before the other began, has one name for both places."""
     pairs, shared = _paired(a, b), shared_cells(a, b)
-    of_both = {new.number for old, new in pairs if new and not old and new.number <= shared}
+    changed = (new for old, new in pairs if new and not (old and what_ran(old) == what_ran(new)))
+    of_both = {cell.number for cell in changed if cell.number <= shared}
 
     def name_of(old: Cell | None, new: Cell | None) -> str:
         cell = new or old
@@ -37,48 +39,62 @@ def named_pairs(a: Cells, b: Cells) -> list[tuple[str, CellPair]]:
     return [(name_of(*pair), pair) for pair in pairs]
 
 
-def _paired(a: Cells, b: Cells) -> list[CellPair]:
+@functools.lru_cache(maxsize=4)
+def _paired(a: Cells, b: Cells) -> tuple[CellPair, ...]:
     """All cells of both, in order. Those that began the runs are a pair, so any mix has one."""
     (before_a, within_a), (before_b, within_b) = split_at_start(a), split_at_start(b)
-    return [
-        *_aligned(before_a, before_b),
+    return (
+        *_aligned(before_a, before_b, edit_worth=1),
         (within_a[0], within_b[0]),
-        *_aligned(within_a[1:], within_b[1:]),
-    ]
+        *_aligned(within_a[1:], within_b[1:], edit_worth=0.9),
+    )
 
 
-def _aligned(a: Cells, b: Cells) -> Iterator[CellPair]:
-    old, new = ([what_ran(cell) for cell in side] for side in (a, b))
-    for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if tag == "equal" or j - i == m - k == 1:
-            yield from zip(a[i:j], b[k:m], strict=True)
+def _aligned(a: Cells, b: Cells, *, edit_worth: float) -> list[CellPair]:
+    """The most pairs that keep their order. A pair of equal cells is worth 1.
+
+    Of several versions of a cell it takes the last, which is the one that prepared the run. Added
+    cells come before those left out, one of which may have ended A's run.
+    """
+    best = [[0.0] * (len(b) + 1) for _ in range(len(a) + 1)]
+    worths: dict[tuple[int, int], float] = {}
+    for (i, old), (j, new) in itertools.product(enumerate(a), enumerate(b)):
+        best[i + 1][j + 1] = max(best[i][j + 1], best[i + 1][j])
+        if _likeness(old, new):
+            worths[i, j] = best[i][j] + (1 if old.code == new.code else edit_worth)
+            best[i + 1][j + 1] = max(best[i + 1][j + 1], worths[i, j])
+    pairs: list[CellPair] = []
+    i, j = len(a), len(b)
+    while i or j:
+        if worths.get((i - 1, j - 1)) == best[i][j]:
+            i, j = i - 1, j - 1
+            pairs.append((a[i], b[j]))
+        elif i and best[i - 1][j] == best[i][j]:
+            pairs.append((a[i := i - 1], None))
         else:
-            yield from _by_likeness(a[i:j], b[k:m])
-
-
-def _by_likeness(a: Cells, b: Cells) -> Iterator[CellPair]:
-    """Added cells come before those left out, one of which may have ended A's run."""
-    left_out: list[CellPair] = []
-    for old in a:
-        if new := most_alike(old, b[::-1]):
-            place = b.index(new)
-            yield from (*((None, added) for added in b[:place]), *left_out, (old, new))
-            b, left_out = b[place + 1 :], []
-        else:
-            left_out.append((old, None))
-    yield from (*((None, added) for added in b), *left_out)
+            pairs.append((None, b[j := j - 1]))
+    return pairs[::-1]
 
 
 def most_alike(cell: Cell, others: Sequence[Cell]) -> Cell | None:
     """The last of those that are most like it, if any is like it at all."""
-    matcher = difflib.SequenceMatcher(None, b=_words(cell))
-    best, least = None, _MIN_LIKENESS
-    for other in others:
-        matcher.set_seq1(_words(other))
-        if matcher.quick_ratio() >= least and (likeness := matcher.ratio()) >= least:
-            best, least = other, likeness
-    return best
+    best = max(reversed(others), key=functools.partial(_likeness, cell), default=None)
+    return best if best and _likeness(cell, best) else None
 
 
-def _words(cell: Cell) -> list[str]:
-    return re.findall(r"[\w.]+|=", cell.code)
+def _likeness(a: Cell, b: Cell) -> float:
+    """From 0 for two cells that are not versions of one, to 1."""
+    if a.code == b.code:
+        return 1
+    (words_a, names_a), (words_b, names_b) = _words_and_names(a.code), _words_and_names(b.code)
+    likeness = 2 * len(words_a & words_b) / (len(words_a) + len(words_b) + 0.01)
+    is_about_others = (names_a or names_b) and names_a.isdisjoint(names_b)
+    return likeness if likeness >= _MIN_LIKENESS and not is_about_others else 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _words_and_names(code: str) -> tuple[frozenset[str], frozenset[str]]:
+    """All its words but for numbers and comments, and the names that it defines."""
+    code = re.sub(r"(?m)(^|\s)#.*", "", code)
+    names = re.findall(r"(?m)^\s*(?:(?:def|class) +(\w+)|([\w.]+) *=(?!=))", code)
+    return frozenset(re.findall(r"\b[^\W\d]\w*|=", code)), frozenset(map("".join, names))

@@ -51,7 +51,7 @@ from . import console
 from .attempt import end_attempt, note_losses, record_machine, record_start
 from .used_gpus import used_gpus
 
-_INTERACTIVE = "what was typed at Python's prompt is not recorded, so it cannot be replayed"
+_INTERACTIVE = "Python's prompt has no command to replay, and what was typed is not recorded"
 _MAX_VARIABLE_CHANGES = 1_000
 _LOKY = re.compile(r"(from )?(joblib\.externals\.)?loky\.backend\.")
 #: Ticks of the kernel's clocks make a process seem this much older than it is, at most.

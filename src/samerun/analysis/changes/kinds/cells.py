@@ -69,7 +69,8 @@ def _change(pair: SetupPair, name: str, old: Cell | None, new: Cell | None) -> C
 
 def _as_edited(found: Change, pair: SetupPair, old: Cell, new: Cell) -> Change:
     patch = _patch(pair, old, new)
-    edited = f"edited, {line_counts(patch)}" if patch else "edited"
+    edited = "edited" if old.number == new.number else f"edited from A's {old.name}"
+    edited += f", {line_counts(patch)}" if patch else ""
     found = found._replace(detail=edited, patch=patch)
     if what_ran(old)[1:] != what_ran(new)[1:]:
         stops = _how_it_stopped(old, " in A"), _how_it_stopped(new, " in B")
@@ -97,21 +98,23 @@ def _as_one_sided(found: Change, pair: SetupPair, cell: Cell, side: int) -> Chan
     """A cell that is like an earlier one of its kernel was most likely edited, and run again."""
     own, others = pair.sides[side].cells, pair.sides[1 - side].cells
     name, other_name = "AB"[side], "AB"[1 - side]
-    place = own.index(cell)
+    place, before = own.index(cell), split_at_start(own)[0]
     earlier = most_alike(cell, own[:place])
-    is_of_both = place < shared_cells(own, others) and cell in split_at_start(own)[0]
-    is_edit = earlier is not None and earlier.code != cell.code
+    is_of_both = (
+        len(split_at_start(others)[0]) <= place < min(shared_cells(own, others), len(before))
+    )
     where = f"within {other_name}, and before {name} began" if is_of_both else f"only in {name}"
     patch, suspicion = None, Suspicion.NUMERIC
-    if earlier and not is_edit:
+    if later := most_alike(cell, own[place + 1 : len(before) + 1]):
+        detail = f"ran {where}; {later.name} took its place"
+    elif earlier and earlier.code == cell.code:
         detail = f"{earlier.name} was run again {where}"
-    elif not is_edit and any(one.code == cell.code for one in (*others, *own[place + 1 :])):
+    elif not earlier and any(one.code == cell.code for one in others):
         detail = f"ran {where}" if is_of_both else f"ran at this point {where}"
     else:
         patch = _patch(pair, *((earlier, cell) if side else (cell, earlier)))
         what = f"{earlier.name} was edited and run again" if earlier else "ran"
-        detail = f"{what} {where}, {line_counts(patch)}"
-        suspicion = Suspicion.USED
+        detail, suspicion = f"{what} {where}, {line_counts(patch)}", Suspicion.USED
     detail = "; ".join(filter(None, (detail, _how_it_stopped(cell, ""))))
     suspicion = _suspicion_of(Cell(0, ""), cell) or suspicion
     return found._replace(detail=detail, patch=patch, suspicion=suspicion)
