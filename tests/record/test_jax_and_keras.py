@@ -52,6 +52,14 @@ JAX = """
         params = optax.apply_updates(params, {"eager": -0.1 * params["eager"]})
     done(params["eager"])
 
+    def body(params, _):
+        return optax.apply_updates(params, {"scanned": -0.1 * params["scanned"]}), None
+    params, _ = jax.lax.scan(body, {"scanned": jax.numpy.ones(7)}, length=2)
+    epoch = jax.jit(lambda params: jax.lax.scan(body, params, length=2)[0])  # It is not traced again.
+    for _ in range(19):
+        params = epoch(params)
+    done(params["scanned"])
+
     class Scaler:
         @functools.partial(jax.jit, static_argnums=0)
         def double(self, x): return 2 * x
@@ -92,7 +100,7 @@ def test_jax_steps_are_fingerprinted_by_name_and_no_bit_changes(project):
     plain = project.write({"train.py": JAX}).call("python", "train.py").stdout
     assert project.run(flags=("--name", "good")).stdout == plain
     found, shown = fingerprints(project), project.show()
-    names = ("kernel", "layers.1.kernel", "weight", "eager")
+    names = ("kernel", "layers.1.kernel", "weight", "eager", "scanned")
     for number, (name, (kernel,)) in enumerate(zip(names, printed(plain, "kernel"), strict=True)):
         assert [step for of, step in found if of == f"optimizer {number}"] == [*range(17), 20]
         assert dict(found[f"optimizer {number}", 20].items())[name] == checksum(kernel)

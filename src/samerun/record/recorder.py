@@ -244,7 +244,7 @@ class Recorder:
         dispatcher.observe(audit.HANDLERS)
         arguments.install(dispatcher)
         self.generators.install(session)  # First, since torch's hooks note the seed they find.
-        integrations.install(self)
+        integrations.install(self, session.router.integrations)
         if sandbox := session.writer.sandbox:
             with standard_library_first():  # No other process should pay for these imports.
                 from .hooks.sandbox.install import install

@@ -18,6 +18,7 @@ from ...store.files import read_whole
 from ..command import ProbeError
 
 _MODULE_SUFFIXES = (".py", ".so", ".pyd")
+_INTEGRATIONS = "samerun.integrations"
 
 
 class Distribution(NamedTuple):
@@ -27,6 +28,8 @@ class Distribution(NamedTuple):
     fields: dict[str, Any]
     #: The files and folders, relative to the site folder, that hold its modules.
     roots: tuple[str, ...]
+    #: The entry points that it offers to samerun: each one's library, and its `module:function`.
+    integrations: tuple[tuple[str, str], ...]
 
 
 def read_distribution(folder: str) -> Distribution:
@@ -43,7 +46,14 @@ def read_distribution(folder: str) -> Distribution:
         fields["digest"] = _digest(files)
         if not roots or _holds_only_libraries(modules):
             fields["imported"] = None
-    return Distribution(fields, roots)
+    return Distribution(fields, roots, tuple(_entry_points(folder, _INTEGRATIONS)))
+
+
+def _entry_points(folder: str, group: str) -> Iterator[tuple[str, str]]:
+    section = _text(f"{folder}/entry_points.txt").partition(f"[{group}]")[2].partition("\n[")[0]
+    for name, equals, target in (line.partition("=") for line in section.splitlines()):
+        if equals and not name.startswith(("#", ";")):
+            yield name.strip(), target.strip()
 
 
 def listed_files(folder: str) -> dict[str, str]:

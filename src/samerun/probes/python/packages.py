@@ -24,6 +24,7 @@ class Installation(NamedTuple):
     metadata: str
     roots: tuple[str, ...]
     installed_ns: int
+    integrations: tuple[tuple[str, str], ...] = ()
 
     @property
     def site(self) -> str:
@@ -45,7 +46,7 @@ class Inventory:
         self._redactor = redactor
         # By its last site folder, so that Trials share the index of the environment behind them.
         site = next(filter(is_site_folder, reversed(python.path)), python.prefix)
-        self._index = CacheIndex("packages-1", f"{site} {python.version}")
+        self._index = CacheIndex("packages-2", f"{site} {python.version}")
         self._cached = self._index.load()
         self._current: dict[str, Any] = {}
         self._touched: dict[str, dict[str, float]] = {}
@@ -104,16 +105,16 @@ class Inventory:
         return edited
 
     def _read(self, path: str, stamp: os.stat_result, read: Callable[[str], Any]) -> Any:
-        """The fields of a package and one tuple about it, from the cache if they are there."""
+        """The fields of a package and the tuples about it, from the cache if they are there."""
         key = (stamp.st_ino, stamp.st_mtime_ns, stamp.st_size)
         entry = self._cached.get(path)
         if entry is None or entry[0] != key:
-            fields, extra = read(path)
+            fields, *extras = read(path)
             if fields.get("url") and fields["origin"] != "editable":
                 fields["url"] = self._redactor.url(fields["url"])
-            entry = (key, fields, extra)
+            entry = (key, fields, *extras)
         self._current[path] = entry
-        return Package(**entry[1]), entry[2]
+        return Package(**entry[1]), *entry[2:]
 
     def _read_conda(self, prefix: str) -> dict[str, tuple[Package, tuple[str, ...]]]:
         found = {}
@@ -153,13 +154,13 @@ class Inventory:
             stamp = os.stat(f"{path}/RECORD")
         except OSError:
             stamp = os.stat(path)
-        package, roots = self._read(path, stamp, read_distribution)
+        package, roots, integrations = self._read(path, stamp, read_distribution)
         by_conda = self._conda_by_metadata.get(os.path.basename(path))
         if by_conda and (package.origin == "conda" or not os.path.exists(f"{path}/INSTALLER")):
             package = by_conda[0]._replace(imported=package.imported)
             # Conda rewrites paths in some files after RECORD was made, and writes its record last.
             stamp = os.stat(by_conda[1])
-        return Installation(package, path, roots, stamp.st_mtime_ns)
+        return Installation(package, path, roots, stamp.st_mtime_ns, integrations)
 
 
 def _read_egg_link(link: str) -> Installation:

@@ -96,6 +96,12 @@ class FileRouter:
             self.sources.save_editables(packages)
             self._packages.keep_editables()
 
+    @property
+    def integrations(self) -> list[tuple[str, str]]:
+        """Those that the installed packages offer as entry points."""
+        installed = self._packages.inventory.installations.values() if self._packages else ()
+        return [one for installation in installed for one in installation.integrations]
+
     def catch_up(self) -> list[Event]:
         """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
         kinds = (

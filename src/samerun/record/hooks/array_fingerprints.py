@@ -3,6 +3,7 @@
 The checksums and sketches are those of torch's tensors, and are taken at the same steps.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -17,8 +18,14 @@ from ..session.session import Session
 #: Gives arrays with their names. It is called only for a step that is sampled.
 ReadArrays = Callable[[], Iterable[tuple[str, Any]]]
 
-_MAX_MODELS = 32
+_MAX_MODELS, _LOOK_AHEAD = 32, 64
 _NO_LIBRARY = "those of JAX and Keras need samerun's library, which cannot be loaded here"
+
+
+@functools.cache
+def type_name(dtype: Any) -> str:
+    """NumPy works it out anew each time, in Python."""
+    return str(dtype)
 
 
 class ArrayFingerprints:
@@ -58,11 +65,11 @@ class ArrayFingerprints:
         for name, value in arrays:
             array = numpy.ascontiguousarray(value)
             checksum = library.checksum(array.ctypes.data, array.size, array.itemsize)
-            if not library.can_sketch(array.dtype.name):
+            if not library.can_sketch(type_name(array.dtype)):
                 array = array.real.astype("float64")
             names.append(name)
             sums += f"{checksum:0{SUM_LENGTH}x}"
-            sketches.append(library.sketch(array.ctypes.data, array.size, array.dtype.name))
+            sketches.append(library.sketch(array.ctypes.data, array.size, type_name(array.dtype)))
         if names:
             self._file.write(
                 template._replace(names=tuple(names), sums=sums, sketches=encode_sketches(sketches))
@@ -80,6 +87,8 @@ class SteppedModel:
     def __init__(self, fingerprints: ArrayFingerprints, number: int) -> None:
         self._fingerprints, self._session, self._number = fingerprints, fingerprints.session, number
         self.steps = 0
+        #: Up to this step there is nothing to do but count.
+        self._quiet_until = 0
         self._is_on = self._session.fingerprint_every != 0 and number < _MAX_MODELS
         #: How to read the weights and the buffers of the latest step.
         self._latest: tuple[ReadArrays, ReadArrays] | None = None
@@ -92,11 +101,19 @@ class SteppedModel:
         if not self.steps:
             self._take("optimizer", weights)
 
+    def count_step(self, weights: ReadArrays, buffers: ReadArrays, count: int = 1) -> bool:
+        """It cannot fail, so it needs no hook. False if `step` must be called instead."""
+        if self.steps + count > self._quiet_until:
+            return False
+        self.steps, self._latest = self.steps + count, (weights, buffers)
+        return True
+
     def step(self, weights: ReadArrays, buffers: ReadArrays, count: int = 1) -> None:
         """`count` steps have just been taken. In a Trial that has had enough, it never returns."""
         taken, self.steps = range(self.steps + 1, self.steps + count + 1), self.steps + count
         self._latest = weights, buffers
-        if any(is_sampled(step, self._session.fingerprint_every) for step in taken):
+        every = self._session.fingerprint_every
+        if any(is_sampled(step, every) for step in taken):
             self._take("optimizer", weights)
             self._take("buffers", buffers)
         sandbox = self._session.writer.sandbox
@@ -105,6 +122,9 @@ class SteppedModel:
         if last_step is not None and taken.start > last_step:
             self._latest = None
             self._session.stop_after(last_step)
+        ahead = range(self.steps + 1, self.steps + _LOOK_AHEAD)
+        due = next((step for step in ahead if is_sampled(step, every)), ahead.stop)
+        self._quiet_until = due - 1 if last_step is None else min(due - 1, last_step)
 
     def finish(self) -> None:
         """Fingerprint the latest weights, which may be the last, and let go of them."""

@@ -56,6 +56,11 @@ class Dispatcher:
         job = self.job if self.jobs else None
         return job.session if job and job.session else self.main_session
 
+    @property
+    def scope(self) -> object:
+        """It is another object as soon as what this thread does belongs to another run or job."""
+        return (self.job if self.jobs else None) or self.main_session
+
     @contextlib.contextmanager
     def within(self, job: ActiveJob | None) -> Iterator[None]:
         """What this thread does in the block belongs to that job, or to none."""

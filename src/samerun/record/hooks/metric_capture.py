@@ -43,8 +43,10 @@ class MetricCapture:
 
         def hook(*arguments: Any, **options: Any) -> None:
             def guarded(session: Session) -> None:
-                with session.writer.gap_on_error("metric", f"a call into {library}"):
+                try:  # It may run at every step, for which `gap_on_error` is too slow.
                     handler(session, *arguments, **options)
+                except Exception as error:
+                    session.writer.add_failure("metric", f"a call into {library}", error)
 
             if not _is_disabled.get() and self._is_on():
                 self._dispatcher.dispatch(guarded)
@@ -61,7 +63,9 @@ class MetricCapture:
             session.writer.add_gap("metric", f"some values given to {source[0]}", why)
 
         row = dict(flatten_numbers(values, on_skipped))
-        new = {name: value for name, value in row.items() if not _was_forwarded(name, value)}
+        new = row
+        if _forwarded.get(None):
+            new = {name: value for name, value in row.items() if not _was_forwarded(name, value)}
         session.metrics.capture(source, new, step)
         return row
 

@@ -6,6 +6,7 @@ Integrations in other packages use it too, so what docs/contributing/extending.m
 import functools
 import itertools
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -18,6 +19,8 @@ from .metric_capture import MetricCapture
 
 #: What these packages fit in turn, or side by side, is no model of the script's own.
 _SEARCHERS = ("sklearn.model_selection.", "sklearn.ensemble.", "sklearn.multi", "joblib.")
+#: The longest that a round waits to be recorded, if another follows it.
+_WAITING_S = 0.5
 
 
 class Reporter:
@@ -58,6 +61,15 @@ class Reporter:
         """The metrics of another `training` get curves of their own, such as `loss#2`."""
         self._capture.record(self._session, (self._library, str(training)), values, step)
 
+    def rounds(self) -> "Rounds":
+        """For the metrics of one training that has many short rounds."""
+        session, source = self._session, (self._library, str(self.next_training()))
+
+        def record(values: Mapping[str, Any], step: int) -> None:
+            self._capture.record(session, source, values, step)
+
+        return Rounds(session, self._dispatcher, record)
+
     def config(self, values: object) -> None:
         """Add to the config. A key that it has already keeps its value."""
         self._session.note_more_config(values)
@@ -90,6 +102,33 @@ class Reporter:
     def _session(self) -> Session:
         assert self._dispatcher.session is not None
         return self._dispatcher.session
+
+
+class Rounds:
+    """Records rounds several at a time, since one alone finds the caches cold. It needs no hook."""
+
+    def __init__(
+        self,
+        session: Session,
+        dispatcher: Dispatcher,
+        record: Callable[[Mapping[str, Any], int], None],
+    ) -> None:
+        self._session, self._dispatcher, self._record = session, dispatcher, record
+        self._waiting: list[tuple[Mapping[str, Any], int]] = []
+        self._due = 0.0
+        session.closers.append(self.flush)
+
+    def add(self, values: Mapping[str, Any], step: int) -> None:
+        self._waiting.append((values, step))
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        waiting, self._waiting, self._due = self._waiting, [], time.monotonic() + _WAITING_S
+        if waiting and self._session.is_open:
+            with self._dispatcher.paused(), self._session.writer.gap_on_error("metric", "a round"):
+                for values, step in waiting:
+                    self._record(values, step)
 
 
 def _repeats_a_run_without_them(session: Session) -> bool:

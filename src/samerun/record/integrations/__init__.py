@@ -14,12 +14,11 @@ Another package offers such a function as an entry point, whose name is that of 
 import functools
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ...model.rank import RankInfo
-from ...probes.python.entry_points import entry_points
 from ..core.sweep import SweepJob
 from ..hooks.dispatcher import Dispatcher
 from ..hooks.metric_capture import MetricCapture
@@ -29,8 +28,6 @@ from ..stdlib_imports import standard_library_first
 
 if TYPE_CHECKING:
     from ..hooks.reporter import Reporter
-
-_ENTRY_POINT_GROUP = "samerun.integrations"
 
 
 class RecorderApi(Protocol):
@@ -75,14 +72,14 @@ class RecorderApi(Protocol):
         """False in the parts of a Trial's script that the original run did not record."""
 
 
-def install(recorder: RecorderApi) -> None:
+def install(recorder: RecorderApi, entry_points: Iterable[tuple[str, str]]) -> None:
     """Arrange for each integration to be loaded after its library."""
     names = (file.removesuffix(".py") for file in sorted(os.listdir(__path__[0])))
     libraries = (name for name in names if name.isidentifier() and not name.startswith("__"))
     recorder.dispatcher.patch_on_import(
         {library: functools.partial(_load, recorder, library) for library in libraries}
     )
-    for library, target in entry_points(_ENTRY_POINT_GROUP):
+    for library, target in entry_points:
         load = functools.partial(_load_entry_point, recorder, target)
         recorder.dispatcher.patch_on_import({library: load})
 

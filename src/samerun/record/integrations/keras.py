@@ -3,10 +3,11 @@
 It adds no callback, since one that watches batches makes Keras call all the others in turn.
 """
 
+import functools
 import itertools
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -29,6 +30,9 @@ class _KerasHooks:
         #: The number of each `fit` under way, by the id of its callbacks.
         self._fits: dict[int, int] = {}
         self._first_batch = 0
+        self._dispatcher, self._on_step = recorder.dispatcher, self._report.hook(self._note_step)
+        #: Of the latest step: the id of its callbacks, its scope, and its model's `count_step`.
+        self._latest: tuple[int, object, Callable[..., bool]] | None = None
 
     def patch_batches(self, module: ModuleType) -> None:
         def note(*_: Any, batch_size: int | None = None, **__: Any) -> None:
@@ -41,14 +45,14 @@ class _KerasHooks:
         cls, hook = module.CallbackList, self._report.hook
         cls.on_train_begin = call_after(cls.on_train_begin, hook(self._on_train_begin))
         cls.on_train_batch_begin = call_after(cls.on_train_batch_begin, self._on_batch_begin)
-        cls.on_train_batch_end = call_after(cls.on_train_batch_end, hook(self._on_batch_end))
+        cls.on_train_batch_end = call_after(cls.on_train_batch_end, self._on_batch_end)
         cls.on_epoch_end = call_before(cls.on_epoch_end, hook(self._on_epoch_end))
         cls.on_train_end = call_after(cls.on_train_end, hook(self._on_train_end))
         cls.on_test_end = call_before(cls.on_test_end, hook(self._on_test_end))
 
     def _on_train_begin(self, callbacks: Any, logs: Any = None) -> None:
         model, keras = _model_of(callbacks), sys.modules["keras"]
-        self._fits[id(callbacks)] = next(self._count)
+        self._fits[id(callbacks)], self._latest = next(self._count), None
         self._report.settings(
             {
                 "backend": keras.backend.backend(),
@@ -70,13 +74,23 @@ class _KerasHooks:
 
     def _on_batch_end(self, callbacks: Any, batch: int, logs: Any = None) -> None:
         """With `steps_per_execution`, one call stands for several steps."""
+        is_plain = type(batch) is type(self._first_batch) is int
+        count, latest = max(1, batch - self._first_batch + 1) if is_plain else 1, self._latest
+        is_same = latest and latest[0] == id(callbacks) and latest[1] is self._dispatcher.scope
+        if not (latest and is_same and latest[2](count)):
+            self._on_step(callbacks, count)
+
+    def _note_step(self, callbacks: Any, count: int) -> None:
         if id(callbacks) in self._fits:
             model = _model_of(callbacks)
-            self._stepped(model).step(
+            stepped = self._stepped(model)
+            readers = (
                 lambda: _arrays(_synced(model).trainable_weights),
                 lambda: _arrays(_synced(model).non_trainable_weights),
-                max(1, batch - self._first_batch + 1),
             )
+            count_step = functools.partial(stepped.count_step, *readers)
+            self._latest = id(callbacks), self._dispatcher.scope, count_step
+            stepped.step(*readers, count)
 
     def _on_epoch_end(self, callbacks: Any, epoch: int, logs: Any = None) -> None:
         self._report.metrics(logs or {}, epoch + 1, self._fits.get(id(callbacks)))
@@ -86,6 +100,7 @@ class _KerasHooks:
         if id(callbacks) in self._fits:
             self._stepped(_model_of(callbacks)).finish()
             del self._fits[id(callbacks)]
+            self._latest = None
 
     def _on_test_end(self, callbacks: Any, logs: Any = None) -> None:
         if id(callbacks) not in self._fits:  # Or it is a validation, which its epoch reports.
@@ -105,8 +120,11 @@ def _synced(model: Any) -> Any:
 
 
 def _arrays(variables: Any) -> Iterator[tuple[str, Any]]:
+    keras = sys.modules["keras"]
+    is_readable = keras.backend.backend() == "jax"  # Keras's conversion would copy each once more.
     for variable in variables:
-        yield variable.path, sys.modules["keras"].ops.convert_to_numpy(variable.value)
+        value = variable.value
+        yield variable.path, value if is_readable else keras.ops.convert_to_numpy(value)
 
 
 def _config_of(model: Any, callbacks: Any) -> dict[str, Any]:

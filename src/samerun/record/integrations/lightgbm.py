@@ -2,12 +2,12 @@
 
 import functools
 import inspect
-import itertools
+import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, replace_everywhere
+from ..core.patching import Patch, call_before, replace_everywhere
 from . import RecorderApi
 
 
@@ -17,9 +17,11 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
 
 class _LightGbmHooks:
     def __init__(self, recorder: RecorderApi) -> None:
-        self._report, self._trainings = recorder.reporter("LightGBM"), itertools.count()
+        self._report, self._current = recorder.reporter("LightGBM"), _Current()
 
     def patch(self, module: ModuleType) -> None:
+        booster = module.Booster
+        booster.model_from_string = call_before(booster.model_from_string, self._on_load)
         for name in ("train", "cv"):
             replace_everywhere(module, name, self._with_callback(getattr(module, name)))
 
@@ -34,24 +36,56 @@ class _LightGbmHooks:
                 return train(*arguments, **options)
             if report.is_within_a_search():
                 return train(*arguments, **options)
-            report.hook(report.config)(call.arguments["params"])
-            after_round = report.hook(functools.partial(self._after_round, next(self._trainings)))
-            vars(after_round)["order"] = 0  # Before early stopping, which ends a round by raising.
-            call.arguments["callbacks"] = [*(call.arguments.get("callbacks") or ()), after_round]
-            return report.wrap(train, self._after_training)(*call.args, **call.kwargs)
+            training = _Training(report)
+            report.hook(training.begin)(call.arguments["params"])
+            call.arguments["callbacks"] = [*(call.arguments.get("callbacks") or ()), training]
+            outer, self._current.training = self._current.training, training
+            try:
+                return report.wrap(train, training.end)(*call.args, **call.kwargs)
+            finally:
+                self._current.training = outer
+                training.flush()
 
         return wrapper
 
-    def _after_round(self, training: int, env: Any) -> None:
-        scores = {f"{one[0]}/{one[1]}": one[2] for one in env.evaluation_result_list or ()}
-        self._report.metrics(scores, env.iteration + 1, training)
+    def _on_load(self, booster: Any, model_str: Any = None, *_: Any, **__: Any) -> None:
+        if training := self._current.training:
+            training.loaded = booster, model_str
 
-    def _after_training(self, booster: Any, *_: Any, **__: Any) -> None:
+
+class _Current(threading.local):
+    training: "_Training | None" = None
+
+
+class _Training:
+    """A callback of LightGBM's."""
+
+    def __init__(self, report: Any) -> None:
+        self._report = report
+        self.order = 0  # Before early stopping, which ends a round by raising.
+        self._rounds: Any = None
+        #: `train` ends by saving its model as text and loading that, which need not be done twice.
+        self.loaded: tuple[Any, Any] = None, None
+
+    def begin(self, params: Any) -> None:
+        self._report.config(params)
+        self._rounds = self._report.rounds()
+
+    def __call__(self, env: Any) -> None:
+        if self._rounds and (scores := env.evaluation_result_list):
+            self._rounds.add({f"{one[0]}/{one[1]}": one[2] for one in scores}, env.iteration + 1)
+
+    def flush(self) -> None:
+        if self._rounds:
+            self._rounds.flush()
+
+    def end(self, booster: Any, *_: Any, **__: Any) -> None:
         if hasattr(booster, "model_to_string"):  # `cv` gives only its scores.
-            self._report.fitted_model(lambda: {"LightGBM's trees": _trees(booster)})
+            text = self.loaded[1] if self.loaded[0] is booster else None
+            self._report.fitted_model(lambda: _trees(text or booster.model_to_string()))
 
 
-def _trees(booster: Any) -> bytes:
+def _trees(text: str) -> dict[str, bytes]:
     """The saved model without its header and its parameters."""
-    text: str = booster.model_to_string()
-    return text.partition("\nTree=0")[2].partition("end of trees")[0].encode()
+    trees = text.partition("\nTree=0")[2].partition("end of trees")[0]
+    return {"LightGBM's trees": trees.encode()}

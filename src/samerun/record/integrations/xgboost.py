@@ -1,25 +1,37 @@
 """Records XGBoost's parameters, each round's evaluation, and the model that it fits."""
 
-import itertools
 import json
+import re
+import weakref
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, replace_everywhere
+from ..core.patching import Patch, call_after, replace_everywhere
 from . import RecorderApi
+
+#: The arrays that decide a prediction.
+_LEARNED = (b"left_children", b"split_indices", b"split_conditions", b"default_left", b"weights")
+#: In UBJSON: a key's length, the key, and its array's type and length.
+_ARRAY = re.compile(rb"(?s)L\0{7}.([a-z_]+)\[\$([UiIlLdD])#L(.{8})")
+_ITEM_BYTES = {b"U": 1, b"i": 1, b"I": 2, b"l": 4, b"L": 8, b"d": 4, b"D": 8}
 
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
-    report, trainings = recorder.reporter("XGBoost"), itertools.count()
-    training = 0
+    report = recorder.reporter("XGBoost")
+    #: The rounds of each training, by its callbacks. One within a search has none.
+    trainings = weakref.WeakKeyDictionary[Any, Any]()
 
-    def after_round(
-        _stops: bool, callbacks: Any, model: Any, epoch: int, *_: Any, **__: Any
-    ) -> None:
-        nonlocal training
-        training = training if epoch else next(trainings)
+    def before_rounds(_model: Any, callbacks: Any, *_: Any, **__: Any) -> None:
         if not report.is_within_a_search():
-            report.metrics(_latest_scores(callbacks.history), epoch, training)
+            trainings[callbacks] = report.rounds()
+
+    def after_rounds(_model: Any, callbacks: Any, *_: Any, **__: Any) -> None:
+        if rounds := trainings.pop(callbacks, None):
+            rounds.flush()
+
+    def after_round(callbacks: Any, model: Any, epoch: int, *_: Any, **__: Any) -> None:
+        if rounds := trainings.get(callbacks):
+            rounds.add(_latest_scores(callbacks.history), epoch)
 
     def after_training(booster: Any, params: Any, *_: Any, **__: Any) -> None:
         if not report.is_within_a_search():
@@ -30,7 +42,9 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
 
     def patch_rounds(module: ModuleType) -> None:
         container = module.CallbackContainer
-        container.after_iteration = report.wrap(container.after_iteration, after_round)
+        container.before_training = report.wrap(container.before_training, before_rounds)
+        container.after_iteration = call_after(container.after_iteration, after_round)
+        container.after_training = report.wrap(container.after_training, after_rounds)
 
     def patch_training(module: ModuleType) -> None:
         replace_everywhere(module, "train", report.wrap(module.train, after_training))
@@ -49,8 +63,23 @@ def _latest_scores(history: Any) -> dict[str, float]:
 
 def _learned(booster: Any) -> dict[str, bytes]:
     """Not the saved model, which also holds the parameters and XGBoost's version."""
-    start = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
+    learner = json.loads(booster.save_config())["learner"]
+    has_plain_leaves = learner["learner_train_param"].get("multi_strategy") != "multi_output_tree"
+    trees = _plain_trees(booster) if has_plain_leaves else None
+    start = learner["learner_model_param"]["base_score"]
     return {
-        "XGBoost's trees": "".join(booster.get_dump()).encode(),
+        "XGBoost's trees": trees or "".join(booster.get_dump()).encode(),
         "XGBoost's base_score": start.strip("[]").encode(),
     }
+
+
+def _plain_trees(booster: Any) -> bytes | None:
+    """Far faster than `get_dump`. None for splits on categories, whose format varies."""
+    saved, arrays = bytes(booster.save_raw("ubj")), []
+    for found in _ARRAY.finditer(saved):
+        size = int.from_bytes(found[3], "big") * _ITEM_BYTES[found[2]]
+        if found[1] == b"categories" and size:
+            return None
+        if found[1] in _LEARNED:
+            arrays.append(saved[found.end() : found.end() + size])
+    return b"".join(arrays)

@@ -75,7 +75,7 @@ class MetricLog:
 
 def flatten_numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, Number]]:
     """Each number in nested mappings, by name. `on_skipped` is told what is left out, and why."""
-    if not isinstance(values, Mapping):
+    if type(values) is not dict and not isinstance(values, Mapping):
         on_skipped(
             "metrics", f"`log` takes a mapping of names to numbers, not {_type_phrase(values)}"
         )
@@ -86,6 +86,8 @@ def flatten_numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, N
             return
         if len(name) > MAX_NAME_LENGTH:
             on_skipped(f"metric {name[:40]!r}…", f"its name is over {MAX_NAME_LENGTH:,} long")
+        elif type(value) is float:
+            yield name, value
         elif isinstance(value, Mapping):
             on_skipped("some metrics", f"not recorded where they are nested over {MAX_DEPTH} deep")
         elif (number := to_number(value)) is None:
@@ -96,7 +98,7 @@ def flatten_numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, N
 
 def _leaves(values: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        if isinstance(value, Mapping) and depth < MAX_DEPTH:
+        if type(value) is not float and isinstance(value, Mapping) and depth < MAX_DEPTH:
             yield from _leaves(value, f"{prefix}{key!s}/", depth + 1)
         else:
             yield prefix + str(key), value

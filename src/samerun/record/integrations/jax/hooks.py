@@ -14,12 +14,15 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from ...core.patching import Patch, replace_everywhere
+from ...hooks.array_fingerprints import ReadArrays
 from ...session.session import Session
 from .. import RecorderApi
 from .parameters import Parameter, buffers_in, found_in, parameters_of
 from .settings import jax_settings
 
-_OUTSIDE_JIT = "an optimizer under `pmap`, or in a `scan` outside `jax.jit`, has none"
+_OUTSIDE_JIT = "an optimizer under `pmap`, or under `vmap` outside `jax.jit`, has none"
+#: The place and the name of the body among the arguments of each of `jax.lax`'s loops.
+_LOOPS = {"scan": (0, "f"), "fori_loop": (2, "body_fun"), "while_loop": (1, "body_fun")}
 
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
@@ -31,6 +34,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
     hooks = _JaxHooks(recorder, jax)
     return {
         "jax": hooks.patch_jit,
+        "jax.lax": hooks.patch_loops,
         "optax._src.update": hooks.patch_updates,
         "equinox._update": hooks.patch_updates,
         "equinox._jit": lambda module: hooks.patch_wrapper(module._JitWrapper, in_place=False),
@@ -51,9 +55,15 @@ class _Call(threading.local):
 class _JaxHooks:
     def __init__(self, recorder: RecorderApi, jax: Any) -> None:
         self._jax, self._report, self._call = jax, recorder.reporter("JAX"), _Call()
-        #: By the function, since JAX traces that only once, however often it is given to `jit`.
+        #: By the function, since JAX traces that only once, for however many `jit`s and loops.
         self._steps = weakref.WeakKeyDictionary[Any, tuple[Parameter, ...]]()
         self._on_update = self._report.hook(self._note_update)
+        self._on_known = self._report.hook(self._begin)
+        self._dispatcher = recorder.dispatcher
+        #: What the latest step trained, in which scope, and its model.
+        self._latest: tuple[tuple[Parameter, ...], object, Any] = (), None, None
+        #: Whether no transformation is under way. It is far faster than a search for tracers.
+        self._is_top_level = getattr(jax._src.core, "trace_state_clean", lambda: False)
         self._on_step = self._report.hook(self._note_step)
         recorder.session_listeners.append(self._note_settings_at_end)
         recorder.dispatcher.dispatch(self._note_settings_at_end)
@@ -83,6 +93,22 @@ class _JaxHooks:
 
         watching_jit.__module__, watching_jit.__qualname__ = "jax", "jit"  # For pickle.
         vars(module)["jit"] = watching_jit
+
+    def patch_loops(self, module: ModuleType) -> None:
+        for name, (place, keyword) in _LOOPS.items():
+            vars(module)[name] = self._watching_loop(getattr(module, name), place, keyword)
+            vars(module)[name].__module__ = "jax.lax"  # For pickle.
+
+    def _watching_loop(self, loop: Any, place: int, keyword: str) -> Callable[..., Any]:
+        @functools.wraps(loop)
+        def watching(*arguments: Any, **options: Any) -> Any:
+            body = arguments[place] if len(arguments) > place else options.get(keyword)
+            result, trained = self.call(loop, arguments, options, self.trained_by(body))
+            if trained:
+                self.note_step_function(body, trained)
+            return result
+
+        return watching
 
     def patch_updates(self, module: ModuleType) -> None:
         apply_updates = module.apply_updates
@@ -120,6 +146,9 @@ class _JaxHooks:
         before, call.trained = call.trained, ()
         call.arguments = outer or (arguments, options)
         try:
+            # It may have been traced for another run, or with no weights to be seen.
+            if known and not self._model_if_latest(known):
+                self._on_known(known, call.arguments)
             result = function(*arguments, **options)
             trained = call.trained or known
         finally:
@@ -127,8 +156,19 @@ class _JaxHooks:
         if trained and outer:  # It is part of another function.
             call.trained += trained
         elif trained:
-            self._on_step(trained, (result, arguments, options) if in_place else result)
+            state = (result, arguments, options) if in_place else result
+            model = self._model_if_latest(trained) if self._is_top_level() else None
+            if not (model and model.count_step(*self._readers(trained, state))):
+                self._on_step(trained, state)
         return result, trained
+
+    def _model_if_latest(self, trained: tuple[Parameter, ...]) -> Any:
+        latest, scope, model = self._latest
+        is_same = (trained is latest or trained == latest) and scope is self._dispatcher.scope
+        return model if is_same else None
+
+    def _readers(self, trained: tuple[Parameter, ...], state: Any) -> tuple[ReadArrays, ReadArrays]:
+        return lambda: found_in(self._jax, state, trained), lambda: buffers_in(self._jax, state)
 
     def note_step_function(self, function: Any, trained: tuple[Parameter, ...]) -> None:
         with contextlib.suppress(TypeError):
@@ -159,15 +199,16 @@ class _JaxHooks:
             model.begin(lambda: found_in(self._jax, arguments, trained))
 
     def _note_step(self, trained: tuple[Parameter, ...], result: Any) -> None:
-        jax = self._jax
         if self._is_traced(result):
             self._report.gap("weights", "fingerprints", _OUTSIDE_JIT)
         else:
-            self._report.fingerprints.model(trained).step(
-                lambda: found_in(jax, result, trained), lambda: buffers_in(jax, result)
-            )
+            model = self._report.fingerprints.model(trained)
+            self._latest = trained, self._dispatcher.scope, model
+            model.step(*self._readers(trained, result))
 
     def _is_traced(self, tree: Any) -> bool:
+        if self._is_top_level():
+            return False
         tracer = self._jax.core.Tracer
         return any(isinstance(leaf, tracer) for leaf in self._jax.tree_util.tree_leaves(tree))
 

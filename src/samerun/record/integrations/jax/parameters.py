@@ -1,11 +1,15 @@
 """Finds a model's parameters among the arguments or the results of its training step."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from ...hooks.array_fingerprints import type_name
 
 #: Flax's nnx keeps these beside the parameters, and they have the same shapes.
 _NOT_PARAMETERS = ("OptState", "OptVariable", "OptArray", "BatchStat")
 _UNNAMED = "params"
+_MAX_PATHS = 4096
 
 
 class Parameter(NamedTuple):
@@ -59,14 +63,16 @@ def _is_no_parameter(node: Any) -> bool:
     return bool(kind.__module__.startswith("optax") or kind.__name__ in _NOT_PARAMETERS)
 
 
+@functools.lru_cache(_MAX_PATHS)
 def _is_buffer(path: Any) -> bool:
     return "batch_stats" in map(_key, path)
 
 
 def _is_float_array(leaf: Any) -> bool:
-    return hasattr(leaf, "shape") and "float" in str(getattr(leaf, "dtype", ""))
+    return hasattr(leaf, "shape") and "float" in type_name(getattr(leaf, "dtype", ""))
 
 
+@functools.lru_cache(_MAX_PATHS)
 def _name(path: Any) -> str:
     """Such as `Dense_0.kernel`. nnx ends each path with `value`."""
     return ".".join(map(_key, path)).removesuffix(".value") or _UNNAMED
