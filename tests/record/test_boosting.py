@@ -1,5 +1,7 @@
 """LightGBM, XGBoost and scikit-learn, in a script that prints nothing and does not know samerun."""
 
+import json
+
 from support.environments import TESTS_OWN
 from support.searching import bisect, record
 
@@ -24,6 +26,24 @@ TRAIN = """
     if "SAVE" in os.environ:
         numpy.save(os.environ["SAVE"], [model.predict(x) for model in models])
 """
+
+
+def test_check_finds_the_one_unseeded_line_of_a_script_that_prints_nothing(project):
+    script = """
+        import lightgbm, numpy
+        x = numpy.random.default_rng().normal(size=(50, 2))
+        data = lightgbm.Dataset(x, x[:, 0])
+        lightgbm.train({"verbose": -1, "num_threads": 1}, data, 2, [data])
+    """
+    # LightGBM would import these, which takes most of each run's time.
+    hidden = {f"{name}.py": "raise ImportError" for name in ("pandas", "sklearn", "pyarrow")}
+    project.activate(TESTS_OWN)
+    project.commit(files={"train.py": script, **hidden})
+    checked = project.samerun(
+        "check", "--current-env", "--json", "--", "python", "train.py", code=1
+    )
+    sources = json.loads(checked.stdout)["sources"]
+    assert [(one["kind"], one["location"]) for one in sources] == [("unseeded", "train.py:2")]
 
 
 def test_fitted_models_have_a_config_metrics_and_fingerprints(project):

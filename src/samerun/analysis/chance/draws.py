@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ...model.chance import SystemSeed, pin_of
 from ...model.change import Change, Edits, SetupPart, Suspicion
 from ...model.listing import Listing
-from ...model.setup import Seed, Setup
+from ...model.setup import Program, Seed, Setup
 from ..changes.kinds import listings
 from ..changes.kinds.seeds import ENTROPY, GENERATORS, HASH_SEED, generator_part, pinned_part
 from ..changes.pair import SetupPair
@@ -57,13 +57,16 @@ def drawn_anew(setup: Setup, number: int, chance: random.Random) -> Setup:
             listing._replace(order="".join(keys), digest=f"run {number}") if is_other else listing
         )
 
+    def with_new_entropy(program: Program) -> Program:
+        """One with none would pass for a record of release 0.1, which most hooks leave alone."""
+        entropy = program.entropy and program.entropy._replace(value=chance.randbytes(16).hex())
+        return program._replace(generators=(), entropy=entropy, system_seeds=())
+
     is_hash_seed_set = "hash" in setup.seeds and not setup.seeds["hash"].drawn
     drawn = {} if is_hash_seed_set else {"hash": Seed(chance.randrange(1, 2**32), drawn=True)}
     return setup._replace(
         seeds={**setup.seeds, **drawn},
-        programs=tuple(
-            p._replace(generators=(), entropy=None, system_seeds=()) for p in setup.programs
-        ),
+        programs=tuple(map(with_new_entropy, setup.programs)),
         listings={path: reordered(listing) for path, listing in setup.listings.items()},
     )
 
