@@ -97,7 +97,8 @@ class Project:
             for path in self.cwd.glob(pattern):
                 path.unlink()
         recorder = ["samerun", "run", "--name", label, "--"] if record else []
-        finished = self._run(label, [*OFFLINE, *recorder, *self.command], variables=variables)
+        command = ["timeout", "10m", *OFFLINE, *recorder, *self.command]
+        finished = self._run(label, command, variables=variables)
         return _output_of(finished) + finished.stderr
 
     def ask(self, *arguments: str) -> dict[str, Any]:
