@@ -197,6 +197,19 @@ def test_bytes_pass_unchanged_and_the_log_has_each_lines_last_state(project):
     assert project.log().rpartition(b"\r")[2] == b"999999\n\xff\xfe not UTF-8\nunfinished\n"
 
 
+@pytest.mark.parametrize(("ending", "last"), [("", 0.25), ("os.kill(os.getpid(), 9)", 0.5)])
+def test_a_line_that_was_broken_off_is_in_the_log_and_gives_no_metric(project, ending, last):
+    script = f"""
+        import os
+        print("loss: 0.5")
+        print("1/9 loss: 0.4\\r2/9 loss: 0.25", end="", flush=True)
+        {ending}
+    """
+    project.write({"train.py": script}).run("python", "train.py", code=None)
+    assert project.samerun("logs").stdout == "loss: 0.5\n2/9 loss: 0.25\n"
+    assert project.show()["metrics"]["loss"]["last"] == last
+
+
 def test_real_progress_bars_do_not_make_equal_runs_differ(project):
     project.activate(TESTS_OWN)
     script = """

@@ -261,6 +261,12 @@ class Ended(NamedTuple):
     #: Its ranks were started again, and the command goes on as the next attempt.
     restarted: bool = False
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing cut it short, be it a signal or an error."""
+        is_cut_short = self.interrupted or self.restarted
+        return not (is_cut_short or self.exit_code or self.signal or self.error)
+
 
 Event = (
     Began

@@ -213,7 +213,7 @@ class Launcher:
         if self._file_log and not ended.restarted:
             remove_log(self._file_log)
         self._background.close()
-        note_losses(self._writer, "lines of output", self._log.close())
+        note_losses(self._writer, "lines of output", self._log.close(is_complete=ended.is_complete))
         end_attempt(self._writer, self._router, ended)
 
     def _follow_restart(self) -> None:

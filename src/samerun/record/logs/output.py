@@ -49,8 +49,15 @@ class OutputLog:
     def flush(self) -> None:
         self._file.flush()
 
-    def close(self) -> int:
-        """Finish the file, and return the number of writes that the disk would not take."""
+    def close(self, *, is_complete: bool) -> int:
+        """Finish the file, and return the number of writes that the disk would not take.
+
+        Unless the program came to its end, chance decided where its last lines break off. They end
+        in a carriage return, as previews do, so that no metric is read from them.
+        """
+        if self._unfinished and not is_complete:
+            self._save(b" ".join(map(drop_redraws, self._unfinished.values())) + b"\r")
+            self._unfinished.clear()
         for stream in list(self._unfinished):
             self.feed(stream, b"\n")
         self._file.close()

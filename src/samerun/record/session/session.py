@@ -306,7 +306,7 @@ class Session:
                 stream.flush()
         self.metrics.file.close()
         if self.output:
-            self.output.close()
+            self.output.close(is_complete=False)
         world_size = self.rank_info.world_size if self.rank_info else None
         self.writer.add(LastStepReached(step, world_size or 1))
         while True:
@@ -325,7 +325,8 @@ class Session:
             self.writer.add_gap("output", "some of the output", why)
         note_losses(self.writer, "rows of metrics", self.metrics.file.close())
         if self.output:
-            note_losses(self.writer, "lines of output", self.output.close())
+            unwritten = self.output.close(is_complete=ended.is_complete)
+            note_losses(self.writer, "lines of output", unwritten)
         if self.is_owner:
             self._end_attempt(ended)
         elif self.role == "process":
