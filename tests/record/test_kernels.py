@@ -1,5 +1,6 @@
 """Notebooks whose cells a person runs, in a real kernel."""
 
+import ast
 import json
 import sys
 import sysconfig
@@ -7,6 +8,8 @@ import tempfile
 
 import pytest
 
+from samerun.record.logs.script_settings import script_settings
+from samerun.trials.sandbox.cell_runner import without_installers
 from support import kernel
 from support.environments import TESTS_OWN, Environment, wheel
 from support.project import SAMERUN, Project, gap_text, named, paths
@@ -36,11 +39,11 @@ def untidy(tmp_path_factory):
         project.commit("Begin", {".gitignore": "data\n", "work.ipynb": "{}"})
         project.write({"data/scale.txt": "2", "data/parts/1.txt": "3"})
         # An installer that leaves a mark if it is run.
-        project.write({"data/pip": "#!/bin/sh\necho $1 >> installed\n"})
+        project.write({"tools/pip": "#!/bin/sh\necho $1 >> installed\n"})
         errors = type_in(
             project,
-            "import asyncio, glob, random, time\nimport samerun\n!data/pip install first",
-            "%%bash\ntrue && data/pip install second",
+            "import asyncio, glob, random, time\nimport samerun\n!tools/pip install first",
+            "%%bash\ntrue && tools/pip install second",
             "scale = float(open('data/scale.txt').read())\nawait asyncio.sleep(0)",
             "scale *= float(open(glob.glob('data/parts/*')[0]).read())\ndisplay({'loss': 1})",
             "scale += 1\n1 / 0\nscale = 0",
@@ -104,6 +107,21 @@ def test_a_replay_runs_what_ran_and_installs_nothing(untidy):
     assert untidy.show(answer["run"])["cells"] == untidy.show("bad")["cells"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "replayed"),
+    [
+        ("pip install -U torch", ": -U torch"),
+        ("/env/bin/python3.11 -m pip -q install x && python get.py", ": x && python get.py"),
+        ("cd lib; PIP_NO_INPUT=1 pip3 uninstall -y x", "cd lib;: -y x"),
+        ("uv pip install x\nuv add y\nsudo apt-get -y install z", ": x\n: y\n: z"),
+        ("micromamba install -y x | tail", ": -y x | tail"),
+        ("echo pip install x; pip list; git add .", "echo pip install x; pip list; git add ."),
+    ],
+)
+def test_of_a_shell_command_only_the_installer_is_left_out(typed, replayed):
+    assert without_installers(typed) == replayed
+
+
 @pytest.fixture
 def notebook(project):
     project.activate(TESTS_OWN)
@@ -129,7 +147,7 @@ for step in range(10**9):
     time.sleep(0.01 if step < 20 else 0.2)"""
     type_in(
         notebook,
-        "import samerun, time",
+        "import samerun, time\nstep = 0",
         "run = samerun.start('stopped')",
         train,
         "run.finish()",
@@ -137,8 +155,8 @@ for step in range(10**9):
     )
     assert "cell 3: it was interrupted" in gap_text(notebook.replay("stopped", "--current-env"))
     # It rests on how far the loop had come.
-    answer = notebook.replay("resumed", "--current-env", verdict="failed")
-    assert "cell 3: it was interrupted" in gap_text(answer)
+    answer = notebook.replay("resumed", "--current-env", verdict="unverified")
+    assert "cell 3 was interrupted" in answer["problem"]
 
 
 def test_no_secret_in_a_cell_reaches_the_store(notebook):
@@ -189,8 +207,30 @@ def test_the_version_on_record_is_the_one_in_memory(project, tmp_path):
 
 
 def test_a_kernel_beneath_samerun_run_is_a_run_until_start_begins_another(notebook):
-    cells = "import samerun\nscale, lr = 1, 0.5", "print('loss 0.125')", TRAIN.format("'own'")
+    cells = (
+        "import random, samerun\nscale, lr = 1, 0.5",
+        "print('loss', random.random())",
+        TRAIN.format("'own'"),
+    )
     type_in(notebook, *cells, launcher=(SAMERUN, "run", "--name", "kernel", "--"))
-    assert notebook.metric("loss", "kernel") == [(0, 0.125)]
+    assert len(notebook.metric("loss", "kernel")) == 1
     assert notebook.show("own")["metrics"]["loss"]["count"] == 10
     assert notebook.replay("kernel", "--current-env")["unrestored"] == []
+
+
+def test_settings_are_read_after_a_traceback_has_marked_the_shared_nodes(monkeypatch):
+    name = ast.parse("lr").body[0].value
+    monkeypatch.setattr(name.ctx, "parent", name, raising=False)
+    monkeypatch.setattr(sys.modules["__main__"], "lr", 0.1, raising=False)
+    assert script_settings(["lr = 0.1\nprint(lr)"]) == {"lr": 0.1}
+
+
+def test_a_cell_that_fails_only_in_the_replay_fails_it(notebook):
+    """Even if the numbers that follow would be the same."""
+    notebook.write({".gitignore": "*.flag", "ready.flag": ""})
+    cells = "import os, samerun\nos.stat('ready' + '.flag')", "samerun.start()\nprint('loss 1')"
+    type_in(notebook, *cells)
+    (notebook / "ready.flag").unlink()
+    log = notebook.replay("last", "--current-env", verdict="failed")["log"]
+    assert "Cell 1 failed:" in log
+    assert "os.stat('ready' + '.flag')" in log

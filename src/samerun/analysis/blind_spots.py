@@ -65,6 +65,9 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
     if any(data.reused for side in (a, b) for data in side.derived.values()):
         yield _FROM_A_CACHE
+    if any(cell.outcome == "unknown" for cell in (*a.cells, *b.cells)):
+        why = "not known before the first `samerun.start`; IPython 9 remembers them"
+        yield Gap("source", "cells that failed or were interrupted", why)
     yield from earlier_job_gaps(a, b)
     if any(side.start_number and not side.job for side in (a, b)):
         why = "not seen; name them with `inputs=`"

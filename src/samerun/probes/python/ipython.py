@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from types import TracebackType
 from typing import Any
 
 from ...model.cells import Cell, CellOutcome
@@ -33,51 +34,57 @@ def is_driven_by_hand() -> bool:
 
 def cells_so_far(shell: Any) -> Iterator[Cell]:
     """From the shell's history. The last one is taken to be running."""
-    history = shell.history_manager
-    errors = getattr(history, "exceptions", None)
-    usual: CellOutcome = "unknown" if errors is None else "finished"
-    tracebacks = {n: (e["ename"], e["traceback"]) for n, e in (errors or {}).items()}
-    if errors is None and (latest := getattr(shell, "_last_traceback", None)):
-        tracebacks[_place_of(latest)[0] or 0] = (
-            without_escapes(latest[-1]).partition(":")[0],
-            latest,
-        )
-    *earlier, running = history.input_hist_raw[1:]
+    *earlier, running = shell.history_manager.input_hist_raw[1:]
+    errors = getattr(shell.history_manager, "exceptions", None)
+    latest = getattr(sys, "last_value", None)
+    top = _top_of(latest)
     for number, code in enumerate(earlier, 1):
-        if number in tracebacks:
-            name, lines = tracebacks[number]
-            outcome: CellOutcome = "interrupted" if name == "KeyboardInterrupt" else "failed"
-            place = _place_of(lines)
-            yield Cell(number, code, outcome, place[1] if place[0] == number else None)
+        if errors is not None:
+            yield _as_remembered(Cell(number, code, "finished"), errors.get(number))
+        # Two cells with one code have one file name, so the error could be that of either.
+        elif top and cell_number(top.tb_frame.f_code.co_filename) == number:
+            cell = Cell(number, code, "unknown")
+            yield _stopped_by(cell, latest) if earlier.count(code) == 1 else cell
         else:
-            yield Cell(number, code, usual)
+            yield Cell(number, code, "unknown")
     yield Cell(len(earlier) + 1, running)
 
 
-def _place_of(traceback: Sequence[str]) -> tuple[int | None, int | None]:
-    """The cell and the line at the top of the last traceback in a chain."""
-    text = re.split(r"Traceback \(most recent call last\)", without_escapes("\n".join(traceback)))[
-        -1
-    ]
-    found = re.search(r"(?m)^Cell In ?\[(\d+)\], line (\d+)", text)
-    return (int(found[1]), int(found[2])) if found else (None, None)
+def _as_remembered(cell: Cell, error: dict[str, Any] | None) -> Cell:
+    """IPython 9 keeps each traceback as text. Of a chain of them, the last is the cell's."""
+    if error is None:
+        return cell
+    text = without_escapes("\n".join(error["traceback"])).rpartition("Traceback (most recent")[2]
+    found = re.search(r"(?m)^Cell In ?\[\d+\], line (\d+)", text)
+    return cell._replace(outcome=_outcome_of(error["ename"]), last_line=found and int(found[1]))
 
 
 def ended_as(cell: Cell, result: Any) -> Cell:
     """`result` is IPython's. A cell that was cancelled while it awaited something has none."""
     if result is None:
         return cell._replace(outcome="interrupted")
-    error = result.error_before_exec or result.error_in_exec
-    if error is None:
-        return cell._replace(outcome="finished")
-    is_interrupted = type(error).__name__ in ("KeyboardInterrupt", "CancelledError")
-    trace = error.__traceback__
+    if result.error_before_exec is not None:
+        return cell._replace(outcome="failed")
+    if result.error_in_exec is not None:
+        return _stopped_by(cell, result.error_in_exec)
+    return cell._replace(outcome="finished")
+
+
+def _stopped_by(cell: Cell, error: BaseException | None) -> Cell:
+    top = _top_of(error)
+    return cell._replace(outcome=_outcome_of(type(error).__name__), last_line=top and top.tb_lineno)
+
+
+def _outcome_of(error_name: str) -> CellOutcome:
+    return "interrupted" if error_name in ("KeyboardInterrupt", "CancelledError") else "failed"
+
+
+def _top_of(error: BaseException | None) -> TracebackType | None:
+    """The part of its traceback that is at the top level of a cell."""
+    trace = getattr(error, "__traceback__", None)
     while trace and trace.tb_frame.f_code.co_name != "<module>":
         trace = trace.tb_next
-    return cell._replace(
-        outcome="interrupted" if is_interrupted else "failed",
-        last_line=trace.tb_lineno if trace and result.error_in_exec else None,
-    )
+    return trace
 
 
 def cell_number(file: str) -> int | None:

@@ -53,7 +53,7 @@ class _CellHooks:
             recorder.earlier_starts = recorder.starts
             self._log.before_cell(code)
         elif not session.cells and not sandbox and ipython.is_driven_by_hand():
-            recorder.refuse_joining()
+            self._begin_with_kernel(session)
             self._log.begin_with_kernel(session, code)
             self._follow_kernel(session)
         elif "ipykernel.kernelapp" in sys.modules:
@@ -62,6 +62,11 @@ class _CellHooks:
             session.cells.append(code)
         if session.is_open and session.output:
             recorder.follow_output()  # A cell may have put in other streams.
+
+    def _begin_with_kernel(self, session: Session) -> None:
+        """A kernel draws its ports from `random`, so the state that counts is the present one."""
+        self._recorder.refuse_joining()
+        self._recorder.generators.observe(session, midway=True)
 
     def _follow_kernel(self, session: Session) -> None:
         session.join(None, (), None)  # So the kernel is the main process, and not its front end.
@@ -78,7 +83,7 @@ class _CellHooks:
             if sandbox.start_number:
                 recorder.earlier_starts = sys.maxsize
             else:
-                recorder.refuse_joining()
+                self._begin_with_kernel(session)
         self._cells_of_trial += 1
         for cell in sandbox.cells[self._cells_of_trial - 1 : self._cells_of_trial]:
             session.cells.append(cell.code)

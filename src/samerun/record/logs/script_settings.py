@@ -72,8 +72,11 @@ def _globals_in(node: Any) -> Iterator[str]:
 
 
 def _children(node: Any) -> Iterator[Any]:
-    """As `ast.iter_child_nodes`, whose module would take milliseconds to import."""
-    for value in vars(node).values():
+    """As `ast.iter_child_nodes`, whose module would take milliseconds to import.
+
+    Only its fields count: IPython's tracebacks give the nodes that all trees share a `parent`.
+    """
+    for value in (getattr(node, field, None) for field in node._fields):
         yield from (
             one for one in (value if type(value) is list else [value]) if isinstance(one, _ast.AST)
         )

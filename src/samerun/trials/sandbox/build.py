@@ -326,7 +326,7 @@ class _Builder:
                     package, {n: text for n, text in edits.items() if text is not None}
                 )
         if self._setup.cells:
-            venv.add_module(CELLS_MODULE, script_of(self._setup.cells))
+            venv.add_module(CELLS_MODULE, script_of(self._setup))
         editable = {canonical_name(p.name) for p in self._setup.packages if p.origin == "editable"}
         venv.link_base_environment(
             lambda package: (

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import tempfile
+import traceback
 from typing import Any
 
 #: The trial has the packages that the run really loaded, so none of these is run.
@@ -21,7 +22,7 @@ _INSTALLER = re.compile(
 )
 
 
-def _without_installers(commands: str) -> str:
+def without_installers(commands: str) -> str:
     """The shell's `:` takes the installer's arguments, and does nothing."""
     return _INSTALLER.sub(":", commands)
 
@@ -45,9 +46,8 @@ def _new_shell() -> Any:
     # A kernel sends these to its front end, so they are not in the run's log either.
     shell.displayhook.write_output_prompt = shell.displayhook.write_format_data = _nothing
     shell.display_pub.publish = shell.display_pub.clear_output = _nothing
-    shell.enable_gui = shell._showtraceback = shell.show_usage_error = _nothing
+    shell.enable_gui = shell._showtraceback = shell.show_usage_error = shell.ask_exit = _nothing
     shell.set_hook("show_in_pager", _nothing)
-    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     _skip_installers(shell, shells)
     return shell
 
@@ -57,11 +57,11 @@ def _skip_installers(shell: Any, shells: Any) -> None:
 
     def run_cell_magic(name: str, line: str, cell: str) -> Any:
         is_script = name in ("bash", "sh", "script")
-        return run_magic(name, line, _without_installers(cell) if is_script else cell)
+        return run_magic(name, line, without_installers(cell) if is_script else cell)
 
     # By the time that `!` calls these, it has filled in its variables.
-    shells.system = lambda command: system(_without_installers(command))
-    shells.getoutput = lambda command: getoutput(_without_installers(command))
+    shells.system = lambda command: system(without_installers(command))
+    shells.getoutput = lambda command: getoutput(without_installers(command))
     shell.run_cell_magic = run_cell_magic
     for name in _INSTALLER_MAGICS:
         shell.register_magic_function(lambda _line: None, "line", name)
@@ -89,6 +89,15 @@ class _Cut:
 _shell: Any = None
 
 
+def _print_failure(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """From the cell's own line on."""
+    cells = os.path.dirname(_file_name(""))
+    while trace and not trace.tb_frame.f_code.co_filename.startswith(cells):
+        trace = trace.tb_next
+    print(f"Cell {_shell.execution_count - 1} failed:", file=sys.stderr)
+    traceback.print_exception(kind, error, trace)
+
+
 def run(code: str, *, may_fail: bool = False, through: int = 0, before: int = 0) -> None:
     """A cell that did not come to its end runs only `through` a line, or stops `before` one."""
     global _shell
@@ -99,5 +108,5 @@ def run(code: str, *, may_fail: bool = False, through: int = 0, before: int = 0)
     del _shell.ast_transformers[: len(cuts)]
     if not result.success and not may_fail:
         vars(sys).pop("ps1", None)  # So that the exception ends the program.
-        print(f"Cell {_shell.execution_count - 1} failed:", file=sys.stderr)
+        sys.excepthook = _print_failure
         result.raise_error()

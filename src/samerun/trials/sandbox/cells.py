@@ -2,15 +2,20 @@
 
 import os
 
-from ...model.cells import Cell, Cells, split_at_start
+from ...model.cells import Cell, split_at_start
+from ...model.setup import Setup
 from ...store.files import read_whole
 
 _RUNNER = os.path.join(os.path.dirname(__file__), "cell_runner.py")
+_INLINE = "module://matplotlib_inline.backend_inline"
 
 
-def script_of(cells: Cells) -> bytes:
-    before, within = split_at_start(cells)
-    calls = [_call(cell, is_in_the_run=False) for cell in before]
+def script_of(setup: Setup) -> bytes:
+    before, within = split_at_start(setup.cells)
+    calls = []
+    if (backend := setup.later_variables.get("MPLBACKEND")) == _INLINE:  # A kernel sets it.
+        calls.append(f"\n\nos.environ['MPLBACKEND'] = {backend!r}\n")
+    calls += (_call(cell, is_in_the_run=False) for cell in before)
     calls += (_call(cell, is_in_the_run=True) for cell in within)
     return read_whole(_RUNNER) + "".join(calls).encode("utf-8", "backslashreplace")
 

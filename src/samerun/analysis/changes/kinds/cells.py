@@ -116,6 +116,8 @@ def _as_one_sided(found: Change, pair: SetupPair, cell: Cell, side: int) -> Chan
         what = f"{earlier.name} was edited and run again" if earlier else "ran"
         detail, suspicion = f"{what} {where}, {line_counts(patch)}", Suspicion.USED
     detail = "; ".join(filter(None, (detail, _how_it_stopped(cell, ""))))
+    if not as_python(cell) and cell.outcome == "failed":  # It could not even be parsed.
+        suspicion = Suspicion.UNKNOWN
     suspicion = _suspicion_of(Cell(0, ""), cell) or suspicion
     return found._replace(detail=detail, patch=patch, suspicion=suspicion)
 
