@@ -22,6 +22,7 @@ STUDY = """
         open(f"{trial.number if trial else 'best'}.txt", "w").write(str(loss))
         return loss
     def objective(trial):
+        numpy.random.RandomState(numpy.random.randint(2**31))
         lr = 1 / (trial.suggest_int("divisor", 0, 9))
         return train(lr, trial.suggest_categorical("layers", [(8,)]), trial)
     class Pruner(optuna.pruners.BasePruner):
@@ -72,6 +73,12 @@ def test_each_trial_is_a_run_that_replays_alone_and_the_script_keeps_its_own(pro
     values = [(number, trials[number]["metrics"]["value"]["last"]) for number in (0, 1)]
     assert (project.metric("value", "s"), runs["s"]["metrics"]["loss"]["count"]) == (values, 3)
 
+    changes = project.json("diff", "s trial 0", "s trial 1")["changes"]
+    assert [(one["name"], kinds_and_names(one["effects"])) for one in changes] == [
+        ("divisor", []),
+        ("random state", [("seed", "numpy.random.RandomState")]),
+        ("trial number", []),
+    ]
     assert project.replay("s trial 1", "--current-env")["points"] == 7
     assert project.replay("s trial 2", "--current-env")["points"] == 4
     whole = project.replay("s", "--current-env", "--allow-write", project.outside.path)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...model.change import Change, Suspicion
 from ...model.paths import absolute, is_within
+from .kinds.jobs import RANDOM_STATE
 from .pair import SetupPair
 from .patches import changed_lines
 
@@ -61,6 +62,11 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
             return _Link.SAME_VALUE
     if not cause.could_explain:
         return _Link.NONE
+    if cause.kind == "study":  # A trial's seed may be its number, or be drawn from a generator.
+        if (str(cause.a), str(cause.b)) == (str(effect.a), str(effect.b)):
+            return _Link.SAME_VALUE
+        is_drawn = cause.name == RANDOM_STATE and effect.kind == "seed"
+        return _Link.IN_PATCH if is_drawn else _Link.NONE
     if effect.kind == cause.kind == "seed":  # One generator often seeds another.
         return _Link.PLAUSIBLE
     if effect.kind == "variable" and effect.name in _settings_in(pair, cause):

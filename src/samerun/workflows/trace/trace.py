@@ -123,7 +123,8 @@ def _check_that_it_applies(plan: TracePlan) -> None:
             problem = f"{label} was recorded without fingerprints, so no step is known to differ"
             raise CannotTraceError(problem, "name a step with --step N")
         if attempt.setup.fingerprint_every != 0 and not of_optimizers(weights):
-            raise CannotTraceError(f"{label} took no step with a torch.optim optimizer", instead)
+            problem = f"trace follows the steps of torch.optim, and {label} took no step with it"
+            raise CannotTraceError(problem, instead)
 
 
 class _Tracer:

@@ -12,6 +12,7 @@ from ..system_seeds import system_seeds_of
 from . import ChangeKind
 from .seeds import GENERATORS
 
+RANDOM_STATE = "random state"
 _KIND = "parameter"
 #: Each of these parts has fields of `Job` as its value. No parameter's name begins so.
 _FIELDS = "\0"
@@ -52,7 +53,7 @@ def _of_the_study(pair: SetupPair, a: Job, b: Job) -> Iterator[Change]:
     if a.generators != b.generators:
         differing = (n for n in GENERATORS if a.generators.get(n) != b.generators.get(n))
         detail = f"of {' and '.join(map(GENERATORS.__getitem__, differing))}"
-        yield found("random state", _left_by(a), _left_by(b), detail, "generators")
+        yield found(RANDOM_STATE, _left_by(a), _left_by(b), detail, "generators")
     if (a.call, a.number) != (b.call, b.number):
         detail_of_place = _seeds_of_each(pair) if a.call == b.call else _ANOTHER_CALL
         fields = ("call", "number", "directions")
