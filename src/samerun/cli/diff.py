@@ -4,6 +4,7 @@ import click
 
 from ..model.gap import of_kind
 from ..model.result import ComparisonRules
+from ..record.core.status_line import status_line
 from ..render.terminal.diff import diff_data, diff_text, next_step
 from ..render.terminal.widgets import show
 from ..workflows.diff.diff import NOW, diff
@@ -62,7 +63,8 @@ def command(
     """
     if b is None:
         a, b = ("last", NOW) if a == NOW else (a, "last")
-    result = diff(a, b, patches=patch, scrape=scrape, rules=rules)
+    with status_line() as progress:
+        result = diff(a, b, patches=patch, scrape=scrape, rules=rules, progress=progress)
     if as_json:
         print_json(diff_data(result))
     else:

@@ -5,6 +5,7 @@ import click
 
 from ..model.errors import SamerunError
 from ..model.run import Status
+from ..record.core.status_line import status_line
 from ..render.terminal.ls import listing_data, listing_text, write_csv
 from ..render.terminal.widgets import show, width
 from ..workflows.browse.ls import Query, list_runs, split_keys
@@ -105,7 +106,8 @@ def command(
     if as_csv and as_json:
         raise SamerunError("give either --csv or --json")
     limit = limit or (None if everything or as_json or as_csv else _DEFAULT_LIMIT)
-    listing = list_runs(Query(**asked, limit=limit))
+    with status_line() as progress:
+        listing = list_runs(Query(**asked, limit=limit), progress)
     if as_json:
         print_json(listing_data(listing))
     elif as_csv:

@@ -1,5 +1,6 @@
 import click
 
+from ..record.core.status_line import status_line
 from ..render.terminal.pack import pack_data, pack_text
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
@@ -39,8 +40,8 @@ def command(run: str, output: str, exclude: tuple[str, ...], as_json: bool) -> N
     RUN is a run's name or id, last, last~1 (the one before last), or the path of a pack. The
     default is last.
     """
-    with interruptible():
-        packed = pack(open_run(run), output, exclude)
+    with interruptible(), status_line() as progress:
+        packed = pack(open_run(run), output, exclude, progress)
     if as_json:
         print_json(pack_data(packed))
     else:

@@ -1,5 +1,6 @@
 import click
 
+from ..record.core.status_line import status_line
 from ..render.terminal.which import which_data, which_text
 from ..render.terminal.widgets import show
 from ..workflows.browse.which import which
@@ -27,7 +28,8 @@ def command(file: str, everything: bool, as_json: bool) -> None:
     A file is known by its content, so it may have been renamed or copied since. FILE can be a
     folder too.
     """
-    answer = which(file, trials=everything)
+    with status_line() as progress:
+        answer = which(file, progress, trials=everything)
     if as_json:
         print_json(which_data(answer))
     else:

@@ -1,6 +1,9 @@
 """The one way in which slow work reports to whoever is waiting for it."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 
 class TrialStatus(NamedTuple):
@@ -23,6 +26,12 @@ class Progress:
     def update(self, what: str, done: int = 0, total: int | None = None) -> None:
         """Work on `what` goes on. It replaces whatever was reported before."""
 
+    def each(self, what: str, items: Collection[T]) -> Iterator[T]:
+        """The items, with an update before each."""
+        for done, item in enumerate(items):
+            self.update(what, done, len(items))
+            yield item
+
     def say(self, message: str) -> None:
         """A line that stays, such as a plan."""
 
@@ -31,3 +40,7 @@ class Progress:
 
     def trial(self, status: TrialStatus) -> None:
         """A Trial was queued, has started or has ended."""
+
+
+#: The default of work that nobody may be waiting for.
+SILENT = Progress()

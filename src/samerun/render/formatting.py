@@ -13,6 +13,7 @@ from typing import Any
 from ..model.run import Attempt, Ending
 from ..model.setup import Machine
 from ..text.ansi import printable
+from ..text.progress import duration_text
 
 _SHORT_HASH = 7
 
@@ -68,13 +69,6 @@ def time_text(moment: float | None) -> str:
         return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M") if moment else "unknown"
     except (OverflowError, OSError, ValueError):
         return "unknown"
-
-
-def duration_text(seconds: float) -> str:
-    for unit, length_s in (("d", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length_s:
-            return f"{seconds / length_s:.1f} {unit}"
-    return f"{seconds:.1f} s"
 
 
 def signal_name(number: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
+from ..model.progress import SILENT, Progress
 from ..model.run import Attempt
 from ..model.setup import Input
 from ..redaction.redactor import Redactor
@@ -27,6 +28,7 @@ class CurrentInputs:
         moved: Callable[[str], str] = lambda path: path,
         *,
         hashing: Deadline | None = None,
+        progress: Progress = SILENT,
     ) -> None:
         """`moved` maps an absolute path that the attempt recorded to where it is now."""
         self._attempt, self._moved = attempt, moved
@@ -35,7 +37,7 @@ class CurrentInputs:
             NullObjectStore(),
             redactor,
             make_output_filter(outputs, store),
-            limits=ReadingLimits(hashing=hashing),
+            limits=ReadingLimits(hashing=hashing, progress=progress),
         )
         self.gaps: list[Gap] = []
 

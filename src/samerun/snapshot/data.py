@@ -20,6 +20,7 @@ from ..model.dotenv import dotenv_fingerprint, is_dotenv, parse_dotenv
 from ..model.gap import Gap
 from ..model.library_files import is_library_scratch
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
+from ..model.progress import SILENT, Progress
 from ..model.setup import Input
 from ..probes.command import ProbeError, time_limit_s
 from ..redaction.redactor import Redactor
@@ -67,6 +68,8 @@ class ReadingLimits(NamedTuple):
     hashing: Deadline | None = None
     #: How much of files between `KEEP_BYTES` and `FULL_HASH_BYTES` is hashed whatever the time.
     always_bytes: float = math.inf
+    #: Hears of hashing that has no deadline of its own.
+    progress: Progress = SILENT
 
 
 _OF_A_COMMAND = ReadingLimits()
@@ -151,7 +154,9 @@ class InputReader:
             is_untouched = recorded.version and recorded.version.match(version) == "same"
             if is_untouched or not recorded.whole_hash:
                 return Deadline(0)
-        return self._limits.hashing or Deadline(hash_limit_s(COMMAND_LIMIT_S))
+        return self._limits.hashing or Deadline(
+            hash_limit_s(COMMAND_LIMIT_S), self._limits.progress
+        )
 
     def _is_credential(self, path: str) -> bool:
         return is_credential(path, self._redactor)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model.content import ListedFile, Version, stamp_of
+from ..model.progress import SILENT, Progress
 from ..store.cache.index import CacheIndex
 
 #: How long a command, such as `diff RUN now`, may hash one input.
@@ -70,7 +71,8 @@ class FileStatus(NamedTuple):
 class Deadline:
     """The time that there is for reading. Work that cannot end in time is given up early."""
 
-    def __init__(self, limit_s: float) -> None:
+    def __init__(self, limit_s: float, progress: Progress = SILENT, what: str = "the data") -> None:
+        self._progress, self._what = progress, f"Hashing {what}, in MB:"
         self.limit_s, self._end = limit_s, time.monotonic() + limit_s
         self._done_bytes, self._spent_s = 0, 0.0
 
@@ -79,6 +81,9 @@ class Deadline:
         self._spent_s += duration_s
 
     def allows(self, remaining_bytes: int = 0) -> bool:
+        if remaining_bytes:
+            total_bytes = self._done_bytes + remaining_bytes
+            self._progress.update(self._what, self._done_bytes // 10**6, total_bytes // 10**6)
         soonest_s = 0.0
         if self._spent_s > _MEASURING_S:  # It may yet go twice as fast.
             soonest_s = remaining_bytes * self._spent_s / self._done_bytes / 2

@@ -12,6 +12,7 @@ from ..model.content import Version
 from ..model.gap import Gap
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes, load_manifest
 from ..model.paths import is_code, path_and_parents
+from ..model.progress import SILENT, Progress
 from ..model.setup import Source
 from ..probes import git
 from ..probes.command import ProbeError
@@ -55,10 +56,11 @@ class Snapshot:
         objects: ObjectStore,
         redactor: Redactor,
         written_since: float | None = None,
+        progress: Progress = SILENT,
     ) -> None:
         name, root = source.name, source.path
         self._root, self._objects, self._redactor = root, objects, redactor
-        self._written_since = written_since
+        self._written_since, self._progress = written_since, progress
         self.written: list[str] = []
         self._off_limits = (store.path, cache_folder())
         self._was_written = functools.cache(store.was_written)
@@ -180,7 +182,8 @@ class Snapshot:
 
     def _add_files(self, statuses: _Statuses, before: dict[str, _Entry], *, tracked: bool) -> None:
         too_large = _over_limits(statuses, *(TRACKED_LIMITS if tracked else UNTRACKED_LIMITS))
-        for path, status in statuses.items():
+        what = f"Reading the {'tracked' if tracked else 'untracked'} files"
+        for path, status in self._progress.each(what, statuses.items()):
             fits = path not in too_large
             stamp = (*_stamp(status), tracked, fits)
             entry = before.get(path)
@@ -234,7 +237,7 @@ class Snapshot:
 
     def _store_missing(self, before: dict[str, _Entry], tracked: _Statuses) -> None:
         """The index is not the store's, so a file that it knows may be new to the store."""
-        for path, entry in self._entries.items():
+        for path, entry in self._progress.each("Checking the saved files", self._entries.items()):
             file = File(*entry[1])
             if entry is before.get(path) and file.kept and not self._objects.reuse(file.hash):
                 status = os.lstat(os.path.join(self._root, path))

@@ -58,22 +58,21 @@ def _entry_points(folder: str, group: str) -> Iterator[tuple[str, str]]:
 
 def listed_files(folder: str) -> dict[str, str]:
     """Path and hash of each file in RECORD but bytecode. A hash may be empty."""
-    return dict(_listed(folder))
+    text = _text(f"{folder}/RECORD")
+    rows = [line.rsplit(",", 2) for line in text.splitlines() if ".pyc," not in line]
+    files = {row[0]: row[1] for row in rows if len(row) == 3}
+    if '"' in text:
+        return {p[1:-1].replace('""', '"') if p[:1] == '"' else p: h for p, h in files.items()}
+    return files
 
 
 def installed_files(folder: str) -> dict[str, str]:
     """The listed files, less those that differ from installer to installer."""
     return {
         path: digest
-        for path, digest in _listed(folder)
+        for path, digest in listed_files(folder).items()
         if digest and ".dist-info/" not in path and not path.startswith(("/", "../"))
     }
-
-
-def _listed(folder: str) -> Iterator[tuple[str, str]]:
-    for line in _text(f"{folder}/RECORD").splitlines():
-        if ".pyc," not in line and len(row := line.rsplit(",", 2)) == 3:
-            yield row[0][1:-1].replace('""', '"') if line[0] == '"' else row[0], row[1]
 
 
 def record_hash(content: bytes) -> str:
@@ -141,8 +140,8 @@ def _origin(folder: str) -> dict[str, Any]:
 
 
 def _digest(files: dict[str, str]) -> str | None:
-    lines = sorted(f"{path},{digest}\n" for path, digest in files.items())
-    return hash_bytes("".join(lines).encode())[:32] if lines else None
+    lines = sorted(map(",".join, files.items()))
+    return hash_bytes("\n".join([*lines, ""]).encode())[:32] if lines else None
 
 
 def _roots(modules: set[str]) -> tuple[str, ...]:

@@ -27,6 +27,7 @@ from ...model.paths import (
     path_and_parents,
     path_candidates,
 )
+from ...model.progress import Progress
 from ...model.setup import Input, Output, Python, Source
 from ...probes.command import ProbeError, time_limit_s
 from ...snapshot.data import (
@@ -52,7 +53,9 @@ _MAX_MARKED_FILES = 5_000
 _HASHING_S = 10.0
 
 
-def finalize_files(writer: EventWriter, router: FileRouter, *, is_in_a_hurry: bool = False) -> None:
+def finalize_files(
+    writer: EventWriter, router: FileRouter, progress: Progress, *, is_in_a_hurry: bool = False
+) -> None:
     """In a hurry, as when the command goes on meanwhile, nothing large is hashed."""
     kinds = (
         Began,
@@ -71,11 +74,11 @@ def finalize_files(writer: EventWriter, router: FileRouter, *, is_in_a_hurry: bo
     for event in events:
         finalizer.learn(event)
     finalizer.finalize_outputs(router.empty_files)
-    hashing = Deadline(limit_s)
+    hashing = Deadline(limit_s, progress, "the inputs")
     finalizer.finalize_inputs(ReadingLimits(Deadline(limit_s + time_limit_s()), hashing))
     for versions in hasher.hash_versions(unhashed_files(events), hashing):
         writer.add(LargeFiles(versions))
-    finalizer.hash_outputs(Deadline(limit_s))
+    finalizer.hash_outputs(Deadline(limit_s, progress, "the outputs"))
 
 
 class _Finalizer:

@@ -6,6 +6,7 @@ import sys
 from ...model.events import CodeFile, Event, LargeFiles
 from ...model.manifest import File, hash_bytes
 from ...model.paths import is_within, relative
+from ...model.progress import SILENT, Progress
 from ...model.setup import Package, Source, SourceRole
 from ...probes import git
 from ...probes.command import ProbeError
@@ -36,6 +37,7 @@ class SourceTracker:
         role: SourceRole,
         name: str | None = None,
         written_since: float | None = None,
+        progress: Progress = SILENT,
     ) -> Snapshot | None:
         source = Source(name or os.path.basename(root) or "root", role, root)
         self._add_root(root)
@@ -49,6 +51,7 @@ class SourceTracker:
                 writer.store.objects,
                 writer.redactor,
                 written_since=written_since,
+                progress=progress,
             )
             writer.add(snapshot.source)
             if snapshot.large_files:

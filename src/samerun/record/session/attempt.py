@@ -26,6 +26,7 @@ from ..core.channel import warn
 from ..core.event_writer import EventWriter
 from ..core.launch_context import LaunchContext
 from ..core.rendezvous import join_job
+from ..core.status_line import status_line
 from ..files.finalize import finalize_files
 from ..files.folders import list_subfolders
 from ..files.router import FileRouter
@@ -101,7 +102,10 @@ def record_start(
         for source in sandbox.sources:
             writer.add(source._replace(path=sandbox.copy_of(source.path)))
         return
-    snapshot = router.sources.save(writer.context.project, "project", written_since=process_started)
+    with status_line() as progress:
+        snapshot = router.sources.save(
+            writer.context.project, "project", written_since=process_started, progress=progress
+        )
     if snapshot:
         router.empty_files = snapshot.empty_files
         with writer.gap_on_error("source", "empty and ignored folders"):
@@ -138,7 +142,10 @@ def end_attempt(
     writer.journal.stop_beating()
     writer.add(ended)  # First, in case a user who waits for the rest loses patience.
     if writer.context.slot == 0:
-        with writer.gap_on_error("input", "outputs and folders of inputs"):
-            finalize_files(writer, router, is_in_a_hurry=is_in_a_hurry or ended.restarted)
+        with (
+            writer.gap_on_error("input", "outputs and folders of inputs"),
+            status_line() as progress,
+        ):
+            finalize_files(writer, router, progress, is_in_a_hurry=is_in_a_hurry or ended.restarted)
         with contextlib.suppress(OSError):  # Without the list, only less damage can be told.
             write_sizes(writer.context.attempt, writer.journal.folder)

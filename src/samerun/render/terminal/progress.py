@@ -13,7 +13,8 @@ from rich.text import Text
 
 from ...model.progress import Progress, TrialStatus
 from ...scanning.scanner import SecretScanner
-from ..formatting import duration_text, shorten_hashes
+from ...text.progress import Stage, duration_text
+from ..formatting import shorten_hashes
 from .widgets import grid, plain
 
 #: The word and the style for each state of a Trial.
@@ -25,6 +26,8 @@ _STATES = {
     "waiting": ("waiting", "dim"),
 }
 _SHOWN_GROUPS, _SHOWN_RUNNING = 12, 2
+#: Off a terminal, how often a long stage says how far it has come.
+_LOG_EVERY_S = 60
 
 
 class ProgressDisplay(Progress):
@@ -33,20 +36,25 @@ class ProgressDisplay(Progress):
         self._scanner = SecretScanner()  # These lines end up in the log of a CI job.
         columns = TextColumn("{task.description}", markup=False), BarColumn()
         self._bar = ProgressBar(*columns, TextColumn("{task.fields[count]}"), TimeElapsedColumn())
+        self._stage, self._logged = Stage(""), 0.0
         self._warnings: set[str] = set()
         #: The latest status of each Trial that has a group, and since when it has had its state.
         self._trials: dict[str, tuple[TrialStatus, float]] = {}
 
     def update(self, what: str, done: int = 0, total: int | None = None) -> None:
-        if [task.description for task in self._bar.tasks] != [what]:
+        is_logged = self._logs_stages and not self._console.is_interactive
+        if what != self._stage.what:
+            self._stage, self._logged = Stage(what), time.monotonic()
             for task in self._bar.task_ids:
                 self._bar.remove_task(task)
             self._bar.add_task(what, total=None, count="")
-            if self._logs_stages and not self._console.is_interactive:
+            if is_logged:
                 self.say(f"{what} ...")
-        if total:
-            count = f"{done:,}/{total:,}"
+        if count := self._stage.count_text(done, total):
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, count=count)
+            if is_logged and time.monotonic() > self._logged + _LOG_EVERY_S:
+                self._logged = time.monotonic()
+                self.say(f"{what} ... {count}")
 
     def say(self, message: str) -> None:
         self._print(self._masked(shorten_hashes(message)[0]))

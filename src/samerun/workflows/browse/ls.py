@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.progress import SILENT, Progress
 from ...probes.project import find_store
 from .groups import Group, grouped
 from .index import RunIndex, RunRow
@@ -17,6 +18,7 @@ from .keys import Key, Keys, varied_keys
 from .where import condition
 
 T = TypeVar("T")
+_READING = "Reading the runs"
 
 
 class Query(NamedTuple):
@@ -69,14 +71,14 @@ class RunList:
         return [key for key in self.keys.all("metrics") if key.name in names]
 
 
-def list_runs(query: Query) -> RunList:
+def list_runs(query: Query, progress: Progress = SILENT) -> RunList:
     """The runs that match. A run that cannot be read becomes a gap, and the rest are listed."""
     index = RunIndex(find_store())
     folders = [run.folder for run in index.listed() if query.trials or not run.trial]
     try:
-        found = _first_runs(index, folders, query)
+        found = _first_runs(index, folders, query, progress)
         if found is None:
-            rows = list(filter(None, map(index.row, folders)))
+            rows = list(filter(None, map(index.row, progress.each(_READING, folders))))
             found = select(rows, Keys(rows), query)
     finally:
         index.save()
@@ -105,18 +107,24 @@ def select(rows: Sequence[RunRow], keys: Keys, query: Query) -> RunList:
     )
 
 
-def _first_runs(index: RunIndex, folders: list[str], query: Query) -> RunList | None:
+def _first_runs(
+    index: RunIndex, folders: list[str], query: Query, progress: Progress
+) -> RunList | None:
     """What `select` gives, from reading only the runs that are listed. None if that won't do."""
     if query.where or query.columns or query.group_by:
         return None
     sort, folders = None, folders[::-1] if query.reverse else folders
     if query.sort is not None:
         key = sort = Key("metrics", query.sort, query.sort)
-        orders = {folder: key.order(index.last_value(folder, key.name)) for folder in folders}
+        orders = {
+            folder: key.order(index.last_value(folder, key.name))
+            for folder in progress.each(_READING, folders)
+        }
         if not any(orders.values()):
             return None
         folders = _sorted(folders, orders.get, query.reverse)
-    found = (row for row in map(index.row, folders) if row and _matches(row, query))
+    rows = map(index.row, progress.each(_READING, folders))
+    found = (row for row in rows if row and _matches(row, query))
     runs = list(itertools.islice(found, query.limit))
     return RunList(runs, Keys(runs), [], sort, is_cut=next(found, None) is not None)
 

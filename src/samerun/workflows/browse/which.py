@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.progress import Progress
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor
 from ...runs.lineage import Lineage, Use
@@ -31,14 +32,14 @@ class Uses(NamedTuple):
     gaps: list[Gap]
 
 
-def which(given: str, *, trials: bool = False) -> Uses:
+def which(given: str, progress: Progress, *, trials: bool = False) -> Uses:
     """Trials are listed if asked for, or if no other run has the content."""
     path, redactor = os.path.abspath(given), Redactor()
     if not os.path.isfile(path) and not os.path.isdir(path):
         raise SamerunError(f"there is no file or folder {given}")
     if is_credential(path, redactor):
         raise SamerunError(f"{given} is a credential file, of which no run keeps a hash")
-    lineage, unlimited = Lineage(find_store()), Deadline(math.inf)
+    lineage, unlimited = Lineage(find_store()), Deadline(math.inf, progress)
     reader = InputReader(NullObjectStore(), redactor, limits=ReadingLimits(unlimited, unlimited))
     found = reader.describe(path, [], keep=False)
     if not found.size:

@@ -204,7 +204,7 @@ class Schedule:
             progress.say(f"{group}: {count(number, 'run')} to make ({miss})")
         for trial in due:
             progress.trial(TrialStatus(trial.name, "waiting", trial.group))
-        progress.update("Running")
+        progress.update("Running", 0, len(due))
         trials = [s.side.trial(s.experiment, s.seed)._replace(name=s.name) for s in due]
         for number, (index, result) in enumerate(runner.run_all(trials, on_running), 1):
             trial = due[index]
@@ -222,6 +222,7 @@ class Schedule:
                 left=len(due) - number,
             )
             progress.trial(status)
+            progress.update("Running", number, len(due))
 
 
 def _schedule_trial(side: Side, experiment: Experiment, seed: int) -> ScheduledTrial:

@@ -24,6 +24,7 @@ from ...model.env_report import EnvReport
 from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File
+from ...model.progress import SILENT, Progress
 from ...model.result import ComparisonRules, Judgement, Noise
 from ...model.run import FINISHED, PRESENT, Attempt
 from ...probes.project import find_store
@@ -102,6 +103,7 @@ def diff(
     patches: bool = False,
     scrape: Iterable[str] = (),
     rules: ComparisonRules = _DEFAULTS,
+    progress: Progress = SILENT,
 ) -> Diff:
     if a == NOW:
         raise SamerunError("`now` can only come second, as in `samerun diff last now`")
@@ -111,7 +113,7 @@ def diff(
         return _diff_reports(a, b, redactor)
     first, gaps = open_run(a), list[Gap]()
     if b == NOW:
-        sides = _side(first), DiffSide(NOW, current_attempt(first, redactor), None)
+        sides = _side(first), DiffSide(NOW, current_attempt(first, redactor, progress), None)
         judgement, pair = Judgement("unverified"), None
     else:
         second = open_run(b)

@@ -22,6 +22,7 @@ from ...model.gap import Gap
 from ...model.journal import Journal, JournalEntry
 from ...model.manifest import File, Manifest, hash_bytes
 from ...model.paths import absolute, is_python, is_within, relative
+from ...model.progress import Progress
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Package, Python, Source, SourceRole
 from ...probes.host.machine import machine
@@ -43,8 +44,8 @@ from ...store.objects import NullObjectStore
 from ...store.store import Store
 
 
-def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
-    present = _Present(stored, redactor)
+def current_attempt(stored: StoredRun, redactor: Redactor, progress: Progress) -> Attempt:
+    present = _Present(stored, redactor, progress)
     journal = Journal("process-now", [JournalEntry(0.0, event) for event in present.events()])
     attempt = assemble(
         PRESENT,
@@ -75,8 +76,8 @@ def current_attempt(stored: StoredRun, redactor: Redactor) -> Attempt:
 
 
 class _Present:
-    def __init__(self, stored: StoredRun, redactor: Redactor) -> None:
-        self._then, self._redactor = stored.run.last, redactor
+    def __init__(self, stored: StoredRun, redactor: Redactor, progress: Progress) -> None:
+        self._then, self._redactor, self._progress = stored.run.last, redactor, progress
         self._store = Store.of_run(stored.folder)
         self._variables = without_recorder(inherited_variables())
         self._gaps: list[Gap] = []
@@ -156,7 +157,11 @@ class _Present:
         for name, role, root in wanted:
             if root not in self.manifests and os.path.isdir(root):
                 snapshot = Snapshot(
-                    Source(name, role, root), self._store, NullObjectStore(), self._redactor
+                    Source(name, role, root),
+                    self._store,
+                    NullObjectStore(),
+                    self._redactor,
+                    progress=self._progress,
                 )
                 self.manifests[root] = snapshot.manifest
                 self._gaps += snapshot.gaps
@@ -193,7 +198,9 @@ class _Present:
                 yield listing._replace(callers=then.callers)
 
     def _data(self) -> Iterator[Event]:
-        now = CurrentInputs(self._then, self._store, self._redactor, self.moved)
+        now = CurrentInputs(
+            self._then, self._store, self._redactor, self.moved, progress=self._progress
+        )
         yield from filter(None, map(now.describe, self._then.setup.inputs))
         self._gaps += now.gaps
         yield from (o._replace(path=self.moved(o.path)) for o in self._then.setup.outputs)

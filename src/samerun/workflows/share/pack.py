@@ -11,6 +11,7 @@ from ...model.errors import FormatError, SamerunError
 from ...model.events import PackageFiles
 from ...model.gap import Gap
 from ...model.paths import is_within, relative
+from ...model.progress import Progress
 from ...model.setup import Source
 from ...runs.open import StoredRun, missing_content
 from ...scanning.scanner import SecretScanner
@@ -36,19 +37,19 @@ class PackResult(NamedTuple):
     gaps: list[Gap]
 
 
-def pack(stored: StoredRun, path: str, exclude: Iterable[str] = ()) -> PackResult:
+def pack(stored: StoredRun, path: str, exclude: Iterable[str], progress: Progress) -> PackResult:
     """Write a pack to `path`. `exclude` has glob patterns for the files to leave out."""
     if stored.run.last.ending.status == "running":
         raise SamerunError(f"run {stored.run.info.id} is still running; pack it once it ends")
     if os.path.lexists(path) and not (os.path.isfile(path) and _is_a_pack(path)):
         raise SamerunError(f"{path} exists, and is not a pack; choose another name")
-    contents = _PackContents(stored, list(exclude))
+    contents = _PackContents(stored, list(exclude), progress)
     objects = contents.objects()
     members = (
         *contents.run_files(),
         *((archive.object_member(name), _object(stored, name)) for name in sorted(objects)),
     )
-    archive.write_pack(path, stored.run.info.id, members)
+    archive.write_pack(path, stored.run.info.id, progress.each("Packing files", members))
     gaps = [*contents.gaps, *missing_content(stored), *_unsaved_parts(stored)]
     return PackResult(stored, path, os.path.getsize(path), gaps)
 
@@ -67,7 +68,8 @@ def _object(stored: StoredRun, name: str) -> Iterator[bytes]:
 class _PackContents:
     """Chooses the files of a pack, and collects a gap for each one that is left out."""
 
-    def __init__(self, stored: StoredRun, exclude: list[str]) -> None:
+    def __init__(self, stored: StoredRun, exclude: list[str], progress: Progress) -> None:
+        self._progress = progress
         self._stored, self._exclude, self._scanner = stored, exclude, SecretScanner()
         self._scanner.learn_from_run(stored)
         self.gaps: list[Gap] = []
@@ -96,7 +98,10 @@ class _PackContents:
 
     def _scanned_blocks(self, path: str) -> Iterator[bytes]:
         """A file's content. Raises for a secret that the recorder's redaction did not know."""
-        for block in read_blocks(path):
+        what, total_mib = f"Packing {os.path.basename(path)}, in MiB:", os.path.getsize(path) >> 20
+        for done_mib, block in enumerate(read_blocks(path, size_bytes=1 << 20)):
+            if total_mib:
+                self._progress.update(what, done_mib, total_mib)
             if self._scanner.finds_in_record(block):
                 way_out = "record again without it"
                 if path.endswith(_LOG):
@@ -149,7 +154,8 @@ class _PackContents:
     def _without_secrets(self, names: dict[str, str]) -> set[str]:
         """The hashes of the files with no secret. Raises for a secret in one that the run needs."""
         clean, leaking = set(), []
-        for content_hash, name in sorted(names.items(), key=lambda item: item[1]):
+        by_name = sorted(names.items(), key=lambda item: item[1])
+        for content_hash, name in self._progress.each("Searching files for secrets", by_name):
             if not self._holds_secret(name, content_hash):
                 clean.add(content_hash)
             elif name.startswith(self._unused_sources()):
