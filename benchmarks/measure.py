@@ -89,7 +89,7 @@ def report(measure: Callable[[Path], Iterable[Row]]) -> None:
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(HOME=scratch, SAMERUN_CACHE_DIR=f"{scratch}/cache")
-        for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE"):
+        for name in ("SAMERUN_DIR", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
             os.environ.pop(name, None)
         try:
             for row in measure(Path(scratch)):

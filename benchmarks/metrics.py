@@ -75,7 +75,7 @@ def reading(scratch: Path) -> Iterator[Row]:
     ranking = _fastest_first(peers)
     for peer, theirs in ranking:
         yield Row("Read a million steps", statistics.median(warm), peer, theirs, "ms", 0.33)
-    yield Row("The same, with no cache", statistics.median(cold), *ranking[0], "ms", None)
+    yield Row("The same, with no cache", statistics.median(cold), *ranking[0], "ms", 1)
 
 
 def scraping(_scratch: Path) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import metrics
-from measure import Row, cpu_ms, report, repository
+from measure import Row, cost, cpu_ms, report, repository
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.append(str(CHECKOUT / "tests"))
@@ -23,6 +23,19 @@ SCRIPTS = {
     "with_samerun.py": "import samerun\nsamerun.start(config={'lr': 0.1}).finish()",
     "with_tensorboardx.py": "import tensorboardX\ntensorboardX.SummaryWriter('../events').close()",
     "with_wandb.py": "import wandb\nwandb.init(dir='..', config={'lr': 0.1}).finish()",
+}
+OTHER_SCRIPTS = {
+    "tiny.py": "print('step 1 loss 0.5')",
+    "printing.py": """
+from random import random
+for step in range(600_000):
+    print(f"step {step} loss {random():.6f} acc {random():.4f} tokens/s {1e5 * random():.0f}")
+""",
+    "million.py": """
+import random, samerun
+for step in range(1_000_000):
+    samerun.log({"loss": random.random()}, step)
+""",
 }
 
 
@@ -59,6 +72,39 @@ def starting(folder: Path) -> Iterator[Row]:
     yield Row("Added by `samerun run`", added["run"], peer, added["with_wandb.py"], "ms", 0.25)
 
 
+def replaying(folder: Path) -> Iterator[Row]:
+    """In an environment with no packages, so that only the fixed cost of a trial counts."""
+    subprocess.run(
+        [sys.executable, "-m", "venv", "--without-pip", folder.parent / "bare"], check=True
+    )
+    run = ["samerun", "run", "--", str(folder.parent / "bare/bin/python"), "tiny.py"]
+    times = cpu_ms({"run": run, "replay": ["samerun", "replay"]}, folder, ROUNDS)
+    yield Row("A replay of a tiny script", times["replay"], "`samerun run`", times["run"], "ms", 2)
+
+
+def printing(folder: Path) -> Iterator[Row]:
+    plain = ["sh", "-c", 'exec "$@" >../printed.log', "sh"]
+    for what, flags in (("A run that prints 600,000 lines", ()), ("The same, unbuffered", ("-u",))):
+        script = [sys.executable, *flags, "printing.py"]
+        commands = {"plain": [*plain, *script], "run": [*plain, "samerun", "run", "--", *script]}
+        times = cpu_ms(commands, folder, ROUNDS)
+        yield Row(what, times["run"], "the script, to a file", times["plain"], "ms", 1.25)
+
+
+def long_answers(folder: Path) -> Iterator[Row]:
+    for script, command, plain in (
+        ("printing.py", "logs", ()),
+        ("million.py", "metrics", ("--csv",)),
+    ):
+        cost(["samerun", "run", "--", sys.executable, script], folder)
+        cost(["samerun", command, *plain], folder)  # Both then find the cache filled.
+        ours, theirs = (cost(["samerun", command, *more], folder) for more in (("--json",), plain))
+        peer = f"`{' '.join((command, *plain))}`"
+        yield Row(
+            f"Peak memory of `{command} --json`", ours.peak_mib, peer, theirs.peak_mib, "MiB", 1.5
+        )
+
+
 def large_repository(folder: Path) -> Iterator[Row]:
     def stored_kb() -> float:
         return (
@@ -71,14 +117,14 @@ def large_repository(folder: Path) -> Iterator[Row]:
     subprocess.run(RECORDED, cwd=folder, check=True)
     growth_kb = stored_kb() - first_kb
     times = cpu_ms({"run": RECORDED, "git": ["git", "status"]}, folder, ROUNDS)
-    yield Row("A second run, 20,000 files", times["run"], "`git status`", times["git"], "ms", 10)
+    yield Row("A second run, 20,000 files", times["run"], "`git status`", times["git"], "ms", 4)
     yield Row("The store's growth by it", growth_kb, "the limit", 100, "KB", 1)
 
 
 def environment_report(folder: Path) -> Iterator[Row]:
     commands = {"ours": ["samerun", "env"], "theirs": ["python", "-m", "torch.utils.collect_env"]}
     times = cpu_ms(commands, folder, ROUNDS)
-    yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.1)
+    yield Row("`samerun env`", times["ours"], "torch's `collect_env`", times["theirs"], "ms", 0.08)
 
 
 def torch_jobs(folder: Path) -> Iterator[Row]:
@@ -103,8 +149,10 @@ def torch_jobs(folder: Path) -> Iterator[Row]:
 def all_rows(scratch: Path) -> Iterator[Row]:
     os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", HF_HUB_OFFLINE="1")
-    small, large = (repository(scratch / f"of-{files}", files, SCRIPTS) for files in (200, 20_000))
+    scripts = SCRIPTS | OTHER_SCRIPTS
+    small, large = (repository(scratch / f"of-{files}", files, scripts) for files in (200, 20_000))
     yield from (*starting(small), *logging(small), *seeding(small), *large_repository(large))
+    yield from (*replaying(small), *printing(small), *long_answers(small))
     for measured in (metrics.logging, metrics.reading, metrics.scraping, metrics.memory):
         yield from measured(scratch)
     # tensorboardX would import torch, and so look slower, if the two shared an environment.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from ..record.stdlib_imports import standard_library_first
+from ..record.stdlib_imports import collector_paused, standard_library_first
 
 if TYPE_CHECKING:
     import logging
@@ -164,7 +164,7 @@ def _recorder() -> "Recorder":
     """The one that `samerun run` put into this process, else this copy's own."""
     interfaces: dict[int, Recorder] = vars(sys).setdefault("_samerun_interfaces", {})
     if 1 not in interfaces:
-        with standard_library_first():
+        with standard_library_first(), collector_paused():
             from ..record.recorder import RECORDER
 
         interfaces[1] = RECORDER

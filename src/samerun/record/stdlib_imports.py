@@ -1,6 +1,7 @@
 """Imports the recorder in a program that has a `token.py` or `select.py` of its own."""
 
 import contextlib
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,18 @@ def standard_library_first() -> Iterator[None]:
         sys.path[:] = path
         _pop_modules(hidden)
         sys.modules.update(theirs)
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Imports leave no garbage, and a tenth of their time would go to looking for it."""
+    is_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_collecting:
+            gc.enable()
 
 
 def _modules_in(folder: str) -> Iterator[str]:

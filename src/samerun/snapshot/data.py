@@ -141,7 +141,7 @@ class InputReader:
         version, whole = status.version(began_ns), self._hasher.known_hash(status)
         if whole is None and status.size <= min(FULL_HASH_BYTES, self._always_bytes):
             self._always_bytes -= status.size
-            whole = self._hasher.hash_file(path, status, Deadline(math.inf))
+            whole = self._hasher.hash_file(path, status, Deadline(math.inf, self._limits.progress))
         elif whole is None:
             whole = self._hasher.hash_file(path, status, self._hashing_time(version, recorded))
         sampled = whole is None or status.size > FULL_HASH_BYTES

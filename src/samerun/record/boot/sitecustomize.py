@@ -3,6 +3,7 @@
 Any interpreter may import this, Python 2.7 included, and it must never raise.
 """
 
+import gc
 import os
 import sys
 
@@ -57,7 +58,8 @@ def load_recorder(package_folder):  # type: (str) -> None
     It gets the standard library alone, and private copies of it: a module left in `sys.modules`
     would hide the program's own `token.py` or `random.py`.
     """
-    path, loaded = sys.path[:], set(sys.modules)
+    path, loaded, is_collecting = sys.path[:], set(sys.modules), gc.isenabled()
+    gc.disable()  # As `collector_paused` does, which cannot be imported yet.
     standard = os.path.dirname(os.__file__)
     sys.path[:] = [standard] + [entry for entry in path if entry.endswith("lib-dynload")]
     try:
@@ -68,6 +70,8 @@ def load_recorder(package_folder):  # type: (str) -> None
         sys.path[:] = path
         recorder.boot()
     finally:
+        if is_collecting:
+            gc.enable()
         sys.path[:] = path
         for name in set(sys.modules) - loaded:
             # Two copies of `threading` would each think that it owns the main thread.
