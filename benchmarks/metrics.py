@@ -31,6 +31,9 @@ def _figure(folder: Path, script: str, *arguments: object) -> float:
     folder.mkdir(exist_ok=True)
     command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
     variables = {"TRACKIO_DIR": str(folder), "SAMERUN_CACHE_DIR": str(folder / "cache")}
+    variables["SAMERUN_DIR"] = str(
+        folder / "store"
+    )  # Or it would be that of the script's checkout.
     done = subprocess.run(
         command, cwd=folder, env=os.environ | variables, capture_output=True, text=True
     )

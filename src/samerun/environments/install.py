@@ -205,7 +205,7 @@ class PinInstaller:
 
     def _other_builds(self) -> dict[str, Installation]:
         """The installed packages whose files are not the recorded ones."""
-        inventory = Inventory(Python("", path=(self._venv.site,)), Redactor(), cache=False)
+        inventory = Inventory(Python("", path=(self._venv.site,)), Redactor())
         return {
             name: found
             for name, found in inventory.installations.items()

@@ -46,7 +46,7 @@ class Inventory:
         self._redactor = redactor
         # By its last site folder, so that Trials share the index of the environment behind them.
         site = next(filter(is_site_folder, reversed(python.path)), python.prefix)
-        self._index = CacheIndex("packages-2", f"{site} {python.version}")
+        self._index = CacheIndex("packages-2", str(site))
         self._cached = self._index.load()
         self._current: dict[str, Any] = {}
         self._touched: dict[str, dict[str, float]] = {}

@@ -301,7 +301,10 @@ class _Builder:
         prefix = (
             path_map.copy_of(path_map.prefix) if path_map.prefix else f"{self._folder}/environment"
         )
-        venv = TrialVenv(prefix, base.python, Inventory(base.python, self.redactor))
+        python = base.python
+        if base.folder:  # uv knows the interpreter behind it, and need not start that to ask.
+            python = python._replace(executable=os.path.realpath(str(python.executable)))
+        venv = TrialVenv(prefix, python, Inventory(base.python, self.redactor))
         saved = _saved_files(self._trial, self._contents)
         for package in _kept_packages(self._trial):
             files = saved.get(package.name)
