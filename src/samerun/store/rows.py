@@ -15,8 +15,8 @@ from .journal import SkippedLines
 
 #: The objects of so much text stay in the processor's cache, and die young.
 _BATCH_BYTES = 32 * 1024
-#: For more names, a pattern costs more to compile than it saves.
-_MAX_UNIFORM_NAMES = 32
+#: For more names or less text, a pattern costs more to compile than it saves.
+_MAX_UNIFORM_NAMES, _MIN_UNIFORM_BYTES = 32, 8 * 1024
 _NUMBER = b"0123456789+-.e"
 BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
@@ -63,9 +63,9 @@ def _parse_batch(
 def _parse_uniform(batch: bytes) -> list[tuple[str, Column]] | None:
     """Rows as `log` writes them, with the same names and finite values, need no JSON parser.
 
-    That saves two thirds of their cost. If they are not all so, it gives None or raises.
+    That saves over half of their cost. If they are not all so, it gives None or raises.
     """
-    if len(batch) < _BATCH_BYTES:
+    if len(batch) < _MIN_UNIFORM_BYTES:
         return None
     first = json.loads(batch[: batch.find(b"\n")])
     names, has_steps = tuple(first["values"]), first["step"] is not None
