@@ -5,6 +5,7 @@ import collections
 import contextlib
 import json
 import os
+from array import array
 from collections.abc import Collection, Iterable
 from math import isfinite
 from time import time_ns
@@ -171,9 +172,9 @@ def add_rows(
         points = series[name]
         if points.first_step is None:
             points.first_step = next((step for step in steps if step is not None), None)
-        if None in steps:
+        if not isinstance(steps, array) and None in steps:
             steps = [n if step is None else step for n, step in enumerate(steps, len(points))]
-        points.steps.fromlist(steps)
+        points.steps.extend(steps)
         points.add_values(values)
     return skipped.lines
 
@@ -194,7 +195,7 @@ class FirstSteps:
                     return []
                 self._offset += len(block)
                 for other, (steps, _) in columns([block], SkippedLines()):
-                    self._steps[other] = (self._steps[other] + steps)[:2]
+                    self._steps[other] = [*self._steps[other], *steps[:2]][:2]
             return self._steps[name]
         return []
 

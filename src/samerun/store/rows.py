@@ -21,7 +21,7 @@ _NUMBER = b"0123456789+-.e"
 BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 #: Some points of one metric: their steps, each a number or None, and their values.
-Column = tuple[list[Any], Sequence[float]]
+Column = tuple[Sequence[Any], Sequence[float]]
 
 
 def columns(
@@ -82,7 +82,7 @@ def _parse_uniform(batch: bytes) -> list[tuple[str, Column]] | None:
     if len(fields) != count * width + 1 or any(fields[::width]):
         return None
     steps = json.loads(b"[%b]" % b",".join(fields[1::width]))
-    steps = array("d", steps).tolist() if has_steps else steps
+    steps = array("d", steps) if has_steps else steps
     values = [array("d", map(float, fields[place::width])) for place in range(2, width)]
     if has_steps and not isfinite(sum(steps)):
         return None
