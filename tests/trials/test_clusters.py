@@ -76,8 +76,14 @@ def refusal(project, *options, **more):
     return done.stderr
 
 
+def worker_of(project):
+    """Its launcher is a fork of it, and so has the same command."""
+    (worker,) = {*at_work(project, "trials.worker.main")} - {*at_work(project, "samerun-launch")}
+    return worker
+
+
 def kill_the_engines_process(project):
-    (worker,) = at_work(project, "trials.worker.main")
+    worker = worker_of(project)
     os.kill(liveness.parent_of(worker), signal.SIGKILL)
 
 
@@ -148,7 +154,7 @@ def test_steps_stop_a_trial_on_its_node(either):
 
 def test_ctrl_c_leaves_no_process_no_run_and_no_folder(either):
     process, pid = halfway(either)
-    (worker,) = at_work(either, "trials.worker.main")
+    worker = worker_of(either)
     with held_by_a_debugger(worker):  # However long it takes to clean up, it is waited for.
         os.kill(pid, signal.SIGINT)
         with pytest.raises(subprocess.TimeoutExpired):
@@ -282,7 +288,7 @@ def test_a_job_that_is_cancelled_from_outside_is_an_error(slurm, is_running):
 
 def test_a_cancelled_job_lasts_until_its_worker_has_cleaned_up(slurm):
     process, _ = halfway(slurm)
-    (worker,) = at_work(slurm, "trials.worker.main")
+    worker = worker_of(slurm)
     # Slurm wakes a stopped process, but not one that a debugger holds.
     with held_by_a_debugger(worker):
         slurm.call("scancel", "--name=samerun-replay-baseline")
