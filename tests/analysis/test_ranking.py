@@ -2,12 +2,14 @@
 
 import pytest
 
+from samerun.analysis.changes import find_changes
 from samerun.analysis.changes.effects import attach_effects
 from samerun.analysis.changes.pair import SetupPair, change
 from samerun.analysis.changes.ranking import rank
+from samerun.model.chance import Entropy, SystemSeed
 from samerun.model.change import Suspicion
 from samerun.model.result import Divergence, Hyperparameter, Judgement
-from samerun.model.setup import Setup
+from samerun.model.setup import Package, Program, Python, Setup
 
 
 def edit(name, line, **more):
@@ -94,3 +96,22 @@ def test_a_librarys_setting_follows_from_its_own_file_and_nothing_from_a_reworde
         ["rate"],
         ["Keras floatx"],
     ]
+
+
+def test_a_changed_package_comes_before_the_seed_that_it_took_and_the_variable_that_it_set():
+    def setup(version, entropy, later_variables):
+        seed = SystemSeed("site", "train.py:3", "numpy", entropy, entropy, package="gym")
+        return Setup(
+            python=Python("3.12.0", "/env/bin/python"),
+            packages=(Package("gym", version, "index", imported=True),),
+            programs=(Program(("train.py",), entropy=Entropy(entropy), system_seeds=(seed,)),),
+            later_variables=later_variables,
+        )
+
+    def suspects(version):
+        judgement = Judgement("diverged", "weights", Divergence(first="batch"))
+        sides = setup("1", "a", {"SDL_AUDIODRIVER": "dsp"}), setup(version, "b", {})
+        return [c.name for c in find_changes(SetupPair(*sides, judgement=judgement)) if c.suspect]
+
+    assert suspects("2") == ["gym", "SDL_AUDIODRIVER", "train.py:3"]
+    assert suspects("1") == ["train.py:3", "SDL_AUDIODRIVER"]

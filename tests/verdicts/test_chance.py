@@ -98,10 +98,10 @@ def test_secrets_and_temporary_names_stay_fresh_and_off_the_record(project):
     assert not any(secret.encode() in stored for secret in secrets)
 
 
-def test_each_trial_of_a_comparison_gets_seeds_of_its_own(project):
+def test_each_pair_of_a_comparison_gets_seeds_of_its_own(project):
     begin(project, {"train.py": TRAIN.replace("int(sys.argv[1])", "")})
     project.write({"settings.py": "SCALE = 2"}).samerun("compare", code=None)
-    assert len({event["entropy"] for event in events(project, "system-seed")}) == 4
+    assert len({event["entropy"] for event in events(project, "system-seed")}) == 2
 
 
 def test_a_generator_or_a_seed_for_each_sample_does_not_grow_the_record(project):

@@ -10,7 +10,7 @@ from typing import Any
 from ....model.chance import SystemSeed
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import Gap
-from ....model.setup import DespiteSeeding, Setup
+from ....model.setup import DespiteSeeding, Setup, canonical_name
 from ...used_code import UsedCode
 from ..pair import SetupPair, change
 from ..system_seeds import (
@@ -96,6 +96,7 @@ def _of_a_line(pair: SetupPair, seed: SystemSeed) -> Change:
         detail += f", in {seed.package}"
     if a is None or b is None:
         detail += f", only in {'A' if a else 'B'}"
+    is_likely = _is_likely_to_matter(seed) and not _has_changed(pair, seed.package)
     return change(
         "seed",
         seed.location,
@@ -103,9 +104,16 @@ def _of_a_line(pair: SetupPair, seed: SystemSeed) -> Change:
         b and b.entropy,
         None if pair.judgement.differs else _NO_EVIDENCE,
         detail=detail,
-        suspicion=Suspicion.UNSEEDED if _is_likely_to_matter(seed) else Suspicion.UNKNOWN,
+        suspicion=Suspicion.UNSEEDED if is_likely else Suspicion.UNKNOWN,
         edits={SetupPart("seed", seed.site): pair.moved_to_a(pair.b.programs)},
     )
+
+
+def _has_changed(pair: SetupPair, package: str | None) -> bool:
+    """If so, that is a likelier cause than a generator of the package's, which may go unused."""
+    name = canonical_name(package or "")
+    a, b = ([p.version for p in s.packages if canonical_name(p.name) == name] for s in pair.sides)
+    return a != b
 
 
 def _of_the_rest(pair: SetupPair, edits: Edits) -> Iterator[Change]:

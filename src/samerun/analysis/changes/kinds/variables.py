@@ -31,14 +31,7 @@ _ONLY_CARDS = "it only says which GPUs the run was given; their number and model
 def find(pair: SetupPair) -> Iterator[Change]:
     """Of the variables that the command was given."""
     for name, old, new in _differing(pair, at_launch):
-        found = _change(pair, name, old, new)
-        is_incidental = is_of_a_terminal(name) or is_of_a_scheduler(name)
-        may_matter = found.suspect and (is_of_a_size(name) or not is_incidental)
-        if may_matter and pair.names_variable(name):
-            suspicion = Suspicion.USED
-        else:
-            suspicion = Suspicion.NUMERIC if changes_numbers(name) else Suspicion.UNKNOWN
-        yield found._replace(suspicion=suspicion, edits=_edits(pair, name, old, new))
+        yield _change(pair, name, old, new)._replace(edits=_edits(pair, name, old, new))
 
 
 def find_effects(pair: SetupPair) -> Iterator[Change]:
@@ -92,7 +85,11 @@ def _change(pair: SetupPair, name: str, old: str | None, new: str | None, **more
         cleared = "it only says where the environment, a source or temporary files lie"
     elif pair.are_output_paths(old, new) or (is_identity and pair.are_in_output_names(old, new)):
         cleared = OUTPUT_PATH
-    return change("variable", name, old, new, cleared, **more)
+    if not (cleared or is_identity) and pair.names_variable(name):
+        suspicion = Suspicion.USED
+    else:
+        suspicion = Suspicion.NUMERIC if changes_numbers(name) else Suspicion.UNKNOWN
+    return change("variable", name, old, new, cleared, **more)._replace(suspicion=suspicion)
 
 
 def _only_picks_cards(pair: SetupPair, name: str, old: str | None, new: str | None) -> bool:
