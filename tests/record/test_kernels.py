@@ -85,6 +85,8 @@ def test_the_cells_are_on_record_in_order_with_what_they_printed(untidy):
         "cell 14:1",
         "cell 14:2",
     ]
+    # Or a harmless cell before it would give the line another seed, and get the blame.
+    assert program.system_seeds[0].site == "cells <module> random 1"
 
 
 def test_diff_shows_the_cell_that_was_edited_and_run_again(untidy):
@@ -105,6 +107,14 @@ def test_a_replay_runs_what_ran_and_installs_nothing(untidy):
     assert not (untidy / "installed").exists()
     assert (into / "project/installed").read_text() == "install\ninstall\n"
     assert untidy.show(answer["run"])["cells"] == untidy.show("bad")["cells"]
+
+
+def test_a_cell_that_fails_only_in_the_replay_fails_it(untidy):
+    part = (untidy / "data/parts/1.txt").rename(untidy / "data/moved.txt")
+    log = untidy.replay("good", "--current-env", verdict="failed")["log"]
+    part.rename(untidy / "data/parts/1.txt")
+    assert "Cell 4 failed:" in log
+    assert "glob.glob('data/parts/*')" in log
 
 
 @pytest.mark.parametrize(
@@ -128,14 +138,11 @@ def notebook(project):
     return project
 
 
-def test_bisect_finds_the_cell_among_those_of_two_kernels(notebook):
-    """The seed that a line takes from the system must not move with the number of its cell."""
-    train = TRAIN.replace("= scale", "= scale + random.Random().random() * (lr > 1)")
-    type_in(notebook, "import random, samerun", "scale = 1", "lr = 0.5", train.format("'good'"))
-    cells = "scale = 1  # Unchanged.", "lr = 0.5", "scale", "lr = 0.25", train.format("'bad'")
-    type_in(notebook, "import random, samerun", *cells)
-    (cause,) = bisect(notebook, "--current-env")["causes"]
-    assert (cause["kind"], cause["name"]) == ("cell", "cell 5")
+def test_bisect_blames_the_earlier_training_if_the_model_was_not_made_anew(notebook):
+    train = TRAIN.replace("weight = scale\n", "").format("")
+    type_in(notebook, "import samerun\nweight, lr = 1, 0.5", train, "lr = 0.50", train)
+    (cause,) = bisect(notebook, "--current-env", runs=("last~1", "last"))["causes"]
+    assert (cause["kind"], cause["name"]) == ("cell", "cell 2")
 
 
 def test_a_run_that_was_interrupted_is_judged_as_far_as_it_can_be(notebook):
@@ -204,6 +211,10 @@ def test_the_version_on_record_is_the_one_in_memory(project, tmp_path):
         expected = {"early": "1.0", "stale": "3.0", "silent": "1.0", "late": "4.0"}
         assert {name: versions.get(name) for name in expected} == expected
         assert "package early: 1.0 is loaded, and is on record; 2.0 was" in gap_text(shown)
+    environment.install("--find-links", tmp_path / "wheels", "early==1.0")
+    suspects = project.suspects("first", "now")
+    assert ("package", "silent") in suspects
+    assert ("package", "early") not in suspects
 
 
 def test_a_kernel_beneath_samerun_run_is_a_run_until_start_begins_another(notebook):
@@ -225,12 +236,20 @@ def test_settings_are_read_after_a_traceback_has_marked_the_shared_nodes(monkeyp
     assert script_settings(["lr = 0.1\nprint(lr)"]) == {"lr": 0.1}
 
 
-def test_a_cell_that_fails_only_in_the_replay_fails_it(notebook):
-    """Even if the numbers that follow would be the same."""
-    notebook.write({".gitignore": "*.flag", "ready.flag": ""})
-    cells = "import os, samerun\nos.stat('ready' + '.flag')", "samerun.start()\nprint('loss 1')"
-    type_in(notebook, *cells)
-    (notebook / "ready.flag").unlink()
-    log = notebook.replay("last", "--current-env", verdict="failed")["log"]
-    assert "Cell 1 failed:" in log
-    assert "os.stat('ready' + '.flag')" in log
+def test_trace_names_the_line_of_a_cell_though_the_optimizer_was_made_before_start(notebook):
+    model = """\
+torch.manual_seed(0)
+layer = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+def activate(x):
+    return torch.{}(x)"""
+    train = """\
+with samerun.start():
+    activate(layer(torch.randn(4, 2))).sum().backward()
+    optimizer.step()"""
+    type_in(
+        notebook, "import samerun, torch", model.format("tanh"), train, model.format("sin"), train
+    )
+    operation = notebook.json("trace", "last~1", "last", "--current-env")["operation"]
+    assert (operation["phase"], operation["differs"]) == ("forward", "operation")
+    assert operation["location"] in ("cell 2:5", "cell 4:5")

@@ -174,6 +174,8 @@ class Recorder:
             if replayed_start > 0 and session.role == "process":
                 split_output("began")
                 self.generators.observe(session, midway=True)
+                for listener in self.session_listeners:  # As when the recorded run began.
+                    listener(session)
             self._share_inputs_of(session)
         else:
             self._leave_current()

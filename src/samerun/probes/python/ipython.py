@@ -92,3 +92,10 @@ def cell_number(file: str) -> int | None:
     compiler = getattr(running_shell(), "compile", None)
     number: int | None = getattr(compiler, "_filename_map", {}).get(file)
     return number
+
+
+def cell_lines(file: str) -> list[bytes]:
+    """A cell has no file. IPython leaves its lines where tracebacks look for them."""
+    if cell_number(file) is None:
+        return []
+    return [line.encode("utf-8", "replace") for line in sys.modules["linecache"].getlines(file)]

@@ -73,8 +73,8 @@ class CallerFinder:
             found = "samerun", ""
         elif file.startswith("<frozen importlib"):
             found = "import", ""
-        elif number := cell_number(file):
-            found = "user", f"cell {number}"
+        elif number := cell_number(file):  # It gets another number when it is run again.
+            return "user", f"cell {number}"
         elif not file.startswith("<"):
             real = os.path.realpath(file)
             kind, root = self._classifier.locate(real)

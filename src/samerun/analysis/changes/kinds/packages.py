@@ -112,7 +112,9 @@ def _spell(old: Package | None, new: Package | None) -> tuple[str | None, str | 
     if old is None or new is None:
         return _release(old) if old else None, _release(new) if new else None
     for spelling in (_release, _with_origin, _with_build, _with_edits):
-        if spelling(old) != spelling(new):
+        # Of a package that was replaced after its import, only the version is known.
+        is_unknown = spelling is _with_build and not all(p.digest or p.build for p in (old, new))
+        if spelling(old) != spelling(new) and not is_unknown:
             break
     return spelling(old), spelling(new)
 

@@ -10,6 +10,7 @@ import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
+from .....probes.python.ipython import cell_lines
 from ....files.callers import CallerFinder
 from ....hooks.dispatcher import Dispatcher
 
@@ -95,7 +96,7 @@ def line_hashes(lines: set[tuple[str, int]]) -> dict[tuple[str, int], int]:
             with open(path, "rb") as file:
                 texts[path] = file.read().splitlines()
         except OSError:
-            texts[path] = []
+            texts[path] = cell_lines(path)
     return {
         (path, number): binascii.crc32(b"".join(texts[path][number - 1 : number]).strip())
         for path, number in lines
