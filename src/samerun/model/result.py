@@ -118,6 +118,11 @@ class Noise(NamedTuple):
     #: How far apart the repeats are at `through_step`, as a share of how far the weights have
     #: moved by then. Where there are no sketches, it is a share of the main metric.
     size: float | None = None
+    is_size_of_a_metric: bool = False
+
+    @staticmethod
+    def transient_fields() -> tuple[str, ...]:
+        return ("is_size_of_a_metric",)
 
 
 class Judgement(NamedTuple):

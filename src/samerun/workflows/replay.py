@@ -45,7 +45,7 @@ _NO_METRIC_FIX = "log one, or name a printed number with --scrape NAME"
 _DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run builds what is left"
 _CELLS_FIX = "restart the kernel and run the cells again, with any secret in a variable"
 _ALONE = "run alone, the trial gives another result; it may depend on the study's other trials"
-_ALONE_FIX = "make the objective build all that it changes, or replay the run of the whole study"
+_ALONE_FIX = "have the objective set its own seeds, and build its own model and generators"
 TAIL_LINES = 15
 
 

@@ -43,7 +43,7 @@ def check_text(answer: Check, *, everything: bool) -> Iterator[RenderableType]:
     for source in answer.sources:
         yield from _source(source)
     if answer.noise and answer.noise.size:
-        yield Text("\n" + _noise_text(answer.noise, "weights" in answer.judgement.evidence))
+        yield Text("\n" + _noise_text(answer.noise))
     if answer.log:
         yield heading("The end of its log")
         yield grid([line.expandtabs()] for line in answer.log.split("\n"))
@@ -81,8 +81,8 @@ def _source(source: ChanceSource) -> Iterator[RenderableType]:
     yield labelled_grid(facts, indent=4)
 
 
-def _noise_text(noise: Noise, has_weights: bool) -> str:
-    share = "how far the weights have moved" if has_weights else "the main metric"
+def _noise_text(noise: Noise) -> str:
+    share = "the main metric" if noise.is_size_of_a_metric else "how far the weights have moved"
     return (
         f"With all draws restored, runs are apart by {noise.size:.1g} of {share}, "
         f"at step {noise.through_step:,}. replay, diff and bisect allow for such noise."

@@ -184,6 +184,7 @@ class NoiseTest:
         noise = Noise("unsettled", count, last_step=self._end)
         if last := _last_measured(rows):
             noise = noise._replace(through_step=last.step, size=last.noise)
+            noise = noise._replace(is_size_of_a_metric=last.sample.part == "metrics")
         first = rows[self._alone.index(self._first)] if self._first else rows[0]
         missing = max(self._repeats - (sum(first.runs) - 2), 1)
         start = (

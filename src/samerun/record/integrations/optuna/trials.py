@@ -27,13 +27,15 @@ from ...session.session import Session
 from .. import RecorderApi
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+#: `ask` does this for deprecated kinds of distribution, for as long as Optuna has them.
+_CONVERT = "_convert_old_distribution_to_new_distribution"
 _FAILED = Ended(exit_code=1, error="Optuna was told that the trial failed")
 _NO_VALUE = Ended(exit_code=1, error="the objective gave no number for each of its directions")
 
 
 class _OpenTrial:
     def __init__(self, job: ActiveJob, wanted: Job | None) -> None:
-        #: `wanted` is what it must repeat.
+        """In its Trial, `wanted` is what it must repeat."""
         self.job, self.session, self.wanted = job, job.session, wanted
         self.suggested: set[str] = set()
         self.checks, self.is_pruned = 0, False
@@ -44,6 +46,7 @@ class TrialHooks:
         self._recorder, self._dispatcher = recorder, recorder.dispatcher
         self._storage_files = storage_files
         self._jobs: InnerJobs | None = None
+        self._starting = threading.Lock()
         self._studies: dict[str, int] = {}
         self._open = weakref.WeakKeyDictionary[Any, _OpenTrial]()
         #: Those that wait for `tell`, by their study's name and their number.
@@ -65,8 +68,8 @@ class TrialHooks:
             return None
         if dispatcher.job and not self._asked:  # It is a study within an objective.
             return None
-        if self._jobs is None and InnerJobs.are_possible_in(session):
-            with dispatcher.paused(), never_raising():
+        with self._starting, dispatcher.paused(), never_raising():
+            if self._jobs is None and InnerJobs.are_possible_in(session):
                 self._recorder.follow_output()
                 self._jobs = InnerJobs(
                     session,
@@ -132,9 +135,7 @@ class TrialHooks:
                 trial = ask(study, None, *more, **options)
             self._begin(jobs, trial, jobs.next_call(), is_concurrent=False)
             self._asked[study.study_name, trial.number] = trial
-            convert = sys.modules[
-                "optuna.distributions"
-            ]._convert_old_distribution_to_new_distribution
+            convert = getattr(sys.modules["optuna.distributions"], _CONVERT, lambda one: one)
             for name, distribution in (fixed_distributions or {}).items():
                 trial._suggest(name, convert(distribution))
             return trial
