@@ -85,6 +85,7 @@ def worker_of(project):
 def kill_the_engines_process(project):
     worker = worker_of(project)
     os.kill(liveness.parent_of(worker), signal.SIGKILL)
+    wait_for(lambda: worker not in at_work(project))  # Or its Trial might yet finish.
 
 
 def test_a_replay_runs_on_a_node_and_is_identical(either):

@@ -1,5 +1,6 @@
 """Starts a process of samerun's own without the cost of importing samerun again."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -21,12 +22,15 @@ def in_place_of_command(
     None where the command must be started after all: macOS's libraries do not survive a fork.
     """
 
+    def start() -> None:
+        _start_afresh(name, dict(variables))
+        main()
+
     def run() -> NoReturn:
         # Dropping them would flush text of the parent's, or wait for a thread that is not here.
         code, _old_streams = 1, (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         try:
-            _start_afresh(name, variables)
-            code = _exit_code_of(main)
+            code = _exit_code_of(start)
         finally:  # Or the child would go on with its parent's work.
             os._exit(code)
 
@@ -38,11 +42,10 @@ def _start_afresh(name: str, variables: Mapping[str, str]) -> None:
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
-    variables = dict(variables)
     os.environ.clear()
     os.environ.update(variables)
     tempfile.tempdir = None
-    with open("/proc/self/comm", "w") as file:
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as file:
         file.write(name)
     for descriptor, stream in ((1, "stdout"), (2, "stderr")):
         new = os.fdopen(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)
