@@ -54,7 +54,8 @@ def untidy(tmp_path_factory):
             "%%capture\nopen('work.ipynb', 'w').write('{\"cells\": []}')",
             "lr = 0.25",
             TRAIN.format("'bad'"),
-            "await asyncio.sleep(0)\nprint('awaited')\nglob.glob('*'), open('.gitignore').close()",
+            "await asyncio.sleep(0)\nprint('awaited')\nglob.glob('*'), open('.gitignore').close()\n"
+            "!python -c pass\ntime.sleep(1)",
             "print('val_loss', random.Random().random() * 0 + weight)\nrandom.seed(3)",
             "run.finish()\nraise ValueError('after the run')",
         )

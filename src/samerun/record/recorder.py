@@ -304,7 +304,7 @@ class Recorder:
                 exitpriority=0,
             )
 
-    def finish(self, session: Session, ended: Ended) -> None:
+    def finish(self, session: Session, ended: Ended, *, is_exiting: bool = False) -> None:
         with self.dispatcher.paused(), never_raising():
             if ended.error:
                 ended = ended._replace(error=session.writer.redactor.text(ended.error))
@@ -313,10 +313,13 @@ class Recorder:
                 session.close(ended)
             else:
                 self._enclosing_ended = ended
-                if self._sandbox and self._sandbox.start_number and session.role == "process":
+                replayed_start = self._sandbox.start_number if self._sandbox else 0
+                # The end of a Python that the script has started is not that of the run.
+                has_begun = replayed_start == JOB_START or (replayed_start and self.starts)
+                if has_begun and session.role == "process":
                     session.run_closers()
                     split_output("moved-on")
-                    if self._sandbox.cells:  # The rest of this cell was no part of the run.
+                    if session.cells and not is_exiting:  # The cell's rest is no part of the run.
                         session.close(ended._replace(moved_on=True))
 
     def _after_fork(self) -> None:
@@ -334,7 +337,7 @@ class Recorder:
     def _end(self, ended: Ended) -> None:
         session = self.dispatcher.main_session
         if session is not None and session.is_open:
-            self.finish(session, ended)
+            self.finish(session, ended, is_exiting=True)
             with self.dispatcher.paused(), never_raising():
                 session.close(self._enclosing_ended)
 

@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ...model.cells import after_last_output
+from ...model.cells import CELLS_MODULE, after_last_output
 from ...probes.python import ipython
 from ..core.patching import Patch, call_before
 from ..session.cells import CellLog
@@ -47,7 +47,7 @@ class _CellHooks:
 
     def _before_cell(self, session: Session, code: str) -> None:
         recorder, sandbox = self._recorder, session.writer.sandbox
-        if sandbox and sandbox.cells:
+        if sandbox and CELLS_MODULE in session.command:
             self._before_cell_of_trial(session)
         elif self._log.is_following:
             recorder.earlier_starts = recorder.starts
@@ -93,7 +93,7 @@ class _CellHooks:
     def _after_cell(self, session: Session, result: Any) -> None:
         if self._log.is_following:
             self._log.after_cell(result)
-        elif (sandbox := session.writer.sandbox) and sandbox.cells:
+        elif self._cells_of_trial and (sandbox := session.writer.sandbox):
             rest = sandbox.cells[self._cells_of_trial :]
             if rest and rest == after_last_output(sandbox.cells):
                 session.note_script_settings()
