@@ -1,5 +1,6 @@
 """A user's project in a temporary folder, with samerun driven through its command line."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -20,6 +21,12 @@ GIT_VARIABLES = {
     "GIT_COMMITTER_NAME": "Test",
     "GIT_COMMITTER_EMAIL": "test@example.invalid",
 }
+
+
+def _paths_within(top):
+    """Not rglob, which raises if a starting run's folder is renamed while it looks."""
+    for folder, folders, files in os.walk(top):
+        yield from (Path(folder, name) for name in folders + files)
 
 
 class Folder:
@@ -176,16 +183,15 @@ class Project(Folder):
 
     def stored(self):
         """Every byte that samerun keeps, in the store and in the cache."""
-        folders = (self.store, Path(self.variables["SAMERUN_CACHE_DIR"]))
-        return b"".join(p.read_bytes() for f in folders for p in f.rglob("*") if p.is_file())
+        contents = []
+        for top in (self.store, self.variables["SAMERUN_CACHE_DIR"]):
+            for path in filter(Path.is_file, _paths_within(top)):
+                with contextlib.suppress(FileNotFoundError):  # A running Trial renames its files.
+                    contents.append(path.read_bytes())
+        return b"".join(contents)
 
     def files(self, pattern):
-        # Not rglob, which raises if a starting run's folder is renamed while it looks.
-        paths = (
-            Path(folder, name)
-            for folder, folders, files in os.walk(self.store / "runs")
-            for name in folders + files
-        )
+        paths = _paths_within(self.store / "runs")
         return sorted(path for path in paths if path.match(pattern))
 
     def rewrite(self, file, text):

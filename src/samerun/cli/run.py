@@ -40,8 +40,8 @@ from . import options
     "inputs",
     multiple=True,
     type=click.Path(exists=True),
-    help="Record this file or folder as input data. Files that Python code opens are recorded by "
-    "default; use this for those that native code reads. Can be repeated.",
+    help="Record this file or folder as input data. Files that the command opens are recorded by "
+    "default; use this for those that samerun cannot see being read. Can be repeated.",
 )
 @options.scrape
 @click.option(
