@@ -14,7 +14,7 @@ from samerun.model.setup import REDACTED
 from samerun.record.logs.output import OutputLog
 from samerun.redaction.redactor import Redactor
 from samerun.text.ansi import drop_redraws
-from support import readers
+from support import project_files, readers
 from support.project import contents
 
 #: Each example cleans up after itself.
@@ -67,6 +67,11 @@ def test_a_suite_with_any_value_is_read_or_refused(which, value):
 @given(altered(readers.SUITE, st.binary(max_size=4)))
 def test_a_damaged_suite_is_read_or_refused(content):
     readers.read_suite(content)
+
+
+@given(st.sampled_from(project_files.SAMPLES).flatmap(lambda s: altered(s, st.binary(max_size=4))))
+def test_a_damaged_file_of_a_project_is_read_or_refused(content):
+    project_files.read_project_file(content)
 
 
 @pytest.fixture

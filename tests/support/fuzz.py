@@ -7,21 +7,23 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["samerun", "zipfile", "tomllib"]):
-    from support import readers
+    from support import project_files, readers
 
     name, folder = sys.argv[1], Path(sys.argv[2])
     os.environ["SAMERUN_CACHE_DIR"] = str(folder / "cache")
     packs = readers.Packs(folder)
     packs.read_records(b"")  # The commands are imported only when they are first called.
 
-read, seed = {
+read, *seeds = {
     "suite": (readers.read_suite, readers.SUITE),
     "output": (readers.read_output, readers.OUTPUT),
+    "project": (project_files.read_project_file, *project_files.SAMPLES),
     "zip": (packs.read_zip, packs.whole),
     "records": (packs.read_records, b"seed"),
 }[name]
 (folder / "corpus").mkdir()
-(folder / "corpus/seed").write_bytes(seed)
+for number, seed in enumerate(seeds):
+    (folder / f"corpus/{number}").write_bytes(seed)
 atheris.Setup(
     [sys.argv[0], *sys.argv[3:], str(folder / "corpus")], lambda data: read(data) and None
 )
