@@ -3,6 +3,7 @@ import click
 from ..render.terminal.show import run_text
 from ..render.terminal.widgets import show
 from ..runs.open import open_run
+from ..scanning.scanner import SecretScanner
 from ..workflows.browse.show import full_data, overview
 from . import options
 from .printing import print_json
@@ -31,6 +32,8 @@ def command(run: str, everything: bool, scrape: tuple[str, ...], as_json: bool) 
     default is last.
     """
     run_overview = overview(open_run(run), scrape)
+    if run_overview.cells:  # They are code, and so are masked as a patch is.
+        run_overview = run_overview._replace(cells=SecretScanner().record(run_overview.cells))
     if as_json:
         print_json(full_data(run_overview))
     else:

@@ -22,7 +22,6 @@ from ...runs.metrics import summaries_of
 from ...runs.open import StoredRun, missing_content
 from ...runs.result import damage_of, used_code_of
 from ...runs.unmatched_rules import unmatched_rules
-from ...scanning.scanner import SecretScanner
 from ...snapshot.hasher import Deadline
 from ...store.store import Store
 from ...trials.sandbox.dotenv import restored_dotenv
@@ -46,12 +45,7 @@ class RunOverview(NamedTuple):
     obstacles: tuple[str, ...] = ()
     #: The run that wrote each input that one did, by the input's path.
     writers: dict[str, RunInfo] = {}
-
-    @property
-    def cells(self) -> Cells:
-        """With their secrets masked as in a patch."""
-        cells = self.run.last.setup.cells
-        return SecretScanner().record(cells) if cells else ()
+    cells: Cells = ()
 
     @property
     def store(self) -> str:
@@ -70,9 +64,8 @@ def overview(stored: StoredRun, also_scrape: Iterable[str] = ()) -> RunOverview:
         gaps += (Gap("variable", name, why) for name in named)
     gaps = list(dict.fromkeys(gaps))
     reasons = tuple(obstacles(attempt, of_kind(gaps, "damaged"), changed, _exists))
-    return RunOverview(
-        stored.run, stored.folder, metrics, tuple(gaps), obstacles=reasons, writers=_writers(stored)
-    )
+    writers, cells = _writers(stored), stored.run.last.setup.cells
+    return RunOverview(stored.run, stored.folder, metrics, tuple(gaps), reasons, writers, cells)
 
 
 def _writers(stored: StoredRun) -> dict[str, RunInfo]:
