@@ -66,12 +66,16 @@ JAX = """
     assert Scaler().double(2) == 4 and cloudpickle.loads(cloudpickle.dumps(jax.jit(abs)))(-1) == 1
 """
 KERAS = """
-    import keras, numpy
+    import keras, numpy, sys
+    class Peek(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs):
+            print("\\nmidway", self.model.get_weights()[-2].tobytes().hex())
     keras.utils.set_random_seed(0)
     x = numpy.random.rand(20, 2).astype("float32")
     model = keras.Sequential([keras.Input((2,)), keras.layers.BatchNormalization(), keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(0.25), "mse", metrics=["mae"])
-    history = model.fit(x, x.sum(1), batch_size=2, epochs=2, validation_data=(x, x.sum(1))).history
+    history = model.fit(x, x.sum(1), batch_size=2, epochs=2, validation_data=(x, x.sum(1)),
+                        callbacks=[Peek() for _ in sys.argv[1:]]).history
     model.evaluate(x, x.sum(1), verbose=0)
     print("kernel", model.get_weights()[-2].tobytes().hex())
     print("history", *map(repr, history["val_mae"]))
@@ -120,7 +124,7 @@ def test_jax_steps_are_fingerprinted_by_name_and_no_bit_changes(project):
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_keras_fit_is_recorded_at_full_precision_and_no_bit_changes(project, backend):
     project.variables.update(KERAS_BACKEND=backend)
-    plain = project.write({"train.py": KERAS}).call("python", "train.py").stdout
+    plain = project.write({"train.py": KERAS}).call("python", "train.py", "--peek").stdout
     assert printed(project.run().stdout, "kernel") == printed(plain, "kernel")
     shown, found = project.show(), fingerprints(project)
     assert [*project.metric("val_mae")] == [*enumerate(map(float, printed(plain, "history")[0]), 1)]
@@ -134,6 +138,9 @@ def test_keras_fit_is_recorded_at_full_precision_and_no_bit_changes(project, bac
     assert (shown["library_settings"]["Keras"]["backend"], shown["gaps"]) == (backend, [])
     assert (
         checksum(printed(plain, "kernel")[0][0]) in dict(found["optimizer 0", 20].items()).values()
+    )
+    assert (
+        checksum(printed(plain, "midway")[2][0]) in dict(found["optimizer 0", 3].items()).values()
     )
     assert len(found["buffers 0", 20].names) == 2
     if backend == "jax":

@@ -63,7 +63,7 @@ class _KerasHooks:
             }
         )
         self._report.config(_config_of(model, callbacks))
-        self._stepped(model).begin(lambda: _arrays(model.trainable_weights))
+        self._stepped(model).begin(lambda: _arrays(model, "trainable"))
 
     def _stepped(self, model: Any) -> Any:
         number = self._numbers.setdefault(model, self._fits[next(reversed(self._fits))])
@@ -84,10 +84,7 @@ class _KerasHooks:
         if id(callbacks) in self._fits:
             model = _model_of(callbacks)
             stepped = self._stepped(model)
-            readers = (
-                lambda: _arrays(_synced(model).trainable_weights),
-                lambda: _arrays(_synced(model).non_trainable_weights),
-            )
+            readers = lambda: _arrays(model, "trainable"), lambda: _arrays(model, "non_trainable")
             count_step = functools.partial(stepped.count_step, *readers)
             self._latest = id(callbacks), self._dispatcher.scope, count_step
             stepped.step(*readers, count)
@@ -112,19 +109,25 @@ def _model_of(callbacks: Any) -> Any:
     return getattr(callbacks._model, "module", callbacks._model)
 
 
-def _synced(model: Any) -> Any:
-    """Within an epoch, the JAX back end keeps the weights apart from the model."""
-    if sync := getattr(model, "state_sync", None) or getattr(model, "jax_state_sync", None):
-        sync()
-    return model
-
-
-def _arrays(variables: Any) -> Iterator[tuple[str, Any]]:
-    keras = sys.modules["keras"]
+def _arrays(model: Any, part: str) -> Iterator[tuple[str, Any]]:
+    """Its `trainable` or `non_trainable` weights."""
+    keras, latest = sys.modules["keras"], _values_apart(model, f"{part}_variables")
     is_readable = keras.backend.backend() == "jax"  # Keras's conversion would copy each once more.
-    for variable in variables:
-        value = variable.value
+    for variable in getattr(model, f"{part}_weights"):
+        if (value := latest.get(id(variable))) is None:
+            value = variable.value
         yield variable.path, value if is_readable else keras.ops.convert_to_numpy(value)
+
+
+def _values_apart(model: Any, variables: str) -> dict[int, Any]:
+    """Within an epoch, the JAX back end keeps the values apart from the model's variables.
+
+    Having it copy them back would take longer than the fingerprint.
+    """
+    if getattr(model, "_jax_state_synced", True) or not getattr(model, "_jax_state", None):
+        return {}
+    values = model._jax_state.get(variables, ())
+    return dict(zip(map(id, getattr(model, variables)), values, strict=False))
 
 
 def _config_of(model: Any, callbacks: Any) -> dict[str, Any]:
