@@ -127,7 +127,7 @@ def test_the_log_is_the_same_however_output_is_cut_into_reads(tmp_path, pieces, 
     cuts = sorted(data.draw(st.sets(st.integers(0, len(printed)))))
     for start, end in zip([0, *cuts], [*cuts, None], strict=True):
         log.feed(1, printed[start:end])
-    log.close()
+    log.close(is_complete=True)
     saved = (tmp_path / "output.log").read_bytes()
     (tmp_path / "output.log").unlink()
     assert saved == drop_redraws(printed).replace(b"Zq8-secret", REDACTED.encode())
