@@ -30,7 +30,8 @@ UNSTORED = {name: Input._field_defaults[name] for name in Input.transient_fields
 INPUT = st.from_type(Input).map(lambda item: item._replace(**UNSTORED))
 DDP = st.builds(Ddp, bucket_sizes=..., samples=..., raw=st.dictionaries(st.text(), st.text()))
 VALUE = st.none() | st.booleans() | st.integers() | st.floats(-9, 9) | st.text()
-JOB = st.builds(Job, generators=...) | st.builds(Suggested, value=VALUE)
+PARAMETERS = st.dictionaries(st.text(), VALUE, max_size=3)
+JOB = st.builds(Job, generators=..., parameters=PARAMETERS) | st.builds(Suggested, value=VALUE)
 MANIFESTS = st.dictionaries(st.text(), st.builds(File, mode=st.integers(0, 0o177777)), max_size=5)
 
 

@@ -119,7 +119,7 @@ def _run_script(folder, step, has_fingerprints):
     router = SimpleNamespace(callers=CallerFinder(SimpleNamespace(locate=locate)))
     session = SimpleNamespace(writer=writer, router=router, is_open=True, catch_up=lambda: None)
     dispatcher, steps = Dispatcher(), {}
-    dispatcher.session = session
+    dispatcher.main_session = session
     tracer = step and StepTracer(torch, session, TraceRequest(step))
 
     def after_step(_, optimizer):
