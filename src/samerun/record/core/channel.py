@@ -60,11 +60,16 @@ def print_notice(message: str) -> None:
             os.write(2, f"samerun: {printable(message)}\n".encode())
 
 
-def split_output(message: str) -> None:
-    """Have the launcher tell what was printed up to now from what comes after."""
+def flush_streams() -> None:
+    """A program may have closed or replaced either of them."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
+
+
+def split_output(message: str) -> None:
+    """Have the launcher tell what was printed up to now from what comes after."""
+    flush_streams()
     if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
         time.sleep(_PIPE_DRAIN_S)
     if send(message, ""):

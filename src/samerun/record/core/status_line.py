@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from ...model.progress import Progress
+from ...model.progress import SILENT, Progress
 from ...text.progress import Stage
 from .launch_context import CHANNEL
 
@@ -40,7 +40,7 @@ def status_line() -> Iterator[Progress]:
     Within a recorded command there is none, since it would end up in that run's log.
     """
     if not os.isatty(2) or CHANNEL in os.environ or os.environ.get("TERM") == "dumb":
-        yield Progress()
+        yield SILENT
         return
     line = _StatusLine()
     try:

@@ -4,9 +4,7 @@ The script's own run is suspended during a job. Its Trial runs all the jobs and 
 them. The Trial of a job records only that job, and ends with it.
 """
 
-import contextlib
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable
 
@@ -14,7 +12,7 @@ from ...model.events import Ended
 from ...model.job import InheritedState, Job, JobsBegan
 from ...store.catalog import read_info
 from ...store.store import run_folder_of
-from ..core.channel import never_raising, send, split_output
+from ..core.channel import flush_streams, never_raising, send, split_output
 from ..core.sweep import SweepJob, group_of
 from ..session.job_session import JobSession, SharedProcess
 from ..session.session import Session
@@ -152,7 +150,5 @@ class InnerJobs:
 
 def _leave(ended: Ended) -> None:
     """What the script does after its sweep needs all the jobs, and is no part of this one."""
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+    flush_streams()
     os._exit(128 + ended.signal if ended.signal else ended.exit_code or 0)

@@ -1,7 +1,6 @@
 """One Python process's part in one attempt."""
 
 import _thread
-import contextlib
 import functools
 import itertools
 import os
@@ -36,7 +35,7 @@ from ...redaction.redactor import Redactor
 from ...store.files import read_whole
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
-from ..core.channel import send
+from ..core.channel import flush_streams, send
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import FILE_LOG, HASH_SEED, LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
@@ -301,9 +300,7 @@ class Session:
         An exit would run the script's clean-up, and let a shell go on to its next command.
         """
         self.run_closers()
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        flush_streams()
         self.metrics.file.close()
         if self.output:
             self.output.close(is_complete=False)
