@@ -46,6 +46,29 @@ def test_check_finds_the_one_unseeded_line_of_a_script_that_prints_nothing(proje
     assert [(one["kind"], one["location"]) for one in sources] == [("unseeded", "train.py:2")]
 
 
+def test_odd_scores_do_not_break_a_training_and_many_fits_leave_nothing_behind(project):
+    script = """
+        import gc, lightgbm, numpy, xgboost
+        x = numpy.arange(100.0).reshape(-1, 1)
+        data, matrix = lightgbm.Dataset(x, x[:, 0]), xgboost.DMatrix(x, x[:, 0])
+        spoil, mend = (lambda env: env.evaluation_result_list.append(())), (lambda env: env.evaluation_result_list.pop())
+        spoil.order, mend.order = -1, 1
+        class Spoil(xgboost.callback.TrainingCallback):
+            def after_iteration(self, model, epoch, history):
+                history["own"] = {"empty": []}
+        for _ in range(5):
+            lightgbm.train({"verbose": -1}, data, 2, [data], callbacks=[spoil, mend])
+            xgboost.train({}, matrix, 2, callbacks=[Spoil()], verbose_eval=False)
+        gc.collect()
+        print(sum(type(one).__name__ == "Rounds" for one in gc.get_objects()))
+    """
+    project.activate(TESTS_OWN)
+    project.write({"train.py": script})
+    assert project.run().stdout == "0\n"
+    whats = {gap["what"] for gap in project.show()["gaps"]}
+    assert {"calls into LightGBM", "calls into XGBoost"} <= whats
+
+
 def test_fitted_models_have_a_config_metrics_and_fingerprints(project):
     project.activate(TESTS_OWN)
     project.write({"train.py": TRAIN})

@@ -1,9 +1,10 @@
 """The order in which a person would look for a run's settings and inputs. It decides nothing."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 from typing import Any
 
+from ..model.paths import path_and_parents
 from ..model.setup import Input, Setup, flat_config
 
 _HYPERPARAMETER = re.compile(
@@ -28,7 +29,7 @@ def inputs_by_interest(setup: Setup) -> list[Input]:
     paths = {item.path for item in setup.inputs}
 
     def sort_key(item: Input) -> tuple[bool, bool, int]:
-        is_listed_already = not paths.isdisjoint(map(str, PurePosixPath(item.path).parents))
+        is_listed_already = not paths.isdisjoint(path_and_parents(posixpath.dirname(item.path)))
         return is_listed_already, bool(_SETTINGS.search(item.path)), -(item.size or 0)
 
     return sorted(setup.inputs, key=sort_key)

@@ -1,10 +1,10 @@
 """A Setup's environment variables, and what their names say of them."""
 
 import re
-from collections.abc import Mapping
 
+from ..model.chance import SEED_OFFSET
 from ..model.gpus import GPU_VARIABLES, is_hiding
-from ..model.setup import Setup
+from ..model.setup import Setup, updated
 
 
 def _names(patterns: str) -> re.Pattern[str]:
@@ -20,7 +20,7 @@ _OF_A_TERMINAL = _names(
     "XAUTHORITY XDG_SESSION* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR DBUS_* DESKTOP_* GNOME_* KONSOLE_* "
     "KITTY_* ITERM_* LC_TERMINAL* ALACRITTY_* WEZTERM_* GHOSTTY_* TILIX_* VTE_* WT_* WSL_INTEROP "
     "VSCODE_* GIT_ASKPASS PYCHARM_* JPY_* STARSHIP_* _?P9K_* ZSH_* DIRENV_* SUDO_* KRB5CCNAME "
-    "USER LOGNAME USERNAME HOSTNAME HOST INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* SAMERUN_* "
+    "USER LOGNAME USERNAME HOSTNAME HOST INVOCATION_ID JOURNAL_STREAM SYSTEMD_* PYTEST_* "
     "ATUIN_* MCFLY_* FZF_* POSH_* _ZO_* WARP_* ZED_* CURSOR_TRACE_ID NVIM(|_*) VIM(|RUNTIME) "
     "VIM_(TERMINAL|SERVERNAME) MYVIMRC INSIDE_EMACS EMACS_* SECURITYSESSIONID SHELL_SESSION_* "
     "XPC_* LaunchInstanceID COMMAND_MODE SESSION_MANAGER KDE_* SWAYSOCK I3SOCK HYPRLAND_* "
@@ -67,8 +67,13 @@ _OF_THE_MACHINE = _names(
 )
 
 
+def is_sameruns_own(name: str) -> bool:
+    """Whether it tells samerun how to work, and leaves the training as it is."""
+    return name.startswith("SAMERUN_") and name != SEED_OFFSET
+
+
 def is_of_a_terminal(name: str) -> bool:
-    return _OF_A_TERMINAL.fullmatch(name) is not None
+    return _OF_A_TERMINAL.fullmatch(name) is not None or is_sameruns_own(name)
 
 
 def is_of_a_scheduler(name: str) -> bool:
@@ -108,22 +113,18 @@ def changes_numbers(name: str) -> bool:
     return _NUMERIC.fullmatch(name) is not None
 
 
-def _with(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in {**variables, **changes}.items() if value is not None}
-
-
 def _given(setup: Setup) -> dict[str, str]:
     """A hash seed that samerun drew is a seed's change, not a variable's."""
     is_drawn = "hash" in setup.seeds and setup.seeds["hash"].drawn
-    return _with(setup.variables, {"PYTHONHASHSEED": None} if is_drawn else {})
+    return updated(setup.variables, {"PYTHONHASHSEED": None} if is_drawn else {})
 
 
 def at_launch(setup: Setup) -> dict[str, str]:
     """The variables that the command was given."""
     changes = {k: v for k, v in setup.launch_variables.items() if k != "PYTHONHASHSEED"}
-    return _with(_given(setup), changes)
+    return updated(_given(setup), changes)
 
 
 def in_effect(setup: Setup) -> dict[str, str]:
     """Those that the training process had in the end."""
-    return _with(_given(setup), setup.later_variables)
+    return updated(_given(setup), setup.later_variables)

@@ -34,6 +34,8 @@ class Experiment(NamedTuple):
     data: tuple[str, ...] = ()
     scrape: tuple[str, ...] = ()
     allow_network: bool = False
+    #: Whether a run's seed is added to the seeds that the script itself gives.
+    vary_seeds: bool = False
     #: If not, `compare` fills in how many there are.
     says_gpus: bool = False
 

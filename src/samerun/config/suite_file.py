@@ -19,6 +19,7 @@ SUITE_FILE, PYPROJECT_FILE = "samerun.toml", "pyproject.toml"
 #: At the top, they are the defaults of `prepare` and of every experiment.
 _SHARED_KEYS = (
     "seeds",
+    "vary_seeds",
     "env",
     "data",
     "scrape",
@@ -121,6 +122,7 @@ def _prepare(setting: Setting, defaults: Experiment) -> Experiment:
         command=_command(setting),
         resources=resources,
         threads=1,
+        vary_seeds=False,
         says_gpus=defaults.says_gpus and not defaults.resources.gpus,
     )
 
@@ -132,6 +134,7 @@ def _with_shared_keys(fields: Fields, defaults: Experiment) -> Experiment:
     resources = defaults.resources
     return defaults._replace(
         seeds=fields.get("seeds", _seeds, defaults.seeds),
+        vary_seeds=fields.get("vary_seeds", _boolean, defaults.vary_seeds),
         variables={**defaults.variables, **fields.get("env", _variables, {})},
         data=(*defaults.data, *fields.get("data", _paths, ())),
         scrape=(*defaults.scrape, *fields.get("scrape", _rules, ())),

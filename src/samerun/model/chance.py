@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 #: A site within an Optuna trial ends so.
 IN_A_JOB = " in a job"
+#: In a Trial, this variable's number is added to each seed that the program gives.
+SEED_OFFSET = "SAMERUN_SEED_OFFSET"
 
 
 class Entropy(NamedTuple):

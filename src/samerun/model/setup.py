@@ -1,7 +1,8 @@
 """A Setup: all that went into a run."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .cells import Cells
 from .chance import Entropy, GivenSeed, SystemSeed
@@ -15,6 +16,7 @@ from .paths import absolute, program_of
 from .rank import TorchSettings
 
 REDACTED = "<redacted>"
+_T = TypeVar("_T")
 
 SourceRole = Literal["project", "editable", "path"]
 Origin = Literal["index", "vcs", "editable", "local", "conda"]
@@ -423,3 +425,8 @@ def flat_config(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         is_nested = isinstance(value, dict) and value
         flat.update(flat_config(value, f"{prefix}{key}.") if is_nested else {prefix + key: value})
     return flat
+
+
+def updated(values: Mapping[str, _T], new: Mapping[str, _T | None]) -> dict[str, _T]:
+    """A part of a Setup with changes. A new value of None removes the name."""
+    return {name: value for name, value in {**values, **new}.items() if value is not None}

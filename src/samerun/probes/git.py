@@ -162,13 +162,14 @@ def status(folder: str, subdirectory: str | None) -> GitStatus:
 
 def tracked_files(folder: str) -> tuple[list[str], list[str]]:
     """The files in the index, deleted ones included, and the submodules that are checked out."""
-    files, submodules = [], []
-    for entry in query(folder, "ls-files", "-z", "--stage").split("\0")[:-1]:
-        path = entry.partition("\t")[2]
-        if not entry.startswith(SUBMODULE_MODE):
-            files.append(path)
-        elif os.path.exists(os.path.join(folder, path, ".git")):
-            submodules.append(path)
+    listing = query(folder, "ls-files", "-z", "--stage")
+    entries, submodules = listing.split("\0")[:-1], []
+    start = listing.find("\t") + 1  # The mode, the hash and the stage have fixed widths.
+    if f"\0{SUBMODULE_MODE} " in f"\0{listing}":
+        named = (entry[start:] for entry in entries if entry.startswith(SUBMODULE_MODE))
+        submodules = [path for path in named if os.path.exists(os.path.join(folder, path, ".git"))]
+        entries = [entry for entry in entries if not entry.startswith(SUBMODULE_MODE)]
+    files = [entry[start:] for entry in entries]
     return _without_files_behind_links(folder, files), submodules
 
 

@@ -35,14 +35,6 @@ def shorten_hashes(*texts: str) -> list[str]:
     return [pattern.sub(lambda match: match[0][:length], text) for text in texts]
 
 
-def abbreviated_list(items: Sequence[str], limit: int | None = 8) -> str:
-    """Such as `a, b and 3 more`."""
-    shown = items[:limit]
-    if len(shown) < len(items):
-        return f"{', '.join(shown)} and {len(items) - len(shown):,} more"
-    return ", ".join(shown)
-
-
 def value_text(value: Any) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 

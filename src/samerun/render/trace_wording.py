@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from ..analysis.trace.finding import Compared, Finding
 from ..model.operations import RANDOM_STATE, Operation, Site, Value
-from ..text.plural import count
+from ..text.plural import abbreviated_list, count
 from ..workflows.trace.trace import TraceAnswer
-from .formatting import abbreviated_list
 
 _PHASES = {
     "setup": "before the first forward pass",

@@ -21,6 +21,7 @@ from ..store.cache.index import CacheIndex, cache_folder
 from ..store.files import read_whole
 from ..store.objects import ObjectStore
 from ..store.store import Store
+from ..text.plural import abbreviated_list
 from . import list_files
 from .file_hash import SAMPLE_BYTES, sample_file
 from .hasher import FileStatus
@@ -84,10 +85,8 @@ class Snapshot:
             Gap("secret", f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ())
         )
         for why, paths in self._unsaved.items():
-            more = f" and {len(paths) - 10} more" if len(paths) > 10 else ""
-            self.gaps.append(
-                Gap("source", ", ".join(f"{name}/{path}" for path in paths[:10]) + more, why)
-            )
+            names = abbreviated_list([f"{name}/{path}" for path in paths], 10)
+            self.gaps.append(Gap("source", names, why))
 
     @property
     def manifest(self) -> Manifest:

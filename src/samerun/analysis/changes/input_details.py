@@ -2,7 +2,7 @@
 
 from ...model.content import UNPROVED, FileChange, changed_files
 from ...model.setup import Input
-from ...text.plural import count
+from ...text.plural import abbreviated_list, count
 from .pair import SetupPair
 
 _NAMED_FILES = 3
@@ -43,5 +43,5 @@ def _of_content(old: Input, new: Input) -> str:
 
 def _files(changes: dict[str, FileChange], how: FileChange) -> str:
     names = [name for name, own in changes.items() if own == how]
-    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-    return f"{count(len(names), 'file')} {_WORDS[how]}: {', '.join(names[:_NAMED_FILES])}{more}"
+    listed = abbreviated_list(names, _NAMED_FILES)
+    return f"{count(len(names), 'file')} {_WORDS[how]}: {listed}"

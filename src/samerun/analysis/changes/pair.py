@@ -94,11 +94,6 @@ def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T |
             yield name, a.get(name), b.get(name)
 
 
-def updated(values: Mapping[str, T], new: Mapping[str, T | None]) -> dict[str, T]:
-    """A new value of None removes the name."""
-    return {name: value for name, value in {**values, **new}.items() if value is not None}
-
-
 def _is_output_path(setup: Setup, value: str) -> bool:
     path = absolute(value, setup.cwd or "/")
     written = any(is_within(setup.absolute(output.path), path) for output in setup.outputs)

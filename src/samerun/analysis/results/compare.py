@@ -18,6 +18,7 @@ from collections.abc import Iterator
 
 from ...model.gap import Gap, of_kind
 from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result
+from ...text.plural import abbreviated_list
 from ..metrics.names import suggests_result
 from .differences import ResultDifferences
 from .resume import aligned, with_resume
@@ -109,8 +110,7 @@ def _unverified(differences: ResultDifferences) -> Judgement | None:
 
 
 def _some(paths: tuple[str, ...]) -> str:
-    more = f" and {len(paths) - _NAMED_OUTPUTS:,} more" if len(paths) > _NAMED_OUTPUTS else ""
-    return ", ".join(paths[:_NAMED_OUTPUTS]) + more
+    return abbreviated_list(paths, _NAMED_OUTPUTS)
 
 
 def _close_or_identical(differences: ResultDifferences) -> Judgement:

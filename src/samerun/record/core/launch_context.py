@@ -85,12 +85,17 @@ def with_recorder(
     return {**variables, **added, "PYTHONPATH": f"{boot}{os.pathsep}{own}" if own else boot}
 
 
+def names_the_library(preload: str) -> bool:
+    """Whether a value of `LD_PRELOAD` has samerun's library, of any version."""
+    return "/" + LIBRARY_NAME.partition("{")[0] in preload
+
+
 def without_recorder(variables: Mapping[str, str]) -> dict[str, str]:
     """The variables as they would be without samerun."""
     ours = (LAUNCH, BOOT, CHANNEL, PARENT, FILE_LOG, HASH_SEED)
     plain = {name: value for name, value in variables.items() if name not in ours}
-    if "/libsamerun-" in (preload := plain.get("LD_PRELOAD", "")):
-        others = [entry for entry in preload.split(":") if "/libsamerun-" not in entry]
+    if names_the_library(preload := plain.get("LD_PRELOAD", "")):
+        others = [entry for entry in preload.split(":") if not names_the_library(entry)]
         plain["LD_PRELOAD"] = ":".join(others)
         if not others:
             del plain["LD_PRELOAD"]

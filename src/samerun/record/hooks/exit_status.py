@@ -7,6 +7,7 @@ import threading
 from typing import Any
 
 from ...model.events import Ended
+from ...text.ansi import without_escapes
 from ..core.patching import call_before, patch_function
 from ..stdlib_imports import standard_library_first
 
@@ -55,5 +56,14 @@ def ending_of(error: BaseException | None) -> Ended:
         return Ended(exit_code=1, error=str(error.code)[:500])
     if isinstance(error, KeyboardInterrupt):
         return Ended(signal=int(signal.SIGINT))
-    summary = str(error).strip().partition("\n")[0][:500]
+    summary = _summary(str(error))[:500]
     return Ended(exit_code=1, error=f"{type(error).__name__}: {summary}".removesuffix(": "))
+
+
+def _summary(message: str) -> str:
+    """Its first line. papermill begins with a rule, and ends with the error of the cell."""
+    first = message.strip().partition("\n")[0]
+    lines = [line for line in without_escapes(message).splitlines() if any(map(str.isalnum, line))]
+    if not lines or any(map(str.isalnum, first)):
+        return first
+    return lines[-1 if "Traceback (most recent call last)" in message else 0].strip()

@@ -3,6 +3,7 @@
 Integrations in other packages use it too, so what docs/contributing/extending.md shows must stay.
 """
 
+import contextlib
 import functools
 import itertools
 import threading
@@ -68,7 +69,7 @@ class Reporter:
         def record(values: Mapping[str, Any], step: int) -> None:
             self._capture.record(session, source, values, step)
 
-        return Rounds(session, self._dispatcher, record)
+        return Rounds(self._library, session, self._dispatcher, record)
 
     def config(self, values: object) -> None:
         """Add to the config. A key that it has already keeps its value."""
@@ -109,19 +110,33 @@ class Rounds:
 
     def __init__(
         self,
+        library: str,
         session: Session,
         dispatcher: Dispatcher,
         record: Callable[[Mapping[str, Any], int], None],
     ) -> None:
-        self._session, self._dispatcher, self._record = session, dispatcher, record
+        self._library, self._session = library, session
+        self._dispatcher, self._record = dispatcher, record
         self._waiting: list[tuple[Mapping[str, Any], int]] = []
         self._due = 0.0
         session.closers.append(self.flush)
 
-    def add(self, values: Mapping[str, Any], step: int) -> None:
-        self._waiting.append((values, step))
+    def add(self, read: Callable[[], tuple[Mapping[str, Any], int]]) -> None:
+        """`read` gives the round's metrics and its step. What it raises becomes a gap."""
+        try:
+            values, step = read()
+        except Exception as error:
+            self._dispatcher.hook_failed(self._library, error)
+            return
+        if values:
+            self._waiting.append((values, step))
         if time.monotonic() >= self._due:
             self.flush()
+
+    def close(self) -> None:
+        self.flush()
+        with contextlib.suppress(ValueError):  # The session has ended first.
+            self._session.closers.remove(self.flush)
 
     def flush(self) -> None:
         waiting, self._waiting, self._due = self._waiting, [], time.monotonic() + _WAITING_S

@@ -44,7 +44,7 @@ class _LightGbmHooks:
                 return report.wrap(train, training.end)(*call.args, **call.kwargs)
             finally:
                 self._current.training = outer
-                training.flush()
+                training.close()
 
         return wrapper
 
@@ -72,17 +72,22 @@ class _Training:
         self._rounds = self._report.rounds()
 
     def __call__(self, env: Any) -> None:
-        if self._rounds and (scores := env.evaluation_result_list):
-            self._rounds.add({f"{one[0]}/{one[1]}": one[2] for one in scores}, env.iteration + 1)
-
-    def flush(self) -> None:
         if self._rounds:
-            self._rounds.flush()
+            self._rounds.add(lambda: _latest_round(env))
+
+    def close(self) -> None:
+        if self._rounds:
+            self._rounds.close()
 
     def end(self, booster: Any, *_: Any, **__: Any) -> None:
         if hasattr(booster, "model_to_string"):  # `cv` gives only its scores.
             text = self.loaded[1] if self.loaded[0] is booster else None
             self._report.fitted_model(lambda: _trees(text or booster.model_to_string()))
+
+
+def _latest_round(env: Any) -> tuple[dict[str, float], int]:
+    scores = env.evaluation_result_list or ()
+    return {f"{one[0]}/{one[1]}": one[2] for one in scores}, env.iteration + 1
 
 
 def _trees(text: str) -> dict[str, bytes]:

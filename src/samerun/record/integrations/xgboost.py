@@ -27,11 +27,11 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
 
     def after_rounds(_model: Any, callbacks: Any, *_: Any, **__: Any) -> None:
         if rounds := trainings.pop(callbacks, None):
-            rounds.flush()
+            rounds.close()
 
-    def after_round(callbacks: Any, model: Any, epoch: int, *_: Any, **__: Any) -> None:
+    def after_round(callbacks: Any, *arguments: Any, **options: Any) -> None:
         if rounds := trainings.get(callbacks):
-            rounds.add(_latest_scores(callbacks.history), epoch)
+            rounds.add(lambda: _latest_round(callbacks, *arguments, **options))
 
     def after_training(booster: Any, params: Any, *_: Any, **__: Any) -> None:
         if not report.is_within_a_search():
@@ -52,13 +52,16 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
     return {"xgboost.callback": patch_rounds, "xgboost.training": patch_training}
 
 
-def _latest_scores(history: Any) -> dict[str, float]:
-    """Named as XGBoost prints them. Of a cross-validation, it is the mean."""
-    return {
+def _latest_round(
+    callbacks: Any, model: Any, epoch: int, *_: Any, **__: Any
+) -> tuple[dict[str, float], int]:
+    """The scores are named as XGBoost prints them. Of a cross-validation, they are the means."""
+    scores = {
         f"{data}-{metric}": values[-1][0] if isinstance(values[-1], tuple) else values[-1]
-        for data, curves in history.items()
+        for data, curves in callbacks.history.items()
         for metric, values in curves.items()
     }
+    return scores, epoch
 
 
 def _learned(booster: Any) -> dict[str, bytes]:

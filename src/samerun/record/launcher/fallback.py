@@ -11,7 +11,7 @@ from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import find_program, other_python
 from ...store.journal import recorder_folders
 from ..core.event_writer import EventWriter, make_began
-from ..core.launch_context import BOOT_FOLDER, FILE_LOG, without_recorder
+from ..core.launch_context import BOOT_FOLDER, FILE_LOG, names_the_library, without_recorder
 from ..files.router import FileRouter
 
 #: By this age a process that the recorder did enter has said so.
@@ -48,7 +48,7 @@ class FallbackRecorder:
             )
             variables = initial_variables(pid) or {}
             is_reached = BOOT_FOLDER in variables.get("PYTHONPATH", "") or (
-                variables.get(FILE_LOG) and "/libsamerun-" in variables.get("LD_PRELOAD", "")
+                variables.get(FILE_LOG) and names_the_library(variables.get("LD_PRELOAD", ""))
             )
             has_boot_folder = is_reached and not _isolation_flags(command)
             if is_worker or has_boot_folder or (liveness.age_s(pid) or 0) < _MIN_AGE_S:

@@ -15,9 +15,10 @@ import time
 
 from ..core.channel import warn
 
-_CHUNK_BYTES = 1 << 16
-#: How long output that comes in a flood of small writes is left to gather in its pipe.
-_GATHERING_S = 0.001
+#: What a pipe holds, unless it can be made larger.
+_USUAL_BYTES, _WANTED_BYTES = 64 * 1024, 512 * 1024
+#: A flood of small writes is left to gather for as long as it would take this rate to fill a pipe.
+_GATHERING_BYTES_PER_S = 64_000_000
 
 
 class RelayedStream:
@@ -29,6 +30,10 @@ class RelayedStream:
         self._is_terminal = os.isatty(target)
         self._last_small_read = 0.0
         self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
+        self._capacity = _USUAL_BYTES
+        if sys.platform == "linux" and not self._is_terminal:
+            with contextlib.suppress(OSError):
+                self._capacity = fcntl.fcntl(self.read_end, fcntl.F_SETPIPE_SZ, _WANTED_BYTES)
         if self._is_terminal:
             modes = termios.tcgetattr(target)
             # The real terminal turns newlines into CRLF; once is enough.
@@ -50,15 +55,16 @@ class RelayedStream:
         return False
 
     def read(self) -> bytes:
-        if time.monotonic() < self._last_small_read + _GATHERING_S:
-            time.sleep(_GATHERING_S)
+        gathering_s = self._capacity / _GATHERING_BYTES_PER_S
+        if time.monotonic() < self._last_small_read + gathering_s:
+            time.sleep(gathering_s)
         try:
-            chunk = os.read(self.read_end, _CHUNK_BYTES)
+            chunk = os.read(self.read_end, self._capacity)
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
             chunk = b""
         if self._is_terminal:
             self._mirror_modes()
-        elif len(chunk) < _CHUNK_BYTES // 2:  # A pseudo-terminal holds too little to gather any.
+        elif len(chunk) < self._capacity // 2:  # A pseudo-terminal holds too little to gather.
             self._last_small_read = time.monotonic()
         if not chunk:
             self.close()

@@ -120,4 +120,9 @@ def _stable_text(value: Any) -> str:
         return f"{getattr(value, '__module__', '')}.{value.__qualname__}"
     if hasattr(value, "fileno") and hasattr(value, "name"):  # As `argparse.FileType` gives.
         return str(value.name)
-    return re.sub(r" at 0x[0-9a-f]+", "", str(value))
+    return without_addresses(str(value))
+
+
+def without_addresses(text: str) -> str:
+    """An object's default `repr` has its address, which differs from run to run."""
+    return re.sub(r" at 0x[0-9a-f]+", "", text)

@@ -12,8 +12,8 @@ from ...model.codec import encode
 from ...model.result import Divergence, Hyperparameter, Judgement, Unjudged
 from ...model.run import Ending
 from ...text.ansi import printable
-from ...text.plural import count
-from ..formatting import abbreviated_list, ending_text, numbers, shorten_hashes, value_text
+from ...text.plural import abbreviated_list, count
+from ..formatting import ending_text, numbers, shorten_hashes, value_text
 from .noise import noise_data, noise_line, within_noise_lines
 from .resume import resumed_data, resumed_lines
 from .widgets import grid, heading, more_line, plain

@@ -12,7 +12,7 @@ from ...model.codec import encode
 from ...model.paths import relative
 from ...model.result import Unjudged
 from ...text import markdown
-from ...text.plural import count
+from ...text.plural import abbreviated_list, count
 from ...workflows.compare.verdict.records import (
     ROLES,
     ComparedRef,
@@ -20,7 +20,7 @@ from ...workflows.compare.verdict.records import (
     MetricVerdict,
     SeedRun,
 )
-from ..formatting import abbreviated_list, shorten_hashes
+from ..formatting import shorten_hashes
 from ..wording import (
     change_text,
     confidence_text,

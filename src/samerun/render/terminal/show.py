@@ -17,10 +17,9 @@ from ...model.metrics import Summary, int_if_whole
 from ...model.rank import TorchSettings
 from ...model.setup import Input, Output, Package, Setup, Source
 from ...text.ansi import printable
-from ...text.plural import count, plural
+from ...text.plural import abbreviated_list, count, plural
 from ...workflows.browse.show import RunOverview
 from ..formatting import (
-    abbreviated_list,
     command_text,
     ending_text,
     hardware_text,

@@ -52,6 +52,8 @@ class FileRestorer:
         self.gaps: list[Gap] = []
         #: The links into the user's project that give way to a copy when they are written to.
         self.linked: list[str] = []
+        #: The copies of folders that have been made, and have no link on the way to them.
+        self._real_folders: set[str] = set()
 
     def build(self, progress: Progress) -> tuple[Source, ...]:
         """Returns the sources, with the lists of files that they have here."""
@@ -194,12 +196,16 @@ class FileRestorer:
     def _make_parent(self, path: str) -> str | None:
         """A path's copy, with its folder made; None if a link on the way leads out."""
         copy = self._path_map.copy_of(path)
-        if not is_within(os.path.realpath(folder := os.path.dirname(copy)), self._path_map.root):
+        if (folder := os.path.dirname(copy)) in self._real_folders:
+            return copy
+        if not is_within(real := os.path.realpath(folder), self._path_map.root):
             return None
         try:
             os.makedirs(folder, exist_ok=True)
         except (FileExistsError, NotADirectoryError):  # A file, or a link that leads nowhere.
             return None
+        if real == folder:
+            self._real_folders.add(folder)
         return copy
 
     def _link_or_copy(self, path: str, place: str, *, by_copy: bool = False) -> None:

@@ -9,6 +9,7 @@ from ...model.paths import is_within, path_and_parents
 from ...record.files.collapse import outermost
 from ...store.journal import read_journals
 from ...store.store import attempt_folder
+from ...text.plural import abbreviated_list
 from ..diagnosis import complaint_about_network, missing_paths
 from ..sandbox.build import Sandbox
 from ..sandbox.isolation.caches import SHARED_MEMORY
@@ -63,6 +64,4 @@ class HiddenEntries:
 
 
 def _listed(entries: tuple[str, ...]) -> str:
-    paths = outermost(set(entries))
-    more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
-    return ", ".join(paths[:_NAMED]) + more
+    return abbreviated_list(outermost(set(entries)), _NAMED)

@@ -19,6 +19,7 @@ from ...store import pack as archive
 from ...store.files import read_blocks
 from ...store.integrity import SIZES, sizes_without
 from ...store.journal import JOURNAL, journal_line
+from ...text.plural import abbreviated_list
 
 _MAX_NAMED_FILES = 5
 _LOG = ".log"
@@ -164,9 +165,7 @@ class _PackContents:
             else:
                 leaking.append(name)
         if leaking:
-            shown = ", ".join(leaking[:_MAX_NAMED_FILES])
-            if len(leaking) > _MAX_NAMED_FILES:
-                shown += f" and {len(leaking) - _MAX_NAMED_FILES} more"
+            shown = abbreviated_list(leaking, _MAX_NAMED_FILES)
             raise SamerunError(
                 f"there seems to be a secret in {shown}, so nothing was packed; take it out and "
                 "record again, or leave the file out with --exclude"

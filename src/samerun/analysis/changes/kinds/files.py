@@ -17,9 +17,9 @@ from ....model.paths import (
     path_and_parents,
     relative,
 )
-from ....model.setup import Setup, Source
+from ....model.setup import Setup, Source, updated
 from ..cosmetic import suspicion_of_edit
-from ..pair import SetupPair, change, differing, updated
+from ..pair import SetupPair, change, differing
 from ..patches import SLIGHT_EDITS, line_counts, make_patch, read_texts
 from ..relocation import paired_sources
 from . import ChangeKind, inputs

@@ -9,10 +9,10 @@ from ....model.gap import of_kind
 from ....model.library_files import is_dataset_info
 from ....model.manifest import File
 from ....model.paths import innermost, is_within, path_and_parents, relative
-from ....model.setup import Input, Setup
+from ....model.setup import Input, Setup, updated
 from ...default_settings import default_settings
 from ..input_details import describe_difference, moved_link
-from ..pair import SetupPair, change, differing, updated
+from ..pair import SetupPair, change, differing
 from ..patches import make_patch, read_texts
 from ..relocation import paired_sources
 from . import ChangeKind

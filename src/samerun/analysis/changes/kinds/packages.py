@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.run import Attempt
-from ....model.setup import Package, Setup, canonical_name
-from ..pair import SetupPair, change, differing, updated
+from ....model.setup import Package, Setup, canonical_name, updated
+from ..pair import SetupPair, change, differing
 from ..relocation import paired_sources
 from . import ChangeKind, sources
 

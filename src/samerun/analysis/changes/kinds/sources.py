@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart
 from ....model.manifest import Manifest
-from ....model.setup import Setup, Source
-from ..pair import SetupPair, change, updated
+from ....model.setup import Setup, Source, updated
+from ..pair import SetupPair, change
 from ..relocation import paired_sources
 from . import ChangeKind
 

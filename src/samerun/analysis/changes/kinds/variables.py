@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gpus import GPU_VARIABLES, is_hiding
-from ....model.setup import Setup
+from ....model.setup import Setup, updated
 from ...variable_names import (
     at_launch,
     changes_numbers,
@@ -17,8 +17,9 @@ from ...variable_names import (
     is_of_the_machine,
     is_of_the_moment,
     is_plumbing,
+    is_sameruns_own,
 )
-from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing, updated
+from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
 from . import ChangeKind
 from .seeds import HASH_SEED
 
@@ -66,7 +67,7 @@ def _differing(
     """What samerun set, or was told, is no change of the user's."""
     own = {name for side in pair.sides for name in side.sandbox_variables}
     for name, old, new in differing(variables_of(pair.a), variables_of(pair.b)):
-        if name not in own and not name.startswith("SAMERUN_"):
+        if name not in own and not is_sameruns_own(name):
             yield name, old, new
 
 

@@ -8,11 +8,11 @@ from . import (
     datasets_cache,
     file_guard,
     first_draws,
+    given_seeds,
     listings,
     network_guard,
     offline,
     path_queries,
-    pinned_seeds,
 )
 
 
@@ -21,7 +21,7 @@ def install(sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> N
     compiled_code.install(session, dispatcher)
     path_queries.install(dispatcher)
     listings.install(sandbox)
-    pinned_seeds.install(sandbox, dispatcher)
+    given_seeds.install(sandbox, dispatcher)
     first_draws.install(sandbox, session, dispatcher)
     offline.install(sandbox, dispatcher)
     datasets_cache.install(sandbox, dispatcher)

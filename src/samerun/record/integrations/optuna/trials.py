@@ -7,7 +7,6 @@ import copy
 import functools
 import inspect
 import math
-import re
 import sys
 import threading
 import weakref
@@ -22,11 +21,11 @@ from ...core.patching import call_after
 from ...hooks.dispatcher import ActiveJob
 from ...hooks.exit_status import ending_of
 from ...hooks.inner_jobs import InnerJobs
+from ...logs.config import without_addresses
 from ...logs.metrics import flatten_numbers
 from ...session.session import Session
 from .. import RecorderApi
 
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 #: `ask` does this for deprecated kinds of distribution, for as long as Optuna has them.
 _CONVERT = "_convert_old_distribution_to_new_distribution"
 _FAILED = Ended(exit_code=1, error="Optuna was told that the trial failed")
@@ -252,7 +251,7 @@ def _stored(session: Session, name: str, value: Any) -> Value:
         return value
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
-    text = value if isinstance(value, str) else _ADDRESS.sub("", repr(value))
+    text = value if isinstance(value, str) else without_addresses(repr(value))
     return session.writer.redactor.setting(name, text)
 
 

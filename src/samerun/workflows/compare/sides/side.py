@@ -9,6 +9,7 @@ from ....analysis.variable_names import is_of_a_rank, is_of_a_scheduler
 from ....config.suite import Experiment, Suite
 from ....environments.uv import index_variables
 from ....environments.uv_run import UvRun, parse_uv_run, without_extra_requirements
+from ....model.chance import SEED_OFFSET
 from ....model.codec import encode
 from ....model.gpus import SELECTORS
 from ....model.manifest import content_hash, hash_bytes
@@ -199,8 +200,10 @@ class Side:
         }
 
     def _own_variables(self, experiment: Experiment, seed: int) -> dict[str, str]:
-        threads = dict.fromkeys(_THREAD_VARIABLES, str(experiment.threads))
-        return {**threads, "PYTHONHASHSEED": str(seed % 2**32), **self._declared(experiment, seed)}
+        own = dict.fromkeys(_THREAD_VARIABLES, str(experiment.threads))
+        if experiment.vary_seeds:
+            own[SEED_OFFSET] = str(seed)
+        return {**own, "PYTHONHASHSEED": str(seed % 2**32), **self._declared(experiment, seed)}
 
     def trial(self, experiment: Experiment, seed: int) -> Trial:
         key, ignored = self.key(experiment, seed), content_hash(self.ignored)

@@ -52,6 +52,8 @@ class SeedPair(NamedTuple):
     reference: RunSummary
     candidate: RunSummary
     weights_differ: bool = False
+    #: Whether samerun varied every generator that the training could have drawn from.
+    is_all_varied: bool = False
 
 
 def criteria_for(criteria: Sequence[Criterion], runs: Sequence[Result]) -> list[Criterion]:
@@ -141,6 +143,17 @@ def distinct(pairs: Sequence[SeedPair]) -> list[SeedPair]:
     return list(first.values())
 
 
+def has_no_chance(pairs: Sequence[SeedPair]) -> bool:
+    """Whether the training draws nothing, so that each seed rightly gives the same run."""
+    return len(distinct(pairs)) == 1 < len(pairs) and all(pair.is_all_varied for pair in pairs)
+
+
+def only_fits_models(run: Result) -> bool:
+    """scikit-learn, LightGBM and XGBoost have no generator but those that samerun can vary."""
+    fingerprints = run.weights.get(0, ())
+    return bool(fingerprints) and all(one.is_of_a_fit for one in fingerprints)
+
+
 def judge_metric(
     experiment: str, criterion: Criterion, pairs: Sequence[SeedPair], confidence: float, look: Look
 ) -> MetricVerdict:
@@ -151,7 +164,9 @@ def judge_metric(
         return result
     if unfit := _unfit(name, pairs):
         return result._replace(verdict=unfit[0], note=unfit[1])
-    counted = pairs if pairs[0].reference.readings[name].is_measurement else distinct(pairs)
+    is_measurement = pairs[0].reference.readings[name].is_measurement
+    is_exact = not is_measurement and has_no_chance(pairs)
+    counted = pairs if is_measurement or is_exact else distinct(pairs)
     readings = [(pair.reference.readings[name], pair.candidate.readings[name]) for pair in counted]
     before, after = ([pair[side].value for pair in readings] for side in (0, 1))
     is_printed = any(reading.evidence == "printed" for pair in readings for reading in pair)
@@ -173,6 +188,8 @@ def judge_metric(
             return result._replace(note="the runs ignore their seed, so they are one sample")
         note = "; ".join(filter(None, (result.note, "one seed cannot tell a change from chance")))
         return result._replace(note=note, seeds_needed=_SEEDS_TO_BEGIN_WITH)
+    if is_exact:
+        result = result._replace(note=result.note or "no seed changes it, so the change is exact")
     return _by_interval(result, before, after, confidence, look)
 
 

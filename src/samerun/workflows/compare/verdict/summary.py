@@ -30,7 +30,15 @@ from ...diff.diff import diff
 from ..schedule import Schedule, ScheduledTrial
 from ..sides.side import Side
 from ..trial_runs import TrialRun
-from .metric import SeedPair, criteria_for, distinct, judge_metric, summarize_run
+from .metric import (
+    SeedPair,
+    criteria_for,
+    distinct,
+    has_no_chance,
+    judge_metric,
+    only_fits_models,
+    summarize_run,
+)
 from .records import ROLES, Comparison, ExperimentResult, MetricVerdict, SeedRun
 
 _ROUNDED = "only printed numbers were compared, and rounding hides differences; log them"
@@ -101,7 +109,8 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         judgement = compare_results(old, new, ComparisonRules(rtol=0))
         gaps += (*old.gaps, *new.gaps)
         digests = summarize_run(old, criteria), summarize_run(new, criteria)
-        pairs.append(SeedPair(seed, *digests, weights_differ=judgement.weights_differ))
+        is_all_varied = experiment.vary_seeds and all(map(only_fits_models, (old, new)))
+        pairs.append(SeedPair(seed, *digests, judgement.weights_differ, is_all_varied))
         final_models.add(judgement.final_model)
         unjudged = {one.metric: one for one in _not_in_suite(old, new, criteria)} | unjudged
     final_model: FinalModel | None = "different" if "different" in final_models else None
@@ -247,8 +256,10 @@ def _uncertainties(
 ) -> Iterator[Gap]:
     pairs = runs.pairs
     name, identical = experiment.name, [r for r in results if r.verdict == "identical"]
-    if (count := len(distinct(pairs))) < len(pairs):
+    if (count := len(distinct(pairs))) < len(pairs) and not has_no_chance(pairs):
         advice = "pass {seed} to the script, and have it seed everything"
+        if not experiment.vary_seeds:
+            advice += ", or put `vary_seeds = true` in the suite"
         why = f"its {len(pairs)} seeds gave equal runs, which count as {count}; {advice}"
         yield Gap("random-state", name, why)
     if any(old.folder == new.folder for old, new in runs.stored):
