@@ -22,8 +22,12 @@ environment() {
 
 # test_environment
 #   The tests import a small part of their libraries, so Python compiles those as it comes to them.
+#   A short script with torch spends a quarter of its time on looking for garbage, so here it looks
+#   less often, and not at all as it exits.
 test_environment() {
     environment .venv --no-compile --editable . --group test
+    echo "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)" \
+        >"$(echo .venv/lib/python*/site-packages)/fewer-collections.pth"
     unset PYTHONDONTWRITEBYTECODE
     add_deepspeed .venv 0.20.4
 }

@@ -39,22 +39,23 @@ def environment(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def bytecode(tmp_path_factory):
-    return tmp_path_factory.mktemp("bytecode")
-
-
-@pytest.fixture(scope="session")
 def key_rules(tmp_path_factory):
     return tmp_path_factory.mktemp("key-rules")
 
 
+@pytest.fixture(scope="session")
+def shared_indexes(tmp_path_factory, key_rules):
+    """The parts of samerun's cache that each test would otherwise take seconds to fill."""
+    others = {name: tmp_path_factory.mktemp(name) for name in ("bytecode", "packages-2")}
+    return {"key-rules": key_rules, **others}
+
+
 @pytest.fixture
-def folder(tmp_path, bare, bytecode, key_rules):
+def folder(tmp_path, bare, shared_indexes):
     """A project that is no repository. Its `python` is the bare environment's."""
     with Project(tmp_path, bare) as project:
-        # Or each test's first Trial would compile the standard library and the recorder anew.
-        (Folder(tmp_path / "cache/indexes") / "bytecode").symlink_to(bytecode)
-        (tmp_path / "cache/indexes/key-rules").symlink_to(key_rules)  # Compiling takes seconds.
+        for name, place in shared_indexes.items():
+            (Folder(tmp_path / "cache/indexes") / name).symlink_to(place)
         yield project
 
 
