@@ -31,10 +31,12 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def cost(command: Sequence[str], cwd: Path) -> Cost:
+def cost(command: Sequence[str], cwd: Path, variables: Mapping[str, str] | None = None) -> Cost:
     """Of a command and its children."""
     with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen(
+            command, cwd=cwd, env=variables, stdout=subprocess.DEVNULL, stderr=errors
+        )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
             errors.seek(0)

@@ -31,6 +31,17 @@ class Cause(Edit):
     name: str = ""
 
 
+@dataclass(frozen=True)
+class Longer(Edit):
+    """Sets the number of steps, epochs or rounds to `{n}`. It can be applied again and again."""
+
+    #: An `n` that takes some seconds.
+    start: int = 1
+
+    def to(self, count: int) -> Edit:
+        return Edit(*(text.replace("{n}", str(count)) for text in (self.shell, self.arguments)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case:
     name: str
@@ -52,6 +63,8 @@ class Case:
     variables: dict[str, str] = field(default_factory=dict)
     #: Arguments that give `compare`'s `{seed}` to the script, if it takes one.
     seed: str = ""
+    #: The suite's key of that name, for a script that takes none.
+    vary_seeds: bool = False
 
     #: The result as the corpus reads it: a pattern for the printed scores, and globs of files.
     printed: str = ""
@@ -67,6 +80,8 @@ class Case:
     harmless: list[Edit]
     #: An edit of tracked files that makes `metric` worse.
     harmful: Edit
+    #: For `benchmarks/corpus_cost.py`.
+    longer: Longer
 
 
 def load_case(path: Path) -> Case:
@@ -75,5 +90,6 @@ def load_case(path: Path) -> Case:
         "cause": Cause(**keys["cause"]),
         "harmless": [Edit(**edit) for edit in keys["harmless"]],
         "harmful": Edit(**keys["harmful"]),
+        "longer": Longer(**keys.get("longer", {})),
     }
     return Case(name=path.stem, **keys | edits)

@@ -25,10 +25,10 @@ class BrokenCaseError(Exception):
 
 
 class Project:
-    def __init__(self, case: Case, folder: Path) -> None:
+    def __init__(self, case: Case, folder: Path, checkout: str = "project") -> None:
         self.case = case
         self.folder = folder
-        self.root = folder / "project"
+        self.root = folder / checkout
         self.cwd = self.root / case.cwd
         self.command = shlex.split(case.command)
         uv_cache = subprocess.check_output(["uv", "cache", "dir"], text=True).strip()
@@ -79,11 +79,11 @@ class Project:
             self.command += words
         self.variables |= edit.variables
 
-    def commit_branch(self, name: str, edits: Sequence[Edit]) -> None:
+    def commit_branch(self, name: str, edits: Sequence[Edit], seeds: int) -> None:
         """Branch off `main` with a suite, and with what `edits` do to tracked files."""
         worktree = self.folder / name
         self.shell(f"git worktree add -B {name} {shlex.quote(str(worktree))} main")
-        (worktree / "samerun.toml").write_text(_suite(self.case))
+        (worktree / "samerun.toml").write_text(_suite(self.case, seeds))
         for edit in edits:
             self.shell(edit.shell, worktree / self.case.cwd)
         self.shell(f"git add --all; git commit -m {name}; git worktree remove .", worktree)
@@ -96,10 +96,12 @@ class Project:
         for pattern in self.case.checkpoints:
             for path in self.cwd.glob(pattern):
                 path.unlink()
-        recorder = ["samerun", "run", "--name", label, "--"] if record else []
-        command = ["timeout", "10m", *OFFLINE, *recorder, *self.command]
-        finished = self._run(label, command, variables=variables)
+        finished = self._run(label, self.training(label, record=record), variables=variables)
         return _output_of(finished) + finished.stderr
+
+    def training(self, label: str, *, record: bool) -> list[str]:
+        recorder = ["samerun", "run", "--name", label, "--"] if record else []
+        return ["timeout", "10m", *OFFLINE, *recorder, *self.command]
 
     def ask(self, *arguments: str) -> dict[str, Any]:
         """The JSON answer of a samerun command. An error is the verdict `error`."""
@@ -139,11 +141,12 @@ def _is_inherited_state(variable: str) -> bool:
     return variable.startswith(("SAMERUN_", "XDG_", "PYTHON", "HF_", "KERAS_"))
 
 
-def _suite(case: Case) -> str:
+def _suite(case: Case, seeds: int) -> str:
     """The case's samerun.toml. JSON's strings and lists are valid TOML."""
     keys = {
         "command": f"{case.command} {case.seed}",
         "cwd": case.cwd,
+        "vary_seeds": case.vary_seeds,
         "data": case.untracked,
         "env": [f"{name}={value}" for name, value in case.variables.items()],
         f"metrics.{json.dumps(case.metric)}.better": case.better,
@@ -151,7 +154,7 @@ def _suite(case: Case) -> str:
     return "\n".join(
         [
             f"install = {json.dumps(case.packages)}" if case.packages else "",
-            "seeds = [0, 1, 2]",
+            f"seeds = {list(range(seeds))}",
             "[experiments.case]",
             *(f"{key} = {json.dumps(value)}" for key, value in keys.items()),
         ]

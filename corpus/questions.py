@@ -71,13 +71,13 @@ def _bisect(project: Project, facts: Facts) -> Answer:
 
 
 def _harmless(project: Project, facts: Facts) -> Answer:
-    project.commit_branch("harmless", project.case.harmless)
+    project.commit_branch("harmless", project.case.harmless, seeds=3)
     verdict = project.ask("compare", "harmless")["verdict"]
     return _marked(verdict, right=["identical", "same"], false=["worse", "better", "failed"])
 
 
 def _harmful(project: Project, facts: Facts) -> Answer:
-    project.commit_branch("harmful", [project.case.harmful])
+    project.commit_branch("harmful", [project.case.harmful], seeds=12)
     return _marked(project.ask("compare", "harmful")["verdict"], right=["worse"], false=PASSING)
 
 
