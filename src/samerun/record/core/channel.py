@@ -26,8 +26,10 @@ from .launch_context import CHANNEL
 
 #: POSIX guarantees that no write of up to 512 bytes is interleaved with another; Linux, 4096.
 _MAX_MESSAGE_BYTES = 4096
+#: Each reading has its cost, so the launcher lets frequent output gather for up to this long.
+GATHERING_S = 0.04
 #: Time for the launcher to empty the pipes.
-_PIPE_DRAIN_S = 0.1
+_PIPE_DRAIN_S = 0.1 + GATHERING_S
 
 _warned: set[str] = set()
 

@@ -8,17 +8,18 @@ import contextlib
 import fcntl
 import os
 import select
+import stat
 import subprocess
 import sys
 import termios
 import time
 
-from ..core.channel import warn
+from ..core.channel import GATHERING_S, warn
 
 #: What a pipe holds, unless it can be made larger.
 _USUAL_BYTES, _WANTED_BYTES = 64 * 1024, 512 * 1024
-#: A flood of small writes is left to gather for as long as it would take this rate to fill a pipe.
-_GATHERING_BYTES_PER_S = 64_000_000
+#: In the place of `GATHERING_S`, where the input may be another program's answer to the output.
+_GATHERING_IN_A_DIALOGUE_S = 0.001
 
 
 class RelayedStream:
@@ -28,7 +29,9 @@ class RelayedStream:
         self.target = target
         self.is_open = True
         self._is_terminal = os.isatty(target)
-        self._last_small_read = 0.0
+        self._longest_wait_s = _GATHERING_IN_A_DIALOGUE_S if _has_piped_input() else GATHERING_S
+        #: When it was last read, and how long to let output gather if more comes soon after.
+        self._last_read = self._wait_s = 0.0
         self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
         self._capacity = _USUAL_BYTES
         if sys.platform == "linux" and not self._is_terminal:
@@ -55,20 +58,25 @@ class RelayedStream:
         return False
 
     def read(self) -> bytes:
-        gathering_s = self._capacity / _GATHERING_BYTES_PER_S
-        if time.monotonic() < self._last_small_read + gathering_s:
-            time.sleep(gathering_s)
+        time.sleep(max(0, self._last_read + self._wait_s - time.monotonic()))
         try:
             chunk = os.read(self.read_end, self._capacity)
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
             chunk = b""
         if self._is_terminal:
             self._mirror_modes()
-        elif len(chunk) < self._capacity // 2:  # A pseudo-terminal holds too little to gather.
-            self._last_small_read = time.monotonic()
+        else:  # A pseudo-terminal holds too little to gather any.
+            self._plan_gathering(len(chunk))
         if not chunk:
             self.close()
         return chunk
+
+    def _plan_gathering(self, size: int) -> None:
+        """The command must not wait for room, so the pipe is to fill to a quarter at most."""
+        since_s, self._last_read = time.monotonic() - self._last_read, time.monotonic()
+        is_frequent = since_s < 2 * self._longest_wait_s and 0 < size < self._capacity // 2
+        filling_s = since_s * self._capacity / 4 / size if is_frequent else 0
+        self._wait_s = min(filling_s, self._longest_wait_s)
 
     def _mirror_modes(self) -> None:
         """curses sets the modes of the keyboard through its output, which is not the real one."""
@@ -107,6 +115,12 @@ class RelayedStream:
                     ["cat"], stdin=self.read_end, stdout=self.target, stderr=subprocess.DEVNULL
                 )
             self.close()
+
+
+def _has_piped_input() -> bool:
+    with contextlib.suppress(OSError):
+        return stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
+    return False
 
 
 def open_streams() -> dict[int, RelayedStream]:
