@@ -32,9 +32,8 @@ def trained(project: Project, count: int | None, *, record: bool) -> Cost:
 
 
 def count_for_a_minute(project: Project) -> int:
-    """These runs also fill the caches, as the earlier runs of a user would have."""
-    starting_ms, count = trained(project, None, record=True).cpu_ms, project.case.longer.start
-    while (spent_ms := trained(project, count, record=True).cpu_ms - starting_ms) < PROBE_MS:
+    starting_ms, count = trained(project, None, record=False).cpu_ms, project.case.longer.start
+    while (spent_ms := trained(project, count, record=False).cpu_ms - starting_ms) < PROBE_MS:
         count *= 4
     return round(count * (RUN_MS - starting_ms) / spent_ms)
 
@@ -43,7 +42,9 @@ def rows_of(case: Case, folder: Path) -> Iterator[Row]:
     for checkout in ("plain", "recorded"):
         shutil.rmtree(folder / checkout, ignore_errors=True)
         shutil.copytree(folder / "project", folder / checkout, symlinks=True)
-    count = count_for_a_minute(Project(case, folder, "recorded"))
+    # The caches are filled, as they are after a user's first run.
+    trained(Project(case, folder, "recorded"), None, record=True)
+    count = count_for_a_minute(Project(case, folder, "plain"))
     with ThreadPoolExecutor() as beside:
         plain = beside.submit(trained, Project(case, folder, "plain"), count, record=False)
         ours = trained(Project(case, folder, "recorded"), count, record=True)

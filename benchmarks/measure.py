@@ -35,7 +35,12 @@ def cost(command: Sequence[str], cwd: Path, variables: Mapping[str, str] | None 
     """Of a command and its children."""
     with tempfile.TemporaryFile("w+") as errors:
         process = subprocess.Popen(
-            command, cwd=cwd, env=variables, stdout=subprocess.DEVNULL, stderr=errors
+            command,
+            cwd=cwd,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
