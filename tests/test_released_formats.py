@@ -12,13 +12,13 @@ from support.fixtures import FIXTURES, unpack_store
 from support.project import named, paths
 from support.stores import sound_runs
 
-PACK = FIXTURES / "0.1.0/pack.zip"
 BASELINE = [[0, 8], [1, 4], [2, 2], [3, 1]]
 
 
-@pytest.fixture
-def old(folder):
-    unpack_store("0.1.0", folder.store)
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def old(request, folder):
+    unpack_store(request.param, folder.store)
+    folder.pack = FIXTURES / request.param / "pack.zip"
     return folder
 
 
@@ -37,8 +37,9 @@ def test_every_run_is_listed_and_opens_with_no_gap(old):
     assert [run.to_dict()["gaps"] for run in sound_runs(old.store)] == [[]] * 10
 
 
-@pytest.mark.parametrize("run", ["baseline", PACK], ids=["store", "pack"])
-def test_a_setup_and_its_result(old, run):
+@pytest.mark.parametrize("place", ["store", "pack"])
+def test_a_setup_and_its_result(old, place):
+    run = old.pack if place == "pack" else "baseline"
     shown = old.show(run)
     assert shown["command"] == ["python", "train.py", "--api-key", "<redacted>"]
     assert (shown["user"], shown["tags"], shown["machine"]["host"]) == (
@@ -124,6 +125,49 @@ def test_a_run_and_a_pack_replay(old):
     old.activate(Environment(old.outside / "env", other_python("3.11")))
     assert old.replay("resumed")["points"] == 2
     replayed = old.replay(
-        PACK, "--yes", "--secret", "api-key=another-key", env={"HF_TOKEN": "another-token"}
+        old.pack, "--yes", "--secret", "api-key=another-key", env={"HF_TOKEN": "another-token"}
     )
     assert old.json("metrics", replayed["run"])["metrics"] == {"loss": BASELINE}
+
+
+@pytest.fixture
+def features(folder):
+    unpack_store("0.2.0", folder.store, "features")
+    return folder
+
+
+def test_the_trials_of_check_trace_and_replay_open_with_their_runs(features):
+    assert len(sound_runs(features.store)) == 30
+    assert [run["name"] for run in features.json("ls")["runs"]] == [
+        *("cells", "study trial 1", "study trial 0", "study", "tanh", "exact", "chance")
+    ]
+
+
+def test_seeds_native_reads_and_labels(features):
+    shown = features.show("chance")
+    assert (shown["group"], shown["note"], shown["gaps"]) == ("unseeded", "It never repeats.", [])
+    assert {(i["path"], i["via"]) for i in shown["inputs"]} == {
+        ("data/parts", "listed"),
+        ("data/scale.txt", "read"),
+    }
+    assert (shown["seeds"]["hash"]["value"], shown["seeds"]["random"]["unseeded_use"]) == (
+        3449184475,
+        True,
+    )
+
+
+def test_the_parts_of_a_step_and_the_hash_of_an_output(features):
+    diff = features.json("diff", "exact", "tanh")
+    where = [diff["divergence"][key] for key in ("first", "parameter", "optimizer_step")]
+    assert (where, diff["final_model"]) == (["gradients", "0.weight", 1], "different")
+    (output,) = features.show("exact")["outputs"]
+    assert (output["path"], len(output["hash"])) == ("out/model.pt", 64)
+
+
+def test_the_trials_of_a_study_and_the_cells_of_a_notebook(features):
+    trial = features.show("study trial 1")
+    assert (trial["config"], trial["tags"], trial["group"]) == ({"width": 4}, ["pruned"], "study")
+    assert features.metric("intermediate_value", "study trial 1") == [(0, 0.25)]
+    cells = features.show("cells")["cells"]
+    assert [cell["code"] for cell in cells[:2]] == ["import samerun", "rate = 0.5"]
+    assert [cell["begins_run"] for cell in cells] == [False, False, True]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .workflows.browse.rows import query
     from .workflows.env.report import Environment, environment
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Environment",
     "RecordedRun",

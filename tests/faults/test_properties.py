@@ -74,6 +74,24 @@ def test_a_damaged_file_of_a_project_is_read_or_refused(content):
     project_files.read_project_file(content)
 
 
+def test_the_samples_of_a_native_log_and_a_trace_are_sound():
+    assert [access.name for access, _ in readers.read_native_log(readers.NATIVE_LOG)] == [
+        "READ",
+        "TRUNCATE",
+    ]
+    assert readers.read_trace(readers.TRACE).operations[0].inputs[0].name == "fc.weight"
+
+
+@given(altered(readers.NATIVE_LOG, st.binary(max_size=4)))
+def test_a_damaged_native_log_is_read_or_refused(content):
+    readers.read_native_log(content)
+
+
+@given(altered(readers.TRACE, st.sampled_from([b"", b"0", b"[]", b"{}", b"null", b'"'])))
+def test_a_damaged_trace_is_read_or_refused(content):
+    readers.read_trace(content)
+
+
 @pytest.fixture
 def packs(tmp_path):
     return readers.Packs(tmp_path)

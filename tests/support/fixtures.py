@@ -6,7 +6,7 @@ from pathlib import Path
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-def unpack_store(version, folder):
+def unpack_store(version, folder, name="store"):
     folder.mkdir()
-    subprocess.run(["tar", "-xzf", FIXTURES / version / "store.tar.gz", "-C", folder], check=True)
+    subprocess.run(["tar", "-xzf", FIXTURES / version / f"{name}.tar.gz", "-C", folder], check=True)
     return folder

@@ -18,6 +18,8 @@ read, *seeds = {
     "suite": (readers.read_suite, readers.SUITE),
     "output": (readers.read_output, readers.OUTPUT),
     "project": (project_files.read_project_file, *project_files.SAMPLES),
+    "native": (readers.read_native_log, readers.NATIVE_LOG),
+    "trace": (readers.read_trace, readers.TRACE),
     "zip": (packs.read_zip, packs.whole),
     "records": (packs.read_records, b"seed"),
 }[name]

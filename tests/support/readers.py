@@ -11,6 +11,8 @@ import json
 import random
 import re
 import shutil
+import struct
+import tempfile
 from pathlib import Path
 
 from samerun.analysis.metrics.scrape import scrape
@@ -18,8 +20,9 @@ from samerun.cli.main import samerun
 from samerun.config.suite_file import parse_suite
 from samerun.model.errors import SamerunError
 from samerun.model.manifest import hash_bytes
+from samerun.record.native.log import FileLog
 from samerun.redaction.redactor import Redactor
-from samerun.store import catalog, pack
+from samerun.store import catalog, operations, pack
 from samerun.store.store import Store
 from support.fixtures import FIXTURES, unpack_store
 
@@ -53,6 +56,15 @@ OUTPUT = (
     b"\x1b[32mEpoch [2/5]\x1b[0m step 1,000 val loss: 1e-3 acc 98/100 {'loss': tensor(0.5)}\r\n"
     b" 40%|#   | 20/50 [00:01<00:00, loss=0.9]\x1b[A\n"
     b'--api-key abcdef https://me:word@host/a?token=x "password": "q8Zr2LmX0vTb" Bearer\n'
+)
+NATIVE_LOG = b"".join(
+    struct.pack("=qqqIc19s", 10**18 + number, 4, 10**18, 7, access, b"cat") + b"/data/a"
+    for number, access in enumerate((b"r", b"u", b"t"))
+)
+TRACE = (
+    b'{"format":1,"operations":[["aten.mm","forward","compute",["fc","Linear","a.py:1",7,null],'
+    b'{"alpha":"1"},[["float32",[2],[1],"cpu","ab","fc.weight","parameter",[0],false]],[],true]],'
+    b'"sketches":{"ab":""},"omitted":0}'
 )
 _NUMBERS = [0, -1, 1, 2, 2**31, 2**63, -(2**63), 10**400]
 _ODD_VALUES = {
@@ -100,14 +112,38 @@ def read_output(content):
     Redactor().command(content.decode("utf-8", "surrogateescape").split())
 
 
+def read_native_log(content):
+    """It is read in two parts, as one that grows is. Returns the entries, or None if it is refused."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(SamerunError):
+        log, entries = FileLog(folder), []
+        for part in (content[: len(content) // 2], content):
+            Path(folder, "host").write_bytes(part)
+            entries += log.new_entries(is_final=part is content)
+        return [(entry.access, entry.is_unchanged()) for entry in entries]
+    return None
+
+
+def read_trace(content):
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(SamerunError):
+        Path(folder, operations.OPERATIONS).write_bytes(content)
+        return operations.read_trace(folder)
+    return None
+
+
 class Packs:
     """It works in `folder`, which must hold the cache too."""
 
     def __init__(self, folder):
         self._path, self._unpacked = folder / "run.zip", folder / "cache/packs"
-        self._store = unpack_store("0.1.0", folder / "store")
-        listed = catalog.list_runs(Store(str(self._store)), [], trials=True)
-        self._runs = [Path(run.folder) for run in listed]
+        stores = (
+            unpack_store("0.1.0", folder / "store"),
+            unpack_store("0.2.0", folder / "features", "features"),
+        )
+        self._runs = [
+            (store, Path(run.folder))
+            for store in stores
+            for run in catalog.list_runs(Store(str(store)), [], trials=True)
+        ]
         self.whole = (FIXTURES / "0.1.0/pack.zip").read_bytes()
 
     def read_zip(self, content):
@@ -119,15 +155,15 @@ class Packs:
     def read_records(self, choices):
         """Ask all about a pack whose hashes are right, but some of whose values are odd."""
         chance = random.Random(choices)
-        run = chance.choice(self._runs)
+        store, run = chance.choice(self._runs)
         paths = sorted(path for path in run.rglob("*") if path.is_file())
-        files = {str(path.relative_to(self._store)): path.read_bytes() for path in paths}
+        files = {str(path.relative_to(store)): path.read_bytes() for path in paths}
         spoil = _spoiler(chance)
         for name in (name for name in files if name.endswith((".json", ".jsonl"))):
             lines = (spoil(line) for line in files[name].splitlines())
             files[name] = b"".join(line + b"\n" for line in lines)
         members = {}
-        for path in sorted(self._store.glob("objects/*/*")):
+        for path in sorted(store.glob("objects/*/*")):
             if (content := path.read_bytes()).startswith(b'{"format"'):
                 content = spoil(content)
             old, new = (path.parent.name + path.name).encode(), hash_bytes(content)

@@ -6,6 +6,7 @@ import struct
 import time
 from typing import NamedTuple
 
+from ...model.errors import FormatError
 from ...probes.system_files import names_in
 
 #: `struct entry` in log.c, up to its path.
@@ -28,6 +29,9 @@ class Access(enum.Enum):
     EXECUTE = b"x"
     MANY_READS = b"R"
     MANY_WRITES = b"W"
+
+
+_ACCESSES = {access.value: access for access in Access}
 
 
 class LogEntry(NamedTuple):
@@ -83,9 +87,11 @@ class FileLog:
             time_ns, size, modified_ns, length, access, program = _HEADER.unpack_from(data, offset)
             if (end := offset + _HEADER.size + length) > len(data):
                 break
+            if access not in _ACCESSES or b"\0" in data[end - length : end]:
+                raise FormatError(f"the log of {host} is damaged at byte {start + offset:,}")
             entry = LogEntry(
                 time=time_ns / 1e9,
-                access=Access(access),
+                access=_ACCESSES[access],
                 path=os.path.normpath(os.fsdecode(data[end - length : end])).replace("//", "/"),
                 program=os.fsdecode(program.rstrip(b"\0")),
                 size=size,
