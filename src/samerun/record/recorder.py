@@ -16,6 +16,7 @@ from ..model.events import Ended
 from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import JOB_START, Input
+from ..probes.process.invocation import is_spawned
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
 from . import integrations
@@ -33,7 +34,7 @@ from .own_run import hash_in_background, new_session, watch_native_files
 from .run_handle import RunHandle
 from .session import console
 from .session.attempt import declare_inputs
-from .session.session import Session, is_spawned
+from .session.session import Session
 from .stdlib_imports import standard_library_first
 
 if TYPE_CHECKING:
@@ -218,9 +219,9 @@ class Recorder:
 
     def _note_config(self, session: Session, config: object) -> None:
         if config is not None:
-            session.note_config(config, given=True)
+            session.config.note(config, given=True)
         elif self.default_config is not None:
-            session.note_config(self.default_config, given=False)
+            session.config.note(self.default_config, given=False)
         elif session.is_owner and not session.enclosing:
             for namespace in arguments.parsed_earlier():
                 arguments.note_parsed(session, namespace)

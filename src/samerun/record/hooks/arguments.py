@@ -61,7 +61,7 @@ def noting_result(
 def note_parsed(session: Session, namespace: object) -> None:
     is_launcher = any(all(hasattr(namespace, key) for key in keys) for keys in _KEYS_OF_LAUNCHERS)
     if session.role == "process" and not is_launcher:
-        session.note_config(namespace, given=False)
+        session.config.note(namespace, given=False)
 
 
 def arguments_of(function: Any, arguments: Any, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class InnerJobs:
         self._process: SharedProcess | None = None
         self._info = read_info(run_folder_of(enclosing.writer.context.attempt))
         if self.wanted is None:
-            enclosing.note_script_settings()
+            enclosing.config.note_script_settings()
             enclosing.writer.add(JobsBegan(None if self._sandbox else group_of(self._info)))
             split_output("moved-on")  # A launcher cannot tell which job printed a line.
             enclosing.closers += [lambda: split_output("began"), self._end_the_rest]

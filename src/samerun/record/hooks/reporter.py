@@ -73,7 +73,7 @@ class Reporter:
 
     def config(self, values: object) -> None:
         """Add to the config. A key that it has already keeps its value."""
-        self._session.note_more_config(values)
+        self._session.config.note_more(values)
 
     def settings(self, values: dict[str, Any]) -> None:
         """The library's own state that changes numbers, such as its back end. It must be JSON."""

@@ -96,7 +96,7 @@ class _CellHooks:
         elif self._cells_of_trial and (sandbox := session.writer.sandbox):
             rest = sandbox.cells[self._cells_of_trial :]
             if rest and rest == after_last_output(sandbox.cells):
-                session.note_script_settings()
+                session.config.note_script_settings()
         if session.is_open and session.output:
             session.output.flush()  # Its front end may kill the kernel.
 
@@ -111,7 +111,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
     def before_reset(session: Session, *_: Any, **__: Any) -> None:
         """As a kernel ends, it empties the namespace that has the notebook's settings."""
         if session.cells:
-            session.note_script_settings(is_ending=True)
+            session.config.note_script_settings(is_ending=True)
 
     def patch_shell(module: ModuleType) -> None:
         shell = module.InteractiveShell

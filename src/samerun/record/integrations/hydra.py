@@ -74,7 +74,7 @@ class _HydraHooks:
         elif self._is_first_job:
             if sandbox and sandbox.start_number == JOB_START:
                 self._recorder.start_job(None)
-            self._dispatcher.dispatch(lambda session: session.note_config(values, given=False))
+            self._dispatcher.dispatch(lambda session: session.config.note(values, given=False))
         self._is_first_job = False
 
     def _on_job_end(self, config: Any, job_return: Any, **_: Any) -> None:

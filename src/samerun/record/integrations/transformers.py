@@ -50,4 +50,4 @@ def _read_logs(
 def _note_arguments(session: Session, _handler: Any, args: Any, *_: Any, **__: Any) -> None:
     """Not through `to_dict`, which rewrites the dictionaries within the arguments."""
     names = [name for name, field in args.__dataclass_fields__.items() if field.init]
-    session.note_config({name: getattr(args, name, None) for name in names}, given=False)
+    session.config.note({name: getattr(args, name, None) for name in names}, given=False)

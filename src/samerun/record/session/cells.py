@@ -45,7 +45,7 @@ class CellLog:
 
     def _begin(self, session: Session) -> None:
         earlier, self._session = self._session, session
-        self._settings, session.settings_as_used = None, self._settings_as_used
+        self._settings, session.config.settings_as_used = None, self._settings_as_used
         self._first = self._cells[-1].number
         self._activity, self._has_logged = _activity_of(session), False
         for cell in self._cells:  # One cell may repeat the secret of another.

@@ -4,17 +4,15 @@ import _thread
 import functools
 import itertools
 import os
-import re
 import signal
 import sys
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ...model.cells import CELLS_MODULE
 from ...model.events import (
     Began,
-    Config,
     Ended,
     Joined,
     LastStepReached,
@@ -26,6 +24,7 @@ from ...model.rank import RankInfo, rank_from_variables
 from ...model.setup import JOB_START, Machine
 from ...probes.host.machine import cpu_affinity
 from ...probes.process import liveness
+from ...probes.process.invocation import has_spawned, is_interactive, is_spawned
 from ...probes.process.job_identity import is_worker
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import launch_folder, main_script, this_python
@@ -41,18 +40,16 @@ from ..core.launch_context import FILE_LOG, HASH_SEED, LAUNCH, LaunchContext, wi
 from ..core.patching import namespace_of
 from ..core.sweep import SweepJob
 from ..files.router import FileRouter
-from ..logs.config import ConfigReader
 from ..logs.metrics import MetricLog
 from ..logs.output import OutputLog
-from ..logs.script_settings import script_settings
 from ..native import library
 from . import console
 from .attempt import end_attempt, note_losses, record_machine, record_start
+from .config import SessionConfig
 from .used_gpus import used_gpus
 
 _INTERACTIVE = "Python's prompt has no command to replay, and what was typed is not recorded"
 _MAX_VARIABLE_CHANGES = 1_000
-_LOKY = re.compile(r"(from )?(joblib\.externals\.)?loky\.backend\.")
 #: Ticks of the kernel's clocks make a process seem this much older than it is, at most.
 _AGE_ERROR_S = 0.05
 
@@ -87,7 +84,7 @@ class Session:
         self.closers: list[Callable[[], None]] = [self.note_gpus]
         self.rank_info = None if role == "helper" else rank_from_variables(os.environ)
         shell = running_shell() if self.is_owner and not job else None
-        self._command = job.command if job else () if _is_interactive() else _command(role)
+        self._command = job.command if job else () if is_interactive() else _command(role)
         if shell:
             self._command = sys.executable, "-m", CELLS_MODULE
         self._variable_changes = 0
@@ -95,13 +92,7 @@ class Session:
         self.optimizer_numbers = itertools.count()
         #: In a notebook's kernel, the code of the cells that have run.
         self.cells: list[str] = []
-        #: Gives the settings for a run that ends with no config, if today's are not the ones.
-        self.settings_as_used: Callable[[], dict[str, Any] | None] = lambda: None
         self.printed_characters = 0
-        #: The keys of its config so far. None until a parser, or the script itself, has given one.
-        self._config_keys: set[str] | None = None
-        if enclosing:
-            self._config_keys = set(enclosing._config_keys or ())
 
         self._launched_in = job.cwd if job else None
         if self.is_owner and self._command and not (job or enclosing or shell):
@@ -115,6 +106,9 @@ class Session:
         self.writer: EventWriter = EventWriter(context, self.began, redactor)
         self.writer.sees_native_files = bool(os.environ.get(FILE_LOG)) and library.is_loaded()
         self.router = FileRouter(self.writer)
+        self.config: SessionConfig = SessionConfig(
+            self.writer, self._own_code, enclosing.config if enclosing else None
+        )
         self.metrics = MetricLog(self.writer)
         self.output = OutputLog(self.writer) if self.is_owner else None
 
@@ -218,38 +212,14 @@ class Session:
     def join(self, name: str | None, tags: tuple[str, ...], group: str | None) -> None:
         self.writer.add(Joined(name, tags, group))
 
-    def note_more_config(self, config: object) -> None:
-        """Add a library's parameters. They give way to the script's own keys."""
-        self.note_script_settings()
-        self.note_config(config, given=False, without=self._config_keys or ())
-
-    def note_script_settings(self, *, is_ending: bool = False) -> None:
-        """If no parser has given a config by the time that it trains, its constants stand in."""
-        if self._config_keys is None and self.role == "process":
-            self._config_keys = set()
-            with self.writer.gap_on_error("config", "the script's settings", loud=False):
-                kept = self.settings_as_used() if is_ending else None
-                if settings := script_settings(self._own_code()) if kept is None else kept:
-                    self.note_config(settings, given=False)
-
-    def _own_code(self) -> list[str]:
+    def _own_code(self) -> list[str] | None:
         """The cells that have run, or else the script, unless that belongs to a package."""
+        if self.role != "process":
+            return None
         if self.cells or (path := main_script()) is None:
             return self.cells
         is_own = self.router.kind_of(os.path.realpath(path)) == "source"
         return [read_whole(path).decode("utf-8-sig", "replace")] if is_own else []
-
-    def note_config(self, config: object, *, given: bool, without: Container[str] = ()) -> None:
-        with self.writer.gap_on_error("config", "the config"):
-            reader = ConfigReader(self.writer.redactor)
-            values = {key: one for key, one in reader.read(config).items() if key not in without}
-            if values or given:
-                self.writer.add(Config(values, given))
-            self._config_keys = {*(self._config_keys or ()), *values}
-            if reader.was_cut:
-                self.writer.add_gap(
-                    "config", "the config", "parts that are too large or too deep read <cut>"
-                )
 
     def note_variable(self, name: str, value: str | None) -> None:
         stored = None if value is None else self.writer.redactor.setting(name, value)
@@ -290,7 +260,7 @@ class Session:
             self.output = OutputLog(self.writer)
 
     def run_closers(self) -> None:
-        self.note_script_settings(is_ending=True)
+        self.config.note_script_settings(is_ending=True)
         while self.closers:
             self.closers.pop()()
 
@@ -314,7 +284,7 @@ class Session:
             return
         self.run_closers()
         self.is_open = False
-        if self.is_owner and not self.enclosing and _has_spawned():
+        if self.is_owner and not self.enclosing and has_spawned():
             why = "each is unwatched until it calls samerun; `samerun run` watches them all"
             self.writer.add_gap("unseen-input", "files and output of spawned workers", why)
         if self.is_owner and console.was_replaced():
@@ -338,21 +308,3 @@ def _command(role: Role) -> tuple[str, ...]:
     return (
         (sys.executable, *sys.argv) if role == "process" and is_spawned() else tuple(sys.orig_argv)
     )
-
-
-def is_spawned() -> bool:
-    """Whether `multiprocessing` or joblib spawned this process, as a worker or a server."""
-    return any(
-        argument.startswith("from multiprocessing.") or _LOKY.match(argument)
-        for argument in sys.orig_argv[1:]
-    )
-
-
-def _has_spawned() -> bool:
-    starters = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
-    return any(name in sys.modules for name in starters)
-
-
-def _is_interactive() -> bool:
-    """A prompt or a notebook. IPython's shells set `sys.ps1` too."""
-    return hasattr(sys, "ps1") or "ipykernel_launcher" in sys.orig_argv

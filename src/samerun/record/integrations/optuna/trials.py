@@ -195,7 +195,7 @@ class TrialHooks:
                 with self._dispatcher.paused(), never_raising():
                     stored = _stored(session, name, value)
                     session.writer.add(Suggested(name, stored))
-                    session.note_config({name: stored}, given=False)
+                    session.config.note({name: stored}, given=False)
             return value
 
         return wrapper

@@ -1,0 +1,52 @@
+"""What one process puts into its run's config, and which of its sources gives way to which."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from ...model.events import Config
+from ..core.event_writer import EventWriter
+from ..logs.config import ConfigReader
+from ..logs.script_settings import script_settings
+
+
+class SessionConfig:
+    """`own_code` gives the script or the cells. It gives None in a worker, which has neither."""
+
+    def __init__(
+        self,
+        writer: EventWriter,
+        own_code: Callable[[], list[str] | None],
+        enclosing: "SessionConfig | None" = None,
+    ) -> None:
+        self._writer, self._own_code = writer, own_code
+        #: Gives the settings for a run that ends with no config, if today's are not the ones.
+        self.settings_as_used: Callable[[], dict[str, Any] | None] = lambda: None
+        #: Its keys so far. None until a parser, or the script itself, has given one.
+        self._keys: set[str] | None = set(enclosing._keys or ()) if enclosing else None
+
+    def note(self, config: object, *, given: bool, without: Container[str] = ()) -> None:
+        with self._writer.gap_on_error("config", "the config"):
+            reader = ConfigReader(self._writer.redactor)
+            values = {key: one for key, one in reader.read(config).items() if key not in without}
+            if values or given:
+                self._writer.add(Config(values, given))
+            self._keys = {*(self._keys or ()), *values}
+            if reader.was_cut:
+                why = "parts that are too large or too deep read <cut>"
+                self._writer.add_gap("config", "the config", why)
+
+    def note_more(self, config: object) -> None:
+        """Add a library's parameters. They give way to the script's own keys."""
+        self.note_script_settings()
+        self.note(config, given=False, without=self._keys or ())
+
+    def note_script_settings(self, *, is_ending: bool = False) -> None:
+        """If no parser has given a config by the time that it trains, its constants stand in."""
+        if self._keys is not None:
+            return
+        with self._writer.gap_on_error("config", "the script's settings", loud=False):
+            if (code := self._own_code()) is not None:
+                self._keys = set()
+                kept = self.settings_as_used() if is_ending else None
+                if settings := script_settings(code) if kept is None else kept:
+                    self.note(settings, given=False)
