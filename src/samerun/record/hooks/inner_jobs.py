@@ -18,7 +18,8 @@ from ..session.job_session import JobSession, SharedProcess
 from ..session.session import Session
 from .dispatcher import ALL_THREADS, ActiveJob, Dispatcher
 from .exit_status import ending_of
-from .random_state import RandomStateHooks, global_states
+from .global_generators import global_states
+from .random_state import RandomStateHooks
 
 _SIDE_BY_SIDE = "trials that run side by side, on threads, have none"
 

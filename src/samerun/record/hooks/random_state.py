@@ -5,16 +5,14 @@ the end, to tell whether the program drew from it unseeded. A worker's state is 
 the system would seed it, it follows from its program's entropy, as `seeds.py` explains.
 """
 
-import binascii
 import contextlib
 import functools
 import itertools
 import os
-import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.events import GeneratorUse
 from ...model.job import InheritedState
@@ -24,127 +22,16 @@ from ...probes.process.job_identity import is_worker
 from ..core.patching import patch_function
 from ..session.session import Session
 from .dispatcher import Dispatcher
+from .global_generators import (
+    LIBRARIES,
+    global_states,
+    put_back,
+    seed_generator,
+    state_as_text,
+    state_from_text,
+    state_of,
+)
 from .seeds import SeedHooks, derived_seed
-
-#: The size of a Mersenne Twister's state, and of a seed that torch draws for itself.
-_TWISTER_WORDS, _TORCH_SEED_BITS = 624, 53
-
-
-class _Library(NamedTuple):
-    module: str
-    #: The state as 32-bit words; none if this module is not the one that was meant.
-    read: Callable[[ModuleType], Sequence[int]]
-    write: Callable[[ModuleType, tuple[int, ...]], object]
-    #: Given its first state: whether it has been drawn from since, and shows no sign of a seed.
-    has_drawn_unseeded: Callable[[ModuleType, Sequence[int]], bool]
-    seeding_function: str = "seed"
-
-
-def _read_random(module: ModuleType) -> Sequence[int]:
-    return module.getstate()[1] if hasattr(module, "_inst") else ()
-
-
-def _read_numpy(module: ModuleType) -> Sequence[int]:
-    state = module.get_state(legacy=False)["state"]
-    return [*state["key"].tolist(), state["pos"]] if "pos" in state else ()
-
-
-def _read_torch(torch: ModuleType) -> Sequence[int]:
-    return _unpack(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
-
-
-def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
-    torch.set_rng_state(torch.tensor(list(_pack(words)), dtype=torch.uint8, device="cpu"))
-
-
-def _read_cuda(cuda: ModuleType) -> Sequence[int]:
-    """Each device's seed, which is its generator's whole state before the first draw."""
-    return [half for one in cuda.default_generators for half in divmod(one.initial_seed(), 2**32)]
-
-
-def _write_cuda(cuda: ModuleType, words: tuple[int, ...]) -> None:
-    for generator, high, low in zip(cuda.default_generators, words[::2], words[1::2], strict=False):
-        generator.manual_seed(high << 32 | low)
-
-
-def _random_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
-    return _read_random(module) != first
-
-
-def _numpy_has_drawn(module: ModuleType, first: Sequence[int]) -> bool:
-    """`numpy.random.seed` drops the sequence that the system's entropy went into."""
-    is_unseeded = module.mtrand._rand._bit_generator._seed_seq is not None
-    return is_unseeded and _read_numpy(module) not in (first, ())
-
-
-def _torch_has_drawn(torch: ModuleType, first: Sequence[int]) -> bool:
-    """Its state begins with the two words of its seed."""
-    now = _read_torch(torch)
-    return now[:2] == first[:2] and now != first
-
-
-def _cuda_has_drawn(cuda: ModuleType, first: Sequence[int]) -> bool:
-    """A seed that was set before CUDA was initialised is the first one seen. The CPU has it too."""
-    seeds = {generator.initial_seed() for generator in cuda.default_generators}
-    is_unseeded = _read_cuda(cuda) == first and sys.modules["torch"].initial_seed() not in seeds
-    return is_unseeded and any(generator.get_offset() for generator in cuda.default_generators)
-
-
-_LIBRARIES = {
-    "torch": _Library("torch", _read_torch, _write_torch, _torch_has_drawn, "manual_seed"),
-    "cuda": _Library("torch.cuda", _read_cuda, _write_cuda, _cuda_has_drawn, "manual_seed_all"),
-    "random": _Library(
-        "random", _read_random, lambda m, words: m.setstate((3, words, None)), _random_has_drawn
-    ),
-    "numpy": _Library(
-        "numpy.random",
-        _read_numpy,
-        lambda m, words: m.set_state(("MT19937", words[:-1], words[-1])),
-        _numpy_has_drawn,
-    ),
-}
-
-
-def python_states(modules: Mapping[str, ModuleType]) -> dict[str, Sequence[int]]:
-    """The states of `random` and of NumPy's global generator, if they are among the `modules`."""
-    libraries = {name: _LIBRARIES[name] for name in ("random", "numpy")}
-    return {
-        n: one.read(modules[one.module]) for n, one in libraries.items() if one.module in modules
-    }
-
-
-def state_of(name: str) -> Sequence[int]:
-    """That of a global generator. It is empty until its library has been imported."""
-    module = sys.modules.get(_LIBRARIES[name].module)
-    is_loading = getattr(getattr(module, "__spec__", None), "_initializing", False)
-    return _LIBRARIES[name].read(module) if module and not is_loading else ()
-
-
-def global_states() -> dict[str, InheritedState]:
-    """All that it takes to put back each global generator of the CPU."""
-    return {
-        name: InheritedState(_as_text(words), _spare_normal(name))
-        for name in ("torch", "random", "numpy")
-        if (words := state_of(name))
-    }
-
-
-def _spare_normal(name: str) -> float | None:
-    module = sys.modules[_LIBRARIES[name].module]
-    if name == "numpy":
-        state = module.get_state(legacy=False)
-        return float(state["gauss"]) if state["has_gauss"] else None
-    return module.getstate()[2] if name == "random" else None
-
-
-def _put_back(name: str, module: ModuleType, inherited: InheritedState) -> None:
-    words, spare = _from_text(inherited.state), inherited.spare_normal
-    if spare is None:
-        _LIBRARIES[name].write(module, words)
-    elif name == "numpy":
-        module.set_state(("MT19937", words[:-1], words[-1], 1, spare))
-    else:
-        module.setstate((3, words, spare))
 
 
 class RandomStateHooks:
@@ -176,12 +63,12 @@ class RandomStateHooks:
 
     def install(self, session: Session) -> None:
         self._is_trial = session.writer.sandbox is not None
-        self._imported_earlier = {n for n, one in _LIBRARIES.items() if one.module in sys.modules}
+        self._imported_earlier = {n for n, one in LIBRARIES.items() if one.module in sys.modules}
         self._claim(session)
         self._seeds.install()
         patches = {
             library.module: functools.partial(self._on_import, name)
-            for name, library in _LIBRARIES.items()
+            for name, library in LIBRARIES.items()
         }
         self._dispatcher.patch_on_import(patches)
 
@@ -200,7 +87,7 @@ class RandomStateHooks:
         """In the Trial of a job, leave the generators as the jobs before it did."""
         self._inherited = dict(states)
         for name in self._modules.keys() & states.keys():
-            _put_back(name, self._modules[name], self._inherited.pop(name))
+            put_back(name, self._modules[name], self._inherited.pop(name))
 
     def changed_since(self, earlier: Mapping[str, InheritedState]) -> dict[str, InheritedState]:
         """A generator that `earlier` lacks is held against its state when it was imported."""
@@ -223,7 +110,7 @@ class RandomStateHooks:
             self._seed = _claim_seed(session.writer.sandbox, session)
 
     def _on_import(self, name: str, module: ModuleType) -> None:
-        seeding = _LIBRARIES[name].seeding_function
+        seeding = LIBRARIES[name].seeding_function
         if name != "cuda":
             for function in filter(functools.partial(hasattr, module), {seeding, "seed"}):
                 self._patch_seeding(name, module, function)
@@ -238,7 +125,7 @@ class RandomStateHooks:
             self._seed_in_worker(name)
             self._dispatcher.dispatch(self._note, name, False)
             if name in self._inherited:
-                _put_back(name, module, self._inherited.pop(name))
+                put_back(name, module, self._inherited.pop(name))
         if name == "random":  # It has just arranged for the system to seed it after each fork.
             os.register_at_fork(after_in_child=functools.partial(self._reseed, name))
 
@@ -249,7 +136,7 @@ class RandomStateHooks:
     def _reseed(self, name: str) -> None:
         """Replace the state that the system has just given to a worker's generator."""
         if module := self._modules.get(name):
-            _seed_generator(name, module, functools.partial(self._seeds.draw_unnamed, name))
+            seed_generator(name, module, functools.partial(self._seeds.draw_unnamed, name))
 
     def _patch_seeding(self, name: str, module: ModuleType, function: str) -> None:
         """A program may seed for every sample, so most calls must cost next to nothing."""
@@ -267,14 +154,14 @@ class RandomStateHooks:
             is_from_system = _first_of(arguments, options) is None
             if is_from_system and self._despite_seeding.get(name) != "from-system":
                 self._dispatcher.dispatch(
-                    lambda _: self._from_system.update({name: _LIBRARIES[name].read(module)})
+                    lambda _: self._from_system.update({name: LIBRARIES[name].read(module)})
                 )
 
         patch_function(module, function, before, after)
 
     def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
         """Note any draws that were made since the system last seeded the generator."""
-        library = _LIBRARIES[name]
+        library = LIBRARIES[name]
         first, from_system = self._first.pop(name, None), self._from_system.pop(name, None)
         if from_system and library.read(module) != from_system:
             self._despite_seeding[name] = "from-system"
@@ -287,16 +174,16 @@ class RandomStateHooks:
     def _note_state(self, session: Session, name: str, module: ModuleType, midway: bool) -> None:
         if (session := session.enclosing or session).role != "process":
             return
-        library, recorded = _LIBRARIES[name], self._recorded.generators if self._recorded else ()
+        library, recorded = LIBRARIES[name], self._recorded.generators if self._recorded else ()
         wanted = next((generator for generator in recorded if generator.name == name), None)
         with session.writer.gap_on_error("random-state", f"the state of {library.module}"):
             # A seed that the program has set by then must stand, since a Trial may have changed it.
             if wanted and wanted.midway == midway and name not in self._seeded:
-                library.write(module, _from_text(wanted.state))
+                library.write(module, state_from_text(wanted.state))
             elif self._seed and not midway and name not in self._seeded:
-                _seed_generator(name, module, functools.partial(derived_seed, self._seed + name))
+                seed_generator(name, module, functools.partial(derived_seed, self._seed + name))
             if words := library.read(module):
-                self._as_imported[name] = InheritedState(_as_text(words))
+                self._as_imported[name] = InheritedState(state_as_text(words))
                 session.writer.add(GeneratorState(name, self._as_imported[name].state, midway))
                 if not midway or name == "numpy" or name not in self._imported_earlier:
                     if name not in self._seeded:
@@ -308,7 +195,7 @@ class RandomStateHooks:
     def _note_use(
         self, name: str, module: ModuleType, first: Sequence[int], session: Session
     ) -> None:
-        library, first = _LIBRARIES[name], self._excused.get(name, first)
+        library, first = LIBRARIES[name], self._excused.get(name, first)
         if not session.enclosing:
             self._excused.pop(name, None)
         with session.writer.gap_on_error(
@@ -323,19 +210,6 @@ class RandomStateHooks:
 
 def _first_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     return next(iter((*arguments, *options.values())), None)
-
-
-def _seed_generator(name: str, module: ModuleType, draw_bits: Callable[[int], int | None]) -> None:
-    """Give it a state such as the system does, without a call that counts as seeding it."""
-    library = _LIBRARIES[name]
-    if not library.read(module):
-        return
-    if name == "torch":
-        if seed := draw_bits(_TORCH_SEED_BITS):
-            module.default_generator.manual_seed(seed)
-    elif state := draw_bits(32 * _TWISTER_WORDS):
-        words = _unpack(state.to_bytes(4 * _TWISTER_WORDS, "little"))
-        library.write(module, (*words, _TWISTER_WORDS))
 
 
 def _claim_recorded_program(sandbox: SandboxSpec, session: Session) -> Program | None:
@@ -372,19 +246,3 @@ def _claim(sandbox: SandboxSpec, number: int) -> bool:
         os.mkdir(os.path.join(sandbox.folder, "claimed", str(number)))
         return True
     return False
-
-
-def _as_text(words: Sequence[int]) -> str:
-    return binascii.b2a_base64(_pack(words), newline=False).decode()
-
-
-def _from_text(state: str) -> tuple[int, ...]:
-    return _unpack(binascii.a2b_base64(state))
-
-
-def _pack(words: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(words)}I", *words)
-
-
-def _unpack(state: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"<{len(state) // 4}I", state)

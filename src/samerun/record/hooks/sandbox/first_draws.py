@@ -15,7 +15,7 @@ from ....model.events import FirstDraw
 from ....model.sandbox import SandboxSpec
 from ...session.session import Session
 from ..dispatcher import Dispatcher
-from ..random_state import state_of
+from ..global_generators import state_of
 
 #: The states are read around only so many passes through one line.
 _PASSES = 3

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....model.weights import SUM_LENGTH, StepFacts
 from ....redaction.redactor import Redactor
-from ...hooks.random_state import python_states
+from ...hooks.global_generators import python_states
 from .checksums import Checksums, Pending
 from .parameter_names import named_modules, tensors_in
 from .shards import digest
