@@ -27,6 +27,12 @@ def found(text, *rules):
         ("{'loss': '0.31', 'grad_norm': '2', 'epoch': '0.5'}", 0.5, {"loss": 0.31}),
         ('{"global_step": 7, "train/loss": 1e-3}', 7, {"train/loss": 0.001}),
         ("Epoch [2/5], Step [100/600], Loss: 0.25", 100, {"loss": 0.25}),
+        ("loss in epoch 4 iteration 1: 1.25", 1, {"loss": 1.25}),
+        ("Average loss at epoch 2/5, step 10 is 0.5", 10, {"average_loss": 0.5}),
+        ("Accuracy after 5 epochs: 0.75", 0, {"accuracy": 0.75}),
+        ("Best loss at epoch 3, acc: 0.5", 3, {"acc": 0.5}),
+        ("Epoch: 0005 val_ap= 0.75 time= 0.9", 5, {"val_ap": 0.75}),
+        ("Test ROC score: 0.75", 0, {"test_roc_score": 0.75}),
         ("2ms/step - loss: 0.3 - val_accuracy: 0.9", 0, {"loss": 0.3, "val_accuracy": 0.9}),
         (
             "Test set: Average loss: 0.04, Accuracy: 9850/10000 (98%)",

@@ -10,13 +10,14 @@ RESULT_HINTS = ("loss", "acc", "ppl", "perplexity", "rew")
 _RESULT = re.compile(r"[a-z]*loss(es)?|acc|accuracy|accuracies|ppl|perplexity|rew|rewards?")
 _SCORE = re.compile(
     r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
+    r"roc|ap|"
     r"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|mean_(squared|absolute)_error"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
-    *("bpc", "bpd", "rmsle", "mcc", " error"),
+    *("bpc", "bpd", "rmsle", "mcc", " error", " roc", "_roc", " ap", "_ap"),
 )
 #: These words name a score only on a line that reports on training.
 _VAGUE_SCORE = re.compile(r"score|returns?")

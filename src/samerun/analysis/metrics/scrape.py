@@ -18,7 +18,7 @@ from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, is_score, suggests_result
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 5
+VERSION = 6
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -30,13 +30,22 @@ _NUMBER = (
     rf"[-+]?(?:{_WITH_THOUSANDS}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 )
 _QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
+#: The words that name a step, the finest first. The finest on a line gives its step.
+_STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
+_COUNTED = "|".join((*_STEP_WORDS, "batch"))
+#: Between a name and its value, as in `loss at epoch 2, step 10: 0.5` or `loss after 5 epochs: 1`.
+_WHEN = rf"""[ ](?:at|in|on|for|after)
+    (?: (?: [ ](?:{_COUNTED})[ ]{{1,9}}[\d/]{{1,30}},? ){{1,3}}
+        | [ ]\d{{1,15}}[ ](?:{_COUNTED})e?s )
+    (?: [ ]?[=:] | [ ]is:? )"""
 _PAIR = re.compile(
     rf"""
     (?<![\w/.@-]) (?P<name> (?:(?:{_QUALIFIERS})\.?[ ]){{0,3}} (?:
-        (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc)[ ]score
+        (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
         | [a-z][\w/.@-]{{0,80}}
     ) )
-    ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | (?=[ \t]) )
+    ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
+        | (?=[ \t]) )
     [ \t]{{0,40}}
     (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?
     (?P<value> {_NUMBER} ) (?: /(?P<total>[1-9]\d*) )?
@@ -45,8 +54,6 @@ _PAIR = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
-#: The words that name a step, the finest first. The finest on a line gives its step.
-_STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
 _STEP = re.compile(
     rf"""
     (?: (?<![a-z/]) | (?<=train/) ) (?<!per[ _])  # `time/step` and `s/it` are speeds.
