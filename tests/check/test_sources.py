@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from samerun.model.result import Divergence
+from samerun.workflows.check.sources import unknown_source
 from support.environments import TESTS_OWN
 from support.project import SAMERUN
 from support.searching import train
@@ -110,7 +112,14 @@ def test_a_recorded_run_is_checked_as_it_was_and_an_endless_one_is_stopped(proje
 
 def test_chance_that_cannot_be_restored_blames_no_generator(project):
     project.write({"train.py": train(INNOCENT, "random.SystemRandom().random()")})
-    assert found(check(project)) == [("unknown", None)]
+    assert found(answer := check(project)) == [("unknown", None)]
+    assert answer["sources"][0]["fix"].endswith("check again, since this hides any other source")
+
+
+def test_an_unknown_source_says_which_part_of_a_step_differs_first():
+    batch = Divergence(first="batch", first_step=2)
+    assert unknown_source(batch).what.endswith("restored, first in the batch of step 2")
+    assert unknown_source(batch._replace(first="metrics")).what.endswith("restored")
 
 
 def test_what_cannot_be_checked_says_why(project):

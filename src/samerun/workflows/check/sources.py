@@ -12,7 +12,7 @@ from ...model.gap import Gap
 from ...model.listing import Listing
 from ...model.operations import TraceRequest
 from ...model.progress import Progress, TrialStatus
-from ...model.result import Noise
+from ...model.result import Divergence, Noise
 from ...runs.open import StoredRun, read_run
 from ...runs.repeats import Repeat, keep_repeats
 from ...runs.result import used_code_of
@@ -32,6 +32,7 @@ _UNKNOWN = ChanceSource(
     "look for `os.urandom`, a clock or a process id that reaches the result, and for threads or "
     "workers that hand in their results as they finish",
 )
+_HIDES_OTHERS = "since this hides any other source"
 
 
 class Findings(NamedTuple):
@@ -87,10 +88,16 @@ class SourceSearch:
         if not unlike:  # Then the second run would repeat as well.
             changes = (draw.change for draw in self._draws)
             self._oracle.adopt(Variant(edits_of(changes), "BAD"), self._space.records[1])
-        sources = list(self._proved_sources()) if noise is None or noise.finding != "chance" else []
+        is_searched = noise is None or noise.finding != "chance"
+        sources = list(self._proved_sources()) if is_searched else []
         if unlike:
-            unrepeated = self._trace(unlike[0])
-            sources.append(_of_an_operation(unrepeated) if unrepeated else _UNKNOWN)
+            if unrepeated := self._trace(unlike[0]):
+                source = _of_an_operation(unrepeated)
+            else:
+                source = unknown_source(self._monitor.judge(unlike[0])[0].divergence)
+            if not is_searched:
+                source = source._replace(fix=f"{source.fix}; then check again, {_HIDES_OTHERS}")
+            sources.append(source)
         elif not sources:
             sources.append(_UNKNOWN._replace(what="no single draw could be proved to matter"))
         return Findings(
@@ -184,6 +191,14 @@ class SourceSearch:
             self._space.redactor.text,
         )
         return source._replace(line=line and mask(line), fix=mask(source.fix))
+
+
+def unknown_source(found: Divergence | None) -> ChanceSource:
+    """`found` is where two runs with the same draws first differ."""
+    if found is None or found.first is None or found.first == "metrics" or not found.first_step:
+        return _UNKNOWN
+    where = f"the {found.first.replace('-', ' ')} of step {found.first_step:,}"
+    return _UNKNOWN._replace(what=f"{_UNKNOWN.what}, first in {where}")
 
 
 def _of_an_operation(unrepeated: Unrepeated) -> ChanceSource:
