@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import tempfile
 from unittest import mock
 
@@ -12,6 +13,7 @@ from samerun.record.core.launch_context import LaunchContext
 from samerun.record.logs.metrics import MetricLog
 from samerun.redaction.redactor import Redactor
 from samerun.store import files, metrics
+from samerun.store.rows import _parse_uniform
 
 NAMES = st.sampled_from(["loss", "100%s", 'a"b', "é\n"]) | st.text(max_size=5)
 ROWS = st.tuples(
@@ -71,6 +73,7 @@ def test_many_rows_alike_are_read_as_each_would_be(usual, odd, place):
             (b":7,", odd)
             for odd in (b":null,", b":1e999,", b":7e,", b':"7",', b":" + b"9" * 400 + b",")
         ),
+        *((b"0.5", odd) for odd in (b"-0", b"-0.0", b"05", b"5.", b".5", b"+5", b"0x5", b"5\0")),
         (b"top1", b"top5"),
         (b'_ms":', b'_ms":-e'),
         (b"}}\n", b""),
@@ -84,6 +87,19 @@ def test_one_odd_row_among_many_alike_is_read_as_it_would_be_alone(old, new):
     with mock.patch("samerun.store.rows._parse_uniform", return_value=None):
         assert metrics.add_rows([b"".join(rows)], expected, None) == damaged
     assert repr([list(s) for s in found.values()]) == repr([list(s) for s in expected.values()])
+
+
+def test_the_compiled_reader_rounds_as_python_does():
+    chance = random.Random(0)
+    texts = [repr(chance.uniform(-1, 1) * 10 ** chance.randint(-8, 14)) for _ in range(50_000)]
+    texts += (
+        f"{chance.randrange(10**4)}.{chance.randrange(10**n):0{n}}" for n in [*range(1, 22)] * 2000
+    )
+    # Each lies halfway between two floats, or just beside that.
+    texts += (f"{2**52 + n}.{rest}" for n in range(100) for rest in ("5", "499", "501"))
+    rows = "".join(f'{{"step":null,"time_ms":1,"values":{{"x":{text}}}}}\n' for text in texts)
+    ((_, (_, values)),) = _parse_uniform(rows.encode(), False)
+    assert list(values) == list(map(float, texts))
 
 
 def test_a_summary_of_an_unfinished_file_reads_only_its_tail(tmp_path):

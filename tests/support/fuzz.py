@@ -19,6 +19,7 @@ read, *seeds = {
     "output": (readers.read_output, readers.OUTPUT),
     "project": (project_files.read_project_file, *project_files.SAMPLES),
     "native": (readers.read_native_log, readers.NATIVE_LOG),
+    "rows": (readers.read_rows, readers.ROWS, readers.ROWS * 2),
     "trace": (readers.read_trace, readers.TRACE),
     "zip": (packs.read_zip, packs.whole),
     "records": (packs.read_records, b"seed"),

@@ -22,7 +22,7 @@ from samerun.model.errors import SamerunError
 from samerun.model.manifest import hash_bytes
 from samerun.record.native.log import FileLog
 from samerun.redaction.redactor import Redactor
-from samerun.store import catalog, operations, pack
+from samerun.store import catalog, operations, pack, rows
 from samerun.store.store import Store
 from support.fixtures import FIXTURES, unpack_store
 
@@ -61,6 +61,7 @@ NATIVE_LOG = b"".join(
     struct.pack("=qqqIc19s", 10**18 + number, 4, 10**18, 7, access, b"cat") + b"/data/a"
     for number, access in enumerate((b"r", b"u", b"t"))
 )
+ROWS = b'{"step":1,"time_ms":2,"values":{"a":-0.25,"b":1e-07}}\n'
 TRACE = (
     b'{"format":1,"operations":[["aten.mm","forward","compute",["fc","Linear","a.py:1",7,null],'
     b'{"alpha":"1"},[["float32",[2],[1],"cpu","ab","fc.weight","parameter",[0],false]],[],true]],'
@@ -121,6 +122,21 @@ def read_native_log(content):
             entries += log.new_entries(is_final=part is content)
         return [(entry.access, entry.is_unchanged()) for entry in entries]
     return None
+
+
+def read_rows(content):
+    """The compiled reader must find what `json` does, if it finds anything."""
+    batch = content * (1 + 8192 // (len(content) or 8192))
+    with contextlib.suppress(*rows.BAD_ROW):
+        if found := rows._parse_uniform(batch, False):
+            expected = None
+            with contextlib.suppress(*rows.BAD_ROW):
+                expected = rows._parse_json(batch.splitlines(), False)
+            assert _points(found) == _points(expected or ())
+
+
+def _points(columns):
+    return repr([(name, list(steps), list(values)) for name, (steps, values) in columns])
 
 
 def read_trace(content):

@@ -4,10 +4,10 @@ import collections
 import contextlib
 import functools
 import json
-import re
+import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from math import hypot, isfinite
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import isfinite
 from typing import Any
 
 from ..model.metrics import MAX_EXACT_FLOAT, float_if_lossless
@@ -15,9 +15,10 @@ from .journal import SkippedLines
 
 #: The objects of so much text stay in the processor's cache, and die young.
 _BATCH_BYTES = 32 * 1024
-#: For more names or less text, a pattern costs more to compile than it saves.
-_MAX_UNIFORM_NAMES, _MIN_UNIFORM_BYTES = 32, 8 * 1024
-_NUMBER = b"0123456789+-.e"
+#: Less text is parsed sooner than the library is loaded.
+_MIN_UNIFORM_BYTES = 8 * 1024
+#: In the layout of a row, it stands for a number. `json` writes no such character.
+_NUMBER = "\x01"
 BAD_ROW = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 #: Some points of one metric: their steps, each a number or None, and their values.
@@ -34,7 +35,7 @@ def columns(
     for batch in (batch for block in blocks for batch in _batches(block)):
         uniform = None
         with contextlib.suppress(*BAD_ROW):
-            uniform = None if as_times else _parse_uniform(batch)
+            uniform = _parse_uniform(batch, as_times)
         yield from uniform or _parse_batch(batch.splitlines(), skipped, as_times)
 
 
@@ -60,45 +61,43 @@ def _parse_batch(
         return []
 
 
-def _parse_uniform(batch: bytes) -> list[tuple[str, Column]] | None:
+def _parse_uniform(batch: bytes, as_times: bool) -> list[tuple[str, Column]] | None:
     """Rows as `log` writes them, with the same names and finite values, need no JSON parser.
 
-    That saves over half of their cost. If they are not all so, it gives None or raises.
+    If they are not all so, it gives None or raises.
     """
-    if len(batch) < _MIN_UNIFORM_BYTES:
+    if len(batch) < _MIN_UNIFORM_BYTES or (read_rows := _compiled_reader()) is None:
         return None
-    first = json.loads(batch[: batch.find(b"\n")])
+    first, count = json.loads(batch[: batch.find(b"\n")]), batch.count(b"\n")
     names, has_steps = tuple(first["values"]), first["step"] is not None
-    # The text of a row around its numbers. With only digits between, the pattern can be a lax one.
-    keys = ",".join(f"{json.dumps(name)}:\0" for name in names)
-    template = f'{{"step":\0,"time_ms":\0,"values":{{{keys}}}}}\n'.encode()
-    row = template.replace(b"\0", b"" if has_steps else b"null", 1).translate(None, _NUMBER + b"\0")
-    rest = batch.translate(None, _NUMBER)
-    count = len(rest) // len(row)
-    if len(names) > _MAX_UNIFORM_NAMES or rest != row * count:
+    keys = ",".join(f"{json.dumps(name)}:{_NUMBER}" for name in names)
+    step = _NUMBER if has_steps else "null"
+    layout = f'{{"step":{step},"time_ms":{_NUMBER},"values":{{{keys}}}}}\n'
+    if (size := count * layout.count(_NUMBER)) > len(batch):
         return None
-    # For each row: what stood before it, its step, and its values.
-    fields, width = _pattern(template).split(batch), len(names) + 2
-    if len(fields) != count * width + 1 or any(fields[::width]):
+    numbers = array("d", [0]) * size
+    if not read_rows(batch, len(batch), layout.encode(), count, numbers.buffer_info()[0]):
         return None
-    steps = json.loads(b"[%b]" % b",".join(fields[1::width]))
-    steps = array("d", steps) if has_steps else steps
-    values = [array("d", map(float, fields[place::width])) for place in range(2, width)]
-    if has_steps and not isfinite(sum(steps)):
-        return None
-    if any(hypot(*column) >= MAX_EXACT_FLOAT for column in values):  # One may be no float.
-        return None
-    return [(name, (steps, column)) for name, column in zip(names, values, strict=True)]
+    parts = [numbers[start : start + count] for start in range(0, size, count)]
+    steps, (times, *values) = parts.pop(0) if has_steps else [None] * count, parts
+    return [
+        (name, (steps, times if as_times else column))
+        for name, column in zip(names, values, strict=True)
+    ]
 
 
-@functools.lru_cache(maxsize=64)
-def _pattern(template: bytes) -> re.Pattern[bytes]:
-    """Each NUL in the template stands for a number. All but the time are captured."""
-    start, *after_numbers = template.split(b"\0")
-    parts = [re.escape(start)]
-    for place, after in enumerate(after_numbers):
-        parts += b"[0-9]+" if place == 1 else b"([^%c]+)" % after[0], re.escape(after)
-    return re.compile(b"".join(parts))
+@functools.cache
+def _compiled_reader() -> Callable[[bytes, int, bytes, int, int], bool] | None:
+    """That of rows.c. None if there is no library for this machine."""
+    path = os.path.join(os.path.dirname(__file__), f"librows-{os.uname().machine}.so")
+    with contextlib.suppress(OSError, ImportError):
+        from ctypes import CDLL, c_bool, c_char_p, c_size_t, c_void_p
+
+        function = CDLL(path).samerun_read_rows
+        function.argtypes = c_char_p, c_size_t, c_char_p, c_size_t, c_void_p
+        function.restype = c_bool
+        return function
+    return None
 
 
 def _parse_json(lines: list[bytes], as_times: bool) -> list[tuple[str, Column]]:

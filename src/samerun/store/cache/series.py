@@ -78,7 +78,8 @@ class _CachedFile:
         if self._offset > start and not damaged:
             position = self._position(self._offset)
             for name, series in found.items():
-                self._index(name).save({"mark": position, **_entry(series)})
+                self._index(name).save({"mark": position, **(entry := _entry(series))})
+                found[name] = _series(entry)  # Evenly spaced steps are quicker to go through.
             if names is None:
                 self._index(None).save({"mark": position, "names": list(found)})
         return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
