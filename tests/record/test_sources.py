@@ -4,6 +4,7 @@ import stat
 import time
 
 import pytest
+from uv import find_uv_bin
 
 from support.project import SAMERUN, Folder, gap_text, named, paths, wait_for
 
@@ -298,3 +299,11 @@ def test_stale_bytecode_is_a_gap(project):
     shown = project.record()
     assert shown["metrics"]["loss"]["last"] == 1
     assert "old bytecode" in gap_text(shown)
+
+
+def test_the_code_with_which_uv_queries_python_is_no_part_of_the_run(api):
+    api.commit(files={"train.py": "print('loss 1')"})
+    uv = (find_uv_bin(), "run", "--no-project", "--cache-dir", api.outside / "uv")
+    api.run(*uv, "python", "train.py")
+    assert list((api.outside / "uv").glob("interpreter-*/*"))
+    assert len(list(api.store.glob("runs/*/attempts/1/process-*"))) == 1

@@ -52,6 +52,11 @@ def is_samerun_itself():  # type: () -> bool
     return arguments == ["-m", "samerun"] or os.path.basename("".join(arguments[:1])) == "samerun"
 
 
+def is_a_query_of_uv():  # type: () -> bool
+    """uv asks a Python about itself whenever its cache has no answer, with code in a new folder."""
+    return "-I" in sys.orig_argv and "python.get_interpreter_info import" in sys.orig_argv[-1]
+
+
 def load_recorder(package_folder):  # type: (str) -> None
     """Import the recorder by its path, so that nothing else of its environment can be imported.
 
@@ -100,7 +105,7 @@ def main():  # type: () -> None
             try:
                 if sys.version_info < (3, 10):
                     request_fallback()
-                elif not is_samerun_itself():
+                elif not is_samerun_itself() and not is_a_query_of_uv():
                     load_recorder(os.path.dirname(os.path.dirname(folder)))
             except Exception:
                 request_fallback()
