@@ -307,3 +307,11 @@ def test_the_code_with_which_uv_queries_python_is_no_part_of_the_run(api):
     api.run(*uv, "python", "train.py")
     assert list((api.outside / "uv").glob("interpreter-*/*"))
     assert len(list(api.store.glob("runs/*/attempts/1/process-*"))) == 1
+
+
+def test_a_package_that_python_runs_is_no_input_but_a_folder_after_the_scripts_m_is(project):
+    main = '"""\naccess_token: Optional API token.\n"""\nprint("loss 1")'
+    project.commit(files={"trainer/__main__.py": main, "models/a.txt": "1"})
+    project.run("python", "-u", "-m", "trainer", "-m", "models")
+    shown = project.show()
+    assert ([item["path"] for item in shown["inputs"]], shown["gaps"]) == (["models"], [])

@@ -1,5 +1,6 @@
 """What can be said of a path from its spelling alone. Paths are normalised POSIX text."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Container, Iterator
@@ -63,6 +64,14 @@ def path_candidates(arguments: tuple[str, ...]) -> Iterator[str]:
             yield argument
         if value := argument.partition("=")[2]:
             yield value
+
+
+def module_of(command: tuple[str, ...]) -> str | None:
+    """The module that a command runs with Python's own `-m`, if any."""
+    if not command or not is_python(command[0]):
+        return None
+    options = [*itertools.takewhile(lambda word: word.startswith("-"), command[1:])]
+    return program_of(command) if options[-1:] == ["-m"] else None
 
 
 def program_of(command: tuple[str, ...]) -> str:

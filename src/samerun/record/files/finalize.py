@@ -24,6 +24,7 @@ from ...model.paths import (
     is_code,
     is_lock_file,
     is_within,
+    module_of,
     path_and_parents,
     path_candidates,
 )
@@ -92,6 +93,8 @@ class _Finalizer:
         #: The final outputs. A folder has the files that it stands for.
         self._outputs: dict[Output, dict[str, FileStatus]] = {}
         self._named: set[str] = set()
+        #: The packages that `python -m` ran. They are code, though a command names them.
+        self._packages: set[str] = set()
         self._read: set[str] = set()
         self._collapsed: set[str] = set()
         self._listed: set[str] = set()
@@ -108,6 +111,8 @@ class _Finalizer:
             self._named.update(
                 absolute(part, event.cwd) for part in path_candidates(event.command[1:])
             )
+            if module := module_of(event.command):
+                self._packages.add(absolute(module, event.cwd))
         elif isinstance(event, Python):
             self._classifier.add_interpreter(event)
         elif isinstance(event, Source):
@@ -225,7 +230,8 @@ class _Finalizer:
             for path in (*self._remaining, *self._caches)
             for folder in path_and_parents(path)
         }
-        others = (self._named | self._listed) - self._read - holding_outputs - self._written.keys()
+        others = (self._named - self._packages) | self._listed
+        others -= self._read | holding_outputs | self._written.keys()
         others = {path for path in others if os.path.isdir(path) and self._is_of_interest(path)}
         reader = InputReader(
             writer.store.objects,
