@@ -224,3 +224,19 @@ def test_a_redirect_within_the_command_is_an_output(project):
     for _ in range(2):
         project.run("sh", "-c", "python train.py > result.txt")
     assert (paths(project.show()["outputs"]), project.suspects()) == (["result.txt"], [])
+
+
+def test_threads_that_read_at_once_lose_no_input(project):
+    project.commit(files={f"{folder}/{n}.txt": str(n) for folder in "abcdefgh" for n in range(60)})
+    script = """
+        import sys, threading
+        sys.setswitchinterval(1e-6)
+        def read(folder):
+            for n in range(60):
+                open(f"{folder}/{n}.txt").close()
+        for folder in "abcdefgh":
+            threading.Thread(target=read, args=[folder]).start()
+    """
+    shown = project.record(script)
+    assert shown["gaps"] == []
+    assert sum(item["files"] or 1 for item in shown["inputs"]) == 480

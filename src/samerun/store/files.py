@@ -138,23 +138,35 @@ class Appender:
             if written == len(content):
                 return
             content = content[written:]
+        self._queue(content)
+        self.flush()
+
+    def write_and_close(self, content: bytes) -> None:
+        """Unlike `write` and then `close`, it may be called by several threads at once."""
+        self._queue(content)
+        self.close()
+
+    def _queue(self, content: bytes) -> None:
         if self._backlog and self._backlog_bytes + len(content) > BACKLOG_BYTES:
             self.lost += 1
         else:
             self._backlog.append(content)
             self._backlog_bytes += len(content)
-        self.flush()
 
-    def flush(self) -> None:
+    def flush(self, *, then_close: bool = False) -> None:
         # Whoever holds the lock, another thread or the code that a signal handler interrupted,
         # writes our part too. Waiting for it could hang.
-        while self._backlog and self._flushing.acquire(blocking=False):
+        while self._backlog or (then_close and self._descriptor is not None):
+            if not self._flushing.acquire(blocking=False):
+                return
             try:
                 self._write_backlog()
             except OSError as error:
                 self._on_error(error)
                 return
             finally:
+                if then_close:
+                    self._close_descriptor()
                 self._flushing.release()
 
     def _write_backlog(self) -> None:
@@ -175,7 +187,9 @@ class Appender:
 
     def close(self) -> None:
         """Give the descriptor back. A later write opens the file again."""
-        self.flush()
+        self.flush(then_close=True)
+
+    def _close_descriptor(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             with contextlib.suppress(OSError):

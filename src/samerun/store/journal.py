@@ -67,12 +67,11 @@ class JournalWriter:
     def add_lines(self, lines: Iterable[bytes]) -> None:
         """Add many events at once, each as `journal_line` gave it."""
         self.open()
-        self._file.write(b"".join(lines))
-        self._file.close()
+        self._file.write_and_close(b"".join(lines))
 
     def _append(self, event: Event, **extra: int) -> None:
-        self._file.write(journal_line(event, self.clock(), **extra))
-        self._file.close()  # Events are few, and a program may close descriptors it does not know.
+        # Events are few, and a program may close descriptors that it does not know.
+        self._file.write_and_close(journal_line(event, self.clock(), **extra))
 
     def beat(self) -> None:
         """Show readers on other hosts that this recorder is alive."""
