@@ -10,6 +10,8 @@ from ..core.event_writer import EventWriter
 
 #: A longer line is saved in pieces.
 MAX_LINE_BYTES = 256 * 1024
+#: Lines are measured after each so many bytes.
+_PIECE_BYTES = MAX_LINE_BYTES // 2
 #: How often the state of a line that is being redrawn is saved, for those who follow the log.
 _PREVIEW_INTERVAL_S = 5.0
 
@@ -24,6 +26,10 @@ class OutputLog:
         self._previewed = time.monotonic()
 
     def feed(self, stream: int, chunk: bytes) -> None:
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            self._feed_piece(stream, chunk[start : start + _PIECE_BYTES])
+
+    def _feed_piece(self, stream: int, chunk: bytes) -> None:
         lines, newline, rest = (self._unfinished.pop(stream, b"") + chunk).rpartition(b"\n")
         # Of a redrawn line, keep the last state and the return that may yet replace it.
         drawn, _, drawing = rest.rstrip(b"\r").rpartition(b"\r")
