@@ -146,3 +146,21 @@ def test_diff_leads_with_it_and_shows_the_loaders_settings(project):
     assert project.json("diff", "plain", "loss")["verdict"] == "diverged"
     shuffle = named(project.json("diff", "plain", "shuffle")["changes"], "shuffle")
     assert (shuffle["kind"], shuffle["a"], shuffle["b"]) == ("loader", False, True)
+
+
+def test_a_torchscript_model_has_fingerprints_by_name(folder):
+    script = """
+        import torch
+        torch.manual_seed(0)
+        model = torch.jit.script(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(2):
+            model(torch.randn(4, 2)).square().sum().backward()
+            optimizer.step()
+        torch.save(model.state_dict(), "model.pt")
+    """
+    folder.activate(TESTS_OWN)
+    shown = folder.record(script)
+    assert [gap for gap in shown["gaps"] if gap["kind"] != "history"] == []
+    names = {name for one in result_of(read_run(shown["folder"])).weights[0] for name in one.names}
+    assert {"0.weight", "1.running_mean"} <= names

@@ -60,8 +60,9 @@ def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ..
 
 
 def _unwrap(module: Any) -> Any:
-    while (inner := module._modules.get(_WRAPPED.get(type(module).__name__))) is not None:
-        module = inner
+    """The tables of a TorchScript module have no `get`."""
+    while (name := _WRAPPED.get(type(module).__name__)) and name in module._modules:
+        module = module._modules[name]
     return module
 
 
