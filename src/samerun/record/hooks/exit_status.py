@@ -63,7 +63,9 @@ def ending_of(error: BaseException | None) -> Ended:
 def _summary(message: str) -> str:
     """Its first line. papermill begins with a rule, and ends with the error of the cell."""
     first = message.strip().partition("\n")[0]
+    if any(map(str.isalnum, first)):
+        return first
     lines = [line for line in without_escapes(message).splitlines() if any(map(str.isalnum, line))]
-    if not lines or any(map(str.isalnum, first)):
+    if not lines:
         return first
     return lines[-1 if "Traceback (most recent call last)" in message else 0].strip()
