@@ -62,7 +62,9 @@ def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ..
 def _unwrap(module: Any) -> Any:
     """The tables of a TorchScript module have no `get`."""
     while (name := _WRAPPED.get(type(module).__name__)) and name in module._modules:
-        module = module._modules[name]
+        if (inner := module._modules[name]) is None:
+            break
+        module = inner
     return module
 
 
