@@ -146,7 +146,9 @@ def test_a_log_with_a_key_is_masked_in_a_report_and_can_be_left_out_of_a_pack(pr
 
 
 def test_a_typed_key_is_known_again_where_the_run_printed_it(project):
-    project.commit(files={"train.py": f"API_KEY = '{KEY}'\nprint('with', API_KEY)\nexit(1)\n"})
+    """It is no global, which the recorder would meet in the config, and might redact itself."""
+    script = f"def main():\n    api_key = '{KEY}'\n    print('with', api_key)\nmain()\nexit(1)\n"
+    project.commit(files={"train.py": script})
     project.run(code=1)
     project.samerun("report", "last", "-o", "report.html")
     assert "with &lt;redacted&gt;" in (project / "report.html").read_text()
