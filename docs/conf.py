@@ -11,7 +11,7 @@ from pygments.lexer import RegexLexer, bygroups
 from pygments.token import Generic
 
 from samerun import __version__
-from samerun.cli.main import samerun
+from samerun.cli.group import samerun
 
 project = "samerun"
 release = __version__

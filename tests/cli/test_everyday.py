@@ -6,7 +6,7 @@ import subprocess
 import click
 import pytest
 
-from samerun.cli.main import samerun as cli
+from samerun.cli.group import samerun as cli
 from samerun.workflows.browse.advice import advice_after
 from support.environments import TESTS_OWN, program
 from support.project import SAMERUN, wait_for

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import samerun
-from samerun.cli.main import samerun as cli
+from samerun.cli.group import samerun as cli
 from samerun.workflows.browse import index
 from support.project import Folder, Project
 

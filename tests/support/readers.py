@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from samerun.analysis.metrics.scrape import scrape
-from samerun.cli.main import samerun
+from samerun.cli.group import samerun
 from samerun.config.suite_file import parse_suite
 from samerun.model.errors import SamerunError
 from samerun.model.manifest import hash_bytes

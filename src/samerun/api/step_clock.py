@@ -3,7 +3,8 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from ..model.named_tuple import NamedTuple
 
 
 class StepInterval(NamedTuple):

@@ -1,16 +1,11 @@
-import contextlib
-import os
-import shlex
-
 import click
 
 from ..model.errors import SamerunError
 from ..probes.project import find_store
 from ..record.core.channel import print_notice
-from ..record.launcher.launcher import LaunchOptions, LaunchOutcome, launch
-from ..record.launcher.signals import exit_like
-from ..text.ansi import printable
+from ..record.launcher.launcher import LaunchOptions
 from . import options
+from .launching import launch_and_exit
 
 
 @click.command(
@@ -95,7 +90,7 @@ def command(
         name, folder = resume_if_exists, _run_named(resume_if_exists)
     else:
         folder = None if resume is None else _run_to_resume(resume)
-    outcome = launch(
+    launch_and_exit(
         LaunchOptions(
             command=words,
             name=name,
@@ -107,25 +102,6 @@ def command(
             fingerprint_every=fingerprint_every,
         )
     )
-    if os.isatty(2):  # A pipe or file gets exactly what the command wrote.
-        _report(outcome, name)
-    exit_like(outcome.returncode)
-
-
-def _report(outcome: LaunchOutcome, name: str | None) -> None:
-    if group := outcome.sweep or outcome.jobs:
-        where, job = shlex.quote(f"group = {group}"), "job" if outcome.sweep else "trial"
-        print_notice(f"recorded each {job} as a run: samerun ls --where {where}")
-    if outcome.sweep:
-        return
-    from ..workflows.browse.advice import advice_after
-
-    print_notice(
-        f"recorded run {os.path.basename(outcome.folder)}" + (f" ({name})" if name else "")
-    )
-    with contextlib.suppress(SamerunError, OSError):  # The command's exit code comes first.
-        for advice in advice_after(outcome.folder):
-            print_notice(printable(advice))
 
 
 def _run_named(name: str) -> str | None:

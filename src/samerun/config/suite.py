@@ -1,7 +1,8 @@
 """A project's suite: the experiments that `compare` runs, and what it judges them by."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from ..model.named_tuple import NamedTuple
 from ..model.resources import ExecutorSettings, Resources
 
 Summary = Literal["last", "best", "tail", "mean"]

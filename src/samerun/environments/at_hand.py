@@ -11,8 +11,8 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from ..model.named_tuple import NamedTuple
 from ..model.paths import is_within
 from ..model.setup import Package, Python, canonical_name
 from ..probes.command import ProbeError

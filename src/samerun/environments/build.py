@@ -3,11 +3,11 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from ..model.codec import decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import hash_bytes
+from ..model.named_tuple import NamedTuple
 from ..model.progress import Progress
 from ..model.setup import Python
 from ..store.cache import workspace

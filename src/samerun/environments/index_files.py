@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..config.toml import decode_text, parse_toml
 from ..model.errors import SamerunError
+from ..model.named_tuple import NamedTuple
 from ..model.paths import absolute
 from ..model.setup import canonical_name
 from ..probes.python.distribution import path_of_url

@@ -4,8 +4,8 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from ..model.named_tuple import NamedTuple
 from ..model.paths import absolute, is_within, path_and_parents
 from ..model.setup import REDACTED, Setup, canonical_name
 from ..probes.command import ProbeError

@@ -16,11 +16,11 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from ..model.codec import dumps
 from ..model.errors import BuildError, reason
 from ..model.manifest import hash_bytes
+from ..model.named_tuple import NamedTuple
 from ..model.progress import Progress
 from ..model.setup import Python, canonical_name
 from ..probes.command import ProbeError

@@ -5,12 +5,13 @@ import os
 import re
 import tempfile
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
 from ..analysis.requirement_lines import requirement
 from ..model.errors import BuildError, SamerunError
+from ..model.named_tuple import NamedTuple
 from ..model.setup import Package, canonical_name
 from ..probes.command import ProbeError
 from .indexes import ProjectIndexes

@@ -8,13 +8,14 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ..config.toml import decode_text, parse_toml
 from ..model.errors import BuildError
+from ..model.named_tuple import NamedTuple
 from ..model.paths import absolute, path_and_parents
 from ..model.setup import Python, canonical_name
 from ..probes.python.distribution import path_of_url

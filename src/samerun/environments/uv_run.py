@@ -4,9 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from ..config.toml import load_toml
+from ..model.named_tuple import NamedTuple
 from .uv_options import OPTIONS_WITH_VALUE, SYNC_FLAGS, SYNC_OPTIONS
 
 #: The options of `uv run` that add a requirement, and what `uv pip install` calls each.

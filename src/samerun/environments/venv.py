@@ -6,9 +6,9 @@ checkout's requirements, and the thin one of each Trial.
 
 import glob
 from collections.abc import Collection
-from typing import NamedTuple
 
 from ..model.errors import BuildError
+from ..model.named_tuple import NamedTuple
 from ..model.setup import Python
 from ..probes.command import ProbeError
 from ..probes.python.interpreter import other_python

@@ -5,7 +5,8 @@ commits of a branch that forked before GOOD, no state lacks what GOOD already ha
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+
+from ..model.named_tuple import NamedTuple
 
 Parents = Mapping[str, Sequence[str]]
 

@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ..model.errors import SamerunError
+from ..model.named_tuple import NamedTuple
 
 WORKING_TREE = "."
 

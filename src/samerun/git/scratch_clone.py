@@ -7,9 +7,9 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ..analysis.changes.pair import differing
+from ..model.named_tuple import NamedTuple
 from ..probes.command import ProbeError
 from ..probes.git import is_hash, run_git, top_level
 from ..store.cache import workspace

@@ -1,6 +1,8 @@
 """The cells that a notebook's kernel, or IPython, has run. They are such a run's script."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from .named_tuple import NamedTuple
 
 #: The module that a Trial writes the cells into. It is the command of a run that has cells.
 CELLS_MODULE = "samerun_cells"

@@ -4,7 +4,7 @@ A `site` names a place in the code without its line number, so that it outlasts 
 A `location` is for people: a file, relative to its source, and a line.
 """
 
-from typing import NamedTuple
+from .named_tuple import NamedTuple
 
 #: A site within an Optuna trial ends so.
 IN_A_JOB = " in a job"

@@ -2,7 +2,9 @@
 
 import enum
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from .named_tuple import NamedTuple
 
 
 class Suspicion(enum.IntEnum):

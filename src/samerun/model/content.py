@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from .codec import dumps, loads
 from .errors import FormatError
 from .manifest import Manifest
+from .named_tuple import NamedTuple
 
 #: `unproved`: a file's times moved, and no hash tells whether its content did. `same-samples`:
 #: the samples are equal, and one record has nothing more.

@@ -1,9 +1,9 @@
 """An environment report: the part of a Setup that exists without a run."""
 
 import re
-from typing import NamedTuple
 
 from .gap import Gap
+from .named_tuple import NamedTuple
 from .setup import Machine, Package, Python, Source, canonical_name
 
 _RELEVANT = re.compile(

@@ -5,7 +5,7 @@ whole up to the moment of any crash. Readers fold the journals into a Setup and 
 Paths in events are absolute, and times are seconds since the Unix epoch.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from .cells import Cell
 from .chance import Entropy, GivenSeed, SystemSeed
@@ -15,6 +15,7 @@ from .gap import Gap
 from .hf_cache import Revision
 from .job import Job, JobsBegan, Pruned, Suggested
 from .listing import Listing
+from .named_tuple import NamedTuple
 from .rank import Ddp, DdpSample, Parallel, RankFailed, RankInfo, TorchSettings
 from .resume import TrainerResumed
 from .setup import (

@@ -1,6 +1,8 @@
 """The arithmetic of a training step, and how it was counted."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from .named_tuple import NamedTuple
 
 Formula = Literal["simple", "attention", "given"]
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
+
+from .named_tuple import NamedTuple
 
 #: These are parts of a Setup, so a gap in one could hide a Change.
 SetupGapKind = Literal[

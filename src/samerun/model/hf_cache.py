@@ -1,7 +1,8 @@
 """What a path in the Hugging Face cache says: `…/models--ORG--NAME/snapshots/COMMIT/FILE`."""
 
 import re
-from typing import NamedTuple
+
+from .named_tuple import NamedTuple
 
 _CACHED = (
     r"/(?P<kind>model|dataset|space)s--(?P<name>[^/]+)/"

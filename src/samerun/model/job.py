@@ -1,6 +1,8 @@
 """A job that shares its process with the others of its sweep, as an Optuna trial does."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from .named_tuple import NamedTuple
 
 #: A parameter's value: a number, a text, a truth value or None. Another choice is spelled out.
 Value = Any

@@ -1,8 +1,9 @@
 """A recorder's events, as read back."""
 
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from .events import Began, Event
+from .named_tuple import NamedTuple
 
 E = TypeVar("E", bound=Event)
 

@@ -4,7 +4,8 @@ import binascii
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from .named_tuple import NamedTuple
 
 #: Six bytes of a hash in Base64, with "_" for "/", so that no part of an order looks like a path.
 _KEY_LENGTH = 8

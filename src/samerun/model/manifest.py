@@ -2,10 +2,11 @@
 
 import hashlib
 import stat
-from typing import Any, NamedTuple
+from typing import Any
 
 from .codec import FORMAT, dumps, loads
 from .errors import FormatError
+from .named_tuple import NamedTuple
 
 
 class File(NamedTuple):

@@ -2,7 +2,9 @@
 
 from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from .named_tuple import NamedTuple
 
 Evidence = Literal["printed", "logged", "weights", "outputs"]
 

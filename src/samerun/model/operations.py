@@ -1,7 +1,8 @@
 """The torch operations of one training step, as a Trial records them for `trace`."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from .named_tuple import NamedTuple
 from .weights import Sketch, decode_sketches
 
 #: `setup` is all that comes before a program's first forward pass.

@@ -1,7 +1,9 @@
 """The one way in which slow work reports to whoever is waiting for it."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
+
+from .named_tuple import NamedTuple
 
 T = TypeVar("T")
 

@@ -1,7 +1,9 @@
 """One rank of a distributed job. docs/reference/pytorch.md gives the meaning of every field."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from .named_tuple import NamedTuple
 
 #: Each scheduler's variables for the rank, the size and the rank within the host. `mpirun` may
 #: itself have been started through Slurm, so MPI comes first.

@@ -1,7 +1,8 @@
 """Where Trials run, and what each needs there."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from .named_tuple import NamedTuple
 from .setup import Gpu
 
 ExecutorName = Literal["local", "ray", "slurm"]

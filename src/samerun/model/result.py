@@ -1,10 +1,11 @@
 """A Result: all that came out of a run. And the verdict on two of them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from .gap import Gap
 from .metrics import Evidence, Series
+from .named_tuple import NamedTuple
 from .resume import Resumed, Start
 from .run import FINISHED, Ending
 from .weights import Fingerprint, StepPart

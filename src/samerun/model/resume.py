@@ -1,8 +1,9 @@
 """How a run began: from scratch, or from a checkpoint."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from .named_tuple import NamedTuple
 from .weights import StepPart
 
 #: What a step starts from. Rounding cannot make these differ after an exact resume.

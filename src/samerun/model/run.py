@@ -1,10 +1,11 @@
 """A run as readers see it: run → attempt → process."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from .errors import SamerunError
 from .events import RunInfo
 from .gap import Gap
+from .named_tuple import NamedTuple
 from .rank import Rank
 from .resume import TrainerResumed
 from .setup import GeneratorState, Machine, Output, Package, Python, Setup

@@ -1,10 +1,9 @@
 """What the recorders within a Trial are told of it."""
 
-from typing import NamedTuple
-
 from .cells import Cells
 from .job import Job
 from .listing import Listing
+from .named_tuple import NamedTuple
 from .operations import TraceRequest
 from .paths import innermost
 from .setup import Program, Source

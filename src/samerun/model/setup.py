@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from .cells import Cells
 from .chance import Entropy, GivenSeed, SystemSeed
@@ -12,6 +12,7 @@ from .hf_cache import Revision
 from .job import Job
 from .listing import Listing
 from .manifest import Manifest
+from .named_tuple import NamedTuple
 from .paths import absolute, program_of
 from .rank import TorchSettings
 

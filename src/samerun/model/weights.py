@@ -3,7 +3,9 @@
 import binascii
 import struct
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from .named_tuple import NamedTuple
 
 #: What can differ between two runs at one step, in the order of a training step.
 StepPart = Literal[

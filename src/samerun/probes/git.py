@@ -7,8 +7,8 @@ leave the repository untouched.
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
+from ..model.named_tuple import NamedTuple
 from ..model.paths import path_and_parents
 from .command import CommandTimeoutError, ProbeError, run_command
 

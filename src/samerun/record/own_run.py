@@ -10,9 +10,9 @@ from .core.launch_context import LaunchContext
 from .core.sweep import SweepJob
 from .files.whole_hashes import BackgroundHasher
 from .hooks.dispatcher import Dispatcher
+from .native import library, watcher
 from .session.attempt import create_attempt
 from .session.session import Session
-from .stdlib_imports import standard_library_first
 
 
 def new_session(
@@ -47,9 +47,6 @@ def new_session(
 
 
 def watch_native_files(session: Session, dispatcher: Dispatcher) -> None:
-    with standard_library_first():  # Under `samerun run`, only the launcher pays for these.
-        from .native import library, watcher
-
     try:
         log = watcher.new_log(session.writer)
         session.closers.append(lambda: watcher.remove_log(log))

@@ -30,10 +30,8 @@ from .hooks.exit_status import ExitTracker, ending_of
 from .hooks.metric_capture import MetricCapture
 from .hooks.random_state import RandomStateHooks
 from .logs.output import OutputLog
-from .own_run import hash_in_background, new_session, watch_native_files
 from .run_handle import RunHandle
 from .session import console
-from .session.attempt import declare_inputs
 from .session.session import Session
 from .stdlib_imports import standard_library_first
 
@@ -186,7 +184,7 @@ class Recorder:
         return session
 
     def _describe(self, session: Session, options: Mapping[str, Any]) -> None:
-        declare_inputs(session.writer, session.router, options.get("inputs", ()))
+        session.router.declare_inputs(options.get("inputs", ()))
         self._note_config(session, options.get("config"))
 
     def _share_inputs_of(self, session: Session) -> None:
@@ -203,6 +201,9 @@ class Recorder:
     ) -> Session | None:
         if os.environ.get(LAUNCH) == OFF or self._sandbox is not None:
             return None
+        with standard_library_first():  # Under `samerun run`, few scripts come to need it.
+            from .own_run import hash_in_background, new_session, watch_native_files
+
         session = new_session(name, tags, group, self.starts, within_sweep, self.earlier_starts)
         if session is None:
             return None

@@ -3,10 +3,11 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 from ..model.codec import decode, encode
 from ..model.errors import FormatError
+from ..model.named_tuple import NamedTuple
 from ..store import trial_index
 from ..store.store import Store
 from .open import StoredRun

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import os
 from collections.abc import Collection, Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ..model.errors import FormatError, NewerFormatError, SamerunError
 from ..model.events import LargeFiles
 from ..model.gap import Gap
 from ..model.journal import merge_by_time
 from ..model.manifest import hash_bytes
+from ..model.named_tuple import NamedTuple
 from ..model.run import Attempt
 from ..model.setup import Input, Output
 from ..store import catalog

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from ..model.content import FileList, file_list_of_manifest, load_file_list
 from ..model.errors import FormatError, NewerFormatError
@@ -12,6 +11,7 @@ from ..model.events import Joined
 from ..model.gap import Gap
 from ..model.journal import Journal, JournalEntry
 from ..model.manifest import Manifest, load_manifest
+from ..model.named_tuple import NamedTuple
 from ..model.run import Attempt, RunRecord
 from ..model.setup import Input, Output, Source
 from ..probes.process import liveness

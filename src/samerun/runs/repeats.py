@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from ..analysis.changes import find_changes
 from ..analysis.changes.pair import SetupPair
 from ..model.errors import SamerunError
+from ..model.named_tuple import NamedTuple
 from ..store import catalog, trial_index
 from ..store.store import Store
 from .open import StoredRun, read_run

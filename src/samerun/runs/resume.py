@@ -1,7 +1,6 @@
 """Follows a run's training from one attempt to the next."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ..analysis.results.real_steps import (
     FIRST_OPTIMIZER,
@@ -13,6 +12,7 @@ from ..analysis.results.real_steps import (
     steps_before,
 )
 from ..analysis.results.step_parts import differing_parts
+from ..model.named_tuple import NamedTuple
 from ..model.result import Result, Weights
 from ..model.resume import RESTORED_PARTS, LostState, Start
 from ..model.run import Attempt, RunRecord

@@ -11,7 +11,9 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
+
+from ..model.named_tuple import NamedTuple
 
 #: The limits on how much of one archive is unpacked, and on how deeply archives are nested.
 MAX_UNPACKED_BYTES = 256 * 1024 * 1024

@@ -1,8 +1,9 @@
 """What every sink is given."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from ..model.named_tuple import NamedTuple
 from ..text.ansi import printable
 
 #: All that samerun adds to a tracker's run is named so.

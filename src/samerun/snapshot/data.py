@@ -6,7 +6,6 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 from ..model.content import (
     FileList,
@@ -20,6 +19,7 @@ from ..model.dotenv import dotenv_fingerprint, is_dotenv, parse_dotenv
 from ..model.gap import Gap
 from ..model.library_files import is_library_scratch
 from ..model.manifest import File, Manifest, content_hash, dump_manifest, hash_bytes
+from ..model.named_tuple import NamedTuple
 from ..model.progress import SILENT, Progress
 from ..model.setup import Input
 from ..probes.command import ProbeError, time_limit_s

@@ -5,9 +5,9 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from ..model.content import ListedFile, Version, stamp_of
+from ..model.named_tuple import NamedTuple
 from ..model.progress import SILENT, Progress
 from ..store.cache.index import CacheIndex
 

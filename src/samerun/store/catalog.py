@@ -3,12 +3,12 @@
 import contextlib
 import os
 import re
-from typing import NamedTuple
 
 from ..model.codec import decode, loads
 from ..model.errors import FormatError, NewerFormatError, SamerunError, reason
 from ..model.events import Began, Joined, RunInfo
 from ..model.gap import Gap
+from ..model.named_tuple import NamedTuple
 from .files import read_whole
 from .journal import read_journals
 from .labels import read_labels

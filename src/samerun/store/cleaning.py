@@ -8,11 +8,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ..model.codec import loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import load_manifest
+from ..model.named_tuple import NamedTuple
 from . import trial_index
 from .files import PARTIAL, REMOVED, list_folder, read_whole
 from .journal import JOURNAL

@@ -8,11 +8,11 @@ import binascii
 import contextlib
 import os
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
+from ..model.named_tuple import NamedTuple
 from .files import read_whole, write_atomically
 from .journal import JOURNAL, OUTPUT, damage_gap, recorder_folders
 from .metrics import METRICS, read_summaries

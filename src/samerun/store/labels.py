@@ -1,12 +1,12 @@
 """The name, tags and note that a user gave a run afterwards. The run's own files never change."""
 
 import os
-from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.events import RunInfo
 from ..model.gap import Gap
+from ..model.named_tuple import NamedTuple
 from .files import read_whole, write_atomically
 
 LABELS = "labels.json"

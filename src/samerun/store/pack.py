@@ -11,12 +11,12 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, SamerunError
 from ..model.events import PackageFiles
 from ..model.manifest import Manifest, hash_bytes, load_manifest
+from ..model.named_tuple import NamedTuple
 from ..model.paths import absolute, is_within, path_and_parents
 from ..model.setup import Input, Source
 from .cache import workspace

@@ -7,11 +7,12 @@ rename, which only one can win, and each then takes its slot there by making a f
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from ..model.codec import decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError
 from ..model.manifest import hash_bytes
+from ..model.named_tuple import NamedTuple
 from .files import (
     list_folder,
     make_folder,

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 from ..model.errors import SamerunError
 from ..model.gpus import (
@@ -14,6 +13,7 @@ from ..model.gpus import (
     vendor_of,
     visible_gpus,
 )
+from ..model.named_tuple import NamedTuple
 from ..model.resources import Resources
 from ..model.setup import Gpu
 from ..probes.host.gpu import gpu_users

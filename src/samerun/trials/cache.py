@@ -3,10 +3,11 @@
 import contextlib
 import os
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..model.codec import decode, encode
 from ..model.errors import FormatError
+from ..model.named_tuple import NamedTuple
 from ..store import trial_index
 from ..store.store import Store
 from .trial import Trial, TrialResult

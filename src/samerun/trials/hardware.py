@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from ..model.named_tuple import NamedTuple
 from ..model.setup import Gpu, Machine
 
 #: The CPU features by which libraries choose their kernels. Others come and go with microcode.

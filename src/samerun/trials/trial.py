@@ -1,12 +1,13 @@
 """A Trial, what comes of it, and the runner that workflows give it to."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from ..environments.build import BuiltEnvironment
 from ..model.change import Change
 from ..model.errors import BuildError
 from ..model.gap import Gap
+from ..model.named_tuple import NamedTuple
 from ..model.operations import TraceRequest
 from ..model.resources import Resources
 from ..model.setup import Python, Setup

@@ -4,9 +4,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ..analysis.default_settings import default_settings
+from ..model.named_tuple import NamedTuple
 from ..model.paths import SHELL_SUFFIXES, is_within, program_of
 from ..model.run import Attempt
 from ..model.setup import Setup

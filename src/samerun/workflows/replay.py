@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ..analysis.blind_spots import blind_spots, earlier_job_gaps
 from ..analysis.changes import find_changes
@@ -17,6 +17,7 @@ from ..model.cells import why_inexact
 from ..model.change import Change
 from ..model.errors import SamerunError
 from ..model.gap import Gap, of_kind
+from ..model.named_tuple import NamedTuple
 from ..model.paths import absolute, is_within, relative
 from ..model.progress import Progress
 from ..model.result import ComparisonRules, Judgement, Noise, Verdict

@@ -2,11 +2,12 @@
 
 import random
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...model.chance import SystemSeed, pin_of
 from ...model.change import Change, Edits, SetupPart, Suspicion
 from ...model.listing import Listing
+from ...model.named_tuple import NamedTuple
 from ...model.setup import Program, Seed, Setup
 from ..changes.kinds import listings
 from ..changes.kinds.seeds import ENTROPY, GENERATORS, HASH_SEED, generator_part, pinned_part

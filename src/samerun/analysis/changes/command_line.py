@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_code
 from ...model.setup import Setup
 

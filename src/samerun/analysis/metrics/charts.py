@@ -4,9 +4,9 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from .merge import goes_forwards
 
 Point = tuple[float, float]

@@ -5,9 +5,9 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ...model.metrics import Series, Summary
+from ...model.named_tuple import NamedTuple
 
 #: The first values of two runs of one training are at least this close.
 _ROUNDING = 1e-4

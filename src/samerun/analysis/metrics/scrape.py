@@ -10,10 +10,10 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, is_score, suggests_result
 

@@ -5,7 +5,8 @@ one, so all their intervals hold together, and it does not matter at which of th
 """
 
 import math
-from typing import NamedTuple
+
+from ...model.named_tuple import NamedTuple
 
 #: Two seeds give an interval that is too wide to be worth a look.
 _FIRST_LOOK = 3

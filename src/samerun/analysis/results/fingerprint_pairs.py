@@ -3,8 +3,8 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.result import Result
 from ...model.weights import Fingerprint
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.setup import Output
 from ..metrics.names import matches_any
 

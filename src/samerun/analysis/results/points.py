@@ -4,9 +4,9 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ...model.metrics import Series, int_if_whole
+from ...model.named_tuple import NamedTuple
 from ...model.result import Divergence
 from .intervals import Overlap, overlap_at_two_intervals
 

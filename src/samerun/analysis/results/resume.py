@@ -6,8 +6,8 @@ checkpoint that the other run did not, and go on where that run stood. Fine-tuni
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.result import Divergence, Judgement, Result, Unjudged
 from ...model.resume import RESTORED_PARTS, Checkpoint, LostState, Resumed
 from .real_steps import (

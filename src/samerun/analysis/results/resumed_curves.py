@@ -3,9 +3,9 @@
 import bisect
 import math
 from array import array
-from typing import NamedTuple
 
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ..metrics.merge import goes_forwards
 
 

@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ...model.gap import Gap
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ...model.result import ComparisonRules, Divergence, Result
 from ...model.run import FINISHED, Ending
 from ..metrics.names import matches_any, suggests_measurement, suggests_result

@@ -6,8 +6,9 @@ no verdict: they only explain weights that are already known to differ.
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from typing import get_args
 
+from ...model.named_tuple import NamedTuple
 from ...model.result import Divergence, Hyperparameter, Result
 from ...model.weights import StepFacts, StepPart
 from .fingerprint_pairs import Pair, pairs_of

@@ -3,9 +3,9 @@
 import math
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
+from ...model.named_tuple import NamedTuple
 
 #: A noisy metric is repeated until its mean lies this many standard errors from the threshold.
 _STANDARD_ERRORS = 3

@@ -1,9 +1,9 @@
 """Where the weights of two runs first differ, and whether the runs end with the same model."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ...model.gap import Gap, of_kind
+from ...model.named_tuple import NamedTuple
 from ...model.result import Divergence, FinalModel, Result
 from ...model.weights import DENSE_STEPS, Fingerprint, is_save_sampled
 from .fingerprint_pairs import Pair, final_pairs_of, pairs_of, shared_ranks

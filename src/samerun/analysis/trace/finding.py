@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.operations import Operation, OperationKind, Phase, Site, Trace, Value
 from .first import Differs, Place, Start, find_start
 from .pair import Side, TracePair

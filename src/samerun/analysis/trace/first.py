@@ -5,8 +5,9 @@ it never comes to a difference that has no effect, or that a later operation und
 """
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from ...model.named_tuple import NamedTuple
 from ...model.operations import Operation, OperationKind
 from .pair import TracePair
 

@@ -1,7 +1,6 @@
 """Which optimizer step to trace, and whether a Trial came to it as the record did."""
 
-from typing import NamedTuple
-
+from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.result import Divergence, Weights
 from ...model.weights import Fingerprint

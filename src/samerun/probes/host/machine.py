@@ -9,6 +9,7 @@ from ...model.errors import reason
 from ...model.gap import Gap
 from ...model.setup import Machine
 from ..command import run_command
+from ..process.cores import cpu_affinity
 from ..system_files import read_text
 from . import gpu
 from .container import container
@@ -68,11 +69,6 @@ def processor() -> dict[str, Any]:
         "cpu_count": os.cpu_count(),
         "cpu_affinity": cpu_affinity(),
     }
-
-
-def cpu_affinity() -> int | None:
-    """Cores this process may use. BLAS sizes its pool from it, which changes float sums."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def memory() -> dict[str, Any]:

@@ -4,8 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.rank import RankInfo, rank_from_scheduler
 from . import liveness
 

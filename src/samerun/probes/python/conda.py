@@ -2,8 +2,9 @@
 
 import json
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
+from ...model.named_tuple import NamedTuple
 from ...store.files import read_whole
 from ..system_files import names_in
 

@@ -11,9 +11,10 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.manifest import hash_bytes
+from ...model.named_tuple import NamedTuple
 from ...store.files import read_whole
 from ..command import ProbeError
 

@@ -3,11 +3,12 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.errors import reason
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
+from ...model.named_tuple import NamedTuple
 from ...model.paths import path_and_parents
 from ...model.setup import Package, Python, canonical_name
 from ...redaction.redactor import Redactor

@@ -86,6 +86,10 @@ class EventWriter:
         for gap in gaps:
             self.add_gap(*gap, loud=loud)
 
+    def note_losses(self, what: str, count: int) -> None:
+        if count:
+            self.add_gap("damaged", what, f"the disk refused {count:,} writes, which are lost")
+
     def add_failure(self, kind: GapKind, what: str, error: Exception, *, loud: bool = True) -> None:
         if isinstance(error, OSError) and str(error.filename or "").startswith(self.store.path):
             self._disk_failed(error)

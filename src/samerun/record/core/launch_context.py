@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from ...model.named_tuple import NamedTuple
 
 RECORDER_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 #: Holds only a `sitecustomize.py`, which every Python on whose path it lies imports at start.

@@ -3,8 +3,8 @@
 import contextlib
 import os
 import time
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.rank import RankInfo, rank_from_variables
 from ...probes.process import liveness
 from ...probes.process.job_identity import JobIdentity, JobStart, identify_job, torchrun_start

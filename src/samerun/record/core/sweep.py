@@ -4,9 +4,10 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.events import RunInfo
+from ...model.named_tuple import NamedTuple
 from ...store import rendezvous
 
 _VARIABLE = "SAMERUN_SWEEP"

@@ -4,8 +4,9 @@ import os
 import re
 import sys
 from types import FrameType
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from ...model.named_tuple import NamedTuple
 from ...model.paths import relative
 from ...probes.python.ipython import cell_number
 from ..core.launch_context import RECORDER_FOLDER

@@ -136,6 +136,14 @@ class FileRouter:
         if text := inline_script(command):
             self._note_shell_reads(text, "the command", cwd, variables)
 
+    def declare_inputs(self, paths: Iterable[str]) -> None:
+        for path in map(os.path.abspath, paths):
+            if os.path.isfile(path) or os.path.isdir(path):
+                self.data.declare(path)
+            else:
+                why = "there is no such file or folder"
+                self._writer.add_gap("input", f"input {path}", why, loud=True)
+
     def note_named_file(self, path: str, cwd: str, variables: Mapping[str, str]) -> None:
         """Note a file that the run may have read where no hook saw it."""
         if not os.path.isfile(path) or not os.access(path, os.R_OK):

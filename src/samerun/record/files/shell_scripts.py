@@ -7,8 +7,9 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from ...model.named_tuple import NamedTuple
 from ...model.paths import SHELL_SUFFIXES, absolute
 
 SHELLS = ("sh", "bash", "zsh", "dash")

@@ -12,7 +12,6 @@ from ...model.manifest import hash_bytes
 from ...model.weights import SUM_LENGTH, Fingerprint, encode_sketches, is_sampled, is_save_sampled
 from ...store.weights import WeightsWriter
 from ..native.sums import native_sums
-from ..session.attempt import note_losses
 from ..session.session import Session
 
 #: Gives arrays with their names. It is called only for a step that is sampled.
@@ -78,7 +77,7 @@ class ArrayFingerprints:
     def _close(self) -> None:
         for model in self._models.values():
             model.finish()
-        note_losses(self.session.writer, "fingerprints", self._file.close())
+        self.session.writer.note_losses("fingerprints", self._file.close())
 
 
 class SteppedModel:

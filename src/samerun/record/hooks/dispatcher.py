@@ -11,9 +11,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.events import Ended
+from ...model.named_tuple import NamedTuple
 from ..core.patching import ImportWatcher, Patch
 from ..session.session import Session
 from .exit_status import ending_of

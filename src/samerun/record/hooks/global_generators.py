@@ -5,9 +5,9 @@ import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import NamedTuple
 
 from ...model.job import InheritedState
+from ...model.named_tuple import NamedTuple
 
 #: The size of a Mersenne Twister's state, and of a seed that torch draws for itself.
 _TWISTER_WORDS, _TORCH_SEED_BITS = 624, 53

@@ -8,10 +8,11 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from ...model.errors import SamerunError, reason
 from ...model.events import Ended, Joined, SandboxInfo
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_python
 from ...probes.process.variables import inherited_variables
 from ...probes.python.interpreter import find_program
@@ -39,7 +40,7 @@ from ..logs.output import OutputLog
 from ..native import library
 from ..native.log import FileLog
 from ..native.watcher import NativeWatcher, new_log, note_unwatched, remove_log
-from ..session.attempt import create_attempt, declare_inputs, end_attempt, note_losses, record_start
+from ..session.attempt import create_attempt, end_attempt, record_start
 from .fallback import FallbackRecorder
 from .signals import SignalForwarder
 from .stream_relay import RelayedStream, open_streams
@@ -213,7 +214,7 @@ class Launcher:
         if self._file_log and not ended.restarted:
             remove_log(self._file_log)
         self._background.close()
-        note_losses(self._writer, "lines of output", self._log.close(is_complete=ended.is_complete))
+        self._writer.note_losses("lines of output", self._log.close(is_complete=ended.is_complete))
         end_attempt(self._writer, self._router, ended)
 
     def _follow_restart(self) -> None:
@@ -235,7 +236,7 @@ class Launcher:
         writer, command = self._writer, self._options.command
         writer.sees_native_files = self._file_log is not None
         record_start(writer, self._router)
-        declare_inputs(writer, self._router, self._options.inputs)
+        self._router.declare_inputs(self._options.inputs)
         with writer.gap_on_error("input", "paths in arguments"):
             if "/" in command[0] and _is_users_script(self._program):
                 variables = with_arguments(self._variables, command[1:])

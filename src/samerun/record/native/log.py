@@ -4,9 +4,9 @@ import enum
 import os
 import struct
 import time
-from typing import NamedTuple
 
 from ...model.errors import FormatError
+from ...model.named_tuple import NamedTuple
 from ...probes.system_files import names_in
 
 #: `struct entry` in log.c, up to its path.

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable
 
 from ...model.errors import reason
 from ...model.events import Ended
@@ -11,8 +10,9 @@ from ...model.gap import Gap
 from ...model.paths import program_of
 from ...model.rank import RankInfo, int_variable, rank_from_variables
 from ...model.setup import Machine
-from ...probes.host.machine import cpu_affinity, machine
+from ...probes.host.machine import machine
 from ...probes.process import liveness
+from ...probes.process.cores import cpu_affinity
 from ...probes.process.job_identity import (
     identify_job,
     slurm_array_task,
@@ -121,19 +121,6 @@ def record_machine(writer: EventWriter, *, is_shared: bool) -> None:
         is_ours = not is_shared or writer.claim_task("describe the machine")
         writer.add(machine(gaps) if is_ours else Machine(cpu_affinity=cpu_affinity()))
     writer.add_gaps(gaps)
-
-
-def declare_inputs(writer: EventWriter, router: FileRouter, paths: Iterable[str]) -> None:
-    for path in map(os.path.abspath, paths):
-        if os.path.isfile(path) or os.path.isdir(path):
-            router.data.declare(path)
-        else:
-            writer.add_gap("input", f"input {path}", "there is no such file or folder", loud=True)
-
-
-def note_losses(writer: EventWriter, what: str, count: int) -> None:
-    if count:
-        writer.add_gap("damaged", what, f"the disk refused {count:,} writes, which are lost")
 
 
 def end_attempt(

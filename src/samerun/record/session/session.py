@@ -22,8 +22,8 @@ from ...model.events import (
 )
 from ...model.rank import RankInfo, rank_from_variables
 from ...model.setup import JOB_START, Machine
-from ...probes.host.machine import cpu_affinity
 from ...probes.process import liveness
+from ...probes.process.cores import cpu_affinity
 from ...probes.process.invocation import has_spawned, is_interactive, is_spawned
 from ...probes.process.job_identity import is_worker
 from ...probes.process.variables import initial_variables
@@ -43,8 +43,8 @@ from ..files.router import FileRouter
 from ..logs.metrics import MetricLog
 from ..logs.output import OutputLog
 from ..native import library
+from ..stdlib_imports import standard_library_first
 from . import console
-from .attempt import end_attempt, note_losses, record_machine, record_start
 from .config import SessionConfig
 from .used_gpus import used_gpus
 
@@ -150,6 +150,8 @@ class Session:
     def record_setup(self) -> None:
         writer, router = self.writer, self.router
         if self.is_owner:
+            from .attempt import record_start  # Only an owner pays for this module.
+
             record_start(writer, router, self.process_started if self._launched_in else None)
             _thread.start_new_thread(self._heartbeat_loop, ())
             now = without_recorder(os.environ)
@@ -163,6 +165,8 @@ class Session:
             # The rest is as the launcher found it.
             writer.add(Machine(cpu_affinity=cpu_affinity()))
         elif self.role == "process":
+            with standard_library_first():
+                from .attempt import record_machine
             record_machine(writer, is_shared=True)
         if self.role == "process" and not self.is_owner:
             send("entered", str(os.getpid()))
@@ -290,16 +294,18 @@ class Session:
         if self.is_owner and console.was_replaced():
             why = "the program replaced a standard stream after `start`; `samerun run` sees it all"
             self.writer.add_gap("output", "some of the output", why)
-        note_losses(self.writer, "rows of metrics", self.metrics.file.close())
+        self.writer.note_losses("rows of metrics", self.metrics.file.close())
         if self.output:
             unwritten = self.output.close(is_complete=ended.is_complete)
-            note_losses(self.writer, "lines of output", unwritten)
+            self.writer.note_losses("lines of output", unwritten)
         if self.is_owner:
             self._end_attempt(ended)
         elif self.role == "process":
             self.writer.add(ended)
 
     def _end_attempt(self, ended: Ended) -> None:
+        from .attempt import end_attempt
+
         end_attempt(self.writer, self.router, ended)
 
 

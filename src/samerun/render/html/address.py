@@ -1,11 +1,11 @@
 """The address of a view of `ui`. It holds all of the view's state, and the token."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from markupsafe import escape
 
+from ...model.named_tuple import NamedTuple
 from .templates import masked
 
 

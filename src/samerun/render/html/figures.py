@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from markupsafe import Markup
 
 from ...analysis.metrics.charts import Chart, Curve
 from ...model.codec import encode_float
 from ...model.metrics import int_if_whole
+from ...model.named_tuple import NamedTuple
 from ...text.plural import count
 from ...workflows.compare.verdict.records import MetricVerdict
 from ..formatting import numbers

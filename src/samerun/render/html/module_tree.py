@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ...analysis.trace.finding import Finding
+from ...model.named_tuple import NamedTuple
 from ..trace_wording import size_text
 
 #: The bars have a logarithmic scale. This is a little less than a float32's rounding error.

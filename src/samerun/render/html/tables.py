@@ -1,8 +1,8 @@
 """The rows of a report's tables."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...model.setup import flat_config
 from ...workflows.browse.keys import varied_keys
 from ...workflows.compare.verdict.records import (

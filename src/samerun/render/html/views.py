@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from markupsafe import Markup, escape
 
+from ...model.named_tuple import NamedTuple
 from ...workflows.browse.groups import Group
 from ...workflows.browse.index import RunRow
 from ...workflows.browse.keys import Key, Section, as_text, varied_keys

@@ -6,10 +6,11 @@ have them too.
 
 import statistics
 from collections.abc import Container, Mapping
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from ...model.events import Began, Ended
 from ...model.journal import Journal
+from ...model.named_tuple import NamedTuple
 from ...model.rank import (
     Ddp,
     DdpSample,

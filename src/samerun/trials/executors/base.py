@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ...model.errors import SamerunError
 from ...model.gpus import SELECTORS
+from ...model.named_tuple import NamedTuple
 from ...model.resources import Resources
 from ...record.core.launch_context import BOOT_FOLDER
 from .node import MISSING_PATH_EXIT_CODE, Task

@@ -5,10 +5,10 @@ import os
 import subprocess
 import time
 from collections import deque
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.gpus import VisibleGpu
+from ...model.named_tuple import NamedTuple
 from ...model.resources import Resources
 from ...model.setup import Machine
 from ...probes.host.machine import machine

@@ -1,7 +1,8 @@
 """What a `RayExecutor` and its driver tell each other. The first message is the address."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from ...model.named_tuple import NamedTuple
 from .node import Task
 
 

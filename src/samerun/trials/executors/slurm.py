@@ -10,9 +10,9 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within
 from ...model.resources import ExecutorSettings, Resources
 from ...probes.command import ProbeError

@@ -6,8 +6,8 @@ needs plugins that a cluster may lack, and has changed its fields from release t
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...probes.command import run_command
 from .base import variables_for_node
 

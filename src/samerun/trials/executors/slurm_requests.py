@@ -4,9 +4,10 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...model.errors import SamerunError
+from ...model.named_tuple import NamedTuple
 from ...model.resources import ExecutorSettings, Resources
 
 #: sbatch's options by their long names. True stands for a flag.

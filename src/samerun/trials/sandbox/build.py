@@ -6,7 +6,6 @@ import shlex
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from ...analysis.changes.rebuilt import environment_changes
 from ...analysis.requirement_lines import conda_list
@@ -22,6 +21,7 @@ from ...model.change import Change
 from ...model.errors import BuildError, SamerunError
 from ...model.gap import Gap
 from ...model.gpus import gpu_variables
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within
 from ...model.progress import Progress
 from ...model.sandbox import FileSystemView, SandboxSpec

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from uv import find_uv_bin
 
@@ -15,6 +14,7 @@ from ...environments.venv import Venv
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gpus import GPU_VARIABLES, gpu_variables, hides_gpus, limited_to, selects_gpus
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_python
 from ...model.setup import REDACTED, Setup
 from ...probes.python.interpreter import find_program

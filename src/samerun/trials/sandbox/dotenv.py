@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ...model.dotenv import Template, dotenv_fingerprint, parse_dotenv
+from ...model.named_tuple import NamedTuple
 from ...model.setup import Input
 from ...snapshot.data import dotenv_settings
 from ...store.files import read_whole

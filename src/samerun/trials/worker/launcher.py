@@ -11,11 +11,11 @@ import signal
 import sys
 import threading
 import time
-from typing import NamedTuple
 
 from ...model.codec import decode, loads
 from ...model.errors import SamerunError, reason
 from ...model.events import SandboxInfo
+from ...model.named_tuple import NamedTuple
 from ...model.sandbox import FileSystemView
 from ...probes.process import liveness
 from ...record.core.launch_context import LaunchContext

@@ -7,10 +7,11 @@ starts the command in that sandbox, and records into that run. Only the first re
 import os
 import time
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from ...analysis.relaunch import hash_seed_of_node, torchrun_variables
 from ...model.errors import BuildError, SamerunError
+from ...model.named_tuple import NamedTuple
 from ...model.sandbox import FileSystemView, SandboxSpec
 from ...store.store import run_folder_of
 from ..executors.node import NODE_VARIABLE

@@ -9,11 +9,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from ...model.codec import dumps, encode
 from ...model.errors import BuildError
 from ...model.events import LastStepReached, SandboxInfo
+from ...model.named_tuple import NamedTuple
 from ...probes.host.gpu import load_nvidia_modules
 from ...record.core.launch_context import LaunchContext, without_recorder
 from ...redaction.redactor import Redactor

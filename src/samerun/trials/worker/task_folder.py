@@ -3,8 +3,9 @@
 import contextlib
 import os
 import pickle
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+from ...model.named_tuple import NamedTuple
 from ...store.files import read_whole, write_atomically
 from ..trial import Trial
 

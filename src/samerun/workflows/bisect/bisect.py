@@ -1,7 +1,6 @@
 """Which Changes between two runs make their Results differ, as proven by Trials."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import edits_of
@@ -10,6 +9,7 @@ from ...analysis.results.noise.judge import DEFAULT_REPEATS
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
 from ...model.result import FinalModel, Judgement, Unjudged
 from ...runs.open import StoredRun

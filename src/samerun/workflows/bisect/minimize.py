@@ -5,8 +5,8 @@ A mix is the set of changes that are applied to GOOD: none is GOOD itself, and a
 
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ..search.binary import OnProgress, Prefetch, isolate, splits
 
 Mix = frozenset[int]

@@ -4,9 +4,8 @@ Trials could often not show it: a large checkpoint is overwritten as training go
 that starts from it inherits all that went before, so it would blame the resume for that too.
 """
 
-from typing import NamedTuple
-
 from ...model.change import Change
+from ...model.named_tuple import NamedTuple
 from ...model.result import Judgement
 from ..diff.diff import diff
 from ..search.outcome import FOUND, SearchOutcome

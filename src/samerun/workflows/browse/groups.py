@@ -5,9 +5,10 @@ import json
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...analysis.metrics.statistics import mean, standard_deviation
+from ...model.named_tuple import NamedTuple
 from .index import RunRow
 from .keys import TIMES, Key
 

@@ -8,11 +8,12 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...analysis.metrics import scrape
 from ...model.errors import SamerunError
 from ...model.gap import Gap, of_kind
+from ...model.named_tuple import NamedTuple
 from ...model.setup import canonical_name, flat_config
 from ...runs.metrics import summaries_of
 from ...runs.open import read_run

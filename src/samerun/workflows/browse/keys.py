@@ -7,12 +7,13 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
 from ...analysis.metrics.names import suggests_measurement, suggests_result
 from ...model.errors import SamerunError
+from ...model.named_tuple import NamedTuple
 from ...model.setup import canonical_name
 from .index import RunRow
 

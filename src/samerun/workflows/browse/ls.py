@@ -6,10 +6,11 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import SILENT, Progress
 from ...probes.project import find_store
 from .groups import Group, grouped

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...analysis.relaunch import withheld_counts
 from ...analysis.replayable import obstacles
@@ -13,6 +13,7 @@ from ...model.content import UNPROVED
 from ...model.events import RunInfo
 from ...model.gap import Gap, of_kind
 from ...model.metrics import Summary, int_if_whole
+from ...model.named_tuple import NamedTuple
 from ...model.run import RunRecord
 from ...probes.python.distribution import path_of_url
 from ...redaction.redactor import Redactor

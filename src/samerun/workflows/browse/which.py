@@ -2,10 +2,10 @@
 
 import math
 import os
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
 from ...probes.project import find_store
 from ...redaction.redactor import Redactor

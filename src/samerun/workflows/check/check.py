@@ -3,12 +3,13 @@
 import os
 import random
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...analysis.chance.draws import ChanceSource, drawn_anew
 from ...analysis.results.step_limit import FIRST_STEPS, count_steps
 from ...analysis.results.weights import last_step
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
 from ...model.result import Judgement, Noise
 from ...model.run import Ending

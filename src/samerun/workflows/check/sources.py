@@ -1,7 +1,6 @@
 """Why two runs of one command differ: by `bisect` over their draws, and then by `trace`."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from ...analysis.chance.draws import ChanceSource, differing_given_seeds, draws_between
 from ...analysis.chance.fixes import line_at
@@ -10,6 +9,7 @@ from ...analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
 from ...analysis.trace.steps import first_differing_steps
 from ...model.gap import Gap
 from ...model.listing import Listing
+from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.progress import Progress, TrialStatus
 from ...model.result import Divergence, Noise

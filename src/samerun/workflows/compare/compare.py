@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...analysis.gpu_use import seen_gpus
 from ...config.find import executor_settings_for, read_suite
@@ -14,6 +14,7 @@ from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
 from ...model.setup import Setup
 from ...probes import git

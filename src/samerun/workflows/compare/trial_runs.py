@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Container, Iterator
-from typing import NamedTuple
 
 from ...analysis.gpu_use import seen_gpus
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, relative
 from ...model.run import Attempt
 from ...runs.open import StoredRun, read_run

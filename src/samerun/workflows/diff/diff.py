@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import env_reports, find_changes
@@ -24,6 +23,7 @@ from ...model.env_report import EnvReport
 from ...model.errors import FormatError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.manifest import File
+from ...model.named_tuple import NamedTuple
 from ...model.progress import SILENT, Progress
 from ...model.result import ComparisonRules, Judgement, Noise
 from ...model.run import FINISHED, PRESENT, Attempt

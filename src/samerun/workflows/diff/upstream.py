@@ -1,10 +1,10 @@
 """Where two runs read different data that recorded runs wrote: what changed between those."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from ...model.change import Change
 from ...model.content import changed_files
+from ...model.named_tuple import NamedTuple
 from ...model.paths import program_of
 from ...model.run import Attempt
 from ...model.setup import Input

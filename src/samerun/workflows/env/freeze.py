@@ -1,13 +1,14 @@
 """A run's exact packages, in a form that an installer takes."""
 
 import contextlib
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...analysis import requirement_lines
 from ...config.toml import parse_toml
 from ...environments.indexes import ProjectIndexes
 from ...model.errors import FormatError, SamerunError
 from ...model.gap import Gap, of_kind
+from ...model.named_tuple import NamedTuple
 from ...model.setup import Python, Setup, Source, canonical_name
 from ...probes import git
 from ...probes.command import ProbeError

@@ -5,7 +5,7 @@ import contextlib
 import fnmatch
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from ...config.toml import decode_text, load_toml
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.setup import canonical_name
 
 Fit = Literal["too-low", "too-high", "right", "unknown"]

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,6 +13,7 @@ from ...environments.releases import releases_before, version_of
 from ...model.change import SetupPart
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
 from ...model.setup import Package, canonical_name
 from ...runs.open import StoredRun

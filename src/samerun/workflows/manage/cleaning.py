@@ -4,9 +4,9 @@ import os
 import time
 import typing
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from ...model.errors import SamerunError
+from ...model.named_tuple import NamedTuple
 from ...probes.project import find_store
 from ...runs.open import read_run
 from ...store import catalog, cleaning

@@ -3,11 +3,12 @@
 import json
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...analysis.changes.kinds.torch import settings_of
 from ...analysis.results.fingerprint_pairs import first_difference
 from ...analysis.variable_names import is_of_a_rank, is_of_the_moment
+from ...model.named_tuple import NamedTuple
 from ...model.paths import relative
 from ...model.rank import DdpSample, Rank
 from ...model.run import Attempt, Process

@@ -1,8 +1,7 @@
 """`samerun ranks`: the ranks of one attempt, and what is wrong among them."""
 
-from typing import NamedTuple
-
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.rank import Rank
 from ...model.run import Attempt, RunRecord
 from ...runs.assemble.endings import first_failure

@@ -3,7 +3,6 @@
 import abc
 import functools
 import math
-from typing import NamedTuple
 
 from ...analysis.metrics.names import suggests_result
 from ...analysis.results.crashes import crash_signature, has_crashed
@@ -13,6 +12,7 @@ from ...analysis.results.step_limit import first_step_of, judged_metrics, steps_
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ...model.result import ComparisonRules, Judgement, Unjudged
 from ...model.run import Attempt
 from ...runs.open import StoredRun

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ...analysis.results.crashes import crash_signature, has_crashed
 from ...model.change import Change
@@ -11,6 +11,7 @@ from ...model.codec import dumps
 from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
+from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress, TrialStatus
 from ...model.resources import Resources
 from ...model.setup import Machine

@@ -3,11 +3,12 @@
 import contextlib
 import shlex
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
 from ...analysis.blind_spots import autotuning_gaps, earlier_job_gaps
 from ...model.change import Change
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from .criteria import Judge
 from .oracle import SearchTrial, StaleCacheError, TrialOracle
 from .space import SearchSpace, Variant

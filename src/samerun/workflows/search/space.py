@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ...analysis.changes import apply_edits, find_changes
 from ...analysis.changes.kinds.folders import one_sided_folders
@@ -19,6 +18,7 @@ from ...model.gap import Gap
 from ...model.library_files import is_settings_file
 from ...model.listing import Listing
 from ...model.manifest import File, hash_bytes
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement

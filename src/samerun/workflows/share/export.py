@@ -7,11 +7,12 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from ...model.errors import SamerunError, reason
 from ...model.gap import Gap
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ...model.run import RunRecord
 from ...runs.metrics import series_of
 from ...runs.open import StoredRun, open_run

@@ -4,12 +4,12 @@ import fnmatch
 import os
 import time
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from ...model.codec import FORMAT
 from ...model.errors import FormatError, SamerunError
 from ...model.events import PackageFiles
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, relative
 from ...model.progress import Progress
 from ...model.setup import Source

@@ -3,13 +3,13 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 from ...analysis.metrics.charts import Chart, chart
 from ...analysis.metrics.names import suggests_measurement, suggests_result
 from ...model.errors import SamerunError, reason
 from ...model.gap import Gap
 from ...model.metrics import Series, Summary
+from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within
 from ...probes.project import find_store
 from ...runs.answers import StoredAnswer, answers_between

@@ -1,9 +1,9 @@
 """The content of the HTML report of `trace`."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ..trace.trace import TraceAnswer
 from .report import secret_mask
 

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ...analysis.results.real_steps import FIRST_OPTIMIZER
 from ...analysis.trace.finding import Traces
 from ...analysis.trace.steps import has_step, steps_taken
 from ...model.gap import Gap, of_kind
+from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.progress import Progress
 from ...model.result import Weights

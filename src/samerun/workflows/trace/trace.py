@@ -1,7 +1,7 @@
 """Replays two runs up to the first step that differs, and finds the operation that begins it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...analysis.results.real_steps import FIRST_OPTIMIZER
 from ...analysis.trace.explain import explanations
@@ -17,6 +17,7 @@ from ...analysis.trace.steps import (
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gap import Gap
+from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.progress import Progress
 from ...model.result import ComparisonRules, Judgement, Weights

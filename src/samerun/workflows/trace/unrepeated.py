@@ -1,10 +1,10 @@
 """The operation at which repeats of one Setup part, for `check`."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ...analysis.trace.explain import deterministic_setting
 from ...analysis.trace.finding import Finding, first_unrepeated
+from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.progress import Progress
 from ...trials.trial import TrialRunner

@@ -7,11 +7,12 @@ import math
 import zlib
 from array import array
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ...analysis.metrics.charts import Chart, Curve, chart, downsample
 from ...analysis.metrics.merge import goes_forwards
 from ...model.metrics import Series
+from ...model.named_tuple import NamedTuple
 from ...runs.metrics import series_of
 from ...runs.open import read_run
 from ..browse.index import RunRow

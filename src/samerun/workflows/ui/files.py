@@ -1,13 +1,13 @@
 """A run's uncommitted edits, and the runs that wrote or read its files."""
 
 import posixpath
-from typing import NamedTuple
 
 from ...analysis.changes.patches import make_patch
 from ...model.change import Change
 from ...model.errors import FormatError
 from ...model.events import RunInfo
 from ...model.manifest import File
+from ...model.named_tuple import NamedTuple
 from ...model.setup import Source
 from ...probes import git
 from ...probes.command import ProbeError

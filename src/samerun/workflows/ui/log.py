@@ -2,8 +2,8 @@
 
 import collections
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from ...model.named_tuple import NamedTuple
 from ...runs.logs import log_of
 from ...runs.open import StoredRun
 from ...text.ansi import strip_control_codes

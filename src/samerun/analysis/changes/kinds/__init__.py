@@ -4,9 +4,10 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....model.change import Change
+from ....model.named_tuple import NamedTuple
 from ....model.setup import Setup
 from ..pair import SetupPair
 

@@ -1,9 +1,9 @@
 """Changes to installed packages."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
+from ....model.named_tuple import NamedTuple
 from ....model.run import Attempt
 from ....model.setup import Package, Setup, canonical_name, updated
 from ..pair import SetupPair, change, differing

@@ -5,8 +5,8 @@ import math
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
+from ....model.named_tuple import NamedTuple
 from .samples import Sample, Vector
 
 #: The values of each run of a group that has the sample.

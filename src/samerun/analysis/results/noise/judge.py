@@ -11,8 +11,8 @@ difference that stands out from the noise counts in only three cases:
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Noise, Result
 from ....model.weights import StepPart
 from ..differences import ResultDifferences

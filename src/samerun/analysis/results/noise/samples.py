@@ -5,9 +5,9 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from ....model.metrics import Series
+from ....model.named_tuple import NamedTuple
 from ....model.result import Result
 from ....model.weights import SKETCH_LENGTH, Fingerprint, StepPart
 from ..weights import last_step

@@ -1,7 +1,6 @@
 """When a distance counts as large. `rows` are the distances of two runs at all their samples."""
 
-from typing import NamedTuple
-
+from ....model.named_tuple import NamedTuple
 from ..step_limit import FIRST_STEPS
 from .distances import Distances
 

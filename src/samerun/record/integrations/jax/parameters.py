@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from ....model.named_tuple import NamedTuple
 from ...hooks.array_fingerprints import type_name
 
 #: Flax's nnx keeps these beside the parameters, and they have the same shapes.

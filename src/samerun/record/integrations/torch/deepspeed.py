@@ -6,8 +6,9 @@ Nothing of DeepSpeed is patched. Its own optimizer is found on the stack, as it 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
+from ....model.named_tuple import NamedTuple
 from ...hooks.dispatcher import stack_frames
 from .parameter_names import names_of
 from .shards import Weight

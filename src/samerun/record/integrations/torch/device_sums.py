@@ -3,8 +3,9 @@
 import bisect
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
+from ....model.named_tuple import NamedTuple
 from ....model.weights import SKETCH_LENGTH
 from .chunks import ROW, chunks_of, rows_for
 

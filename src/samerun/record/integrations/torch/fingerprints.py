@@ -5,13 +5,13 @@ import math
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from ....model.named_tuple import NamedTuple
 from ....model.weights import Fingerprint, Sketch, encode_sketches, is_sampled, is_save_sampled
 from ....probes.command import time_limit_s
 from ....store.weights import WeightsWriter
 from ...core.event_writer import EventWriter
-from ...session.attempt import note_losses
 from .checksums import Checksums, Pending
 from .deepspeed import size_of
 from .parameter_names import tensors_in
@@ -221,7 +221,7 @@ class FingerprintRecorder:
             why = f"the GPU did not finish them within {limit_s:g} s"
             self._pending.clear()
             self._writer.add_gap("weights", "the last fingerprints", why)
-        note_losses(self._writer, "fingerprints", self._file.close())
+        self._writer.note_losses("fingerprints", self._file.close())
 
 
 def _template_of(tracked: TrackedOptimizer) -> Fingerprint:

@@ -6,8 +6,9 @@ is fingerprinted under its parameter's name. The padding between them may hold a
 
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from ....model.named_tuple import NamedTuple
 from ....model.weights import Sharding
 
 

@@ -3,13 +3,13 @@
 import contextlib
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
-from typing import NamedTuple
 
 from ....analysis.changes.pair import differing
 from ....analysis.changes.relocation import paired_sources
 from ....git.hunks import lines_moved
 from ....git.scratch_clone import ScratchClone, TreeEntry, open_scratch_clone
 from ....model.change import SetupPart
+from ....model.named_tuple import NamedTuple
 from ....model.paths import innermost, relative
 from ....probes.command import ProbeError
 from ...search.space import SearchSpace, Variant

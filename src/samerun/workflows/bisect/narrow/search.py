@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ....analysis.changes import find_changes
 from ....analysis.changes.pair import SetupPair
 from ....model.change import Change, Commit, Edits
+from ....model.named_tuple import NamedTuple
 from ....model.setup import Setup
 from ...search.binary import T, halvings, isolate, turning_points
 from ...search.criteria import Judge

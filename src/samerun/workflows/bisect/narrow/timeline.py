@@ -2,13 +2,14 @@
 
 import abc
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....analysis.changes.kinds.files import files_of
 from ....analysis.changes.kinds.packages import packages_of
 from ....model.change import Commit, Edits, SetupPart
 from ....model.errors import SamerunError
 from ....model.manifest import File
+from ....model.named_tuple import NamedTuple
 from ...search.space import SearchSpace, Variant
 
 

@@ -5,12 +5,13 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....analysis.variable_names import changes_numbers
 from ....config.suite_file import PYPROJECT_FILE, SUITE_FILE
 from ....model.codec import encode
 from ....model.manifest import Manifest, hash_bytes
+from ....model.named_tuple import NamedTuple
 
 KEY_START = "compare-"
 #: They say where something lies, or which devices a shell was allotted.

@@ -1,9 +1,8 @@
 """What a Trial asked of paths that are not among its inputs."""
 
-from typing import NamedTuple
-
 from ....model.events import PathQuery, SandboxInfo, TemporaryPath
 from ....model.journal import merge_by_time
+from ....model.named_tuple import NamedTuple
 from ....model.paths import is_within, path_and_parents
 from ....model.setup import Output
 from ....runs.open import StoredRun

@@ -2,11 +2,11 @@
 
 import functools
 import os
-from typing import NamedTuple
 
 from ....model.errors import SamerunError, reason
 from ....model.gap import Gap
 from ....model.manifest import hash_bytes
+from ....model.named_tuple import NamedTuple
 from ....model.paths import absolute, is_within, relative
 from ....model.setup import Input
 from ....probes import git

@@ -4,9 +4,9 @@ import itertools
 import os
 import stat
 from collections.abc import Callable, Container, Iterator
-from typing import NamedTuple
 
 from ....model.manifest import File, Manifest, hash_bytes
+from ....model.named_tuple import NamedTuple
 from ....model.paths import path_and_parents
 from ....probes.system_files import names_in
 from ....redaction.redactor import Redactor

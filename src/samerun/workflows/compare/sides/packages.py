@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 from ....analysis.changes.pair import differing
 from ....config.suite import Suite
@@ -13,6 +12,7 @@ from ....environments.uv_run import UvRun, with_inline_requirements
 from ....environments.venv import Venv
 from ....model.errors import BuildError
 from ....model.manifest import hash_bytes
+from ....model.named_tuple import NamedTuple
 from ....model.paths import absolute, is_within
 from ....model.progress import Progress
 from ....model.run import Attempt

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from ....analysis.variable_names import is_of_a_rank, is_of_a_scheduler
 from ....config.suite import Experiment, Suite
@@ -13,6 +12,7 @@ from ....model.chance import SEED_OFFSET
 from ....model.codec import encode
 from ....model.gpus import SELECTORS
 from ....model.manifest import content_hash, hash_bytes
+from ....model.named_tuple import NamedTuple
 from ....model.paths import absolute, is_within, relative
 from ....model.progress import Progress
 from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source

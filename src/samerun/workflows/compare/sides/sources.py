@@ -5,7 +5,7 @@ import functools
 import os
 import shutil
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....config.suite_file import PYPROJECT_FILE
 from ....config.toml import load_toml
@@ -14,6 +14,7 @@ from ....git.refs import WORKING_TREE, Ref
 from ....model.errors import SamerunError
 from ....model.gap import Gap
 from ....model.manifest import content_hash, hash_bytes
+from ....model.named_tuple import NamedTuple
 from ....model.paths import is_within
 from ....model.setup import Source
 from ....probes.command import ProbeError

@@ -1,11 +1,11 @@
 """Whether a curve ends early because its run did, or stops while the run goes on."""
 
 import operator
-from typing import NamedTuple
 
 from ....analysis.metrics.restarts import stretches_of
 from ....analysis.results.weights import last_step
 from ....model.metrics import Series
+from ....model.named_tuple import NamedTuple
 from ....model.result import Result
 
 #: Of a shorter run, a curve that covers less than this share has stopped.

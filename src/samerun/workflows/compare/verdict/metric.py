@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from ....analysis.metrics import statistics
 from ....analysis.metrics.names import siblings_of
@@ -11,6 +10,7 @@ from ....analysis.metrics.sequential import Look, looks_for
 from ....analysis.results.differences import metric_kind
 from ....config.suite import Criterion
 from ....model.metrics import Evidence, int_if_whole
+from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Result
 from .early_end import CurveExtent, extent_of, stops_short
 from .records import MetricVerdict, Verdict

@@ -1,12 +1,13 @@
 """What `compare` finds: two sides, the runs of each experiment on both, and verdicts."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
 
 from ....config.suite import Criterion
 from ....model.change import Change, History
 from ....model.gap import Gap
 from ....model.metrics import Evidence
+from ....model.named_tuple import NamedTuple
 from ....model.result import FinalModel, Noise, Unjudged
 
 #: The gravest first.

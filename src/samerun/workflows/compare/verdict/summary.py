@@ -4,7 +4,6 @@ import itertools
 import shlex
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
@@ -18,6 +17,7 @@ from ....config.suite_file import SHELL, SUITE_FILE
 from ....git import history
 from ....model.change import Change, History
 from ....model.gap import Gap
+from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, FinalModel, Noise, Result, Unjudged
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names

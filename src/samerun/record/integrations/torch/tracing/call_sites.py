@@ -8,8 +8,9 @@ import binascii
 import bisect
 import sys
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
+from .....model.named_tuple import NamedTuple
 from .....probes.python.ipython import cell_lines
 from ....files.callers import CallerFinder
 from ....hooks.dispatcher import Dispatcher

@@ -2,8 +2,9 @@
 
 import _thread
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from .....model.named_tuple import NamedTuple
 from .....model.operations import OperationKind, Phase
 from .call_sites import CallSite
 from .data_flow import DataFlow, Sighting

@@ -1,7 +1,8 @@
 """Follows tensors from the operation that writes them to those that read them, by their memory."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from .....model.named_tuple import NamedTuple
 from .....model.operations import RANDOM_STATE, Value
 from ..checksums import Checksums
 from .digests import SMALL, Digests, crc_of, dtype_name

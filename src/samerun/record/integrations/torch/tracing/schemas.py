@@ -1,7 +1,8 @@
 """What each of torch's operators reads and writes, by its schema and where that is silent."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from .....model.named_tuple import NamedTuple
 from .....model.operations import OperationKind
 
 #: They take only the shape and type of their first argument.
