@@ -10,7 +10,6 @@ from ..probes.project import project_root
 from ..probes.system_files import names_in
 from ..store.files import read_whole
 from .suite import Suite
-from .suite_file import PYPROJECT_FILE, SUITE_FILE, parse_suite
 
 #: Without its executor, such a flag would leave a cluster's work to run on the login node.
 _FLAGS = {
@@ -23,6 +22,8 @@ _FLAGS = {
 
 def read_suite(folder: str, ref: str | None = None) -> Suite | None:
     """The suite of the checkout in `folder`, if any. Errors name the `ref` that it is from."""
+    from .suite_file import PYPROJECT_FILE, SUITE_FILE, parse_suite  # A local replay reads none.
+
     spelled = {name.lower(): name for name in names_in(folder)}
     for name in filter(None, map(spelled.get, (SUITE_FILE, PYPROJECT_FILE))):
         path = os.path.join(folder, name)

@@ -1,6 +1,7 @@
 """Notes which installed packages a process uses, and where they are not what they seem."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -34,6 +35,8 @@ class PackageTracker:
     def _read_inventory(self) -> None:
         self._stamps = self._site_stamps()
         self.inventory = Inventory(self._python, self._writer.redactor)
+        #: The owners of each folder from which a module has been imported.
+        self._imported_from: dict[str, list[Installation]] = {}
         self._by_module = {
             module_name(root): installation
             for installation in self.inventory.installations.values()
@@ -67,7 +70,25 @@ class PackageTracker:
             self._notice_install(owners[0])
             self._notice_edit(path, owners)
         self._note(module, owners)
+        if owners and path not in self.inventory.owners:
+            self._imported_from[os.path.dirname(path)] = owners
         return True
+
+    def is_nothing_new(self, folder: str, name: str) -> bool:
+        """Whether a module is as it was installed, beside one whose import is on record.
+
+        That is so for all but a few of the thousands that a script imports.
+        """
+        path = f"{folder}/{name}"
+        if (owners := self._imported_from.get(folder)) is None or path in self.inventory.owners:
+            return False
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return False
+        is_as_installed = status.st_mtime_ns <= owners[0].installed_ns
+        is_still_installed = os.access(owners[0].metadata, os.F_OK)
+        return stat.S_ISREG(status.st_mode) and is_as_installed and is_still_installed
 
     def _note(self, module: str | None, owners: list[Installation]) -> None:
         event = Imported(module, tuple(owner.package.name for owner in owners))

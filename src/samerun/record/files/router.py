@@ -209,6 +209,9 @@ class FileRouter:
             return
         if imported:
             self._modules.add(path)
+        folder, _, name = path.rpartition("/")
+        if self._packages and self._packages.is_nothing_new(_real_folder(folder), name):
+            return
         if self.classifier.kind_of(path) == "ignored":
             return
         real = _realpath(path)

@@ -14,11 +14,11 @@ from ...environments.venv import Venv
 from ...model.change import Change
 from ...model.errors import SamerunError
 from ...model.gpus import GPU_VARIABLES, gpu_variables, hides_gpus, limited_to, selects_gpus
+from ...model.mlflow_store import is_own_store, own_store
 from ...model.named_tuple import NamedTuple
 from ...model.paths import is_python
 from ...model.setup import REDACTED, Setup
 from ...probes.python.interpreter import find_program
-from ...record.hooks.sandbox.offline import is_own_store, own_store
 from ..trial import Trial
 from .path_map import PathMap
 

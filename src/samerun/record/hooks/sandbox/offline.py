@@ -2,11 +2,11 @@
 
 import functools
 import os
-import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from ....model.mlflow_store import is_own_store, own_store
 from ....model.sandbox import SandboxSpec
 from ...core.patching import Patch, replace_everywhere
 from ..dispatcher import Dispatcher
@@ -52,14 +52,3 @@ def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
 
     for name in ("get_tracking_uri", "_resolve_tracking_uri"):
         replace_everywhere(module, name, locally(getattr(module, name)))
-
-
-def own_store(folder: str) -> str:
-    """An MLflow store in a Trial's folder."""
-    return f"file://{folder}/mlflow"
-
-
-def is_own_store(address: str, folder: str) -> bool:
-    """A relative path, which lies in the copy, or one within the Trial's folder."""
-    path = re.sub(r"^(sqlite:///|file:(//)?)", "", address)
-    return folder in path or not (re.match(r"/|[\w+]+:|databricks", path))
