@@ -158,6 +158,17 @@ def test_a_rank_that_dies_early_is_the_one_that_failed_first(job, death, said):
     assert said in line
 
 
+def test_a_failed_trial_shows_the_ranks_error_and_not_torchruns_report(job):
+    job.project.write(
+        {"train.py": "import os\nif os.environ['RANK'] == '1': raise ValueError('bad')"}
+    )
+    command = *TORCHRUN.split(), "train.py"
+    said = job.samerun("check", "--", *command, code=3).stdout
+    assert "ValueError: bad" in said
+    assert "local_rank: 1" in said
+    assert "Root Cause" not in said
+
+
 @WAYS
 @pytest.mark.parametrize(
     "mpirun",

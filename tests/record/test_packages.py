@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -133,6 +134,24 @@ def test_a_file_edited_inside_site_packages_is_a_change(project, environment, in
     assert list(named(project.record()["packages"], "lib")["edited"]) == ["lib.py"]
     assert project.suspects() == [("package", "lib")]
     assert project.suspects("last", "now") == []
+
+
+def test_an_edit_or_an_upgrade_is_seen_in_a_module_beside_one_that_was_imported(
+    project, environment, install
+):
+    files = {"lib/__init__.py": "", "lib/edited.py": "x = 1", "lib/late.py": ""}
+    install("lib", "1", files)
+    (environment.site / "lib/edited.py").write_text("x = 22")
+    script = "import lib.edited; open('../ready', 'w').close(); input(); import lib.late"
+    project.write({"train.py": script})
+    running = project.start(SAMERUN, "run", "--", "python", "train.py", stdin=subprocess.PIPE)
+    wait_for((project.outside / "ready").exists)
+    install("lib", "2", files)
+    os.utime(environment.site / "lib/late.py", (0, 0))  # As a link into uv's cache may be.
+    running.communicate("\n")
+    shown = project.show()
+    assert list(named(shown["packages"], "lib")["edited"]) == ["lib/edited.py"]
+    assert "1 was replaced by 2 during the run" in gap_text(shown)
 
 
 def test_an_upgrade_during_a_run_leaves_the_record_with_what_ran(project, install):

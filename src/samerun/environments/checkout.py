@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..config.toml import load_toml
 from ..model.errors import BuildError, SamerunError
 from ..model.paths import absolute, path_and_parents
+from ..model.progress import SILENT, Progress
 from ..model.setup import Python
 from ..probes.command import ProbeError
 from ..probes.system_files import read_text
@@ -78,11 +79,11 @@ class CheckoutRequirements:
             raise BuildError(f"its lock file is malformed: {error!r}", _FIX) from None
         return resolution
 
-    def install(self) -> Python:
+    def install(self, progress: Progress = SILENT) -> Python:
         """Installs the requirements, after `resolve`, and returns the environment's Python."""
         try:
             for command in self.commands:
-                self._venv.run(command)
+                self._venv.run(command, progress=progress)
         except ProbeError as error:
             raise BuildError(f"uv could not install its requirements: {error}", _FIX) from None
         return self._venv.describe()

@@ -130,7 +130,7 @@ class PinInstaller:
             # An isolated build would fetch the newest torch, and compile against that.
             print("torch<0" if "torch" in self._pins else "", file=constraints, flush=True)
             arguments = ("pip", "sync", "-", "--build-constraint", constraints.name, *options)
-            self._venv.run(UvCommand(arguments, os.getcwd(), text), choice)
+            self._venv.run(UvCommand(arguments, os.getcwd(), text), choice, self._progress)
         self._lines.update(lines)
 
     def _remove(self, names: Collection[str]) -> None:

@@ -1,17 +1,21 @@
 """Runs uv with the indexes that the user has set up, be it for uv or for pip."""
 
 import configparser
+import contextlib
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 
 from uv import find_uv_bin
 
+from ..model.progress import Progress
 from ..probes.command import run_command
 from ..probes.python.distribution import path_of_url
 from ..probes.system_files import read_text
+from .uv_progress import following_uv
 
 #: pip's settings, which uv does not read, with uv's variable for each and how that lists values.
 _SETTINGS = {
@@ -37,20 +41,23 @@ def run_uv(
     cwd: str | None = None,
     variables: Mapping[str, str] | None = None,
     exit_codes: tuple[int, ...] = (0,),
+    progress: Progress | None = None,
 ) -> str:
     """Returns uv's standard output, or raises `ProbeError` with its error message.
 
     By default uv runs in an empty folder, where no project's settings apply, and its variables
-    are `uv_variables()`.
+    are `uv_variables()`. `progress` is told of its downloads and builds.
     """
     command = [find_uv_bin(), "--color=never", *arguments]
-    if arguments[:2] != ["python", "find"]:  # With --quiet, it would not print its answer.
+    # With --quiet, `python find` would not print its answer.
+    if progress is None and arguments[:2] != ["python", "find"]:
         command.insert(1, "--quiet")
     has_no_index = pip_settings(os.environ).get("no-index", "").lower() in _TRUE
     is_asking = arguments[0] in ("pip", "sync", "export") and "uninstall" not in arguments[:2]
     if has_no_index and is_asking and "--no-index" not in arguments:
         command.append("--no-index")
-    with tempfile.TemporaryDirectory() as empty:
+    following = following_uv(progress) if progress else contextlib.nullcontext(subprocess.PIPE)
+    with tempfile.TemporaryDirectory() as empty, following as stderr:
         return run_command(
             command,
             cwd=cwd or empty,
@@ -58,6 +65,7 @@ def run_uv(
             stdin=stdin.encode(),
             exit_codes=exit_codes,
             limit_s=TIME_LIMIT_S,
+            stderr=stderr,
         ).decode()
 
 

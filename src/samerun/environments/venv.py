@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 from ..model.errors import BuildError
 from ..model.named_tuple import NamedTuple
+from ..model.progress import Progress
 from ..model.setup import Python
 from ..probes.command import ProbeError
 from ..probes.python.interpreter import other_python
@@ -59,7 +60,12 @@ class Venv(NamedTuple):
         except ProbeError as error:
             raise BuildError(f"uv could not make an environment: {error}") from None
 
-    def run(self, command: UvCommand, choice: IndexChoice = USERS_INDEXES) -> str:
+    def run(
+        self,
+        command: UvCommand,
+        choice: IndexChoice = USERS_INDEXES,
+        progress: Progress | None = None,
+    ) -> str:
         """Returns the command's standard output. Raises `ProbeError` if it fails."""
         target = {"UV_PROJECT_ENVIRONMENT": self.prefix, "VIRTUAL_ENV": self.prefix}
         return run_uv(
@@ -67,6 +73,7 @@ class Venv(NamedTuple):
             command.stdin,
             cwd=command.cwd,
             variables={**choice.added_to(uv_variables(self.hidden_variables)), **target},
+            progress=progress,
         )
 
     def describe(self) -> Python:

@@ -37,10 +37,12 @@ def run_command(
     stdin: bytes = b"",
     exit_codes: tuple[int, ...] = (0,),
     limit_s: float | None = None,
+    stderr: int = subprocess.PIPE,
 ) -> bytes:
     """Returns the command's standard output. `limit_s` is by default a probe's time limit.
 
-    Any exit code but `exit_codes` raises `ProbeError`, with the end of its standard error.
+    Any exit code but `exit_codes` raises `ProbeError`, with the end of its standard error unless
+    that goes to the descriptor `stderr`.
     """
     program, limit_s = os.path.basename(command[0]), limit_s or time_limit_s()
     try:
@@ -50,7 +52,7 @@ def run_command(
             env={**(os.environ if variables is None else variables), **_NOT_RECORDED},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
             start_new_session=True,
         )
     except OSError as error:
@@ -63,9 +65,13 @@ def run_command(
         if child.returncode is None:
             _kill(child)
     if child.returncode not in exit_codes:
-        message = " ".join(errors.decode(errors="replace").split()[-_ERROR_WORDS:])
+        message = last_words((errors or b"").decode(errors="replace"))
         raise ProbeError(message or f"{program} ended with code {child.returncode}")
     return output
+
+
+def last_words(errors: str) -> str:
+    return " ".join(errors.split()[-_ERROR_WORDS:])
 
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:

@@ -12,6 +12,7 @@ from ..model.run import Attempt
 from ..model.setup import Setup, canonical_name
 from ..text.plural import plural
 
+_SHOWN_LINES = 15
 _DENIED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to open).*$")
 _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|not found|does not exist).*$")
 _NO_NETWORK = re.compile(
@@ -19,6 +20,16 @@ _NO_NETWORK = re.compile(
     r"|failed to connect|unable to resolve|connection refused|OfflineModeIs|LocalEntryNotFound).*$"
 )
 _PATH = re.compile(r"""['"‘]([^'"’\n]+)['"’]|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): """)  # noqa: RUF001
+#: What torchrun says around the line that names the failed rank. It fills a screen.
+_TORCHRUN_REPORT = re.compile(
+    r"(?m)^.*\bSending process \d+ closing signal \w+\n"
+    r"|^(.*\bfailed \(exitcode: -?\d+\) local_rank: .*)\nTraceback (?s:.*)ChildFailedError(?s:.*)"
+)
+
+
+def last_lines(tail: str) -> str:
+    """Those that are likely to show why it failed."""
+    return "\n".join(_TORCHRUN_REPORT.sub(r"\1", tail).splitlines()[-_SHOWN_LINES:])
 
 
 def likely_fix(

@@ -31,7 +31,7 @@ from ..runs.repeats import Repeat, keep_repeats
 from ..runs.result import used_code_of
 from ..runs.timings import TimingClassifier
 from ..store.store import Store
-from ..trials.diagnosis import connection_gaps, likely_fix, refusals
+from ..trials.diagnosis import connection_gaps, last_lines, likely_fix, refusals
 from ..trials.monitor import TrialMonitor
 from ..trials.resources import resources_of, with_gpus_of
 from ..trials.sandbox.command import with_secrets
@@ -47,7 +47,6 @@ _DAMAGED_FIX = "restore the run's folder from a backup; --into DIR --no-run buil
 _CELLS_FIX = "restart the kernel and run the cells again, with any secret in a variable"
 _ALONE = "run alone, the trial gives another result; it may depend on the study's other trials"
 _ALONE_FIX = "have the objective set its own seeds, and build its own model and generators"
-TAIL_LINES = 15
 
 
 class ReplayOptions(NamedTuple):
@@ -264,8 +263,7 @@ def _with_verdict(
         return answer._replace(verdict="unverified", problem=problem.what, fix=problem.fix)
     if problem:
         fix = likely_fix(recorded, tried, result.tail, answer.unrestored, os.path.exists)
-        log = "\n".join(result.tail.splitlines()[-TAIL_LINES:])
-        answer = answer._replace(log=log, fix=problem.fix or fix)
+        answer = answer._replace(log=last_lines(result.tail), fix=problem.fix or fix)
         if problem.kind == "failed":
             return answer._replace(verdict="failed", judgement=judgement)
         return answer._replace(verdict="unverified", problem=problem.what)

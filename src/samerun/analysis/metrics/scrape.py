@@ -18,7 +18,7 @@ from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, is_score, suggests_result
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 6
+VERSION = 7
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -170,7 +170,7 @@ def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str
         if block.endswith(b"\r"):  # The last line was still being written, or drawn.
             block = block[: block.rfind(b"\n") + 1]
         text = drop_redraws(block).decode("utf-8", "replace")
-        lowered = text.lower()
+        lowered = " " + text.lower().replace("\n", "\n ")  # A hint may begin with a space.
         if not (present := [hint for hint in hints if hint in lowered]):
             continue
         lines = lowered.split("\n")

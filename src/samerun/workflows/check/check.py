@@ -17,12 +17,11 @@ from ...model.setup import Setup
 from ...runs.open import StoredRun, read_run
 from ...runs.result import result_of
 from ...runs.timings import TimingClassifier
-from ...trials.diagnosis import connection_gaps, refused_connection
+from ...trials.diagnosis import connection_gaps, last_lines, refused_connection
 from ...trials.monitor import TrialMonitor
 from ...trials.trial import Trial, TrialResult, TrialRunner
 from ...trials.validity import TrialProblem, find_problem
 from ..noise import run_until
-from ..replay import TAIL_LINES
 from ..search.space import SearchOptions, SearchSpace
 from .command import trial_of_command
 from .sources import SourceSearch
@@ -187,5 +186,5 @@ def _failure(
         trials=1,
         problem=f"the command did not get through its first steps: {problem.what}",
         fix=fix,
-        log="\n".join(result.tail.splitlines()[-TAIL_LINES:]) or None,
+        log=last_lines(result.tail) or None,
     )

@@ -9,14 +9,12 @@ from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, relative
 from ...model.run import Attempt
 from ...runs.open import StoredRun, read_run
-from ...trials.diagnosis import connection_gaps, missing_paths, refused_connection
+from ...trials.diagnosis import connection_gaps, last_lines, missing_paths, refused_connection
 from ...trials.hardware import Hardware, hardware_of
 from ...trials.trial import TrialResult
 from ...trials.validity import find_problem
 from .sides.packages import stale_import
 from .sides.side import Side
-
-_LOG_LINES = 15
 
 
 class TrialRun(NamedTuple):
@@ -54,7 +52,7 @@ def trial_run_of(
         return made._replace(problem="; ".join(filter(None, (problem.what, problem.fix))))
     data_hints = list(_data_hints(result.tail, tried, side))
     what = "; ".join((problem.what, *_hints(result.tail, tried, side), *data_hints))
-    log = "\n".join(result.tail.splitlines()[-_LOG_LINES:])
+    log = last_lines(result.tail)
     return made._replace(problem=what, has_failed=True, log=log, lacked_data=bool(data_hints))
 
 

@@ -147,7 +147,7 @@ class FreshEnvironment:
         code, project = self._code, self._code.project
         if self.versions:
             progress.update(f"Installing the requirements of {code.name}")
-        python = self._requirements.install()
+        python = self._requirements.install(progress)
         inventory = Inventory(python, project.redactor, cache=False)
         built = [p.url for p in inventory.packages if p.origin == "editable" and p.url]
         for path, tree in code.trees.items():
