@@ -78,11 +78,11 @@ def _learned(booster: Any) -> dict[str, bytes]:
 
 def _plain_trees(booster: Any) -> bytes | None:
     """Far faster than `get_dump`. None for splits on categories, whose format varies."""
-    saved, arrays = bytes(booster.save_raw("ubj")), []
+    saved, arrays = memoryview(booster.save_raw("ubj")), bytearray()
     for found in _ARRAY.finditer(saved):
         size = int.from_bytes(found[3], "big") * _ITEM_BYTES[found[2]]
         if found[1] == b"categories" and size:
             return None
         if found[1] in _LEARNED:
-            arrays.append(saved[found.end() : found.end() + size])
-    return b"".join(arrays)
+            arrays += saved[found.end() : found.end() + size]
+    return bytes(arrays)

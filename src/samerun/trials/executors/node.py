@@ -7,9 +7,9 @@ import contextlib
 import os
 import subprocess
 from collections.abc import Callable
+from typing import NamedTuple  # Not samerun's own, which the other side would have to import.
 
 from ...model.gpus import CUDA, HIDING, SELECTORS
-from ...model.named_tuple import NamedTuple
 
 GPU_VARIABLE = CUDA
 #: A node that has the device file has GPUs that these variables hide.
