@@ -1,6 +1,7 @@
 """It behaves as `typing`'s does, whichever way its first instance comes to be."""
 
 import copy
+import gc
 import pickle
 import sys
 import typing
@@ -51,3 +52,14 @@ def test_a_pickle_can_hold_the_first_instance(monkeypatch):
 def test_a_missing_field_is_refused_the_first_time_too():
     with pytest.raises(TypeError, match="'x'"):
         define(NamedTuple)(count=1)
+
+
+def test_garbage_may_be_collected_at_any_moment():
+    cls = define(NamedTuple)
+    sys.setprofile(lambda frame, *_: frame.f_code.co_name == "_first_instance" and gc.collect())
+    try:
+        first = cls(1)
+    finally:
+        sys.setprofile(None)
+    gc.collect()
+    assert first._replace(x=2) == cls(2) == (2, 2, None)

@@ -21,10 +21,10 @@ class _NamedTupleType(type):
 
 def _first_instance(cls: Any, /, *values: Any, **named: Any) -> Any:
     define: Any = collections.namedtuple
-    generated = vars(define(cls.__name__, cls._fields, defaults=cls._field_defaults.values()))
+    generated = define(cls.__name__, cls._fields, defaults=cls._field_defaults.values())
     # The constructor comes last, so that no other thread gets an instance of a class half done.
     for name in (*cls._fields, *_GENERATED, "__new__"):
-        setattr(cls, name, generated[name])
+        setattr(cls, name, vars(generated)[name])
     return cls(*values, **named)
 
 
