@@ -17,9 +17,8 @@ from samerun.model.rank import Ddp
 from samerun.model.setup import Input, Package
 
 # Hypothesis reads a class's signature, which it has only once it has had an instance.
-for record in tuple.__subclasses__():
-    if record.__module__.startswith("samerun.model."):
-        record._make(record._fields)
+for record in Input.__base__.__subclasses__():
+    record(*record._fields)
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),

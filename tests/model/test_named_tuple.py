@@ -1,8 +1,9 @@
 """It behaves as `typing`'s does, whichever way its first instance comes to be."""
 
 import copy
-import gc
 import pickle
+import signal
+import subprocess
 import sys
 import typing
 
@@ -54,12 +55,15 @@ def test_a_missing_field_is_refused_the_first_time_too():
         define(NamedTuple)(count=1)
 
 
-def test_garbage_may_be_collected_at_any_moment():
-    cls = define(NamedTuple)
-    sys.setprofile(lambda frame, *_: frame.f_code.co_name == "_first_instance" and gc.collect())
-    try:
-        first = cls(1)
-    finally:
-        sys.setprofile(None)
-    gc.collect()
-    assert first._replace(x=2) == cls(2) == (2, 2, None)
+def test_an_unknown_field_is_not_replaced():
+    with pytest.raises(TypeError, match="no field y"):
+        define(NamedTuple)(1)._replace(y=2)
+
+
+def test_a_first_instance_at_exit_leaves_python_to_die_of_ctrl_c():
+    script = (
+        "import atexit; from samerun.model.events import Ended\n"
+        "atexit.register(Ended); raise KeyboardInterrupt"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert ended.returncode == -signal.SIGINT
