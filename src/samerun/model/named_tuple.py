@@ -15,8 +15,9 @@ _Widest = collections.namedtuple("_Widest", ["_"] * _MAX_FIELDS, rename=True)  #
 
 class _Fields(tuple[Any, ...]):
     __slots__ = ()
-    _fields: tuple[str, ...]
-    _field_defaults: dict[str, Any]
+    if TYPE_CHECKING:  # Or they would be among each record's type hints.
+        _fields: tuple[str, ...]
+        _field_defaults: dict[str, Any]
 
     def __new__(cls, /, *values: Any, **named: Any) -> Any:
         names = "".join(f"{name}, " for name in cls._fields)
@@ -55,7 +56,7 @@ class _Fields(tuple[Any, ...]):
 class _NamedTupleType(type):
     def __new__(cls, name: str, _bases: tuple[type, ...], namespace: dict[str, Any]) -> Any:
         made: Any = type(name, (_Fields,), {**namespace, "__slots__": ()})
-        made._fields = made.__match_args__ = tuple(made.__annotations__)
+        made._fields = made.__match_args__ = tuple(made.__annotations__)  # type: ignore[misc]
         made._field_defaults = {key: namespace[key] for key in made._fields if key in namespace}
         for index, field in enumerate(made._fields):
             setattr(made, field, getattr(_Widest, f"_{index}"))
