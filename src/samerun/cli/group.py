@@ -5,7 +5,7 @@ import importlib
 import click
 
 from .. import __version__
-from .exiting import exit_like_a_signal
+from .interrupts import exit_like_a_signal
 
 _COMMANDS = (
     "check",

@@ -7,7 +7,7 @@ import sys
 
 from ..model.errors import SamerunError, reason
 from ..text.ansi import printable
-from .exiting import exit_like_a_signal
+from .interrupts import exit_like_a_signal
 
 _BAD_INPUT = 2
 
