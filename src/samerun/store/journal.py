@@ -9,7 +9,7 @@ from ..model.codec import FORMAT, decode, dumps, encode, loads
 from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.events import EVENTS, Began, CodeFile, Event, Role, SandboxInfo
 from ..model.gap import Gap
-from ..model.journal import Journal, JournalEntry
+from ..model.journal import Journal, JournalEntry, merge_by_time
 from ..model.setup import Input
 from .files import Appender, OnError, make_folder, read_whole, write_atomically
 
@@ -147,10 +147,6 @@ def read_journal(
 ) -> Journal:
     """What can be read of a journal. Each damaged part becomes a gap that names it."""
     path = os.path.join(folder, JOURNAL)
-    journal = Journal(os.path.basename(folder), [])
-    unwanted = tuple(
-        b'{"event":"%b"' % name.encode() for name, kind in EVENTS.items() if kind not in kinds
-    )
     try:
         content = read_whole(path)
         lines = (
@@ -159,22 +155,52 @@ def read_journal(
         problems = [] if lines else ["it is empty"]
     except OSError as error:
         lines, problems = [], [error.strerror or reason(error)]
+    entries = list(_entries(path, lines, kinds, problems))
+    if problems:
+        entries.append(JournalEntry(0.0, _bad_lines(path, problems[0], len(problems))))
+    return Journal(os.path.basename(folder), entries)
+
+
+class JournalFollower:
+    """Reads an attempt's journals as they grow. Damaged lines are left to `read_journal`."""
+
+    def __init__(self, attempt: str, kinds: Collection[type[Event]]) -> None:
+        self._attempt, self._kinds = attempt, kinds
+        self._offsets: dict[str, int] = {}
+
+    def new_events(self) -> list[Event]:
+        """Those of the given kinds that were added since the last call, merged by time."""
+        return merge_by_time(list(map(self._new_part, recorder_folders(self._attempt))))
+
+    def _new_part(self, folder: str) -> Journal:
+        path, entries = os.path.join(folder, JOURNAL), []
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+            offset = file.seek(self._offsets.get(folder, 0))
+            whole_lines, newline, _ = file.readall().rpartition(b"\n")
+            if newline:
+                self._offsets[folder] = offset + len(whole_lines) + 1
+                entries = list(_entries(path, whole_lines.splitlines(), self._kinds, []))
+        return Journal(os.path.basename(folder), entries)
+
+
+def _entries(
+    path: str, lines: list[bytes], kinds: Collection[type[Event]], problems: list[str]
+) -> Iterator[JournalEntry]:
+    """Each line that cannot be read adds to `problems`."""
+    unwanted = tuple(
+        b'{"event":"%b"' % name.encode() for name, kind in EVENTS.items() if kind not in kinds
+    )
     for number, line in enumerate(lines, 1):
         if line.startswith(unwanted):
             continue
         try:
             data = loads(line)
             if kind := EVENTS.get(str(data.get("event"))):
-                journal.entries.append(
-                    JournalEntry(decode(float, data.get("time")), decode(kind, data))
-                )
+                yield JournalEntry(decode(float, data.get("time")), decode(kind, data))
         except FormatError as error:
             problems.append(f"line {number}: {error}")
         except NewerFormatError as error:
             raise NewerFormatError(f"{path} was {error}") from None
-    if problems:
-        journal.entries.append(JournalEntry(0.0, _bad_lines(path, problems[0], len(problems))))
-    return journal
 
 
 def damage_gap(path: str, problem: str, count: int = 1) -> Gap:

@@ -80,6 +80,10 @@ class DataTracker:
             kind == "scratch" or self.has_written(path)
         )
 
+    def has_read(self, path: str) -> bool:
+        """Whether it is among the inputs, by itself or within a folder."""
+        return path in self._inputs
+
     def has_written(self, path: str) -> bool:
         return path in self._outputs or not self._new_folders.isdisjoint(path_and_parents(path))
 

@@ -15,7 +15,6 @@ from ...model.events import (
     TemporaryPath,
 )
 from ...model.hf_cache import is_in_hub_cache, revision_of
-from ...model.journal import merge_by_time
 from ...model.listing import Listing
 from ...model.paths import (
     PYTHON_SUFFIXES,
@@ -28,7 +27,7 @@ from ...model.paths import (
 from ...model.setup import Input, Output, Python, Source
 from ...probes.system_files import file_behind
 from ...store.files import read_whole
-from ...store.journal import read_journals
+from ...store.journal import JournalFollower
 from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from ..stdlib_imports import standard_library_first
@@ -46,6 +45,8 @@ if TYPE_CHECKING:
 
 _MAX_TEMPORARY_FOLDERS = 1_000
 _MAX_SHELL_SCRIPTS = 200
+#: What one process of an attempt can learn from the journals of the others.
+_SHARED = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath, LibraryCache, Listing)
 
 
 class FileRouter:
@@ -58,6 +59,7 @@ class FileRouter:
         self.data = DataTracker(writer, self.classifier)
         self.callers = CallerFinder(self.classifier)
         self._listings = ListingTracker(writer)
+        self._journals = JournalFollower(writer.context.attempt, _SHARED)
         self.queries: PathQueryLog | None = None
         if writer.sandbox:
             with standard_library_first():  # No other process should pay for importing `glob`.
@@ -103,19 +105,11 @@ class FileRouter:
         return [one for installation in installed for one in installation.integrations]
 
     def catch_up(self) -> list[Event]:
-        """Learn what the attempt has seen, so that the workers of each epoch do not repeat it."""
-        kinds = (
-            Python,
-            Source,
-            CodeFile,
-            Imported,
-            Input,
-            Output,
-            TemporaryPath,
-            LibraryCache,
-            Listing,
-        )
-        events = merge_by_time(read_journals(self._writer.context.attempt, kinds))
+        """Learn what the attempt has seen, so that the workers of each epoch do not repeat it.
+
+        Returns the events that are new since the last call.
+        """
+        events = self._journals.new_events()
         for event in events:
             if isinstance(event, Python) and not self._packages:
                 self.classifier.add_interpreter(event)
@@ -244,6 +238,8 @@ class FileRouter:
             self._packages.notice_replaced(process_started)
 
     def note_read(self, path: str) -> None:
+        if self._job is None and self.data.has_read(path):  # As in each epoch but the first.
+            return
         if revision_of(path):  # Whether this run or an earlier one downloaded it is no matter.
             self.data.note_read(path, "elsewhere", is_download=True)
         # Tracebacks and warnings read the modules that are running; that makes them no data.
@@ -319,12 +315,12 @@ class FileRouter:
         return self.classifier.kind_of(path)
 
 
-_real_folder = functools.lru_cache(maxsize=4096)(os.path.realpath)
-
-
 def _realpath(path: str) -> str:
     """`realpath` for the thousands of modules of a large library: one system call for each."""
-    if os.path.islink(path):
+    folder, _, name = path.rpartition("/")
+    if not folder or name in ("", ".", "..") or os.path.islink(path):
         return os.path.realpath(path)
-    folder, name = os.path.split(path)
-    return os.path.join(_real_folder(folder), name)
+    return f"{_real_folder(folder).rstrip('/')}/{name}"
+
+
+_real_folder = functools.lru_cache(maxsize=4096)(_realpath)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 
 from ...model.content import Version
 from ...model.events import Event, LargeFiles
-from ...model.journal import merge_by_time
 from ...model.setup import Input, Output
 from ...snapshot.data import (
     KEEP_BYTES,
@@ -22,7 +21,7 @@ from ...snapshot.data import (
     make_output_filter,
 )
 from ...snapshot.hasher import Deadline, FileStatus, Hasher
-from ...store.journal import read_journals
+from ...store.journal import JournalFollower
 from ..core.event_writer import EventWriter, make_began
 
 #: The pauses between two looks at the journals grow from the first to the second.
@@ -95,6 +94,8 @@ class BackgroundHasher:
         """`paused` keeps this process's audit hook from seeing what the thread opens."""
         self._writer = EventWriter(owner.context, make_began("helper"), owner.redactor)
         self._hasher, self._paused, self._pace = hasher, paused, _Pace()
+        self._journals = JournalFollower(owner.context.attempt, (Input, Output, LargeFiles))
+        self._events: list[Event] = []
         self._tried: set[object] = set()
         self._running = _thread.allocate_lock()
         if owner.context.slot == 0:  # The other nodes would only read the same data again.
@@ -117,8 +118,8 @@ class BackgroundHasher:
         self._running.release()
 
     def _hash_what_is_new(self) -> None:
-        kinds = (Input, Output, LargeFiles)
-        events = merge_by_time(read_journals(self._writer.context.attempt, kinds))
+        events = self._events
+        events += self._journals.new_events()
         outputs = [event.path for event in events if isinstance(event, Output)]
         files = filter(self._take_up, unhashed_files(events))
         for versions in self._hasher.hash_versions(files, self._pace):

@@ -21,6 +21,8 @@ _IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
 
 def path_of(file: object) -> str | None:
     """The absolute path in an argument such as `open`'s; None for a descriptor or buffer."""
+    if type(file) is str and file.startswith("/"):  # As for each import, so it must be quick.
+        return None if "\0" in file else os.path.normpath(file)
     if not isinstance(file, str | bytes | os.PathLike):
         return None
     path = os.fsdecode(file)

@@ -102,7 +102,7 @@ class NativeFiles:
     def take_in(self, entries: list[LogEntry]) -> None:
         journal = self.writer.journal
         if relevant := list(filter(self._is_relevant, entries)):
-            self._events = self._router.catch_up()
+            self._events += self._router.catch_up()
         for entry in relevant:
             journal.clock = functools.partial(float, entry.time)
             with self.writer.gap_on_error("input", f"input {entry.path}"):
