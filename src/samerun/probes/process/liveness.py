@@ -1,6 +1,7 @@
 """Who a process is, in terms that another process can check later."""
 
 import os
+from collections.abc import Iterable
 
 from ...model.manifest import hash_bytes
 from ..system_files import names_in, read_text
@@ -49,9 +50,13 @@ def is_alive(pid: int, started: str | None) -> bool:
     return pid > 0
 
 
-def descendants(ancestor: int) -> dict[int, int]:
+def all_pids() -> set[int]:
+    return {int(name) for name in names_in("/proc") if name.isdigit()}
+
+
+def descendants(ancestor: int, among: Iterable[int] | None = None) -> dict[int, int]:
     """The processes beneath one, each with its parent, where /proc tells."""
-    pids = [int(name) for name in names_in("/proc") if name.isdigit()]
+    pids = all_pids() if among is None else among
     parents = {pid: int(fields[1]) for pid in pids if (fields := _status(pid))}
     found: dict[int, int] = {}
     generation = {ancestor}

@@ -33,12 +33,17 @@ class FallbackRecorder:
         self._launcher, self._command, self._variables = launcher, command, variables
         self._seen: set[tuple[str, tuple[str, ...]]] = set()
         self._pids: set[int] = set()
+        #: Processes that are not the command's. A cluster's node has thousands.
+        self._unrelated: set[int] = set()
         #: Processes that have said that they are being recorded, though the store may be gone.
         self.entered: set[int] = set()
 
     def scan(self) -> None:
         """Search the running processes for a Python that did not load the recorder."""
-        parents = liveness.descendants(os.getpid())
+        pids = liveness.all_pids()
+        self._unrelated &= pids  # The id of one that has ended may be given out again.
+        parents = liveness.descendants(os.getpid(), pids - self._unrelated)
+        self._unrelated = pids - parents.keys()
         for pid, parent in parents.items():
             command = liveness.command_line(pid)
             if not command or not is_python(command[0]) or pid in self._pids:
