@@ -2,6 +2,11 @@
 
 import json
 
+import numpy
+import pytest
+import xgboost
+
+from samerun.record.integrations.xgboost import _ROUNDS_PER_SLICE, _learned, _plain_trees
 from support.environments import TESTS_OWN
 from support.searching import bisect, record
 
@@ -91,3 +96,14 @@ def test_fitted_models_have_a_config_metrics_and_fingerprints(project):
         "different",
     )
     assert [cause["name"] for cause in bisect(project, "--current-env")["causes"]] == ["ALPHA"]
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "dart", "gblinear"])
+def test_every_round_of_a_long_training_counts_in_xgboosts_fingerprint(booster):
+    x = numpy.random.default_rng(0).normal(size=(30, 2))
+    rounds = 2 * _ROUNDS_PER_SLICE + 1 if booster == "gbtree" else 3
+    parameters = {"booster": booster, "eta": 0.001, "nthread": 1}
+    model = xgboost.train(parameters, xgboost.DMatrix(x, x[:, 0]), rounds)
+    whole = _plain_trees([model])
+    assert whole
+    assert _learned(model)["XGBoost's trees"] == whole

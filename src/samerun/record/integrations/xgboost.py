@@ -3,6 +3,7 @@
 import json
 import re
 import weakref
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,7 @@ _LEARNED = (b"left_children", b"split_indices", b"split_conditions", b"default_l
 #: In UBJSON: a key's length, the key, and its array's type and length.
 _ARRAY = re.compile(rb"(?s)L\0{7}.([a-z_]+)\[\$([UiIlLdD])#L(.{8})")
 _ITEM_BYTES = {b"U": 1, b"i": 1, b"I": 2, b"l": 4, b"L": 8, b"d": 4, b"D": 8}
+_ROUNDS_PER_SLICE = 200
 
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
@@ -68,7 +70,8 @@ def _learned(booster: Any) -> dict[str, bytes]:
     """Not the saved model, which also holds the parameters and XGBoost's version."""
     learner = json.loads(booster.save_config())["learner"]
     has_plain_leaves = learner["learner_train_param"].get("multi_strategy") != "multi_output_tree"
-    trees = _plain_trees(booster) if has_plain_leaves else None
+    is_linear = learner["gradient_booster"]["name"] == "gblinear"
+    trees = _plain_trees([booster] if is_linear else _slices(booster)) if has_plain_leaves else None
     start = learner["learner_model_param"]["base_score"]
     return {
         "XGBoost's trees": trees or "".join(booster.get_dump()).encode(),
@@ -76,13 +79,22 @@ def _learned(booster: Any) -> dict[str, bytes]:
     }
 
 
-def _plain_trees(booster: Any) -> bytes | None:
+def _slices(booster: Any) -> Iterator[Any]:
+    """To save a model takes several times its memory, of which the booster keeps a part."""
+    rounds = booster.num_boosted_rounds()
+    for first in range(0, rounds, _ROUNDS_PER_SLICE):
+        yield booster[first : min(first + _ROUNDS_PER_SLICE, rounds)]
+
+
+def _plain_trees(boosters: Iterable[Any]) -> bytes | None:
     """Far faster than `get_dump`. None for splits on categories, whose format varies."""
-    saved, arrays = memoryview(booster.save_raw("ubj")), bytearray()
-    for found in _ARRAY.finditer(saved):
-        size = int.from_bytes(found[3], "big") * _ITEM_BYTES[found[2]]
-        if found[1] == b"categories" and size:
-            return None
-        if found[1] in _LEARNED:
-            arrays += saved[found.end() : found.end() + size]
+    arrays = bytearray()
+    for booster in boosters:
+        saved = memoryview(booster.save_raw("ubj"))
+        for found in _ARRAY.finditer(saved):
+            size = int.from_bytes(found[3], "big") * _ITEM_BYTES[found[2]]
+            if found[1] == b"categories" and size:
+                return None
+            if found[1] in _LEARNED:
+                arrays += saved[found.end() : found.end() + size]
     return bytes(arrays)
