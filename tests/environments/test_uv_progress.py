@@ -10,19 +10,9 @@ import pytest
 
 from samerun.environments.uv_progress import report
 from samerun.environments.venv import UvCommand, Venv
-from samerun.model.progress import Progress
 from samerun.probes.command import ProbeError
 from support.environments import wheel
-
-
-class Updates(Progress):
-    def __init__(self, awaited=None):
-        self.all, self.awaited, self.has_come = [], awaited, threading.Event()
-
-    def update(self, *update):
-        self.all.append(update)
-        if update == self.awaited:
-            self.has_come.set()
+from support.progress import Updates
 
 
 @pytest.fixture

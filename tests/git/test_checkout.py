@@ -1,13 +1,15 @@
-"""A ref is checked out with its tags, however git stores refs."""
+"""A ref is checked out with its tags, however git stores refs, and git's progress is shown."""
 
 import os
 import subprocess
 
 import pytest
 
-from samerun.git.checkout import check_out
+from samerun.git.checkout import SharedClone, check_out
 from samerun.git.refs import Ref
+from samerun.probes.command import ProbeError
 from support.environments import program
+from support.progress import Updates
 from support.project import Folder
 
 
@@ -39,3 +41,37 @@ def test_tags_are_there_if_reftable_is_the_default(
     check_out(str(repository.path), Ref("v1"), str(tmp_path / "copy"))
     copy = Folder(tmp_path / "copy")
     assert (copy.git("describe"), copy.git("tag").split()) == ("v1", ["light", "v1"])
+
+
+@pytest.mark.parametrize("is_new_git", [False, True])
+def test_a_fetch_and_a_checkout_count_what_is_left(
+    tmp_path, monkeypatch, path_with_new_git, is_new_git
+):
+    monkeypatch.setenv("PATH", path_with_new_git if is_new_git else os.environ["PATH"])
+    monkeypatch.setenv("GIT_PROGRESS_DELAY", "0")
+    repository = Folder(tmp_path / "original")
+    repository.git("init")
+    repository.commit(files={f"{number}.py": f"x = {number}" for number in range(150)})
+    clone = SharedClone(str(tmp_path / "copy"), None, progress := Updates())
+    clone.check_out(clone.fetch(repository.path.as_uri(), "HEAD"))
+    assert progress.all[-1] == ("Updating files", 150, 150)
+    assert {what for what, *_ in progress.all} <= {
+        "Receiving objects",
+        "Resolving deltas",
+        "Updating files",
+    }
+
+    with pytest.raises(ProbeError, match=r"^fatal: couldn't find remote ref missing$"):
+        clone.fetch(repository.path.as_uri(), "missing")
+
+
+def test_a_failed_checkout_says_why_and_not_how_far_it_came(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_PROGRESS_DELAY", "0")
+    repository = Folder(tmp_path / "original")
+    repository.git("init")
+    repository.commit(files={"a.py": "", "b.bin": "", ".gitattributes": "*.bin filter=lfs"})
+    repository.git("config", "filter.lfs.smudge", "echo no quota left >&2; exit 1")
+    repository.git("config", "filter.lfs.required", "true")
+    with pytest.raises(ProbeError, match="no quota left") as raised:
+        check_out(str(repository.path), Ref("HEAD"), str(tmp_path / "copy"))
+    assert "%" not in str(raised.value)

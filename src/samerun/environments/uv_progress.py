@@ -1,17 +1,12 @@
 """Follows what uv says as it installs: which files it downloads, and which packages it builds."""
 
 import contextlib
-import pathlib
 import re
-import tempfile
-import threading
-from collections.abc import Iterator
 
 from ..model.progress import Progress
-from ..probes.command import ProbeError, last_words
+from ..probes.following import following_stderr
 from ..text.plural import abbreviated_list
 
-_PAUSE_S = 1.0
 #: uv names only the files of over 1 MiB. Older releases say "Downloading" for one that is done too.
 _DOWNLOADING = re.compile(r"(?m)^Downloading (\S+) \(([\d.]+)([MG])iB\)$")
 _DOWNLOADED = re.compile(r"(?m)^ Download(?:ed|ing) (\S+)$")
@@ -20,29 +15,12 @@ _BUILT = re.compile(r"(?m)^ +Built ([\w.-]+)")
 _ERROR = re.compile(r"(?ms)^ *(?:error:|[×x] ).*")
 
 
-@contextlib.contextmanager
-def following_uv(progress: Progress) -> Iterator[int]:
-    """Gives a descriptor for uv's standard error. A `ProbeError` within gets uv's message."""
-    with tempfile.NamedTemporaryFile() as file:
-        has_ended = threading.Event()
+def following_uv(progress: Progress) -> contextlib.AbstractContextManager[int]:
+    return following_stderr(lambda said: report(said, progress), _error_in)
 
-        def said() -> str:
-            return pathlib.Path(file.name).read_text("utf-8", "replace")
 
-        def follow() -> None:
-            while not has_ended.wait(_PAUSE_S):
-                report(said(), progress)
-
-        follower = threading.Thread(target=follow, daemon=True)
-        follower.start()
-        try:
-            yield file.fileno()
-        except ProbeError as error:
-            message = found[0] if (found := _ERROR.search(said())) else f"{said()} {error}"
-            raise ProbeError(last_words(message)) from None
-        finally:
-            has_ended.set()
-            follower.join()
+def _error_in(said: str) -> str:
+    return found[0] if (found := _ERROR.search(said)) else said
 
 
 def report(said: str, progress: Progress) -> None:

@@ -9,10 +9,12 @@ import shutil
 
 from ..model.errors import SamerunError
 from ..model.gap import Gap
+from ..model.progress import SILENT, Progress
 from ..probes import git
 from ..probes.command import ProbeError
 from ..probes.system_files import names_in
 from ..store.cache.workspace import remove_tree
+from .progress import following_git
 from .refs import Ref, submodule_url
 
 _USUAL_BRANCHES = ("main", "master", "trunk", "develop")
@@ -80,8 +82,8 @@ class SharedClone:
     It is what `git clone --shared` makes, but with no branches and no remote.
     """
 
-    def __init__(self, folder: str, original: str | None) -> None:
-        self.folder, self._original = folder, original
+    def __init__(self, folder: str, original: str | None, progress: Progress = SILENT) -> None:
+        self.folder, self._original, self._progress = folder, original, progress
         self._settings: tuple[str, ...] = ()
         os.makedirs(folder, exist_ok=True)
         if original is None:
@@ -110,13 +112,19 @@ class SharedClone:
     def _git(self, *arguments: str) -> None:
         # All files are checked out, whatever the user's settings say.
         settings = (*self._settings, "core.sparseCheckout=false")
-        git.run_git(
-            self.folder, *arguments, settings=settings, limit_s=_TIME_LIMIT_S, may_fetch=True
-        )
+        with following_git(self._progress) as stderr:
+            git.run_git(
+                self.folder,
+                *arguments,
+                settings=settings,
+                limit_s=_TIME_LIMIT_S,
+                may_fetch=True,
+                stderr=stderr,
+            )
 
     def fetch(self, url: str, name: str) -> str:
         """Fetches a branch, tag or hash from the URL, and returns its commit."""
-        fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
+        fetch = ("fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--update-shallow")
         try:
             self._git(*fetch, "--", url, f"+{name}:{_FETCHED_REFS}/wanted")
         except ProbeError:
@@ -136,7 +144,8 @@ class SharedClone:
         self._git("read-tree", "HEAD")
 
     def check_out(self, commit: str) -> None:
-        self._git("checkout", "--quiet", "--force", "--no-recurse-submodules", "--detach", commit)
+        options = ("--quiet", "--progress", "--force", "--no-recurse-submodules")
+        self._git("checkout", *options, "--detach", commit)
 
     def add_submodules(self, urls: list[str], gaps: list[Gap]) -> list[str]:
         """Checks out the submodules that have no files yet, and returns their paths.
@@ -165,7 +174,9 @@ class SharedClone:
     def _add_submodule(self, path: str, commit: str, urls: list[str], gaps: list[Gap]) -> None:
         original = os.path.join(self._original, path) if self._original else None
         is_checked_out = original and os.path.exists(f"{original}/.git")
-        inner = SharedClone(os.path.join(self.folder, path), original if is_checked_out else None)
+        inner = SharedClone(
+            os.path.join(self.folder, path), original if is_checked_out else None, self._progress
+        )
         errors = []
         for url in urls:
             try:
@@ -191,9 +202,9 @@ def missing_submodules(folder: str) -> dict[str, str]:
     return commits
 
 
-def check_out(root: str, ref: Ref, folder: str) -> SharedClone:
+def check_out(root: str, ref: Ref, folder: str, progress: Progress = SILENT) -> SharedClone:
     commit = None if ref.url else local_commit(root, ref.name)
-    repository = SharedClone(folder, root)
+    repository = SharedClone(folder, root, progress)
     repository.check_out(commit or repository.fetch(repository_urls(root, ref)[0], ref.name))
     return repository
 

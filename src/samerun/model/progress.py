@@ -1,5 +1,6 @@
 """The one way in which slow work reports to whoever is waiting for it."""
 
+import time
 from collections.abc import Collection, Iterator
 from typing import Literal, TypeVar
 
@@ -42,6 +43,17 @@ class Progress:
 
     def trial(self, status: TrialStatus) -> None:
         """A Trial was queued, has started or has ended."""
+
+
+class OnceItIsSlow(Progress):
+    """Passes updates on only after a while, for stages that are nearly always over at once."""
+
+    def __init__(self, shown: Progress, delay_s: float = 2.0) -> None:
+        self._shown, self._due = shown, time.monotonic() + delay_s
+
+    def update(self, what: str, done: int = 0, total: int | None = None) -> None:
+        if time.monotonic() >= self._due:
+            self._shown.update(what, done, total)
 
 
 #: The default of work that nobody may be waiting for.

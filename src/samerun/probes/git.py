@@ -5,6 +5,7 @@ leave the repository untouched.
 """
 
 import os
+import subprocess
 import time
 from collections.abc import Mapping, Sequence
 
@@ -45,6 +46,7 @@ def run_git(
     variables: Mapping[str, str] = {},
     limit_s: float | None = None,
     may_fetch: bool = False,
+    stderr: int = subprocess.PIPE,
 ) -> bytes:
     """Runs git in `folder` and returns its output. It fails as `run_command` does.
 
@@ -61,6 +63,7 @@ def run_git(
         stdin=stdin,
         exit_codes=exit_codes,
         limit_s=limit_s,
+        stderr=stderr,
     )
 
 

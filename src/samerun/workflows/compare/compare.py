@@ -239,7 +239,7 @@ def prepare_comparison(
         problem = f"the store cannot be written ({reason(error)})"
         raise SamerunError(f"{problem}; SAMERUN_DIR chooses another folder") from None
     project = Project(
-        root, store, store.objects if saves else NullObjectStore(), variables, redactor
+        root, store, store.objects if saves else NullObjectStore(), variables, redactor, progress
     )
     with workspace.new_workspace("trials") as folder:
         progress.update("Checking out")

@@ -16,6 +16,7 @@ from ....model.gap import Gap
 from ....model.manifest import content_hash, hash_bytes
 from ....model.named_tuple import NamedTuple
 from ....model.paths import is_within
+from ....model.progress import SILENT, OnceItIsSlow, Progress
 from ....model.setup import Source
 from ....probes.command import ProbeError
 from ....probes.system_files import file_behind
@@ -39,6 +40,7 @@ class Project(NamedTuple):
     objects: ObjectStore
     variables: dict[str, str]
     redactor: Redactor
+    progress: Progress = SILENT
 
 
 class _Unindexed(ObjectStore):
@@ -70,7 +72,8 @@ class SideSources:
                 self.add_source(source)
                 self._add_missing_submodules(gaps)
             else:
-                check_out(root, ref, self.checkout).add_submodules(repository_urls(root, ref), gaps)
+                clone = check_out(root, ref, self.checkout, OnceItIsSlow(project.progress))
+                clone.add_submodules(repository_urls(root, ref), gaps)
                 self.add_source(source, self.checkout)
         except ProbeError as error:
             problem = project.redactor.text(str(error))
@@ -102,7 +105,10 @@ class SideSources:
         project, objects = self.project, self.project.objects
         if objects.is_persistent and place != source.path:
             objects = _Unindexed(objects.path)
-        snapshot = Snapshot(source._replace(path=place), project.store, objects, project.redactor)
+        source_there, progress = source._replace(path=place), OnceItIsSlow(project.progress)
+        snapshot = Snapshot(
+            source_there, project.store, objects, project.redactor, progress=progress
+        )
         if snapshot.source.manifest is None:
             raise SamerunError(f"the files of {source.name} were {snapshot.gaps[-1].why}")
         answers = {file_behind(descriptor) for descriptor in (1, 2)}  # `compare > answer.json`
@@ -117,7 +123,8 @@ class SideSources:
         if not missing_submodules(root):
             return
         copy, tree = self.copy_of(root), self.trees[root]
-        for path in SharedClone(copy, root).add_submodules(repository_urls(root, self.ref), gaps):
+        clone = SharedClone(copy, root, OnceItIsSlow(self.project.progress))
+        for path in clone.add_submodules(repository_urls(root, self.ref), gaps):
             inner = self._snapshot(Source(path, "project", root), f"{copy}/{path}")[1]
             tree.manifest.update((f"{path}/{name}", file) for name, file in inner.manifest.items())
             tree.linked.update((f"{path}/{name}", place) for name, place in inner.linked.items())
