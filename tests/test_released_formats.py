@@ -4,7 +4,25 @@ import math
 
 import pytest
 
+from samerun.model.content import Version
+from samerun.model.events import (
+    EVENTS,
+    ConnectionBlocked,
+    LargeFiles,
+    LeftSandbox,
+    LibraryCache,
+    LibrarySettings,
+    WriteBlocked,
+)
+from samerun.model.flops import Flops
+from samerun.model.gap import Gap
+from samerun.model.hf_cache import Revision
+from samerun.model.job import Pruned
+from samerun.model.rank import RankFailed
+from samerun.model.resume import TrainerResumed
+from samerun.model.setup import DerivedData
 from samerun.store import trial_index
+from samerun.store.journal import JOURNAL, read_journal
 from samerun.store.store import Store
 from samerun.trials import cache
 from support.environments import Environment, other_python
@@ -171,3 +189,33 @@ def test_the_trials_of_a_study_and_the_cells_of_a_notebook(features):
     cells = features.show("cells")["cells"]
     assert [cell["code"] for cell in cells[:2]] == ["import samerun", "rate = 0.5"]
     assert [cell["begins_run"] for cell in cells] == [False, False, True]
+
+
+#: What the lines of `fixtures/0.2.0/rare-events` mean. No recorded store has such an event.
+RARE_EVENTS = [
+    Pruned(3),
+    LargeFiles({"/data/big.bin": Version("stamp", "hash", is_settled=False)}),
+    LibrarySettings("JAX", {"x64": True}),
+    Flops("simple", 6e9, 2, 312.0, "A100"),
+    ConnectionBlocked("example.invalid:443"),
+    WriteBlocked("/data/out.pt"),
+    LeftSandbox("it ran /project/train.py"),
+    RankFailed(41, -9),
+    LibraryCache("/cache/imdb", ("/data/train.csv",), Revision("hf://datasets/imdb", "abc")),
+    DerivedData("map of train", "samples", reused=True),
+    TrainerResumed("out/checkpoint-20", 20, ("train_loss",)),
+    Gap("unseen-input", "files read by prepare", "it is statically linked"),
+]
+
+
+def test_rare_events_keep_their_meaning():
+    journal = read_journal(str(FIXTURES / "0.2.0/rare-events"))
+    assert [(type(e), e) for _, e in journal.entries] == [(type(e), e) for e in RARE_EVENTS]
+
+
+def test_every_kind_of_event_is_in_a_fixture(tmp_path):
+    kinds = set(map(type, RARE_EVENTS))
+    for name in ("store", "features"):
+        for path in unpack_store("0.2.0", tmp_path / name, name).rglob(JOURNAL):
+            kinds.update(type(event) for _, event in read_journal(str(path.parent)).entries)
+    assert kinds == set(EVENTS.values())
