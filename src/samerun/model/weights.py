@@ -22,6 +22,10 @@ StepPart = Literal[
 #: A linear image of a tensor. The distance of two estimates that of the tensors.
 Sketch = tuple[float, ...]
 
+#: A process takes fingerprints for so many of its optimizers.
+MAX_OPTIMIZERS = 32
+#: How the name of a parameter begins that is in no module. Its place in the optimizer follows.
+UNNAMED = "parameter "
 SUM_LENGTH = 16
 SKETCH_LENGTH = 16
 _SKETCH_FORMAT = f"<{SKETCH_LENGTH}d"

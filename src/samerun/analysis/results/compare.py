@@ -21,6 +21,7 @@ from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result
 from ...text.plural import abbreviated_list
 from ..metrics.names import suggests_result
 from .differences import ResultDifferences
+from .optimizer_order import with_optimizers_of
 from .resume import aligned, with_resume
 
 _NAMED_OUTPUTS = 3
@@ -31,7 +32,7 @@ def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
     gaps = tuple(dict.fromkeys((*a.gaps, *b.gaps)))
     if of_kind(gaps, "damaged"):
         return Judgement("unverified", problem="a run's record is damaged", gaps=gaps)
-    a, b, resumed, unjudged = aligned(a, b)
+    a, b, resumed, unjudged = aligned(a, with_optimizers_of(a, b))
     differences = ResultDifferences(a, b, rules)
     differences.unjudged += unjudged
     judgement = (

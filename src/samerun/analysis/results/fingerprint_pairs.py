@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ...model.named_tuple import NamedTuple
 from ...model.result import Result
-from ...model.weights import Fingerprint
+from ...model.weights import UNNAMED, Fingerprint
 
 
 class Pair(NamedTuple):
@@ -65,12 +65,24 @@ def first_difference(a: Fingerprint, b: Fingerprint) -> str | None:
     """The name of the first tensor whose bits differ. Renaming a tensor is no difference."""
     if a.sums == b.sums:
         return None
-    sums_a, sums_b = dict(a.items()), dict(b.items())
+    sums_a, sums_b = _sums_to_compare(a, b), _sums_to_compare(b, a)
     changed = (name for name in sums_a if name in sums_b and sums_a[name] != sums_b[name])
     unshared = (name for name in {**sums_a, **sums_b} if sums_a.get(name) != sums_b.get(name))
     # Another release of its library may keep more, or fewer, attributes of the same model.
     is_same_model = a.is_of_a_fit and not sums_a.keys().isdisjoint(sums_b)
     return next(changed, None) or (None if is_same_model else next(unshared, None))
+
+
+def _sums_to_compare(one: Fingerprint, other: Fingerprint) -> dict[str, str]:
+    """Less those without a name that the other has in any place, as after `list(set(...))`."""
+    spare = Counter(checksum for name, checksum in other.items() if name.startswith(UNNAMED))
+    sums = {}
+    for name, checksum in one.items():
+        if name.startswith(UNNAMED) and spare[checksum]:
+            spare[checksum] -= 1
+        else:
+            sums[name] = checksum
+    return sums
 
 
 def pairs_of(a: Result, b: Result) -> list[Pair]:

@@ -92,16 +92,22 @@ def _causes(found: list[_Difference], steps: list[int]) -> Iterator[_Difference]
 
 def _differences(pairs: list[Pair]) -> Iterator[tuple[Pair, _Difference]]:
     last_equal: dict[object, int] = {}
+    #: The optimizers that hold the same parameters in another order.
+    reordered: set[object] = set()
     for pair in pairs:
         step, key = pair.a.step, (pair.rank, pair.optimizer)
-        if pair.a.facts and pair.b.facts:
+        if (facts := pair.a.facts) and pair.b.facts:
+            if key in reordered:  # These checksums depend on the order.
+                facts = facts._replace(optimizer_state=None, gradients=None)
             from_equal_weights = last_equal.get(key) == step - 1
-            for one in _of_facts(step, pair.a.facts, pair.b.facts, from_equal_weights):
+            for one in _of_facts(step, facts, pair.b.facts, from_equal_weights):
                 yield pair, one
         if pair.difference:
             yield pair, _Difference(step, _part_of(pair))
         elif pair.a.is_of_an_optimizer:
             last_equal[key] = step
+            if pair.a.sums != pair.b.sums:
+                reordered.add(key)
 
 
 def _part_of(pair: Pair) -> StepPart:

@@ -5,6 +5,7 @@ from ...model.operations import TraceRequest
 from ...model.result import Divergence, Weights
 from ...model.weights import Fingerprint
 from ..results.fingerprint_pairs import first_difference
+from ..results.optimizer_order import renumbered
 
 
 class StepRange(NamedTuple):
@@ -27,7 +28,7 @@ def of_optimizers(weights: Weights) -> dict[tuple[int, str, int], Fingerprint]:
 
 def first_differing_steps(a: Weights, b: Weights) -> StepRange | None:
     """Initial weights that differ count as a part of step 1."""
-    ours, theirs = of_optimizers(a), of_optimizers(b)
+    ours, theirs = of_optimizers(a), of_optimizers(renumbered(a, b))
     shared = sorted(ours.keys() & theirs.keys())
     for step, optimizer, _ in (k for k in shared if _differ(ours[k], theirs[k])):
         equal = (n for n, other, _ in shared if other == optimizer and n < step)

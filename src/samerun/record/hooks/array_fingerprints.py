@@ -9,7 +9,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...model.manifest import hash_bytes
-from ...model.weights import SUM_LENGTH, Fingerprint, encode_sketches, is_sampled, is_save_sampled
+from ...model.weights import (
+    MAX_OPTIMIZERS,
+    SUM_LENGTH,
+    Fingerprint,
+    encode_sketches,
+    is_sampled,
+    is_save_sampled,
+)
 from ...store.weights import WeightsWriter
 from ..native.sums import native_sums
 from ..session.session import Session
@@ -17,7 +24,7 @@ from ..session.session import Session
 #: Gives arrays with their names. It is called only for a step that is sampled.
 ReadArrays = Callable[[], Iterable[tuple[str, Any]]]
 
-_MAX_MODELS, _LOOK_AHEAD = 32, 64
+_LOOK_AHEAD = 64
 _NO_LIBRARY = "those of JAX and Keras need samerun's library, which cannot be loaded here"
 
 
@@ -88,10 +95,10 @@ class SteppedModel:
         self.steps = 0
         #: Up to this step there is nothing to do but count.
         self._quiet_until = 0
-        self._is_on = self._session.fingerprint_every != 0 and number < _MAX_MODELS
+        self._is_on = self._session.fingerprint_every != 0 and number < MAX_OPTIMIZERS
         #: How to read the weights and the buffers of the latest step.
         self._latest: tuple[ReadArrays, ReadArrays] | None = None
-        if number == _MAX_MODELS:
+        if number == MAX_OPTIMIZERS:
             why = "a process has them for its first models only"
             self._session.writer.add_gap("weights", "fingerprints", why)
 

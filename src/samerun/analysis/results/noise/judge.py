@@ -16,6 +16,7 @@ from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Noise, Result
 from ....model.weights import StepPart
 from ..differences import ResultDifferences
+from ..optimizer_order import with_optimizers_of
 from ..step_limit import FIRST_STEPS, steps_of, steps_past
 from ..weights import compare_weights
 from .distances import Distances, Group, distances_at
@@ -62,7 +63,8 @@ class NoiseTest:
         repeatable_sides: Sequence[int] = (),
         repeats: int = DEFAULT_REPEATS,
     ) -> None:
-        self._rules, self._has_suspects = rules, has_suspects
+        b = with_optimizers_of(a, b)
+        self._a, self._rules, self._has_suspects = a, rules, has_suspects
         self._repeatable, self._repeats = tuple(repeatable_sides), repeats
         self._differences = differences = ResultDifferences(a, b, rules)
         self._end = min(map(steps_of, (a, b)))
@@ -107,6 +109,7 @@ class NoiseTest:
 
     def add(self, side: int | None, repeat: Result) -> None:
         """A repeat of both joins the nearer, since the two may differ in what is not on record."""
+        repeat = with_optimizers_of(self._a, repeat)
         self._sides[self._nearer_side(repeat) if side is None else side].append(
             _Run(repeat, self._samples)
         )
@@ -123,7 +126,8 @@ class NoiseTest:
 
     def add_other_setup(self, repeats: Iterable[Result]) -> None:
         """Their noise can show that a difference is no larger, and never that it is."""
-        self._others.append([_Run(repeat, self._samples) for repeat in repeats])
+        results = (with_optimizers_of(self._a, repeat) for repeat in repeats)
+        self._others.append([_Run(result, self._samples) for result in results])
 
     def settle(self, repeat: Repeat | None = None) -> Noise:
         """Asks for repeats until the answer is known, or until one of them fails."""

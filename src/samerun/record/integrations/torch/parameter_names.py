@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ....model.weights import UNNAMED
+
 #: What wrappers add to the names, which the same model should have with or without them.
 _WRAPPED = {
     "DistributedDataParallel": "module",
@@ -56,7 +58,7 @@ def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ..
         names.update(
             {p: name if is_clear else f"{kind}#{min(new)}.{name}" for p, name in new.items()}
         )
-    return tuple(names.get(place, f"parameter {place}") for place in range(len(parameters)))
+    return tuple(names.get(place, f"{UNNAMED}{place}") for place in range(len(parameters)))
 
 
 def _unwrap(module: Any) -> Any:

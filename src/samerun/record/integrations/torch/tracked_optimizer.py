@@ -3,13 +3,11 @@
 import _thread
 from typing import Any
 
-from ....model.weights import Sharding
+from ....model.weights import MAX_OPTIMIZERS, Sharding
 from .shards import Weight
 from .step_facts import OptimizerFacts
 from .turns import Turns, parameters_of
 from .whole_model import WholeModel
-
-MAX_OPTIMIZERS = 32
 
 
 class TrackedOptimizer:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ....model.gap import Gap
 from ....model.rank import Parallel
+from ....model.weights import MAX_OPTIMIZERS
 from ...session.session import Session
 from . import deepspeed, parallel
 from .batch_hooks import BatchHooks
@@ -18,7 +19,7 @@ from .settings import torch_settings
 from .shards import sharding_of, weights_of
 from .step_sampler import StepSampler
 from .tracing.tracer import StepTracer
-from .tracked_optimizer import MAX_OPTIMIZERS, TrackedOptimizer
+from .tracked_optimizer import TrackedOptimizer
 from .turns import Turns, all_parameters_of, parameters_of
 from .whole_model import LiveModules, Root, WholeModel
 
