@@ -67,3 +67,23 @@ def test_a_change_is_found_at_its_step_in_any_order(runs, shape):
 
 def test_trainings_that_follow_each_other_keep_their_order(runs):
     assert runs.json("diff", "folds(0.1, 0.2)", "folds(0.2, 0.1)")["verdict"] == "diverged"
+
+
+def test_trace_blames_no_operation_for_being_in_another_place(project):
+    script = """
+        import sys, torch
+        torch.manual_seed(0)
+        model = torch.nn.Linear(3, 2)
+        parameters = list(model.parameters())[:: int(sys.argv[1])]
+        optimizers = [torch.optim.SGD([one], lr=float(sys.argv[2])) for one in parameters]
+        for step in range(3):
+            model(torch.ones(3)).square().sum().backward()
+            for optimizer in optimizers:
+                optimizer.step()
+    """
+    project.activate(TESTS_OWN)
+    project.commit(files={"train.py": script})
+    for name, *arguments in (("a", "1", "0.1"), ("b", "-1", "0.2")):
+        project.samerun("run", "--name", name, "--", "python", "train.py", *arguments)
+    traced = project.samerun("trace", "a", "b", "--current-env", code=3)
+    assert "take turns in another order" in traced.stdout

@@ -18,7 +18,7 @@ from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, is_score, suggests_result
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 7
+VERSION = 8
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -45,6 +45,7 @@ _PAIR = re.compile(
         | [a-z][\w/.@-]{{0,80}}
     ) )
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
+        | (?<=["']),(?=[ ][^ ,()]{{1,40}}\))  # The items of an OrderedDict.
         | (?=[ \t]) )
     [ \t]{{0,40}}
     (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?

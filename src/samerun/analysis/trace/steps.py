@@ -1,5 +1,7 @@
 """Which optimizer step to trace, and whether a Trial came to it as the record did."""
 
+from collections.abc import Sequence
+
 from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.result import Divergence, Weights
@@ -47,12 +49,17 @@ def steps_taken(weights: Weights, optimizer: str) -> int:
 
 def agree_through(a: Weights, b: Weights, request: TraceRequest) -> bool:
     """Whether no fingerprint of the optimizer differs, up to the end of the step."""
-    ours, theirs = of_optimizers(a), of_optimizers(b)
+    ours, theirs = of_optimizers(a), of_optimizers(renumbered(a, b))
     return not any(
         _differ(ours[key], theirs[key])
         for key in ours.keys() & theirs.keys()
         if key[0] <= request.step and key[1] == request.optimizer
     )
+
+
+def step_in_one_order(runs: Sequence[Weights]) -> bool:
+    """Whether their optimizers take turns in the same order, so that their operations line up."""
+    return all(renumbered(runs[0], other) == other for other in runs[1:])
 
 
 def _differ(a: Fingerprint, b: Fingerprint) -> bool:

@@ -11,6 +11,7 @@ from ...analysis.trace.steps import (
     first_differing_steps,
     has_step,
     of_optimizers,
+    step_in_one_order,
     step_of_the_cause,
     steps_taken,
 )
@@ -34,6 +35,11 @@ from .unrepeated import unrepeated_among
 #: How a traced step compares with the record: bit for bit, not at all since repeats differ too,
 #: only without tracing, or not even then.
 Fidelity = Literal["exact", "noisy", "changed-by-tracing", "not-reproduced"]
+
+_BISECT = "`samerun bisect` finds the change that did it"
+_OTHER_ORDER = (
+    "the optimizers take turns in another order in each run, so their operations cannot be lined up"
+)
 
 
 class TracePlan(NamedTuple):
@@ -107,7 +113,7 @@ def _check_that_it_applies(plan: TracePlan) -> None:
     resumed = plan.judgement.resumed
     if resumed and resumed.is_one_sided and not any(plan.steps_before):
         raise CannotTraceError("one run resumed from a checkpoint, and at which step is not known")
-    instead = "`samerun bisect` finds the change that did it, for any program"
+    instead = f"{_BISECT}, for any program"
     for stored, weights in zip(plan.runs, plan.weights, strict=True):
         attempt, label = stored.run.last, stored.run.label
         if attempt.setup.torch is None and not any(weights.values()):
@@ -182,6 +188,9 @@ class _Tracer:
             if found := unrepeated_among(sides[side]):
                 finding, spaces = found.finding, [spaces[side]] * 2
                 answer = answer._replace(is_noise=True, setting=found.setting)
+        weights = [self._plan.weights[0], *(one.weights for own in sides for one in own)]
+        if finding and finding.operation.phase == "optimizer" and not step_in_one_order(weights):
+            raise CannotTraceError(_OTHER_ORDER, _BISECT)
         if finding:
             answer = answer._replace(finding=finding, lines=source_lines(finding, spaces))
         return _with_verdict(
@@ -252,14 +261,14 @@ def _compare(sides: list[list[StepReplay]]) -> Finding | None:
 
 
 def _weights_are_equal(plan: TracePlan) -> CannotTraceError:
-    divergence, bisect = plan.judgement.divergence, "`samerun bisect` finds the change that did it"
+    divergence = plan.judgement.divergence
     if divergence and divergence.parameter:
         where = "only where no optimizer of the first training program has a fingerprint"
-        return CannotTraceError(f"{divergence.parameter} differs, but {where}", bisect)
+        return CannotTraceError(f"{divergence.parameter} differs, but {where}", _BISECT)
     problem = "the weights are equal at every step that both runs have a fingerprint of"
     if divergence and divergence.metric and plan.judgement.finding == "value":
         problem += f", so {divergence.metric} differs by something other than training"
-    return CannotTraceError(problem, f"{bisect}; --step N traces a step all the same")
+    return CannotTraceError(problem, f"{_BISECT}; --step N traces a step all the same")
 
 
 def _with_verdict(answer: TraceAnswer, are_weights_equal: bool) -> TraceAnswer:
