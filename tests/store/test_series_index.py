@@ -58,9 +58,9 @@ def test_a_growing_log_is_read_on_from_its_last_whole_line(file):
     def printed(more):
         parsed = []
 
-        def parse(blocks, series):
+        def parse(blocks, series, context):
             parsed.extend(blocks := list(blocks))
-            scrape(blocks, (), series)
+            scrape(blocks, (), series, context)
             return 0
 
         with open(file.with_name("log"), "ab") as log:
@@ -71,6 +71,8 @@ def test_a_growing_log_is_read_on_from_its_last_whole_line(file):
     assert printed(b"loss 1\nloss 2\nloss 3")[0] == [(0, 1), (1, 2), (2, 3)]
     assert printed(b"4\n") == ([(0, 1), (1, 2), (2, 34)], b"loss 34\n")
     assert printed(b"") == ([(0, 1), (1, 2), (2, 34)], b"")
+    printed(b"step  loss\n7  5\n")
+    assert printed(b"8  6\n") == ([(0, 1), (1, 2), (2, 34), (7, 5), (8, 6)], b"8  6\n")
 
 
 def test_a_file_that_was_replaced_is_read_anew(file):

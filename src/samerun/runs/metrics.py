@@ -226,15 +226,15 @@ def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str
 
 
 def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
-    def parse(blocks: Iterable[bytes], series: dict[str, Series]) -> int:
-        scrape.scrape(blocks, map(scrape.parse_rule, rules), series)
+    def parse(blocks: Iterable[bytes], series: dict[str, Series], context: dict[str, str]) -> int:
+        scrape.scrape(blocks, map(scrape.parse_rule, rules), series, context)
         return 0
 
     found: dict[str, Series] = {}
     for number, path in enumerate(logs):
         try:
             if number:  # It continues the curves of the earlier logs, so it cannot be cached.
-                parse(read_blocks(path), found)
+                parse(read_blocks(path), found, {})
             else:
                 found = cached_printed(path, (scrape.VERSION, rules), parse)
         except OSError as error:

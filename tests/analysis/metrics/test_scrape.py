@@ -142,3 +142,38 @@ def test_every_name_leaves_out_clocks_and_numbers_with_a_unit():
 def test_well_known_scores_are_read_with_no_rule(line, expected):
     found = scrape([line.encode()])
     assert {name: series.values[-1] for name, series in found.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "  epoch    train_loss    valid_acc     dur\n-------  ---  ---  ---\n"
+            "      1        \x1b[36m0.69\x1b[0m       0.5  0.02\n      2   inf   0.75  0.01\n",
+            {"train_loss": [(1, 0.69), (2, float("inf"))], "valid_acc": [(1, 0.5), (2, 0.75)]},
+        ),
+        (
+            "  118 Step\tLoss\n  266     0\t8.5\n  270 saved\n  273    10\t7.5\n  280 loss 7\n",
+            {"loss": [(0, 8.5), (10, 7.5), (2, 7)]},
+        ),
+        (
+            "| Epoch | Val Acc (%) | acc5 | time |\n|---|---|---|---|\n| 3 | 91.5 | 99 | 00:01 |\n",
+            {"val_acc": [(3, 91.5)], "acc5": [(3, 99)]},
+        ),
+        (
+            "  Epoch  GPU_mem  box_loss  Size\n  1/9  0G  1.2  640: 100%|##| 8/8 [00:01]\n"
+            "  all  128  929  0.6\n  2/9  0G  1.1  640:  50%|# | 4/8 [00:01]\n",
+            {"box_loss": [(1, 1.2)]},
+        ),
+        ("run  epoch  loss  acc\n     1  0.5  0.9\n", {}),
+        ("   precision  recall  f1-score\n   1  0.5  0.9\n", {}),
+        ("at each step the loss falls\n1 2 3 4 5 6\n", {}),
+    ],
+    ids=["colours", "logger", "bars", "progress-bar", "empty-cell", "no-step", "sentence"],
+)
+def test_tables(text, expected):
+    assert found(text) == expected
+    series, context = {}, {}
+    for line in text.encode().splitlines(keepends=True):
+        scrape([line], (), series, context)
+    assert {name: list(points) for name, points in series.items()} == expected

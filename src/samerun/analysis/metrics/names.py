@@ -5,6 +5,8 @@ import functools
 import re
 from collections.abc import Iterable
 
+#: The words that name a step, the finest first. The finest on a line gives its step.
+STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
 #: Text that the name of a loss, accuracy, perplexity or reward must contain.
 RESULT_HINTS = ("loss", "acc", "ppl", "perplexity", "rew")
 _RESULT = re.compile(r"[a-z]*loss(es)?|acc|accuracy|accuracies|ppl|perplexity|rew|rewards?")

@@ -15,7 +15,8 @@ from ...model.errors import SamerunError
 from ...model.metrics import Series
 from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws, without_escapes
-from .names import RESULT_HINTS, SCORE_HINTS, is_score, suggests_result
+from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_result
+from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
 VERSION = 8
@@ -30,9 +31,7 @@ _NUMBER = (
     rf"[-+]?(?:{_WITH_THOUSANDS}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 )
 _QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
-#: The words that name a step, the finest first. The finest on a line gives its step.
-_STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "epoch")
-_COUNTED = "|".join((*_STEP_WORDS, "batch"))
+_COUNTED = "|".join((*STEP_WORDS, "batch"))
 #: Between a name and its value, as in `loss at epoch 2, step 10: 0.5` or `loss after 5 epochs: 1`.
 _WHEN = rf"""[ ](?:at|in|on|for|after)
     (?: (?: [ ](?:{_COUNTED})[ ]{{1,9}}[\d/]{{1,30}},? ){{1,3}}
@@ -58,14 +57,14 @@ _PAIR = re.compile(
 _STEP = re.compile(
     rf"""
     (?: (?<![a-z/]) | (?<=train/) ) (?<!per[ _])  # `time/step` and `s/it` are speeds.
-    ({"|".join(_STEP_WORDS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
+    ({"|".join(STEP_WORDS)}) ["']? [ ]{{0,9}} [=:#]? [ \["']{{0,20}}
     ( {_WITH_THOUSANDS} | \d{{1,15}} (?:\.\d+)? (?:e-\d+)? ) (?! [\d%a-z] | \.\d )
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 #: Words before a number that name a step, belong to a sentence or a date, or identify the run.
 _NOT_A_METRIC = re.compile(
-    rf"(.*[_/])?({'|'.join(_STEP_WORDS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
+    rf"(.*[_/])?({'|'.join(STEP_WORDS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|v_num|pid"
 )
 _UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
@@ -74,9 +73,9 @@ _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
-#: Where a line has the name, value and total of what may be metrics, where it has its step, and
-#: whether it reports on training, by having a step or a result.
-_Layout = tuple[list[list[slice]], slice | None, bool]
+#: Where a line has the name, value and total of what may be metrics, where it has its step,
+#: whether it reports on training, by having a step or a result, and whether it heads a table.
+_Layout = tuple[list[list[slice]], slice | None, bool, bool]
 #: `_metric`, with the rules filled in.
 _MetricOf = Callable[[str, bool, bool], str | None]
 _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
@@ -103,9 +102,15 @@ def scrape(
     blocks: Iterable[bytes],
     rules: Iterable[ScrapeRule] = (),
     series: dict[str, Series] | None = None,
+    context: dict[str, str] | None = None,
 ) -> dict[str, Series]:
-    """Read the metrics from a log, given in blocks of whole lines, and append them to `series`."""
+    """Read the metrics from a log, given in blocks of whole lines, and append them to `series`.
+
+    It keeps in `context` what it must know to go on with the log's later lines.
+    """
     rules, series = list(rules), {} if series is None else series
+    context = {} if context is None else context
+    table = table_under(context.get("header", ""))
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
     own_hints = (name.rpartition("_")[2] for name in names)
@@ -118,13 +123,16 @@ def scrape(
             series[metric] = Series("printed")
         series[metric].add(step, value)
 
-    for line in _lines_with(hints, blocks):
-        pairs, step_at, is_report = layout_of(_shape(line))
-        step = float(line[step_at].replace(",", "")) if step_at else None
+    for line in _lines_with(hints, blocks, lambda: "header" in context):
+        named = (table and table.spell_out(line)) or line
+        pairs, step_at, is_report, is_header = layout_of(_shape(named))
+        if is_header:
+            table, context["header"] = table_under(line), line
+        step = float(named[step_at].replace(",", "")) if step_at else None
         for name, number, total in pairs:
-            if metric := metric_of(line[name], is_report, "." in line[number]):
-                value = _number(line[number].replace(",", ""))
-                add(metric, step, value / float(line[total]) if line[total] else value)
+            if metric := metric_of(named[name], is_report, "." in named[number]):
+                value = _number(named[number].replace(",", ""))
+                add(metric, step, value / float(named[total]) if named[total] else value)
         for metric, pattern in patterns.items():
             for value, own_step in _pattern_matches(line, pattern):
                 add(metric, step if own_step is None else own_step, value)
@@ -157,7 +165,7 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         if metric_of(match["name"], is_report, "." in match["value"]) or "1" in match["name"]
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    return pairs, step_at, is_report
+    return pairs, step_at, is_report, not pairs and table_under(line) is not None
 
 
 def _may_have_a_unit(metric_of: _MetricOf, name: str) -> bool:
@@ -165,22 +173,33 @@ def _may_have_a_unit(metric_of: _MetricOf, name: str) -> bool:
     return metric_of(name, False, False) is not None or "1" in name
 
 
-def _lines_with(hints: tuple[str, ...], blocks: Iterable[bytes]) -> Iterator[str]:
-    """The lines that contain any of the hints, as they last looked on a terminal."""
+def _lines_with(
+    hints: tuple[str, ...], blocks: Iterable[bytes], is_in_a_table: Callable[[], bool]
+) -> Iterator[str]:
+    """The lines that contain any of the hints, and all from the header of a table on."""
     for block in blocks:
         if block.endswith(b"\r"):  # The last line was still being written, or drawn.
             block = block[: block.rfind(b"\n") + 1]
         text = drop_redraws(block).decode("utf-8", "replace")
+        if is_in_a_table():
+            yield from map(_as_last_shown, text.split("\n"))
+            continue
         lowered = " " + text.lower().replace("\n", "\n ")  # A hint may begin with a space.
         if not (present := [hint for hint in hints if hint in lowered]):
             continue
-        lines = lowered.split("\n")
+        lines, rest = lowered.split("\n"), iter(text.split("\n"))
         tests = (map(operator.contains, lines, itertools.repeat(hint)) for hint in present)
-        for whole in itertools.compress(text.split("\n"), map(any, zip(*tests, strict=True))):
-            line = whole[:MAX_LINE_LENGTH]
-            if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
-                line = without_escapes(line.rpartition(_CURSOR_UP)[2])
-            yield _UNFINISHED_BAR.sub("", line) if "%|" in line else line
+        for line in itertools.compress(rest, map(any, zip(*tests, strict=True))):
+            yield _as_last_shown(line)
+            if is_in_a_table():
+                yield from map(_as_last_shown, rest)
+
+
+def _as_last_shown(line: str) -> str:
+    line = line[:MAX_LINE_LENGTH]
+    if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
+        line = without_escapes(line.rpartition(_CURSOR_UP)[2])
+    return _UNFINISHED_BAR.sub("", line) if "%|" in line else line
 
 
 def _key(name: str) -> str:
@@ -229,4 +248,4 @@ def _find_step(line: str) -> slice | None:
         for match in reversed(list(_STEP.finditer(line)))
         if "." not in match[2] or match[1].lower() == "epoch"  # Only epochs come in fractions.
     }
-    return next((steps[word] for word in _STEP_WORDS if word in steps), None)
+    return next((steps[word] for word in STEP_WORDS if word in steps), None)

@@ -23,7 +23,8 @@ INDEXED_BYTES = 1024 * 1024
 _CHECKED_BYTES = 256
 
 #: Adds the points in blocks of lines to some series, and returns how many lines were damaged.
-Parser = Callable[[Iterable[bytes], dict[str, Series]], int]
+#: In the third argument it may keep what it must know to go on from there.
+Parser = Callable[[Iterable[bytes], dict[str, Series], dict[str, str]], int]
 #: How far a file was read and the bytes just before that; then the file's size and time.
 _Position = tuple[int, bytes, int, int]
 
@@ -42,7 +43,7 @@ def cached_series(
     with reading_rows(path, gaps) as skipped:
         index = _CachedFile(path, "times" if as_times else "logged")
         skipped.lines = index.read(
-            found, wanted, lambda blocks, to: add_rows(blocks, to, names, as_times)
+            found, wanted, lambda blocks, to, _: add_rows(blocks, to, names, as_times)
         )
     return found
 
@@ -53,7 +54,7 @@ def cached_printed(path: str, rules: object, parse: Parser) -> dict[str, Series]
     if _is_long(path):
         _CachedFile(path, f"printed {rules!a}").read(found, None, parse)
     else:
-        parse(read_blocks(path), found)
+        parse(read_blocks(path), found, {})
     return found
 
 
@@ -69,27 +70,31 @@ class _CachedFile:
         self._status = os.stat(path)
         self._offset = 0
         self._unfinished = b""
+        self._context: dict[str, str] = {}
 
     def read(self, found: dict[str, Series], names: list[str] | None, parse: Parser) -> int:
         """Fill `found` with the named series, or all, and return the number of damaged lines."""
         self._load(found, names)
         start = self._offset
-        damaged = parse(self._whole_lines(), found)
+        damaged = parse(self._whole_lines(), found, self._context)
         if self._offset > start and not damaged:
             position = self._position(self._offset)
             for name, series in found.items():
                 self._index(name).save({"mark": position, **(entry := _entry(series))})
                 found[name] = _series(entry)  # Evenly spaced steps are quicker to go through.
             if names is None:
-                self._index(None).save({"mark": position, "names": list(found)})
-        return damaged + (parse([self._unfinished], found) if self._unfinished else 0)
+                contents = {"mark": position, "names": list(found), "context": self._context}
+                self._index(None).save(contents)
+        if self._unfinished:
+            damaged += parse([self._unfinished], found, self._context)
+        return damaged
 
     def _index(self, name: str | None) -> CacheIndex:
         return CacheIndex("series-3", f"{self._path} {self._parser} {name!a}")
 
     def _load(self, found: dict[str, Series], names: list[str] | None) -> None:
         """Fill `found` from the cache: all of the series or none, since they share one offset."""
-        positions = set()
+        positions, contents = set(), {}
         if names is None:
             contents = self._index(None).load()
             names, positions = contents.get("names", []), {contents.get("mark")}
@@ -100,7 +105,7 @@ class _CachedFile:
                 found[name] = _series(entry)
         position = positions.pop()
         if position and not positions and self._is_still_valid(position):
-            self._offset = position[0]
+            self._offset, self._context = position[0], contents.get("context", {})
         else:
             found.clear()
 
