@@ -16,13 +16,15 @@ TRAIN = """
         parameters = [*model.parameters(), *loose]
         random.Random(order).shuffle(parameters)
         groups = [parameters] if together else [[one] for one in parameters]
-        optimizers = [torch.optim.SGD(group, lr=0.1) for group in groups]
+        optimizers = [torch.optim.SGD(group, lr=0.1, momentum=0.5) for group in groups]
         for step in range(6):
             x = torch.randn(4, 3)
             (model(x) + loose[0] + x * loose[1] + x * x * loose[2] - 1).square().mean().backward()
             for optimizer in optimizers:
                 optimizer.param_groups[0]["lr"] = lr if step > 2 else 0.1
                 optimizer.step(), optimizer.zero_grad()
+        if together:
+            torch.save({"optimizer": optimizer.state_dict()}, os.devnull)
 
     def folds(*rates):
         for lr in rates:

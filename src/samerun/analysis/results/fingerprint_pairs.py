@@ -1,12 +1,16 @@
 """Which fingerprints of two runs correspond, and the first tensor in which two of them differ."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...model.named_tuple import NamedTuple
 from ...model.result import Result
 from ...model.weights import UNNAMED, Fingerprint
+
+#: A parameter that is in no module, and what a saved optimizer has for one of its parameters.
+_BY_PLACE = re.compile(rf"{UNNAMED}|(.*\.)?state\.\d+\.")
 
 
 class Pair(NamedTuple):
@@ -74,11 +78,11 @@ def first_difference(a: Fingerprint, b: Fingerprint) -> str | None:
 
 
 def _sums_to_compare(one: Fingerprint, other: Fingerprint) -> dict[str, str]:
-    """Less those without a name that the other has in any place, as after `list(set(...))`."""
-    spare = Counter(checksum for name, checksum in other.items() if name.startswith(UNNAMED))
+    """Less those named by their place that the other has in any, as after `list(set(...))`."""
+    spare = Counter(checksum for name, checksum in other.items() if _BY_PLACE.match(name))
     sums = {}
     for name, checksum in one.items():
-        if name.startswith(UNNAMED) and spare[checksum]:
+        if _BY_PLACE.match(name) and spare[checksum]:
             spare[checksum] -= 1
         else:
             sums[name] = checksum
