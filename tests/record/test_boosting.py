@@ -1,11 +1,14 @@
 """LightGBM, XGBoost and scikit-learn, in a script that prints nothing and does not know samerun."""
 
 import json
+import time
 
 import numpy
 import pytest
 import xgboost
+from sklearn import base, pipeline
 
+from samerun.record.integrations import sklearn as sklearn_hooks
 from samerun.record.integrations.xgboost import _ROUNDS_PER_SLICE, _learned, _plain_trees
 from support.environments import TESTS_OWN
 from support.searching import bisect, record
@@ -107,3 +110,23 @@ def test_every_round_of_a_long_training_counts_in_xgboosts_fingerprint(booster):
     whole = _plain_trees([model])
     assert whole
     assert _learned(model)["XGBoost's trees"] == whole
+
+
+class TimedModel(base.RegressorMixin, base.BaseEstimator):
+    """It keeps how long it took, as skorch's nets do."""
+
+    def fit(self, x, y):
+        took = time.perf_counter()
+        self.mean_, self.feature_log_prob_ = numpy.mean(y), numpy.ones(2)
+        self.history_, self.train_log_ = [{"t": took}], [took]
+        self.duration_, self.stats_ = took, {"elapsed": took, "loss": 0.5}
+        return self
+
+
+def test_how_long_a_step_of_a_pipeline_took_is_not_learned():
+    first, second = (
+        sklearn_hooks._learned("P", pipeline.make_pipeline(TimedModel()).fit([[1]], [2]))
+        for _ in range(2)
+    )
+    assert first == second
+    assert list(first) == ["P.steps.mean_", "P.steps.feature_log_prob_", "P.steps.stats_"]

@@ -21,8 +21,10 @@ _CURVES = {
     "train_score": "train_score_",
     "valid_score": "validation_score_",
 }
-#: Timings, the parameters that a search tried, and how long a solver took to get there.
-_NOT_LEARNED = re.compile("time|^param|^n_iter")
+#: Timings, logs that may hold some, the parameters that a search tried, and a solver's iterations.
+_NOT_LEARNED = re.compile(
+    r"time|(?<![a-z])(dur|duration|elapsed|secs?|seconds|history|logs?_?$)(?![a-z])|^param|^n_iter"
+)
 _MAX_DEPTH = 12
 #: Only the first so many fits give parameters and curves.
 _DESCRIBED_FITS = 16
