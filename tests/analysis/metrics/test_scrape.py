@@ -98,6 +98,7 @@ def test_measurements_are_told_from_results():
     names = [
         "Perf/SeqPerSec",
         "charts/SPS",
+        "dur",
         "train_runtime",
         "eval_samples_per_second",
         "tokens/s",

@@ -29,7 +29,7 @@ _SETTING = re.compile(
 )
 _MEASUREMENT = re.compile(
     r"[sfitwqu]ps|wall|mfu|hfu|t?flops|(run|wall|up|cpu|gpu)?times?|timing|timestamp|elapsed|took|"
-    r"dt|eta|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
+    r"dt|eta|dur|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
     r"mem|memory|v?ram|rss|[kmg]i?b|bytes|allocated|reserved|util|utilization"
 )
 #: Words that qualify a measurement, as in `step_time_avg`, and are skipped to find what it is.
