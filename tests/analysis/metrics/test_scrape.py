@@ -99,6 +99,7 @@ def test_measurements_are_told_from_results():
         "Perf/SeqPerSec",
         "charts/SPS",
         "dur",
+        "times.total_training",
         "train_runtime",
         "eval_samples_per_second",
         "tokens/s",

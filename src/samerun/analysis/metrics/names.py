@@ -38,9 +38,9 @@ _QUALIFIER = re.compile(
     r"spent|left|remaining|percent|pct|step|iter|iteration|batch|epoch|sample|token|gpu|cpu|"
     r"device|rank|in|of|train|val|eval|test|data|load|loading|forward|backward|fwd|bwd"
 )
-#: A prefix under which every metric is a measurement, as in `time/collect`.
+#: A prefix under which every metric is a measurement, as in `time/collect` or `times.fit`.
 _SECTION = re.compile(
-    r"(?i)(^|/)(perf|performance|times?|timings?|timers?|system|sys|speed|mem(ory)?)/"
+    r"(?i)(^|[/.])(perf|performance|times?|timings?|timers?|system|sys|speed|mem(ory)?)[/.]"
 )
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
 #: The suffix of a second writer's or another rank's curve.
