@@ -26,6 +26,13 @@ TRAIN = """
         if together:
             torch.save({"optimizer": optimizer.state_dict()}, os.devnull)
 
+    def threads(*seeds):
+        weights = [torch.full([2], float(seed), requires_grad=True) for seed in seeds]
+        first, second = (torch.optim.SGD([one], lr=0.1) for one in weights)
+        for optimizer in [first] * 5 + [second, first] * 5 + [second] * 5:
+            optimizer.param_groups[0]["params"][0].square().sum().backward()
+            optimizer.step()
+
     def folds(*rates):
         for lr in rates:
             train(1, 0, lr=lr, together=True)
@@ -46,7 +53,8 @@ def runs(tmp_path_factory):
     calls = [f"train({shape.format(n)}{more})" for shape in SHAPES.values() for n, more in endings]
     with Project(tmp_path_factory.mktemp("order"), TESTS_OWN) as project:
         project.commit(files={"train.py": TRAIN})
-        project.call("python", "train.py", *calls, "folds(0.1, 0.2)", "folds(0.2, 0.1)")
+        calls += "folds(0.1, 0.2)", "folds(0.2, 0.1)", "threads(1, 2)", "threads(2, 1)"
+        project.call("python", "train.py", *calls)
         yield project
 
 
@@ -65,6 +73,10 @@ def test_a_change_is_found_at_its_step_in_any_order(runs, shape):
         "hyperparameters",
         4,
     ]
+
+
+def test_either_of_two_trainings_side_by_side_may_have_a_head_start(runs):
+    assert runs.json("diff", "threads(1, 2)", "threads(2, 1)")["verdict"] == "identical"
 
 
 def test_trainings_that_follow_each_other_keep_their_order(runs):

@@ -1,7 +1,7 @@
 """Which optimizer of one run is which of the other, if they take turns in another order.
 
 Optimizers are numbered as they take their first steps. Pyro makes one for each parameter, and goes
-through them in the order of their addresses, which is another in every run.
+through them in the order of their addresses, which is another in every run. So is that of threads.
 """
 
 import itertools
@@ -61,16 +61,19 @@ def _histories(fingerprints: Sequence[Fingerprint]) -> dict[_Key, _History]:
 def _taking_turns(
     fingerprints: Sequence[Fingerprint], histories: dict[_Key, _History]
 ) -> Iterator[list[_Key]]:
-    """Groups in which all began before any had taken two steps, unlike the folds of a training."""
+    """Groups in which each began while an earlier one was still at work, unlike folds or phases."""
     group: list[_Key] = []
+    at_work: set[_Key] = set()
     for one in fingerprints if len(histories) > 1 else ():
         history = histories.get(key := (one.stage, one.of), [])
-        is_third = len(history) > 2 and one is history[2]
-        if group and (one.stage != group[0][0] or (is_third and key in group)):
-            yield group
-            group = []
         if history and one is history[0]:
+            if group and (not at_work or one.stage != group[0][0]):
+                yield group
+                group, at_work = [], set()
             group.append(key)
+            at_work.add(key)
+        elif len(history) > 3 and one is history[-2]:  # Its last may be from the script's exit.
+            at_work.discard(key)
     yield group
 
 
