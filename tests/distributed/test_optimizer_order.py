@@ -33,6 +33,12 @@ TRAIN = """
             optimizer.param_groups[0]["params"][0].square().sum().backward()
             optimizer.step()
 
+    def many(fifth):
+        for start in [1, 2, 3, 4, fifth, *range(10, 45)]:
+            weight = torch.full([2], float(start), requires_grad=True)
+            weight.sum().backward()
+            torch.optim.SGD([weight], lr=0.1).step()
+
     def folds(*rates):
         for lr in rates:
             train(1, 0, lr=lr, together=True)
@@ -54,7 +60,7 @@ def runs(tmp_path_factory):
     with Project(tmp_path_factory.mktemp("order"), TESTS_OWN) as project:
         project.commit(files={"train.py": TRAIN})
         calls += "folds(0.1, 0.2)", "folds(0.2, 0.1)", "threads(1, 2)", "threads(2, 1)"
-        project.call("python", "train.py", *calls)
+        project.call("python", "train.py", *calls, "many(5)", "many(6)")
         yield project
 
 
@@ -77,6 +83,10 @@ def test_a_change_is_found_at_its_step_in_any_order(runs, shape):
 
 def test_either_of_two_trainings_side_by_side_may_have_a_head_start(runs):
     assert runs.json("diff", "threads(1, 2)", "threads(2, 1)")["verdict"] == "identical"
+
+
+def test_one_of_many_optimizers_in_the_same_order_is_not_passed_over(runs):
+    assert runs.json("diff", "many(5)", "many(6)")["divergence"]["first"] == "initial-weights"
 
 
 def test_trainings_that_follow_each_other_keep_their_order(runs):

@@ -1,7 +1,7 @@
 """Which optimizer of one run is which of the other, if they take turns in another order.
 
 Optimizers are numbered as they take their first steps. Pyro makes one for each parameter, and goes
-through them in the order of their addresses, which is another in every run. So is that of threads.
+through them in the order of their addresses, which is another in every run. Threads race too.
 """
 
 import itertools
@@ -79,12 +79,22 @@ def _taking_turns(
 
 def _matches(a: dict[_Key, _History], b: dict[_Key, _History]) -> dict[_Key, _Key]:
     """For each of B's, the one of A's that is most like it."""
+    in_place = {key: key for key in b}
     if len(a) < 2:
-        return {key: key for key in b}
-    pairs = list(itertools.product(a, b))
-    if len(a) >= MAX_OPTIMIZERS:  # There may be more, and others among the first in each run.
-        starts = Counter(history[0].sums for side in (a, b) for history in side.values())
-        pairs = [(x, y) for x, y in pairs if _is_surely_the_same(a[x], b[y], starts)]
+        return in_place
+    if len(a) < MAX_OPTIMIZERS:
+        return _most_alike(a, b, list(itertools.product(a, b)))
+    # There may be more than were recorded, and then each run may have others among its first.
+    starts = Counter(history[0].sums for side in (a, b) for history in side.values())
+    sure = [(x, y) for x in a for y in b if _is_surely_the_same(a[x], b[y], starts)]
+    matches = _most_alike(a, b, sure)
+    has_one_order = len(matches) > len(b) / 2 and matches.items() <= in_place.items()
+    return in_place if has_one_order else matches
+
+
+def _most_alike(
+    a: dict[_Key, _History], b: dict[_Key, _History], pairs: list[tuple[_Key, _Key]]
+) -> dict[_Key, _Key]:
     pairs.sort(key=lambda pair: (*_likeness(a[pair[0]], b[pair[1]]), pair[0] == pair[1]))
     matches: dict[_Key, _Key] = {}
     for ours, theirs in reversed(pairs):
