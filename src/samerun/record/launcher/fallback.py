@@ -41,9 +41,8 @@ class FallbackRecorder:
     def scan(self) -> None:
         """Search the running processes for a Python that did not load the recorder."""
         pids = liveness.all_pids()
-        self._unrelated &= pids  # The id of one that has ended may be given out again.
         parents = liveness.descendants(os.getpid(), pids - self._unrelated)
-        self._unrelated = pids - parents.keys()
+        self._unrelated = pids - parents.keys()  # Ids that have ended drop out, and may be reused.
         for pid, parent in parents.items():
             command = liveness.command_line(pid)
             if not command or not is_python(command[0]) or pid in self._pids:

@@ -64,7 +64,7 @@ class NoiseTest:
         repeats: int = DEFAULT_REPEATS,
     ) -> None:
         b = with_optimizers_of(a, b)
-        self._a, self._rules, self._has_suspects = a, rules, has_suspects
+        self._rules, self._has_suspects = rules, has_suspects
         self._repeatable, self._repeats = tuple(repeatable_sides), repeats
         self._differences = differences = ResultDifferences(a, b, rules)
         self._end = min(map(steps_of, (a, b)))
@@ -109,7 +109,7 @@ class NoiseTest:
 
     def add(self, side: int | None, repeat: Result) -> None:
         """A repeat of both joins the nearer, since the two may differ in what is not on record."""
-        repeat = with_optimizers_of(self._a, repeat)
+        repeat = with_optimizers_of(self._differences.a, repeat)
         self._sides[self._nearer_side(repeat) if side is None else side].append(
             _Run(repeat, self._samples)
         )
@@ -126,7 +126,7 @@ class NoiseTest:
 
     def add_other_setup(self, repeats: Iterable[Result]) -> None:
         """Their noise can show that a difference is no larger, and never that it is."""
-        results = (with_optimizers_of(self._a, repeat) for repeat in repeats)
+        results = (with_optimizers_of(self._differences.a, repeat) for repeat in repeats)
         self._others.append([_Run(result, self._samples) for result in results])
 
     def settle(self, repeat: Repeat | None = None) -> Noise:
