@@ -117,6 +117,20 @@ def test_ordinary_text_stays(text):
     assert Redactor().text(text) == text
 
 
+@pytest.mark.parametrize("place", [0, 1, 500, 1000])
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_secret_is_found_among_lines_that_differ_only_in_their_digits(place, ending):
+    lines = [f"step {step} loss 0.{step}" for step in range(1000)]
+    lines.insert(place, f"api_key={RANDOM}")
+    log = "\n".join(lines) + ending
+    assert Redactor().text(log) == log.replace(RANDOM, "<redacted>")
+
+
+def test_a_secret_is_found_on_every_line_of_a_loop():
+    log = "".join(f"step {step} api_key={RANDOM}\n" for step in range(1000))
+    assert Redactor().text(log) == log.replace(RANDOM, "<redacted>")
+
+
 def test_a_shape_is_found_after_a_colour_code():
     assert Redactor().text(f"\x1b[31mhf_{RANDOM}{RANDOM}\x1b[0m") == "\x1b[31m<redacted>\x1b[0m"
 

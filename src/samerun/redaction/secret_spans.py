@@ -196,7 +196,10 @@ def _outline(text: str) -> str:
     So no hint may have a digit, or reach over two lines.
     """
     content = text.encode("utf-8", "surrogatepass").translate(None, b"0123456789")
-    return b"\n".join(set(content.split(b"\n"))).decode("utf-8", "surrogatepass")
+    first = content[: content.find(b"\n") + 1]
+    is_uniform = first and content == first * (len(content) // len(first))  # As a loop prints it.
+    lines = first if is_uniform else b"\n".join(set(content.split(b"\n")))
+    return lines.decode("utf-8", "surrogatepass")
 
 
 def holds_secret(text: str, file_name: str) -> bool:

@@ -172,6 +172,8 @@ class Launcher:
             start_number=options.start_number,
         )
         self._writer = EventWriter(context, first, redactor)
+        # Before any thread: with one, Linux pauses for 20 ms as the table of descriptors grows.
+        self._writer.journal.open()
         if options.sandbox:
             self._writer.add(options.sandbox)
         self._router = FileRouter(self._writer)

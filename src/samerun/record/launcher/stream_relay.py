@@ -37,6 +37,8 @@ class RelayedStream:
         if sys.platform == "linux" and not self._is_terminal:
             with contextlib.suppress(OSError):
                 self._capacity = fcntl.fcntl(self.read_end, fcntl.F_SETPIPE_SZ, _WANTED_BYTES)
+        #: A new one for each read would cost more in page faults than the read itself.
+        self._buffer = memoryview(bytearray(self._capacity))
         if self._is_terminal:
             modes = termios.tcgetattr(target)
             # The real terminal turns newlines into CRLF; once is enough.
@@ -57,12 +59,13 @@ class RelayedStream:
                 return size != old
         return False
 
-    def read(self) -> bytes:
+    def read(self) -> memoryview:
+        """The next call overwrites what it gives."""
         time.sleep(max(0, self._last_read + self._wait_s - time.monotonic()))
         try:
-            chunk = os.read(self.read_end, self._capacity)
+            chunk = self._buffer[: os.readv(self.read_end, [self._buffer])]
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
-            chunk = b""
+            chunk = self._buffer[:0]
         if self._is_terminal:
             self._mirror_modes()
         else:  # A pseudo-terminal holds too little to gather any.
@@ -72,10 +75,10 @@ class RelayedStream:
         return chunk
 
     def _plan_gathering(self, size: int) -> None:
-        """The command must not wait for room, so the pipe is to fill to a quarter at most."""
+        """The command must not wait for room, so the pipe is to fill to a half at most."""
         since_s, self._last_read = time.monotonic() - self._last_read, time.monotonic()
-        is_frequent = since_s < 2 * self._longest_wait_s and 0 < size < self._capacity // 2
-        filling_s = since_s * self._capacity / 4 / size if is_frequent else 0
+        is_frequent = since_s < 2 * self._longest_wait_s and 0 < size < self._capacity * 3 // 4
+        filling_s = since_s * self._capacity / 2 / size if is_frequent else 0
         self._wait_s = min(filling_s, self._longest_wait_s)
 
     def _mirror_modes(self) -> None:
@@ -89,7 +92,7 @@ class RelayedStream:
                     self.target, termios.TCSANOW, [modes[0], output_flags, *modes[2:]]
                 )
 
-    def forward(self, chunk: bytes) -> None:
+    def forward(self, chunk: memoryview) -> None:
         while chunk:
             try:
                 chunk = chunk[os.write(self.target, chunk) :]

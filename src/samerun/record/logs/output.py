@@ -10,8 +10,8 @@ from ..core.event_writer import EventWriter
 
 #: A longer line is saved in pieces.
 MAX_LINE_BYTES = 256 * 1024
-#: Lines are measured after each so many bytes.
-_PIECE_BYTES = MAX_LINE_BYTES // 2
+#: Lines are measured after each so many bytes. The copies of so much stay in the processor's cache.
+_PIECE_BYTES = 48 * 1024
 #: How often the state of a line that is being redrawn is saved, for those who follow the log.
 _PREVIEW_INTERVAL_S = 5.0
 
@@ -25,17 +25,19 @@ class OutputLog:
         self._unfinished: dict[int, bytes] = {}
         self._previewed = time.monotonic()
 
-    def feed(self, stream: int, chunk: bytes) -> None:
+    def feed(self, stream: int, chunk: bytes | memoryview) -> None:
         for start in range(0, len(chunk), _PIECE_BYTES):
             self._feed_piece(stream, chunk[start : start + _PIECE_BYTES])
 
-    def _feed_piece(self, stream: int, chunk: bytes) -> None:
-        lines, newline, rest = (self._unfinished.pop(stream, b"") + chunk).rpartition(b"\n")
+    def _feed_piece(self, stream: int, chunk: bytes | memoryview) -> None:
+        text = self._unfinished.pop(stream, b"") + chunk
+        end = text.rfind(b"\n") + 1
+        lines, rest = text[:end], text[end:]
         # Of a redrawn line, keep the last state and the return that may yet replace it.
         drawn, _, drawing = rest.rstrip(b"\r").rpartition(b"\r")
         rest = drawing + b"\r" if rest.endswith(b"\r") else drawing
-        if newline:
-            self._save(drop_redraws(lines) + b"\n")
+        if lines:
+            self._save(drop_redraws(lines))
         if len(rest) > MAX_LINE_BYTES:
             # Break between words if at all possible, so as not to cut a secret in two.
             cut = rest.rfind(b" ", len(rest) // 2) + 1 or len(rest)
