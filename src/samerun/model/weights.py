@@ -106,6 +106,13 @@ class Fingerprint(NamedTuple):
     def is_of_a_save(self) -> bool:
         return self.of.startswith("save")
 
+    def after(self, steps: int) -> "Fingerprint":
+        """As it would be had the process taken so many steps before its own."""
+        is_initial = steps and not self.step
+        return self._replace(
+            step=self.step + steps, earlier_steps=steps if is_initial else self.earlier_steps
+        )
+
     def items(self) -> Iterator[tuple[str, str]]:
         for number, name in enumerate(self.names):
             yield name, self.sums[number * SUM_LENGTH : (number + 1) * SUM_LENGTH]

@@ -38,8 +38,11 @@ class _Side:
         self._first_tensors = functools.cache(self._read_first_tensors)
 
     def is_initial(self, one: Fingerprint) -> bool:
+        """A model that is built within its first step, as Keras's can be, has no initial one."""
         first = self._first.get((one.stage, one.optimizer))
-        return first is not None and first.step == one.step and not one.is_of_a_save
+        if first is None or one.is_of_a_save:
+            return False
+        return one.step == first.step and first.step in (0, first.earlier_steps)
 
     def is_idle(self, one: Fingerprint, tensor: tuple[str, str]) -> bool:
         """Whether it is in a copy of the model and has not changed, so may never have been used."""

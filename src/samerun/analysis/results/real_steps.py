@@ -53,7 +53,7 @@ def shifted(weights: Weights, before: StepCounts) -> dict[int, list[Fingerprint]
     """The initial buffers are left out: they are from after the next step's forward pass."""
     return {
         rank: [
-            one._replace(step=one.step + before[_label(one)])
+            one.after(before[_label(one)])
             for one in own
             if one.step or one.is_of_an_optimizer or not before[_label(one)]
         ]

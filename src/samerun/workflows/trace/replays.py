@@ -107,9 +107,7 @@ def by_real_steps(stored: StoredRun, steps_before: int) -> Weights:
     if not steps_before:
         return weights
     return {
-        rank: [
-            one._replace(step=one.step + steps_before) for one in own if one.of == FIRST_OPTIMIZER
-        ]
+        rank: [one.after(steps_before) for one in own if one.of == FIRST_OPTIMIZER]
         for rank, own in weights.items()
     }
 
