@@ -167,11 +167,26 @@ def test_well_known_scores_are_read_with_no_rule(line, expected):
             "  all  128  929  0.6\n  2/9  0G  1.1  640:  50%|# | 4/8 [00:01]\n",
             {"box_loss": [(1, 1.2)]},
         ),
+        (
+            "E    #    LOSS NER  ENTS_F  SCORE \n---  ---  ---\n  1    5   322.40   84.51   0.85\n",
+            {"loss_ner": [(5, 322.4)], "score": [(5, 0.85)]},
+        ),
+        ("#  loss  acc\n1  0.5  0.9\n", {}),
         ("run  epoch  loss  acc\n     1  0.5  0.9\n", {}),
         ("   precision  recall  f1-score\n   1  0.5  0.9\n", {}),
         ("at each step the loss falls\n1 2 3 4 5 6\n", {}),
     ],
-    ids=["colours", "logger", "bars", "progress-bar", "empty-cell", "no-step", "sentence"],
+    ids=[
+        "colours",
+        "logger",
+        "bars",
+        "progress-bar",
+        "number-sign",
+        "comment",
+        "empty-cell",
+        "no-step",
+        "sentence",
+    ],
 )
 def test_tables(text, expected):
     assert found(text) == expected

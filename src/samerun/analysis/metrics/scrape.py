@@ -19,7 +19,7 @@ from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_res
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 8
+VERSION = 9
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"

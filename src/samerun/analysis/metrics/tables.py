@@ -30,6 +30,8 @@ class Table(NamedTuple):
 def table_under(line: str) -> Table | None:
     """The table that a line is the header of. It must name a step and a metric."""
     cells = _BETWEEN_NAMES.split(line.strip(f" \t{_BARS}"))
+    if "#" in cells[1:] and not any(cell.lower() in STEP_WORDS for cell in cells):
+        cells[cells.index("#", 1)] = "step"  # As in spaCy's. At the start, it begins a comment.
     names: list[str] = []
     while cells and _NAME.fullmatch(cells[-1]):
         names.insert(0, cells.pop())
