@@ -82,7 +82,7 @@ class Divergence(NamedTuple):
 
 
 class Unjudged(NamedTuple):
-    """A metric that differs, and had no part in the verdict. `a` and `b` are its last values."""
+    """A metric or output that differs, and had no part in the verdict, with its last values."""
 
     metric: str
     why: Literal[
@@ -95,6 +95,7 @@ class Unjudged(NamedTuple):
         "reporting",
         "not-in-suite",
         "resumed",
+        "output",
     ]
     a: float | None = None
     b: float | None = None

@@ -294,3 +294,30 @@ def test_a_second_optimizers_initial_weights_come_first_unless_the_first_one_tra
 
     found = judged(result({}, gan(0)), result({}, gan(100))).divergence
     assert (found.first, found.optimizer_step) == (first, step)
+
+
+@pytest.mark.parametrize(
+    ("start", "earlier_steps", "first"),
+    [(0, 0, "initial-weights"), (0, 20, "initial-weights"), (1, 0, "weights")],
+    ids=["fresh", "resumed", "built-in-its-first-step"],
+)
+def test_only_weights_from_before_any_step_are_initial(start, earlier_steps, first):
+    a, b = (
+        result({}, [one.after(earlier_steps) for one in trained(3, differing_from)[start:]])
+        for differing_from in (None, 0)
+    )
+    assert judged(a, b).divergence.first == first
+
+
+def test_an_identical_verdict_names_the_outputs_that_differ():
+    a, b = (
+        result(
+            {"loss": [1, 2]},
+            outputs={"model.npz": side, "log": side, "same": "1", f"{side}.csv": side, "big": None},
+        )
+        for side in "ab"
+    )
+    judgement = judged(a, b, ignore=("log",))
+    assert judgement.verdict == "identical"
+    assert [one[:2] for one in judgement.unjudged] == [("model.npz", "output")]
+    assert judged(a, b._replace(metrics={"loss": series([1, 3])})).unjudged == ()

@@ -17,11 +17,12 @@ import shlex
 from collections.abc import Iterator
 
 from ...model.gap import Gap, of_kind
-from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result
+from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result, Unjudged
 from ...text.plural import abbreviated_list
 from ..metrics.names import suggests_result
 from .differences import ResultDifferences
 from .optimizer_order import with_optimizers_of
+from .outputs import rewritten_outputs
 from .resume import aligned, with_resume
 
 _NAMED_OUTPUTS = 3
@@ -38,6 +39,9 @@ def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
     judgement = (
         _diverged(differences) or _unverified(differences) or _close_or_identical(differences)
     )
+    if judgement.verdict == "identical":
+        outputs = rewritten_outputs(a.outputs, b.outputs, rules.ignore)
+        differences.unjudged += (Unjudged(path, "output") for path in outputs)
     return with_resume(_with_evidence(judgement, differences, gaps), resumed)
 
 

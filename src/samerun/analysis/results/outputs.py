@@ -1,4 +1,4 @@
-"""Compares the files that two runs wrote. They count only where there is no other evidence."""
+"""Compares the files that two runs wrote. They decide only where there is no other evidence."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -52,3 +52,8 @@ def compare_outputs(a: Hashes, b: Hashes, ignore: tuple[str, ...]) -> OutputComp
     alike = [path for path in paths if path not in unequal and not matches_any(path, ignore)]
     equal = len(alike) + sum(only_a[content] for content in renamed)
     return OutputComparison(equal, different, unhashed, ignored)
+
+
+def rewritten_outputs(a: Hashes, b: Hashes, ignore: tuple[str, ...]) -> list[str]:
+    """The paths at which both runs wrote a file, each with another content."""
+    return [path for path in compare_outputs(a, b, ignore).different if path in a and path in b]
