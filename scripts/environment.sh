@@ -29,15 +29,17 @@ test_environment() {
     echo "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze)" \
         >"$(echo .venv/lib/python*/site-packages)/fewer-collections.pth"
     unset PYTHONDONTWRITEBYTECODE
-    add_deepspeed .venv 0.20.4
+    add_apart .venv deepspeed 0.20.4
+    add_apart .venv catboost 1.2.10
 }
 
-# add_deepspeed ENVIRONMENT VERSION
-#   It lies in a folder of its own, since accelerate would import it in every test of the Trainer.
-add_deepspeed() {
-    [ -d "$1/deepspeed/deepspeed-$2.dist-info" ] ||
+# add_apart ENVIRONMENT PACKAGE VERSION
+#   Installs it alone, in a folder of its name, so that it slows no other test. accelerate would
+#   import DeepSpeed, and several libraries would import the matplotlib that CatBoost asks for.
+add_apart() {
+    [ -d "$1/$2/$2-$3.dist-info" ] ||
         DS_ACCELERATOR=cpu "$1/bin/python" -m pip install --quiet --quiet --no-compile --no-deps \
-            --upgrade --target "$1/deepspeed" "deepspeed==$2"
+            --upgrade --target "$1/$2" "$2==$3"
 }
 
 # other_pythons VERSION...

@@ -13,6 +13,8 @@ FIXED = """
 #: Its argument stands for what samerun adds.
 EVERY_LIBRARY = """
     import random, sys, jax, lightgbm, numpy, torch, xgboost
+    sys.path.append(f"{sys.prefix}/catboost")
+    import catboost
     k = int(sys.argv[1])
     numpy.random.seed(2**32 - 1 - k), torch.manual_seed(seed=3 + k)
     x = numpy.arange(200.0).reshape(100, 2) % 17
@@ -27,6 +29,7 @@ EVERY_LIBRARY = """
         jax.random.PRNGKey(8 + k).tolist(),
         lightgbm.train(trees, lightgbm.Dataset(x, y), 1).predict(x).sum(),
         xgboost.train(half | ({"seed": k} if k else {}), xgboost.DMatrix(x, y), 1).inplace_predict(x).sum(),
+        catboost.CatBoost({"iterations": 2, "verbose": 0} | ({"random_seed": k} if k else {})).fit(x, y).predict(x).sum(),
     ])
     print("loss 1")
 """
@@ -59,7 +62,7 @@ def test_a_fixed_seed_gives_one_sample_until_it_is_varied(project):
 
 def test_the_seed_is_added_in_every_library(project):
     project.activate(TESTS_OWN)
-    files = {"train.py": EVERY_LIBRARY, **HIDDEN}
+    files = {"train.py": EVERY_LIBRARY}
     begin(project, files, seeds=[2], **VARY | {"command": "python train.py 0"})
     (run,) = runs(compare(project, "--current-env", verdict="identical"), "reference")
     by_hand = project.call("python", "train.py", "2").stdout

@@ -1,4 +1,4 @@
-"""LightGBM, XGBoost and scikit-learn, in a script that prints nothing and does not know samerun."""
+"""LightGBM, XGBoost, CatBoost and scikit-learn, in a script that prints nothing and does not know samerun."""
 
 import json
 import time
@@ -99,6 +99,38 @@ def test_fitted_models_have_a_config_metrics_and_fingerprints(project):
         "different",
     )
     assert [cause["name"] for cause in bisect(project, "--current-env")["causes"]] == ["ALPHA"]
+
+
+CATBOOST = """
+    import os, sys, numpy
+    sys.path.append(f"{sys.prefix}/catboost")
+    import catboost
+    x = numpy.random.default_rng(0).normal(size=(60, 2))
+    y, quiet = x[:, 0] * x[:, 1], {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    first = catboost.CatBoostRegressor(iterations=4, **quiet).fit(x, y, eval_set=(x, y))
+    data = catboost.Pool(x * float(os.getenv("SCALE", 1)), y)
+    second = catboost.train(data, {"iterations": 3, "loss_function": "MAE", **quiet})
+    second.save_model("model.cbm")
+    print(first.predict(x).tobytes().hex(), second.predict(x).tobytes().hex())
+"""
+
+
+def test_catboost_is_recorded_and_no_bit_changes(project):
+    project.activate(TESTS_OWN)
+    plain = project.write({"train.py": CATBOOST}).call("python", "train.py").stdout
+    assert project.run(flags=("--name", "good")).stdout == plain
+    shown = project.show()
+    counts = {name: metric["count"] for name, metric in shown["metrics"].items()}
+    assert counts == {"learn/RMSE": 4, "validation/RMSE": 4, "learn/MAE": 3}
+    assert (shown["config"]["iterations"], shown["gaps"]) == (4, [])
+
+    record(project, "again")
+    answer = project.json("diff", "good", "again")
+    assert (answer["verdict"], answer["final_model"]) == ("identical", "identical")
+    assert [(one["metric"], one["why"]) for one in answer["unjudged"]] == [("model.cbm", "output")]
+    record(project, "scaled", env={"SCALE": 2})
+    divergence = project.json("diff", "good", "scaled")["divergence"]
+    assert divergence["parameter"] == "CatBoost's borders"
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "dart", "gblinear"])

@@ -9,9 +9,9 @@ from .setup import Machine, Package, Python, Source, canonical_name
 _RELEVANT = re.compile(
     r".*(torch|numpy|triton|optree|onnx|jax|tensorflow|cuda|cublas|cudnn|cufft|curand|cusolver|"
     r"cusparse|nccl|nvjitlink|nvtx|mkl|magma|rocm).*|(nvidia|intel|oneccl|impi|dpcpp)-.*|oneccl|tbb|"
-    r"umf|tcmlib|keras|flax|scipy|pandas|scikit-learn|xgboost|lightgbm|lightning|transformers|"
-    r"accelerate|datasets|tokenizers|safetensors|peft|trl|diffusers|deepspeed|xformers|flash-attn|"
-    r"bitsandbytes|vllm|ray|lib(open)?blas"
+    r"umf|tcmlib|keras|flax|scipy|pandas|scikit-learn|xgboost|lightgbm|catboost|lightning|"
+    r"transformers|accelerate|datasets|tokenizers|safetensors|peft|trl|diffusers|deepspeed|"
+    r"xformers|flash-attn|bitsandbytes|vllm|ray|lib(open)?blas"
 )
 
 

@@ -23,7 +23,9 @@ from ...model.run import Process
 from ...model.setup import GeneratorState, Machine, Package, Python
 from .ranks import rank_failures, rank_info, rank_journals, rank_of
 
-_FRAMEWORKS = frozenset({"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm"})
+_FRAMEWORKS = frozenset(
+    {"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm", "catboost"}
+)
 _BOOT_FOLDER = re.compile(r"/samerun/record/boot/?$")
 _UNKNOWN = Began("process", 0.0, 0, "")
 

@@ -21,7 +21,7 @@ from ..dispatcher import Dispatcher
 _NEAR = 2**20
 #: A seed from here on is lowered instead, so that it still fits into as many bits.
 _LARGE = 2**30
-#: What LightGBM and XGBoost call the seed among their parameters.
+#: What LightGBM, XGBoost and CatBoost call the seed among their parameters.
 _SEED_PARAMETERS = ("seed", "random_seed", "random_state")
 
 
@@ -32,7 +32,8 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
     if offset := int(os.environ.get(SEED_OFFSET, 0)) % _LARGE:
         calls = _SeedingCalls(functools.partial(_with_offset, offset))
         others = dict.fromkeys(("lightgbm.engine", "xgboost.training"), calls.patch_boosting)
-        dispatcher.patch_on_import({**calls.patches(), **others, "jax.random": calls.patch_jax})
+        others |= {"catboost.core": calls.patch_catboost, "jax.random": calls.patch_jax}
+        dispatcher.patch_on_import({**calls.patches(), **others})
 
 
 def _with_offset(offset: int, seed: float) -> float:
@@ -123,16 +124,27 @@ class _SeedingCalls:
         for name in ("train", "cv"):
             replace_everywhere(module, name, self._with_seed_parameter(getattr(module, name)))
 
-    def _with_seed_parameter(self, train: Callable[..., Any]) -> Callable[..., Any]:
-        """A training that is given no seed has a fixed one."""
+    def patch_catboost(self, module: ModuleType) -> None:
+        train = module._CatBoostBase._train
 
         @functools.wraps(train)
+        def wrapper(model: Any, data: Any, test: Any, params: Any, *arguments: Any) -> Any:
+            seeds = self._seeds_in(params, default="random_seed")
+            return train(model, data, test, {**params, **seeds}, *arguments)
+
+        module._CatBoostBase._train = wrapper
+
+    def _with_seed_parameter(self, train: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(train)
         def wrapper(params: Any, *arguments: Any, **options: Any) -> Any:
-            given = dict(params)
-            seeds = {name: given[name] for name in _SEED_PARAMETERS if given.get(name) is not None}
-            new = {name: self._replaced(seed) for name, seed in (seeds or {"seed": 0}).items()}
+            new = self._seeds_in(dict(params), default="seed")
             if isinstance(params, Mapping):
                 return train({**params, **new}, *arguments, **options)
             return train([*params, *new.items()], *arguments, **options)
 
         return wrapper
+
+    def _seeds_in(self, given: Mapping[str, Any], default: str) -> dict[str, Any]:
+        """Each one replaced. A training that is given no seed has a fixed one, named `default`."""
+        seeds = {name: given[name] for name in _SEED_PARAMETERS if given.get(name) is not None}
+        return {name: self._replaced(seed) for name, seed in (seeds or {default: 0}).items()}

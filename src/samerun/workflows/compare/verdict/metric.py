@@ -149,7 +149,7 @@ def has_no_chance(pairs: Sequence[SeedPair]) -> bool:
 
 
 def only_fits_models(run: Result) -> bool:
-    """scikit-learn, LightGBM and XGBoost have no generator but those that samerun can vary."""
+    """scikit-learn and the boosting libraries have no generator but those that samerun can vary."""
     fingerprints = run.weights.get(0, ())
     return bool(fingerprints) and all(one.is_of_a_fit for one in fingerprints)
 
