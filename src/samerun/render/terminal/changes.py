@@ -53,7 +53,7 @@ _WHY_UNJUDGED = {
     "same interval",
     "interval": "logged at different intervals; the points that can be compared agree",
     "printed": "printed, but not read as a metric; use --scrape to judge it",
-    "output": "written with other bytes, which a time stamp is enough to cause",
+    "output": "written with other bytes, if only in a time stamp or a path",
     "resumed": "logged only before the checkpoint, or computed over the steps after it alone",
     "ignored": "left out by --ignore-metric",
     "measurement": "measures time or memory; use --judge-metric to judge it",

@@ -32,8 +32,8 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
     if offset := int(os.environ.get(SEED_OFFSET, 0)) % _LARGE:
         calls = _SeedingCalls(functools.partial(_with_offset, offset))
         others = dict.fromkeys(("lightgbm.engine", "xgboost.training"), calls.patch_boosting)
-        others |= {"catboost.core": calls.patch_catboost, "jax.random": calls.patch_jax}
-        dispatcher.patch_on_import({**calls.patches(), **others})
+        dispatcher.patch_on_import({**calls.patches(), **others, "jax.random": calls.patch_jax})
+        dispatcher.patch_on_import({"catboost.core": calls.patch_catboost})
 
 
 def _with_offset(offset: int, seed: float) -> float:
