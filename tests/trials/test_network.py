@@ -35,6 +35,20 @@ def test_an_upload_is_refused_and_named_unless_it_is_allowed(confined, port, obj
     assert objects == {"/model": b"9"}
 
 
+def test_a_refusal_that_the_script_got_over_is_not_blamed_for_its_failure(project, port):
+    script = f"""
+        import contextlib, os, socket
+        with contextlib.suppress(OSError):
+            socket.create_connection(("127.0.0.1", {port})).close()
+        if "EXTRA" in os.environ:
+            import no_such_module
+        print("loss 1")
+    """
+    project.record(script)
+    answer = project.replay("--current-env", "--env", "EXTRA=1", verdict="failed")
+    assert answer["fix"].startswith("add the package that has no_such_module")
+
+
 def test_bisect_names_the_server_and_the_way_out(project, port, objects):
     project.write({"train.py": UPLOADS.format(port=port)})
     for name, loss in (("good", "1"), ("bad", "9")):

@@ -28,6 +28,15 @@ class FileSystemView(NamedTuple):
     hidden: dict[str, str] = {}
 
 
+class UnreadFiles(NamedTuple):
+    """Which of the user's files a Trial gets if it asks for them, though no record has them."""
+
+    #: Those that last changed before this time.
+    older_than: float
+    #: Where the run wrote. It is no news that those files are newer.
+    outputs: tuple[str, ...] = ()
+
+
 class SandboxSpec(NamedTuple):
     """A path `P` of the Setup has its copy at `root + P`."""
 
@@ -59,6 +68,7 @@ class SandboxSpec(NamedTuple):
     job: Job | None = None
     has_jobs: bool = False
     #: As in `Trial`.
+    unread_files: UnreadFiles | None = None
     seed: int | None = None
     watched_generators: tuple[str, ...] = ()
     last_step: int | None = None

@@ -17,7 +17,8 @@ _DENIED = re.compile(r"(?im)^.*(?:permission denied|cannot be opened|unable to o
 _NOT_FOUND = re.compile(r"(?im)^.*(?:no such file|not found|does not exist).*$")
 _NO_NETWORK = re.compile(
     r"(?im)^.*(?:network is unreachable|could(?:n't| not) (?:resolve|connect|reach)|name resolution"
-    r"|failed to connect|unable to resolve|connection refused|OfflineModeIs|LocalEntryNotFound).*$"
+    r"|failed to connect|unable to resolve|connection refused|a trial from reaching"
+    r"|OfflineModeIs|LocalEntryNotFound).*$"
 )
 _PATH = re.compile(r"""['"‘]([^'"’\n]+)['"’]|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): """)  # noqa: RUF001
 #: What torchrun says around the line that names the failed rank. It fills a screen.
@@ -79,6 +80,8 @@ def _fixes(
         yield f"add the package that has {module}: --with {module if known else 'NAME'}"
     if (needed := needed_gpus(recorded)) > (given := len(seen_gpus(tried.setup))):
         yield f"the run needs {needed} {plural(needed, 'GPU')}, and you have {given or 'none'} here"
+    for address in tried.blocked_connections[-1:]:
+        yield f"if it cannot do without {address}, --allow-network lets it connect"
     if unrestored:
         yield f"{unrestored[0].kind} {unrestored[0].name} is not as it was; begin there"
     yield "look into it in a folder that stays: --into DIR --no-run"
@@ -101,9 +104,13 @@ def complaint_about_network(tail: str) -> str | None:
 
 
 def refused_connection(tried: Attempt, tail: str) -> str | None:
-    if tried.blocked_connections:
-        return f"it was kept from reaching {tried.blocked_connections[-1]}"
-    said = complaint_about_network(tail) if tried.is_offline else None
+    """The refusal that a Trial failed of. Many libraries try a server, and then do without it."""
+    end = last_lines(tail)
+    for address in reversed(tried.blocked_connections):
+        host = re.sub(r":\d+$", "", address)
+        if host in end or complaint_about_network(end):
+            return f"it was kept from reaching {address}"
+    said = complaint_about_network(end) if tried.is_offline else None
     return said and f'it was kept from the network, and said "{said}"'
 
 

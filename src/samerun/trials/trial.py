@@ -10,6 +10,7 @@ from ..model.gap import Gap
 from ..model.named_tuple import NamedTuple
 from ..model.operations import TraceRequest
 from ..model.resources import Resources
+from ..model.sandbox import UnreadFiles
 from ..model.setup import Python, Setup
 from ..probes.process.variables import inherited_variables
 from ..redaction.redactor import Redactor
@@ -37,6 +38,8 @@ class Trial(NamedTuple):
     inputs: Mapping[str, str] = {}
     #: It finds all that lies in the project's folder today. This is for a command with no record.
     sees_whole_project: bool = False
+    #: None if it is to find nothing in the project but what the Setup has.
+    unread_files: UnreadFiles | None = None
     #: Files of settings that it must not find in its view, though they may be there today.
     absent: tuple[str, ...] = ()
     #: Another place in which to look for the project's data, such as a colleague's own clone.

@@ -22,6 +22,7 @@ from ..model.paths import absolute, is_within, relative
 from ..model.progress import Progress
 from ..model.result import ComparisonRules, Judgement, Noise, Verdict
 from ..model.run import Attempt, Ending
+from ..model.sandbox import UnreadFiles
 from ..model.setup import Setup
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
@@ -120,6 +121,7 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
         variables=options.variables,
         secrets=options.secrets,
         inputs=dict(input_given(text, setup) for text in options.inputs),
+        unread_files=_unread_files(setup),
         project_now=project_root(os.getcwd()),
         python=active_python() if options.current_env else None,
         writable=tuple(map(_writable_path, options.writable)),
@@ -128,6 +130,13 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
         into=into and os.path.realpath(into),
         runs=options.runs,
     )
+
+
+def _unread_files(setup: Setup) -> UnreadFiles | None:
+    """A run that was itself a Trial saw none. Before a `samerun.start`, a script may write some."""
+    if setup.time is None or setup.sandbox_variables or setup.start_number:
+        return None
+    return UnreadFiles(setup.time, tuple(setup.absolute(output.path) for output in setup.outputs))
 
 
 def replay(

@@ -9,7 +9,7 @@ from ...analysis.results.crashes import crash_signature, has_crashed
 from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError
-from ...model.gap import Gap
+from ...model.gap import Gap, of_kind
 from ...model.manifest import hash_bytes
 from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress, TrialStatus
@@ -321,9 +321,8 @@ class TrialOracle:
             return SearchTrial(problem=result.problem, result=result)
         stored = read_run(result.folder, with_files=False)
         tried, ending = stored.run.last, stored.run.last.ending
-        trial = SearchTrial(
-            stored, result=result._replace(gaps=(*result.gaps, *connection_gaps(tried)))
-        )
+        gaps = (*result.gaps, *connection_gaps(tried), *of_kind(tried.gaps, "trial"))
+        trial = SearchTrial(stored, result=result._replace(gaps=gaps))
         problem = find_problem(
             result,
             stored,

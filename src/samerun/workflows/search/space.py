@@ -22,6 +22,7 @@ from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement
+from ...model.sandbox import UnreadFiles
 from ...model.setup import Setup, canonical_name
 from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
@@ -87,7 +88,9 @@ class SearchSpace:
         #: BAD's Setup as it would be in GOOD's folders, which is where all Trials run.
         self.bad = relocated(second.setup, moves_between(second.setup, first.setup))
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
-        self.template = first._replace(objects=tuple(dict.fromkeys(objects)))
+        self.template = first._replace(
+            objects=tuple(dict.fromkeys(objects)), unread_files=_unread_by_both(first, second)
+        )
         self.contents = SavedFiles(self.template)
         self.redactor = SecretScanner()
         #: Where the user has a copy of what one run read, by its path and identity.
@@ -239,6 +242,14 @@ class SearchSpace:
         if content is None or b"\0" in content:
             return None
         return self.redactor.text(content.decode("utf-8-sig", "replace"))
+
+
+def _unread_by_both(good: Trial, bad: Trial) -> UnreadFiles | None:
+    """Only what both runs found alike, so that it is no part of the difference between them."""
+    a, b = good.unread_files, bad.unread_files
+    if not (a and b) or good.setup.manifests.keys() != bad.setup.manifests.keys():
+        return None
+    return UnreadFiles(min(a.older_than, b.older_than), (*a.outputs, *b.outputs))
 
 
 def _paths(setup: Setup) -> list[set[object]]:

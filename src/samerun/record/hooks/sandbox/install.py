@@ -13,6 +13,7 @@ from . import (
     network_guard,
     offline,
     path_queries,
+    unread_files,
 )
 
 
@@ -21,6 +22,7 @@ def install(sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> N
     compiled_code.install(session, dispatcher)
     path_queries.install(dispatcher)
     listings.install(sandbox)
+    unread_files.install(sandbox, dispatcher)
     given_seeds.install(sandbox, dispatcher)
     first_draws.install(sandbox, session, dispatcher)
     offline.install(sandbox, dispatcher)

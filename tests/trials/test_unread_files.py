@@ -1,0 +1,69 @@
+"""Files that git ignores, and that a run found in its project but never read."""
+
+import pytest
+
+from support.project import contents, gap_text
+from support.searching import bisect, blamed, record
+
+#: As Ultralytics does it: the cache counts only for the files at the paths that it was made from.
+CACHES_LABELS = """
+    import json, os, sys
+    paths = [os.path.abspath(f"data/labels/{number}.txt") for number in range(3)]
+    key = [paths, [os.path.getsize(path) for path in paths if os.path.exists(path)]]
+    cache = json.load(open("data/cache")) if os.path.exists("data/cache") else {}
+    if cache.get("key") != key:
+        cache = {"key": key, "sum": sum(int(open(path).read()) for path in paths)}
+        json.dump(cache, open("data/cache", "w"))
+    print("loss", cache["sum"] * float(sys.argv[1]))
+"""
+LABELS = {f"data/labels/{number}.txt": str(number) for number in range(3)}
+
+
+@pytest.fixture
+def cached(project):
+    project.write({".gitignore": "data", "train.py": CACHES_LABELS, **LABELS})
+    record(project, "cold", "python", "train.py", "1")
+    record(project, "warm", "python", "train.py", "2")
+    return project
+
+
+def test_a_run_that_only_checked_the_files_behind_its_cache_is_replayed_and_bisected(cached):
+    before = contents(cached / "data")
+    assert "only checked for" in gap_text(cached.replay("warm", "--current-env"))
+    answer = cached.json("bisect", "cold", "warm", "--current-env")
+    assert [(cause["a"], cause["b"]) for cause in answer["causes"]] == [("1", "2")]
+    assert contents(cached / "data") == before
+
+
+def test_one_that_has_changed_since_is_withheld_and_named(cached):
+    cached.write({"data/labels/1.txt": "7"})
+    answer = cached.replay("warm", "--current-env", verdict="failed")
+    assert f"files in {cached / 'data/labels'}" in gap_text(answer)
+
+
+def test_a_trial_sees_what_was_there_and_nothing_that_came_later(project):
+    script = """
+        import os
+        print("loss", sum(len(files) for _, _, files in os.walk("data/deep")) if os.getenv("LIST") else 0)
+        print("acc", sum(2**n * os.path.exists(f"data/{name}") for n, name in enumerate(["old", "deep/er/new", "link/x"])))
+    """
+    old = {"data/old": "", "data/deep/er/old": "", "data/a/y": "", "data/b/x": ""}
+    project.write({".gitignore": "data", **old})
+    (project / "data/link").symlink_to("a")
+    project.record(script)
+    project.write({"data/deep/er/new": ""})
+    (project / "data/link").unlink()
+    (project / "data/link").symlink_to("b")
+    assert project.replay("--current-env")["verdict"] == "identical"
+    listed = project.replay("--current-env", "--env", "LIST=1", verdict="diverged")
+    assert listed["divergence"]["b"] == 1
+
+
+def test_a_file_that_was_moved_away_and_back_counts_as_newer(project):
+    script = "import os; print('loss', 1 + os.path.exists('flag'))"
+    project.write({"train.py": script, "flag": ""})
+    record(project, "good")
+    (project / "flag").rename(project.outside / "flag")
+    record(project, "bad")
+    (project.outside / "flag").rename(project / "flag")
+    assert blamed(bisect(project, "--current-env")) == [("project/flag", None)]
