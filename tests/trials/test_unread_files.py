@@ -67,3 +67,22 @@ def test_a_file_that_was_moved_away_and_back_counts_as_newer(project):
     record(project, "bad")
     (project.outside / "flag").rename(project / "flag")
     assert blamed(bisect(project, "--current-env")) == [("project/flag", None)]
+
+
+def test_what_a_trial_removes_is_not_given_to_it_again(project):
+    script = """
+        import os, shutil, subprocess, sys
+        found = os.path.exists("data/file") + os.path.exists("data/folder/file")
+        if "CLEAN" in os.environ:
+            os.remove("data/file"), shutil.rmtree("data/folder")
+        look = "import os; print('loss', os.path.exists('data/file') + os.path.exists('data/folder/file'))"
+        subprocess.run([sys.executable, "-c", look])
+    """
+    project.write({".gitignore": "data", "data/file": "", "data/folder/file": ""})
+    project.record(script)
+    before = contents(project / "data")
+    divergence = project.replay("--current-env", "--env", "CLEAN=1", verdict="diverged")[
+        "divergence"
+    ]
+    assert (divergence["a"], divergence["b"]) == (2, 0)
+    assert contents(project / "data") == before

@@ -10,6 +10,7 @@ import stat
 from collections.abc import Callable
 from typing import Any
 
+from ....model.manifest import hash_bytes
 from ....model.paths import ENVIRONMENT_MARKERS, is_code, path_and_parents
 from ....model.sandbox import SandboxSpec, UnreadFiles
 from ...session.session import Session
@@ -38,7 +39,8 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
         os_functions.wrap(name, after(linker.on_test))
     for name in ("listdir", "scandir"):
         os_functions.wrap(name, after(linker.on_listing))
-    dispatcher.observe({"open": linker.on_open})
+    removals = dict.fromkeys(("os.remove", "os.rmdir", "os.rename"), linker.on_removal)
+    dispatcher.observe({"open": linker.on_open, "shutil.rmtree": linker.on_removal, **removals})
 
 
 class _Linker:
@@ -49,6 +51,7 @@ class _Linker:
         self._outputs = frozenset(unread.outputs)
         self._copies = tuple(f"{sandbox.copy_of(source.path)}/" for source in sandbox.sources)
         self._listed: set[str] = set()
+        self._removed = f"{sandbox.folder}/removed"
 
     def on_test(self, session: Session, file: object) -> None:
         self._give(session, file)
@@ -57,6 +60,16 @@ class _Linker:
         """The recorder has heard of this call already, and found no file."""
         if not flags & WRITE_FLAGS and (copy := self._give(session, file)):
             session.router.note_read(copy)
+
+    def on_removal(self, _session: Session, file: object, *others: object) -> None:
+        """What the Trial removes must stay away, in all of its processes."""
+        is_relative_to_a_descriptor = any(isinstance(one, int) and one >= 0 for one in others)
+        copy = None if is_relative_to_a_descriptor else path_of(file)
+        if copy and copy.startswith(self._copies) and os.path.lexists(copy[len(self._root) :]):
+            os.makedirs(self._mark_of_removal(copy), exist_ok=True)
+
+    def _mark_of_removal(self, copy: str) -> str:
+        return f"{self._removed}/{hash_bytes(os.fsencode(copy))}"
 
     def on_listing(self, session: Session, folder: object) -> None:
         copy = path_of("." if folder is None else folder)
@@ -97,6 +110,7 @@ class _Linker:
             or path.endswith(".so")
             or not kinds.isdisjoint(("site", "ignored"))
             or any(os.path.exists(f"{path}/{marker}") for marker in ENVIRONMENT_MARKERS)
+            or any(os.path.exists(self._mark_of_removal(one)) for one in path_and_parents(copy))
         )
         return None if is_excluded else status
 
