@@ -247,3 +247,14 @@ def test_what_an_unrecorded_run_left_is_the_last_suspect(project):
     last = [change for change in project.json("diff")["changes"] if change["suspect"]][-1]
     assert last["name"] == "project/trained/2/settings.json"
     assert last["detail"].endswith("probably an earlier run's output")
+
+
+def test_many_files_of_a_folder_that_only_one_run_read_take_one_row(project):
+    script = "import sys; print('loss', sum(len(open(f'data/{n}').read()) for n in range(int(sys.argv[1]))))"
+    project.write({".gitignore": "data", "train.py": script})
+    project.write({f"data/{number}": "1" for number in range(9)})
+    for name, files in (("few", "1"), ("many", "9")):
+        project.run("python", "train.py", files, flags=["--name", name])
+    said = project.samerun("diff", "few", "many").stdout
+    assert ("8 files read only by B" in said, "data/8" in said) == (True, False)
+    assert "data/8" in project.samerun("diff", "few", "many", "--all").stdout
