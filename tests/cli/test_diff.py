@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from samerun.analysis.changes.data_folders import joined_by_folder
+from samerun.model.change import Change
 from support.project import SAMERUN, Folder, gap_text, named
 
 TRAIN = """
@@ -258,3 +260,18 @@ def test_many_files_of_a_folder_that_only_one_run_read_take_one_row(project):
     said = project.samerun("diff", "few", "many").stdout
     assert ("8 files read only by B" in said, "data/8" in said) == (True, False)
     assert "data/8" in project.samerun("diff", "few", "many", "--all").stdout
+
+
+@pytest.mark.parametrize(
+    ("names", "joined"),
+    [
+        ([f"d/{n}.tar" for n in range(4)] + ["d/c.yaml", "e/x"], ["d/", "d/c.yaml", "e/x"]),
+        ([f"d/{n}/0" for n in range(4)] + ["d/0/1"], ["d/"]),
+        ([f"d/{n}/{m}" for n in range(2) for m in range(4)], ["d/0/", "d/1/"]),
+        (["d/1", "d/2", "d/3"], ["d/1", "d/2", "d/3"]),
+        ([*"1234", "/1", "/2", "/3", "/4"], [*"1234", "/1", "/2", "/3", "/4"]),
+    ],
+)
+def test_which_changed_files_are_joined(names, joined):
+    changes = [Change("input", name, "old", "new") for name in names]
+    assert [one.name for one in joined_by_folder(changes)] == joined

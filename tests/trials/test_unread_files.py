@@ -29,16 +29,48 @@ def cached(project):
 
 def test_a_run_that_only_checked_the_files_behind_its_cache_is_replayed_and_bisected(cached):
     before = contents(cached / "data")
-    assert "only checked for" in gap_text(cached.replay("warm", "--current-env"))
+    cached.replay("warm", "--current-env")
     answer = cached.json("bisect", "cold", "warm", "--current-env")
     assert [(cause["a"], cause["b"]) for cause in answer["causes"]] == [("1", "2")]
     assert contents(cached / "data") == before
 
 
-def test_one_that_has_changed_since_is_withheld_and_named(cached):
+def test_one_that_has_changed_since_comes_from_the_run_that_made_the_cache(cached):
+    cached.write({"data/labels/1.txt": "77"})
+    assert "as they were then" in gap_text(cached.replay("warm", "--current-env"))
+    record(cached, "edited", "python", "train.py", "2")
+    answer = cached.json("bisect", "warm", "edited", "--current-env")
+    assert [cause["name"] for cause in answer["causes"]] == ["data/labels/1.txt"]
+
+
+def test_without_that_run_it_is_withheld_and_named(cached):
+    cached.samerun("rm", "cold", "--yes")
+    assert "only checked for" in gap_text(cached.replay("warm", "--current-env"))
     cached.write({"data/labels/1.txt": "7"})
+    cached.outside.write({"home/.cache/unrelated/file": ""})
     answer = cached.replay("warm", "--current-env", verdict="failed")
+    assert "unrelated" not in gap_text(answer)
     assert f"files in {cached / 'data/labels'}" in gap_text(answer)
+
+
+def test_native_code_finds_the_files_behind_a_cache_too(project):
+    script = (
+        "test -f data/raw || exit 1; test -f data/cache || cp data/raw data/cache; python train.py"
+    )
+    project.write({"train.py": "print('loss', open('data/cache').read())"})
+    project.write({".gitignore": "data", "go.sh": script, "data/raw": "5"})
+    for _ in ("cold", "warm"):
+        project.run("sh", "go.sh")
+    assert project.replay("--current-env")["unrestored"] == []
+
+
+def test_the_shards_of_a_data_set_are_one_cause(project):
+    script = "print('loss', sum(int(open(f'data/{n}/0').read()) for n in range(8)))"
+    project.write({".gitignore": "data", "train.py": script})
+    for name, offset in (("good", 0), ("bad", 1)):
+        project.write({f"data/{number}/0": str(number + offset) for number in range(8)})
+        record(project, name)
+    assert blamed(bisect(project, "--current-env")) == [("data/", None)]
 
 
 def test_a_trial_sees_what_was_there_and_nothing_that_came_later(project):

@@ -37,6 +37,14 @@ class UnreadFiles(NamedTuple):
     outputs: tuple[str, ...] = ()
 
 
+class EarlierFile(NamedTuple):
+    """A file that was read to make one of a run's inputs, such as a cache."""
+
+    path: str
+    #: The object that has its content at that time, if it was saved.
+    saved: str | None
+
+
 class SandboxSpec(NamedTuple):
     """A path `P` of the Setup has its copy at `root + P`."""
 

@@ -26,6 +26,7 @@ from ..model.sandbox import UnreadFiles
 from ..model.setup import Setup
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
+from ..runs.cache_inputs import files_behind_inputs
 from ..runs.current_inputs import is_copy_of
 from ..runs.open import StoredRun, read_run
 from ..runs.repeats import Repeat, keep_repeats
@@ -100,7 +101,8 @@ class Replay(NamedTuple):
 
 def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
     """Raises for a mistake in the options. Nothing is run or written."""
-    setup, into = parent.run.attempt(options.attempt).setup, options.into
+    replayed, into = parent.run.attempt(options.attempt), options.into
+    setup = replayed.setup
     if options.current_env and options.requirements:
         raise SamerunError("--with needs an environment of its own; leave out --current-env")
     if not options.runs and not into:
@@ -122,6 +124,7 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
         secrets=options.secrets,
         inputs=dict(input_given(text, setup) for text in options.inputs),
         unread_files=_unread_files(setup),
+        files_behind_inputs=files_behind_inputs(parent, replayed),
         project_now=project_root(os.getcwd()),
         python=active_python() if options.current_env else None,
         writable=tuple(map(_writable_path, options.writable)),

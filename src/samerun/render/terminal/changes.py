@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
+from ...analysis.changes.data_folders import joined_by_folder
 from ...model.change import Change
 from ...model.codec import encode
 from ...model.result import Divergence, Hyperparameter, Judgement, Unjudged
@@ -31,7 +32,6 @@ VERDICT_STYLES = {
 _SHOWN_METRICS = 4
 _SHOWN_UPSTREAM = 5
 _LONG_VALUE = 60
-_FILES_OF_A_FOLDER = 3
 UNJUDGED = "Differs, and was not judged"
 FINAL_MODELS = {
     "identical": "Final model: identical weights",
@@ -292,26 +292,9 @@ def change_list(
     changes: Sequence[Change], limit: int, everything: bool
 ) -> Iterator[RenderableType]:
     """A table of the first `limit` changes and a count of the rest, unless all are wanted."""
-    changes, shown = (changes, None) if everything else (_joined_by_folder(changes), limit)
+    changes, shown = (changes, None) if everything else (joined_by_folder(changes), limit)
     yield change_table(changes[:shown], everything)
     yield from more_line(len(changes), shown)
-
-
-def _joined_by_folder(changes: Sequence[Change]) -> list[Change]:
-    """Many files of one folder that only one run read take one row, in the place of the first."""
-    groups: dict[object, list[Change]] = {}
-    for place, one in enumerate(changes):
-        is_one_sided = one.kind == "input" and None in (one.a, one.b) and not one.written_by
-        key = (os.path.dirname(one.name), one.detail) if is_one_sided else place
-        groups.setdefault(key, []).append(one)
-    joined: list[Change] = []
-    for first, *others in groups.values():
-        if len(others) < _FILES_OF_A_FOLDER:
-            joined += first, *others
-        else:
-            name, files = os.path.dirname(first.name) or ".", count(len(others) + 1, "file")
-            joined.append(first._replace(name=f"{name}/", detail=f"{files} {first.detail}"))
-    return joined
 
 
 def change_text(change: Change, everything: bool) -> str:

@@ -34,6 +34,7 @@ from .path_map import PathMap
 from .saved_files import SavedFiles, write_file
 
 _NEVER_LINKED = frozenset({".git", ".samerun", "__pycache__"})
+_AS_FOR_THE_CACHE = "some have changed since, so the trial got them as they were then"
 
 
 class FileRestorer:
@@ -71,6 +72,8 @@ class FileRestorer:
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(path_map.copy_of(folder), exist_ok=True)
         self._link_all()
+        if unread := self._trial.unread_files:
+            self._add_files_behind_inputs(unread.older_than)
         # No hook saw what the cells read before their run began.
         if self._trial.sees_whole_project or (self._setup.cells and self._setup.start_number):
             self._link_the_rest(self._project)
@@ -161,6 +164,25 @@ class FileRestorer:
                 self._fill(folder, folder, self._setup.time)
             elif os.path.isdir(os.path.dirname(folder)):
                 self._make_parent(folder)
+
+    def _add_files_behind_inputs(self, run_began: float) -> None:
+        """A loader may look for them, or read them again since its cache counts for one path only.
+
+        A file that was there before the run, and is there now, was most likely there in between.
+        """
+        behind = self._trial.files_behind_inputs
+        for item in self._setup.inputs:
+            for path, saved in behind.get(item.identity or "", ()):
+                copy = self._path_map.copy_of(path)
+                if is_code(path) or os.path.lexists(copy) or not os.path.isfile(path):
+                    continue
+                if os.stat(path).st_ctime < run_began:
+                    self._link_or_copy(path, path)
+                elif saved and self._write_saved(path, File(0o644, 0, saved)):
+                    os.utime(copy, (run_began, run_began))  # Older than what was made from it.
+                    what = f"the files from which {item.path} was made"
+                    if (gap := Gap("trial", what, _AS_FOR_THE_CACHE)) not in self.gaps:
+                        self.gaps.append(gap)
 
     def _link_the_rest(self, folder: str) -> None:
         """What git ignores, or a snapshot leaves out. Code must not run from there."""

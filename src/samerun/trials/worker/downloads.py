@@ -59,8 +59,13 @@ class HiddenEntries:
         if not self._has_failed:
             if shown := self._trial.downloads:
                 yield Gap("trial", f"the cache {_listed(shown)}", _SHOWN)
+        elif any(map(self._is_of_a_source, missing_paths(self._trial.setup, self._tail)[:1])):
+            return  # It has said what it lacked, and that is in no cache.
         elif hidden := tuple(path for path in self._lacking if path != SHARED_MEMORY):
             yield Gap("trial", f"the cache {_listed(hidden)}", _HIDDEN)
+
+    def _is_of_a_source(self, path: str) -> bool:
+        return any(is_within(path, source.path) for source in self._trial.setup.sources)
 
 
 def _listed(entries: tuple[str, ...]) -> str:

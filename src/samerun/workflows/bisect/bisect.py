@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import edits_of
+from ...analysis.changes.data_folders import joined_by_folder
 from ...analysis.results.crashes import crash_signature
 from ...analysis.results.noise.judge import DEFAULT_REPEATS
 from ...model.change import Change
@@ -111,7 +112,7 @@ def plan_bisection(
         raise SamerunError("--threshold needs --metric NAME, the metric that it is for")
     space = SearchSpace(good, bad, options)
     judge = _judge_for(space, metric, threshold)
-    changes = space.changes(judge.judgement._replace(verdict="diverged"))
+    changes = joined_by_folder(space.changes(judge.judgement._replace(verdict="diverged")))
     fixed = ("package", "python") if options.current_env else ()
     applicable = [change for change in changes if change.all_edits and change.kind not in fixed]
     inapplicable = [change for change in changes if change.suspect and change not in applicable]

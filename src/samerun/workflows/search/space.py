@@ -89,7 +89,9 @@ class SearchSpace:
         self.bad = relocated(second.setup, moves_between(second.setup, first.setup))
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
         self.template = first._replace(
-            objects=tuple(dict.fromkeys(objects)), unread_files=_unread_by_both(first, second)
+            objects=tuple(dict.fromkeys(objects)),
+            unread_files=_unread_by_both(first, second),
+            files_behind_inputs={**second.files_behind_inputs, **first.files_behind_inputs},
         )
         self.contents = SavedFiles(self.template)
         self.redactor = SecretScanner()
