@@ -64,6 +64,23 @@ def test_native_code_finds_the_files_behind_a_cache_too(project):
     assert project.replay("--current-env")["unrestored"] == []
 
 
+@pytest.mark.parametrize("size", [10, 20_000_000], ids=["saved", "linked"])
+def test_a_cache_that_was_newer_than_its_sources_is_so_in_a_trial(project, size):
+    script = f"""
+        import os
+        newest = max(map(os.path.getmtime, ["train.py", "data/raw"]))
+        is_stale = not os.path.exists("data/cache") or os.path.getmtime("data/cache") <= newest
+        if is_stale:
+            open("data/cache", "w").truncate({size})
+        print("loss", len(open("data/raw").read() + open("data/cache").read()) + is_stale)
+    """
+    project.write({".gitignore": "data", "train.py": script, "data/raw": "1"})
+    for _ in ("cold", "warm"):
+        project.run()
+    project.write({"train.py": "edited since"})
+    assert project.replay("--current-env")["verdict"] == "identical"
+
+
 def test_the_shards_of_a_data_set_are_one_cause(project):
     script = "print('loss', sum(int(open(f'data/{n}/0').read()) for n in range(8)))"
     project.write({".gitignore": "data", "train.py": script})

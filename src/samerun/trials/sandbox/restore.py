@@ -29,6 +29,7 @@ from ...store.objects import NullObjectStore
 from ...store.store import Store
 from ..trial import Trial
 from .dotenv import restored_dotenv
+from .file_times import date_restored_files
 from .git_stub import add_repository
 from .path_map import PathMap
 from .saved_files import SavedFiles, write_file
@@ -72,6 +73,7 @@ class FileRestorer:
             with contextlib.suppress(FileExistsError, NotADirectoryError):
                 os.makedirs(path_map.copy_of(folder), exist_ok=True)
         self._link_all()
+        date_restored_files(self._setup, path_map)
         if unread := self._trial.unread_files:
             self._add_files_behind_inputs(unread.older_than)
         # No hook saw what the cells read before their run began.
@@ -179,7 +181,7 @@ class FileRestorer:
                 if os.stat(path).st_ctime < run_began:
                     self._link_or_copy(path, path)
                 elif saved and self._write_saved(path, File(0o644, 0, saved)):
-                    os.utime(copy, (run_began, run_began))  # Older than what was made from it.
+                    os.utime(copy, (0, 0))  # Older than what was made from it.
                     what = f"the files from which {item.path} was made"
                     if (gap := Gap("trial", what, _AS_FOR_THE_CACHE)) not in self.gaps:
                         self.gaps.append(gap)
