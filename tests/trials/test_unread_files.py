@@ -135,3 +135,17 @@ def test_what_a_trial_removes_is_not_given_to_it_again(project):
     ]
     assert (divergence["a"], divergence["b"]) == (2, 0)
     assert contents(project / "data") == before
+
+
+def test_a_trial_writes_to_a_copy_of_an_old_file_that_it_was_given(confined):
+    script = """
+        import os
+        path = f"out/{os.getenv('NAME', 'new')}"
+        digit = "2" if os.path.exists(path) else "3"
+        open(path, "a").write(digit)
+        print("loss", open(path).read())
+    """
+    confined.write({".gitignore": "out", "out/old": "1"})
+    confined.record(script)
+    answer = confined.replay("--current-env", "--env", "NAME=old", verdict="diverged")
+    assert (answer["divergence"]["b"], (confined / "out/old").read_text()) == (12, "1")

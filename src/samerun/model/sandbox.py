@@ -28,15 +28,6 @@ class FileSystemView(NamedTuple):
     hidden: dict[str, str] = {}
 
 
-class UnreadFiles(NamedTuple):
-    """Which of the user's files a Trial gets if it asks for them, though no record has them."""
-
-    #: Those that last changed before this time.
-    older_than: float
-    #: Where the run wrote. It is no news that those files are newer.
-    outputs: tuple[str, ...] = ()
-
-
 class EarlierFile(NamedTuple):
     """A file that was read to make one of a run's inputs, such as a cache."""
 
@@ -76,7 +67,7 @@ class SandboxSpec(NamedTuple):
     job: Job | None = None
     has_jobs: bool = False
     #: As in `Trial`.
-    unread_files: UnreadFiles | None = None
+    unread_files_before: float | None = None
     seed: int | None = None
     watched_generators: tuple[str, ...] = ()
     last_step: int | None = None

@@ -10,7 +10,7 @@ from ..model.gap import Gap
 from ..model.named_tuple import NamedTuple
 from ..model.operations import TraceRequest
 from ..model.resources import Resources
-from ..model.sandbox import EarlierFile, UnreadFiles
+from ..model.sandbox import EarlierFile
 from ..model.setup import Python, Setup
 from ..probes.process.variables import inherited_variables
 from ..redaction.redactor import Redactor
@@ -38,8 +38,8 @@ class Trial(NamedTuple):
     inputs: Mapping[str, str] = {}
     #: It finds all that lies in the project's folder today. This is for a command with no record.
     sees_whole_project: bool = False
-    #: None if it is to find nothing in the project but what the Setup has.
-    unread_files: UnreadFiles | None = None
+    #: It also finds the project's files that no record has, if they last changed before this time.
+    unread_files_before: float | None = None
     #: The files that it may have beside an input, by that input's identity.
     files_behind_inputs: Mapping[str, tuple[EarlierFile, ...]] = {}
     #: Files of settings that it must not find in its view, though they may be there today.

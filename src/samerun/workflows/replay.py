@@ -22,7 +22,6 @@ from ..model.paths import absolute, is_within, relative
 from ..model.progress import Progress
 from ..model.result import ComparisonRules, Judgement, Noise, Verdict
 from ..model.run import Attempt, Ending
-from ..model.sandbox import UnreadFiles
 from ..model.setup import Setup
 from ..probes.project import find_store, project_root
 from ..redaction.redactor import Redactor
@@ -123,7 +122,7 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
         variables=options.variables,
         secrets=options.secrets,
         inputs=dict(input_given(text, setup) for text in options.inputs),
-        unread_files=_unread_files(setup),
+        unread_files_before=_time_of_unread_files(setup),
         files_behind_inputs=files_behind_inputs(parent, replayed),
         project_now=project_root(os.getcwd()),
         python=active_python() if options.current_env else None,
@@ -135,11 +134,9 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
     )
 
 
-def _unread_files(setup: Setup) -> UnreadFiles | None:
+def _time_of_unread_files(setup: Setup) -> float | None:
     """A run that was itself a Trial saw none. Before a `samerun.start`, a script may write some."""
-    if setup.time is None or setup.sandbox_variables or setup.start_number:
-        return None
-    return UnreadFiles(setup.time, tuple(setup.absolute(output.path) for output in setup.outputs))
+    return None if setup.sandbox_variables or setup.start_number else setup.time
 
 
 def replay(

@@ -240,7 +240,7 @@ class _Builder:
             linked=(*view.linked, *restorer.linked),
             unlinked=view.unlinked,
             pinned_seeds=trial.setup.pinned_seeds,
-            unread_files=trial.unread_files,
+            unread_files_before=trial.unread_files_before,
             seed=trial.seed,
             job=trial.setup.job,
             has_jobs=trial.setup.has_jobs,

@@ -74,8 +74,8 @@ class FileRestorer:
                 os.makedirs(path_map.copy_of(folder), exist_ok=True)
         self._link_all()
         date_restored_files(self._setup, path_map)
-        if unread := self._trial.unread_files:
-            self._add_files_behind_inputs(unread.older_than)
+        if run_began := self._trial.unread_files_before:
+            self._add_files_behind_inputs(run_began)
         # No hook saw what the cells read before their run began.
         if self._trial.sees_whole_project or (self._setup.cells and self._setup.start_number):
             self._link_the_rest(self._project)

@@ -22,7 +22,6 @@ from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement
-from ...model.sandbox import UnreadFiles
 from ...model.setup import Setup, canonical_name
 from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
@@ -90,7 +89,7 @@ class SearchSpace:
         objects = (*first.objects, *second.objects, SavedFiles(first).own.path)
         self.template = first._replace(
             objects=tuple(dict.fromkeys(objects)),
-            unread_files=_unread_by_both(first, second),
+            unread_files_before=_unread_by_both(first, second),
             files_behind_inputs={**second.files_behind_inputs, **first.files_behind_inputs},
         )
         self.contents = SavedFiles(self.template)
@@ -246,12 +245,11 @@ class SearchSpace:
         return self.redactor.text(content.decode("utf-8-sig", "replace"))
 
 
-def _unread_by_both(good: Trial, bad: Trial) -> UnreadFiles | None:
+def _unread_by_both(good: Trial, bad: Trial) -> float | None:
     """Only what both runs found alike, so that it is no part of the difference between them."""
-    a, b = good.unread_files, bad.unread_files
-    if not (a and b) or good.setup.manifests.keys() != bad.setup.manifests.keys():
-        return None
-    return UnreadFiles(min(a.older_than, b.older_than), (*a.outputs, *b.outputs))
+    a, b = good.unread_files_before, bad.unread_files_before
+    are_in_one_place = good.setup.manifests.keys() == bad.setup.manifests.keys()
+    return min(a, b) if a and b and are_in_one_place else None
 
 
 def _paths(setup: Setup) -> list[set[object]]:

@@ -14,7 +14,9 @@ def copy_up(sandbox: SandboxSpec, path: str, *, with_content: bool) -> None:
     A folder becomes one of links to its entries. Links within a source are left as they are.
     """
     for place in reversed([*path_and_parents(path)]):
-        if not sandbox.is_linked(place) or not os.path.islink(place):
+        if not os.path.islink(place):
+            continue
+        if not sandbox.is_linked(place) and not _stands_for_a_file(sandbox, place):
             continue
         target, own = os.path.realpath(place), f"{place}.samerun-{os.urandom(4).hex()}"
         if is_within(target, sandbox.folder):
@@ -33,3 +35,10 @@ def copy_up(sandbox: SandboxSpec, path: str, *, with_content: bool) -> None:
                 os.unlink(place)
                 continue
             os.rename(own, place)
+
+
+def _stands_for_a_file(sandbox: SandboxSpec, link: str) -> bool:
+    """A Trial with other settings may write a file that its run only found, or only read."""
+    target = os.readlink(link)
+    is_users_own = link == sandbox.copy_of(target) and os.path.isfile(target)
+    return is_users_own and not sandbox.may_write(os.path.realpath(target))

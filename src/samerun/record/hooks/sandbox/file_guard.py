@@ -132,7 +132,8 @@ class FileGuard:
             self._copy_up(path, with_content=True)
 
     def _copy_up(self, path: str, *, with_content: bool) -> None:
-        if self._sandbox.linked and (thread := _thread.get_ident()) not in self._copying_threads:
+        has_links = self._sandbox.linked or self._sandbox.unread_files_before
+        if has_links and (thread := _thread.get_ident()) not in self._copying_threads:
             self._copying_threads.add(thread)
             try:
                 with self._dispatcher.paused():

@@ -12,7 +12,7 @@ from typing import Any
 
 from ....model.manifest import hash_bytes
 from ....model.paths import ENVIRONMENT_MARKERS, is_code, path_and_parents
-from ....model.sandbox import SandboxSpec, UnreadFiles
+from ....model.sandbox import SandboxSpec
 from ...session.session import Session
 from ..audit import WRITE_FLAGS, path_of
 from ..dispatcher import Dispatcher, Handler
@@ -23,9 +23,9 @@ _NEWER = "the trial looked for one that is not on record and is newer than the r
 
 
 def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
-    if sandbox.unread_files is None:
+    if sandbox.unread_files_before is None:
         return
-    linker = _Linker(sandbox, sandbox.unread_files)
+    linker = _Linker(sandbox, sandbox.unread_files_before)
 
     def after(handler: Handler) -> Callable[..., Any]:
         def call(original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
@@ -46,9 +46,8 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
 class _Linker:
     """It links each file by itself, since a folder may hold newer ones at any depth."""
 
-    def __init__(self, sandbox: SandboxSpec, unread: UnreadFiles) -> None:
-        self._root, self._older_than = sandbox.root, unread.older_than
-        self._outputs = frozenset(unread.outputs)
+    def __init__(self, sandbox: SandboxSpec, older_than: float) -> None:
+        self._root, self._older_than = sandbox.root, older_than
         self._copies = tuple(f"{sandbox.copy_of(source.path)}/" for source in sandbox.sources)
         self._listed: set[str] = set()
         self._removed = f"{sandbox.folder}/removed"
@@ -91,7 +90,7 @@ class _Linker:
             return None
         if is_linked:
             session.writer.add_gap("trial", "files that the run only checked for", _GIVEN)
-        elif self._outputs.isdisjoint(path_and_parents(path)):
+        elif not any(map(session.writer.store.was_written, path_and_parents(path))):
             session.writer.add_gap("trial", f"files in {os.path.dirname(path)}", _NEWER)
         return copy if is_linked else None
 
