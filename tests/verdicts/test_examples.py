@@ -14,6 +14,7 @@ EXPECTED = (
     r"Final model: identical weights",
     r"\d+ changes? (is|are) not (a suspect|suspects): \d+ variables? \(--all shows why\)",
     r"Differs, and was not judged|  .*: measures time or memory; use --judge-metric to judge it",
+    r"  \S+/trainer_state.json: written with other bytes, .*",  # It has the Trainer's timings.
     r"Gaps \(what samerun could not record or check\)|  -  precision: only printed numbers .*",
     r"  -  samerun/.*",  # This checkout is an editable install of the tests' environment.
 )
