@@ -158,6 +158,29 @@ def test_an_exact_repeat_overrules_a_guess_from_the_code(api):
     assert api.json("diff", "good", "bad")["divergence"]["metric"] == "survival_time"
 
 
+def test_a_printed_setting_is_no_metric(project):
+    script = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--loss-alpha", type=float)
+        parser.add_argument("--aux-loss", type=float, default=0.4)
+        print(parser.parse_args())
+    """
+    project.record(script, "--loss-alpha=0.5")
+    assert project.record(script, "--loss-alpha=0.5")["metrics"] == {}
+    assert project.json("diff")["verdict"] == "unverified"
+    assert project.json("diff", "--scrape", "loss_alpha")["verdict"] == "identical"
+    script += "    print('step 1 aux_loss 0.4')"
+    project.record(script, "--loss-alpha=0.5")
+    assert list(project.record(script, "--loss-alpha=0.7")["metrics"]) == ["aux_loss"]
+    assert project.json("diff")["verdict"] == "identical"
+
+
+def test_a_result_that_is_also_one_of_the_scripts_constants_is_a_metric(project):
+    shown = project.record("test_acc = 0.0\ntest_acc = float('0.9')\nprint(f'{test_acc=}')")
+    assert list(shown["metrics"]) == ["test_acc"]
+
+
 def test_a_printed_number_that_differs_is_named_and_can_be_counted(project):
     script = """
         import os, sys

@@ -10,10 +10,12 @@ from typing import TypeVar
 from ..analysis.metrics import scrape
 from ..analysis.metrics.merge import PieceSummary, merge_attempts, merge_workers, summary_of_pieces
 from ..analysis.metrics.names import suggests_result
+from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt, Process
+from ..model.setup import flat_config
 from ..store.cache.index import CacheIndex
 from ..store.cache.series import cached_printed, cached_series
 from ..store.files import read_blocks
@@ -54,7 +56,7 @@ def series_of(
         )
         for logs in _logs_of(folder, attempt, rank, with_shared_log):
             if not as_times and (names is None or not found.keys() >= set(names)):
-                found = _with_printed(found, _printed(logs, rules, gaps))
+                found = _with_printed(found, _printed_metrics(attempt, logs, rules, gaps))
         continues = bool(merged) and continues_earlier(stored.run, attempt)
         for name, pieces in found.items():
             series = merge_workers(pieces)
@@ -118,7 +120,8 @@ def series_of_all_ranks(
         found.update({f"{name} (rank {rank})": series for name, series in own.items()})
     if last.ranks:  # What another script of the command printed.
         logs = output_logs(stored.attempt_folder(last))
-        for name, series in _printed(logs, _scrape_rules(stored, also_scrape), gaps).items():
+        rules = _scrape_rules(stored, also_scrape)
+        for name, series in _printed_metrics(last, logs, rules, gaps).items():
             # Two ranks' lines that ran together can spell `doneloss`, which no rank printed.
             if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
                 found[name] = series
@@ -176,7 +179,7 @@ def summaries_of(
         folder = stored.attempt_folder(attempt)
         found = _logged(folder, attempt, 0, lambda path: _piece_summaries(path, gaps))
         for logs in _logs_of(folder, attempt, 0):
-            printed = _printed_summaries(logs, _scrape_rules(stored, also_scrape), gaps)
+            printed = _printed_summaries(attempt, logs, _scrape_rules(stored, also_scrape), gaps)
             found = _with_printed(found, {name: PieceSummary(s) for name, s in printed.items()})
         for name, of_attempt in found.items():
             pieces.setdefault(name, []).append(of_attempt)
@@ -242,8 +245,15 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
     return found
 
 
+def _printed_metrics(
+    attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
+) -> dict[str, Series]:
+    found = _printed(logs, rules, gaps)
+    return without_settings(found, flat_config(attempt.setup.config), rules) if found else found
+
+
 def _printed_summaries(
-    logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
+    attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Summary]:
     sizes = [os.path.getsize(path) for path in logs]
     index = (
@@ -252,11 +262,11 @@ def _printed_summaries(
         else None
     )
     cached = index.load() if index else {}
-    if cached.get("of") == (sizes, rules):
+    read_from = sizes, rules, repr(attempt.setup.config)
+    if cached.get("of") == read_from:
         return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
-    found = {name: series.summary() for name, series in _printed(logs, rules, gaps).items()}
+    printed = _printed_metrics(attempt, logs, rules, gaps)
+    found = {name: series.summary() for name, series in printed.items()}
     if index:
-        index.save(
-            {"of": (sizes, rules), "metrics": {name: s._asdict() for name, s in found.items()}}
-        )
+        index.save({"of": read_from, "metrics": {name: s._asdict() for name, s in found.items()}})
     return found

@@ -75,6 +75,36 @@ def test_what_only_looks_like_a_result_is_not(line):
     assert found(line) == {}
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("[Epoch 1/9] [D loss: 1] [G loss: 2]", {"d_loss": [1], "g_loss": [2]}),
+        ("policy loss nan value loss 2", {"policy_loss": [math.nan], "value_loss": [2]}),
+        ("top1 acc 1 top5 acc 2", {"top1_acc": [1], "top5_acc": [2]}),
+        ("micro f1 0.5, macro f1 0.25", {"micro_f1": [0.5], "macro_f1": [0.25]}),
+        ("loss 3, kl loss 1", {"loss": [3], "kl_loss": [1]}),
+        ("Train Loss: 1 Vali Loss: 2", {"train_loss": [1], "vali_loss": [2]}),
+        (
+            "Train Loss 1 Acc 2 | Val Loss 3 Acc 4",
+            {"train_loss": [1], "train_acc": [2], "val_loss": [3], "val_acc": [4]},
+        ),
+        ("train with loss 1, test with loss 2", {"train_loss": [1], "test_loss": [2]}),
+        (
+            "train: top1 acc 1 top5 acc 2 val: top1 acc 3",
+            {"train_top1_acc": [1], "train_top5_acc": [2], "val_top1_acc": [3]},
+        ),
+        ("policy loss 1", {"loss": [1]}),
+        ("top acc1 1 top acc5 2", {"acc1": [1], "acc5": [2]}),
+        ("batch loss 1 batch loss 2", {"loss": [1, 2]}),
+        ("[{'loss': 1, 'val_loss': 2}, {'loss': 3}]", {"loss": [1, 3], "val_loss": [2]}),
+        ("loss 1 val loss 2 loss 3", {"loss": [1, 3], "val_loss": [2]}),
+    ],
+)
+def test_two_quantities_with_one_name_on_a_line_are_two_curves(line, expected):
+    values = {name: list(series.values) for name, series in scrape([line.encode()]).items()}
+    assert repr(values) == repr({name: list(map(float, each)) for name, each in expected.items()})
+
+
 def test_more_names_and_patterns():
     text = "epoch 1 Kappa: 0.5 top 5 0.7\nat 9 the score was 12\n"
     assert found(text, "kappa") == {"kappa": [(1, 0.5)]}
@@ -113,6 +143,7 @@ def test_measurements_are_told_from_results():
 
 
 WORDS = ["loss", "acc1", "top5", "step", "epoch", " ", "=", ".", ",", "/", "-", "e", "é", "\n"]
+WORDS += [" val ", " top1 acc 1", " top5 acc 5", " a acc1 1", " b acc5 5"]
 
 
 @given(st.lists(st.sampled_from(WORDS) | st.text("0159", min_size=1, max_size=3), max_size=12))

@@ -16,10 +16,11 @@ from ...model.metrics import Series
 from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_result
+from .qualifiers import QUALIFIERS, Place, places_if_repeated, qualified_names
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 9
+VERSION = 10
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -30,7 +31,6 @@ _WITH_THOUSANDS = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)"
 _NUMBER = (
     rf"[-+]?(?:{_WITH_THOUSANDS}(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
 )
-_QUALIFIERS = "train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev|avg|average|mean|best|final|total"
 _COUNTED = "|".join((*STEP_WORDS, "batch"))
 #: Between a name and its value, as in `loss at epoch 2, step 10: 0.5` or `loss after 5 epochs: 1`.
 _WHEN = rf"""[ ](?:at|in|on|for|after)
@@ -39,7 +39,7 @@ _WHEN = rf"""[ ](?:at|in|on|for|after)
     (?: [ ]?[=:] | [ ]is:? )"""
 _PAIR = re.compile(
     rf"""
-    (?<![\w/.@-]) (?P<name> (?:(?:{_QUALIFIERS})\.?[ ]){{0,3}} (?:
+    (?<![\w/.@-]) (?P<name> (?:(?:{QUALIFIERS})\.?[ ]){{0,3}} (?:
         (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
         | [a-z][\w/.@-]{{0,80}}
     ) )
@@ -73,12 +73,22 @@ _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
-#: Where a line has the name, value and total of what may be metrics, where it has its step,
-#: whether it reports on training, by having a step or a result, and whether it heads a table.
-_Layout = tuple[list[list[slice]], slice | None, bool, bool]
 #: `_metric`, with the rules filled in.
 _MetricOf = Callable[[str, bool, bool], str | None]
 _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
+
+
+class _Layout(NamedTuple):
+    """Where things are in all lines of one shape."""
+
+    #: The name, value and total of what may be metrics.
+    pairs: list[list[slice]]
+    #: The words before each of those names, if one may be there twice.
+    places: list[Place]
+    step_at: slice | None
+    #: Whether it reports on training, by having a step or a result.
+    is_report: bool
+    heads_a_table: bool
 
 
 class ScrapeRule(NamedTuple):
@@ -125,12 +135,14 @@ def scrape(
 
     for line in _lines_with(hints, blocks, lambda: "header" in context):
         named = (table and table.spell_out(line)) or line
-        pairs, step_at, is_report, is_header = layout_of(_shape(named))
-        if is_header:
+        pairs, places, step_at, is_report, heads_a_table = layout_of(_shape(named))
+        if heads_a_table:
             table, context["header"] = table_under(line), line
         step = float(named[step_at].replace(",", "")) if step_at else None
+        qualified = qualified_names(named, places) if places else None
         for name, number, total in pairs:
-            if metric := metric_of(named[name], is_report, "." in named[number]):
+            printed = qualified[name.start] if qualified else named[name]
+            if metric := metric_of(printed, is_report, "." in named[number]):
                 value = _number(named[number].replace(",", ""))
                 add(metric, step, value / float(named[total]) if named[total] else value)
         for metric, pattern in patterns.items():
@@ -159,13 +171,15 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
     is_report = step_at is not None or any(
         suggests_result(_key(match["name"])) for match in matches
     )
-    pairs = [
-        [slice(*match.span(group)) for group in ("name", "value", "total")]
+    kept = [
+        match
         for match in matches
         if metric_of(match["name"], is_report, "." in match["value"]) or "1" in match["name"]
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    return pairs, step_at, is_report, not pairs and table_under(line) is not None
+    pairs = [[slice(*match.span(group)) for group in ("name", "value", "total")] for match in kept]
+    heads_a_table = not pairs and table_under(line) is not None
+    return _Layout(pairs, places_if_repeated(line, kept), step_at, is_report, heads_a_table)
 
 
 def _may_have_a_unit(metric_of: _MetricOf, name: str) -> bool:

@@ -1,0 +1,56 @@
+"""The words before a printed metric's name, which tell `D loss` from `G loss` on one line."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+_SPLITS = "train(?:ing)?|val(?:i|id|idation)?|test|eval|dev"
+#: These are always part of the name that follows them.
+QUALIFIERS = rf"{_SPLITS}|avg|average|mean|best|final|total"
+_SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS})(?![\w/])")
+_LAST_WORD = re.compile(r"(?ai)(?<![\w./])[a-z]\w{0,30}(?= $)")
+_DIGIT = re.compile("[0-9]")
+_NOWHERE = slice(0, 0)
+
+#: Where a line has the last split up to a name, the word right before the name, and the name.
+Place = tuple[slice, slice, slice]
+
+
+def places_if_repeated(line: str, pairs: Sequence[re.Match[str]]) -> list[Place]:
+    """The place of each name, if any two may be the same. The line's digits make no difference."""
+    if len({_DIGIT.sub("1", pair["name"].lower()) for pair in pairs}) == len(pairs):
+        return []
+    places, split, start = [], _NOWHERE, 0
+    for pair in pairs:
+        for found in _SPLIT.finditer(line, start, pair.end()):
+            split = slice(*found.span())
+        word = _LAST_WORD.search(line, start, pair.start())
+        places.append((split, slice(*word.span()) if word else _NOWHERE, slice(*pair.span("name"))))
+        start = pair.end()
+    return places
+
+
+def qualified_names(line: str, places: Sequence[Place]) -> dict[int, str]:
+    """By where each name starts, the name with the words that tell it from its repeats."""
+    names = _told_apart(tuple((line[split], line[word], line[at]) for split, word, at in places))
+    return {at.start: name for (_, _, at), name in zip(places, names, strict=True)}
+
+
+@functools.lru_cache(maxsize=256)
+def _told_apart(printed: tuple[tuple[str, str, str], ...]) -> list[str]:
+    """Repeats with the same words before them are points of one curve, and keep their name."""
+    names = [name for _, _, name in printed]
+    repeats: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        repeats.setdefault(name.lower(), []).append(index)
+    for indexes in repeats.values():
+        splits, words, own = zip(*(printed[index] for index in indexes), strict=True)
+        telling = [column for column in (splits, words) if len(set(column)) > 1]
+        longer = [" ".join(filter(None, parts)) for parts in zip(*telling, own, strict=True)]
+        # In `loss 2 val loss 3 loss 1`, the last is no second `val loss`.
+        if not any(
+            new != old and new.lower() in repeats for new, old in zip(longer, own, strict=True)
+        ):
+            for index, name in zip(indexes, longer, strict=True):
+                names[index] = name
+    return names
