@@ -5,9 +5,13 @@ import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 Patch = Callable[[ModuleType], None]
+_Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
+
+#: `warnings` skips the frames of files with `importlib` and `_bootstrap` in their name.
+_SKIPPED_BY_WARNINGS = " (warnings skip this wrapper, as they do importlib._bootstrap)"
 
 
 class ImportWatcher:
@@ -57,10 +61,27 @@ class ImportWatcher:
                 self._on_error(name, error)
 
 
+def wraps(
+    original: Callable[..., Any], updated: Sequence[str] = functools.WRAPPER_UPDATES
+) -> Callable[[_Wrapper], _Wrapper]:
+    """As `functools.wraps`, but a warning of `original` still names the line that called it.
+
+    That line's module also decides whether the script's filters show, hide or raise the warning.
+    """
+
+    def decorate(wrapper: _Wrapper) -> _Wrapper:
+        code = wrapper.__code__
+        wrapper.__code__ = code.replace(co_filename=code.co_filename + _SKIPPED_BY_WARNINGS)
+        functools.update_wrapper(wrapper, original, updated=updated)
+        return wrapper
+
+    return decorate
+
+
 def call_before(original: Callable[..., Any], hook: Callable[..., None]) -> Callable[..., Any]:
     """Wrap `original`, so that `hook` is called first with the same arguments."""
 
-    @functools.wraps(original)
+    @wraps(original)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         hook(*arguments, **options)
         return original(*arguments, **options)
@@ -71,7 +92,7 @@ def call_before(original: Callable[..., Any], hook: Callable[..., None]) -> Call
 def call_after(original: Callable[..., Any], hook: Callable[..., None]) -> Callable[..., Any]:
     """Wrap `original`, so that `hook` is called with the same arguments once it has returned."""
 
-    @functools.wraps(original)
+    @wraps(original)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         result = original(*arguments, **options)
         hook(*arguments, **options)

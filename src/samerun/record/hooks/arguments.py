@@ -1,14 +1,13 @@
 """Records what argparse parses as the run's config. Integrations do so for other parsers."""
 
 import contextvars
-import functools
 import gc
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import namespace_of
+from ..core.patching import namespace_of, wraps
 from ..session.session import Session
 from .dispatcher import Dispatcher
 
@@ -42,7 +41,7 @@ def noting_result(
 ) -> Callable[..., Any]:
     """Wrap a parser's method. `config_of` is given what that returns."""
 
-    @functools.wraps(parse)
+    @wraps(parse)
     def parse_and_note(*arguments: Any, **options: Any) -> Any:
         # A subcommand's parser need not be noted, since the outermost result includes its values.
         if _is_parsing.get() or type(arguments[0]).__module__.startswith(_PARSERS_OF_JUPYTER):

@@ -2,12 +2,12 @@
 
 import contextlib
 import contextvars
-import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...store.metrics import Number
+from ..core.patching import wraps
 from ..logs.deduplicate import MetricSource, is_same
 from ..logs.metrics import flatten_numbers
 from ..session.session import Session
@@ -91,7 +91,7 @@ class MetricCapture:
 
         hook = self.hook(library, record)
 
-        @functools.wraps(log)
+        @wraps(log)
         def wrapper(*arguments: Any, **options: Any) -> Any:
             token = _forwarded.set({})
             try:

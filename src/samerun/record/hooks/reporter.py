@@ -4,7 +4,6 @@ Integrations in other packages use it too, so what docs/contributing/extending.m
 """
 
 import contextlib
-import functools
 import itertools
 import threading
 import time
@@ -13,6 +12,7 @@ from typing import Any, cast
 
 from ...model.events import LibrarySettings
 from ...model.gap import GapKind
+from ..core.patching import wraps
 from ..session.session import Session
 from .array_fingerprints import ArrayFingerprints
 from .dispatcher import Dispatcher, stack_frames
@@ -43,7 +43,7 @@ class Reporter:
         """`train`, which then calls `after` with its result and its own arguments."""
         hook = self.hook(after)
 
-        @functools.wraps(train)
+        @wraps(train)
         def wrapper(*arguments: Any, **options: Any) -> Any:
             result = train(*arguments, **options)
             hook(result, *arguments, **options)

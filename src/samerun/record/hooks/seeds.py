@@ -9,7 +9,6 @@ generator for each sample adds nothing to the record, and one more elsewhere shi
 
 import _thread
 import contextlib
-import functools
 import hashlib
 import itertools
 import operator
@@ -22,7 +21,7 @@ from typing import Any
 from ...model.chance import IN_A_JOB, Entropy, GivenSeed, SystemSeed
 from ...model.setup import REDACTED, Program
 from ...redaction.redactor import Redactor
-from ..core.patching import call_before, patch_function, replace_everywhere
+from ..core.patching import call_before, patch_function, replace_everywhere, wraps
 from ..files.callers import Caller
 from ..session.session import Session
 from .dispatcher import Dispatcher
@@ -205,7 +204,7 @@ class SeedHooks:
     def _patch_spawn(self, spawn: ModuleType) -> None:
         original = spawn.get_preparation_data
 
-        @functools.wraps(original)
+        @wraps(original)
         def get_preparation_data(*arguments: Any, **options: Any) -> Any:
             data = original(*arguments, **options)
             if (worker := self._name_worker()) and (own := self._sequence):
@@ -226,7 +225,7 @@ class SeedHooks:
             return
         original = random.Random.seed
 
-        @functools.wraps(original)
+        @wraps(original)
         def seed(generator: Any, /, a: Any = None, *arguments: Any, **options: Any) -> Any:
             if a is None:
                 a = self._draw("random", 256)
@@ -270,7 +269,7 @@ class SeedHooks:
             return
         original, manual_seed = torch.seed, torch.manual_seed
 
-        @functools.wraps(original)
+        @wraps(original)
         def seed() -> Any:
             if (drawn := self._draw("torch", 64)) is None:
                 return original()

@@ -1,13 +1,12 @@
 """Records LightGBM's parameters, each round's evaluation, and the model that it fits."""
 
-import functools
 import inspect
 import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, call_before, replace_everywhere
+from ..core.patching import Patch, call_before, replace_everywhere, wraps
 from . import RecorderApi
 
 
@@ -28,7 +27,7 @@ class _LightGbmHooks:
     def _with_callback(self, train: Callable[..., Any]) -> Callable[..., Any]:
         report, signature = self._report, inspect.signature(train)
 
-        @functools.wraps(train)
+        @wraps(train)
         def wrapper(*arguments: Any, **options: Any) -> Any:
             try:
                 call = signature.bind(*arguments, **options)

@@ -1,7 +1,6 @@
 """Records the parameters of each scikit-learn model that the script fits, and what it learns."""
 
 import collections
-import functools
 import hashlib
 import re
 import sys
@@ -9,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ..core.patching import Patch
+from ..core.patching import Patch, wraps
 from . import RecorderApi
 
 #: What a model has learned is in attributes whose names end in `_`, and in these.
@@ -63,7 +62,7 @@ class _SklearnHooks:
             cls.fit = self._noting_model(fit)
 
     def _noting_model(self, fit: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(fit)
+        @wraps(fit)
         def wrapper(model: Any, /, *arguments: Any, **options: Any) -> Any:
             result = fit(model, *arguments, **options)
             if not str(sys._getframe(1).f_globals.get("__name__")).startswith("sklearn."):

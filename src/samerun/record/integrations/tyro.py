@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch
+from ..core.patching import Patch, wraps
 from ..hooks.arguments import arguments_of, note_parsed
 from ..session.session import Session
 from . import RecorderApi
@@ -19,7 +19,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
 
     def patch(module: ModuleType) -> None:
         def noting(fill_in: Callable[..., Any]) -> Callable[..., Any]:
-            @functools.wraps(fill_in)
+            @wraps(fill_in)
             def wrapper(*arguments: Any, **options: Any) -> Any:
                 result = fill_in(*arguments, **options)
                 if not options.get("field_name_prefix"):

@@ -7,12 +7,13 @@ What native code and child processes print does not pass through here.
 import _thread
 import contextlib
 import errno
-import functools
 import io
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
+
+from ..core.patching import wraps
 
 Copy = Callable[[int, str], None]
 
@@ -64,7 +65,7 @@ def ignore_fsync_errors_on_pipes() -> None:
     """Under a launcher, `> train.log` is a pipe to the program, and a pipe cannot be synced."""
     sync = os.fsync
 
-    @functools.wraps(sync)
+    @wraps(sync)
     def fsync(fd: Any) -> None:
         try:
             sync(fd)

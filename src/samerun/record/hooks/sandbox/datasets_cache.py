@@ -11,6 +11,7 @@ from typing import Any
 
 from ....model.paths import is_within
 from ....model.sandbox import SandboxSpec
+from ...core.patching import wraps
 from ..dispatcher import Dispatcher
 
 
@@ -27,7 +28,7 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
 def _patch_builder(own: str, module: ModuleType) -> None:
     init = module.DatasetBuilder.__init__
 
-    @functools.wraps(init)
+    @wraps(init)
     def init_with_own_cache(self: Any, cache_dir: Any = None, *rest: Any, **options: Any) -> None:
         is_download = options.get("repo_id") is not None
         init(self, own if cache_dir and not is_download else cache_dir, *rest, **options)
@@ -38,7 +39,7 @@ def _patch_builder(own: str, module: ModuleType) -> None:
 def _patch_map(own: str, module: ModuleType) -> None:
     path_for = module.Dataset._get_cache_file_path
 
-    @functools.wraps(path_for)
+    @wraps(path_for)
     def own_path_for(self: Any, fingerprint: str) -> str:
         path: str = path_for(self, fingerprint)
         if is_within(path, str(module.config.HF_DATASETS_CACHE)):

@@ -14,7 +14,7 @@ from typing import Any
 
 from ....model.chance import SEED_OFFSET, pin_of
 from ....model.sandbox import SandboxSpec
-from ...core.patching import Patch, replace_everywhere
+from ...core.patching import Patch, replace_everywhere, wraps
 from ..dispatcher import Dispatcher
 
 #: A line's later seeds that lie this near to its first, as `seed + epoch` does, move with it.
@@ -81,7 +81,7 @@ class _SeedingCalls:
     def _wrapped(self, original: Callable[..., Any], place: int = 0) -> Callable[..., Any]:
         """`place` is that of the seed among the arguments."""
 
-        @functools.wraps(original, updated=())
+        @wraps(original, updated=())
         def seeding(*arguments: Any, **options: Any) -> Any:
             given = [self._replaced(one) if n == place else one for n, one in enumerate(arguments)]
             named = {k: self._replaced(v) if k in ("seed", "a") else v for k, v in options.items()}
@@ -127,7 +127,7 @@ class _SeedingCalls:
     def patch_catboost(self, module: ModuleType) -> None:
         train = module._CatBoostBase._train
 
-        @functools.wraps(train)
+        @wraps(train)
         def wrapper(model: Any, data: Any, test: Any, params: Any, *arguments: Any) -> Any:
             seeds = self._seeds_in(params, default="random_seed")
             return train(model, data, test, {**params, **seeds}, *arguments)
@@ -135,7 +135,7 @@ class _SeedingCalls:
         module._CatBoostBase._train = wrapper
 
     def _with_seed_parameter(self, train: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(train)
+        @wraps(train)
         def wrapper(params: Any, *arguments: Any, **options: Any) -> Any:
             new = self._seeds_in(dict(params), default="seed")
             if isinstance(params, Mapping):

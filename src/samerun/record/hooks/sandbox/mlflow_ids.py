@@ -1,12 +1,11 @@
 """Gives a Trial's empty MLflow store the experiments and runs that a script names by their ids."""
 
 import contextlib
-import functools
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ...core.patching import Patch, replace_everywhere
+from ...core.patching import Patch, replace_everywhere, wraps
 
 #: The client's methods that write to a run. What reads an earlier run must not find an empty one.
 _WRITING = ("log_", "set_", "update_")
@@ -41,7 +40,7 @@ class _StandIns:
         """It reads the run that it is to resume."""
         start = module.start_run
 
-        @functools.wraps(start)
+        @wraps(start)
         def start_run(run_id: str | None = None, *arguments: Any, **options: Any) -> Any:
             if not run_id or _exists(module.MlflowClient().get_run, run_id):
                 return start(self._runs.get(run_id or "", run_id), *arguments, **options)
@@ -89,7 +88,7 @@ def _first_parameter(method: Any) -> str:
 def _translating(
     method: Callable[..., Any], key: str, translate: Callable[[Any, str], str]
 ) -> Callable[..., Any]:
-    @functools.wraps(method)
+    @wraps(method)
     def wrapper(client: Any, /, *arguments: Any, **options: Any) -> Any:
         if arguments and arguments[0]:
             arguments = translate(client, str(arguments[0])), *arguments[1:]

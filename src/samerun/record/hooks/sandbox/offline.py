@@ -8,7 +8,7 @@ from typing import Any
 
 from ....model.mlflow_store import is_own_store, own_store
 from ....model.sandbox import SandboxSpec
-from ...core.patching import Patch, replace_everywhere
+from ...core.patching import Patch, replace_everywhere, wraps
 from ..dispatcher import Dispatcher
 from . import mlflow_ids
 from .wandb_artifacts import WandbArtifacts
@@ -30,7 +30,7 @@ def _patch_wandb(artifacts: WandbArtifacts, module: ModuleType) -> None:
         return
     init = module.init
 
-    @functools.wraps(init)
+    @wraps(init)
     def init_offline(*arguments: Any, **options: Any) -> Any:
         is_disabled = "disabled" in (options.get("mode"), os.environ.get("WANDB_MODE"))
         return init(*arguments, **{**options, "mode": "disabled" if is_disabled else "offline"})
@@ -43,7 +43,7 @@ def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
     """Every client finds its store through these two."""
 
     def locally(find: Callable[..., str]) -> Callable[..., str]:
-        @functools.wraps(find)
+        @wraps(find)
         def find_local(*arguments: Any, **options: Any) -> str:
             address = find(*arguments, **options)
             return address if is_own_store(address, sandbox.folder) else own_store(sandbox.folder)

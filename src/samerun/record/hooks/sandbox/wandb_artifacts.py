@@ -4,7 +4,6 @@ They come through W&B's API for reading, so the server learns of no run and of n
 """
 
 import errno
-import functools
 import os
 import sys
 from types import ModuleType
@@ -12,7 +11,7 @@ from typing import Any
 
 from ....model.events import ConnectionBlocked
 from ....model.sandbox import SandboxSpec
-from ...core.patching import Patch
+from ...core.patching import Patch, wraps
 from ..dispatcher import Dispatcher
 
 
@@ -33,14 +32,14 @@ class WandbArtifacts:
         return True
 
     def _patch_run(self, module: ModuleType) -> None:
-        @functools.wraps(module.Run.use_artifact)
+        @wraps(module.Run.use_artifact)
         def use_artifact(
             run: Any, artifact_or_name: Any, type: str | None = None, *_: Any, **__: Any
         ) -> Any:
             is_name = isinstance(artifact_or_name, str)
             return self._fetch(run, artifact_or_name, type) if is_name else artifact_or_name
 
-        @functools.wraps(module.Run.use_model)
+        @wraps(module.Run.use_model)
         def use_model(run: Any, name: str) -> str:
             folder = str(self._fetch(run, name, None).download())
             names = os.listdir(folder)

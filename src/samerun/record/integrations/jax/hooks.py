@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import Any
 
-from ...core.patching import Patch, replace_everywhere
+from ...core.patching import Patch, replace_everywhere, wraps
 from ...hooks.array_fingerprints import ReadArrays
 from ...session.session import Session
 from .. import RecorderApi
@@ -83,7 +83,7 @@ class _JaxHooks:
     def patch_jit(self, module: ModuleType) -> None:
         jit = module.jit
 
-        @functools.wraps(jit)
+        @wraps(jit)
         def watching_jit(*arguments: Any, **options: Any) -> Any:
             if not arguments and "fun" not in options:  # `@jax.jit(donate_argnums=0)`
                 jit(**options)
@@ -100,7 +100,7 @@ class _JaxHooks:
             vars(module)[name].__module__ = "jax.lax"  # For pickle.
 
     def _watching_loop(self, loop: Any, place: int, keyword: str) -> Callable[..., Any]:
-        @functools.wraps(loop)
+        @wraps(loop)
         def watching(*arguments: Any, **options: Any) -> Any:
             body = arguments[place] if len(arguments) > place else options.get(keyword)
             result, trained = self.call(loop, arguments, options, self.trained_by(body))
@@ -113,7 +113,7 @@ class _JaxHooks:
     def patch_updates(self, module: ModuleType) -> None:
         apply_updates = module.apply_updates
 
-        @functools.wraps(apply_updates)
+        @wraps(apply_updates)
         def watching(*arguments: Any, **options: Any) -> Any:
             result = apply_updates(*arguments, **options)
             self._on_update((*arguments, *options.values()), result)
@@ -125,7 +125,7 @@ class _JaxHooks:
         """`filter_jit` and `nnx.jit` give `jax.jit` only bare arrays, so their own calls count."""
         plain_call = cls.__call__
 
-        @functools.wraps(plain_call)
+        @wraps(plain_call)
         def call(wrapper: Any, /, *arguments: Any, **options: Any) -> Any:
             function = functools.partial(plain_call, wrapper)
             return self.call(function, arguments, options, (), in_place=in_place)[0]

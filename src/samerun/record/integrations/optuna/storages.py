@@ -4,7 +4,6 @@ A Trial gets an empty storage in the place of a server, or of a file that is not
 Trial of one job needs no other trial, so it always gets an empty one.
 """
 
-import functools
 import os
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ....model.manifest import hash_bytes
-from ...core.patching import Patch, call_before, replace_everywhere
+from ...core.patching import Patch, call_before, replace_everywhere, wraps
 from ...hooks.dispatcher import Dispatcher
 
 _REPLACED = "the trial was given an empty one, since it must not write to yours"
@@ -36,7 +35,7 @@ class StorageHooks:
     def _patch_databases(self, module: ModuleType) -> None:
         init = module.RDBStorage.__init__
 
-        @functools.wraps(init)
+        @wraps(init)
         def with_own_database(storage: Any, url: Any, *arguments: Any, **options: Any) -> None:
             if own := self._stand_in(str(url), _sqlite_file(str(url))):
                 url, arguments = f"sqlite:///{own}", ()
@@ -49,7 +48,7 @@ class StorageHooks:
         cls = getattr(module, "JournalFileBackend", None) or module.JournalFileStorage
         init = cls.__init__
 
-        @functools.wraps(init)
+        @wraps(init)
         def with_own_file(backend: Any, file_path: Any, *arguments: Any, **options: Any) -> None:
             if own := self._stand_in(str(file_path), str(file_path)):
                 file_path, arguments, options = own, (), {}
@@ -83,7 +82,7 @@ class StorageHooks:
         get_storage: Callable[[Any], Any] = module.get_storage
         self._in_memory = module.InMemoryStorage()
 
-        @functools.wraps(get_storage)
+        @wraps(get_storage)
         def get_own_storage(storage: Any) -> Any:
             if self._is_safe(module, found := get_storage(storage)):
                 return found

@@ -4,7 +4,6 @@ In the Trial of such a job, it is told what the record has.
 """
 
 import copy
-import functools
 import inspect
 import math
 import sys
@@ -17,7 +16,7 @@ from typing import Any
 from ....model.events import Ended
 from ....model.job import Job, Pruned, Suggested, Value
 from ...core.channel import never_raising
-from ...core.patching import call_after
+from ...core.patching import call_after, wraps
 from ...hooks.dispatcher import ActiveJob
 from ...hooks.exit_status import ending_of
 from ...hooks.inner_jobs import InnerJobs
@@ -82,7 +81,7 @@ class TrialHooks:
     def _optimizing(self, optimize: Callable[..., None]) -> Callable[..., None]:
         signature = inspect.signature(optimize)
 
-        @functools.wraps(optimize)
+        @wraps(optimize)
         def wrapper(study: Any, /, *arguments: Any, **options: Any) -> None:
             try:
                 given = signature.bind(study, *arguments, **options).arguments
@@ -125,7 +124,7 @@ class TrialHooks:
         return wrapper
 
     def _asking(self, ask: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(ask)
+        @wraps(ask)
         def wrapper(study: Any, fixed_distributions: Any = None, *more: Any, **options: Any) -> Any:
             is_optunas_own = sys._getframe(1).f_globals.get("__name__") == "optuna.study._optimize"
             if is_optunas_own or (jobs := self._jobs_if_split()) is None:
@@ -142,7 +141,7 @@ class TrialHooks:
         return wrapper
 
     def _telling(self, tell: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(tell)
+        @wraps(tell)
         def wrapper(study: Any, /, *arguments: Any, **options: Any) -> Any:
             with self._dispatcher.within(None):
                 told = tell(study, *arguments, **options)
@@ -180,7 +179,7 @@ class TrialHooks:
         jobs.end(opened.job, ended)
 
     def _suggesting(self, suggest: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(suggest)
+        @wraps(suggest)
         def wrapper(trial: Any, name: str, distribution: Any) -> Any:
             if (opened := self._open.get(trial)) is None:
                 return suggest(trial, name, distribution)
@@ -201,7 +200,7 @@ class TrialHooks:
         return wrapper
 
     def _pruning(self, should_prune: Callable[..., bool]) -> Callable[..., bool]:
-        @functools.wraps(should_prune)
+        @wraps(should_prune)
         def wrapper(trial: Any) -> bool:
             if (opened := self._open.get(trial)) is None:
                 return should_prune(trial)

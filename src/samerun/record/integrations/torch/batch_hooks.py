@@ -4,14 +4,13 @@ Outside those steps no module has a hook. Nor has it once the script has used `t
 would compile the hook too. From then on only the calls of compiled modules are seen.
 """
 
-import functools
 import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ...core.patching import call_before
+from ...core.patching import call_before, wraps
 
 #: torch numbers its hooks, and pickles the numbers with a module. This key uses none of them up.
 _KEY = "samerun"
@@ -50,7 +49,7 @@ class BatchHooks:
     def patch_loader(self, module: ModuleType) -> None:
         original = module._BaseDataLoaderIter.__next__
 
-        @functools.wraps(original)
+        @wraps(original)
         def next_batch(iterator: Any) -> Any:
             batch = original(iterator)
             self._on_batch(iterator, batch)
@@ -70,13 +69,14 @@ class BatchHooks:
         original, on_call = compiled.__call__, self._on_call
         is_compiling = self._is_compiling
 
+        @wraps(original)
         def call_compiled(module: Any, /, *arguments: Any, **options: Any) -> Any:
             if not is_compiling():
                 on_call(module, (arguments, options))
             return original(module, *arguments, **options)
 
         eval_frame.skip_code(call_compiled.__code__)
-        compiled.__call__ = functools.wraps(original)(call_compiled)
+        compiled.__call__ = call_compiled
 
     def ignore_calls(self) -> None:
         for name in ("pre_hooks", "hooks", "hooks_always_called"):

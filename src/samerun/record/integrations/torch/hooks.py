@@ -1,6 +1,5 @@
 """The patches in torch. They only report what happened; `training.py` decides what to record."""
 
-import functools
 import sys
 import weakref
 from collections.abc import Callable
@@ -9,7 +8,14 @@ from typing import Any
 
 from ....model.rank import DataLoaderSettings, RankFailed, RankInfo
 from ....probes.process.rank import rank_from_process_group, rank_from_torch
-from ...core.patching import Patch, call_after, call_before, patch_function, replace_everywhere
+from ...core.patching import (
+    Patch,
+    call_after,
+    call_before,
+    patch_function,
+    replace_everywhere,
+    wraps,
+)
 from ...hooks.audit import announce_write
 from ...hooks.dispatcher import stack_frames
 from ...hooks.exit_status import ending_of
@@ -202,7 +208,7 @@ class _TorchHooks:
     def patch_spawn(self, module: Any) -> None:
         wrap = module._wrap
 
-        @functools.wraps(wrap)
+        @wraps(wrap)
         def wrap_rank(fn: Any, i: int, *arguments: Any) -> None:
             self._dispatcher.dispatch(self._recorder.set_rank, RankInfo(i, None, i, "spawn"))
             try:
