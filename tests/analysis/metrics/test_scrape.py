@@ -105,6 +105,33 @@ def test_two_quantities_with_one_name_on_a_line_are_two_curves(line, expected):
     assert repr(values) == repr({name: list(map(float, each)) for name, each in expected.items()})
 
 
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (
+            ["Train: [0] Loss 1", "Test: [0] Loss 2", "Train: [1] Loss 3", "Test: [1] Loss 4"],
+            {"loss": [1, 3], "test_loss": [2, 4]},
+        ),
+        (
+            ["train Loss: 1 Acc: 2", "val Loss: 3 Acc: 4"],
+            {"train_loss": [1], "acc": [2], "val_loss": [3], "val_acc": [4]},
+        ),
+        (["loss 1", "Test: acc 2", "loss 3", "Test: acc 4"], {"loss": [1, 3], "acc": [2, 4]}),
+        (["Val: acc 1", "Test: acc 2", "Val: acc 3"], {"acc": [1, 3], "test_acc": [2]}),
+        (["loss 1", "pkg.train | Eval Epoch: 1 Clip Loss: 2"], {"loss": [1], "eval_loss": [2]}),
+        (["val_loss 1", "Evaluation: val_loss 2"], {"val_loss": [1, 2]}),
+        (["loss 1", "val loss 2 | loss 3"], {"loss": [1, 3], "val_loss": [2]}),
+        (["loss 1", "eval.py:7 loss 2"], {"loss": [1, 2]}),
+    ],
+)
+def test_an_evaluations_lines_are_kept_out_of_the_trainings_curve(lines, expected):
+    whole, by_line, context = scrape(["\n".join(lines).encode()]), {}, {}
+    for line in lines:
+        scrape([line.encode()], (), by_line, context)
+    for series in whole, by_line:
+        assert {name: list(one.values) for name, one in series.items()} == expected
+
+
 def test_more_names_and_patterns():
     text = "epoch 1 Kappa: 0.5 top 5 0.7\nat 9 the score was 12\n"
     assert found(text, "kappa") == {"kappa": [(1, 0.5)]}

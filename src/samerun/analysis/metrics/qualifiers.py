@@ -1,13 +1,14 @@
-"""The words before a printed metric's name, which tell `D loss` from `G loss` on one line."""
+"""The words before a printed name, which tell `D loss` from `G loss`, and a test from training."""
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 
 _SPLITS = "train(?:ing)?|val(?:i|id|idation)?|test|eval|dev"
 #: These are always part of the name that follows them.
 QUALIFIERS = rf"{_SPLITS}|avg|average|mean|best|final|total"
-_SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS})(?![\w/])")
+_SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS}|testing|validating|evaluat(?:ion|ing))(?![\w/]|\.\w)")
+_HAS_A_SPLIT = re.compile(rf"(?ai)(?<![a-z])(?:{_SPLITS})(?![a-z])")
 _LAST_WORD = re.compile(r"(?ai)(?<![\w./])[a-z]\w{0,30}(?= $)")
 _DIGIT = re.compile("[0-9]")
 _NOWHERE = slice(0, 0)
@@ -16,10 +17,8 @@ _NOWHERE = slice(0, 0)
 Place = tuple[slice, slice, slice]
 
 
-def places_if_repeated(line: str, pairs: Sequence[re.Match[str]]) -> list[Place]:
-    """The place of each name, if any two may be the same. The line's digits make no difference."""
-    if len({_DIGIT.sub("1", pair["name"].lower()) for pair in pairs}) == len(pairs):
-        return []
+def places_of(line: str, pairs: Sequence[re.Match[str]]) -> list[Place]:
+    """The place of each match's group `name`."""
     places, split, start = [], _NOWHERE, 0
     for pair in pairs:
         for found in _SPLIT.finditer(line, start, pair.end()):
@@ -28,6 +27,34 @@ def places_if_repeated(line: str, pairs: Sequence[re.Match[str]]) -> list[Place]
         places.append((split, slice(*word.span()) if word else _NOWHERE, slice(*pair.span("name"))))
         start = pair.end()
     return places
+
+
+def may_repeat(names: Sequence[str]) -> bool:
+    """Whether any two names are the same, or would be with other digits."""
+    return len({_DIGIT.sub("1", name.lower()) for name in names}) < len(names)
+
+
+def held_out_splits(line: str, places: Sequence[Place]) -> list[str]:
+    """For each name, the word such as `Test` that it stands under and lacks, or nothing."""
+    names = [_DIGIT.sub("1", line[at].lower()) for _, _, at in places]
+    splits = [line[split].lower() for split, _, _ in places]
+    return [
+        ""
+        if split.startswith("train") or _HAS_A_SPLIT.search(name) or f"{split} {name}" in names
+        else split
+        for split, name in zip(splits, names, strict=True)
+    ]
+
+
+def is_used_elsewhere(
+    metric: str, split: str, series: Mapping[str, Sized], context: dict[str, str]
+) -> bool:
+    """Whether a metric has points from other lines than this split's. If not, it is to get one."""
+    key, points = f"last point of {metric}", len(series.get(metric, ()))
+    if points and context.get(key) != f"{split} {points}":
+        return True
+    context[key] = f"{split} {points + 1}"
+    return False
 
 
 def qualified_names(line: str, places: Sequence[Place]) -> dict[int, str]:

@@ -16,7 +16,15 @@ from ...model.metrics import Series
 from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws, without_escapes
 from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_result
-from .qualifiers import QUALIFIERS, Place, places_if_repeated, qualified_names
+from .qualifiers import (
+    QUALIFIERS,
+    Place,
+    held_out_splits,
+    is_used_elsewhere,
+    may_repeat,
+    places_of,
+    qualified_names,
+)
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
@@ -81,8 +89,8 @@ _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
 class _Layout(NamedTuple):
     """Where things are in all lines of one shape."""
 
-    #: The name, value and total of what may be metrics.
-    pairs: list[list[slice]]
+    #: The name, value and total of what may be metrics, and the held-out split that each is of.
+    pairs: list[tuple[slice, slice, slice, str]]
     #: The words before each of those names, if one may be there twice.
     places: list[Place]
     step_at: slice | None
@@ -140,9 +148,14 @@ def scrape(
             table, context["header"] = table_under(line), line
         step = float(named[step_at].replace(",", "")) if step_at else None
         qualified = qualified_names(named, places) if places else None
-        for name, number, total in pairs:
+        for name, number, total, split in pairs:
             printed = qualified[name.start] if qualified else named[name]
-            if metric := metric_of(printed, is_report, "." in named[number]):
+            is_fraction = "." in named[number]
+            metric = metric_of(printed, is_report, is_fraction)
+            lacks_its_split = split and printed == named[name]
+            if lacks_its_split and metric and is_used_elsewhere(metric, split, series, context):
+                metric = metric_of(f"{split} {printed}", is_report, is_fraction)
+            if metric:
                 value = _number(named[number].replace(",", ""))
                 add(metric, step, value / float(named[total]) if named[total] else value)
         for metric, pattern in patterns.items():
@@ -177,9 +190,18 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         if metric_of(match["name"], is_report, "." in match["value"]) or "1" in match["name"]
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    pairs = [[slice(*match.span(group)) for group in ("name", "value", "total")] for match in kept]
+    places = places_of(line, kept)
+    pairs = [
+        (_span(match, "name"), _span(match, "value"), _span(match, "total"), split)
+        for match, split in zip(kept, held_out_splits(line, places), strict=True)
+    ]
+    has_repeats = may_repeat([match["name"] for match in kept])
     heads_a_table = not pairs and table_under(line) is not None
-    return _Layout(pairs, places_if_repeated(line, kept), step_at, is_report, heads_a_table)
+    return _Layout(pairs, places if has_repeats else [], step_at, is_report, heads_a_table)
+
+
+def _span(match: re.Match[str], group: str) -> slice:
+    return slice(*match.span(group))
 
 
 def _may_have_a_unit(metric_of: _MetricOf, name: str) -> bool:
