@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support.environments import CHECKOUT, TESTS_OWN
-from support.project import Folder, gap_text
+from support.project import Folder, gap_text, named
 
 TOY_LIBRARY = """
     class Trainer:
@@ -129,3 +129,9 @@ def test_a_warning_of_a_wrapped_function_names_the_same_line_as_without_samerun(
     plain = project.call("python", "train.py").stderr
     assert "train.py:16: UserWarning: level 5" in plain
     assert project.run().stderr == plain
+
+
+def test_a_stack_that_a_library_formats_inside_a_wrapper_imports_nothing(project):
+    project.activate(TESTS_OWN)
+    shown = project.record("import torch; torch.manual_seed(0)")  # It keeps the stack for CUDA.
+    assert not named(shown["packages"], "samerun")["imported"]

@@ -49,7 +49,8 @@ def _on_native_write(session: Session, file: object) -> None:
 
 def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> None:
     path = path_of(file)
-    if path is None or path.endswith(".pyc"):
+    # A formatted stack has the lines of samerun's wrappers, which the import system reads.
+    if path is None or path.endswith(".pyc") or path.startswith(RECORDER_FOLDER):
         return
     if not flags & WRITE_FLAGS and path.endswith(".py") and _is_called_by_import_system():
         session.router.note_code(path)  # It may never get to run, if it has a syntax error.
