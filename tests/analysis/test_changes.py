@@ -70,6 +70,11 @@ def setups(draw):
     manifests = {r: manifest_of(draw(some_of(["a.py", "b/c.py", "README.md"]))) for r in roots}
     sources = (Source(r.split("/")[-1], roles[r], r, content_hash(manifests[r])) for r in roots)
     packages = [Package(n, v, "index") for n, v in draw(some_of(["numpy", "lib"])).items()]
+    twins = (
+        Package("a_b", draw(DIGITS), "conda"),
+        Package("a-b", draw(DIGITS), "conda", imported=None),  # It only requires the other.
+    )
+    packages += twins[: draw(st.integers(0, 2))]
     if "/lib" in roots:
         packages = [p for p in packages if p.name != "lib"]
         packages.append(Package("lib", "1", "editable", url="/lib"))
@@ -247,3 +252,20 @@ def test_undoing_the_edit_of_a_cell_that_was_run_again_runs_its_old_code_again()
     assert (edit.name, edit.detail) == ("cell 4", "edited from A's cell 2, +1 −1")
     assert [cell.code for cell in apply_changes(a, [edit]).cells] == [codes[0], *codes[3:]]
     assert [cell.code for cell in apply_changes(a, others).cells] == [*codes[:3], *codes[1:3]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_conda_packages_whose_names_are_one_to_python_both_stay_in_a_mixed_setup(order):
+    def setup(version, numpy):
+        twins = [
+            Package("typing_extensions", version, "conda", imported=True),
+            Package("typing-extensions", "1", "conda", imported=None),
+        ]
+        packages = (*twins[::order], Package("numpy", numpy, "conda"))
+        return Setup(python=Python("3.12.0"), packages=packages)
+
+    a, b = setup("1", "1"), setup("2", "2")
+    changes = {change.name: change for change in find_changes(SetupPair(a, b))}
+    assert set(changes) == {"numpy", "typing_extensions"}
+    mixed = apply_changes(a, [changes["numpy"]])
+    assert sorted(mixed.packages) == sorted(setup("1", "2").packages)

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from ..analysis.requirement_lines import requirement
 from ..model.errors import BuildError, SamerunError
 from ..model.named_tuple import NamedTuple
-from ..model.setup import Package, canonical_name
+from ..model.setup import Package, canonical_name, packages_by_name
 from ..probes.command import ProbeError
 from .indexes import ProjectIndexes
 
@@ -82,7 +82,7 @@ def replacing_pins(
 ) -> Pins:
     """Pins for the requirements, and for the dependencies that they add or change."""
     asked = set(map(requirement_name, requirements))
-    recorded = {canonical_name(package.name): package for package in packages}
+    recorded = packages_by_name(packages)
     preferred = [f"{n}=={p.version}\n" for n, p in recorded.items() if p.origin == "index"]
     options = ["--no-header", "--no-annotate", f"--python-version={python}"]
     options += (f"--upgrade-package={name}" for name in asked)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..analysis.changes.relocation import paired_sources
 from ..model.change import Commit, History
-from ..model.setup import Setup, canonical_name
+from ..model.setup import Setup, canonical_name, packages_by_name
 from ..probes import git
 from ..probes.command import ProbeError
 from ..probes.python.distribution import path_of_url
@@ -27,7 +27,7 @@ def _commit_pairs(a: Setup, b: Setup) -> Iterator[tuple[str, str, str, list[str 
     for old, new in paired_sources(a, b):
         if old and new and old.commit and new.commit:
             yield new.name, old.commit, new.commit, [new.path, old.path]
-    before = {canonical_name(package.name): package for package in a.packages}
+    before = packages_by_name(a.packages)
     for package in b.packages:
         other = before.get(canonical_name(package.name))
         if other and other.commit and package.commit:

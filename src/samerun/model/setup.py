@@ -1,7 +1,7 @@
 """A Setup: all that went into a run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
 from .cells import Cells
@@ -417,6 +417,26 @@ class Setup(NamedTuple):
 def canonical_name(name: str) -> str:
     """A distribution's name in the one spelling of PEP 503."""
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def packages_by_name(packages: Iterable[Package]) -> dict[str, Package]:
+    """Each package under its canonical name.
+
+    To conda, `typing-extensions` and `typing_extensions` are two packages. The one that Python
+    knows gets the name, and the other is listed as `typing-extensions (conda)`.
+    """
+    found: dict[str, Package] = {}
+    for package in packages:
+        name = canonical_name(package.name)
+        if rival := found.get(name):
+            package, other = sorted((package, rival), key=_claim_to_a_name)
+            found[f"{other.name} ({other.origin})"] = other
+        found[name] = package
+    return found
+
+
+def _claim_to_a_name(package: Package) -> tuple[bool, bool, str]:
+    return package.origin == "conda", package.imported is None, package.name
 
 
 def flat_config(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ...model.errors import SamerunError
 from ...model.gap import Gap
 from ...model.named_tuple import NamedTuple
 from ...model.progress import Progress
-from ...model.setup import Package, canonical_name
+from ...model.setup import Package, canonical_name, packages_by_name
 from ...runs.open import StoredRun
 from ...trials.trial import TrialRunner
 from ..bisect.narrow.releases import with_release
@@ -72,7 +72,7 @@ def plan_floors(
     if has_crashed(run.run.last.ending):
         raise SamerunError(f"{run.run.label} crashed; a floor needs a run that succeeded")
     space = SearchSpace(run, run, options)
-    installed = {canonical_name(package.name): package for package in space.good.packages}
+    installed = packages_by_name(space.good.packages)
     packages = []
     for name, spelled in {canonical_name(name): name for name in names}.items():
         if (package := installed.get(name)) is None:

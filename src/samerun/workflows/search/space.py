@@ -22,7 +22,7 @@ from ...model.named_tuple import NamedTuple
 from ...model.paths import is_within, path_and_parents, program_of
 from ...model.resources import Resources
 from ...model.result import ComparisonRules, Judgement
-from ...model.setup import Setup, canonical_name
+from ...model.setup import Setup, packages_by_name
 from ...runs.current_inputs import is_copy_of
 from ...runs.open import StoredRun
 from ...runs.result import damage_of, used_code_of
@@ -264,8 +264,9 @@ def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
     """
     assert mixed.python is not None
     imported = {
-        canonical_name(package.name): package.imported
-        for package in (*good.packages, *bad.packages)
+        name: package.imported
+        for side in (good, bad)
+        for name, package in packages_by_name(side.packages).items()
         if package.imported is not False
     }
     # An editable package whose installed files name another folder is put on the path by these.
@@ -293,8 +294,8 @@ def _with_needs_of_both(mixed: Setup, good: Setup, bad: Setup) -> Setup:
         job=job,
         python=mixed.python._replace(path=tuple(dict.fromkeys((*mixed.python.path, *own)))),
         packages=tuple(
-            package._replace(imported=imported.get(canonical_name(package.name), package.imported))
-            for package in mixed.packages
+            package._replace(imported=imported.get(name, package.imported))
+            for name, package in packages_by_name(mixed.packages).items()
         ),
         programs=(*mixed.programs, *programs),
         listings=_listings_for_either(mixed, good, bad),

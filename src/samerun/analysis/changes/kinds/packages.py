@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.named_tuple import NamedTuple
 from ....model.run import Attempt
-from ....model.setup import Package, Setup, canonical_name, updated
+from ....model.setup import Package, Setup, canonical_name, packages_by_name, updated
 from ..pair import SetupPair, change, differing
 from ..relocation import paired_sources
 from . import ChangeKind, sources
@@ -28,8 +28,8 @@ def package_part(name: str) -> SetupPart:
 def packages_of(setup: Setup) -> dict[SetupPart, InstalledPackage]:
     """Every package, as an edit would have it."""
     return {
-        package_part(package.name): InstalledPackage(package, setup.installations.get(package.name))
-        for package in setup.packages
+        SetupPart("package", name): InstalledPackage(package, setup.installations.get(package.name))
+        for name, package in packages_by_name(setup.packages).items()
     }
 
 
@@ -39,8 +39,7 @@ def find(pair: SetupPair) -> Iterator[Change]:
     environments += zip(*map(_other_environments, pair.attempts), strict=False)
     seen = set()
     for number, sides in enumerate(environments):
-        by_name = ({canonical_name(p.name): p for p in packages} for packages in sides)
-        for name, old, new in differing(*by_name):
+        for name, old, new in differing(*map(packages_by_name, sides)):
             spelled = _spell(old, new)
             if spelled[0] != spelled[1] and (name, spelled) not in seen:
                 seen.add((name, spelled))
@@ -91,7 +90,7 @@ def _edits(pair: SetupPair, name: str, old: Package | None, new: Package | None)
             return {}
         moved = pair.moved_to_a(new)
         new, files = moved, files if moved.url == new.url else None
-    edits = {package_part(name): new and InstalledPackage(new, files)}
+    edits = {SetupPart("package", name): new and InstalledPackage(new, files)}
     for a, b in paired_sources(pair.a, pair.b):
         if (
             not (a and b)
