@@ -104,6 +104,18 @@ def test_no_failure_is_overlooked(project, files, options, problem):
     assert problem in problems(compare(project, verdict="inconclusive"))  # Both sides have it.
 
 
+def test_a_module_that_only_the_shells_pythonpath_has_gets_advice_that_works(project):
+    begin(
+        project,
+        {"settings.py": "from helper import SCALE", "lib/helper.py": "SCALE = 1"},
+        seeds=[0],
+    )
+    answer = compare(project, verdict="inconclusive", env={"PYTHONPATH": "lib"})
+    assert "lacks your PYTHONPATH, unless the suite sets it under `env`" in problems(answer)
+    project.commit("Set it", {"samerun.toml": suite(seeds=[0], own='env.PYTHONPATH = "lib"')})
+    compare(project, verdict="identical")
+
+
 def test_nan_fails_and_a_script_that_ignores_its_seed_is_one_sample(project):
     begin(project, {"train.py": TRAIN.replace("int(sys.argv[1])", "0")})
     answer = compare(project.write({"settings.py": "SCALE = 2"}), verdict="inconclusive")

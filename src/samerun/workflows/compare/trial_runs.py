@@ -64,7 +64,13 @@ def _hints(tail: str, tried: Attempt, side: Side) -> Iterator[str]:
     environment = side.environment
     if refusal := refused_connection(tried, tail):
         yield f"{refusal}, unless the suite has `allow_network = true` or you give --allow-network"
-    if "ModuleNotFoundError" in tail and environment and not environment.versions:
+    if "ModuleNotFoundError" not in tail:
+        return
+    if side.code.project.variables.get("PYTHONPATH") and not tried.setup.variables.get(
+        "PYTHONPATH"
+    ):
+        yield "a fresh environment lacks your PYTHONPATH, unless the suite sets it under `env`"
+    if environment and not environment.versions:
         yield "it has no requirements, so list some or use --current-env"
 
 
