@@ -6,6 +6,9 @@ import sys
 from rich.console import Console
 
 from samerun.render.terminal.progress import ProgressDisplay
+from samerun.workflows.check.check import plan_check
+from samerun.workflows.search.space import SearchOptions
+from support.progress import Updates
 from support.terminal import Terminal
 
 #: samerun, for which all work counts as long.
@@ -37,6 +40,14 @@ def test_a_terminal_sees_the_progress_of_long_work_and_a_pipe_does_not(project):
     data.touch()
     assert "Hashing the data, in MB: 1/40" in shown("diff", "last", "now")
     assert project.call(sys.executable, "-c", IMPATIENT, "diff", "last", "now").stderr == ""
+
+
+def test_check_of_a_command_counts_the_files_that_it_saves(project, monkeypatch):
+    project.commit(files={"train.py": "print('loss = 1')"})
+    monkeypatch.chdir(project.path)
+    monkeypatch.setattr("samerun.workflows.compare.sides.sources.OnceItIsSlow", lambda shown: shown)
+    plan_check([sys.executable, "train.py"], SearchOptions(), 2, progress := Updates())
+    assert "Reading the tracked files" in {what for what, *_ in progress.all}
 
 
 def test_a_log_gets_the_time_that_is_left_once_a_minute(monkeypatch):

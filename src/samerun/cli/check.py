@@ -6,6 +6,7 @@ import click
 from ..config.find import executor_settings_for
 from ..model.errors import SamerunError
 from ..render.terminal.check import check_data, check_text
+from ..render.terminal.progress import progress_display
 from ..render.terminal.widgets import show
 from ..runs.open import StoredRun, open_run
 from ..workflows.check.check import DEFAULT_RUNS, check, plan_check
@@ -94,7 +95,8 @@ def command(
         raise SamerunError("--input and --secret are for a recorded run; a command finds its own")
     subject = words or open_run(run[0])
     settings = executor_settings_for(executor_flags)
-    plan = plan_check(subject, SearchOptions(**fields), runs)
+    with progress_display(logs_stages=False) as progress:
+        plan = plan_check(subject, SearchOptions(**fields), runs, progress)
     if isinstance(subject, StoredRun) and not yes:
         ask_about_packs([(subject, subject.run.last)])
     with running_trials(settings, logs_stages=False) as (pool, progress):

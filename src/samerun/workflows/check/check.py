@@ -59,14 +59,16 @@ class Check(NamedTuple):
     gaps: tuple[Gap, ...] = ()
 
 
-def plan_check(subject: StoredRun | Sequence[str], options: SearchOptions, runs: int) -> CheckPlan:
+def plan_check(
+    subject: StoredRun | Sequence[str], options: SearchOptions, runs: int, progress: Progress
+) -> CheckPlan:
     """`subject` is a run or a command. Raises for a mistake in the request. Nothing is run."""
     if isinstance(subject, StoredRun):
         space = SearchSpace(subject, subject, options)
         return CheckPlan(
             space.trial({})._replace(resources=space.resources), subject, options, runs
         )
-    trial = trial_of_command(subject, options.scrape)._replace(
+    trial = trial_of_command(subject, options.scrape, progress)._replace(
         writable=tuple(map(os.path.abspath, options.writable)), allow_network=options.allow_network
     )
     return CheckPlan(trial, None, options._replace(secrets=trial.secrets, current_env=True), runs)

@@ -21,15 +21,15 @@ from ..compare.sides.packages import ActiveEnvironment
 from ..compare.sides.sources import Project, SideSources
 
 
-def trial_of_command(command: Sequence[str], scrape: tuple[str, ...]) -> Trial:
+def trial_of_command(command: Sequence[str], scrape: tuple[str, ...], progress: Progress) -> Trial:
     """It saves the project's code. Raises if the command cannot be started."""
     cwd, store, redactor = os.getcwd(), find_store(), SecretScanner()
     root, variables = project_root(cwd), without_recorder(inherited_variables())
     python, stored_variables = _python_of(command, root, variables), redactor.variables(variables)
     store.create()
-    project = Project(root, store, store.objects, variables, redactor)
+    project = Project(root, store, store.objects, variables, redactor, progress)
     code = SideSources(WORKING_TREE, Ref(WORKING_TREE), project, folder="")
-    installed = ActiveEnvironment(code, python).install(Progress())
+    installed = ActiveEnvironment(code, python).install(progress)
     hash_seed, words = variables.get("PYTHONHASHSEED", ""), redactor.command(command)
     setup = Setup(
         command=words,
