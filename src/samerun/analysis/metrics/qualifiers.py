@@ -9,6 +9,7 @@ _SPLITS = "train(?:ing)?|val(?:i|id|idation)?|test|eval|dev"
 QUALIFIERS = rf"{_SPLITS}|avg|average|mean|best|final|total"
 _SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS}|testing|validating|evaluat(?:ion|ing))(?![\w/]|\.\w)")
 _HAS_A_SPLIT = re.compile(rf"(?ai)(?<![a-z])(?:{_SPLITS})(?![a-z])")
+_HELD_OUT_HINT = re.compile("val|test|dev")
 _LAST_WORD = re.compile(r"(?ai)(?<![\w./])[a-z]\w{0,30}(?= $)")
 _DIGIT = re.compile("[0-9]")
 _NOWHERE = slice(0, 0)
@@ -34,8 +35,11 @@ def may_repeat(names: Sequence[str]) -> bool:
     return len({_DIGIT.sub("1", name.lower()) for name in names}) < len(names)
 
 
-def held_out_splits(line: str, places: Sequence[Place]) -> list[str]:
+def held_out_splits(line: str, pairs: Sequence[re.Match[str]]) -> list[str]:
     """For each name, the word such as `Test` that it stands under and lacks, or nothing."""
+    if not _HELD_OUT_HINT.search(line.lower()):  # As on most lines of a log.
+        return [""] * len(pairs)
+    places = places_of(line, pairs)
     names = [_DIGIT.sub("1", line[at].lower()) for _, _, at in places]
     splits = [line[split].lower() for split, _, _ in places]
     return [

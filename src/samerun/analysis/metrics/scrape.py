@@ -190,14 +190,13 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         if metric_of(match["name"], is_report, "." in match["value"]) or "1" in match["name"]
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
-    places = places_of(line, kept)
     pairs = [
         (_span(match, "name"), _span(match, "value"), _span(match, "total"), split)
-        for match, split in zip(kept, held_out_splits(line, places), strict=True)
+        for match, split in zip(kept, held_out_splits(line, kept), strict=True)
     ]
-    has_repeats = may_repeat([match["name"] for match in kept])
+    places = places_of(line, kept) if may_repeat([match["name"] for match in kept]) else []
     heads_a_table = not pairs and table_under(line) is not None
-    return _Layout(pairs, places if has_repeats else [], step_at, is_report, heads_a_table)
+    return _Layout(pairs, places, step_at, is_report, heads_a_table)
 
 
 def _span(match: re.Match[str], group: str) -> slice:
