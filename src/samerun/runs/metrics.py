@@ -15,7 +15,6 @@ from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt, Process
-from ..model.setup import flat_config
 from ..store.cache.index import CacheIndex
 from ..store.cache.series import cached_printed, cached_series
 from ..store.files import read_blocks
@@ -248,8 +247,7 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
 def _printed_metrics(
     attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Series]:
-    found = _printed(logs, rules, gaps)
-    return without_settings(found, flat_config(attempt.setup.config), rules) if found else found
+    return without_settings(_printed(logs, rules, gaps), attempt.setup.config, rules)
 
 
 def _printed_summaries(
@@ -262,7 +260,7 @@ def _printed_summaries(
         else None
     )
     cached = index.load() if index else {}
-    read_from = sizes, rules, repr(attempt.setup.config)
+    read_from = sizes, rules, repr(attempt.setup.config) if index else None
     if cached.get("of") == read_from:
         return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
     printed = _printed_metrics(attempt, logs, rules, gaps)

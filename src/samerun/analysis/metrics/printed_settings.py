@@ -1,9 +1,11 @@
 """Tells the settings that a script prints, such as `loss_alpha=0.5`, from its metrics."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import Any
 
 from ...model.metrics import Series
+from ...model.setup import flat_config
 from .qualifiers import QUALIFIERS
 from .scrape import EVERY_NAME, parse_rule
 
@@ -12,25 +14,29 @@ _PLAIN_NAME = re.compile(rf"(?:(?:{QUALIFIERS})_)*[^_]+")
 
 
 def without_settings(
-    printed: dict[str, Series], config: Mapping[str, object], rules: Iterable[str]
+    printed: dict[str, Series], config: dict[str, Any], rules: Iterable[str]
 ) -> dict[str, Series]:
-    """Leave out what has no step and only repeats the flat config, unless a rule asks for it."""
+    """Leave out what has no step and only repeats the config, unless a rule asks for it."""
     asked_for = {parse_rule(rule).name for rule in rules}
-    settings = {
-        (_last_part(key), value) for key, value in config.items() if isinstance(value, int | float)
-    }
-
-    def is_a_setting(name: str, series: Series) -> bool:
-        key = _last_part(name)
-        if series.first_step is not None or _PLAIN_NAME.fullmatch(key):
-            return False
-        return all((key, value) in settings for value in series.values)
-
-    return {
-        name: series
+    candidates = [
+        name
         for name, series in printed.items()
-        if asked_for & {name, EVERY_NAME} or not is_a_setting(name, series)
+        if name not in asked_for and series.first_step is None
+        if not _PLAIN_NAME.fullmatch(_last_part(name))
+    ]
+    if not candidates or EVERY_NAME in asked_for:
+        return printed
+    numbers = {
+        (_last_part(key), value)
+        for key, value in flat_config(config).items()
+        if isinstance(value, int | float)
     }
+    settings = {
+        name
+        for name in candidates
+        if all((_last_part(name), value) in numbers for value in printed[name].values)
+    }
+    return {name: series for name, series in printed.items() if name not in settings}
 
 
 def _last_part(name: str) -> str:

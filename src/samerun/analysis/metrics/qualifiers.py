@@ -30,11 +30,6 @@ def places_of(line: str, pairs: Sequence[re.Match[str]]) -> list[Place]:
     return places
 
 
-def may_repeat(names: Sequence[str]) -> bool:
-    """Whether any two names are the same, or would be with other digits."""
-    return len({_DIGIT.sub("1", name.lower()) for name in names}) < len(names)
-
-
 def held_out_splits(line: str, pairs: Sequence[re.Match[str]]) -> list[str]:
     """For each name, the word such as `Test` that it stands under and lacks, or nothing."""
     if not _HELD_OUT_HINT.search(line.lower()):  # As on most lines of a log.

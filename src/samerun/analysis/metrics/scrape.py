@@ -21,7 +21,6 @@ from .qualifiers import (
     Place,
     held_out_splits,
     is_used_elsewhere,
-    may_repeat,
     places_of,
     qualified_names,
 )
@@ -194,7 +193,8 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         (_span(match, "name"), _span(match, "value"), _span(match, "total"), split)
         for match, split in zip(kept, held_out_splits(line, kept), strict=True)
     ]
-    places = places_of(line, kept) if may_repeat([match["name"] for match in kept]) else []
+    may_repeat = len({match["name"].lower() for match in kept}) < len(kept)
+    places = places_of(line, kept) if may_repeat else []
     heads_a_table = not pairs and table_under(line) is not None
     return _Layout(pairs, places, step_at, is_report, heads_a_table)
 

@@ -66,9 +66,8 @@ def _hints(tail: str, tried: Attempt, side: Side) -> Iterator[str]:
         yield f"{refusal}, unless the suite has `allow_network = true` or you give --allow-network"
     if "ModuleNotFoundError" not in tail:
         return
-    if side.code.project.variables.get("PYTHONPATH") and not tried.setup.variables.get(
-        "PYTHONPATH"
-    ):
+    in_the_shell, in_the_trial = side.code.project.variables, tried.setup.variables
+    if in_the_shell.get("PYTHONPATH") and not in_the_trial.get("PYTHONPATH"):
         yield "a fresh environment lacks your PYTHONPATH, unless the suite sets it under `env`"
     if environment and not environment.versions:
         yield "it has no requirements, so list some or use --current-env"
