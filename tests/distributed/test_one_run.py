@@ -28,6 +28,17 @@ REDUCES = """
     if __name__ == "__main__":
         torch.multiprocessing.spawn(main, nprocs=2) if "spawn" in sys.argv else main()
 """
+# torchrun ends rank 0 when rank 1 dies. It is on record only if its Python had started by then.
+DIES = """
+    import os, pathlib, sys, time
+    started = pathlib.Path(sys.argv[1])
+    if os.environ["RANK"] == "0":
+        started.touch()
+        time.sleep(60)
+    while not started.exists():
+        time.sleep(0.01)
+    {death}
+"""
 TORCHRUN = "torchrun --standalone --nproc-per-node 2"
 WAYS = pytest.mark.parametrize("way", ["outside", "per-rank", "api"])
 
@@ -147,15 +158,20 @@ def test_an_elastic_restart_is_another_attempt(job, way):
     ("death", "said"),
     [("os.kill(os.getpid(), 9)", "SIGKILL"), ("import absent", "No module named 'absent'")],
 )
-def test_a_rank_that_dies_early_is_the_one_that_failed_first(job, death, said):
-    job.project.write(
-        {"train.py": f"import os, time\nif os.environ['RANK'] == '1': {death}\ntime.sleep(60)"}
-    )
-    job.samerun("run", "--", *TORCHRUN.split(), "train.py", code=1)
+def test_a_rank_that_dies_early_is_the_one_that_failed_first(job, tmp_path, death, said):
+    job.project.write({"train.py": DIES.format(death=death)})
+    job.samerun("run", "--", *TORCHRUN.split(), "train.py", tmp_path / "started", code=1)
     assert the_only_run(job.project)["status"] == "failed"
     line = job.project.samerun("ranks").stdout.partition("failed first")[2].partition("\n")[0]
     assert "rank 1 on" in line
     assert said in line
+
+
+def test_a_rank_that_is_ended_before_its_python_starts_is_missing_and_not_blamed(job):
+    late = '[ "$RANK" = 0 ] && exec sleep 60; exec python -c "import absent"'
+    job.samerun("run", "--", *TORCHRUN.split(), "--no-python", "sh", "-c", late, code=1)
+    report = job.project.json("ranks")
+    assert (report["missing"], report["failed_first"]) == ([0], 1)
 
 
 def test_a_failed_trial_shows_the_ranks_error_and_not_torchruns_report(job):
