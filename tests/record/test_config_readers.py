@@ -77,6 +77,30 @@ def test_a_scripts_constants_are_its_config_as_it_has_overridden_them(project):
     }
 
 
+def test_a_constant_that_is_given_a_result_is_no_setting(project):
+    project.write({"settings.json": '{"width": 32}'})
+    script = """
+        import json, os, statistics, sys
+        lr, width, decay, batch = 0.1, 8, 0.0, 64
+        accuracy, loss, mean, f1, recall = 0.0, 0.0, 0.0, 0.0, 0.0
+        lr = float(sys.argv[1])
+        settings = json.load(open("settings.json"))
+        width = settings["width"]
+        decay = float(os.environ.get("DECAY", 0.5))
+        batch //= width
+        def evaluate(): return {"f1": lr, "recall": decay}
+        total = 0
+        for step in range(3): total += lr
+        accuracy = evaluate()["f1"]
+        loss += total / 3
+        if lr: mean = round(statistics.mean([1, lr]), 2)
+        scores = evaluate()
+        f1, recall = scores["f1"], scores.get("recall")
+    """
+    config = project.record(script, "0.3")["config"]
+    assert config == {"lr": 0.3, "width": 32, "decay": 0.5, "batch": 2}
+
+
 def test_constants_are_left_out_once_a_parser_has_given_a_config(project):
     script = "import argparse\nLIMIT = 3\nparser = argparse.ArgumentParser()\n"
     script += "parser.add_argument('--lr', default=1)\nparser.parse_args()"

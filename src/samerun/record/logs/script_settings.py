@@ -17,6 +17,15 @@ _MAX_TEXT_LENGTH, _MAX_ITEMS = 200, 16
 #: A name that is assigned within one of these is the program's state, and no setting.
 _LOOPS = (_ast.For, _ast.AsyncFor, _ast.While)
 _SCOPES = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
+_ASSIGNMENTS = (_ast.Assign, _ast.AnnAssign, _ast.AugAssign)
+#: The calls by which a script reads an override. What any other call gives may be a result.
+_READERS = frozenset(
+    {
+        *("bool", "int", "float", "str", "list", "tuple", "map", "len", "min", "max", "round"),
+        *("get", "getenv", "input", "open", "read", "load", "loads", "safe_load", "literal_eval"),
+        *("split", "strip", "lower", "upper", "join", "format"),
+    }
+)
 
 
 def script_settings(sources: Iterable[str]) -> dict[str, Any]:
@@ -32,7 +41,7 @@ def script_settings(sources: Iterable[str]) -> dict[str, Any]:
         except SyntaxError:
             continue
         names.update((name, None) for statement in module.body for name in _constants(statement))
-        changing.update(_changing_names(module, is_in_a_loop=False))
+        _add_changing_names(module, changing, is_in_a_loop=False)
     values = namespace_of(sys.modules.get("__main__"))
     kept = (name for name in names if name not in changing and not name.startswith("_"))
     return {name: values[name] for name in kept if name in values and _is_plain(values[name])}
@@ -53,14 +62,36 @@ def _is_constant(node: Any) -> bool:
     return isinstance(node, _ast.Constant)
 
 
-def _changing_names(node: Any, *, is_in_a_loop: bool) -> Iterator[str]:
+def _add_changing_names(node: Any, changing: set[str], *, is_in_a_loop: bool) -> None:
+    """Adds those that a loop or a function assigns to, and those that are given a result."""
+    is_in_a_loop = is_in_a_loop or isinstance(node, _LOOPS)
     if is_in_a_loop and isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
-        yield node.id
+        changing.add(node.id)
+    elif isinstance(node, _ASSIGNMENTS) and node.value and _is_computed(node.value, changing):
+        changing.update(_stored_names(node))
     for child in _children(node):
         if isinstance(child, _SCOPES):  # Its own names are local.
-            yield from _globals_in(child)
+            changing.update(_globals_in(child))
         else:
-            yield from _changing_names(child, is_in_a_loop=is_in_a_loop or isinstance(node, _LOOPS))
+            _add_changing_names(child, changing, is_in_a_loop=is_in_a_loop)
+
+
+def _is_computed(value: Any, changing: set[str]) -> bool:
+    """As `evaluate()` or `correct / total` is, and `float(sys.argv[1])` is not."""
+    if isinstance(value, _ast.Name):
+        return value.id in changing
+    if isinstance(value, _ast.Call):
+        called = getattr(value.func, "attr", None) or getattr(value.func, "id", None)
+        if called not in _READERS:
+            return True
+    return any(_is_computed(child, changing) for child in _children(value))
+
+
+def _stored_names(node: Any) -> Iterator[str]:
+    if isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
+        yield node.id
+    for child in _children(node):
+        yield from _stored_names(child)
 
 
 def _globals_in(node: Any) -> Iterator[str]:
