@@ -224,3 +224,17 @@ def test_conda_packages_are_recorded_without_their_builders_folder_and_freeze(pr
     subprocess.run(again, check=True, capture_output=True)
     project.activate(SimpleNamespace(bin=tmp_path / "again/bin"))
     assert project.record()["packages"] == shown["packages"]
+
+
+def test_a_query_finds_a_packages_own_version_and_not_that_of_its_conda_alias(project, tmp_path):
+    prefix = tmp_path / "conda"
+    create = [program("micromamba"), "create", "-qyp", prefix, "-c", "conda-forge"]
+    subprocess.run([*create, "python=3.12", "typing-extensions"], check=True, capture_output=True)
+    project.activate(SimpleNamespace(bin=prefix / "bin"))
+    (alias,) = prefix.glob("conda-meta/typing-extensions-*.json")
+    alias.rename(alias.with_name("typing-extensions-1.0-0.json")).write_text(
+        json.dumps({"name": "typing-extensions", "version": "1.0", "build": "0", "files": []})
+    )
+    packages = project.record("import typing_extensions")["packages"]
+    assert [p["version"] for p in packages if p["name"] == "typing-extensions"] == ["1.0"]
+    assert len(project.json("ls", "--where", "packages.typing-extensions >= 4")["runs"]) == 1

@@ -435,6 +435,10 @@ def packages_by_name(packages: Iterable[Package]) -> dict[str, Package]:
     return found
 
 
+def versions_by_name(packages: Iterable[Package]) -> dict[str, str]:
+    return {name: package.version for name, package in packages_by_name(packages).items()}
+
+
 def _claim_to_a_name(package: Package) -> tuple[bool, bool, str]:
     return package.origin == "conda", package.imported is None, package.name
 

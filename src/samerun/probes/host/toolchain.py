@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ...model.gap import Gap
-from ...model.setup import Package, canonical_name
+from ...model.setup import Package, versions_by_name
 from ..command import ProbeError, run_command
 from ..python.interpreter import find_program
 from ..system_files import names_in
@@ -35,7 +35,7 @@ def tools(packages: Iterable[Package], torch: str | None, gaps: list[Gap]) -> di
         match = re.search(pattern, printed or "")
         found[name] = match[1].strip() if match else None
     files = _library_files(torch, gaps)
-    versions = {canonical_name(package.name): package.version for package in packages}
+    versions = versions_by_name(packages)
     for name, (pattern, file_name) in _LIBRARIES.items():
         packaged = (f"{v} ({n})" for n, v in versions.items() if re.fullmatch(pattern, n))
         on_disk = (_library(p, file_name) for p in files if file_name in p.rpartition("/")[2])

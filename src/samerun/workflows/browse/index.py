@@ -14,7 +14,7 @@ from ...analysis.metrics import scrape
 from ...model.errors import SamerunError
 from ...model.gap import Gap, of_kind
 from ...model.named_tuple import NamedTuple
-from ...model.setup import canonical_name, flat_config
+from ...model.setup import flat_config, versions_by_name
 from ...runs.metrics import summaries_of
 from ...runs.open import read_run
 from ...runs.result import damage_of
@@ -150,10 +150,9 @@ class RunIndex:
         gaps = [*attempt.gaps, *damage_of(stored, [attempt])]
         metrics = summaries_of(stored, gaps)
         data = abridged_data(RunOverview(stored.run, folder, metrics, tuple(dict.fromkeys(gaps))))
-        versions = tuple((package.name, package.version) for package in attempt.setup.packages)
-        if versions not in self._packages:
-            self._packages[versions] = {canonical_name(name): one for name, one in versions}
-        fields = data, attempt.setup.machine.host, self._packages[versions]
+        versions = versions_by_name(attempt.setup.packages)
+        versions = self._packages.setdefault(tuple(versions.items()), versions)
+        fields = data, attempt.setup.machine.host, versions
         if attempt.ending.status != "running" and not of_kind(gaps, "damaged"):
             self._stored_rows.put(folder, paths, stamp, (self._listed[folder].started, *fields))
         return RunRow(folder, *fields)

@@ -9,7 +9,7 @@ from ...environments.indexes import ProjectIndexes
 from ...model.errors import FormatError, SamerunError
 from ...model.gap import Gap, of_kind
 from ...model.named_tuple import NamedTuple
-from ...model.setup import Python, Setup, Source, canonical_name
+from ...model.setup import Python, Setup, Source, canonical_name, versions_by_name
 from ...probes import git
 from ...probes.command import ProbeError
 from ...probes.process.variables import inherited_variables
@@ -73,7 +73,7 @@ def _lock(requirements: str, stored: StoredRun, python: Python, gaps: list[Gap])
         return None
 
     setup, redactor = stored.run.last.setup, Redactor()
-    versions = {canonical_name(package.name): package.version for package in setup.packages}
+    versions = versions_by_name(setup.packages)
     redactor.variables(inherited_variables())
     minor = ".".join(python.version.split(".")[:2])
     options = ["--no-deps", "--no-header", "--format=pylock.toml", f"--python-version={minor}"]
