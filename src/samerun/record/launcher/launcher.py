@@ -43,7 +43,7 @@ from ..native.watcher import NativeWatcher, new_log, note_unwatched, remove_log
 from ..session.attempt import create_attempt, end_attempt, record_start
 from .fallback import FallbackRecorder
 from .signals import SignalForwarder
-from .stream_relay import RelayedStream, open_streams
+from .stream_relay import RelayedStream, let_output_gather, open_streams
 
 _SUBMITTERS = ("sbatch", "qsub", "bsub", "condor_submit")
 _TOO_OLD = "the recorder could not be loaded; it needs Python 3.10 or newer"
@@ -307,6 +307,7 @@ class Launcher:
         """Wait for output or for one of `also`, pass on what came, and return what was ready."""
         read_ends = {stream.read_end: stream for stream in streams if stream.is_open}
         channel = [self._receiver.descriptor] if self._receiver else []
+        let_output_gather(read_ends.values())
         ready: list[int] = select.select([*read_ends, *channel, *also], [], [], max(wait_s, 0))[0]
         chunks = [
             (stream, stream.read()) for read_end, stream in read_ends.items() if read_end in ready

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import termios
 import time
+from collections.abc import Iterable
 
 from ..core.channel import GATHERING_S, warn
 
@@ -59,9 +60,13 @@ class RelayedStream:
                 return size != old
         return False
 
+    @property
+    def gathers_until(self) -> float:
+        """The time, by `time.monotonic`, before which it is not worth reading."""
+        return self._last_read + self._wait_s
+
     def read(self) -> memoryview:
         """The next call overwrites what it gives."""
-        time.sleep(max(0, self._last_read + self._wait_s - time.monotonic()))
         try:
             chunk = self._buffer[: os.readv(self.read_end, [self._buffer])]
         except OSError:  # How a pseudo-terminal says that its last writer is gone.
@@ -118,6 +123,13 @@ class RelayedStream:
                     ["cat"], stdin=self.read_end, stdout=self.target, stderr=subprocess.DEVNULL
                 )
             self.close()
+
+
+def let_output_gather(streams: Iterable[RelayedStream]) -> None:
+    """Call it before waiting for output. That is then there, so the process wakes only once."""
+    now = time.monotonic()
+    if ends := [stream.gathers_until for stream in streams if stream.gathers_until > now]:
+        time.sleep(min(ends) - now)
 
 
 def _has_piped_input() -> bool:
