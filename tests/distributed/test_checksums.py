@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from samerun.model.weights import is_sampled
+from samerun.model.weights import is_sampled, next_sampled
 from samerun.record.integrations.torch.checksums import Checksums
 from samerun.record.native.sums import native_sums
 
@@ -104,6 +104,13 @@ def test_a_tensor_whose_memory_was_freed_is_never_read(view, kept_bytes):
 def test_steps_are_sampled_ever_more_sparsely():
     assert [step for step in range(50) if is_sampled(step, None)] == [*range(17), 24, 32, 48]
     assert sum(is_sampled(step, None) for step in range(10**6)) < 55
+
+
+@pytest.mark.parametrize("every", [None, 1, 7])
+def test_the_next_sampled_step_is_the_first_that_a_search_would_find(every):
+    for step in range(1000):
+        later = (n for n in range(step + 1, 2000) if is_sampled(n, every))
+        assert next_sampled(step, every) == next(later)
 
 
 def test_a_tensor_has_the_same_checksum_in_any_company():

@@ -138,10 +138,20 @@ def is_sampled(step: int, every: int | None) -> bool:
     return _is_on_schedule(step, DENSE_STEPS)
 
 
+def next_sampled(step: int, every: int | None) -> int:
+    """The first step after this one that `is_sampled`."""
+    spacing = every or (1 if step < DENSE_STEPS else _spacing_at(step))
+    return step - step % spacing + spacing
+
+
 def is_save_sampled(number: int) -> bool:
     """Whether a step's save of this number gets a fingerprint. Readers rely on this schedule."""
     return _is_on_schedule(number, _DENSE_SAVES)
 
 
 def _is_on_schedule(number: int, dense: int) -> bool:
-    return number <= dense or number % ((1 << number.bit_length() - 1) // _PER_DOUBLING) == 0
+    return number <= dense or number % _spacing_at(number) == 0
+
+
+def _spacing_at(number: int) -> int:
+    return (1 << number.bit_length() - 1) // _PER_DOUBLING

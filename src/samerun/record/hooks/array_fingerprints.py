@@ -14,8 +14,8 @@ from ...model.weights import (
     SUM_LENGTH,
     Fingerprint,
     encode_sketches,
-    is_sampled,
     is_save_sampled,
+    next_sampled,
 )
 from ...store.weights import WeightsWriter
 from ..native.sums import native_sums
@@ -24,7 +24,6 @@ from ..session.session import Session
 #: Gives arrays with their names. It is called only for a step that is sampled.
 ReadArrays = Callable[[], Iterable[tuple[str, Any]]]
 
-_LOOK_AHEAD = 64
 _NO_LIBRARY = "those of JAX and Keras need samerun's library, which cannot be loaded here"
 
 
@@ -119,7 +118,7 @@ class SteppedModel:
         taken, self.steps = range(self.steps + 1, self.steps + count + 1), self.steps + count
         self._latest = weights, buffers
         every = self._session.fingerprint_every
-        if any(is_sampled(step, every) for step in taken):
+        if next_sampled(taken.start - 1, every) in taken:
             self._take("optimizer", weights)
             self._take("buffers", buffers)
         sandbox = self._session.writer.sandbox
@@ -128,8 +127,7 @@ class SteppedModel:
         if last_step is not None and taken.start > last_step:
             self._latest = None
             self._session.stop_after(last_step)
-        ahead = range(self.steps + 1, self.steps + _LOOK_AHEAD)
-        due = next((step for step in ahead if is_sampled(step, every)), ahead.stop)
+        due = next_sampled(self.steps, every)
         self._quiet_until = due - 1 if last_step is None else min(due - 1, last_step)
 
     def finish(self) -> None:

@@ -13,7 +13,7 @@ from . import RecorderApi
 #: The arrays that decide a prediction.
 _LEARNED = (b"left_children", b"split_indices", b"split_conditions", b"default_left", b"weights")
 #: In UBJSON: a key's length, the key, and its array's type and length.
-_ARRAY = re.compile(rb"(?s)L\0{7}.([a-z_]+)\[\$([UiIlLdD])#L(.{8})")
+_ARRAY = re.compile(rb"(?s)L\0{7}.(categories|%b)\[\$([UiIlLdD])#L(.{8})" % b"|".join(_LEARNED))
 _ITEM_BYTES = {b"U": 1, b"i": 1, b"I": 2, b"l": 4, b"L": 8, b"d": 4, b"D": 8}
 _ROUNDS_PER_SLICE = 200
 
@@ -92,9 +92,9 @@ def _plain_trees(boosters: Iterable[Any]) -> bytes | None:
     for booster in boosters:
         saved = memoryview(booster.save_raw("ubj"))
         for found in _ARRAY.finditer(saved):
-            size = int.from_bytes(found[3], "big") * _ITEM_BYTES[found[2]]
-            if found[1] == b"categories" and size:
+            (key, kind, count), start = found.groups(), found.end()
+            size = int.from_bytes(count, "big") * _ITEM_BYTES[kind]
+            if key == b"categories" and size:
                 return None
-            if found[1] in _LEARNED:
-                arrays += saved[found.end() : found.end() + size]
+            arrays += saved[start : start + size]
     return bytes(arrays)
