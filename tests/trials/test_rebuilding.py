@@ -86,6 +86,20 @@ def test_an_editable_install_is_imported_from_its_copy(project, environment, lay
     assert project.replay(answer["run"], *flags)["unrestored"] == []
 
 
+def test_a_console_script_is_the_same_however_path_spells_its_folder(project, environment):
+    settings = pyproject("mylib") + '[project.scripts]\n        fit = "mylib:main"\n'
+    project.commit(files={"pyproject.toml": settings, "mylib.py": "def main(): print('loss 1')"})
+    environment.install("-e", project.path)
+    project.activate(environment)
+    project.run("fit")
+    # As after `uv venv ../environment`.
+    roundabout = project.path / os.path.relpath(environment.bin, project.path)
+    project.activate(SimpleNamespace(bin=roundabout))
+    project.run("fit")
+    assert "argument" not in [change["kind"] for change in project.json("diff")["changes"]]
+    assert project.replay()["unrestored"] == []
+
+
 @pytest.mark.parametrize(("version", "loss"), [("1.0", 1), ("1.0+cpu", 2)])
 def test_the_very_build_is_installed(project, environment, index, version, loss):
     environment.install("-f", index, f"term==={version}")

@@ -1,5 +1,6 @@
 """Changes to the command line, option by option, and to where the command is started."""
 
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from ....model.paths import is_python, relative
 from ....model.setup import Setup
 from ..command_line import Option, is_rendezvous, merge_options, options_of
 from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
+from ..relocation import environment_prefix
 from . import ChangeKind
 
 #: The names of the Changes that are of no one option, and the Setup's fields for two of them.
@@ -51,11 +53,19 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
             continue
         if old.rank != new.rank:
             break
-        a, b = pair.a._replace(command=old.command), pair.b._replace(command=new.command)
+        a, b = _as_started(pair.a, old.command), _as_started(pair.b, new.command)
         for found in _between(pair, a, b):
             if (found.a, found.b) not in seen:
                 seen.append((found.a, found.b))
                 yield found._replace(detail="given by the command itself")
+
+
+def _as_started(setup: Setup, command: tuple[str, ...]) -> Setup:
+    """An environment's console script is the same wherever that lies, however PATH spells it."""
+    script, prefix = posixpath.normpath("".join(command[1:2])), environment_prefix(setup)
+    if prefix and posixpath.dirname(script) == f"{prefix}/bin":
+        command = (command[0], posixpath.basename(script), *command[2:])
+    return setup._replace(command=command)
 
 
 def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
