@@ -76,6 +76,13 @@ def test_show_fits_a_screen_and_says_what_keeps_a_run_from_being_replayed(api):
     assert "replayable  no: its command holds a secret" in api.samerun("show").stdout
 
 
+@pytest.mark.parametrize(("logged", "listed"), [(5, 5), (6, 4)])
+def test_show_counts_the_metrics_that_it_leaves_out_unless_that_is_one(project, logged, listed):
+    project.record(f"for n in range({logged}): print(f'head{{n}}_loss 0.5')")
+    text = project.samerun("show").stdout
+    assert (text.count("_loss"), "and 2 more (--all" in text) == (listed, logged == 6)
+
+
 def test_logs_shows_last_states_and_nothing_that_acts_on_a_terminal(project):
     project.record(
         r"import os; os.write(1, b'1\r2\r3\n\x1b[31mred\x1b[0m\x1b[2J\x1b]0;t\x07\xff\nend')",

@@ -17,7 +17,7 @@ from ...text.plural import abbreviated_list, count
 from ..formatting import ending_text, numbers, shorten_hashes, value_text
 from .noise import noise_data, noise_line, within_noise_lines
 from .resume import resumed_data, resumed_lines
-from .widgets import grid, heading, more_line, plain
+from .widgets import grid, heading, plain, shortened
 
 UNEXPLAINED = "No recorded change explains the difference. The gaps below could."
 VERDICT_STYLES = {
@@ -292,9 +292,8 @@ def change_list(
     changes: Sequence[Change], limit: int, everything: bool
 ) -> Iterator[RenderableType]:
     """A table of the first `limit` changes and a count of the rest, unless all are wanted."""
-    changes, shown = (changes, None) if everything else (joined_by_folder(changes), limit)
-    yield change_table(changes[:shown], everything)
-    yield from more_line(len(changes), shown)
+    shown, more = (changes, []) if everything else shortened(joined_by_folder(changes), limit)
+    yield from (change_table(shown, everything), *more)
 
 
 def change_text(change: Change, everything: bool) -> str:

@@ -16,7 +16,7 @@ from ...text.plural import count, plural
 from ...workflows.ranks.health import Drift, grouped
 from ...workflows.ranks.ranks import RanksReport
 from ..formatting import ending_text, hardware_text, shorten_hashes, signal_name, value_text
-from .widgets import gap_lines, grid, heading, more_line, plain
+from .widgets import gap_lines, grid, heading, plain, shortened
 
 #: More nodes or ranks than this are grouped.
 _MAX_UNGROUPED = 16
@@ -139,9 +139,10 @@ def _problems(report: RanksReport, everything: bool) -> Iterator[list[Text | str
         yield [Text("failed first", "red"), f"rank {failed.rank} on {failed.host}: {how}"]
     if report.missing:
         yield [Text("missing", "red"), f"{_ranks_text(report.missing, everything)} left no record"]
-    for drift in report.drift if everything else report.drift[:_SHOWN]:
+    shown, more = shortened(report.drift, None if everything else _SHOWN, indent=0)
+    for drift in shown:
         yield [Text(drift.kind, "yellow"), _drift(drift, everything)]
-    for line in more_line(len(report.drift), None if everything else _SHOWN, indent=0):
+    for line in more:
         yield ["", line]
     if slow := report.straggler:
         delay = f"{1000 * slow.delay_s:,.0f} ms"

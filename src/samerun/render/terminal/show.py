@@ -29,7 +29,7 @@ from ..formatting import (
     value_text,
     when_text,
 )
-from .widgets import STATUS_STYLES, gap_lines, grid, heading, labelled_grid, more_line, plain
+from .widgets import STATUS_STYLES, gap_lines, grid, heading, labelled_grid, plain, shortened
 
 _SHOWN = 4
 
@@ -90,8 +90,8 @@ def _section(
     title: str, rows: Sequence[Sequence[Text | str]], limit: int | None
 ) -> Iterator[RenderableType]:
     if rows:
-        yield from (heading(title), grid(rows[:limit]))
-    yield from more_line(len(rows), limit)
+        shown, more = shortened(rows, limit)
+        yield from (heading(title), grid(shown), *more)
 
 
 def _cell_row(cell: Cell) -> list[Text]:

@@ -10,7 +10,7 @@ from ...model.codec import encode
 from ...runs.lineage import Use
 from ...workflows.browse.which import Uses
 from ..formatting import command_text, time_text
-from .widgets import gap_lines, grid, more_line, plain
+from .widgets import gap_lines, grid, plain, shortened
 
 _SHOWN = 20
 
@@ -42,8 +42,8 @@ def which_text(answer: Uses, *, everything: bool) -> Iterator[RenderableType]:
     yield plain(headline, "bold")
     limit = None if everything else _SHOWN
     if answer.uses:
-        yield grid(map(_row, answer.uses[:limit]))
-    yield from more_line(len(answer.uses), limit)
+        shown, more = shortened(answer.uses, limit)
+        yield from (grid(map(_row, shown)), *more)
     yield from gap_lines(answer.gaps, limit)
 
 

@@ -3,8 +3,8 @@
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -13,6 +13,8 @@ from rich.text import Text
 
 from ...model.gap import Gap
 from ...text.ansi import printable
+
+T = TypeVar("T")
 
 STATUS_STYLES = {
     "finished": "green",
@@ -71,16 +73,20 @@ def labelled_grid(facts: Iterable[tuple[str, object]], indent: int = 2) -> Rende
     return grid(([Text(label, "dim"), plain(value)] for label, value in facts if value), indent)
 
 
-def more_line(total: int, limit: int | None, indent: int = 2) -> Iterator[Text]:
-    """The line that says how many items of a list were left out, if any were."""
-    if limit is not None and total > limit:
-        yield Text(f"{' ' * indent}and {total - limit:,} more (--all shows them)", "dim")
+def shortened(
+    items: Sequence[T], limit: int | None, indent: int = 2
+) -> tuple[Sequence[T], list[Text]]:
+    """The items to show, and a line that counts the rest. One item takes no more room than that."""
+    if limit is None or len(items) <= limit + 1:
+        return items, []
+    more = f"{' ' * indent}and {len(items) - limit:,} more (--all shows them)"
+    return items[:limit], [Text(more, "dim")]
 
 
 def gap_lines(gaps: Sequence[Gap], limit: int | None = None) -> list[RenderableType]:
     if not gaps:
         return []
-    lines = [Text.assemble(plain(gap.what, "yellow"), ": ", plain(gap.why)) for gap in gaps[:limit]]
-    lines += more_line(len(gaps), limit, indent=0)
+    shown, more = shortened(gaps, limit, indent=0)
+    lines = [Text.assemble(plain(gap.what, "yellow"), ": ", plain(gap.why)) for gap in shown] + more
     title = heading("Gaps").append(" (what samerun could not record or check)", "dim")
     return [title, grid(("-", line) for line in lines)]
