@@ -115,16 +115,16 @@ class SteppedModel:
 
     def step(self, weights: ReadArrays, buffers: ReadArrays, count: int = 1) -> None:
         """`count` steps have just been taken. In a Trial that has had enough, it never returns."""
-        taken, self.steps = range(self.steps + 1, self.steps + count + 1), self.steps + count
+        earlier, self.steps = self.steps, self.steps + count
         self._latest = weights, buffers
         every = self._session.fingerprint_every
-        if next_sampled(taken.start - 1, every) in taken:
+        if next_sampled(earlier, every) <= self.steps:
             self._take("optimizer", weights)
             self._take("buffers", buffers)
         sandbox = self._session.writer.sandbox
         last_step = sandbox.last_step if sandbox and not self._number else None
         # A script logs a step after it has taken it, so the Trial stops one step later.
-        if last_step is not None and taken.start > last_step:
+        if last_step is not None and earlier >= last_step:
             self._latest = None
             self._session.stop_after(last_step)
         due = next_sampled(self.steps, every)

@@ -41,7 +41,7 @@ def script_settings(sources: Iterable[str]) -> dict[str, Any]:
         except SyntaxError:
             continue
         names.update((name, None) for statement in module.body for name in _constants(statement))
-        _add_changing_names(module, changing, is_in_a_loop=False)
+        _add_changing_names(module, changing, is_state=False)
     values = namespace_of(sys.modules.get("__main__"))
     kept = (name for name in names if name not in changing and not name.startswith("_"))
     return {name: values[name] for name in kept if name in values and _is_plain(values[name])}
@@ -62,18 +62,21 @@ def _is_constant(node: Any) -> bool:
     return isinstance(node, _ast.Constant)
 
 
-def _add_changing_names(node: Any, changing: set[str], *, is_in_a_loop: bool) -> None:
+def _add_changing_names(node: Any, changing: set[str], *, is_state: bool) -> None:
     """Adds those that a loop or a function assigns to, and those that are given a result."""
-    is_in_a_loop = is_in_a_loop or isinstance(node, _LOOPS)
-    if is_in_a_loop and isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
+    is_state = is_state or isinstance(node, _LOOPS) or _assigns_a_result(node, changing)
+    if is_state and isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
         changing.add(node.id)
-    elif isinstance(node, _ASSIGNMENTS) and node.value and _is_computed(node.value, changing):
-        changing.update(_stored_names(node))
     for child in _children(node):
         if isinstance(child, _SCOPES):  # Its own names are local.
             changing.update(_globals_in(child))
         else:
-            _add_changing_names(child, changing, is_in_a_loop=is_in_a_loop)
+            _add_changing_names(child, changing, is_state=is_state)
+
+
+def _assigns_a_result(node: Any, changing: set[str]) -> bool:
+    value = node.value if isinstance(node, _ASSIGNMENTS) else None
+    return value is not None and _is_computed(value, changing)
 
 
 def _is_computed(value: Any, changing: set[str]) -> bool:
@@ -85,13 +88,6 @@ def _is_computed(value: Any, changing: set[str]) -> bool:
         if called not in _READERS:
             return True
     return any(_is_computed(child, changing) for child in _children(value))
-
-
-def _stored_names(node: Any) -> Iterator[str]:
-    if isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
-        yield node.id
-    for child in _children(node):
-        yield from _stored_names(child)
 
 
 def _globals_in(node: Any) -> Iterator[str]:
