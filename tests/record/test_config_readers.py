@@ -101,6 +101,17 @@ def test_a_constant_that_is_given_a_result_is_no_setting(project):
     assert config == {"lr": 0.3, "width": 32, "decay": 0.5, "batch": 2}
 
 
+def test_a_comprehension_or_a_function_that_reads_settings_leaves_a_constant_a_setting(project):
+    script = """
+        lr, width, best = 0.1, 8, 0.0
+        def load_config(): return {"width": 32}
+        def run_config(): return 0.9
+        width = load_config()["width"]
+        scores = [best := run_config() for lr in (1, 2)]
+    """
+    assert project.record(script)["config"] == {"lr": 0.1, "width": 32}
+
+
 def test_constants_are_left_out_once_a_parser_has_given_a_config(project):
     script = "import argparse\nLIMIT = 3\nparser = argparse.ArgumentParser()\n"
     script += "parser.add_argument('--lr', default=1)\nparser.parse_args()"

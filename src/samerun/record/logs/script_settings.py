@@ -26,6 +26,8 @@ _READERS = frozenset(
         *("split", "strip", "lower", "upper", "join", "format"),
     }
 )
+#: As in `load_config` or `get_args`. `run_config` or `best_hparams` may give a result.
+_SETTINGS_READER = r"(get|load|parse|read)_(args|cfg|config|hparams|options|settings)"
 
 
 def script_settings(sources: Iterable[str]) -> dict[str, Any]:
@@ -70,7 +72,7 @@ def _add_changing_names(node: Any, changing: set[str], *, is_state: bool) -> Non
     for child in _children(node):
         if isinstance(child, _SCOPES):  # Its own names are local.
             changing.update(_globals_in(child))
-        else:
+        elif not (isinstance(node, _ast.comprehension) and child is node.target):
             _add_changing_names(child, changing, is_state=is_state)
 
 
@@ -84,8 +86,8 @@ def _is_computed(value: Any, changing: set[str]) -> bool:
     if isinstance(value, _ast.Name):
         return value.id in changing
     if isinstance(value, _ast.Call):
-        called = getattr(value.func, "attr", None) or getattr(value.func, "id", None)
-        if called not in _READERS:
+        called = getattr(value.func, "attr", None) or getattr(value.func, "id", "")
+        if called not in _READERS and not re.fullmatch(_SETTINGS_READER, called):
             return True
     return any(_is_computed(child, changing) for child in _children(value))
 

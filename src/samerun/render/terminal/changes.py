@@ -279,7 +279,7 @@ def _upstream_rows(change: Change, everything: bool, indent: str = "") -> Iterat
     if not change.upstream:
         writers += ", with no suspect between them"
     yield [Text(), plain(f"{indent}└ written by", "dim"), plain(writers, "dim")]
-    shown = change.upstream if everything else change.upstream[:_SHOWN_UPSTREAM]
+    shown = shortened(change.upstream, None if everything else _SHOWN_UPSTREAM)[0]
     for cause in shown:
         name = plain(f"{indent}  └ {cause.kind} {cause.name}")
         yield [Text(), name, plain(change_text(cause, everything))]

@@ -9,7 +9,7 @@ from ....analysis.changes.pair import differing
 from ....git.history import redact_patch
 from ....git.scratch_clone import ScratchClone, open_scratch_clone
 from ....model.change import Edits
-from ....model.setup import Package, canonical_name
+from ....model.setup import Package, versions_by_name
 from ....probes.command import ProbeError
 from ....probes.python.distribution import path_of_url
 from ...search.oracle import OutOfTrialsError
@@ -79,8 +79,8 @@ def _spelled(narrowing: Narrowing, timeline: _Revisions, index: int) -> str:
     with contextlib.suppress(OutOfTrialsError):
         if stored := narrowing.oracle.trial(timeline.variant(index)).valid_run:
             setups.insert(0, stored.run.last.setup)
-    packages = (package for setup in setups for package in setup.packages)
-    version = next(p.version for p in packages if canonical_name(p.name) == timeline.part.name)
+    versions = (versions_by_name(setup.packages).get(timeline.part.name) for setup in setups)
+    version = next(filter(None, versions), "an unknown version")
     return f"{version} at {timeline.heads(index)[-1]}"
 
 
