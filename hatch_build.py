@@ -18,6 +18,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 LIBRARIES = {
     "libsamerun": ("src/samerun/record/native", ("-fvisibility=hidden", "-Wl,-Bsymbolic", "-ldl")),
     "librows": ("src/samerun/store", ("-lm",)),
+    "libstamps": ("src/samerun/snapshot", ()),
 }
 ARCHITECTURES = ("x86_64", "aarch64")
 OLDEST_GLIBC = "2.17"

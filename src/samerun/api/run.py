@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from ..record.stdlib_imports import collector_paused, standard_library_first
+from ..probes.python.stdlib_imports import collector_paused, standard_library_first
 
 if TYPE_CHECKING:
     import logging

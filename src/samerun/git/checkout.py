@@ -23,7 +23,8 @@ _FETCHED_REFS = "refs/samerun/fetched"
 
 
 def remote_urls(root: str) -> dict[str, str]:
-    return {name: _absolute_url(root, url) for name, url in git.remote_urls(root).items()}
+    urls = git.remote_urls(git.read_config(root, r"^remote\."))
+    return {name: _absolute_url(root, url) for name, url in urls.items()}
 
 
 def _absolute_url(folder: str, url: str) -> str:

@@ -5,6 +5,7 @@ leave the repository untouched.
 """
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -28,13 +29,12 @@ _timeouts: list[tuple[float, CommandTimeoutError]] = []
 os.register_at_fork(after_in_child=_timeouts.clear)
 
 
-class GitStatus(NamedTuple):
-    """Paths are relative to the folder that was asked about. Untracked folders end in `/`."""
+class Head(NamedTuple):
+    """What is checked out. Before the first commit, there is only a branch."""
 
     commit: str | None
     branch: str | None
-    changed: list[str]
-    untracked: list[str]
+    subject: str = ""
 
 
 def run_git(
@@ -136,44 +136,41 @@ def exclude(common: str, pattern: str) -> None:
             file.write(line + b"\n")
 
 
-def status(folder: str, subdirectory: str | None) -> GitStatus:
-    options = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
+def index_file(top: str) -> str:
+    return os.path.join(_git_folder(top), "index")
+
+
+def head(folder: str) -> Head:
+    names = ("--decorate=full", "--decorate-refs=HEAD", "--decorate-refs=refs/heads/")
+    options = ("--no-show-signature", "--no-color", "--format=%H%n%D%n%s", "--ignore-missing")
+    if not (found := query(folder, "log", "-1", *names, *options, "HEAD", "--")):
+        branch = query(folder, "symbolic-ref", "--quiet", "HEAD", exit_codes=(0, 1))
+        return Head(None, branch.strip().removeprefix("refs/heads/") or None)
+    commit, refs, subject = found.split("\n")[:3]
+    branch = refs.partition("HEAD -> refs/heads/")[2].partition(", ")[0]
+    return Head(commit, branch or None, subject)
+
+
+def changed_files(folder: str, top: str) -> list[str]:
+    """The tracked paths below `folder` that differ from the commit, relative to `folder`."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no")
     # Each submodule gets a query of its own, so only its commit matters here.
-    scope = ("--untracked-files=normal", "--ignore-submodules=dirty", "--", ".")
-    prefix = f"{subdirectory}/" if subdirectory else ""
-    headers, changed, untracked = {}, [], []
-    for line in query(folder, "status", *options, *scope).split("\0"):
-        if line.startswith("# "):
-            key, _, value = line[2:].partition(" ")
-            headers[key] = value
-        elif line.startswith("? "):
-            untracked.append(line[2:].removeprefix(prefix) if line[2:] > prefix else "")
-        elif line:  # An ordinary entry has 8 fields before its path, an unmerged one 10.
-            changed.append(line.split(" ", 10 if line[0] == "u" else 8)[-1].removeprefix(prefix))
-            # Git does not list a folder that has taken the place of a file.
-            place = os.path.join(folder, changed[-1])
-            if line[3] == "D" and os.path.isdir(place) and not os.path.islink(place):
-                untracked.append(f"{changed[-1]}/")
-    commit, branch = headers.get("branch.oid"), headers.get("branch.head")
-    return GitStatus(
-        None if commit == "(initial)" else commit,
-        None if branch == "(detached)" else branch,
-        changed,
-        list(dict.fromkeys(untracked)),
-    )
+    lines = query(folder, "status", *options, "--ignore-submodules=dirty", "--", ".").split("\0")
+    prefix = f"{os.path.relpath(folder, top)}/"
+    return [line[3:].removeprefix(prefix) for line in lines[:-1]]
 
 
-def tracked_files(folder: str) -> tuple[list[str], list[str]]:
-    """The files in the index, deleted ones included, and the submodules that are checked out."""
-    listing = query(folder, "ls-files", "-z", "--stage")
-    entries, submodules = listing.split("\0")[:-1], []
-    start = listing.find("\t") + 1  # The mode, the hash and the stage have fixed widths.
-    if f"\0{SUBMODULE_MODE} " in f"\0{listing}":
-        named = (entry[start:] for entry in entries if entry.startswith(SUBMODULE_MODE))
-        submodules = [path for path in named if os.path.exists(os.path.join(folder, path, ".git"))]
-        entries = [entry for entry in entries if not entry.startswith(SUBMODULE_MODE)]
-    files = [entry[start:] for entry in entries]
-    return _without_files_behind_links(folder, files), submodules
+def listed_files(folder: str) -> tuple[list[str], list[str]]:
+    """The paths in the index, deleted files and submodules included, and the untracked ones.
+
+    An untracked folder ends in `/`, and `folder` itself is the empty path.
+    """
+    others = ("--others", "--directory", "--no-empty-directory", "--exclude-standard")
+    listing = "\0" + query(folder, "ls-files", "-z", "-t", "--cached", *others)
+    # Each path has a letter before it. Those with `?` come first.
+    paths, count = re.split("\0. ", listing[:-1])[1:], listing.count("\0? ")
+    untracked = [path.removeprefix("./") for path in paths[:count]]
+    return _without_files_behind_links(folder, paths[count:]), untracked
 
 
 def _without_files_behind_links(folder: str, files: list[str]) -> list[str]:
@@ -206,15 +203,15 @@ def read_config(folder: str, pattern: str, *source: str) -> dict[str, str]:
     return dict(entry.partition("\n")[::2] for entry in found.split("\0")[:-1])
 
 
-def remote_urls(folder: str) -> dict[str, str]:
+def remote_urls(config: Mapping[str, str]) -> dict[str, str]:
     """The URL of each remote, by its name. A URL may hold credentials."""
-    found = read_config(folder, r"^remote\..*\.url$")
-    return {key[len("remote.") : -len(".url")]: url for key, url in found.items()}
+    keys = (key for key in config if key.startswith("remote.") and key.endswith(".url"))
+    return {key[len("remote.") : -len(".url")]: config[key] for key in keys}
 
 
-def main_remote_url(folder: str) -> str | None:
+def main_remote_url(config: Mapping[str, str]) -> str | None:
     """The URL of `origin`, else that of the first remote."""
-    urls = remote_urls(folder)
+    urls = remote_urls(config)
     return urls.get("origin") or next(iter(urls.values()), None)
 
 

@@ -17,6 +17,7 @@ from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import JOB_START, Input
 from ..probes.process.invocation import is_spawned
+from ..probes.python.stdlib_imports import standard_library_first
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
 from . import integrations
@@ -33,7 +34,6 @@ from .logs.output import OutputLog
 from .run_handle import RunHandle
 from .session import console
 from .session.session import Session
-from .stdlib_imports import standard_library_first
 
 if TYPE_CHECKING:
     from .hooks.reporter import Reporter

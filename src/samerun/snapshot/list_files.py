@@ -1,13 +1,17 @@
 """Which files of a folder belong to its source, found in bounded time."""
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from ..model.errors import reason
 from ..model.gap import Gap
+from ..model.manifest import hash_bytes
 from ..model.paths import ENVIRONMENT_MARKERS, is_code, is_within
 from ..probes import git
 from ..probes.command import ProbeError
+from ..store.cache.index import CacheIndex
+from .stamps import Stamp, Stamps
 
 #: An untracked folder that weighs more than this is left out whole. Code weighs little.
 MAX_WEIGHT = 20_000
@@ -31,8 +35,10 @@ class FileListing:
 
     def __init__(self, no_git: str | None = None) -> None:
         self.no_git = no_git
-        self.status: git.GitStatus | None = None
-        self.tracked: list[str] = []
+        self.head: git.Head | None = None
+        self.config: dict[str, str] = {}
+        #: Of the tracked files, by the prefix of their repository: empty, or that of a submodule.
+        self.stamps: dict[str, Stamps] = {}
         self.untracked: list[str] = []
         #: Tracked paths that differ from the commit.
         self.changed: list[str] = []
@@ -40,8 +46,17 @@ class FileListing:
         #: Untracked folders, and why each was not listed.
         self.left_out: dict[str, str] = {}
 
+    def tracked(self) -> Iterator[tuple[str, Stamp]]:
+        """Without bytecode and virtual environments."""
+        for prefix, stamps in self.stamps.items():
+            markers = (path for path in stamps.paths if path.endswith("/pyvenv.cfg"))
+            environments = tuple(path.removesuffix("pyvenv.cfg") for path in markers)
+            for path, stamp in stamps:
+                if not path.startswith(environments) and _BYTECODE not in path:
+                    yield prefix + path, stamp
 
-def list_files(root: str, is_excluded: Callable[[str], bool]) -> FileListing:
+
+def list_files(root: str, is_excluded: Callable[[str], bool], *, may_cache: bool) -> FileListing:
     """List a source by git's rules where git can help, else by walking it.
 
     `is_excluded` is given the absolute path of each untracked file and folder.
@@ -53,7 +68,8 @@ def list_files(root: str, is_excluded: Callable[[str], bool]) -> FileListing:
             raise ProbeError("it is not in a git repository")
         if top != root and git.ignored_paths(top, [os.path.relpath(root, top)]):
             raise ProbeError("git ignores it")
-        listing.status = _add_repository(listing, walker, "", top)
+        listing.config = git.read_config(root, ".")
+        listing.head = _add_repository(listing, walker, "", top, may_cache)
     except ProbeError as error:
         listing = FileListing(no_git=reason(error))
         if _is_home_or_temporary(root):
@@ -72,37 +88,35 @@ def left_out_gaps(name: str, listing: FileListing) -> list[Gap]:
 
 
 def _add_repository(
-    listing: FileListing, walker: "_Walker", prefix: str, top: str
-) -> git.GitStatus:
+    listing: FileListing, walker: "_Walker", prefix: str, top: str, may_cache: bool
+) -> git.Head:
     folder = os.path.normpath(os.path.join(walker.root, prefix))
-    status = git.status(folder, None if folder == top else os.path.relpath(folder, top))
-    tracked, submodules = git.tracked_files(folder)
-    tracked = _without_environments(tracked)
-    listing.tracked += [prefix + path for path in tracked] if prefix else tracked
-    listing.changed += [prefix + path for path in status.changed if _BYTECODE not in path]
+    began_ns, index = time.time_ns(), Stamps("/", [git.index_file(top)])
+    head, (tracked, untracked) = git.head(folder), git.listed_files(folder)
+    listing.stamps[prefix] = stamps = Stamps(folder, tracked)
+    for path in stamps.folders():
+        if not os.path.exists(os.path.join(inner := os.path.join(folder, path), ".git")):
+            untracked.append(f"{path}/")  # Git does not list a folder in a tracked path's place.
+        elif commit := _add_repository(listing, walker, f"{prefix}{path}/", inner, may_cache)[0]:
+            listing.submodules[prefix + path] = commit
+
+    # `git status` would look at every file again. Its answer holds while all of this is the same.
+    depends_on = (head.commit, index.digest, stamps.digest, listing.submodules, listing.config)
+    cache, state = CacheIndex("changed-files-1", folder), hash_bytes(ascii(depends_on).encode())
+    if (changed := cache.load().get(state)) is None:
+        changed = git.changed_files(folder, top)
+        if may_cache and index.are_settled(began_ns) and stamps.are_settled(began_ns):
+            cache.save({state: changed})
+    listing.changed += [prefix + path for path in changed if _BYTECODE not in path]
 
     files: list[str] = []
     left_out: dict[str, str] = {}
-    walker.walk([prefix + path for path in status.untracked], files, left_out, hidden=True)
+    walker.walk([prefix + path for path in untracked], files, left_out, hidden=True)
     found = [path.removeprefix(prefix) for path in (*files, *left_out) if path != prefix]
     ignored = {prefix + path for path in git.ignored_paths(folder, found)}
     listing.untracked += [path for path in files if path not in ignored]
     listing.left_out.update({path: why for path, why in left_out.items() if path not in ignored})
-
-    for path in submodules:
-        inner = os.path.join(folder, path)
-        if commit := _add_repository(listing, walker, f"{prefix}{path}/", inner).commit:
-            listing.submodules[prefix + path] = commit
-    return status
-
-
-def _without_environments(paths: list[str]) -> list[str]:
-    """And without bytecode. Few repositories track either, and one search of all paths says so."""
-    every = "\0".join(paths)
-    if "/pyvenv.cfg" not in every and _BYTECODE not in every:
-        return paths
-    environments = tuple(p.removesuffix("pyvenv.cfg") for p in paths if p.endswith("/pyvenv.cfg"))
-    return [path for path in paths if not path.startswith(environments) and _BYTECODE not in path]
+    return head
 
 
 def _is_home_or_temporary(folder: str) -> bool:

@@ -1,11 +1,11 @@
 """Saves a folder of code as the bytes that are on disk. Git only says which files those are."""
 
+import errno
 import functools
-import marshal
-import operator
 import os
 import stat
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from ..model.content import Version
@@ -15,7 +15,6 @@ from ..model.paths import is_code, path_and_parents
 from ..model.progress import SILENT, Progress
 from ..model.setup import Source
 from ..probes import git
-from ..probes.command import ProbeError
 from ..redaction.redactor import Redactor
 from ..store.cache.index import CacheIndex, cache_folder
 from ..store.files import read_whole
@@ -24,7 +23,7 @@ from ..store.store import Store
 from ..text.plural import abbreviated_list
 from . import list_files
 from .file_hash import SAMPLE_BYTES, sample_file
-from .hasher import FileStatus
+from .stamps import Stamp, Stamps
 
 MIB = 1024 * 1024
 #: The most that is saved of one file, and of a whole source.
@@ -39,9 +38,7 @@ _TOO_LARGE = "too large to save, so only fingerprinted"
 
 #: A file as the index remembers it: its stamp, the fields of its `File`, and why it is not kept.
 _Entry = tuple[tuple[int, ...] | None, tuple[Any, ...], str | None]
-_Statuses = dict[str, os.stat_result]
-#: It changes with any edit of a file, or of its mode.
-_stamp = operator.attrgetter("st_mtime_ns", "st_ctime_ns", "st_size", "st_ino")
+_Stamps = dict[str, Stamp]
 
 
 class Snapshot:
@@ -74,7 +71,7 @@ class Snapshot:
         #: Those at the top that hold a file of it.
         self.folders: set[str] = set()
 
-        listing = list_files.list_files(root, self._is_excluded)
+        listing = list_files.list_files(root, self._is_excluded, may_cache=objects.is_persistent)
         self.gaps = list_files.left_out_gaps(name, listing)
         self.source = self._with_history(source, listing)
         try:
@@ -107,114 +104,104 @@ class Snapshot:
         return any(map(self._was_written, path_and_parents(os.path.dirname(path))))
 
     def _with_history(self, source: Source, listing: list_files.FileListing) -> Source:
-        what, status = f"commit of {source.name}", listing.status
-        if status is None:
+        what, head = f"commit of {source.name}", listing.head
+        if head is None:
             self.gaps.append(Gap("history", what, str(listing.no_git)))
             return source
+        if not head.commit:
+            self.gaps.append(Gap("history", what, "the repository has no commits yet"))
         uncommitted = sorted({*listing.changed, *listing.untracked, *listing.left_out})
         subdirectory = os.path.relpath(self._root, git.top_level(self._root))
-        fields: dict[str, Any] = {}
-        try:
-            if remote := git.main_remote_url(self._root):
-                fields["remote"] = self._redactor.url(remote)
-            if status.commit:
-                fields["subject"] = self._redactor.text(git.log(self._root, "-1")[0][1][:200])
-            else:
-                self.gaps.append(Gap("history", what, "the repository has no commits yet"))
-        except ProbeError as error:
-            self.gaps.append(Gap("history", f"history of {source.name}", str(error)))
-        can_list = status.commit and len(uncommitted) <= MAX_UNCOMMITTED
+        remote = git.main_remote_url(listing.config)
+        can_list = head.commit and len(uncommitted) <= MAX_UNCOMMITTED
         return source._replace(
-            commit=status.commit,
-            branch=status.branch,
+            commit=head.commit,
+            branch=head.branch,
+            subject=self._redactor.text(head.subject[:200]) if head.commit else None,
+            remote=self._redactor.url(remote) if remote else None,
             dirty=bool(uncommitted),
             subdirectory=None if subdirectory == "." else subdirectory,
             uncommitted=tuple(uncommitted) if can_list else None,
             submodules=listing.submodules,
-            **fields,
         )
 
     def _save(self, listing: list_files.FileListing) -> None:
         """Save the listed files. If none was touched since the last snapshot, reuse its result."""
-        tracked, untracked = self._statuses(listing.tracked), self._statuses(listing.untracked)
-        index, state = CacheIndex("snapshots-2", self._root), _state(tracked, untracked)
+        untracked = Stamps(self._root, listing.untracked)
+        tracked = {prefix: stamps.digest for prefix, stamps in listing.stamps.items()}
+        index, state = CacheIndex("snapshots-3", self._root), (tracked, untracked.digest)
         outcome = index.load() if self._objects.is_persistent else {}
         if outcome.get("of") != state or not self._objects.reuse(outcome["manifest"]):
-            outcome = {"of": state, **self._save_files(tracked, untracked)}
-            if self._objects.is_persistent and all(entry[0] for entry in self._entries.values()):
-                index.save(outcome)
+            outcome = self._save_files(self._files(listing.tracked()), self._files(untracked))
+            is_whole = not self._unsaved and all(entry[0] for entry in self._entries.values())
+            if self._objects.is_persistent and is_whole:
+                index.save({"of": state, **outcome})
         for path, why in outcome["unsaved"]:
             self._unsaved.setdefault(why, []).append(path)
-            status = tracked.get(path) or untracked[path]
-            if why == _TOO_LARGE and status.st_size > SOURCE_SAMPLES * SAMPLE_BYTES:
-                self.large_files[os.path.join(self._root, path)] = FileStatus.of(status).version(
-                    self._began_ns
-                )
+        self.large_files = {
+            os.path.join(self._root, path): Stamp(*stamp).status.version(self._began_ns)
+            for path, stamp in outcome["large"]
+        }
         self.empty_files = [os.path.join(self._root, path) for path in outcome["blank"]]
         self.folders = {os.path.join(self._root, top) for top in outcome["tops"]}
         self.source = self.source._replace(
             manifest=outcome["manifest"], content_hash=outcome["content_hash"]
         )
 
-    def _save_files(self, tracked: _Statuses, untracked: _Statuses) -> dict[str, Any]:
-        index = CacheIndex("sources-2", self._root)
+    def _save_files(self, tracked: _Stamps, untracked: _Stamps) -> dict[str, Any]:
+        index = CacheIndex("sources-3", self._root)
         known = index.load()
         before = known.get("files", {})
         self._add_files(tracked, before, tracked=True)
         self._add_files(untracked, before, tracked=False)
         # A manifest is stored after its files, so its presence vouches for them.
         if self._entries != before or not known or not self._objects.reuse(known["manifest"]):
-            self._store_missing(before, tracked)
+            self._store_missing(before, tracked, untracked)
             manifest = self.manifest
             known = {"files": self._entries, "content_hash": content_hash(manifest)}
             known["manifest"] = self._objects.put(dump_manifest(manifest))
             if self._objects.is_persistent:
                 index.save(known)
         files = ((path, File(*self._entries[path][1])) for path in untracked)
+        unsaved = [(path, entry[2]) for path, entry in self._entries.items() if entry[2]]
+        large = ((p, tracked.get(p) or untracked[p]) for p, why in unsaved if why == _TOO_LARGE)
         return {
             "manifest": known["manifest"],
             "content_hash": known["content_hash"],
-            "unsaved": [(path, entry[2]) for path, entry in self._entries.items() if entry[2]],
+            "unsaved": unsaved,
+            "large": [(p, tuple(s)) for p, s in large if s.size > SOURCE_SAMPLES * SAMPLE_BYTES],
             "blank": [path for path, file in files if file.kept and not file.size],
             "tops": {path.partition("/")[0] for path in self._entries},
         }
 
-    def _add_files(self, statuses: _Statuses, before: dict[str, _Entry], *, tracked: bool) -> None:
-        too_large = _over_limits(statuses, *(TRACKED_LIMITS if tracked else UNTRACKED_LIMITS))
+    def _add_files(self, stamps: _Stamps, before: dict[str, _Entry], *, tracked: bool) -> None:
+        too_large = _over_limits(stamps, *(TRACKED_LIMITS if tracked else UNTRACKED_LIMITS))
         what = f"Reading the {'tracked' if tracked else 'untracked'} files"
-        for path, status in self._progress.each(what, statuses.items()):
+        for path, stamp in self._progress.each(what, stamps.items()):
             fits = path not in too_large
-            stamp = (*_stamp(status), tracked, fits)
+            key = (*stamp, tracked, fits)
             entry = before.get(path)
-            if entry is None or entry[0] != stamp:
-                file, why = self._read(path, status, tracked=tracked, fits=fits)
-                entry = (
-                    stamp
-                    if file.hash and FileStatus.of(status).is_settled(self._began_ns)
-                    else None,
-                    tuple(file),
-                    why,
-                )
+            if entry is None or entry[0] != key:
+                file, why = self._read(path, stamp, tracked=tracked, fits=fits)
+                is_reusable = file.hash and stamp.status.is_settled(self._began_ns)
+                entry = (key if is_reusable else None, tuple(file), why)
             self._entries[path] = entry
 
-    def _statuses(self, paths: list[str]) -> _Statuses:
-        statuses, prefix = {}, os.path.join(self._root, "")
-        for path in paths:
-            try:
-                status = os.lstat(prefix + path)
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # Deleted, though git still tracks it.
-            except OSError as error:
-                self._unsaved.setdefault(f"not saved: {error.strerror}", []).append(path)
-                continue
-            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                statuses[path] = status
-        return statuses
+    def _files(self, stamps: Iterable[tuple[str, Stamp]]) -> _Stamps:
+        """The files and links among them. Git may still track one that was deleted."""
+        files = {}
+        for path, stamp in stamps:
+            if stamp.mode > 0:
+                if stat.S_IFMT(stamp.mode) in (stat.S_IFREG, stat.S_IFLNK):
+                    files[path] = stamp
+            elif -stamp.mode not in (errno.ENOENT, errno.ENOTDIR):
+                self._unsaved.setdefault(f"not saved: {os.strerror(-stamp.mode)}", []).append(path)
+        return files
 
     def _read(
-        self, name: str, status: os.stat_result, *, tracked: bool, fits: bool
+        self, name: str, stamp: Stamp, *, tracked: bool, fits: bool
     ) -> tuple[File, str | None]:
-        path, mode, size = os.path.join(self._root, name), status.st_mode, status.st_size
+        path, mode, size = os.path.join(self._root, name), stamp.mode, stamp.size
         is_link = stat.S_ISLNK(mode)
         if not is_link and self._redactor.is_credential_file(path):
             return File(mode, 0, "", kept=False), _CREDENTIAL
@@ -234,29 +221,24 @@ class Snapshot:
                 return File(mode, len(redacted), hash_bytes(redacted), kept=False), _CREDENTIAL
         return File(mode, len(content), self._objects.put(content)), None
 
-    def _store_missing(self, before: dict[str, _Entry], tracked: _Statuses) -> None:
+    def _store_missing(
+        self, before: dict[str, _Entry], tracked: _Stamps, untracked: _Stamps
+    ) -> None:
         """The index is not the store's, so a file that it knows may be new to the store."""
         for path, entry in self._progress.each("Checking the saved files", self._entries.items()):
             file = File(*entry[1])
             if entry is before.get(path) and file.kept and not self._objects.reuse(file.hash):
-                status = os.lstat(os.path.join(self._root, path))
-                file, why = self._read(path, status, tracked=path in tracked, fits=True)
+                stamp = tracked.get(path) or untracked[path]
+                file, why = self._read(path, stamp, tracked=path in tracked, fits=True)
                 self._entries[path] = (entry[0], tuple(file), why)
 
 
-def _state(*groups: _Statuses) -> str:
-    stamps = [("\0".join(group), list(map(_stamp, group.values()))) for group in groups]
-    return hash_bytes(marshal.dumps(stamps, 2))  # Later versions write equal values differently.
-
-
-def _over_limits(statuses: _Statuses, file_bytes: int, total_bytes: int) -> set[str]:
+def _over_limits(stamps: _Stamps, file_bytes: int, total_bytes: int) -> set[str]:
     """The files that do not fit. Code is given room first, then the smaller files."""
-    over = {path for path, status in statuses.items() if status.st_size > file_bytes}
-    if sum(status.st_size for status in statuses.values()) > total_bytes:
-        for path in sorted(
-            statuses.keys() - over, key=lambda p: (not is_code(p), statuses[p].st_size, p)
-        ):
-            total_bytes -= statuses[path].st_size
+    over = {path for path, stamp in stamps.items() if stamp.size > file_bytes}
+    if sum(stamp.size for stamp in stamps.values()) > total_bytes:
+        for path in sorted(stamps.keys() - over, key=lambda p: (not is_code(p), stamps[p].size, p)):
+            total_bytes -= stamps[path].size
             if total_bytes < 0:
                 over.add(path)
     return over

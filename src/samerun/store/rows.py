@@ -11,6 +11,7 @@ from math import isfinite
 from typing import Any
 
 from ..model.metrics import MAX_EXACT_FLOAT, float_if_lossless
+from .c_libraries import c_function
 from .journal import SkippedLines
 
 #: The objects of so much text stay in the processor's cache, and die young.
@@ -89,15 +90,8 @@ def _parse_uniform(batch: bytes, as_times: bool) -> list[tuple[str, Column]] | N
 @functools.cache
 def _compiled_reader() -> Callable[[bytes, int, bytes, int, int], bool] | None:
     """That of rows.c. None if there is no library for this machine."""
-    path = os.path.join(os.path.dirname(__file__), f"librows-{os.uname().machine}.so")
-    with contextlib.suppress(OSError, ImportError):
-        from ctypes import CDLL, c_bool, c_char_p, c_size_t, c_void_p
-
-        function = CDLL(path).samerun_read_rows
-        function.argtypes = c_char_p, c_size_t, c_char_p, c_size_t, c_void_p
-        function.restype = c_bool
-        return function
-    return None
+    types = "c_bool", "c_char_p", "c_size_t", "c_char_p", "c_size_t", "c_void_p"
+    return c_function(os.path.dirname(__file__), "librows", "samerun_read_rows", *types)
 
 
 def _parse_json(lines: list[bytes], as_times: bool) -> list[tuple[str, Column]]:

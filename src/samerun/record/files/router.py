@@ -25,12 +25,12 @@ from ...model.paths import (
     path_candidates,
 )
 from ...model.setup import Input, Output, Python, Source
+from ...probes.python.stdlib_imports import standard_library_first
 from ...probes.system_files import file_behind
 from ...store.files import read_whole
 from ...store.journal import JournalFollower
 from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
-from ..stdlib_imports import standard_library_first
 from .callers import CallerFinder
 from .data import DataTracker
 from .listings import ListingTracker

@@ -7,9 +7,9 @@ import threading
 from typing import Any
 
 from ...model.events import Ended
+from ...probes.python.stdlib_imports import standard_library_first
 from ...text.ansi import without_escapes
 from ..core.patching import call_before, patch_function
-from ..stdlib_imports import standard_library_first
 
 
 class ExitTracker:

@@ -19,12 +19,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ...model.rank import RankInfo
+from ...probes.python.stdlib_imports import standard_library_first
 from ..core.sweep import SweepJob
 from ..hooks.dispatcher import Dispatcher
 from ..hooks.metric_capture import MetricCapture
 from ..hooks.random_state import RandomStateHooks
 from ..session.session import Session
-from ..stdlib_imports import standard_library_first
 
 if TYPE_CHECKING:
     from ..hooks.reporter import Reporter

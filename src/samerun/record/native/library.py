@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ...probes.command import ProbeError, time_limit_s
+from ...probes.python.stdlib_imports import standard_library_first
 from ...store.cache.index import cache_folder
 from ...store.files import read_whole, write_atomically
 from ..core.launch_context import FILE_LOG, LIBRARY_NAME
-from ..stdlib_imports import standard_library_first
 
 
 def find_library() -> str:

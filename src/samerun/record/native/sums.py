@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model.weights import SKETCH_LENGTH, Sketch
 from ...probes.command import ProbeError
-from ..stdlib_imports import standard_library_first
+from ...probes.python.stdlib_imports import standard_library_first
 from .library import find_library
 
 

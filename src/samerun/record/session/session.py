@@ -29,6 +29,7 @@ from ...probes.process.job_identity import is_worker
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import launch_folder, main_script, this_python
 from ...probes.python.ipython import running_shell
+from ...probes.python.stdlib_imports import standard_library_first
 from ...probes.system_files import file_behind
 from ...redaction.redactor import Redactor
 from ...store.files import read_whole
@@ -43,7 +44,6 @@ from ..files.router import FileRouter
 from ..logs.metrics import MetricLog
 from ..logs.output import OutputLog
 from ..native import library
-from ..stdlib_imports import standard_library_first
 from . import console
 from .config import SessionConfig
 from .used_gpus import used_gpus

@@ -7,8 +7,8 @@ from typing import Any
 
 from ...model.setup import UsedGpu
 from ...probes.host.device import torch_backend
+from ...probes.python.stdlib_imports import standard_library_first
 from ...probes.system_files import read_text
-from ..stdlib_imports import standard_library_first
 
 _NAME_BYTES, _MAPS_BYTES = 256, 2**24
 _UUID_GROUPS = ((0, 4), (4, 6), (6, 8), (8, 10), (10, 16))

@@ -94,8 +94,8 @@ def _built_from_folders(packages: tuple[Package, ...]) -> Iterator[Gap]:
         folder = path_of_url(package.url or "")
         if folder and os.path.isdir(folder) and (top := git.top_level(folder)):
             with contextlib.suppress(ProbeError):
-                status = git.status(folder, None if top == folder else os.path.relpath(folder, top))
-                why += f"; that is now at {status.commit}, {'dirty' if status.changed else 'clean'}"
+                state = "dirty" if git.changed_files(folder, top) else "clean"
+                why += f"; that is now at {git.head(folder).commit}, {state}"
         yield Gap("history", f"commit of {package.name}", why)
 
 

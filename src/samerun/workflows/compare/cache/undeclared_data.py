@@ -97,7 +97,7 @@ class UndeclaredData:
     @functools.cached_property
     def _versioned(self) -> set[str]:
         """A file that only one side has is a change, and no lack."""
-        paths = [f"{self._root}/{name}" for name in git.tracked_files(self._root)[0]]
+        paths = [f"{self._root}/{name}" for name in git.listed_files(self._root)[0]]
         for code in self._codes:
             paths += (f"{p}/{name}" for p, tree in code.trees.items() for name in tree.manifest)
         return {folder for path in paths for folder in path_and_parents(path)}
