@@ -51,6 +51,11 @@ def found(text, *rules):
         ("step 1 loss 9\rstep 2 loss 8\r\n", 2, {"loss": 8}),
         ("step=1 val_ms_ssim=0.9 ssim_weight=2 f1_time=3 lr=4", 1, {"val_ms_ssim": 0.9}),
         ("loss 2 | F1 0.5", 0, {"loss": 2, "f1": 0.5}),
+        ("Best model test accuracy: 0.75", 0, {"test_accuracy": 0.75}),
+        ("Accuracy 70.5%, Max accuracy: 81.5%", 0, {"accuracy": 70.5, "max_accuracy": 81.5}),
+        ("loss 0.5 min loss 0.25", 0, {"loss": 0.5, "min_loss": 0.25}),
+        ("Pseudo dice [np.float32(0.75)]", 0, {"dice": 0.75}),
+        ("loss [0.5] acc [0.1, 0.2] ppl [3] dice [0.5/2]", 0, {"loss": 0.5}),
         ("LOSS: inf", 0, {"loss": math.inf}),
     ],
 )
@@ -252,3 +257,19 @@ def test_tables(text, expected):
     for line in text.encode().splitlines(keepends=True):
         scrape([line], (), series, context)
     assert {name: list(points) for name, points in series.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("Minimum val loss: 0.25", "minimum_val_loss"),
+        ("Yes! New best smoothed pseudo val loss: 0.25", "best_val_loss"),
+        ("Lowest val_loss = 0.25", "lowest_val_loss"),
+        ("after 2 min val loss 0.25", "val_loss"),
+        ("max mem: 12 val loss 0.25", "val_loss"),
+    ],
+)
+def test_the_best_value_so_far_is_no_point_of_the_curve(line, name):
+    curves = found(f"step 10 val loss 0.25\n{line}\nstep 20 val loss 0.5\n{line}\n")
+    assert curves.keys() == {"val_loss", name}
+    assert name == "val_loss" or curves["val_loss"] == [(10, 0.25), (20, 0.5)]

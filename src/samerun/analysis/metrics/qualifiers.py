@@ -11,6 +11,10 @@ _SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS}|testing|validating|evaluat(?:ion|ing)
 _HAS_A_SPLIT = re.compile(rf"(?ai)(?<![a-z])(?:{_SPLITS})(?![a-z])")
 _HELD_OUT_HINT = re.compile("val|test|dev")
 _LAST_WORD = re.compile(r"(?ai)(?<![\w./])[a-z]\w{0,30}(?= $)")
+#: As in `Minimum val loss` or `new best smoothed F1`. After a number, `min` is a unit.
+_EXTREME = re.compile(
+    r"(?ai)(?<![\w/.-])(best|lowest|highest|max(?:imum)?|minimum|(?<!\d )min)\.?(?: [a-z]+){0,4} $"
+)
 _DIGIT = re.compile("[0-9]")
 _NOWHERE = slice(0, 0)
 
@@ -43,6 +47,12 @@ def held_out_splits(line: str, pairs: Sequence[re.Match[str]]) -> list[str]:
         else split
         for split, name in zip(splits, names, strict=True)
     ]
+
+
+def extreme_before(line: str, pair: re.Match[str]) -> str:
+    """The word which says that a number is the best so far, and no point of its metric's curve."""
+    found = _EXTREME.search(line, max(pair.start() - 80, 0), pair.start())
+    return found[1].lower() if found and "best" not in pair["name"].lower() else ""
 
 
 def is_used_elsewhere(

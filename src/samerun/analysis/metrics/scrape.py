@@ -19,6 +19,7 @@ from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_res
 from .qualifiers import (
     QUALIFIERS,
     Place,
+    extreme_before,
     held_out_splits,
     is_used_elsewhere,
     places_of,
@@ -27,7 +28,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 10
+VERSION = 11
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -54,6 +55,7 @@ _PAIR = re.compile(
         | (?<=["']),(?=[ ][^ ,()]{{1,40}}\))  # The items of an OrderedDict.
         | (?=[ \t]) )
     [ \t]{{0,40}}
+    (?: \[ (?= [^\],]{{0,20}} \d\.\d [^\],/ ]{{0,30}} \] ) )?  # A list of one number.
     (?: ["'] | (?:tensor|array|(?:np\.)?float\d+)\(\[? )?
     (?P<value> {_NUMBER} ) (?: /(?P<total>[1-9]\d*) )?
     # Not part of a file's name or a date, a line of code in a traceback, or a span of training.
@@ -88,7 +90,8 @@ _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
 class _Layout(NamedTuple):
     """Where things are in all lines of one shape."""
 
-    #: The name, value and total of what may be metrics, and the held-out split that each is of.
+    #: The name, value and total of what may be metrics, and a word such as `test` or `best` that
+    #: sets each apart from others of its name.
     pairs: list[tuple[slice, slice, slice, str]]
     #: The words before each of those names, if one may be there twice.
     places: list[Place]
@@ -147,13 +150,13 @@ def scrape(
             table, context["header"] = table_under(line), line
         step = float(named[step_at].replace(",", "")) if step_at else None
         qualified = qualified_names(named, places) if places else None
-        for name, number, total, split in pairs:
+        for name, number, total, word in pairs:
             printed = qualified[name.start] if qualified else named[name]
             is_fraction = "." in named[number]
             metric = metric_of(printed, is_report, is_fraction)
-            lacks_its_split = split and printed == named[name]
-            if lacks_its_split and metric and is_used_elsewhere(metric, split, series, context):
-                metric = metric_of(f"{split} {printed}", is_report, is_fraction)
+            lacks_its_word = word and printed == named[name]
+            if lacks_its_word and metric and is_used_elsewhere(metric, word, series, context):
+                metric = metric_of(f"{word} {printed}", is_report, is_fraction)
             if metric:
                 value = _number(named[number].replace(",", ""))
                 add(metric, step, value / float(named[total]) if named[total] else value)
@@ -190,8 +193,9 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
     pairs = [
-        (_span(match, "name"), _span(match, "value"), _span(match, "total"), split)
+        (_span(match, "name"), _span(match, "value"), _span(match, "total"), word)
         for match, split in zip(kept, held_out_splits(line, kept), strict=True)
+        for word in [extreme_before(line, match) or split]
     ]
     may_repeat = len({match["name"].lower() for match in kept}) < len(kept)
     places = places_of(line, kept) if may_repeat else []
