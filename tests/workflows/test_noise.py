@@ -131,6 +131,16 @@ def test_diff_runs_nothing_and_uses_what_a_replay_measured(runner):
     assert diff("base", "late").judgement.verdict == "diverged"
 
 
+def test_an_identical_replay_shows_diff_that_a_small_difference_is_no_noise(runner):
+    runner.train.noise = 0
+    base = record(runner, "base")
+    record(runner, "pull", {"pull.py": "1.00001"})
+    assert replayed(runner, base, variables={"OTHER": "1"}).verdict == "identical"
+    assert diff("base", "pull").may_be_noise
+    assert replayed(runner, base).verdict == "identical"
+    assert "no noise was seen: 1 repeat" in " ".join(answer_lines(diff("base", "pull")))
+
+
 def test_two_recorded_runs_of_one_setup_are_evidence_for_others_and_not_for_themselves(runner):
     runner.train.noise = 1e-3
     for name in ("base", "again"):

@@ -181,6 +181,10 @@ def replay(
         repeater = RepeatTrials(_repeats_of(trial, answer), recorded, monitor_for, runner, progress)
         answer = _with_noise(answer, stored, options, monitor, repeater)
     if answer.verdict == "identical":
+        has_same_setup = not answer.asked and not could_act_later(answer.unrestored)
+        if has_same_setup and recorded == parent.run.last:
+            both = Repeat(parent), Repeat(stored, monitor.stop_step)
+            keep_repeats(Store.of_run(stored.folder), both)
         return answer
     gaps = (*answer.gaps, *earlier_job_gaps(trial.setup))
     if answer.is_unexplained:
