@@ -115,3 +115,27 @@ def test_a_changed_package_comes_before_the_seed_that_it_took_and_the_variable_t
 
     assert suspects("2") == ["gym", "SDL_AUDIODRIVER", "train.py:3"]
     assert suspects("1") == ["train.py:3", "SDL_AUDIODRIVER"]
+
+
+@pytest.mark.parametrize(
+    ("name", "a", "b", "is_suspect"),
+    [
+        ("_TORCHINDUCTOR_PYOBJECT_TENSOR_DATA_PTR", "1399", "1402", False),
+        ("TRITON_CACHE_DIR", "/tmp/torchinductor_me/triton/0", "/elsewhere/triton/0", False),
+        ("QT_PLUGINS", "/a/lib/site-packages/cv2/qt", "/b/lib/site-packages/cv2/qt", False),
+        ("FLAGS", "-I/a/lib/site-packages/x -g", "-I/b/lib/site-packages/x -g", False),
+        ("SCRATCH", "/tmp/work", "/fast/work", False),
+        ("QT_PLUGINS", "/a/lib/site-packages/cv2/qt", "/b/lib/site-packages/PyQt5/qt", True),
+        ("DATA", "/data/tmp/images", "/data/fast/images", True),
+        ("DATA", "/tmp2/images", "/fast2/images", True),
+    ],
+)
+def test_a_variable_that_a_library_sets_to_an_address_or_a_place_is_no_suspect(
+    name, a, b, is_suspect
+):
+    def setup(prefix, value, **variables):
+        python = Python("3.12.0", "/python", path=(f"{prefix}/lib/site-packages",))
+        return Setup(python=python, variables=variables, later_variables={name: value})
+
+    changes = find_changes(SetupPair(setup("/a", a), setup("/b", b, TMPDIR="/fast")))
+    assert any(change.suspect for change in changes if change.name == name) == is_suspect

@@ -16,7 +16,7 @@ from .relocation import moves_between, relocated
 
 T = TypeVar("T")
 OUTPUT_PATH = "an output path"
-LAUNCHERS = "a launcher connects its processes with it"
+LAUNCHERS = "a launcher or a library connects its own parts with it"
 #: The text of a file of side 0 or 1, given its absolute path; None if it is not text or not there.
 ReadText = Callable[[int, str, File], str | None]
 

@@ -1,5 +1,6 @@
 """Changes to environment variables."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
@@ -23,8 +24,9 @@ from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
 from . import ChangeKind
 from .seeds import HASH_SEED
 
-#: torch sets it to its default as soon as an optimizer is made.
-_SET_BY_TORCH = "TORCHINDUCTOR_CACHE_DIR"
+#: torch sets them to their defaults, the first as soon as an optimizer is made.
+_SET_BY_TORCH = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+_PACKAGE_FOLDERS = ("/site-packages", "/dist-packages")
 _WITHHELD = "a trial does not get it, since it could then wait for other tasks"
 _ONLY_CARDS = "it only says which GPUs the run was given; their number and model are compared"
 
@@ -39,7 +41,7 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     """Of the variables that the command or the training process set for itself."""
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
-        if name not in told and name != _SET_BY_TORCH:
+        if name not in told and name not in _SET_BY_TORCH:
             is_withheld = is_of_a_count(name) and new is None and pair.b.sandbox_variables
             detail = _WITHHELD if is_withheld else "set by the command itself"
             yield _change(pair, name, old, new, detail=detail)
@@ -109,9 +111,13 @@ def _without_places(setup: Setup, value: str | None) -> list[str]:
     prefix = setup.python.prefix if setup.python else None
     entries = [] if value is None else value.split(":")
     entries = [entry for entry in entries if not prefix or entry not in (prefix, f"{prefix}/bin")]
-    places = [source.path for source in setup.sources] + [setup.variables.get("TMPDIR") or "\0"]
-    for number, place in enumerate(places):
-        entries = [entry.replace(place, f"\0{number}") for entry in entries]
+    paths = setup.python.path if setup.python else ()
+    places = {path: "packages" for path in paths if path.endswith(_PACKAGE_FOLDERS)}
+    places |= {source.path: f"source {number}" for number, source in enumerate(setup.sources)}
+    places.setdefault((setup.variables.get("TMPDIR") or "/tmp").rstrip("/") or "/", "temporary")
+    for place in sorted(places, key=len, reverse=True):  # An environment may lie in a source.
+        whole = rf"(?:(?<![\w.])|(?<=-[IL])){re.escape(place)}(?![\w.-])"
+        entries = [re.sub(whole, f"\0{places[place]}", entry) for entry in entries]
     return entries
 
 
