@@ -134,3 +134,21 @@ def test_what_cannot_be_checked_says_why(project):
         ("--", "pyhton"): "pyhton: no such command",
     }.items():
         assert message in project.samerun("check", *arguments, code=2).stderr
+
+
+def test_each_line_of_a_function_that_starts_an_unseeded_worker_is_named(project):
+    project.activate(TESTS_OWN)
+    (library := project.outside / "site-packages").mkdir()
+    (library / "feeding.py").write_text(
+        "import multiprocessing, random\n"
+        "def work(queue): queue.put(random.Random().random())\n"
+        "def batches():\n"
+        "    context = multiprocessing.get_context('fork')\n"
+        "    context.Process(target=work, args=[queue := context.Queue()]).start()\n"
+        "    yield queue.get()\n"
+    )
+    lines = "import feeding", "x = next(feeding.batches())", "y = next(feeding.batches())"
+    project.write({"train.py": train(*lines, "x + y")})
+    (source,) = check(project, env={"PYTHONPATH": str(library)})["sources"]
+    assert source["location"] == "train.py:2"
+    assert source["what"].endswith("here and at train.py:3")

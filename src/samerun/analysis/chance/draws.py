@@ -12,7 +12,7 @@ from ...model.setup import Program, Seed, Setup
 from ..changes.kinds import listings
 from ..changes.kinds.seeds import ENTROPY, GENERATORS, HASH_SEED, generator_part, pinned_part
 from ..changes.pair import SetupPair
-from ..changes.system_seeds import counterparts, own_programs, system_seeds_of
+from ..changes.system_seeds import counterparts, other_lines_text, own_programs, system_seeds_of
 from ..used_code import UsedCode
 from . import fixes
 
@@ -90,7 +90,7 @@ def draws_between(a: Setup, b: Setup, code: UsedCode) -> list[Draw]:
     """All of them together turn A into B. Those with evidence against them come last."""
     draws = [
         *_of_given_seeds(a, b),
-        *(_of_a_system_seed(seed, b, code) for seed in system_seeds_of(a).values()),
+        *(_of_a_system_seed(seed, a, b, code) for seed in system_seeds_of(a).values()),
         *_of_generators(a, b),
         *_of_listings(a, b, code),
         *_of_the_hash_seed(b, code),
@@ -126,9 +126,10 @@ def _of_given_seeds(a: Setup, b: Setup) -> Iterator[Draw]:
         yield _draw(ChanceSource("seed-value", what, fix, location), edits, True)
 
 
-def _of_a_system_seed(seed: SystemSeed, b: Setup, code: UsedCode) -> Draw:
+def _of_a_system_seed(seed: SystemSeed, a: Setup, b: Setup, code: UsedCode) -> Draw:
     what = "a generator takes its seed from the system"
     what += f", in {seed.package}" if seed.package else ""
+    what += other_lines_text(seed, a)
     source = ChanceSource("unseeded", what, fixes.for_a_system_seed(seed, code), seed.location)
     is_for_ids = seed.library == "random" and seed.package is not None
     return _draw(source, {SetupPart("seed", seed.site): b.programs}, not is_for_ids)

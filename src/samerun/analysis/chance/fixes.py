@@ -39,7 +39,10 @@ def for_a_system_seed(seed: SystemSeed, code: UsedCode) -> str:
     for call in _calls_at(seed.location, code):
         if name_called(call) in _TAKE_A_SEED and not seed.package:
             return f"write `{ast.unparse(call.func)}(0)`"
-    return "pass a seed in this call, as with `seed=0` or `random_state=0`"
+    return (
+        "pass a seed, as with `seed=0` or `random_state=0`: in this call, or in the one that makes "
+        "the object that it uses"
+    )
 
 
 def ignores_order(location: str, code: UsedCode) -> bool:

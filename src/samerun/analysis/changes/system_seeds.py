@@ -13,7 +13,18 @@ def own_programs(setup: Setup) -> list[Program]:
 
 
 def system_seeds_of(setup: Setup) -> dict[str, SystemSeed]:
-    return {seed.site: seed for program in own_programs(setup) for seed in program.system_seeds}
+    """The first line of each site."""
+    seeds = [seed for program in own_programs(setup) for seed in program.system_seeds]
+    firsts = {seed.site: seed for seed in reversed(seeds)}
+    return {seed.site: firsts[seed.site] for seed in seeds}
+
+
+def other_lines_text(seed: SystemSeed, setup: Setup) -> str:
+    """Workers that several lines of a function start share a site, and are tested together."""
+    seeds = (one for program in own_programs(setup) for one in program.system_seeds)
+    lines = {one.location: None for one in seeds if one.site == seed.site}
+    lines.pop(seed.location, None)
+    return f", here and at {', '.join(lines)}" if lines else ""
 
 
 def counterparts(

@@ -16,6 +16,7 @@ from ..pair import SetupPair, change
 from ..system_seeds import (
     counterparts,
     entropy_at,
+    other_lines_text,
     own_programs,
     system_seeds_of,
     with_entropy,
@@ -94,6 +95,7 @@ def _of_a_line(pair: SetupPair, seed: SystemSeed) -> Change:
     detail = f"{_KINDS_OF_GENERATOR.get(seed.library, seed.library)} took its seed from the system"
     if seed.package:
         detail += f", in {seed.package}"
+    detail += other_lines_text(seed, pair.b if b else pair.a)
     if a is None or b is None:
         detail += f", only in {'A' if a else 'B'}"
     is_likely = _is_likely_to_matter(seed) and not _has_changed(pair, seed.package)
