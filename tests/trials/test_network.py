@@ -49,6 +49,17 @@ def test_a_refusal_that_the_script_got_over_is_not_blamed_for_its_failure(projec
     assert answer["fix"].startswith("add the package that has no_such_module")
 
 
+def test_a_script_that_asks_whether_a_port_is_taken_gets_an_answer(confined, port):
+    script = f"""
+        import os, socket
+        is_taken = socket.socket().connect_ex(("127.0.0.1", {port})) == 0
+        assert is_taken != ("GO" in os.environ)
+        print("loss 1")
+    """
+    confined.record(script)
+    assert f"connecting to 127.0.0.1:{port}" in gap_text(confined.replay("--env", "GO=1"))
+
+
 def test_bisect_names_the_server_and_the_way_out(project, port, objects):
     project.write({"train.py": UPLOADS.format(port=port)})
     for name, loss in (("good", "1"), ("bad", "9")):

@@ -9,12 +9,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, NoReturn
 
 from ....model.events import ConnectionBlocked
 from ....model.sandbox import SandboxSpec
 from ....probes.process import liveness
 from ....probes.system_files import names_in, read_text
+from ...core.patching import wraps
 from ...session.session import Session
 from ..dispatcher import Dispatcher
 
@@ -44,6 +46,7 @@ class NetworkGuard:
         }
         paused = self._dispatcher.paused()  # As a decorator, it pauses anew for each call.
         self._dispatcher.intercept({event: paused(check) for event, check in handlers.items()})
+        self._dispatcher.patch_on_import({"socket": _patch_connect_ex})
 
     def _look_up(self, host: str | bytes | None, port: object = None) -> None:
         name = os.fsdecode(host or "")
@@ -86,6 +89,21 @@ class NetworkGuard:
             self._reported.add(address)
             self._writer.add(ConnectionBlocked(address))
         raise kind(number, _REFUSAL.format(address))
+
+
+def _patch_connect_ex(module: ModuleType) -> None:
+    """It returns an error where `connect` raises one. Scripts ask it whether a port is free."""
+    cls = module.socket
+    original = cls.connect_ex
+
+    @wraps(original)
+    def connect_ex(sock: Any, address: Any, /) -> Any:
+        try:
+            return original(sock, address)
+        except PermissionError as refusal:
+            return refusal.errno
+
+    cls.connect_ex = connect_ex
 
 
 def _short(name: str) -> str:
