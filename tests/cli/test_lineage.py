@@ -1,6 +1,7 @@
 """Which run wrote a file, and what runs with no metric show by their outputs."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -105,3 +106,20 @@ def test_without_metrics_equal_outputs_are_evidence_and_different_ones_can_be_bi
 )
 def test_outputs_are_paired_by_path_and_then_by_content(b, ignore, expected):
     assert compare_outputs({"m": "1", "log": "2"}, b, ignore) == expected
+
+
+def test_a_cache_that_one_run_wrote_and_the_other_read_is_blamed_on_no_other_program(project):
+    prepare = f"#!{sys.executable}\nopen('out/data.txt', 'w').write('1')"
+    train = f"""#!{sys.executable}
+import os
+if os.path.exists("out/split.txt"):
+    open("out/split.txt").read()
+else:
+    open("out/split.txt", "w").write(open("out/data.txt").read() + "2")
+print("loss 1")"""
+    project.write({"prepare": prepare, "train": train})
+    record(project, "prepare", "./prepare", "1")
+    for name in ("first", "second"):
+        record(project, name, "./train", "1")
+    change = named(project.json("diff", "first", "second")["changes"], "out/split.txt")
+    assert (change["detail"], change["written_by"]) == ("read only by B, as A wrote it", [])

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from ...analysis.changes.data_folders import joined_by_folder
 from ...model.change import Change
 from ...model.codec import encode
+from ...model.paths import path_and_parents
 from ...model.result import Divergence, Hyperparameter, Judgement, Unjudged
 from ...model.run import Ending
 from ...text.ansi import printable
@@ -229,9 +231,20 @@ def unjudged_rows(unjudged: Sequence[Unjudged], everything: bool = True) -> list
     rows = []
     for why, reason in _WHY_UNJUDGED.items():
         names = [one.metric + _last_values(one) for one in unjudged if one.why == why]
+        if why == "output" and len(names) > 1:
+            names = _with_their_folder_once(names)
         if names:
             rows.append((", ".join(names) if everything else abbreviated_list(names), reason))
     return rows
+
+
+def _with_their_folder_once(paths: list[str]) -> list[str]:
+    around = path_and_parents(os.path.dirname(paths[0]))
+    folder = next((f for f in around if all(path.startswith(f"{f}/") for path in paths)), "")
+    if "/" not in folder.strip("/"):  # It is too short to be in the way.
+        return paths
+    first, *rest = (path.removeprefix(f"{folder}/") for path in paths)
+    return [f"in {folder}: {first}", *rest]
 
 
 def _last_values(one: Unjudged) -> str:
@@ -258,7 +271,7 @@ def final_values(judgement: Judgement) -> Iterator[list[Text]]:
 
 
 def change_table(changes: Sequence[Change], everything: bool) -> RenderableType:
-    rows = []
+    rows: list[list[RenderableType]] = []
     for change in changes:
         what = plain(change_text(change, everything))
         if change.cleared:
@@ -271,7 +284,9 @@ def change_table(changes: Sequence[Change], everything: bool) -> RenderableType:
     return grid(rows)
 
 
-def _upstream_rows(change: Change, everything: bool, indent: str = "") -> Iterator[list[Text]]:
+def _upstream_rows(
+    change: Change, everything: bool, indent: str = ""
+) -> Iterator[list[RenderableType]]:
     """The runs that wrote the two sides of an input, and the suspects between them."""
     if not change.written_by:
         return
@@ -281,7 +296,10 @@ def _upstream_rows(change: Change, everything: bool, indent: str = "") -> Iterat
     yield [Text(), plain(f"{indent}└ written by", "dim"), plain(writers, "dim")]
     shown = shortened(change.upstream, None if everything else _SHOWN_UPSTREAM)[0]
     for cause in shown:
-        name = plain(f"{indent}  └ {cause.kind} {cause.name}")
+        name = Table.grid(padding=(0, 1))  # A long name is wrapped beside its branch.
+        name.add_column(no_wrap=True)
+        name.add_column(overflow="fold")
+        name.add_row(plain(f"{indent}  └ {cause.kind}"), plain(cause.name))
         yield [Text(), name, plain(change_text(cause, everything))]
         yield from _upstream_rows(cause, everything, f"{indent}    ")
     if more := len(change.upstream) - len(shown):

@@ -57,14 +57,14 @@ def heading(title: str) -> Text:
     return Text.assemble("\n", (title, "bold"))
 
 
-def grid(rows: Iterable[Sequence[Text | str]], indent: int = 2) -> RenderableType:
+def grid(rows: Iterable[Sequence[RenderableType]], indent: int = 2) -> RenderableType:
     """Aligned columns. Text that does not fit is wrapped, never cut off."""
     rows = list(rows)
     table = Table.grid(padding=(0, 2))
     for _ in range(max(map(len, rows), default=0)):
         table.add_column(overflow="fold")
     for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
     return Padding(table, (0, 0, 0, indent), expand=False)
 
 

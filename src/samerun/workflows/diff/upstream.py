@@ -116,4 +116,6 @@ def _file_in(folder: Input, name: str) -> Input:
 
 
 def _program(use: Use) -> str:
-    return program_of(use.attempt.setup.command)
+    """The script that Python ran, even if the command is `torchrun` or a console script."""
+    setup = use.attempt.setup
+    return program_of(setup.programs[0].command) if setup.programs else " ".join(setup.command[:2])

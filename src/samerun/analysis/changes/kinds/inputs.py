@@ -78,6 +78,8 @@ def _change(pair: SetupPair, name: str, items: _Inputs, defaults: Mapping[str, s
             cleared = "default settings, as the other run wrote them on first use"
         elif not cleared:
             detail = f"other content than {'B' if old else 'A'} wrote there on first use"
+    elif len(present) == 1 and not pair.is_now:
+        detail += _as_the_other_wrote_it(present[0], pair.b if old else pair.a, "B" if old else "A")
     return change(
         "input",
         name,
@@ -88,6 +90,12 @@ def _change(pair: SetupPair, name: str, items: _Inputs, defaults: Mapping[str, s
         patch=_patch(pair, name, old, new),
         suspicion=Suspicion.DATA if (old and new) or name in defaults else Suspicion.UNKNOWN,
     )
+
+
+def _as_the_other_wrote_it(item: Input, other: Setup, label: str) -> str:
+    """As with a cache: one run computes it, and the next only reads it."""
+    hashes = (output.hash for output in other.outputs if output.path == item.path)
+    return f", as {label} wrote it" if item.whole_hash and item.whole_hash in hashes else ""
 
 
 def _edits(pair: SetupPair, old: Input | None, new: Input | None) -> Edits:
