@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import socket
+from pathlib import Path
 
 import pytest
 
@@ -97,8 +99,67 @@ def test_any_other_write_is_refused_and_named(project, scratch, kernel, deed):
     assert ("Landlock is not available" in gap_text(answer)) == (kernel == "off")
 
 
+RESUMING = """
+    import glob, os, socket, subprocess, time
+    socket.socket().connect_ex(("127.0.0.1", int(os.environ["TRACKER"])))
+    out = open("config.txt").read()
+    os.makedirs(f"{out}/logs", exist_ok=True)
+    open(f"{out}/logs/{time.time_ns()}.txt", "w").close()
+    print("loss", len(glob.glob(f"{out}/*.pt")) + int(open("DATA").read()))
+    subprocess.run(["touch", f"{out}/{time.time_ns()}.pt"], check=True)
+"""
+
+
+@with_and_without_landlock
+@pytest.mark.parametrize("out", ["scratch", "scratch/runs/new", "beside", "sticky/new", "~/runs"])
+def test_a_folder_that_a_config_names_is_seen_as_the_run_found_it(project, scratch, kernel, out):
+    use(kernel, project)
+    scratch.write({"data.txt": "5", "old.pt": ""})
+    (project.outside / "sticky").mkdir()
+    (project.outside / "sticky").chmod(0o1777)
+    folder = project.outside / out.replace("~", project.variables["HOME"])
+    project.write({"config.txt": str(folder)})
+    script = RESUMING.replace("DATA", str(scratch / "data.txt"))
+    with socket.create_server(("127.0.0.1", 0)) as tracker:
+        project.variables["TRACKER"] = str(tracker.getsockname()[1])
+        first = project.record(script)["id"]
+        project.record(script)
+        before = contents(folder)
+        answer = project.replay(first)
+    assert (answer["unrestored"], "writing to" in gap_text(answer)) == ([], False)
+    assert contents(folder) == before
+
+
+def test_what_a_run_downloaded_to_a_folder_of_its_own_is_shown_to_its_replay(project, scratch):
+    scratch.write({".keep": ""})
+    script = f"""
+        import os, socket
+        if not os.path.exists("{scratch / "mnist"}"):
+            with socket.socket() as link:
+                link.connect(("127.0.0.1", PORT))
+            os.mkdir("{scratch / "mnist"}")
+            open("{scratch / "mnist/rows"}", "w").write("3")
+        print("loss", open("{scratch / "mnist/rows"}").read())
+    """
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        project.record(script.replace("PORT", str(server.getsockname()[1])))
+        assert "mnist" in gap_text(project.replay())
+
+
+def test_a_failed_replay_blames_no_cache_or_input_that_it_never_came_to(project):
+    Folder(Path(project.variables["HOME"])).write({".cache/other-tool/entry": "1"})
+    data = Folder(project.outside / "data").write({"n": "1"}) / "n"
+    project.record(
+        f"import os; assert not os.path.exists('{data}.lock'); print(open('{data}').read())"
+    )
+    data.with_suffix(".lock").touch()
+    answer = project.replay(verdict="failed")
+    assert ("other-tool" in gap_text(answer), answer["unrestored"]) == (False, [])
+
+
 def test_the_kernel_refuses_native_writes_unless_they_are_allowed(project, scratch):
     use("landlock", project)
+    project.variables["SAMERUN_NAMESPACES"] = "off"
     project.write(
         {
             "train.py": "print('loss 1')",
@@ -114,6 +175,7 @@ def test_the_kernel_refuses_native_writes_unless_they_are_allowed(project, scrat
 
 def test_the_hooks_refuse_torchs_native_writes(project, scratch):
     use("off", project)
+    project.variables["SAMERUN_NAMESPACES"] = "off"
     project.activate(TESTS_OWN)
     project.record(
         f"import torch; torch.save(torch.rand(3), '{scratch / 'm.pt'}'); print('loss 1')"
@@ -267,7 +329,10 @@ def test_the_recorded_runs_own_results_never_pass_for_the_replays(
         }
     )
     project.run("./go.sh")
-    answer = project.replay("--env", "RATE=2", verdict="unverified")
+    assert project.replay("--env", "RATE=2", verdict="diverged")["divergence"]["b"] == 2
+    answer = project.replay(
+        "--env", "RATE=2", verdict="unverified", env={"SAMERUN_NAMESPACES": "off"}
+    )
     assert re.search(problem, answer["problem"])
     assert f"writing to {scratch / 'result'}" in gap_text(answer)
     assert "replaces what is there" in answer["fix"]

@@ -26,6 +26,8 @@ class FileSystemView(NamedTuple):
     places: dict[str, str] = {}
     #: Each unknown entry of a cache that is hidden, with where the Trial would make it anew.
     hidden: dict[str, str] = {}
+    #: Those of them that lie in a folder of outputs, and so are seldom downloads.
+    hidden_outputs: tuple[str, ...] = ()
 
 
 class EarlierFile(NamedTuple):

@@ -316,6 +316,8 @@ def _unrestored(answer: Replay, pair: SetupPair) -> tuple[Change, ...]:
     found = list(changes_while_running(pair))
     if pair.judgement.verdict != "identical":
         found += (change for change in find_changes(pair) if change.suspect)
+    if pair.attempts and pair.attempts[1].ending.status == "failed":  # It may not have come so far.
+        found = [change for change in found if change.kind != "input" or change.b]
     if pair.a.cells and pair.a.start_number:  # The record lacks what was read before the run.
         found = [change for change in found if change.kind != "input" or change.a]
     if answer.asked:  # Then what the command works out for itself may well follow from that.

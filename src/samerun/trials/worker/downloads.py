@@ -10,7 +10,7 @@ from ...record.files.collapse import outermost
 from ...store.journal import read_journals
 from ...store.store import attempt_folder
 from ...text.plural import abbreviated_list
-from ..diagnosis import complaint_about_network, missing_paths
+from ..diagnosis import complaint_about_network, last_lines, missing_paths
 from ..sandbox.build import Sandbox
 from ..sandbox.isolation.caches import SHARED_MEMORY
 from ..sandbox.isolation.view import unfilled_hidden_entries
@@ -28,6 +28,7 @@ class HiddenEntries:
 
     def __init__(self, sandbox: Sandbox, ran: EndedCommand) -> None:
         self._trial, self._lacking = sandbox.trial, unfilled_hidden_entries(sandbox.view)
+        self._of_outputs = set(sandbox.view.hidden_outputs)
         self._tail, self._duration_s = ran.tail, ran.duration_s
         events = merge_by_time(
             read_journals(attempt_folder(ran.folder, 1), [ConnectionBlocked, Ended])
@@ -48,6 +49,10 @@ class HiddenEntries:
             return named
         if not self._was_blocked and not complaint_about_network(self._tail):
             return []
+        if not self._has_failed or not complaint_about_network(last_lines(self._tail)):
+            lacking = {
+                path: is_made for path, is_made in lacking.items() if path not in self._of_outputs
+            }
         if begun := [path for path in lacking if any(map(lacking.get, path_and_parents(path)))]:
             return begun
         if made := [path for path in lacking if any(is_within(one, path) for one in outputs)]:
@@ -61,8 +66,15 @@ class HiddenEntries:
                 yield Gap("trial", f"the cache {_listed(shown)}", _SHOWN)
         elif any(map(self._is_of_a_source, missing_paths(self._trial.setup, self._tail)[:1])):
             return  # It has said what it lacked, and that is in no cache.
-        elif hidden := tuple(path for path in self._lacking if path != SHARED_MEMORY):
+        elif hidden := tuple(filter(self._may_be_needed, self._lacking)):
             yield Gap("trial", f"the cache {_listed(hidden)}", _HIDDEN)
+
+    def _may_be_needed(self, path: str) -> bool:
+        """What a recorded run read is never hidden, so it can lack only what that run wrote."""
+        setup = self._trial.setup
+        outputs = (setup.absolute(item.path) for item in setup.outputs)
+        is_unused = setup.watched_native and not any(is_within(one, path) for one in outputs)
+        return path != SHARED_MEMORY and path not in self._of_outputs and not is_unused
 
     def _is_of_a_source(self, path: str) -> bool:
         return any(is_within(path, source.path) for source in self._trial.setup.sources)

@@ -11,7 +11,7 @@ import re
 import stat
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ....model.paths import is_within, path_and_parents, relative
 from ....model.sandbox import FileSystemView
@@ -25,6 +25,7 @@ from .caches import SHARED_MEMORY, CacheFolders
 
 def build_view(
     caches: CacheFolders,
+    output_folders: Mapping[str, Iterable[str]],
     derived: set[str],
     unknown: set[str],
     writable: Iterable[str],
@@ -36,6 +37,7 @@ def build_view(
     """Makes the view's files in `folder`, and returns what must be mounted or set to use it.
 
     The `derived` and `unknown` cache entries are hidden. The `writable` paths stay as they are.
+    Each of the `output_folders` comes with the entries of it that are to be hidden.
     """
     # A variable that names a cache which is missing or hidden is given an empty one.
     moved = {n: p for n, p in caches.named.items() if p in unknown or not os.path.isdir(p)}
@@ -43,8 +45,19 @@ def build_view(
     found = {os.path.realpath(p) for p in places if p and os.path.isdir(p)}
     roots = outermost(found)
     refusal = _kernel_refusal(roots, f"{folder}/probe")
-    if is_for_several_nodes:  # What one node writes to an overlay, no other would see.
+    # What one node writes to an overlay, no other would see.
+    if is_for_several_nodes or not all(map(_is_users_own, roots)):
         refusal = refusal or namespaces.NO_OVERLAYS
+    can_add = not is_for_several_nodes and refusal != namespaces.NO_NAMESPACES
+    more = _further_roots(roots, output_folders, folder) if can_add else []
+    viewed = {*roots, *more}
+    left = {
+        path
+        for one, entries in output_folders.items()
+        if not viewed.isdisjoint(path_and_parents(os.path.realpath(one)))
+        for path in entries
+    } - unknown
+    unknown = unknown | left
     hides_shared_memory = SHARED_MEMORY in unknown and refusal != namespaces.NO_NAMESPACES
     empty = (SHARED_MEMORY,) if hides_shared_memory else ()
     unknown = unknown - {SHARED_MEMORY}
@@ -53,19 +66,21 @@ def build_view(
         later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
         _link_view(caches, (derived - later) | unknown, path_map)
         moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
-        view = FileSystemView(
-            refusal == namespaces.NO_OVERLAYS,
+        view = _overlay_view(_make_layers(more, folder), derived, unknown, writable)
+        view = view._replace(
+            has_namespaces=refusal == namespaces.NO_OVERLAYS,
             linked=tuple(map(path_map.copy_of, moved.values())),
             unlinked=tuple(map(path_map.copy_of, later)),
-            hidden={path: path_map.copy_of(path) for path in unknown},
+            hidden={**{path: path_map.copy_of(path) for path in unknown}, **view.hidden},
         )
     else:
-        view = _overlay_view(_make_layers(roots, folder), derived, unknown, writable)
+        view = _overlay_view(_make_layers([*roots, *more], folder), derived, unknown, writable)
     for path in moved.values():
         with contextlib.suppress(FileExistsError):
             os.makedirs(path_map.copy_of(path))
     return view._replace(
         empty=empty,
+        hidden_outputs=tuple(sorted(left)),
         places={
             **{root: f"{own}/upper" for root, own in view.overlays.items()},
             **{path: path_map.copy_of(path) for path in moved.values()},
@@ -77,6 +92,17 @@ def build_view(
             **dict.fromkeys(empty, f"{folder}/gone"),
         },
     )
+
+
+def _further_roots(roots: list[str], output_folders: Iterable[str], folder: str) -> list[str]:
+    """Those that take an overlay of their own. No variable leads there, so links cannot serve."""
+    outer = outermost({*roots, *map(os.path.realpath, output_folders)})
+    return [
+        root
+        for number, root in enumerate(outer)
+        if not any(is_within(one, root) for one in roots)
+        if not _kernel_refusal([root], f"{folder}/probe-{number}")
+    ]
 
 
 def _kernel_refusal(roots: list[str], folder: str) -> int:
@@ -95,16 +121,21 @@ def _kernel_refusal(roots: list[str], folder: str) -> int:
     )
     if code.returncode not in (0, namespaces.NO_OVERLAYS):
         return namespaces.NO_NAMESPACES
-    return code.returncode or (0 if _can_be_overlaid(roots) else namespaces.NO_OVERLAYS)
+    return code.returncode or (namespaces.NO_OVERLAYS if _have_mounts(roots) else 0)
 
 
-def _can_be_overlaid(roots: list[str]) -> bool:
-    """An overlay would hide the mounts beneath it, and cannot copy up what is another group's."""
+def _have_mounts(roots: list[str]) -> bool:
+    """An overlay would hide the mounts beneath it."""
     lines = read_text("/proc/self/mountinfo", 2**24).splitlines()
     mounts = (re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), x.split()[4]) for x in lines)
     above = {folder for mount in mounts for folder in path_and_parents(mount.rpartition("/")[0])}
-    owners = {(found.st_uid, found.st_gid) for found in map(os.stat, roots)}
-    return above.isdisjoint(roots) and owners <= {(os.geteuid(), os.getegid())}
+    return not above.isdisjoint(roots)
+
+
+def _is_users_own(folder: str) -> bool:
+    """An overlay cannot copy up what is another user's or group's."""
+    found = os.stat(folder)
+    return (found.st_uid, found.st_gid) == (os.geteuid(), os.getegid())
 
 
 def _make_layers(roots: list[str], folder: str) -> dict[str, str]:
