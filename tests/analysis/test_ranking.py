@@ -139,3 +139,18 @@ def test_a_variable_that_a_library_sets_to_an_address_or_a_place_is_no_suspect(
 
     changes = find_changes(SetupPair(setup("/a", a), setup("/b", b, TMPDIR="/fast")))
     assert any(change.suspect for change in changes if change.name == name) == is_suspect
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "owner"),
+    [
+        ("5221526", "599078334", "momentum = 0.8", "drawn seeds"),
+        ("1", "2", "set_all(2)", "train.py"),
+        ("5221526", "599078334", "seed = 599078334", "train.py"),
+    ],
+)
+def test_a_seed_that_looks_drawn_is_put_beneath_the_generator(old, new, line, owner):
+    causes = [edit("train.py", line), change("seed", "drawn seeds", "a", "b")]
+    effects = [change("seed", "random.seed", old, new)]
+    attached = attach_effects(SetupPair(Setup(), Setup()), causes, effects)
+    assert [one.name for one in attached if one.effects] == [owner]

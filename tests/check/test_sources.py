@@ -152,3 +152,11 @@ def test_each_line_of_a_function_that_starts_an_unseeded_worker_is_named(project
     (source,) = check(project, env={"PYTHONPATH": str(library)})["sources"]
     assert source["location"] == "train.py:2"
     assert source["what"].endswith("here and at train.py:3")
+
+
+def test_a_line_that_imports_numpys_generator_draws_from_it_and_seeds_it_is_named(project):
+    project.activate(TESTS_OWN)
+    line = "random.seed(0); np.random.seed(np.random.randint(2**31))"
+    project.write({"train.py": train("import random, numpy as np", line, "np.random.rand()")})
+    (source,) = check(project)["sources"]
+    assert (source["location"], "before it is seeded" in source["what"]) == ("train.py:2", True)

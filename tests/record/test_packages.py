@@ -6,6 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from samerun.model.setup import Python
+from samerun.probes.python.packages import Inventory
+from samerun.redaction.redactor import Redactor
 from support.environments import Environment, program, pyproject, wheel
 from support.project import SAMERUN, Folder, gap_text, named, wait_for
 
@@ -238,3 +241,18 @@ def test_a_query_finds_a_packages_own_version_and_not_that_of_its_conda_alias(pr
     packages = project.record("import typing_extensions")["packages"]
     assert [p["version"] for p in packages if p["name"] == "typing-extensions"] == ["1.0"]
     assert len(project.json("ls", "--where", "packages.typing-extensions >= 4")["runs"]) == 1
+
+
+def test_a_file_that_a_twin_package_installed_over_is_no_edit(project, environment, install):
+    install("vision", "1", {"cv/__init__.py": "headless = False"})
+    install("vision-headless", "1", {"cv/__init__.py": "headless = True"})
+    inventory = Inventory(
+        Python("3", "python", path=(str(environment.site),)), Redactor(), cache=False
+    )
+
+    def edited():
+        return [p.name for p in inventory.packages if inventory.edits(p, ["cv/__init__.py"])]
+
+    assert edited() == []
+    (environment.site / "cv/__init__.py").write_text("headless = None")
+    assert edited() == ["vision", "vision-headless"]

@@ -140,8 +140,9 @@ def _of_generators(a: Setup, b: Setup) -> Iterator[Draw]:
     calls = {seed.call for program in programs for seed in program.given_seeds}
     for name, words in GENERATORS.items():
         if any(one.name == name for program in programs for one in program.generators):
-            is_seeded = _SEEDED_BY[name] in calls
-            is_used = a.seeds[name].unseeded_use if name in a.seeds else None
+            seed = a.seeds.get(name)
+            is_used = seed.unseeded_use if seed else None
+            is_seeded = _SEEDED_BY[name] in calls or bool(seed and seed.despite_seeding)
             how = "before it is seeded" if is_seeded else "and never seeded"
             what = f"{words} is drawn from{'' if is_seeded else ','} {how}"
             source = ChanceSource("unseeded", what, fixes.for_a_generator(name), generator=name)

@@ -16,6 +16,8 @@ _SETS_IN_TORCH = {
     "num_interop_threads": ("cpu_affinity", "cpu"),
     "cpu_capability": ("ATEN_CPU_CAPABILITY", "cpu", "cpu_features"),
 }
+#: Two seeds that people chose, such as 42 and 1337, have fewer digits together.
+_DIGITS_OF_DRAWN_SEEDS = 10
 
 
 class _Link(enum.IntEnum):
@@ -23,6 +25,7 @@ class _Link(enum.IntEnum):
 
     NONE = 0
     PLAUSIBLE = enum.auto()
+    DRAWN_FROM = enum.auto()
     IN_PATCH = enum.auto()
     SAME_VALUE = enum.auto()
     SAME_NAME = enum.auto()
@@ -68,7 +71,8 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
         is_drawn = cause.name == RANDOM_STATE and effect.kind == "seed"
         return _Link.IN_PATCH if is_drawn else _Link.NONE
     if effect.kind == cause.kind == "seed":  # One generator often seeds another.
-        return _Link.PLAUSIBLE
+        is_chosen = len(str(effect.a)) + len(str(effect.b)) < _DIGITS_OF_DRAWN_SEEDS
+        return _Link.PLAUSIBLE if is_chosen else _Link.DRAWN_FROM
     if effect.kind == "variable" and effect.name in _settings_in(pair, cause):
         return _Link.SAME_NAME
     if effect.kind == "torch" and cause.name in _SETS_IN_TORCH.get(effect.name, ()):

@@ -1,6 +1,7 @@
 """All that an interpreter has installed, and which package a file belongs to."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -93,15 +94,19 @@ class Inventory:
                         yield file, status.st_mtime
 
     def edits(self, package: Package, names: Iterable[str]) -> dict[str, str]:
-        """Which of these files of a package, relative to its site folder, are not as installed."""
+        """Which of these files of a package, relative to its site folder, are not as installed.
+
+        Packages such as `opencv-python` and its `-headless` twin install over each other's files.
+        """
         installation = self.installations.get(canonical_name(package.name))
         if installation is None or not (names := list(names)):
             return {}
-        expected, edited = installed_files(installation.metadata), {}
-        for name in filter(expected.__contains__, names):
+        files_of, edited = functools.cache(installed_files), {}
+        for name in filter(files_of(installation.metadata).__contains__, names):
             with contextlib.suppress(OSError):
-                content = read_whole(os.path.join(installation.site, name))
-                if record_hash(content) != expected[name]:
+                content = read_whole(path := os.path.join(installation.site, name))
+                owners = (installation, *self.owners_of(path))
+                if record_hash(content) not in (files_of(one.metadata).get(name) for one in owners):
                     edited[name] = hash_bytes(content)
         return edited
 

@@ -8,14 +8,14 @@ import dis
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ....model.events import FirstDraw
 from ....model.sandbox import SandboxSpec
 from ...session.session import Session
 from ..dispatcher import Dispatcher
-from ..global_generators import state_of
+from ..global_generators import LIBRARIES, state_of
 
 #: The states are read around only so many passes through one line.
 _PASSES = 3
@@ -25,7 +25,9 @@ _Line = tuple[CodeType, int]
 
 def install(sandbox: SandboxSpec, session: Session, dispatcher: Dispatcher) -> None:
     if sandbox.watched_generators:
-        sys.settrace(_DrawWatcher(sandbox.watched_generators, session, dispatcher).on_call)
+        watcher = _DrawWatcher(sandbox.watched_generators, session, dispatcher)
+        dispatcher.patch_on_import({LIBRARIES["numpy"].module: watcher.on_numpy_import})
+        sys.settrace(watcher.on_call)
 
 
 class _DrawWatcher:
@@ -36,6 +38,11 @@ class _DrawWatcher:
         self._passes = Counter[_Line]()
         #: The line that is running, if the states were read as it began.
         self._line: _Line | None = None
+
+    def on_numpy_import(self, module: ModuleType) -> None:
+        """NumPy 2 imports it on first use, and so in the very line that draws."""
+        if "numpy" in self._states:
+            self._states["numpy"] = LIBRARIES["numpy"].read(module)
 
     def _is_own(self, frame: FrameType) -> bool:
         return self._owner_of(frame.f_code.co_filename)[0] == "user"
