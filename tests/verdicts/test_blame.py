@@ -205,6 +205,17 @@ def test_data_that_is_gone_is_named_when_todays_gives_the_other_result(regenerat
     assert (cause["name"], cause["effect"]["a"], cause["effect"]["b"]) == ("train.bin", 97, 98)
 
 
+def test_a_slight_effect_of_data_that_is_gone_is_not_taken_for_noise(project):
+    project.commit(files={".gitignore": "*.bin\n"})
+    for name, byte in (("good", b"a"), ("bad", b"b")):
+        script = train("1 + open('train.bin', 'rb').read(1)[0] * 1e-7")
+        project.write({"train.py": script, "train.bin": byte * 9_000_000})
+        record(project, name)
+    answer = bisect(project, "--current-env")
+    assert [cause["name"] for cause in answer["causes"]] == ["train.bin"]
+    assert "noise" not in answer["stderr"]
+
+
 def test_a_copy_of_one_sides_data_is_matched_by_its_hash(regenerated):
     regenerated.write({"train.bin": b"c" * 9_000_000})
     answer = bisect(regenerated, "--current-env", verdict="not-reproduced")

@@ -44,7 +44,8 @@ class Ends:
         if isinstance(judge, ExactJudge):
             judge.stop_past_first_difference()
         stored = self._noise_judge.stored_noise() if self._may_be_noisy else None
-        if stored and stored.finding in ("within", "beyond", "unsettled"):
+        is_unsettled = stored and stored.finding == "unsettled" and stored.size
+        if stored and (is_unsettled or stored.finding in ("within", "beyond")):
             self._use(self._noise_judge)
             self.noise = stored if stored.finding == "within" else None
 
@@ -95,8 +96,12 @@ class Ends:
         if failure is None or self.is_noisy or not self._may_be_noisy:
             return failure
         side = failure[0]
-        trial = self._oracle.trial(self.variants[side]).valid_run
-        if not (trial and self._noise_judge.could_be_noise(self._space.records[side], trial)):
+        records, tried = self._space.records, self._oracle.trial(self.variants[side])
+        if not (trial := tried.valid_run):
+            return failure
+        lacks_data = any(c.suspect and c.kind == "input" for c in tried.result.unrestored)
+        is_explained = lacks_data and self.judge.are_same(records[1 - side], trial)
+        if is_explained or not self._noise_judge.could_be_noise(records[side], trial):
             return failure
         self._use(self._noise_judge)
         self._oracle.left += DEFAULT_REPEATS
