@@ -34,6 +34,7 @@ MAX_UNCOMMITTED = 200
 SOURCE_SAMPLES = 2
 
 _CREDENTIAL = "left out of the snapshot, because of the credentials in it"
+_NAMED_AS_CREDENTIAL = "left out of the snapshot, because files of such a name hold credentials"
 _TOO_LARGE = "too large to save, so only fingerprinted"
 
 #: A file as the index remembers it: its stamp, the fields of its `File`, and why it is not kept.
@@ -78,9 +79,8 @@ class Snapshot:
             self._save(listing)
         except OSError as error:
             self.gaps.append(Gap("source", f"files of {name}", f"not saved: {error.strerror}"))
-        self.gaps += (
-            Gap("secret", f"{name}/{p}", _CREDENTIAL) for p in self._unsaved.pop(_CREDENTIAL, ())
-        )
+        for why in (_NAMED_AS_CREDENTIAL, _CREDENTIAL):
+            self.gaps += (Gap("secret", f"{name}/{p}", why) for p in self._unsaved.pop(why, ()))
         for why, paths in self._unsaved.items():
             names = abbreviated_list([f"{name}/{path}" for path in paths], 10)
             self.gaps.append(Gap("source", names, why))
@@ -204,7 +204,7 @@ class Snapshot:
         path, mode, size = os.path.join(self._root, name), stamp.mode, stamp.size
         is_link = stat.S_ISLNK(mode)
         if not is_link and self._redactor.is_credential_file(path):
-            return File(mode, 0, "", kept=False), _CREDENTIAL
+            return File(mode, 0, "", kept=False), _NAMED_AS_CREDENTIAL
         try:
             if not fits:
                 return File(
