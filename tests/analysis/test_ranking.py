@@ -9,7 +9,7 @@ from samerun.analysis.changes.ranking import rank
 from samerun.model.chance import Entropy, SystemSeed
 from samerun.model.change import Suspicion
 from samerun.model.result import Divergence, Hyperparameter, Judgement
-from samerun.model.setup import Package, Program, Python, Setup
+from samerun.model.setup import Input, Output, Package, Program, Python, Setup
 
 
 def edit(name, line, **more):
@@ -154,3 +154,26 @@ def test_a_seed_that_looks_drawn_is_put_beneath_the_generator(old, new, line, ow
     effects = [change("seed", "random.seed", old, new)]
     attached = attach_effects(SetupPair(Setup(), Setup()), causes, effects)
     assert [one.name for one in attached if one.effects] == [owner]
+
+
+@pytest.mark.parametrize(
+    ("value", "read", "is_output"),
+    [
+        ("out/{}", "data/x", True),
+        ("out/{}/runs/today", "data/x", True),
+        ("out/{}/start.pt", "out/{}/start.pt", False),
+        ("out/{}/shards/0", "out", False),
+        ("org/model-{}", "data/x", False),
+    ],
+)
+def test_a_path_that_lies_unused_among_the_outputs_only_says_where_to_write(value, read, is_output):
+    def setup(name):
+        return Setup(
+            cwd="/p",
+            inputs=(Input(f"/p/{read.format(name)}", 1),),
+            outputs=(Output(f"/p/out/{name}/model.pt"),),
+            watched_native=True,
+        )
+
+    pair = SetupPair(setup("a"), setup("b"))
+    assert pair.are_output_paths(value.format("a"), value.format("b")) == is_output

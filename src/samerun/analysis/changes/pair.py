@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ...model.change import Change
 from ...model.manifest import File
-from ...model.paths import absolute, is_within
+from ...model.paths import absolute, is_within, path_and_parents
 from ...model.result import Judgement
 from ...model.run import PRESENT, Attempt
 from ...model.setup import Setup
@@ -95,6 +95,15 @@ def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T |
 
 
 def _is_output_path(setup: Setup, value: str) -> bool:
-    path = absolute(value, setup.cwd or "/")
-    written = any(is_within(setup.absolute(output.path), path) for output in setup.outputs)
-    return bool(value) and written and not any(is_within(used, path) for used in setup.used)
+    """It may also lie unused among the outputs, as the `logging_dir` of a Trainer does."""
+    path, cwd = absolute(value, setup.cwd or "/"), setup.cwd or "/"
+    read = {*setup.used, *(setup.absolute(item.path) for item in setup.inputs)}
+    may_be_unused = (
+        setup.watched_native and "/" in value and read.isdisjoint(path_and_parents(path))
+    )
+    around = [f for f in path_and_parents(path) if may_be_unused and not is_within(cwd, f)]
+    outputs = [setup.absolute(output.path) for output in setup.outputs]
+    place = next((f for f in (path, *around) if any(is_within(o, f) for o in outputs)), None)
+    if not value or place is None:
+        return False
+    return not any(is_within(one, place) for one in (setup.used if place == path else read))
