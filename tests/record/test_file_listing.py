@@ -89,6 +89,16 @@ def test_after_any_work_in_a_repository_the_listing_agrees_with_git(project, see
         assert (listing.head.branch or "") == project.git("branch", "--show-current")
 
 
+def test_attributes_above_the_folder_and_a_logs_encoding_leave_the_answer_right(project):
+    commit = project.commit(files={"d/b.py": b"a\r\n"})
+    project.git("config", "i18n.logOutputEncoding", "UTF-16")
+    os.utime(project / "d/b.py", (1, 1))  # So that git looks at its content.
+    listing = listed(project / "d")
+    assert (listing.head.commit, listing.head.branch, listing.changed) == (commit, "main", [])
+    project.write({".gitattributes": "*.py text eol=lf"})
+    assert listed(project / "d").changed == ["b.py"]
+
+
 def test_a_commit_in_a_submodule_makes_it_changed(project, tmp_path):
     library = Folder(tmp_path / "library")
     library.git("init")

@@ -20,6 +20,8 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMM
 _VARIABLES = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 #: They override all other settings: git starts no hook, file monitor or garbage collection.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "gc.auto=0")
+#: Options of `git log` that override the user's settings.
+_PLAIN_LOG = ("--no-show-signature", "--no-color", "--encoding=UTF-8")
 SUBMODULE_MODE = "160000"
 
 #: After a query has timed out, others fail at once for this long, so that a run waits only once.
@@ -136,13 +138,16 @@ def exclude(common: str, pattern: str) -> None:
             file.write(line + b"\n")
 
 
-def index_file(top: str) -> str:
-    return os.path.join(_git_folder(top), "index")
+def files_behind_status(folder: str, top: str) -> list[str]:
+    """The index, and the attributes that apply to `folder` from outside it. Any may be missing."""
+    above = [one for one in path_and_parents(os.path.dirname(folder)) if len(one) >= len(top)]
+    attributes = [f"{one}/.gitattributes" for one in above]
+    return [f"{_git_folder(top)}/index", f"{common_folder(top)}/info/attributes", *attributes]
 
 
 def head(folder: str) -> Head:
     names = ("--decorate=full", "--decorate-refs=HEAD", "--decorate-refs=refs/heads/")
-    options = ("--no-show-signature", "--no-color", "--format=%H%n%D%n%s", "--ignore-missing")
+    options = (*_PLAIN_LOG, "--format=%H%n%D%n%s", "--ignore-missing")
     if not (found := query(folder, "log", "-1", *names, *options, "HEAD", "--")):
         branch = query(folder, "symbolic-ref", "--quiet", "HEAD", exit_codes=(0, 1))
         return Head(None, branch.strip().removeprefix("refs/heads/") or None)
@@ -217,7 +222,7 @@ def main_remote_url(config: Mapping[str, str]) -> str | None:
 
 def log(folder: str, *selection: str) -> list[tuple[str, str]]:
     """The hash and subject of each selected commit, newest first."""
-    found = query(folder, "log", "--no-show-signature", "-z", "--format=%H %s", *selection)
+    found = query(folder, "log", *_PLAIN_LOG, "-z", "--format=%H %s", *selection)
     return [entry.partition(" ")[::2] for entry in found.split("\0")[:-1]]
 
 
