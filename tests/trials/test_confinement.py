@@ -130,6 +130,39 @@ def test_a_folder_that_a_config_names_is_seen_as_the_run_found_it(project, scrat
     assert contents(folder) == before
 
 
+def test_so_many_outputs_that_they_are_listed_as_a_folder_are_hidden_too(project, scratch):
+    scratch.write({"old.txt": "1"})
+    project.record(f"""
+        import os
+        print("loss", len(os.listdir("{scratch.path}")))
+        for step in range(150):
+            open(f"{scratch.path}/{{step}}.pt", "w").write("m")
+    """)
+    project.replay()
+
+
+@pytest.mark.parametrize("name", ["start.txt", "model1.txt", "model2.txt"])
+def test_a_file_among_the_outputs_is_there_for_a_replay_that_asks_for_it(project, scratch, name):
+    scratch.write({".keep": ""})
+    project.record(f"""
+        import os
+        print("loss", int(os.path.isfile("{scratch.path}/" + os.environ.get("INIT", ""))))
+        open("{scratch / "model1.txt"}", "w").write("m")
+    """)
+    scratch.write({name: "m"})
+    project.replay("--env", f"INIT={name}", verdict="diverged")
+
+
+def test_a_trial_that_misses_an_output_of_its_run_is_told_how_to_get_it(project, scratch):
+    model = scratch.write({"model": "old"}) / "model"
+    project.record(
+        f"import os; os.remove('{model}'); open('{model}', 'w').write('m'); print('loss 1')"
+    )
+    assert "--input shows it" in gap_text(project.replay(verdict="failed"))
+    project.replay("--input", model)
+    assert model.read_text() == "m"
+
+
 def test_what_a_run_downloaded_to_a_folder_of_its_own_is_shown_to_its_replay(project, scratch):
     scratch.write({".keep": ""})
     script = f"""

@@ -44,7 +44,7 @@ from .isolation.access import access_rules
 from .isolation.caches import CacheFolders, needed_paths
 from .isolation.compile_cache import compile_variables, shared_compile_cache
 from .isolation.network import offline_view
-from .isolation.output_folders import left_since, written_folders
+from .isolation.output_folders import left_by_runs, written_folders
 from .isolation.prepared_files import link_prepared_files
 from .isolation.settings_files import with_saved_settings
 from .isolation.view import build_view
@@ -284,7 +284,7 @@ class _Builder:
         unknown.update(filter(os.path.isfile, set(trial.absent) - needed))
         shared = (*path_map.sources, *own, *caches.named.values(), caches.home or "/")
         outputs = {
-            one: left_since(trial.setup.time, one, path_map, needed)
+            one: left_by_runs(one, trial, path_map, needed)
             for one in written_folders(path_map, caches, needed_paths(shared, ()))
         }
         folder = f"{self._folder}/view"

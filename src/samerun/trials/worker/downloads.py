@@ -20,6 +20,7 @@ from .supervise import EndedCommand
 _EARLY_S = 120
 _NAMED = 5
 _SHOWN = "the trial failed without it, so it was taken for a download, and not made afresh"
+_AN_OUTPUT = "hidden, since this run or a later one wrote it; --input shows it"
 _HIDDEN = "hidden, since other code may have made it; --input, or `data` in a suite, shows it"
 
 
@@ -61,10 +62,13 @@ class HiddenEntries:
         return [path for path in lacking if is_worth_a_guess and path != SHARED_MEMORY]
 
     def gaps(self) -> Iterator[Gap]:
+        missing = missing_paths(self._trial.setup, self._tail)[:1]
         if not self._has_failed:
             if shown := self._trial.downloads:
                 yield Gap("trial", f"the cache {_listed(shown)}", _SHOWN)
-        elif any(map(self._is_of_a_source, missing_paths(self._trial.setup, self._tail)[:1])):
+        elif missing and not self._of_outputs.isdisjoint(path_and_parents(missing[0])):
+            yield Gap("trial", missing[0], _AN_OUTPUT)
+        elif any(map(self._is_of_a_source, missing)):
             return  # It has said what it lacked, and that is in no cache.
         elif hidden := tuple(filter(self._may_be_needed, self._lacking)):
             yield Gap("trial", f"the cache {_listed(hidden)}", _HIDDEN)
