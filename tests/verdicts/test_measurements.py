@@ -8,6 +8,15 @@ from samerun.analysis.results.timings.data_flow import ClockFlow
 from support.searching import bisect, blamed
 from support.suites import compare
 
+METER = """
+class Other:
+    def __init__(self, began): self.began = began
+class Meter:
+    def __init__(self): self.began, self.count = time.time(), 3
+    def report(self, writer, prefix):
+        t = self.took()
+        writer.add_scalar(prefix + "/fwd", self.words / t)
+    def took(self): return """
 TWO = "def run():\n    t = time.time()\n    "
 
 
@@ -60,7 +69,16 @@ def test_the_code_shows_whether_a_metric_comes_from_a_clock(code, metric, is_mea
         ('from time import monotonic as m\ns = 0\ns += m() - m()\nlog({"fwd": 1 / s})', True),
         ('log({"fwd": reward - 0.01 * time.time()})', False),
         ('log({"fwd": 0.9 + time.time()})', False),
-        ('n = 3; log({"fwd": n / time.time()})', False),
+        ('n = 3; log({"fwd": n / time.time()})', True),
+        ('d = time.time() - time.time(); r = n / (d + 1e-5); log({"fwd": int(r)})', True),
+        ('d = time.time(); log({"fwd": hits / (d + misses)})', False),
+        ('d = time.time(); log({"fwd": 1 - hits / d})', False),
+        ('def a(): t = time.time()\ndef b(): t = len(x); log({"fwd": hits / t})', False),
+        ('def a(): t = len(x)\ndef b(): t = time.time(); log({"fwd": hits / t})', True),
+        ('def a(): global t; t = n\ndef b(): global t; t = time.time(); log({"fwd": t})', False),
+        (f"{METER}time.time() - self.began", True),
+        (f"{METER}self.count", False),
+        (f"{METER}self.took()", False),
         ('d = time.time()\ndef f(d): log({"fwd": d})', False),
         ('d = time.time(); d = score(); log({"fwd": d})', False),
         ('d = 0; d = 2 * d; log({"fwd": d})', False),
@@ -69,8 +87,9 @@ def test_the_code_shows_whether_a_metric_comes_from_a_clock(code, metric, is_mea
         ('print("fwd took", time.time()); log(scores)', False),
     ],
 )
-def test_only_a_bare_reading_is_a_timing_whatever_its_name(code, is_plain):
-    assert ClockFlow([f"import time\n{code}".encode()]).is_plainly_measured("fwd") is is_plain
+def test_only_a_bare_reading_or_a_rate_is_a_timing_whatever_its_name(code, is_plain):
+    flow = ClockFlow([f"import time\n{code}".encode()])
+    assert flow.is_plainly_measured("fwd") is flow.is_plainly_measured("train/fwd") is is_plain
 
 
 TIMED = """
@@ -133,7 +152,7 @@ def test_a_plain_name_is_set_aside_on_direct_evidence_and_else_gets_advice(api):
     script = """
         import time, samerun
         n, began = 32, time.perf_counter()
-        samerun.log({"loss": 1, "data_wait": time.perf_counter(), "pace": n / began})
+        samerun.log({"loss": 1, "data_wait": time.perf_counter(), "pace": n - began})
     """
     api.record(script), api.record(script)
     answer = api.json("diff")

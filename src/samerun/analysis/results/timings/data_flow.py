@@ -90,10 +90,15 @@ class ClockFlow:
         return any(self._values.has_a_clock_in(value) for _, value in labelled)
 
     def is_plainly_measured(self, metric: str) -> bool:
-        """Whether everything that the code logs under exactly this name is a pure reading."""
-        labelled = self._logged_values(name := base_name(metric))
+        """Whether all that the code logs under exactly this name is a pure reading, or a rate.
+
+        A name such as `train/pace` that the code nowhere has whole may be put together there.
+        """
+        whole = base_name(metric)
+        name = whole if self._logged_values(whole) else whole.rpartition("/")[2]
+        labelled, values = self._logged_values(name), self._values
         return any(label.endswith(_normalize_label(name)) for label, _ in labelled) and all(
-            self._values.is_reading(value) for _, value in labelled
+            values.is_reading(value) or values.is_rate(value) for _, value in labelled
         )
 
     def _logged_values(self, name: str) -> list[tuple[str, ast.AST]]:
@@ -245,6 +250,8 @@ def _labels(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         pairs += ((node.args[0], v) for v in node.args[2:] if "%" in ast.dump(node.args[0]))
         yield from ((keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg)
     for label_node, value in pairs:
+        if isinstance(label_node, ast.BinOp) and isinstance(label_node.op, ast.Add):
+            label_node = label_node.right  # `prefix + "/loss"`
         if isinstance(label_node, ast.Constant | ast.JoinedStr):
             parts = (part.value for part in ast.walk(label_node) if isinstance(part, ast.Constant))
             if text := " ".join(part for part in parts if isinstance(part, str)):

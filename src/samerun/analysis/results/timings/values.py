@@ -1,10 +1,11 @@
 """Which expressions of a program are pure readings: nothing but a time or an amount of memory.
 
-The analysis is conservative. A name counts only if every value that the program binds to it, in any
-scope, is computed from readings alone.
+The analysis is conservative. A name counts only if every value that is bound to it is computed from
+readings alone: within its function or class if that binds it, and else anywhere in the program.
 """
 
 import ast
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,9 +23,12 @@ class ClockValues:
     """The values that are bound to each name in a program's syntax trees."""
 
     def __init__(self, nodes: Sequence[ast.AST]) -> None:
+        self._nodes = nodes
         self._imported: dict[str, str] = {}
-        #: What is bound to each name. None stands for a value that cannot be followed.
-        self._bound = defaultdict[str, list[ast.expr | None]](list)
+        #: What is bound to each name, by where. None stands for a value that cannot be followed.
+        self._bound = defaultdict[str, dict[ast.AST, ast.expr | None]](dict)
+        self._functions = defaultdict[str, list[ast.FunctionDef]](list)
+        self._shared: set[str] = set()
         assigned: dict[ast.AST, ast.expr | None] = {}
         for node in nodes:  # A statement comes before its parts.
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -38,14 +42,43 @@ class ClockValues:
                 is_paired = not any(isinstance(e, ast.Starred) for e in (*node.elts, *value.elts))
                 assigned.update(zip(node.elts, value.elts, strict=False) if is_paired else ())
             elif isinstance(node, ast.arg):
-                self._bound[node.arg].append(None)
+                self._bound[node.arg][node] = None
+            elif isinstance(node, ast.FunctionDef):
+                self._functions[node.name].append(node)
+            elif isinstance(node, ast.Global | ast.Nonlocal):
+                self._shared.update(node.names)
             elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
                 name = node.id if isinstance(node, ast.Name) else f"self.{node.attr}"
-                self._bound[name].append(assigned.get(node))
+                self._bound[name][node] = assigned.get(node)
+
+    @functools.cached_property
+    def _scopes(self) -> dict[ast.AST, ast.AST]:
+        """The innermost function around each name, and the class around each `self.name`."""
+        scopes: dict[ast.AST, ast.AST] = {}
+        for scope in self._nodes:  # An outer one comes first.
+            if isinstance(scope, ast.FunctionDef):
+                kinds = ast.Name, ast.arg, ast.Return
+                scopes |= {node: scope for node in ast.walk(scope) if isinstance(node, kinds)}
+            elif isinstance(scope, ast.ClassDef):
+                attributes = (node for node in ast.walk(scope) if isinstance(node, ast.Attribute))
+                scopes |= {node: scope for node in attributes if _dotted(node.value) == "self"}
+        return scopes
+
+    def _values_of(self, node: ast.AST) -> list[ast.expr | None]:
+        """Those that a name may have, or that a call of the program's own function may return."""
+        around = self._scopes
+        if isinstance(node, ast.Call):
+            functions = self._functions.get(_dotted(node.func).removeprefix("self."), ())
+            ends = ((one, end) for one in functions for end in ast.walk(one))
+            return [e.value for one, e in ends if isinstance(e, ast.Return) and around[e] is one]
+        bound = self._bound.get(name := _dotted(node), {})
+        own = around.get(node) if name not in self._shared else None
+        local = [value for place, value in bound.items() if own and around.get(place) is own]
+        return local or list(bound.values())
 
     def is_clock(self, function: ast.expr) -> bool:
         """Whether a function is a clock such as `time.time`, perhaps imported or aliased."""
-        bound = self._bound.get(_dotted(function)) or [function]
+        bound = list(self._bound.get(_dotted(function), {}).values()) or [function]
         return all(
             one is not None and _CLOCKS.fullmatch(self._qualified_name(one)) for one in bound
         )
@@ -61,21 +94,39 @@ class ClockValues:
         if isinstance(value, ast.Call):
             if _dotted(value.func) in _ROUNDINGS and value.args:
                 return self.is_reading(value.args[0], visited)
-            return self.is_clock(value.func)
+            if self.is_clock(value.func):
+                return True
         if isinstance(value, ast.BinOp):
             sides = [value.left, value.right]
             if isinstance(value.op, ast.Mult | ast.Div | ast.FloorDiv):
                 sides = [side for side in sides if not _is_number(side)]
             return bool(sides) and all(self.is_reading(side, visited) for side in sides)
-        if not (name := _dotted(value)) or name in visited:
-            return bool(name)
-        bound = [one for one in self._bound.get(name, ()) if not _is_initial_value(one)]
+        if not (name := _dotted(value.func if isinstance(value, ast.Call) else value)):
+            return False
+        if name in visited:
+            return True
+        bound = [one for one in self._values_of(value) if not _is_initial_value(one)]
         visited |= {name}
         return (
             len(visited) < _MAX_DEPTH
             and all(one is not None and self.is_reading(one, visited) for one in bound)
             and any(self._leads_to_a_clock(one, visited) for one in filter(None, bound))
         )
+
+    def is_rate(self, value: ast.AST, depth: int = 0) -> bool:
+        """Whether a value is something per time, as `tokens / (seconds + 1e-5)` is."""
+        if isinstance(value, ast.FormattedValue):
+            return self.is_rate(value.value, depth)
+        if isinstance(value, ast.Call) and _dotted(value.func) in _ROUNDINGS and value.args:
+            return self.is_rate(value.args[0], depth)
+        if isinstance(value, ast.BinOp):
+            time = value.right
+            if isinstance(time, ast.BinOp) and isinstance(time.op, ast.Add):
+                time = time.left if _is_number(time.right) else time
+            return isinstance(value.op, ast.Div) and self.is_reading(time)
+        bound = [one for one in self._values_of(value) if not _is_initial_value(one)]
+        is_followed = bool(bound) and depth < _MAX_DEPTH
+        return is_followed and all(one and self.is_rate(one, depth + 1) for one in bound)
 
     def has_a_clock_in(self, value: ast.AST) -> bool:
         """Whether a value is computed from a call of a clock, following assignments only."""
@@ -86,15 +137,16 @@ class ClockValues:
                     return True
                 if (name := _dotted(node)) not in seen:
                     seen.add(name)
-                    pending += filter(None, self._bound.get(name, ()))
+                    pending += filter(None, self._bound.get(name, {}).values())
         return False
 
     def _leads_to_a_clock(self, value: ast.expr, visited: frozenset[str]) -> bool:
         """Whether a value has a clock or a new name in it, unlike `score = 2 * score`."""
         return any(
             self.is_clock(node.func)
+            or (_dotted(node.func) not in visited and self._values_of(node))
             if isinstance(node, ast.Call)
-            else _dotted(node) in self._bound and _dotted(node) not in visited
+            else _dotted(node) in self._bound and _dotted(node) not in (*visited, "self")
             for node in ast.walk(value)
         )
 
