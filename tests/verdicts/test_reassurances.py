@@ -121,13 +121,17 @@ def test_default_settings_from_a_first_import_are_no_change_until_they_are_edite
     assert project.replay("first", "--current-env")["unrestored"] == []
 
 
-def test_a_result_that_the_run_left_is_no_default_setting(project):
-    project.record(FIRST_USE.format(folder="results"))
-    assert "own output" in project.replay("--current-env", verdict="unverified")["problem"]
+def test_a_result_that_the_run_left_and_no_view_hides_is_no_default_setting(project):
+    project.record(FIRST_USE.replace("~", str(project.outside.path)).format(folder="results"))
+    answer = project.replay(
+        "--current-env", verdict="unverified", env={"SAMERUN_NAMESPACES": "off"}
+    )
+    assert "own output" in answer["problem"]
 
 
-def test_one_that_it_left_in_a_cache_is_made_afresh(project):
-    project.record(FIRST_USE.format(folder=".cache/lib"))
+@pytest.mark.parametrize("place", [".cache/lib", "results"])
+def test_one_that_it_left_in_its_home_is_made_afresh(project, place):
+    project.record(FIRST_USE.format(folder=place))
     tried = project.show(project.replay("--current-env")["run"])
     assert (len(tried["inputs"]), len(tried["outputs"])) == (0, 1)
 
