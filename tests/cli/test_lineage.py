@@ -123,3 +123,17 @@ print("loss 1")"""
         record(project, name, "./train", "1")
     change = named(project.json("diff", "first", "second")["changes"], "out/split.txt")
     assert (change["detail"], change["written_by"]) == ("read only by B, as A wrote it", [])
+
+
+def test_a_run_that_kept_a_copy_of_its_config_did_not_write_that_config(project):
+    project.write({"config.yaml": "lr: 1"})
+    for _ in range(2):
+        shown = project.record("import shutil; shutil.copy('config.yaml', 'out/config.yaml')")
+    assert [(one["path"], one["written_by"]) for one in shown["inputs"]] == [("config.yaml", None)]
+
+
+def test_runs_that_both_failed_before_any_metric_are_not_told_to_log_one(project):
+    for name in ("good", "bad"):
+        project.record("raise ValueError", flags=["--name", name], code=1)
+    assert "both runs failed before" in project.samerun("diff").stdout
+    assert "both runs failed before" in project.samerun("bisect", "good", "bad", code=2).stderr

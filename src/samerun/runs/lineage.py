@@ -108,15 +108,19 @@ class Lineage:
 
     def _last_writer(self, keys: set[str], path: str, before: float | None) -> Use | None:
         """A run that only passed the content on, or samerun's own rerun, comes second."""
+
+        def read_from(use: Use) -> list[str]:
+            return [item.path for item in use.attempt.setup.inputs if item.whole_hash == use.key]
+
         earlier = [
             use
             for use in self.uses(keys, "wrote")
             if not before or (use.attempt.started or 0) < before
+            if path not in read_from(use)  # It only took a copy, as many do of their config.
         ]
 
         def rank(use: Use) -> tuple[bool, bool, bool]:
-            has_read_it = any(item.whole_hash == use.key for item in use.attempt.setup.inputs)
-            return use.stored.run.info.trial, has_read_it, use.path != path
+            return use.stored.run.info.trial, bool(read_from(use)), use.path != path
 
         return min(earlier, key=rank, default=None)
 

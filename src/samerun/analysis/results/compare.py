@@ -27,6 +27,8 @@ from .resume import aligned, with_resume
 
 _NAMED_OUTPUTS = 3
 
+FAILED_EARLY = "both runs failed before they gave any metric"
+
 
 def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
     """The verdict on two Results, with the evidence for it and what was left out of it."""
@@ -88,6 +90,10 @@ def _loss_shows_weights_are_close(differences: ResultDifferences) -> bool:
     )
 
 
+def _has_failed(result: Result) -> bool:
+    return result.ending.status == "failed" and not result.metrics
+
+
 def _unverified(differences: ResultDifferences) -> Judgement | None:
     """The verdict if something that could not be compared might hide a divergence."""
     if differences.is_running:
@@ -98,6 +104,8 @@ def _unverified(differences: ResultDifferences) -> Judgement | None:
             f"{metric} is logged at two intervals, and the points that can be compared "
             "do not show that the rest agrees"
         )
+    elif not differences.evidence and all(map(_has_failed, (differences.a, differences.b))):
+        problem = FAILED_EARLY
     elif not differences.evidence:
         problem = "the runs share no metric; log one, or name a printed one with --scrape"
     elif different := differences.outputs.different:

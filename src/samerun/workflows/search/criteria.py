@@ -5,6 +5,7 @@ import functools
 import math
 
 from ...analysis.metrics.names import suggests_result
+from ...analysis.results.compare import FAILED_EARLY
 from ...analysis.results.crashes import crash_signature, has_crashed
 from ...analysis.results.intervals import are_logged_alike
 from ...analysis.results.resume import aligned
@@ -203,6 +204,8 @@ class ExactJudge(Judge):
         super().__init__(space)
         judgement = self.judgement
         is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
+        if judgement.problem == FAILED_EARLY:
+            raise SamerunError(f"{FAILED_EARLY}, so there is nothing to compare")
         if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
             raise SamerunError(
                 "there is no metric to compare; log one, or name a printed one with --scrape NAME"
