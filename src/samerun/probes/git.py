@@ -5,7 +5,6 @@ leave the repository untouched.
 """
 
 import os
-import re
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -171,9 +170,10 @@ def listed_files(folder: str) -> tuple[list[str], list[str]]:
     An untracked folder ends in `/`, and `folder` itself is the empty path.
     """
     others = ("--others", "--directory", "--no-empty-directory", "--exclude-standard")
-    listing = "\0" + query(folder, "ls-files", "-z", "-t", "--cached", *others)
+    entries = query(folder, "ls-files", "-z", "-t", "--cached", *others).split("\0")[:-1]
     # Each path has a letter before it. Those with `?` come first.
-    paths, count = re.split("\0. ", listing[:-1])[1:], listing.count("\0? ")
+    count = next((n for n, entry in enumerate(entries) if entry[0] != "?"), len(entries))
+    paths = [entry[2:] for entry in entries]
     untracked = [path.removeprefix("./") for path in paths[:count]]
     return _without_files_behind_links(folder, paths[count:]), untracked
 

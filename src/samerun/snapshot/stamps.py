@@ -47,7 +47,7 @@ class Stamps:
         else:
             self._numbers = array("q", [n for path in paths for n in _lstat(prefix + path)])
         #: It stands for all the paths and their stamps.
-        self.digest = hash_bytes(names + self._numbers.tobytes())
+        self.digest = hash_bytes(names + self._numbers)
 
     def __iter__(self) -> Iterator[tuple[str, Stamp]]:
         columns = (self._numbers[field::_WIDTH] for field in range(_WIDTH))
