@@ -155,10 +155,11 @@ def test_without_the_library_the_run_goes_on_and_what_only_it_sees_is_no_change(
 
 def test_a_library_that_does_not_load_is_never_given_to_the_command(project, environment):
     environment.install_samerun()
+    launch = "import sys; from samerun.record.launcher import launcher as l; l.launch(l.LaunchOptions(('python', '-c', 'print(1)')))"
+    project.call(environment.bin / "python", "-c", launch)  # That it loaded is then remembered.
     for library in environment.path.rglob("libsamerun-*.so"):
         library.unlink()
         library.write_bytes(b"")
-    launch = "import sys; from samerun.record.launcher import launcher as l; l.launch(l.LaunchOptions(('python', '-c', 'print(1)')))"
     done = project.call(environment.bin / "python", "-c", launch)
     assert (done.stdout, done.stderr) == ("1\n", "")
     assert "its library cannot be loaded here" in gap_text(project.show())

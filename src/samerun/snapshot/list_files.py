@@ -91,7 +91,7 @@ def _add_repository(
     listing: FileListing, walker: "_Walker", prefix: str, top: str, may_cache: bool
 ) -> git.Head:
     folder = os.path.normpath(os.path.join(walker.root, prefix))
-    began_ns, index = time.time_ns(), Stamps("/", git.files_behind_status(folder, top))
+    began_ns, index = time.time_ns(), Stamps(top, git.files_behind_status(folder, top))
     head, (tracked, untracked) = git.head(folder), git.listed_files(folder)
     listing.stamps[prefix] = stamps = Stamps(folder, tracked)
     for path in stamps.folders():

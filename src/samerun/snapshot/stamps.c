@@ -1,7 +1,7 @@
 /* Calls lstat for many files. See stamps.py. In Python, most of the time would go to making an
  * object for each. */
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,26 +15,14 @@ static int64_t nanoseconds(struct timespec time) {
     return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static struct stamp stamp_of(const char *path) {
+static struct stamp stamp_of(int folder, const char *path) {
     struct stat status;
-    if (lstat(path, &status)) return (struct stamp){.mode = -errno};
+    if (fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW)) return (struct stamp){.mode = -errno};
     return (struct stamp){status.st_mode, status.st_ino, status.st_size,
                           nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
 }
 
-/* `names` are `count` paths below `prefix`, each of which ends in a NUL. */
-void samerun_stamp_files(const char *prefix, const char *names, size_t count, struct stamp *stamps) {
-    char path[PATH_MAX];
-    size_t start = strlen(prefix);
-    if (start < sizeof path) memcpy(path, prefix, start);
-    for (size_t n = 0; n < count; n++) {
-        size_t size = strlen(names) + 1;
-        if (start + size > sizeof path) {
-            stamps[n] = (struct stamp){.mode = -ENAMETOOLONG};
-        } else {
-            memcpy(path + start, names, size);
-            stamps[n] = stamp_of(path);
-        }
-        names += size;
-    }
+/* `paths` are `count` paths below the open `folder`, each of which ends in a NUL. */
+void samerun_stamp_files(int folder, const char *paths, size_t count, struct stamp *stamps) {
+    for (size_t n = 0; n < count; n++, paths += strlen(paths) + 1) stamps[n] = stamp_of(folder, paths);
 }

@@ -40,12 +40,15 @@ class Stamps:
 
     def __init__(self, root: str, paths: list[str]) -> None:
         self.paths = paths
-        prefix, names = os.path.join(root, ""), os.fsencode("\0".join(paths))
-        if len(paths) >= MIN_FILES_FOR_C and (stamp_files := _compiled_lstat()):
-            self._numbers = array("q", [0]) * (_WIDTH * len(paths))
-            stamp_files(os.fsencode(prefix), names, len(paths), self._numbers.buffer_info()[0])
-        else:
-            self._numbers = array("q", [n for path in paths for n in _lstat(prefix + path)])
+        names, folder = os.fsencode("\0".join(paths)), os.open(root, os.O_RDONLY)
+        try:
+            if len(paths) >= MIN_FILES_FOR_C and (stamp_files := _compiled_lstat()):
+                self._numbers = array("q", [0]) * (_WIDTH * len(paths))
+                stamp_files(folder, names, len(paths), self._numbers.buffer_info()[0])
+            else:
+                self._numbers = array("q", [n for path in paths for n in _lstat(folder, path)])
+        finally:
+            os.close(folder)
         #: It stands for all the paths and their stamps.
         self.digest = hash_bytes(names + self._numbers)
 
@@ -65,9 +68,9 @@ class Stamps:
         return Stamp(0, changed_ns=newest_ns).status.is_settled(at_ns)
 
 
-def _lstat(path: str) -> tuple[int, ...]:
+def _lstat(folder: int, path: str) -> tuple[int, ...]:
     try:
-        status = os.lstat(path)
+        status = os.lstat(path, dir_fd=folder)
     except OSError as error:
         return Stamp(-int(error.errno or 0))
     numbers = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -79,6 +82,6 @@ def _lstat(path: str) -> tuple[int, ...]:
 @functools.cache
 def _compiled_lstat() -> Callable[..., Any] | None:
     """That of stamps.c."""
-    types = "void", "c_char_p", "c_char_p", "c_size_t", "c_void_p"
+    types = "void", "c_int", "c_char_p", "c_size_t", "c_void_p"
     with standard_library_first():
         return c_function(os.path.dirname(__file__), "libstamps", "samerun_stamp_files", *types)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...probes.command import ProbeError, time_limit_s
 from ...probes.python.stdlib_imports import standard_library_first
-from ...store.cache.index import cache_folder
+from ...store.cache.index import CacheIndex, cache_folder
 from ...store.files import read_whole, write_atomically
 from ..core.launch_context import FILE_LOG, LIBRARY_NAME
 
@@ -46,6 +46,13 @@ def _copy_to_cache(path: str) -> str:
 
 def check_preloading(library: str) -> None:
     """Raises unless it works. If it did not, every program of the run would print an error."""
+    statuses = [os.stat(path) for path in (library, "/bin/sh")]
+    files = [(status.st_dev, status.st_ino, status.st_ctime_ns) for status in statuses]
+    # A cache may be shared by containers, and by nodes that mount a disk with `noexec`.
+    passed = CacheIndex("preloading-1", library)
+    state = {"files": files, "mount": os.statvfs(library).f_flag, "kernel": os.uname().release}
+    if passed.load() == state:
+        return
     # Only a shell that has loaded the library lacks the variable.
     tried = subprocess.run(
         ["/bin/sh", "-c", f'test -z "${FILE_LOG}"'],
@@ -57,6 +64,7 @@ def check_preloading(library: str) -> None:
     if tried.returncode or tried.stderr:
         said = os.fsdecode(tried.stderr).strip() or "/bin/sh ignores LD_PRELOAD"
         raise ProbeError(f"its library cannot be loaded here ({said})")
+    passed.save(state)
 
 
 def is_loaded() -> bool:
