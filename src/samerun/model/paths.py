@@ -28,6 +28,10 @@ def is_python(program: str) -> bool:
     return re.fullmatch(r"(python|pypy)[\d.]*t?", posixpath.basename(program)) is not None
 
 
+def is_site_folder(path: str) -> bool:
+    return path.endswith(("/site-packages", "/dist-packages"))
+
+
 def is_within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies beneath it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")

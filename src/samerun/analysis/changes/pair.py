@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ...model.change import Change
@@ -96,14 +96,22 @@ def differing(a: Mapping[str, T], b: Mapping[str, T]) -> Iterator[tuple[str, T |
 
 def _is_output_path(setup: Setup, value: str) -> bool:
     """It may also lie unused among the outputs, as the `logging_dir` of a Trainer does."""
-    path, cwd = absolute(value, setup.cwd or "/"), setup.cwd or "/"
-    read = {*setup.used, *(setup.absolute(item.path) for item in setup.inputs)}
-    may_be_unused = (
-        setup.watched_native and "/" in value and read.isdisjoint(path_and_parents(path))
-    )
-    around = [f for f in path_and_parents(path) if may_be_unused and not is_within(cwd, f)]
-    outputs = [setup.absolute(output.path) for output in setup.outputs]
-    place = next((f for f in (path, *around) if any(is_within(o, f) for o in outputs)), None)
-    if not value or place is None:
+    if not value:
         return False
-    return not any(is_within(one, place) for one in (setup.used if place == path else read))
+    cwd = setup.cwd or "/"
+    path = absolute(value, cwd)
+    outputs = [setup.absolute(output.path) for output in setup.outputs]
+    if _holds_any(path, outputs):
+        return not _holds_any(path, setup.used)
+    if not setup.watched_native or "/" not in value:
+        return False
+    read = {*setup.used, *(setup.absolute(item.path) for item in setup.inputs)}
+    if not read.isdisjoint(path_and_parents(path)):
+        return False
+    around = (folder for folder in path_and_parents(path) if not is_within(cwd, folder))
+    nearest = next((folder for folder in around if _holds_any(folder, outputs)), None)
+    return nearest is not None and not _holds_any(nearest, read)
+
+
+def _holds_any(folder: str, paths: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for path in paths)

@@ -12,17 +12,21 @@ def own_programs(setup: Setup) -> list[Program]:
     return [p for p in setup.programs if p.runs_own_code or p is setup.programs[0]]
 
 
+def _own_seeds(setup: Setup) -> Iterator[SystemSeed]:
+    return (seed for program in own_programs(setup) for seed in program.system_seeds)
+
+
 def system_seeds_of(setup: Setup) -> dict[str, SystemSeed]:
     """The first line of each site."""
-    seeds = [seed for program in own_programs(setup) for seed in program.system_seeds]
-    firsts = {seed.site: seed for seed in reversed(seeds)}
-    return {seed.site: firsts[seed.site] for seed in seeds}
+    firsts: dict[str, SystemSeed] = {}
+    for seed in _own_seeds(setup):
+        firsts.setdefault(seed.site, seed)
+    return firsts
 
 
 def other_lines_text(seed: SystemSeed, setup: Setup) -> str:
     """Workers that several lines of a function start share a site, and are tested together."""
-    seeds = (one for program in own_programs(setup) for one in program.system_seeds)
-    lines = {one.location: None for one in seeds if one.site == seed.site}
+    lines = {one.location: None for one in _own_seeds(setup) if one.site == seed.site}
     lines.pop(seed.location, None)
     return f", here and at {', '.join(lines)}" if lines else ""
 

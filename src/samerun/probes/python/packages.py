@@ -10,7 +10,7 @@ from ...model.errors import reason
 from ...model.gap import Gap
 from ...model.manifest import hash_bytes
 from ...model.named_tuple import NamedTuple
-from ...model.paths import path_and_parents
+from ...model.paths import is_site_folder, path_and_parents
 from ...model.setup import Package, Python, canonical_name
 from ...redaction.redactor import Redactor
 from ...store.cache.index import CacheIndex
@@ -31,10 +31,6 @@ class Installation(NamedTuple):
     @property
     def site(self) -> str:
         return os.path.dirname(self.metadata)
-
-
-def is_site_folder(path: str) -> bool:
-    return path.endswith(("/site-packages", "/dist-packages"))
 
 
 class Inventory:

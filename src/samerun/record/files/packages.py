@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...model.events import Event, Imported, InstalledPackages, PackageFiles
-from ...model.paths import is_within, relative
+from ...model.paths import is_site_folder, is_within, relative
 from ...model.setup import Package, Python
-from ...probes.python.packages import Installation, Inventory, is_site_folder
+from ...probes.python.packages import Installation, Inventory
 from ...store.files import read_whole
 from ..core.event_writer import EventWriter
 from . import installed_files, loaded_versions

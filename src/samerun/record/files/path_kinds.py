@@ -4,10 +4,9 @@ import os
 from typing import Literal
 
 from ...model.library_files import is_library_scratch
-from ...model.paths import ENVIRONMENT_MARKERS, is_within, path_and_parents
+from ...model.paths import ENVIRONMENT_MARKERS, is_site_folder, is_within, path_and_parents
 from ...model.sandbox import SandboxSpec
 from ...model.setup import Python
-from ...probes.python.packages import is_site_folder
 from ...store.cache.index import cache_folder
 from ..core.launch_context import BOOT_FOLDER
 

@@ -14,10 +14,10 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 
 from ...environments.venv import Venv
-from ...model.paths import is_within
+from ...model.paths import is_site_folder, is_within
 from ...model.setup import Package, Python, canonical_name
 from ...probes.python.distribution import listed_files
-from ...probes.python.packages import Inventory, is_site_folder
+from ...probes.python.packages import Inventory
 from ...probes.system_files import names_in
 from ...store.files import read_whole
 from .saved_files import write_file

@@ -30,6 +30,8 @@ class HiddenEntries:
     def __init__(self, sandbox: Sandbox, ran: EndedCommand) -> None:
         self._trial, self._lacking = sandbox.trial, unfilled_hidden_entries(sandbox.view)
         self._of_outputs = set(sandbox.view.hidden_outputs)
+        recorded = self._trial.setup
+        self._outputs = {recorded.absolute(item.path) for item in recorded.outputs}
         self._tail, self._duration_s = ran.tail, ran.duration_s
         events = merge_by_time(
             read_journals(attempt_folder(ran.folder, 1), [ConnectionBlocked, Ended])
@@ -44,8 +46,8 @@ class HiddenEntries:
         very code whose old results are hidden.
         """
         recorded, lacking = self._trial.setup, self._lacking
-        outputs = {recorded.absolute(item.path) for item in recorded.outputs}
-        missing = set(missing_paths(recorded, self._tail) if self._has_failed else ()) - outputs
+        missing = set(missing_paths(recorded, self._tail) if self._has_failed else ())
+        missing -= self._outputs
         if named := [path for path in lacking if any(is_within(one, path) for one in missing)]:
             return named
         if not self._was_blocked and not complaint_about_network(self._tail):
@@ -56,7 +58,7 @@ class HiddenEntries:
             }
         if begun := [path for path in lacking if any(map(lacking.get, path_and_parents(path)))]:
             return begun
-        if made := [path for path in lacking if any(is_within(one, path) for one in outputs)]:
+        if made := list(filter(self._holds_an_output, lacking)):
             return made
         is_worth_a_guess = self._duration_s < _EARLY_S and self._has_failed
         return [path for path in lacking if is_worth_a_guess and path != SHARED_MEMORY]
@@ -75,10 +77,11 @@ class HiddenEntries:
 
     def _may_be_needed(self, path: str) -> bool:
         """What a recorded run read is never hidden, so it can lack only what that run wrote."""
-        setup = self._trial.setup
-        outputs = (setup.absolute(item.path) for item in setup.outputs)
-        is_unused = setup.watched_native and not any(is_within(one, path) for one in outputs)
+        is_unused = self._trial.setup.watched_native and not self._holds_an_output(path)
         return path != SHARED_MEMORY and path not in self._of_outputs and not is_unused
+
+    def _holds_an_output(self, path: str) -> bool:
+        return any(is_within(output, path) for output in self._outputs)
 
     def _is_of_a_source(self, path: str) -> bool:
         return any(is_within(path, source.path) for source in self._trial.setup.sources)

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 
 from ...model.env_report import TorchBuild
-from ...model.paths import is_within
+from ...model.paths import is_site_folder, is_within
 from ...model.setup import Machine, Package, Python
 from ...probes.python.distribution import requirements_of
-from ...probes.python.packages import Installation, Inventory, is_site_folder
+from ...probes.python.packages import Installation, Inventory
 from ...probes.python.torch_build import driver_suits
 from .unmet import unmet_requirements
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gpus import GPU_VARIABLES, is_hiding
+from ....model.paths import is_site_folder
 from ....model.setup import Setup, updated
 from ...variable_names import (
     at_launch,
@@ -26,7 +27,6 @@ from .seeds import HASH_SEED
 
 #: torch sets them to their defaults, the first as soon as an optimizer is made.
 _SET_BY_TORCH = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
-_PACKAGE_FOLDERS = ("/site-packages", "/dist-packages")
 _WITHHELD = "a trial does not get it, since it could then wait for other tasks"
 _ONLY_CARDS = "it only says which GPUs the run was given; their number and model are compared"
 
@@ -112,7 +112,7 @@ def _without_places(setup: Setup, value: str | None) -> list[str]:
     entries = [] if value is None else value.split(":")
     entries = [entry for entry in entries if not prefix or entry not in (prefix, f"{prefix}/bin")]
     paths = setup.python.path if setup.python else ()
-    places = {path: "packages" for path in paths if path.endswith(_PACKAGE_FOLDERS)}
+    places = {path: "packages" for path in paths if is_site_folder(path)}
     places |= {source.path: f"source {number}" for number, source in enumerate(setup.sources)}
     places.setdefault((setup.variables.get("TMPDIR") or "/tmp").rstrip("/") or "/", "temporary")
     for place in sorted(places, key=len, reverse=True):  # An environment may lie in a source.

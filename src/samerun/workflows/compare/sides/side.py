@@ -13,10 +13,9 @@ from ....model.codec import encode
 from ....model.gpus import SELECTORS
 from ....model.manifest import content_hash, hash_bytes
 from ....model.named_tuple import NamedTuple
-from ....model.paths import absolute, is_within, relative
+from ....model.paths import absolute, is_site_folder, is_within, relative
 from ....model.progress import Progress
 from ....model.setup import REDACTED, Machine, Python, Seed, Setup, Source
-from ....probes.python.packages import is_site_folder
 from ....trials.sandbox.command import PORT
 from ....trials.trial import Trial
 from ..cache.key import CacheKey, numeric_variables, split_content
