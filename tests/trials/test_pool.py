@@ -75,6 +75,18 @@ def test_a_trial_whose_worker_or_launcher_is_killed_is_lost_and_leaves_nothing(
     assert len(project.files("run.json")) == 1
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_worker_that_is_lost_as_soon_as_it_has_begun_its_run_leaves_none(
+    trial, project, monkeypatch, number
+):
+    monkeypatch.setattr(
+        "samerun.trials.worker.main.new_attempt", lambda _: signal.raise_signal(number)
+    )
+    with Pool(ExecutorSettings(retries=0), Listener()) as pool:
+        assert pool.run(trial(0)).problem.startswith("its worker was lost once")
+    assert len(project.files("run.json")) == 1
+
+
 def test_trials_that_nobody_follows_any_more_are_cancelled(trial, project):
     with Pool(ExecutorSettings(), Listener()) as pool:
         next(pool.run_all([trial(0), trial(600, cpus=0)], never))

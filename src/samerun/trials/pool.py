@@ -74,9 +74,9 @@ class Pool(contextlib.ExitStack):
         self, trial: Trial, should_stop: Callable[[str], bool] = lambda _: False
     ) -> TrialResult:
         def on_status(_: int, status: WorkerStatus) -> bool:
-            if status.folder is None:
+            if status.running is None:
                 self._progress.update(status.what, status.done, status.total)
-            return status.folder is not None and should_stop(status.folder)
+            return status.running is not None and should_stop(status.running)
 
         try:  # The environment is built first, so that the wait is only for the cluster.
             with with_environment(trial, self._progress) as trial:
@@ -92,7 +92,8 @@ class Pool(contextlib.ExitStack):
     ) -> Iterator[tuple[int, TrialResult]]:
         """The Trials of an earlier call that was not read to its end are cancelled."""
         return self._run_all(
-            trials, lambda index, status: bool(status.folder and should_stop(index, status.folder))
+            trials,
+            lambda index, status: bool(status.running and should_stop(index, status.running)),
         )
 
     def _run_all(

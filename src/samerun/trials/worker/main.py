@@ -20,7 +20,7 @@ from ...redaction.redactor import Redactor
 from ...store import cleaning
 from ...store.cache import workspace
 from ...store.journal import HEARTBEAT, recorder_folders
-from ...store.store import Store, attempt_folder, new_attempt
+from ...store.store import Store, attempt_folder, new_attempt, new_run_id
 from .. import cache
 from ..sandbox.build import Sandbox, build_sandbox
 from ..sandbox.isolation import landlock
@@ -52,9 +52,16 @@ class _PoolConnection(Progress):
     def warn(self, message: str) -> None:
         self._report(self._status._replace(warnings=(*self._status.warnings, message)))
 
+    def new_run(self, trial: Trial) -> str:
+        """Creates the Trial's run, once the pool knows which one to remove if this is lost."""
+        store, run_id = Store(trial.store), new_run_id()
+        folder = os.path.join(store.runs, run_id)
+        self._report(self._status._replace(folder=folder, is_running=False))
+        return store.new_run(run_id, parent=trial.parent, trial=True)
+
     def should_stop(self, run_folder: str) -> bool:
-        if self._status.folder != run_folder:
-            self._report(self._status._replace(folder=run_folder))
+        if not self._status.is_running:
+            self._report(self._status._replace(is_running=True))
         return self._files.is_asked_to_stop(run_folder)
 
     def _report(self, status: WorkerStatus) -> None:
@@ -80,7 +87,6 @@ def main(folder: str) -> None:
             return
         result = _run(trial, FirstNode(files, node, trial.nodes), pool)
         if result.folder and _is_unfinished(result.folder):
-            pool.should_stop(result.folder)  # So that the pool knows which run to remove.
             sys.exit("the trial's launcher was killed")
         _ignore_signals()  # A run that is cached and has no result would be withdrawn.
         cache.put(trial, result, request.executor)
@@ -119,7 +125,7 @@ def _run_once(
             if not trial.runs:
                 return result, []
             pool.update("Running")
-            folder = Store(trial.store).new_run(parent=trial.parent, trial=True)
+            folder = pool.new_run(trial)
             try:
                 ran = nodes.run(sandbox, new_attempt(folder), pool.should_stop)
             except BuildError:

@@ -28,9 +28,16 @@ class WorkerStatus(NamedTuple):
     done: int = 0
     total: int | None = None
     warnings: tuple[str, ...] = ()
-    #: The new run's folder, once there is one.
+    #: The new run's folder. It is named before it is made, so that a lost worker leaves none.
     folder: str | None = None
+    #: The command has been started, and its run can be read.
+    is_running: bool = False
     host: str = ""
+
+    @property
+    def running(self) -> str | None:
+        """The folder of the run that goes on."""
+        return self.folder if self.is_running else None
 
 
 class TaskFolder:
