@@ -149,3 +149,16 @@ def test_a_trial_writes_to_a_copy_of_an_old_file_that_it_was_given(confined):
     confined.record(script)
     answer = confined.replay("--current-env", "--env", "NAME=old", verdict="diverged")
     assert (answer["divergence"]["b"], (confined / "out/old").read_text()) == (12, "1")
+
+
+@pytest.mark.parametrize("before", [{}, {"checkpoints/notes.txt": "", "checkpoints/a.txt": ""}])
+def test_a_folder_that_was_only_listed_lacks_what_came_after_the_run(project, before):
+    script = """
+        import glob, os
+        found = sorted(glob.glob("checkpoints/*.pt"))
+        print("loss", open(found[-1]).read() if found else len(os.listdir("checkpoints")))
+    """
+    (project / "checkpoints").mkdir()
+    project.write({".gitignore": "checkpoints", **before}).record(script)
+    project.write({"checkpoints/0.pt": "0.5"})
+    assert project.replay("last", "--current-env")["unrestored"] == []

@@ -1,5 +1,6 @@
 """Describes a file or folder of data: a fingerprint always, and the content if it is small."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -23,6 +24,7 @@ from ..model.named_tuple import NamedTuple
 from ..model.progress import SILENT, Progress
 from ..model.setup import Input
 from ..probes.command import ProbeError, time_limit_s
+from ..probes.system_files import names_in
 from ..redaction.redactor import Redactor
 from ..store.files import read_whole
 from ..store.objects import ObjectStore
@@ -337,9 +339,25 @@ def _dotenv(path: str, gaps: list[Gap]) -> Input:
 
 def describe_listing(folder: str) -> Input:
     """A folder by its names alone. Hidden ones and bytecode come and go, and are left out."""
-    names = sorted(n for n in os.listdir(folder) if n[0] != "." and n != "__pycache__")
-    fingerprint = hash_bytes(os.fsencode("\0".join(names)))
-    return Input(folder, 0, fingerprint, len(names), via="listed", names_only=True)
+    names = _listed(os.listdir(folder))
+    return Input(folder, 0, _fingerprint_of(names), len(names), via="listed", names_only=True)
+
+
+def added_since_listing(folder: str, listing: Input) -> list[str] | None:
+    """The newest names in a folder, if it is as it was listed without them."""
+    names = _listed(names_in(folder))
+    if len(names) > (count := listing.files or 0) > 0:
+        with contextlib.suppress(OSError):
+            names.sort(key=lambda name: os.lstat(os.path.join(folder, name)).st_mtime_ns)
+    return names[count:] if _fingerprint_of(names[:count]) == listing.fingerprint else None
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name[0] != "." and name != "__pycache__"]
+
+
+def _fingerprint_of(names: Iterable[str]) -> str:
+    return hash_bytes(os.fsencode("\0".join(sorted(names))))
 
 
 def _check(deadline: Deadline) -> None:

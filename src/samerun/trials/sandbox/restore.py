@@ -7,7 +7,7 @@ run writes to it. Links are made last, so that nothing is ever written through o
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ...model.change import Change
 from ...model.content import DIFFERENT, UNPROVED, Match
@@ -20,7 +20,7 @@ from ...model.progress import Progress
 from ...model.setup import Input, Source
 from ...probes.system_files import names_in
 from ...redaction.redactor import Redactor
-from ...snapshot.data import InputReader, make_output_filter
+from ...snapshot.data import InputReader, added_since_listing, make_output_filter
 from ...snapshot.file_hash import fingerprint_file, sample_file
 from ...snapshot.hasher import current_version
 from ...snapshot.source import SOURCE_SAMPLES
@@ -151,7 +151,11 @@ class FileRestorer:
                 self._link_or_copy(path, self._where(path), by_copy=is_run)
         for path, item in sorted(path_map.inputs.items()):
             is_saved = item.kept and os.path.exists(path_map.copy_of(path))
-            if not is_saved and path not in self._trial.inputs:
+            if is_saved or path in self._trial.inputs:
+                continue
+            if item.names_only:
+                self._restore_listed_folder(path, item)
+            else:
                 self._link_or_copy(path, self._where(path))
         setup = self._setup
         program = absolute(setup.command[0], setup.cwd or "/")
@@ -166,6 +170,18 @@ class FileRestorer:
                 self._fill(folder, folder, self._setup.time)
             elif os.path.isdir(os.path.dirname(folder)):
                 self._make_parent(folder)
+
+    def _restore_listed_folder(self, folder: str, listing: Input) -> None:
+        """Leaves out what came after the run had listed it, such as a checkpoint to resume from."""
+        place = self._where(folder)
+        added = added_since_listing(place, listing)
+        is_link = folder in self._path_map.links
+        if added is None or is_link or (listing.files and not added):
+            self._link_or_copy(folder, place)
+        elif copy := self._make_parent(folder):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(copy)
+            self._fill(folder, place, without=added)
 
     def _add_files_behind_inputs(self, run_began: float) -> None:
         """A loader may look for them, or read them again since its cache counts for one path only.
@@ -242,13 +258,15 @@ class FileRestorer:
         else:
             os.symlink(place, copy)
 
-    def _fill(self, folder: str, place: str, as_of: float | None = None) -> None:
+    def _fill(
+        self, folder: str, place: str, as_of: float | None = None, without: Collection[str] = ()
+    ) -> None:
         """Link what a folder's copy lacks to `place`, but for outputs and what is newer."""
         path_map, copy = self._path_map, self._path_map.copy_of(folder)
         is_own = folder == path_map.prefix or (folder in path_map.sources and as_of is not None)
         if is_own or not os.path.isdir(copy) or os.path.realpath(copy) != copy:
             return
-        for name in names_in(place):
+        for name in set(names_in(place)).difference(without):
             path, origin = os.path.join(folder, name), os.path.join(place, name)
             if os.path.lexists(f"{copy}/{name}"):
                 self._fill(path, origin, as_of)
