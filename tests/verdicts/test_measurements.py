@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from samerun.analysis.results.timings.data_flow import ClockFlow
+from support.environments import TESTS_OWN
 from support.searching import bisect, blamed
 from support.suites import compare
 
@@ -211,3 +212,23 @@ def test_a_printed_number_that_differs_is_named_and_can_be_counted(project):
     assert "kappa (0.9 → 0.3): printed" in text
     assert "\nSuspects, though they did not change the results" in text
     assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"
+
+
+def test_what_profilers_print_does_not_make_equal_runs_differ(project):
+    script = """
+        import time, torch
+        torch.manual_seed(0)
+        model = torch.nn.Linear(3, 3)
+        with torch.profiler.profile() as profile:
+            loss = torch.nn.functional.cross_entropy(model(torch.ones(1, 3)), torch.tensor([0]))
+        print(profile.key_averages().table())
+        print("Profile:")
+        for name in ["losses"]: print(f"{name}: {time.time() % 100:.6f}")
+        print(f"step 1 loss {loss.item()}")
+    """
+    project.activate(TESTS_OWN)
+    project.record(script)
+    assert set(project.record(script)["metrics"]) == {"loss", "profile/losses"}
+    answer = project.json("diff")
+    assert answer["verdict"] == "identical"
+    assert unjudged(answer) == [("profile/losses", "measurement")]

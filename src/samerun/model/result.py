@@ -42,6 +42,9 @@ class Result(NamedTuple):
     gaps: tuple[Gap, ...] = ()
     #: The metrics that a clock may have a part in, where its code does not show that for sure.
     possible_timings: frozenset[str] = frozenset()
+    #: The metrics that repeats show to be logged every so many seconds. True for one whose values
+    #: depend on that too, as a mean since the last point does.
+    logged_on_a_timer: Mapping[str, bool] = {}
     #: Of a whole run that finished: the hash of each output, by its path. None if it has none.
     outputs: Mapping[str, str | None] = {}
     start: Start = Start()
@@ -91,6 +94,7 @@ class Unjudged(NamedTuple):
         "ignored",
         "interval",
         "sparse",
+        "timer",
         "printed",
         "reporting",
         "not-in-suite",

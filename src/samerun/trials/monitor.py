@@ -1,6 +1,7 @@
 """Follows a Trial as it runs, says when it has come far enough, and judges it against a Result."""
 
 from ..analysis.results.compare import compare_results
+from ..analysis.results.points import have_other_steps
 from ..analysis.results.step_limit import (
     count_steps,
     has_diverged,
@@ -17,6 +18,10 @@ from ..model.run import FINISHED, Attempt
 from ..runs.open import StoredRun, read_run
 from ..runs.result import result_of, with_other_printed
 from ..runs.timings import TimingClassifier
+
+#: How many times as many points as the run a Trial may have. What is logged on a timer comes at
+#: other steps, and more often on a slower machine.
+_OVERRUN, _OVERRUN_AT_OTHER_STEPS = 1.1, 10
 
 
 class TrialMonitor:
@@ -84,16 +89,17 @@ class TrialMonitor:
         if attempt.left_sandbox or attempt.ending.time:  # A sweep has ended once its job has.
             return True
         tried = self._read(stored)
+        allowed = _OVERRUN
         if step_limit:
-            done, total = (
-                len(tried.metrics.get(step_limit.lead_metric, ())),
-                step_limit.counts[step_limit.lead_metric],
-            )
+            lead = step_limit.lead_metric
+            done, total = len(tried.metrics.get(lead, ())), step_limit.counts[lead]
+            if done and have_other_steps(tried.metrics[lead], self._metrics[lead]):
+                allowed = _OVERRUN_AT_OTHER_STEPS
         else:
             done, total = last_step(tried.weights.get(0, ())) or 0, self._ends.get(0, 0)
         progress.update("Running", min(done, total), total)
         # One that goes on past the run's end has diverged, and might never end.
-        is_far_past = total > 0 and done > 1.1 * total + 10
+        is_far_past = total > 0 and done > allowed * total + 10
         self._has_overrun = is_far_past and not (self._is_partial or allow_overrun)
         return self._has_overrun or self._is_reached(tried, stored)
 

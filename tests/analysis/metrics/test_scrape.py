@@ -273,3 +273,30 @@ def test_the_best_value_so_far_is_no_point_of_the_curve(line, name):
     curves = found(f"step 10 val loss 0.25\n{line}\nstep 20 val loss 0.5\n{line}\n")
     assert curves.keys() == {"val_loss", name}
     assert name == "val_loss" or curves["val_loss"] == [(10, 0.25), (20, 0.5)]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            "[7] Learner profile tree view:\ntrain: 1.9\n  clip: 0.1, losses: 0.4\n[7] loss: 0.3",
+            ["profile/losses", "loss"],
+        ),
+        ("Timings:\nloss=0.4 forward=0.1\n\nacc=0.9", ["profile/loss", "acc"]),
+        ("Timing:\nforward: 0.1\ntest accuracy: 0.9", ["test_accuracy"]),
+        ("Chosen profile:\nloss: 0.4\nloss: 0.3\nloss: 0.2", ["profile/loss", "loss"]),
+        ("acc 0.9, timing: forward: 0.1, loss: 0.2", ["acc", "profile/loss"]),
+        ("time (ms) | forward: 1.5 | loss: 2.5", ["profile/loss"]),
+        ("timing: forward=0.1 backward=0.2 | loss=0.3", ["loss"]),
+        ("step 3 timing: forward=0.1 loss=0.3", ["loss"]),
+        ("time: 0.5, loss: 0.3", ["loss"]),
+        ("time/loss: 0.5", ["time/loss"]),
+    ],
+)
+def test_the_times_of_a_profile_are_set_apart_from_results(text, names):
+    assert list(found(text)) == names
+    series, context = {}, {}
+    for line in text.splitlines(keepends=True):
+        scrape([line.encode()], (), series, context)
+    assert list(series) == names
+    assert [suggests_measurement(name) for name in names] == ["/" in name for name in names]

@@ -38,10 +38,11 @@ _QUALIFIER = re.compile(
     r"spent|left|remaining|percent|pct|step|iter|iteration|batch|epoch|sample|token|gpu|cpu|"
     r"device|rank|in|of|train|val|eval|test|data|load|loading|forward|backward|fwd|bwd"
 )
-#: A prefix under which every metric is a measurement, as in `time/collect` or `times.fit`.
-_SECTION = re.compile(
-    r"(?i)(^|[/.])(perf|performance|times?|timings?|timers?|system|sys|speed|mem(ory)?)[/.]"
-)
+_TIMERS = "times?|timings?|timers?|profiler?"
+#: A prefix under which a metric is a measurement, as in `perf/collect` or `times.fit`.
+_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS}|perf|performance|system|sys|speed|mem(ory)?)[/.]")
+#: Under these, even a name such as `loss` is that of the code that was timed.
+_TIMER_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS})[/.]")
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
 #: The suffix of a second writer's or another rank's curve.
 _SIBLING = re.compile(r"(#\d+)*( \(rank \d+\))?$")
@@ -54,6 +55,11 @@ def _words(name: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def suggests_result(name: str) -> bool:
     """Whether a metric is named like a loss, an accuracy, a perplexity or a reward."""
+    return has_result_word(name) and not _TIMER_SECTION.search(name)
+
+
+def has_result_word(name: str) -> bool:
+    """As `suggests_result`, but also for `time/loss`, which may be the time that the loss takes."""
     words = _words(base_name(name))
     is_timing = bool(words) and _MEASUREMENT.fullmatch(words[-1])
     return (

@@ -15,7 +15,8 @@ from ...model.errors import SamerunError
 from ...model.metrics import Series
 from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws, without_escapes
-from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, is_score, suggests_result
+from . import profiles
+from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, has_result_word, is_score
 from .qualifiers import (
     QUALIFIERS,
     Place,
@@ -28,7 +29,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 11
+VERSION = 12
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -85,6 +86,7 @@ _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 #: `_metric`, with the rules filled in.
 _MetricOf = Callable[[str, bool, bool], str | None]
 _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
+_HINTS = (*RESULT_HINTS, *SCORE_HINTS, *_STEP_HINTS, *profiles.PROFILE_HINTS)
 
 
 class _Layout(NamedTuple):
@@ -99,6 +101,11 @@ class _Layout(NamedTuple):
     #: Whether it reports on training, by having a step or a result.
     is_report: bool
     heads_a_table: bool
+    heads_a_profile: bool
+    #: It could go on with a profile.
+    is_line_of_times: bool
+    #: The names from here on are those of times, by a title on the line itself.
+    times_from: int
 
 
 class ScrapeRule(NamedTuple):
@@ -134,7 +141,7 @@ def scrape(
     names = {_key(rule.name): rule.name for rule in rules if rule.pattern is None}
     patterns = {rule.name: rule.pattern for rule in rules if rule.pattern is not None}
     own_hints = (name.rpartition("_")[2] for name in names)
-    hints = ("",) if patterns else (*RESULT_HINTS, *SCORE_HINTS, *_STEP_HINTS, *own_hints)
+    hints = ("",) if patterns else (*_HINTS, *own_hints)
     metric_of = functools.lru_cache(maxsize=4096)(functools.partial(_metric, names, patterns))
     layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
 
@@ -143,14 +150,18 @@ def scrape(
             series[metric] = Series("printed")
         series[metric].add(step, value)
 
-    for line in _lines_with(hints, blocks, lambda: "header" in context):
+    for line in _lines_with(hints, blocks, lambda: "header" in context or "profile" in context):
         named = (table and table.spell_out(line)) or line
-        pairs, places, step_at, is_report, heads_a_table = layout_of(_shape(named))
-        if heads_a_table:
+        layout = layout_of(_shape(named))
+        if layout.heads_a_table:
             table, context["header"] = table_under(line), line
-        step = float(named[step_at].replace(",", "")) if step_at else None
-        qualified = qualified_names(named, places) if places else None
-        for name, number, total, word in pairs:
+        if "profile" in context or layout.heads_a_profile:
+            _follow_profile(line, layout, context)
+        times_from = 0 if "profile" in context else layout.times_from
+        step = float(named[layout.step_at].replace(",", "")) if layout.step_at else None
+        qualified = qualified_names(named, layout.places) if layout.places else None
+        is_report = layout.is_report
+        for name, number, total, word in layout.pairs:
             printed = qualified[name.start] if qualified else named[name]
             is_fraction = "." in named[number]
             metric = metric_of(printed, is_report, is_fraction)
@@ -158,12 +169,25 @@ def scrape(
             if lacks_its_word and metric and is_used_elsewhere(metric, word, series, context):
                 metric = metric_of(f"{word} {printed}", is_report, is_fraction)
             if metric:
+                if name.start >= times_from:
+                    metric = profiles.PROFILE_SECTION + metric
                 value = _number(named[number].replace(",", ""))
                 add(metric, step, value / float(named[total]) if named[total] else value)
         for metric, pattern in patterns.items():
             for value, own_step in _pattern_matches(line, pattern):
                 add(metric, step if own_step is None else own_step, value)
     return series
+
+
+def _follow_profile(line: str, layout: _Layout, context: dict[str, str]) -> None:
+    """A profile lasts while its lines have only times. A line that comes again is a loop's."""
+    first_name = line.strip().partition(":")[0].partition("=")[0]
+    if layout.heads_a_profile:
+        context["profile"] = ""
+    elif layout.is_line_of_times and first_name != context["profile"]:
+        context["profile"] = first_name
+    else:
+        del context["profile"]
 
 
 def _number(text: str) -> float:
@@ -182,9 +206,10 @@ def _shape(line: str) -> bytes:
 
 def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
     line = shape.decode()
-    step_at, matches = _find_step(line), list(_PAIR.finditer(line))
+    step_at = _find_step(line)
+    matches = [] if profiles.is_torch_profiler_row(line) else list(_PAIR.finditer(line))
     is_report = step_at is not None or any(
-        suggests_result(_key(match["name"])) for match in matches
+        has_result_word(_key(match["name"])) for match in matches
     )
     kept = [
         match
@@ -199,8 +224,16 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
     ]
     may_repeat = len({match["name"].lower() for match in kept}) < len(kept)
     places = places_of(line, kept) if may_repeat else []
-    heads_a_table = not pairs and table_under(line) is not None
-    return _Layout(pairs, places, step_at, is_report, heads_a_table)
+    return _Layout(
+        pairs,
+        places,
+        step_at,
+        is_report,
+        heads_a_table=not pairs and table_under(line) is not None,
+        heads_a_profile=not pairs and profiles.is_profile_heading(line),
+        is_line_of_times=profiles.is_line_of_times(line),
+        times_from=len(line) if step_at else profiles.start_of_times(line),
+    )
 
 
 def _span(match: re.Match[str], group: str) -> slice:
@@ -213,14 +246,14 @@ def _may_have_a_unit(metric_of: _MetricOf, name: str) -> bool:
 
 
 def _lines_with(
-    hints: tuple[str, ...], blocks: Iterable[bytes], is_in_a_table: Callable[[], bool]
+    hints: tuple[str, ...], blocks: Iterable[bytes], needs_all: Callable[[], bool]
 ) -> Iterator[str]:
-    """The lines that contain any of the hints, and all from the header of a table on."""
+    """The lines that contain any of the hints, and all those of a table or a profile."""
     for block in blocks:
         if block.endswith(b"\r"):  # The last line was still being written, or drawn.
             block = block[: block.rfind(b"\n") + 1]
-        text = drop_redraws(block).decode("utf-8", "replace")
-        if is_in_a_table():
+        text = drop_redraws(block).decode("utf-8", "replace").removesuffix("\n")
+        if needs_all():
             yield from map(_as_last_shown, text.split("\n"))
             continue
         lowered = " " + text.lower().replace("\n", "\n ")  # A hint may begin with a space.
@@ -230,7 +263,7 @@ def _lines_with(
         tests = (map(operator.contains, lines, itertools.repeat(hint)) for hint in present)
         for line in itertools.compress(rest, map(any, zip(*tests, strict=True))):
             yield _as_last_shown(line)
-            if is_in_a_table():
+            if needs_all():
                 yield from map(_as_last_shown, rest)
 
 
@@ -257,7 +290,7 @@ def _metric(
     On a line that is no report, `fid 3` may be a file's id, so a score needs a decimal point.
     """
     key, bare = _key(printed_name), _key(printed_name.rpartition(" ")[2])
-    is_metric = key in wanted or bare in wanted or suggests_result(key)
+    is_metric = key in wanted or bare in wanted or has_result_word(key)
     if is_report and not is_metric:
         is_metric = is_score(key, or_vaguely=True) or (
             EVERY_NAME in wanted and not _NOT_A_METRIC.fullmatch(key)

@@ -68,17 +68,30 @@ class ResultDifferences:
     def _add_curves(self, name: str, a: Series, b: Series, rtol: float) -> None:
         """Curves that seem to differ only in their logging interval are not judged."""
         curve = compare_curves(name, a, b, rtol)
-        same_weights = self.weights.are_all_equal
-        # A script may log on a timer, at irregular steps. Equal weights leave that little to hide.
-        agree_at_shared_steps = curve.points > 1 and not curve.first_different
-        if curve.overlap or (same_weights and curve.first_unpaired and agree_at_shared_steps):
-            end_alike = math.isfinite(a.values[-1]) == math.isfinite(b.values[-1])
-            is_enough = curve.overlap == "covering" or (same_weights and end_alike)
-            self.unjudged.append(
-                Unjudged(name, "interval" if is_enough else "sparse", a.values[-1], b.values[-1])
-            )
-            curve = CurveComparison(curve.points)
+        end_alike = math.isfinite(a.values[-1]) == math.isfinite(b.values[-1])
+        if why := self._why_unjudged(name, curve):
+            why = why if end_alike or curve.overlap == "covering" else "sparse"
+            self.unjudged.append(Unjudged(name, why, a.values[-1], b.values[-1]))
+            curve = CurveComparison(0 if curve.first_different else curve.points)
         self.curves[name] = curve
+
+    def _why_unjudged(
+        self, name: str, curve: CurveComparison
+    ) -> Literal["timer", "interval", "sparse"] | None:
+        weights, timers = self.weights, self.a.logged_on_a_timer
+        differs = curve != CurveComparison(curve.points)
+        is_equal_so_far = weights.are_all_equal or (
+            self.a.is_partial and weights.compared > 0 and not weights.divergence
+        )
+        is_on_a_timer = name in timers and (timers[name] or not curve.first_different)
+        if differs and is_on_a_timer and is_equal_so_far:
+            return "timer"
+        if curve.overlap:
+            return "interval" if curve.overlap == "covering" or weights.are_all_equal else "sparse"
+        if is_equal_so_far and curve.first_unpaired and not curve.first_different:
+            # The steps are irregular. Equal weights leave the points between little to hide.
+            return "interval" if weights.are_all_equal and curve.points > 1 else "sparse"
+        return None
 
     @property
     def compared_metrics(self) -> list[str]:

@@ -31,6 +31,12 @@ def are_equal(a: Series, b: Series) -> bool:
     return a.steps == b.steps and a.value_bytes() == b.value_bytes()
 
 
+def have_other_steps(a: Series, b: Series) -> bool:
+    """Whether two curves have points at other steps, and one does not just go on for longer."""
+    shorter, longer = sorted((a.steps, b.steps), key=len)
+    return shorter != longer[: len(shorter)]
+
+
 def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveComparison:
     """Pair the points by step. Points that workers logged in no fixed order are paired by size."""
     if a.unordered or b.unordered:
@@ -44,8 +50,7 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
             different = different or Divergence(name, int_if_whole(step), x, y)
             if not (is_close := math.isclose(x, y, rel_tol=rtol)):
                 break
-    shorter, longer = sorted((a, b), key=len)
-    is_prefix = longer.steps[: len(shorter)] == shorter.steps
+    is_prefix = not have_other_steps(a, b)
     if (different or not is_prefix) and (
         overlap := overlap_at_two_intervals(a, b, agree=different is None)
     ):
@@ -72,9 +77,8 @@ def _same_bits(x: float, y: float) -> bool:
 
 def _paired(a: Series, b: Series) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
     """The steps that both curves have, and each curve's values at those steps."""
-    shorter, longer = sorted((a.steps, b.steps), key=len)
-    if shorter == longer[: len(shorter)]:
-        return shorter, a.values, b.values
+    if not have_other_steps(a, b):
+        return min(a.steps, b.steps, key=len), a.values, b.values
     points_b, steps, values_a, values_b = dict(_keyed(b)), array("d"), [], []
     for key, value in _keyed(a):
         if key in points_b:

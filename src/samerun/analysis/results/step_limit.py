@@ -12,6 +12,7 @@ from ...model.run import FINISHED, Ending
 from ..metrics.names import matches_any, suggests_measurement, suggests_result
 from .compare import compare_results
 from .differences import metric_kind
+from .points import have_other_steps
 from .weights import last_step
 
 Metrics = Mapping[str, Series]
@@ -157,7 +158,11 @@ def has_diverged(
         if name in recorded.metrics and not series.unordered and not suggests_measurement(name)
         if (count := len(series) - 1 if series.evidence == "printed" else len(series))
     }
-    if is_whole and any(count > len(recorded.metrics[name]) for name, count in counts.items()):
+    longer = (name for name, count in counts.items() if count > len(recorded.metrics[name]))
+    # What is logged on a timer has more points on a slower machine, at other steps.
+    if is_whole and not all(
+        have_other_steps(recorded.metrics[n], trial.metrics[n]) for n in longer
+    ):
         return True
     so_far = _first_points(trial, counts)._replace(ending=Ending("running"), gaps=())
     return compare_results(recorded, so_far, rules).divergence is not None

@@ -53,7 +53,8 @@ _WHY_UNJUDGED = {
     "not-in-suite": "not among the suite's metrics (the values are from one seed)",
     "reporting": "the two runs do not report it in the same way",
     "sparse": "logged at different intervals, with too few points to compare; log both at the "
-    "same interval",
+    "same interval, or replay one whole if it logs every so many seconds",
+    "timer": "logged at other steps in every run, as by a timer; the weights are equal",
     "interval": "logged at different intervals; the points that can be compared agree",
     "printed": "printed, but not read as a metric; use --scrape to judge it",
     "output": "written with other bytes, if only in a time stamp or a path",
@@ -126,7 +127,7 @@ def final_model_text(judgement: Judgement) -> str:
     if judgement.final_model is None:
         return ""
     line = FINAL_MODELS[judgement.final_model]
-    has_other_interval = any(one.why == "interval" for one in judgement.unjudged)
+    has_other_interval = any(one.why in ("interval", "timer") for one in judgement.unjudged)
     if not judgement.is_training_same or not (judgement.differs or has_other_interval):
         return line
     line += ". Training is the same as far as the weights show"
@@ -266,7 +267,8 @@ def final_values(judgement: Judgement) -> Iterator[list[Text]]:
     divergence = judgement.divergence
     reported = divergence and (divergence.metric, divergence.a, divergence.b)
     last = [item for item in judgement.last if repr(item[1]) != repr(item[2]) and item != reported]
-    for name, a, b in last[:_SHOWN_METRICS]:
+    unjudged = {one.metric for one in judgement.unjudged}  # They have a list of their own.
+    for name, a, b in [item for item in last if item[0] not in unjudged][:_SHOWN_METRICS]:
         yield [Text(), plain(f"{name} at the end: {' → '.join(numbers(a, b))}")]
 
 
