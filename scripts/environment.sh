@@ -7,7 +7,7 @@
 environment() {
     local folder=$PWD/$1 python=${PYTHON:-python3} stamp
     shift
-    stamp=$({ cat pyproject.toml src/samerun/{record/native,store}/*.[ch]; echo "$folder $*"; } | cksum)
+    stamp=$({ cat pyproject.toml src/samerun/{record/native,snapshot,store}/*.[ch]; echo "$folder $*"; } | cksum)
     if [ "$(cat "$folder/stamp" 2>/dev/null)" != "$stamp" ]; then
         "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10) and "samerun needs Python 3.10 or newer; set PYTHON")'
         echo "Setting up ${folder##*/} ..." >&2

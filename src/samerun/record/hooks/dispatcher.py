@@ -1,6 +1,6 @@
 """The process's one audit hook (PEP 578) and one import watcher, which all other hooks go through.
 
-An audit hook cannot be removed and is called for every event of any kind, so the first thing it
+An audit hook cannot be removed and may be called for every event of any kind, so the first thing it
 does is a dictionary look-up.
 """
 
@@ -16,6 +16,7 @@ from typing import Any
 from ...model.events import Ended
 from ...model.named_tuple import NamedTuple
 from ..core.patching import ImportWatcher, Patch
+from ..native.audit import ListenFor, add_audit_hook
 from ..session.session import Session
 from .exit_status import ending_of
 
@@ -45,6 +46,7 @@ class Dispatcher:
         self.uncaught: Ended | None = None
         self._busy: set[int] = set()
         self._listeners: dict[str, list[Callable[..., None]]] = {}
+        self._listen_for: ListenFor | None = None
         self._imports = ImportWatcher(self.hook_failed)
 
     @property
@@ -82,8 +84,8 @@ class Dispatcher:
                 for listener in listeners:
                     listener(*arguments)
 
+        self._listen_for = add_audit_hook(audit)
         self.observe({"sys.excepthook": self._note_uncaught})
-        sys.addaudithook(audit)
         # A child's new thread may get the id of one that was busy in the parent.
         os.register_at_fork(
             after_in_child=lambda: self._busy.intersection_update([_thread.get_ident()])
@@ -96,8 +98,10 @@ class Dispatcher:
 
     def intercept(self, listeners: Mapping[str, Callable[..., None]]) -> None:
         """Call each listener at its audit event, even while paused. It may raise to refuse it."""
+        assert self._listen_for, "`install` comes first"
         for event, listener in listeners.items():
             self._listeners.setdefault(event, []).append(listener)
+            self._listen_for(event)
 
     def patch_on_import(self, patches: Mapping[str, Patch]) -> None:
         """Patch each of these modules once it is imported. A patch that raises becomes a gap."""
