@@ -148,19 +148,39 @@ def test_diff_leads_with_it_and_shows_the_loaders_settings(project):
     assert (shuffle["kind"], shuffle["a"], shuffle["b"]) == ("loader", False, True)
 
 
-def test_a_torchscript_model_has_fingerprints_by_name(folder):
-    script = """
-        import torch
+@pytest.mark.parametrize(
+    "model",
+    [
+        "jit.script(nn.Sequential(linear, norm))",
+        "jit.trace(nn.Sequential(linear, norm), torch.randn(4, 2))",
+        "nn.Sequential(linear, jit.trace(norm, torch.randn(4, 2)))",
+        "nn.Sequential(linear, Scripted())",
+    ],
+)
+def test_a_torchscript_model_has_fingerprints_by_name(folder, model):
+    script = f"""
+        import gc, torch
+        from torch import jit, nn
+        class Scripted(jit.ScriptModule):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("running_mean", torch.zeros(2))
+            @jit.script_method
+            def forward(self, x):
+                return x - self.running_mean
         torch.manual_seed(0)
-        model = torch.jit.script(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)))
+        linear, norm = nn.Linear(2, 2), nn.BatchNorm1d(2)
+        model = {model}
+        del linear, norm
+        gc.collect()
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
         for step in range(2):
             model(torch.randn(4, 2)).square().sum().backward()
             optimizer.step()
-        torch.save(model.state_dict(), "model.pt")
     """
     folder.activate(TESTS_OWN)
     shown = folder.record(script)
     assert [gap for gap in shown["gaps"] if gap["kind"] != "history"] == []
     names = {name for one in result_of(read_run(shown["folder"])).weights[0] for name in one.names}
     assert {"0.weight", "1.running_mean"} <= names
+    assert all(name.endswith("1.running_mean") for name in names if "running_mean" in name)

@@ -118,7 +118,9 @@ class Dispatcher:
             handler(session, *arguments)
         except Exception as error:
             with contextlib.suppress(Exception):  # The stack may be too deep even for this.
-                session.writer.add_failure("recorder", "a file or import", error)
+                session.writer.add_failure(
+                    "recorder", "a file, an import or a call into a library", error
+                )
         finally:
             self._busy.discard(thread)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ....model.weights import UNNAMED
+from ...core.patching import namespace_of
 
 #: What wrappers add to the names, which the same model should have with or without them.
 _WRAPPED = {
@@ -35,7 +36,10 @@ def find_instances(*bases: type) -> list[Any]:
 def roots_of(modules: Sequence[Any]) -> list[Any]:
     """Those that are in no other, without their wrappers."""
     modules = [module for module in modules if "_modules" in vars(module)]
-    inner = {id(child) for module in modules for child in module._modules.values()}
+    children = [child for module in modules for child in module._modules.values()]
+    # A traced module has no tables, and passes on all that is asked of it to a compiled one.
+    compiled = [namespace_of(child).get("_actual_script_module") for child in children]
+    inner = set(map(id, children + compiled))
     roots = (_unwrap(module) for module in modules if id(module) not in inner)
     return list({id(root): root for root in roots}.values())
 

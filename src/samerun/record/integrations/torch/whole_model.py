@@ -45,8 +45,8 @@ class Root:
         self._tables = {
             (f"{prefix}{name}." if name else prefix, id(one)): (
                 weakref.ref(one, functools.partial(self._forget, one is module)),
-                vars(one)["_parameters"],
-                vars(one)["_buffers"],
+                one._parameters,
+                one._buffers,
                 vars(one).get("_non_persistent_buffers_set", ()),
             )
             for name, one in reversed(list(named_modules(module)))
