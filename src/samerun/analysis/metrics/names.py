@@ -10,16 +10,34 @@ STEP_WORDS = ("step", "iter", "iteration", "it", "update", "episode", "round", "
 #: Text that the name of a loss, accuracy, perplexity or reward must contain.
 RESULT_HINTS = ("loss", "acc", "ppl", "perplexity", "rew")
 _RESULT = re.compile(r"[a-z]*loss(es)?|acc|accuracy|accuracies|ppl|perplexity|rew|rewards?")
+#: Alone, `error` is more often a message.
+_ERROR = (
+    r"(?:mean_[a-z]+|relative|train(?:ing)?|val(?:id|idation)?|dev|eval|test)_err(?:or)?(?![a-z])|"
+    r"err(?:or)?_rate"
+)
 _SCORE = re.compile(
     r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
     r"roc|ap|"
-    r"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|mean_(squared|absolute)_error"
+    rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
-    *("bpc", "bpd", "rmsle", "mcc", " error", " roc", "_roc", " ap", "_ap"),
+    *(
+        "bpc",
+        "bpd",
+        "rmsle",
+        "mcc",
+        " err",
+        "_err",
+        "error rate",
+        "error_rate",
+        " roc",
+        "_roc",
+        " ap",
+        "_ap",
+    ),
 )
 #: These words name a score only on a line that reports on training.
 _VAGUE_SCORE = re.compile(r"score|returns?")
@@ -71,7 +89,7 @@ def has_result_word(name: str) -> bool:
 
 def is_score(name: str, *, or_vaguely: bool = False) -> bool:
     """Whether a metric is named after a well-known measure of quality, such as F1 or BLEU."""
-    words = re.findall(r"mean_[a-z]+_error|[a-z0-9]+", name.lower())
+    words = re.findall(rf"{_ERROR}|[a-z0-9]+", name.lower())
     is_a_setting = any(map(_SETTING.fullmatch, words))
     is_known = any(map(_SCORE.fullmatch, words)) or (
         or_vaguely and any(map(_VAGUE_SCORE.fullmatch, words[-1:]))

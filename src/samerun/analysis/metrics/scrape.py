@@ -29,7 +29,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 12
+VERSION = 13
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -50,7 +50,7 @@ _PAIR = re.compile(
     rf"""
     (?<![\w/.@-]) (?P<name> (?:(?:{QUALIFIERS})\.?[ ]){{0,3}} (?:
         (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
-        | [a-z][\w/.@-]{{0,80}}
+        | relative[ ]error | error[ ]rate | [a-z][\w/.@-]{{0,80}}
     ) )
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
         | (?<=["']),(?=[ ][^ ,()]{{1,40}}\))  # The items of an OrderedDict.
