@@ -1,6 +1,7 @@
 """The one line that a record keeps of an exception."""
 
 import pytest
+import torch
 
 from samerun.record.hooks.exit_status import ending_of
 
@@ -22,3 +23,23 @@ RULE = "-" * 75
 )
 def test_a_rule_is_no_summary(message, summary):
     assert ending_of(ValueError(message)).error == f"ValueError: {summary}"
+
+
+def fail(_):
+    try:
+        raise OSError("on the way")
+    except OSError as error:
+        raise KeyError("label") from error
+
+
+def test_a_loaders_error_is_that_of_its_worker():
+    with pytest.raises(KeyError) as raised:
+        next(iter(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=fail)))
+    expected = "KeyError: in DataLoader worker process 0: KeyError: 'label'"
+    assert ending_of(raised.value).error == expected
+
+
+def test_a_spawned_process_has_its_own_error():
+    with pytest.raises(torch.multiprocessing.ProcessRaisedException) as raised:
+        torch.multiprocessing.start_processes(fail, start_method="fork")
+    assert ending_of(raised.value).error == "ProcessRaisedException: Process 0: KeyError: 'label'"

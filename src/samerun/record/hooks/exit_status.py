@@ -1,6 +1,7 @@
 """Works out, from within `atexit`, how the process is ending. Python does not say."""
 
 import _sitebuiltins
+import re
 import signal
 import sys
 import threading
@@ -10,6 +11,12 @@ from ...model.events import Ended
 from ...probes.python.stdlib_imports import standard_library_first
 from ...text.ansi import without_escapes
 from ..core.patching import call_before, patch_function
+
+#: A DataLoader and `torch.multiprocessing` raise a worker's error with its traceback as the text.
+_FROM_A_WORKER = (
+    r"(?:Caught \w+ |\s*-- )(?P<where>.*?)(?:\.| terminated with the following error:)\n"
+    r"(?s:.*)Traceback \(most recent call last\):\n(?: .*\n)*(?P<error>.+)"
+)
 
 
 class ExitTracker:
@@ -62,6 +69,8 @@ def ending_of(error: BaseException | None) -> Ended:
 
 def _summary(message: str) -> str:
     """Its first line. papermill begins with a rule, and ends with the error of the cell."""
+    if found := re.match(_FROM_A_WORKER, message):
+        return f"{found['where']}: {found['error']}"
     first = message.strip().partition("\n")[0]
     if any(map(str.isalnum, first)):
         return first
