@@ -66,6 +66,23 @@ def test_a_dotenv_setting_that_never_was_a_variable_is_listed_as_unrestored(proj
     assert b"0.3125" not in project.stored()
 
 
+def test_what_a_failed_replay_never_came_to_set_is_not_blamed(project, tmp_path):
+    script = f"""
+        import argparse, os, random
+        assert not os.path.exists({str(tmp_path / "broken")!r})
+        os.environ["GLOBAL_SEED"] = "3"
+        random.seed(3)
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--lr", default=0.1)
+        print("loss", parser.parse_args().lr * random.random())
+    """
+    project.record(script)
+    (tmp_path / "broken").touch()
+    answer = project.replay("--current-env", verdict="failed")
+    assert answer["unrestored"] == []
+    assert "GLOBAL_SEED" not in answer["fix"]
+
+
 def test_a_replay_that_nothing_explains_names_the_gaps_that_could(project):
     project.record("import random; print('loss', random.SystemRandom().random())")
     text = project.samerun("replay", "--current-env", code=1).stdout

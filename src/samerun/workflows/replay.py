@@ -7,7 +7,7 @@ from typing import Literal
 from ..analysis.blind_spots import blind_spots, earlier_job_gaps
 from ..analysis.changes import find_changes
 from ..analysis.changes.pair import SetupPair
-from ..analysis.changes.rebuilt import changes_while_running
+from ..analysis.changes.rebuilt import changes_while_running, could_follow_from_a_failure
 from ..analysis.relaunch import runnable_setup
 from ..analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
 from ..analysis.variable_names import at_launch
@@ -316,8 +316,8 @@ def _unrestored(answer: Replay, pair: SetupPair) -> tuple[Change, ...]:
     found = list(changes_while_running(pair))
     if pair.judgement.verdict != "identical":
         found += (change for change in find_changes(pair) if change.suspect)
-    if pair.attempts and pair.attempts[1].ending.status == "failed":  # It may not have come so far.
-        found = [change for change in found if change.kind != "input" or change.b]
+    if pair.attempts and pair.attempts[1].ending.status == "failed":
+        found = [change for change in found if not could_follow_from_a_failure(change)]
     if pair.a.cells and pair.a.start_number:  # The record lacks what was read before the run.
         found = [change for change in found if change.kind != "input" or change.a]
     if answer.asked:  # Then what the command works out for itself may well follow from that.

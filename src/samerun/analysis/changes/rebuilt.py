@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ...model.change import Change
 from ...model.setup import Setup
 from ..gpu_use import seen_gpus, used_cards
-from .kinds import arguments, inputs, machine, packages, python
+from .kinds import arguments, inputs, machine, packages, python, variables
 from .pair import SetupPair
 
 
@@ -40,3 +40,11 @@ def changes_while_running(pair: SetupPair) -> Iterator[Change]:
     yield from (c for c in inputs.find(pair) if c.suspect and None not in (c.a, c.b))
     if pair.a.command == pair.b.command:
         yield from (change for change in arguments.find_effects(pair) if change.suspect)
+
+
+def could_follow_from_a_failure(change: Change) -> bool:
+    """Whether a Trial that failed may only not have come so far as to read or set it."""
+    if change.kind == "input":
+        return not change.b
+    is_set_in_code = change.kind in ("config", "seed", "torch", "loader", "ddp", "setting")
+    return is_set_in_code or change.detail == variables.SET_BY_THE_COMMAND

@@ -27,6 +27,7 @@ from .seeds import HASH_SEED
 
 #: torch sets them to their defaults, the first as soon as an optimizer is made.
 _SET_BY_TORCH = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+SET_BY_THE_COMMAND = "set by the command itself"
 _WITHHELD = "a trial does not get it, since it could then wait for other tasks"
 _ONLY_CARDS = "it only says which GPUs the run was given; their number and model are compared"
 
@@ -43,7 +44,7 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     for name, old, new in _differing(pair, in_effect):
         if name not in told and name not in _SET_BY_TORCH:
             is_withheld = is_of_a_count(name) and new is None and pair.b.sandbox_variables
-            detail = _WITHHELD if is_withheld else "set by the command itself"
+            detail = _WITHHELD if is_withheld else SET_BY_THE_COMMAND
             yield _change(pair, name, old, new, detail=detail)
 
 
