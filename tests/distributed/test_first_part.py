@@ -184,3 +184,53 @@ def test_a_torchscript_model_has_fingerprints_by_name(folder, model):
     names = {name for one in result_of(read_run(shown["folder"])).weights[0] for name in one.names}
     assert {"0.weight", "1.running_mean"} <= names
     assert all(name.endswith("1.running_mean") for name in names if "running_mean" in name)
+
+
+def test_tensors_of_a_subclass_have_fingerprints_and_their_code_never_runs_for_them(folder):
+    script = """
+        import sys, torch
+        from torch import nn
+        class Image(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, function, types, arguments=(), options=None):
+                if function in (torch.Tensor.detach, torch.Tensor.data_ptr):
+                    print("called", function)
+                return super().__torch_function__(function, types, arguments, options)
+        class Constrained(nn.Parameter):
+            pass
+        torch.manual_seed(0)
+        model = nn.Linear(2, 2)
+        model.weight, model.unused = Constrained(model.weight.data), nn.LazyBatchNorm1d()
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(3):
+            batch = torch.full((4, 2), float(sys.argv[1]) ** step).as_subclass(Image)
+            model(batch).square().sum().backward()
+            optimizer.step()
+    """
+    folder.activate(TESTS_OWN)
+    folder.write({"train.py": script})
+    for scale in "12":
+        assert folder.run("python", "train.py", scale, flags=("--name", f"x{scale}")).stdout == ""
+    shown = folder.show()
+    assert [gap for gap in shown["gaps"] if gap["kind"] != "history"] == []
+    assert any("weight" in one.names for one in result_of(read_run(shown["folder"])).weights[0])
+    told = folder.samerun("diff", "x1", "x2").stdout
+    assert told.startswith("Diverged: the batch first differs at step 2")
+
+
+def test_a_tensor_that_only_one_run_could_sum_is_no_difference(folder):
+    script = """
+        import os, torch
+        torch.manual_seed(0)
+        model, table = torch.nn.Linear(2, 2), torch.eye(2)
+        model.table = torch.nn.Parameter(table.to_sparse() if os.environ["SPARSE"] else table)
+        optimizer = torch.optim.SGD(model.parameters(), float(os.environ["LR"]))
+        model(torch.ones(2)).sum().backward()
+        optimizer.step()
+    """
+    folder.activate(TESTS_OWN)
+    folder.write({"train.py": script})
+    for name, sparse, lr in (("sparse", "1", "1"), ("dense", "", "1"), ("other", "", "2")):
+        folder.run(flags=("--name", name), env={"SPARSE": sparse, "LR": lr})
+    assert folder.json("diff", "sparse", "dense")["verdict"] == "identical"
+    assert folder.json("diff", "sparse", "other")["verdict"] == "diverged"

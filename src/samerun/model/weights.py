@@ -26,6 +26,8 @@ Sketch = tuple[float, ...]
 MAX_OPTIMIZERS = 32
 #: How the name of a parameter begins that is in no module. Its place in the optimizer follows.
 UNNAMED = "parameter "
+#: The `what` of the gap for tensors that got no checksum. It is the same in every format.
+SOME_TENSORS = "fingerprints of some tensors"
 SUM_LENGTH = 16
 SKETCH_LENGTH = 16
 _SKETCH_FORMAT = f"<{SKETCH_LENGTH}d"
@@ -84,6 +86,8 @@ class Fingerprint(NamedTuple):
     earlier_steps: int | None = None
     #: Of an optimizer's parameters, if they are sharded.
     sharding: Sharding | None = None
+    #: Its run has tensors that got no checksum, so it may lack some. A reader fills this in.
+    partial: bool = False
 
     @property
     def kind(self) -> str:

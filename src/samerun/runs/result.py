@@ -16,7 +16,7 @@ from ..model.metrics import Series
 from ..model.result import Judgement, Result, Unjudged
 from ..model.resume import Start
 from ..model.run import Attempt
-from ..model.weights import Fingerprint
+from ..model.weights import SOME_TENSORS, Fingerprint
 from ..store.integrity import find_damage
 from ..store.weights import read_fingerprints
 from .metrics import printed_numbers, series_of_all_ranks, summaries_of
@@ -143,9 +143,10 @@ def weights_of(
                     fingerprints,
                 )
             )
+    is_partial = any(gap.what == SOME_TENSORS for gap in attempt.gaps)
     return {
         rank: [
-            one._replace(stage=stage)
+            one._replace(stage=stage, partial=is_partial)
             for stage, (_, _, fingerprints) in enumerate(
                 sorted(stages, key=lambda stage: stage[:2])
             )

@@ -75,8 +75,10 @@ def first_difference(a: Fingerprint, b: Fingerprint) -> str | None:
     sums_a, sums_b = _sums_to_compare(a, b), _sums_to_compare(b, a)
     changed = (name for name in sums_a if name in sums_b and sums_a[name] != sums_b[name])
     unshared = (name for name in {**sums_a, **sums_b} if sums_a.get(name) != sums_b.get(name))
-    # Another release of its library may keep more, or fewer, attributes of the same model.
-    is_same_model = a.is_of_a_fit and not sums_a.keys().isdisjoint(sums_b)
+    # Another release of its library may keep more, or fewer, attributes of the same model, and
+    # another release of samerun may have a checksum for more kinds of tensor.
+    may_lack_some = a.is_of_a_fit or a.partial != b.partial
+    is_same_model = may_lack_some and not sums_a.keys().isdisjoint(sums_b)
     return next(changed, None) or (None if is_same_model else next(unshared, None))
 
 

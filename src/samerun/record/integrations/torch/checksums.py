@@ -46,7 +46,21 @@ class Checksums:
 
     def usable(self, values: Iterable[Any]) -> list[Any]:
         """Those that can be summed. Of a sharded tensor, that is this rank's part."""
-        return [shard for shard in map(self.shard_of, values) if self.can_sum(shard)]
+        shards = (self.without_subclass(self.shard_of(value)) for value in values)
+        return list(filter(self.can_sum, shards))
+
+    def without_subclass(self, value: Any) -> Any:
+        """A plain view of a tensor such as torchvision's `Image`. None of the class's code runs.
+
+        A subclass with `__torch_dispatch__` need not have bits of its own, and stays as it is.
+        """
+        kind, tensor = type(value), self._torch.Tensor
+        if kind in self._plain_types or not issubclass(kind, tensor):
+            return value
+        if kind.__torch_dispatch__ is not tensor.__torch_dispatch__:
+            return value
+        with self._torch._C.DisableTorchFunctionSubclass():
+            return tensor.detach(value)
 
     def shard_of(self, value: Any) -> Any:
         if type(value) in self._plain_types:

@@ -50,7 +50,9 @@ def partition_of(parameter: Any) -> Any:
 
 
 def size_of(tensor: Any) -> int:
-    return int(vars(tensor).get("ds_numel") or tensor.numel())
+    """A lazy module's tensor has none before its first use. ZeRO 3 empties a parameter."""
+    is_lazy = hasattr(tensor, "materialize")
+    return 0 if is_lazy else int(vars(tensor).get("ds_numel") or tensor.numel())
 
 
 def _own_frames() -> Iterator[FrameType]:

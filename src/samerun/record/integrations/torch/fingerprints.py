@@ -8,7 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ....model.named_tuple import NamedTuple
-from ....model.weights import Fingerprint, Sketch, encode_sketches, is_sampled, is_save_sampled
+from ....model.weights import (
+    SOME_TENSORS,
+    Fingerprint,
+    Sketch,
+    encode_sketches,
+    is_sampled,
+    is_save_sampled,
+)
 from ....probes.command import time_limit_s
 from ....store.weights import WeightsWriter
 from ...core.event_writer import EventWriter
@@ -170,13 +177,14 @@ class FingerprintRecorder:
             return []
         names, shards, is_sharded = [], [], False
         for name, tensor in tensors:
-            if self._checksums.can_sum(shard := self._checksums.shard_of(tensor)):
+            shard = self._checksums.shard_of(tensor)
+            if self._checksums.can_sum(plain := self._checksums.without_subclass(shard)):
                 names.append(name)
-                shards.append(shard)
+                shards.append(plain)
                 is_sharded |= shard is not tensor
             else:
                 why = "only dense tensors that are in the memory of a CPU or a CUDA device have one"
-                self._writer.add_gap("weights", "fingerprints of some tensors", why)
+                self._writer.add_gap("weights", SOME_TENSORS, why)
         sums = self._checksums.start(shards, with_sketches=with_sketches)
         return [_Part(tuple(names), sums, is_sharded)] if names else []
 

@@ -4,6 +4,7 @@ import _thread
 from typing import Any
 
 from ....model.weights import MAX_OPTIMIZERS, Sharding
+from .deepspeed import size_of
 from .shards import Weight
 from .step_facts import OptimizerFacts
 from .turns import Turns, parameters_of
@@ -45,7 +46,7 @@ class TrackedOptimizer:
 
     @property
     def size(self) -> int:
-        return sum(one.whole_size or one.holder.numel() for one in self.weights)
+        return sum(one.whole_size or size_of(one.holder) for one in self.weights)
 
     @property
     def is_between_steps(self) -> bool:
