@@ -83,6 +83,12 @@ def test_what_a_failed_replay_never_came_to_set_is_not_blamed(project, tmp_path)
     assert "GLOBAL_SEED" not in answer["fix"]
 
 
+def test_a_replay_that_fails_alike_in_another_folder_needs_no_fix(project):
+    project.write({"train.py": "import tempfile; raise OSError(tempfile.mkstemp(dir='.')[1])"})
+    project.run(code=1)
+    assert "ended in the same way" in project.replay("--current-env", verdict="failed")["fix"]
+
+
 def test_a_replay_that_nothing_explains_names_the_gaps_that_could(project):
     project.record("import random; print('loss', random.SystemRandom().random())")
     text = project.samerun("replay", "--current-env", code=1).stdout
