@@ -65,6 +65,20 @@ JAX = """
         def double(self, x): return 2 * x
     assert Scaler().double(2) == 4 and cloudpickle.loads(cloudpickle.dumps(jax.jit(abs)))(-1) == 1
 """
+#: The model is made and trained, twice in each pass of the loop, within one compiled function.
+ALL_IN_ONE_JIT = """
+    import sys, jax, numpy, optax
+    def train(key):
+        def body(params, _):
+            for _ in range(2):
+                params = optax.apply_updates(params, {"kernel": -0.1 * params["kernel"]})
+            return params, params["kernel"] + 1
+        params, history = jax.lax.scan(body, {"kernel": jax.random.normal(key, (3,))}, length=4)
+        return {"history": history, "state": params}
+    key = jax.random.key(0)
+    out = jax.jit(jax.vmap(train))(jax.random.split(key)) if sys.argv[1:] else jax.jit(train)(key)
+    print("kernel", numpy.asarray(out["state"]["kernel"]).tobytes().hex())
+"""
 KERAS = """
     import keras, numpy, sys
     class Peek(keras.callbacks.Callback):
@@ -119,6 +133,15 @@ def test_jax_steps_are_fingerprinted_by_name_and_no_bit_changes(project):
     assert [effect["name"] for effect in suspect["effects"]] == ["JAX threefry_partitionable"]
     assert answer["divergence"]["first"] == "initial-weights"
     assert "good trained with JAX" in project.json("trace", "good", "bad", code=3)["problem"]
+
+
+@pytest.mark.parametrize("arguments", [(), ("vmap",)])
+def test_a_training_that_is_compiled_whole_has_its_final_weights(project, arguments):
+    project.write({"train.py": ALL_IN_ONE_JIT})
+    ((kernel,),) = printed(project.run("python", "train.py", *arguments).stdout, "kernel")
+    found = [(one.step, *one.items()) for one in fingerprints(project).values()]
+    assert found == [(1, ("kernel", checksum(kernel)))]
+    assert project.show()["gaps"] == []
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])

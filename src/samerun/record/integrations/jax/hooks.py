@@ -17,7 +17,7 @@ from ...core.patching import Patch, replace_everywhere, wraps
 from ...hooks.array_fingerprints import ReadArrays
 from ...session.session import Session
 from .. import RecorderApi
-from .parameters import Parameter, buffers_in, found_in, parameters_of
+from .parameters import Parameter, buffers_in, found_in, parameters_of, returned_in
 from .settings import jax_settings
 
 _OUTSIDE_JIT = "an optimizer under `pmap`, or under `vmap` outside `jax.jit`, has none"
@@ -168,7 +168,8 @@ class _JaxHooks:
         return model if is_same else None
 
     def _readers(self, trained: tuple[Parameter, ...], state: Any) -> tuple[ReadArrays, ReadArrays]:
-        return lambda: found_in(self._jax, state, trained), lambda: buffers_in(self._jax, state)
+        jax = self._jax
+        return lambda: returned_in(jax, state, trained), lambda: buffers_in(jax, state)
 
     def note_step_function(self, function: Any, trained: tuple[Parameter, ...]) -> None:
         with contextlib.suppress(TypeError):
@@ -196,6 +197,7 @@ class _JaxHooks:
             self._settings()
             self._report.config({})
             model = self._report.fingerprints.model(trained)
+            # None are found if the function makes the model too.
             model.begin(lambda: found_in(self._jax, arguments, trained))
 
     def _note_step(self, trained: tuple[Parameter, ...], result: Any) -> None:

@@ -1,6 +1,7 @@
 """Finds a model's parameters among the arguments or the results of its training step."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,21 +30,32 @@ def parameters_of(jax: Any, tree: Any) -> tuple[Parameter, ...]:
 
 
 def found_in(jax: Any, tree: Any, wanted: tuple[Parameter, ...]) -> list[tuple[str, Any]]:
-    """The first arrays of those names and shapes, outside the optimizer's state.
+    """The first arrays of those names and shapes, outside the optimizer's state, that are there.
 
-    A step may nest the parameters in any way. Raises if they are not there, as under `vmap`.
+    A step may nest the parameters in any way. Under `vmap`, they have more dimensions in front.
     """
     leaves = jax.tree_util.tree_flatten_with_path(tree, is_leaf=_is_no_parameter)[0]
     arrays = ((f".{_name(path)}", leaf) for path, leaf in leaves if _is_float_array(leaf))
     unused, found = list(arrays), []
     for name, shape, _ in wanted:
         ending = "" if name == _UNNAMED else f".{name}"
-        fitting = (
-            n for n, (at, one) in enumerate(unused) if at.endswith(ending) and one.shape == shape
+        shapes = {n: one.shape for n, (at, one) in enumerate(unused) if at.endswith(ending)}
+        exact = (n for n, own in shapes.items() if own == shape)
+        # Without a name, any array at all might end in that shape.
+        stacked = (
+            n for n, own in shapes.items() if ending and own[len(own) - len(shape) :] == shape
         )
-        if (place := next(fitting, None)) is None:
-            raise LookupError(f"the step does not return {name}")
-        found.append((name, unused.pop(place)[1]))
+        if (place := next(itertools.chain(exact, stacked), None)) is not None:
+            found.append((name, unused.pop(place)[1]))
+    return found
+
+
+def returned_in(jax: Any, tree: Any, wanted: tuple[Parameter, ...]) -> list[tuple[str, Any]]:
+    """Raises if a name is missing. A model with two updates is wanted twice, but found once."""
+    found = found_in(jax, tree, wanted)
+    names = {name for name, _ in found}
+    if missing := next((one.name for one in wanted if one.name not in names), None):
+        raise LookupError(f"the step does not return {missing}")
     return found
 
 
