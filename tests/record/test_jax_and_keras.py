@@ -79,6 +79,14 @@ ALL_IN_ONE_JIT = """
     out = jax.jit(jax.vmap(train))(jax.random.split(key)) if sys.argv[1:] else jax.jit(train)(key)
     print("kernel", numpy.asarray(out["state"]["kernel"]).tobytes().hex())
 """
+TWO_MODELS_IN_A_STEP = """
+    import jax, optax
+    shrink = lambda params: optax.apply_updates(params, jax.tree.map(lambda x: -0.1 * x, params))
+    step = jax.jit(lambda actor, critic: (shrink(actor), shrink(critic)), donate_argnums=(0, 1))
+    models = {"actor": jax.numpy.ones(2)}, {"critic": jax.numpy.ones(3)}
+    for _ in range(8):
+        models = step(*models)
+"""
 KERAS = """
     import keras, numpy, sys
     class Peek(keras.callbacks.Callback):
@@ -105,8 +113,8 @@ def printed(text, word):
     return [line.split()[1:] for line in text.splitlines() if line.startswith(word)]
 
 
-def fingerprints(project):
-    return {(one.of, one.step): one for one in result_of(project.stored_run()).weights[0]}
+def fingerprints(project, run="last"):
+    return {(one.of, one.step): one for one in result_of(project.stored_run(run)).weights[0]}
 
 
 def checksum(kernel):
@@ -135,12 +143,20 @@ def test_jax_steps_are_fingerprinted_by_name_and_no_bit_changes(project):
     assert "good trained with JAX" in project.json("trace", "good", "bad", code=3)["problem"]
 
 
+def test_two_models_that_one_step_updates_are_one_from_the_start(project):
+    project.record(TWO_MODELS_IN_A_STEP)
+    found = {key: one.names for key, one in fingerprints(project).items()}
+    assert found == {("optimizer 0", step): ("actor", "critic") for step in range(9)}
+    stopped = project.replay("--current-env", "--steps", "3")["run"]
+    assert max(step for _, step in fingerprints(project, stopped)) == 4
+
+
 @pytest.mark.parametrize("arguments", [(), ("vmap",)])
 def test_a_training_that_is_compiled_whole_has_its_final_weights(project, arguments):
     project.write({"train.py": ALL_IN_ONE_JIT})
     ((kernel,),) = printed(project.run("python", "train.py", *arguments).stdout, "kernel")
-    found = [(one.step, *one.items()) for one in fingerprints(project).values()]
-    assert found == [(1, ("kernel", checksum(kernel)))]
+    found = {key: list(one.items()) for key, one in fingerprints(project).items()}
+    assert found == {("optimizer 0", 1): [("kernel", checksum(kernel))]}
     assert project.show()["gaps"] == []
 
 

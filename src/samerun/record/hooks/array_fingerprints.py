@@ -54,18 +54,27 @@ class ArrayFingerprints:
             self._models[key] = SteppedModel(self, next(self.session.optimizer_numbers))
         return self._models[key]
 
+    def rename(self, old: object, new: object) -> None:
+        """For a model that turns out, before its first step, to have more parameters."""
+        if old in self._models and not self._models[old].steps and new not in self._models:
+            self._models[new] = self._models.pop(old)
+
     def note_fitted(self, read: Callable[[], Mapping[str, bytes]]) -> None:
         """A script may fit thousands of models, so they are sampled as the saves of torch are."""
         number, self._fits = self._fits, self._fits + 1
         if self.session.fingerprint_every != 0 and is_save_sampled(number) and (parts := read()):
             sums = "".join(hash_bytes(part)[:SUM_LENGTH] for part in parts.values())
-            self._file.write(Fingerprint(f"save fit {number}", 0, tuple(parts), sums))
+            self.write(Fingerprint(f"save fit {number}", 0, tuple(parts), sums))
 
-    def write(self, template: Fingerprint, arrays: Iterable[tuple[str, Any]]) -> None:
+    def write(self, fingerprint: Fingerprint | None) -> None:
+        if fingerprint and fingerprint.names:
+            self._file.write(fingerprint)
+
+    def of(self, template: Fingerprint, arrays: Iterable[tuple[str, Any]]) -> Fingerprint | None:
         """Each array is copied to the host, and let go, before the next."""
         if (library := native_sums()) is None:
             self.session.writer.add_gap("weights", "fingerprints", _NO_LIBRARY)
-            return
+            return None
         numpy, names, sums, sketches = sys.modules["numpy"], [], "", []
         for name, value in arrays:
             array = numpy.ascontiguousarray(value)
@@ -75,10 +84,7 @@ class ArrayFingerprints:
             names.append(name)
             sums += f"{checksum:0{SUM_LENGTH}x}"
             sketches.append(library.sketch(array.ctypes.data, array.size, type_name(array.dtype)))
-        if names:
-            self._file.write(
-                template._replace(names=tuple(names), sums=sums, sketches=encode_sketches(sketches))
-            )
+        return template._replace(names=tuple(names), sums=sums, sketches=encode_sketches(sketches))
 
     def _close(self) -> None:
         for model in self._models.values():
@@ -97,6 +103,8 @@ class SteppedModel:
         self._is_on = self._session.fingerprint_every != 0 and number < MAX_OPTIMIZERS
         #: How to read the weights and the buffers of the latest step.
         self._latest: tuple[ReadArrays, ReadArrays] | None = None
+        #: It is written at the first step. Until then, `begin` may replace it.
+        self._initial: Fingerprint | None = None
         if number == MAX_OPTIMIZERS:
             why = "a process has them for its first models only"
             self._session.writer.add_gap("weights", "fingerprints", why)
@@ -104,7 +112,7 @@ class SteppedModel:
     def begin(self, weights: ReadArrays) -> None:
         """Give it the weights before the first step."""
         if not self.steps:
-            self._take("optimizer", weights)
+            self._initial = self._fingerprint("optimizer", weights)
 
     def count_step(self, weights: ReadArrays, buffers: ReadArrays, count: int = 1) -> bool:
         """It cannot fail, so it needs no hook. False if `step` must be called instead."""
@@ -115,6 +123,7 @@ class SteppedModel:
 
     def step(self, weights: ReadArrays, buffers: ReadArrays, count: int = 1) -> None:
         """`count` steps have just been taken. In a Trial that has had enough, it never returns."""
+        self._write_initial()
         earlier, self.steps = self.steps, self.steps + count
         self._latest = weights, buffers
         every = self._session.fingerprint_every
@@ -132,13 +141,24 @@ class SteppedModel:
 
     def finish(self) -> None:
         """Fingerprint the latest weights, which may be the last, and let go of them."""
+        self._write_initial()
         if self._latest:
             (weights, buffers), self._latest = self._latest, None
             self._take("optimizer", weights)
             self._take("buffers", buffers, late=True)
 
+    def _write_initial(self) -> None:
+        initial, self._initial = self._initial, None
+        self._fingerprints.write(initial)
+
     def _take(self, kind: str, read: ReadArrays, *, late: bool = False) -> None:
+        self._fingerprints.write(self._fingerprint(kind, read, late=late))
+
+    def _fingerprint(
+        self, kind: str, read: ReadArrays, *, late: bool = False
+    ) -> Fingerprint | None:
         if self._is_on:
             with self._session.writer.gap_on_error("weights", "fingerprints", loud=False):
                 template = Fingerprint(f"{kind} {self._number}", self.steps, (), "", late=late)
-                self._fingerprints.write(template, read())
+                return self._fingerprints.of(template, read())
+        return None

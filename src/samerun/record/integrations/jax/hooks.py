@@ -187,13 +187,19 @@ class _JaxHooks:
             self._begin(trained, arguments)
             self._note_step(trained, result)
         elif self._call.arguments:
+            earlier = self._call.trained
             self._call.trained += trained
-            self._begin(self._call.trained, self._call.arguments)  # They may be donated next.
+            # The arguments are read now, since they may be donated next.
+            self._begin(self._call.trained, self._call.arguments, earlier)
         else:
             self._report.gap("weights", "fingerprints", _OUTSIDE_JIT)
 
-    def _begin(self, trained: tuple[Parameter, ...], arguments: Any) -> None:
+    def _begin(
+        self, trained: tuple[Parameter, ...], arguments: Any, part: tuple[Parameter, ...] = ()
+    ) -> None:
+        """`part` is what the same step was known to train so far."""
         if not self._report.fingerprints.has_model(trained) and not self._is_traced(arguments):
+            self._report.fingerprints.rename(part, trained)
             self._settings()
             self._report.config({})
             model = self._report.fingerprints.model(trained)
