@@ -228,6 +228,20 @@ def test_real_progress_bars_do_not_make_equal_runs_differ(project):
     assert project.metric("val_loss") == [(0, 0.0), (1, 0.333)]
 
 
+def test_a_trial_tells_frequent_output_before_a_start_from_that_of_its_run(api):
+    script = """
+        import time, samerun
+        for number in range(6):
+            samerun.start(name=f"run{number}")
+            for step in range(23 + 3 * number):
+                print(f"step {step} loss {number}.5", flush=True)
+                time.sleep(0.01)
+    """
+    api.write({"train.py": script}).call("python", "train.py")
+    for number in (1, 3):
+        assert api.replay(f"run{number}", "--current-env")["points"] == 23 + 3 * number
+
+
 def test_a_reader_that_leaves_breaks_the_commands_pipe(project):
     running = project.start(SAMERUN, "run", "--", "yes")
     running.stdout.close()

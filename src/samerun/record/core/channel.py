@@ -8,6 +8,7 @@ entered   the id of a process that is being recorded
 python    the id and executable of one that cannot be
 restarted the job goes on as a new attempt
 merge     the folder of the attempt that the job's other nodes are in
+flushed   output is waiting that should be read at once, as it is after any message
 began     in a Trial, the script has reached the `start` from which its output counts
 moved-on  the script began another run, to which all further output belongs
 sweep     the group of a multirun's jobs, and the last argument of the process that launches them
@@ -26,10 +27,8 @@ from .launch_context import CHANNEL
 
 #: POSIX guarantees that no write of up to 512 bytes is interleaved with another; Linux, 4096.
 _MAX_MESSAGE_BYTES = 4096
-#: Each reading has its cost, so the launcher lets frequent output gather for up to this long.
-GATHERING_S = 0.04
-#: Time for the launcher to empty the pipes.
-_PIPE_DRAIN_S = 0.1 + GATHERING_S
+#: Time for the launcher to empty the pipes, once a message has woken it.
+_PIPE_DRAIN_S = 0.14
 
 _warned: set[str] = set()
 
@@ -72,7 +71,8 @@ def flush_streams() -> None:
 def split_output(message: str) -> None:
     """Have the launcher tell what was printed up to now from what comes after."""
     flush_streams()
-    if message == "began":  # Or the launcher would take what is still in the pipes for the run's.
+    # Or the launcher would take what is still in the pipes for the run's.
+    if message == "began" and send("flushed", ""):
         time.sleep(_PIPE_DRAIN_S)
     if send(message, ""):
         time.sleep(_PIPE_DRAIN_S)

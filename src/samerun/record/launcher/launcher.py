@@ -268,6 +268,7 @@ class Launcher:
 
         pause_s, due = 0.4, time.monotonic() + 0.4
         while child.poll() is None:
+            let_output_gather(distinct, [wakeup, *self._channel])
             if wakeup in self._relay(distinct, [wakeup], due - time.monotonic()):
                 os.read(wakeup, 4096)
             if time.monotonic() >= due:
@@ -306,9 +307,8 @@ class Launcher:
     def _relay(self, streams: set[RelayedStream], also: list[int], wait_s: float) -> list[int]:
         """Wait for output or for one of `also`, pass on what came, and return what was ready."""
         read_ends = {stream.read_end: stream for stream in streams if stream.is_open}
-        channel = [self._receiver.descriptor] if self._receiver else []
-        let_output_gather(read_ends.values())
-        ready: list[int] = select.select([*read_ends, *channel, *also], [], [], max(wait_s, 0))[0]
+        watched = [*read_ends, *self._channel, *also]
+        ready: list[int] = select.select(watched, [], [], max(wait_s, 0))[0]
         chunks = [
             (stream, stream.read()) for read_end, stream in read_ends.items() if read_end in ready
         ]
@@ -321,6 +321,10 @@ class Launcher:
         for stream, chunk in chunks:
             stream.forward(chunk)
         return ready
+
+    @property
+    def _channel(self) -> list[int]:
+        return [self._receiver.descriptor] if self._receiver else []
 
     def _handle_messages(self) -> None:
         for kind, text in self._receiver.messages() if self._receiver else ():

@@ -15,11 +15,13 @@ import termios
 import time
 from collections.abc import Iterable
 
-from ..core.channel import GATHERING_S, warn
+from ..core.channel import warn
 
 #: What a pipe holds, unless it can be made larger.
 _USUAL_BYTES, _WANTED_BYTES = 64 * 1024, 512 * 1024
-#: In the place of `GATHERING_S`, where the input may be another program's answer to the output.
+#: Each reading has its cost, so frequent output gathers for up to so long. A file can wait longest.
+_GATHERING_FOR_A_FILE_S, _GATHERING_FOR_A_PIPE_S = 0.2, 0.04
+#: Where the input may be another program's answer to the output.
 _GATHERING_IN_A_DIALOGUE_S = 0.001
 
 
@@ -30,7 +32,7 @@ class RelayedStream:
         self.target = target
         self.is_open = True
         self._is_terminal = os.isatty(target)
-        self._longest_wait_s = _GATHERING_IN_A_DIALOGUE_S if _has_piped_input() else GATHERING_S
+        self._longest_wait_s = _longest_gathering_s(target)
         #: When it was last read, and how long to let output gather if more comes soon after.
         self._last_read = self._wait_s = 0.0
         self.read_end, self.write_end = os.openpty() if self._is_terminal else os.pipe()
@@ -125,16 +127,25 @@ class RelayedStream:
             self.close()
 
 
-def let_output_gather(streams: Iterable[RelayedStream]) -> None:
-    """Call it before waiting for output. That is then there, so the process wakes only once."""
+def let_output_gather(streams: Iterable[RelayedStream], urgent: list[int]) -> None:
+    """Call it before waiting for output. That is then there, so the process wakes only once.
+
+    It returns as soon as one of the `urgent` descriptors can be read.
+    """
     now = time.monotonic()
-    if ends := [stream.gathers_until for stream in streams if stream.gathers_until > now]:
-        time.sleep(min(ends) - now)
+    if ends := [one.gathers_until for one in streams if one.is_open and one.gathers_until > now]:
+        select.select(urgent, [], [], min(ends) - now)
 
 
-def _has_piped_input() -> bool:
+def _longest_gathering_s(target: int) -> float:
+    if _is_pipe(0):
+        return _GATHERING_IN_A_DIALOGUE_S
+    return _GATHERING_FOR_A_PIPE_S if _is_pipe(target) else _GATHERING_FOR_A_FILE_S
+
+
+def _is_pipe(descriptor: int) -> bool:
     with contextlib.suppress(OSError):
-        return stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
+        return stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
     return False
 
 
