@@ -24,20 +24,8 @@ _SCORE = re.compile(
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
-    *(
-        "bpc",
-        "bpd",
-        "rmsle",
-        "mcc",
-        " err",
-        "_err",
-        "error rate",
-        "error_rate",
-        " roc",
-        "_roc",
-        " ap",
-        "_ap",
-    ),
+    *("bpc", "bpd", "rmsle", "mcc", " roc", "_roc", " ap", "_ap"),
+    *(" err", "_err", "error rate", "error_rate"),
 )
 #: These words name a score only on a line that reports on training.
 _VAGUE_SCORE = re.compile(r"score|returns?")

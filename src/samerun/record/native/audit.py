@@ -15,7 +15,7 @@ ListenFor = Callable[[str], None]
 
 def add_audit_hook(hook: AuditHook) -> ListenFor:
     """As `sys.addaudithook`, but `hook` may miss any event that is not named to the result."""
-    with contextlib.suppress(ProbeError, OSError, ImportError):
+    with contextlib.suppress(ProbeError, OSError, ImportError, AttributeError):
         if listen_for := _add_filtered(hook, find_library()):
             return listen_for
     sys.addaudithook(hook)
