@@ -112,6 +112,26 @@ def test_a_comprehension_or_a_function_that_reads_settings_leaves_a_constant_a_s
     assert project.record(script)["config"] == {"lr": 0.1, "width": 32}
 
 
+def test_constants_under_the_main_guard_and_in_a_dict_of_settings_count(project):
+    script = """
+        def train(config): config["UPDATES"] = 9; return 0.5
+        hparams = dict(width=8, api_key="hunter2hunter2")
+        tuned_config = {"lr": 0.1}
+        if __name__ == "__main__":
+            seed = 3
+            config = {"LR": 2.5e-4, "LAYERS": [4, 4], "act": abs, **hparams}
+            config["LR"] = 0.5
+            history = {"loss": 0}
+            history.update(loss=train(config))
+            for _ in range(2): tuned_config["lr"] /= 2
+    """
+    assert project.record(script)["config"] == {
+        "hparams": {"width": 8, "api_key": "<redacted>"},
+        "seed": 3,
+        "config": {"LR": 0.5, "LAYERS": [4, 4]},
+    }
+
+
 def test_constants_are_left_out_once_a_parser_has_given_a_config(project):
     script = "import argparse\nLIMIT = 3\nparser = argparse.ArgumentParser()\n"
     script += "parser.add_argument('--lr', default=1)\nparser.parse_args()"

@@ -21,13 +21,15 @@ _ASSIGNMENTS = (_ast.Assign, _ast.AnnAssign, _ast.AugAssign)
 #: The calls by which a script reads an override. What any other call gives may be a result.
 _READERS = frozenset(
     {
-        *("bool", "int", "float", "str", "list", "tuple", "map", "len", "min", "max", "round"),
+        *("bool", "int", "float", "str", "list", "tuple", "dict", "map", "len", "min", "max"),
         *("get", "getenv", "input", "open", "read", "load", "loads", "safe_load", "literal_eval"),
-        *("split", "strip", "lower", "upper", "join", "format"),
+        *("round", "split", "strip", "lower", "upper", "join", "format"),
     }
 )
 #: As in `load_config` or `get_args`. `run_config` or `best_hparams` may give a result.
 _SETTINGS_READER = r"(get|load|parse|read)_(args|cfg|config|hparams|options|settings)"
+#: A `dict` of another name may as well hold results.
+_SETTINGS_DICT = r"(?i)(?!best_)(\w+_)?(args|cfg|conf|config|hparams|hyperparam(eter)?s|settings)"
 
 
 def script_settings(sources: Iterable[str]) -> dict[str, Any]:
@@ -35,25 +37,52 @@ def script_settings(sources: Iterable[str]) -> dict[str, Any]:
 
     So a value counts that the script has overridden from a file or from its command line.
     """
-    names, changing = dict[str, None](), set[str]()
+    names, changing = dict[str, list[str]](), set[str]()
     for source in sources:
         try:
             text = _ESCAPE.sub(lambda found: found[1] or "", _MAGIC.sub("", source))
             module: Any = compile(text, "<settings>", "exec", _ast.PyCF_ONLY_AST)
         except SyntaxError:
             continue
-        names.update((name, None) for statement in module.body for name in _constants(statement))
+        names.update(one for statement in _top_level(module) for one in _constants(statement))
         _add_changing_names(module, changing, is_state=False)
     values = namespace_of(sys.modules.get("__main__"))
     kept = (name for name in names if name not in changing and not name.startswith("_"))
-    return {name: values[name] for name in kept if name in values and _is_plain(values[name])}
+    settings = {}
+    for name in filter(values.__contains__, kept):
+        if _is_plain(value := values[name]):
+            settings[name] = value
+        elif type(value) is dict and (keys := [key for key in names[name] if key in value]):
+            settings[name] = {key: value[key] for key in keys if _is_plain(value[key])}
+    return settings
 
 
-def _constants(statement: Any) -> Iterator[str]:
-    if isinstance(statement, _ast.Assign | _ast.AnnAssign) and _is_constant(statement.value):
+def _top_level(module: Any) -> Iterator[Any]:
+    """Its statements, with those under `if __name__ == "__main__":`."""
+    for statement in module.body:
+        left = getattr(statement.test, "left", None) if isinstance(statement, _ast.If) else None
+        yield from statement.body if getattr(left, "id", None) == "__name__" else [statement]
+
+
+def _constants(statement: Any) -> Iterator[tuple[str, list[str]]]:
+    """The names that it sets. One that is set to a `dict` comes with the keys of its constants."""
+    if isinstance(statement, _ast.Assign | _ast.AnnAssign):
+        is_constant, keys = _is_constant(statement.value), _constant_keys(statement.value)
         for target in getattr(statement, "targets", None) or [statement.target]:  # type: ignore[union-attr]
             parts = target.elts if isinstance(target, _ast.Tuple) else [target]
-            yield from (part.id for part in parts if isinstance(part, _ast.Name))
+            for name in (part.id for part in parts if isinstance(part, _ast.Name)):
+                if is_constant or (keys and re.fullmatch(_SETTINGS_DICT, name)):
+                    yield name, keys
+
+
+def _constant_keys(node: Any) -> list[str]:
+    """Of `{"lr": 0.1}` or `dict(lr=0.1)`."""
+    items: Iterable[tuple[Any, Any]] = ()
+    if isinstance(node, _ast.Dict):
+        items = zip((getattr(key, "value", None) for key in node.keys), node.values, strict=True)
+    elif isinstance(node, _ast.Call) and getattr(node.func, "id", None) == "dict":
+        items = ((keyword.arg, keyword.value) for keyword in node.keywords)
+    return [key for key, value in items if isinstance(key, str) and _is_constant(value)]
 
 
 def _is_constant(node: Any) -> bool:
@@ -67,8 +96,10 @@ def _is_constant(node: Any) -> bool:
 def _add_changing_names(node: Any, changing: set[str], *, is_state: bool) -> None:
     """Adds those that a loop or a function assigns to, and those that are given a result."""
     is_state = is_state or isinstance(node, _LOOPS) or _assigns_a_result(node, changing)
-    if is_state and isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
-        changing.add(node.id)
+    if is_state and isinstance(getattr(node, "ctx", None), _ast.Store):
+        stored = node.value if isinstance(node, _ast.Subscript) else node
+        if isinstance(stored, _ast.Name):
+            changing.add(stored.id)
     for child in _children(node):
         if isinstance(child, _SCOPES):  # Its own names are local.
             changing.update(_globals_in(child))
