@@ -177,6 +177,7 @@ def test_a_torchscript_model_has_fingerprints_by_name(folder, model):
         for step in range(2):
             model(torch.randn(4, 2)).square().sum().backward()
             optimizer.step()
+        torch.save(model.state_dict(), "model.pt")
     """
     folder.activate(TESTS_OWN)
     shown = folder.record(script)

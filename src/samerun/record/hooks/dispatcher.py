@@ -100,8 +100,9 @@ class Dispatcher:
         """Call each listener at its audit event, even while paused. It may raise to refuse it."""
         assert self._listen_for, "`install` comes first"
         for event, listener in listeners.items():
+            if event not in self._listeners:
+                self._listen_for(event)
             self._listeners.setdefault(event, []).append(listener)
-            self._listen_for(event)
 
     def patch_on_import(self, patches: Mapping[str, Patch]) -> None:
         """Patch each of these modules once it is imported. A patch that raises becomes a gap."""
