@@ -39,7 +39,7 @@ class SinkDispatcher:
         if not self._is_on():
             return
         try:
-            rows = self._rows(dict(flatten_numbers(values, lambda *_: None)), to_step(step))
+            rows = self._rows(flatten_numbers(values, lambda *_: None), to_step(step))
         except Exception:
             return  # The recorder has met the same, and said so.
         self._call_each(lambda sink: sink.write(rows))

@@ -51,7 +51,7 @@ def watch_native_files(session: Session, dispatcher: Dispatcher) -> None:
         log = watcher.new_log(session.writer)
         session.closers.append(lambda: watcher.remove_log(log))
         library.attach(log.folder)
-    except (SamerunError, OSError, ImportError) as error:
+    except (SamerunError, OSError) as error:
         session.writer.sees_native_files = False
         watcher.note_unwatched(session.writer, reason(error))
         return

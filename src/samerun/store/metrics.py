@@ -80,12 +80,13 @@ class MetricsWriter:
         """
         values = tuple(row.values())
         with self._lock:
-            layout = self._layouts.get(tuple(row))
-            if checked:
-                layout = self._layout(tuple(row), checked)
-                values = tuple(value if isfinite(value) else _NonFinite(value) for value in values)
-            elif layout is None or not (_are_plain(map(type, values)) and isfinite(sum(values))):
+            layout = self._layout(tuple(row), checked) if checked else self._layouts.get(tuple(row))
+            if layout is None:
                 return False
+            if not checked and not (_are_plain(map(type, values)) and isfinite(sum(values))):
+                return False
+            if checked and not all(map(isfinite, values)):
+                values = tuple(value if isfinite(value) else _NonFinite(value) for value in values)
             head = (_NULL if step is None else step, time_ns() // 1_000_000)
             line = layout.template % (head + values)
             self._file.write(line)

@@ -1,6 +1,5 @@
 """Sorts each path that a run touches: code of a source, part of a package, data, or nothing."""
 
-import functools
 import os
 import stat
 from collections.abc import Callable, Iterable, Mapping
@@ -36,6 +35,7 @@ from .data import DataTracker
 from .listings import ListingTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
+from .real_paths import real_folder, real_path
 from .settings import is_plain_settings
 from .shell_scripts import ShellRead, find_reads, inline_script, with_arguments
 from .sources import SourceTracker
@@ -204,11 +204,11 @@ class FileRouter:
         if imported:
             self._modules.add(path)
         folder, _, name = path.rpartition("/")
-        if self._packages and self._packages.is_nothing_new(_real_folder(folder), name):
+        if self._packages and self._packages.is_nothing_new(real_folder(folder), name):
             return
         if self.classifier.kind_of(path) == "ignored":
             return
-        real = _realpath(path)
+        real = real_path(path)
         kind, folder = self.classifier.locate(real)
         if kind == "ignored" or not os.path.isfile(real):
             return
@@ -247,7 +247,7 @@ class FileRouter:
             return
         elif path not in self._modules and (kind := self.kind_of(path)) != "ignored":
             if self._packages and self._packages.note_read(
-                _realpath(path) if kind == "site" else path
+                real_path(path) if kind == "site" else path
             ):
                 return
             if kind != "site":
@@ -313,14 +313,3 @@ class FileRouter:
         if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
             return "ignored"
         return self.classifier.kind_of(path)
-
-
-def _realpath(path: str) -> str:
-    """`realpath` for the thousands of modules of a large library: one system call for each."""
-    folder, _, name = path.rpartition("/")
-    if not folder or name in ("", ".", "..") or os.path.islink(path):
-        return os.path.realpath(path)
-    return f"{_real_folder(folder).rstrip('/')}/{name}"
-
-
-_real_folder = functools.lru_cache(maxsize=4096)(_realpath)

@@ -15,6 +15,7 @@ from ...snapshot.source import TRACKED_LIMITS, Snapshot
 from ...store.files import read_whole
 from ..core.event_writer import EventWriter
 from .path_kinds import PathClassifier
+from .real_paths import real_folder
 
 _HOLDS_SECRET = "it seems to hold a secret, so it is not saved, and a replay takes today's file"
 
@@ -151,7 +152,11 @@ def _has_stale_bytecode(path: str, source: os.stat_result) -> bool:
 def _import_base(path: str) -> str:
     """The entry of `sys.path` that a file was found through, else the folder above its package."""
     folder = os.path.dirname(path)
-    entries = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
+    entries = [
+        real_folder(entry) if entry.startswith("/") else os.path.realpath(entry)
+        for entry in sys.path
+        if isinstance(entry, str)
+    ]
     if around := [entry for entry in entries if is_within(folder, entry)]:
         return max(around, key=len)
     while folder != "/" and os.path.exists(os.path.join(folder, "__init__.py")):

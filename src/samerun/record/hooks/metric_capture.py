@@ -62,7 +62,7 @@ class MetricCapture:
             why = "what is no single number, such as an image or a text, is not recorded"
             session.writer.add_gap("metric", f"some values given to {source[0]}", why)
 
-        row = dict(flatten_numbers(values, on_skipped))
+        row = flatten_numbers(values, on_skipped)
         new = row
         if _forwarded.get(None):
             new = {name: value for name, value in row.items() if not _was_forwarded(name, value)}

@@ -37,7 +37,7 @@ class MetricLog:
             is_simple = type(values) is dict and (type(step) is int or step is None)
             if is_simple and self.file.write(values, step):
                 return
-            if row := dict(flatten_numbers(values, self._skipped)):
+            if row := flatten_numbers(values, self._skipped):
                 step = self._step(step)
                 if row := self._deduplicator.filter_logged(self._limit_names(row), step):
                     self.file.write(row, step, "given")
@@ -73,9 +73,24 @@ class MetricLog:
         self._writer.add_gap("metric", what, why, loud=True)
 
 
-def flatten_numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, Number]]:
+def flatten_numbers(values: Any, on_skipped: OnSkipped) -> dict[str, Number]:
     """Each number in nested mappings, by name. `on_skipped` is told what is left out, and why."""
-    if type(values) is not dict and not isinstance(values, Mapping):
+    if _is_flat_row_of_floats(values):  # As from a library, at each step or round.
+        return {name: float(value) for name, value in values.items()}
+    return dict(_numbers(values, on_skipped))
+
+
+def _is_flat_row_of_floats(values: Any) -> bool:
+    if type(values) is not dict or len(values) > MAX_NAMES:
+        return False
+    for name, value in values.items():
+        if type(name) is not str or len(name) > MAX_NAME_LENGTH or not isinstance(value, float):
+            return False
+    return True
+
+
+def _numbers(values: Any, on_skipped: OnSkipped) -> Iterator[tuple[str, Number]]:
+    if not isinstance(values, Mapping):
         on_skipped(
             "metrics", f"`log` takes a mapping of names to numbers, not {_type_phrase(values)}"
         )

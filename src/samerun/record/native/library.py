@@ -1,4 +1,4 @@
-"""Finds the compiled library, and loads it into this process for `samerun.start`."""
+"""Finds the compiled library, and loads it into this process."""
 
 import _imp
 import contextlib
@@ -8,8 +8,10 @@ import re
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
+from ...model.errors import reason
 from ...probes.command import ProbeError, time_limit_s
 from ...probes.python.stdlib_imports import standard_library_first
 from ...store.cache.index import CacheIndex, cache_folder
@@ -73,24 +75,45 @@ def is_loaded() -> bool:
     return False
 
 
+def function(name: str, result: str, *arguments: str) -> Callable[..., Any]:
+    """The library's `samerun_NAME`, whose types go by their names in `ctypes`, or are `void`.
+
+    Raises a `ProbeError` if there is none. A call holds the GIL, so that no other thread frees the
+    memory that it was given.
+    """
+    try:
+        ctypes, library = _load(find_library())
+        found: Any = library[f"samerun_{name}"]
+    except (OSError, ImportError, AttributeError) as error:
+        raise ProbeError(f"its library cannot be loaded here ({reason(error)})") from None
+    found.restype = None if result == "void" else getattr(ctypes, result)
+    found.argtypes = [getattr(ctypes, argument) for argument in arguments]
+    return cast(Callable[..., Any], found)
+
+
+@functools.cache
+def _load(path: str) -> tuple[ModuleType, Any]:
+    with standard_library_first():
+        import ctypes
+
+    return ctypes, ctypes.PyDLL(path)
+
+
 def attach(log_folder: str) -> None:
     """Have this process, and the programs that it starts from now on, log to that folder."""
-    _load(find_library()).samerun_attach(os.fsencode(log_folder))
+    _watch_new_extensions()
+    function("attach", "void", "c_char_p")(os.fsencode(log_folder))
     if FILE_LOG in os.environ:  # That of an enclosing `samerun run`.
         os.environ[FILE_LOG] = log_folder
 
 
 @functools.cache
-def _load(path: str) -> Any:
-    with standard_library_first():
-        import ctypes
-
-    library = ctypes.PyDLL(path)
+def _watch_new_extensions() -> None:
+    wrap_new_objects = function("wrap_new_objects", "void")
     exec_dynamic: Callable[[Any], int] = _imp.exec_dynamic
 
     def exec_extension(module: Any) -> int:
-        library.samerun_wrap_new_objects()
+        wrap_new_objects()
         return exec_dynamic(module)
 
     _imp.exec_dynamic = exec_extension
-    return library

@@ -1,5 +1,6 @@
 """Finds a model's parameters among the arguments or the results of its training step."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Iterator
@@ -35,18 +36,20 @@ def found_in(jax: Any, tree: Any, wanted: tuple[Parameter, ...]) -> list[tuple[s
     A step may nest the parameters in any way. Under `vmap`, they have more dimensions in front.
     """
     leaves = jax.tree_util.tree_flatten_with_path(tree, is_leaf=_is_no_parameter)[0]
-    arrays = ((f".{_name(path)}", leaf) for path, leaf in leaves if _is_float_array(leaf))
-    unused, found = list(arrays), []
+    unused = {n: leaf for n, (_, leaf) in enumerate(leaves) if _is_float_array(leaf)}
+    places = collections.defaultdict[str, list[int]](list)
+    for place in unused:
+        for name in _names_ending(leaves[place][0]):
+            places[name].append(place)
+    found = []
     for name, shape, _ in wanted:
-        ending = "" if name == _UNNAMED else f".{name}"
-        shapes = {n: one.shape for n, (at, one) in enumerate(unused) if at.endswith(ending)}
+        shapes = {n: unused[n].shape for n in places[name] if n in unused}
         exact = (n for n, own in shapes.items() if own == shape)
+        stacked = (n for n, own in shapes.items() if own[len(own) - len(shape) :] == shape)
         # Without a name, any array at all might end in that shape.
-        stacked = (
-            n for n, own in shapes.items() if ending and own[len(own) - len(shape) :] == shape
-        )
-        if (place := next(itertools.chain(exact, stacked), None)) is not None:
-            found.append((name, unused.pop(place)[1]))
+        fitting = exact if name == _UNNAMED else itertools.chain(exact, stacked)
+        if (first := next(fitting, None)) is not None:
+            found.append((name, unused.pop(first)))
     return found
 
 
@@ -89,6 +92,13 @@ def _is_float_array(leaf: Any) -> bool:
 def _name(path: Any) -> str:
     """Such as `Dense_0.kernel`. nnx ends each path with `value`."""
     return ".".join(map(_key, path)).removesuffix(".value") or _UNNAMED
+
+
+@functools.lru_cache(_MAX_PATHS)
+def _names_ending(path: Any) -> frozenset[str]:
+    """Those of the parameters that might lie at a path, which may begin with anything."""
+    keys = _name(path).split(".")
+    return frozenset({_UNNAMED, *(".".join(keys[first:]) for first in range(len(keys)))})
 
 
 def _key(entry: Any) -> str:

@@ -240,7 +240,7 @@ def _named_values(study: Any, result: Any) -> dict[str, Any]:
     values = list(result) if isinstance(result, Sequence) else [result]
     count = len(study.directions)
     names = ["value"] if count == 1 else [f"value_{number}" for number in range(count)]
-    named = dict(flatten_numbers(dict(zip(names, values, strict=False)), lambda *_: None))
+    named = flatten_numbers(dict(zip(names, values, strict=False)), lambda *_: None)
     is_whole = len(named) == len(values) == count and not any(map(math.isnan, named.values()))
     return named if is_whole else {}
 

@@ -11,6 +11,7 @@ from typing import Any
 from ....model.named_tuple import NamedTuple
 from ...hooks.dispatcher import stack_frames
 from .parameter_names import names_of
+from .shapes import size_of
 from .shards import Weight
 
 #: Gives each parameter's span within the flat tensor of these parameters.
@@ -47,12 +48,6 @@ def partition_of(parameter: Any) -> Any:
     """This rank's values of a parameter that ZeRO 3 has emptied. None if they are on a disk."""
     count = _count_in_partition(parameter)
     return parameter.ds_tensor.detach()[:count] if parameter.ds_tensor.numel() >= count else None
-
-
-def size_of(tensor: Any) -> int:
-    """A lazy module's tensor has none before its first use. ZeRO 3 empties a parameter."""
-    is_lazy = hasattr(tensor, "materialize")
-    return 0 if is_lazy else int(vars(tensor).get("ds_numel") or tensor.numel())
 
 
 def _own_frames() -> Iterator[FrameType]:

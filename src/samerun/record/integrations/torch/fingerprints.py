@@ -20,8 +20,8 @@ from ....probes.command import time_limit_s
 from ....store.weights import WeightsWriter
 from ...core.event_writer import EventWriter
 from .checksums import Checksums, Pending
-from .deepspeed import size_of
 from .parameter_names import tensors_in
+from .shapes import size_of
 from .tracked_optimizer import TrackedOptimizer
 from .whole_model import Root
 

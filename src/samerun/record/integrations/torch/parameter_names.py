@@ -33,15 +33,19 @@ def find_instances(*bases: type) -> list[Any]:
     return list(itertools.compress(everything, map(kinds.__contains__, map(type, everything))))
 
 
-def roots_of(modules: Sequence[Any]) -> list[Any]:
-    """Those that are in no other, without their wrappers."""
+def outermost(modules: Sequence[Any]) -> list[Any]:
+    """Those that are in no other."""
     modules = [module for module in modules if "_modules" in vars(module)]
     children = [child for module in modules for child in module._modules.values()]
     # A traced module has no tables, and passes on all that is asked of it to a compiled one.
     compiled = [namespace_of(child).get("_actual_script_module") for child in children]
     inner = set(map(id, children + compiled))
-    roots = (_unwrap(module) for module in modules if id(module) not in inner)
-    return list({id(root): root for root in roots}.values())
+    return [module for module in modules if id(module) not in inner]
+
+
+def roots_of(modules: Sequence[Any]) -> list[Any]:
+    """The outermost, without their wrappers."""
+    return list({id(root): root for root in map(_unwrap, outermost(modules))}.values())
 
 
 def names_of(parameters: Sequence[Any], modules: Sequence[Any]) -> tuple[str, ...]:

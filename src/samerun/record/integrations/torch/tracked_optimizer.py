@@ -4,7 +4,7 @@ import _thread
 from typing import Any
 
 from ....model.weights import MAX_OPTIMIZERS, Sharding
-from .deepspeed import size_of
+from .shapes import size_of
 from .shards import Weight
 from .step_facts import OptimizerFacts
 from .turns import Turns, parameters_of

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .parameter_names import named_modules, roots_of
+from .shapes import shape_of
 
 
 class LiveModules:
@@ -110,20 +111,13 @@ class WholeModel:
         for module in roots_of(self._modules.all()):
             tables = (one._parameters for _, one in named_modules(module))
             held = {id(p): p for table in tables for _, p in table.items() if p is not None}
-            if shapes := Counter(_shape_of(p) for key, p in held.items() if key in own):
+            if shapes := Counter(shape_of(p) for key, p in held.items() if key in own):
                 models.append((module, shapes))
             elif held and not any(key in trained for key in held):
-                others.append((module, Counter(map(_shape_of, held.values()))))
+                others.append((module, Counter(map(shape_of, held.values()))))
         models.sort(key=lambda model: -model[1].total())
         for place, (module, _) in enumerate(models):
             yield Root(module, f"{type(module).__name__}." if place else "", False, self._on_freed)
         for module, shapes in others:
             if any(shapes >= of_model for _, of_model in models):
                 yield Root(module, "the copy of ", True, self._on_freed)
-
-
-def _shape_of(parameter: Any) -> tuple[int, ...] | None:
-    """A lazy module's parameter has none before its first use. ZeRO 3 empties a parameter."""
-    if hasattr(parameter, "materialize"):
-        return None
-    return tuple(getattr(parameter, "ds_shape", parameter.shape))

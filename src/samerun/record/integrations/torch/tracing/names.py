@@ -5,7 +5,7 @@ from typing import Any
 
 from .....model.operations import Operation, Site, Trace, Value
 from .....model.weights import encode_sketches
-from ..parameter_names import find_instances, named_modules
+from ..parameter_names import find_instances, named_modules, outermost
 from .call_sites import CallSite, line_hashes
 from .calls import CallLog, Row
 from .data_flow import Sighting
@@ -13,9 +13,7 @@ from .data_flow import Sighting
 
 def module_names(torch: Any) -> dict[int, tuple[str, Any]]:
     """Each live module and its name in the largest model that holds it, by its id."""
-    modules = [one for one in find_instances(torch.nn.Module) if "_modules" in vars(one)]
-    inner = {id(child) for module in modules for child in module._modules.values()}
-    trees = [list(named_modules(module)) for module in modules if id(module) not in inner]
+    trees = [list(named_modules(root)) for root in outermost(find_instances(torch.nn.Module))]
     return {id(one): (name, one) for tree in sorted(trees, key=len) for name, one in tree}
 
 
