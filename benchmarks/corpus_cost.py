@@ -4,6 +4,7 @@
 
 It takes the projects as `scripts/corpus` has left them in its folder. The plain run and the
 recorded one share one core, at the same time, so that the machine's noise is alike for both.
+Even so, two runs of one program differ by a few percent, so the middle one of three pairs counts.
 """
 
 import os
@@ -22,6 +23,7 @@ from project import Project
 RUN_MS = 60_000
 #: Training for less than this says too little about how long a step takes.
 PROBE_MS = 3_000
+PAIRS = 3
 TARGET = 1.03
 
 
@@ -38,20 +40,35 @@ def count_for_a_minute(project: Project) -> int:
     return round(count * (RUN_MS - starting_ms) / spent_ms)
 
 
+def pair(case: Case, folder: Path, count: int) -> tuple[Cost, Cost]:
+    """The recorded run and the plain one. Neither finds a checkpoint to resume from."""
+    projects = Project(case, folder, "recorded"), Project(case, folder, "plain")
+    for project in projects:
+        project.remove_checkpoints()
+    with ThreadPoolExecutor() as beside:
+        plain = beside.submit(trained, projects[1], count, record=False)
+        return trained(projects[0], count, record=True), plain.result()
+
+
+def middle_row(what: str, pairs: list[tuple[float, float]], unit: str) -> Row:
+    pairs = sorted(pairs, key=lambda one: one[0] / one[1])
+    ratios = ", ".join(f"{ours / theirs:.3f}" for ours, theirs in pairs)
+    ours, theirs = pairs[len(pairs) // 2]
+    return Row(f"{what} ({ratios})", ours, "plain", theirs, unit, TARGET)
+
+
 def rows_of(case: Case, folder: Path) -> Iterator[Row]:
     for checkout in ("plain", "recorded"):
         shutil.rmtree(folder / checkout, ignore_errors=True)
         shutil.copytree(folder / "project", folder / checkout, symlinks=True)
-    # The caches are filled, as they are after a user's first run.
-    trained(Project(case, folder, "recorded"), None, record=True)
+        # The bytecode and the caches are there, as they are after a user's first run.
+        trained(Project(case, folder, checkout), None, record=checkout == "recorded")
     count = count_for_a_minute(Project(case, folder, "plain"))
-    with ThreadPoolExecutor() as beside:
-        plain = beside.submit(trained, Project(case, folder, "plain"), count, record=False)
-        ours = trained(Project(case, folder, "recorded"), count, record=True)
-    theirs = plain.result()
-    seconds = ours.cpu_ms / 1000, theirs.cpu_ms / 1000
-    yield Row(f"{case.name}, CPU time", seconds[0], "plain", seconds[1], "s", TARGET)
-    yield Row(f"{case.name}, peak memory", ours.peak_mib, "plain", theirs.peak_mib, "MiB", TARGET)
+    pairs = [pair(case, folder, count) for _ in range(PAIRS)]
+    seconds = [(ours.cpu_ms / 1000, theirs.cpu_ms / 1000) for ours, theirs in pairs]
+    yield middle_row(f"{case.name}, CPU time", seconds, "s")
+    peaks = [(ours.peak_mib, theirs.peak_mib) for ours, theirs in pairs]
+    yield middle_row(f"{case.name}, peak memory", peaks, "MiB")
 
 
 def all_rows(_scratch: Path) -> Iterator[Row]:

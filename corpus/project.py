@@ -93,11 +93,14 @@ class Project:
 
     def train(self, label: str, *, record: bool, variables: Mapping[str, str] = {}) -> str:
         """Run the command, and return all that it printed. A recorded run is named `label`."""
+        self.remove_checkpoints()
+        finished = self._run(label, self.training(label, record=record), variables=variables)
+        return _output_of(finished) + finished.stderr
+
+    def remove_checkpoints(self) -> None:
         for pattern in self.case.checkpoints:
             for path in self.cwd.glob(pattern):
                 path.unlink()
-        finished = self._run(label, self.training(label, record=record), variables=variables)
-        return _output_of(finished) + finished.stderr
 
     def training(self, label: str, *, record: bool) -> list[str]:
         recorder = ["samerun", "run", "--name", label, "--"] if record else []
