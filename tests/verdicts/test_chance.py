@@ -39,11 +39,55 @@ GENERATORS = """
 """
 
 
+SHARDS = """
+    import os, webdataset as wds, torch
+
+    os.makedirs('out', exist_ok=True)
+    for shard in range(4):
+        with wds.TarWriter(f"out/{shard}.tar") as writer:
+            for n in range(10):
+                writer.write({"__key__": f"{shard}-{n}", "cls": 10 * shard + n})
+
+    def order(shards, shuffle, workers=0):
+        data = wds.DataPipeline(shards, wds.tarfile_to_samples(), shuffle, wds.decode())
+        loader = torch.utils.data.DataLoader(data, batch_size=None, num_workers=workers)
+        return hash(tuple(sample["cls"] for sample, _ in zip(loader, range(40)))) % 10**9
+
+    urls = "out/{0..3}.tar"
+    listed, fixed = wds.SimpleShardList(urls), wds.detshuffle(20)
+    print("step 0 in_workers_loss", order(listed, wds.shuffle(20), 2))
+    print("step 0 in_main_loss", order(listed, wds.shuffle(20)))
+    print("step 0 resampled_loss", order(wds.ResampledShards(urls), wds.detshuffle(20), 2))
+    print("step 0 seeded_loss", order(listed, wds.shuffle(20, seed=3)))
+    print("step 0 fixed_loss", order(wds.ResampledShards(urls, deterministic=True), fixed))
+"""
+
+
 def events(project, name):
     lines = (
         line for file in project.files("journal.jsonl") for line in file.read_bytes().splitlines()
     )
     return [event for event in map(json.loads, lines) if event["event"] == name]
+
+
+def test_webdatasets_shuffling_by_the_clock_is_named_and_replayed(project):
+    project.activate(TESTS_OWN)
+    names = ("in_workers", "in_main", "resampled", "seeded", "fixed")
+
+    def orders(printed):
+        return dict(zip(names, re.findall(r"step 0 \w+ (\d+)", printed), strict=True))
+
+    project.record(SHARDS)
+    first = orders(project.samerun("logs").stdout)
+    project.record()
+    second = orders(project.samerun("logs").stdout)
+    plain = orders(project.call("python", "train.py").stdout)
+    for other in (second, plain):
+        assert [name for name in names if first[name] == other[name]] == ["seeded", "fixed"]
+    details = {c["detail"] for c in project.json("diff")["changes"] if c["suspect"]}
+    assert "a shuffle took its seed from the system, in webdataset" in details
+    replayed = project.replay("--current-env")
+    assert replayed["points"] == len(names)
 
 
 def test_seeds_from_the_system_are_named_and_replayed_in_workers_too(project):

@@ -27,7 +27,7 @@ class SystemSeed(NamedTuple):
 
     site: str
     location: str
-    #: `random`, `numpy` or `torch`.
+    #: `random`, `numpy`, `torch` or `webdataset`.
     library: str
     #: The `Entropy` of the program that ran the line, itself or in a worker.
     program: str
@@ -37,6 +37,11 @@ class SystemSeed(NamedTuple):
     package: str | None = None
     #: A given seed took its place at once, as it does within `RandomState(0)`.
     was_replaced: bool = False
+
+    @property
+    def is_likely_for_ids(self) -> bool:
+        """Libraries make a `Random` for names and ids."""
+        return self.library == "random" and self.package is not None
 
 
 class GivenSeed(NamedTuple):

@@ -131,8 +131,7 @@ def _of_a_system_seed(seed: SystemSeed, a: Setup, b: Setup, code: UsedCode) -> D
     what += f", in {seed.package}" if seed.package else ""
     what += other_lines_text(seed, a)
     source = ChanceSource("unseeded", what, fixes.for_a_system_seed(seed, code), seed.location)
-    is_for_ids = seed.library == "random" and seed.package is not None
-    return _draw(source, {SetupPart("seed", seed.site): b.programs}, not is_for_ids)
+    return _draw(source, {SetupPart("seed", seed.site): b.programs}, not seed.is_likely_for_ids)
 
 
 def _of_generators(a: Setup, b: Setup) -> Iterator[Draw]:

@@ -36,6 +36,8 @@ def for_a_generator(name: str) -> str:
 def for_a_system_seed(seed: SystemSeed, code: UsedCode) -> str:
     if seed.library == "torch":
         return f"call `{_SEEDING['torch']}` in its place"
+    if seed.library == "webdataset":
+        return "use webdataset's `detshuffle` for `shuffle`, and `deterministic=True` to resample"
     for call in _calls_at(seed.location, code):
         if name_called(call) in _TAKE_A_SEED and not seed.package:
             return f"write `{ast.unparse(call.func)}(0)`"

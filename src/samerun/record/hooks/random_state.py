@@ -40,7 +40,7 @@ class RandomStateHooks:
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._modules: dict[str, ModuleType] = {}
-        self._seeds = SeedHooks(dispatcher, lambda: self._seed_in_worker("random"))
+        self.seeds = SeedHooks(dispatcher, lambda: self._seed_in_worker("random"))
         #: In a Trial, the program of the record that this process stands for.
         self._recorded: Program | None = None
         #: In a Trial with a seed, what this process's chance follows from.
@@ -65,7 +65,7 @@ class RandomStateHooks:
         self._is_trial = session.writer.sandbox is not None
         self._imported_earlier = {n for n, one in LIBRARIES.items() if one.module in sys.modules}
         self._claim(session)
-        self._seeds.install()
+        self.seeds.install()
         patches = {
             library.module: functools.partial(self._on_import, name)
             for name, library in LIBRARIES.items()
@@ -74,7 +74,7 @@ class RandomStateHooks:
 
     def observe(self, session: Session, *, midway: bool) -> None:
         """Record the generators that are imported already. `midway` is true at `samerun.start`."""
-        self._seeds.begin(session, self._recorded, self._seed, midway=midway)
+        self.seeds.begin(session, self._recorded, self._seed, midway=midway)
         for name in self._modules:
             self._note(session, name, midway)
 
@@ -136,7 +136,7 @@ class RandomStateHooks:
     def _reseed(self, name: str) -> None:
         """Replace the state that the system has just given to a worker's generator."""
         if module := self._modules.get(name):
-            seed_generator(name, module, functools.partial(self._seeds.draw_unnamed, name))
+            seed_generator(name, module, functools.partial(self.seeds.draw_unnamed, name))
 
     def _patch_seeding(self, name: str, module: ModuleType, function: str) -> None:
         """A program may seed for every sample, so most calls must cost next to nothing."""
@@ -146,7 +146,7 @@ class RandomStateHooks:
         def before(*arguments: Any, **options: Any) -> None:
             self._seeded.add(name)
             if name != "random":  # Its function is a method of `Random`, which is watched itself.
-                self._seeds.note_given(call, _first_of(arguments, options))
+                self.seeds.note_given(call, _first_of(arguments, options))
             if name in self._first or name in self._from_system:
                 self._dispatcher.dispatch(self._note_draws, name, module)
 

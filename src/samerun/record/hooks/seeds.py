@@ -15,7 +15,7 @@ import operator
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from types import ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from ...model.chance import IN_A_JOB, Entropy, GivenSeed, SystemSeed
@@ -24,12 +24,17 @@ from ...redaction.redactor import Redactor
 from ..core.patching import call_before, patch_function, replace_everywhere, wraps
 from ..files.callers import Caller
 from ..session.session import Session
-from .dispatcher import Dispatcher
+from .dispatcher import Dispatcher, stack_frames
 
 #: They make a generator only to give it the state of another.
 _COPYING = frozenset({"copy", "pickle", "numpy.random._pickle", "multiprocessing.queues"})
+#: Enough for samerun's own, between a generator's constructor and the hook.
+_NEAR_FRAMES = 8
 #: The key of samerun's part in what `multiprocessing` sends to a worker that it spawns.
 _FOR_THE_WORKER = "samerun_seeds"
+
+#: Is given a function's local variables, and says whether the seed that it gives is by chance.
+IsByChance = Callable[[Mapping[str, Any]], bool]
 
 
 def derived_seed(text: str, bits: int) -> int:
@@ -74,6 +79,7 @@ class SeedHooks:
         self._latest: tuple[Caller, SystemSeed] | None = None
         #: By the thread that is forking, the name of its child.
         self._forking: dict[int, str | None] = {}
+        self._self_seeding: dict[CodeType, tuple[str, IsByChance]] = {}
 
     def install(self) -> None:
         os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
@@ -108,6 +114,21 @@ class SeedHooks:
         sequence = self._own_sequence()
         return sequence.next_seed(purpose, bits, self._job) if sequence else None
 
+    def count_as_unseeded(
+        self, library: str, function: Callable[..., Any], is_by_chance: IsByChance
+    ) -> None:
+        """For a function that makes a `Random` from the clock, and shows that seed to nobody."""
+        self._self_seeding[function.__code__] = library, is_by_chance
+
+    def _library_seeding_itself(self, constructor: CodeType) -> str | None:
+        """It goes by the function that has called the `constructor`."""
+        frames = itertools.islice(stack_frames(), _NEAR_FRAMES)
+        maker = next((frame.f_back for frame in frames if frame.f_code is constructor), None)
+        if maker is None or maker.f_code not in self._self_seeding:
+            return None
+        library, is_by_chance = self._self_seeding[maker.f_code]
+        return library if is_by_chance(maker.f_locals) else None
+
     def note_given(self, call: str, seed: object) -> None:
         """Workers and other threads seed by the task that fell to them, and are left out."""
         if seed is None or self._begun is None or _thread.get_ident() != self._main_thread:
@@ -124,7 +145,8 @@ class SeedHooks:
         self._seeding_lines.add((caller.file, caller.line, self._job))
         self._dispatcher.dispatch(_write_given, self._site(call, caller), caller, call, seed)
 
-    def _draw(self, library: str, bits: int) -> int | None:
+    def _draw(self, library: str, bits: int, package: str | None = None) -> int | None:
+        """`package` is the one that asks, if that is known better than the stack tells it."""
         sequence, caller, self._latest = self._own_sequence(), self._caller(), None
         if sequence is None or caller is None or caller.module == "tempfile":
             return None
@@ -139,7 +161,7 @@ class SeedHooks:
                 library=library,
                 program=sequence.program,
                 entropy=sequence.entropy_at(site),
-                package=caller.package,
+                package=package or caller.package,
             )
             self._dispatcher.dispatch(self._write_system_seed, caller, seed)
         return sequence.next_seed(site, bits, self._job)
@@ -223,12 +245,14 @@ class SeedHooks:
     def _patch_random(self, random: ModuleType) -> None:
         if not hasattr(random, "_inst"):  # It is the program's own module of that name.
             return
-        original = random.Random.seed
+        original, constructor = random.Random.seed, random.Random.__init__.__code__
 
         @wraps(original)
         def seed(generator: Any, /, a: Any = None, *arguments: Any, **options: Any) -> Any:
             if a is None:
                 a = self._draw("random", 256)
+            elif self._self_seeding and (library := self._library_seeding_itself(constructor)):
+                a = self._draw(library, 256, library) or a
             else:
                 self.note_given("random.seed" if generator is random._inst else "random.Random", a)
             return original(generator, a, *arguments, **options)

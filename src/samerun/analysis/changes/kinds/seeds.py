@@ -43,6 +43,7 @@ _KINDS_OF_GENERATOR = {
     "torch": GENERATORS["torch"],
     "numpy": "a NumPy generator",
     "random": "a generator of `random`",
+    "webdataset": "a shuffle",
 }
 _HOW = {
     None: "drawn from, and never seeded",
@@ -98,7 +99,7 @@ def _of_a_line(pair: SetupPair, seed: SystemSeed) -> Change:
     detail += other_lines_text(seed, pair.b if b else pair.a)
     if a is None or b is None:
         detail += f", only in {'A' if a else 'B'}"
-    is_likely = _is_likely_to_matter(seed) and not _has_changed(pair, seed.package)
+    is_likely = not seed.is_likely_for_ids and not _has_changed(pair, seed.package)
     return change(
         "seed",
         seed.location,
@@ -179,7 +180,7 @@ def unseeded_gaps(setup: Setup, code: tuple[UsedCode, ...]) -> Iterator[Gap]:
     unseeded = _unseeded(setup, code)
     if unseeded and _matter(unseeded, code):
         yield Gap("random-state", "a new run would draw other numbers", _in_words(unseeded))
-    if lines := [s.location for s in system_seeds_of(setup).values() if _is_likely_to_matter(s)]:
+    if lines := [s.location for s in system_seeds_of(setup).values() if not s.is_likely_for_ids]:
         why = f"a seed is taken from the system at {', '.join(dict.fromkeys(lines))}"
         yield Gap("random-state", "a new run would draw other numbers", why)
 
@@ -204,11 +205,6 @@ def can_be_repeated(setup: Setup, code: tuple[UsedCode, ...]) -> bool:
 def _have_other_entropy(pair: SetupPair) -> bool:
     a, b = ([program.entropy for program in own_programs(side)] for side in pair.sides)
     return any(a) and any(b) and a != b
-
-
-def _is_likely_to_matter(seed: SystemSeed) -> bool:
-    """Libraries make a `Random` for names and ids."""
-    return seed.library != "random" or seed.package is None
 
 
 def _matter(unseeded: Iterable[str], code: tuple[UsedCode, ...]) -> bool:
