@@ -13,6 +13,17 @@ def project(project):
     return project
 
 
+def test_a_folder_of_code_is_no_input_because_packages_were_looked_for_in_it(project):
+    project.commit(files={"src/net/__init__.py": "", "src/net/small.json": "{}"})
+    shown = project.record("""
+        import importlib.metadata, pkgutil, sys
+        sys.path.insert(0, "src")
+        list(importlib.metadata.distributions()), list(pkgutil.iter_modules())
+        open("src/net/small.json").read()
+    """)
+    assert paths(shown["inputs"]) == ["src/net/small.json"]
+
+
 def test_an_input_is_kept_as_it_was_when_first_read(project):
     project.write({"data/state.txt": "before"})
     shown = project.record(

@@ -17,8 +17,10 @@ _MAX_FOLDERS = 5_000
 _MAX_VERSIONS = 4
 #: The order of more names is written by only one of the processes on a host.
 _SHARED_FROM = 1_000
-#: They look for modules, or copy or delete all that they find.
-_NOT_FOR_DATA = ("importlib.metadata", "importlib_metadata", "pkg_resources", "pkgutil", "shutil")
+#: They list the folders of `sys.path`, and read only code and what describes packages.
+MODULE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "pkgutil")
+#: shutil copies or deletes all that it finds, so the order is no matter.
+_NOT_FOR_DATA = (*MODULE_FINDERS, "shutil")
 
 
 class ListingTracker:

@@ -32,7 +32,7 @@ from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from .callers import CallerFinder
 from .data import DataTracker
-from .listings import ListingTracker
+from .listings import MODULE_FINDERS, ListingTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
 from .real_paths import real_folder, real_path
@@ -269,8 +269,10 @@ class FileRouter:
         if self.kind_of(folder) not in ("site", "ignored"):
             kinds = (self.kind_of(file) for file in callers if not file.startswith("<"))
             caller = next((kind for kind in kinds if kind != "ignored"), "site")
-            self.data.note_listing(folder, by_own_code=caller != "site")
-            self._listings.note(folder, self.callers.find())
+            line = self.callers.find()
+            if not line.module.startswith(MODULE_FINDERS):
+                self.data.note_listing(folder, by_own_code=caller != "site")
+            self._listings.note(folder, line)
 
     def note_redirections(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""
