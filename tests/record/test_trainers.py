@@ -49,6 +49,23 @@ trainer.train()
     assert events["facts"]["samerun/id"] == shown["id"]
 
 
+def test_what_the_trainers_parser_reads_from_a_file_is_config(offline):
+    offline.project.write({"tune.yaml": "rank: 4\nhub_token: open-sesame-please\n"})
+    shown = offline.record("""
+        import dataclasses, transformers
+
+        @dataclasses.dataclass
+        class Adapter:
+            rank: int = 8
+            target: str = "all"
+            hub_token: str = ""
+
+        (adapter,) = transformers.HfArgumentParser(Adapter).parse_yaml_file("tune.yaml")
+        assert adapter.rank == 4
+    """)
+    assert shown["config"] == {"rank": 4, "target": "all", "hub_token": "<redacted>"}
+
+
 def test_lightning_gives_what_its_logger_gets(offline):
     shown = offline.record(example("with_lightning.py"))
     (events,) = offline.stored_by("tensorboard", "lightning_logs")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...model.resume import TrainerResumed
 from ..core.patching import Patch, call_before
+from ..hooks.arguments import noting_result
 from ..session.session import Session
 from . import RecorderApi
 
@@ -19,7 +20,12 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         cls.on_init_end = call_before(cls.on_init_end, metrics.hook(_LIBRARY, _note_arguments))
         _patch_resuming(module, recorder)
 
-    return {"transformers.trainer_callback": patch}
+    def patch_parser(module: ModuleType) -> None:
+        """A JSON or YAML file goes through this method, and past argparse."""
+        parser = module.HfArgumentParser
+        parser.parse_dict = noting_result(recorder.dispatcher, parser.parse_dict, _fields_of)
+
+    return {"transformers.trainer_callback": patch, "transformers.hf_argparser": patch_parser}
 
 
 def _patch_resuming(module: ModuleType, recorder: RecorderApi) -> None:
@@ -48,6 +54,14 @@ def _read_logs(
 
 
 def _note_arguments(session: Session, _handler: Any, args: Any, *_: Any, **__: Any) -> None:
+    session.config.note(_fields_of([args]), given=False)
+
+
+def _fields_of(dataclasses: Any) -> dict[str, Any]:
     """Not through `to_dict`, which rewrites the dictionaries within the arguments."""
-    names = [name for name, field in args.__dataclass_fields__.items() if field.init]
-    session.config.note({name: getattr(args, name, None) for name in names}, given=False)
+    return {
+        name: getattr(one, name, None)
+        for one in dataclasses
+        for name, field in one.__dataclass_fields__.items()
+        if field.init
+    }
