@@ -93,6 +93,13 @@ def test_only_a_bare_reading_or_a_rate_is_a_timing_whatever_its_name(code, is_pl
     assert flow.is_plainly_measured("fwd") is flow.is_plainly_measured("train/fwd") is is_plain
 
 
+@pytest.mark.parametrize(("start", "has_one"), [("time.time()", True), ("len(data)", False)])
+def test_a_clock_is_followed_through_any_chain_or_cycle_of_assignments(start, has_one):
+    chain = [f"v{n + 1} = v{n} + v{n + 2}" for n in reversed(range(50))]
+    lines = ["import time; t = time.time()", *chain, f"v0 = {start}", "log({'pace': v50})"]
+    assert ClockFlow(["\n".join(lines).encode()]).has_a_clock_in("pace") == has_one
+
+
 TIMED = """
     import sys, time, samerun
     from settings import SURVIVAL

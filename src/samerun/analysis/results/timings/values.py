@@ -130,15 +130,26 @@ class ClockValues:
 
     def has_a_clock_in(self, value: ast.AST) -> bool:
         """Whether a value is computed from a call of a clock, following assignments only."""
-        pending, seen = [value], set[str]()
+        return self._calls_a_clock(value) or not self._from_a_clock.isdisjoint(_dotted_in(value))
+
+    def _calls_a_clock(self, value: ast.AST) -> bool:
+        return any(isinstance(one, ast.Call) and self.is_clock(one.func) for one in ast.walk(value))
+
+    @functools.cached_property
+    def _from_a_clock(self) -> set[str]:
+        """The names to which a clock's value may come by assignments."""
+        readers, pending = defaultdict[str, set[str]](set), []
+        for name, bound in self._bound.items():
+            for value in filter(None, bound.values()):
+                for read in _dotted_in(value):
+                    readers[read].add(name)
+                if self._calls_a_clock(value):
+                    pending.append(name)
+        found = set[str]()
         while pending:
-            for node in ast.walk(pending.pop()):
-                if isinstance(node, ast.Call) and self.is_clock(node.func):
-                    return True
-                if (name := _dotted(node)) not in seen:
-                    seen.add(name)
-                    pending += filter(None, self._bound.get(name, {}).values())
-        return False
+            found.add(name := pending.pop())
+            pending += readers.pop(name, ())
+        return found
 
     def _leads_to_a_clock(self, value: ast.expr, visited: frozenset[str]) -> bool:
         """Whether a value has a clock or a new name in it, unlike `score = 2 * score`."""
@@ -155,6 +166,10 @@ def _dotted(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def _dotted_in(value: ast.AST) -> set[str]:
+    return set(map(_dotted, ast.walk(value)))
 
 
 def _is_number(node: ast.expr) -> bool:
