@@ -33,11 +33,20 @@ def trained(project: Project, count: int | None, *, record: bool) -> Cost:
     return cost(project.training("cost", record=record), project.cwd, project.variables)
 
 
-def count_for_a_minute(project: Project) -> int:
-    starting_ms, count = trained(project, None, record=False).cpu_ms, project.case.longer.start
-    while (spent_ms := trained(project, count, record=False).cpu_ms - starting_ms) < PROBE_MS:
+def count_for_a_minute(count: int, took_ms: float, starting_ms: float) -> int:
+    return round(count * (RUN_MS - starting_ms) / (took_ms - starting_ms))
+
+
+def pairs_of(case: Case, folder: Path) -> Iterator[tuple[Cost, Cost]]:
+    """Each corrects the length of the next, since a short run is only a rough guide to it."""
+    project, count = Project(case, folder, "plain"), case.longer.start
+    starting_ms = trained(project, None, record=False).cpu_ms
+    while (plain := trained(project, count, record=False)).cpu_ms - starting_ms < PROBE_MS:
         count *= 4
-    return round(count * (RUN_MS - starting_ms) / spent_ms)
+    for _ in range(PAIRS):
+        count = count_for_a_minute(count, plain.cpu_ms, starting_ms)
+        ours, plain = pair(case, folder, count)
+        yield ours, plain
 
 
 def pair(case: Case, folder: Path, count: int) -> tuple[Cost, Cost]:
@@ -63,8 +72,7 @@ def rows_of(case: Case, folder: Path) -> Iterator[Row]:
         shutil.copytree(folder / "project", folder / checkout, symlinks=True)
         # The bytecode and the caches are there, as they are after a user's first run.
         trained(Project(case, folder, checkout), None, record=checkout == "recorded")
-    count = count_for_a_minute(Project(case, folder, "plain"))
-    pairs = [pair(case, folder, count) for _ in range(PAIRS)]
+    pairs = list(pairs_of(case, folder))
     seconds = [(ours.cpu_ms / 1000, theirs.cpu_ms / 1000) for ours, theirs in pairs]
     yield middle_row(f"{case.name}, CPU time", seconds, "s")
     peaks = [(ours.peak_mib, theirs.peak_mib) for ours, theirs in pairs]
