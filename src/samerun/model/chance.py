@@ -51,6 +51,8 @@ class GivenSeed(NamedTuple):
     location: str
     call: str
     value: str
+    #: If the line ran in a `DataLoader`'s worker, the `Entropy` of that worker's program.
+    program: str | None = None
 
 
 def pin_of(rank: int, location: str) -> str:

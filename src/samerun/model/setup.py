@@ -302,6 +302,8 @@ class Program(NamedTuple):
     given_seeds: tuple[GivenSeed, ...] = ()
     #: Its PYTHONHASHSEED. Each `samerun run` of a job draws its own.
     hash_seed: str | None = None
+    #: Those that were given in the first worker of each of its loaders.
+    worker_seeds: tuple[GivenSeed, ...] = ()
 
     def matches(self, command: tuple[str, ...], rank: int, is_worker: bool) -> bool:
         """Whether a process runs the same script in the same role. Its arguments may differ."""

@@ -12,7 +12,13 @@ from ...model.setup import Program, Seed, Setup
 from ..changes.kinds import listings
 from ..changes.kinds.seeds import ENTROPY, GENERATORS, HASH_SEED, generator_part, pinned_part
 from ..changes.pair import SetupPair
-from ..changes.system_seeds import counterparts, other_lines_text, own_programs, system_seeds_of
+from ..changes.system_seeds import (
+    counterparts,
+    other_lines_text,
+    own_programs,
+    seeds_given_otherwise,
+    system_seeds_of,
+)
 from ..used_code import UsedCode
 from . import fixes
 
@@ -84,6 +90,17 @@ def differing_given_seeds(a: Setup, b: Setup) -> dict[str, tuple[str, str, str]]
             if values[0] != values[1] and are_numbers and seed.location not in from_the_system:
                 found[pin_of(ours.rank, seed.location)] = seed.location, *values
     return found
+
+
+def seed_of_a_worker(a: Setup, b: Setup) -> ChanceSource | None:
+    """For runs with the same draws. No Trial can give each worker its seeds back, to prove it."""
+    for ours, theirs in counterparts(own_programs(b), own_programs(a)):
+        for old, seed in seeds_given_otherwise(theirs, ours):
+            if seed.program:
+                what = f"a loader's worker has another seed in each run: {old}, then {seed.value}"
+                fix = "seed it with `torch.initial_seed() % 2**32`, which follows from torch's seed"
+                return ChanceSource("unknown", what, fix, seed.location, is_location_a_guess=True)
+    return None
 
 
 def draws_between(a: Setup, b: Setup, code: UsedCode) -> list[Draw]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from ...model.chance import SystemSeed
+from ...model.chance import GivenSeed, SystemSeed
 from ...model.paths import program_of
 from ...model.setup import Program, Setup
 
@@ -37,6 +37,14 @@ def counterparts(
     """Each program, and the one of the others that runs the same script in the same role."""
     by_role = dict(zip(_roles(others), others, strict=True))
     return zip(programs, map(by_role.get, _roles(programs)), strict=True)
+
+
+def seeds_given_otherwise(old: Program | None, new: Program) -> Iterator[tuple[str, GivenSeed]]:
+    """Each seed of `new` or of its workers that `old` had another value for, after that value."""
+    earlier = {s.site: s.value for s in (*old.given_seeds, *old.worker_seeds)} if old else {}
+    for seed in (*new.given_seeds, *new.worker_seeds):
+        if (value := earlier.get(seed.site, seed.value)) != seed.value:
+            yield value, seed
 
 
 def entropy_at(site: str, program: Program) -> str | None:

@@ -13,6 +13,7 @@ import hashlib
 import itertools
 import operator
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, ModuleType, SimpleNamespace
@@ -21,7 +22,7 @@ from typing import Any
 from ...model.chance import IN_A_JOB, Entropy, GivenSeed, SystemSeed
 from ...model.setup import REDACTED, Program
 from ...redaction.redactor import Redactor
-from ..core.patching import call_before, patch_function, replace_everywhere, wraps
+from ..core.patching import call_before, namespace_of, patch_function, replace_everywhere, wraps
 from ..files.callers import Caller
 from ..session.session import Session
 from .dispatcher import Dispatcher, stack_frames
@@ -48,7 +49,15 @@ class _Sequence:
     def __init__(self, program: str, by_site: Mapping[str, str], worker: str = "") -> None:
         self.program, self.by_site, self.worker = program, by_site, worker
         self.pid = os.getpid()
+        self.main_thread = _thread.get_ident()
         self._counts: dict[str, Iterator[int]] = {}
+
+    @property
+    def is_a_loaders_first_worker(self) -> bool:
+        """Of those that one line starts. Unlike a pool's worker, it always gets the same work."""
+        loading = sys.modules.get("torch.utils.data") if self.worker.endswith(" 0") else None
+        info_of = namespace_of(loading).get("get_worker_info") if loading else None
+        return bool(info_of and info_of() is not None)
 
     def entropy_at(self, site: str) -> str:
         return self.by_site.get(site, self.program)
@@ -68,9 +77,8 @@ class SeedHooks:
     def __init__(self, dispatcher: Dispatcher, on_new_worker: Callable[[], None]) -> None:
         self._dispatcher, self._on_new_worker = dispatcher, on_new_worker
         self._sequence: _Sequence | None = None
-        #: The arguments of `begin`, and the thread that called it. A worker has none.
+        #: The arguments of `begin`. A worker has none.
         self._begun: tuple[Session, bool] | None = None
-        self._main_thread = 0
         self._sites: dict[tuple[object, ...], str] = {}
         self._lines_alike = Counter[str]()
         self._noted: set[tuple[str, int]] = set()
@@ -104,7 +112,6 @@ class SeedHooks:
             entropy = recorded.entropy
             by_site = {seed.site: seed.entropy for seed in recorded.system_seeds}
         self._begun, self._sequence = (session, midway), _Sequence(entropy.value, by_site)
-        self._main_thread = _thread.get_ident()
         for known in (self._sites, self._lines_alike, self._noted, self._seeding_lines):
             known.clear()
         session.writer.add(entropy)
@@ -130,8 +137,11 @@ class SeedHooks:
         return library if is_by_chance(maker.f_locals) else None
 
     def note_given(self, call: str, seed: object) -> None:
-        """Workers and other threads seed by the task that fell to them, and are left out."""
-        if seed is None or self._begun is None or _thread.get_ident() != self._main_thread:
+        """Other threads, and most workers, seed by the task that fell to them, and are left out."""
+        sequence = self._sequence
+        if seed is None or sequence is None or _thread.get_ident() != sequence.main_thread:
+            return
+        if sequence.worker and not sequence.is_a_loaders_first_worker:
             return
         caller = self._caller()
         if (
@@ -143,7 +153,10 @@ class SeedHooks:
         if call == "random.Random" and caller.package:  # For names and ids, often from a clock.
             return
         self._seeding_lines.add((caller.file, caller.line, self._job))
-        self._dispatcher.dispatch(_write_given, self._site(call, caller), caller, call, seed)
+        given = GivenSeed(self._site(call, caller), caller.location, call, "")
+        if sequence.worker:
+            given = given._replace(site=f"{sequence.worker} {given.site}", program=sequence.program)
+        self._dispatcher.dispatch(_write_given, given, seed)
 
     def _draw(self, library: str, bits: int, package: str | None = None) -> int | None:
         """`package` is the one that asks, if that is known better than the stack tells it."""
@@ -220,6 +233,7 @@ class SeedHooks:
     def _after_fork(self) -> None:
         parent, worker = self._sequence, self._forking.pop(_thread.get_ident(), None)
         self._sequence = self._begun = None
+        self._seeding_lines.clear()
         if parent and worker:
             self._sequence = _Sequence(parent.program, parent.by_site, worker)
 
@@ -303,9 +317,9 @@ class SeedHooks:
         replace_everywhere(torch, "seed", seed)
 
 
-def _write_given(session: Session, site: str, caller: Caller, call: str, seed: object) -> None:
+def _write_given(session: Session, given: GivenSeed, seed: object) -> None:
     if value := _as_text(seed, session.writer.redactor):
-        session.writer.add(GivenSeed(site, caller.location, call, value))
+        session.writer.add(given._replace(value=value))
 
 
 def _as_text(seed: Any, redactor: Redactor) -> str | None:

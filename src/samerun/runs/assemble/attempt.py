@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 
 from ...model.cells import split_at_start
-from ...model.chance import SystemSeed
+from ...model.chance import GivenSeed, SystemSeed
 from ...model.events import (
     Began,
     CodeFile,
@@ -96,7 +96,7 @@ def assemble(
     described = roles.described(code)
     modules = {e.module for e in events if isinstance(e, Imported | CodeFile) and e.module}
     sandbox = owner.last(SandboxInfo) or SandboxInfo("")
-    system_seeds = [event for event in events if isinstance(event, SystemSeed)]
+    seeds = [event for event in events if isinstance(event, SystemSeed | GivenSeed)]
     cells = cells_of(main)
     if not sandbox.root and any(cell.outcome == "interrupted" for cell in split_at_start(cells)[1]):
         ending = ending._replace(interrupted=True)
@@ -134,7 +134,7 @@ def assemble(
         time=launch.time or None,
         sandbox_variables=sandbox.variables,
         programs=tuple(
-            with_seeds(_program(process), journal, system_seeds)
+            with_seeds(_program(process), journal, seeds)
             for process, journal in zip(described, processes, strict=True)
         ),
         listings=listings_of(events),

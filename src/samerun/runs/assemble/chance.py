@@ -1,6 +1,6 @@
 """Folds the events on seeds, and on the order of listings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ...model.chance import Entropy, GivenSeed, SystemSeed
 from ...model.events import Event
@@ -9,15 +9,20 @@ from ...model.listing import Listing
 from ...model.setup import Program
 
 
-def with_seeds(program: Program, journal: Journal, all_seeds: Iterable[SystemSeed]) -> Program:
+def with_seeds(
+    program: Program, journal: Journal, all_seeds: Sequence[SystemSeed | GivenSeed]
+) -> Program:
     """`all_seeds` are those of the whole attempt, since workers have journals of their own."""
     if (entropy := journal.last(Entropy)) is None:
         return program
-    own = {(seed.site, seed.location): seed for seed in all_seeds if seed.program == entropy.value}
+    seeds = [seed for seed in all_seeds if seed.program == entropy.value]
+    own = {(seed.site, seed.location): seed for seed in seeds if isinstance(seed, SystemSeed)}
+    in_workers = {seed.site: seed for seed in seeds if isinstance(seed, GivenSeed)}
     return program._replace(
         entropy=entropy,
         system_seeds=tuple(own[key] for key in sorted(own) if not own[key].was_replaced),
         given_seeds=tuple({seed.site: seed for seed in journal.all(GivenSeed)}.values()),
+        worker_seeds=tuple(in_workers[site] for site in sorted(in_workers)),
     )
 
 

@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...analysis.chance.draws import ChanceSource, differing_given_seeds, draws_between
+from ...analysis.chance.draws import (
+    ChanceSource,
+    differing_given_seeds,
+    draws_between,
+    seed_of_a_worker,
+)
 from ...analysis.chance.fixes import line_at
 from ...analysis.changes import edits_of
 from ...analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
@@ -91,10 +96,7 @@ class SourceSearch:
         is_searched = noise is None or noise.finding != "chance"
         sources = list(self._proved_sources()) if is_searched else []
         if unlike:
-            if unrepeated := self._trace(unlike[0]):
-                source = _of_an_operation(unrepeated)
-            else:
-                source = unknown_source(self._monitor.judge(unlike[0])[0].divergence)
+            source = self._source_beyond_the_draws(unlike[0])
             if not is_searched:
                 source = source._replace(fix=f"{source.fix}; then check again, {_HIDES_OTHERS}")
             sources.append(source)
@@ -106,6 +108,16 @@ class SourceSearch:
             self._oracle.trials_run + self._other_trials,
             tuple(self._gaps),
         )
+
+    def _source_beyond_the_draws(self, unlike: StoredRun) -> ChanceSource:
+        divergence = self._monitor.judge(unlike)[0].divergence
+        could_be_the_loader = divergence is None or divergence.first in (None, "batch", "metrics")
+        if could_be_the_loader and (
+            found := seed_of_a_worker(self._first.run.last.setup, unlike.run.last.setup)
+        ):
+            return found
+        unrepeated = self._trace(unlike)
+        return _of_an_operation(unrepeated) if unrepeated else unknown_source(divergence)
 
     def _test(self, other: StoredRun) -> NoiseTest:
         return NoiseTest(*self._monitor.results(other), self._space.rules, has_suspects=False)

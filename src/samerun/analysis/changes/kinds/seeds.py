@@ -18,6 +18,7 @@ from ..system_seeds import (
     entropy_at,
     other_lines_text,
     own_programs,
+    seeds_given_otherwise,
     system_seeds_of,
     with_entropy,
     with_generator,
@@ -69,12 +70,11 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     """The seeds that lines gave. Several lines that give the same one are a single Change."""
     found: dict[tuple[str, str], Change] = {}
     for new, old in counterparts(own_programs(pair.b), own_programs(pair.a)):
-        earlier = {seed.site: seed.value for seed in old.given_seeds} if old else {}
-        for seed in new.given_seeds:
-            if (value := earlier.get(seed.site, seed.value)) != seed.value:
-                detail = f"{value} → {seed.value}, {seed.location}"
-                one = change("seed", seed.call, value, seed.value, detail=detail)
-                found.setdefault((value, seed.value), one._replace(suspicion=Suspicion.UNSEEDED))
+        for value, seed in seeds_given_otherwise(old, new):
+            detail = f"{value} → {seed.value}, {seed.location}"
+            detail += ", in a loader's worker" if seed.program else ""
+            one = change("seed", seed.call, value, seed.value, detail=detail)
+            found.setdefault((value, seed.value), one._replace(suspicion=Suspicion.UNSEEDED))
         if found:  # The other ranks usually add their number to it.
             break
     yield from found.values()
