@@ -41,40 +41,26 @@ def build_view(
     """
     # A variable that names a cache which is missing or hidden is given an empty one.
     moved = {n: p for n, p in caches.named.items() if p in unknown or not os.path.isdir(p)}
-    places = (caches.home, *caches.in_home, *caches.named.values(), *caches.datasets)
-    found = {os.path.realpath(p) for p in places if p and os.path.isdir(p)}
-    roots = outermost(found)
+    roots = _roots_of(caches)
     refusal = _kernel_refusal(roots, f"{folder}/probe")
     # What one node writes to an overlay, no other would see.
     if is_for_several_nodes or not all(map(_is_users_own, roots)):
         refusal = refusal or namespaces.NO_OVERLAYS
     can_add = not is_for_several_nodes and refusal != namespaces.NO_NAMESPACES
     more = _further_roots(roots, output_folders, folder) if can_add else []
-    viewed = {*roots, *more}
-    left = {
-        path
-        for one, entries in output_folders.items()
-        if not viewed.isdisjoint(path_and_parents(os.path.realpath(one)))
-        for path in entries
-    } - unknown
+    left = _entries_within({*roots, *more}, output_folders) - unknown
     unknown = unknown | left
     hides_shared_memory = SHARED_MEMORY in unknown and refusal != namespaces.NO_NAMESPACES
     empty = (SHARED_MEMORY,) if hides_shared_memory else ()
     unknown = unknown - {SHARED_MEMORY}
+    layers = _make_layers(more if refusal else [*roots, *more], folder)
+    view = _overlay_view(layers, derived, unknown, writable)
     if refusal:
-        # To hide a file takes a link to each beside it, so a data set waits until it is opened.
-        later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
-        _link_view(caches, (derived - later) | unknown, path_map)
         moved = {**caches.named, **({"HOME": caches.home} if caches.home else {})}
-        view = _overlay_view(_make_layers(more, folder), derived, unknown, writable)
-        view = view._replace(
+        view = _with_links(view, caches, derived, unknown, path_map)._replace(
             has_namespaces=refusal == namespaces.NO_OVERLAYS,
             linked=tuple(map(path_map.copy_of, moved.values())),
-            unlinked=tuple(map(path_map.copy_of, later)),
-            hidden={**{path: path_map.copy_of(path) for path in unknown}, **view.hidden},
         )
-    else:
-        view = _overlay_view(_make_layers([*roots, *more], folder), derived, unknown, writable)
     for path in moved.values():
         with contextlib.suppress(FileExistsError):
             os.makedirs(path_map.copy_of(path))
@@ -91,6 +77,37 @@ def build_view(
             **{path: path_map.copy_of(path) for path in unknown.intersection(moved.values())},
             **dict.fromkeys(empty, f"{folder}/gone"),
         },
+    )
+
+
+def _roots_of(caches: CacheFolders) -> list[str]:
+    places = (caches.home, *caches.in_home, *caches.named.values(), *caches.datasets)
+    return outermost({os.path.realpath(p) for p in places if p and os.path.isdir(p)})
+
+
+def _entries_within(roots: set[str], folders: Mapping[str, Iterable[str]]) -> set[str]:
+    return {
+        path
+        for one, entries in folders.items()
+        if not roots.isdisjoint(path_and_parents(os.path.realpath(one)))
+        for path in entries
+    }
+
+
+def _with_links(
+    view: FileSystemView,
+    caches: CacheFolders,
+    derived: set[str],
+    unknown: set[str],
+    path_map: PathMap,
+) -> FileSystemView:
+    """Makes the folders of links that stand in for the caches' overlays."""
+    # To hide a file takes a link to each beside it, so a data set waits until it is opened.
+    later = {path for path in derived if os.path.dirname(path) not in caches.datasets}
+    _link_view(caches, (derived - later) | unknown, path_map)
+    return view._replace(
+        unlinked=tuple(map(path_map.copy_of, later)),
+        hidden={**{path: path_map.copy_of(path) for path in unknown}, **view.hidden},
     )
 
 
