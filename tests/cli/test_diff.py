@@ -275,3 +275,25 @@ def test_many_files_of_a_folder_that_only_one_run_read_take_one_row(project):
 def test_which_changed_files_are_joined(names, joined):
     changes = [Change("input", name, "old", "new") for name in names]
     assert [one.name for one in joined_by_folder(changes)] == joined
+
+
+def test_a_changed_value_comes_before_many_new_keys_which_are_counted(project):
+    script = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--width", default=WIDTH)
+        for number in range(MORE):
+            parser.add_argument(f"--extra-{number:02}", default=None)
+        print("step 1 loss", parser.parse_args().width)
+    """
+    project.record(script.replace("WIDTH", "4").replace("MORE", "0"))
+    project.record(script.replace("WIDTH", "2").replace("MORE", "30"))
+
+    def effects(*options):
+        lines = project.samerun("diff", *options).stdout.splitlines()
+        return [" ".join(line.split()) for line in lines if "└" in line or " more (" in line]
+
+    shown = effects()
+    assert shown[:2] == ["└ config width 4 → 2", "└ config extra_00 none, only in B"]
+    assert shown[10:] == ["and 21 more (--all shows them)"]
+    assert len(effects("--all")) == 31

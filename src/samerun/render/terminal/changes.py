@@ -33,6 +33,7 @@ VERDICT_STYLES = {
 }
 _SHOWN_METRICS = 4
 _SHOWN_UPSTREAM = 5
+_SHOWN_EFFECTS = 10
 _LONG_VALUE = 60
 UNJUDGED = "Differs, and was not judged"
 FINAL_MODELS = {
@@ -279,9 +280,11 @@ def change_table(changes: Sequence[Change], everything: bool) -> RenderableType:
         if change.cleared:
             what.append(f" ({change.cleared})", "dim")
         rows.append([Text(change.kind, "dim"), plain(change.name, "bold"), what])
-        for effect in change.effects:
+        effects, more = shortened(change.effects, None if everything else _SHOWN_EFFECTS, 0)
+        for effect in effects:
             name = plain(f"└ {effect.kind} {effect.name}", "dim")
             rows.append([Text(), name, plain(change_text(effect, everything), "dim")])
+        rows += ([Text(), line, Text()] for line in more)
         rows += _upstream_rows(change, everything)
     return grid(rows)
 
@@ -319,6 +322,8 @@ def change_list(
 def change_text(change: Change, everything: bool) -> str:
     if change.kind in ("file", "cell", "input", "listing", "seed"):
         return change.detail or ""
+    if change.kind == "config" and change.a is None and change.b is None and change.detail:
+        return f"none, {change.detail}"
     missing = {"variable": "unset", "package": "not installed", "argument": "not given"}
     a, b = (
         missing.get(change.kind, "none") if value is None else value_text(value)

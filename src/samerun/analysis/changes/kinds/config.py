@@ -17,14 +17,17 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     parameters = {name for side in pair.sides if side.job for name in side.job.parameters}
     a, b = ({key: one for key, one in side.items() if key not in parameters} for side in (a, b))
     # As text, since Python takes 1, 1.0 and True for equal, and a program may not.
-    for name, _, _ in differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b))):
+    found = differing(*({k: json.dumps(v) for k, v in side.items()} for side in (a, b)))
+    # A key that only one side has is seldom what somebody set, and an upgrade may add hundreds.
+    for name in sorted((name for name, _, _ in found), key=lambda key: (key in a) != (key in b)):
         old, new = a.get(name), b.get(name)
         cleared = None
         if (old, new) != (None, None) and pair.are_output_paths(old, new):
             cleared = OUTPUT_PATH
         elif is_rendezvous(name) and pair.has_ranks:
             cleared = LAUNCHERS
-        yield change("config", name, old, new, cleared)
+        detail = f"only in {'A' if name in a else 'B'}" if old is None and new is None else None
+        yield change("config", name, old, new, cleared, detail=detail)
 
 
 KIND = ChangeKind("config", find_effects=find_effects, position=90)
