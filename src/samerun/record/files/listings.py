@@ -17,10 +17,6 @@ _MAX_FOLDERS = 5_000
 _MAX_VERSIONS = 4
 #: The order of more names is written by only one of the processes on a host.
 _SHARED_FROM = 1_000
-#: They list the folders of `sys.path`, and read only code and what describes packages.
-MODULE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "pkgutil")
-#: shutil copies or deletes all that it finds, so the order is no matter.
-_NOT_FOR_DATA = (*MODULE_FINDERS, "shutil")
 
 
 class ListingTracker:
@@ -35,7 +31,8 @@ class ListingTracker:
         self._versions = Counter[str]()
 
     def note(self, folder: str, caller: Caller) -> None:
-        if caller.module.startswith(_NOT_FOR_DATA) or not caller.file:
+        # shutil copies or deletes all that it finds, so the order is no matter.
+        if caller.module.startswith("shutil") or not caller.file:
             return
         if folder not in self._digests and len(self._digests) >= _MAX_FOLDERS:
             why = f"a process notes it only for its first {_MAX_FOLDERS:,} folders"

@@ -32,7 +32,7 @@ from ..core.event_writer import EventWriter
 from ..core.launch_context import RECORDER_FOLDER
 from .callers import CallerFinder
 from .data import DataTracker
-from .listings import MODULE_FINDERS, ListingTracker
+from .listings import ListingTracker
 from .packages import PackageTracker
 from .path_kinds import PathClassifier, PathKind
 from .real_paths import real_folder, real_path
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 _MAX_TEMPORARY_FOLDERS = 1_000
 _MAX_SHELL_SCRIPTS = 200
+#: They list the folders of `sys.path`, and read only code and what describes packages.
+_MODULE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "pkgutil")
 #: What one process of an attempt can learn from the journals of the others.
 _SHARED = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath, LibraryCache, Listing)
 
@@ -266,13 +268,14 @@ class FileRouter:
 
     def note_listing(self, folder: str, callers: Iterable[str]) -> None:
         """Note that a folder was listed. `callers` are the stack's files, the innermost first."""
-        if self.kind_of(folder) not in ("site", "ignored"):
-            kinds = (self.kind_of(file) for file in callers if not file.startswith("<"))
-            caller = next((kind for kind in kinds if kind != "ignored"), "site")
-            line = self.callers.find()
-            if not line.module.startswith(MODULE_FINDERS):
-                self.data.note_listing(folder, by_own_code=caller != "site")
-            self._listings.note(folder, line)
+        if self.kind_of(folder) in ("site", "ignored"):
+            return
+        if (line := self.callers.find()).module.startswith(_MODULE_FINDERS):
+            return
+        kinds = (self.kind_of(file) for file in callers if not file.startswith("<"))
+        caller = next((kind for kind in kinds if kind != "ignored"), "site")
+        self.data.note_listing(folder, by_own_code=caller != "site")
+        self._listings.note(folder, line)
 
     def note_redirections(self) -> None:
         """Note the files that a shell has tied this process's standard streams to."""
