@@ -1,5 +1,7 @@
 """The config of scripts that use other parsers than argparse, or none."""
 
+import textwrap
+
 import pytest
 
 from support.environments import TESTS_OWN
@@ -129,6 +131,44 @@ def test_constants_under_the_main_guard_and_in_a_dict_of_settings_count(project)
         "hparams": {"width": 8, "api_key": "<redacted>"},
         "seed": 3,
         "config": {"LR": 0.5, "LAYERS": [4, 4]},
+    }
+
+
+def test_a_config_object_counts_without_its_results_and_none_of_its_code_runs(project):
+    defaults = """
+        class CfgNode(dict):
+            __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+        cfg = CfgNode(SOLVER=CfgNode(LR=0.1), STEPS=[4, 8])
+        class Config: use_absl = False
+        library_config = Config()
+    """
+    project.write({"defaults.py": textwrap.dedent(defaults)})
+    script = """
+        import dataclasses
+        from defaults import cfg, library_config
+        class CFG:
+            seed, api_key = 3, "hunter2hunter2"
+        @dataclasses.dataclass
+        class ModelConfig:
+            width: int = 8
+        class Config:
+            epochs, best, score, last = 2, 0.0, 0.0, 0
+            def __init__(self): self.model, self.act = ModelConfig(), abs
+            @property
+            def costly(self): raise SystemExit(9)
+        class Results: loss = 0.5
+        def train(config):
+            for epoch in range(2): config.best = epoch
+            config.last = epoch
+            return 0.9
+        config, other_args = Config(), Results()
+        cfg.SOLVER.LR, config.model.width = 0.5, int("16")
+        config.score = train(config)
+    """
+    assert project.record(script)["config"] == {
+        "cfg": {"SOLVER": {"LR": 0.5}, "STEPS": [4, 8]},
+        "CFG": {"seed": 3, "api_key": "<redacted>"},
+        "config": {"epochs": 2, "model": {"width": 16}},
     }
 
 

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..core.patching import namespace_of
+from .settings_objects import is_plain, settings_in
 
 #: IPython's own lines, such as `%matplotlib inline`.
 _MAGIC = re.compile(r"(?m)^[%!].*")
 #: Python would warn a second time of an invalid one. Those that delimit text or lines must stay.
 _ESCAPE = re.compile(r"""(\\[\\'"\r\n])|\\""")
-_PLAIN = (bool, int, float, str, type(None))
-_MAX_TEXT_LENGTH, _MAX_ITEMS = 200, 16
 #: A name that is assigned within one of these is the program's state, and no setting.
 _LOOPS = (_ast.For, _ast.AsyncFor, _ast.While)
 _SCOPES = (_ast.FunctionDef, _ast.AsyncFunctionDef, _ast.ClassDef, _ast.Lambda)
@@ -28,16 +27,16 @@ _READERS = frozenset(
 )
 #: As in `load_config` or `get_args`. `run_config` or `best_hparams` may give a result.
 _SETTINGS_READER = r"(get|load|parse|read)_(args|cfg|config|hparams|options|settings)"
-#: A `dict` of another name may as well hold results.
-_SETTINGS_DICT = r"(?i)(?!best_)(\w+_)?(args|cfg|conf|config|hparams|hyperparam(eter)?s|settings)"
+#: A `dict` or an object of another name may as well hold results.
+_SETTINGS_NAME = r"(?i)(?!best_)(\w+_)?(args|cfg|conf|config|hparams|hyperparam(eter)?s|settings)"
 
 
 def script_settings(sources: Iterable[str]) -> dict[str, Any]:
-    """The names that the sources set to a constant, with the values that `__main__` has now.
+    """The constants and config objects of the sources, with the values that `__main__` has now.
 
     So a value counts that the script has overridden from a file or from its command line.
     """
-    names, changing = dict[str, list[str]](), set[str]()
+    names, changing, modules = dict[str, list[str]](), set[str](), []
     for source in sources:
         try:
             text = _ESCAPE.sub(lambda found: found[1] or "", _MAGIC.sub("", source))
@@ -46,15 +45,62 @@ def script_settings(sources: Iterable[str]) -> dict[str, Any]:
             continue
         names.update(one for statement in _top_level(module) for one in _constants(statement))
         _add_changing_names(module, changing, is_state=False)
+        modules.append(module)
     values = namespace_of(sys.modules.get("__main__"))
     kept = (name for name in names if name not in changing and not name.startswith("_"))
     settings = {}
     for name in filter(values.__contains__, kept):
-        if _is_plain(value := values[name]):
+        if is_plain(value := values[name]):
             settings[name] = value
         elif type(value) is dict and (keys := [key for key in names[name] if key in value]):
-            settings[name] = {key: value[key] for key in keys if _is_plain(value[key])}
-    return settings
+            settings[name] = {key: value[key] for key in keys if is_plain(value[key])}
+    return {**settings, **_settings_objects(modules, values, changing)}
+
+
+def _settings_objects(
+    modules: list[Any], values: dict[str, Any], changing: set[str]
+) -> dict[str, Any]:
+    """Of those that are imported, only a mapping counts: `from jax import config` is JAX's own."""
+    named = {name: one for name, one in values.items() if re.fullmatch(_SETTINGS_NAME, name)}
+    if not named:
+        return {}
+    own = {name for module in modules for one in _top_level(module) for name in _defined_by(one)}
+    results = {key for module in modules for key in _changing_keys(module, changing)}
+    with_instance = {id(type(one)) for one in named.values()}
+    found = (
+        (name, settings_in(one, results))
+        for name, one in named.items()
+        if (name in own or issubclass(type(one), dict)) and id(one) not in with_instance
+    )
+    return {name: settings for name, settings in found if settings}
+
+
+def _defined_by(statement: Any) -> list[str]:
+    if isinstance(statement, _ast.ClassDef):
+        return [statement.name]
+    return list(_assigned_in(statement)) if isinstance(statement, _ASSIGNMENTS) else []
+
+
+def _assigned_in(node: Any) -> Iterator[str]:
+    if isinstance(node, _ast.Name) and isinstance(node.ctx, _ast.Store):
+        yield node.id
+    for child in _children(node):
+        yield from _assigned_in(child)
+
+
+def _changing_keys(node: Any, changing: set[str], *, is_state: bool = False) -> Iterator[str]:
+    """The `key` of each `config.key = …` that is in a loop, or that is given a result."""
+    if isinstance(node, _SCOPES):
+        changing = changing.union(_assigned_in(node))
+    is_state = is_state or isinstance(node, _LOOPS) or _assigns_a_result(node, changing)
+    if is_state and isinstance(getattr(node, "ctx", None), _ast.Store):
+        holder = node
+        while isinstance(holder, _ast.Attribute | _ast.Subscript):
+            holder = holder.value
+        if holder is not node and re.fullmatch(_SETTINGS_NAME, getattr(holder, "id", "")):
+            yield getattr(node, "attr", None) or getattr(node.slice, "value", "")
+    for child in _children(node):
+        yield from _changing_keys(child, changing, is_state=is_state)
 
 
 def _top_level(module: Any) -> Iterator[Any]:
@@ -71,7 +117,7 @@ def _constants(statement: Any) -> Iterator[tuple[str, list[str]]]:
         for target in getattr(statement, "targets", None) or [statement.target]:  # type: ignore[union-attr]
             parts = target.elts if isinstance(target, _ast.Tuple) else [target]
             for name in (part.id for part in parts if isinstance(part, _ast.Name)):
-                if is_constant or (keys and re.fullmatch(_SETTINGS_DICT, name)):
+                if is_constant or (keys and re.fullmatch(_SETTINGS_NAME, name)):
                     yield name, keys
 
 
@@ -140,10 +186,3 @@ def _children(node: Any) -> Iterator[Any]:
         yield from (
             one for one in (value if type(value) is list else [value]) if isinstance(one, _ast.AST)
         )
-
-
-def _is_plain(value: object) -> bool:
-    if type(value) in (tuple, list):
-        items: Any = value
-        return len(items) <= _MAX_ITEMS and all(map(_is_plain, items))
-    return type(value) in _PLAIN and len(str(value)) <= _MAX_TEXT_LENGTH

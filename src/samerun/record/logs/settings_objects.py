@@ -1,0 +1,41 @@
+"""The plain values in a script's config object, such as `class CFG` or a `CfgNode` of yacs.
+
+They are read from `__dict__`, so that none of the object's own code runs.
+"""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from ..core.patching import namespace_of
+
+_PLAIN = (bool, int, float, str, type(None))
+_MAX_TEXT_LENGTH, _MAX_ITEMS, _MAX_DEPTH = 200, 16, 6
+_SETTINGS_CLASS = r"(?i).*(cfg|config|conf|hparams|hyperparam(eter)?s|settings|args)(node)?"
+
+
+def is_plain(value: object) -> bool:
+    if type(value) in (tuple, list):
+        items: Any = value
+        return len(items) <= _MAX_ITEMS and all(map(is_plain, items))
+    return type(value) in _PLAIN and len(str(value)) <= _MAX_TEXT_LENGTH
+
+
+def settings_in(value: Any, without: Container[str], depth: int = 0) -> dict[str, Any]:
+    """Empty unless its class has a name such as `Config`. Keys in `without` are left out."""
+    kind = value if issubclass(type(value), type) else type(value)
+    if depth > _MAX_DEPTH or not re.fullmatch(_SETTINGS_CLASS, kind.__name__):
+        return {}
+    fields = {key: one for base in reversed(kind.__mro__) for key, one in vars(base).items()}
+    if issubclass(type(value), dict):
+        fields = dict(dict.items(value))
+    elif value is not kind:
+        fields.update(namespace_of(value))
+    settings = {}
+    for key, one in fields.items():
+        if type(key) is str and not key.startswith("_") and key not in without:
+            if is_plain(one):
+                settings[key] = one
+            elif inner := settings_in(one, without, depth + 1):
+                settings[key] = inner
+    return settings
