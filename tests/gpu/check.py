@@ -92,6 +92,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Check]]:
     add("--device", choices=("cuda", "cpu"), default="cuda")
     add("--only", default="", metavar="TEXT", help="run the checks whose title has this text")
     add("--quick", action="store_true", help="run each kind of check for one kind of training only")
+    add("--no-cost", action="store_true", help="leave out the timed checks, as on a shared GPU")
+    add("--keep", type=Path, metavar="DIR", help="work in this new folder, and keep the runs")
     add("--wheels", type=Path, metavar="DIR", help="install samerun from `pip wheel -w DIR .`")
     jobs = min(max(len(os.sched_getaffinity(0)) // 2, 2), 8)
     add("--jobs", type=int, default=jobs, metavar="N", help="how many checks run at once")
@@ -106,6 +108,9 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Check]]:
     if args.jobs < 1:
         parser.error("--jobs must be 1 or more")
     checks = [one for one in all_checks(args.device, is_quick=args.quick) if args.only in one.title]
+    checks = [one for one in checks if not (args.no_cost and one.is_timed)]
+    if args.keep and args.keep.exists():
+        parser.error(f"{args.keep} exists; --keep takes a new folder")
     if not checks:
         parser.error(f"no check has {args.only!r} in its title")
     return args, checks
@@ -114,7 +119,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Check]]:
 def main() -> int:
     began = time.monotonic()
     args, checks = parse_arguments()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        folder = str(args.keep.resolve()) if args.keep else temporary
         try:
             python = installed_from(args.wheels, folder) if args.wheels else sys.executable
             project = Project(Path(folder), args.device, python, began + 60 * args.minutes)
