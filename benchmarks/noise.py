@@ -1,17 +1,19 @@
-"""How often `within-noise` is wrong, with noise from a real change of summation order on a CPU.
+"""How often `within-noise` is wrong, with noise from a real change of summation order.
 
-    python benchmarks/noise.py [--seeds N] [--tuning]
+    python benchmarks/noise.py [--device cuda] [--seeds N] [--tuning]
 
 It needs torch. The runs are recorded for real, and judged by the code that `replay` uses, which
 chooses its own repeats. Only the building of Trials is left out.
 """
 
 import argparse
+import multiprocessing
 import os
 import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 from noisy_models import HELD_OUT, TUNED_ON, Settings, train
@@ -102,23 +104,34 @@ def cases(settings: Settings) -> Iterator[tuple[str, bool, int]]:
         yield name, *is_called_real(sides, has_suspects=has_suspects)
 
 
+def outcomes_of(settings: Settings) -> list[tuple[str, bool, int]]:
+    torch.set_num_threads(1)
+    return list(cases(settings))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--seeds", type=int, default=4, help="for each model and precision")
     parser.add_argument("--tuning", action="store_true", help="use the models that were tuned on")
+    parser.add_argument("--jobs", type=int, default=1, help="how many models train at once")
     options = parser.parse_args()
     models, first_seed = (TUNED_ON, 0) if options.tuning else (HELD_OUT, 100)
-    torch.set_num_threads(1)
+    all_settings = [
+        Settings(model, seed, is_bf16, options.device)
+        for seed in range(first_seed, first_seed + options.seeds)
+        for model in models
+        for is_bf16 in (False, True)
+    ]
     counts: dict[str, list[Counter[str]]] = defaultdict(lambda: [Counter(), Counter()])
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ.update(SAMERUN_DIR=f"{scratch}/store", SAMERUN_CACHE_DIR=f"{scratch}/cache")
-        for seed in range(first_seed, first_seed + options.seeds):
-            for settings in (
-                Settings(model, seed, bf16) for model in models for bf16 in (False, True)
-            ):
-                for name, is_real, steps in cases(settings):
-                    counts[name][settings.is_bf16].update(real=is_real, cases=1, steps=steps)
+        with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+            outcomes = list(pool.map(outcomes_of, all_settings))
+    for settings, own in zip(all_settings, outcomes, strict=True):
+        for name, is_real, steps in own:
+            counts[name][settings.is_bf16].update(real=is_real, cases=1, steps=steps)
     print("| Case | fp32 | bf16 | Mean steps of all repeats |\n|---|---|---|---|")
     for name, both in counts.items():
         total = both[0] + both[1]

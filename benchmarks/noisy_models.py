@@ -1,4 +1,7 @@
-"""Small models whose gradients are summed in another order in every run, as on a GPU."""
+"""Small models whose gradients are summed in another order in every run.
+
+On a GPU that is the work of a kernel whose threads race. On a CPU it is emulated.
+"""
 
 import os
 from typing import NamedTuple
@@ -18,6 +21,7 @@ class Settings(NamedTuple):
     model: str
     seed: int
     is_bf16: bool
+    device: str = "cpu"
     lr: float = 3e-3
     eps: float = 1e-8
     decays_biases: bool = False
@@ -28,10 +32,19 @@ class Settings(NamedTuple):
     late_change: int | None = None
 
 
-class Linear(nn.Linear):
-    """The same function as `nn.Linear`. Its rows and output features are taken in a new order."""
+class Embedding(nn.Embedding):
+    """On a GPU, the backward pass of `index_select` adds its rows in the order that they arrive."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.weight.index_select(0, x.flatten()).unflatten(0, x.shape)
+
+
+class Linear(nn.Linear):
+    """The same function as `nn.Linear`. On a CPU, its rows and output features are shuffled."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.is_cuda:
+            return super().forward(x)
         flat = x.reshape(-1, self.in_features)
         rows, features = (torch.randperm(n, generator=_ORDER) for n in (len(flat), len(self.bias)))
         y = functional.linear(flat[rows], self.weight[features], self.bias[features])
@@ -114,8 +127,8 @@ def train(settings: Settings, steps: int) -> str:
     data, order = torch.stack(text, 1), torch.Generator().manual_seed(settings.data_order)
     with samerun.start() as run:
         model = nn.Sequential(
-            nn.Embedding(_SYMBOLS, _WIDTH), *_layers(settings.model, settings.gelu)
-        )
+            Embedding(_SYMBOLS, _WIDTH), *_layers(settings.model, settings.gelu)
+        ).to(settings.device)
         groups = [
             {"params": [p for p in model.parameters() if p.dim() > 1]},
             {
@@ -129,9 +142,9 @@ def train(settings: Settings, steps: int) -> str:
             optimizer, lambda step: min(step / warm_up, 1) if warm_up > 1 else 1
         )
         for step in range(steps):
-            batch = data[torch.randint(len(data), (16,), generator=order)]
+            batch = data[torch.randint(len(data), (16,), generator=order)].to(settings.device)
             is_late = settings.late_change is not None and step >= settings.late_change
-            with torch.autocast("cpu", torch.bfloat16, enabled=settings.is_bf16):
+            with torch.autocast(settings.device, torch.bfloat16, enabled=settings.is_bf16):
                 loss = functional.cross_entropy(
                     model(batch[:, :-1]).flatten(0, 1),
                     batch[:, 1:].flatten(),
