@@ -32,6 +32,8 @@ def found(text, *rules):
         ("Accuracy after 5 epochs: 0.75", 0, {"accuracy": 0.75}),
         ("Best loss at epoch 3, acc: 0.5", 3, {"acc": 0.5}),
         ("Epoch: 0005 val_ap= 0.75 time= 0.9", 5, {"val_ap": 0.75}),
+        ("epoch:20, HR@10: 0.94, P@1: 0.5, latency@95: 3.5", 20, {"hr@10": 0.94, "p@1": 0.5}),
+        ("root@10.0.0.7: 3 jobs, root@7f3a: 2", 0, {}),
         ("test result: OrderedDict([('mrr@10', 0.5), ('n', 3)])", 0, {"mrr@10": 0.5}),
         ("ROC score: 0.75", 0, {"roc_score": 0.75}),
         ("Test ROC score: 0.75", 0, {"test_roc_score": 0.75}),

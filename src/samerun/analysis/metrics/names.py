@@ -15,16 +15,18 @@ _ERROR = (
     r"(?:mean_[a-z]+|relative|train(?:ing)?|val(?:id|idation)?|dev|eval|test)_err(?:or)?(?![a-z])|"
     r"err(?:or)?_rate"
 )
+#: A measure of the top so many, such as `HR@10`, `P@1` or `pass@8`.
+_AT_K = r"(?<=[a-z])@\d+(?![a-z0-9]|\.\d+\.)"
 _SCORE = re.compile(
     r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
-    r"roc|ap|"
+    r"roc|ap|@\d+|"
     rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
-    *("bpc", "bpd", "rmsle", "mcc", " roc", "_roc", " ap", "_ap"),
+    *("bpc", "bpd", "rmsle", "mcc", " roc", "_roc", " ap", "_ap", "@"),
     *(" err", "_err", "error rate", "error_rate"),
 )
 #: These words name a score only on a line that reports on training.
@@ -77,7 +79,7 @@ def has_result_word(name: str) -> bool:
 
 def is_score(name: str, *, or_vaguely: bool = False) -> bool:
     """Whether a metric is named after a well-known measure of quality, such as F1 or BLEU."""
-    words = re.findall(rf"{_ERROR}|[a-z0-9]+", name.lower())
+    words = re.findall(rf"{_ERROR}|{_AT_K}|[a-z0-9]+", name.lower())
     is_a_setting = any(map(_SETTING.fullmatch, words))
     is_known = any(map(_SCORE.fullmatch, words)) or (
         or_vaguely and any(map(_VAGUE_SCORE.fullmatch, words[-1:]))

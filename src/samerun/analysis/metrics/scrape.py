@@ -29,7 +29,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 13
+VERSION = 14
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
