@@ -80,6 +80,10 @@ _NOT_A_METRIC = re.compile(
 _UNIT = re.compile(r"(?i)[ ]([a-z]*/s(ec)?|[mun]?s|secs?|seconds|minutes|[kmg]i?b)\b")
 #: A progress bar is redrawn on a timer, so only its final frame is the same from run to run.
 _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
+#: Lightning lists each module with its class and size, as in `1 | criterion | MSELoss | 0`.
+_MODEL_SUMMARY_ROW = re.compile(
+    r"\d+ +\| [\w.]+ +\| \w+ +\| (\d+|[\d.]+ [KMBT]) *(\| (train|eval|\[)|$)"
+)
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
@@ -207,7 +211,8 @@ def _shape(line: str) -> bytes:
 def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
     line = shape.decode()
     step_at = _find_step(line)
-    matches = [] if profiles.is_torch_profiler_row(line) else list(_PAIR.finditer(line))
+    is_about_code = profiles.is_torch_profiler_row(line) or _MODEL_SUMMARY_ROW.match(line)
+    matches = [] if is_about_code else list(_PAIR.finditer(line))
     is_report = step_at is not None or any(
         has_result_word(_key(match["name"])) for match in matches
     )
