@@ -38,6 +38,7 @@ def test_an_ambiguous_name_hides_a_value_that_looks_random(name):
     HF_TOKEN_PATH=/secrets/hf GIT_AUTHOR_NAME=Test --keypoints=17 TOKEN_LIMIT=4096
     --model_key=resnet50 DATASET_KEY=cifar10 --s3_key=data/v2/train.csv --secret_bits=48
     --run=task-0123456789abcdefghijklmn --model=hf_pretrainedmodelname
+    force_key=${globals.forces_key} out_key=${..keys[0]}_mean api_key=${oc.env:API_KEY} apikey=???
     """.split(),  # noqa: SIM905
 )
 def test_a_harmless_setting_stays(setting):
@@ -72,6 +73,7 @@ def test_credentials_leave_a_url(url, usable):
             "--password caption --caption_key x --copy caption",
             "--password ? --caption_key x --copy ?",
         ),
+        ("password=${oc.env:PW,hunter2} api_key=${prefix}abcdefg", "password=? api_key=?"),
         ("--use-auth-token --lr 1", "--use-auth-token --lr 1"),
         ("make.secret.py data", "make.secret.py data"),
     ],
@@ -110,6 +112,7 @@ def test_free_text_loses_its_secret_and_nothing_else(text):
         "I forgot my password: please help",
         "password = args.password",
         "api_key: ${API_KEY}",
+        "apikey: ???",
         "sorted(rows, key=len)",
     ],
 )

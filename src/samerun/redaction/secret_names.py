@@ -56,6 +56,9 @@ _CREDENTIAL_SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".jks", ".keystore", ".p
 _CREDENTIAL_FOLDERS = _set(".ssh .aws .gnupg .kube .azure .docker .kaggle")
 _SETTINGS_SUFFIXES = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf")
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
+#: How OmegaConf refers to a value that is elsewhere. One with a default may hold a secret.
+_INTERPOLATION = r"\$\{(?:(?:oc\.)?env:)?[\w.\[\]]+\}"
+_NO_VALUES = ("", "true", "false", "none", "null", "???", REDACTED)
 _HINT = re.compile("token|key|secret|pass|pw|cred|auth|pat$|cookie|dsn|webhook|connection|headers")
 
 
@@ -92,8 +95,10 @@ def _secrecy(words: list[str]) -> Secrecy | None:
 
 def is_secret(name: str, value: str) -> bool:
     """Whether a setting of this name must not be stored with this value."""
-    level = secrecy(name)
-    if level is None or value.lower() in ("", "true", "false", "none", "null", REDACTED):
+    if (level := secrecy(name)) is None:
+        return False
+    value = re.sub(_INTERPOLATION, "", value) if "${" in value else value
+    if value.lower() in _NO_VALUES:
         return False
     if re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d+)", value):
         return False
