@@ -144,6 +144,27 @@ def test_the_ending_without_a_launcher(api, ending, returncode, recorded):
 
 
 @pytest.mark.parametrize("launched", [True, False])
+def test_an_error_that_is_caught_counts_if_the_script_exits_for_it(api, launched):
+    start = """
+        import contextlib, sys, samerun
+        samerun.start()
+        def main():
+            try: {}["lr"]
+            except KeyError: sys.exit(1)
+    """
+    for end, error in (
+        ("main()", "KeyError: 'lr'"),
+        ("with contextlib.suppress(SystemExit): main()\n        sys.exit(1)", None),
+    ):
+        api.write({"train.py": f"{start}    {end}"})
+        api.run(code=1) if launched else api.call("python", "train.py", code=1)
+        assert api.show()["error"] == error
+    api.write({"train.py": f"{start}    with contextlib.suppress(SystemExit): main()"})
+    api.run("sh", "-c", "python train.py; exit 1", code=1)
+    assert api.show()["error"] is None
+
+
+@pytest.mark.parametrize("launched", [True, False])
 @pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
 def test_workers_make_no_extra_run_and_no_doubled_row(api, start_method, launched):
     text = f"""

@@ -197,3 +197,12 @@ def test_a_download_and_a_cache_hit_give_the_same_inputs(project):
     assert [path for path in paths(downloaded["outputs"]) if "models--" in path] == []
     assert cached["inputs"][0]["revision"]["commit"] == path.split("/")[-2]
     assert project.suspects() == []
+
+
+def test_the_error_that_hydra_catches_is_on_record_and_tells_crashes_apart(offline):
+    offline.project.commit(files=HYDRA)
+    for lr in ("0", "fast"):
+        offline.project.run("python", "train.py", f"lr={lr}", code=1)
+    assert offline.project.show("last~1")["error"] == "ZeroDivisionError: division by zero"
+    assert offline.project.show()["error"].startswith("TypeError: unsupported operand")
+    assert offline.project.json("diff")["verdict"] == "diverged"

@@ -261,6 +261,8 @@ class Ended(NamedTuple):
     interrupted: bool = False
     #: Its ranks were started again, and the command goes on as the next attempt.
     restarted: bool = False
+    #: The error is the one that it was handling when it called `sys.exit`, as Hydra does.
+    was_caught: bool = False
 
     @property
     def is_complete(self) -> bool:

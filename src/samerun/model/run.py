@@ -23,6 +23,8 @@ class Ending(NamedTuple):
     error: str | None = None
     time: float | None = None
     interrupted: bool = False
+    #: The script caught the error, and then exited.
+    was_caught: bool = False
 
     @property
     def is_cut_short(self) -> bool:

@@ -49,7 +49,7 @@ class Recorder:
         self.session_listeners: list[Callable[[Session], None]] = []
         self.starts = self.earlier_starts = 0
         self.default_config: object = None
-        self._exit: ExitTracker | None = None
+        self._exit = ExitTracker()
         self.generators = RandomStateHooks(self.dispatcher)
         self._is_installed = self._has_job_begun = False
         #: Set within a Trial, which is one run however often its script calls `start`.
@@ -258,6 +258,7 @@ class Recorder:
         if not session.is_owner:
             console.ignore_fsync_errors_on_pipes()
         os.register_at_fork(after_in_child=self._after_fork)
+        self._exit.install()
         atexit.register(self._at_exit)
 
     def set_rank(self, session: Session, rank_info: RankInfo) -> None:
@@ -270,7 +271,7 @@ class Recorder:
             self.generators.adopt(session)
 
     def _follow_output_and_exit(self, *, is_booting: bool = False) -> None:
-        self._exit = self._exit or ExitTracker(is_booting=is_booting)
+        self._exit.follow_exit_code(is_booting=is_booting)
         console.install(self._on_output)
         self._finish_at_worker_exit()
 
@@ -334,7 +335,7 @@ class Recorder:
                 self._enclosing = session
 
     def _at_exit(self) -> None:
-        self._end(self.dispatcher.uncaught or (self._exit.ending() if self._exit else Ended()))
+        self._end(self.dispatcher.uncaught or self._exit.ending())
 
     def _end(self, ended: Ended) -> None:
         session = self.dispatcher.main_session

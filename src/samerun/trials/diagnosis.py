@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from ..analysis.gpu_use import needed_gpus, seen_gpus
-from ..analysis.results.crashes import crash_signature
+from ..analysis.results.crashes import crash_alike, has_crashed
 from ..model.change import Change
 from ..model.gap import Gap
 from ..model.paths import absolute, is_within
@@ -52,7 +52,7 @@ def _fixes(
     unrestored: list[Change],
     exists: Callable[[str], bool],
 ) -> Iterator[str]:
-    if (crash := crash_signature(recorded.ending)) and crash == crash_signature(tried.ending):
+    if has_crashed(recorded.ending) and crash_alike(recorded.ending, tried.ending):
         yield "none is needed to see the failure again: the run itself ended in the same way"
     for path in refusals(tried, tail)[:1]:
         yield f"it was kept from writing to {path}; --allow-write {shlex.quote(path)} lets it" + (

@@ -112,6 +112,8 @@ def test_a_metric_that_one_side_lacks_or_stops_logging_is_a_finding():
     ("a", "b", "verdict"),
     [
         (Ending("finished", 0), Ending("failed", 1), "diverged"),
+        (Ending("failed", 1), Ending("failed", 1, error="OSError"), "diverged"),
+        (Ending("failed", 1), Ending("failed", 1, error="OSError", was_caught=True), "identical"),
         (
             Ending("failed", 1, error="KeyError: 'a'"),
             Ending("failed", 1, error="OSError"),

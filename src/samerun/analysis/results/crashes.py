@@ -28,11 +28,14 @@ def has_crashed(ending: Ending) -> bool:
     return (ending.status == "failed" and not ending.interrupted) or ending.signal in _CRASH_SIGNALS
 
 
-def crash_signature(ending: Ending) -> tuple[object, ...] | None:
-    """Equal for two runs that crashed in the same way. None for a run that did not crash."""
-    if not has_crashed(ending):
-        return None
-    return ending.exit_code, ending.signal, normalize_error(ending.error or "")
+def crash_alike(a: Ending, b: Ending) -> bool:
+    """Whether two runs crashed in the same way, or neither crashed."""
+    if not (has_crashed(a) and has_crashed(b)):
+        return has_crashed(a) == has_crashed(b)
+    errors = {normalize_error(ending.error or "") for ending in (a, b)}
+    # An older record does not say which error a script caught before it exited.
+    is_unknown = "" in errors and (a.was_caught or b.was_caught)
+    return (a.exit_code, a.signal) == (b.exit_code, b.signal) and (len(errors) == 1 or is_unknown)
 
 
 def normalize_error(error: str) -> str:

@@ -8,7 +8,7 @@ from ...model.gap import of_kind
 from ...model.metrics import Evidence, Series, int_if_whole
 from ...model.result import ComparisonRules, Divergence, MetricKind, Result, Unjudged
 from ..metrics.names import matches_any, suggests_result
-from .crashes import crash_signature
+from .crashes import crash_alike
 from .outputs import OutputComparison, compare_outputs
 from .points import CurveComparison, are_equal, compare_curves
 from .weights import compare_weights
@@ -123,11 +123,8 @@ class ResultDifferences:
     @property
     def have_same_ending(self) -> bool:
         """Whether both runs finished, both were stopped, or both crashed in the same way."""
-        a, b = (
-            (ending.status == "finished", crash_signature(ending))
-            for ending in (self.a.ending, self.b.ending)
-        )
-        return a == b
+        a, b = self.a.ending, self.b.ending
+        return (a.status == "finished") == (b.status == "finished") and crash_alike(a, b)
 
     @property
     def longer_side(self) -> int | None:

@@ -1,10 +1,12 @@
 """Works out, from within `atexit`, how the process is ending. Python does not say."""
 
 import _sitebuiltins
+import contextlib
 import re
 import signal
 import sys
 import threading
+from types import FrameType
 from typing import Any
 
 from ...model.events import Ended
@@ -22,35 +24,55 @@ _FROM_A_WORKER = (
 class ExitTracker:
     """Watches `sys.exit` and the main thread's outermost frame."""
 
-    def __init__(self, *, is_booting: bool = False) -> None:
-        """`is_booting` says that the program has not begun, so its frame cannot be had."""
-        with standard_library_first():  # Most processes have a launcher, and need not import it.
-            import opcode
-        self._opcode_names = opcode.opname
+    def __init__(self) -> None:
         self._codes: list[Any] = []
-        # The main thread's outermost frame shows afterwards whether the program ran to its end.
-        frame = sys._current_frames().get(threading.main_thread().ident or 0)
-        while frame is not None and frame.f_back is not None:
-            frame = frame.f_back
-        self._frame = None if is_booting else frame
+        #: The error that was being handled at the latest call of `sys.exit`.
+        self._caught: str | None = None
+        #: It shows afterwards whether the program ran to its end.
+        self._frame: FrameType | None = None
+        self._tells_exit_code = False
+
+    def install(self) -> None:
         patch_function(sys, "exit", self._exit_called)
         quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
         quitter.__call__ = call_before(
             quitter.__call__, lambda _, *a, **k: self._exit_called(*a, **k)
         )
 
+    def follow_exit_code(self, *, is_booting: bool) -> None:
+        """For a process whose code no launcher sees. While it `is_booting` it has no frame yet."""
+        if not (self._tells_exit_code or is_booting):
+            self._frame = _outermost_frame()
+        self._tells_exit_code = True
+
     def _exit_called(self, code: Any = None, *_: Any, **__: Any) -> None:
         if threading.current_thread() is threading.main_thread():
-            self._codes[:] = [code]
+            self._codes[:], self._caught, error = [code], None, sys.exc_info()[1]
+            if isinstance(code, int) and code and isinstance(error, Exception):
+                self._frame = _outermost_frame()
+                with contextlib.suppress(Exception):  # Its `__str__` may fail.
+                    self._caught = ending_of(error).error
 
     def ending(self) -> Ended:
         """The ending, if no exception was uncaught. The code of `raise SystemExit` is unknown."""
-        frame = self._frame
-        if frame is None:
-            return ending_of(SystemExit(*self._codes))
-        if "RETURN" in self._opcode_names[frame.f_code.co_code[frame.f_lasti]]:
-            return Ended(exit_code=0)
-        return ending_of(SystemExit(self._codes[0])) if self._codes else Ended()
+        if self._frame and _has_returned(self._frame):
+            return Ended(exit_code=0 if self._tells_exit_code else None)
+        is_known = self._tells_exit_code and (self._codes or self._frame is None)
+        ended = ending_of(SystemExit(*self._codes)) if is_known else Ended()
+        return ended._replace(error=self._caught, was_caught=True) if self._caught else ended
+
+
+def _outermost_frame() -> FrameType | None:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def _has_returned(frame: FrameType) -> bool:
+    with standard_library_first():  # Most processes have a launcher, and need not import it.
+        import opcode
+    return "RETURN" in opcode.opname[frame.f_code.co_code[frame.f_lasti]]
 
 
 def ending_of(error: BaseException | None) -> Ended:

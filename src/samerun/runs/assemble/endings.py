@@ -28,7 +28,9 @@ def ending_of(
 ) -> Ending:
     failure = first_failure(ranks)
     endings_of_processes = [found for journal in processes if (found := _ended(journal))]
-    errors = (failure and failure.error, *(ended.error for _, ended in endings_of_processes))
+    with_errors = [ended for _, ended in endings_of_processes if ended.error]
+    uncaught = [ended.error for ended in with_errors if not ended.was_caught]
+    caught = [ended.error for ended in with_errors if ended.was_caught]
     moved_on = next(((time, ended) for time, ended in endings_of_processes if ended.moved_on), None)
 
     def of_owner(owner: Journal) -> Ending:
@@ -41,7 +43,8 @@ def ending_of(
         if ended.signal:
             return Ending("killed", signal=ended.signal, time=time)
         if ended.exit_code:
-            error = next(filter(None, (errors[0], ended.error, *errors)), None)
+            errors = failure and failure.error, ended.error, *uncaught, *caught
+            error = next(filter(None, errors), None)
             return Ending(
                 "failed",
                 exit_code=ended.exit_code,
@@ -49,6 +52,7 @@ def ending_of(
                 error=error,
                 time=time,
                 interrupted=ended.interrupted,
+                was_caught=error in caught,
             )
         if ended.exit_code is None:
             why = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...analysis.blind_spots import blind_spots
 from ...analysis.changes import edits_of
 from ...analysis.changes.data_folders import joined_by_folder
-from ...analysis.results.crashes import crash_signature
+from ...analysis.results.crashes import crash_alike
 from ...analysis.results.noise.judge import DEFAULT_REPEATS
 from ...model.change import Change
 from ...model.errors import SamerunError
@@ -122,8 +122,8 @@ def plan_bisection(
 def _judge_for(space: SearchSpace, metric: str | None, threshold: float | None) -> Judge:
     if metric is not None:
         return MetricJudge(space, metric, threshold)
-    crashes = {crash_signature(stored.run.last.ending) for stored in space.records}
-    return CrashJudge(space) if len(crashes) > 1 else ExactJudge(space)
+    good, bad = (stored.run.last.ending for stored in space.records)
+    return ExactJudge(space) if crash_alike(good, bad) else CrashJudge(space)
 
 
 def bisect(plan: BisectPlan, runner: TrialRunner, progress: Progress) -> Bisection:

@@ -6,7 +6,7 @@ import math
 
 from ...analysis.metrics.names import suggests_result
 from ...analysis.results.compare import FAILED_EARLY
-from ...analysis.results.crashes import crash_signature, has_crashed
+from ...analysis.results.crashes import crash_alike, has_crashed
 from ...analysis.results.intervals import are_logged_alike
 from ...analysis.results.resume import aligned
 from ...analysis.results.step_limit import first_step_of, judged_metrics, steps_past
@@ -271,14 +271,16 @@ def _is_brief(attempt: Attempt) -> bool:
 class CrashJudge(Judge):
     def __init__(self, space: SearchSpace) -> None:
         super().__init__(space)
-        self._crash = crash_signature(self._bad.run.last.ending)
+        self._ending = self._bad.run.last.ending
         self.meaning_of_bad = (
-            "it crashes as BAD did" if self._crash else "it does not crash in the way that GOOD did"
+            "it crashes as BAD did"
+            if has_crashed(self._ending)
+            else "it does not crash in the way that GOOD did"
         )
         self.is_coarse = True
 
     def _is_bad(self, stored: StoredRun) -> bool:
-        return crash_signature(stored.run.last.ending) == self._crash
+        return crash_alike(stored.run.last.ending, self._ending)
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return self._is_bad(a) == self._is_bad(b)

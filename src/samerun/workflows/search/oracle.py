@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from ...analysis.results.crashes import crash_signature, has_crashed
+from ...analysis.results.crashes import crash_alike, has_crashed
 from ...model.change import Change
 from ...model.codec import dumps
 from ...model.errors import SamerunError
@@ -108,7 +108,7 @@ class TrialOracle:
         self._unchecked: list[tuple[_Job, SearchTrial]] = []
         self._from_cache: list[SearchTrial] = []
         self._budget = space.options.max_trials
-        self._recorded_crashes = {crash_signature(attempt.ending) for attempt in space.attempts}
+        self._recorded_endings = [attempt.ending for attempt in space.attempts]
         self._here = _hardware(machine([]))
         self._known: dict[str, list[SearchTrial]] = {}
         #: That of the first Trial, and any other on which a Trial has given GOOD's result.
@@ -332,7 +332,7 @@ class TrialOracle:
         )
         if problem is None or problem.kind != "failed":
             return trial._replace(problem=problem and problem.what)
-        if has_crashed(ending) and crash_signature(ending) in self._recorded_crashes:
+        if has_crashed(ending) and any(crash_alike(ending, one) for one in self._recorded_endings):
             return trial
         # A shell that sees its child being stopped fails.
         if was_stopped or (was_stopped is None and not has_crashed(ending)):
