@@ -111,6 +111,29 @@ def test_a_seed_that_comes_late_or_from_the_system_is_suspected(
     assert shown["seeds"][module]["unseeded_use"] is False
 
 
+def test_a_seed_that_a_function_draws_from_random_is_suspected_unless_an_option_gave_it(project):
+    script = """
+        import argparse, os, random, lib
+        def main(args):
+            if args.seed is None:
+                args.seed = random.randint(0, 2**32 - 1)
+            os.environ["PL_GLOBAL_SEED"] = str(args.seed)  # As Lightning does.
+            random.seed(args.seed)
+            print("loss", random.random())
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--seed", type=int)
+        parser.add_argument("--note")
+        main(parser.parse_args())
+    """
+    project.write({"lib.py": "import random\ndef new_id(): return random.random()\nID = new_id()"})
+    project.record(script, "--note=a"), project.record(script, "--note=b")
+    first = project.json("diff")["changes"][0]
+    assert first["name"] == "drawn seeds"
+    assert [effect["name"] for effect in first["effects"]] == ["random.seed"]
+    project.record(script, "--seed=1"), project.record(script, "--seed=2")
+    assert project.suspects() == [("argument", "--seed")]
+
+
 def test_what_a_library_draws_before_the_seed_is_no_suspect(project, environment):
     files = {"lib.py": "import random; ID = random.random()"}
     environment.install(wheel(project.outside / "index", "lib", "1.0", files))

@@ -27,6 +27,8 @@ from .seeds import HASH_SEED
 
 #: torch sets them to their defaults, the first as soon as an optimizer is made.
 _SET_BY_TORCH = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+#: Lightning's `seed_everything` puts its seed there, and that seed is a Change of its own.
+_COPY_OF_A_SEED = "PL_GLOBAL_SEED"
 SET_BY_THE_COMMAND = "set by the command itself"
 _WITHHELD = "a trial does not get it, since it could then wait for other tasks"
 _ONLY_CARDS = "it only says which GPUs the run was given; their number and model are compared"
@@ -42,7 +44,7 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
     """Of the variables that the command or the training process set for itself."""
     told = {name for name, _, _ in _differing(pair, at_launch)}
     for name, old, new in _differing(pair, in_effect):
-        if name not in told and name not in _SET_BY_TORCH:
+        if name not in told and name not in (*_SET_BY_TORCH, _COPY_OF_A_SEED):
             is_withheld = is_of_a_count(name) and new is None and pair.b.sandbox_variables
             detail = _WITHHELD if is_withheld else SET_BY_THE_COMMAND
             yield _change(pair, name, old, new, detail=detail)
