@@ -53,6 +53,23 @@ def test_what_a_parser_parsed_is_the_config(project, parser):
     assert (shown["config"], shown["gaps"]) == ({"lr": 0.5, **width}, [])
 
 
+def test_gins_bindings_are_the_config_and_its_references_are_not_called(project):
+    project.activate(TESTS_OWN)
+    project.write({"a.gin": "LR = 0.5\ntrain.lr = %LR\ntrain.width = 4\neval/train.act = @act()"})
+    script = """
+        import gin
+        @gin.configurable
+        def act(): raise SystemExit(9)
+        @gin.configurable
+        def train(lr, width, act=None): pass
+        gin.parse_config_files_and_bindings(["a.gin"], ["train.width = 8"])
+        train()
+    """
+    shown = project.record(script)
+    bound = {"LR": 0.5, "train.lr": "%LR", "train.width": 8, "eval/train.act": "@act()"}
+    assert (shown["config"], shown["gaps"]) == (bound, [])
+
+
 def test_a_scripts_constants_are_its_config_as_it_has_overridden_them(project):
     script = """
         import os, sys

@@ -36,6 +36,7 @@ def found(text, *rules):
         ("1 | criterion | NTXentLoss | 0      | train | 0    ", 0, {}),
         ("12 | val_acc   | Accuracy   | 1.2 K ", 0, {}),
         ("3 | train | loss | 0.25", 0, {"loss": 0.25}),
+        ("sMAPE: 18.5, MASE: 1.25", 0, {"smape": 18.5, "mase": 1.25}),
         ("root@10.0.0.7: 3 jobs, root@7f3a: 2", 0, {}),
         ("test result: OrderedDict([('mrr@10', 0.5), ('n', 3)])", 0, {"mrr@10": 0.5}),
         ("ROC score: 0.75", 0, {"roc_score": 0.75}),

@@ -18,15 +18,15 @@ _ERROR = (
 #: A measure of the top so many, such as `HR@10`, `P@1` or `pass@8`.
 _AT_K = r"(?<=[a-z])@\d+(?![a-z0-9]|\.\d+\.)"
 _SCORE = re.compile(
-    r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|mape|r?mse|"
-    r"roc|ap|@\d+|"
+    r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|r?mse|"
+    r"[sw]?mape|mase|nrmse|crps|roc|ap|@\d+|"
     rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
-    *("bpc", "bpd", "rmsle", "mcc", " roc", "_roc", " ap", "_ap", "@"),
+    *("bpc", "bpd", "rmsle", "mcc", "mase", "crps", " roc", "_roc", " ap", "_ap", "@"),
     *(" err", "_err", "error rate", "error_rate"),
 )
 #: These words name a score only on a line that reports on training.
