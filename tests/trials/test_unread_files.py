@@ -162,3 +162,10 @@ def test_a_folder_that_was_only_listed_lacks_what_came_after_the_run(project, be
     project.write({".gitignore": "checkpoints", **before}).record(script)
     project.write({"checkpoints/0.pt": "0.5"})
     assert project.replay("last", "--current-env")["unrestored"] == []
+
+
+def test_a_file_that_mode_x_finds_taken_is_no_output_and_a_replay_finds_it_too(project):
+    project.write({".gitignore": "marker", "marker": ""})
+    script = "try: open('marker', 'x')\nexcept FileExistsError: print('loss 1')"
+    assert project.record(script)["outputs"] == []
+    project.replay("--current-env")

@@ -11,8 +11,11 @@ MAX_SETTINGS_BYTES = 16 * 1024
 _MAP_RESULT = re.compile(r"/cache-[0-9a-f]{16,32}(_\d+_of_\d+)?\.arrow$")
 #: The tables of readers that LMDB and SQLite write even when they only read.
 _LOCK_SUFFIXES = ("/lock.mdb", "mdb-lock", ".db-shm", ".sqlite-shm", ".sqlite3-shm")
-#: The hub client's logs, chunks and notes of what it has downloaded.
-_SCRATCH_PARTS = ("/huggingface/xet/", "/.cache/huggingface/download/")
+#: The hub client's logs, chunks and notes of what it has downloaded, and DVC's locks and hashes.
+_SCRATCH_PARTS = (
+    *("/huggingface/xet/", "/.cache/huggingface/download/"),
+    *("/.dvc/tmp/", "/var/tmp/dvc/repo/"),
+)
 _DATASET_INFO = re.compile(r"/\d+\.\d+\.\d+(/[0-9a-f]{16,64})?/dataset_info\.json$")
 
 _SETTINGS_VARIABLE = re.compile(r"\w+_(HOME|CONFIG_?DIR|CONFIG)")

@@ -20,8 +20,12 @@ def is_code(path: str) -> bool:
 
 
 def is_lock_file(path: str, size: int = 0) -> bool:
-    """Whether a file is a mutex between processes. That holds a pid at most, unlike `uv.lock`."""
-    return path.endswith((".lock", ".lck")) and size <= _MAX_LOCK_BYTES
+    """Whether a file is a mutex between processes. That holds a pid at most, unlike `uv.lock`.
+
+    Its size is unknown when it is opened for writing, and a run of DVC writes its `dvc.lock`.
+    """
+    is_named_so = path.endswith((".lock", ".lck")) and not path.endswith("/dvc.lock")
+    return is_named_so and size <= _MAX_LOCK_BYTES
 
 
 def is_python(program: str) -> bool:

@@ -32,6 +32,11 @@ def path_of(file: object) -> str | None:
         return None
 
 
+def finds_it_taken(path: str | None, flags: int) -> bool:
+    """Whether an `open` with mode "x" is about to fail, and so only tests for the file."""
+    return bool(flags & os.O_EXCL and flags & os.O_CREAT and path and os.path.lexists(path))
+
+
 def note_read(session: Session, file: object) -> None:
     if path := path_of(file):
         session.router.note_read(path)
@@ -56,7 +61,8 @@ def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> N
         session.router.note_code(path)  # It may never get to run, if it has a syntax error.
     elif not flags & _NON_READING_FLAGS:
         session.router.note_read(path)
-    if flags & WRITE_FLAGS and not os.path.isdir(path):  # `tempfile` opens a folder for its file.
+    # `tempfile` opens a folder for its file.
+    if flags & WRITE_FLAGS and not (os.path.isdir(path) or finds_it_taken(path, flags)):
         session.router.note_write(path)
 
 

@@ -41,6 +41,7 @@ _OFFLINE = {
     "COMET_START_ONLINE": "0",
     "NEPTUNE_MODE": "offline",
     "CLEARML_OFFLINE_MODE": "1",
+    "DVC_NO_ANALYTICS": "1",
 }
 #: They would lead to the user's environment, or to the tracker's own run.
 _DROPPED = (
@@ -214,6 +215,7 @@ def _own_variables(
         **_OFFLINE,
         "WANDB_DATA_DIR": f"{folder}/wandb",
         "WANDB_CONFIG_DIR": f"{folder}/wandb",
+        "DVC_SITE_CACHE_DIR": f"{folder}/dvc",
         "MLFLOW_ALLOW_FILE_STORE": "true",
     }
     if values.get("WANDB_MODE") == "disabled":

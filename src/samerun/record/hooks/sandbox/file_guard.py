@@ -18,7 +18,7 @@ from ....model.paths import is_within, path_and_parents
 from ....model.sandbox import SandboxSpec
 from ...core.launch_context import RECORDER_FOLDER
 from ...session.session import Session
-from ..audit import NATIVE_WRITE, WRITE_FLAGS, path_of
+from ..audit import NATIVE_WRITE, WRITE_FLAGS, finds_it_taken, path_of
 from ..dispatcher import Dispatcher
 from .copy_up import copy_up
 
@@ -107,7 +107,8 @@ class FileGuard:
 
     def _open(self, file: object, _mode: str | None, flags: int) -> None:
         if flags & WRITE_FLAGS:
-            self._change(file, keeps_content=not flags & os.O_TRUNC)
+            if not finds_it_taken(path_of(file), flags):
+                self._change(file, keeps_content=not flags & os.O_TRUNC)
         elif self._folders_with_unlinked:
             folder = os.path.dirname(path_of(file) or "")
             if folder in self._folders_with_unlinked:

@@ -57,7 +57,9 @@ class _Linker:
 
     def on_open(self, session: Session, file: object, _mode: str | None, flags: int) -> None:
         """The recorder has heard of this call already, and found no file."""
-        if not flags & WRITE_FLAGS and (copy := self._give(session, file)):
+        if flags & os.O_EXCL:
+            self._give(session, file)
+        elif not flags & WRITE_FLAGS and (copy := self._give(session, file)):
             session.router.note_read(copy)
 
     def on_removal(self, _session: Session, file: object, *others: object) -> None:
