@@ -5,7 +5,7 @@ import tempfile
 
 import pytest
 
-from support.environments import TESTS_OWN
+from support.environments import TESTS_OWN, program
 from support.project import gap_text
 
 UPLOADS = """
@@ -58,6 +58,19 @@ def test_a_script_that_asks_whether_a_port_is_taken_gets_an_answer(confined, por
     """
     confined.record(script)
     assert f"connecting to 127.0.0.1:{port}" in gap_text(confined.replay("--env", "GO=1"))
+
+
+@pytest.mark.parametrize("variables", [{}, {"OMPI_MCA_oob_tcp_if_exclude": "docker0"}])
+def test_open_mpi_starts_on_a_trials_loopback(project, variables):
+    mpirun = [program("mpirun.openmpi"), "--allow-run-as-root", "-n", "1", "true"]
+    script = f"""
+        import os, subprocess
+        if "GO" in os.environ:
+            subprocess.run({list(map(str, mpirun))}, check=True)
+        print("loss 1")
+    """
+    project.record(script, env=variables)
+    project.replay("--env", "GO=1")
 
 
 def test_bisect_names_the_server_and_the_way_out(project, port, objects):

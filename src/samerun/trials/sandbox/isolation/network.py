@@ -10,6 +10,9 @@ _HOSTS = "/etc/hosts"
 #: With these, the hub's libraries use their cache at once, and do not ask for a newer version.
 _OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE", "TRANSFORMERS_OFFLINE")
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "TP_SOCKET_IFNAME")
+#: Open MPI 4 passes over a loopback that has the host's addresses, and then finds no interface.
+#: A script need not use MPI for that: Lightning starts it wherever mpi4py is installed.
+_OPEN_MPI = {"OMPI_MCA_oob_tcp_if_include": "lo"}
 
 
 def offline_view(
@@ -22,6 +25,8 @@ def offline_view(
     own = dict.fromkeys(_OFFLINE, "1")
     if view.has_namespaces and nodes == 1:
         own.update((name, "lo") for name in _INTERFACES if name in variables)
+        if "OMPI_MCA_oob_tcp_if_exclude" not in variables:  # That has the same effect, and clashes.
+            own.update(_OPEN_MPI)
         known, name = read_text(_HOSTS, 2**24), os.uname().nodename
         if known and name not in known.split():  # Only a name server knows it.
             with open(f"{folder}/hosts", "w", encoding="utf-8") as file:
