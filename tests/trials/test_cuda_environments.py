@@ -147,7 +147,8 @@ def test_a_vendors_torch_is_taken_from_the_packages_at_hand(project, environment
         "torch-2.6.0a0+nv24.12.data/scripts/go": script,
     }
     vendor = project.outside / "vendor"
-    wheel(vendor, "torch", "2.6.0a0+nv24.12", files)
+    wheel(vendor, "torch", "2.6.0a0+nv24.12", files, ["cuda-toolkit"])
+    wheel(vendor, "cuda-toolkit", "13.0", {})
     unused = wheel(vendor, "apex", "0.1", {"apex.py": ""})
     environment.install("-f", vendor, "-f", main, "torch==2.6.0a0+nv24.12", "lib", unused)
     shutil.rmtree(vendor)

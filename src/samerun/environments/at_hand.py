@@ -86,7 +86,8 @@ class PackagesAtHand:
         return False
 
     def _with_digest_of(self, package: Package | None) -> list[Installation]:
-        return self._installations.get(_identity(package), []) if package and package.digest else []
+        found = self._installations.get(_identity(package), []) if package else []
+        return [one for one in found if one.package.digest or _is_metapackage(one)]
 
     @functools.cached_property
     def _installations(self) -> dict[tuple[str | None, ...], list[Installation]]:
@@ -109,6 +110,13 @@ class PackagesAtHand:
 
 def _identity(package: Package) -> tuple[str | None, ...]:
     return canonical_name(package.name), package.version, package.commit, package.digest
+
+
+def _is_metapackage(installation: Installation) -> bool:
+    """Such as `cuda-toolkit`, which torch requires. It has no files to give it a digest."""
+    listed = listed_files(installation.metadata)
+    is_only_metadata = bool(listed) and all(".dist-info/" in name for name in listed)
+    return installation.package.origin == "index" and is_only_metadata
 
 
 def _altered(installation: Installation) -> tuple[str, ...]:
