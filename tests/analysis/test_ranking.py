@@ -121,6 +121,7 @@ def test_a_changed_package_comes_before_the_seed_that_it_took_and_the_variable_t
     ("name", "a", "b", "is_suspect"),
     [
         ("_TORCHINDUCTOR_PYOBJECT_TENSOR_DATA_PTR", "1399", "1402", False),
+        ("TRITON_PTXAS_PATH", "/venv/torch/bin/ptxas", None, False),
         ("TRITON_CACHE_DIR", "/tmp/torchinductor_me/triton/0", "/elsewhere/triton/0", False),
         ("QT_PLUGINS", "/a/lib/site-packages/cv2/qt", "/b/lib/site-packages/cv2/qt", False),
         ("FLAGS", "-I/a/lib/site-packages/x -g", "-I/b/lib/site-packages/x -g", False),

@@ -23,7 +23,7 @@ _SYSTEM = (
 HOME_CACHES = (
     ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
     ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
-    ".cache/miopen .cache/mesa_shader_cache .cache/opencv .cache/wandb/logs "
+    ".cache/miopen .cache/mesa_shader_cache .cache/opencv .cache/pocl .cache/wandb/logs "
     ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
 )
 CACHE_VARIABLES = (

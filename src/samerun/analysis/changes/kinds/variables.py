@@ -25,8 +25,12 @@ from ..pair import LAUNCHERS, OUTPUT_PATH, SetupPair, change, differing
 from . import ChangeKind
 from .seeds import HASH_SEED
 
-#: torch sets them to their defaults, the first as soon as an optimizer is made.
-_SET_BY_TORCH = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+#: torch sets them to their defaults: the first as soon as an optimizer is made, and the last two
+#: only if it compiles a kernel that is not in its cache.
+_SET_BY_TORCH = (
+    *("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
+    *("TRITON_PTXAS_PATH", "TRITON_LIBDEVICE_PATH"),
+)
 #: Lightning's `seed_everything` puts its seed there, and that seed is a Change of its own.
 _COPY_OF_A_SEED = "PL_GLOBAL_SEED"
 SET_BY_THE_COMMAND = "set by the command itself"

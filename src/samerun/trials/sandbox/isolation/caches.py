@@ -29,7 +29,7 @@ _GENERAL = (".cache", "Library/Caches")
 _IN_HOME = (*_GENERAL, ".keras", *path_kinds.HOME_CACHES.split())
 #: Entries of `~/.cache` that hold downloads, and those whose keys are a hash of what they cache.
 _DOWNLOADS = ("huggingface", "torch", "clip", "whisper", "kagglehub", "modelscope", "pip", "uv")
-_KEYED_BY_CONTENT = ("matplotlib", "fontconfig", "ccache", "flashinfer", "vllm", "samerun")
+_KEYED_BY_CONTENT = ("matplotlib", "fontconfig", "ccache", "flashinfer", "vllm", "pocl", "samerun")
 #: What `datasets` makes with the user's functions: by `map` and its like, and `from_generator`.
 _DERIVED_DATASET_FILE = re.compile(r"cache-[\w-]+\.arrow|generator")
 _DATASETS_DEPTH = 5
