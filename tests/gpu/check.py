@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from gpu.checks import Check, all_checks
-from gpu.project import CheckFailedError, NoVerdictError, Project
+from gpu.project import OWN_SAMERUN, CheckFailedError, NoVerdictError, Project
 
 _DETAIL_LENGTH = 3000
 
@@ -77,13 +77,16 @@ def machine_text(project: Project) -> str:
     )
 
 
-def installed_from(wheels: Path, folder: str) -> str:
-    """The Python of a new environment that has samerun. That of the training stays as it is."""
+def installed_from(wheels: Path, folder: str) -> tuple[str, ...]:
+    """The command of a samerun in a new environment. That of the training stays as it is.
+
+    Under `python -m samerun`, `--current-env` would mean the new environment.
+    """
     python = f"{folder}/samerun/bin/python"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", f"{folder}/samerun"], check=True)
     install = ["install", "--quiet", "--no-index", "--find-links", wheels, "samerun"]
     subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
-    return python
+    return (f"{folder}/samerun/bin/samerun",)
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[Check]]:
@@ -122,8 +125,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         folder = str(args.keep.resolve()) if args.keep else temporary
         try:
-            python = installed_from(args.wheels, folder) if args.wheels else sys.executable
-            project = Project(Path(folder), args.device, python, began + 60 * args.minutes)
+            samerun = installed_from(args.wheels, folder) if args.wheels else OWN_SAMERUN
+            project = Project(Path(folder), args.device, samerun, began + 60 * args.minutes)
             machine = machine_text(project)
         except (CheckFailedError, NoVerdictError, subprocess.CalledProcessError) as error:
             print(

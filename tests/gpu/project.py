@@ -15,6 +15,7 @@ from typing import IO, Any
 
 _SCRIPTS = ("train.py", "steps.py", "timed.py")
 _GRACE_S = 5
+OWN_SAMERUN = (sys.executable, "-m", "samerun")
 
 
 class CheckFailedError(Exception):
@@ -34,9 +35,11 @@ def expect(found: object, expected: object, context: object = "") -> None:
 class Project:
     """The training scripts, with a store and caches of their own. Threads may share it."""
 
-    def __init__(self, folder: Path, device: str, samerun_python: str, deadline: float) -> None:
+    def __init__(
+        self, folder: Path, device: str, samerun: tuple[str, ...], deadline: float
+    ) -> None:
         self.path, self.device, self.deadline = folder / "project", device, deadline
-        self.samerun = (samerun_python, "-m", "samerun")
+        self.samerun = samerun
         self.variables = {
             **{k: v for k, v in os.environ.items() if not k.startswith("SAMERUN_")},
             "SAMERUN_DIR": f"{folder}/store",
@@ -56,7 +59,7 @@ class Project:
 
     def another(self, name: str) -> "Project":
         """For a check that edits the files."""
-        return Project(self.path.with_name(name), self.device, self.samerun[0], self.deadline)
+        return Project(self.path.with_name(name), self.device, self.samerun, self.deadline)
 
     @contextlib.contextmanager
     def started(

@@ -22,4 +22,5 @@ def captured(step):
         graph.replay()
         return loss
 
+    replay.step = step  # The graph uses its tensors, which must not be freed.
     return replay

@@ -6,7 +6,7 @@ import time
 import pytest
 from gpu.checks import probes_agree_with_nvidia_smi
 from gpu.cost import cost_of, judged
-from gpu.project import CheckFailedError, NoVerdictError, Project
+from gpu.project import OWN_SAMERUN, CheckFailedError, NoVerdictError, Project
 
 from support.environments import CHECKOUT, TESTS_OWN
 from support.gpus import uuid_of
@@ -26,9 +26,7 @@ def test_a_probe_that_disagrees_with_nvidia_smi_fails(with_gpus, tmp_path):
     smi = with_gpus.outside / "driver/nvidia-smi"
 
     def check_against(memory_mib):
-        project = Project(
-            tmp_path / str(memory_mib), "cuda", sys.executable, time.monotonic() + 600
-        )
+        project = Project(tmp_path / str(memory_mib), "cuda", OWN_SAMERUN, time.monotonic() + 600)
         project.variables.update(
             {name: str(with_gpus.variables[name]) for name in ("LD_LIBRARY_PATH", "FAKE_DRIVER")},
             PATH=f"{smi.parent}:{project.variables['PATH']}",
@@ -44,7 +42,7 @@ def test_a_probe_that_disagrees_with_nvidia_smi_fails(with_gpus, tmp_path):
 
 
 def test_a_command_that_fails_or_hangs_fails_its_check_and_the_rest_is_given_up(tmp_path):
-    project = Project(tmp_path, "cpu", sys.executable, time.monotonic() + 600)
+    project = Project(tmp_path, "cpu", OWN_SAMERUN, time.monotonic() + 600)
     with pytest.raises(CheckFailedError, match=r"(?s)ended with code 4.*out of memory"):
         project.run("sh", "-c", "echo out of $0 >&2; exit 4", "memory")
     project.deadline = time.monotonic() + 1
