@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from samerun.analysis.gpu_use import has_racing_xla
 from samerun.model.result import Divergence
+from samerun.model.setup import Setup, UsedGpu
 from samerun.workflows.check.sources import unknown_source
 from support.environments import TESTS_OWN
 from support.project import SAMERUN
@@ -114,6 +116,21 @@ def test_chance_that_cannot_be_restored_blames_no_generator(project):
     project.write({"train.py": train(INNOCENT, "random.SystemRandom().random()")})
     assert found(answer := check(project)) == [("unknown", None)]
     assert answer["sources"][0]["fix"].endswith("check again, since this hides any other source")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "is_racing"),
+    [
+        (1, "", True),
+        (1, "--xla_gpu_deterministic_ops=false", True),
+        (1, "--xla_dump_to=x --xla_gpu_deterministic_ops=true", False),
+        (0, "", False),
+    ],
+)
+def test_xla_may_race_only_on_a_gpu_and_without_its_flag(gpus, flags, is_racing):
+    used = (UsedGpu(0, "NVIDIA H200", None),) * gpus
+    setup = Setup(modules=("jax",), used_gpus=used, variables={"XLA_FLAGS": flags})
+    assert has_racing_xla(setup) == is_racing
 
 
 def test_an_unknown_source_says_which_part_of_a_step_differs_first():

@@ -1,12 +1,13 @@
 """The GPUs that a run saw, and how many of them it needs to run again."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
 from ..model.gpus import selects_gpus, visible_gpus
 from ..model.run import Attempt
 from ..model.setup import Gpu, Setup, UsedGpu
-from .variable_names import at_launch
+from .variable_names import at_launch, in_effect
 
 #: On AMD and Intel GPUs, a record shows only what torch has used.
 _OTHER_FRAMEWORKS = frozenset({"jax", "tensorflow", "cupy", "paddle", "dpnp"})
@@ -46,6 +47,13 @@ def used_numbers(attempt: Attempt) -> set[int]:
 def needed_gpus(attempt: Attempt) -> int:
     """A script that used only `cuda:2` needs three, or there is no such device."""
     return 1 + max(used_numbers(attempt), default=-1)
+
+
+def has_racing_xla(setup: Setup) -> bool:
+    """Whether JAX ran on a GPU, and was not told to be deterministic there."""
+    flags = in_effect(setup).get("XLA_FLAGS", "")
+    is_deterministic = re.search(r"--xla_gpu_deterministic_ops(=true|=1)?(\s|$)", flags)
+    return "jax" in setup.modules and bool(used_cards(setup)) and not is_deterministic
 
 
 def _may_have_used_gpus(attempt: Attempt) -> bool:

@@ -96,6 +96,10 @@ class Attempt(NamedTuple):
     #: The folders whose files count as downloads.
     downloads: tuple[str, ...] = ()
 
+    @property
+    def has_torch_steps(self) -> bool:
+        return any(process.has_trained for process in self.processes)
+
 
 class RunRecord(NamedTuple):
     """There is always at least one attempt."""

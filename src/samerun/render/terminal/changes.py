@@ -40,7 +40,7 @@ FINAL_MODELS = {
     "identical": "Final model: identical weights",
     "different": "Final model: different weights",
 }
-_ONLY_WEIGHTS_DIFFER = "how far apart they are is unknown: they are compared by checksum"
+ONLY_WEIGHTS_DIFFER = "how far apart they are is unknown: they are compared by checksum"
 _FIRST_PARTS = {
     "optimizer-state": "the optimizer's state first differs",
     "hyperparameters": "the hyperparameters first differ",
@@ -97,7 +97,7 @@ def verdict_lines(
     elif judgement.finding == "weights":
         lines = [f"Diverged: {_weights_text(divergence)}"]
         if judgement.points and not judgement.noise:
-            lines.append(_ONLY_WEIGHTS_DIFFER)
+            lines.append(ONLY_WEIGHTS_DIFFER)
     elif judgement.finding == "missing":
         lines = [_missing_text(judgement, divergence, sides)]
     else:

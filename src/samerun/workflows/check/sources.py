@@ -10,6 +10,7 @@ from ...analysis.chance.draws import (
 )
 from ...analysis.chance.fixes import line_at
 from ...analysis.changes import edits_of
+from ...analysis.gpu_use import has_racing_xla
 from ...analysis.results.noise.judge import DEFAULT_REPEATS, NoiseTest
 from ...analysis.trace.steps import first_differing_steps
 from ...model.gap import Gap
@@ -36,6 +37,10 @@ _UNKNOWN = ChanceSource(
     "runs still differ with all their draws restored",
     "look for `os.urandom`, a clock or a process id that reaches the result, and for threads or "
     "workers that hand in their results as they finish",
+)
+_FOR_XLA = (
+    "on a GPU, XLA's threads race and its kernels are picked by timing: put "
+    "XLA_FLAGS=--xla_gpu_deterministic_ops=true in the environment, and check again"
 )
 _HIDES_OTHERS = "since this hides any other source"
 
@@ -116,8 +121,12 @@ class SourceSearch:
             found := seed_of_a_worker(self._first.run.last.setup, unlike.run.last.setup)
         ):
             return found
-        unrepeated = self._trace(unlike)
-        return _of_an_operation(unrepeated) if unrepeated else unknown_source(divergence)
+        attempt, unknown = self._first.run.last, unknown_source(divergence)
+        if attempt.has_torch_steps:
+            unrepeated = self._trace(unlike)
+            return _of_an_operation(unrepeated) if unrepeated else unknown
+        could_be_xla = has_racing_xla(attempt.setup) and self._test(unlike).could_be_noise
+        return unknown._replace(fix=_FOR_XLA) if could_be_xla else unknown
 
     def _test(self, other: StoredRun) -> NoiseTest:
         return NoiseTest(*self._monitor.results(other), self._space.rules, has_suspects=False)

@@ -120,8 +120,9 @@ def _check_that_it_applies(plan: TracePlan) -> None:
             raise CannotTraceError(
                 f"trace follows PyTorch's operations, and {label} ran none", instead
             )
-        has_torch_steps = any(process.has_trained for process in attempt.processes)
-        if not has_torch_steps and (libraries := " and ".join(attempt.setup.library_settings)):
+        if not attempt.has_torch_steps and (
+            libraries := " and ".join(attempt.setup.library_settings)
+        ):
             problem = (
                 f"trace follows the steps of torch.optim, and {label} trained with {libraries}"
             )
