@@ -239,3 +239,20 @@ def test_what_profilers_print_does_not_make_equal_runs_differ(project):
     answer = project.json("diff")
     assert answer["verdict"] == "identical"
     assert unjudged(answer) == [("profile/losses", "measurement")]
+
+
+def test_scores_that_workers_print_are_equal_in_any_order_and_those_of_a_loop_are_not(project):
+    start = """
+        import multiprocessing, sys
+        def fold(accuracy): print("accuracy", accuracy, flush=True)
+    """
+    in_workers = (
+        "    with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(fold, sys.argv[1:])"
+    )
+    for script, scores, verdict in (
+        (start + in_workers, ("0.6", "0.5"), "identical"),
+        (start + in_workers, ("0.6", "0.6"), "diverged"),
+        (start + "    list(map(fold, sys.argv[1:]))", ("0.6", "0.5"), "diverged"),
+    ):
+        project.record(script, "0.5", "0.6"), project.record(script, *scores)
+        assert project.json("diff")["verdict"] == verdict

@@ -1,6 +1,7 @@
 """Reads a run's Result from the store."""
 
 import contextlib
+import itertools
 import os
 import sys
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from .resume import Training, training_of
 
 #: Programs that start within this time of each other count as concurrent, in no reliable order.
 _CONCURRENT_S = 1.0
+_STARTS_WORKERS = r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel)\(|\bn_jobs\b"
 
 
 def result_of(
@@ -45,7 +47,9 @@ def result_of(
     lacks_final_fingerprint = any(
         read_fingerprints(os.path.join(folder, p.name), []) for p in unended
     )
-    metric_kinds, possible_timings = classify_metrics(metrics, last, used_code_of(stored, last))
+    code = used_code_of(stored, last)
+    metric_kinds, possible_timings = classify_metrics(metrics, last, code)
+    has_printed_curve = any(one.evidence == "printed" and len(one) > 1 for one in metrics.values())
     is_whole = len(attempts) == 1 and last.ending.status == "finished"
     return Result(
         metrics=metrics,
@@ -57,7 +61,15 @@ def result_of(
         possible_timings=possible_timings,
         outputs=hashes_of(last.outputs) if is_whole else {},
         start=start,
+        prints_concurrently=has_printed_curve and _may_print_concurrently(last, code),
     )
+
+
+def _may_print_concurrently(attempt: Attempt, code: UsedCode) -> bool:
+    """A forked worker or a thread leaves no record of its own, so the code must tell of those."""
+    starts = sorted(one.started for one in attempt.processes if one.runs_own_code)
+    has_concurrent_programs = any(b - a < _CONCURRENT_S for a, b in itertools.pairwise(starts))
+    return has_concurrent_programs or code.has(_STARTS_WORKERS)
 
 
 def _training_of(stored: StoredRun, only: Attempt | None, gaps: list[Gap]) -> Training:

@@ -1,5 +1,6 @@
 """Compares two curves of one metric, point by point."""
 
+import itertools
 import math
 from array import array
 from collections import Counter
@@ -29,6 +30,16 @@ class CurveComparison(NamedTuple):
 def are_equal(a: Series, b: Series) -> bool:
     """Whether two curves have the same steps, and the same values bit for bit."""
     return a.steps == b.steps and a.value_bytes() == b.value_bytes()
+
+
+def are_equal_in_any_order(a: Series, b: Series) -> bool:
+    """Whether two curves have the same points. Steps count only if the script gave them."""
+
+    def points(series: Series) -> Counter[tuple[float, str]]:
+        steps = itertools.repeat(0.0) if series.first_step is None else series.steps
+        return Counter(zip(steps, map(repr, series.values), strict=False))
+
+    return len(a) == len(b) and points(a) == points(b)
 
 
 def have_other_steps(a: Series, b: Series) -> bool:
