@@ -164,7 +164,7 @@ def test_a_config_object_counts_without_its_results_and_none_of_its_code_runs(pr
         import dataclasses
         from defaults import cfg, library_config
         class CFG:
-            seed, api_key = 3, "hunter2hunter2"
+            seed, api_key, wandb = 3, "opensesame", "0f1e2d3c" * 5
         @dataclasses.dataclass
         class ModelConfig:
             width: int = 8

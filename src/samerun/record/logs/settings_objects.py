@@ -7,6 +7,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
+from ...redaction.secret_names import looks_random
 from ..core.patching import namespace_of
 
 _PLAIN = (bool, int, float, str, type(None))
@@ -35,7 +36,15 @@ def settings_in(value: Any, without: Container[str], depth: int = 0) -> dict[str
     for key, one in fields.items():
         if type(key) is str and not key.startswith("_") and key not in without:
             if is_plain(one):
-                settings[key] = one
+                if not _may_be_a_secret(one):
+                    settings[key] = one
             elif inner := settings_in(one, without, depth + 1):
                 settings[key] = inner
     return settings
+
+
+def _may_be_a_secret(value: Any) -> bool:
+    """An object may have fetched it, under any name: `wandb = client.get_secret("wandb")`."""
+    if type(value) in (tuple, list):
+        return any(map(_may_be_a_secret, value))
+    return type(value) is str and looks_random(value)
