@@ -162,14 +162,20 @@ def test_where_the_first_step_has_only_noise_a_later_one_is_looked_for(
     assert (answer["optimizer_step"], answer["operation"]["differs"], answer["setting"]) == expected
 
 
-@pytest.mark.parametrize("step", [3, None])
-def test_bisect_offers_a_trace_of_its_two_trials_if_weights_differ_at_a_step(runs, step):
+@pytest.mark.parametrize(("step", "is_torch"), [(3, True), (3, False), (None, True)])
+def test_bisect_offers_a_trace_of_its_two_trials_if_torchs_weights_differ_at_a_step(
+    runs, step, is_torch
+):
+    good, bad = runs
+    processes = tuple(one._replace(has_trained=is_torch) for one in bad.run.last.processes)
+    attempts = (bad.run.last._replace(processes=processes),)
+    runs = good, bad._replace(run=bad.run._replace(attempts=attempts))
     judgement = Judgement("diverged", divergence=Divergence(optimizer_step=step))
     variant, change = Variant({}, "GOOD"), Change("variable", "LR", "1", "2")
     cause = Cause(Blame((change,), variant, variant), before="1a", after="2b")
     answer = Bisection(*runs, 1, FOUND, judgement, (), (cause,))
     text = uncoloured_text(bisection_text(answer, everything=False))
-    assert ("samerun trace 1a 2b" in text) == bool(step)
+    assert ("samerun trace 1a 2b" in text) == bool(step and is_torch)
 
 
 def test_runs_without_torch_and_bad_requests_get_a_plain_answer(project, runs):
