@@ -1,7 +1,5 @@
 """The config of scripts that use other parsers than argparse, or none."""
 
-import textwrap
-
 import pytest
 
 from support.environments import TESTS_OWN
@@ -159,7 +157,7 @@ def test_a_config_object_counts_without_its_results_and_none_of_its_code_runs(pr
         class Config: use_absl = False
         library_config = Config()
     """
-    project.write({"defaults.py": textwrap.dedent(defaults)})
+    project.write({"defaults.py": defaults})
     script = """
         import dataclasses
         from defaults import cfg, library_config

@@ -27,20 +27,24 @@ def settings_in(value: Any, without: Container[str], depth: int = 0) -> dict[str
     kind = value if issubclass(type(value), type) else type(value)
     if depth > _MAX_DEPTH or not re.fullmatch(_SETTINGS_CLASS, kind.__name__):
         return {}
-    fields = {key: one for base in reversed(kind.__mro__) for key, one in vars(base).items()}
-    if issubclass(type(value), dict):
-        fields = dict(dict.items(value))
-    elif value is not kind:
-        fields.update(namespace_of(value))
     settings = {}
-    for key, one in fields.items():
-        if type(key) is str and not key.startswith("_") and key not in without:
-            if is_plain(one):
-                if not _may_be_a_secret(one):
-                    settings[key] = one
-            elif inner := settings_in(one, without, depth + 1):
-                settings[key] = inner
+    for key, one in _fields_of(value, kind).items():
+        if type(key) is not str or key.startswith("_") or key in without:
+            continue
+        if is_plain(one):
+            if not _may_be_a_secret(one):
+                settings[key] = one
+        elif inner := settings_in(one, without, depth + 1):
+            settings[key] = inner
     return settings
+
+
+def _fields_of(value: Any, kind: type) -> dict[Any, Any]:
+    """A mapping's items, or else the attributes of the class and of its instance."""
+    if issubclass(type(value), dict):
+        return dict(dict.items(value))
+    of_class = {key: one for base in reversed(kind.__mro__) for key, one in vars(base).items()}
+    return of_class if value is kind else {**of_class, **namespace_of(value)}
 
 
 def _may_be_a_secret(value: Any) -> bool:

@@ -147,9 +147,10 @@ def _has_drawn_its_seed(pair: SetupPair) -> bool:
     seed = pair.b.seeds.get("random")
     if seed is None or seed.despite_seeding != "earlier":
         return False
-    settings = {str(value) for value in flat_config(pair.b.config).values()}
-    is_unexplained = any(str(given.b) not in settings for given in list(find_effects(pair))[:1])
-    return is_unexplained and any(side.has(_DRAWS_A_SEED) for side in pair.code)
+    given = next(find_effects(pair), None)
+    if given is None or str(given.b) in map(str, flat_config(pair.b.config).values()):
+        return False
+    return any(side.has(_DRAWS_A_SEED) for side in pair.code)
 
 
 def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
