@@ -111,12 +111,13 @@ def test_a_seed_that_comes_late_or_from_the_system_is_suspected(
     assert shown["seeds"][module]["unseeded_use"] is False
 
 
-def test_a_seed_that_a_function_draws_from_random_is_suspected_unless_an_option_gave_it(project):
-    script = """
+@pytest.mark.parametrize("draw", ["randint(0, 2**32 - 1)", "randint(1, 10**9)", "getrandbits(63)"])
+def test_a_seed_that_is_drawn_from_random_is_suspected_unless_an_option_gave_it(project, draw):
+    script = f"""
         import argparse, os, random, lib
         def main(args):
             if args.seed is None:
-                args.seed = random.randint(0, 2**32 - 1)
+                args.seed = lib.random.{draw}
             os.environ["PL_GLOBAL_SEED"] = str(args.seed)  # As Lightning does.
             random.seed(args.seed)
             print("loss", random.random())

@@ -58,7 +58,7 @@ SETTINGS_BYTES = 64 * 1024
 #: The mode of data does not matter to a run, so it is no part of a fingerprint.
 _FILE_MODE = stat.S_IFREG | 0o644
 _IS_CREDENTIAL = "a credential file is neither kept nor compared"
-_HOLDS_CREDENTIAL = "it seems to hold a credential, so it is not kept, and only the rest counts"
+_HOLDS_CREDENTIAL = "it seems to hold a credential, so only the rest counts; it is not kept as data"
 
 
 class ReadingLimits(NamedTuple):

@@ -6,7 +6,9 @@ from typing import Any
 
 from ...model.change import Change, Suspicion
 from ...model.paths import absolute, is_within
+from .drawn_numbers import were_drawn_from_random
 from .kinds.jobs import RANDOM_STATE
+from .kinds.seeds import NAME as DRAWN_SEEDS
 from .pair import SetupPair
 from .patches import changed_lines
 
@@ -70,6 +72,9 @@ def _strength_of_link(pair: SetupPair, cause: Change, effect: Change) -> _Link:
             return _Link.SAME_VALUE
         is_drawn = cause.name == RANDOM_STATE and effect.kind == "seed"
         return _Link.IN_PATCH if is_drawn else _Link.NONE
+    is_of_global_generators = (cause.kind, cause.name) == ("seed", DRAWN_SEEDS)
+    if is_of_global_generators and were_drawn_from_random(pair.sides, (effect.a, effect.b)):
+        return _Link.DRAWN_FROM
     if effect.kind == cause.kind == "seed":  # One generator often seeds another.
         is_chosen = len(str(effect.a)) + len(str(effect.b)) < _DIGITS_OF_DRAWN_SEEDS
         return _Link.PLAUSIBLE if is_chosen else _Link.DRAWN_FROM

@@ -24,6 +24,7 @@ HOME_CACHES = (
     ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
     ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
     ".cache/miopen .cache/mesa_shader_cache .cache/opencv .cache/pocl .cache/wandb/logs "
+    ".pytensor .aesara .theano .cache/arviz "
     ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
 )
 CACHE_VARIABLES = (

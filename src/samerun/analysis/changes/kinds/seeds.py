@@ -10,8 +10,9 @@ from typing import Any
 from ....model.chance import SystemSeed
 from ....model.change import Change, Edits, SetupPart, Suspicion
 from ....model.gap import Gap
-from ....model.setup import DespiteSeeding, Setup, canonical_name, flat_config
+from ....model.setup import DespiteSeeding, Setup, canonical_name
 from ...used_code import UsedCode
+from ..drawn_numbers import were_drawn_from_random
 from ..pair import SetupPair, change
 from ..system_seeds import (
     counterparts,
@@ -56,8 +57,6 @@ _HOW = {
 _EARLY_DRAW = (
     r"(?m)^(?=\w).*(?<![\w.])random\.(?!seed|[gs]etstate|Random)\w+\((?s:.){0,5000}?seed\w*\("
 )
-#: As in `config.seed = random.randint(0, 2**32 - 1)`.
-_DRAWS_A_SEED = r"(?i)seed\w*\W{0,4}=.*(?<![\w.])random\.(randint|randrange|getrandbits)\("
 _NO_EVIDENCE = "they differ in any two runs, and nothing shows that they mattered"
 _ALL = "Python's hash seed, and the state of the random generators before they were seeded"
 
@@ -127,14 +126,12 @@ def _of_the_rest(pair: SetupPair, edits: Edits) -> Iterator[Change]:
     differing = [name for name in GENERATORS if _states(pair.a, name) != _states(pair.b, name)]
     uses = {**_unseeded(pair.a, pair.code), **_unseeded(pair.b, pair.code)}
     if has_drawn_its_seed := _has_drawn_its_seed(pair):
-        uses["random"] = "earlier"
+        uses["random"] = pair.b.seeds["random"].despite_seeding
     unseeded = {
         name: how for name, how in uses.items() if name in differing or how == "from-system"
     }
     if unseeded and pair.judgement.differs:
-        suspicion = Suspicion.UNSEEDED if _matter(unseeded, pair.code) else Suspicion.UNKNOWN
-        if set(unseeded.values()) == {"earlier"} and not has_drawn_its_seed:
-            suspicion = Suspicion.NUMERIC  # An import may have drawn, to no effect.
+        suspicion = Suspicion.UNSEEDED if has_drawn_its_seed else _suspicion_of(unseeded, pair)
         detail = _in_words(unseeded)
         yield change("seed", NAME, a, b, detail=detail, suspicion=suspicion, edits=edits)
     elif a and b and (a != b or differing or _have_other_entropy(pair)):
@@ -142,15 +139,14 @@ def _of_the_rest(pair: SetupPair, edits: Edits) -> Iterator[Change]:
         yield found._replace(edits=edits)
 
 
+def _suspicion_of(unseeded: _Uses, pair: SetupPair) -> Suspicion:
+    if set(unseeded.values()) == {"earlier"}:
+        return Suspicion.NUMERIC  # An import may have drawn, to no effect.
+    return Suspicion.UNSEEDED if _matter(unseeded, pair.code) else Suspicion.UNKNOWN
+
+
 def _has_drawn_its_seed(pair: SetupPair) -> bool:
-    """Whether B gave another seed than A, which `random` gave it and no setting did."""
-    seed = pair.b.seeds.get("random")
-    if seed is None or seed.despite_seeding != "earlier":
-        return False
-    given = next(find_effects(pair), None)
-    if given is None or str(given.b) in map(str, flat_config(pair.b.config).values()):
-        return False
-    return any(side.has(_DRAWS_A_SEED) for side in pair.code)
+    return any(were_drawn_from_random(pair.sides, (one.a, one.b)) for one in find_effects(pair))
 
 
 def apply(setup: Setup, values: Mapping[str, Any]) -> Setup:
