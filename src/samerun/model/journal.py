@@ -31,6 +31,11 @@ class Journal(NamedTuple):
         return next((event for _, event in self.entries if isinstance(event, Began)), None)
 
 
+def began_of(journal: Journal) -> Began:
+    """With a stand-in if the journal is damaged."""
+    return journal.began or Began("process", 0.0, 0, "")
+
+
 def merge_by_time(journals: list[Journal]) -> list[Event]:
     """The events of several recorders, merged by time."""
     entries = [entry for journal in journals for entry in journal.entries]

@@ -53,6 +53,10 @@ class Process(NamedTuple):
     has_cells: bool = False
     is_worker: bool = False
     started: float = 0.0
+    #: Its place in the order of the starts. Programs that ran side by side go by their commands.
+    position: int = 0
+    #: It ran side by side with another program of its rank.
+    is_concurrent: bool = False
     machine: Machine | None = None
     #: As they were in the end.
     variables: dict[str, str] = {}

@@ -159,7 +159,7 @@ def rank_logs(folder: str, attempt: Attempt, rank: int) -> list[str]:
 
 
 def _process_logs(folder: str, processes: Iterable[Process]) -> list[str]:
-    in_order = sorted(processes, key=lambda process: process.started)
+    in_order = sorted(processes, key=lambda process: process.position)
     paths = (os.path.join(folder, process.name, OUTPUT) for process in in_order)
     return list(filter(os.path.isfile, paths))
 

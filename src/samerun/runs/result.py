@@ -1,7 +1,6 @@
 """Reads a run's Result from the store."""
 
 import contextlib
-import itertools
 import os
 import sys
 from collections.abc import Iterable
@@ -24,9 +23,7 @@ from .metrics import printed_numbers, series_of_all_ranks, summaries_of
 from .open import StoredRun
 from .resume import Training, training_of
 
-#: Programs that start within this time of each other count as concurrent, in no reliable order.
-_CONCURRENT_S = 1.0
-_STARTS_WORKERS = r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel)\(|\bn_jobs\b"
+_STARTS_WORKERS = r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel|Popen)\(|\bn_jobs\b"
 
 
 def result_of(
@@ -61,15 +58,15 @@ def result_of(
         possible_timings=possible_timings,
         outputs=hashes_of(last.outputs) if is_whole else {},
         start=start,
+        has_concurrent_programs=any(one.is_concurrent for one in last.processes),
         prints_concurrently=has_printed_curve and _may_print_concurrently(last, code),
     )
 
 
 def _may_print_concurrently(attempt: Attempt, code: UsedCode) -> bool:
     """A forked worker or a thread leaves no record of its own, so the code must tell of those."""
-    starts = sorted(one.started for one in attempt.processes if one.runs_own_code)
-    has_concurrent_programs = any(b - a < _CONCURRENT_S for a, b in itertools.pairwise(starts))
-    return has_concurrent_programs or code.has(_STARTS_WORKERS)
+    has_concurrent_programs = any(one.is_concurrent for one in attempt.processes)
+    return has_concurrent_programs or len(attempt.ranks) > 1 or code.has(_STARTS_WORKERS)
 
 
 def _training_of(stored: StoredRun, only: Attempt | None, gaps: list[Gap]) -> Training:
@@ -143,26 +140,11 @@ def weights_of(
     In a run without ranks, all count as rank 0.
     """
     folder = stored.attempt_folder(attempt)
-    programs: dict[int, list[tuple[float, tuple[str, ...], list[Fingerprint]]]] = {0: []}
-    for process in sorted(attempt.processes, key=lambda process: process.started):
-        if fingerprints := read_fingerprints(os.path.join(folder, process.name), gaps):
-            earlier = programs.setdefault(process.rank, [])
-            is_concurrent = earlier and process.started < earlier[-1][0] + _CONCURRENT_S
-            earlier.append(
-                (
-                    earlier[-1][0] if is_concurrent else process.started,
-                    process.command,
-                    fingerprints,
-                )
-            )
     is_partial = any(gap.what == SOME_TENSORS for gap in attempt.gaps)
-    return {
-        rank: [
-            one._replace(stage=stage, partial=is_partial)
-            for stage, (_, _, fingerprints) in enumerate(
-                sorted(stages, key=lambda stage: stage[:2])
-            )
-            for one in fingerprints
-        ]
-        for rank, stages in sorted(programs.items())
-    }
+    weights: dict[int, list[Fingerprint]] = {0: []}
+    for process in sorted(attempt.processes, key=lambda process: process.position):
+        if own := read_fingerprints(os.path.join(folder, process.name), gaps):
+            earlier = weights.setdefault(process.rank, [])
+            stage = earlier[-1].stage + 1 if earlier else 0
+            earlier += (one._replace(stage=stage, partial=is_partial) for one in own)
+    return weights

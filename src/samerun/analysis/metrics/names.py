@@ -37,7 +37,7 @@ _SETTING = re.compile(
 )
 _MEASUREMENT = re.compile(
     r"[sfitwqu]ps|wall|mfu|hfu|t?flops|(run|wall|up|cpu|gpu)?times?|timing|timestamp|elapsed|took|"
-    r"dt|eta|dur|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
+    r"timer|dt|eta|dur|duration|latency|speed|throughput|secs?|seconds?|[mun]s|minutes|hours|"
     r"mem|memory|v?ram|rss|[kmg]i?b|bytes|allocated|reserved|util|utilization"
 )
 #: Words that qualify a measurement, as in `step_time_avg`, and are skipped to find what it is.
@@ -52,6 +52,8 @@ _SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS}|perf|performance|system|sys|spee
 #: Under these, even a name such as `loss` is that of the code that was timed.
 _TIMER_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS})[/.]")
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
+#: What is timed may come after the word, as in `time_inference` and `time_since_restore`.
+_TIME_OF = re.compile(r"(?i)(^|/)time_(?!series|steps?|to_|limit|horizon|embed)[a-z_]+$")
 #: The suffix of a second writer's or another rank's curve.
 _SIBLING = re.compile(r"(#\d+)*( \(rank \d+\))?$")
 
@@ -104,15 +106,21 @@ def suggests_measurement(name: str) -> bool:
     words = _words(name)
     words = words[: words.index("per")] if "per" in words else words
     last_word = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
+    is_time_of = _TIME_OF.search(name) and not any(map(_SCORE.fullmatch, words))
     is_named_like_one = (
         _MEASUREMENT.fullmatch(last_word) or _RATE.search(name) or _SECTION.search(name)
-    )
+    ) or is_time_of
     return bool(is_named_like_one) and not suggests_result(name)
 
 
 def base_name(name: str) -> str:
     """`loss`, for `loss#2` and `loss (rank 1)`."""
     return _SIBLING.sub("", name, count=1)
+
+
+def without_curve_number(name: str) -> str:
+    """`loss (rank 1)`, for `loss#2 (rank 1)`."""
+    return _SIBLING.sub(r"\2", name, count=1)
 
 
 def siblings_of(metric: str, names: Iterable[str]) -> list[str]:

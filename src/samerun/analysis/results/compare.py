@@ -20,8 +20,8 @@ from ...model.gap import Gap, of_kind
 from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result, Unjudged
 from ...text.plural import abbreviated_list
 from ..metrics.names import suggests_result
+from .concurrent_programs import in_the_order_of
 from .differences import ResultDifferences
-from .optimizer_order import with_optimizers_of
 from .outputs import rewritten_outputs
 from .resume import aligned, with_resume
 
@@ -35,7 +35,7 @@ def compare_results(a: Result, b: Result, rules: ComparisonRules) -> Judgement:
     gaps = tuple(dict.fromkeys((*a.gaps, *b.gaps)))
     if of_kind(gaps, "damaged"):
         return Judgement("unverified", problem="a run's record is damaged", gaps=gaps)
-    a, b, resumed, unjudged = aligned(a, with_optimizers_of(a, b))
+    a, b, resumed, unjudged = aligned(a, in_the_order_of(a, b))
     differences = ResultDifferences(a, b, rules)
     differences.unjudged += unjudged
     judgement = (

@@ -9,17 +9,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...model.result import Result, Weights
+from ...model.result import Weights
 from ...model.weights import MAX_OPTIMIZERS, Fingerprint
 
 #: A stage, and an optimizer's label.
 _Key = tuple[int, str]
 #: The fingerprints of one optimizer's own weights.
 _History = list[Fingerprint]
-
-
-def with_optimizers_of(a: Result, b: Result) -> Result:
-    return b._replace(weights=renumbered(a.weights, b.weights))
 
 
 def renumbered(a: Weights, b: Weights) -> Weights:

@@ -11,12 +11,13 @@ from ..core.patching import namespace_of, wraps
 from ..session.session import Session
 from .dispatcher import Dispatcher
 
-#: The own options of Hydra, torchrun and Fire say nothing of the job's config. A parser
+#: The own options of Hydra, torchrun, Fire and Ray Tune say nothing of the job's config. A parser
 #: that has all the keys of one of these is theirs.
 _KEYS_OF_LAUNCHERS = (
     ("hydra_help",),
     ("training_script_args",),
     ("separator", "completion"),
+    ("resources_per_trial", "checkpoint_score_attr", "export_formats"),
 )
 _PARSERS_OF_JUPYTER = ("IPython.", "traitlets.")
 _is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)

@@ -1,5 +1,7 @@
 """A script often gives one number to several trackers. It is recorded once."""
 
+from collections.abc import Iterable, Sequence, Sized
+
 from ...store.metrics import Number
 
 #: A library, and what tells its writers or runs apart.
@@ -33,6 +35,13 @@ class MetricDeduplicator:
         self._logged.update(row)
         return new
 
+    def number_curves(self, sources: Sequence[MetricSource], names: Iterable[str]) -> None:
+        """Number the curves of these sources in this order, whichever of them logs first."""
+        for name in names:
+            curves = self._curves.setdefault(name, {})
+            for source in sources if sources[-1] not in curves else ():
+                curves.setdefault(source, _next_curve(name, curves))
+
     def filter_captured(
         self, source: MetricSource, row: dict[str, Number], step: Number | None
     ) -> dict[str, Number]:
@@ -46,10 +55,14 @@ class MetricDeduplicator:
                 others = (point for library, point in latest.items() if library != source[0])
                 if any(is_same(value, earlier) for _, earlier in others):
                     continue
-                curves[source] = f"{name}#{len(curves) + 1}" if curves else name
+                curves[source] = _next_curve(name, curves)
             latest[source[0]] = step, value
             new[curves[source]] = value
         return new
+
+
+def _next_curve(name: str, curves: Sized) -> str:
+    return f"{name}#{len(curves) + 1}" if curves else name
 
 
 def is_same(a: Number, b: Number) -> bool:

@@ -1,7 +1,7 @@
 """What users give to `log`, made into rows of plain numbers."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
@@ -49,6 +49,10 @@ class MetricLog:
         step = self._step(step)
         if row := self._deduplicator.filter_captured(source, self._limit_names(row), step):
             self.file.write(row, step, "captured")
+
+    def number_curves(self, sources: Sequence[MetricSource], row: dict[str, Number]) -> None:
+        """Before the last of the `sources` logs the row, keep a number for each earlier one."""
+        self._deduplicator.number_curves(sources, self._limit_names(row))
 
     def _limit_names(self, row: dict[str, Number]) -> dict[str, Number]:
         """Drop names past `MAX_NAMES`, so that `f"loss_{step}"` cannot use ever more memory."""

@@ -26,7 +26,7 @@ from ...model.flops import Flops
 from ...model.gap import Gap
 from ...model.hf_cache import revision_of
 from ...model.job import Job, JobsBegan, Pruned, Suggested
-from ...model.journal import Journal, merge_by_time
+from ...model.journal import Journal, began_of, merge_by_time
 from ...model.manifest import Manifest
 from ...model.paths import is_within, relative
 from ...model.rank import Rank, TorchSettings
@@ -57,7 +57,7 @@ from .inputs_outputs import (
 )
 from .kernels import as_launched_alone, is_served_kernel, without_front_end
 from .large_files import WholeHashes
-from .processes import ProcessRoles, began_of, cells_of, later_variables
+from .processes import ProcessRoles, cells_of, later_variables
 from .sources import sources_as_run
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from ...model.events import UsedGpus
-from ...model.journal import Journal
+from ...model.journal import Journal, began_of
 from ...model.setup import UsedGpu
-from .processes import began_of
 
 
 def used_gpus(journals: Iterable[Journal], main: Journal) -> tuple[UsedGpu, ...] | None:

@@ -1,10 +1,10 @@
 """A kernel beneath `samerun run -- jupyter lab`. The run is its cells, and not its front end."""
 
 from ...model.events import Began, CodeFile, Event, SandboxInfo
-from ...model.journal import Journal
+from ...model.journal import Journal, began_of
 from ...model.paths import path_and_parents
 from ...model.setup import Input, Output
-from .processes import began_of, cells_of, command_of
+from .processes import cells_of, command_of
 
 
 def is_served_kernel(main: Journal, owner: Journal) -> bool:

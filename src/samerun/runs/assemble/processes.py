@@ -1,5 +1,6 @@
 """The role of each process in an attempt: its owners, its main process and its ranks."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Collection
@@ -7,7 +8,6 @@ from typing import Any
 
 from ...model.cells import CELLS_MODULE, Cell, Cells
 from ...model.events import (
-    Began,
     CodeFile,
     Config,
     Ended,
@@ -16,22 +16,18 @@ from ...model.events import (
     Joined,
     VariableSet,
 )
-from ...model.journal import Journal
+from ...model.journal import Journal, began_of
 from ...model.paths import is_within
 from ...model.rank import Parallel, Rank, rank_from_variables
 from ...model.run import Process
 from ...model.setup import GeneratorState, Machine, Package, Python
+from .program_order import concurrent_groups
 from .ranks import rank_failures, rank_info, rank_journals, rank_of
 
 _FRAMEWORKS = frozenset(
     {"torch", "jax", "tensorflow", "keras", "sklearn", "xgboost", "lightgbm", "catboost"}
 )
 _BOOT_FOLDER = re.compile(r"/samerun/record/boot/?$")
-_UNKNOWN = Began("process", 0.0, 0, "")
-
-
-def began_of(journal: Journal) -> Began:
-    return journal.began or _UNKNOWN
 
 
 def cells_of(journal: Journal) -> Cells:
@@ -73,6 +69,10 @@ class ProcessRoles:
             processes, logging_names | {j.name for j in processes if _has_trained(j)}
         )
         self._rank_names = {journal.name for journal in self._ranks.values()}
+        by_rank = itertools.groupby(sorted(processes, key=_rank), _rank)
+        groups = [group for _, of_rank in by_rank for group in concurrent_groups(of_rank)]
+        self._positions = {j.name: n for n, j in enumerate(itertools.chain.from_iterable(groups))}
+        self._concurrent = {j.name for group in groups if len(group) > 1 for j in group}
         #: The journals of the Python programs, the main one first.
         self.processes = self._main_first(processes, logging_names)
         self._machines = {
@@ -108,22 +108,23 @@ class ProcessRoles:
 
         def precedence(journal: Journal) -> tuple[float, ...]:
             began, code = began_of(journal), journal.all(CodeFile)
+            position = self._positions[journal.name]
             script = posixpath.basename(code[0].path) if code else ""
             return (
                 journal.name not in logging_names,
                 journal.name not in self._rank_names,
                 _rank(journal),
-                began.time if journal.name in logging_names else 0,
+                position if journal.name in logging_names else 0,
                 not _has_trained(journal),
                 not code,
                 not re.search("train|finetun|fit", script),
                 _FRAMEWORKS.isdisjoint(event.module for event in journal.all(Imported)),
                 began.parent_pid in with_own_code,
-                -began.time,
+                -position,
             )
 
         main = min(processes, key=precedence, default=None)
-        return sorted(processes, key=lambda j: (j is not main, _rank(j), began_of(j).time))
+        return sorted(processes, key=lambda j: (j is not main, self._positions[j.name]))
 
     def machine_of(self, journal: Journal) -> Machine | None:
         """A process's machine. One recorder describes a host, and each adds its CPU affinity."""
@@ -195,6 +196,8 @@ class ProcessRoles:
             is_rank=journal.name in self._rank_names,
             is_worker=began.worker,
             started=began.time,
+            position=self._positions[journal.name],
+            is_concurrent=journal.name in self._concurrent,
             machine=self.machine_of(journal),
             variables={name: value for name, value in variables.items() if value is not None},
             code={file.path: file.hash for file in journal.all(CodeFile)},

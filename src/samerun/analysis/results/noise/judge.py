@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Noise, Result
 from ....model.weights import StepPart
+from ..concurrent_programs import in_the_order_of
 from ..differences import ResultDifferences
-from ..optimizer_order import with_optimizers_of
 from ..step_limit import FIRST_STEPS, steps_of, steps_past
 from ..weights import compare_weights
 from .distances import Distances, Group, distances_at
@@ -63,7 +63,7 @@ class NoiseTest:
         repeatable_sides: Sequence[int] = (),
         repeats: int = DEFAULT_REPEATS,
     ) -> None:
-        b = with_optimizers_of(a, b)
+        b = in_the_order_of(a, b)
         self._rules, self._has_suspects = rules, has_suspects
         self._repeatable, self._repeats = tuple(repeatable_sides), repeats
         self._differences = differences = ResultDifferences(a, b, rules)
@@ -109,7 +109,7 @@ class NoiseTest:
 
     def add(self, side: int | None, repeat: Result) -> None:
         """A repeat of both joins the nearer, since the two may differ in what is not on record."""
-        repeat = with_optimizers_of(self._differences.a, repeat)
+        repeat = in_the_order_of(self._differences.a, repeat)
         self._sides[self._nearer_side(repeat) if side is None else side].append(
             _Run(repeat, self._samples)
         )
@@ -126,7 +126,7 @@ class NoiseTest:
 
     def add_other_setup(self, repeats: Iterable[Result]) -> None:
         """Their noise can show that a difference is no larger, and never that it is."""
-        results = (with_optimizers_of(self._differences.a, repeat) for repeat in repeats)
+        results = (in_the_order_of(self._differences.a, repeat) for repeat in repeats)
         self._others.append([_Run(result, self._samples) for result in results])
 
     def settle(self, repeat: Repeat | None = None) -> Noise:

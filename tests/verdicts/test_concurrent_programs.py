@@ -1,0 +1,85 @@
+"""Programs that run side by side start in an order that is up to chance."""
+
+import pytest
+
+from support.trackers import Offline
+
+TRAIN = """
+    import os, sys, time, torch, samerun
+    lr = float(sys.argv[1] if sys.argv[1:] else os.environ["LR"])
+    torch.manual_seed(0)
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr)
+    for step in range(3):
+        (loss := model(torch.ones(2)).pow(2).sum()).backward()
+        optimizer.step()
+        samerun.log({"loss": loss}, step)
+"""
+#: Each waits until the one before it is at work, and none ends before the last has begun.
+SIDE_BY_SIDE = """
+    rm -rf ../begun; mkdir ../begun
+    for lr in $RATES; do
+        LR=$lr python waiting.py {argument} &
+        until [ -e ../begun/$lr ]; do sleep 0.05; done
+    done
+    wait
+"""
+WAITING = """
+    import os, time
+    open("../begun/" + os.environ["LR"], "w").close()
+    while len(os.listdir("../begun")) < len(os.environ["RATES"].split()):
+        time.sleep(0.05)
+    import train
+"""
+TUNE = """
+    import os, time, ray, torch
+    from ray import tune
+    def train(config):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), config["lr"])
+        time.sleep(2 * (config["lr"] == float(os.environ["SLOW"])))
+        for _ in range(2):
+            model(torch.ones(2)).pow(2).sum().backward()
+            optimizer.step()
+            tune.report({"loss": config["lr"]})
+    ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
+    tune.Tuner(train, param_space={"lr": tune.grid_search([0.1, 0.2])}).fit()
+"""
+
+
+def record(project, rates):
+    project.samerun("run", "--", "bash", "all.sh", env={"RATES": rates})
+    return project.show()
+
+
+@pytest.mark.parametrize("argument", ["$lr", ""], ids=["own-commands", "one-command"])
+def test_their_order_is_no_difference_and_a_change_in_one_of_them_is(project, argument):
+    Offline(project)
+    script = SIDE_BY_SIDE.format(argument=argument)
+    project.write({"train.py": TRAIN, "waiting.py": WAITING, "all.sh": script})
+    a, b = record(project, "0.1 0.2"), record(project, "0.2 0.1")
+    assert (a["metrics"] == b["metrics"]) == bool(argument)
+    answer = project.json("diff")
+    assert (answer["verdict"], answer["final_model"]) == ("identical", "identical")
+
+    record(project, "0.1 0.3")
+    assert project.json("diff")["verdict"] == "diverged"
+
+
+def test_programs_that_run_in_turn_keep_their_order(project):
+    Offline(project)
+    project.write({"train.py": TRAIN, "all.sh": "for lr in $RATES; do python train.py $lr; done"})
+    record(project, "0.1 0.2"), record(project, "0.2 0.1")
+    assert project.json("diff")["verdict"] == "diverged"
+
+
+def test_each_trial_of_ray_tune_has_its_own_curve_whichever_reports_first(project):
+    offline = Offline(project)
+    project.variables["RAY_USAGE_STATS_ENABLED"] = "0"
+    for slow in ("0.1", "0.2"):
+        shown = offline.record(TUNE, env={"SLOW": slow})
+        lasts = {name: metric["last"] for name, metric in shown["metrics"].items()}
+        assert (lasts, shown["config"]) == ({"loss": 0.1, "loss#2": 0.2}, {})
+    answer = project.json("diff")
+    assert (answer["verdict"], answer["final_model"]) == ("identical", "identical")
