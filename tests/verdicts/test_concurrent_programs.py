@@ -2,6 +2,9 @@
 
 import pytest
 
+from samerun.analysis.results.concurrent_programs import in_the_order_of
+from support.project import Folder
+from support.results import result
 from support.trackers import Offline
 
 TRAIN = """
@@ -74,9 +77,42 @@ def test_programs_that_run_in_turn_keep_their_order(project):
     assert project.json("diff")["verdict"] == "diverged"
 
 
+def test_the_writers_of_threads_are_paired(project):
+    script = """
+        import os, threading, tensorboardX
+        def train(fold):
+            tensorboardX.SummaryWriter(f"../{fold}").add_scalar("loss", int(fold), 0)
+        for fold in os.environ["FOLDS"]:
+            (thread := threading.Thread(target=train, args=(fold,))).start()
+            thread.join()
+    """
+    offline = Offline(project)
+    offline.record(script, env={"FOLDS": "12"}), offline.record(script, env={"FOLDS": "21"})
+    assert project.json("diff")["verdict"] == "identical"
+
+
+@pytest.mark.parametrize(
+    ("curves", "names"),
+    [
+        ({"loss": [2.0]}, ["loss#2"]),
+        ({"loss": [2.0, 1.00001], "loss#2": [1.0, 0.50001]}, ["loss#2", "loss"]),
+        ({"loss": [1.9, 1.0], "loss#2": [1.1, 0.5]}, ["loss", "loss#2"]),
+        ({"loss": [7.0], "loss#2": [8.0], "loss#3": [1.0, 0.5]}, ["loss#3", "loss#2", "loss"]),
+        ({"loss": [2.0, 1.0], "acc": [1.0, 0.5]}, ["loss#2", "acc"]),
+    ],
+    ids=["still-running", "noisy", "unlike", "one-more", "another-metric"],
+)
+def test_a_curve_takes_the_number_of_the_one_that_begins_as_it_does(curves, names):
+    first = result({"loss": [1.0, 0.5], "loss#2": [2.0, 1.0]}, is_concurrent=True)
+    assert list(in_the_order_of(first, result(curves)).metrics) == names
+
+
 def test_each_trial_of_ray_tune_has_its_own_curve_whichever_reports_first(project):
     offline = Offline(project)
     project.variables["RAY_USAGE_STATS_ENABLED"] = "0"
+    Folder(project.variables["HOME"]).write(
+        {"ray_bootstrap_config.yaml": "provider: {type: local}"}
+    )
     for slow in ("0.1", "0.2"):
         shown = offline.record(TUNE, env={"SLOW": slow})
         lasts = {name: metric["last"] for name, metric in shown["metrics"].items()}

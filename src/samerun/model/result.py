@@ -48,10 +48,8 @@ class Result(NamedTuple):
     #: Of a whole run that finished: the hash of each output, by its path. None if it has none.
     outputs: Mapping[str, str | None] = {}
     start: Start = Start()
-    #: Several of its programs ran side by side, so that their order may be chance.
-    has_concurrent_programs: bool = False
-    #: Several of its processes or threads may have printed at once, in no fixed order.
-    prints_concurrently: bool = False
+    #: Several of its programs, workers or threads may have run at once, in no fixed order.
+    is_concurrent: bool = False
 
 
 class ComparisonRules(NamedTuple):

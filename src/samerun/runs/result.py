@@ -3,9 +3,9 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from ..analysis.metrics.names import suggests_measurement
+from ..analysis.metrics.names import suggests_measurement, without_curve_number
 from ..analysis.results.outputs import hashes_of
 from ..analysis.results.points import are_equal
 from ..analysis.results.timings.detect import classify_metrics
@@ -46,7 +46,6 @@ def result_of(
     )
     code = used_code_of(stored, last)
     metric_kinds, possible_timings = classify_metrics(metrics, last, code)
-    has_printed_curve = any(one.evidence == "printed" and len(one) > 1 for one in metrics.values())
     is_whole = len(attempts) == 1 and last.ending.status == "finished"
     return Result(
         metrics=metrics,
@@ -58,15 +57,19 @@ def result_of(
         possible_timings=possible_timings,
         outputs=hashes_of(last.outputs) if is_whole else {},
         start=start,
-        has_concurrent_programs=any(one.is_concurrent for one in last.processes),
-        prints_concurrently=has_printed_curve and _may_print_concurrently(last, code),
+        is_concurrent=_is_concurrent(last, metrics, code),
     )
 
 
-def _may_print_concurrently(attempt: Attempt, code: UsedCode) -> bool:
+def _is_concurrent(attempt: Attempt, metrics: Mapping[str, Series], code: UsedCode) -> bool:
     """A forked worker or a thread leaves no record of its own, so the code must tell of those."""
-    has_concurrent_programs = any(one.is_concurrent for one in attempt.processes)
-    return has_concurrent_programs or len(attempt.ranks) > 1 or code.has(_STARTS_WORKERS)
+    if any(process.is_concurrent for process in attempt.processes):
+        return True
+    has_printed_curve = any(one.evidence == "printed" and len(one) > 1 for one in metrics.values())
+    has_numbered_curve = any(name != without_curve_number(name) for name in metrics)
+    return (has_printed_curve and len(attempt.ranks) > 1) or (
+        (has_printed_curve or has_numbered_curve) and code.has(_STARTS_WORKERS)
+    )
 
 
 def _training_of(stored: StoredRun, only: Attempt | None, gaps: list[Gap]) -> Training:

@@ -27,7 +27,7 @@ _FIRST_POINTS, _CLOSE = 8, 1e-3
 
 def in_the_order_of(a: Result, b: Result) -> Result:
     """B, with its programs, curves and optimizers under the numbers that they have in A."""
-    if a.has_concurrent_programs or b.has_concurrent_programs:
+    if a.is_concurrent or b.is_concurrent:
         weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in b.weights.items()}
         b = b._replace(weights=weights, metrics=_curves(a.metrics, b.metrics))
     return b._replace(weights=renumbered(a.weights, b.weights))
@@ -58,8 +58,8 @@ def _curves(a: Mapping[str, Series], b: Mapping[str, Series]) -> dict[str, Serie
     of_a, of_b = (_grouped(names, without_curve_number) for names in logged)
     names: dict[str, str] = {}
     for metric, siblings in of_b.items():
-        if len(siblings) > 1:
-            ours, theirs = {n: a[n] for n in of_a.get(metric, ())}, {n: b[n] for n in siblings}
+        ours, theirs = {n: a[n] for n in of_a.get(metric, ())}, {n: b[n] for n in siblings}
+        if max(len(ours), len(theirs)) > 1:  # A Trial that is still running may have only one.
             names |= _paired(ours, theirs, Series.value_bytes, _distance_of_curves)
     return {names.get(name, name): series for name, series in b.items()}
 

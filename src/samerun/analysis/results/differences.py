@@ -68,7 +68,7 @@ class ResultDifferences:
     def _add_curves(self, name: str, a: Series, b: Series, rtol: float) -> None:
         """Curves that seem to differ only in their logging interval are not judged."""
         curve = compare_curves(name, a, b, rtol)
-        may_interleave = a.evidence == "printed" and self.a.prints_concurrently
+        may_interleave = a.evidence == "printed" and self.a.is_concurrent
         if may_interleave and curve != CurveComparison(len(a)) and are_equal_in_any_order(a, b):
             curve = CurveComparison(len(a))
         end_alike = math.isfinite(a.values[-1]) == math.isfinite(b.values[-1])
