@@ -72,7 +72,8 @@ def test_their_order_is_no_difference_and_a_change_in_one_of_them_is(project, ar
 
 def test_programs_that_run_in_turn_keep_their_order(project):
     Offline(project)
-    project.write({"train.py": TRAIN, "all.sh": "for lr in $RATES; do python train.py $lr; done"})
+    script = TRAIN + "    n_jobs = 1"
+    project.write({"train.py": script, "all.sh": "for lr in $RATES; do python train.py $lr; done"})
     record(project, "0.1 0.2"), record(project, "0.2 0.1")
     assert project.json("diff")["verdict"] == "diverged"
 
@@ -107,15 +108,68 @@ def test_a_curve_takes_the_number_of_the_one_that_begins_as_it_does(curves, name
     assert list(in_the_order_of(first, result(curves)).metrics) == names
 
 
-def test_each_trial_of_ray_tune_has_its_own_curve_whichever_reports_first(project):
+def test_a_pools_tasks_have_one_curve_whichever_worker_each_fell_to(project):
+    script = """
+        import multiprocessing, os, tensorboardX
+        def work(folds):
+            for fold in folds:
+                tensorboardX.SummaryWriter(f"../{fold}").add_scalar("loss", int(fold), 0)
+                print("accuracy", int(fold) / 10)
+        if __name__ == "__main__":
+            start = getattr(multiprocessing.get_context("spawn"), "Process")  # As a library would.
+            for folds in os.environ["FOLDS"].split():
+                (worker := start(target=work, args=(folds,))).start()
+                worker.join()
+    """
     offline = Offline(project)
-    project.variables["RAY_USAGE_STATS_ENABLED"] = "0"
-    Folder(project.variables["HOME"]).write(
-        {"ray_bootstrap_config.yaml": "provider: {type: local}"}
-    )
+    for folds in ("12 3", "2 31"):
+        assert offline.record(script, env={"FOLDS": folds})["metrics"]["loss"]["count"] == 3
+    assert project.json("diff")["verdict"] == "identical"
+    assert "at the end" not in project.samerun("diff").stdout
+    offline.record(script, env={"FOLDS": "2 41"})
+    assert project.json("diff")["verdict"] == "diverged"
+
+
+@pytest.fixture
+def with_ray(project):
+    offline, home = Offline(project), Folder(project.variables["HOME"])
+    project.variables.update(RAY_USAGE_STATS_ENABLED="0", GLOO_SOCKET_IFNAME="lo")
+    home.write({"ray_bootstrap_config.yaml": "provider: {type: local}"})
+    return offline
+
+
+def test_each_trial_of_ray_tune_has_its_own_curve_whichever_reports_first(with_ray):
     for slow in ("0.1", "0.2"):
-        shown = offline.record(TUNE, env={"SLOW": slow})
+        shown = with_ray.record(TUNE, env={"SLOW": slow})
         lasts = {name: metric["last"] for name, metric in shown["metrics"].items()}
         assert (lasts, shown["config"]) == ({"loss": 0.1, "loss#2": 0.2}, {})
-    answer = project.json("diff")
+    answer = with_ray.project.json("diff")
     assert (answer["verdict"], answer["final_model"]) == ("identical", "identical")
+
+
+def test_ray_trains_workers_are_ranks_and_those_of_its_tasks_are_no_programs(with_ray):
+    script = """
+        import os, ray, ray.train.torch
+        ray.init(num_cpus=3, include_dashboard=False, object_store_memory=100 * 2**20)
+        ray.get(ray.remote(lambda: open("../task", "w").write("1")).remote())
+        def train():
+            ray.train.report({"loss": 0.5 + ray.train.get_context().get_world_rank()})
+        scaling = ray.train.ScalingConfig(num_workers=2)
+        ray.train.torch.TorchTrainer(train, scaling_config=scaling).fit()
+    """
+    shown = with_ray.record(script)
+    loss = shown["metrics"]["loss"]
+    assert (loss["last"], loss["evidence"], len(shown["ranks"])) == (0.5, "logged", 2)
+    assert shown["config"] == {}
+    assert {len(one["command"]) for one in shown["processes"]} == {2}
+
+
+def test_a_metric_of_which_ray_shows_only_some_lines_is_not_read(project):
+    script = """
+        print("(train pid=1) epoch 0 loss 0.5")
+        print("(train pid=2) epoch 3 loss 0.25 [repeated 6x across cluster]")
+        print("accuracy 0.75")
+    """
+    shown = project.record(script)
+    assert list(shown["metrics"]) == ["accuracy"]
+    assert [gap["what"] for gap in shown["gaps"]] == ["the printed loss"]

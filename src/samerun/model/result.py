@@ -50,6 +50,8 @@ class Result(NamedTuple):
     start: Start = Start()
     #: Several of its programs, workers or threads may have run at once, in no fixed order.
     is_concurrent: bool = False
+    #: Some of its programs are known to have, so that the stages of its fingerprints have none.
+    has_concurrent_programs: bool = False
 
 
 class ComparisonRules(NamedTuple):

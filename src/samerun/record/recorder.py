@@ -16,7 +16,7 @@ from ..model.events import Ended
 from ..model.rank import RankInfo
 from ..model.sandbox import SandboxSpec
 from ..model.setup import JOB_START, Input
-from ..probes.process.invocation import is_spawned
+from ..probes.process.invocation import is_of_ray, is_spawned
 from ..probes.python.stdlib_imports import standard_library_first
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
@@ -355,5 +355,5 @@ RECORDER = Recorder()
 def boot() -> None:
     """Called by the boot shim, before any of the program's code."""
     if context := LaunchContext.from_variable(LAUNCH):
-        RECORDER.enter(context, is_worker=is_spawned(), is_booting=True)
+        RECORDER.enter(context, is_worker=is_spawned() or is_of_ray(), is_booting=True)
         sys.__dict__["_samerun_interfaces"] = {1: RECORDER}

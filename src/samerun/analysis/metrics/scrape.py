@@ -29,7 +29,11 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 14
+VERSION = 15
+#: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
+_LEFT_OUT_BY_RAY = "x across cluster]"
+#: This comes before the name of a metric that is on such a line. Its points are a chance sample.
+SAMPLED = "sampled: "
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -150,6 +154,8 @@ def scrape(
     layout_of = functools.lru_cache(maxsize=4096)(functools.partial(_layout, metric_of))
 
     def add(metric: str, step: float | None, value: float) -> None:
+        if _LEFT_OUT_BY_RAY in line:
+            metric = SAMPLED + metric
         if metric not in series:
             series[metric] = Series("printed")
         series[metric].add(step, value)

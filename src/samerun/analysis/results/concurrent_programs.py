@@ -1,7 +1,7 @@
 """Which program of one run is which of the other, if several ran side by side.
 
-They are numbered by their commands. But the workers of Ray or Dask have the same command, and get
-their tasks by chance. So their models and curves are paired by what they hold.
+They are numbered by their commands. But Ray's actors all have the same command, and get their
+work by chance. So their models and curves are paired by what they hold.
 """
 
 import itertools
@@ -28,8 +28,10 @@ _FIRST_POINTS, _CLOSE = 8, 1e-3
 def in_the_order_of(a: Result, b: Result) -> Result:
     """B, with its programs, curves and optimizers under the numbers that they have in A."""
     if a.is_concurrent or b.is_concurrent:
+        b = b._replace(metrics=_curves(a.metrics, b.metrics))
+    if a.has_concurrent_programs or b.has_concurrent_programs:
         weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in b.weights.items()}
-        b = b._replace(weights=weights, metrics=_curves(a.metrics, b.metrics))
+        b = b._replace(weights=weights)
     return b._replace(weights=renumbered(a.weights, b.weights))
 
 

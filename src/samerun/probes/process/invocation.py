@@ -4,6 +4,7 @@ import re
 import sys
 
 _LOKY = re.compile(r"(from )?(joblib\.externals\.)?loky\.backend\.")
+_SCRIPT_OF_RAY = r"-packages/ray/(_private|autoscaler|dashboard)/"
 
 
 def is_spawned() -> bool:
@@ -12,6 +13,12 @@ def is_spawned() -> bool:
         argument.startswith("from multiprocessing.") or _LOKY.match(argument)
         for argument in sys.orig_argv[1:]
     )
+
+
+def is_of_ray() -> bool:
+    """Whether this is one of the workers or servers that Ray starts."""
+    script = next((word for word in sys.orig_argv[1:] if not word.startswith("-")), "")
+    return re.search(_SCRIPT_OF_RAY, script) is not None
 
 
 def has_spawned() -> bool:

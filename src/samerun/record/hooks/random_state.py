@@ -100,7 +100,7 @@ class RandomStateHooks:
             note_use(job)
 
     def adopt(self, session: Session) -> None:
-        """Record, or restore, the states of a worker that has become a rank."""
+        """Record, or restore, the states of a worker that has become a rank or an actor."""
         self._claim(session)
         self.observe(session, midway=True)
 

@@ -1,10 +1,13 @@
-"""Records what the trials of Ray Tune report, each as a curve of its own."""
+"""Gives each of Ray's actors a record of its own, and records what Ray Train and Tune report.
+
+A worker that runs tasks gets them by chance, so it is recorded as the worker of any other pool is.
+"""
 
 import sys
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, wraps
+from ..core.patching import Patch, call_before, patch_function, wraps
 from ..hooks.metric_capture import capture_disabled
 from ..logs.metrics import flatten_numbers
 from ..session.session import Session
@@ -16,7 +19,7 @@ _FLAGS = ("done", "should_checkpoint")
 
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
-    def note(session: Session, trials: list[Any], trial: Any, result: Any, **_: Any) -> None:
+    def note_result(session: Session, trials: list[Any], trial: Any, result: Any, **_: Any) -> None:
         keys = sys.modules["ray.tune.result"]
         added = {*keys.AUTO_RESULT_KEYS, *keys.DEBUG_METRICS, *_FLAGS}
         reported = {key: value for key, value in result.items() if key not in added}
@@ -26,9 +29,9 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         session.metrics.number_curves(sources, row)
         session.metrics.capture(sources[-1], row, result.get(keys.TRAINING_ITERATION))
 
-    def patch(module: ModuleType) -> None:
+    def patch_tune(module: ModuleType) -> None:
         tell_callbacks = module.CallbackList.on_trial_result
-        hook = recorder.metrics.hook(_LIBRARY, note)
+        hook = recorder.metrics.hook(_LIBRARY, note_result)
 
         @wraps(tell_callbacks)
         def on_trial_result(callbacks: Any, **info: Any) -> None:
@@ -38,4 +41,25 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
 
         module.CallbackList.on_trial_result = on_trial_result
 
-    return {"ray.tune.callback": patch}
+    def note_actor(session: Session) -> None:
+        if session.role == "helper":
+            session.become_a_program()
+            recorder.generators.adopt(session)
+
+    def patch_actors(module: ModuleType) -> None:
+        manager = module.FunctionActorManager
+        manager.load_actor_class = call_before(
+            manager.load_actor_class, lambda *_, **__: recorder.dispatcher.dispatch(note_actor)
+        )
+
+    def note_report(session: Session, metrics: Any, *_: Any, **__: Any) -> None:
+        recorder.metrics.record(session, ("Ray Train", ""), metrics, None)
+
+    def patch_train(module: ModuleType) -> None:
+        patch_function(module, "report", recorder.metrics.hook("Ray Train", note_report))
+
+    return {
+        "ray._private.function_manager": patch_actors,
+        "ray.train.v2.api.train_fn_utils": patch_train,
+        "ray.tune.callback": patch_tune,
+    }

@@ -24,7 +24,7 @@ from ...model.rank import RankInfo, rank_from_variables
 from ...model.setup import JOB_START, Machine
 from ...probes.process import liveness
 from ...probes.process.cores import cpu_affinity
-from ...probes.process.invocation import has_spawned, is_interactive, is_spawned
+from ...probes.process.invocation import has_spawned, is_interactive, is_of_ray, is_spawned
 from ...probes.process.job_identity import is_worker
 from ...probes.process.variables import initial_variables
 from ...probes.python.interpreter import launch_folder, main_script, this_python
@@ -134,14 +134,18 @@ class Session:
             fingerprint_every=self.fingerprint_every,
         )
 
+    def become_a_program(self) -> None:
+        """Give a worker a record of its own, for what it does from now on."""
+        self.role, self.must_catch_up, self._command = "process", False, _command("process")
+        self.writer.begin(self._first_event(self.writer.redactor))
+        self.router, self.output, self.states = FileRouter(self.writer), None, {}
+        self.metrics.restart()
+        self.record_setup()
+
     def set_rank(self, rank_info: RankInfo) -> None:
         """Go on as a rank. A worker that turns out to be one gets a record of its own."""
         if self.role == "helper":
-            self.role, self.must_catch_up, self._command = "process", False, _command("process")
-            self.writer.begin(self._first_event(self.writer.redactor))
-            self.router, self.output, self.states = FileRouter(self.writer), None, {}
-            self.metrics.restart()
-            self.record_setup()
+            self.become_a_program()
         self.rank_info = rank_info
         self.writer.add(rank_info)
         # Its lines are mixed with those of the other ranks by the time that a launcher sees them.
@@ -311,6 +315,8 @@ class Session:
 
 def _command(role: Role) -> tuple[str, ...]:
     """The process's command. A rank that `multiprocessing` spawned is given its script's."""
+    if is_of_ray():  # Its arguments are ports and ids of the moment.
+        return sys.executable, *sys.argv[:1]
     return (
         (sys.executable, *sys.argv) if role == "process" and is_spawned() else tuple(sys.orig_argv)
     )
