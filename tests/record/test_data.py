@@ -125,6 +125,18 @@ def test_many_outputs_are_one_entry_and_no_source_of_the_next_run(project):
     assert project.record()["sources"] == first["sources"]
 
 
+def test_a_module_in_a_compile_cache_is_no_source(project):
+    script = """
+        import os, sys
+        os.makedirs(cache := os.path.expanduser("~/.pytensor/compiledir"), exist_ok=True)
+        if not os.listdir(cache):
+            open(cache + "/compiled.py", "w").close()
+        sys.path.append(cache); import compiled
+    """
+    for shown in (project.record(script), project.record(script)):
+        assert (shown["inputs"], shown["outputs"], len(shown["sources"])) == ([], [], 1)
+
+
 def test_temporary_files_are_neither_inputs_nor_outputs(project):
     script = """
         import os, sys, tempfile

@@ -37,6 +37,7 @@ WAITING = """
 TUNE = """
     import os, time, ray, torch
     from ray import tune
+    from ray.rllib.utils.metrics import SAMPLE_TIMER
     def train(config):
         torch.manual_seed(0)
         model = torch.nn.Linear(2, 1)
@@ -45,7 +46,7 @@ TUNE = """
         for _ in range(2):
             model(torch.ones(2)).pow(2).sum().backward()
             optimizer.step()
-            tune.report({"loss": config["lr"]})
+            tune.report({"loss": config["lr"], "env_runners": {SAMPLE_TIMER: time.time()}})
     ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
     tune.Tuner(train, param_space={"lr": tune.grid_search([0.1, 0.2])}).fit()
 """
@@ -142,7 +143,8 @@ def test_each_trial_of_ray_tune_has_its_own_curve_whichever_reports_first(with_r
     for slow in ("0.1", "0.2"):
         shown = with_ray.record(TUNE, env={"SLOW": slow})
         lasts = {name: metric["last"] for name, metric in shown["metrics"].items()}
-        assert (lasts, shown["config"]) == ({"loss": 0.1, "loss#2": 0.2}, {})
+        del lasts["env_runners/sample_timer"], lasts["env_runners/sample_timer#2"]
+        assert (lasts, "run" in shown["config"]) == ({"loss": 0.1, "loss#2": 0.2}, False)
     answer = with_ray.project.json("diff")
     assert (answer["verdict"], answer["final_model"]) == ("identical", "identical")
 

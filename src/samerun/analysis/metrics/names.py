@@ -48,7 +48,9 @@ _QUALIFIER = re.compile(
 )
 _TIMERS = "times?|timings?|timers?|profiler?"
 #: A prefix under which a metric is a measurement, as in `perf/collect` or `times.fit`.
-_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS}|perf|performance|system|sys|speed|mem(ory)?)[/.]")
+_SECTION = re.compile(
+    rf"(?i)(^|[/.])({_TIMERS}|perf|performance|system|sys|speed|mem(ory)?|\w*throughput)[/.]"
+)
 #: Under these, even a name such as `loss` is that of the code that was timed.
 _TIMER_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS})[/.]")
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")

@@ -7,7 +7,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..core.patching import Patch, call_before, patch_function, wraps
+from ...store.metrics import Number
+from ..core.patching import Patch, call_before, namespace_of, patch_function, wraps
 from ..hooks.metric_capture import capture_disabled
 from ..logs.metrics import flatten_numbers
 from ..session.session import Session
@@ -23,7 +24,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         keys = sys.modules["ray.tune.result"]
         added = {*keys.AUTO_RESULT_KEYS, *keys.DEBUG_METRICS, *_FLAGS}
         reported = {key: value for key, value in result.items() if key not in added}
-        row = flatten_numbers(reported, lambda _what, _why: None)
+        row = _with_timers_named(flatten_numbers(reported, lambda _what, _why: None))
         # Which trial reports first is up to chance. The order in which they were made is not.
         sources = [(_LIBRARY, one.trial_id) for one in trials[: trials.index(trial) + 1]]
         session.metrics.number_curves(sources, row)
@@ -63,3 +64,16 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         "ray.train.v2.api.train_fn_utils": patch_train,
         "ray.tune.callback": patch_tune,
     }
+
+
+def _with_timers_named(row: dict[str, Number]) -> dict[str, Number]:
+    """RLlib has timers under names such as `env_runners/sample`, which do not say so."""
+    constants = namespace_of(sys.modules.get("ray.rllib.utils.metrics"))
+    timers = {key for name, key in constants.items() if name.endswith("_TIMER")}
+
+    def named(name: str) -> str:
+        section, _, key = name.rpartition("/")
+        is_unmarked = section and key in timers and "timer" not in name
+        return f"{name}_timer" if is_unmarked else name
+
+    return {named(name): value for name, value in row.items()}
