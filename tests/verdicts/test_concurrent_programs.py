@@ -2,7 +2,10 @@
 
 import pytest
 
+from samerun.analysis.metrics.merge import in_a_fixed_order
 from samerun.analysis.results.concurrent_programs import in_the_order_of
+from samerun.analysis.results.step_limit import has_diverged
+from samerun.model.result import ComparisonRules, Result
 from support.project import Folder
 from support.results import result
 from support.trackers import Offline
@@ -46,7 +49,7 @@ TUNE = """
         for _ in range(2):
             model(torch.ones(2)).pow(2).sum().backward()
             optimizer.step()
-            tune.report({"loss": config["lr"], "env_runners": {SAMPLE_TIMER: time.time()}})
+            tune.report({"loss": config["lr"], "env_runners": {SAMPLE_TIMER: 1.5}})
     ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
     tune.Tuner(train, param_space={"lr": tune.grid_search([0.1, 0.2])}).fit()
 """
@@ -69,6 +72,45 @@ def test_their_order_is_no_difference_and_a_change_in_one_of_them_is(project, ar
 
     record(project, "0.1 0.3")
     assert project.json("diff")["verdict"] == "diverged"
+
+
+def test_their_printed_lines_are_compared_by_step_and_they_are_not_traced(project):
+    script = """
+        import os, sys, time, torch
+        torch.manual_seed(int(sys.argv[1]))
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for step in range(20):
+            (loss := model(torch.ones(2)).pow(2).sum()).backward()
+            optimizer.step()
+            time.sleep(os.urandom(1)[0] / 2000)
+            os.write(1, f"step {step} loss {loss:.6f}\\n".encode())
+    """
+    Offline(project)
+    project.write({"train.py": script, "all.sh": "python train.py 1 & python train.py 2; wait"})
+    record(project, "")
+    answer = project.replay("--current-env")
+    assert (answer["verdict"], answer["points"], answer["unjudged"]) == ("identical", 40, [])
+    project.write({"train.py": script.replace("0.01", "0.02"), "other.txt": ""})
+    record(project, "")
+    assert project.json("diff")["divergence"]["step"] == 1
+    answer = project.json("trace", "last~1", "last", "--current-env", code=3)
+    assert (answer["verdict"], "several at once" in answer["problem"]) == ("unverified", True)
+
+
+@pytest.mark.parametrize(
+    ("points", "has_diverged_yet"),
+    [([(0, 2.0), (1, 1.0), (2, 0.5), (0, 3.0)], False), ([(0, 2.0), (1, 1.5), (2, 0.5)], True)],
+)
+@pytest.mark.parametrize("evidence", ["printed", "logged"])
+def test_a_trial_whose_workers_have_come_unequally_far_is_judged_by_its_points(
+    evidence, points, has_diverged_yet
+):
+    whole = [(0, 3.0), (0, 2.0), (1, 1.25), (1, 1.0), (2, 0.5), (2, 0.25)]
+    a, b = (result({"loss": own}, evidence=evidence, is_concurrent=True) for own in (whole, points))
+    if evidence == "logged":
+        a, b = (Result({"loss": in_a_fixed_order([one.metrics["loss"]])}) for one in (a, b))
+    assert has_diverged(a, b, ComparisonRules(), is_whole=True) == has_diverged_yet
 
 
 def test_programs_that_run_in_turn_keep_their_order(project):

@@ -29,7 +29,7 @@ class Summary(NamedTuple):
 class Series:
     """One metric's points in the order in which they came, at 16 bytes each."""
 
-    __slots__ = ("appended_from", "evidence", "first_step", "steps", "unordered", "values")
+    __slots__ = ("appended_from", "evidence", "first_step", "is_interleaved", "steps", "values")
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -38,10 +38,15 @@ class Series:
         self.values: MutableSequence[float] = array("d")
         #: The first step that the user gave. If there is none, the steps are a count from 0.
         self.first_step: float | None = None
-        #: Several workers added to it with no step, so the order is arbitrary.
-        self.unordered = False
+        #: Several workers added to it at once. If it has steps, it is sorted by step and value.
+        self.is_interleaved = False
         #: Where the last attempt's points begin, if their steps do not say where they belong.
         self.appended_from: int | None = None
+
+    @property
+    def unordered(self) -> bool:
+        """Several workers added to it with no step, so the order is arbitrary."""
+        return self.is_interleaved and self.first_step is None
 
     def add(self, step: float | None, value: float) -> None:
         if self.first_step is None:
@@ -62,7 +67,7 @@ class Series:
         """A copy of its first points."""
         part = Series(self.evidence)
         part.steps, part.values = self.steps[:count], self.values[:count]
-        part.first_step, part.unordered = self.first_step, self.unordered
+        part.first_step, part.is_interleaved = self.first_step, self.is_interleaved
         return part
 
     def after(self, count: int) -> "Series":
@@ -70,7 +75,7 @@ class Series:
         part = Series(self.evidence)
         part.steps, part.values = self.steps[count:], self.values[count:]
         part.first_step = None if self.first_step is None else part.steps[0]
-        part.unordered = self.unordered
+        part.is_interleaved = self.is_interleaved
         return part
 
     def value_bytes(self) -> bytes:

@@ -104,6 +104,10 @@ class Attempt(NamedTuple):
     def has_torch_steps(self) -> bool:
         return any(process.has_trained for process in self.processes)
 
+    @property
+    def trains_concurrently(self) -> bool:
+        return sum(one.has_trained and one.is_concurrent for one in self.processes) > 1
+
 
 class RunRecord(NamedTuple):
     """There is always at least one attempt."""

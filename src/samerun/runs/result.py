@@ -5,9 +5,10 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 
+from ..analysis.metrics.merge import in_a_fixed_order
 from ..analysis.metrics.names import suggests_measurement, without_curve_number
 from ..analysis.results.outputs import hashes_of
-from ..analysis.results.points import are_equal, are_equal_in_any_order
+from ..analysis.results.points import are_equal, has_all_points_of
 from ..analysis.results.timings.detect import classify_metrics
 from ..analysis.used_code import UsedCode
 from ..model.errors import FormatError
@@ -40,6 +41,9 @@ def result_of(
     if excluded := [gap for one in attempts for gap in of_kind(one.gaps, "excluded-log")]:
         gaps += excluded  # The logs that are left, if any, may have only part of a curve.
         metrics = {name: series for name, series in metrics.items() if series.evidence != "printed"}
+    if sum(one.is_concurrent and one.runs_own_code for one in last.processes) > 1:
+        printed = {name: one for name, one in metrics.items() if one.evidence == "printed"}
+        metrics |= {name: in_a_fixed_order([one]) for name, one in printed.items() if len(one) > 1}
     folder = stored.attempt_folder(trained)
     unended = (process for process in trained.processes if not process.has_ended)
     lacks_final_fingerprint = any(
@@ -113,7 +117,7 @@ def with_other_printed(
             series_a, series_b = a[name].first(count), b[name].first(count)
             if judgement.resumed:  # Its log has only the last of them.
                 series_a, series_b = _common_end(series_a, series_b)
-            is_reordered = results[0].is_concurrent and are_equal_in_any_order(series_a, series_b)
+            is_reordered = results[0].is_concurrent and has_all_points_of(series_a, series_b)
             if not (is_reordered or are_equal(series_a, series_b)):
                 others.append(Unjudged(name, "printed", series_a.values[-1], series_b.values[-1]))
     return judgement._replace(unjudged=(*judgement.unjudged, *others))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ..analysis.metrics.names import suggests_measurement, suggests_result
 from ..analysis.results.compare import compare_results
+from ..analysis.results.concurrent_programs import in_the_order_of
 from ..analysis.results.differences import metric_kind
 from ..analysis.results.points import are_equal, compare_curves, have_other_steps
 from ..analysis.results.weights import compare_weights
@@ -31,6 +32,7 @@ class TimingClassifier:
         self, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
     ) -> tuple[Result, Result]:
         """The two Results, with what repeats in the store show of their metrics."""
+        results = results[0], in_the_order_of(*results)
         if self._uncertain_metrics(results):
             self._learn_from(*runs, results)
         for stored in runs:
@@ -69,6 +71,7 @@ class TimingClassifier:
         if not have_same_setup(a, b):
             return
         first, second = results or (result_of(a, self._scrape), result_of(b, self._scrape))
+        second = in_the_order_of(first, second)
         self._learn_timers(first, second)
         self._learn_timings(first._replace(logged_on_a_timer=self._on_a_timer), second)
 

@@ -1,6 +1,7 @@
 """Follows a Trial as it runs, says when it has come far enough, and judges it against a Result."""
 
 from ..analysis.results.compare import compare_results
+from ..analysis.results.concurrent_programs import in_the_order_of
 from ..analysis.results.points import have_other_steps
 from ..analysis.results.step_limit import (
     count_steps,
@@ -77,7 +78,7 @@ class TrialMonitor:
         return steps_of(self._read(stored))
 
     def _read(self, stored: StoredRun) -> Result:
-        return result_of(stored, self._scrape, stored.run.last)
+        return in_the_order_of(self.recorded, result_of(stored, self._scrape, stored.run.last))
 
     def should_stop(self, folder: str, progress: Progress, *, allow_overrun: bool = False) -> bool:
         """Whether the Trial whose run is in `folder` has come far enough, or much too far.

@@ -15,13 +15,17 @@ _ROUNDING = 1e-4
 
 def merge_workers(parts: list[Series]) -> Series:
     """The points that a process and its workers logged under one name, in order of step."""
-    if len(parts) == 1:
-        return parts[0]
+    return parts[0] if len(parts) == 1 else in_a_fixed_order(parts)
+
+
+def in_a_fixed_order(parts: list[Series]) -> Series:
+    """Points that came in an order of chance, by step and value. Without steps, it has none."""
     merged = Series(parts[0].evidence)
-    merged.unordered = all(part.first_step is None for part in parts)
+    merged.is_interleaved = True
+    has_steps = any(part.first_step is not None for part in parts)
     points = [point for part in parts for point in part]
-    for step, value in points if merged.unordered else sorted(points):
-        merged.add(None if merged.unordered else step, value)
+    for step, value in sorted(points) if has_steps else points:
+        merged.add(step if has_steps else None, value)
     return merged
 
 

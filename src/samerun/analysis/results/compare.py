@@ -148,7 +148,6 @@ def _with_evidence(
         last=tuple(
             (name, a.metrics[name].values[-1], b.metrics[name].values[-1])
             for name in differences.compared_metrics
-            if name not in differences.reordered
         ),
         points=sum(curve.points for curve in differences.curves.values()),
         fingerprints=weights.compared,

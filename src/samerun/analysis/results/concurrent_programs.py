@@ -7,7 +7,7 @@ work by chance. So their models and curves are paired by what they hold.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from ...model.metrics import Series
@@ -15,6 +15,7 @@ from ...model.result import Result
 from ...model.weights import Fingerprint
 from ..metrics.names import without_curve_number
 from .optimizer_order import renumbered
+from .points import are_equal, has_all_points_of
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -29,6 +30,7 @@ def in_the_order_of(a: Result, b: Result) -> Result:
     """B, with its programs, curves and optimizers under the numbers that they have in A."""
     if a.is_concurrent or b.is_concurrent:
         b = b._replace(metrics=_curves(a.metrics, b.metrics))
+    b = b._replace(metrics={**b.metrics, **dict(_reordered_curves(a, b))})
     if a.has_concurrent_programs or b.has_concurrent_programs:
         weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in b.weights.items()}
         b = b._replace(weights=weights)
@@ -64,6 +66,23 @@ def _curves(a: Mapping[str, Series], b: Mapping[str, Series]) -> dict[str, Serie
         if max(len(ours), len(theirs)) > 1:  # A Trial that is still running may have only one.
             names |= _paired(ours, theirs, Series.value_bytes, _distance_of_curves)
     return {names.get(name, name): series for name, series in b.items()}
+
+
+def _reordered_curves(a: Result, b: Result) -> Iterator[tuple[str, Series]]:
+    """Those of B that are A's so far, but for the order in which their points came."""
+    for name, theirs in b.metrics.items():
+        if not (ours := a.metrics.get(name)) or ours.evidence != theirs.evidence:
+            continue
+        if not (ours.is_interleaved or (ours.evidence == "printed" and a.is_concurrent)):
+            continue
+        if ours.first_step is None:  # A few coarse values could be among A's by chance.
+            may_be_a_part = ours.is_interleaved or b.ending.status == "running"
+        else:  # With one point for each step, a part is what another interval gives.
+            may_be_a_part = len(set(ours.steps)) < len(ours)
+        if len(theirs) == len(ours) or may_be_a_part:
+            beginning = ours.first(len(theirs))
+            if not are_equal(beginning, theirs) and has_all_points_of(ours, theirs):
+                yield name, beginning
 
 
 def _distance_of_curves(a: Series, b: Series) -> float:

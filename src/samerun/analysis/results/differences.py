@@ -10,7 +10,7 @@ from ...model.result import ComparisonRules, Divergence, MetricKind, Result, Unj
 from ..metrics.names import matches_any, suggests_result
 from .crashes import crash_alike
 from .outputs import OutputComparison, compare_outputs
-from .points import CurveComparison, are_equal, are_equal_in_any_order, compare_curves
+from .points import CurveComparison, are_equal, compare_curves
 from .weights import compare_weights
 
 
@@ -33,8 +33,6 @@ class ResultDifferences:
         self.weights = compare_weights(a, b)
         #: The judged metrics that both runs have, with losses and the like first.
         self.curves: dict[str, CurveComparison] = {}
-        #: The curves that have the same points in another order, and so no last one.
-        self.reordered: set[str] = set()
         #: The judged metrics that only one run has.
         self.only_in_a: list[str] = []
         self.only_in_b: list[str] = []
@@ -70,10 +68,6 @@ class ResultDifferences:
     def _add_curves(self, name: str, a: Series, b: Series, rtol: float) -> None:
         """Curves that seem to differ only in their logging interval are not judged."""
         curve = compare_curves(name, a, b, rtol)
-        may_interleave = a.evidence == "printed" and self.a.is_concurrent
-        if may_interleave and curve != CurveComparison(len(a)) and are_equal_in_any_order(a, b):
-            curve = CurveComparison(len(a))
-            self.reordered.add(name)
         end_alike = math.isfinite(a.values[-1]) == math.isfinite(b.values[-1])
         if why := self._why_unjudged(name, curve):
             why = why if end_alike or curve.overlap == "covering" else "sparse"

@@ -32,14 +32,14 @@ def are_equal(a: Series, b: Series) -> bool:
     return a.steps == b.steps and a.value_bytes() == b.value_bytes()
 
 
-def are_equal_in_any_order(a: Series, b: Series) -> bool:
-    """Whether two curves have the same points. Steps count only if the script gave them."""
+def has_all_points_of(a: Series, b: Series) -> bool:
+    """Whether A has each of B's points, in any order. Steps count only if the script gave them."""
 
     def points(series: Series) -> Counter[tuple[float, str]]:
         steps = itertools.repeat(0.0) if series.first_step is None else series.steps
         return Counter(zip(steps, map(repr, series.values), strict=False))
 
-    return len(a) == len(b) and points(a) == points(b)
+    return len(a) >= len(b) and points(a) >= points(b)
 
 
 def have_other_steps(a: Series, b: Series) -> bool:

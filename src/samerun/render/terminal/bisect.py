@@ -140,7 +140,7 @@ def _trace_hint(answer: Bisection, cause: Cause) -> tuple[str, str | None]:
     """`trace` needs a step of `torch.optim` at which the weights differ."""
     divergence = answer.judgement.divergence
     has_step = divergence is not None and divergence.optimizer_step is not None
-    has_step &= answer.bad.run.last.has_torch_steps
+    has_step &= answer.bad.run.last.has_torch_steps and not answer.bad.run.last.trains_concurrently
     applies = has_step and cause.before and cause.after and cause.final_model != "identical"
     return "find the line", f"samerun trace {cause.before} {cause.after}" if applies else None
 

@@ -122,7 +122,7 @@ class SourceSearch:
         ):
             return found
         attempt, unknown = self._first.run.last, unknown_source(divergence)
-        if attempt.has_torch_steps:
+        if attempt.has_torch_steps and not attempt.trains_concurrently:
             unrepeated = self._trace(unlike)
             return _of_an_operation(unrepeated) if unrepeated else unknown
         could_be_xla = has_racing_xla(attempt.setup) and self._test(unlike).could_be_noise

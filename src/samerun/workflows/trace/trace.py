@@ -127,6 +127,9 @@ def _check_that_it_applies(plan: TracePlan) -> None:
                 f"trace follows the steps of torch.optim, and {label} trained with {libraries}"
             )
             raise CannotTraceError(problem, instead)
+        if attempt.trains_concurrently:
+            problem = f"trace follows one program, and {label} trained with several at once"
+            raise CannotTraceError(problem, f"record one of them alone; {_BISECT}")
         if attempt.setup.fingerprint_every == 0 and plan.step is None:
             problem = f"{label} was recorded without fingerprints, so no step is known to differ"
             raise CannotTraceError(problem, "name a step with --step N")
