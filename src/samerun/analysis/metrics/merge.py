@@ -29,6 +29,17 @@ def in_a_fixed_order(parts: list[Series]) -> Series:
     return merged
 
 
+def mean_of_workers(series: Series) -> Series:
+    """One point for each step of an interleaved curve, and a single one if it has no steps."""
+    if not series.is_interleaved:
+        return series
+    means = Series(series.evidence)
+    for step, points in itertools.groupby(series, lambda p: None if series.unordered else p[0]):
+        values = sorted(value for _, value in points)  # So that the sum is rounded alike.
+        means.add(step, sum(values) / len(values))
+    return means
+
+
 def merge_attempts(earlier: Series, later: Series, *, continues: bool = False) -> Series:
     """The curve of a resumed run. The later attempt replaces all from its first step on.
 

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 
+from ....analysis.metrics.merge import mean_of_workers
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
 from ....analysis.results.compare import compare_results
@@ -102,7 +103,8 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         if not any(trial.chosen and trial.chosen.problem for trial in (old, new))
     }
     scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
-    runs = with_folds_apart([result_of(one, scrape) for pair in stored.values() for one in pair])
+    results = (result_of(one, scrape) for pair in stored.values() for one in pair)
+    runs = with_folds_apart(list(map(_with_workers_averaged, results)))
     criteria = criteria_for(experiment.criteria, runs)
     pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
     for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
@@ -127,6 +129,10 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         unjudged=(*unjudged.values(),),
         shared_file=shared_file,
     )
+
+
+def _with_workers_averaged(run: Result) -> Result:
+    return run._replace(metrics={name: mean_of_workers(one) for name, one in run.metrics.items()})
 
 
 def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:
