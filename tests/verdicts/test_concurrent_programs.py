@@ -114,7 +114,7 @@ def test_a_trial_whose_workers_have_come_unequally_far_is_judged_by_its_points(
 
 
 @pytest.mark.parametrize("step", ["", "epoch 1"])
-def test_compare_takes_the_mean_of_what_they_print(project, step):
+def test_compare_and_bisect_take_the_mean_of_what_they_print(project, step):
     script = f"""
         import os, sys, time
         open("begun" + sys.argv[1], "w").close()
@@ -122,16 +122,23 @@ def test_compare_takes_the_mean_of_what_they_print(project, step):
             time.sleep(0.01)
         os.write(1, b"{step} accuracy %f\\n" % {{"1": 0.25, "2": 0.75}}[sys.argv[1]])
     """
-    suite = """
+    both = "python train.py 1 & python train.py 2; wait"
+    suite = f"""
         [experiments.both]
-        command = "python train.py 1 & python train.py 2; wait"
-        metrics.accuracy = { better = "higher" }
+        command = "{both}"
+        metrics.accuracy = {{ better = "higher" }}
     """
     project.commit(files={"train.py": script, "samerun.toml": suite})
     project.write({"train.py": script.replace("0.25", "0.125")})
     answer = project.json("compare", "--current-env", code=None)
     (metric,) = answer["results"]
     assert (metric["reference"], metric["candidate"]) == (0.5, 0.4375)
+
+    for low in ("0.25", "0.125"):
+        project.write({"train.py": script.replace("0.25", low)})
+        project.samerun("run", "--", "sh", "-c", "rm -f begun?; " + both)
+    options = "--metric", "accuracy", "--threshold", "0.47", "--current-env"
+    assert project.json("bisect", "last~1", "last", *options)["verdict"] == "found"
 
 
 def test_programs_that_run_in_turn_keep_their_order(project):

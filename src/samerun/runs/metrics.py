@@ -8,7 +8,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from ..analysis.metrics import scrape
-from ..analysis.metrics.merge import PieceSummary, merge_attempts, merge_workers, summary_of_pieces
+from ..analysis.metrics.merge import (
+    PieceSummary,
+    in_a_fixed_order,
+    merge_attempts,
+    merge_workers,
+    summary_of_pieces,
+)
 from ..analysis.metrics.names import suggests_result, without_curve_number
 from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import SamerunError, reason
@@ -268,7 +274,10 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
 def _printed_metrics(
     attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Series]:
-    return without_settings(_printed(logs, rules, gaps), attempt.setup.config, rules)
+    printed = without_settings(_printed(logs, rules, gaps), attempt.setup.config, rules)
+    if sum(process.is_concurrent and process.runs_own_code for process in attempt.processes) > 1:
+        printed |= {name: in_a_fixed_order([one]) for name, one in printed.items() if len(one) > 1}
+    return printed
 
 
 def _printed_summaries(

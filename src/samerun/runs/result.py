@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 
-from ..analysis.metrics.merge import in_a_fixed_order
 from ..analysis.metrics.names import suggests_measurement, without_curve_number
 from ..analysis.results.outputs import hashes_of
 from ..analysis.results.points import are_equal, has_all_points_of
@@ -41,9 +40,6 @@ def result_of(
     if excluded := [gap for one in attempts for gap in of_kind(one.gaps, "excluded-log")]:
         gaps += excluded  # The logs that are left, if any, may have only part of a curve.
         metrics = {name: series for name, series in metrics.items() if series.evidence != "printed"}
-    if sum(one.is_concurrent and one.runs_own_code for one in last.processes) > 1:
-        printed = {name: one for name, one in metrics.items() if one.evidence == "printed"}
-        metrics |= {name: in_a_fixed_order([one]) for name, one in printed.items() if len(one) > 1}
     folder = stored.attempt_folder(trained)
     unended = (process for process in trained.processes if not process.has_ended)
     lacks_final_fingerprint = any(

@@ -40,7 +40,6 @@ FINAL_MODELS = {
     "identical": "Final model: identical weights",
     "different": "Final model: different weights",
 }
-ONLY_WEIGHTS_DIFFER = "how far apart they are is unknown: they are compared by checksum"
 _FIRST_PARTS = {
     "optimizer-state": "the optimizer's state first differs",
     "hyperparameters": "the hyperparameters first differ",
@@ -69,9 +68,16 @@ SideNames = tuple[str, str]
 
 
 def verdict_lines(
-    judgement: Judgement, sides: SideNames, endings: tuple[Ending, Ending]
+    judgement: Judgement,
+    sides: SideNames,
+    endings: tuple[Ending, Ending],
+    *,
+    is_measured: bool = False,
 ) -> list[str]:
-    """The verdict, then where the weights differ, what only one run logs, and the final model."""
+    """The verdict, then where the weights differ, what only one run logs, and the final model.
+
+    With `is_measured`, the caller goes on to say how large the difference is.
+    """
     divergence, verdict = judgement.divergence or Divergence(), judgement.verdict
     if verdict == "unverified":
         lines = [f"Unverified: {judgement.problem}"]
@@ -96,8 +102,8 @@ def verdict_lines(
         lines = [f"Close, not identical: {_values_text(divergence, 'differs from')}"]
     elif judgement.finding == "weights":
         lines = [f"Diverged: {_weights_text(divergence)}"]
-        if judgement.points and not judgement.noise:
-            lines.append(ONLY_WEIGHTS_DIFFER)
+        if judgement.points and not (judgement.noise or is_measured):
+            lines.append("how far apart they are is unknown: they are compared by checksum")
     elif judgement.finding == "missing":
         lines = [_missing_text(judgement, divergence, sides)]
     else:

@@ -12,7 +12,7 @@ from ...model.result import Noise
 from ...text.ansi import printable
 from ...text.plural import count
 from ...workflows.check.check import Check
-from .changes import ONLY_WEIGHTS_DIFFER, unjudged_lines, verdict_lines, verdict_text
+from .changes import unjudged_lines, verdict_lines, verdict_text
 from .noise import noise_data
 from .widgets import gap_lines, grid, heading, labelled_grid, plain
 
@@ -56,13 +56,14 @@ def check_text(answer: Check, *, everything: bool) -> Iterator[RenderableType]:
 def _answer(answer: Check) -> list[str]:
     if answer.problem:
         return [printable(f"Unverified: {answer.problem}")]
-    first, second = answer.endings
-    details = verdict_lines(answer.judgement, ("the first run", "another"), (first, second))
+    (first, second), sides = answer.endings, ("the first run", "another")
+    details = verdict_lines(
+        answer.judgement, sides, (first, second), is_measured=bool(answer.noise)
+    )
     if answer.verdict == "not-repeatable":
         is_known = any(source.kind != "unknown" for source in answer.sources)
         found = f"found {count(len(answer.sources), 'source')}" if is_known else "cause unknown"
         shown = details[:2] if answer.judgement.differs else ["the files that they write differ"]
-        shown = [line for line in shown if not (answer.noise and line == ONLY_WEIGHTS_DIFFER)]
         return [f"Not repeatable: {found}, in {count(answer.trials, 'trial')}", *shown]
     length = f" of {count(answer.steps, 'step')}" if answer.steps else ""
     lines = [

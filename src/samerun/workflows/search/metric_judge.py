@@ -3,6 +3,7 @@
 import math
 import statistics
 
+from ...analysis.metrics.merge import mean_of_workers
 from ...analysis.metrics.names import siblings_of
 from ...analysis.results.threshold import (
     MAX_REPEATS,
@@ -56,7 +57,8 @@ class MetricJudge(Judge):
         return [found[self._metric], *(every[name] for name in siblings_of(self._metric, every))]
 
     def _end_of(self, curves: list[Series]) -> float:
-        ends = [curve.values[: self._points][-1] for curve in curves]
+        means = (mean_of_workers(curve.first(self._points or len(curve))) for curve in curves)
+        ends = [curve.values[-1] for curve in means]
         return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
 
     def _value(self, stored: StoredRun | None) -> float | None:
