@@ -318,3 +318,18 @@ def test_the_times_of_a_profile_are_set_apart_from_results(text, names):
         scrape([line.encode()], (), series, context)
     assert list(series) == names
     assert [suggests_measurement(name) for name in names] == ["/" in name for name in names]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["step 3 loss 0.51234", "step 17 loss -1.5e-05"],
+        ["loss 0.5", "loss 0.25", "loss 4"],
+        ["loss 0.5 val_loss 0.4", "loss 0.3 val_loss 0.2"],
+        ["Epoch  1 | loss: 0.5 | acc 25%", "Epoch 12 | loss: 0.4 | acc 30%"],
+        ["{'loss': 0.5, 'epoch': 1.0}", "{'loss': 0.25, 'epoch': 2.0}"],
+    ],
+)
+def test_lines_of_two_processes_that_ran_together_are_read_as_if_apart(lines):
+    assert len(found("\n".join(lines))["loss"]) == len(lines)
+    assert found("".join(lines) + "\n" * len(lines)) == found("\n".join(lines))

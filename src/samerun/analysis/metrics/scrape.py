@@ -91,6 +91,10 @@ _MODEL_SUMMARY_ROW = re.compile(
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
+_MAX_JOINED_LINES = 8
+#: With the spaces that pad it.
+_PART_OF_A_NUMBER = r"[\d.+ -]|(?<=\d)e(?=[+-])"
+
 #: `_metric`, with the rules filled in.
 _MetricOf = Callable[[str, bool, bool], str | None]
 _STEP_HINTS = ("step", "iter", "epoch", "episode", "update", "round")
@@ -114,6 +118,8 @@ class _Layout(NamedTuple):
     is_line_of_times: bool
     #: The names from here on are those of times, by a title on the line itself.
     times_from: int
+    #: Where another process's line begins, if two of them have run together.
+    next_line_at: int | None
 
 
 class ScrapeRule(NamedTuple):
@@ -163,6 +169,9 @@ def scrape(
     for line in _lines_with(hints, blocks, lambda: "header" in context or "profile" in context):
         named = (table and table.spell_out(line)) or line
         layout = layout_of(_shape(named))
+        if (at := layout.next_line_at) and named is line:
+            scrape([f"{line[:at]}\n{line[at:]}\n".encode()], rules, series, context)
+            continue
         if layout.heads_a_table:
             table, context["header"] = table_under(line), line
         if "profile" in context or layout.heads_a_profile:
@@ -244,7 +253,25 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         heads_a_profile=not pairs and profiles.is_profile_heading(line),
         is_line_of_times=profiles.is_line_of_times(line),
         times_from=len(line) if step_at else profiles.start_of_times(line),
+        next_line_at=_start_of_a_joined_line(line),
     )
+
+
+def _start_of_a_joined_line(line: str) -> int | None:
+    """Unbuffered, `print` writes its newline apart, so another process's text may come first.
+
+    Only lines that differ in nothing but their numbers are told apart.
+    """
+    opening = re.match(r"[^\d.-]*[A-Za-z]", line)
+    if not opening or opening[0] not in line[opening.end() :]:
+        return None
+    again = re.compile(r"(?<=[^\s,;|])" + re.escape(opening[0])).finditer(line, opening.end())
+    whole = re.sub(_PART_OF_A_NUMBER, "", line)
+    for match in itertools.islice(again, _MAX_JOINED_LINES):
+        first = re.sub(_PART_OF_A_NUMBER, "", line[: match.start()])
+        if (count := len(whole) // len(first)) <= _MAX_JOINED_LINES and whole == first * count:
+            return match.start()
+    return None
 
 
 def _span(match: re.Match[str], group: str) -> slice:
