@@ -39,7 +39,6 @@ def test_an_ambiguous_name_hides_a_value_that_looks_random(name):
     --model_key=resnet50 DATASET_KEY=cifar10 --s3_key=data/v2/train.csv --secret_bits=48
     --run=task-0123456789abcdefghijklmn --model=hf_pretrainedmodelname
     force_key=${globals.forces_key} out_key=${..keys[0]}_mean api_key=${oc.env:API_KEY} apikey=???
-    credentials=dev_s3 credentials=scooters_credentials
     """.split(),  # noqa: SIM905
 )
 def test_a_harmless_setting_stays(setting):
@@ -75,8 +74,7 @@ def test_credentials_leave_a_url(url, usable):
             "--password ? --caption_key x --copy ?",
         ),
         ("password=${oc.env:PW,hunter2} api_key=${prefix}abcdefg", "password=? api_key=?"),
-        ("credentials=me:dev_s3 DB_CREDENTIALS=dev_s4", "credentials=? DB_CREDENTIALS=?"),
-        ("credentials=dev_q8zr2lmx0vtb", "credentials=?"),
+        ("credentials=admin_hunter2", "credentials=?"),
         ("--use-auth-token --lr 1", "--use-auth-token --lr 1"),
         ("make.secret.py data", "make.secret.py data"),
     ],
@@ -222,3 +220,10 @@ def test_python_that_only_speaks_of_secrets_holds_none(code, holds_one):
 
 def test_a_class_in_a_config_is_its_name_even_if_it_looks_like_an_array():
     assert ConfigReader(Redactor()).read({"dtype": numpy.float32}) == {"dtype": "numpy.float32"}
+
+
+def test_a_name_for_credentials_stays_only_in_the_catalog_of_kedro():
+    catalog = "cars:\n  type: pandas.CSVDataset\n  credentials: dev_s3\n"
+    assert Redactor().text(catalog) == catalog
+    assert "dev_s3" not in Redactor().text(catalog.replace("pandas.CSVDataset", "postgres"))
+    assert "q8zr" not in Redactor().text(catalog.replace("dev_s3", "dev_q8zr2lmx0vtb"))

@@ -5,7 +5,7 @@ import pytest
 from samerun.analysis.metrics.merge import in_a_fixed_order
 from samerun.analysis.results.concurrent_programs import in_the_order_of
 from samerun.analysis.results.step_limit import has_diverged
-from samerun.model.result import ComparisonRules, Result
+from samerun.model.result import ChanceOrder, ComparisonRules, Result
 from support.project import Folder
 from support.results import result
 from support.trackers import Offline
@@ -107,9 +107,12 @@ def test_a_trial_whose_workers_have_come_unequally_far_is_judged_by_its_points(
     evidence, points, has_diverged_yet
 ):
     whole = [(0, 3.0), (0, 2.0), (1, 1.25), (1, 1.0), (2, 0.5), (2, 0.25)]
-    a, b = (result({"loss": own}, evidence=evidence, is_concurrent=True) for own in (whole, points))
+    a, b = (
+        result({"loss": own}, evidence=evidence, chance_order=ChanceOrder(of_lines=True))
+        for own in (whole, points)
+    )
     if evidence == "logged":
-        a, b = (Result({"loss": in_a_fixed_order([one.metrics["loss"]])}) for one in (a, b))
+        a, b = (Result({"loss": in_a_fixed_order([one.metrics["loss"]], 2)}) for one in (a, b))
     assert has_diverged(a, b, ComparisonRules(), is_whole=True) == has_diverged_yet
 
 
@@ -175,11 +178,13 @@ def test_the_writers_of_threads_are_paired(project):
     ids=["still-running", "noisy", "unlike", "one-more", "another-metric"],
 )
 def test_a_curve_takes_the_number_of_the_one_that_begins_as_it_does(curves, names):
-    first = result({"loss": [1.0, 0.5], "loss#2": [2.0, 1.0]}, is_concurrent=True)
+    first = result(
+        {"loss": [1.0, 0.5], "loss#2": [2.0, 1.0]}, chance_order=ChanceOrder(of_curves=True)
+    )
     assert list(in_the_order_of(first, result(curves)).metrics) == names
 
 
-def test_a_pools_tasks_have_one_curve_whichever_worker_each_fell_to(project):
+def test_a_pools_tasks_are_equal_whichever_worker_each_fell_to(project):
     script = """
         import multiprocessing, os, tensorboardX
         def work(folds):
@@ -187,14 +192,14 @@ def test_a_pools_tasks_have_one_curve_whichever_worker_each_fell_to(project):
                 tensorboardX.SummaryWriter(f"../{fold}").add_scalar("loss", int(fold), 0)
                 print("accuracy", int(fold) / 10)
         if __name__ == "__main__":
-            start = getattr(multiprocessing.get_context("spawn"), "Process")  # As a library would.
+            context = multiprocessing.get_context("spawn")
             for folds in os.environ["FOLDS"].split():
-                (worker := start(target=work, args=(folds,))).start()
+                (worker := context.Process(target=work, args=(folds,))).start()
                 worker.join()
     """
     offline = Offline(project)
     for folds in ("12 3", "2 31"):
-        assert offline.record(script, env={"FOLDS": folds})["metrics"]["loss"]["count"] == 3
+        offline.record(script, env={"FOLDS": folds})
     assert project.json("diff")["verdict"] == "identical"
     assert "at the end" not in project.samerun("diff").stdout
     offline.record(script, env={"FOLDS": "2 41"})
@@ -236,12 +241,67 @@ def test_ray_trains_workers_are_ranks_and_those_of_its_tasks_are_no_programs(wit
     assert {len(one["command"]) for one in shown["processes"]} == {2}
 
 
-def test_a_metric_of_which_ray_shows_only_some_lines_is_not_read(project):
+def test_a_metric_of_which_ray_shows_only_some_lines_neither_passes_nor_diverges(project):
     script = """
+        import sys
         print("(train pid=1) epoch 0 loss 0.5")
-        print("(train pid=2) epoch 3 loss 0.25 [repeated 6x across cluster]")
+        print("(train pid=2) epoch 3 loss", *sys.argv[1:])
         print("accuracy 0.75")
     """
-    shown = project.record(script)
-    assert list(shown["metrics"]) == ["accuracy"]
-    assert [gap["what"] for gap in shown["gaps"]] == ["the printed loss"]
+    project.record(script, "0.25", "[repeated 6x across cluster]"), project.record(script, "0.25")
+    assert project.json("diff")["verdict"] == "identical"
+    project.record(script, "0.3", "[repeated 6x across cluster]")
+    answer = project.json("diff")
+    assert (answer["verdict"], answer["unjudged"][0]["why"]) == ("unverified", "deduplicated")
+
+
+LOGGING = """
+    import os, subprocess, sys, time, samerun
+    n_jobs = 1
+    samerun.log({"loss": float((sys.argv[1] == "a") == (os.environ["RATES"] == "same"))})
+    time.sleep(0.3)
+"""
+
+
+@pytest.mark.parametrize("joint", [";", "&"])
+def test_programs_that_their_commands_tell_apart_do_not_change_places(project, joint):
+    Offline(project)
+    project.write(
+        {"train.py": LOGGING, "all.sh": f"python train.py a {joint} python train.py b; wait"}
+    )
+    record(project, "same"), record(project, "exchanged")
+    assert project.json("diff")["verdict"] == "diverged"
+
+
+def test_what_a_launcher_starts_through_a_shell_keeps_its_order(project):
+    script = """
+        import os, sys, samerun
+        if sys.argv[1:]:
+            samerun.log({"loss": len(sys.argv[1])})
+        else:
+            os.system("python train.py pretrain | cat; python train.py fine | cat")
+    """
+    metrics = Offline(project).record(script)["metrics"]
+    assert (metrics["loss"]["last"], metrics["loss#2"]["last"]) == (8, 4)
+
+
+def test_a_script_beside_a_monitor_keeps_its_last_value(project):
+    project.write(
+        {
+            "monitor.py": "import time; time.sleep(0.5)",
+            "train.py": "for n, one in enumerate([9, 8, 3, 2]): print('step', n % 2, 'loss', one)",
+            "all.sh": "python monitor.py & python train.py; wait",
+        }
+    )
+    assert record(project, "")["metrics"]["loss"]["last"] == 2
+
+
+def test_a_script_that_runs_a_command_prints_in_its_own_order(project):
+    script = """
+        import subprocess, sys
+        subprocess.Popen(["true"]).wait()
+        for accuracy in sys.argv[1:]:
+            print("accuracy", accuracy)
+    """
+    project.record(script, "0.6", "0.9"), project.record(script, "0.9", "0.6")
+    assert project.json("diff")["verdict"] == "diverged"

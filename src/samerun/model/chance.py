@@ -4,6 +4,10 @@ A `site` names a place in the code without its line number, so that it outlasts 
 A `location` is for people: a file, relative to its source, and a line.
 """
 
+import binascii
+import struct
+from collections.abc import Sequence
+
 from .named_tuple import NamedTuple
 
 #: A site within an Optuna trial ends so.
@@ -58,3 +62,20 @@ class GivenSeed(NamedTuple):
 def pin_of(rank: int, location: str) -> str:
     """The key of a line in `Setup.pinned_seeds`."""
     return f"{location} on rank {rank}"
+
+
+def state_as_text(words: Sequence[int]) -> str:
+    """A generator's state, as `GeneratorState` holds it."""
+    return binascii.b2a_base64(pack_words(words), newline=False).decode()
+
+
+def state_from_text(state: str) -> tuple[int, ...]:
+    return unpack_words(binascii.a2b_base64(state))
+
+
+def pack_words(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def unpack_words(state: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(state) // 4}I", state)

@@ -66,6 +66,8 @@ class Began(NamedTuple):
     #: When the process started, in the kernel's terms. It tells a reused id from the original.
     pid_start: str | None = None
     parent_pid: int | None = None
+    #: Of a program: its parent's id, that of the parent's parent, and so on.
+    ancestor_pids: tuple[int, ...] = ()
     #: This recorder began the attempt, and its ending is the attempt's.
     owner: bool = False
     #: The recorder could not enter this process, and describes it from outside.

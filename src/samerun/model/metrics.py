@@ -29,7 +29,15 @@ class Summary(NamedTuple):
 class Series:
     """One metric's points in the order in which they came, at 16 bytes each."""
 
-    __slots__ = ("appended_from", "evidence", "first_step", "is_interleaved", "steps", "values")
+    __slots__ = (
+        "appended_from",
+        "evidence",
+        "first_step",
+        "is_deduplicated",
+        "steps",
+        "values",
+        "writers",
+    )
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -38,15 +46,17 @@ class Series:
         self.values: MutableSequence[float] = array("d")
         #: The first step that the user gave. If there is none, the steps are a count from 0.
         self.first_step: float | None = None
-        #: Several workers added to it at once. If it has steps, it is sorted by step and value.
-        self.is_interleaved = False
+        #: If several processes added to it at once, its points with steps are sorted.
+        self.writers = 1
+        #: Ray left some of its printed lines out, by chance.
+        self.is_deduplicated = False
         #: Where the last attempt's points begin, if their steps do not say where they belong.
         self.appended_from: int | None = None
 
     @property
     def unordered(self) -> bool:
         """Several workers added to it with no step, so the order is arbitrary."""
-        return self.is_interleaved and self.first_step is None
+        return self.writers > 1 and self.first_step is None
 
     def add(self, step: float | None, value: float) -> None:
         if self.first_step is None:
@@ -67,7 +77,8 @@ class Series:
         """A copy of its first points."""
         part = Series(self.evidence)
         part.steps, part.values = self.steps[:count], self.values[:count]
-        part.first_step, part.is_interleaved = self.first_step, self.is_interleaved
+        part.first_step, part.writers = self.first_step, self.writers
+        part.is_deduplicated = self.is_deduplicated
         return part
 
     def after(self, count: int) -> "Series":
@@ -75,7 +86,7 @@ class Series:
         part = Series(self.evidence)
         part.steps, part.values = self.steps[count:], self.values[count:]
         part.first_step = None if self.first_step is None else part.steps[0]
-        part.is_interleaved = self.is_interleaved
+        part.writers, part.is_deduplicated = self.writers, self.is_deduplicated
         return part
 
     def value_bytes(self) -> bytes:

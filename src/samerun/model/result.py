@@ -25,6 +25,17 @@ Weights = Mapping[int, Sequence[Fingerprint]]
 DEFAULT_RTOL = 1e-6
 
 
+class ChanceOrder(NamedTuple):
+    """What may be in another order in each run, since parts of it ran at once."""
+
+    #: Its printed lines.
+    of_lines: bool = False
+    #: The numbers of `loss`, `loss#2` and so on.
+    of_curves: bool = False
+    #: The stages of its fingerprints.
+    of_programs: bool = False
+
+
 class Result(NamedTuple):
     #: Another rank's `loss` is `loss (rank 1)`, and a second writer's or process's `loss#2`.
     metrics: Mapping[str, Series]
@@ -48,10 +59,7 @@ class Result(NamedTuple):
     #: Of a whole run that finished: the hash of each output, by its path. None if it has none.
     outputs: Mapping[str, str | None] = {}
     start: Start = Start()
-    #: Several of its programs, workers or threads may have run at once, in no fixed order.
-    is_concurrent: bool = False
-    #: Some of its programs are known to have, so that the stages of its fingerprints have none.
-    has_concurrent_programs: bool = False
+    chance_order: ChanceOrder = ChanceOrder()
 
 
 class ComparisonRules(NamedTuple):
@@ -98,6 +106,7 @@ class Unjudged(NamedTuple):
         "ignored",
         "interval",
         "sparse",
+        "deduplicated",
         "timer",
         "printed",
         "reporting",

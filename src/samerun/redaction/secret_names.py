@@ -58,8 +58,6 @@ _SETTINGS_SUFFIXES = ("", ".txt", ".json", ".yaml", ".yml", ".toml", ".ini", ".c
 _TEMPLATE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 #: How OmegaConf refers to a value that is elsewhere. One with a default may hold a secret.
 _INTERPOLATION = r"\$\{(?:(?:oc\.)?env:)?[\w.\[\]]+\}"
-#: A data set in Kedro's catalog names its entry in another file: `credentials: dev_s3`.
-_NAME_OF_AN_ENTRY = r"[a-z]{1,11}\d?(?:_[a-z]{1,11}\d?){1,3}"
 _NO_VALUES = ("", "true", "false", "none", "null", "???", REDACTED)
 _HINT = re.compile("token|key|secret|pass|pw|cred|auth|pat$|cookie|dsn|webhook|connection|headers")
 
@@ -103,8 +101,6 @@ def is_secret(name: str, value: str) -> bool:
     if value.lower() in _NO_VALUES:
         return False
     if re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d+)", value):
-        return False
-    if name == "credentials" and re.fullmatch(_NAME_OF_AN_ENTRY, value):
         return False
     if level == "certain" or looks_random(value):
         return True

@@ -151,6 +151,9 @@ _SETTER = r"(?:%env|\b(?:ENV|setenv|setx|set|config|ngrok))(?: -\w+)? $"
 #: Where a template says where a secret comes from, and where code does.
 _TEMPLATE = r"\$[{(]|\$(?:[A-Z_\d]+|[a-z_]+)\b|[<{\[]|%[(s]|(?:\w+ )\$?\{"
 _REFERENCE = r"[$<{\[(=%]|[\w.]+[(\[]|(?:self|args|cfg|config|os|settings)\.|str\b"
+#: A data set in Kedro's catalog names its entry in another file: `credentials: dev_s3`.
+_KEDRO_DATASET = r"(?m)^[# ]*type: [\w.]+Data[sS]et\s*$"
+_NAME_OF_AN_ENTRY = r"[a-z]{1,11}\d?(?:_[a-z]{1,11}\d?){1,3}"
 #: What documentation has in the place of a secret, as in `--key=value`.
 _PLACEHOLDER = (
     r"(?i)(?:\w{2,4}[-_ ]|bearer )?(?:x{3,}|\.{3}|\*{3,}|your[-_ a-z]+)|[-_ a-z]+[-_ ]here"
@@ -264,6 +267,9 @@ def _assigned_spans(text: str, is_code: bool) -> Iterator[Span]:
         if not is_secret(name, value) or repeats_name(name, value) or _is_placeholder(value):
             continue
         if group == "bare" and re.match(_REFERENCE, value):
+            continue
+        is_a_name = name == "credentials" and re.fullmatch(_NAME_OF_AN_ENTRY, value)
+        if is_a_name and re.search(_KEDRO_DATASET, text):
             continue
         if _is_given(name, value, match, before) and (
             not is_code or _is_literal_in_code(name, value, match)

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
@@ -15,11 +16,12 @@ from ..analysis.metrics.merge import (
     merge_workers,
     summary_of_pieces,
 )
-from ..analysis.metrics.names import suggests_result, without_curve_number
+from ..analysis.metrics.names import suggests_result
 from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import SamerunError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
+from ..model.paths import program_of
 from ..model.run import Attempt, Process
 from ..store.cache.index import CacheIndex
 from ..store.cache.series import cached_printed, cached_series
@@ -33,7 +35,6 @@ T = TypeVar("T")
 
 #: The summaries of the metrics in a log of this size or more are cached.
 _CACHED_LOG_BYTES = 256 * 1024
-_LEFT_OUT_BY_RAY = "not read, since Ray showed only some of its lines; set RAY_DEDUP_LOGS=0"
 
 
 def series_of(
@@ -62,7 +63,7 @@ def series_of(
         )
         for logs in _logs_of(folder, attempt, rank, with_shared_log):
             if not as_times and (names is None or not found.keys() >= set(names)):
-                found = _with_printed(found, _printed_metrics(attempt, logs, rules, gaps), gaps)
+                found = _with_printed(found, _printed_metrics(attempt, logs, rules, gaps))
         continues = bool(merged) and continues_earlier(stored.run, attempt)
         for name, pieces in found.items():
             series = merge_workers(pieces)
@@ -127,8 +128,7 @@ def series_of_all_ranks(
     if last.ranks:  # What another script of the command printed.
         logs = output_logs(stored.attempt_folder(last))
         rules = _scrape_rules(stored, also_scrape)
-        printed = _without_sampled(_printed_metrics(last, logs, rules, gaps), [])
-        for name, series in printed.items():
+        for name, series in _printed_metrics(last, logs, rules, gaps).items():
             # Two ranks' lines that ran together can spell `doneloss`, which no rank printed.
             if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
                 found[name] = series
@@ -138,7 +138,7 @@ def series_of_all_ranks(
 def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
     """Every named number that the main process printed on a line with a step or a result."""
     logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
-    return _without_sampled(_printed(logs, (scrape.EVERY_NAME,), []), [])
+    return _printed(logs, (scrape.EVERY_NAME,), [])
 
 
 def _logs_of(
@@ -187,9 +187,7 @@ def summaries_of(
         found = _logged(folder, attempt, 0, lambda path: _piece_summaries(path, gaps))
         for logs in _logs_of(folder, attempt, 0):
             printed = _printed_summaries(attempt, logs, _scrape_rules(stored, also_scrape), gaps)
-            found = _with_printed(
-                found, {name: PieceSummary(s) for name, s in printed.items()}, gaps
-            )
+            found = _with_printed(found, {name: PieceSummary(s) for name, s in printed.items()})
         for name, of_attempt in found.items():
             pieces.setdefault(name, []).append(of_attempt)
     summaries = {name: summary_of_pieces(attempts) for name, attempts in pieces.items()}
@@ -225,33 +223,16 @@ def _logged(
         for name, metric in read(os.path.join(folder, process.name)).items():
             spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
             found[next(spelling for spelling in spellings if spelling not in found)] = [metric]
-    helpers = recorder_folders(folder, "helper") if rank == 0 else ()
-    of_workers = list(filter(None, map(read, helpers)))
-    for name, metric in (item for metrics in of_workers for item in metrics.items()):
-        # Each task of a pool may have a writer, whose number depends on the worker that it fell to.
-        merged = without_curve_number(name) if len(of_workers) > 1 else name
-        found.setdefault(merged, []).append(metric)
+    for helper in recorder_folders(folder, "helper") if rank == 0 else ():
+        for name, metric in read(helper).items():
+            found.setdefault(name, []).append(metric)
     return found
 
 
-def _with_printed(
-    logged: dict[str, list[T]], printed: dict[str, T], gaps: list[Gap]
-) -> dict[str, list[T]]:
+def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str, list[T]]:
     """Add the printed metrics that were not also logged."""
     taken = {name.lower() for name in logged}
-    new = {
-        name: [found]
-        for name, found in printed.items()
-        if name.removeprefix(scrape.SAMPLED).lower() not in taken
-    }
-    return logged | _without_sampled(new, gaps)
-
-
-def _without_sampled(printed: dict[str, T], gaps: list[Gap]) -> dict[str, T]:
-    """Leave out the metrics of which the log has only some points, by chance."""
-    sampled = [n.removeprefix(scrape.SAMPLED) for n in printed if n.startswith(scrape.SAMPLED)]
-    gaps += (Gap("metric", f"the printed {name}", _LEFT_OUT_BY_RAY) for name in sampled)
-    return {n: one for n, one in printed.items() if n.removeprefix(scrape.SAMPLED) not in sampled}
+    return logged | {name: [found] for name, found in printed.items() if name.lower() not in taken}
 
 
 def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
@@ -268,6 +249,9 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
                 found = cached_printed(path, (scrape.VERSION, rules), parse)
         except OSError as error:
             gaps.append(damage_gap(path, reason(error)))
+    for marked in [name for name in found if name.startswith(scrape.DEDUPLICATED)]:
+        del found[marked]
+        found[marked.removeprefix(scrape.DEDUPLICATED)].is_deduplicated = True
     return found
 
 
@@ -275,9 +259,19 @@ def _printed_metrics(
     attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Series]:
     printed = without_settings(_printed(logs, rules, gaps), attempt.setup.config, rules)
-    if sum(process.is_concurrent and process.runs_own_code for process in attempt.processes) > 1:
-        printed |= {name: in_a_fixed_order([one]) for name, one in printed.items() if len(one) > 1}
+    writers = _copies_of_one_script(attempt)
+    for name, series in printed.items() if writers > 1 else ():
+        # A step that comes more often than that has started again, as in each epoch.
+        if len(series) > 1 and max(Counter(series.steps).values()) <= writers:
+            printed[name] = in_a_fixed_order([series], writers)
     return printed
+
+
+def _copies_of_one_script(attempt: Attempt) -> int:
+    """How many programs ran side by side, if no other script of the user's could have printed."""
+    own = [process for process in attempt.processes if process.runs_own_code]
+    is_one_script = len({program_of(process.command) for process in own}) == 1
+    return len(own) if is_one_script and all(process.is_concurrent for process in own) else 1
 
 
 def _printed_summaries(

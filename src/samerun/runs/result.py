@@ -3,9 +3,9 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from ..analysis.metrics.names import suggests_measurement, without_curve_number
+from ..analysis.metrics.names import suggests_measurement
 from ..analysis.results.outputs import hashes_of
 from ..analysis.results.points import are_equal, has_all_points_of
 from ..analysis.results.timings.detect import classify_metrics
@@ -18,13 +18,11 @@ from ..model.resume import Start
 from ..model.run import Attempt
 from ..model.weights import SOME_TENSORS, Fingerprint
 from ..store.integrity import find_damage
-from ..store.journal import recorder_folders
 from ..store.weights import read_fingerprints
+from .concurrency import chance_order_of
 from .metrics import printed_numbers, series_of_all_ranks, summaries_of
 from .open import StoredRun
 from .resume import Training, training_of
-
-_STARTS_WORKERS = r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel|Popen)\(|\bn_jobs\b"
 
 
 def result_of(
@@ -47,7 +45,6 @@ def result_of(
     )
     code = used_code_of(stored, last)
     metric_kinds, possible_timings = classify_metrics(metrics, last, code)
-    has_concurrent_programs = any(process.is_concurrent for process in last.processes)
     is_whole = len(attempts) == 1 and last.ending.status == "finished"
     return Result(
         metrics=metrics,
@@ -59,25 +56,8 @@ def result_of(
         possible_timings=possible_timings,
         outputs=hashes_of(last.outputs) if is_whole else {},
         start=start,
-        is_concurrent=has_concurrent_programs or _has_workers(stored, last, metrics, code),
-        has_concurrent_programs=has_concurrent_programs,
+        chance_order=chance_order_of(last, stored.attempt_folder(last), metrics, code),
     )
-
-
-def _has_workers(
-    stored: StoredRun, attempt: Attempt, metrics: Mapping[str, Series], code: UsedCode
-) -> bool:
-    """Whether it has any that could have changed the order of its metrics.
-
-    A thread leaves no record of its own, nor need a forked worker, so the code must tell of those.
-    """
-    has_printed_curve = any(one.evidence == "printed" and len(one) > 1 for one in metrics.values())
-    has_numbered_curve = any(name != without_curve_number(name) for name in metrics)
-    if has_printed_curve:
-        workers = recorder_folders(stored.attempt_folder(attempt), "helper")
-        if len(attempt.ranks) > 1 or len(workers) > 1:
-            return True
-    return (has_printed_curve or has_numbered_curve) and code.has(_STARTS_WORKERS)
 
 
 def _training_of(stored: StoredRun, only: Attempt | None, gaps: list[Gap]) -> Training:
@@ -113,7 +93,9 @@ def with_other_printed(
             series_a, series_b = a[name].first(count), b[name].first(count)
             if judgement.resumed:  # Its log has only the last of them.
                 series_a, series_b = _common_end(series_a, series_b)
-            is_reordered = results[0].is_concurrent and has_all_points_of(series_a, series_b)
+            is_reordered = results[0].chance_order.of_lines and has_all_points_of(
+                [series_a], [series_b]
+            )
             if not (is_reordered or are_equal(series_a, series_b)):
                 others.append(Unjudged(name, "printed", series_a.values[-1], series_b.values[-1]))
     return judgement._replace(unjudged=(*judgement.unjudged, *others))

@@ -174,12 +174,12 @@ def test_measurements_are_told_from_results():
         "loss_time",
     ]
     names += ["step_time_avg", "time_per_step", "ms/batch", "time/collect", "gpu_mem_gb", "dt#2"]
-    names += ["time_inference", "ray/tune/time_since_restore#2", "learner/update_timer"]
+    names += ["time_between_sampling", "ray/tune/time_since_restore#2", "learner/update_timer"]
     names += ["steps_lifetime_throughput/throughput_since_last_reduce"]
     assert all(map(suggests_measurement, names))
     scores = ["val_ms_ssim", "wind_speed_rmse", "memory_recall", "time_series_mae", "perf/accuracy"]
     others = ["loss", "learning_rate", "time_loss", "timestep", "grad_norm", *scores]
-    others += ["time_steps", "time_mse", "time_to_event"]
+    others += ["time_steps", "time_mse", "time_to_event", "time_weighted_return"]
     assert not any(map(suggests_measurement, others))
 
 

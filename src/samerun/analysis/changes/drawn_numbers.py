@@ -7,8 +7,8 @@ import functools
 import random
 import struct
 
+from ...model.chance import state_from_text
 from ...model.setup import Setup
-from ...record.hooks.global_generators import state_from_text
 from .system_seeds import own_programs
 
 _WORD_BITS = 32

@@ -15,13 +15,13 @@ _ROUNDING = 1e-4
 
 def merge_workers(parts: list[Series]) -> Series:
     """The points that a process and its workers logged under one name, in order of step."""
-    return parts[0] if len(parts) == 1 else in_a_fixed_order(parts)
+    return parts[0] if len(parts) == 1 else in_a_fixed_order(parts, len(parts))
 
 
-def in_a_fixed_order(parts: list[Series]) -> Series:
+def in_a_fixed_order(parts: list[Series], writers: int) -> Series:
     """Points that came in an order of chance, by step and value. Without steps, it has none."""
     merged = Series(parts[0].evidence)
-    merged.is_interleaved = True
+    merged.writers = writers
     has_steps = any(part.first_step is not None for part in parts)
     points = [point for part in parts for point in part]
     for step, value in sorted(points) if has_steps else points:
@@ -30,8 +30,11 @@ def in_a_fixed_order(parts: list[Series]) -> Series:
 
 
 def mean_of_workers(series: Series) -> Series:
-    """One point for each step of an interleaved curve, and a single one if it has no steps."""
-    if not series.is_interleaved:
+    """One point for each step of a curve that has several writers.
+
+    Without steps, only the single scores of all writers are known to belong together.
+    """
+    if series.writers == 1 or (series.unordered and len(series) != series.writers):
         return series
     means = Series(series.evidence)
     for step, points in itertools.groupby(series, lambda p: None if series.unordered else p[0]):

@@ -54,8 +54,8 @@ _SECTION = re.compile(
 #: Under these, even a name such as `loss` is that of the code that was timed.
 _TIMER_SECTION = re.compile(rf"(?i)(^|[/.])({_TIMERS})[/.]")
 _RATE = re.compile(r"(?i)(/|per_?)(s|sec|second|min|minute|h|hour)(?![a-z])|_s$")
-#: What is timed may come after the word, as in `time_inference` and `time_since_restore`.
-_TIME_OF = re.compile(r"(?i)(^|/)time_(?!series|steps?|to_|limit|horizon|embed)[a-z_]+$")
+#: What is timed may come after the word, as in `time_since_restore`.
+_TIME_OF = re.compile(r"(?i)(^|/)time_(since|between)_[a-z_]+$")
 #: The suffix of a second writer's or another rank's curve.
 _SIBLING = re.compile(r"(#\d+)*( \(rank \d+\))?$")
 
@@ -108,10 +108,9 @@ def suggests_measurement(name: str) -> bool:
     words = _words(name)
     words = words[: words.index("per")] if "per" in words else words
     last_word = next((word for word in reversed(words) if not _QUALIFIER.fullmatch(word)), "")
-    is_time_of = _TIME_OF.search(name) and not any(map(_SCORE.fullmatch, words))
     is_named_like_one = (
         _MEASUREMENT.fullmatch(last_word) or _RATE.search(name) or _SECTION.search(name)
-    ) or is_time_of
+    ) or _TIME_OF.search(name)
     return bool(is_named_like_one) and not suggests_result(name)
 
 

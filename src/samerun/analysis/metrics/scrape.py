@@ -32,8 +32,8 @@ from .tables import table_under
 VERSION = 15
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
-#: This comes before the name of a metric that is on such a line. Its points are a chance sample.
-SAMPLED = "sampled: "
+#: This comes before the name of a metric on such a line, whose points are then a chance sample.
+DEDUPLICATED = "deduplicated: "
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -161,7 +161,7 @@ def scrape(
 
     def add(metric: str, step: float | None, value: float) -> None:
         if _LEFT_OUT_BY_RAY in line:
-            metric = SAMPLED + metric
+            series.setdefault(DEDUPLICATED + metric, Series("printed")).add(step, value)
         if metric not in series:
             series[metric] = Series("printed")
         series[metric].add(step, value)

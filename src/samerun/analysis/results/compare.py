@@ -104,6 +104,10 @@ def _unverified(differences: ResultDifferences) -> Judgement | None:
             f"{metric} is logged at two intervals, and the points that can be compared "
             "do not show that the rest agrees"
         )
+    elif (metric := differences.first_unjudged("deduplicated")) and not (
+        differences.weights.are_all_equal or "logged" in differences.evidence
+    ):
+        problem = f"Ray showed only some of the lines with {metric}; set RAY_DEDUP_LOGS=0"
     elif not differences.evidence and all(map(_has_failed, (differences.a, differences.b))):
         problem = FAILED_EARLY
     elif not differences.evidence:

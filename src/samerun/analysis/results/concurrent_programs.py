@@ -6,16 +6,17 @@ work by chance. So their models and curves are paired by what they hold.
 
 import itertools
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 from ...model.metrics import Series
-from ...model.result import Result
+from ...model.result import ChanceOrder, Result
 from ...model.weights import Fingerprint
 from ..metrics.names import without_curve_number
 from .optimizer_order import renumbered
-from .points import are_equal, has_all_points_of
+from .points import has_all_points_of
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -28,13 +29,12 @@ _FIRST_POINTS, _CLOSE = 8, 1e-3
 
 def in_the_order_of(a: Result, b: Result) -> Result:
     """B, with its programs, curves and optimizers under the numbers that they have in A."""
-    if a.is_concurrent or b.is_concurrent:
-        b = b._replace(metrics=_curves(a.metrics, b.metrics))
-    b = b._replace(metrics={**b.metrics, **dict(_reordered_curves(a, b))})
-    if a.has_concurrent_programs or b.has_concurrent_programs:
-        weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in b.weights.items()}
-        b = b._replace(weights=weights)
-    return b._replace(weights=renumbered(a.weights, b.weights))
+    chance = ChanceOrder(*map(operator.or_, a.chance_order, b.chance_order))
+    metrics, weights = _curves(a.metrics, b.metrics) if chance.of_curves else b.metrics, b.weights
+    if chance.of_programs:
+        weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in weights.items()}
+    metrics = _reordered_curves(a.metrics, metrics, chance, b.ending.status == "running")
+    return b._replace(metrics=metrics, weights=renumbered(a.weights, weights))
 
 
 def _stages(a: Sequence[Fingerprint], b: Sequence[Fingerprint]) -> list[Fingerprint]:
@@ -68,21 +68,37 @@ def _curves(a: Mapping[str, Series], b: Mapping[str, Series]) -> dict[str, Serie
     return {names.get(name, name): series for name, series in b.items()}
 
 
-def _reordered_curves(a: Result, b: Result) -> Iterator[tuple[str, Series]]:
-    """Those of B that are A's so far, but for the order in which their points came."""
-    for name, theirs in b.metrics.items():
-        if not (ours := a.metrics.get(name)) or ours.evidence != theirs.evidence:
+def _reordered_curves(
+    a: Mapping[str, Series], b: Mapping[str, Series], chance: ChanceOrder, is_running: bool
+) -> dict[str, Series]:
+    """B's, with A's in the place of those that differ only in the order of their points.
+
+    Each task of a pool may have a writer, whose number depends on the worker that it fell to. So
+    `loss`, `loss#2` and so on count together.
+    """
+    found = dict(b)
+    of_a = _grouped(list(a), without_curve_number)
+    for metric, names in _grouped(list(b), without_curve_number).items():
+        ours, theirs = [a[name] for name in of_a.get(metric, ())], [b[name] for name in names]
+        is_shared = any(one.writers > 1 for one in (*ours, *theirs))
+        evidence = {one.evidence for one in (*ours, *theirs)}
+        if not (is_shared or (chance.of_lines and evidence == {"printed"})) or len(evidence) > 1:
             continue
-        if not (ours.is_interleaved or (ours.evidence == "printed" and a.is_concurrent)):
-            continue
-        if ours.first_step is None:  # A few coarse values could be among A's by chance.
-            may_be_a_part = ours.is_interleaved or b.ending.status == "running"
-        else:  # With one point for each step, a part is what another interval gives.
-            may_be_a_part = len(set(ours.steps)) < len(ours)
-        if len(theirs) == len(ours) or may_be_a_part:
-            beginning = ours.first(len(theirs))
-            if not are_equal(beginning, theirs) and has_all_points_of(ours, theirs):
-                yield name, beginning
+        if sum(map(len, ours)) == sum(map(len, theirs)):
+            if has_all_points_of(ours, theirs):
+                for name in set(names).difference(a):
+                    del found[name]
+                found |= {name: a[name] for name in of_a[metric]}
+        elif ours and _may_be_a_part(ours[0], is_running) and has_all_points_of(ours, theirs):
+            found |= {name: a[name].first(len(b[name])) for name in names if name in a}
+    return found
+
+
+def _may_be_a_part(series: Series, is_running: bool) -> bool:
+    """Whether fewer of a curve's points mean that its writers have not come as far."""
+    if series.first_step is None:  # A few coarse values could be among them by chance.
+        return series.writers > 1 or is_running
+    return len(set(series.steps)) < len(series)  # Or else it is another logging interval.
 
 
 def _distance_of_curves(a: Series, b: Series) -> float:
@@ -108,8 +124,11 @@ def _paired(
                 del free[ours]
 
     alike = _grouped(list(a), lambda key: content(a[key]))
-    equal = [(ours, theirs) for theirs in b for ours in alike.get(content(b[theirs]), ())]
-    pair(sorted(equal, key=lambda keys: keys[0] != keys[1]))
+    for same, keys in _grouped(list(b), lambda key: content(b[key])).items():
+        in_place = set(keys).intersection(own := alike.get(same, []))
+        pair([(key, key) for key in in_place])
+        moved = ([key for key in side if key not in in_place] for side in (own, keys))
+        pair(list(zip(*moved, strict=False)))
     left = [key for key in a if key in free], [key for key in b if key not in found]
     if len(left[0]) * len(left[1]) <= _MAX_PAIRS:
         apart = {(x, y): distance(a[x], b[y]) for x, y in itertools.product(*left)}

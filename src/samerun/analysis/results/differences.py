@@ -69,7 +69,10 @@ class ResultDifferences:
         """Curves that seem to differ only in their logging interval are not judged."""
         curve = compare_curves(name, a, b, rtol)
         end_alike = math.isfinite(a.values[-1]) == math.isfinite(b.values[-1])
-        if why := self._why_unjudged(name, curve):
+        if (a.is_deduplicated or b.is_deduplicated) and not are_equal(a, b):
+            self.unjudged.append(Unjudged(name, "deduplicated", a.values[-1], b.values[-1]))
+            curve = CurveComparison(0)
+        elif why := self._why_unjudged(name, curve):
             why = why if end_alike or curve.overlap == "covering" else "sparse"
             self.unjudged.append(Unjudged(name, why, a.values[-1], b.values[-1]))
             curve = CurveComparison(0 if curve.first_different else curve.points)

@@ -32,14 +32,18 @@ def are_equal(a: Series, b: Series) -> bool:
     return a.steps == b.steps and a.value_bytes() == b.value_bytes()
 
 
-def has_all_points_of(a: Series, b: Series) -> bool:
-    """Whether A has each of B's points, in any order. Steps count only if the script gave them."""
+def has_all_points_of(a: Sequence[Series], b: Sequence[Series]) -> bool:
+    """Whether A's curves have each point of B's. Steps count only if the script gave them."""
 
-    def points(series: Series) -> Counter[tuple[float, str]]:
+    def points(series: Series) -> Iterator[tuple[float, str]]:
         steps = itertools.repeat(0.0) if series.first_step is None else series.steps
-        return Counter(zip(steps, map(repr, series.values), strict=False))
+        return zip(steps, map(repr, series.values), strict=False)
 
-    return len(a) >= len(b) and points(a) >= points(b)
+    def of_all(curves: Sequence[Series]) -> Counter[tuple[float, str]]:
+        return Counter(itertools.chain.from_iterable(map(points, curves)))
+
+    is_equal = len(a) == len(b) and all(map(are_equal, a, b))
+    return is_equal or of_all(a) >= of_all(b)
 
 
 def have_other_steps(a: Series, b: Series) -> bool:

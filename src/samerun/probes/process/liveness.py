@@ -73,6 +73,14 @@ def parent_of(pid: int) -> int | None:
     return int(fields[1]) if (fields := _status(pid)) else None
 
 
+def ancestors(pid: int) -> list[int]:
+    """The nearest first; none where there is no /proc."""
+    found = [pid]
+    while (parent := parent_of(found[-1])) and parent not in found:
+        found.append(parent)
+    return found[1:]
+
+
 def network() -> str:
     """Equal for two processes to which a loopback address means the same."""
     return _namespace("net", "" if os.path.isdir("/proc/self") else os.uname().nodename)

@@ -27,6 +27,8 @@ def make_began(role: Role, pid: int | None = None, **fields: Any) -> Began:
     """The first event for this process, or for the one with `pid`."""
     if pid is None:
         pid, fields["parent_pid"] = os.getpid(), os.getppid()
+    if role == "process":
+        fields["ancestor_pids"] = tuple(liveness.ancestors(pid))
     return Began(
         role=role,
         time=time.time(),

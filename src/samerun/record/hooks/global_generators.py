@@ -1,11 +1,10 @@
 """Reads and sets the state of the global generators of `random`, NumPy, torch and CUDA."""
 
-import binascii
-import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 
+from ...model.chance import pack_words, state_as_text, state_from_text, unpack_words
 from ...model.job import InheritedState
 from ...model.named_tuple import NamedTuple
 
@@ -33,11 +32,11 @@ def _read_numpy(module: ModuleType) -> Sequence[int]:
 
 
 def _read_torch(torch: ModuleType) -> Sequence[int]:
-    return _unpack(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
+    return unpack_words(bytes(torch.get_rng_state().tolist())) if hasattr(torch, "optim") else ()
 
 
 def _write_torch(torch: ModuleType, words: tuple[int, ...]) -> None:
-    torch.set_rng_state(torch.tensor(list(_pack(words)), dtype=torch.uint8, device="cpu"))
+    torch.set_rng_state(torch.tensor(list(pack_words(words)), dtype=torch.uint8, device="cpu"))
 
 
 def _read_cuda(cuda: ModuleType) -> Sequence[int]:
@@ -139,21 +138,5 @@ def seed_generator(name: str, module: ModuleType, draw_bits: Callable[[int], int
         if seed := draw_bits(_TORCH_SEED_BITS):
             module.default_generator.manual_seed(seed)
     elif state := draw_bits(32 * _TWISTER_WORDS):
-        words = _unpack(state.to_bytes(4 * _TWISTER_WORDS, "little"))
+        words = unpack_words(state.to_bytes(4 * _TWISTER_WORDS, "little"))
         library.write(module, (*words, _TWISTER_WORDS))
-
-
-def state_as_text(words: Sequence[int]) -> str:
-    return binascii.b2a_base64(_pack(words), newline=False).decode()
-
-
-def state_from_text(state: str) -> tuple[int, ...]:
-    return _unpack(binascii.a2b_base64(state))
-
-
-def _pack(words: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(words)}I", *words)
-
-
-def _unpack(state: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"<{len(state) // 4}I", state)

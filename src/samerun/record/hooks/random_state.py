@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from ...model.chance import state_as_text, state_from_text
 from ...model.events import GeneratorUse
 from ...model.job import InheritedState
 from ...model.sandbox import SandboxSpec
@@ -27,8 +28,6 @@ from .global_generators import (
     global_states,
     put_back,
     seed_generator,
-    state_as_text,
-    state_from_text,
     state_of,
 )
 from .seeds import SeedHooks, derived_seed

@@ -52,6 +52,7 @@ _WHY_UNJUDGED = {
     "--judge-metric if not",
     "not-in-suite": "not among the suite's metrics (the values are from one seed)",
     "reporting": "the two runs do not report it in the same way",
+    "deduplicated": "Ray showed only some of its lines; set RAY_DEDUP_LOGS=0",
     "sparse": "logged at different intervals, with too few points to compare; log both at the "
     "same interval, or replay one whole if it logs every so many seconds",
     "timer": "logged at other steps in every run, as by a timer; the weights are equal",

@@ -203,7 +203,9 @@ class ExactJudge(Judge):
     def __init__(self, space: SearchSpace) -> None:
         super().__init__(space)
         judgement = self.judgement
-        is_undecided = any(one.why in ("undecided", "sparse") for one in judgement.unjudged)
+        is_undecided = any(
+            one.why in ("undecided", "sparse", "deduplicated") for one in judgement.unjudged
+        )
         if judgement.problem == FAILED_EARLY:
             raise SamerunError(f"{FAILED_EARLY}, so there is nothing to compare")
         if judgement.verdict == "unverified" and not judgement.evidence and not is_undecided:
