@@ -93,10 +93,9 @@ def with_other_printed(
             series_a, series_b = a[name].first(count), b[name].first(count)
             if judgement.resumed:  # Its log has only the last of them.
                 series_a, series_b = _common_end(series_a, series_b)
-            is_reordered = results[0].chance_order.of_lines and has_all_points_of(
-                [series_a], [series_b]
-            )
-            if not (is_reordered or are_equal(series_a, series_b)):
+            if not are_equal(series_a, series_b) and not (
+                results[0].chance_order.of_lines and has_all_points_of([series_a], [series_b])
+            ):
                 others.append(Unjudged(name, "printed", series_a.values[-1], series_b.values[-1]))
     return judgement._replace(unjudged=(*judgement.unjudged, *others))
 

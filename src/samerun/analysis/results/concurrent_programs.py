@@ -16,7 +16,7 @@ from ...model.result import ChanceOrder, Result
 from ...model.weights import Fingerprint
 from ..metrics.names import without_curve_number
 from .optimizer_order import renumbered
-from .points import has_all_points_of
+from .points import are_equal, has_all_points_of
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -30,7 +30,9 @@ _FIRST_POINTS, _CLOSE = 8, 1e-3
 def in_the_order_of(a: Result, b: Result) -> Result:
     """B, with its programs, curves and optimizers under the numbers that they have in A."""
     chance = ChanceOrder(*map(operator.or_, a.chance_order, b.chance_order))
-    metrics, weights = _curves(a.metrics, b.metrics) if chance.of_curves else b.metrics, b.weights
+    metrics, weights = b.metrics, b.weights
+    if chance.of_curves:
+        metrics = _curves(a.metrics, metrics)
     if chance.of_programs:
         weights = {rank: _stages(a.weights.get(rank, ()), own) for rank, own in weights.items()}
     metrics = _reordered_curves(a.metrics, metrics, chance, b.ending.status == "running")
@@ -83,6 +85,8 @@ def _reordered_curves(
         is_shared = any(one.writers > 1 for one in (*ours, *theirs))
         evidence = {one.evidence for one in (*ours, *theirs)}
         if not (is_shared or (chance.of_lines and evidence == {"printed"})) or len(evidence) > 1:
+            continue
+        if len(ours) == len(theirs) == 1 and are_equal(ours[0].first(len(theirs[0])), theirs[0]):
             continue
         if sum(map(len, ours)) == sum(map(len, theirs)):
             if has_all_points_of(ours, theirs):

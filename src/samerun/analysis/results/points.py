@@ -42,8 +42,7 @@ def has_all_points_of(a: Sequence[Series], b: Sequence[Series]) -> bool:
     def of_all(curves: Sequence[Series]) -> Counter[tuple[float, str]]:
         return Counter(itertools.chain.from_iterable(map(points, curves)))
 
-    is_equal = len(a) == len(b) and all(map(are_equal, a, b))
-    return is_equal or of_all(a) >= of_all(b)
+    return of_all(a) >= of_all(b)
 
 
 def have_other_steps(a: Series, b: Series) -> bool:

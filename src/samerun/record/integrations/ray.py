@@ -53,11 +53,10 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
             manager.load_actor_class, lambda *_, **__: recorder.dispatcher.dispatch(note_actor)
         )
 
-    def note_report(session: Session, metrics: Any, *_: Any, **__: Any) -> None:
-        recorder.metrics.record(session, ("Ray Train", ""), metrics, None)
-
     def patch_train(module: ModuleType) -> None:
-        patch_function(module, "report", recorder.metrics.hook("Ray Train", note_report))
+        report = recorder.reporter("Ray Train")
+        hook = report.hook(lambda metrics, *_, **__: report.metrics(metrics, None))
+        patch_function(module, "report", hook)
 
     return {
         "ray._private.function_manager": patch_actors,
