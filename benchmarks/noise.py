@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 from noisy_models import HELD_OUT, TUNED_ON, Settings, train
 
+from samerun.analysis.results.compare import compare_results
 from samerun.analysis.results.noise.judge import NoiseTest, Request
 from samerun.model.result import ComparisonRules, Result
 from samerun.runs.open import open_run
@@ -63,6 +64,10 @@ def _first_steps(result: Result, steps: int | None) -> Result:
     )
 
 
+def _are_identical(a: Result, b: Result) -> bool:
+    return compare_results(a, b, ComparisonRules()).verdict == "identical"
+
+
 def is_called_real(
     sides: tuple[Iterator[Result], Iterator[Result]], *, has_suspects: bool
 ) -> tuple[bool, int]:
@@ -76,8 +81,12 @@ def is_called_real(
             steps_run += len(result.metrics["loss"])
             yield side, result
 
+    a, b = map(next, sides)
+    if _are_identical(a, b):
+        return False, 0
     test = NoiseTest(
-        *map(next, sides),
+        a,
+        b,
         ComparisonRules(),
         has_suspects=has_suspects,
         repeatable_sides=(1, 0) if has_suspects else (1,),
@@ -88,6 +97,8 @@ def is_called_real(
 
 def cases(settings: Settings) -> Iterator[tuple[str, bool, int]]:
     base = Runs(settings, _STEPS)
+    runs = base.starting_with(0)
+    yield "Sets whose first two runs are identical", _are_identical(next(runs), next(runs)), 0
     for first in range(_ROTATIONS):
         for name, has_suspects in zip(_FALSE_ALARMS, (False, True), strict=True):
             runs = base.starting_with(first)

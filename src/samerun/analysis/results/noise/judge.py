@@ -22,7 +22,14 @@ from ..weights import compare_weights
 from .distances import Distances, Group, distances_at
 from .exact_parts import first_differing_steps
 from .samples import Sample, Values, metric_samples, weight_samples
-from .thresholds import is_jump, is_left_to_chance, limits_of, ratio_to_later_noise, stands_out
+from .thresholds import (
+    begins_far_apart,
+    is_jump,
+    is_left_to_chance,
+    limits_of,
+    ratio_to_later_noise,
+    stands_out,
+)
 
 DEFAULT_REPEATS = 3
 
@@ -245,7 +252,11 @@ class NoiseTest:
         """Each sample that stands out, and the repeats that could yet explain it."""
         for row in (row for row in rows if row.is_measured):
             is_far = ratio_to_later_noise(row, rows) > limits_of(row).later_steps
-            if not (stands_out(row, rows) if self._has_suspects else is_far):
+            if self._has_suspects:
+                is_outlier = stands_out(row, rows)
+            else:
+                is_outlier = is_far or begins_far_apart(row, rows)
+            if not is_outlier:
                 continue
             is_first = row.sample.series == first.sample.series and row.step <= first.step
             has_all_repeats = sum(row.runs) - 2 >= 2 * self._repeats and not self._is_two_sided

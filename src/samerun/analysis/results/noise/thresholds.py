@@ -19,6 +19,8 @@ _LIMITS = {"metrics": Limits(3, 10, 0.01), "buffers": Limits(3, 10, 0.2)}
 _FOR_WEIGHTS = Limits(1.5, 3, 0.2)
 #: One ReLU that rounding tips over often makes a smaller one.
 _SMALLEST_JUMP = 1e-3
+#: A first difference of weights that is this large, and so many times the noise, is no such jump.
+_LARGE_START, _LARGE_START_RATIO = 1e-2, 10
 
 
 def limits_of(row: Distances) -> Limits:
@@ -38,6 +40,13 @@ def _noise_through(step: int, row: Distances, rows: list[Distances]) -> float:
 def ratio_to_later_noise(row: Distances, rows: list[Distances]) -> float:
     noise = max(_noise_through(max(2 * row.step, FIRST_STEPS), row, rows), row.resolution)
     return min(row.ratio, row.difference / noise) if noise else row.ratio
+
+
+def begins_far_apart(row: Distances, rows: list[Distances]) -> bool:
+    """Whether the weights' first difference is large. Later noise may outgrow even a real one."""
+    first = next((r for r in rows if r.sample.series == row.sample.series and r.difference), None)
+    is_large = row.difference > _LARGE_START and row.ratio > _LARGE_START_RATIO
+    return row is first and row.sample.part == "weights" and is_large
 
 
 def is_left_to_chance(rows: list[Distances]) -> bool:
