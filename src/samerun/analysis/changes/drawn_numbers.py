@@ -33,10 +33,9 @@ def _sizes_in_bits(setup: Setup, number: str) -> set[int]:
         return set()
     wanted = {(int(number) - start) % 2**_WORD_BITS for start in (0, 1)}
     generators = (one for program in own_programs(setup) for one in program.generators)
-    states = [generator.state for generator in generators if generator.name == "random"]
+    words = next((_first_words(one.state) for one in generators if one.name == "random"), [])
     return {
         bits
-        for words in map(_first_words, states[:1])
         for bits in range(_SPARE_BITS, _WORD_BITS + 1)
         if any(word >> (_WORD_BITS - bits) in wanted for word in words[: 2 ** (bits - _SPARE_BITS)])
     }

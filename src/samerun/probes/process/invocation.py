@@ -4,7 +4,7 @@ import re
 import sys
 
 _LOKY = re.compile(r"(from )?(joblib\.externals\.)?loky\.backend\.")
-_SCRIPT_OF_RAY = r"-packages/ray/(_private|autoscaler|dashboard)/"
+_FOLDERS_OF_RAY = ("_private", "autoscaler", "dashboard")
 
 
 def is_spawned() -> bool:
@@ -18,7 +18,7 @@ def is_spawned() -> bool:
 def is_of_ray() -> bool:
     """Whether this is one of the workers or servers that Ray starts."""
     script = next((word for word in sys.orig_argv[1:] if not word.startswith("-")), "")
-    return re.search(_SCRIPT_OF_RAY, script) is not None
+    return any(f"-packages/ray/{folder}/" in script for folder in _FOLDERS_OF_RAY)
 
 
 def has_spawned() -> bool:
