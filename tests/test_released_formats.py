@@ -12,6 +12,7 @@ from samerun.model.events import (
     LeftSandbox,
     LibraryCache,
     LibrarySettings,
+    TrackerStore,
     WriteBlocked,
 )
 from samerun.model.flops import Flops
@@ -205,6 +206,7 @@ RARE_EVENTS = [
     DerivedData("map of train", "samples", reused=True),
     TrainerResumed("out/checkpoint-20", 20, ("train_loss",)),
     Gap("unseen-input", "files read by prepare", "it is statically linked"),
+    TrackerStore("/project/.aim"),
 ]
 
 

@@ -116,6 +116,28 @@ def test_mlflow_metrics_are_recorded_and_its_store_is_no_input(offline, store):
     assert offline.project.suspects() == []
 
 
+TRACKERS_CONFIG = """
+    import argparse, mlflow, sys, wandb
+    EPOCHS = 2
+    def main():
+        if sys.argv[1:]:
+            argparse.ArgumentParser().parse_known_args(namespace=argparse.Namespace(parsed=1))
+        wandb.init(config={"rate": 0.5, "EPOCHS": "theirs", "api_key": "k" * 30})
+        wandb.config.width = 8
+        wandb.log({"loss": 1})
+        mlflow.log_param("depth", 3)
+        mlflow.log_params({"kind": "wide"})
+    main()
+"""
+
+
+def test_what_a_tracker_is_given_is_the_config_unless_a_parser_gave_one(offline):
+    config = offline.record(TRACKERS_CONFIG)["config"]
+    assert config.pop("api_key") != "k" * 30
+    assert config == {"rate": 0.5, "width": 8, "depth": 3, "kind": "wide", "EPOCHS": 2}
+    assert offline.record(None, "--any")["config"] == {"parsed": 1}
+
+
 def test_a_number_that_goes_to_several_places_is_recorded_once(offline):
     offline.record("""
         import samerun, tensorboardX, wandb

@@ -73,6 +73,7 @@ def test_lightning_gives_what_its_logger_gets(offline):
     assert offline.metrics() == events["metrics"]  # They are float32 on both sides.
     assert [step for step, _ in events["metrics"]["val_loss"]] == [3, 7]
     assert events["facts"] == {"samerun/id": shown["id"]}
+    assert shown["config"] == {"lr": 0.1}
 
 
 def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):

@@ -246,6 +246,12 @@ class LibraryCache(NamedTuple):
     revision: Revision | None = None
 
 
+class TrackerStore(NamedTuple):
+    """A tracker's own database or folder. Nothing in it is an input, except its artifacts."""
+
+    path: str
+
+
 class UsedGpus(NamedTuple):
     """The GPUs that the process has used so far."""
 
@@ -318,6 +324,7 @@ Event = (
     | Subfolders
     | TemporaryPath
     | LibraryCache
+    | TrackerStore
     | DerivedData
     | TrainerResumed
     | UsedGpus
@@ -371,6 +378,7 @@ EVENTS: dict[str, type[Event]] = {
     "folders": Subfolders,
     "temporary": TemporaryPath,
     "library-cache": LibraryCache,
+    "tracker-store": TrackerStore,
     "derived": DerivedData,
     "resumed": TrainerResumed,
     "used-gpus": UsedGpus,

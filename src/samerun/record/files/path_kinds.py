@@ -17,14 +17,14 @@ _SYSTEM = (
     "/proc /sys /dev /etc /run /var/run /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib "
     "/usr/lib64 /usr/include /usr/local/bin /usr/local/lib /usr/local/cuda /usr/share/zoneinfo "
     "/usr/share/fonts /usr/share/locale /usr/share/mime /usr/share/ca-certificates "
-    "/usr/share/terminfo /var/cache/fontconfig /System /Library"
+    "/usr/share/terminfo /var/cache/fontconfig /var/lib/dpkg /var/lib/rpm /System /Library"
 )
 #: Caches of compilers and tools, within the home folder.
 HOME_CACHES = (
     ".cache/torch_extensions .cache/torch/kernels .cache/matplotlib .cache/fontconfig .cache/pip "
     ".cache/uv .cache/numba .cache/flashinfer .cache/vllm .triton .nv .cupy .config/matplotlib "
     ".cache/miopen .cache/mesa_shader_cache .cache/opencv .cache/pocl .cache/wandb/logs "
-    ".pytensor .aesara .theano .cache/arviz "
+    ".pytensor .aesara .theano .cache/arviz .clearml/.session.json .clearml/cache/offline "
     ".ipython .jupyter .local/share/jupyter .python_history .pdbrc"
 )
 CACHE_VARIABLES = (

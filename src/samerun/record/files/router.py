@@ -12,6 +12,7 @@ from ...model.events import (
     InstalledPackages,
     LibraryCache,
     TemporaryPath,
+    TrackerStore,
 )
 from ...model.hf_cache import is_in_hub_cache, revision_of
 from ...model.listing import Listing
@@ -48,7 +49,10 @@ _MAX_SHELL_SCRIPTS = 200
 #: They list the folders of `sys.path`, and read only code and what describes packages.
 _MODULE_FINDERS = ("importlib.metadata", "importlib_metadata", "pkg_resources", "pkgutil")
 #: What one process of an attempt can learn from the journals of the others.
-_SHARED = (Python, Source, CodeFile, Imported, Input, Output, TemporaryPath, LibraryCache, Listing)
+_SHARED = (
+    *(Python, Source, CodeFile, Imported, Input, Output, Listing),
+    *(TemporaryPath, LibraryCache, TrackerStore),
+)
 
 
 class FileRouter:
@@ -115,6 +119,8 @@ class FileRouter:
         for event in events:
             if isinstance(event, Python) and not self._packages:
                 self.classifier.add_interpreter(event)
+            elif isinstance(event, TrackerStore):
+                self._tracker_stores.add(event.path)
             self.sources.learn(event)
             self.data.learn(event)
             self._listings.learn(event)
@@ -261,6 +267,7 @@ class FileRouter:
         """Keep a tracker's own store, except its artifacts, out of the inputs."""
         if path not in self._tracker_stores and (kind := self.kind_of(path)) != "ignored":
             self._tracker_stores.add(path)
+            self._writer.add(TrackerStore(path))
             if is_folder:
                 self.data.note_new_folder(path)
             else:

@@ -4,11 +4,14 @@ An event comes before its operation, so a file is seen as it was.
 """
 
 import contextlib
+import contextvars
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..core.launch_context import RECORDER_FOLDER
+from ..core.patching import wraps
 from ..session.session import Session
 from .dispatcher import Handler, stack_frames
 
@@ -17,6 +20,7 @@ NATIVE_WRITE = "samerun.write"
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR
 _NON_READING_FLAGS = os.O_WRONLY | os.O_TRUNC | os.O_EXCL | os.O_APPEND
 _IMPORT_SYSTEM = ("<frozen importlib", "<frozen zipimport", "<frozen runpy")
+_reads_inputs = contextvars.ContextVar("samerun_reads_inputs", default=True)
 
 
 def path_of(file: object) -> str | None:
@@ -42,6 +46,20 @@ def note_read(session: Session, file: object) -> None:
         session.router.note_read(path)
 
 
+def without_inputs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a tracker's function that reads the project's files only to describe them."""
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        token = _reads_inputs.set(False)
+        try:
+            return function(*arguments, **options)
+        finally:
+            _reads_inputs.reset(token)
+
+    return wrapper
+
+
 def announce_write(file: object) -> None:
     """Call it before native code writes a file. In a Trial, it raises if that is not allowed."""
     sys.audit(NATIVE_WRITE, file)
@@ -59,7 +77,7 @@ def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> N
         return
     if not flags & WRITE_FLAGS and path.endswith(".py") and _is_called_by_import_system():
         session.router.note_code(path)  # It may never get to run, if it has a syntax error.
-    elif not flags & _NON_READING_FLAGS:
+    elif not flags & _NON_READING_FLAGS and _reads_inputs.get():
         session.router.note_read(path)
     # `tempfile` opens a folder for its file.
     if flags & WRITE_FLAGS and not (os.path.isdir(path) or finds_it_taken(path, flags)):
@@ -74,7 +92,9 @@ def _is_called_by_import_system() -> bool:
 
 
 def _on_listdir(session: Session, folder: object) -> None:
-    if not _is_called_by_import_system() and (path := path_of("." if folder is None else folder)):
+    if _is_called_by_import_system() or not _reads_inputs.get():
+        return
+    if path := path_of("." if folder is None else folder):
         files = (frame.f_code.co_filename for frame in stack_frames())
         session.router.note_listing(path, (f for f in files if not f.startswith(RECORDER_FOLDER)))
 

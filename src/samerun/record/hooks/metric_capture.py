@@ -15,6 +15,8 @@ from .dispatcher import Dispatcher, Handler
 
 #: Under this name a tracker gets the run's id.
 ID_KEY = "samerun/id"
+#: A key under which scripts and trainers give a tracker their own step.
+_STEP_KEY = r"(?:train/|trainer/)?(?:global_step|step|iter|iteration)"
 
 _is_disabled = contextvars.ContextVar("samerun_no_capture", default=False)
 #: What a trainer is handing to its trackers at this moment.
@@ -101,6 +103,14 @@ class MetricCapture:
                 _forwarded.reset(token)
 
         return wrapper
+
+
+def with_own_step(row: Any, step: Any) -> tuple[Any, Any]:
+    """A row and its step. Without one, a key such as `global_step` gives it."""
+    for key in row if step is None else ():
+        if type(row[key]) is int and re.fullmatch(_STEP_KEY, str(key)):
+            return {name: row[name] for name in row if name != key}, row[key]
+    return row, step
 
 
 def _was_forwarded(name: str, value: Number) -> bool:

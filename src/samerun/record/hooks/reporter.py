@@ -75,6 +75,10 @@ class Reporter:
         """Add to the config. A key that it has already keeps its value."""
         self._session.config.note_more(values)
 
+    def tracker_config(self, values: object, once_for: object = None) -> None:
+        """What the script gave a tracker as its config. It counts unless a parser has given one."""
+        self._session.config.note_trackers(values, once_for)
+
     def settings(self, values: dict[str, Any]) -> None:
         """The library's own state that changes numbers, such as its back end. It must be JSON."""
         self._session.writer.add(LibrarySettings(self._library, values))

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from ...model.resume import TrainerResumed
-from ..core.patching import Patch, call_after
+from ..core.patching import Patch, call_after, call_before
 from ..session.session import Session
 from . import RecorderApi
 
@@ -27,7 +27,12 @@ def trainer_patches(recorder: RecorderApi, package: str) -> dict[str, Patch]:
         cls, hook = module._CheckpointConnector, recorder.metrics.hook("Lightning", _note_resume)
         cls.restore_loops = call_after(cls.restore_loops, hook)
 
+    def patch_trainer(module: ModuleType) -> None:
+        cls, hook = module.Trainer, recorder.metrics.hook("Lightning", _note_hyperparameters)
+        cls.fit = call_before(cls.fit, hook)
+
     return {
+        f"{package}.trainer.trainer": patch_trainer,
         f"{package}.trainer.connectors.logger_connector.logger_connector": patch,
         f"{package}.trainer.connectors.checkpoint_connector": patch_resuming,
     }
@@ -39,6 +44,13 @@ def fabric_patches(recorder: RecorderApi, package: str) -> dict[str, Patch]:
         cls.log_dict = recorder.metrics.wrap_log("Fabric", cls.log_dict, _read_fabric_logs)
 
     return {f"{package}.fabric": patch}
+
+
+def _note_hyperparameters(session: Session, _trainer: Any, *arguments: Any, **options: Any) -> None:
+    """What `save_hyperparameters` kept, of the data module and then of the model."""
+    for one in reversed((*arguments, *options.values())):
+        if values := getattr(one, "_hparams", None):
+            session.config.note_trackers(values)
 
 
 def _note_resume(session: Session, connector: Any) -> None:

@@ -30,6 +30,7 @@ class _MlflowHooks:
         cls, hook = module.MlflowClient, functools.partial(self._metrics.hook, "MLflow")
         cls.log_metric = call_after(cls.log_metric, hook(self._metric))
         cls.log_batch = call_after(cls.log_batch, hook(self._batch))
+        cls.log_param = call_after(cls.log_param, hook(_note_parameter))
 
     def _metric(
         self,
@@ -49,8 +50,17 @@ class _MlflowHooks:
         )
 
     def _batch(
-        self, session: Session, client: Any, run_id: str, metrics: Any = (), *_: Any, **__: Any
+        self,
+        session: Session,
+        client: Any,
+        run_id: str,
+        metrics: Any = (),
+        params: Any = (),
+        *_: Any,
+        **__: Any,
     ) -> None:
+        if params:
+            session.config.note_trackers({one.key: one.value for one in params})
         # A point comes once for each model that it is linked to.
         models: dict[tuple[str, int], object] = {}
         for metric in metrics:
@@ -71,6 +81,12 @@ class _MlflowHooks:
 
         cls = module.FileStore
         cls.__init__ = call_before(cls.__init__, self._metrics.hook("MLflow", opening))
+
+
+def _note_parameter(
+    session: Session, _client: Any, run_id: str, key: str, value: Any, *_: Any, **__: Any
+) -> None:
+    session.config.note_trackers({key: value})
 
 
 def _opening_database(session: Session, db_uri: str, *_: Any, **__: Any) -> None:

@@ -2,19 +2,15 @@
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import Any
 
 from ..core.patching import Patch, call_after, namespace_of
-from ..hooks.metric_capture import MetricCapture
+from ..hooks.metric_capture import MetricCapture, with_own_step
 from ..session.session import Session
 from . import RecorderApi
-
-#: A key under which scripts and trainers give W&B their own step.
-_STEP_KEY = r"(?:train/|trainer/)?(?:global_step|step|iter|iteration)"
 
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
@@ -61,11 +57,10 @@ class _WandbHooks:
     def _log(
         self, session: Session, run: Any, data: Any, step: Any = None, *_: Any, **__: Any
     ) -> None:
-        step_key = next((key for key in data if _is_a_step(key, data[key])), None)
-        if step is None and step_key is not None:
-            step, data = data[step_key], {key: data[key] for key in data if key != step_key}
-        elif step is None and not run.resumed:  # Where a resumed run stands is not known.
+        data, step = with_own_step(data, step)
+        if step is None and not run.resumed:  # Where a resumed run stands is not known.
             step = self._steps.get(run.id, 0)
+        session.config.note_trackers(run.config, once_for=run.id)
         self._metrics.record(session, ("W&B", run.id), data, step)
         self._metrics.tag_run(session, ("W&B", run.id), run.summary.__setitem__)
 
@@ -77,7 +72,3 @@ class _WandbHooks:
             self._steps[run.id] = max(self._steps.get(run.id, 0), int(step or 0))
             if commit or (commit is None and step is None):
                 self._steps[run.id] += 1
-
-
-def _is_a_step(key: object, value: object) -> bool:
-    return type(value) is int and re.fullmatch(_STEP_KEY, str(key)) is not None

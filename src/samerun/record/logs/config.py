@@ -110,6 +110,8 @@ def _named_fields(value: Any) -> Mapping[Any, Any] | None:
             return {name: getattr(value, name, None) for name in names}
     if hasattr(kind, "to_dict") and not hasattr(kind, "shape"):
         return dict(value.to_dict())
+    if kind.__module__ == "wandb.sdk.wandb_config":
+        return dict(value)
     return None
 
 

@@ -23,22 +23,35 @@ class SessionConfig:
         self.settings_as_used: Callable[[], dict[str, Any] | None] = lambda: None
         #: Its keys so far. None until a parser, or the script itself, has given one.
         self._keys: set[str] | None = set(enclosing._keys or ()) if enclosing else None
+        #: Whether a parser or the script has given a config, or this is the run of a sweep's job.
+        self._has_own = enclosing is not None
+        self._of_trackers: dict[str, Any] = {}
+        self._runs_of_trackers: set[object] = set()
 
-    def note(self, config: object, *, given: bool, without: Container[str] = ()) -> None:
-        with self._writer.gap_on_error("config", "the config"):
-            reader = ConfigReader(self._writer.redactor)
-            values = {key: one for key, one in reader.read(config).items() if key not in without}
-            if values or given:
-                self._writer.add(Config(values, given))
-            self._keys = {*(self._keys or ()), *values}
-            if reader.was_cut:
-                why = "parts that are too large or too deep read <cut>"
-                self._writer.add_gap("config", "the config", why)
+    def note(self, config: object, *, given: bool) -> None:
+        """Add what a parser returned, or what was `given` to `samerun.start`."""
+        self._has_own = True
+        self._keys = {*(self._keys or ()), *self._write(config, given=given)}
 
     def note_more(self, config: object) -> None:
         """Add a library's parameters. They give way to the script's own keys."""
         self.note_script_settings()
-        self.note(config, given=False, without=self._keys or ())
+        self._keys = {*(self._keys or ()), *self._write(config, without=self._keys or ())}
+
+    def note_trackers(self, config: object, once_for: object = None) -> None:
+        """Add what a tracker was given, which gives way to every other source.
+
+        Beside a parser's values it would add only what the script derived, such as a run's name.
+        """
+        if self._has_own or once_for in self._runs_of_trackers:
+            return
+        if once_for is not None:
+            self._runs_of_trackers.add(once_for)
+        if self._keys is not None:
+            self._write(config, without=self._keys)
+        else:  # It waits for the constants, so that a run that is stopped has both or neither.
+            with self._writer.gap_on_error("config", "a tracker's config", loud=False):
+                self._of_trackers |= ConfigReader(self._writer.redactor).read(config)
 
     def note_script_settings(self, *, is_ending: bool = False) -> None:
         """If no parser has given a config by the time that it trains, its constants stand in."""
@@ -48,5 +61,20 @@ class SessionConfig:
             if (code := self._own_code()) is not None:
                 self._keys = set()
                 kept = self.settings_as_used() if is_ending else None
-                if settings := script_settings(code) if kept is None else kept:
-                    self.note(settings, given=False)
+                settings = script_settings(code) if kept is None else kept
+                self._keys = self._write(self._of_trackers | settings)
+
+    def _write(
+        self, config: object, *, given: bool = False, without: Container[str] = ()
+    ) -> set[str]:
+        """Returns the keys that it wrote."""
+        values = {}
+        with self._writer.gap_on_error("config", "the config"):
+            reader = ConfigReader(self._writer.redactor)
+            values = {key: one for key, one in reader.read(config).items() if key not in without}
+            if values or given:
+                self._writer.add(Config(values, given))
+            if reader.was_cut:
+                why = "parts that are too large or too deep read <cut>"
+                self._writer.add_gap("config", "the config", why)
+        return set(values)

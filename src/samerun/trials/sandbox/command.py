@@ -215,6 +215,7 @@ def _own_variables(
         **_OFFLINE,
         "WANDB_DATA_DIR": f"{folder}/wandb",
         "WANDB_CONFIG_DIR": f"{folder}/wandb",
+        "TRACKIO_DIR": f"{folder}/trackio",
         "DVC_SITE_CACHE_DIR": f"{folder}/dvc",
         "MLFLOW_ALLOW_FILE_STORE": "true",
     }

@@ -19,7 +19,10 @@ from .supervise import EndedCommand
 #: A Trial that fails within this time is worth running again on a mere guess.
 _EARLY_S = 120
 _NAMED = 5
-_SHOWN = "the trial failed without it, so it was taken for a download, and not made afresh"
+_SHOWN = (
+    "without it the trial failed or tried to connect, so it was taken for a download, and not made "
+    "afresh"
+)
 _AN_OUTPUT = "hidden, since this run or a later one wrote it; --input shows it"
 _HIDDEN = "hidden, since other code may have made it; --input, or `data` in a suite, shows it"
 

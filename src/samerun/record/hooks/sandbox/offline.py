@@ -2,16 +2,20 @@
 
 import functools
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
 from ....model.mlflow_store import is_own_store, own_store
 from ....model.sandbox import SandboxSpec
-from ...core.patching import Patch, replace_everywhere, wraps
+from ...core.patching import Patch, call_before, replace_everywhere, wraps
 from ..dispatcher import Dispatcher
 from . import mlflow_ids
 from .wandb_artifacts import WandbArtifacts
+
+#: The options of `trackio.init` that name a server. Each has a variable too, as `TRACKIO_SPACE_ID`.
+_TRACKIO_SERVERS = ("space_id", "server_url", "dataset_id", "bucket_id", "webhook_url")
 
 
 def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
@@ -21,6 +25,11 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
         **mlflow_ids.patches(),
         "wandb": functools.partial(_patch_wandb, artifacts),
         "mlflow.tracking._tracking_service.utils": functools.partial(_patch_mlflow, sandbox),
+        "trackio": _patch_trackio,
+        "swanlab": _patch_swanlab,
+        "comet_ml": _patch_comet,
+        "clearml.task": _patch_clearml,
+        "aim.sdk.repo": functools.partial(_patch_aim, sandbox),
     }
     dispatcher.patch_on_import(patches)
 
@@ -28,15 +37,17 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
 def _patch_wandb(artifacts: WandbArtifacts, module: ModuleType) -> None:
     if not hasattr(module, "init"):  # A project's own folder of runs has this name.
         return
-    init = module.init
+    replace_everywhere(module, "init", _in_offline_mode(module.init, "WANDB_MODE"))
+    replace_everywhere(module, "login", artifacts.login)
 
+
+def _in_offline_mode(init: Callable[..., Any], variable: str) -> Callable[..., Any]:
     @wraps(init)
     def init_offline(*arguments: Any, **options: Any) -> Any:
-        is_disabled = "disabled" in (options.get("mode"), os.environ.get("WANDB_MODE"))
+        is_disabled = "disabled" in (options.get("mode"), os.environ.get(variable))
         return init(*arguments, **{**options, "mode": "disabled" if is_disabled else "offline"})
 
-    replace_everywhere(module, "init", init_offline)
-    replace_everywhere(module, "login", artifacts.login)
+    return init_offline
 
 
 def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
@@ -52,3 +63,62 @@ def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
 
     for name in ("get_tracking_uri", "_resolve_tracking_uri"):
         replace_everywhere(module, name, locally(getattr(module, name)))
+
+
+def _patch_trackio(module: ModuleType) -> None:
+    if not hasattr(module, "init"):
+        return
+
+    def forget_servers(*_: Any, **__: Any) -> None:
+        for option in _TRACKIO_SERVERS:
+            os.environ.pop(f"TRACKIO_{option.upper()}", None)
+
+    init = _with_options(module.init, dict.fromkeys(_TRACKIO_SERVERS))
+    replace_everywhere(module, "init", call_before(init, forget_servers))
+    if hasattr(module.Run, "alert"):
+        module.Run.alert = _with_options(module.Run.alert, {"webhook_url": None})
+    _switch_off(module, "sync", "freeze")
+
+
+def _patch_swanlab(module: ModuleType) -> None:
+    if hasattr(module, "init"):
+        replace_everywhere(module, "init", _in_offline_mode(module.init, "SWANLAB_MODE"))
+        _switch_off(module, "login", "sync")
+
+
+def _patch_comet(module: ModuleType) -> None:
+    """`COMET_START_ONLINE` reaches only a `start` that is not told `online`."""
+    module.Experiment.__init__ = _with_options(module.Experiment.__init__, {"disabled": True})
+    _switch_off(module, "login")
+
+
+def _patch_clearml(module: ModuleType) -> None:
+    """Offline, it forks its reporter while a thread starts git, and then waits for minutes."""
+    module.Task._report_subprocess_enabled = False
+
+
+def _patch_aim(sandbox: SandboxSpec, module: ModuleType) -> None:
+    """Every `Run` opens its repository through these two, be it a folder or a server."""
+    for name in ("check_repo_status", "from_path"):
+        method = _with_options(getattr(module.Repo, name).__func__, {"path": sandbox.folder})
+        setattr(module.Repo, name, classmethod(method))
+
+
+def _with_options(function: Callable[..., Any], forced: Mapping[str, Any]) -> Callable[..., Any]:
+    """`function`, which gets these values for those of the parameters that it has."""
+    signature = sys.modules["inspect"].signature(function)
+    forced = {name: value for name, value in forced.items() if name in signature.parameters}
+
+    @wraps(function)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        bound = signature.bind(*arguments, **options)
+        bound.arguments.update(forced)
+        return function(*bound.args, **bound.kwargs)
+
+    return wrapper
+
+
+def _switch_off(module: ModuleType, *names: str) -> None:
+    """Have those of these functions that the release has do nothing."""
+    for name in filter(functools.partial(hasattr, module), names):
+        replace_everywhere(module, name, lambda *_, **__: None)
