@@ -53,6 +53,20 @@ def test_without_that_run_it_is_withheld_and_named(cached):
     assert f"files in {cached / 'data/labels'}" in gap_text(answer)
 
 
+def test_native_code_may_write_an_earlier_runs_output_again(project):
+    script = """
+        import os, subprocess
+        if not os.path.exists("cache") or "STALE" in os.environ:
+            subprocess.run("echo $STALE > cache", shell=True, check=True)
+        print("loss 1")
+    """
+    project.write({".gitignore": "cache", "train.py": script})
+    for name in ("cold", "warm"):
+        record(project, name, "python", "train.py")
+    project.replay("warm", "--current-env", "--env", "STALE=1")
+    assert (project / "cache").read_text() == "\n"
+
+
 def test_native_code_finds_the_files_behind_a_cache_too(project):
     script = (
         "test -f data/raw || exit 1; test -f data/cache || cp data/raw data/cache; python train.py"

@@ -165,7 +165,7 @@ def test_what_is_no_change_of_the_users_is_no_suspect(project):
     script = """
         import os, sys
         os.environ.update(dict(os.environ)) if os.path.exists("../again") else None
-        for path in ("data.lock", "../shared.lock"):
+        for path in ("data.lock", "../shared.lock", ".lock_preprocessing"):
             with open(path, "a+") as lock: lock.write(str(os.getpid()))
         print("loss", os.environ["MASTER_PORT"])
     """

@@ -24,8 +24,9 @@ def is_lock_file(path: str, size: int = 0) -> bool:
 
     Its size is unknown when it is opened for writing, and a run of DVC writes its `dvc.lock`.
     """
-    is_named_so = path.endswith((".lock", ".lck")) and not path.endswith("/dvc.lock")
-    return is_named_so and size <= _MAX_LOCK_BYTES
+    name = path.rpartition("/")[2]
+    is_named_so = name.endswith((".lock", ".lck")) or name.startswith((".lock_", ".lock-"))
+    return is_named_so and name != "dvc.lock" and size <= _MAX_LOCK_BYTES
 
 
 def is_python(program: str) -> bool:

@@ -21,7 +21,9 @@ _NO_NETWORK = re.compile(
     r"|failed to connect|unable to resolve|connection refused|a trial from reaching"
     r"|OfflineModeIs|LocalEntryNotFound).*$"
 )
-_PATH = re.compile(r"""['"‘]([^'"’\n]+)['"’]|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): """)  # noqa: RUF001
+#: A quotation mark within a word is an apostrophe, or begins a quotation within a quotation.
+_QUOTED = r"""(?<!\w)b?['"‘]([^'"’\n]+)['"’](?!\w)"""  # noqa: RUF001
+_PATH = re.compile(rf"{_QUOTED}|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): ")
 #: What torchrun says around the line that names the failed rank. It fills a screen.
 _TORCHRUN_REPORT = re.compile(
     r"(?m)^.*\bSending process \d+ closing signal \w+\n"

@@ -34,6 +34,7 @@ def found(text, *rules):
         ("Epoch: 0005 val_ap= 0.75 time= 0.9", 5, {"val_ap": 0.75}),
         ("epoch:20, HR@10: 0.94, P@1: 0.5, latency@95: 3.5", 20, {"hr@10": 0.94, "p@1": 0.5}),
         ("1 | criterion | NTXentLoss | 0      | train | 0    ", 0, {}),
+        ("COMET INFO:     train/train_loss               : 0.6933", 0, {}),
         ("12 | val_acc   | Accuracy   | 1.2 K ", 0, {}),
         ("3 | train | loss | 0.25", 0, {"loss": 0.25}),
         ("sMAPE: 18.5, MASE: 1.25", 0, {"smape": 18.5, "mase": 1.25}),

@@ -29,7 +29,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 15
+VERSION = 16
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
 #: This comes before the name of a metric on such a line, whose points are then a chance sample.
@@ -88,6 +88,8 @@ _UNFINISHED_BAR = re.compile(r"^.*?%\|[^|]*\| (?!([\d.]+[kMG]?)/\1 )[^\]]*\]")
 _MODEL_SUMMARY_ROW = re.compile(
     r"\d+ +\| [\w.]+ +\| \w+ +\| (\d+|[\d.]+ [KMBT]) *(\| (train|eval|\[)|$)"
 )
+#: Comet sums up what it was given, and also the machine's load. In a Trial it is silent.
+_SUMMARY_OF_COMET = "COMET INFO:"
 _CURSOR_UP = "\x1b[A"
 _ALL_DIGITS_ALIKE = bytes.maketrans(b"0123456789", b"1" * 10)
 
@@ -227,7 +229,8 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
     line = shape.decode()
     step_at = _find_step(line)
     is_about_code = profiles.is_torch_profiler_row(line) or _MODEL_SUMMARY_ROW.match(line)
-    matches = [] if is_about_code else list(_PAIR.finditer(line))
+    is_skipped = is_about_code or line.startswith(_SUMMARY_OF_COMET)
+    matches = [] if is_skipped else list(_PAIR.finditer(line))
     is_report = step_at is not None or any(
         has_result_word(_key(match["name"])) for match in matches
     )

@@ -17,9 +17,12 @@ from ...session.session import Session
 from ..audit import WRITE_FLAGS, path_of
 from ..dispatcher import Dispatcher, Handler
 from . import os_functions
+from .copy_up import copy_up
 
 _GIVEN = "not on record, so the trial was given those that are older than the run"
 _NEWER = "the trial looked for one that is not on record and is newer than the run, and got none"
+#: An earlier run's output may be written again, and native code cannot write through a link.
+_MAX_COPIED_OUTPUT_BYTES = 8 * 1024**2
 
 
 def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
@@ -47,7 +50,7 @@ class _Linker:
     """It links each file by itself, since a folder may hold newer ones at any depth."""
 
     def __init__(self, sandbox: SandboxSpec, older_than: float) -> None:
-        self._root, self._older_than = sandbox.root, older_than
+        self._sandbox, self._root, self._older_than = sandbox, sandbox.root, older_than
         self._copies = tuple(f"{sandbox.copy_of(source.path)}/" for source in sandbox.sources)
         self._listed: set[str] = set()
         self._removed = f"{sandbox.folder}/removed"
@@ -90,9 +93,12 @@ class _Linker:
         path, is_linked = copy.removeprefix(self._root), self._link(copy, status)
         if not stat.S_ISREG(status.st_mode):
             return None
+        is_output = any(map(session.writer.store.was_written, path_and_parents(path)))
         if is_linked:
             session.writer.add_gap("trial", "files that the run only checked for", _GIVEN)
-        elif not any(map(session.writer.store.was_written, path_and_parents(path))):
+            if is_output and status.st_size <= _MAX_COPIED_OUTPUT_BYTES:
+                copy_up(self._sandbox, copy, with_content=True)
+        elif not is_output:
             session.writer.add_gap("trial", f"files in {os.path.dirname(path)}", _NEWER)
         return copy if is_linked else None
 
