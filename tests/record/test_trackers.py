@@ -123,10 +123,10 @@ TRACKERS_CONFIG = """
         if sys.argv[1:]:
             argparse.ArgumentParser().parse_known_args(namespace=argparse.Namespace(parsed=1))
         wandb.init(config={"rate": 0.5, "EPOCHS": "theirs", "api_key": "k" * 30})
-        wandb.config.width = 8
+        wandb.config.width, wandb.config.model = 8, str(object())
         wandb.log({"loss": 1})
         mlflow.log_param("depth", 3)
-        mlflow.log_params({"kind": "wide"})
+        mlflow.log_params({"rate": 4, "heads": 2, "net": object()})
     main()
 """
 
@@ -134,7 +134,8 @@ TRACKERS_CONFIG = """
 def test_what_a_tracker_is_given_is_the_config_unless_a_parser_gave_one(offline):
     config = offline.record(TRACKERS_CONFIG)["config"]
     assert config.pop("api_key") != "k" * 30
-    assert config == {"rate": 0.5, "width": 8, "depth": 3, "kind": "wide", "EPOCHS": 2}
+    assert config.pop("net") == config.pop("model") == "<object object>"
+    assert config == {"rate": 0.5, "width": 8, "depth": 3, "heads": 2, "EPOCHS": 2}
     assert offline.record(None, "--any")["config"] == {"parsed": 1}
 
 

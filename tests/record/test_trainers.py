@@ -76,6 +76,23 @@ def test_lightning_gives_what_its_logger_gets(offline):
     assert shown["config"] == {"lr": 0.1}
 
 
+def test_a_dataset_among_lightnings_hyperparameters_is_not_read(offline):
+    dataset = """
+class Noisy(__import__("collections").abc.Sequence):
+    def __len__(self): return 3
+    def __getitem__(self, index): return [torch.rand(1).item() for _ in range(3)][index]
+"""
+    script = example("with_lightning.py").replace("import torch\n", "import torch\n" + dataset)
+    script = script.replace("self, lr", "self, lr, data").replace("0.1)", "0.1, data=Noisy())")
+    script = script.replace(
+        "max_epochs=2", "max_epochs=2, logger=False, enable_checkpointing=False"
+    )
+    script += "print('drawn', torch.rand(1).item())"
+    drawn = offline.python(script).stdout.splitlines()[-1]
+    assert offline.record()["config"] == {"lr": 0.1, "data": "__main__.Noisy"}
+    assert drawn.encode() in offline.project.log()
+
+
 def test_lightning_needs_no_logger_and_may_have_its_older_name(offline):
     script = example("with_lightning.py").replace("import lightning", "import pytorch_lightning as lightning")  # fmt: skip
     script = script.replace("max_epochs=2", "max_epochs=2, logger=False")

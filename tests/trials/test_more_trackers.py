@@ -36,6 +36,7 @@ LOSS = [[10, 1 / 3], [20, 1 / 4]]
 
 class Case(NamedTuple):
     #: It has `rate` and the `points` of the loss, and posts to a server if `is_online`.
+    #: If it `is_resumed`, its argument names the first run.
     script: str
     metrics: dict
 
@@ -45,7 +46,8 @@ CASES = {
         """
         import trackio
         server = "http://127.0.0.1:8000" if is_online else None
-        trackio.init("project", config={"rate": rate}, server_url=server)
+        resume = "must" if is_resumed else "never"
+        trackio.init("project", "run", config={"rate": rate}, server_url=server, resume=resume)
         for step, loss in points:
             trackio.log({"loss": loss, "global_step": step})
         trackio.log({"score": 2})
@@ -57,7 +59,7 @@ CASES = {
         """
         import swanlab
         if is_online:
-            swanlab.login("any")
+            assert swanlab.login("any")
         swanlab.init(project="project", mode="online" if is_online else "offline")
         swanlab.config.update({"rate": rate})
         for step, loss in points:
@@ -69,6 +71,7 @@ CASES = {
     "comet_ml": Case(
         """
         import comet_ml
+        comet_ml.start("any", experiment_key="a" * 32, online=is_online).end()
         experiment = comet_ml.Experiment("any") if is_online else comet_ml.start(online=False)
         experiment.log_parameters({"rate": rate})
         for step, loss in points:
@@ -82,8 +85,8 @@ CASES = {
     "clearml": Case(
         """
         from clearml import Task
+        Task.set_offline(not is_online)
         if not is_online:
-            Task.set_offline(True)
             Task._report_subprocess_enabled = False  # Or it may wait for minutes, offline.
         task = Task.init("project", "task")
         task.connect({"rate": rate})
@@ -97,14 +100,16 @@ CASES = {
     "aim": Case(
         """
         import aim
-        run = aim.Run(repo="aim://127.0.0.1:8000" if is_online else None)
+        repo = aim.Repo("aim://127.0.0.1:8000" if is_online else "logs", init=True)
+        run = aim.Run(sys.argv[1] if is_resumed else None, repo=repo)
+        print("run", run.hash)
         run["hparams"] = {"rate": rate}
         for step, loss in points:
             run.track(loss, "loss", step, context={"subset": "train"})
-        run.track({"score": 2})
+        run.track({"score": 2}, context={"fold": 1})
         run.close()
         """,
-        {"train/loss": LOSS, "score": [[0, 2]]},
+        {"train/loss": LOSS, "fold=1/score": [[0, 2]]},
     ),
 }
 
@@ -124,20 +129,20 @@ def with_tracker(project, package):
 def test_a_tracker_gives_metrics_and_config_and_a_trial_posts_nothing(project, package):
     offline, case = with_tracker(project, package), CASES[package]
     script = f"""
-    import os
-    def train(rate, points, is_online):{case.script}
-    train(0.5, {LOSS}, "ONLINE" in os.environ)
+    import os, sys
+    def train(rate, points, is_online, is_resumed):{case.script}
+    train(0.5, {LOSS}, "ONLINE" in os.environ, len(sys.argv) > 1)
     """
     project.write({"train.py": script, "serve.py": SERVER}).commit()
     offline.record()
     assert offline.metrics() == case.metrics
 
     project.write({"README.md": "# Edited\n"})
-    shown = offline.record()
+    shown = offline.record(None, project.log().split()[-1].decode() if package == "aim" else "run")
     assert shown["config"] == {"rate": 0.5}
     read = [one["path"] for one in shown["inputs"]]
     assert [path for path in read if not path.endswith("gitconfig")] == []
-    assert project.suspects() == []
+    assert [kind for kind, _ in project.suspects()] == ["argument"]
 
     replay = (SAMERUN, "replay", "--current-env", "--allow-network", "--env", "ONLINE=1", "--json")
     answer = json.loads(offline.call("python", "serve.py", *replay).stdout)

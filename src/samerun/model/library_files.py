@@ -1,9 +1,9 @@
 """Files that libraries keep for themselves, as far as the spelling of a path tells."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
-from .paths import SETTINGS_SUFFIXES, is_within, relative
+from .paths import SETTINGS_SUFFIXES, is_within, path_and_parents, relative
 
 #: A larger file is taken for data, whatever its name.
 MAX_SETTINGS_BYTES = 16 * 1024
@@ -36,6 +36,12 @@ def is_library_scratch(path: str) -> bool:
         or is_map_result(path)
         or any(part in path for part in _SCRATCH_PARTS)
     )
+
+
+def is_trackers_own(path: str, stores: Set[str]) -> bool:
+    """Whether it is in one of these stores of trackers, and is no artifact."""
+    is_stored = bool(stores) and not stores.isdisjoint(path_and_parents(path))
+    return is_stored and "/artifacts/" not in path
 
 
 def is_dataset_info(path: str) -> bool:

@@ -19,6 +19,7 @@ from ...model.events import (
     PackageFiles,
     Subfolders,
     TemporaryPath,
+    TrackerStore,
     VariableSet,
 )
 from ...model.gap import Gap
@@ -42,6 +43,7 @@ _OF_ALL_PROCESSES = (
     Subfolders,
     SystemSeed,
     TemporaryPath,
+    TrackerStore,
 )
 _OF_THIS_PROCESS = (
     *_OF_ALL_PROCESSES,

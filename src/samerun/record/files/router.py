@@ -15,13 +15,13 @@ from ...model.events import (
     TrackerStore,
 )
 from ...model.hf_cache import is_in_hub_cache, revision_of
+from ...model.library_files import is_trackers_own
 from ...model.listing import Listing
 from ...model.paths import (
     PYTHON_SUFFIXES,
     absolute,
     is_code,
     is_lock_file,
-    path_and_parents,
     path_candidates,
 )
 from ...model.setup import Input, Output, Python, Source
@@ -319,9 +319,6 @@ class FileRouter:
         (self.note_new_folder if is_folder else self.note_write)(new)
 
     def kind_of(self, path: str) -> PathKind:
-        is_tracked = self._tracker_stores and not self._tracker_stores.isdisjoint(
-            path_and_parents(path)
-        )
-        if is_in_hub_cache(path) or (is_tracked and "/artifacts/" not in path):
+        if is_in_hub_cache(path) or is_trackers_own(path, self._tracker_stores):
             return "ignored"
         return self.classifier.kind_of(path)

@@ -21,8 +21,9 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         *,
         context: Any = None,
     ) -> None:
-        """A context such as `{"subset": "train"}` tells curves of one name apart: `train/loss`."""
-        start = "".join(f"{context[key]}/" for key in sorted(context or ()))
+        """A context tells curves of one name apart, as in `fold=1/train/loss`."""
+        parts = (f"{key}={context[key]}/" for key in sorted(context or ()))
+        start = "".join(part.removeprefix("subset=") for part in parts)
         values = value if name is None else {name: value}
         report.metrics({f"{start}{key}": one for key, one in values.items()}, step, run.hash)
 
@@ -36,15 +37,14 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         cls.__setitem__ = call_after(cls.__setitem__, report.hook(after_setting))
 
     def patch_repository(module: ModuleType) -> None:
-        def opening(session: Session, _cls: Any, path: str, *_: Any, **__: Any) -> None:
+        def opening(session: Session, _repository: Any, path: str, *_: Any, **__: Any) -> None:
             if "://" not in path:
                 folder = os.path.join(module.clean_repo_path(path), module.get_aim_repo_name())
                 session.router.note_tracker_store(folder, is_folder=True)
 
+        cls, hook = module.Repo, recorder.metrics.hook("Aim", opening)
+        cls.__init__ = call_before(cls.__init__, hook)
         # A `Run` asks for the status before it opens the repository.
-        for name in ("check_repo_status", "from_path"):
-            method = getattr(module.Repo, name).__func__
-            hooked = call_before(method, recorder.metrics.hook("Aim", opening))
-            setattr(module.Repo, name, classmethod(hooked))
+        cls.check_repo_status = classmethod(call_before(cls.check_repo_status.__func__, hook))
 
     return {"aim.sdk.run": patch_run, "aim.sdk.repo": patch_repository}

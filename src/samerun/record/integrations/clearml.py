@@ -27,9 +27,9 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
             name = title if title == series else f"{title}/{series}"
             report.metrics({name: value}, iteration, logger._task.id)
 
-    def after_connect(_task: Any, mutable: Any, *_: Any, **__: Any) -> None:
+    def after_connect(_task: Any, mutable: Any, name: Any = None, *_: Any, **__: Any) -> None:
         if isinstance(mutable, dict):
-            report.tracker_config(mutable)
+            report.tracker_config({name: mutable} if name else mutable)
 
     def patch_logger(module: ModuleType) -> None:
         cls = module.Logger

@@ -41,7 +41,9 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
     def after_parameters(
         _experiment: Any, parameters: Any, prefix: str | None = None, *_: Any, **__: Any
     ) -> None:
-        report.tracker_config({prefix: parameters} if prefix else parameters)
+        if prefix and isinstance(parameters, dict):
+            parameters = {f"{prefix}_{name}": value for name, value in parameters.items()}
+        report.tracker_config(parameters)
 
     def patch(module: ModuleType) -> None:
         cls = getattr(module, "CometExperiment", None) or module.BaseExperiment

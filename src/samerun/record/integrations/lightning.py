@@ -47,8 +47,8 @@ def fabric_patches(recorder: RecorderApi, package: str) -> dict[str, Patch]:
 
 
 def _note_hyperparameters(session: Session, _trainer: Any, *arguments: Any, **options: Any) -> None:
-    """What `save_hyperparameters` kept, of the data module and then of the model."""
-    for one in reversed((*arguments, *options.values())):
+    """What `save_hyperparameters` kept, of the model and of the data module."""
+    for one in (*arguments, *options.values()):
         if values := getattr(one, "_hparams", None):
             session.config.note_trackers(values)
 

@@ -16,6 +16,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
     hooks = _MlflowHooks(recorder.metrics)
     return {
         "mlflow.tracking.client": hooks.patch,
+        "mlflow.tracking.fluent": hooks.patch_functions,
         "mlflow.store.db.utils": hooks.patch_database,
         "mlflow.store.tracking.file_store": hooks.patch_folder,
     }
@@ -31,6 +32,10 @@ class _MlflowHooks:
         cls.log_metric = call_after(cls.log_metric, hook(self._metric))
         cls.log_batch = call_after(cls.log_batch, hook(self._batch))
         cls.log_param = call_after(cls.log_param, hook(_note_parameter))
+
+    def patch_functions(self, module: ModuleType) -> None:
+        """`log_params` turns its values into texts before the client gets them."""
+        patch_function(module, "log_params", self._metrics.hook("MLflow", _note_parameters))
 
     def _metric(
         self,
@@ -87,6 +92,10 @@ def _note_parameter(
     session: Session, _client: Any, run_id: str, key: str, value: Any, *_: Any, **__: Any
 ) -> None:
     session.config.note_trackers({key: value})
+
+
+def _note_parameters(session: Session, params: Any, *_: Any, **__: Any) -> None:
+    session.config.note_trackers(params)
 
 
 def _opening_database(session: Session, db_uri: str, *_: Any, **__: Any) -> None:

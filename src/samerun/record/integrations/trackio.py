@@ -13,17 +13,23 @@ from . import RecorderApi
 
 def patches(recorder: RecorderApi) -> dict[str, Patch]:
     report = recorder.reporter("Trackio")
+    #: By the run. Trackio's own count goes on from a resumed run's, which a Trial does not have.
+    next_steps: dict[str, int] = {}
 
-    def before_init(session: Session, /, *_: Any, **__: Any) -> None:
-        folder = os.path.abspath(sys.modules["trackio.utils"].TRACKIO_DIR)
-        session.router.note_tracker_store(folder, is_folder=True)
+    def before_init(session: Session, /, project: str, *_: Any, **__: Any) -> None:
+        storage = sys.modules["trackio.sqlite_storage"].SQLiteStorage
+        database = os.path.abspath(storage.get_project_db_path(project))
+        for path in (database, f"{database}-wal"):
+            session.router.note_tracker_store(path, is_folder=False)
 
     def before_log(run: Any, metrics: Any, step: Any = None) -> None:
-        name, own_count = f"{run.project}/{run.name}", getattr(run, "_next_step", None)
-        given = {key: one for key, one in run.config.items() if not key.startswith("_")}
-        report.tracker_config(given, once_for=name)
+        name = f"{run.project}/{run.name}"
+        if name not in next_steps:
+            report.tracker_config({key: run.config[key] for key in run.config if key[:1] != "_"})
+        count = next_steps.get(name, 0)
+        next_steps[name] = count + 1 if step is None else max(count, int(step) + 1)
         metrics, step = with_own_step(metrics, step)
-        report.metrics(metrics, own_count if step is None else step, name)
+        report.metrics(metrics, count if step is None else step, name)
 
     def patch(module: ModuleType) -> None:
         if hasattr(module, "init"):  # Trackio's folder of databases has this name too.

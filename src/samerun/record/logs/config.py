@@ -16,13 +16,15 @@ MAX_VALUES = 20_000
 MAX_TEXT_LENGTH = 20_000
 
 _CUT = "<cut>"
+_BUILT_IN = (dict, list, tuple, set, frozenset, range, bytes, bytearray)
 
 
 class ConfigReader:
     """Converts a config to JSON data, without secrets. Equal configs give equal data."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, redactor: Redactor, *, is_a_trackers: bool = False) -> None:
+        """A tracker's may hold any object, a dataset too, or the text that it made of one."""
+        self._redactor, self._is_a_trackers = redactor, is_a_trackers
         self._values_left = MAX_VALUES
         self.was_cut = False
 
@@ -35,9 +37,9 @@ class ConfigReader:
                 f"a config is a mapping or has attributes, unlike {type(config).__name__}"
             )
         # The first pass meets every secret, so that the second finds its copies under other keys.
-        self._convert("", fields, ())
+        self._convert_fields("", fields, (id(fields),))
         self._values_left = MAX_VALUES
-        return dict(self._convert("", fields, ()))
+        return self._convert_fields("", fields, (id(fields),))
 
     def _convert(self, name: str, value: Any, parents: tuple[int, ...]) -> Any:
         self._values_left -= 1
@@ -46,7 +48,9 @@ class ConfigReader:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
-            text = self._redactor.setting(name, str.__str__(value))
+            text = str.__str__(value)
+            text = without_addresses(text) if self._is_a_trackers else text
+            text = self._redactor.setting(name, text)
             return text if len(text) <= MAX_TEXT_LENGTH else text[:MAX_TEXT_LENGTH] + self._cut()
         if (number := to_number(value)) is not None and not getattr(value, "shape", ()):
             if secrecy(name) == "certain":
@@ -54,6 +58,8 @@ class ConfigReader:
             return encode_float(number) if isinstance(number, float) else number
         if isinstance(value, type):  # Such as `numpy.float32`, which has an array's attributes.
             return _stable_text(value)
+        if self._is_a_trackers and _may_compute_its_items(value):
+            return _stable_text(type(value))
         parents = (*parents, id(value))
         if (fields := _named_fields(value)) is not None:
             return self._convert_fields(name, fields, parents)
@@ -96,6 +102,13 @@ class ConfigReader:
     def _cut(self) -> str:
         self.was_cut = True
         return _CUT
+
+
+def _may_compute_its_items(value: object) -> bool:
+    """As a dataset does, which may draw from the script's generators for each."""
+    has_items = isinstance(value, Sequence | Set | Mapping) or hasattr(type(value), "to_dict")
+    is_plain = isinstance(value, _BUILT_IN) or "config" in type(value).__name__.lower()
+    return has_items and not is_plain
 
 
 def _named_fields(value: Any) -> Mapping[Any, Any] | None:

@@ -39,7 +39,7 @@ class SessionConfig:
         self._keys = {*(self._keys or ()), *self._write(config, without=self._keys or ())}
 
     def note_trackers(self, config: object, once_for: object = None) -> None:
-        """Add what a tracker was given, which gives way to every other source.
+        """Add what a tracker was given. A key's first value counts, unless another source has one.
 
         Beside a parser's values it would add only what the script derived, such as a run's name.
         """
@@ -47,11 +47,12 @@ class SessionConfig:
             return
         if once_for is not None:
             self._runs_of_trackers.add(once_for)
+        values = self._read(config, is_a_trackers=True)
+        new = {key: one for key, one in values.items() if key not in self._of_trackers}
+        self._of_trackers |= new
+        # Or it waits for the constants, so that a run that is stopped has both or neither.
         if self._keys is not None:
-            self._write(config, without=self._keys)
-        else:  # It waits for the constants, so that a run that is stopped has both or neither.
-            with self._writer.gap_on_error("config", "a tracker's config", loud=False):
-                self._of_trackers |= ConfigReader(self._writer.redactor).read(config)
+            self._write(new, without=self._keys)
 
     def note_script_settings(self, *, is_ending: bool = False) -> None:
         """If no parser has given a config by the time that it trains, its constants stand in."""
@@ -62,19 +63,23 @@ class SessionConfig:
                 self._keys = set()
                 kept = self.settings_as_used() if is_ending else None
                 settings = script_settings(code) if kept is None else kept
-                self._keys = self._write(self._of_trackers | settings)
+                self._write(self._of_trackers)
+                self._keys = self._write(settings)
 
     def _write(
         self, config: object, *, given: bool = False, without: Container[str] = ()
     ) -> set[str]:
         """Returns the keys that it wrote."""
-        values = {}
-        with self._writer.gap_on_error("config", "the config"):
-            reader = ConfigReader(self._writer.redactor)
-            values = {key: one for key, one in reader.read(config).items() if key not in without}
-            if values or given:
-                self._writer.add(Config(values, given))
-            if reader.was_cut:
-                why = "parts that are too large or too deep read <cut>"
-                self._writer.add_gap("config", "the config", why)
+        values = {key: one for key, one in self._read(config).items() if key not in without}
+        if values or given:
+            self._writer.add(Config(values, given))
         return set(values)
+
+    def _read(self, config: object, *, is_a_trackers: bool = False) -> dict[str, Any]:
+        values, reader = {}, ConfigReader(self._writer.redactor, is_a_trackers=is_a_trackers)
+        with self._writer.gap_on_error("config", "the config", loud=not is_a_trackers):
+            values = reader.read(config)
+        if reader.was_cut:
+            why = "parts that are too large or too deep read <cut>"
+            self._writer.add_gap("config", "the config", why)
+        return values

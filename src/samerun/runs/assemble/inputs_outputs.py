@@ -2,9 +2,17 @@
 
 import posixpath
 
-from ...model.events import CodeFile, Event, NativeFilesWatched, Subfolders, TemporaryPath
+from ...model.events import (
+    CodeFile,
+    Event,
+    NativeFilesWatched,
+    Subfolders,
+    TemporaryPath,
+    TrackerStore,
+)
 from ...model.gap import Gap
 from ...model.journal import Journal
+from ...model.library_files import is_trackers_own
 from ...model.paths import is_lock_file, path_and_parents
 from ...model.setup import Input, Output
 
@@ -16,11 +24,14 @@ def inputs_and_outputs(
     inputs: dict[str, Input] = {}
     outputs: dict[str, Output] = {}
     temporary = set()
+    tracker_stores = {event.path for event in events if isinstance(event, TrackerStore)}
     for event in events:
         if isinstance(event, TemporaryPath):
             temporary.add(event.path)
         elif isinstance(event, CodeFile):  # Python reads a script as it would any file.
             inputs.pop(event.path, None)
+        elif isinstance(event, Input) and _is_read_by_a_tracker(event, tracker_stores):
+            continue  # It may have a process of its own for that.
         elif isinstance(event, Input) and (event.path not in outputs or event.files is not None):
             known = inputs.get(event.path)
             if known is None or _is_more_informative(event, known):
@@ -106,6 +117,10 @@ def surveyed_folders(events: list[Event]) -> tuple[str, ...]:
     """The folders near the project's root that existed when the run started."""
     surveys = (event for event in events if isinstance(event, Subfolders))
     return tuple(sorted({posixpath.join(one.path, name) for one in surveys for name in one.names}))
+
+
+def _is_read_by_a_tracker(found: Input, stores: set[str]) -> bool:
+    return found.via == "read" and is_trackers_own(found.path, stores)
 
 
 def _is_more_informative(later: Input, known: Input) -> bool:

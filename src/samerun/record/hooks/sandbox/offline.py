@@ -9,7 +9,7 @@ from typing import Any
 
 from ....model.mlflow_store import is_own_store, own_store
 from ....model.sandbox import SandboxSpec
-from ...core.patching import Patch, call_before, replace_everywhere, wraps
+from ...core.patching import Patch, replace_everywhere, wraps
 from ..dispatcher import Dispatcher
 from . import mlflow_ids
 from .wandb_artifacts import WandbArtifacts
@@ -29,6 +29,7 @@ def install(sandbox: SandboxSpec, dispatcher: Dispatcher) -> None:
         "swanlab": _patch_swanlab,
         "comet_ml": _patch_comet,
         "clearml.task": _patch_clearml,
+        "clearml.utilities.check_updates": _patch_clearml_updates,
         "aim.sdk.repo": functools.partial(_patch_aim, sandbox),
     }
     dispatcher.patch_on_import(patches)
@@ -68,13 +69,17 @@ def _patch_mlflow(sandbox: SandboxSpec, module: ModuleType) -> None:
 def _patch_trackio(module: ModuleType) -> None:
     if not hasattr(module, "init"):
         return
+    init = _with_options(module.init, dict.fromkeys(_TRACKIO_SERVERS))
 
-    def forget_servers(*_: Any, **__: Any) -> None:
+    @wraps(init)
+    def init_locally(*arguments: Any, **options: Any) -> Any:
         for option in _TRACKIO_SERVERS:
             os.environ.pop(f"TRACKIO_{option.upper()}", None)
+        if options.get("resume") == "must":  # The Trial's database has no earlier run.
+            options["resume"] = "allow"
+        return init(*arguments, **options)
 
-    init = _with_options(module.init, dict.fromkeys(_TRACKIO_SERVERS))
-    replace_everywhere(module, "init", call_before(init, forget_servers))
+    replace_everywhere(module, "init", init_locally)
     if hasattr(module.Run, "alert"):
         module.Run.alert = _with_options(module.Run.alert, {"webhook_url": None})
     _switch_off(module, "sync", "freeze")
@@ -83,25 +88,35 @@ def _patch_trackio(module: ModuleType) -> None:
 def _patch_swanlab(module: ModuleType) -> None:
     if hasattr(module, "init"):
         replace_everywhere(module, "init", _in_offline_mode(module.init, "SWANLAB_MODE"))
-        _switch_off(module, "login", "sync")
+        replace_everywhere(module, "login", lambda *_, **__: True)
+        _switch_off(module, "sync")
 
 
 def _patch_comet(module: ModuleType) -> None:
-    """`COMET_START_ONLINE` reaches only a `start` that is not told `online`."""
     module.Experiment.__init__ = _with_options(module.Experiment.__init__, {"disabled": True})
+    if hasattr(module, "start"):
+        replace_everywhere(module, "start", _with_options(module.start, {"online": False}))
     _switch_off(module, "login")
 
 
 def _patch_clearml(module: ModuleType) -> None:
-    """Offline, it forks its reporter while a thread starts git, and then waits for minutes."""
-    module.Task._report_subprocess_enabled = False
+    cls = module.Task
+    cls.set_offline = classmethod(_with_options(cls.set_offline.__func__, {"offline_mode": True}))
+    # Offline, it would fork its reporter while a thread starts git, and then wait for minutes.
+    cls._report_subprocess_enabled = False
+
+
+def _patch_clearml_updates(module: ModuleType) -> None:
+    module.CheckPackageUpdates.check_new_package_available = staticmethod(lambda *_, **__: None)
 
 
 def _patch_aim(sandbox: SandboxSpec, module: ModuleType) -> None:
-    """Every `Run` opens its repository through these two, be it a folder or a server."""
+    """Whichever folder or server the script names, it gets one repository in the Trial's folder."""
+    cls, own = module.Repo, {"path": sandbox.folder, "init": True}
+    cls.__init__ = _with_options(cls.__init__, own)
     for name in ("check_repo_status", "from_path"):
-        method = _with_options(getattr(module.Repo, name).__func__, {"path": sandbox.folder})
-        setattr(module.Repo, name, classmethod(method))
+        setattr(cls, name, classmethod(_with_options(getattr(cls, name).__func__, own)))
+    cls.run_exists = lambda *_, **__: True  # A run that is to be resumed is then made anew.
 
 
 def _with_options(function: Callable[..., Any], forced: Mapping[str, Any]) -> Callable[..., Any]:
