@@ -135,3 +135,32 @@ def test_a_stack_that_a_library_formats_inside_a_wrapper_imports_nothing(project
     project.activate(TESTS_OWN)
     shown = project.record("import torch; torch.manual_seed(0)")  # It keeps the stack for CUDA.
     assert not named(shown["packages"], "samerun")["imported"]
+
+
+OTHER_FINDER = """
+    import importlib.machinery, sys
+    class Loader:
+        def __init__(self, inner): self.inner = inner
+        def create_module(self, spec): return None
+        def exec_module(self, module):
+            self.inner.exec_module(module)
+            module.is_theirs = True
+    class Finder:
+        def find_spec(self, name, path=None, target=None):
+            if name == "argparse":
+                specs = (one.find_spec(name, path) for one in {asked} if one is not self)
+                spec = next(filter(None, specs))
+                spec.loader = Loader(spec.loader)
+                return spec
+    sys.meta_path.insert(0, Finder())
+    import argparse
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--theirs", default=argparse.is_theirs)
+    parser.parse_args()
+"""
+
+
+@pytest.mark.parametrize("asked", ["[importlib.machinery.PathFinder]", "sys.meta_path"])
+def test_a_module_that_another_library_hooks_at_its_import_gets_both_hooks(project, asked):
+    project.record(OTHER_FINDER.format(asked=asked))
+    assert project.show()["config"] == {"theirs": True}

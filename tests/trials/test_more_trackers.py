@@ -89,10 +89,14 @@ CASES = {
         if not is_online:
             Task._report_subprocess_enabled = False  # Or it may wait for minutes, offline.
         task = Task.init("project", "task")
+        if is_online:
+            task.set_base_docker("image", docker_setup_bash_script="true")
         task.connect({"rate": rate})
         for step, loss in points:
             task.get_logger().report_scalar("loss", "train", loss, iteration=step)
         task.get_logger().report_single_value("score", 2)
+        if is_online:
+            task.update_output_model("train.py", auto_delete_file=False)
         task.close()
         """,
         {"loss/train": LOSS, "score": [[0, 2]]},
@@ -140,8 +144,7 @@ def test_a_tracker_gives_metrics_and_config_and_a_trial_posts_nothing(project, p
     project.write({"README.md": "# Edited\n"})
     shown = offline.record(None, project.log().split()[-1].decode() if package == "aim" else "run")
     assert shown["config"] == {"rate": 0.5}
-    read = [one["path"] for one in shown["inputs"]]
-    assert [path for path in read if not path.endswith("gitconfig")] == []
+    assert shown["inputs"] == []
     assert [kind for kind, _ in project.suspects()] == ["argument"]
 
     replay = (SAMERUN, "replay", "--current-env", "--allow-network", "--env", "ONLINE=1", "--json")

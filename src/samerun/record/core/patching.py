@@ -1,5 +1,6 @@
 """Patches a library once the program has imported it. It never imports one itself."""
 
+import _thread
 import contextlib
 import functools
 import sys
@@ -20,6 +21,8 @@ class ImportWatcher:
     def __init__(self, on_error: Callable[[str, Exception], None]) -> None:
         self._patches: dict[str, list[Patch]] = {}
         self._on_error = on_error
+        #: Each thread that is asking the other finders, which may in turn ask all, with the name.
+        self._asking: set[tuple[int, str]] = set()
 
     def watch(self, patches: Mapping[str, Patch]) -> None:
         """Apply each patch to the module that it is listed under: now, or after its import."""
@@ -28,17 +31,27 @@ class ImportWatcher:
             if (module := sys.modules.get(name)) is not None:
                 self._apply(name, module)
 
+    def stay_first(self, *_: object) -> None:
+        """A finder before this one, such as Comet's for torch, would keep modules from it."""
+        finders: list[Any] = sys.meta_path
+        if finders and finders[0] is not self and self in finders:
+            finders[:] = [self, *(finder for finder in finders if finder is not self)]
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> Any:
-        if name not in self._patches:
+        if name not in self._patches or (question := (_thread.get_ident(), name)) in self._asking:
             return None
         finders: list[Any] = sys.meta_path
         others = finders[finders.index(self) + 1 :] if self in finders else []
         specs = (f.find_spec(name, path, target) for f in others if hasattr(f, "find_spec"))
-        spec = next(filter(None, specs), None)
-        # A loader with a `path` serves this one module, so that changing it affects no other.
-        if spec is not None and hasattr(spec.loader, "path"):
+        self._asking.add(question)
+        try:
+            spec = next(filter(None, specs), None)
+        finally:
+            self._asking.discard(question)
+        # A class is the loader of all built-in modules, or of all frozen ones.
+        if spec and hasattr(spec.loader, "exec_module") and not isinstance(spec.loader, type):
             self._patch_after_running(name, spec.loader)
         return spec
 
@@ -46,6 +59,9 @@ class ImportWatcher:
         run = loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
+            if getattr(module, "__name__", name) != name:  # The loader serves several modules.
+                run(module)
+                return
             vars(loader).pop("exec_module", None)
             run(module)
             self._apply(name, module)

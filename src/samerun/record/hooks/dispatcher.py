@@ -91,6 +91,7 @@ class Dispatcher:
             after_in_child=lambda: self._busy.intersection_update([_thread.get_ident()])
         )
         sys.meta_path.insert(0, self._imports)
+        self.intercept({"import": self._imports.stay_first})
 
     def observe(self, handlers: Mapping[str, Handler]) -> None:
         """Dispatch each of these audit events to its handler."""

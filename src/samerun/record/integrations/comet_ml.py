@@ -53,7 +53,7 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         cls.log_parameters = call_after(cls.log_parameters, report.hook(after_parameters))
 
     def patch_git(module: ModuleType) -> None:
-        for name in ("git_status", "get_git_patch"):
+        for name in ("find_git_repo", "get_git_metadata", "get_git_patch"):
             replace_everywhere(module, name, without_inputs(getattr(module, name)))
 
     return {"comet_ml.experiment": patch, "comet_ml.git_logging": patch_git}

@@ -104,6 +104,9 @@ def _patch_clearml(module: ModuleType) -> None:
     cls.set_offline = classmethod(_with_options(cls.set_offline.__func__, {"offline_mode": True}))
     # Offline, it would fork its reporter while a thread starts git, and then wait for minutes.
     cls._report_subprocess_enabled = False
+    # It would also pass for a very old server, and refuse calls such as YOLOv5's.
+    module.Session._offline_default_version = "2.23"
+    module.OutputModel.published = False  # Offline, asking for it raises.
 
 
 def _patch_clearml_updates(module: ModuleType) -> None:
