@@ -219,6 +219,50 @@ def test_tensors_of_a_subclass_have_fingerprints_and_their_code_never_runs_for_t
     assert told.startswith("Diverged: the batch first differs at step 2")
 
 
+def test_a_batch_is_seen_within_objects_and_sparse_tensors_and_none_of_its_code_runs(folder):
+    script = """
+        import collections, dataclasses, samerun, torch
+        @dataclasses.dataclass
+        class Graph:
+            store: object
+            examples: object
+        class Examples(list):
+            def __getitem__(self, index):
+                print("loaded an example")
+            __iter__ = __getitem__
+        class Model(torch.nn.Embedding):
+            def forward(self, batch):
+                x = batch.store["x"] if isinstance(batch, Graph) else batch.to_dense()
+                return super().forward(torch.tensor([0, 1])) * x
+        KINDS = {
+            "object": lambda x: Graph(collections.UserDict(x=x), Examples([1])),
+            "coo": torch.Tensor.to_sparse,
+            "csr": torch.Tensor.to_sparse_csr,
+            "bsc": lambda x: x.to_sparse_bsc((1, 1)),
+        }
+        def train(wrap, scale):
+            torch.manual_seed(0)
+            model = Model(4, 2, sparse=True)
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for step in range(3):
+                optimizer.zero_grad()
+                model(wrap(torch.eye(2) * scale**step)).square().sum().backward()
+                optimizer.step()
+        for kind, wrap in KINDS.items():
+            for scale in (1, 2):
+                with samerun.start(name=f"{kind}{scale}"):
+                    train(wrap, scale)
+    """
+    folder.activate(TESTS_OWN)
+    folder.write({"train.py": script})
+    assert folder.call("python", "train.py").stdout == ""
+    runs = (read_run(str(one)) for one in (folder.store / "runs").iterdir())
+    results = {stored.run.info.name: result_of(stored) for stored in runs}
+    for kind in ("object", "coo", "csr", "bsc"):
+        found = judged(results[f"{kind}1"], results[f"{kind}2"]).divergence
+        assert (kind, found.first, found.first_step) == (kind, "batch", 2)
+
+
 def test_a_tensor_that_only_one_run_could_sum_is_no_difference(folder):
     script = """
         import os, torch

@@ -24,6 +24,14 @@ T = TypeVar("T")
 #: Gives its value, or None until that is ready. It never waits for a GPU.
 Pending = Callable[[], T | None]
 
+_PARTS_BY_LAYOUT = {
+    "torch.sparse_coo": ("_values", "_indices"),
+    "torch.sparse_csr": ("values", "col_indices", "crow_indices"),
+    "torch.sparse_bsr": ("values", "col_indices", "crow_indices"),
+    "torch.sparse_csc": ("values", "row_indices", "ccol_indices"),
+    "torch.sparse_bsc": ("values", "row_indices", "ccol_indices"),
+}
+
 
 class Checksums:
     """samerun's C library does the work for plain tensors on a CPU, and torch for all others."""
@@ -45,9 +53,16 @@ class Checksums:
         )
 
     def usable(self, values: Iterable[Any]) -> list[Any]:
-        """Those that can be summed. Of a sharded tensor, that is this rank's part."""
+        """What can be summed of them. Of a sharded tensor, that is this rank's part."""
         shards = (self.without_subclass(self.shard_of(value)) for value in values)
-        return list(filter(self.can_sum, shards))
+        return [part for one in shards for part in self._dense_parts(one) if self.can_sum(part)]
+
+    def _dense_parts(self, value: Any) -> Sequence[Any]:
+        """A sparse tensor's, as they are stored. To coalesce it would wait for its GPU."""
+        if type(value) not in self._plain_types or value.layout is self._torch.strided:
+            return (value,)
+        readers = _PARTS_BY_LAYOUT.get(str(value.layout), ())
+        return [getattr(value.detach(), reader)() for reader in readers]
 
     def without_subclass(self, value: Any) -> Any:
         """A plain view of a tensor such as torchvision's `Image`. None of the class's code runs.

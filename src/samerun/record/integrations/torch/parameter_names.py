@@ -2,7 +2,9 @@
 
 import gc
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from types import ModuleType, NoneType
 from typing import Any
 
 from ....model.weights import UNNAMED
@@ -21,6 +23,8 @@ _WRAPPED = {
 }
 _MAX_DEPTH = 8
 _MAX_VISITS = 100_000
+#: An object may have many attributes of these types, which would use up the visits.
+_SETTINGS = (NoneType, bool, int, float, str)
 
 
 def find_instances(*bases: type) -> list[Any]:
@@ -101,22 +105,36 @@ def _named_parameters(
             yield from _named_parameters(_unwrap(child), f"{prefix}{name}.", (*around, id(module)))
 
 
-def tensors_in(whole: Any, torch: Any, max_visits: int = _MAX_VISITS) -> dict[str, Any]:
-    """The tensors in a checkpoint or a batch, by their paths within it."""
+def tensors_in(
+    whole: Any, torch: Any, max_visits: int = _MAX_VISITS, *, in_attributes: bool = False
+) -> dict[str, Any]:
+    """The tensors in a checkpoint or a batch, by their paths within it.
+
+    A batch may have them `in_attributes`, as a dataclass or PyTorch Geometric's `Data` does.
+    """
     found, pending = {}, [("", whole, 0)]
     for _ in range(max_visits):
         if not pending:
             break
         name, value, depth = pending.pop()
-        parts: Any = ()
-        if isinstance(value, torch.Tensor):
+        if issubclass(kind := type(value), torch.Tensor):
             found[name or "tensor"] = value
-        elif isinstance(value, torch.nn.Module):
-            parts = list(_named_parameters(_unwrap(value), "", ()))[::-1]
-        elif isinstance(value, dict):
-            parts = list(Mapping.items(value))
-        elif isinstance(value, list | tuple):
-            parts = list(enumerate(value[:max_visits]))
-        if depth < _MAX_DEPTH:
-            pending += ((f"{name}.{k}" if name else str(k), v, depth + 1) for k, v in parts[::-1])
+        elif depth < _MAX_DEPTH:
+            if issubclass(kind, torch.nn.Module):
+                parts = list(_named_parameters(_unwrap(value), "", ()))
+            else:
+                parts = list(itertools.islice(_parts_of(value, in_attributes), max_visits))[::-1]
+            pending += ((f"{name}.{k}" if name else str(k), v, depth + 1) for k, v in parts)
     return found
+
+
+def _parts_of(value: Any, in_attributes: bool) -> Iterable[tuple[Any, Any]]:
+    """As they are stored. A subclass's own methods might load an example, or draw a number."""
+    for base in type(value).__mro__:
+        if base is OrderedDict or base is dict:
+            return base.items(value)
+        if base is list or base is tuple:
+            return enumerate(base.__iter__(value))
+    if not in_attributes or callable(value) or issubclass(type(value), ModuleType):
+        return ()
+    return ((key, one) for key, one in namespace_of(value).items() if type(one) not in _SETTINGS)

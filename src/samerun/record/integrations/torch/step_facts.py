@@ -1,5 +1,6 @@
 """Gathers what goes into a sampled step, so that `diff` can say what differed first."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +42,7 @@ class BatchWatch:
     def note_call(self, module: Any, arguments: Any) -> None:
         """Only a model or a loss counts. A dataset's transforms are modules too."""
         torch = self._torch
-        tensors = tensors_in(arguments, torch, _BATCH_PARTS).values()
+        tensors, within_objects = self._tensors_of(arguments)
         has_parameters = any(one._parameters for _, one in named_modules(module))
         if self.has_seen_enough or not (has_parameters or any(t.requires_grad for t in tensors)):
             return
@@ -49,11 +50,23 @@ class BatchWatch:
         if torch.is_grad_enabled() and not _is_being_traced(torch):
             if not self._inputs:  # What was drawn until now shows in the batch, if it matters.
                 self._states = _generator_states(torch)
-            given = [t for t in tensors if t.grad_fn is None and type(t) is not torch.nn.Parameter]
-            self._inputs.append(self._checksums.of(self._checksums.usable(given)))
+            # An object may hold a whole dataset.
+            given = [*self._inputs_in(tensors), *_samples_of(self._inputs_in(within_objects))]
+            self._inputs.append(self._checksums.of(given))
+
+    def _tensors_of(self, batch: Any) -> tuple[list[Any], list[Any]]:
+        """Those in its lists and dictionaries, and those in the attributes of other objects."""
+        plain = tensors_in(batch, self._torch, _BATCH_PARTS)
+        deeper = tensors_in(batch, self._torch, _BATCH_PARTS, in_attributes=True)
+        return list(plain.values()), [one for path, one in deeper.items() if path not in plain]
+
+    def _inputs_in(self, tensors: list[Any]) -> list[Any]:
+        parameter = self._torch.nn.Parameter
+        given = (one for one in tensors if one.grad_fn is None and type(one) is not parameter)
+        return self._checksums.usable(given)
 
     def finish(self) -> Pending[StepFacts]:
-        loaded = self._checksums.usable(tensors_in(self.loaded, self._torch, _BATCH_PARTS).values())
+        loaded = self._checksums.usable(itertools.chain(*self._tensors_of(self.loaded)))
         inputs, of_loaded = self._inputs, self._checksums.of(list(_samples_of(loaded)))
         self.final_states = _generator_states(self._torch)
         drawn = {
