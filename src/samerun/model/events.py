@@ -224,6 +224,12 @@ class LastStepReached(NamedTuple):
     world_size: int = 1
 
 
+class Printing(NamedTuple):
+    """A worker has printed. It says so at first, and again each time that its age has doubled."""
+
+    age_s: float
+
+
 class Subfolders(NamedTuple):
     """All the subfolders, but for hidden ones, that a folder had at the start."""
 
@@ -315,6 +321,7 @@ Event = (
     | PathQuery
     | LeftSandbox
     | LastStepReached
+    | Printing
     | RankInfo
     | TorchSettings
     | Parallel
@@ -369,6 +376,7 @@ EVENTS: dict[str, type[Event]] = {
     "asked": PathQuery,
     "strayed": LeftSandbox,
     "last-step": LastStepReached,
+    "printing": Printing,
     "placed": RankInfo,
     "torch": TorchSettings,
     "parallel": Parallel,

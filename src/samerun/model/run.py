@@ -101,6 +101,11 @@ class Attempt(NamedTuple):
     downloads: tuple[str, ...] = ()
 
     @property
+    def main_rank(self) -> int:
+        """The rank whose metrics are the run's: rank 0, unless only a later one logs any."""
+        return self.processes[0].rank if self.processes else 0
+
+    @property
     def has_torch_steps(self) -> bool:
         return any(process.has_trained for process in self.processes)
 

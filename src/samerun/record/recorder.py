@@ -30,6 +30,7 @@ from .hooks.dispatcher import Dispatcher
 from .hooks.exit_status import ExitTracker, ending_of
 from .hooks.metric_capture import MetricCapture
 from .hooks.random_state import RandomStateHooks
+from .hooks.seeds import is_dataloader_worker
 from .logs.output import OutputLog
 from .run_handle import RunHandle
 from .session import console
@@ -73,6 +74,8 @@ class Recorder:
             session = Session(context, "helper" if is_worker else "process")
             self._enclosing = self._open(session, is_booting=is_booting)
             self._handle = RunHandle(self._enclosing, self.finish)
+            if is_worker and not is_of_ray():  # Ray keeps its workers' lines apart.
+                self._follow_worker_output(session)
 
     def current(self) -> RunHandle | None:
         """The run that was started last, else the enclosing one, else None."""
@@ -279,6 +282,15 @@ class Recorder:
         if self.is_capturing():
             self.dispatcher.dispatch(Session.note_output, stream, text)
 
+    def _follow_worker_output(self, session: Session) -> None:
+        """A launcher gets the lines of a pool's workers mixed, and in an order of chance."""
+        session.output = session.output or OutputLog(session.writer)
+        console.install(self._on_worker_output)
+
+    def _on_worker_output(self, stream: int, text: str) -> None:
+        if not is_dataloader_worker():  # There are new ones in each epoch, and none trains.
+            self._on_output(stream, text)
+
     def is_capturing(self) -> bool:
         """A Trial of a run that `start` began captures no more than that run could have."""
         if job := self.dispatcher.job:
@@ -333,6 +345,7 @@ class Recorder:
                 if current is not None and current is not session:
                     current.continue_in_child()
                 self._enclosing = session
+                self._follow_worker_output(current or session)
 
     def _at_exit(self) -> None:
         self._end(self.dispatcher.uncaught or self._exit.ending())

@@ -9,8 +9,8 @@ from ..model.run import Attempt
 from ..store.files import read_blocks
 from ..store.journal import output_logs, tail_offset
 from ..text.ansi import drop_redraws
-from .metrics import cell_logs, rank_logs
 from .open import StoredRun, read_run
+from .printed import cell_logs, rank_logs
 
 _POLL_S = 0.2
 _POLLS_PER_STATUS_CHECK = 5

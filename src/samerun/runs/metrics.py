@@ -4,37 +4,28 @@ import fnmatch
 import functools
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
-from ..analysis.metrics import scrape
 from ..analysis.metrics.merge import (
     PieceSummary,
-    in_a_fixed_order,
     merge_attempts,
     merge_workers,
     summary_of_pieces,
 )
 from ..analysis.metrics.names import suggests_result
-from ..analysis.metrics.printed_settings import without_settings
-from ..model.errors import SamerunError, reason
+from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
-from ..model.paths import program_of
-from ..model.run import Attempt, Process
-from ..store.cache.index import CacheIndex
-from ..store.cache.series import cached_printed, cached_series
-from ..store.files import read_blocks
-from ..store.journal import OUTPUT, damage_gap, output_logs, recorder_folders
+from ..model.run import Attempt
+from ..store.cache.series import cached_series
+from ..store.journal import output_logs, recorder_folders
 from ..store.metrics import FirstSteps, read_summaries
 from .checkpoints import continues_earlier
 from .open import StoredRun
+from .printed import logs_of, printed_metrics, printed_summaries
 
 T = TypeVar("T")
-
-#: The summaries of the metrics in a log of this size or more are cached.
-_CACHED_LOG_BYTES = 256 * 1024
 
 
 def series_of(
@@ -61,9 +52,9 @@ def series_of(
         found = _logged(
             folder, attempt, rank, lambda path: cached_series(path, gaps, names, as_times)
         )
-        for logs in _logs_of(folder, attempt, rank, with_shared_log):
+        for logs in logs_of(folder, attempt, rank, with_shared_log):
             if not as_times and (names is None or not found.keys() >= set(names)):
-                found = _with_printed(found, _printed_metrics(attempt, logs, rules, gaps))
+                found = _with_printed(found, printed_metrics(folder, attempt, logs, rules, gaps))
         continues = bool(merged) and continues_earlier(stored.run, attempt)
         for name, pieces in found.items():
             series = merge_workers(pieces)
@@ -126,55 +117,13 @@ def series_of_all_ranks(
         seen.update(own)
         found.update({f"{name} (rank {rank})": series for name, series in own.items()})
     if last.ranks:  # What another script of the command printed.
-        logs = output_logs(stored.attempt_folder(last))
+        folder = stored.attempt_folder(last)
         rules = _scrape_rules(stored, also_scrape)
-        for name, series in _printed_metrics(last, logs, rules, gaps).items():
+        for name, series in printed_metrics(folder, last, output_logs(folder), rules, gaps).items():
             # Two ranks' lines that ran together can spell `doneloss`, which no rank printed.
             if not any(re.fullmatch(rf"(.*[a-z])?{re.escape(own.lower())}", name) for own in seen):
                 found[name] = series
     return found
-
-
-def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
-    """Every named number that the main process printed on a line with a step or a result."""
-    logs = _logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
-    return _printed(logs, (scrape.EVERY_NAME,), [])
-
-
-def _logs_of(
-    folder: str, attempt: Attempt, rank: int, with_shared_log: bool = True
-) -> list[list[str]]:
-    """The logs to scrape, best first: the rank's own, then those that all processes share."""
-    groups = []
-    if own := rank_logs(folder, attempt, rank or _main_rank(attempt)):
-        groups.append(own)
-    if with_shared_log and rank == 0:
-        groups += [*filter(None, [cell_logs(folder, attempt)]), output_logs(folder)]
-    return groups
-
-
-def cell_logs(folder: str, attempt: Attempt) -> list[str]:
-    """What the kernels of notebooks printed, where the launcher's log does not have it."""
-    if attempt.ranks or not recorder_folders(folder, "launcher"):
-        return []
-    return _process_logs(folder, attempt.processes)
-
-
-def rank_logs(folder: str, attempt: Attempt, rank: int) -> list[str]:
-    """The log of each program that ran as that rank, in the order in which they started."""
-    own = (process for process in attempt.processes if process.rank == rank and attempt.ranks)
-    return _process_logs(folder, own)
-
-
-def _process_logs(folder: str, processes: Iterable[Process]) -> list[str]:
-    in_order = sorted(processes, key=lambda process: process.position)
-    paths = (os.path.join(folder, process.name, OUTPUT) for process in in_order)
-    return list(filter(os.path.isfile, paths))
-
-
-def _main_rank(attempt: Attempt) -> int:
-    """The rank whose metrics are the run's: rank 0, unless only a later one logs any."""
-    return attempt.processes[0].rank if attempt.processes else 0
 
 
 def summaries_of(
@@ -185,8 +134,10 @@ def summaries_of(
     for attempt in stored.run.attempts:
         folder = stored.attempt_folder(attempt)
         found = _logged(folder, attempt, 0, lambda path: _piece_summaries(path, gaps))
-        for logs in _logs_of(folder, attempt, 0):
-            printed = _printed_summaries(attempt, logs, _scrape_rules(stored, also_scrape), gaps)
+        for logs in logs_of(folder, attempt, 0):
+            printed = printed_summaries(
+                folder, attempt, logs, _scrape_rules(stored, also_scrape), gaps
+            )
             found = _with_printed(found, {name: PieceSummary(s) for name, s in printed.items()})
         for name, of_attempt in found.items():
             pieces.setdefault(name, []).append(of_attempt)
@@ -219,7 +170,7 @@ def _logged(
     A second process's `loss` is named `loss#2`.
     """
     found: dict[str, list[T]] = {}
-    for process in (p for p in attempt.processes if p.rank == (rank or _main_rank(attempt))):
+    for process in (p for p in attempt.processes if p.rank == (rank or attempt.main_rank)):
         for name, metric in read(os.path.join(folder, process.name)).items():
             spellings = (f"{name}#{n}" if n > 1 else name for n in range(1, len(found) + 2))
             found[next(spelling for spelling in spellings if spelling not in found)] = [metric]
@@ -233,62 +184,3 @@ def _with_printed(logged: dict[str, list[T]], printed: dict[str, T]) -> dict[str
     """Add the printed metrics that were not also logged."""
     taken = {name.lower() for name in logged}
     return logged | {name: [found] for name, found in printed.items() if name.lower() not in taken}
-
-
-def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[str, Series]:
-    def parse(blocks: Iterable[bytes], series: dict[str, Series], context: dict[str, str]) -> int:
-        scrape.scrape(blocks, map(scrape.parse_rule, rules), series, context)
-        return 0
-
-    found: dict[str, Series] = {}
-    for number, path in enumerate(logs):
-        try:
-            if number:  # It continues the curves of the earlier logs, so it cannot be cached.
-                parse(read_blocks(path), found, {})
-            else:
-                found = cached_printed(path, (scrape.VERSION, rules), parse)
-        except OSError as error:
-            gaps.append(damage_gap(path, reason(error)))
-    for marked in [name for name in found if name.startswith(scrape.DEDUPLICATED)]:
-        del found[marked]
-        found[marked.removeprefix(scrape.DEDUPLICATED)].is_deduplicated = True
-    return found
-
-
-def _printed_metrics(
-    attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
-) -> dict[str, Series]:
-    printed = without_settings(_printed(logs, rules, gaps), attempt.setup.config, rules)
-    writers = _copies_of_one_script(attempt)
-    for name, series in printed.items() if writers > 1 else ():
-        # A step that comes more often than that has started again, as in each epoch.
-        if len(series) > 1 and max(Counter(series.steps).values()) <= writers:
-            printed[name] = in_a_fixed_order([series], writers)
-    return printed
-
-
-def _copies_of_one_script(attempt: Attempt) -> int:
-    """How many programs ran side by side, if no other script of the user's could have printed."""
-    own = [process for process in attempt.processes if process.runs_own_code]
-    is_one_script = len({program_of(process.command) for process in own}) == 1
-    return len(own) if is_one_script and all(process.is_concurrent for process in own) else 1
-
-
-def _printed_summaries(
-    attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
-) -> dict[str, Summary]:
-    sizes = [os.path.getsize(path) for path in logs]
-    index = (
-        CacheIndex(f"printed-{scrape.VERSION}", logs[0])
-        if sum(sizes) >= _CACHED_LOG_BYTES
-        else None
-    )
-    cached = index.load() if index else {}
-    read_from = sizes, rules, repr(attempt.setup.config) if index else None
-    if cached.get("of") == read_from:
-        return {name: Summary(**fields) for name, fields in cached["metrics"].items()}
-    printed = _printed_metrics(attempt, logs, rules, gaps)
-    found = {name: series.summary() for name, series in printed.items()}
-    if index:
-        index.save({"of": read_from, "metrics": {name: s._asdict() for name, s in found.items()}})
-    return found

@@ -20,8 +20,9 @@ from ..model.weights import SOME_TENSORS, Fingerprint
 from ..store.integrity import find_damage
 from ..store.weights import read_fingerprints
 from .concurrency import chance_order_of
-from .metrics import printed_numbers, series_of_all_ranks, summaries_of
+from .metrics import series_of_all_ranks, summaries_of
 from .open import StoredRun
+from .printed import printed_numbers
 from .resume import Training, training_of
 
 

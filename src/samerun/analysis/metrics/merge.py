@@ -4,6 +4,7 @@ import bisect
 import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ...model.metrics import Series, Summary
@@ -11,11 +12,30 @@ from ...model.named_tuple import NamedTuple
 
 #: The first values of two runs of one training are at least this close.
 _ROUNDING = 1e-4
+#: More points than this, without steps, are taken for the workers' curves.
+_MAX_SCORES = 100
 
 
 def merge_workers(parts: list[Series]) -> Series:
     """The points that a process and its workers logged under one name, in order of step."""
     return parts[0] if len(parts) == 1 else in_a_fixed_order(parts, len(parts))
+
+
+def merge_printed(mixed: Series, of_workers: list[Series]) -> Series | None:
+    """What workers printed, with the other points of the log in which all output is mixed.
+
+    None if those others are the greater part, as when workers only evaluate now and then.
+    """
+    theirs = Counter(repr(value) for part in of_workers for value in part.values)
+    others = Series("printed")
+    for step, value in mixed:
+        if theirs[repr(value)]:
+            theirs[repr(value)] -= 1
+        else:
+            others.add(None if mixed.first_step is None else step, value)
+    if len(others) > sum(map(len, of_workers)):
+        return None
+    return in_a_fixed_order([*of_workers, others], len(of_workers))
 
 
 def in_a_fixed_order(parts: list[Series], writers: int) -> Series:
@@ -29,12 +49,15 @@ def in_a_fixed_order(parts: list[Series], writers: int) -> Series:
     return merged
 
 
-def mean_of_workers(series: Series) -> Series:
+def mean_of_workers(series: Series, *, is_shared: bool = False) -> Series:
     """One point for each step of a curve that has several writers.
 
-    Without steps, only the single scores of all writers are known to belong together.
+    `is_shared` says that it has them in other runs. Here all tasks may have fallen to one worker.
+    A few points without steps are taken for scores, one of each task, and become one point.
     """
-    if series.writers == 1 or (series.unordered and len(series) != series.writers):
+    if is_shared and series.writers == 1:
+        series = in_a_fixed_order([series], 2)
+    if series.writers == 1 or (series.unordered and len(series) > max(series.writers, _MAX_SCORES)):
         return series
     means = Series(series.evidence)
     for step, points in itertools.groupby(series, lambda p: None if series.unordered else p[0]):

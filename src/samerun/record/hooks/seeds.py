@@ -43,6 +43,12 @@ def derived_seed(text: str, bits: int) -> int:
     return int.from_bytes(digest, "little") % (1 << bits)
 
 
+def is_dataloader_worker() -> bool:
+    loading = sys.modules.get("torch.utils.data")
+    info_of = namespace_of(loading).get("get_worker_info") if loading else None
+    return bool(info_of and info_of() is not None)
+
+
 class _Sequence:
     """The seeds of one process. `worker` tells it from the others of its program."""
 
@@ -55,9 +61,7 @@ class _Sequence:
     @property
     def is_a_loaders_first_worker(self) -> bool:
         """Of those that one line starts. Unlike a pool's worker, it always gets the same work."""
-        loading = sys.modules.get("torch.utils.data") if self.worker.endswith(" 0") else None
-        info_of = namespace_of(loading).get("get_worker_info") if loading else None
-        return bool(info_of and info_of() is not None)
+        return self.worker.endswith(" 0") and is_dataloader_worker()
 
     def entropy_at(self, site: str) -> str:
         return self.by_site.get(site, self.program)

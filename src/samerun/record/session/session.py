@@ -16,6 +16,7 @@ from ...model.events import (
     Ended,
     Joined,
     LastStepReached,
+    Printing,
     Role,
     UsedGpus,
     VariableSet,
@@ -103,6 +104,8 @@ class Session:
         redactor = Redactor(on_secret=functools.partial(send, "secret"))
         redactor = enclosing.writer.redactor if enclosing else redactor
         self.began = self._first_event(redactor, start_number)
+        #: When a worker began, and its age when it last noted that it prints.
+        self._worker_began, self._printing_age_s = self.began.time, 0.0
         self.writer: EventWriter = EventWriter(context, self.began, redactor)
         self.writer.sees_native_files = bool(os.environ.get(FILE_LOG)) and library.is_loaded()
         self.router = FileRouter(self.writer)
@@ -256,13 +259,23 @@ class Session:
         if self.output:
             self.printed_characters += len(text)
             self.output.feed(stream, text.encode("utf-8", "replace"))
+            if self.role == "helper":
+                self._note_printing()
+
+    def _note_printing(self) -> None:
+        """A pool's worker is killed, and so cannot tell at its end how long it has worked."""
+        if (age_s := time.time() - self._worker_began) > 2 * self._printing_age_s:
+            self._printing_age_s = age_s
+            self.writer.add(Printing(age_s))
 
     def continue_in_child(self) -> None:
         """Go on in a forked child as a helper, with files of its own."""
         self.role, self.is_owner, self.must_catch_up = "helper", False, True
         self.closers, self.rank_info, self.optimizer_numbers = [], None, itertools.count()
         self.states = {}
-        self.writer.begin(make_began("helper"))
+        began = make_began("helper")
+        self._worker_began, self._printing_age_s = began.time, 0.0
+        self.writer.begin(began)
         self.metrics.restart()
         if self.output:
             self.output = OutputLog(self.writer)

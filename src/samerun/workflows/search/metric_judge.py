@@ -30,6 +30,7 @@ class MetricJudge(Judge):
         super().__init__(space)
         self._metric, self._threshold = metric, threshold
         own = [self._curves(stored) for stored in space.records]
+        self._is_shared = any(curve.writers > 1 for curves in own for curve in curves)
         #: Where Trials are stopped, the end is the last point that they come to.
         self._points = None if self.bound is None else min(len(curves[0]) for curves in own)
         if steps := space.options.steps:
@@ -57,8 +58,8 @@ class MetricJudge(Judge):
         return [found[self._metric], *(every[name] for name in siblings_of(self._metric, every))]
 
     def _end_of(self, curves: list[Series]) -> float:
-        means = (mean_of_workers(curve.first(self._points or len(curve))) for curve in curves)
-        ends = [curve.values[-1] for curve in means]
+        parts = (curve.first(self._points or len(curve)) for curve in curves)
+        ends = [mean_of_workers(part, is_shared=self._is_shared).values[-1] for part in parts]
         return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
 
     def _value(self, stored: StoredRun | None) -> float | None:

@@ -9,6 +9,7 @@ from ....analysis.metrics.merge import mean_of_workers
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
 from ....analysis.results.compare import compare_results
+from ....analysis.results.concurrent_programs import in_the_order_of
 from ....analysis.results.crashes import normalize_error
 from ....analysis.results.differences import metric_kind
 from ....analysis.results.flops import incomparable_metrics
@@ -103,8 +104,11 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         if not any(trial.chosen and trial.chosen.problem for trial in (old, new))
     }
     scrape = [*plain_names(one.metric for one in experiment.criteria), *experiment.scrape]
-    results = (result_of(one, scrape) for pair in stored.values() for one in pair)
-    runs = with_folds_apart(list(map(_with_workers_averaged, results)))
+    results: list[Result] = []
+    for pair in stored.values():
+        old, new = (result_of(one, scrape) for one in pair)
+        results += old, in_the_order_of(old, new)
+    runs = with_folds_apart(_with_workers_averaged(results))
     criteria = criteria_for(experiment.criteria, runs)
     pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
     for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
@@ -131,8 +135,16 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
     )
 
 
-def _with_workers_averaged(run: Result) -> Result:
-    return run._replace(metrics={name: mean_of_workers(one) for name, one in run.metrics.items()})
+def _with_workers_averaged(runs: list[Result]) -> list[Result]:
+    shared = {name for run in runs for name, series in run.metrics.items() if series.writers > 1}
+
+    def averaged(run: Result) -> Result:
+        means = {
+            n: mean_of_workers(run.metrics[n], is_shared=True) for n in shared & {*run.metrics}
+        }
+        return run._replace(metrics={**run.metrics, **means})
+
+    return list(map(averaged, runs))
 
 
 def _not_in_suite(old: Result, new: Result, criteria: list[Criterion]) -> Iterator[Unjudged]:

@@ -1,0 +1,115 @@
+"""The lines of a pool's workers reach the log mixed, and in an order that is up to chance."""
+
+from pathlib import Path
+
+import pytest
+
+from samerun.analysis.metrics.merge import mean_of_workers, merge_printed
+from support.results import result
+from support.trackers import Offline
+
+#: Each fold has a worker. They take turns at each line, in the order of `ORDER`.
+FOLDS = """
+    import multiprocessing, os, sys, tempfile, time
+    ORDER, SHIFT = {order}, {shift}
+    def fold(number, folder):
+        for turn, line in enumerate({lines}):
+            while len(os.listdir(folder)) < 3 * turn + ORDER.index(number):
+                time.sleep(0.005)
+            print(line, flush=True)
+            open(f"{{folder}}/{{number}}-{{turn}}", "w").close()
+    if __name__ == "__main__":
+        with tempfile.TemporaryDirectory() as folder:
+            tasks = [(number, folder) for number in range(3)]
+            {pool}
+"""
+POOL = "with multiprocessing.get_context('{}').Pool(3) as pool: pool.starmap(fold, tasks, 1)"
+FORK = POOL.format("fork")
+JOBLIB = "import joblib; joblib.Parallel(3)(joblib.delayed(fold)(*task) for task in tasks)"
+CURVES = "[f'epoch {e} val_loss {(number + 1) / 2**e + SHIFT}' for e in range(3)]"
+SCORES = "[f'val_loss {number / 4 + e / 2 + SHIFT}' for e in range(2)]"
+SUITE = """
+    [experiments.folds]
+    command = "python train.py"
+    seeds = [0, 1]
+    metrics.val_loss = { better = "lower" }
+"""
+
+
+def folds(order, shift=0.0, lines=CURVES, pool=FORK):
+    return FOLDS.format(order=order, shift=shift, lines=lines, pool=pool)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [*map(POOL.format, ("fork", "spawn", "forkserver")), JOBLIB],
+    ids=["fork", "spawn", "forkserver", "joblib"],
+)
+def test_a_difference_is_found_at_its_step_whatever_the_order(project, pool):
+    Offline(project)
+    later = CURVES.replace("SHIFT", "SHIFT * (e == 2)")
+    first = project.record(folds([0, 1, 2], 0.0, later, pool))
+    second = project.record(folds([2, 0, 1], 0.0, later, pool))
+    assert first["metrics"] == second["metrics"]
+    assert first["metrics"]["val_loss"]["count"] == 9
+    assert project.samerun("logs").stdout.count("val_loss") == 9
+    project.record(folds([1, 2, 0], 0.125, later, pool))
+    assert project.json("diff")["divergence"]["step"] == 2
+
+
+@pytest.mark.parametrize("lines", [CURVES, SCORES], ids=["steps", "none"])
+def test_compare_takes_their_mean(project, lines):
+    project.commit(files={"train.py": folds([2, 1, 0], lines=lines), "samerun.toml": SUITE})
+    project.write({"train.py": folds([0, 1, 2], -0.125, lines)})
+    (metric,) = project.json("compare", "--current-env", code=None)["results"]
+    assert (metric["reference"], metric["candidate"]) == (0.5, 0.375)
+
+
+def test_bisect_takes_their_mean(project):
+    project.record(folds([2, 1, 0]))
+    project.record(folds([0, 1, 2], 0.125))
+    options = "--metric", "val_loss", "--threshold", "0.55", "--current-env"
+    (cause,) = project.json("bisect", "last~1", "last", *options)["causes"]
+    assert (cause["effect"]["a"], cause["effect"]["b"]) == (0.5, 0.625)
+
+
+def test_workers_that_run_in_turn_give_one_curve(project):
+    script = """
+        import multiprocessing
+        for loss in (0.75, 0.25, 0.5):
+            (worker := multiprocessing.get_context("fork").Process(
+                target=print, args=(f"epoch 0 val_loss {loss}",)
+            )).start()
+            worker.join()
+    """
+    assert project.record(script)["metrics"]["val_loss"]["last"] == 0.5
+
+
+def test_a_dataloaders_workers_keep_no_log(project):
+    script = """
+        import torch
+        class Data(torch.utils.data.Dataset):
+            def __len__(self): return 2
+            def __getitem__(self, index): return print("item", index) or index
+        list(torch.utils.data.DataLoader(Data(), num_workers=2))
+    """
+    Offline(project).record(script)
+    (log,) = Path(project.variables["HOME"]).parent.rglob("output.log")
+    assert log.read_text().count("item") == 2
+
+
+def curve(*points):
+    return result({"loss": list(points)}, evidence="printed").metrics["loss"]
+
+
+def test_what_the_script_itself_printed_is_kept():
+    workers = [curve((0, 2.0), (1, 1.0)), curve((0, 3.0))]
+    merged = merge_printed(curve((0, 3.0), (0, 2.0), (1, 1.0), (2, 1.0)), workers)
+    assert list(merged) == [(0, 2.0), (0, 3.0), (1, 1.0), (2, 1.0)]
+    assert merge_printed(curve(*((step, 0.5) for step in range(4))), workers) is None
+
+
+def test_a_run_in_which_all_tasks_fell_to_one_worker_is_averaged_like_the_others():
+    alone = curve((0, 2.0), (1, 1.0), (0, 4.0), (1, 2.0))
+    assert list(mean_of_workers(alone, is_shared=True)) == [(0, 3.0), (1, 1.5)]
+    assert mean_of_workers(alone) is alone
