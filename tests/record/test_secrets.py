@@ -1,5 +1,6 @@
 import pytest
 
+from support.environments import TESTS_OWN
 from support.project import gap_text, paths
 from support.typed_keys import made_up
 
@@ -60,6 +61,50 @@ def test_a_printed_secret_is_redacted_in_the_log_however_it_was_set(project, com
     assert project.run("sh", "-c", command, env=variables).stdout == "it is plain-looking\n"
     assert project.log() == b"it is <redacted>\n"
     assert b"plain-looking" not in project.stored()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("rank", [False, True], ids=["worker", "rank"])
+def test_no_process_stores_a_secret_that_only_another_has_met(project, method, rank):
+    script = f"""
+        import multiprocessing, os, sys, torch.multiprocessing
+        def work(_, queue):
+            print("it is", *queue.get(), flush=True)
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("{method}")
+            queue = context.Queue()
+            if {rank}:
+                worker = torch.multiprocessing.start_processes(work, (queue,), 1, False, False, "{method}")
+            else:
+                (worker := context.Process(target=work, args=(0, queue))).start()
+            queue.put((sys.argv[1], open("token.txt").read()))
+            worker.join()
+    """
+    project.activate(TESTS_OWN)
+    given, read = (f"{word}-looking" for word in ("given", "read"))  # This file is stored too.
+    project.write({"train.py": script, "go.sh": 'python train.py "$2"', "token.txt": read})
+    project.run("sh", "go.sh", "--api-key", given)
+    logs = [path.read_text() for path in project.files("output.log")]
+    assert logs == ["it is <redacted> <redacted>\n"] * 2
+    assert not any(secret.encode() in project.stored() for secret in (given, read))
+    shown = project.show()
+    assert not [path for path in paths(shown["inputs"] + shown["outputs"]) if path.startswith("/")]
+
+
+def test_a_trials_workers_may_share_their_secrets(project):
+    script = """
+        import multiprocessing, os
+        os.environ["MY_PASSWORD"] = "given" + "-looking"
+        context = multiprocessing.get_context("fork")
+        (worker := context.Process(target=print, args=("loss 0.5", os.environ["MY_PASSWORD"]))).start()
+        worker.join()
+    """
+    project.record(script)
+    answer = project.replay("--current-env")
+    assert (answer["verdict"], "/proc" in str(answer)) == ("identical", False)
+    assert [path.read_text() for path in project.files("output.log")] == [
+        "loss 0.5 <redacted>\n"
+    ] * 4
 
 
 def test_a_secret_in_an_uncaught_exception_is_redacted(project):

@@ -1,7 +1,5 @@
 """The lines of a pool's workers reach the log mixed, and in an order that is up to chance."""
 
-from pathlib import Path
-
 import pytest
 
 from samerun.analysis.metrics.merge import mean_of_workers, merge_printed
@@ -94,7 +92,7 @@ def test_a_dataloaders_workers_keep_no_log(project):
         list(torch.utils.data.DataLoader(Data(), num_workers=2))
     """
     Offline(project).record(script)
-    (log,) = Path(project.variables["HOME"]).parent.rglob("output.log")
+    (log,) = project.files("output.log")
     assert log.read_text().count("item") == 2
 
 

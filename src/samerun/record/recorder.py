@@ -21,7 +21,7 @@ from ..probes.python.stdlib_imports import standard_library_first
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
 from . import integrations
-from .core.channel import never_raising, split_output
+from .core.channel import never_raising, shared_secrets_link, split_output
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.rendezvous import join_late, resolve_attempt
 from .core.sweep import SweepJob, is_sweep_job, note_recorded_job
@@ -284,8 +284,9 @@ class Recorder:
 
     def _follow_worker_output(self, session: Session) -> None:
         """A launcher gets the lines of a pool's workers mixed, and in an order of chance."""
-        session.output = session.output or OutputLog(session.writer)
-        console.install(self._on_worker_output)
+        if shared_secrets_link():  # Or it could store a secret that only its parent knows for one.
+            session.output = session.output or OutputLog(session.writer)
+            console.install(self._on_worker_output)
 
     def _on_worker_output(self, stream: int, text: str) -> None:
         if not is_dataloader_worker():  # There are new ones in each epoch, and none trains.

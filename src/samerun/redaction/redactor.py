@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..model.paths import is_code
 from ..model.setup import REDACTED
@@ -11,18 +11,35 @@ from .secret_spans import MIN_SECRET_LENGTH, holds_secret, secret_spans
 
 
 class Redactor:
-    """Remembers each secret that it removes, so as to find it again where no name gives it away."""
+    """Remembers each secret that it removes, so as to find it again where no name gives it away.
 
-    def __init__(self, on_secret: Callable[[str], object] = lambda secret: None) -> None:
-        self._on_secret = on_secret
+    `on_secret` tells other processes of one, and `new_from_others` gives theirs.
+    """
+
+    def __init__(
+        self,
+        on_secret: Callable[[str], object] = lambda secret: None,
+        new_from_others: Callable[[], Sequence[str]] = tuple,
+    ) -> None:
+        self._on_secret, self._new_from_others = on_secret, new_from_others
         self._known: tuple[str, ...] = ()
         self._credential_files: set[str] = set()
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        """The longest first, since one may lie within another."""
+        if new := self._new_from_others():
+            self._add(*new)
+        return self._known
+
+    def _add(self, *secrets: str) -> None:
+        self._known = tuple(sorted(dict.fromkeys((*self._known, *secrets)), key=len, reverse=True))
 
     def learn(self, secret: str) -> None:
         for part in map(str.strip, (*secret.splitlines(), repr(secret)[1:-1])):
             shortest = 2 * MIN_SECRET_LENGTH if part.isdigit() else MIN_SECRET_LENGTH
             if len(part) >= shortest and part != REDACTED and part not in self._known:
-                self._known = tuple(sorted((*self._known, part), key=len, reverse=True))
+                self._add(part)
                 self._on_secret(part)
 
     def setting(self, name: str, value: str) -> str:
@@ -105,12 +122,12 @@ class Redactor:
         return "".join(parts) + text[position:]
 
     def _without_known(self, text: str) -> str:
-        for secret in self._known:
+        for secret in self.known:
             text = text.replace(secret, REDACTED)
         return text
 
     def finds_known(self, content: bytes) -> bool:
-        return any(os.fsencode(secret) in content for secret in self._known)
+        return any(os.fsencode(secret) in content for secret in self.known)
 
     def is_credential_file(self, path: str) -> bool:
         return is_credential_file(path) or path in self._credential_files

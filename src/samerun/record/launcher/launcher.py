@@ -186,6 +186,7 @@ class Launcher:
         self._record_setup()
         with self._writer.gap_on_error("recorder", "secrets that the command sets itself"):
             self._receiver = ChannelReceiver()
+            self._receiver.share_secrets(self._writer.redactor.known)
         try:
             pid, returncode, was_signalled = self._supervise()
         except SamerunError as error:

@@ -1,7 +1,6 @@
 """One Python process's part in one attempt."""
 
 import _thread
-import functools
 import itertools
 import os
 import signal
@@ -36,7 +35,7 @@ from ...redaction.redactor import Redactor
 from ...store.files import read_whole
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
-from ..core.channel import flush_streams, send
+from ..core.channel import SharedSecrets, flush_streams, send, send_secret
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import FILE_LOG, HASH_SEED, LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
@@ -101,7 +100,7 @@ class Session:
         self._scrape = context.scrape if job else ()
         self._cwd = self._launched_in or (shell.starting_dir if shell else os.getcwd())
         self.process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
-        redactor = Redactor(on_secret=functools.partial(send, "secret"))
+        redactor = Redactor(send_secret, SharedSecrets().if_changed)
         redactor = enclosing.writer.redactor if enclosing else redactor
         self.began = self._first_event(redactor, start_number)
         #: When a worker began, and its age when it last noted that it prints.
