@@ -2,7 +2,9 @@
 
 import pytest
 
-from samerun.analysis.metrics.merge import mean_of_workers, merge_printed
+from samerun.analysis.metrics.folds import last_values, mean_of_folds
+from samerun.analysis.metrics.merge import in_a_fixed_order, merge_printed
+from samerun.analysis.metrics.scrape import scrape, with_marks_applied
 from support.results import result
 from support.trackers import Offline
 
@@ -107,7 +109,53 @@ def test_what_the_script_itself_printed_is_kept():
     assert merge_printed(curve(*((step, 0.5) for step in range(4))), workers) is None
 
 
-def test_a_run_in_which_all_tasks_fell_to_one_worker_is_averaged_like_the_others():
-    alone = curve((0, 2.0), (1, 1.0), (0, 4.0), (1, 2.0))
-    assert list(mean_of_workers(alone, is_shared=True)) == [(0, 3.0), (1, 1.5)]
-    assert mean_of_workers(alone) is alone
+@pytest.mark.parametrize(
+    ("workers", "means"),
+    [
+        ([[(0, 2.0), (1, 1.0), (0, 4.0), (1, 2.0)]], [3.0, 1.5]),
+        ([[(0, 2.0), (1, 1.0)], [(0, 4.0), (1, 1.25), (2, 0.5)]], [3.0, 1.125, 0.75]),
+        ([[(0, 2.0), (0, 8.0), (1, 7.0), (1, 1.0), (2, 0.5)]], [5.0, 4.0, 3.75]),
+        ([[(9, 1.0), (9, 2.0)], [(9, 6.0)]], [3.0]),
+        ([[(1, 3.0), (3, 1.0)], [(2, 2.0)]], [3.0, 2.0, 1.0]),
+    ],
+    ids=["one-worker", "stops-early", "one-log", "one-line-each", "evaluating-in-turn"],
+)
+def test_every_task_counts_in_the_mean_until_the_end(workers, means):
+    merged = in_a_fixed_order([curve(*points) for points in workers], 2)
+    assert list(mean_of_folds(merged).values) == means
+
+
+@pytest.mark.parametrize(
+    ("log", "last"),
+    [
+        ("fold 0 loss 0.25; fold 1 loss 0.5; fold 2 loss 0.75", 0.5),
+        ("Seed: 7, loss: 1; Seed: 3, loss: 2", 1.5),
+        ("[Fold 1/3] epoch 3 loss 1; [Fold 2/3] epoch 8 loss 2; [Fold 3/3] epoch 2 loss 6", 3),
+        ("seed 1 fold 0 loss 1; seed 2 fold 0 loss 2", 1.5),
+        ("run 0 loss 9; run 0 loss 1; run 1 loss 9; run 1 loss 2", 1.5),
+        ("fold 1 epoch 0 loss 9; fold 0 epoch 0 loss 1; fold 1 epoch 1 loss 2", 1.5),
+        ("episode 1 seed 93 loss 9; episode 2 seed 17 loss 1", 1),
+        ("fold 0 loss 9; fold 1 loss 9; loss 1", 1),
+        ("seed 42 loss 9; seed 42 loss 1", 1),
+        ("split 0.8 loss 9; split 1.0 loss 1", 1),
+    ],
+)
+def test_a_curve_whose_lines_name_several_folds_ends_with_their_mean(log, last):
+    (series,) = with_marks_applied(scrape([log.replace("; ", "\n").encode()])).values()
+    assert last_values(series, series) == (last, last)
+
+
+@pytest.mark.parametrize("name", ["fold {} ", ""], ids=["named", "unnamed"])
+def test_diff_shows_the_score_that_changed(project, name):
+    lines = f"[{name!r}.format(number) + f'val_loss {{number + SHIFT * (number == 2)}}']"
+    project.record(folds([0, 1, 2], 0.0, lines)), project.record(folds([2, 0, 1], -3.0, lines))
+    divergence = project.json("diff")["divergence"]
+    assert (divergence["a"], divergence["b"]) == (2, -1)
+
+
+def test_compare_sees_a_fold_that_is_not_printed_last(project):
+    script = "print('fold 0 val_loss 0.25'); print('fold 1 val_loss 0.75')"
+    project.commit(files={"train.py": script, "samerun.toml": SUITE})
+    project.write({"train.py": script.replace("0.25", "0.5")})
+    (metric,) = project.json("compare", "--current-env", code=None)["results"]
+    assert (metric["reference"], metric["candidate"]) == (0.5, 0.625)

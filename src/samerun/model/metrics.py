@@ -33,6 +33,8 @@ class Series:
         "appended_from",
         "evidence",
         "first_step",
+        "folds",
+        "has_named_folds",
         "is_deduplicated",
         "steps",
         "values",
@@ -46,8 +48,12 @@ class Series:
         self.values: MutableSequence[float] = array("d")
         #: The first step that the user gave. If there is none, the steps are a count from 0.
         self.first_step: float | None = None
-        #: If several processes added to it at once, its points with steps are sorted.
+        #: If several processes added to it at once, its steps are sorted, or its folds are named.
         self.writers = 1
+        #: The fold, seed or task of each point, if it has those of several.
+        self.folds: Sequence[float] | None = None
+        #: Whether the script printed those numbers, so that they mean the same in another run.
+        self.has_named_folds = False
         #: Ray left some of its printed lines out, by chance.
         self.is_deduplicated = False
         #: Where the last attempt's points begin, if their steps do not say where they belong.
@@ -56,7 +62,7 @@ class Series:
     @property
     def unordered(self) -> bool:
         """Several workers added to it with no step, so the order is arbitrary."""
-        return self.writers > 1 and self.first_step is None
+        return self.writers > 1 and self.first_step is None and not self.has_named_folds
 
     def add(self, step: float | None, value: float) -> None:
         if self.first_step is None:
@@ -75,18 +81,29 @@ class Series:
 
     def first(self, count: int) -> "Series":
         """A copy of its first points."""
-        part = Series(self.evidence)
-        part.steps, part.values = self.steps[:count], self.values[:count]
-        part.first_step, part.writers = self.first_step, self.writers
-        part.is_deduplicated = self.is_deduplicated
+        part = self._part(slice(count))
+        part.first_step = self.first_step
         return part
 
     def after(self, count: int) -> "Series":
         """A copy without its first points. Some must be left."""
-        part = Series(self.evidence)
-        part.steps, part.values = self.steps[count:], self.values[count:]
+        part = self._part(slice(count, None))
         part.first_step = None if self.first_step is None else part.steps[0]
+        return part
+
+    def in_order(self, indexes: Sequence[int]) -> "Series":
+        """A copy that has those of its points, in that order."""
+        copy = self._part(slice(0))
+        for index in indexes:
+            copy.add(None if self.first_step is None else self.steps[index], self.values[index])
+        copy.folds = self.folds and array("d", map(self.folds.__getitem__, indexes))
+        return copy
+
+    def _part(self, points: slice) -> "Series":
+        part = Series(self.evidence)
+        part.steps, part.values = self.steps[points], self.values[points]
         part.writers, part.is_deduplicated = self.writers, self.is_deduplicated
+        part.folds, part.has_named_folds = self.folds and self.folds[points], self.has_named_folds
         return part
 
     def value_bytes(self) -> bytes:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..analysis.metrics import scrape
-from ..analysis.metrics.merge import in_a_fixed_order, merge_printed
+from ..analysis.metrics.merge import as_shared, merge_printed
 from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import reason
 from ..model.events import Began, Printing
@@ -74,7 +74,7 @@ def printed_metrics(
     for name, series in printed.items() if writers > 1 else ():
         # A step that comes more often than that has started again, as in each epoch.
         if len(series) > 1 and max(Counter(series.steps).values()) <= writers:
-            printed[name] = in_a_fixed_order([series], writers)
+            printed[name] = as_shared(series, writers)
     return printed
 
 
@@ -148,7 +148,4 @@ def _printed(logs: list[str], rules: tuple[str, ...], gaps: list[Gap]) -> dict[s
                 found = cached_printed(path, (scrape.VERSION, rules), parse)
         except OSError as error:
             gaps.append(damage_gap(path, reason(error)))
-    for marked in [name for name in found if name.startswith(scrape.DEDUPLICATED)]:
-        del found[marked]
-        found[marked.removeprefix(scrape.DEDUPLICATED)].is_deduplicated = True
-    return found
+    return scrape.with_marks_applied(found)

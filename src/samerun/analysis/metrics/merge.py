@@ -4,6 +4,7 @@ import bisect
 import itertools
 import math
 import operator
+from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -12,8 +13,6 @@ from ...model.named_tuple import NamedTuple
 
 #: The first values of two runs of one training are at least this close.
 _ROUNDING = 1e-4
-#: More points than this, without steps, are taken for the workers' curves.
-_MAX_SCORES = 100
 
 
 def merge_workers(parts: list[Series]) -> Series:
@@ -26,6 +25,8 @@ def merge_printed(mixed: Series, of_workers: list[Series]) -> Series | None:
 
     None if those others are the greater part, as when workers only evaluate now and then.
     """
+    if mixed.has_named_folds:
+        return as_shared(mixed, len(of_workers))
     theirs = Counter(repr(value) for part in of_workers for value in part.values)
     others = Series("printed")
     for step, value in mixed:
@@ -38,32 +39,41 @@ def merge_printed(mixed: Series, of_workers: list[Series]) -> Series | None:
     return in_a_fixed_order([*of_workers, others], len(of_workers))
 
 
+def as_shared(mixed: Series, writers: int) -> Series:
+    """A curve that several processes printed to one log. Named folds need no other order."""
+    if not mixed.has_named_folds:
+        return in_a_fixed_order([mixed], writers)
+    shared = mixed.first(len(mixed))
+    shared.writers = writers
+    return shared
+
+
 def in_a_fixed_order(parts: list[Series], writers: int) -> Series:
     """Points that came in an order of chance, by step and value. Without steps, it has none."""
     merged = Series(parts[0].evidence)
     merged.writers = writers
     has_steps = any(part.first_step is not None for part in parts)
     points = [point for part in parts for point in part]
-    for step, value in sorted(points) if has_steps else points:
+    order = sorted(range(len(points)), key=points.__getitem__) if has_steps else range(len(points))
+    for step, value in map(points.__getitem__, order):
         merged.add(step if has_steps else None, value)
+    if has_steps and len(parts) > 1 and (tasks := _tasks_of(parts)):
+        merged.folds = array("d", map(tasks.__getitem__, order))
     return merged
 
 
-def mean_of_workers(series: Series, *, is_shared: bool = False) -> Series:
-    """One point for each step of a curve that has several writers.
+def _tasks_of(parts: list[Series]) -> list[int] | None:
+    """A number for each point. A worker has begun a new task where its steps go back.
 
-    `is_shared` says that it has them in other runs. Here all tasks may have fallen to one worker.
-    A few points without steps are taken for scores, one of each task, and become one point.
+    None if no two tasks begin at one step, as when workers take turns at evaluating one model.
     """
-    if is_shared and series.writers == 1:
-        series = in_a_fixed_order([series], 2)
-    if series.writers == 1 or (series.unordered and len(series) > max(series.writers, _MAX_SCORES)):
-        return series
-    means = Series(series.evidence)
-    for step, points in itertools.groupby(series, lambda p: None if series.unordered else p[0]):
-        values = sorted(value for _, value in points)  # So that the sum is rounded alike.
-        means.add(step, sum(values) / len(values))
-    return means
+    tasks, first_steps = [], []
+    for part in parts:
+        for before, step in itertools.pairwise((math.inf, *part.steps)):
+            if not step >= before:
+                first_steps.append(step)
+            tasks.append(len(first_steps))
+    return tasks if len(set(first_steps)) < len(first_steps) else None
 
 
 def merge_attempts(earlier: Series, later: Series, *, continues: bool = False) -> Series:

@@ -29,11 +29,13 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 16
+VERSION = 17
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
 #: This comes before the name of a metric on such a line, whose points are then a chance sample.
 DEDUPLICATED = "deduplicated: "
+#: This comes before the name of a curve that has the fold of each point whose line names one.
+FOLDS = "folds: "
 MAX_LINE_LENGTH = 10_000
 #: A `--scrape` rule that reads every named number on a line with a step or a result.
 EVERY_NAME = "*"
@@ -76,6 +78,11 @@ _STEP = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_FOLD = re.compile(
+    r"""(?<![\w/.-]) (?:fold|seed|split|run) (?:[ _]?(?:id|idx|no|num|number))? ["']?
+    [ ]{0,3} [=:#]? [ \["']{0,9} (\d{1,10}) (?! \w | [.-]\d )""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
 #: Words before a number that name a step, belong to a sentence or a date, or identify the run.
 _NOT_A_METRIC = re.compile(
     rf"(.*[_/])?({'|'.join(STEP_WORDS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
@@ -112,6 +119,8 @@ class _Layout(NamedTuple):
     #: The words before each of those names, if one may be there twice.
     places: list[Place]
     step_at: slice | None
+    #: The numbers of a fold, a seed or the like. Two tell as much as there is to tell.
+    folds_at: list[slice]
     #: Whether it reports on training, by having a step or a result.
     is_report: bool
     heads_a_table: bool
@@ -167,6 +176,9 @@ def scrape(
         if metric not in series:
             series[metric] = Series("printed")
         series[metric].add(step, value)
+        if layout.folds_at:
+            fold = functools.reduce(_as_one_number, (int(named[at]) for at in layout.folds_at))
+            series.setdefault(FOLDS + metric, Series("printed")).add(None, fold)
 
     for line in _lines_with(hints, blocks, lambda: "header" in context or "profile" in context):
         named = (table and table.spell_out(line)) or line
@@ -198,6 +210,23 @@ def scrape(
             for value, own_step in _pattern_matches(line, pattern):
                 add(metric, step if own_step is None else own_step, value)
     return series
+
+
+def with_marks_applied(found: dict[str, Series]) -> dict[str, Series]:
+    """Once a log is read, turn the curves that only describe a metric into its attributes."""
+    for marked in [name for name in found if name.startswith(DEDUPLICATED)]:
+        del found[marked]
+        found[marked.removeprefix(DEDUPLICATED)].is_deduplicated = True
+    for marked in [name for name in found if name.startswith(FOLDS)]:
+        folds, series = found.pop(marked).values, found[marked.removeprefix(FOLDS)]
+        if len(folds) == len(series) and min(folds) < max(folds):
+            series.folds, series.has_named_folds = folds, True
+    return found
+
+
+def _as_one_number(outer: int, inner: int) -> int:
+    """For a line such as `seed 1 fold 2`. A float holds it exactly."""
+    return outer % 2**32 * 2**20 + inner % 2**20
 
 
 def _follow_profile(line: str, layout: _Layout, context: dict[str, str]) -> None:
@@ -251,6 +280,7 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         pairs,
         places,
         step_at,
+        [slice(*match.span(1)) for match in _FOLD.finditer(line)][:2],
         is_report,
         heads_a_table=not pairs and table_under(line) is not None,
         heads_a_profile=not pairs and profiles.is_profile_heading(line),

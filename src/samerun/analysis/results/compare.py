@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from ...model.gap import Gap, of_kind
 from ...model.result import ComparisonRules, DifferenceKind, Judgement, Result, Unjudged
 from ...text.plural import abbreviated_list
+from ..metrics.folds import last_values
 from ..metrics.names import suggests_result
 from .concurrent_programs import in_the_order_of
 from .differences import ResultDifferences
@@ -150,7 +151,7 @@ def _with_evidence(
         only_in=(tuple(differences.only_in_a), tuple(differences.only_in_b)),
         unjudged=tuple(differences.unjudged),
         last=tuple(
-            (name, a.metrics[name].values[-1], b.metrics[name].values[-1])
+            (name, *last_values(a.metrics[name], b.metrics[name]))
             for name in differences.compared_metrics
         ),
         points=sum(curve.points for curve in differences.curves.values()),

@@ -14,6 +14,7 @@ from typing import TypeVar
 from ...model.metrics import Series
 from ...model.result import ChanceOrder, Result
 from ...model.weights import Fingerprint
+from ..metrics.folds import in_the_order_of_folds
 from ..metrics.names import without_curve_number
 from .optimizer_order import renumbered
 from .points import are_equal, has_all_points_of
@@ -88,6 +89,8 @@ def _reordered_curves(
             continue
         if len(ours) == len(theirs) == 1 and are_equal(ours[0].first(len(theirs[0])), theirs[0]):
             continue
+        if len(ours) == len(theirs) == 1 and ours[0].has_named_folds and theirs[0].has_named_folds:
+            found[names[0]] = in_the_order_of_folds(ours[0], theirs[0])
         if sum(map(len, ours)) == sum(map(len, theirs)):
             if has_all_points_of(ours, theirs):
                 for name in set(names).difference(a):

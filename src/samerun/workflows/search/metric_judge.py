@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from ...analysis.metrics.merge import mean_of_workers
+from ...analysis.metrics.folds import has_mixed_folds, mean_of_folds
 from ...analysis.metrics.names import siblings_of
 from ...analysis.results.threshold import (
     MAX_REPEATS,
@@ -30,7 +30,7 @@ class MetricJudge(Judge):
         super().__init__(space)
         self._metric, self._threshold = metric, threshold
         own = [self._curves(stored) for stored in space.records]
-        self._is_shared = any(curve.writers > 1 for curves in own for curve in curves)
+        self._has_folds = any(has_mixed_folds(curve) for curves in own for curve in curves)
         #: Where Trials are stopped, the end is the last point that they come to.
         self._points = None if self.bound is None else min(len(curves[0]) for curves in own)
         if steps := space.options.steps:
@@ -59,7 +59,8 @@ class MetricJudge(Judge):
 
     def _end_of(self, curves: list[Series]) -> float:
         parts = (curve.first(self._points or len(curve)) for curve in curves)
-        ends = [mean_of_workers(part, is_shared=self._is_shared).values[-1] for part in parts]
+        means = (mean_of_folds(p) if self._has_folds or p.writers > 1 else p for p in parts)
+        ends = [curve.values[-1] for curve in means]
         return ends[0] if len(ends) == 1 else sum(ends) / len(ends)
 
     def _value(self, stored: StoredRun | None) -> float | None:

@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 
-from ....analysis.metrics.merge import mean_of_workers
+from ....analysis.metrics.folds import has_mixed_folds, mean_of_folds
 from ....analysis.metrics.restarts import with_folds_apart
 from ....analysis.metrics.statistics import confidence_for
 from ....analysis.results.compare import compare_results
@@ -108,7 +108,7 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
     for pair in stored.values():
         old, new = (result_of(one, scrape) for one in pair)
         results += old, in_the_order_of(old, new)
-    runs = with_folds_apart(_with_workers_averaged(results))
+    runs = with_folds_apart(_with_mixed_folds_averaged(results))
     criteria = criteria_for(experiment.criteria, runs)
     pairs, final_models, unjudged = [], set(), dict[str, Unjudged]()
     for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
@@ -135,13 +135,12 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
     )
 
 
-def _with_workers_averaged(runs: list[Result]) -> list[Result]:
-    shared = {name for run in runs for name, series in run.metrics.items() if series.writers > 1}
+def _with_mixed_folds_averaged(runs: list[Result]) -> list[Result]:
+    """Alike in all runs, since in one of them the folds may have come in turn by chance."""
+    mixed = {name for run in runs for name, one in run.metrics.items() if has_mixed_folds(one)}
 
     def averaged(run: Result) -> Result:
-        means = {
-            n: mean_of_workers(run.metrics[n], is_shared=True) for n in shared & {*run.metrics}
-        }
+        means = {name: mean_of_folds(one) for name, one in run.metrics.items() if name in mixed}
         return run._replace(metrics={**run.metrics, **means})
 
     return list(map(averaged, runs))
