@@ -279,3 +279,20 @@ def test_a_tensor_that_only_one_run_could_sum_is_no_difference(folder):
         folder.run(flags=("--name", name), env={"SPARSE": sparse, "LR": lr})
     assert folder.json("diff", "sparse", "dense")["verdict"] == "identical"
     assert folder.json("diff", "sparse", "other")["verdict"] == "diverged"
+
+
+def test_a_loader_for_training_is_not_compared_with_one_for_evaluation(project):
+    script = """
+        import sys, torch
+        model, rows = torch.nn.Linear(1, 1), torch.ones(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for batch in torch.utils.data.DataLoader(rows, int(sys.argv[1]), shuffle=True) if sys.argv[1:] else ():
+            model(batch).sum().backward()
+            optimizer.step()
+        print("test loss", model(*torch.utils.data.DataLoader(rows, 4)).sum().item())
+    """
+    project.activate(TESTS_OWN)
+    for batch_size in (["1"], ["2"], []):
+        project.record(script, *batch_size)
+    assert "loader batch_size  1 → 2" in project.samerun("diff", "last~2", "last~1").stdout
+    assert "loader" not in project.samerun("diff", "--all").stdout.replace(str(project.path), "")

@@ -46,6 +46,8 @@ def find_effects(pair: SetupPair) -> Iterator[Change]:
             for rank in firsts
         ],
     }
+    if pair.attempts[0].has_torch_steps != pair.attempts[1].has_torch_steps:
+        del sides["loader"]  # One run's is for training, and the other's for evaluation.
     for kind, (a, b) in sides.items():
         for name, old, new in differing(a, b) if a and b else ():
             if name != "seed" and not (kind == "torch" and name in _OF_THE_BUILD):
