@@ -116,6 +116,18 @@ def test_chance_that_cannot_be_restored_blames_no_generator(project):
     project.write({"train.py": train(INNOCENT, "random.SystemRandom().random()")})
     assert found(answer := check(project)) == [("unknown", None)]
     assert answer["sources"][0]["fix"].endswith("check again, since this hides any other source")
+    assert "each task" not in answer["sources"][0]["fix"]
+
+
+def test_an_unknown_source_in_a_pool_points_to_the_seeds_of_its_tasks(project):
+    script = """
+        import multiprocessing, os
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print("loss", int.from_bytes(pool.apply(os.urandom, [4]), "big") / 7)
+    """
+    project.write({"train.py": script})
+    (source,) = check(project)["sources"]
+    assert "seed `random`, NumPy and torch at the start of each task" in source["fix"]
 
 
 @pytest.mark.parametrize(

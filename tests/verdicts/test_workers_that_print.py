@@ -5,6 +5,7 @@ import pytest
 from samerun.analysis.metrics.folds import last_values, mean_of_folds
 from samerun.analysis.metrics.merge import in_a_fixed_order, merge_printed
 from samerun.analysis.metrics.scrape import scrape, with_marks_applied
+from support.environments import TESTS_OWN
 from support.results import result
 from support.trackers import Offline
 
@@ -83,6 +84,21 @@ def test_workers_that_run_in_turn_give_one_curve(project):
             worker.join()
     """
     assert project.record(script)["metrics"]["val_loss"]["last"] == 0.5
+
+
+@pytest.mark.parametrize(("jobs", "verdict"), [(1, "diverged"), (2, "identical")])
+def test_n_jobs_excuses_another_order_only_if_workers_print(project, jobs, verdict):
+    script = f"""
+        import sys, sklearn.model_selection as selection, sklearn.dummy
+        def score(*_):
+            return [print("accuracy", one, flush=True) for one in SCORES] and 0
+        SCORES = sys.argv[1:]
+        model, folds = sklearn.dummy.DummyClassifier(), [([0], [1])]
+        selection.cross_validate(model, [[0], [1]], [0, 1], cv=folds, scoring=score, n_jobs={jobs})
+    """
+    project.activate(TESTS_OWN)
+    project.record(script, "0.25", "0.5"), project.record(script, "0.5", "0.25")
+    assert project.json("diff")["verdict"] == verdict
 
 
 def test_a_dataloaders_workers_keep_no_log(project):

@@ -9,14 +9,25 @@ from ..analysis.used_code import UsedCode
 from ..model.metrics import Series
 from ..model.result import ChanceOrder
 from ..model.run import Attempt, Process
+from ..store.journal import OUTPUT, recorder_folders
 from ..store.metrics import has_metrics
 from ..store.weights import WEIGHTS
 
 #: A thread leaves no record of its own, nor need a worker, so the code must tell of those.
 _STARTS_THREADS = r"\bThread(Pool|PoolExecutor)?\("
-_STARTS_WORKERS = (
-    r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel)\(|\bn_jobs\b|\bdask\b|\bray\.remote\b"
-)
+_STARTS_WORKERS = r"\b(Pool|(Process|Thread)(PoolExecutor)?|Parallel)\(|\bdask\b|\bray\.remote\b"
+#: With these, `n_jobs` runs the user's code on threads. Mostly it only speeds up a library's own.
+_HAS_JOBS_ON_THREADS = r"\boptuna\b|[\"']thread(s|ing)[\"']"
+
+
+def starts_workers(folder: str, code: UsedCode) -> bool:
+    """Whether the user's code may have run in a pool. `folder` is that of the attempt."""
+    if code.has(_STARTS_WORKERS):
+        return True
+    logs = (os.path.join(worker, OUTPUT) for worker in recorder_folders(folder, "helper"))
+    return code.has(r"\bn_jobs\b") and (
+        code.has(_HAS_JOBS_ON_THREADS) or any(map(os.path.isfile, logs))
+    )
 
 
 def chance_order_of(
@@ -32,7 +43,7 @@ def chance_order_of(
     own_programs = sum(one.is_concurrent and one.runs_own_code for one in attempt.processes)
     has_numbered_curve = any(name != without_curve_number(name) for name in metrics)
     return ChanceOrder(
-        of_lines=has_printed_curve and (own_programs > 1 or code.has(_STARTS_WORKERS)),
+        of_lines=has_printed_curve and (own_programs > 1 or starts_workers(folder, code)),
         of_curves=has_numbered_curve
         and (
             _have_one_command(attempt, logs)

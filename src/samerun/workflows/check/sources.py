@@ -19,6 +19,7 @@ from ...model.named_tuple import NamedTuple
 from ...model.operations import TraceRequest
 from ...model.progress import Progress, TrialStatus
 from ...model.result import Divergence, Noise
+from ...runs.concurrency import starts_workers
 from ...runs.open import StoredRun, read_run
 from ...runs.repeats import Repeat, keep_repeats
 from ...runs.result import used_code_of
@@ -41,6 +42,10 @@ _UNKNOWN = ChanceSource(
 _FOR_XLA = (
     "on a GPU, XLA's threads race and its kernels are picked by timing: put "
     "XLA_FLAGS=--xla_gpu_deterministic_ops=true in the environment, and check again"
+)
+_FOR_A_POOL = (
+    "your code has workers, and chance decides which of them gets a task: seed `random`, NumPy and "
+    "torch at the start of each task, and not only in the script; if you do, "
 )
 _HIDES_OTHERS = "since this hides any other source"
 
@@ -107,12 +112,20 @@ class SourceSearch:
             sources.append(source)
         elif not sources:
             sources.append(_UNKNOWN._replace(what="no single draw could be proved to matter"))
+        sources = list(map(self._with_advice_for_a_pool, sources))
         return Findings(
             tuple(map(self._with_line, self._with_first_draws(sources))),
             noise,
             self._oracle.trials_run + self._other_trials,
             tuple(self._gaps),
         )
+
+    def _with_advice_for_a_pool(self, source: ChanceSource) -> ChanceSource:
+        """No Trial can give each task to the worker that had it, so this cannot be proved."""
+        folder = self._first.attempt_folder(self._first.run.last)
+        if source.fix.startswith(_UNKNOWN.fix) and starts_workers(folder, self._code):
+            return source._replace(fix=_FOR_A_POOL + source.fix)
+        return source
 
     def _source_beyond_the_draws(self, unlike: StoredRun) -> ChanceSource:
         divergence = self._monitor.judge(unlike)[0].divergence
