@@ -101,6 +101,29 @@ def test_n_jobs_excuses_another_order_only_if_workers_print(project, jobs, verdi
     assert project.json("diff")["verdict"] == verdict
 
 
+def test_the_final_model_is_not_called_identical_if_a_worker_trained_one(project):
+    script = """
+        import multiprocessing, torch
+        def train():
+            torch.manual_seed(0)
+            model = torch.nn.Linear(1, 1)
+            for _ in range(2):
+                model(torch.ones(1)).backward()
+                torch.optim.SGD(model.parameters(), 0.1).step()
+            print("dice_loss - 0.25, iou_score - 0.5")
+        torch.set_num_threads(1)
+        train()
+        (worker := multiprocessing.get_context("fork").Process(target=train)).start()
+        worker.join()
+    """
+    project.activate(TESTS_OWN)
+    project.record(script)
+    assert set(project.record(script)["metrics"]) == {"dice_loss", "iou_score"}
+    answer = project.json("diff")
+    assert (answer["verdict"], answer["final_model"]) == ("identical", None)
+    assert [gap["what"] for gap in answer["gaps"]].count("the models that workers train") == 1
+
+
 def test_a_dataloaders_workers_keep_no_log(project):
     script = """
         import torch

@@ -138,7 +138,7 @@ def _flops(flops: Flops) -> str:
 
 
 def torch_text(torch: TorchSettings) -> str:
-    seed = "never seeded" if torch.seed is None else f"seed {torch.seed}"
+    seed = "not seeded in this process" if torch.seed is None else f"seed {torch.seed}"
     parts = [torch.version, seed]
     if torch.num_threads:
         parts.append(count(torch.num_threads, "thread"))

@@ -128,6 +128,7 @@ class _TorchHooks:
             if not (self._training and self._training.count_step_start(optimizer, _is_nested)):
                 has_closure = any(map(callable, (*arguments[1:], *options.values())))
                 self._notify(lambda training: training.before_step(optimizer, has_closure))
+                self._dispatcher.dispatch(_note_step_of_a_worker)
 
         def after_step(optimizer: Any, *_: Any) -> None:
             if self._training and not self._training.count_step_end(optimizer, _is_nested):
@@ -252,3 +253,10 @@ def _is_nested(optimizer: Any) -> bool:
 def _is_step_wrapper(frame: FrameType) -> bool:
     code = frame.f_code
     return code.co_name == "wrapper" and code.co_filename.endswith("torch/optim/optimizer.py")
+
+
+def _note_step_of_a_worker(session: Session) -> None:
+    if session.role == "helper" and _note_step_of_a_worker not in session.states:
+        session.states[_note_step_of_a_worker] = True
+        why = "a worker that is no rank has no fingerprints, so only its metrics are compared"
+        session.writer.add_gap("weights", "the models that workers train", why)
