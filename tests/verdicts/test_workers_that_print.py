@@ -1,6 +1,10 @@
 """The lines of a pool's workers reach the log mixed, and in an order that is up to chance."""
 
+import math
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from samerun.analysis.metrics.folds import last_values, mean_of_folds
 from samerun.analysis.metrics.merge import in_a_fixed_order, merge_printed
@@ -173,6 +177,7 @@ def test_every_task_counts_in_the_mean_until_the_end(workers, means):
         ("seed 1 fold 0 loss 1; seed 2 fold 0 loss 2", 1.5),
         ("run 0 loss 9; run 0 loss 1; run 1 loss 9; run 1 loss 2", 1.5),
         ("fold 1 epoch 0 loss 9; fold 0 epoch 0 loss 1; fold 1 epoch 1 loss 2", 1.5),
+        ("fold 0 epoch 0 loss 9; fold 0 epoch 1 loss 1; fold 1 epoch 0 loss 2", 1.5),
         ("episode 1 seed 93 loss 9; episode 2 seed 17 loss 1", 1),
         ("fold 0 loss 9; fold 1 loss 9; loss 1", 1),
         ("seed 42 loss 9; seed 42 loss 1", 1),
@@ -192,9 +197,30 @@ def test_diff_shows_the_score_that_changed(project, name):
     assert (divergence["a"], divergence["b"]) == (2, -1)
 
 
+def test_compare_gives_each_of_the_folds_that_train_in_turn_a_verdict(project):
+    script = "for k in range(2):\n for e in range(3): print('fold', k, 'epoch', e, 'val_loss', 8 - 3 * e + k)"
+    project.commit(files={"train.py": script, "samerun.toml": SUITE})
+    project.write({"train.py": script.replace("+ k", "+ 1")})
+    results = project.json("compare", "--current-env", code=None)["results"]
+    assert [(one["reference"], one["candidate"]) for one in results] == [(2, 3), (3, 3)]
+
+
 def test_compare_sees_a_fold_that_is_not_printed_last(project):
     script = "print('fold 0 val_loss 0.25'); print('fold 1 val_loss 0.75')"
     project.commit(files={"train.py": script, "samerun.toml": SUITE})
     project.write({"train.py": script.replace("0.25", "0.5")})
     (metric,) = project.json("compare", "--current-env", code=None)["results"]
     assert (metric["reference"], metric["candidate"]) == (0.5, 0.625)
+
+
+POINTS = st.tuples(st.integers(0, 3), st.sampled_from([0.0, 0.5, 2.0, math.inf, math.nan]))
+
+
+@given(st.lists(POINTS, min_size=1), st.randoms(use_true_random=False))
+def test_the_mean_of_one_logs_points_does_not_depend_on_their_order(points, random):
+    means = (
+        mean_of_folds(in_a_fixed_order([curve(*own)], 2))
+        for own in (points, random.sample(points, len(points)))
+    )
+    a, b = (list(map(repr, mean)) for mean in means)
+    assert a == b or any(math.isnan(value) for _, value in points)

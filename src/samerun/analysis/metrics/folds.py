@@ -12,21 +12,28 @@ from ...model.metrics import Series
 _MAX_SCORES = 100
 
 
-def has_mixed_folds(series: Series) -> bool:
-    """Whether its last value is that of just one fold, and its steps cannot part the folds."""
-    folds = series.folds
-    if series.writers > 1 or folds is None:
+def has_several_folds(series: Series) -> bool:
+    """Whether its last value is that of just one fold or worker among several."""
+    if series.writers > 1 or series.folds is None:
         return series.writers > 1
-    if series.first_step is None:
-        return True
-    if all(map(operator.lt, series.steps, series.steps[1:])):  # Such as a seed for each episode.
-        return False
-    return len(set(folds)) == len(folds) or not all(map(operator.le, folds, folds[1:]))
+    # Steps that only rise are those of one training, which may have a seed for each episode.
+    return series.first_step is None or not all(map(operator.lt, series.steps, series.steps[1:]))
+
+
+def has_mixed_folds(series: Series) -> bool:
+    """Whether it has several that are not whole curves, one after the other in a fixed order."""
+    folds = series.folds or ()
+    are_curves = (
+        series.writers == 1 and series.first_step is not None and len({*folds}) < len(folds)
+    )
+    return has_several_folds(series) and not (
+        are_curves and all(map(operator.le, folds, folds[1:]))
+    )
 
 
 def last_values(a: Series, b: Series) -> tuple[float, float]:
-    """Of one metric in two runs. If either has mixed folds, they are the means of all folds."""
-    if has_mixed_folds(a) or has_mixed_folds(b):
+    """Of one metric in two runs. If either has several folds, they are the means of all folds."""
+    if has_several_folds(a) or has_several_folds(b):
         a, b = mean_of_folds(a), mean_of_folds(b)
     return a.values[-1], b.values[-1]
 

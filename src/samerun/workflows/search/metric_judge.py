@@ -3,7 +3,7 @@
 import math
 import statistics
 
-from ...analysis.metrics.folds import has_mixed_folds, mean_of_folds
+from ...analysis.metrics.folds import has_several_folds, mean_of_folds
 from ...analysis.metrics.names import siblings_of
 from ...analysis.results.threshold import (
     MAX_REPEATS,
@@ -30,7 +30,7 @@ class MetricJudge(Judge):
         super().__init__(space)
         self._metric, self._threshold = metric, threshold
         own = [self._curves(stored) for stored in space.records]
-        self._has_folds = any(has_mixed_folds(curve) for curves in own for curve in curves)
+        self._has_folds = any(has_several_folds(curve) for curves in own for curve in curves)
         #: Where Trials are stopped, the end is the last point that they come to.
         self._points = None if self.bound is None else min(len(curves[0]) for curves in own)
         if steps := space.options.steps:
