@@ -25,6 +25,7 @@ REDUCES = """
         if os.environ.get("FAILS") == f"{dist.get_rank()} {os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}":
             raise ValueError("bad batch")
         dist.barrier()
+        dist.destroy_process_group()  # Or a thread of gloo can abort the process as it exits.
     if __name__ == "__main__":
         torch.multiprocessing.spawn(main, nprocs=2) if "spawn" in sys.argv else main()
 """
