@@ -12,6 +12,7 @@ from samerun.model.events import (
     LeftSandbox,
     LibraryCache,
     LibrarySettings,
+    Printing,
     TrackerStore,
     WriteBlocked,
 )
@@ -207,6 +208,7 @@ RARE_EVENTS = [
     TrainerResumed("out/checkpoint-20", 20, ("train_loss",)),
     Gap("unseen-input", "files read by prepare", "it is statically linked"),
     TrackerStore("/project/.aim"),
+    Printing(2.5),
 ]
 
 
