@@ -9,7 +9,7 @@ from ..analysis.used_code import UsedCode
 from ..model.metrics import Series
 from ..model.result import ChanceOrder
 from ..model.run import Attempt, Process
-from ..store.journal import OUTPUT, recorder_folders
+from ..store.journal import worker_logs
 from ..store.metrics import has_metrics
 from ..store.weights import WEIGHTS
 
@@ -24,10 +24,7 @@ def starts_workers(folder: str, code: UsedCode) -> bool:
     """Whether the user's code may have run in a pool. `folder` is that of the attempt."""
     if code.has(_STARTS_WORKERS):
         return True
-    logs = (os.path.join(worker, OUTPUT) for worker in recorder_folders(folder, "helper"))
-    return code.has(r"\bn_jobs\b") and (
-        code.has(_HAS_JOBS_ON_THREADS) or any(map(os.path.isfile, logs))
-    )
+    return code.has(r"\bn_jobs\b") and (code.has(_HAS_JOBS_ON_THREADS) or bool(worker_logs(folder)))
 
 
 def chance_order_of(

@@ -19,7 +19,14 @@ from ..model.run import Attempt, Process
 from ..store.cache.index import CacheIndex
 from ..store.cache.series import cached_printed
 from ..store.files import read_blocks
-from ..store.journal import OUTPUT, damage_gap, output_logs, read_journal, recorder_folders
+from ..store.journal import (
+    OUTPUT,
+    damage_gap,
+    output_logs,
+    read_journal,
+    recorder_folders,
+    worker_logs,
+)
 from .open import StoredRun
 
 #: The summaries of the metrics in a log of this size or more are cached.
@@ -67,8 +74,8 @@ def printed_metrics(
     folder: str, attempt: Attempt, logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Series]:
     printed = _printed(logs, rules, gaps)
-    if printed and logs == output_logs(folder):
-        printed |= _printed_by_workers(printed, folder, rules, gaps)
+    if printed and len(of_workers := worker_logs(folder)) > 1 and logs == output_logs(folder):
+        printed |= _printed_by_workers(printed, of_workers, rules, gaps)
     printed = without_settings(printed, attempt.setup.config, rules)
     writers = _copies_of_one_script(attempt)
     for name, series in printed.items() if writers > 1 else ():
@@ -79,14 +86,13 @@ def printed_metrics(
 
 
 def _printed_by_workers(
-    mixed: dict[str, Series], folder: str, rules: tuple[str, ...], gaps: list[Gap]
+    mixed: dict[str, Series], logs: list[str], rules: tuple[str, ...], gaps: list[Gap]
 ) -> dict[str, Series]:
     """The metrics that workers printed side by side, read again from each worker's own log."""
     own: dict[str, dict[str, Series]] = {}
-    for worker in recorder_folders(folder, "helper"):
-        if os.path.isfile(log := os.path.join(worker, OUTPUT)):
-            for name, series in _printed([log], rules, gaps).items():
-                own.setdefault(name, {})[worker] = series
+    for log in logs:
+        for name, series in _printed([log], rules, gaps).items():
+            own.setdefault(name, {})[os.path.dirname(log)] = series
     lifetime_of = functools.cache(_known_lifetime)
     return {
         name: merged

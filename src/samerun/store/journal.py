@@ -105,6 +105,12 @@ def output_logs(attempt: str) -> list[str]:
     return list(filter(os.path.isfile, paths))
 
 
+def worker_logs(attempt: str) -> list[str]:
+    """The own log of each worker that has printed."""
+    paths = (os.path.join(folder, OUTPUT) for folder in recorder_folders(attempt, "helper"))
+    return list(filter(os.path.isfile, paths))
+
+
 def tail_offset(path: str, lines: int) -> int:
     """An offset from which a file has at least its last `lines` lines. A line begins there."""
     with open(path, "rb") as file:

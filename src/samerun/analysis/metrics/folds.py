@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from ...model.metrics import Series
+from .merge import goes_forwards
 
 #: More points than this, with no step and no fold, are taken for the workers' curves.
 _MAX_SCORES = 100
@@ -22,13 +23,13 @@ def has_several_folds(series: Series) -> bool:
 
 def has_mixed_folds(series: Series) -> bool:
     """Whether it has several that are not whole curves, one after the other in a fixed order."""
+    if not has_several_folds(series):
+        return False
+    if series.writers > 1 or series.first_step is None:
+        return True
     folds = series.folds or ()
-    are_curves = (
-        series.writers == 1 and series.first_step is not None and len({*folds}) < len(folds)
-    )
-    return has_several_folds(series) and not (
-        are_curves and all(map(operator.le, folds, folds[1:]))
-    )
+    has_one_point_each = len(set(folds)) == len(folds)
+    return has_one_point_each or not goes_forwards(folds)
 
 
 def last_values(a: Series, b: Series) -> tuple[float, float]:

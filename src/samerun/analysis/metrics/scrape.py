@@ -81,7 +81,7 @@ _STEP = re.compile(
 )
 _FOLD = re.compile(
     r"""(?<![\w/.-]) (?:fold|seed|split|run) (?:[ _]?(?:id|idx|no|num|number))? ["']?
-    [ ]{0,3} [=:#]? [ \["']{0,9} (\d{1,10}) (?! \w | [.-]\d )""",
+    [ ]{0,3} [=:#]? [ \["']{0,9} (?P<number>\d{1,10}) (?! \w | [.-]\d )""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 #: Words before a number that name a step, belong to a sentence or a date, or identify the run.
@@ -281,7 +281,7 @@ def _layout(metric_of: _MetricOf, shape: bytes) -> _Layout:
         pairs,
         places,
         step_at,
-        [slice(*match.span(1)) for match in _FOLD.finditer(line)][:2],
+        [_span(match, "number") for match in _FOLD.finditer(line)][:2],
         is_report,
         heads_a_table=not pairs and table_under(line) is not None,
         heads_a_profile=not pairs and profiles.is_profile_heading(line),

@@ -55,7 +55,7 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
     """Pair the points by step. Points that workers logged in no fixed order are paired by size."""
     if a.unordered or b.unordered:
         common = Counter(map(repr, a.values)) & Counter(map(repr, b.values))
-        a, b = _sorted_by_value(a, common.copy()), _sorted_by_value(b, common)
+        a, b = _sorted_by_value(a, common), _sorted_by_value(b, common)
     if are_equal(a, b):
         return CurveComparison(len(a))
     steps, values_a, values_b = _paired(a, b)
@@ -81,10 +81,11 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
 
 def _sorted_by_value(series: Series, common: Counter[str]) -> Series:
     """The values that both runs have come first, so that no unchanged one seems to have changed."""
+    left = common.copy()
 
     def key(value: float) -> tuple[bool, bool, float]:
-        common[repr(value)] -= 1
-        return common[repr(value)] < 0, value != value, value
+        left[repr(value)] -= 1
+        return left[repr(value)] < 0, value != value, value
 
     ordered = Series(series.evidence)
     for value in sorted(series.values, key=key):

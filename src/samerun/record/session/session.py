@@ -100,8 +100,10 @@ class Session:
         self._scrape = context.scrape if job else ()
         self._cwd = self._launched_in or (shell.starting_dir if shell else os.getcwd())
         self.process_started = time.time() - (liveness.age_s(os.getpid()) or 0) + _AGE_ERROR_S
-        redactor = Redactor(send_secret, SharedSecrets().if_changed)
-        redactor = enclosing.writer.redactor if enclosing else redactor
+        if enclosing:
+            redactor = enclosing.writer.redactor
+        else:
+            redactor = Redactor(send_secret, SharedSecrets().if_changed)
         self.began = self._first_event(redactor, start_number)
         #: When a worker began, and its age when it last noted that it prints.
         self._worker_began, self._printing_age_s = self.began.time, 0.0
