@@ -107,7 +107,7 @@ def test_higher_may_be_better_and_the_reference_may_be_negative():
 
 
 def test_equal_ends_of_different_curves_are_not_identical():
-    assert judge([[2.0, v] for v in BASE], [[3.0, v] for v in BASE]).verdict == "same"
+    assert judge([[2.0, v, v] for v in BASE], [[3.0, v, v] for v in BASE]).verdict == "same"
 
 
 def test_one_seed_is_inconclusive_unless_identical():

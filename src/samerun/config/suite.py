@@ -14,6 +14,7 @@ class Criterion(NamedTuple):
     #: As a share of the reference's value. A smaller change does not matter.
     tolerance: float = 0.0
     #: `summary` and `warmup` are None until the runs show whether the metric is a measurement.
+    #: If it is none, `summary` stays None, which stands for the last value.
     summary: Summary | None = None
     #: How many points `tail` takes from the end, and how many are left out at the start.
     #: Below 1, each is a share of all.

@@ -94,7 +94,7 @@ def criterion_text(criterion: Criterion) -> str:
         "tail": f"mean of the last {amount(criterion.tail)}",
         "mean": "mean",
     }[criterion.summary or "last"]
-    if criterion.warmup and criterion.summary != "last":
+    if criterion.warmup and criterion.summary not in (None, "last"):
         summary += f" after the first {amount(criterion.warmup)}"
     return f"{summary}, {criterion.better} is better, tolerance {100 * criterion.tolerance:g}%"
 

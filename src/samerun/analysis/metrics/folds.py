@@ -10,7 +10,7 @@ from ...model.metrics import Series
 from .merge import goes_forwards
 
 #: More points than this, with no step and no fold, are taken for the workers' curves.
-_MAX_SCORES = 100
+MAX_SCORES = 100
 
 
 def has_several_folds(series: Series) -> bool:
@@ -46,7 +46,7 @@ def mean_of_folds(series: Series) -> Series:
     """
     means = Series(series.evidence)
     if series.first_step is None and series.folds is None:
-        if len(series) > max(series.writers, _MAX_SCORES):
+        if len(series) > max(series.writers, MAX_SCORES):
             return series
         means.add(None, _mean(series.values))
         return means

@@ -14,10 +14,12 @@ from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Result
 from .early_end import CurveExtent, extent_of, stops_short
 from .records import MetricVerdict, Verdict
+from .unnamed_folds import Scores, as_scores, may_be_folds
 
 #: What to suggest where a single seed gives no spread to work from.
 _SEEDS_TO_BEGIN_WITH = 5
 _NAMES_SHOWN = 8
+_PASSING = ("same", "better")
 _WARMUP_OF_MEASUREMENTS = 0.1
 
 
@@ -31,6 +33,7 @@ class MetricSummary(NamedTuple):
     evidence: Evidence = "logged"
     is_measurement: bool = False
     reach: CurveExtent = CurveExtent()
+    scores: Scores | None = None
 
 
 class RunSummary(NamedTuple):
@@ -65,7 +68,7 @@ def criteria_for(criteria: Sequence[Criterion], runs: Sequence[Result]) -> list[
         is_measured = metric_kind(name, runs, ComparisonRules()) == "measurement"
         warmup = _WARMUP_OF_MEASUREMENTS if is_measured else 0.0
         criterion = criterion._replace(
-            summary=criterion.summary or ("mean" if is_measured else "last"),
+            summary=criterion.summary or ("mean" if is_measured else None),
             warmup=warmup if criterion.warmup is None else criterion.warmup,
         )
         siblings = (n for n in siblings_of(criterion.metric, names) if n.lower() not in listed)
@@ -95,6 +98,7 @@ def summarize_run(run: Result, criteria: Sequence[Criterion]) -> RunSummary:
                 series.evidence,
                 is_measurement=run.metric_kinds.get(name) == "measurement",
                 reach=extent_of(run, name),
+                scores=as_scores(run, name, criterion),
             )
     results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.metric_kinds)
     return RunSummary(readings, tuple(run.metrics), results, *_training_of(run))
@@ -190,7 +194,28 @@ def judge_metric(
         return result._replace(note=note, seeds_needed=_SEEDS_TO_BEGIN_WITH)
     if is_exact:
         result = result._replace(note=result.note or "no seed changes it, so the change is exact")
-    return _by_interval(result, before, after, confidence, look)
+    result = _by_interval(result, before, after, confidence, look)
+    scores = [(old.scores, new.scores) for old, new in readings if old.scores and new.scores]
+    if result.verdict in _PASSING and len(scores) == len(readings) and may_be_folds(scores):
+        return _unless_the_mean_fails(result, scores, confidence, look)
+    return result
+
+
+def _unless_the_mean_fails(
+    result: MetricVerdict, scores: Sequence[tuple[Scores, Scores]], confidence: float, look: Look
+) -> MetricVerdict:
+    """The mean cannot stand in for the last value: a search, too, prints a score for each model."""
+    before, after = ([pair[side].mean for pair in scores] for side in (0, 1))
+    unsettled = result._replace(verdict="inconclusive")
+    by_mean = _by_interval(unsettled, before, after, confidence, look)
+    if by_mean.verdict in _PASSING:
+        return result
+    note = (
+        f"that is its last value, but the mean of all goes from {statistics.mean(before):.4g} to "
+        f'{statistics.mean(after):.4g}; set `summary = "mean"` if each is the score of a fold, and '
+        '`"last"` if not'
+    )
+    return unsettled._replace(note=note, seeds_needed=by_mean.seeds_needed)
 
 
 def _by_interval(
