@@ -7,7 +7,7 @@ import pytest
 from samerun.analysis.gpu_use import has_racing_xla
 from samerun.model.result import Divergence
 from samerun.model.setup import Setup, UsedGpu
-from samerun.workflows.check.sources import unknown_source
+from samerun.workflows.check.sources import what_is_unknown
 from support.environments import TESTS_OWN
 from support.project import SAMERUN
 from support.searching import train
@@ -147,8 +147,8 @@ def test_xla_may_race_only_on_a_gpu_and_without_its_flag(gpus, flags, is_racing)
 
 def test_an_unknown_source_says_which_part_of_a_step_differs_first():
     batch = Divergence(first="batch", first_step=2)
-    assert unknown_source(batch).what.endswith("restored, first in the batch of step 2")
-    assert unknown_source(batch._replace(first="metrics")).what.endswith("restored")
+    assert what_is_unknown(batch).endswith("restored, first in the batch of step 2")
+    assert what_is_unknown(batch._replace(first="metrics")).endswith("restored")
 
 
 def test_what_cannot_be_checked_says_why(project):

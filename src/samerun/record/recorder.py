@@ -21,9 +21,10 @@ from ..probes.python.stdlib_imports import standard_library_first
 from ..redaction.redactor import Redactor
 from ..store.rendezvous import current_attempt
 from . import integrations
-from .core.channel import never_raising, shared_secrets_link, split_output
+from .core.channel import never_raising, split_output
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
 from .core.rendezvous import join_late, resolve_attempt
+from .core.shared_secrets import shared_secrets_link
 from .core.sweep import SweepJob, is_sweep_job, note_recorded_job
 from .hooks import arguments, audit
 from .hooks.dispatcher import Dispatcher

@@ -21,7 +21,7 @@ from ...redaction.redactor import Redactor
 from ...store import rendezvous
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
-from ..core.channel import ChannelReceiver, warn
+from ..core.channel import warn
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import (
     CHANNEL,
@@ -42,6 +42,7 @@ from ..native.log import FileLog
 from ..native.watcher import NativeWatcher, new_log, note_unwatched, remove_log
 from ..session.attempt import create_attempt, end_attempt, record_start
 from .fallback import FallbackRecorder
+from .receiver import ChannelReceiver
 from .signals import SignalForwarder
 from .stream_relay import RelayedStream, let_output_gather, open_streams
 
@@ -186,7 +187,7 @@ class Launcher:
         self._record_setup()
         with self._writer.gap_on_error("recorder", "secrets that the command sets itself"):
             self._receiver = ChannelReceiver()
-            self._receiver.share_secrets(self._writer.redactor.known)
+            self._receiver.secrets.add(self._writer.redactor.known)
         try:
             pid, returncode, was_signalled = self._supervise()
         except SamerunError as error:

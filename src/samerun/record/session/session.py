@@ -35,10 +35,11 @@ from ...redaction.redactor import Redactor
 from ...store.files import read_whole
 from ...store.journal import HEARTBEAT_INTERVAL_S
 from ...store.store import run_folder_of
-from ..core.channel import SharedSecrets, flush_streams, send, send_secret
+from ..core.channel import flush_streams, send
 from ..core.event_writer import EventWriter, make_began
 from ..core.launch_context import FILE_LOG, HASH_SEED, LAUNCH, LaunchContext, without_recorder
 from ..core.patching import namespace_of
+from ..core.shared_secrets import SharedSecrets, send_secret
 from ..core.sweep import SweepJob
 from ..files.router import FileRouter
 from ..logs.metrics import MetricLog

@@ -92,6 +92,10 @@ class SourceSearch:
         self._judge.stop_past_first_difference()
         self._monitor = self._judge.monitor
         self._oracle = TrialOracle(space, self._judge, runner, _Quiet(progress))
+        self._unknown = _UNKNOWN
+        if starts_workers(first.attempt_folder(first.run.last), self._code):
+            # No Trial can give each task to the worker that had it, so this cannot be proved.
+            self._unknown = _UNKNOWN._replace(fix=_FOR_A_POOL + _UNKNOWN.fix)
         self._other_trials = 0
         self._gaps: list[Gap] = []
 
@@ -111,21 +115,13 @@ class SourceSearch:
                 source = source._replace(fix=f"{source.fix}; then check again, {_HIDES_OTHERS}")
             sources.append(source)
         elif not sources:
-            sources.append(_UNKNOWN._replace(what="no single draw could be proved to matter"))
-        sources = list(map(self._with_advice_for_a_pool, sources))
+            sources.append(self._unknown._replace(what="no single draw could be proved to matter"))
         return Findings(
             tuple(map(self._with_line, self._with_first_draws(sources))),
             noise,
             self._oracle.trials_run + self._other_trials,
             tuple(self._gaps),
         )
-
-    def _with_advice_for_a_pool(self, source: ChanceSource) -> ChanceSource:
-        """No Trial can give each task to the worker that had it, so this cannot be proved."""
-        folder = self._first.attempt_folder(self._first.run.last)
-        if source.fix.startswith(_UNKNOWN.fix) and starts_workers(folder, self._code):
-            return source._replace(fix=_FOR_A_POOL + source.fix)
-        return source
 
     def _source_beyond_the_draws(self, unlike: StoredRun) -> ChanceSource:
         divergence = self._monitor.judge(unlike)[0].divergence
@@ -134,10 +130,11 @@ class SourceSearch:
             found := seed_of_a_worker(self._first.run.last.setup, unlike.run.last.setup)
         ):
             return found
-        attempt, unknown = self._first.run.last, unknown_source(divergence)
+        attempt = self._first.run.last
+        unknown = self._unknown._replace(what=what_is_unknown(divergence))
         if attempt.has_torch_steps and not attempt.trains_concurrently:
             unrepeated = self._trace(unlike)
-            return _of_an_operation(unrepeated) if unrepeated else unknown
+            return _of_an_operation(unrepeated, unknown) if unrepeated else unknown
         could_be_xla = has_racing_xla(attempt.setup) and self._test(unlike).could_be_noise
         return unknown._replace(fix=_FOR_XLA) if could_be_xla else unknown
 
@@ -227,15 +224,15 @@ class SourceSearch:
         return source._replace(line=line and mask(line), fix=mask(source.fix))
 
 
-def unknown_source(found: Divergence | None) -> ChanceSource:
+def what_is_unknown(found: Divergence | None) -> str:
     """`found` is where two runs with the same draws first differ."""
     if found is None or found.first is None or found.first == "metrics" or not found.first_step:
-        return _UNKNOWN
+        return _UNKNOWN.what
     where = f"the {found.first.replace('-', ' ')} of step {found.first_step:,}"
-    return _UNKNOWN._replace(what=f"{_UNKNOWN.what}, first in {where}")
+    return f"{_UNKNOWN.what}, first in {where}"
 
 
-def _of_an_operation(unrepeated: Unrepeated) -> ChanceSource:
+def _of_an_operation(unrepeated: Unrepeated, unknown: ChanceSource) -> ChanceSource:
     finding = unrepeated.finding
     operation = finding.origin or finding.operation
     where = operation.name + " in the backward pass" * (operation.phase == "backward")
@@ -243,4 +240,4 @@ def _of_an_operation(unrepeated: Unrepeated) -> ChanceSource:
         what = f"{where} gives another output from equal inputs"
         return ChanceSource("operation", what, unrepeated.setting, operation.site.location)
     what = f"{_UNKNOWN.what}, since {where} is given something else each time"
-    return _UNKNOWN._replace(what=what, location=operation.site.location)
+    return unknown._replace(what=what, location=operation.site.location)
