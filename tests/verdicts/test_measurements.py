@@ -208,19 +208,6 @@ def test_a_result_that_is_also_one_of_the_scripts_constants_is_a_metric(project)
     assert list(shown["metrics"]) == ["test_acc"]
 
 
-def test_a_printed_number_that_differs_is_named_and_can_be_counted(project):
-    script = """
-        import os, sys
-        print(f"INFO {os.getpid()} step=1 loss=2 kappa={sys.argv[1]} lr=3 time={os.getpid()}")
-    """
-    project.record(script, "0.9"), project.record(script, "0.3")
-    assert unjudged(project.json("diff")) == [("kappa", "printed")]
-    text = project.samerun("diff", "--exit-code", code=1).stdout
-    assert "kappa (0.9 → 0.3): printed" in text
-    assert "\nSuspects, though they did not change the results" in text
-    assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"
-
-
 def test_what_profilers_print_does_not_make_equal_runs_differ(project):
     script = """
         import time, torch

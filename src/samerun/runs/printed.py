@@ -1,5 +1,6 @@
 """The metrics that a run only printed, and the logs that they are read from."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -25,12 +26,15 @@ from ..store.journal import (
     output_logs,
     read_journal,
     recorder_folders,
+    tail_offset,
     worker_logs,
 )
 from .open import StoredRun
 
 #: The summaries of the metrics in a log of this size or more are cached.
 _CACHED_LOG_BYTES = 256 * 1024
+#: A final score is within so many lines of the end, after which a tracker may sum up the run.
+_LAST_LINES = 100
 
 
 def logs_of(
@@ -68,6 +72,14 @@ def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
     """Every named number that the main process printed on a line with a step or a result."""
     logs = logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
     return _printed(logs, (scrape.EVERY_NAME,), [])
+
+
+def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, float]:
+    """The named fractions on the main process's other lines, of those that it printed last."""
+    for log in logs_of(stored.attempt_folder(attempt), attempt, 0)[0][-1:]:
+        with contextlib.suppress(OSError):
+            return scrape.last_fractions(b"".join(read_blocks(log, tail_offset(log, _LAST_LINES))))
+    return {}
 
 
 def printed_metrics(

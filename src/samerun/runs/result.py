@@ -2,27 +2,22 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterable
 
-from ..analysis.metrics.names import suggests_measurement
 from ..analysis.results.outputs import hashes_of
-from ..analysis.results.points import are_equal, has_all_points_of
 from ..analysis.results.timings.detect import classify_metrics
 from ..analysis.used_code import UsedCode
 from ..model.errors import FormatError
 from ..model.gap import Gap, of_kind
-from ..model.metrics import Series
-from ..model.result import Judgement, Result, Unjudged
+from ..model.result import Result
 from ..model.resume import Start
 from ..model.run import Attempt
 from ..model.weights import SOME_TENSORS, Fingerprint
 from ..store.integrity import find_damage
 from ..store.weights import read_fingerprints
 from .concurrency import chance_order_of
-from .metrics import series_of_all_ranks, summaries_of
+from .metrics import series_of_all_ranks
 from .open import StoredRun
-from .printed import printed_numbers
 from .resume import Training, training_of
 
 
@@ -73,39 +68,6 @@ def _training_of(stored: StoredRun, only: Attempt | None, gaps: list[Gap]) -> Tr
     training = training_of(run, [*earlier, (only, own)])
     start = training.start if training.attempt is only else Start()
     return Training(only, start._replace(has_real_steps=False, has_beginning=False), own)
-
-
-def with_other_printed(
-    judgement: Judgement, runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
-) -> Judgement:
-    """Add to a passing verdict the printed numbers that differ but were not read as metrics."""
-    if judgement.verdict not in ("identical", "close"):
-        return judgement
-    a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
-    known = {name.lower() for result in results for name in result.metrics}
-    is_cut_short = any(result.is_partial or result.ending.is_cut_short for result in results)
-    if is_cut_short:  # A metric of each epoch may have no point yet, but a progress bar shows it.
-        summaries = (item for stored in runs for item in summaries_of(stored, []).items())
-        known.update(name.lower() for name, one in summaries if one.evidence != "printed")
-    others = []
-    for name in a:
-        if name in b and name not in known and not suggests_measurement(name):
-            count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
-            series_a, series_b = a[name].first(count), b[name].first(count)
-            if judgement.resumed:  # Its log has only the last of them.
-                series_a, series_b = _common_end(series_a, series_b)
-            if not are_equal(series_a, series_b) and not (
-                results[0].chance_order.of_lines and has_all_points_of([series_a], [series_b])
-            ):
-                others.append(Unjudged(name, "printed", series_a.values[-1], series_b.values[-1]))
-    return judgement._replace(unjudged=(*judgement.unjudged, *others))
-
-
-def _common_end(a: Series, b: Series) -> tuple[Series, Series]:
-    count = min(len(a), len(b))
-    a, b = a.after(len(a) - count), b.after(len(b) - count)
-    b.steps = a.steps
-    return a, b
 
 
 def damage_of(stored: StoredRun, attempts: Iterable[Attempt]) -> list[Gap]:

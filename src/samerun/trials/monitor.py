@@ -17,7 +17,8 @@ from ..model.progress import Progress
 from ..model.result import ComparisonRules, Judgement, Result
 from ..model.run import FINISHED, Attempt
 from ..runs.open import StoredRun, read_run
-from ..runs.result import result_of, with_other_printed
+from ..runs.other_numbers import with_other_printed
+from ..runs.result import result_of
 from ..runs.timings import TimingClassifier
 
 #: How many times as many points as the run a Trial may have. What is logged on a timer comes at
@@ -136,8 +137,12 @@ class TrialMonitor:
         """The verdict, and whether the Trial came so far that how it ended does not matter."""
         results, is_reached = self._compared(stored)
         judgement = compare_results(*results, self._rules)
-        judgement = with_other_printed(judgement, (self._stored, stored), results)
+        judgement = with_other_printed(judgement, (self._stored, stored), results, self._rules)
         return judgement, is_reached or self._has_overrun
+
+    def judge_metrics(self, stored: StoredRun) -> Judgement:
+        """As `judge`, but with no look at the printed numbers that are no metrics."""
+        return compare_results(*self.results(stored), self._rules)
 
     def _compared(self, stored: StoredRun) -> tuple[tuple[Result, Result], bool]:
         recorded, tried = self.recorded, self._read(stored)

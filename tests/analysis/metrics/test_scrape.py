@@ -193,7 +193,7 @@ def test_a_line_is_read_alike_whatever_line_of_its_shape_came_before(words):
     text = "loss 2/" + "".join(words)
     text += "\n" + text.translate(str.maketrans("0159", "5910"))
     by_shape = found(text, "top5")
-    with mock.patch("samerun.analysis.metrics.scrape._shape", str.encode):
+    with mock.patch("samerun.analysis.metrics.scrape.shape_of", str.encode):
         assert repr(by_shape) == repr(found(text, "top5"))
 
 

@@ -18,25 +18,30 @@ def without_settings(
 ) -> dict[str, Series]:
     """Leave out what has no step and only repeats the config, unless a rule asks for it."""
     asked_for = {parse_rule(rule).name for rule in rules}
-    candidates = [
-        name
+    candidates = {
+        name: series
         for name, series in printed.items()
         if name not in asked_for and series.first_step is None
         if not _PLAIN_NAME.fullmatch(_last_part(name))
-    ]
+    }
     if not candidates or EVERY_NAME in asked_for:
         return printed
+    settings = settings_among(candidates, config)
+    return {name: series for name, series in printed.items() if name not in settings}
+
+
+def settings_among(printed: dict[str, Series], config: dict[str, Any]) -> set[str]:
+    """The names whose every value is that of the config's key of that name."""
     numbers = {
         (_last_part(key), value)
         for key, value in flat_config(config).items()
         if isinstance(value, int | float)
     }
-    settings = {
+    return {
         name
-        for name in candidates
-        if all((_last_part(name), value) in numbers for value in printed[name].values)
+        for name, series in printed.items()
+        if all((_last_part(name), value) in numbers for value in series.values)
     }
-    return {name: series for name, series in printed.items() if name not in settings}
 
 
 def _last_part(name: str) -> str:

@@ -31,7 +31,8 @@ from ...probes.project import find_store
 from ...redaction.redactor import Redactor
 from ...runs.lineage import Lineage, Use
 from ...runs.open import StoredRun, files_in, open_run, read_run, unpacked
-from ...runs.result import result_of, used_code_of, with_other_printed
+from ...runs.other_numbers import with_other_printed
+from ...runs.result import result_of, used_code_of
 from ...runs.timings import TimingClassifier
 from ...scanning.scanner import SecretScanner
 from ...store.catalog import find_run
@@ -234,7 +235,8 @@ class _RunPair:
         self._runs, self._scrape, self._rules = runs, (*scrape, *own), rules
         results = result_of(runs[0], self._scrape), result_of(runs[1], self._scrape)
         self._results = TimingClassifier(rules, self._scrape).classify(runs, results)
-        self.judgement = with_other_printed(compare_results(*self._results, rules), runs, results)
+        judgement = compare_results(*self._results, rules)
+        self.judgement = with_other_printed(judgement, runs, results, rules)
 
     def noise(self, changes: list[Change]) -> Noise | None:
         """By the repeats in the store. None if the difference cannot be noise."""

@@ -212,6 +212,8 @@ class ExactJudge(Judge):
             raise SamerunError(
                 "there is no metric to compare; log one, or name a printed one with --scrape NAME"
             )
+        if judgement.problem and self._judgement(self._good, self._bad).verdict == "identical":
+            raise SamerunError(f"the runs' metrics are equal, but {judgement.problem}")
         if judgement.evidence == ("outputs",):
             self.meaning_of_bad = "the files that it writes differ from the good run's in any bit"
             self.fix_for_noise = (
@@ -240,7 +242,10 @@ class ExactJudge(Judge):
         self.stop_after(None)
 
     def _judgement(self, reference: StoredRun, other: StoredRun) -> Judgement:
-        return self._cached_monitor_of(reference).judge(other)[0]
+        """A search between two records is for what moved their metrics, and for nothing else."""
+        monitor = self._cached_monitor_of(reference)
+        has_one_record = self._good.folder == self._bad.folder
+        return monitor.judge(other)[0] if has_one_record else monitor.judge_metrics(other)
 
     def are_same(self, a: StoredRun, b: StoredRun) -> bool:
         return a.folder == b.folder or self._judgement(a, b).verdict == "identical"

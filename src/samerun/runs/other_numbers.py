@@ -1,0 +1,122 @@
+"""The numbers that two runs printed beside their metrics, under names that suggest no metric."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+
+from ..analysis.metrics.names import matches_any, suggests_measurement
+from ..analysis.metrics.printed_settings import settings_among
+from ..analysis.results.points import are_equal, compare_curves, has_all_points_of
+from ..analysis.results.timings.data_flow import clock_flow_of
+from ..model.metrics import Series
+from ..model.result import ComparisonRules, Judgement, Result, Unjudged
+from .metrics import summaries_of
+from .open import StoredRun
+from .printed import final_fractions, printed_numbers
+from .result import used_code_of
+
+
+def with_other_printed(
+    judgement: Judgement,
+    runs: tuple[StoredRun, StoredRun],
+    results: tuple[Result, Result],
+    rules: ComparisonRules,
+) -> Judgement:
+    """List those that differ with a passing verdict. It does not pass if one may be a score."""
+    if judgement.verdict not in ("identical", "close"):
+        return judgement
+
+    def is_a_score(name: str, a: Series, b: Series) -> bool:
+        return _has_other_values(name, a, b, rules.rtol) and all(
+            map(_may_be_a_score, (name, name), (a, b), runs)
+        )
+
+    differing = list(_differing(runs, results, is_resumed=bool(judgement.resumed)))
+    listed = {name for name, _, _ in differing}
+    # Away from a report on training, most numbers are of no interest.
+    differing += (
+        one for one in _at_the_end(runs, results) if one[0] not in listed and is_a_score(*one)
+    )
+    others = (Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, a, b in differing)
+    judgement = judgement._replace(unjudged=(*judgement.unjudged, *others))
+    for name, a, b in differing:
+        if not matches_any(name, rules.ignore) and is_a_score(name, a, b):
+            word = shlex.quote(name)
+            problem = (
+                f"{name} is printed with other values, and may be a score; "
+                f"--scrape {word} judges it, and --ignore-metric {word} leaves it out"
+            )
+            return judgement._replace(verdict="unverified", problem=problem)
+    return judgement
+
+
+def _differing(
+    runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result], *, is_resumed: bool
+) -> Iterator[tuple[str, Series, Series]]:
+    """Each name on a report on training, with its two curves as far as both runs came."""
+    a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
+    known, is_cut_short = _metric_names(results), _is_cut_short(results)
+    if is_cut_short:  # A metric of each epoch may have no point yet, but a progress bar shows it.
+        summaries = (item for stored in runs for item in summaries_of(stored, []).items())
+        known.update(name.lower() for name, one in summaries if one.evidence != "printed")
+    for name in a:
+        if name in b and name not in known and not suggests_measurement(name):
+            count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
+            series_a, series_b = a[name].first(count), b[name].first(count)
+            if is_resumed:  # Its log has only the last of them.
+                series_a, series_b = _common_end(series_a, series_b)
+            if not are_equal(series_a, series_b) and not (
+                results[0].chance_order.of_lines and has_all_points_of([series_a], [series_b])
+            ):
+                yield name, series_a, series_b
+
+
+def _at_the_end(
+    runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
+) -> Iterator[tuple[str, Series, Series]]:
+    """Each name on the other lines, with its last value in each run."""
+    if _is_cut_short(results) or any(result.chance_order.of_lines for result in results):
+        return
+    a, b = (final_fractions(stored, stored.run.last) for stored in runs)
+    known = _metric_names(results)
+    for name in a:
+        if name in b and name not in known and not suggests_measurement(name):
+            yield name, _one_point(a[name]), _one_point(b[name])
+
+
+def _one_point(value: float) -> Series:
+    series = Series("printed")
+    series.add(None, value)
+    return series
+
+
+def _metric_names(results: tuple[Result, Result]) -> set[str]:
+    return {name.lower() for result in results for name in result.metrics}
+
+
+def _is_cut_short(results: tuple[Result, Result]) -> bool:
+    return any(result.is_partial or result.ending.is_cut_short for result in results)
+
+
+def _common_end(a: Series, b: Series) -> tuple[Series, Series]:
+    count = min(len(a), len(b))
+    a, b = a.after(len(a) - count), b.after(len(b) - count)
+    b.steps = a.steps
+    return a, b
+
+
+def _has_other_values(name: str, a: Series, b: Series, rtol: float) -> bool:
+    """At the same steps. Another interval alone changes a mean over the latest steps."""
+    return a.steps == b.steps and not compare_curves(name, a, b, rtol).is_close
+
+
+def _may_be_a_score(name: str, series: Series, stored: StoredRun) -> bool:
+    """Whether it has fractions, unlike an id or a count, and the code computes it from no clock."""
+    attempt = stored.run.last
+    if all(value % 1 == 0 for value in series.values):
+        return False
+    if settings_among({name: series}, attempt.setup.config):
+        return False
+    sources = used_code_of(stored, attempt).python
+    flow = clock_flow_of(sources) if sources else None
+    return flow is not None and flow.is_measured(name) is False

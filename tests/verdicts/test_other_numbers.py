@@ -1,0 +1,94 @@
+"""A script may print its score under any name, beside numbers that are no result at all."""
+
+import pytest
+
+SCRIPT = """
+    import argparse, os, time
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--level", type=float)
+    parser.add_argument("--every", type=int, default=1)
+    options, began = parser.parse_args(), time.time()
+    for step in range(0, 4, options.every):
+        print(f"INFO {{os.getpid()}} step={{step}} loss=2 {printed} lr=3 time={{os.getpid()}}")
+"""
+SCORE = "kappa={options.level / 2}"
+
+
+def record_two(project, printed):
+    for level in ("0.9", "0.3"):
+        project.record(SCRIPT.format(printed=printed), "--level", level)
+
+
+def unjudged(answer):
+    return [(one["metric"], one["why"]) for one in answer["unjudged"]]
+
+
+def test_a_score_that_differs_stops_the_verdict_from_passing(project):
+    record_two(project, SCORE)
+    answer = project.json("diff")
+    assert (answer["verdict"], unjudged(answer)) == ("unverified", [("kappa", "printed")])
+    assert "--scrape kappa" in answer["problem"]
+    assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"
+    text = project.samerun("diff", "--ignore-metric", "kappa").stdout
+    assert text.startswith("Identical as printed")
+    assert "kappa (0.45 → 0.15): printed" in text
+    assert "\nSuspects, though they did not change the results" in text
+
+
+@pytest.mark.parametrize(
+    "printed",
+    ["worker={os.getpid()}", "level={options.level}", "wait={2 + (time.time() - began) * step}"],
+    ids=["an-id", "a-setting", "from-a-clock"],
+)
+def test_a_number_that_is_no_score_is_only_listed(project, printed):
+    record_two(project, printed)
+    answer = project.json("diff")
+    assert answer["verdict"] == "identical"
+    assert unjudged(answer) == [(printed.partition("=")[0], "printed")]
+
+
+def test_another_logging_interval_is_no_other_score(project):
+    for every in ("1", "2"):
+        project.record(SCRIPT.format(printed="kappa={options.every / 4}"), "--every", every)
+    assert "kappa" not in (project.json("diff")["problem"] or "")
+
+
+def test_bisect_does_not_call_such_runs_the_same(project):
+    record_two(project, SCORE)
+    refused = project.samerun("bisect", "last~1", "last", "--current-env", code=2)
+    assert "--scrape kappa" in refused.stderr
+    found = project.json("bisect", "last~1", "last", "--current-env", "--scrape", "kappa")
+    assert found["verdict"] == "found"
+
+
+def test_a_score_that_does_not_repeat_fails_a_replay_and_a_check(project):
+    project.record(SCRIPT.format(printed="kappa={int(os.urandom(6).hex(), 16) / 2**48}"))
+    for command in ("replay", "check"):
+        options = ["--current-env"] * (command == "replay")
+        assert project.json(command, "last", *options, code=3)["verdict"] == "unverified"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "name"),
+    [
+        ("", "Spearman: {x / 2}", "spearman"),
+        ("", "Top-1 {50 * x + 0.5:.1f}%", "top-1"),
+        ("CUDA {x + 12}", "", None),
+        ("", "Saved {x} MB", None),
+        ("", "Wrote {round(10 * x)} files", None),
+        ("", "Waited {time.time() % 100}", None),
+    ],
+    ids=["a-score", "percent", "before-training", "a-size", "a-count", "from-a-clock"],
+)
+def test_a_final_score_on_a_line_of_its_own_counts_too(project, before, after, name):
+    script = f"""
+        import sys, time
+        x = float(sys.argv[1])
+        print(f"{before}"), print("step 1 loss 2"), print(f"{after}")
+    """
+    project.record(script, "0.9"), project.record(script, "0.3")
+    answer = project.json("diff")
+    expected = ("unverified", [(name, "printed")]) if name else ("identical", [])
+    assert (answer["verdict"], unjudged(answer)) == expected
+    if name:
+        assert project.json("diff", "--scrape", name)["verdict"] == "diverged"
