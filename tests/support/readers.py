@@ -15,7 +15,7 @@ import struct
 import tempfile
 from pathlib import Path
 
-from samerun.analysis.metrics.scrape import scrape
+from samerun.analysis.metrics.scrape import last_fractions, scrape
 from samerun.cli.group import samerun
 from samerun.config.suite_file import parse_suite
 from samerun.model.errors import SamerunError
@@ -109,6 +109,7 @@ def read_suite(content):
 def read_output(content):
     for series in scrape([content]).values():
         assert len(list(series)) == series.summary().count
+    assert all(isinstance(value, float) for value in last_fractions(content).values())
     Redactor().content(content, "train.py")
     Redactor().command(content.decode("utf-8", "surrogateescape").split())
 

@@ -76,9 +76,9 @@ def test_a_score_that_does_not_repeat_fails_a_replay_and_a_check(project):
         ("CUDA {x + 12}", "", None),
         ("", "Saved {x} MB", None),
         ("", "Wrote {round(10 * x)} files", None),
-        ("", "Waited {time.time() % 100}", None),
+        ("", "{'_'.join(['test', 'won'])}: {x / 2}", "test_won"),
     ],
-    ids=["a-score", "percent", "before-training", "a-size", "a-count", "from-a-clock"],
+    ids=["a-score", "percent", "before-training", "a-size", "a-count", "held-out"],
 )
 def test_a_final_score_on_a_line_of_its_own_counts_too(project, before, after, name):
     script = f"""

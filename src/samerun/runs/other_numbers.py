@@ -2,9 +2,13 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
 
-from ..analysis.metrics.names import matches_any, suggests_measurement
+from ..analysis.metrics.names import (
+    is_score,
+    matches_any,
+    suggests_held_out_data,
+    suggests_measurement,
+)
 from ..analysis.metrics.printed_settings import settings_among
 from ..analysis.results.points import are_equal, compare_curves, has_all_points_of
 from ..analysis.results.timings.data_flow import clock_flow_of
@@ -25,22 +29,16 @@ def with_other_printed(
     """List those that differ with a passing verdict. It does not pass if one may be a score."""
     if judgement.verdict not in ("identical", "close"):
         return judgement
-
-    def is_a_score(name: str, a: Series, b: Series) -> bool:
-        return _has_other_values(name, a, b, rules.rtol) and all(
-            map(_may_be_a_score, (name, name), (a, b), runs)
-        )
-
-    differing = list(_differing(runs, results, is_resumed=bool(judgement.resumed)))
-    listed = {name for name, _, _ in differing}
-    # Away from a report on training, most numbers are of no interest.
-    differing += (
-        one for one in _at_the_end(runs, results) if one[0] not in listed and is_a_score(*one)
+    differing = _at_the_end(runs, results)
+    differing |= _in_reports(runs, results, is_resumed=bool(judgement.resumed))
+    others = (
+        Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, (a, b) in differing.items()
     )
-    others = (Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, a, b in differing)
     judgement = judgement._replace(unjudged=(*judgement.unjudged, *others))
-    for name, a, b in differing:
-        if not matches_any(name, rules.ignore) and is_a_score(name, a, b):
+    for name, curves in differing.items():
+        if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
+            continue
+        if all(_may_be_a_score(name, *side) for side in zip(curves, runs, strict=True)):
             word = shlex.quote(name)
             problem = (
                 f"{name} is printed with other values, and may be a score; "
@@ -50,15 +48,16 @@ def with_other_printed(
     return judgement
 
 
-def _differing(
+def _in_reports(
     runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result], *, is_resumed: bool
-) -> Iterator[tuple[str, Series, Series]]:
-    """Each name on a report on training, with its two curves as far as both runs came."""
+) -> dict[str, tuple[Series, Series]]:
+    """Those that differ on a line with a step or a metric, as far as both runs came."""
     a, b = (printed_numbers(stored, stored.run.last) for stored in runs)
     known, is_cut_short = _metric_names(results), _is_cut_short(results)
     if is_cut_short:  # A metric of each epoch may have no point yet, but a progress bar shows it.
         summaries = (item for stored in runs for item in summaries_of(stored, []).items())
         known.update(name.lower() for name, one in summaries if one.evidence != "printed")
+    found = {}
     for name in a:
         if name in b and name not in known and not suggests_measurement(name):
             count = min(len(a[name]), len(b[name])) if is_cut_short else sys.maxsize
@@ -68,20 +67,23 @@ def _differing(
             if not are_equal(series_a, series_b) and not (
                 results[0].chance_order.of_lines and has_all_points_of([series_a], [series_b])
             ):
-                yield name, series_a, series_b
+                found[name] = series_a, series_b
+    return found
 
 
 def _at_the_end(
     runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
-) -> Iterator[tuple[str, Series, Series]]:
-    """Each name on the other lines, with its last value in each run."""
+) -> dict[str, tuple[Series, Series]]:
+    """The fractions on any other line whose last value differs."""
     if _is_cut_short(results) or any(result.chance_order.of_lines for result in results):
-        return
+        return {}
     a, b = (final_fractions(stored, stored.run.last) for stored in runs)
     known = _metric_names(results)
-    for name in a:
-        if name in b and name not in known and not suggests_measurement(name):
-            yield name, _one_point(a[name]), _one_point(b[name])
+    return {
+        name: (_one_point(value), _one_point(b[name]))
+        for name, value in a.items()
+        if b.get(name, value) != value and name not in known and not suggests_measurement(name)
+    }
 
 
 def _one_point(value: float) -> Series:
@@ -119,4 +121,7 @@ def _may_be_a_score(name: str, series: Series, stored: StoredRun) -> bool:
         return False
     sources = used_code_of(stored, attempt).python
     flow = clock_flow_of(sources) if sources else None
-    return flow is not None and flow.is_measured(name) is False
+    is_measured = flow.is_measured(name) if flow else None
+    if is_measured is None:  # A library printed it, or the code puts its name together.
+        return suggests_held_out_data(name) or is_score(name, or_vaguely=True)
+    return not is_measured

@@ -15,22 +15,28 @@ _ERROR = (
     r"(?:mean_[a-z]+|relative|train(?:ing)?|val(?:id|idation)?|dev|eval|test)_err(?:or)?(?![a-z])|"
     r"err(?:or)?_rate"
 )
+#: In reinforcement learning. Alone, `return` is more often code.
+_RETURN = (
+    r"(?<![a-z])(?:(?:mean|avg|average|ep|episod(?:e|ic)|train|eval|test)_returns?|"
+    r"returns?_(?:mean|avg))(?![a-z])"
+)
 #: A measure of the top so many, such as `HR@10`, `P@1` or `pass@8`.
 _AT_K = r"(?<=[a-z])@\d+(?![a-z0-9]|\.\d+\.)"
 _SCORE = re.compile(
     r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|r?mse|"
     r"[sw]?mape|mase|nrmse|crps|roc|ap|@\d+|"
-    rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}"
+    rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}|{_RETURN}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
     *("bpc", "bpd", "rmsle", "mcc", "mase", "crps", " roc", "_roc", " ap", "_ap", "@"),
-    *(" err", "_err", "error rate", "error_rate"),
+    *(" err", "_err", "error rate", "error_rate", " return", "_return", "return_"),
 )
 #: These words name a score only on a line that reports on training.
 _VAGUE_SCORE = re.compile(r"score|returns?")
+_HELD_OUT = re.compile(r"val|valid|validation|dev|eval|test")
 #: With one of these words, as in `loss_scale`, the metric is a setting and not a result.
 _SETTING = re.compile(
     r"scale|scaler|scaling|weights?|coef+|factor|fn|type|steps|grad|threshold|every"
@@ -83,12 +89,17 @@ def has_result_word(name: str) -> bool:
 
 def is_score(name: str, *, or_vaguely: bool = False) -> bool:
     """Whether a metric is named after a well-known measure of quality, such as F1 or BLEU."""
-    words = re.findall(rf"{_ERROR}|{_AT_K}|[a-z0-9]+", name.lower())
+    words = re.findall(rf"{_ERROR}|{_RETURN}|{_AT_K}|[a-z0-9]+", name.lower())
     is_a_setting = any(map(_SETTING.fullmatch, words))
     is_known = any(map(_SCORE.fullmatch, words)) or (
         or_vaguely and any(map(_VAGUE_SCORE.fullmatch, words[-1:]))
     )
     return is_known and not (is_a_setting or suggests_measurement(name))
+
+
+def suggests_held_out_data(name: str) -> bool:
+    """As `val_kappa` and `test` do."""
+    return any(map(_HELD_OUT.fullmatch, _words(name)))
 
 
 def order_of_interest(name: str) -> int:

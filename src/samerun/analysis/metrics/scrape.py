@@ -25,7 +25,7 @@ from .qualifiers import (
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 17
+VERSION = 18
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
 #: This comes before the name of a metric on such a line, whose points are then a chance sample.
