@@ -19,6 +19,11 @@ def is_code(path: str) -> bool:
     return path.endswith(CODE_SUFFIXES)
 
 
+def without_numbers(path: str) -> str:
+    """A file's name, alike for `step-100.pt` and `step-2000.pt`."""
+    return re.sub(r"\d+", "0", posixpath.basename(path))
+
+
 def is_lock_file(path: str, size: int = 0) -> bool:
     """Whether a file is a mutex between processes. That holds a pid at most, unlike `uv.lock`.
 

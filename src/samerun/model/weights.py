@@ -28,6 +28,8 @@ MAX_OPTIMIZERS = 32
 UNNAMED = "parameter "
 #: The `what` of the gap for tensors that got no checksum. It is the same in every format.
 SOME_TENSORS = "fingerprints of some tensors"
+#: That of the gap for a worker that steps an optimizer.
+WORKERS_MODELS = "the models that workers train"
 SUM_LENGTH = 16
 SKETCH_LENGTH = 16
 _SKETCH_FORMAT = f"<{SKETCH_LENGTH}d"

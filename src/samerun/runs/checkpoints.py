@@ -30,6 +30,10 @@ def checkpoints_of(run: RunRecord, attempt: Attempt) -> tuple[Checkpoint, ...]:
     return tuple(one for _, one in sorted(found, key=lambda entry: entry[0], reverse=True))
 
 
+def is_named_like_a_checkpoint(path: str) -> bool:
+    return bool(_HAS_WEIGHTS.search(path) or _SAYS_CHECKPOINT.search(path))
+
+
 def continues_earlier(run: RunRecord, attempt: Attempt) -> bool:
     """Whether a later attempt read what an earlier one left, and so did not start from scratch."""
     is_later = attempt.number != run.attempts[0].number

@@ -7,6 +7,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ....model.rank import DataLoaderSettings, RankFailed, RankInfo
+from ....model.weights import WORKERS_MODELS
 from ....probes.process.rank import rank_from_process_group, rank_from_torch
 from ...core.patching import (
     Patch,
@@ -259,4 +260,4 @@ def _note_step_of_a_worker(session: Session) -> None:
     if session.role == "helper" and _note_step_of_a_worker not in session.states:
         session.states[_note_step_of_a_worker] = True
         why = "a worker that is no rank has no fingerprints, so only its metrics are compared"
-        session.writer.add_gap("weights", "the models that workers train", why)
+        session.writer.add_gap("weights", WORKERS_MODELS, why)

@@ -5,11 +5,10 @@ A Trial gets a private view of each, without the checkpoints that the run and la
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Collection, Iterator
 
-from ....model.paths import innermost, is_within, path_and_parents
+from ....model.paths import innermost, is_within, path_and_parents, without_numbers
 from ....probes.system_files import names_in
 from ...trial import Trial
 from ..path_map import PathMap
@@ -53,17 +52,13 @@ def left_by_runs(
     """
     written = {above for output in path_map.outputs for above in path_and_parents(output)}
     found = {above for one in path_map.output_folders for above in path_and_parents(one)}
-    shapes = {_without_numbers(path) for path in written if os.path.dirname(path) == folder}
+    shapes = {without_numbers(path) for path in written if os.path.dirname(path) == folder}
     is_an_output = not path_map.outputs.isdisjoint(path_and_parents(folder))
     command, asked_for = " ".join(trial.setup.command), " ".join(trial.variables.values())
     for name in names_in(folder):
         path, began = f"{folder}/{name}", trial.setup.time
-        is_alike = is_an_output or (_without_numbers(path) in shapes and name not in command)
+        is_alike = is_an_output or (without_numbers(path) in shapes and name not in command)
         with contextlib.suppress(OSError):
             is_left = path in written or (is_alike and began and os.lstat(path).st_mtime > began)
             if is_left and path not in needed and path not in found and name not in asked_for:
                 yield path
-
-
-def _without_numbers(path: str) -> str:
-    return re.sub(r"\d+", "0", os.path.basename(path))

@@ -1,4 +1,4 @@
-"""Data that a run looked for, that the user has, and that no Trial has, since no ref holds it."""
+"""Files of the user's that no ref holds and the suite does not list, and that a Trial needed."""
 
 import fnmatch
 import functools
@@ -19,10 +19,15 @@ from ..sides.data import SuiteData
 from ..sides.sources import SideSources
 from ..trial_runs import TrialRun
 from .key import split_content
+from .leftover_checkpoints import leftover_checkpoint
 from .path_queries import path_queries_of
 from .staleness import project_path
 
 _FIX = "list it under `data` in the suite, or under `ignore` if the run does not need it"
+_LEFT_OVER = (
+    "and a checkpoint of an earlier run would hide any change to the training; move it away, or "
+    "list it under `data` in the suite if both sides are to load it"
+)
 
 
 class UndeclaredData:
@@ -39,6 +44,9 @@ class UndeclaredData:
         is_explained = made.problem and (not made.has_failed or made.lacked_data)
         if is_explained or (stored := run or made.stored) is None:
             return made
+        is_of_an_experiment = step is not self._suite.prepare and not run and not made.problem
+        if is_of_an_experiment and (path := leftover_checkpoint(stored, self._declared(step))):
+            return made._replace(problem=f"it loaded {path}, {_LEFT_OVER}")
         for name, is_needed in self._lacking(stored, step, added):
             why = f"git does not track it, so no trial has it; {_FIX}"
             if is_needed:
@@ -51,6 +59,9 @@ class UndeclaredData:
         assert self._suite.prepare is not None
         return self.checked(made, self._suite.prepare, added)
 
+    def _declared(self, step: Experiment) -> set[str]:
+        return {path for name in step.data for path in self._data.declared(name).paths}
+
     def _lacking(
         self, stored: StoredRun, step: Experiment, added: Collection[str]
     ) -> Iterator[tuple[str, bool]]:
@@ -61,7 +72,7 @@ class UndeclaredData:
             absolute(name, root) for name in (*added, *(out.path for out in tried.setup.outputs))
         }
         holding_own = {folder for path in own for folder in path_and_parents(path)}
-        given = own | {path for name in step.data for path in self._data.declared(name).paths}
+        given = own | self._declared(step)
         for asked in queries.inside:
             asked = asked._replace(path=absolute(relative(asked.path, then), root))
             if asked.path in holding_own:

@@ -1,0 +1,54 @@
+"""A library may resume by itself from a checkpoint that the user's own run left in their home."""
+
+import pytest
+
+from support.environments import TESTS_OWN
+from support.suites import begin, compare, problems
+
+TRAIN = """
+    import glob, os, sys, torch
+    from settings import SCALE
+    epochs, folder = int(sys.argv[1]), os.path.expanduser("~/models")
+    torch.manual_seed(0)
+    model, done = torch.nn.Linear(1, 1), 0
+    optimizer = torch.optim.{optimizer}(model.parameters(), 0.1 * SCALE)
+    for path in glob.glob(folder + "/*.pt"):
+        weights, state, done = torch.load(path)
+        model.load_state_dict(weights), optimizer.load_state_dict(state)
+    for _ in range(done, epochs):
+        model(torch.ones(1)).backward()
+        optimizer.step()
+    if done < epochs:
+        os.makedirs(folder, exist_ok=True)
+        torch.save((model.state_dict(), optimizer.state_dict(), epochs), f"{{folder}}/{name}")
+    print("loss", model(torch.ones(1)).item())
+"""
+
+
+def begin_after_a_run(project, epochs, optimizer="SGD", name="last.pt", **options):
+    script = TRAIN.format(optimizer=optimizer, name=name)
+    project.activate(TESTS_OWN)
+    begin(project, {"train.py": script}, command=f"python train.py {epochs}", seeds=[0], **options)
+    project.samerun("run", "--", "python", "train.py", "2")
+    project.write({"settings.py": "SCALE = 5"})
+
+
+@pytest.mark.parametrize(
+    ("epochs", "optimizer", "name"),
+    [(2, "SGD", "last.pt"), (3, "SGD", "epoch-{epochs}.pt"), (3, "Adam", "{'a' * epochs}.pt")],
+    ids=["finished", "saves-the-next", "optimizer-state"],
+)
+def test_sides_that_resume_from_it_do_not_count(project, epochs, optimizer, name):
+    begin_after_a_run(project, epochs, optimizer, name)
+    problem = problems(compare(project, "--current-env", verdict="inconclusive"))
+    assert f"it loaded {project.variables['HOME']}/models/" in problem
+
+
+def test_one_that_the_suite_lists_is_data(project):
+    begin_after_a_run(project, 2, top='data = ["~/models"]')
+    compare(project, "--current-env", verdict="identical")
+
+
+def test_pretrained_weights_are_no_leftover(project):
+    begin_after_a_run(project, 3, name="{'a' * epochs}.pt")
+    compare(project, "--current-env", verdict="identical")
