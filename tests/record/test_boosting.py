@@ -162,3 +162,19 @@ def test_how_long_a_step_of_a_pipeline_took_is_not_learned():
     )
     assert first == second
     assert list(first) == ["P.steps.mean_", "P.steps.feature_log_prob_", "P.steps.stats_"]
+
+
+def test_a_head_that_is_fitted_on_a_torch_model_is_part_of_the_final_model(project):
+    script = """
+        import sys, torch, sklearn.linear_model
+        torch.manual_seed(0)
+        body = torch.nn.Linear(1, 1)
+        body(torch.ones(1)).backward()
+        torch.optim.SGD(body.parameters(), 0.1).step()
+        sklearn.linear_model.Ridge(float(sys.argv[1])).fit([[0], [1]], [0, 1])
+    """
+    project.activate(TESTS_OWN)
+    for alpha in ("1", "1", "2"):
+        project.record(script, alpha)
+    assert project.json("diff", "last~2", "last~1")["final_model"] == "identical"
+    assert project.json("diff")["final_model"] == "different"

@@ -57,7 +57,7 @@ class _Side:
         last_steps = {one.stage: one.step for one in stepped}
         final: dict[object, Fingerprint] = {(one.stage, one.of): one for one in stepped}
         for one in self.by_position.values():
-            if one.is_of_a_save and one.step >= last_steps.get(one.stage, 0):
+            if one.is_of_a_fit or (one.is_of_a_save and one.step >= last_steps.get(one.stage, 0)):
                 final[one.stage, one.names] = one
             elif one.late and not one.is_of_an_optimizer:
                 final[one.stage, one.of] = one

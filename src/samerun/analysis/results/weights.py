@@ -109,10 +109,9 @@ def _cover_the_whole_model(final_pairs: list[Pair], a: Result, b: Result) -> boo
     optimizers = _optimizers(a)
     if not final_pairs or of_kind((*a.gaps, *b.gaps), "weights") or optimizers != _optimizers(b):
         return False
-    if optimizers:
-        return True
     # Only some saves get a fingerprint. A save is known to be the last if the next would have one.
-    numbers = (one.of.rpartition(" ")[2] for pair in final_pairs for one in (pair.a, pair.b))
+    sampled = (pair for pair in final_pairs if pair.a.is_of_a_fit or not optimizers)
+    numbers = (one.of.rpartition(" ")[2] for pair in sampled for one in (pair.a, pair.b))
     return all(number.isdecimal() and is_save_sampled(int(number) + 1) for number in numbers)
 
 
