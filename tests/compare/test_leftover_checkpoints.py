@@ -52,3 +52,18 @@ def test_one_that_the_suite_lists_is_data(project):
 def test_pretrained_weights_are_no_leftover(project):
     begin_after_a_run(project, 3, name="{'a' * epochs}.pt")
     compare(project, "--current-env", verdict="identical")
+
+
+@pytest.mark.parametrize(("writer", "verdict"), [("train", "inconclusive"), ("other", "identical")])
+def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, verdict):
+    script = """
+        import pathlib
+        from settings import SCALE
+        if not (saved := pathlib.Path.home() / "checkpoint.txt").exists():
+            saved.write_text(str(SCALE))
+        print("loss", saved.read_text())
+    """
+    begin(project, {"train.py": script, "other.py": script}, seeds=[0])
+    project.samerun("run", "--", "python", f"{writer}.py")
+    project.write({"settings.py": "SCALE = 5"})
+    compare(project, "--current-env", verdict=verdict)
