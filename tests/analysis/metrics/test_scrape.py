@@ -207,6 +207,7 @@ def test_every_name_leaves_out_clocks_and_numbers_with_a_unit():
     [
         ("The RMSE of prediction is: 0.445", {"rmse": 0.445}),
         ("td_error_abs:   0.59\treturn_mean:   1.78", {"return_mean": 1.78}),
+        ("[('ndcg@10', np.float64(0.9)), ('mrr', 0.25)]", {"ndcg@10": 0.9, "mrr": 0.25}),
         ("Average return: 12.5", {"average_return": 12.5}),
         ("Test AUC: 0.91", {"test_auc": 0.91}),
         ("Mean squared error: 2548.07", {"mean_squared_error": 2548.07}),

@@ -27,7 +27,7 @@ _PAIR = re.compile(
         | relative[ ]error | error[ ]rate | [a-z][\w/.@-]{{0,80}}
     ) )
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
-        | (?<=["']),(?=[ ][^ ,()]{{1,40}}\))  # The items of an OrderedDict.
+        | (?<=["']),(?=[ ](?:[\w.]{{1,12}}\()?[^ ,()]{{1,40}}\))  # The items of an OrderedDict.
         | [ ]-(?=[ ][-+]?\d+\.\d)  # As in `dice_loss - 0.33`.
         | (?=[ \t]) )
     [ \t]{{0,40}}
