@@ -134,6 +134,7 @@ def test_runs_from_a_prompt_say_that_they_have_no_command(api):
         ("raise SystemExit(6)", 6, ("finished", None)),
         ("raise KeyboardInterrupt", -2, ("killed", None)),
         ("os._exit(4)", 4, ("crashed", None)),
+        ("os._exit(0)", 0, ("finished", 0)),
     ],
 )
 def test_the_ending_without_a_launcher(api, ending, returncode, recorded):

@@ -93,7 +93,9 @@ def test_only_a_package_that_could_have_mattered_is_a_suspect(project, install):
             version,
             {"nvidia/cublas/__init__.py": "", "nvidia/cublas/libcublas.so.12": ""},
         )
-        project.record("import importlib, os; importlib.import_module('used'); os._exit(0)")
+        project.record(
+            "import importlib, os; importlib.import_module('used'); os.execlp('true', 'true')"
+        )
     assert project.suspects() == [("package", "used"), ("package", "cublas")]
 
 

@@ -9,6 +9,7 @@ later versions may add to them, and must keep what is there.
 import atexit
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from ..store.rendezvous import current_attempt
 from . import integrations
 from .core.channel import never_raising, split_output
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
+from .core.patching import patch_function
 from .core.rendezvous import join_late, resolve_attempt
 from .core.shared_secrets import shared_secrets_link
 from .core.sweep import SweepJob, is_sweep_job, note_recorded_job
@@ -264,6 +266,7 @@ class Recorder:
         os.register_at_fork(after_in_child=self._after_fork)
         self._exit.install()
         atexit.register(self._at_exit)
+        patch_function(os, "_exit", self._before_os_exit)
 
     def set_rank(self, session: Session, rank_info: RankInfo) -> None:
         was_helper = session.role == "helper"
@@ -351,6 +354,13 @@ class Recorder:
 
     def _at_exit(self) -> None:
         self._end(self.dispatcher.uncaught or self._exit.ending())
+
+    def _before_os_exit(self, status: object = None, *_: object, **__: object) -> None:
+        """Some scripts end so. With another code or on another thread, the GPU may be hanging."""
+        session = self.dispatcher.main_session
+        is_own = session and session.role == "process" and session.began.pid == os.getpid()
+        if is_own and status == 0 and threading.current_thread() is threading.main_thread():
+            self._end(Ended(exit_code=0))
 
     def _end(self, ended: Ended) -> None:
         session = self.dispatcher.main_session

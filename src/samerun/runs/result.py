@@ -20,6 +20,8 @@ from .metrics import series_of_all_ranks
 from .open import StoredRun
 from .resume import Training, training_of
 
+_KILLED = "a process that trained was killed, so its last steps may have no fingerprint"
+
 
 def result_of(
     stored: StoredRun, scrape: Iterable[str] = (), attempt: Attempt | None = None
@@ -39,6 +41,8 @@ def result_of(
     lacks_final_fingerprint = any(
         read_fingerprints(os.path.join(folder, p.name), []) for p in unended
     )
+    if lacks_final_fingerprint and trained.ending.status == "finished":
+        gaps.append(Gap("weights", "the final weights", _KILLED))
     code = used_code_of(stored, last)
     metric_kinds, possible_timings = classify_metrics(metrics, last, code)
     is_whole = len(attempts) == 1 and last.ending.status == "finished"
