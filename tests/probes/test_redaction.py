@@ -94,6 +94,12 @@ def test_a_command_keeps_its_options(command, stored):
         "Namespace(api_key='SECRET')",
         'os.environ.get("DB_PASSWORD", "SECRET")',
         "ERROR: no access to https://me:SECRET@index.invalid/simple",
+        "https_proxy=bob:SECRET@proxy.invalid:8080",
+        "connecting to bob:SECRET@localhost",
+        "--db bob:SECRET@10.0.0.1",
+        "bob:SECRET@db.invalid/runs",
+        "bob:SECRET@mongo:27017",
+        "bob:SECRET@tcp(db:3306)/runs",
     ],
 )
 def test_free_text_loses_its_secret_and_nothing_else(text):
@@ -115,6 +121,10 @@ def test_free_text_loses_its_secret_and_nothing_else(text):
         "api_key: ${API_KEY}",
         "apikey: ???",
         "sorted(rows, key=len)",
+        "mailto:somebody@example.invalid",
+        "pytorch:latest-runtime@sha256:1234abcd",
+        "valid:recall@10:0.2500,test:recall@10:0.1250",
+        "me:${PASSWORD}@proxy.invalid:8080",
     ],
 )
 def test_ordinary_text_stays(text):

@@ -69,6 +69,11 @@ _SPACE = rf"(?: {_QUOTE} ,\s{{0,40}} | (?:[ \t]|\\\n){{1,40}} )"
 _OPTIONS = r"(?: [^\n|;&] | \\\n ){0,300}?"
 _WORD = r"""(?P<bare>[^\s"'`\\]{1,999})"""
 _RANDOM = r"(?P<bare> (?=[\w+/-]{0,99}\d) [\w+/=-]{20,999} )"
+#: After an `@`. A name with no port or path may be that of an e-mail address.
+_SERVER = (
+    r"(?: \d{1,3}(?:\.\d{1,3}){3} | localhost\b | tcp\( | [a-z][\w-]{1,62} :\d{4,5}\b"
+    r"| [a-z][\w.-]{0,200}\.[a-z]{2,20} (?: :\d{2,5}\b | / ) )"
+)
 
 #: Commands, calls and phrases that take a secret, each after a text that it must contain.
 _CONTEXTS = (
@@ -89,6 +94,8 @@ _CONTEXTS = (
         rf"{_QUOTE}? [\w.@${{}}+-]{{0,99}} : {_WORD}",
     ),
     ("curl", rf"\bcurl\b {_OPTIONS} \s(?:-u|--user) [ \t]+ {_QUOTE}? {_RANDOM} :"),
+    # A proxy or a database may be given with no scheme.
+    ("@", rf"""(?: : (?<=\w:) (?P<bare>[^\s/:@,"'`\\]{{1,300}}) @ {_SERVER} )"""),
     ("sshpass", rf"\bsshpass [ \t]+ -p [ \t]* {_VALUE}"),
     ("mysql", rf"\bmysql\w* [ \t] {_OPTIONS} (?<=\s)-p {_VALUE}"),
     ("redis-cli", rf"\bredis-cli\b {_OPTIONS} [ \t]-a[ \t]+ {_VALUE}"),
