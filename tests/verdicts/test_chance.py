@@ -248,3 +248,11 @@ def test_only_a_plain_sort_clears_a_listing(line, is_sorted):
 def test_an_order_that_there_is_no_room_for_is_still_compared(fill):
     a, b = (read_listing(str(fill(order)), room=2) for order in ("123", "213"))
     assert (a.order, a.has_order_of(a), a.has_order_of(b)) == (None, True, False)
+
+
+@pytest.mark.parametrize("first", ["", "random.random()"])
+def test_what_rich_draws_as_it_is_imported_is_not_the_scripts_draw(project, first):
+    script = f"import random, sys\n{first}\nimport rich.style\nprint('loss', sys.argv[1])"
+    project.activate(TESTS_OWN)
+    project.record(script, "1"), project.record(script, "2")
+    assert ("`random` was drawn from" in project.samerun("diff").stdout) == bool(first)
