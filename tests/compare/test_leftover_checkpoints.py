@@ -63,7 +63,8 @@ def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, ve
             saved.write_text(str(SCALE))
         print("loss", saved.read_text())
     """
-    begin(project, {"train.py": script, "other.py": script}, seeds=[0])
+    begin(project, {"train.py": script, "other.py": script})
     project.samerun("run", "--", "python", f"{writer}.py")
     project.write({"settings.py": "SCALE = 5"})
-    compare(project, "--current-env", verdict=verdict)
+    (result,) = compare(project, "--current-env", verdict=verdict)["results"]
+    assert str(result["note"]).endswith("with seeds 0, 1") == (verdict == "inconclusive")

@@ -220,13 +220,13 @@ def _with_run_problems(
     }
     old, new = failures["reference"], failures["candidate"]
     if failed := [sample for failure, sample in new.items() if failure not in old]:
-        seeds = ", ".join(str(sample.seed) for sample in failed)
-        note = f"the candidate failed with {'seeds' if len(failed) > 1 else 'seed'} {seeds}"
+        note = f"the candidate failed with {_seeds_of(failed)}"
         # The means of the seeds that survived would only reassure.
         return MetricVerdict(result.experiment, result.criterion, "failed", note=note)
     if lost := [sample for sample in samples if sample.problem]:
         how = "failed" if lost[0].has_failed else "has no run that counts"
-        note = f"the {lost[0].role} {how} with seed {lost[0].seed}"
+        alike = [s for s in lost if (s.role, s.has_failed) == (lost[0].role, lost[0].has_failed)]
+        note = f"the {lost[0].role} {how} with {_seeds_of(alike)}"
         note = "both sides fail in the same way, so the candidate is not to blame" if new else note
         verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
         return result._replace(verdict=verdict, seeds_needed=None, note=note)
@@ -250,6 +250,11 @@ def _with_run_problems(
         note = f"the {whose} was measured at another time, {when}; --fresh measures both now"
         return result._replace(note=note)
     return result
+
+
+def _seeds_of(samples: Sequence[SeedRun]) -> str:
+    seeds = ", ".join(str(sample.seed) for sample in samples)
+    return f"{'seeds' if len(samples) > 1 else 'seed'} {seeds}"
 
 
 def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | None:
