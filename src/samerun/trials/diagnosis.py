@@ -76,6 +76,11 @@ def _fixes(
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
     if "EOFError" in tail and not recorded.setup.stdin:
         yield "it reads standard input, of which only a file is on record; record it with `< FILE`"
+    if "Inappropriate ioctl for device" in tail:
+        yield (
+            "it asks about its terminal, as `stty size` does, and a trial has none; "
+            "`shutil.get_terminal_size` needs none, or run it yourself after --into DIR --no-run"
+        )
     for module in re.findall(r"No module named '(\w+)", tail):
         known = any(
             canonical_name(p.name) == canonical_name(module) for p in recorded.setup.packages
