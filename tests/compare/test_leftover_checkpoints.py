@@ -12,8 +12,8 @@ TRAIN = """
     torch.manual_seed(0)
     model, done = torch.nn.Linear(1, 1), 0
     optimizer = torch.optim.{optimizer}(model.parameters(), 0.1 * SCALE)
-    for path in glob.glob(folder + "/*.pt"):
-        weights, state, done = torch.load(path)
+    for path in glob.glob(folder + "/*"):
+        weights, state, done = torch.load(open(path, "rb"))
         model.load_state_dict(weights), optimizer.load_state_dict(state)
     for _ in range(done, epochs):
         model(torch.ones(1)).backward()
@@ -26,10 +26,11 @@ TRAIN = """
 
 
 def begin_after_a_run(project, epochs, optimizer="SGD", name="last.pt", **options):
+    """That run is not recorded."""
     script = TRAIN.format(optimizer=optimizer, name=name)
     project.activate(TESTS_OWN)
     begin(project, {"train.py": script}, command=f"python train.py {epochs}", seeds=[0], **options)
-    project.samerun("run", "--", "python", "train.py", "2")
+    project.call("python", "train.py", "2")
     project.write({"settings.py": "SCALE = 5"})
 
 
@@ -49,8 +50,13 @@ def test_one_that_the_suite_lists_is_data(project):
     compare(project, "--current-env", verdict="identical")
 
 
-def test_pretrained_weights_are_no_leftover(project):
-    begin_after_a_run(project, 3, name="{'a' * epochs}.pt")
+@pytest.mark.parametrize(
+    ("epochs", "name"),
+    [(3, "{'a' * epochs}.pt"), (0, "model.safetensors")],
+    ids=["fine-tuning", "evaluation"],
+)
+def test_pretrained_weights_are_no_leftover(project, epochs, name):
+    begin_after_a_run(project, epochs, name=name)
     compare(project, "--current-env", verdict="identical")
 
 
@@ -59,7 +65,7 @@ def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, ve
     script = """
         import pathlib
         from settings import SCALE
-        if not (saved := pathlib.Path.home() / "checkpoint.txt").exists():
+        if not (saved := pathlib.Path.home() / "forest.joblib").exists():
             saved.write_text(str(SCALE))
         print("loss", saved.read_text())
     """
@@ -68,3 +74,11 @@ def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, ve
     project.write({"settings.py": "SCALE = 5"})
     (result,) = compare(project, "--current-env", verdict=verdict)["results"]
     assert str(result["note"]).endswith("with seeds 0, 1") == (verdict == "inconclusive")
+
+
+def test_a_first_stage_that_a_recorded_run_saved_is_one(project):
+    script = TRAIN.format(optimizer="SGD", name="{'a' * epochs}.pt")
+    project.activate(TESTS_OWN)
+    begin(project, {"train.py": script}, command="python train.py 3", seeds=[0])
+    project.samerun("run", "--", "python", "train.py", "2")
+    assert "/aa.pt" in problems(compare(project, "--current-env", verdict="inconclusive"))

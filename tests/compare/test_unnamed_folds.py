@@ -21,6 +21,7 @@ WITH_MODELS = """
         for _ in range({fits}):
             sklearn.dummy.DummyRegressor().fit([[0]], [score])
         print("accuracy", score + int(sys.argv[1]) / 1024)
+    sklearn.dummy.DummyRegressor().fit([[0]], [0])
 """
 FOLDS = [0.875, 0.9, 0.85]
 

@@ -9,6 +9,7 @@ from collections.abc import Set
 from ....model.paths import is_within, path_and_parents, program_of, without_numbers
 from ....model.result import Result
 from ....model.run import Attempt
+from ....model.setup import Input
 from ....model.weights import WORKERS_MODELS
 from ....runs.checkpoints import checkpoints_of, is_named_like_a_checkpoint
 from ....runs.lineage import Lineage
@@ -17,32 +18,46 @@ from ....runs.result import result_of, used_code_of
 from ....store.store import Store
 
 _CAN_TRAIN = r"optim|\.fit\(|Trainer"
+#: Beside those that name a checkpoint.
+_MODEL_SUFFIXES = (".joblib", ".pkl", ".pickle", ".npz", ".h5", ".onnx", ".model", ".cbm", ".ubj")
+_BARE_WEIGHTS = (".safetensors", "pytorch_model.bin")
 
 
 def leftover_checkpoint(stored: StoredRun, declared: Set[str]) -> str | None:
     """`declared` is the suite's data. A script may also start from pretrained weights."""
     tried = stored.run.last
-    paths = [
-        one.path
-        for one in checkpoints_of(stored.run, tried)
-        if os.path.isabs(one.path) and is_named_like_a_checkpoint(one.path)
-        if declared.isdisjoint(path_and_parents(one.path))
-        if not any(is_within(one.path, folder) for folder in tried.downloads)
-    ]
-    if not paths:
-        return None
+
+    def is_undeclared(path: str) -> bool:
+        is_a_download = any(is_within(path, folder) for folder in tried.downloads)
+        return (
+            os.path.isabs(path)
+            and declared.isdisjoint(path_and_parents(path))
+            and not is_a_download
+        )
+
+    for item in tried.setup.inputs:
+        may_be_a_model = item.path.endswith(_MODEL_SUFFIXES) or is_named_like_a_checkpoint(
+            item.path
+        )
+        if may_be_a_model and is_undeclared(item.path) and _is_from_the_same_script(stored, item):
+            return item.path
+    found = (one.path for one in checkpoints_of(stored.run, tried))
+    paths = [path for path in found if is_named_like_a_checkpoint(path) and is_undeclared(path)]
+    return _resumed_from(stored, paths) if paths else None
+
+
+def _resumed_from(stored: StoredRun, paths: list[str]) -> str | None:
+    tried, result = stored.run.last, result_of(stored)
     saved = {_without_its_step(output.path) for output in tried.outputs}
     if replaced := [path for path in paths if _without_its_step(path) in saved]:
         return replaced[0]
-    result = result_of(stored)
     if result.start.is_resume:
         return paths[0]
-    if _has_trained(tried, result):
-        return None
-    # After the last epoch, there is nothing left to do.
-    if "torch" in tried.setup.modules and used_code_of(stored, tried).has(_CAN_TRAIN):
-        return paths[0]
-    return next((path for path in paths if _is_from_the_same_script(stored, path)), None)
+    # After the last epoch, there is nothing left to do. Bare weights do not tell the epoch.
+    can_train = "torch" in tried.setup.modules and used_code_of(stored, tried).has(_CAN_TRAIN)
+    if can_train and not _has_trained(tried, result):
+        return next((path for path in paths if not path.endswith(_BARE_WEIGHTS)), None)
+    return None
 
 
 def _without_its_step(path: str) -> tuple[str, str]:
@@ -57,12 +72,11 @@ def _has_trained(tried: Attempt, result: Result) -> bool:
     )
 
 
-def _is_from_the_same_script(stored: StoredRun, path: str) -> bool:
+def _is_from_the_same_script(stored: StoredRun, item: Input) -> bool:
     """Whether a recorded run of that script wrote it."""
 
     def scripts(attempt: Attempt) -> set[str]:
         return {program_of(one.command) for one in attempt.processes if one.runs_own_code}
 
-    tried, lineage = stored.run.last, Lineage(Store.of_run(stored.folder))
-    writers = (lineage.writer_of(item) for item in tried.setup.inputs if item.path == path)
-    return any(use and scripts(use.attempt) & scripts(tried) for use in writers)
+    use = Lineage(Store.of_run(stored.folder)).writer_of(item)
+    return bool(use and use.path == item.path and scripts(use.attempt) & scripts(stored.run.last))

@@ -17,7 +17,7 @@ class Scores(NamedTuple):
     length: int
     mean: float
     last: float
-    #: The run trained a model for each point, or several.
+    #: The run trained at least as many models as there are points.
     has_a_model_each: bool
     #: It ends at a best value that it has had before, as a training does that has converged.
     has_converged: bool
@@ -38,7 +38,7 @@ def as_scores(run: Result, name: str, criterion: Criterion) -> Scores | None:
         length=len(values),
         mean=statistics.mean(values),
         last=values[-1],
-        has_a_model_each=models > 0 and models % len(values) == 0,
+        has_a_model_each=models >= len(values),
         has_converged=values[-1] == best(values[:-1]),
     )
 
