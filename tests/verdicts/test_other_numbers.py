@@ -61,11 +61,33 @@ def test_bisect_does_not_call_such_runs_the_same(project):
     assert found["verdict"] == "found"
 
 
-def test_a_score_that_does_not_repeat_fails_a_replay_and_a_check(project):
-    project.record(SCRIPT.format(printed="kappa={int(os.urandom(6).hex(), 16) / 2**48}"))
-    for command in ("replay", "check"):
-        options = ["--current-env"] * (command == "replay")
-        assert project.json(command, "last", *options, code=3)["verdict"] == "unverified"
+def test_a_number_that_differs_between_repeats_is_no_score(project):
+    record_two(project, "fit={int(os.urandom(6).hex(), 16) / 2**48}")
+    assert project.json("diff")["verdict"] == "unverified"
+    assert project.json("replay", "last", "--current-env")["verdict"] == "identical"
+    assert project.json("diff")["verdict"] == "identical"
+
+
+def test_a_score_that_is_left_to_chance_fails_a_check(project):
+    project.record(SCRIPT.format(printed="kappa={__import__('random').random()}"))
+    assert project.json("check", "last", code=3)["verdict"] == "unverified"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'print("loss {} | Test {:.4f} | Time {:.4f}".format(2, x, time.time()))',
+        'print("loss %d | Test %.2f%% | Time %f" % (2, 100 * x, time.time()))',
+        'logging.error("loss %d kappa %.4f time %f", 2, x, time.time())',
+        'print(f"loss 2 kappa {max(x - 0.5, 0):.4f}")',
+        'print("loss 2"), print(f"Test (%): {100 * x:.2f}")',
+    ],
+    ids=["format", "percent", "logging", "collapsed", "unit"],
+)
+def test_a_score_is_found_however_it_is_printed(project, line):
+    for level in ("0.9", "0.3"):
+        project.record(f"import logging, sys, time\nx = float(sys.argv[1])\n{line}", level)
+    assert project.json("diff")["verdict"] == "unverified"
 
 
 @pytest.mark.parametrize(

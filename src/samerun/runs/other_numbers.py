@@ -1,5 +1,7 @@
 """The numbers that two runs printed beside their metrics, under names that suggest no metric."""
 
+import itertools
+import operator
 import shlex
 import sys
 
@@ -17,6 +19,7 @@ from ..model.result import ComparisonRules, Judgement, Result, Unjudged
 from .metrics import summaries_of
 from .open import StoredRun
 from .printed import final_fractions, printed_numbers
+from .repeats import have_same_setup, likely_repeats
 from .result import used_code_of
 
 
@@ -38,7 +41,7 @@ def with_other_printed(
     for name, curves in differing.items():
         if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
             continue
-        if all(_may_be_a_score(name, *side) for side in zip(curves, runs, strict=True)):
+        if _may_be_a_score(name, curves, runs) and not _differs_between_repeats(name, runs):
             word = shlex.quote(name)
             problem = (
                 f"{name} is printed with other values, and may be a score; "
@@ -112,16 +115,36 @@ def _has_other_values(name: str, a: Series, b: Series, rtol: float) -> bool:
     return a.steps == b.steps and not compare_curves(name, a, b, rtol).is_close
 
 
-def _may_be_a_score(name: str, series: Series, stored: StoredRun) -> bool:
-    """Whether it has fractions, unlike an id or a count, and the code computes it from no clock."""
-    attempt = stored.run.last
-    if all(value % 1 == 0 for value in series.values):
+def _may_be_a_score(
+    name: str, curves: tuple[Series, Series], runs: tuple[StoredRun, StoredRun]
+) -> bool:
+    """Whether it is no id, count or setting, and the code computes it from no clock."""
+    is_named_so = suggests_held_out_data(name) or is_score(name, or_vaguely=True)
+    if not is_named_so and all(value % 1 == 0 for curve in curves for value in curve.values):
         return False
-    if settings_among({name: series}, attempt.setup.config):
-        return False
-    sources = used_code_of(stored, attempt).python
-    flow = clock_flow_of(sources) if sources else None
-    is_measured = flow.is_measured(name) if flow else None
-    if is_measured is None:  # A library printed it, or the code puts its name together.
-        return suggests_held_out_data(name) or is_score(name, or_vaguely=True)
-    return not is_measured
+    for curve, stored in zip(curves, runs, strict=True):
+        if settings_among({name: curve}, stored.run.last.setup.config):
+            return False
+        sources = used_code_of(stored, stored.run.last).python
+        flow = clock_flow_of(sources) if sources else None
+        is_measured = flow.is_measured(name) if flow else None
+        # With None, a library printed it, or the code puts its name together.
+        if is_measured or (is_measured is None and not is_named_so):
+            return False
+    return True
+
+
+def _differs_between_repeats(name: str, runs: tuple[StoredRun, StoredRun]) -> bool:
+    """Between runs with one Setup, as a timing does whose clock the code does not show."""
+
+    def values_in(stored: StoredRun) -> list[float]:
+        if curve := printed_numbers(stored, stored.run.last).get(name):
+            return list(curve.values)
+        last = final_fractions(stored, stored.run.last).get(name)
+        return [] if last is None else [last]
+
+    others = ((one, other) for one in runs for other in likely_repeats(one))
+    return any(
+        any(map(operator.ne, values_in(a), values_in(b))) and have_same_setup(a, b, and_draws=True)
+        for a, b in itertools.chain([runs], others)
+    )

@@ -7,6 +7,7 @@ from ..analysis.changes import find_changes
 from ..analysis.changes.pair import SetupPair
 from ..model.errors import SamerunError
 from ..model.named_tuple import NamedTuple
+from ..model.result import Judgement
 from ..store import catalog, trial_index
 from ..store.store import Store
 from .open import StoredRun, read_run
@@ -45,11 +46,15 @@ def _key(stored: StoredRun) -> str:
     return f"repeats-{stored.run.info.id}-{stored.run.last.number}"
 
 
-def have_same_setup(a: StoredRun, b: StoredRun) -> bool:
+def have_same_setup(a: StoredRun, b: StoredRun, *, and_draws: bool = False) -> bool:
+    """`and_draws` asks too that they drew the same from any generator that they left unseeded."""
     if a.run.last.setup.command[1:] != b.run.last.setup.command[1:]:
         return False
     old, new = (read_run(stored.folder).run.last for stored in (a, b))
-    changes = find_changes(SetupPair.of(old, new, code=(used_code_of(a, old),)))
+    # Draws are suspects only where the results differ.
+    judgement = Judgement("diverged" if and_draws else "unverified")
+    pair = SetupPair.of(old, new, judgement=judgement, code=(used_code_of(a, old),))
+    changes = find_changes(pair)
     return not any(change.suspect for change in changes)
 
 

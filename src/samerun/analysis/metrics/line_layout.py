@@ -26,6 +26,7 @@ _PAIR = re.compile(
         (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
         | relative[ ]error | error[ ]rate | [a-z][\w/.@-]{{0,80}}
     ) )
+    (?: [ ]?[(\[]%[)\]] )?
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
         | (?<=["']),(?=[ ](?:[\w.]{{1,12}}\()?[^ ,()]{{1,40}}\))  # The items of an OrderedDict.
         | [ ]-(?=[ ][-+]?\d+\.\d)  # As in `dice_loss - 0.33`.

@@ -6,23 +6,23 @@ reading where there is none, but seldom misses one. `values.py` errs in the othe
 
 import ast
 import functools
-import itertools
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...metrics.names import base_name, suggests_measurement
+from .labels import labels_in
 from .values import ClockValues
 
 _READING_FUNCTION = re.compile(
     r"(?i)(time|perf_counter|monotonic|process_time|thread_time|clock_gettime)(_ns)?|times|timeit|"
     r"(utc)?now|total_seconds|getrusage|getloadavg|cpu_percent|utilization|mem_get_info|"
+    r"disk_usage|statvfs|qsize|"
     r".*(timer|stopwatch|elapsed|profil|nvml|memory_|_memory).*"
 )
 #: They stand in for a key. `_ALL` means a whole value, and `_ANY` an unknown part of it.
 _ALL, _ANY = object(), object()
-_VALUE_KEYWORDS = ("value", "scalar_value", "v")
 
 
 #: The keys or indexes of those parts of a value that depend on a reading, or `_ALL`.
@@ -156,7 +156,9 @@ class ClockFlow:
     def _labelled(self) -> list[tuple[str, ast.AST]]:
         """Each expression that the code pairs with a text, as in a call to log or print."""
         return [
-            (_normalize_label(text), value) for node in self._nodes for text, value in _labels(node)
+            (_normalize_label(text), value)
+            for node in self._nodes
+            for text, value in labels_in(node)
         ]
 
 
@@ -228,34 +230,6 @@ def _select_part(parts: _Parts, key: object) -> _Parts:
     """The measured parts of `value[key]`, from those of `value`. An unknown key may be any."""
     is_measured = parts and (key in (_ALL, _ANY) or _ALL in parts or key in parts)
     return {_ALL} if is_measured else set()
-
-
-def _labels(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
-    pairs: Iterable[tuple[ast.AST | None, ast.AST]] = ()
-    if isinstance(node, ast.Dict):
-        pairs = zip(node.keys, node.values, strict=True)
-    elif isinstance(node, ast.JoinedStr):
-        pairs = itertools.pairwise(node.values)
-    elif isinstance(node, ast.BinOp):
-        pairs = [(node.left, node.right)]
-    elif isinstance(node, ast.Assign):
-        pairs = [(t.slice, node.value) for t in node.targets if isinstance(t, ast.Subscript)]
-    elif isinstance(node, ast.Call):
-        named = [keyword.value for keyword in node.keywords if keyword.arg in _VALUE_KEYWORDS]
-        pairs = [*zip(node.args, [*node.args[1:], *named], strict=False)]
-        if isinstance(node.func, ast.Attribute):  # `"…".format(…)`, `logs["…"].append(…)`
-            owner = node.func.value
-            label = owner.slice if isinstance(owner, ast.Subscript) else owner
-            pairs += ((label, argument) for argument in node.args)
-        pairs += ((node.args[0], v) for v in node.args[2:] if "%" in ast.dump(node.args[0]))
-        yield from ((keyword.arg, keyword.value) for keyword in node.keywords if keyword.arg)
-    for label_node, value in pairs:
-        if isinstance(label_node, ast.BinOp) and isinstance(label_node.op, ast.Add):
-            label_node = label_node.right  # `prefix + "/loss"`
-        if isinstance(label_node, ast.Constant | ast.JoinedStr):
-            parts = (part.value for part in ast.walk(label_node) if isinstance(part, ast.Constant))
-            if text := " ".join(part for part in parts if isinstance(part, str)):
-                yield text, value
 
 
 def _names_in(expression: ast.AST) -> set[str]:
