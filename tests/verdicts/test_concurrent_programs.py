@@ -51,7 +51,10 @@ TUNE = """
             optimizer.step()
             tune.report({"loss": config["lr"], "env_runners": {SAMPLE_TIMER: 1.5}})
     ray.init(num_cpus=2, include_dashboard=False, object_store_memory=100 * 2**20)
-    tune.Tuner(train, param_space={"lr": tune.grid_search([0.1, 0.2])}).fit()
+    results = tune.Tuner(train, param_space={"lr": tune.grid_search([0.1, 0.2])}).fit()
+    # At its exit, Ray kills an actor that has yet to note its end.
+    while any(os.path.exists(f"/proc/{one.metrics['pid']}/fd/0") for one in results):
+        time.sleep(0.1)
 """
 
 
