@@ -261,3 +261,7 @@ def wait_for(condition, limit_s=60):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+def unjudged(answer):
+    return [(one["metric"], one["why"]) for one in answer["unjudged"]]

@@ -6,6 +6,7 @@ import pytest
 
 from samerun.analysis.results.timings.data_flow import ClockFlow
 from support.environments import TESTS_OWN
+from support.project import unjudged
 from support.searching import bisect, blamed
 from support.suites import compare
 
@@ -109,10 +110,6 @@ TIMED = """
         values = {"loss": 1 / (step + 1) + int(sys.argv[1]), "step_time": seconds}
         samerun.log({**values, "survival_time": SURVIVAL(step) + int(sys.argv[1]) / 1000}, step)
 """
-
-
-def unjudged(answer):
-    return [(one["metric"], one["why"]) for one in answer["unjudged"]]
 
 
 def test_a_timing_is_set_aside_and_a_score_that_is_named_like_one_is_not(api):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.project import unjudged
+
 SCRIPT = """
     import argparse, os, time
     parser = argparse.ArgumentParser()
@@ -19,17 +21,13 @@ def record_two(project, printed):
         project.record(SCRIPT.format(printed=printed), "--level", level)
 
 
-def unjudged(answer):
-    return [(one["metric"], one["why"]) for one in answer["unjudged"]]
-
-
 def test_a_score_that_differs_stops_the_verdict_from_passing(project):
     record_two(project, SCORE)
     answer = project.json("diff")
     assert (answer["verdict"], unjudged(answer)) == ("unverified", [("kappa", "printed")])
     assert "--scrape kappa" in answer["problem"]
     assert project.json("diff", "--scrape", "kappa")["verdict"] == "diverged"
-    text = project.samerun("diff", "--ignore-metric", "kappa").stdout
+    text = project.samerun("diff", "--ignore-metric", "kappa", "--exit-code", code=1).stdout
     assert text.startswith("Identical as printed")
     assert "kappa (0.45 → 0.15): printed" in text
     assert "\nSuspects, though they did not change the results" in text

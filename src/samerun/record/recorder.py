@@ -9,7 +9,6 @@ later versions may add to them, and must keep what is there.
 import atexit
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,6 @@ from ..store.rendezvous import current_attempt
 from . import integrations
 from .core.channel import never_raising, split_output
 from .core.launch_context import LAUNCH, OFF, PARENT, LaunchContext
-from .core.patching import patch_function
 from .core.rendezvous import join_late, resolve_attempt
 from .core.shared_secrets import shared_secrets_link
 from .core.sweep import SweepJob, is_sweep_job, note_recorded_job
@@ -264,9 +262,8 @@ class Recorder:
         if not session.is_owner:
             console.ignore_fsync_errors_on_pipes()
         os.register_at_fork(after_in_child=self._after_fork)
-        self._exit.install()
+        self._exit.install(self._at_os_exit)
         atexit.register(self._at_exit)
-        patch_function(os, "_exit", self._before_os_exit)
 
     def set_rank(self, session: Session, rank_info: RankInfo) -> None:
         was_helper = session.role == "helper"
@@ -355,11 +352,9 @@ class Recorder:
     def _at_exit(self) -> None:
         self._end(self.dispatcher.uncaught or self._exit.ending())
 
-    def _before_os_exit(self, status: object = None, *_: object, **__: object) -> None:
-        """Some scripts end so. With another code or on another thread, the GPU may be hanging."""
+    def _at_os_exit(self) -> None:
         session = self.dispatcher.main_session
-        is_own = session and session.role == "process" and session.began.pid == os.getpid()
-        if is_own and status == 0 and threading.current_thread() is threading.main_thread():
+        if session and session.role == "process" and session.began.pid == os.getpid():
             self._end(Ended(exit_code=0))
 
     def _end(self, ended: Ended) -> None:

@@ -143,8 +143,10 @@ def _differs_between_repeats(name: str, runs: tuple[StoredRun, StoredRun]) -> bo
         last = final_fractions(stored, stored.run.last).get(name)
         return [] if last is None else [last]
 
-    others = ((one, other) for one in runs for other in likely_repeats(one))
-    return any(
-        any(map(operator.ne, values_in(a), values_in(b))) and have_same_setup(a, b, and_draws=True)
-        for a, b in itertools.chain([runs], others)
-    )
+    for stored, known in ((runs[0], runs[1:]), (runs[1], ())):
+        own = values_in(stored)
+        for other in itertools.chain(known, likely_repeats(stored)):
+            differs = any(map(operator.ne, own, values_in(other)))
+            if differs and have_same_setup(stored, other, and_draws=True):
+                return True
+    return False

@@ -18,10 +18,7 @@ from ...text.ansi import drop_redraws, without_escapes
 from . import profiles
 from .line_layout import Layout, find_layout, metric_name, shape_of
 from .names import RESULT_HINTS, SCORE_HINTS, STEP_WORDS, has_result_word, is_score
-from .qualifiers import (
-    is_used_elsewhere,
-    qualified_names,
-)
+from .qualifiers import is_used_elsewhere, qualified_names
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
@@ -138,9 +135,10 @@ def last_fractions(lines: bytes) -> dict[str, float]:
     def any_name(name: str, _is_report: bool, is_fraction: bool) -> str | None:
         return name if is_fraction and not _NOT_A_METRIC.fullmatch(metric_name(name)) else None
 
+    layout_of = functools.cache(functools.partial(find_layout, any_name))
     found, has_begun = dict[str, float](), False
     for line in map(_as_last_shown, drop_redraws(lines).decode("utf-8", "replace").split("\n")):
-        layout = find_layout(any_name, shape_of(line))
+        layout = layout_of(shape_of(line))
         if layout.step_at and not has_begun:
             found, has_begun = {}, True
         for name, number, *_ in () if layout.is_report else layout.pairs:

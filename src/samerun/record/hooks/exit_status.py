@@ -2,10 +2,12 @@
 
 import _sitebuiltins
 import contextlib
+import os
 import re
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -32,7 +34,15 @@ class ExitTracker:
         self._frame: FrameType | None = None
         self._tells_exit_code = False
 
-    def install(self) -> None:
+    def install(self, at_os_exit: Callable[[], None]) -> None:
+        """`os._exit` skips `atexit`, so `at_os_exit` is called before one that reports success."""
+
+        def before_os_exit(status: object = None, *_: object, **__: object) -> None:
+            """With another code or on another thread, the GPU may be hanging."""
+            if status == 0 and threading.current_thread() is threading.main_thread():
+                at_os_exit()
+
+        patch_function(os, "_exit", before_os_exit)
         patch_function(sys, "exit", self._exit_called)
         quitter: Any = _sitebuiltins.Quitter  # The class of `exit` and `quit`.
         quitter.__call__ = call_before(

@@ -124,7 +124,7 @@ class SourceSearch:
         )
 
     def _source_beyond_the_draws(self, unlike: StoredRun) -> ChanceSource:
-        divergence = self._monitor.judge(unlike)[0].divergence
+        divergence = self._monitor.judge_metrics(unlike).divergence
         could_be_the_loader = divergence is None or divergence.first in (None, "batch", "metrics")
         if could_be_the_loader and (
             found := seed_of_a_worker(self._first.run.last.setup, unlike.run.last.setup)

@@ -194,7 +194,7 @@ class Judge(abc.ABC):
 
     def judgement_between(self, a: StoredRun, b: StoredRun) -> Judgement:
         """With nothing set aside but what the user asked for."""
-        return self._monitor_of(a, self._space.rules).judge(b)[0]
+        return self._monitor_of(a, self._space.rules).judge_metrics(b)
 
 
 class ExactJudge(Judge):

@@ -35,15 +35,18 @@ def leftover_checkpoint(stored: StoredRun, declared: Set[str]) -> str | None:
             and not is_a_download
         )
 
+    lineage = Lineage(Store.of_run(stored.folder))
     for item in tried.setup.inputs:
-        may_be_a_model = item.path.endswith(_MODEL_SUFFIXES) or is_named_like_a_checkpoint(
-            item.path
-        )
-        if may_be_a_model and is_undeclared(item.path) and _is_from_the_same_script(stored, item):
+        is_a_candidate = _is_named_like_a_model(item.path) and is_undeclared(item.path)
+        if is_a_candidate and _is_from_the_same_script(tried, item, lineage):
             return item.path
     found = (one.path for one in checkpoints_of(stored.run, tried))
     paths = [path for path in found if is_named_like_a_checkpoint(path) and is_undeclared(path)]
     return _resumed_from(stored, paths) if paths else None
+
+
+def _is_named_like_a_model(path: str) -> bool:
+    return path.endswith(_MODEL_SUFFIXES) or is_named_like_a_checkpoint(path)
 
 
 def _resumed_from(stored: StoredRun, paths: list[str]) -> str | None:
@@ -72,11 +75,11 @@ def _has_trained(tried: Attempt, result: Result) -> bool:
     )
 
 
-def _is_from_the_same_script(stored: StoredRun, item: Input) -> bool:
+def _is_from_the_same_script(tried: Attempt, item: Input, lineage: Lineage) -> bool:
     """Whether a recorded run of that script wrote it."""
 
     def scripts(attempt: Attempt) -> set[str]:
         return {program_of(one.command) for one in attempt.processes if one.runs_own_code}
 
-    use = Lineage(Store.of_run(stored.folder)).writer_of(item)
-    return bool(use and use.path == item.path and scripts(use.attempt) & scripts(stored.run.last))
+    use = lineage.writer_of(item)
+    return bool(use and use.path == item.path and scripts(use.attempt) & scripts(tried))

@@ -27,6 +27,7 @@ from ....runs.open import StoredRun
 from ....runs.repeats import kept_repeats
 from ....runs.result import result_of
 from ....store.store import Store
+from ....text.plural import plural
 from ....trials.sandbox.command import PORT
 from ...diff.diff import diff
 from ..schedule import Schedule, ScheduledTrial
@@ -254,7 +255,7 @@ def _with_run_problems(
 
 def _seeds_of(samples: Sequence[SeedRun]) -> str:
     seeds = ", ".join(str(sample.seed) for sample in samples)
-    return f"{'seeds' if len(samples) > 1 else 'seed'} {seeds}"
+    return f"{plural(len(samples), 'seed')} {seeds}"
 
 
 def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | None:
