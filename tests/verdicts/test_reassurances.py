@@ -176,11 +176,3 @@ def test_an_emptied_record_gets_no_verdict_from_any_command(api, name, has_sizes
     assert api.replay("good", "--current-env", verdict="unverified")["run"] is None
     assert "damaged" in api.samerun("bisect", "good", "bad", code=2).stderr
     assert not api.show("good")["replayable"]
-
-
-def test_a_replay_that_fails_for_lack_of_a_terminal_says_so(project):
-    project.record(
-        "import os; print('loss', int(os.getenv('WIDTH', 1) or os.popen('stty size').read()))"
-    )
-    answer = project.replay("--current-env", "--env", "WIDTH=", verdict="failed")
-    assert "a trial has none" in answer["fix"]

@@ -21,6 +21,8 @@ _NO_NETWORK = re.compile(
     r"|failed to connect|unable to resolve|connection refused|a trial from reaching"
     r"|OfflineModeIs|LocalEntryNotFound).*$"
 )
+#: stty's own message is in the user's language.
+_NO_TERMINAL = re.compile(r"(?m)^stty: |Inappropriate ioctl for device")
 #: A quotation mark within a word is an apostrophe, or begins a quotation within a quotation.
 _QUOTED = r"""(?<!\w)b?['"‘]([^'"’\n]+)['"’](?!\w)"""  # noqa: RUF001
 _PATH = re.compile(rf"{_QUOTED}|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): ")
@@ -76,11 +78,6 @@ def _fixes(
             yield f"{path} is not on record; --input {shlex.quote(path)} puts today's in its place"
     if "EOFError" in tail and not recorded.setup.stdin:
         yield "it reads standard input, of which only a file is on record; record it with `< FILE`"
-    if "Inappropriate ioctl for device" in tail:
-        yield (
-            "it asks about its terminal, as `stty size` does, and a trial has none; "
-            "`shutil.get_terminal_size` needs none, or run it yourself after --into DIR --no-run"
-        )
     for module in re.findall(r"No module named '(\w+)", tail):
         known = any(
             canonical_name(p.name) == canonical_name(module) for p in recorded.setup.packages
@@ -109,6 +106,10 @@ def refusals(tried: Attempt, tail: str) -> list[str]:
 def complaint_about_network(tail: str) -> str | None:
     """The last such line. Of native code and of the hub's offline mode, only their words tell."""
     return next((line.strip()[:300] for line in reversed(_NO_NETWORK.findall(tail))), None)
+
+
+def complains_about_terminal(tail: str) -> bool:
+    return bool(_NO_TERMINAL.search(tail))
 
 
 def refused_connection(tried: Attempt, tail: str) -> str | None:

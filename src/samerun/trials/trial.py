@@ -87,6 +87,8 @@ class Trial(NamedTuple):
     compile_cache: str | None = None
     #: Entries of caches that it has turned out to need, and that are therefore not hidden.
     downloads: tuple[str, ...] = ()
+    #: It has turned out to need a terminal, and so gets one.
+    has_terminal: bool = False
 
     @property
     def has_drawn_hash_seed(self) -> bool:

@@ -39,7 +39,7 @@ class HiddenEntries:
         events = merge_by_time(
             read_journals(attempt_folder(ran.folder, 1), [ConnectionBlocked, Ended])
         )
-        self._has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
+        self.has_failed = any(isinstance(event, Ended) and event.exit_code for event in events)
         self._was_blocked = any(isinstance(event, ConnectionBlocked) for event in events)
 
     def entries_to_unhide(self) -> list[str]:
@@ -49,13 +49,13 @@ class HiddenEntries:
         very code whose old results are hidden.
         """
         recorded, lacking = self._trial.setup, self._lacking
-        missing = set(missing_paths(recorded, self._tail) if self._has_failed else ())
+        missing = set(missing_paths(recorded, self._tail) if self.has_failed else ())
         missing -= self._outputs
         if named := [path for path in lacking if any(is_within(one, path) for one in missing)]:
             return named
         if not self._was_blocked and not complaint_about_network(self._tail):
             return []
-        if not self._has_failed or not complaint_about_network(last_lines(self._tail)):
+        if not self.has_failed or not complaint_about_network(last_lines(self._tail)):
             lacking = {
                 path: is_made for path, is_made in lacking.items() if path not in self._of_outputs
             }
@@ -63,12 +63,12 @@ class HiddenEntries:
             return begun
         if made := list(filter(self._holds_an_output, lacking)):
             return made
-        is_worth_a_guess = self._duration_s < _EARLY_S and self._has_failed
+        is_worth_a_guess = self._duration_s < _EARLY_S and self.has_failed
         return [path for path in lacking if is_worth_a_guess and path != SHARED_MEMORY]
 
     def gaps(self) -> Iterator[Gap]:
         missing = missing_paths(self._trial.setup, self._tail)[:1]
-        if not self._has_failed:
+        if not self.has_failed:
             if shown := self._trial.downloads:
                 yield Gap("trial", f"the cache {_listed(shown)}", _SHOWN)
         elif missing and not self._of_outputs.isdisjoint(path_and_parents(missing[0])):

@@ -21,6 +21,7 @@ from ...probes.process import liveness
 from ...record.core.launch_context import LaunchContext
 from ...record.launcher.launcher import Launcher, LaunchOptions, find_command
 from ..sandbox.isolation import landlock, namespaces
+from .terminal import pseudo_terminal
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SWEEP_S = 0.02
@@ -43,6 +44,7 @@ class LaunchRequest(NamedTuple):
     #: The cores to use; None for all.
     cores: tuple[int, ...] | None
     stdin: str | None
+    has_terminal: bool
     scrape: tuple[str, ...]
     declared: tuple[str, ...]
     start_number: int
@@ -51,8 +53,11 @@ class LaunchRequest(NamedTuple):
 def main() -> None:
     pipe = os.fdopen(os.dup(0), "rb")
     request = decode(LaunchRequest, loads(pipe.readline()))
+    terminal = contextlib.ExitStack()
     try:
         _enter_sandbox(request)
+        if request.has_terminal:
+            terminal.enter_context(pseudo_terminal((1, 2) if request.stdin else (0, 1, 2)))
         program = find_command(request.command[0], request.variables)
         options = LaunchOptions(
             request.command,
@@ -71,6 +76,7 @@ def main() -> None:
         sys.exit(NOT_STARTED)
     finally:
         end_descendants()
+        terminal.close()
 
 
 def adopt_orphans() -> None:

@@ -22,6 +22,7 @@ from ...store.cache import workspace
 from ...store.journal import HEARTBEAT, recorder_folders
 from ...store.store import Store, attempt_folder, new_attempt, new_run_id
 from .. import cache
+from ..diagnosis import complains_about_terminal
 from ..sandbox.build import Sandbox, build_sandbox
 from ..sandbox.isolation import landlock
 from ..sandbox.isolation.prepared_files import written_files
@@ -29,13 +30,16 @@ from ..trial import Trial, TrialResult
 from .downloads import HiddenEntries
 from .launcher import adopt_orphans, end_descendants
 from .nodes import FirstNode, follow_first_node, this_node
+from .supervise import EndedCommand
 from .task_folder import SECRETS_VARIABLE, TaskFolder, WorkerRequest, WorkerStatus
+from .terminal import COLUMNS
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _STATUS_EVERY_S = 0.2
 _NO_LANDLOCK = "Landlock is not available, so only writes that Python makes are kept in its folder"
 _NO_NAMESPACES = "user namespaces are not available, so only those that Python makes are refused"
 _SEVERAL_NODES = "its nodes need the network, so only those that Python makes are refused"
+_OWN_TERMINAL = f"without one the trial failed, so it got one of {COLUMNS} columns, with no input"
 
 
 class _PoolConnection(Progress):
@@ -100,30 +104,30 @@ def main(folder: str) -> None:
 
 
 def _run(trial: Trial, nodes: FirstNode, pool: _PoolConnection) -> TrialResult:
-    """A Trial that lacked a download starts over with it, as a new run in the first one's place."""
+    """A Trial that lacked a download or a terminal starts over with it, in the same place."""
     while True:
-        result, missed = _run_once(trial, nodes, pool)
-        if not result.folder or set(missed).issubset(trial.downloads):
+        result, again = _run_once(trial, nodes, pool)
+        if not result.folder or again is None:
             return result
         cleaning.remove(result.folder)
         if trial.into:
             workspace.empty_folder(trial.into)
-        trial = trial._replace(downloads=(*trial.downloads, *missed))
+        trial = again
 
 
 def _run_once(
     trial: Trial, nodes: FirstNode, pool: _PoolConnection
-) -> tuple[TrialResult, list[str]]:
-    """The result, and the hidden downloads for lack of which the Trial may have failed."""
+) -> tuple[TrialResult, Trial | None]:
+    """The result, and the Trial with what it seems to have lacked, if anything."""
     result = TrialResult()
     try:
         with build_sandbox(trial, pool) as sandbox:
             result = _as_built(sandbox)
-            for change in result.unrestored if not trial.downloads else ():
+            for change in result.unrestored if not (trial.downloads or trial.has_terminal) else ():
                 if change.kind in ("input", "file", "variable") and change.suspect:
                     pool.warn(f"{change.kind} {change.name}: {change.detail}")
             if not trial.runs:
-                return result, []
+                return result, None
             pool.update("Running")
             folder = pool.new_run(trial)
             try:
@@ -139,16 +143,24 @@ def _run_once(
                 gaps=(*result.gaps, *_unconfined(sandbox), *hidden.gaps()),
                 written=written_files(sandbox.view, sandbox.spec) if trial.into else {},
             )
-            return result, [] if ran.is_timed_out else hidden.entries_to_unhide()
+            return result, None if ran.is_timed_out else _with_what_it_lacked(trial, ran, hidden)
     except BuildError as error:
-        return result.with_error(error), []
+        return result.with_error(error), None
+
+
+def _with_what_it_lacked(trial: Trial, ran: EndedCommand, hidden: HiddenEntries) -> Trial | None:
+    if hidden.has_failed and not trial.has_terminal and complains_about_terminal(ran.tail):
+        return trial._replace(has_terminal=True)
+    missed = [path for path in hidden.entries_to_unhide() if path not in trial.downloads]
+    return trial._replace(downloads=(*trial.downloads, *missed)) if missed else None
 
 
 def _as_built(sandbox: Sandbox) -> TrialResult:
+    terminal = [Gap("trial", "the terminal", _OWN_TERMINAL)] if sandbox.trial.has_terminal else []
     return TrialResult(
         asked=tuple(sandbox.asked),
         unrestored=tuple(sandbox.unrestored),
-        gaps=tuple(sandbox.gaps),
+        gaps=(*sandbox.gaps, *terminal),
         command=Redactor().invocation(sandbox.command, sandbox.variables)[0],
         prefix=sandbox.spec.prefix.removeprefix(sandbox.spec.root),
     )

@@ -40,6 +40,7 @@ class _SharedRun(NamedTuple):
     spec: SandboxSpec
     view: FileSystemView
     downloads: tuple[str, ...]
+    has_terminal: bool
     #: Where the launchers meet.
     address: str
     port: int
@@ -74,6 +75,7 @@ class FirstNode:
             sandbox.spec._replace(nodes=names),
             sandbox.view,
             sandbox.downloads,
+            sandbox.trial.has_terminal,
             self._nodes[0].address,
             free_port(),
         )
@@ -102,6 +104,7 @@ def follow_first_node(files: TaskFolder, trial: Trial, own: Node) -> None:
         if (shared := files.read(_SharedRun)) is None or shared.attempt == done:
             time.sleep(MIN_PAUSE_S)
             continue
+        trial = trial._replace(has_terminal=shared.has_terminal)
         sandbox = join_sandbox(trial, shared.spec, shared.view, shared.downloads)
         _run_part(files, sandbox._replace(node=own.number), shared, files.is_asked_to_stop)
         done = shared.attempt

@@ -125,6 +125,7 @@ def _launch_request(
         has_own_network=spec.is_offline and not spec.nodes,
         cores=cores,
         stdin=setup.stdin and spec.copy_of(setup.stdin),
+        has_terminal=sandbox.trial.has_terminal,
         scrape=setup.scrape,
         declared=tuple(filter(os.path.exists, map(spec.copy_of, declared))),
         start_number=setup.start_number,
