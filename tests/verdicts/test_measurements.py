@@ -101,6 +101,36 @@ def test_a_clock_is_followed_through_any_chain_or_cycle_of_assignments(start, ha
     assert ClockFlow(["\n".join(lines).encode()]).has_a_clock_in("pace") == has_one
 
 
+METERS = """
+class Meter:
+    def update(self, value): self.avg = value
+waits, hits = Meter(), Meter()
+waits.update(time.time()), hits.update(score)
+"""
+BOTH = "def run():\n    start = time.time()\n    return "
+
+
+@pytest.mark.parametrize(
+    ("code", "is_measured"),
+    [
+        (f"{METERS}print('x', waits.avg)", True),
+        (f"{METERS}print('x', hits.avg)", False),
+        (f"{BOTH}start\ndef rank():\n    start = 0\n    return start\nprint('x', rank())", False),
+        (f"{BOTH}9, start\na, b = run()\nprint('x', b)", True),
+        (f"{BOTH}dict(a=9, b=start)\nprint('x', run().get('b'))", True),
+        ("r = {}; r['b'] = time.time(); print('x', np.mean([r['b']]))", True),
+        ("model = Model(folder=str(time.time()))\nprint('x', model.score(data))", False),
+        ("batch = data.pin_memory()\nprint('x', batch.mean())", False),
+        ("def show(data_time): print('x', data_time)\nshow(time.time())", True),
+        ("print(f'x_{k}', score, 't', time.time())", False),
+        ("print(library.stats())", None),
+    ],
+)
+def test_a_plain_name_needs_a_clock_that_goes_straight_into_it(code, is_measured):
+    flow = ClockFlow([f"import time\n{code}".encode()])
+    assert flow.is_likely_measured("x_3" if "{k}" in code else "x") is is_measured
+
+
 TIMED = """
     import sys, time, samerun
     from settings import SURVIVAL

@@ -79,8 +79,9 @@ def test_a_score_that_is_left_to_chance_fails_a_check(project):
         'logging.error("loss %d kappa %.4f time %f", 2, x, time.time())',
         'print(f"loss 2 kappa {max(x - 0.5, 0):.4f}")',
         'print("loss 2"), print(f"Test (%): {100 * x:.2f}")',
+        'm = dict(folder=time.time(), x=x); print(f"loss 2 kappa {[*dict(m).values()][1]}")',
     ],
-    ids=["format", "percent", "logging", "collapsed", "unit"],
+    ids=["format", "percent", "logging", "collapsed", "unit", "far-from-a-clock"],
 )
 def test_a_score_is_found_however_it_is_printed(project, line):
     for level in ("0.9", "0.3"):

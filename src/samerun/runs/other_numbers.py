@@ -127,7 +127,7 @@ def _may_be_a_score(
             return False
         sources = used_code_of(stored, stored.run.last).python
         flow = clock_flow_of(sources) if sources else None
-        is_measured = flow.is_measured(name) if flow else None
+        is_measured = flow.is_likely_measured(name) if flow else None
         # With None, a library printed it, or the code puts its name together.
         if is_measured or (is_measured is None and not is_named_so):
             return False

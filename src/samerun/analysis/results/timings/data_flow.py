@@ -12,15 +12,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...metrics.names import base_name, suggests_measurement
+from .direct_flow import DirectFlow
 from .labels import labels_in
-from .values import ClockValues
+from .values import ClockValues, items_of
 
-_READING_FUNCTION = re.compile(
-    r"(?i)(time|perf_counter|monotonic|process_time|thread_time|clock_gettime)(_ns)?|times|timeit|"
-    r"(utc)?now|total_seconds|getrusage|getloadavg|cpu_percent|utilization|mem_get_info|"
-    r"disk_usage|statvfs|qsize|"
-    r".*(timer|stopwatch|elapsed|profil|nvml|memory_|_memory).*"
-)
 #: They stand in for a key. `_ALL` means a whole value, and `_ANY` an unknown part of it.
 _ALL, _ANY = object(), object()
 
@@ -85,9 +80,20 @@ class ClockFlow:
         return None
 
     def has_a_clock_in(self, metric: str) -> bool:
-        """Whether the metric depends on a reading directly. This is quick, and follows no calls."""
+        """Whether the metric depends on a reading directly. This is quick."""
         labelled = self._logged_values(base_name(metric).rpartition("/")[2])
-        return any(self._values.has_a_clock_in(value) for _, value in labelled)
+        return any(self._direct.has_a_reading_in(value) for _, value in labelled)
+
+    def is_likely_measured(self, label: str) -> bool | None:
+        """As `is_measured`, for a name that suggests no timing. That takes more evidence: the
+        reading goes into it directly, or into a variable of it that is named like a timing.
+        """
+        if not self._logged_values(label):  # It may be put together, as by f"P_{k}".
+            label = re.sub(r"[_@]?\d+$", "", label)
+        if not (is_measured := self.is_measured(label)):
+            return is_measured
+        variables = (name for _, value in self._logged_values(label) for name in _names_in(value))
+        return any(map(suggests_measurement, variables)) or self.has_a_clock_in(label)
 
     def is_plainly_measured(self, metric: str) -> bool:
         """Whether all that the code logs under exactly this name is a pure reading, or a rate.
@@ -109,8 +115,9 @@ class ClockFlow:
 
     def _measured_parts(self, value: ast.AST) -> _Parts:
         """The parts of a value that depend on a reading. A tuple may hold a score and a time."""
-        if (items := _items_of(value)) is not None:
-            return {key for key, item in items if self._measured_parts(item)}
+        if (items := items_of(value)) is not None:
+            measured = (key for key, item in items if self._measured_parts(item))
+            return {_ALL if key is None else key for key in measured}
         if isinstance(value, ast.Name):
             return self._measured[value.id]
         if isinstance(value, ast.Subscript):
@@ -121,7 +128,7 @@ class ClockFlow:
             )
         if isinstance(value, ast.Call):
             callee = next(_variable_names(value.func), "")
-            if _READING_FUNCTION.fullmatch(callee) or self._values.is_clock(value.func):
+            if self._values.may_take_a_reading(value):
                 return {_ALL}
             if isinstance(value.func, ast.Attribute) and callee in ("get", "pop") and value.args:
                 return _select_part(self._measured_parts(value.func.value), _key_of(value.args[0]))
@@ -151,6 +158,10 @@ class ClockFlow:
             elif isinstance(node, ast.Call):
                 callee = self._functions.get(next(_variable_names(node.func), ""), [])
                 yield from _argument_assignments(node, callee, modules)
+
+    @functools.cached_property
+    def _direct(self) -> DirectFlow:
+        return DirectFlow(self._nodes, self._values)
 
     @functools.cached_property
     def _labelled(self) -> list[tuple[str, ast.AST]]:
@@ -199,27 +210,12 @@ def _whole_targets(names: Iterable[str]) -> list[_Target]:
 
 
 def _targets(target: ast.AST) -> list[_Target]:
-    if isinstance(target, ast.Tuple) and (items := _items_of(target)):
+    if isinstance(target, ast.Tuple) and (items := items_of(target)):
         return [(name, _ALL, index) for index, item in items for name in _variable_names(item)]
     if isinstance(target, ast.Subscript) and not isinstance(target.value, ast.Subscript):
         return [(name, _key_of(target.slice), _ANY) for name in _variable_names(target)]
     index = _ALL if isinstance(target, ast.Name | ast.Attribute) else _ANY
     return [(name, _ALL, index) for name in _variable_names(target)]
-
-
-def _items_of(value: ast.AST) -> list[tuple[object, ast.expr]] | None:
-    """The keys and items of a tuple or dict literal, or None for any other expression."""
-    if isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts):
-        return list(enumerate(value.elts))
-    if isinstance(value, ast.Dict):
-        return list(zip(map(_key_of, value.keys), value.values, strict=True))
-    if (
-        isinstance(value, ast.Call)
-        and not value.args
-        and [*_variable_names(value.func)] == ["dict"]
-    ):
-        return [(keyword.arg or _ALL, keyword.value) for keyword in value.keywords]
-    return None
 
 
 def _key_of(node: ast.AST | None) -> object:

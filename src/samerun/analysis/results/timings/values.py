@@ -14,6 +14,12 @@ _CLOCKS = re.compile(
     r"time\.(time|perf_counter|monotonic|process_time|thread_time)(_ns)?|timeit\.default_timer|"
     r"torch\.(cuda|xpu)\.(max_)?memory_(allocated|reserved)"
 )
+_READING_FUNCTION = re.compile(
+    r"(?i)(time|perf_counter|monotonic|process_time|thread_time|clock_gettime)(_ns)?|times|timeit|"
+    r"(utc)?now|total_seconds|getrusage|getloadavg|cpu_percent|utilization|mem_get_info|"
+    r"disk_usage|statvfs|qsize|"
+    r"(?!(pin|share)_memory).*(timer|stopwatch|elapsed|profil|nvml|memory_|_memory).*"
+)
 _ROUNDINGS = ("round", "int", "float")
 #: A value is followed through fewer names than this.
 _MAX_DEPTH = 6
@@ -61,30 +67,30 @@ class ClockValues:
                 scopes |= {node: scope for node in ast.walk(scope) if isinstance(node, kinds)}
             elif isinstance(scope, ast.ClassDef):
                 attributes = (node for node in ast.walk(scope) if isinstance(node, ast.Attribute))
-                scopes |= {node: scope for node in attributes if _dotted(node.value) == "self"}
+                scopes |= {node: scope for node in attributes if dotted_name(node.value) == "self"}
         return scopes
 
-    def _values_of(self, node: ast.AST) -> list[ast.expr | None]:
+    def values_of(self, node: ast.AST) -> list[ast.expr | None]:
         """Those that a name may have, or that a call of the program's own function may return."""
         around = self._scopes
         if isinstance(node, ast.Call):
-            functions = self._functions.get(_dotted(node.func).removeprefix("self."), ())
+            functions = self._functions.get(dotted_name(node.func).removeprefix("self."), ())
             ends = ((one, end) for one in functions for end in ast.walk(one))
             return [e.value for one, e in ends if isinstance(e, ast.Return) and around[e] is one]
-        bound = self._bound.get(name := _dotted(node), {})
+        bound = self._bound.get(name := dotted_name(node), {})
         own = around.get(node) if name not in self._shared else None
         local = [value for place, value in bound.items() if own and around.get(place) is own]
         return local or list(bound.values())
 
     def is_clock(self, function: ast.expr) -> bool:
         """Whether a function is a clock such as `time.time`, perhaps imported or aliased."""
-        bound = list(self._bound.get(_dotted(function), {}).values()) or [function]
+        bound = list(self._bound.get(dotted_name(function), {}).values()) or [function]
         return all(
             one is not None and _CLOCKS.fullmatch(self._qualified_name(one)) for one in bound
         )
 
     def _qualified_name(self, function: ast.expr) -> str:
-        first, dot, rest = _dotted(function).partition(".")
+        first, dot, rest = dotted_name(function).partition(".")
         return self._imported.get(first, "?") + dot + rest
 
     def is_reading(self, value: ast.AST, visited: frozenset[str] = frozenset()) -> bool:
@@ -92,7 +98,7 @@ class ClockValues:
         if isinstance(value, ast.FormattedValue):
             return self.is_reading(value.value, visited)
         if isinstance(value, ast.Call):
-            if _dotted(value.func) in _ROUNDINGS and value.args:
+            if dotted_name(value.func) in _ROUNDINGS and value.args:
                 return self.is_reading(value.args[0], visited)
             if self.is_clock(value.func):
                 return True
@@ -101,11 +107,11 @@ class ClockValues:
             if isinstance(value.op, ast.Mult | ast.Div | ast.FloorDiv):
                 sides = [side for side in sides if not _is_number(side)]
             return bool(sides) and all(self.is_reading(side, visited) for side in sides)
-        if not (name := _dotted(value.func if isinstance(value, ast.Call) else value)):
+        if not (name := dotted_name(value.func if isinstance(value, ast.Call) else value)):
             return False
         if name in visited:
             return True
-        bound = [one for one in self._values_of(value) if not _is_initial_value(one)]
+        bound = [one for one in self.values_of(value) if not _is_initial_value(one)]
         visited |= {name}
         return (
             len(visited) < _MAX_DEPTH
@@ -117,59 +123,54 @@ class ClockValues:
         """Whether a value is something per time, as `tokens / (seconds + 1e-5)` is."""
         if isinstance(value, ast.FormattedValue):
             return self.is_rate(value.value, depth)
-        if isinstance(value, ast.Call) and _dotted(value.func) in _ROUNDINGS and value.args:
+        if isinstance(value, ast.Call) and dotted_name(value.func) in _ROUNDINGS and value.args:
             return self.is_rate(value.args[0], depth)
         if isinstance(value, ast.BinOp):
             time = value.right
             if isinstance(time, ast.BinOp) and isinstance(time.op, ast.Add):
                 time = time.left if _is_number(time.right) else time
             return isinstance(value.op, ast.Div) and self.is_reading(time)
-        bound = [one for one in self._values_of(value) if not _is_initial_value(one)]
+        bound = [one for one in self.values_of(value) if not _is_initial_value(one)]
         is_followed = bool(bound) and depth < _MAX_DEPTH
         return is_followed and all(one and self.is_rate(one, depth + 1) for one in bound)
 
-    def has_a_clock_in(self, value: ast.AST) -> bool:
-        """Whether a value is computed from a call of a clock, following assignments only."""
-        return self._calls_a_clock(value) or not self._from_a_clock.isdisjoint(_dotted_in(value))
-
-    def _calls_a_clock(self, value: ast.AST) -> bool:
-        return any(isinstance(one, ast.Call) and self.is_clock(one.func) for one in ast.walk(value))
-
-    @functools.cached_property
-    def _from_a_clock(self) -> set[str]:
-        """The names to which a clock's value may come by assignments."""
-        readers, pending = defaultdict[str, set[str]](set), []
-        for name, bound in self._bound.items():
-            for value in filter(None, bound.values()):
-                for read in _dotted_in(value):
-                    readers[read].add(name)
-                if self._calls_a_clock(value):
-                    pending.append(name)
-        found = set[str]()
-        while pending:
-            found.add(name := pending.pop())
-            pending += readers.pop(name, ())
-        return found
+    def may_take_a_reading(self, call: ast.Call) -> bool:
+        """Whether it calls a clock, or a function that is named like a timer or a memory probe."""
+        return bool(_READING_FUNCTION.fullmatch(called_name(call))) or self.is_clock(call.func)
 
     def _leads_to_a_clock(self, value: ast.expr, visited: frozenset[str]) -> bool:
         """Whether a value has a clock or a new name in it, unlike `score = 2 * score`."""
         return any(
             self.is_clock(node.func)
-            or (_dotted(node.func) not in visited and self._values_of(node))
+            or (dotted_name(node.func) not in visited and self.values_of(node))
             if isinstance(node, ast.Call)
-            else _dotted(node) in self._bound and _dotted(node) not in (*visited, "self")
+            else dotted_name(node) in self._bound and dotted_name(node) not in (*visited, "self")
             for node in ast.walk(value)
         )
 
 
-def _dotted(node: ast.AST) -> str:
-    if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
+def dotted_name(node: ast.AST) -> str:
+    if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _dotted_in(value: ast.AST) -> set[str]:
-    return set(map(_dotted, ast.walk(value)))
+def called_name(call: ast.Call) -> str:
+    """`mean`, for `mean(x)`, `np.mean(x)` and `x[0].mean()`."""
+    return call.func.attr if isinstance(call.func, ast.Attribute) else dotted_name(call.func)
+
+
+def items_of(value: ast.AST) -> list[tuple[object, ast.expr]] | None:
+    """The keys and items of a tuple or dict literal. A key that is no constant is None."""
+    match value:
+        case ast.Tuple(items) if not any(isinstance(item, ast.Starred) for item in items):
+            return list(enumerate(items))
+        case ast.Dict(keys, items):
+            constants = (key.value if isinstance(key, ast.Constant) else None for key in keys)
+            return list(zip(constants, items, strict=True))
+        case ast.Call(ast.Name("dict"), [], keywords):
+            return [(keyword.arg, keyword.value) for keyword in keywords]
+    return None
 
 
 def _is_number(node: ast.expr) -> bool:
