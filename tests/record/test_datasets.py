@@ -83,6 +83,8 @@ def test_a_stale_result_of_map_is_a_suspect_and_no_trial_takes_it(project):
     result.unlink()
     record(project, "fresh")
     assert project.suspects("stale", "fresh") == [("input", result.name)]
+    unproved = bisect(project, "--current-env", runs=("stale", "fresh"), verdict="not-reproduced")
+    assert "`datasets` had in its cache" in gap_text(unproved)
 
 
 def test_a_generator_that_the_cache_kept_from_running_is_a_gap(project):

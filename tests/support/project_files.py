@@ -4,7 +4,7 @@ import contextlib
 
 from samerun.analysis.changes.cosmetic import suspicion_of_edit
 from samerun.analysis.changes.patches import cells_of
-from samerun.analysis.sorted_listings import parsed
+from samerun.analysis.syntax import parsed
 from samerun.environments import index_files
 from samerun.model.dotenv import format_dotenv, parse_dotenv
 from samerun.model.errors import SamerunError

@@ -49,6 +49,11 @@ def autotuning_gaps(*setups: Setup) -> list[Gap]:
     return [_AUTOTUNED] if any(side.torch and side.torch.autotuned for side in setups) else []
 
 
+def cache_gaps(*setups: Setup) -> list[Gap]:
+    is_affected = any(data.reused for side in setups for data in side.derived.values())
+    return [_FROM_A_CACHE] if is_affected else []
+
+
 def earlier_job_gaps(*setups: Setup) -> list[Gap]:
     is_affected = any(side.job and side.job.follows_others for side in setups)
     return [_LEFT_BY_OTHER_JOBS] if is_affected else []
@@ -63,8 +68,7 @@ def blind_spots(a: Setup, b: Setup) -> Iterator[Gap]:
         names.append("the command")
     if names:
         yield Gap("secret", ", ".join(names), "redacted values cannot be compared")
-    if any(data.reused for side in (a, b) for data in side.derived.values()):
-        yield _FROM_A_CACHE
+    yield from cache_gaps(a, b)
     if any(cell.outcome == "unknown" for cell in (*a.cells, *b.cells)):
         why = "not known before the first `samerun.start`; IPython 9 remembers them"
         yield Gap("source", "cells that failed or were interrupted", why)

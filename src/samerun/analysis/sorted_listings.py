@@ -3,6 +3,7 @@
 import ast
 import functools
 
+from .syntax import lines_of, name_called, parsed
 from .used_code import UsedCode
 
 _LISTING = frozenset({"listdir", "glob", "iglob", "rglob", "iterdir"})
@@ -53,19 +54,3 @@ def _listing_sorted_by(call: ast.Call) -> ast.Call | None:
         for node in rest
     )
     return None if has_effects else inner
-
-
-def parsed(text: bytes | None) -> ast.Module:
-    """Code that is not at hand, or that this Python cannot read, counts as empty."""
-    try:
-        return ast.parse(text or b"")
-    except (SyntaxError, ValueError, RecursionError):
-        return ast.parse("")
-
-
-def name_called(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
-def lines_of(node: ast.expr) -> range:
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)

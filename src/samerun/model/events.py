@@ -208,6 +208,8 @@ class PathQuery(NamedTuple):
     path: str
     question: QueryKind
     answer: str | None = None
+    #: The line that first tested for a path outside the copy.
+    location: str | None = None
 
 
 class LeftSandbox(NamedTuple):

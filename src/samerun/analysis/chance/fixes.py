@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from ...model.chance import SystemSeed
 from ...model.paths import is_within, relative
 from ...model.setup import Setup
-from ..sorted_listings import ANY_LISTING, lines_of, name_called, parsed
+from ..sorted_listings import ANY_LISTING
+from ..syntax import calls_at, name_called, parsed_file
 from ..used_code import UsedCode
 
 _SEEDING = {
@@ -74,7 +75,7 @@ def for_the_hash_seed(setup: Setup, code: UsedCode) -> tuple[str | None, str]:
     found = []
     for path in sorted(path for path in setup.used if path.endswith(".py")):
         for name in (relative(path, s.path) for s in setup.sources if is_within(path, s.path)):
-            found += [(rank, name, node) for rank, node in _uses_of_hashes(_parsed(name, code))]
+            found += [(rank, name, node) for rank, node in _uses_of_hashes(parsed_file(name, code))]
     if not found:
         return None, _SET_THE_HASH_SEED
     _, name, node = min(found, key=lambda one: (one[0], one[2].lineno))
@@ -102,10 +103,4 @@ def _uses_of_hashes(tree: ast.AST) -> Iterator[tuple[int, ast.expr]]:
 
 def _calls_at(location: str, code: UsedCode) -> Iterator[ast.Call]:
     file, _, number = location.rpartition(":")
-    calls = (node for node in ast.walk(_parsed(file, code)) if isinstance(node, ast.Call))
-    return (call for call in calls if number in map(str, lines_of(call)))
-
-
-def _parsed(file: str, code: UsedCode) -> ast.Module:
-    texts = code.files_named(file)
-    return parsed(texts[0] if len(texts) == 1 else None)
+    return calls_at(number, parsed_file(file, code))

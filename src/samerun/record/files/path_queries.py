@@ -18,6 +18,7 @@ from ...model.sandbox import SandboxSpec
 from ...snapshot.data import MAX_LISTED_FILES
 from ...snapshot.file_hash import walk_files
 from ..core.event_writer import EventWriter
+from .callers import CallerFinder
 from .path_kinds import PathClassifier
 
 #: Past so many queries about one folder's files, the folder stands for them.
@@ -32,7 +33,7 @@ class PathQueryLog:
         self, writer: EventWriter, classifier: PathClassifier, sandbox: SandboxSpec
     ) -> None:
         self._writer, self._classifier, self._root = writer, classifier, sandbox.root
-        self._sandbox = sandbox
+        self._sandbox, self._callers = sandbox, CallerFinder(classifier)
         self._noted: set[tuple[str, QueryKind]] = set()
         self._counts = Counter[tuple[str, QueryKind]]()
 
@@ -61,7 +62,8 @@ class PathQueryLog:
                 path, kind = f"{glob.escape(path)}/*", "matches"
         elif kind == "content" and self._classifier.is_too_wide(path):
             kind = "size"
-        self._writer.add(PathQuery(path, kind, answer_query(kind, path)))
+        location = self._callers.find().location if kind == "size" else None
+        self._writer.add(PathQuery(path, kind, answer_query(kind, path), location))
 
     def note_shell_path(self, path: str) -> None:
         """Note a file, folder or pattern in a shell script. All that it matches may be read."""

@@ -206,17 +206,24 @@ class Schedule:
             progress.trial(TrialStatus(trial.name, "waiting", trial.group))
         progress.update("Running", 0, len(due))
         trials = [s.side.trial(s.experiment, s.seed)._replace(name=s.name) for s in due]
+        first_to_say: dict[str, int] = {}
         for number, (index, result) in enumerate(runner.run_all(trials, on_running), 1):
             trial = due[index]
             added = trial.side.code.generated_paths
             made = trial_run_of(result, trial.side, self._executor, added)
-            made = self._undeclared.checked(made, trial.experiment, added)
+            made = self._undeclared.checked_experiment(
+                made, trial.experiment, added, trial.side.preparation_id
+            )
             trial.made.insert(0, made)
+            said = made.problem or "finished"
+            first = first_to_say.setdefault(said, number)
             status = TrialStatus(
                 trial.name,
                 "invalid" if made.problem else "good",
                 trial.group,
-                result=made.problem or "finished",
+                result=said
+                if first == number or not made.problem
+                else f"the same problem as {first}",
                 run_id=made.stored and made.stored.run.info.id,
                 number=number,
                 left=len(due) - number,

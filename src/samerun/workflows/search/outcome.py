@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
-from ...analysis.blind_spots import autotuning_gaps, earlier_job_gaps
+from ...analysis.blind_spots import autotuning_gaps, cache_gaps, earlier_job_gaps
 from ...model.change import Change
 from ...model.gap import Gap
 from ...model.named_tuple import NamedTuple
@@ -84,7 +84,8 @@ def not_reproduced(
     problem = f"{variant.label} does not reproduce: {why}"
     fix = trial.result.fix or _fix_for(space, side, trial, named.values())
     outcome = SearchOutcome("not-reproduced", problem, fix, tuple(named.values()))
-    return outcome._replace(gaps=tuple(earlier_job_gaps(space.attempts[side].setup)))
+    setup = space.attempts[side].setup
+    return outcome._replace(gaps=(*cache_gaps(setup), *earlier_job_gaps(setup)))
 
 
 def _fix_for(

@@ -9,7 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .values import ClockValues, called_name, dotted_name, items_of
+from ...syntax import name_called
+from .values import ClockValues, dotted_name, items_of
 
 #: The methods that put a value into a meter or a list.
 _ADDING = ("update", "append", "add")
@@ -53,7 +54,7 @@ class DirectFlow:
             case ast.Call(function):
                 returned = self._values.values_of(node)
                 yield from ((one, key) for one in returned if one)
-                if not returned and not _ARITHMETIC.fullmatch(called_name(node)):
+                if not returned and not _ARITHMETIC.fullmatch(name_called(node)):
                     yield function, None
                     return
             case ast.Name() | ast.Attribute():

@@ -10,6 +10,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...syntax import name_called
+
 _CLOCKS = re.compile(
     r"time\.(time|perf_counter|monotonic|process_time|thread_time)(_ns)?|timeit\.default_timer|"
     r"torch\.(cuda|xpu)\.(max_)?memory_(allocated|reserved)"
@@ -136,7 +138,7 @@ class ClockValues:
 
     def may_take_a_reading(self, call: ast.Call) -> bool:
         """Whether it calls a clock, or a function that is named like a timer or a memory probe."""
-        return bool(_READING_FUNCTION.fullmatch(called_name(call))) or self.is_clock(call.func)
+        return bool(_READING_FUNCTION.fullmatch(name_called(call))) or self.is_clock(call.func)
 
     def _leads_to_a_clock(self, value: ast.expr, visited: frozenset[str]) -> bool:
         """Whether a value has a clock or a new name in it, unlike `score = 2 * score`."""
@@ -153,11 +155,6 @@ def dotted_name(node: ast.AST) -> str:
     if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
-
-
-def called_name(call: ast.Call) -> str:
-    """`mean`, for `mean(x)`, `np.mean(x)` and `x[0].mean()`."""
-    return call.func.attr if isinstance(call.func, ast.Attribute) else dotted_name(call.func)
 
 
 def items_of(value: ast.AST) -> list[tuple[object, ast.expr]] | None:

@@ -46,7 +46,9 @@ class ReusableRuns:
                 about = decode(CacheMetadata, entry.about)
                 exempt = {*about.added, *side.ignored}
                 made = trial_run_of(entry.outcome, side, entry.executor, exempt)
-                made = self._undeclared.checked(made, experiment, about.added)
+                made = self._undeclared.checked_experiment(
+                    made, experiment, about.added, about.preparation
+                )
                 if about.preparation and (prepare := self._suite.prepare):
                     run = read_run(os.path.join(self._store.runs, about.preparation))
                     made = self._undeclared.checked(made, prepare, about.added, run)

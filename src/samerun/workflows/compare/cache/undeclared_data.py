@@ -14,20 +14,16 @@ from ....model.manifest import File
 from ....model.paths import absolute, is_code, is_within, path_and_parents, relative
 from ....probes import git
 from ....record.files.path_queries import glob_matches
-from ....runs.open import StoredRun
+from ....runs.open import StoredRun, read_run
 from ..sides.data import SuiteData
 from ..sides.sources import SideSources
 from ..trial_runs import TrialRun
 from .key import split_content
-from .leftover_checkpoints import leftover_checkpoint
+from .leftovers import problem_of_a_leftover
 from .path_queries import path_queries_of
 from .staleness import project_path
 
 _FIX = "list it under `data` in the suite, or under `ignore` if the run does not need it"
-_LEFT_OVER = (
-    "and a checkpoint of an earlier run would hide any change to the training; move it away, or "
-    "list it under `data` in the suite if both sides are to load it"
-)
 
 
 class UndeclaredData:
@@ -35,6 +31,7 @@ class UndeclaredData:
         self._codes, self._suite, self._data = codes, suite, data
         self._root = codes[0].project.root
         self._unversioned = functools.cache(self._find_unversioned)
+        self._written_by = functools.cache(self._find_written_by)
 
     def checked(
         self, made: TrialRun, step: Experiment, added: Collection[str], run: StoredRun | None = None
@@ -44,9 +41,6 @@ class UndeclaredData:
         is_explained = made.problem and (not made.has_failed or made.lacked_data)
         if is_explained or (stored := run or made.stored) is None:
             return made
-        is_of_an_experiment = step is not self._suite.prepare and not run and not made.problem
-        if is_of_an_experiment and (path := leftover_checkpoint(stored, self._declared(step))):
-            return made._replace(problem=f"it loaded {path}, {_LEFT_OVER}")
         for name, is_needed in self._lacking(stored, step, added):
             why = f"git does not track it, so no trial has it; {_FIX}"
             if is_needed:
@@ -55,12 +49,27 @@ class UndeclaredData:
             made = made._replace(gaps=(*made.gaps, Gap("input", f"{name}, looked for", why)))
         return made
 
+    def checked_experiment(
+        self, made: TrialRun, step: Experiment, added: Collection[str], preparation: str | None
+    ) -> TrialRun:
+        """`preparation` is the id of the side's run of `prepare`."""
+        if made.stored and not made.problem:
+            given = self._declared(step) | self._written_by(preparation)
+            made = made._replace(problem=problem_of_a_leftover(made.stored, given))
+        return self.checked(made, step, added)
+
     def checked_preparation(self, made: TrialRun, added: Collection[str]) -> TrialRun:
         assert self._suite.prepare is not None
         return self.checked(made, self._suite.prepare, added)
 
     def _declared(self, step: Experiment) -> set[str]:
         return {path for name in step.data for path in self._data.declared(name).paths}
+
+    def _find_written_by(self, run_id: str | None) -> set[str]:
+        if run_id is None:
+            return set()
+        setup = read_run(os.path.join(self._codes[0].project.store.runs, run_id)).run.last.setup
+        return {setup.absolute(output.path) for output in setup.outputs}
 
     def _lacking(
         self, stored: StoredRun, step: Experiment, added: Collection[str]

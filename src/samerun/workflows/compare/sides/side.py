@@ -80,7 +80,7 @@ class Side:
         self._environments: dict[UvRun | None, ActiveEnvironment | FreshEnvironment] = {}
         self._installed: dict[ActiveEnvironment | FreshEnvironment, InstalledEnvironment] = {}
         self._folders: dict[str, str] = {}
-        self._preparation: str | None = None
+        self.preparation_id: str | None = None
         self._prepared_files: dict[str, str] = {}
 
     def resolve_environments(
@@ -207,7 +207,7 @@ class Side:
     def trial(self, experiment: Experiment, seed: int) -> Trial:
         key, ignored = self.key(experiment, seed), content_hash(self.ignored)
         about = CacheMetadata(
-            experiment.name, key, ignored, self._preparation, self.code.generated_paths
+            experiment.name, key, ignored, self.preparation_id, self.code.generated_paths
         )
         return self._trial(experiment, seed)._replace(
             cache_key=key.digest, cache_metadata=encode(about)
@@ -228,7 +228,7 @@ class Side:
 
     def adopt(self, preparation: Trial, run_id: str, written: dict[str, str]) -> None:
         assert self._suite.prepare is not None
-        self._preparation, self._prepared_files = run_id, written
+        self.preparation_id, self._prepared_files = run_id, written
         code = self.code
         environment = self._installed[self.environment_for(self._suite.prepare)].shown.prefix
         for path, tree in code.trees.items():

@@ -1,11 +1,13 @@
-"""A checkpoint outside the project that an earlier run left, and that a Trial went on from.
+"""A checkpoint or cache outside the project that an earlier run left, and that a Trial loaded.
 
-Both sides would then begin with the same trained weights, and agree whatever their code does.
+Both sides would then have what that run computed, and agree whatever their own code does.
 """
 
 import os
-from collections.abc import Set
+from collections.abc import Callable, Set
 
+from ....analysis.saved_if_missing import saves_path_tested_at
+from ....model.events import PathQuery
 from ....model.paths import is_within, path_and_parents, program_of, without_numbers
 from ....model.result import Result
 from ....model.run import Attempt
@@ -16,15 +18,17 @@ from ....runs.lineage import Lineage
 from ....runs.open import StoredRun
 from ....runs.result import result_of, used_code_of
 from ....store.store import Store
+from .path_queries import path_queries_of
 
 _CAN_TRAIN = r"optim|\.fit\(|Trainer"
 #: Beside those that name a checkpoint.
 _MODEL_SUFFIXES = (".joblib", ".pkl", ".pickle", ".npz", ".h5", ".onnx", ".model", ".cbm", ".ubj")
 _BARE_WEIGHTS = (".safetensors", "pytorch_model.bin")
+_OR_DECLARE_IT = "or list it under `data` in the suite if both sides are to load it"
 
 
-def leftover_checkpoint(stored: StoredRun, declared: Set[str]) -> str | None:
-    """`declared` is the suite's data. A script may also start from pretrained weights."""
+def problem_of_a_leftover(stored: StoredRun, declared: Set[str]) -> str | None:
+    """`declared` is the suite's data, and what its `prepare` wrote."""
     tried = stored.run.last
 
     def is_undeclared(path: str) -> bool:
@@ -35,7 +39,35 @@ def leftover_checkpoint(stored: StoredRun, declared: Set[str]) -> str | None:
             and not is_a_download
         )
 
-    lineage = Lineage(Store.of_run(stored.folder))
+    if path := _checkpoint(stored, is_undeclared):
+        return (
+            f"it loaded {path}, and a checkpoint of an earlier run would hide any change to the "
+            f"training; move it away, {_OR_DECLARE_IT}"
+        )
+    if found := _own_cache(stored, is_undeclared):
+        return (
+            f"it loaded {found.path}, which {found.location} makes only if it is missing, so a "
+            f"change to how it is made would not show; use a path in the project, {_OR_DECLARE_IT}"
+        )
+    return None
+
+
+def _own_cache(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> PathQuery | None:
+    tried = stored.run.last
+    read = [item.path for item in tried.setup.inputs if not item.names_only]
+    code = used_code_of(stored, tried)
+    for asked in path_queries_of(stored).outside:
+        if not (asked.location and asked.answer and is_undeclared(asked.path)):
+            continue
+        is_read = any(is_within(one, asked.path) or is_within(asked.path, one) for one in read)
+        if is_read and saves_path_tested_at(asked.location, code):
+            return asked
+    return None
+
+
+def _checkpoint(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> str | None:
+    """A script may also start from pretrained weights."""
+    tried, lineage = stored.run.last, Lineage(Store.of_run(stored.folder))
     for item in tried.setup.inputs:
         is_a_candidate = _is_named_like_a_model(item.path) and is_undeclared(item.path)
         if is_a_candidate and _is_from_the_same_script(tried, item, lineage):

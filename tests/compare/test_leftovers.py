@@ -1,9 +1,10 @@
-"""A library may resume by itself from a checkpoint that the user's own run left in their home."""
+"""A script may load a checkpoint or a cache that the user's own run left outside the project."""
 
 import pytest
 
+from samerun.analysis.saved_if_missing import saves_path_tested_at
 from support.environments import TESTS_OWN
-from support.suites import begin, compare, problems
+from support.suites import begin, compare, problems, suite
 
 TRAIN = """
     import glob, os, sys, torch
@@ -82,3 +83,68 @@ def test_a_first_stage_that_a_recorded_run_saved_is_one(project):
     begin(project, {"train.py": script}, command="python train.py 3", seeds=[0])
     project.samerun("run", "--", "python", "train.py", "2")
     assert "/aa.pt" in problems(compare(project, "--current-env", verdict="inconclusive"))
+
+
+CACHING = """
+    import os, pickle, sys
+    from settings import SCALE
+    path = os.path.expanduser("{folder}/features.bin")
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb") as file:
+            pickle.dump(SCALE, file)
+    print("loss", pickle.load(open(path, "rb")) + int(sys.argv[1]) / 100)
+"""
+
+
+def begin_with_a_cache(project, folder, **options):
+    begin(project, {"train.py": CACHING.format(folder=folder)}, **options)
+    project.call("python", "train.py", "0")
+    project.write({"settings.py": "SCALE = 5"})
+
+
+@pytest.mark.parametrize("is_at_home", [True, False])
+def test_sides_that_load_the_scripts_own_cache_do_not_count(project, is_at_home):
+    folder = "~/features" if is_at_home else project.outside.path
+    begin_with_a_cache(project, folder)
+    answer = compare(project, "--current-env", verdict="inconclusive")
+    assert "features.bin, which train.py:4 makes only if it is missing" in problems(answer)
+    assert answer["stderr"].count("features.bin") == 1
+    project.write({"samerun.toml": suite(top=f'data = ["{folder}/features.bin"]')})
+    compare(project, "--current-env", verdict="identical")
+
+
+@pytest.mark.parametrize("top", ["", 'prepare = "python train.py 0"'])
+def test_a_cache_that_each_side_makes_anew_counts(project, top):
+    begin_with_a_cache(project, "~/.cache/features", top=top)
+    compare(project, "--current-env", verdict="worse")
+
+
+class Code:
+    def __init__(self, text):
+        self.files_named = lambda _: [text.encode()]
+
+
+@pytest.mark.parametrize(
+    ("code", "saves"),
+    [
+        ("os.path.exists(p)\nnp.savez(p, x=x)", True),
+        ("p.is_file()\ntorch.save(x, str(p))", True),
+        ("(p := home / 'a').exists()\njoblib.dump(x, filename=p)", True),
+        ("Path(p).exists()\npickle.dump(x, open(p, 'wb'))", True),
+        ("p.exists()\nwith p.open('w') as f: json.dump(x, f)", True),
+        ("isdir(args.cache)\ndef later(): data.save_to_disk(args.cache)", True),
+        ("exists('/a/b.csv')\nrows.to_csv('/a/b.csv')", True),
+        ("exists('/a/b')\npickle.dump(x, gzip.open('/a/b', 'wb'))", True),
+        ("assert exists(data)\ntorch.save(x, out)", False),
+        ("exists(p)\nurlretrieve(url, p)", False),
+        ("exists(p)\nwith open(p, 'wb') as f: f.write(get(url))", False),
+        ("exists(p)\nwith open(p) as f: f.read()\nwith open(q, 'w') as f: dump(x, f)", False),
+        ("def load(path): exists(path)\ndef keep(path): torch.save(x, path)", False),
+        ("exists(path)\ndef keep(path): torch.save(x, path)", False),
+        ("exists(folder)\ntorch.save(x, join(folder, 'a.pt'))", False),
+        ("getsize(p)\nnp.save(p, x)", False),
+    ],
+)
+def test_the_code_shows_whether_it_saves_to_the_path_that_it_tests_for(code, saves):
+    assert saves_path_tested_at("train.py:1", Code(code)) is saves
