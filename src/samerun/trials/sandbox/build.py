@@ -45,8 +45,8 @@ from .isolation.caches import CacheFolders, needed_paths
 from .isolation.compile_cache import compile_variables, shared_compile_cache
 from .isolation.network import offline_view
 from .isolation.output_folders import left_by_runs, written_folders
+from .isolation.outside_inputs import with_outside_inputs
 from .isolation.prepared_files import link_prepared_files
-from .isolation.settings_files import with_saved_settings
 from .isolation.view import build_view
 from .path_map import PathMap
 from .restore import FileRestorer
@@ -298,7 +298,7 @@ class _Builder:
             folder,
             is_for_several_nodes=trial.nodes > 1,
         )
-        view = with_saved_settings(view, path_map, self._setup.variables)
+        view = with_outside_inputs(view, path_map, trial)
         if trial.allow_network:
             return view
         return offline_view(view, variables, self._folder, trial.nodes)

@@ -1,4 +1,4 @@
-"""Settings outside the project are saved, and a Trial finds them as the run did."""
+"""A Trial finds the saved or given inputs outside the project as the run did."""
 
 import pytest
 
@@ -85,3 +85,27 @@ def test_no_file_with_a_credential_is_saved(project):
     ]
     assert "kaggle.json" in gap_text(shown)
     assert b"swordfish" not in project.stored()
+
+
+@pytest.mark.parametrize("where", ["home/.d4rl", "scratch"])
+@pytest.mark.parametrize("given", ["rows.dat", ""], ids=["file", "folder"])
+def test_a_given_copy_takes_the_place_of_a_path_that_is_in_the_code(confined, where, given):
+    data = Folder(confined.outside / where).write({"rows.dat": "1"})
+    copy = Folder(confined.outside / "backup").write({"rows.dat": "1"})
+    path = str(data / "rows.dat").replace(confined.variables["HOME"], "~")
+    lines = ["import os", f"path = os.path.expanduser({path!r})", "x = int(open(path).read())"]
+    record(confined.write({"train.py": train(*lines, "x")}), "good")
+    data.write({"rows.dat": "5"})
+    record(confined, "bad")
+
+    option = ("--current-env", "--input", f"{data / given}={copy / given}")
+    if where == "scratch" and not confined.has_namespaces:
+        confined.replay("good", *option, verdict="diverged")
+        return
+    confined.replay("good", *option)
+    assert blamed(bisect(confined, *option)) == [(str(data / "rows.dat"), None)]
+
+    writing = train(*lines, "try: open(path, 'w').write('9')\nexcept OSError: pass", "x")
+    confined.record(writing), data.write({"rows.dat": "5"})
+    confined.samerun("replay", *option, code=None)
+    assert [(one / "rows.dat").read_text() for one in (data, copy)] == ["5", "1"]

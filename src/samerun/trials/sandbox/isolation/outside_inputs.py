@@ -1,0 +1,57 @@
+"""Shows a Trial the saved or given inputs from outside its sources at their own paths.
+
+Code finds `~/.keras/keras.json` or `/data/rows.csv` by itself, so no argument can be pointed to the
+copy. A view of links has those of the home folder already, since it lies among the Trial's copies.
+"""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterator
+
+from ....model.paths import is_within
+from ....model.sandbox import FileSystemView
+from ...trial import Trial
+from ..path_map import PathMap
+from .view import upper_place
+
+
+def with_outside_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> FileSystemView:
+    """Covers each one that is not as the Trial is to find it, unless the Trial may write there."""
+    binds = dict(view.binds)
+    for path, content in _differing(path_map, trial):
+        if any(is_within(path, folder) for folder in trial.writable):
+            continue
+        if place := upper_place(path, view.overlays):
+            if not os.path.lexists(place):
+                os.makedirs(os.path.dirname(place), exist_ok=True)
+                # A bind mount would let the Trial write to the user's copy.
+                (shutil.copy2 if is_within(content, path_map.root) else os.symlink)(content, place)
+        elif view.has_namespaces and _are_of_one_kind(path, content):
+            binds[path] = content
+    return view._replace(binds=binds)
+
+
+def _differing(path_map: PathMap, trial: Trial) -> Iterator[tuple[str, str]]:
+    """Each path, with the file or folder that is to be found there."""
+    saved = (path for path, item in path_map.inputs.items() if item.kept and not item.settings)
+    for path in sorted({*saved, *trial.inputs}):
+        content = os.path.realpath(path_map.copy_of(path))
+        if path_map.is_in_a_source(path) or content == os.path.realpath(path):
+            continue
+        if is_within(content, path_map.root):
+            if os.path.isfile(content) and not _has_content_of(path, content):
+                yield path, content
+        elif os.path.exists(content):
+            yield path, content
+
+
+def _are_of_one_kind(a: str, b: str) -> bool:
+    return any(is_so(a) and is_so(b) for is_so in (os.path.isfile, os.path.isdir))
+
+
+def _has_content_of(path: str, copy: str) -> bool:
+    try:
+        return filecmp.cmp(path, copy, shallow=False)
+    except OSError:
+        return False
