@@ -103,6 +103,15 @@ open("out/model.txt", "w").write("new"); open("data/cache.bin", "w").write("")""
     assert project.json("ls")["runs"] == []
 
 
+def test_every_run_finds_the_ignored_files_that_the_script_only_tests_for(project):
+    script = train("import os", "1 if os.path.exists('data/normalised') else 255")
+    project.commit(files={".gitignore": "data", "train.py": script})
+    project.write({"data/normalised": ""}).record()
+    for subject in ((), ("last", "--current-env")):
+        last_run = check(project, *subject, verdict="repeatable")["runs"][-1]
+        project.replay(last_run, "--current-env")
+
+
 def test_a_recorded_run_is_checked_as_it_was_and_an_endless_one_is_stopped(project):
     endless = "import itertools, time\nfor n in itertools.count():\n    print(f'step {n} loss {n / 7}', flush=True); time.sleep(0.01)"
     project.record(train("import random", "random.random()"))

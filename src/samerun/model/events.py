@@ -178,6 +178,8 @@ class SandboxInfo(NamedTuple):
     #: Whether it was kept from all servers, and the folders whose files count as downloads.
     is_offline: bool = False
     downloads: tuple[str, ...] = ()
+    #: It found the project's files that are on no record, if they last changed before this time.
+    unread_files_before: float | None = None
 
 
 class ConnectionBlocked(NamedTuple):

@@ -366,6 +366,8 @@ class Setup(NamedTuple):
     later_variables: dict[str, str | None] = {}
     #: In the record of a Trial, the names of those that samerun set to isolate it.
     sandbox_variables: tuple[str, ...] = ()
+    #: It found the project's files that are on no record, if they last changed before this time.
+    unread_files_before: float | None = None
 
     # Random state.
     seeds: dict[str, Seed] = {}

@@ -135,8 +135,10 @@ def plan_replay(parent: StoredRun, options: ReplayOptions) -> Trial:
 
 
 def _time_of_unread_files(setup: Setup) -> float | None:
-    """A run that was itself a Trial saw none. Before a `samerun.start`, a script may write some."""
-    return None if setup.sandbox_variables or setup.start_number else setup.time
+    """A Trial saw only those that it was given. Before `samerun.start`, a script may write some."""
+    if setup.sandbox_variables:
+        return setup.unread_files_before
+    return None if setup.start_number else setup.time
 
 
 def replay(

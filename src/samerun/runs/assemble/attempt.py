@@ -133,6 +133,7 @@ def assemble(
         output_folders=output_folders(events),
         time=launch.time or None,
         sandbox_variables=sandbox.variables,
+        unread_files_before=sandbox.unread_files_before,
         programs=tuple(
             with_seeds(_program(process), journal, seeds)
             for process, journal in zip(described, processes, strict=True)

@@ -114,12 +114,13 @@ def _launch_request(
     own = {"TMPDIR": temporary, "SAMERUN_CACHE_DIR": cache_folder() or "", **sandbox.view.variables}
     names = tuple(sorted({*sandbox.own_variables, *own}))
     declared = (setup.absolute(i.path) for i in setup.inputs if i.via == "declared")
+    unread_before = setup.time if sandbox.trial.sees_whole_project else spec.unread_files_before
     return LaunchRequest(
         command=sandbox.command,
         cwd=sandbox.cwd,
         variables={**sandbox.variables, **own},
         context=context,
-        sandbox=SandboxInfo(spec.root, names, spec.is_offline, sandbox.downloads),
+        sandbox=SandboxInfo(spec.root, names, spec.is_offline, sandbox.downloads, unread_before),
         writable=tuple(p for p, may in spec.access.items() if may) if landlock.version() else None,
         view=sandbox.view._replace(hidden={}, unlinked=()),
         has_own_network=spec.is_offline and not spec.nodes,

@@ -112,8 +112,13 @@ def check(plan: CheckPlan, runner: TrialRunner, progress: Progress) -> Check:
 
 
 def _space(plan: CheckPlan, a: StoredRun, b: StoredRun, options: SearchOptions) -> SearchSpace:
-    space = SearchSpace(a, b, options)
-    space.template = space.template._replace(python=plan.trial.python)
+    """Its Trials find the same files as the first run did."""
+    space, first = SearchSpace(a, b, options), plan.trial
+    space.template = space.template._replace(
+        python=first.python,
+        sees_whole_project=first.sees_whole_project,
+        files_behind_inputs=first.files_behind_inputs,
+    )
     return space
 
 
