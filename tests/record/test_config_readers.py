@@ -39,6 +39,17 @@ PARSERS = {
         parser.add_argument("--model.width", type=int, default=8)
         parser.parse_args()
     """,
+    **{
+        library: f"""
+            import dataclasses, {library}
+            @dataclasses.dataclass
+            class Args:
+                width: int = 8
+                lr: float = 0.1
+            {library}.parse(Args)
+        """
+        for library in ("pyrallis", "draccus")
+    },
     "fire": "import fire\ndef main(width=8, **more): pass\nfire.Fire(main)",
 }
 

@@ -26,7 +26,8 @@ _is_parsing = contextvars.ContextVar("samerun_is_parsing", default=False)
 def install(dispatcher: Dispatcher) -> None:
     def patch(argparse: ModuleType) -> None:
         parser = argparse.ArgumentParser
-        # `parse_args` and `parse_intermixed_args` go through these two.
+        # A subclass, such as that of pyrallis, may turn the namespace into its own config.
+        parser.parse_args = noting_result(dispatcher, parser.parse_args, lambda config: config)
         for name in ("parse_known_args", "parse_known_intermixed_args"):
             setattr(parser, name, noting_result(dispatcher, getattr(parser, name), _namespace))
 
