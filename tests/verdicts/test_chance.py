@@ -256,3 +256,22 @@ def test_what_rich_draws_as_it_is_imported_is_not_the_scripts_draw(project, firs
     project.activate(TESTS_OWN)
     project.record(script, "1"), project.record(script, "2")
     assert ("`random` was drawn from" in project.samerun("diff").stdout) == bool(first)
+
+
+@pytest.mark.parametrize(
+    ("handler", "lines"), [("rng.seed", []), ("lambda: rng.seed()", ["train.py:3"])]
+)
+def test_a_generator_that_is_seeded_at_each_fork_does_not_blame_the_line_that_forks(
+    project, handler, lines
+):
+    script = f"""
+        import multiprocessing, os, random
+        rng = random.Random(0)
+        os.register_at_fork(after_in_child={handler})
+        def draw(): print("loss", rng.random() + random.Random().random())
+        (child := multiprocessing.get_context("fork").Process(target=draw)).start(), child.join()
+    """
+    project.record(script), project.record(script)
+    suspects = [name for _, name in project.suspects() if name.startswith("train.py")]
+    assert sorted(suspects) == [*lines, "train.py:4"]
+    project.replay("--current-env")

@@ -91,6 +91,8 @@ class SeedHooks:
         self._latest: tuple[Caller, SystemSeed] | None = None
         #: By the thread that is forking, the name of its child.
         self._forking: dict[int, str | None] = {}
+        #: In a child, the id of the frame that called `fork`, and the instruction that did.
+        self._fork_call: tuple[int, int] | None = None
         self._self_seeding: dict[CodeType, tuple[str, IsByChance]] = {}
 
     def install(self) -> None:
@@ -169,6 +171,8 @@ class SeedHooks:
             return None
         if not caller.file or caller.module in _COPYING:
             return sequence.next_seed(f"{library} {caller.module}", bits, self._job)
+        if self._is_for_a_packages_fork_handler():
+            return sequence.next_seed(f"{library} at fork", bits, self._job)
         site = self._site(library, caller)
         if (site, caller.line) not in self._noted:
             self._noted.add((site, caller.line))
@@ -182,6 +186,17 @@ class SeedHooks:
             )
             self._dispatcher.dispatch(self._write_system_seed, caller, seed)
         return sequence.next_seed(site, bits, self._job)
+
+    def _is_for_a_packages_fork_handler(self) -> bool:
+        """W&B seeds its generator of ids in each child. The line that forks is not to blame."""
+        if self._fork_call is None or (session := self._dispatcher.session) is None:
+            return False
+        for frame in stack_frames():
+            if (id(frame), frame.f_lasti) == self._fork_call:
+                return True
+            if session.router.callers.owner_of(frame.f_code.co_filename)[0] == "user":
+                break
+        return False
 
     def _write_system_seed(self, session: Session, caller: Caller, seed: SystemSeed) -> None:
         """Each epoch may have new workers, of which one is enough."""
@@ -238,6 +253,8 @@ class SeedHooks:
         parent, worker = self._sequence, self._forking.pop(_thread.get_ident(), None)
         self._sequence = self._begun = None
         self._seeding_lines.clear()
+        forking = sys._getframe().f_back
+        self._fork_call = (id(forking), forking.f_lasti) if forking else None
         if parent and worker:
             self._sequence = _Sequence(parent.program, parent.by_site, worker)
 
