@@ -7,6 +7,7 @@ import pytest
 
 from support.environments import CHECKOUT
 from support.project import gap_text, named
+from support.searching import bisect
 from support.trackers import Offline
 
 TORCHRUN = ("torchrun", "--standalone", "--nproc-per-node", "2")
@@ -195,6 +196,46 @@ def test_training_is_the_same_to_the_bit_and_compiles_no_more_graphs(job):
         "reduce_dtype": None,
         "output_dtype": None,
     }
+
+
+def test_export_and_torchscript_work_as_without_samerun(job):
+    script = """
+        import torch
+        torch.manual_seed(0)
+        model, x = torch.nn.Sequential(torch.nn.Linear(2, 1)), torch.ones(2, 2)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        model(x).sum().backward(), optimizer.step()
+        @torch.jit.script
+        def noise(seed: int):
+            torch.manual_seed(seed)
+            torch.save(torch.ones(1), "ones.pt")
+            return torch.rand(1)
+        print(noise(1), torch.export.export(model, (x,), strict=True).graph)
+    """
+    plain = job.python(script).stdout
+    assert "aten.linear" in plain
+    assert job.samerun("run", "--", "python", "train.py").stdout == plain
+
+
+def test_a_trial_that_is_stopped_between_another_optimizers_steps_still_repeats(job):
+    """The generator's buffers and its copy change between its steps."""
+    script = """
+        import copy, sys, torch
+        from torch import nn
+        torch.manual_seed(0)
+        maker, critic = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)), nn.Linear(4, 1)
+        target = copy.deepcopy(maker)
+        slow, fast = (torch.optim.SGD(m.parameters(), float(sys.argv[1])) for m in (maker, critic))
+        for step in range(100):
+            noise = torch.randn(8, 4)
+            critic(maker(noise).detach()).square().mean().backward(), fast.step(), fast.zero_grad()
+            if step % 5 == 0:
+                critic(maker(noise)).square().mean().backward(), slow.step(), slow.zero_grad()
+                target[0].weight.data.lerp_(maker[0].weight.data, 0.1)
+    """
+    job.record(script, "0.01"), job.record(script, "0.02")
+    answer = bisect(job.project, "--current-env", runs=("last~1", "last"))
+    assert answer["noise"] is None
 
 
 def test_ddp_is_described_and_its_troubles_are_named(job):

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 Patch = Callable[[ModuleType], None]
@@ -92,6 +92,15 @@ def wraps(
         return wrapper
 
     return decorate
+
+
+def without_wrappers(function: Any) -> Any:
+    """The function that samerun's wrappers stand in for."""
+    while isinstance(function, FunctionType) and function.__code__.co_filename.endswith(
+        _SKIPPED_BY_WARNINGS
+    ):
+        function = vars(function)["__wrapped__"]
+    return function
 
 
 def call_before(original: Callable[..., Any], hook: Callable[..., None]) -> Callable[..., Any]:

@@ -58,14 +58,10 @@ class BatchHooks:
         module._BaseDataLoaderIter.__next__ = next_batch
 
     def patch_compiler(self, eval_frame: ModuleType) -> None:
-        def before_compiling(*_: Any, **__: Any) -> None:
-            self._has_compiled = True
-            self.ignore_calls()
-
         if getattr(eval_frame, "cached_backends", True):  # It did so before recording began.
-            before_compiling()
+            self._before_compiling()
         context, compiled = eval_frame.OptimizeContext, eval_frame.OptimizedModule
-        context.__init__ = call_before(context.__init__, before_compiling)
+        context.__init__ = call_before(context.__init__, self._before_compiling)
         original, on_call = compiled.__call__, self._on_call
         is_compiling = self._is_compiling
 
@@ -77,6 +73,15 @@ class BatchHooks:
 
         eval_frame.skip_code(call_compiled.__code__)
         compiled.__call__ = call_compiled
+
+    def patch_tracer(self, convert_frame: ModuleType) -> None:
+        """`torch.export` traces a module with Dynamo, and does not go through `torch.compile`."""
+        if trace := getattr(convert_frame, "get_traced_fn", None):
+            vars(convert_frame)["get_traced_fn"] = call_before(trace, self._before_compiling)
+
+    def _before_compiling(self, *_: Any, **__: Any) -> None:
+        self._has_compiled = True
+        self.ignore_calls()
 
     def ignore_calls(self) -> None:
         for name in ("pre_hooks", "hooks", "hooks_always_called"):

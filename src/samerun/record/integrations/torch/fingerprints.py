@@ -93,8 +93,8 @@ class FingerprintRecorder:
     def finish(self, tracked: TrackedOptimizer, *, is_timely: bool = True) -> None:
         """Fingerprint the final weights as the program left them, clipped or reloaded perhaps.
 
-        Unless it `is_timely`, the garbage collector chose the moment, so the weights count only if
-        they have not changed since the last step.
+        Unless it `is_timely`, the garbage collector or a Trial's stop chose the moment, so the
+        weights count only if they have not changed since the last step.
         """
         if not (self.is_on and tracked.has_fingerprints):
             return

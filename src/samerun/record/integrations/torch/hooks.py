@@ -15,6 +15,7 @@ from ...core.patching import (
     call_before,
     patch_function,
     replace_everywhere,
+    without_wrappers,
     wraps,
 )
 from ...hooks.audit import announce_write
@@ -40,8 +41,10 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         "torch.nn.modules.module": hooks.patch_modules,
         "torch.utils.data.dataloader": hooks.patch_loader,
         "torch._dynamo.eval_frame": hooks.batch_hooks.patch_compiler,
+        "torch._dynamo.convert_frame": hooks.batch_hooks.patch_tracer,
         "torch.serialization": hooks.patch_save,
         "torch.jit._script": _patch_torchscript,
+        "torch.jit._builtins": _patch_torchscript_builtins,
         "torch.distributed": hooks.patch_distributed,
         "torch.multiprocessing.spawn": hooks.patch_spawn,
         "torch.distributed.elastic.multiprocessing.errors": hooks.patch_elastic,
@@ -239,6 +242,12 @@ def _patch_torchscript(module: ModuleType) -> None:
     """`torch.jit.save` calls this method too."""
     cls = module.RecursiveScriptModule
     cls.save = call_before(cls.save, lambda _, f=None, *__, **___: announce_write(f))
+
+
+def _patch_torchscript_builtins(module: Any) -> None:
+    """TorchScript knows functions such as `torch.manual_seed` and `torch.save` by their ids."""
+    find = module._find_builtin
+    module._find_builtin = lambda function: find(function) or find(without_wrappers(function))
 
 
 def _is_torchs_own(optimizer: Any) -> bool:

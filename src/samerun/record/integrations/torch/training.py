@@ -185,16 +185,16 @@ class TrainingRecorder:
             self._note_timings()
         tracer, stepped = self._tracer, tracked.parameters if tracked.turns else ()
         if tracer and tracer.after_step(tracked.label, tracked.steps, optimizer, stepped):
-            self._stop(self._first.steps - 1 if self._first else 0)
+            self._stop(tracked, self._first.steps - 1 if self._first else 0)
 
     def _stop_if_past(self, last_step: int, tracked: TrackedOptimizer) -> None:
         """A script logs a step after it has taken it, so the Trial stops one step later."""
         if tracked.steps > last_step:
-            self._stop(last_step)
+            self._stop(tracked, last_step)
 
-    def _stop(self, last_step: int) -> None:
-        for tracked in self._tracked.values():
-            tracked.is_stopped = True
+    def _stop(self, tracked: TrackedOptimizer, last_step: int) -> None:
+        """`tracked` is the optimizer whose step has just ended."""
+        tracked.is_stopped = True
         self._session.stop_after(last_step)
 
     def before_save(self, saved: Any) -> None:
@@ -206,8 +206,10 @@ class TrainingRecorder:
     def close(self) -> None:
         with self._writer.gap_on_error("weights", "fingerprints"):
             self.steps.stop_watching()
+            # The stop of a Trial catches the other optimizers anywhere between two of their steps.
+            is_stopped = any(tracked.is_stopped for tracked in self._tracked.values())
             for tracked in list(self._tracked.values()):
-                self._fingerprints.finish(tracked)
+                self._fingerprints.finish(tracked, is_timely=tracked.is_stopped or not is_stopped)
             self._fingerprints.close()
         for tracked in self._tracked.values():
             tracked.release()
