@@ -15,7 +15,8 @@ import struct
 import tempfile
 from pathlib import Path
 
-from samerun.analysis.metrics.scrape import last_fractions, scrape
+from samerun.analysis.metrics.final_numbers import final_numbers
+from samerun.analysis.metrics.scrape import scrape
 from samerun.cli.group import samerun
 from samerun.config.suite_file import parse_suite
 from samerun.model.errors import SamerunError
@@ -109,7 +110,7 @@ def read_suite(content):
 def read_output(content):
     for series in scrape([content]).values():
         assert len(list(series)) == series.summary().count
-    assert all(isinstance(value, float) for value in last_fractions(content).values())
+    assert all(isinstance(one.value, float) for one in final_numbers(content).values())
     Redactor().content(content, "train.py")
     Redactor().command(content.decode("utf-8", "surrogateescape").split())
 

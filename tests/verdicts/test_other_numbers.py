@@ -113,3 +113,32 @@ def test_a_final_score_on_a_line_of_its_own_counts_too(project, before, after, n
     assert (answer["verdict"], unjudged(answer)) == expected
     if name:
         assert project.json("diff", "--scrape", name)["verdict"] == "diverged"
+
+
+COCO = "Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = {x:.3f}"
+
+
+@pytest.mark.parametrize(
+    ("printed", "name", "verdict"),
+    [
+        ("Got {int(1000 * x)} / 1000 correct ({100 * x:.2f}%)", "correct", "unverified"),
+        ("Eval: 16_h1={x:.4f}", "eval_16_h1", "unverified"),
+        (COCO, "average_precision_ap_iou", "unverified"),
+        ("{x}", "unnamed_number", "unverified"),
+        ("| Dev | n |\\n| {x} | 0.5 |", "dev", "unverified"),
+        ("{time.time()}", "unnamed_number", "identical"),
+        ("Evaluation done in {x}", None, "identical"),
+        ("12:00:0{x} Test version 1.{x} saved to /runs/{x}", None, "identical"),
+    ],
+    ids=["sentence", "digits", "coco", "bare", "table", "bare-time", "a-time", "no-numbers"],
+)
+def test_a_final_score_needs_no_name_right_before_it(project, printed, name, verdict):
+    script = f"""
+        import sys, time
+        x = float(sys.argv[1])
+        print("step 1 loss 2"), print(f"{printed}")
+    """
+    project.record(script, "0.9"), project.record(script, "0.3")
+    answer = project.json("diff")
+    assert (answer["verdict"], unjudged(answer)) == (verdict, [(name, "printed")] if name else [])
+    assert verdict == "identical" or f"--scrape {name}=REGEX" in answer["problem"]

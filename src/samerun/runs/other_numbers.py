@@ -41,11 +41,15 @@ def with_other_printed(
     for name, curves in differing.items():
         if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
             continue
+        final = final_fractions(runs[0], runs[0].run.last).get(name)
+        if not final and _is_a_count(name, curves):
+            continue
         if _may_be_a_score(name, curves, runs) and not _differs_between_repeats(name, runs):
-            word = shlex.quote(name)
+            rule = f"{name}=REGEX" if final and not final.is_named else name
             problem = (
                 f"{name} is printed with other values, and may be a score; "
-                f"--scrape {word} judges it, and --ignore-metric {word} leaves it out"
+                f"--scrape {shlex.quote(rule)} judges it, "
+                f"and --ignore-metric {shlex.quote(name)} leaves it out"
             )
             return judgement._replace(verdict="unverified", problem=problem)
     return judgement
@@ -83,9 +87,9 @@ def _at_the_end(
     a, b = (final_fractions(stored, stored.run.last) for stored in runs)
     known = _metric_names(results)
     return {
-        name: (_one_point(value), _one_point(b[name]))
-        for name, value in a.items()
-        if b.get(name, value) != value and name not in known and not suggests_measurement(name)
+        name: (_one_point(number.value), _one_point(b[name].value))
+        for name, number in a.items()
+        if b.get(name, number) != number and name not in known and not suggests_measurement(name)
     }
 
 
@@ -115,13 +119,20 @@ def _has_other_values(name: str, a: Series, b: Series, rtol: float) -> bool:
     return a.steps == b.steps and not compare_curves(name, a, b, rtol).is_close
 
 
+def _is_named_like_a_score(name: str) -> bool:
+    return suggests_held_out_data(name) or is_score(name, or_vaguely=True)
+
+
+def _is_a_count(name: str, curves: tuple[Series, Series]) -> bool:
+    """Or an id."""
+    is_whole = all(value % 1 == 0 for curve in curves for value in curve.values)
+    return is_whole and not _is_named_like_a_score(name)
+
+
 def _may_be_a_score(
     name: str, curves: tuple[Series, Series], runs: tuple[StoredRun, StoredRun]
 ) -> bool:
-    """Whether it is no id, count or setting, and the code computes it from no clock."""
-    is_named_so = suggests_held_out_data(name) or is_score(name, or_vaguely=True)
-    if not is_named_so and all(value % 1 == 0 for curve in curves for value in curve.values):
-        return False
+    """Whether it is no setting, and the code computes it from no clock."""
     for curve, stored in zip(curves, runs, strict=True):
         if settings_among({name: curve}, stored.run.last.setup.config):
             return False
@@ -129,7 +140,7 @@ def _may_be_a_score(
         flow = clock_flow_of(sources) if sources else None
         is_measured = flow.is_likely_measured(name) if flow else None
         # With None, a library printed it, or the code puts its name together.
-        if is_measured or (is_measured is None and not is_named_so):
+        if is_measured or (is_measured is None and not _is_named_like_a_score(name)):
             return False
     return True
 
@@ -141,7 +152,7 @@ def _differs_between_repeats(name: str, runs: tuple[StoredRun, StoredRun]) -> bo
         if curve := printed_numbers(stored, stored.run.last).get(name):
             return list(curve.values)
         last = final_fractions(stored, stored.run.last).get(name)
-        return [] if last is None else [last]
+        return [] if last is None else [last.value]
 
     for stored, known in ((runs[0], runs[1:]), (runs[1], ())):
         own = values_in(stored)

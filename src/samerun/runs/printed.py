@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..analysis.metrics import scrape
+from ..analysis.metrics.final_numbers import FinalNumber, final_numbers
 from ..analysis.metrics.merge import as_shared, merge_printed
 from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import reason
@@ -74,11 +75,11 @@ def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
     return _printed(logs, (scrape.EVERY_NAME,), [])
 
 
-def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, float]:
-    """The named fractions on the main process's other lines, of those that it printed last."""
+def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, FinalNumber]:
+    """The fractions on the main process's other lines, of those that it printed last."""
     for log in logs_of(stored.attempt_folder(attempt), attempt, 0)[0][-1:]:
         with contextlib.suppress(OSError):
-            return scrape.last_fractions(b"".join(read_blocks(log, tail_offset(log, _LAST_LINES))))
+            return final_numbers(b"".join(read_blocks(log, tail_offset(log, _LAST_LINES))))
     return {}
 
 

@@ -337,3 +337,25 @@ def test_the_times_of_a_profile_are_set_apart_from_results(text, names):
 def test_lines_of_two_processes_that_ran_together_are_read_as_if_apart(lines):
     assert len(found("\n".join(lines))["loss"]) == len(lines)
     assert found("".join(lines) + "\n" * len(lines)) == found("\n".join(lines))
+
+
+def test_the_best_value_so_far_never_takes_the_plain_name():
+    assert found("Max accuracy: 80.0%\n") == {"max_accuracy": [(0, 80)]}
+
+
+@pytest.mark.parametrize(
+    ("line", "values"),
+    [
+        ("Accuracy of the network on the 10000 test images: 53 %", {"accuracy": 53}),
+        ("Accuracy on the validation set: 0.5", {"accuracy": 0.5}),
+        ("Computing the loss on rank: 3", {}),
+        ("Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] = 0.3", {}),
+    ],
+)
+def test_a_name_may_be_parted_from_its_value_by_the_data_that_it_is_for(line, values):
+    assert found(line) == {name: [(0, value)] for name, value in values.items()}
+
+
+def test_bars_line_up_a_row_with_empty_cells():
+    rows = "| epoch | loss | val_acc |\n| 1 | 0.5 | 0.8 |\n| eval |  | 0.9 |\n"
+    assert found(rows) == {"loss": [(1, 0.5)], "val_acc": [(1, 0.8), (1, 0.9)]}

@@ -20,14 +20,19 @@ _WHEN = rf"""[ ](?:at|in|on|for|after)
     (?: (?: [ ](?:{_COUNTED})[ ]{{1,9}}[\d/]{{1,30}},? ){{1,3}}
         | [ ]\d{{1,15}}[ ](?:{_COUNTED})e?s )
     (?: [ ]?[=:] | [ ]is:? )"""
+#: As in `Accuracy of the network on the 10000 test images: 53 %`.
+_ON_WHAT = r"""(?: [ ]of(?:[ ][a-z]+){1,3} )? [ ]on (?:[ ]the)? (?:[ ]\d{1,9})? (?:[ ][a-z]+){0,2}
+    [ ](?:set|data|dataset|split|images|examples|samples|train|val|validation|dev|test):"""
 _PAIR = re.compile(
     rf"""
-    (?<![\w/.@-]) (?P<name> (?:(?:{QUALIFIERS})\.?[ ]){{0,3}} (?:
+    (?<![\w/.@-]) (?<!@\[[ ])  # In COCO's `AP @[ IoU=0.50 ...`, the IoU is a threshold.
+    (?P<name> (?:(?:{QUALIFIERS})\.?[ ]){{0,3}} (?:
         (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
         | relative[ ]error | error[ ]rate | [a-z][\w/.@-]{{0,80}}
     ) )
     (?: [ ]?[(\[]%[)\]] )?
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}
+        | {_ON_WHAT}
         | (?<=["']),(?=[ ](?:[\w.]{{1,12}}\()?[^ ,()]{{1,40}}\))  # The items of an OrderedDict.
         | [ ]-(?=[ ][-+]?\d+\.\d)  # As in `dice_loss - 0.33`.
         | (?=[ \t]) )
@@ -118,7 +123,7 @@ def find_layout(metric_of: MetricOf, shape: bytes) -> Layout:
         match
         for match in matches
         if metric_of(match["name"], is_report, "." in match["value"]) or "1" in match["name"]
-        if not _UNIT.match(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
+        if not has_a_unit(line, match.end()) or _may_have_a_unit(metric_of, match["name"])
     ]
     pairs = [
         (_span(match, "name"), _span(match, "value"), _span(match, "total"), word)
@@ -156,6 +161,11 @@ def _start_of_a_joined_line(line: str) -> int | None:
         if (count := len(whole) // len(first)) <= _MAX_JOINED_LINES and whole == first * count:
             return match.start()
     return None
+
+
+def has_a_unit(line: str, end: int) -> bool:
+    """Whether the number that ends there is a time, a rate or a size."""
+    return bool(_UNIT.match(line, end))
 
 
 def _span(match: re.Match[str], group: str) -> slice:

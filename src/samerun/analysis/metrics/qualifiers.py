@@ -5,16 +5,16 @@ import re
 from collections.abc import Mapping, Sequence, Sized
 
 _SPLITS = "train(?:ing)?|val(?:i|id|idation)?|test|eval|dev"
+#: After a number, `min` is a unit.
+_EXTREMES = r"best|lowest|highest|max(?:imum)?|minimum|(?<!\d[ ])min"
 #: These are always part of the name that follows them.
-QUALIFIERS = rf"{_SPLITS}|avg|average|mean|best|final|total"
+QUALIFIERS = rf"{_SPLITS}|avg|average|mean|final|total|{_EXTREMES}"
 _SPLIT = re.compile(rf"(?ai)\b(?:{_SPLITS}|testing|validating|evaluat(?:ion|ing))(?![\w/]|\.\w)")
 _HAS_A_SPLIT = re.compile(rf"(?ai)(?<![a-z])(?:{_SPLITS})(?![a-z])")
 _HELD_OUT_HINT = re.compile("val|test|dev")
 _LAST_WORD = re.compile(r"(?ai)(?<![\w./])[a-z]\w{0,30}(?= $)")
-#: As in `Minimum val loss` or `new best smoothed F1`. After a number, `min` is a unit.
-_EXTREME = re.compile(
-    r"(?ai)(?<![\w/.-])(best|lowest|highest|max(?:imum)?|minimum|(?<!\d )min)\.?(?: [a-z]+){0,4} $"
-)
+#: As in `new best smoothed F1`.
+_EXTREME = re.compile(rf"(?ai)(?<![\w/.-])({_EXTREMES})\.?(?: [a-z]+){{0,4}} $")
 _DIGIT = re.compile("[0-9]")
 _NOWHERE = slice(0, 0)
 

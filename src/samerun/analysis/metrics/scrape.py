@@ -22,7 +22,7 @@ from .qualifiers import is_used_elsewhere, qualified_names
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 18
+VERSION = 19
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
 #: This comes before the name of a metric on such a line, whose points are then a chance sample.
@@ -36,7 +36,7 @@ EVERY_NAME = "*"
 _FLOAT_DIGITS, _MAX_DIGITS = sys.float_info.dig, sys.float_info.max_10_exp
 
 #: Words before a number that name a step, belong to a sentence or a date, or identify the run.
-_NOT_A_METRIC = re.compile(
+NOT_A_METRIC = re.compile(
     rf"(.*[_/])?({'|'.join(STEP_WORDS)})s?|in|at|of|to|for|after|info|debug|warning|[iwe]\d{{4}}|"
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|v_num|pid"
 )
@@ -126,27 +126,6 @@ def scrape(
     return series
 
 
-def last_fractions(lines: bytes) -> dict[str, float]:
-    """The last fraction under each name, on those lines that are no report on training.
-
-    What comes before the first step describes the setup, and is left out.
-    """
-
-    def any_name(name: str, _is_report: bool, is_fraction: bool) -> str | None:
-        return name if is_fraction and not _NOT_A_METRIC.fullmatch(metric_name(name)) else None
-
-    layout_of = functools.cache(functools.partial(find_layout, any_name))
-    found, has_begun = dict[str, float](), False
-    for line in map(_as_last_shown, drop_redraws(lines).decode("utf-8", "replace").split("\n")):
-        layout = layout_of(shape_of(line))
-        if layout.step_at and not has_begun:
-            found, has_begun = {}, True
-        for name, number, *_ in () if layout.is_report else layout.pairs:
-            if any_name(line[name], False, "." in line[number]):
-                found[metric_name(line[name])] = float(line[number].replace(",", ""))
-    return found
-
-
 def with_marks_applied(found: dict[str, Series]) -> dict[str, Series]:
     """Once a log is read, turn the curves that only describe a metric into its attributes."""
     for marked in [name for name in found if name.startswith(DEDUPLICATED)]:
@@ -190,7 +169,7 @@ def _lines_with(
             block = block[: block.rfind(b"\n") + 1]
         text = drop_redraws(block).decode("utf-8", "replace").removesuffix("\n")
         if needs_all():
-            yield from map(_as_last_shown, text.split("\n"))
+            yield from map(as_last_shown, text.split("\n"))
             continue
         lowered = " " + text.lower().replace("\n", "\n ")  # A hint may begin with a space.
         if not (present := [hint for hint in hints if hint in lowered]):
@@ -198,12 +177,12 @@ def _lines_with(
         lines, rest = lowered.split("\n"), iter(text.split("\n"))
         tests = (map(operator.contains, lines, itertools.repeat(hint)) for hint in present)
         for line in itertools.compress(rest, map(any, zip(*tests, strict=True))):
-            yield _as_last_shown(line)
+            yield as_last_shown(line)
             if needs_all():
-                yield from map(_as_last_shown, rest)
+                yield from map(as_last_shown, rest)
 
 
-def _as_last_shown(line: str) -> str:
+def as_last_shown(line: str) -> str:
     line = line[:MAX_LINE_LENGTH]
     if "\x1b" in line:  # What comes before a move up is a frame of a nested bar.
         line = without_escapes(line.rpartition(_CURSOR_UP)[2])
@@ -225,7 +204,7 @@ def _metric(
     is_metric = key in wanted or bare in wanted or has_result_word(key)
     if is_report and not is_metric:
         is_metric = is_score(key, or_vaguely=True) or (
-            EVERY_NAME in wanted and not _NOT_A_METRIC.fullmatch(key)
+            EVERY_NAME in wanted and not NOT_A_METRIC.fullmatch(key)
         )
     is_metric = is_metric or (is_fraction and is_score(key))
     return wanted.get(key, key) if is_metric and key not in by_pattern else None

@@ -20,11 +20,20 @@ class Table(NamedTuple):
     names: tuple[str, ...]
 
     def spell_out(self, line: str) -> str:
-        """A row as `epoch=1 loss=0.5`, or nothing. One with an empty cell cannot be lined up."""
+        """A row as `epoch=1 loss=0.5`, or nothing. Only bars line up a row with an empty cell."""
         cells = _CELL.findall(_FINISHED_BAR.sub("", line))[self.indent :]
         if len(cells) != len(self.names) or not all(map(_VALUE.fullmatch, cells)):
-            return ""
-        return " ".join(f"{name}={cell}" for name, cell in zip(self.names, cells, strict=True))
+            cells = cells_between_bars(line)
+            # One word may stand for the step, as `eval` or `final` does.
+            texts = [cell for cell in cells if cell and not _VALUE.fullmatch(cell)]
+            if len(cells) != len(self.names) or len(texts) > 1:
+                return ""
+        pairs = zip(self.names, cells, strict=True)
+        return " ".join(f"{name}={cell}" for name, cell in pairs if _VALUE.fullmatch(cell))
+
+
+def cells_between_bars(line: str) -> list[str]:
+    return [cell.strip() for cell in re.split(f"[{_BARS}]", line)[1:-1]]
 
 
 def table_under(line: str) -> Table | None:

@@ -5,6 +5,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from ...metrics.final_numbers import UNNAMED
+from ...syntax import name_called
+
 _VALUE_KEYWORDS = ("value", "scalar_value", "v")
 #: A place for the next value, in a string for `format` and in one for `%`.
 _BRACES, _PERCENT = r"\{(?:[!:][^{}]*)?\}", r"%[-+ #\d.]*[dfegisr]"
@@ -24,6 +27,8 @@ def labels_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     elif isinstance(node, ast.Assign):
         pairs = [(t.slice, node.value) for t in node.targets if isinstance(t, ast.Subscript)]
     elif isinstance(node, ast.Call):
+        if name_called(node) == "print" and len(node.args) == 1 and _has_no_words(node.args[0]):
+            yield UNNAMED, node.args[0]
         named = [keyword.value for keyword in node.keywords if keyword.arg in _VALUE_KEYWORDS]
         pairs = [*zip(node.args, [*node.args[1:], *named], strict=False)]
         if isinstance(node.func, ast.Attribute):  # `"…".format(…)`, `logs["…"].append(…)`
@@ -39,6 +44,11 @@ def labels_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
             parts = (part.value for part in ast.walk(label_node) if isinstance(part, ast.Constant))
             if text := " ".join(part for part in parts if isinstance(part, str)):
                 yield text, value
+
+
+def _has_no_words(printed: ast.expr) -> bool:
+    parts = printed.values if isinstance(printed, ast.JoinedStr) else [printed]
+    return not any(isinstance(part, ast.Constant) for part in parts)
 
 
 def _of_a_format_string(node: ast.AST) -> list[tuple[str, ast.AST]]:

@@ -1,0 +1,83 @@
+"""The fractions near the end of a log that are no metrics, and may yet be a run's final scores."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+from ...model.named_tuple import NamedTuple
+from ...text.ansi import drop_redraws
+from .line_layout import Layout, find_layout, has_a_unit, metric_name, shape_of
+from .scrape import NOT_A_METRIC, as_last_shown
+from .tables import cells_between_bars
+
+#: The name of a number that has its line to itself.
+UNNAMED = "unnamed_number"
+#: Not part of a word, a path, a version or a time of day.
+_FRACTION = re.compile(r"(?<![\w./-])(?<!\d:)-?(?:\d+\.\d+(?:e-?\d+)?|\d+(?= ?%))(?![\w/]|[.:-]\d)")
+_NUMBER = re.compile(r"(?<![\w@])\d[\d.]*(?!\w)")
+_WORD = re.compile(r"\w*[A-Za-z][\w@]*")
+_MAX_WORDS = 4
+#: As in `Done in 3.2`.
+_BEFORE_A_TIME = ("in", "after", "at", "for")
+
+
+class FinalNumber(NamedTuple):
+    value: float
+    #: Whether its name stands right before it, so that `--scrape NAME` finds it.
+    is_named: bool
+
+
+def final_numbers(lines: bytes) -> dict[str, FinalNumber]:
+    """The last one under each name. What comes before the first step describes the setup."""
+    layout_of = functools.cache(functools.partial(find_layout, _any_name))
+    found, has_begun, header = dict[str, FinalNumber](), False, list[str]()
+    for line in map(as_last_shown, drop_redraws(lines).decode("utf-8", "replace").split("\n")):
+        layout, cells = layout_of(shape_of(line)), cells_between_bars(line)
+        if layout.step_at and not has_begun:
+            found, has_begun = {}, True
+        if cells and not any(map(_FRACTION.search, cells)):
+            header = cells
+        if layout.is_report:
+            continue
+        is_a_row = len(cells) == len(header) and sum(map(_is_a_fraction, cells)) > 1
+        unnamed = _in_a_row(header, cells) if is_a_row else _in_a_sentence(line, layout)
+        found.update((name, FinalNumber(value, is_named=False)) for name, value in unnamed)
+        for name, number, *_ in layout.pairs:
+            if _any_name(line[name], False, "." in line[number]):
+                value = float(line[number].replace(",", ""))
+                found[metric_name(line[name])] = FinalNumber(value, is_named=True)
+    return found
+
+
+def _any_name(name: str, _is_report: bool, is_fraction: bool) -> str | None:
+    return name if is_fraction and not NOT_A_METRIC.fullmatch(metric_name(name)) else None
+
+
+def _is_a_fraction(cell: str) -> bool:
+    return bool(_FRACTION.fullmatch(cell.rstrip(" %")))
+
+
+def _in_a_row(header: Sequence[str], cells: Sequence[str]) -> Iterator[tuple[str, float]]:
+    for title, cell in zip(header, cells, strict=True):
+        if _is_a_fraction(cell) and (words := _WORD.findall(title)):
+            yield _name_of(words), float(cell.rstrip(" %"))
+
+
+def _in_a_sentence(line: str, layout: Layout) -> Iterator[tuple[str, float]]:
+    """Each goes by the words since the number before it, or else by the line's first words."""
+    if _is_a_fraction(alone := line.strip()):
+        yield UNNAMED, float(alone.rstrip(" %"))
+    named = {number.start for _, number, *_ in layout.pairs}
+    for match in _FRACTION.finditer(line):
+        if match.start() in named or has_a_unit(line, match.end()):
+            continue
+        texts = _NUMBER.split(line[: match.start()])
+        words = _WORD.findall(texts[-1])
+        if not words and texts[-1].endswith(("= ", ": ")):
+            words = _WORD.findall(texts[0])
+        if words and words[-1].lower() not in _BEFORE_A_TIME:
+            yield _name_of(words), float(match[0])
+
+
+def _name_of(words: Sequence[str]) -> str:
+    return "_".join(words[-_MAX_WORDS:]).lower()
