@@ -202,3 +202,15 @@ def test_constants_are_left_out_once_a_parser_has_given_a_config(project):
     script = "import argparse\nLIMIT = 3\nparser = argparse.ArgumentParser()\n"
     script += "parser.add_argument('--lr', default=1)\nparser.parse_args()"
     assert project.record(script)["config"] == {"lr": 1}
+
+
+def test_a_config_that_makes_each_attribute_that_is_asked_for_gains_none(project):
+    script = """
+        import argparse
+        class DotMap(dict):
+            def __getattr__(self, name): return self.setdefault(name, DotMap())
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--config", default=DotMap(optim=DotMap(lr=0.1)))
+        assert parser.parse_args().config == {"optim": {"lr": 0.1}}
+    """
+    assert project.record(script)["config"] == {"config": {"optim": {"lr": 0.1}}}

@@ -60,7 +60,7 @@ def noting_result(
 
 
 def note_parsed(session: Session, namespace: object) -> None:
-    is_launcher = any(all(hasattr(namespace, key) for key in keys) for keys in _KEYS_OF_LAUNCHERS)
+    is_launcher = any(namespace_of(namespace).keys() >= set(keys) for keys in _KEYS_OF_LAUNCHERS)
     if session.role == "process" and not is_launcher:
         session.config.note(namespace, given=False)
 

@@ -65,7 +65,7 @@ class ConfigReader:
             return self._convert_fields(name, fields, parents)
         if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray | range):
             return self._convert_items(name, value, parents)
-        if hasattr(value, "tolist") and getattr(value, "nbytes", MAX_VALUES) < MAX_VALUES:
+        if hasattr(type(value), "tolist") and getattr(value, "nbytes", MAX_VALUES) < MAX_VALUES:
             return self._convert(name, value.tolist(), parents)
         return self._convert(name, _stable_text(value), parents)
 
@@ -133,7 +133,7 @@ def _stable_text(value: Any) -> str:
         return os.fsdecode(value)
     if hasattr(value, "__qualname__"):
         return f"{getattr(value, '__module__', '')}.{value.__qualname__}"
-    if hasattr(value, "fileno") and hasattr(value, "name"):  # As `argparse.FileType` gives.
+    if hasattr(type(value), "fileno") and hasattr(value, "name"):  # Of `argparse.FileType`.
         return str(value.name)
     return without_addresses(str(value))
 

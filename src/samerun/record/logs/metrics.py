@@ -129,15 +129,19 @@ def to_step(step: Any) -> Number | None:
 
 
 def to_number(value: Any) -> Number | None:
-    """The plain number in a Python, NumPy, torch or JAX scalar; None for anything else."""
+    """The plain number in a Python, NumPy, torch or JAX scalar; None for anything else.
+
+    Only its class is asked for attributes, since a DotMap would add each one that it lacks.
+    """
+    kind = type(value)
     try:
-        if hasattr(value, "shape"):
+        if hasattr(kind, "shape"):
             if math.prod(value.shape) != 1:
                 return None
-            value = value.item() if hasattr(value, "item") else float(value)
+            value = value.item() if hasattr(kind, "item") else float(value)
         if isinstance(value, int):
             return int(value) if isfinite(value) else None
-        return float(value) if hasattr(value, "__float__") else None
+        return float(value) if hasattr(type(value), "__float__") else None
     except Exception:
         return None
 
