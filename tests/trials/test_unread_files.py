@@ -183,3 +183,12 @@ def test_a_file_that_mode_x_finds_taken_is_no_output_and_a_replay_finds_it_too(p
     script = "try: open('marker', 'x')\nexcept FileExistsError: print('loss 1')"
     assert project.record(script)["outputs"] == []
     project.replay("--current-env")
+
+
+def test_a_trial_may_overwrite_an_old_file_that_its_run_left_alone(project):
+    script = (
+        "import os\nif 'SAVE' in os.environ: open('out/old', 'w').write('new')\nprint('loss 1')"
+    )
+    project.write({".gitignore": "out", "out/old": "old"}).record(script)
+    project.replay("--current-env", "--env", "SAVE=1")
+    assert (project / "out/old").read_text() == "old"

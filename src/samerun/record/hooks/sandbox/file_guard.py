@@ -117,14 +117,19 @@ class FileGuard:
     def _change(self, file: object, folder: int | None = None, keeps_content: bool = True) -> None:
         if path := _path_at(file, folder):
             self._copy_up(path, with_content=keeps_content)
-            self._check_write(os.path.realpath(path))
+            self._check_write(self._resolved(path))
 
     def _change_entry(self, file: object, folder: int | None = None) -> None:
         """Check an operation that acts on a link itself, and not on its target."""
         if path := _path_at(file, folder):
             parent, name = os.path.split(path)
             self._copy_up(parent, with_content=True)
-            self._check_write(os.path.join(os.path.realpath(parent), name))
+            self._check_write(os.path.join(self._resolved(parent), name))
+
+    def _resolved(self, path: str) -> str:
+        """The script has not looked at it, so no hook may link the user's file there again."""
+        with self._dispatcher.paused():
+            return os.path.realpath(path)
 
     def _remove_tree(self, file: object, folder: int | None = None) -> None:
         """`rmtree` refuses a link to a folder."""
