@@ -100,7 +100,7 @@ def test_a_given_copy_takes_the_place_of_a_path_that_is_in_the_code(confined, wh
 
     option = ("--current-env", "--input", f"{data / given}={copy / given}")
     if where == "scratch" and not confined.has_namespaces:
-        confined.replay("good", *option, verdict="diverged")
+        assert "link that path" in gap_text(confined.replay("good", *option, verdict="diverged"))
         return
     confined.replay("good", *option)
     assert blamed(bisect(confined, *option)) == [(str(data / "rows.dat"), None)]
@@ -109,3 +109,12 @@ def test_a_given_copy_takes_the_place_of_a_path_that_is_in_the_code(confined, wh
     confined.record(writing), data.write({"rows.dat": "5"})
     confined.samerun("replay", *option, code=None)
     assert [(one / "rows.dat").read_text() for one in (data, copy)] == ["5", "1"]
+
+
+def test_a_copy_that_has_nothing_to_be_mounted_over_is_named(project):
+    data = project.outside.write({"rows.dat": "1"}) / "rows.dat"
+    project.record(train(f"int(open('{data}').read())"))
+    option = ("last", "--current-env", "--input", f"{data}={data.rename(f'{data}.moved')}")
+    assert "put an empty one at that path" in gap_text(project.replay(*option, verdict="failed"))
+    data.touch()
+    project.replay(*option)

@@ -45,7 +45,7 @@ from .isolation.caches import CacheFolders, needed_paths
 from .isolation.compile_cache import compile_variables, shared_compile_cache
 from .isolation.network import offline_view
 from .isolation.output_folders import left_by_runs, written_folders
-from .isolation.outside_inputs import with_outside_inputs
+from .isolation.outside_inputs import unplaced_inputs, with_outside_inputs
 from .isolation.prepared_files import link_prepared_files
 from .isolation.view import build_view
 from .path_map import PathMap
@@ -260,7 +260,7 @@ class _Builder:
             own_variables=variables.own_names,
             asked=asked,
             unrestored=unrestored,
-            gaps=[*self._gaps, *restorer.gaps],
+            gaps=[*self._gaps, *restorer.gaps, *unplaced_inputs(view, path_map, trial)],
             view=view,
             downloads=tuple(sorted({*filter(os.path.isdir, caches.downloads), *trial.downloads})),
         )

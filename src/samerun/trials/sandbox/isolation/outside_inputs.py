@@ -9,11 +9,15 @@ import os
 import shutil
 from collections.abc import Iterator
 
-from ....model.paths import is_within
+from ....model.gap import Gap
+from ....model.paths import innermost, is_within
 from ....model.sandbox import FileSystemView
 from ...trial import Trial
 from ..path_map import PathMap
 from .view import upper_place
+
+_NOTHING_TO_COVER = "it can only be mounted over a file or folder, so put an empty one at that path"
+_NO_NAMESPACES = "without user namespaces it cannot be mounted there, so link that path to it"
 
 
 def with_outside_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> FileSystemView:
@@ -30,6 +34,16 @@ def with_outside_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -
         elif view.has_namespaces and _are_of_one_kind(path, content):
             binds[path] = content
     return view._replace(binds=binds)
+
+
+def unplaced_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> Iterator[Gap]:
+    """The given copies that code does not find by the absolute path, and no argument leads to."""
+    words = " ".join((*trial.setup.command, *trial.setup.variables.values()))
+    for path, _ in _differing(path_map, trial):
+        is_placed = path in view.binds or innermost(path, view.places)
+        if path in trial.inputs and not is_placed and path not in words:
+            why = _NOTHING_TO_COVER if view.has_namespaces else _NO_NAMESPACES
+            yield Gap("input", f"the copy of {path}, where the code has that path", why)
 
 
 def _differing(path_map: PathMap, trial: Trial) -> Iterator[tuple[str, str]]:
