@@ -66,8 +66,9 @@ def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, ve
     script = """
         import pathlib
         from settings import SCALE
-        if not (saved := pathlib.Path.home() / "forest.joblib").exists():
-            saved.write_text(str(SCALE))
+        saved = pathlib.Path.home() / "forest.joblib"
+        try: saved.read_text()
+        except FileNotFoundError: saved.write_text(str(SCALE))
         print("loss", saved.read_text())
     """
     begin(project, {"train.py": script, "other.py": script})
@@ -136,6 +137,14 @@ class Code:
         ("isdir(args.cache)\ndef later(): data.save_to_disk(args.cache)", True),
         ("exists('/a/b.csv')\nrows.to_csv('/a/b.csv')", True),
         ("exists('/a/b')\npickle.dump(x, gzip.open('/a/b', 'wb'))", True),
+        ("if not p.exists(): p.write_text(features())", True),
+        ("if not isdir(d): np.save(join(d, 'x.npy'), x)", True),
+        ("if not exists(p): dump(x, open(tmp, 'wb')); os.replace(tmp, p)", True),
+        ("if exists(p): x = load(p)\nelse: store(x, p)\ndef store(x, to): dump(x, to)", True),
+        ("if not exists(p): open(p, 'wb').write(requests.get(url).content)", False),
+        ("if not exists(p): sys.stderr.write(p); sys.exit(1)", False),
+        ("if not exists(p): os.makedirs(p)", False),
+        ("if exists(p): log.write(p)", False),
         ("assert exists(data)\ntorch.save(x, out)", False),
         ("exists(p)\nurlretrieve(url, p)", False),
         ("exists(p)\nwith open(p, 'wb') as f: f.write(get(url))", False),

@@ -8,10 +8,12 @@ from .syntax import calls_at, name_called, parsed_file
 from .used_code import UsedCode
 
 _TESTS = ("exists", "isfile", "isdir", "is_file", "is_dir")
-#: They write what the script has computed. A download goes to `write` or to `urlretrieve`.
+#: They write what the script has computed, whereas `write` may also be given a download.
 _SAVES = re.compile(
     r"dump|save(z|txt|_.*|z_compressed)?|tofile|to_(pickle|csv|parquet|feather|hdf)"
 )
+_WRITES = re.compile(rf"{_SAVES.pattern}|write(_text|_bytes|lines)?")
+_FETCHES = re.compile(r"(?i)download|url(open|retrieve)|requests|wget|curl|extract|unzip|unpack")
 _CONVERSIONS = ("str", "Path", "fspath", "expanduser", "open")
 
 
@@ -23,7 +25,30 @@ def saves_path_tested_at(location: str, code: UsedCode) -> bool:
         path = _spelling(test.args[0] if test.args else getattr(test.func, "value", test))
         if path in _saved_paths(list(_in_the_scope_of(test, path, tree))):
             return True
+        if _makes(path, _run_if_missing(test, tree), tree):
+            return True
     return False
+
+
+def _run_if_missing(test: ast.Call, tree: ast.Module) -> list[ast.stmt]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and test in (parts := list(ast.walk(node.test))):
+            negations = (one for one in parts if isinstance(getattr(one, "op", None), ast.Not))
+            return node.body if any(test in ast.walk(one) for one in negations) else node.orelse
+    return []
+
+
+def _makes(path: str, block: list[ast.stmt], tree: ast.Module) -> bool:
+    """Whether a block names the path and writes a file, perhaps through a function of this file."""
+    nodes = [node for statement in block for node in ast.walk(statement)]
+    if not any(isinstance(node, ast.expr) and ast.unparse(node) == path for node in nodes):
+        return False
+    called = {name_called(node) for node in nodes if isinstance(node, ast.Call)}
+    helpers = [f for f in ast.walk(tree) if isinstance(f, ast.FunctionDef) and f.name in called]
+    called |= {name_called(n) for f in helpers for n in ast.walk(f) if isinstance(n, ast.Call)}
+    gives_up = "exit" in called or any(isinstance(statement, ast.Raise) for statement in block)
+    fetches = any(_FETCHES.search(ast.unparse(code)) for code in (*block, *helpers))
+    return any(map(_WRITES.fullmatch, called)) and not gives_up and not fetches
 
 
 def _in_the_scope_of(test: ast.Call, name: str, tree: ast.Module) -> Iterator[ast.AST]:
