@@ -93,13 +93,17 @@ def test_a_score_is_found_however_it_is_printed(project, line):
     ("before", "after", "name"),
     [
         ("", "Spearman: {x / 2}", "spearman"),
+        ("", "kappa: {x if x > 0.5 else 0}", "kappa"),
+        ("", "kappa: {x if x > 0.5 else float('nan')}", "kappa"),
+        ("", "\\033[92mkappa: {x}\\033[0m", "kappa"),
+        ("", "residual: {round(10 * x) / 1e6}", "residual"),
+        ("", "kappa: {float('nan')}", None),
         ("", "Top-1 {50 * x + 0.5:.1f}%", "top-1"),
         ("CUDA {x + 12}", "", None),
         ("", "Saved {x} MB", None),
         ("", "Wrote {round(10 * x)} files", None),
         ("", "{'_'.join(['test', 'won'])}: {x / 2}", "test_won"),
     ],
-    ids=["a-score", "percent", "before-training", "a-size", "a-count", "held-out"],
 )
 def test_a_final_score_on_a_line_of_its_own_counts_too(project, before, after, name):
     script = f"""
@@ -126,11 +130,13 @@ COCO = "Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] =
         (COCO, "average_precision_ap_iou", "unverified"),
         ("{x}", "unnamed_number", "unverified"),
         ("| Dev | n |\\n| {x} | 0.5 |", "dev", "unverified"),
+        ("{[0.5, x]}", "unnamed_number#2", "unverified"),
+        ("Got {int(100 * x)}/100 correct", "got", "unverified"),
+        ("准确率: {x}", "准确率", "unverified"),
         ("{time.time()}", "unnamed_number", "identical"),
         ("Evaluation done in {x}", None, "identical"),
         ("12:00:0{x} Test version 1.{x} saved to /runs/{x}", None, "identical"),
     ],
-    ids=["sentence", "digits", "coco", "bare", "table", "bare-time", "a-time", "no-numbers"],
 )
 def test_a_final_score_needs_no_name_right_before_it(project, printed, name, verdict):
     script = f"""
@@ -141,4 +147,4 @@ def test_a_final_score_needs_no_name_right_before_it(project, printed, name, ver
     project.record(script, "0.9"), project.record(script, "0.3")
     answer = project.json("diff")
     assert (answer["verdict"], unjudged(answer)) == (verdict, [(name, "printed")] if name else [])
-    assert verdict == "identical" or f"--scrape {name}=REGEX" in answer["problem"]
+    assert verdict == "identical" or f"{name}=REGEX" in answer["problem"]

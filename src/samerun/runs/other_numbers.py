@@ -1,10 +1,10 @@
 """The numbers that two runs printed beside their metrics, under names that suggest no metric."""
 
 import itertools
-import operator
 import shlex
 import sys
 
+from ..analysis.metrics.final_numbers import FinalNumber
 from ..analysis.metrics.names import (
     is_score,
     matches_any,
@@ -32,8 +32,8 @@ def with_other_printed(
     """List those that differ with a passing verdict. It does not pass if one may be a score."""
     if judgement.verdict not in ("identical", "close"):
         return judgement
-    differing = _at_the_end(runs, results)
-    differing |= _in_reports(runs, results, is_resumed=bool(judgement.resumed))
+    in_reports = _in_reports(runs, results, is_resumed=bool(judgement.resumed))
+    differing = _at_the_end(runs, results) | in_reports
     others = (
         Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, (a, b) in differing.items()
     )
@@ -41,7 +41,7 @@ def with_other_printed(
     for name, curves in differing.items():
         if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
             continue
-        final = final_fractions(runs[0], runs[0].run.last).get(name)
+        final = None if name in in_reports else final_fractions(runs[0], runs[0].run.last)[name]
         if not final and _is_a_count(name, curves):
             continue
         if _may_be_a_score(name, curves, runs) and not _differs_between_repeats(name, runs):
@@ -89,8 +89,14 @@ def _at_the_end(
     return {
         name: (_one_point(number.value), _one_point(b[name].value))
         for name, number in a.items()
-        if b.get(name, number) != number and name not in known and not suggests_measurement(name)
+        if name in b and _differ(number, b[name])
+        if name not in known and not suggests_measurement(name)
     }
+
+
+def _differ(a: FinalNumber, b: FinalNumber) -> bool:
+    """NaN is equal to itself."""
+    return (a.is_a_fraction or b.is_a_fraction) and repr(a.value) != repr(b.value)
 
 
 def _one_point(value: float) -> Series:
@@ -157,7 +163,7 @@ def _differs_between_repeats(name: str, runs: tuple[StoredRun, StoredRun]) -> bo
     for stored, known in ((runs[0], runs[1:]), (runs[1], ())):
         own = values_in(stored)
         for other in itertools.chain(known, likely_repeats(stored)):
-            differs = any(map(operator.ne, own, values_in(other)))
+            differs = any(repr(a) != repr(b) for a, b in zip(own, values_in(other), strict=False))
             if differs and have_same_setup(stored, other, and_draws=True):
                 return True
     return False

@@ -10,13 +10,19 @@ from .line_layout import Layout, find_layout, has_a_unit, metric_name, shape_of
 from .scrape import NOT_A_METRIC, as_last_shown
 from .tables import cells_between_bars
 
-#: The name of a number that has its line to itself.
+#: The name of a number on a line with no words. A second one there has `#2` after it.
 UNNAMED = "unnamed_number"
-#: Not part of a word, a path, a version or a time of day.
-_FRACTION = re.compile(r"(?<![\w./-])(?<!\d:)-?(?:\d+\.\d+(?:e-?\d+)?|\d+(?= ?%))(?![\w/]|[.:-]\d)")
+#: Not part of a word, a path, a version, a date or a time of day.
+_FRACTION = re.compile(
+    r"""(?<![\w./-]) (?<!\d:)
+    (?: -?\d+ (?: (?:\.\d+)?e-\d+ | \.\d+ | (?=[ ]?%) | /[1-9]\d*(?![ ]\d+:) ) | nan )
+    (?! [\w/] | [.:-]\d )""",
+    re.VERBOSE,
+)
 _NUMBER = re.compile(r"(?<![\w@])\d[\d.]*(?!\w)")
-_WORD = re.compile(r"\w*[A-Za-z][\w@]*")
-_MAX_WORDS = 4
+_WORD = re.compile(r"\b[\d_]*[^\W\d_][\w@]*")
+#: Of the text before a number, so many characters are searched, and so many words name it.
+_MAX_LABEL, _MAX_WORDS = 80, 4
 #: As in `Done in 3.2`.
 _BEFORE_A_TIME = ("in", "after", "at", "for")
 
@@ -25,6 +31,8 @@ class FinalNumber(NamedTuple):
     value: float
     #: Whether its name stands right before it, so that `--scrape NAME` finds it.
     is_named: bool
+    #: A whole number counts only beside a fraction of the other run, as a score that fell to `0`.
+    is_a_fraction: bool = True
 
 
 def final_numbers(lines: bytes) -> dict[str, FinalNumber]:
@@ -42,15 +50,21 @@ def final_numbers(lines: bytes) -> dict[str, FinalNumber]:
         is_a_row = len(cells) == len(header) and sum(map(_is_a_fraction, cells)) > 1
         unnamed = _in_a_row(header, cells) if is_a_row else _in_a_sentence(line, layout)
         found.update((name, FinalNumber(value, is_named=False)) for name, value in unnamed)
-        for name, number, *_ in layout.pairs:
-            if _any_name(line[name], False, "." in line[number]):
-                value = float(line[number].replace(",", ""))
-                found[metric_name(line[name])] = FinalNumber(value, is_named=True)
+        for name, number, total, _ in layout.pairs:
+            if _any_name(line[name]) and not line[total] and not has_a_unit(line, number.stop):
+                text = line[number].replace(",", "")
+                is_a_fraction = not text.lstrip("+-").isdecimal() or line[number.stop :][:1] == "%"
+                found[metric_name(line[name])] = FinalNumber(float(text), True, is_a_fraction)
     return found
 
 
-def _any_name(name: str, _is_report: bool, is_fraction: bool) -> str | None:
-    return name if is_fraction and not NOT_A_METRIC.fullmatch(metric_name(name)) else None
+def _any_name(name: str, *_: bool) -> str | None:
+    return None if NOT_A_METRIC.fullmatch(metric_name(name)) else name
+
+
+def _value_of(fraction: str) -> float:
+    part, _, total = fraction.rstrip(" %").partition("/")
+    return float(part) / float(total or 1)
 
 
 def _is_a_fraction(cell: str) -> bool:
@@ -60,23 +74,24 @@ def _is_a_fraction(cell: str) -> bool:
 def _in_a_row(header: Sequence[str], cells: Sequence[str]) -> Iterator[tuple[str, float]]:
     for title, cell in zip(header, cells, strict=True):
         if _is_a_fraction(cell) and (words := _WORD.findall(title)):
-            yield _name_of(words), float(cell.rstrip(" %"))
+            yield _name_of(words), _value_of(cell)
 
 
 def _in_a_sentence(line: str, layout: Layout) -> Iterator[tuple[str, float]]:
     """Each goes by the words since the number before it, or else by the line's first words."""
-    if _is_a_fraction(alone := line.strip()):
-        yield UNNAMED, float(alone.rstrip(" %"))
-    named = {number.start for _, number, *_ in layout.pairs}
+    if not _WORD.search(_FRACTION.sub("", line)) and "%|" not in line:
+        for count, text in enumerate(_FRACTION.findall(line), 1):
+            yield f"{UNNAMED}#{count}" if count > 1 else UNNAMED, _value_of(text)
+    named = {at.start for _, at, total, _ in layout.pairs if not line[total]}
     for match in _FRACTION.finditer(line):
         if match.start() in named or has_a_unit(line, match.end()):
             continue
-        texts = _NUMBER.split(line[: match.start()])
-        words = _WORD.findall(texts[-1])
-        if not words and texts[-1].endswith(("= ", ": ")):
-            words = _WORD.findall(texts[0])
+        before = _NUMBER.split(line[max(match.start() - _MAX_LABEL, 0) : match.start()])[-1]
+        words = _WORD.findall(before)
+        if not words and before.endswith(("= ", ": ")):
+            words = _WORD.findall(_NUMBER.split(line[:_MAX_LABEL])[0])
         if words and words[-1].lower() not in _BEFORE_A_TIME:
-            yield _name_of(words), float(match[0])
+            yield _name_of(words), _value_of(match[0])
 
 
 def _name_of(words: Sequence[str]) -> str:

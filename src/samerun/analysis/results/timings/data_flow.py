@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from ....text.ansi import without_escapes
 from ...metrics.names import base_name, suggests_measurement
 from .direct_flow import DirectFlow
 from .labels import labels_in
@@ -247,4 +248,5 @@ def _variable_names(target: ast.AST) -> Iterator[str]:
 
 
 def _normalize_label(text: str) -> str:
-    return f" {' '.join(re.findall(r'[a-z0-9]+', text.lower()))} "
+    words = re.findall(r"[^\W_]+", without_escapes(text).lower())
+    return f" {' '.join(words)} "

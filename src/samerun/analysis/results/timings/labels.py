@@ -27,8 +27,8 @@ def labels_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     elif isinstance(node, ast.Assign):
         pairs = [(t.slice, node.value) for t in node.targets if isinstance(t, ast.Subscript)]
     elif isinstance(node, ast.Call):
-        if name_called(node) == "print" and len(node.args) == 1 and _has_no_words(node.args[0]):
-            yield UNNAMED, node.args[0]
+        if name_called(node) == "print" and not any(map(_has_words, node.args)):
+            yield from ((UNNAMED, printed) for printed in node.args)
         named = [keyword.value for keyword in node.keywords if keyword.arg in _VALUE_KEYWORDS]
         pairs = [*zip(node.args, [*node.args[1:], *named], strict=False)]
         if isinstance(node.func, ast.Attribute):  # `"…".format(…)`, `logs["…"].append(…)`
@@ -46,9 +46,10 @@ def labels_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 yield text, value
 
 
-def _has_no_words(printed: ast.expr) -> bool:
+def _has_words(printed: ast.expr) -> bool:
     parts = printed.values if isinstance(printed, ast.JoinedStr) else [printed]
-    return not any(isinstance(part, ast.Constant) for part in parts)
+    texts = (str(part.value) for part in parts if isinstance(part, ast.Constant))
+    return any(map(str.isalpha, "".join(texts)))
 
 
 def _of_a_format_string(node: ast.AST) -> list[tuple[str, ast.AST]]:
