@@ -104,6 +104,13 @@ def test_another_package_adds_an_integration_with_an_entry_point(project, enviro
     assert project.json("diff")["final_model"] == "different"
 
 
+def test_coverage_finds_the_source_of_a_wrapper(project):
+    project.activate(TESTS_OWN)
+    project.write({"train.py": "import random\nrandom.seed(0)"})
+    both = "python -m coverage run train.py && python -m coverage report"
+    assert "train.py" in project.run("sh", "-c", both).stdout
+
+
 def test_a_warning_of_a_wrapped_function_names_the_same_line_as_without_samerun(project):
     script = """
         import warnings, torch

@@ -7,6 +7,7 @@ from support.terminal import Terminal
 
 _ASKS_FOR_THE_WIDTH = {
     "stty": "import os; _, width = os.popen('stty size').read().split()",
+    "silenced": "import os; _, width = os.popen('stty size </dev/tty 2>&-').read().split()",
     "os": "import os; width = os.get_terminal_size().columns",
     "termios": "import termios; termios.tcgetattr(0)",
 }

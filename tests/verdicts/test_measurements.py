@@ -120,6 +120,7 @@ BOTH = "def run():\n    start = time.time()\n    return "
         (f"{BOTH}dict(a=9, b=start)\nprint('x', run().get('b'))", True),
         ("r = {}; r['b'] = time.time(); print('x', np.mean([r['b']]))", True),
         ("model = Model(folder=str(time.time()))\nprint('x', model.score(data))", False),
+        ("class T:\n    def stop(self): self.v = time.time()\nprint('x', t.v)", True),
         ("batch = data.pin_memory()\nprint('x', batch.mean())", False),
         ("def show(data_time): print('x', data_time)\nshow(time.time())", True),
         ("print(f'x_{k}', score, 't', time.time())", False),

@@ -21,8 +21,8 @@ _NO_NETWORK = re.compile(
     r"|failed to connect|unable to resolve|connection refused|a trial from reaching"
     r"|OfflineModeIs|LocalEntryNotFound).*$"
 )
-#: stty's own message is in the user's language.
-_NO_TERMINAL = re.compile(r"(?m)^stty: |Inappropriate ioctl for device")
+#: stty's own message is in the user's language, and a script may hide it.
+_NO_TERMINAL = re.compile(r"\bstty\b|_curses\.error|Inappropriate ioctl for device")
 #: A quotation mark within a word is an apostrophe, or begins a quotation within a quotation.
 _QUOTED = r"""(?<!\w)b?['"‘]([^'"’\n]+)['"’](?!\w)"""  # noqa: RUF001
 _PATH = re.compile(rf"{_QUOTED}|(?<![\w.])(/[^\s:,]+)|: ([\w./-]+): ")

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 Patch = Callable[[ModuleType], None]
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
 
-#: `warnings` skips the frames of files with `importlib` and `_bootstrap` in their name.
-_SKIPPED_BY_WARNINGS = " (warnings skip this wrapper, as they do importlib._bootstrap)"
+#: `warnings` skips the frames of files with `importlib` and `_bootstrap` in their path. The file
+#: keeps its own name, by which coverage.py finds its source.
+_SKIPPED_BY_WARNINGS = "/(warnings skip this wrapper, as they do importlib._bootstrap)/../"
 
 
 class ImportWatcher:
@@ -87,7 +88,8 @@ def wraps(
 
     def decorate(wrapper: _Wrapper) -> _Wrapper:
         code = wrapper.__code__
-        wrapper.__code__ = code.replace(co_filename=code.co_filename + _SKIPPED_BY_WARNINGS)
+        folder, _, name = code.co_filename.rpartition("/")
+        wrapper.__code__ = code.replace(co_filename=folder + _SKIPPED_BY_WARNINGS + name)
         functools.update_wrapper(wrapper, original, updated=updated)
         return wrapper
 
@@ -96,8 +98,8 @@ def wraps(
 
 def without_wrappers(function: Any) -> Any:
     """The function that samerun's wrappers stand in for."""
-    while isinstance(function, FunctionType) and function.__code__.co_filename.endswith(
-        _SKIPPED_BY_WARNINGS
+    while (
+        isinstance(function, FunctionType) and _SKIPPED_BY_WARNINGS in function.__code__.co_filename
     ):
         function = vars(function)["__wrapped__"]
     return function

@@ -10,7 +10,8 @@ import termios
 import threading
 from collections.abc import Iterator, Sequence
 
-COLUMNS, _ROWS = 80, 24
+#: Wide enough that a script which cuts its lines to fit loses no digits.
+COLUMNS, _ROWS = 200, 50
 _CTRL_D = b"\x04"
 #: After so long without output, the command may be waiting for a key.
 _SILENCE_S = 1
@@ -22,6 +23,8 @@ def pseudo_terminal(descriptors: Sequence[int]) -> Iterator[None]:
     """Puts it in their place. What is written to it goes to today's standard output."""
     controller, terminal = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", _ROWS, COLUMNS, 0, 0))
+    with contextlib.suppress(OSError):  # For `/dev/tty`.
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
     modes = termios.tcgetattr(terminal)
     modes[1] &= ~termios.OPOST
     modes[3] &= ~termios.ECHO

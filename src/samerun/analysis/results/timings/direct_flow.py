@@ -25,7 +25,14 @@ class DirectFlow:
         self._values = values
         #: What goes into each name other than by a plain assignment.
         self._added = defaultdict[str, list[ast.expr]](list)
+        #: What is assigned to each attribute of any object, as a timer does to its own.
+        self._attributes = defaultdict[str, list[ast.expr]](list)
         for node in nodes:
+            match node:
+                case ast.Assign([ast.Attribute(_, name)], value) | ast.AugAssign(
+                    ast.Attribute(_, name), _, value
+                ):
+                    self._attributes[name].append(value)
             for target, value in _additions(node):
                 self._added[dotted_name(target)].append(value)
         self._added.pop("", None)
@@ -58,7 +65,8 @@ class DirectFlow:
                     yield function, None
                     return
             case ast.Name() | ast.Attribute():
-                given = (*self._values.values_of(node), *self._added.get(dotted_name(node), ()))
+                given = [*self._values.values_of(node), *self._added.get(dotted_name(node), ())]
+                given += [] if given else self._attributes.get(getattr(node, "attr", ""), [])
                 yield from ((one, key) for one in given if one)
         yield from ((child, None) for child in ast.iter_child_nodes(node))
 

@@ -47,9 +47,14 @@ def labels_in(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
 
 
 def _has_words(printed: ast.expr) -> bool:
-    parts = printed.values if isinstance(printed, ast.JoinedStr) else [printed]
-    texts = (str(part.value) for part in parts if isinstance(part, ast.Constant))
-    return any(map(str.isalpha, "".join(texts)))
+    match printed:
+        case ast.Constant(str(text)) | ast.Call(ast.Attribute(ast.Constant(str(text)))):
+            return any(map(str.isalpha, re.sub(f"{_BRACES}|{_PERCENT}", "", text)))
+        case ast.JoinedStr(parts):
+            return any(map(_has_words, parts))
+        case ast.BinOp(left, _, right):
+            return _has_words(left) or _has_words(right)
+    return False
 
 
 def _of_a_format_string(node: ast.AST) -> list[tuple[str, ast.AST]]:
