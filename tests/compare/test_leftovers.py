@@ -2,7 +2,7 @@
 
 import pytest
 
-from samerun.analysis.saved_if_missing import saves_path_tested_at
+from samerun.analysis.saved_if_missing import saves_if_missing
 from support.environments import TESTS_OWN
 from support.suites import begin, compare, problems, suite
 
@@ -67,8 +67,8 @@ def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, ve
         import pathlib
         from settings import SCALE
         saved = pathlib.Path.home() / "forest.joblib"
-        try: saved.read_text()
-        except FileNotFoundError: saved.write_text(str(SCALE))
+        if not list(saved.parent.glob("*.joblib")):
+            saved.write_text(str(SCALE))
         print("loss", saved.read_text())
     """
     begin(project, {"train.py": script, "other.py": script})
@@ -115,6 +115,20 @@ def test_sides_that_load_the_scripts_own_cache_do_not_count(project, is_at_home)
     compare(project, "--current-env", verdict="identical")
 
 
+def test_a_cache_that_is_read_with_no_test_is_one_too(project):
+    script = """
+        import os, pickle
+        from settings import SCALE
+        path = os.path.expanduser("~/features.bin")
+        try: print("loss", pickle.load(open(path, "rb")))
+        except FileNotFoundError: pickle.dump(SCALE, open(path, "wb"))
+    """
+    begin(project, {"train.py": script})
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    assert "train.py:4 makes" in problems(compare(project, "--current-env", verdict="inconclusive"))
+
+
 @pytest.mark.parametrize("top", ["", 'prepare = "python train.py 0"'])
 def test_a_cache_that_each_side_makes_anew_counts(project, top):
     begin_with_a_cache(project, "~/.cache/features", top=top)
@@ -145,6 +159,10 @@ class Code:
         ("if not exists(p): sys.stderr.write(p); sys.exit(1)", False),
         ("if not exists(p): os.makedirs(p)", False),
         ("if exists(p): log.write(p)", False),
+        ("try: x = np.load(p)\nexcept OSError: np.save(p, x := features())", True),
+        ("try: x = p.read_text()\nexcept OSError: p.write_text(x := features())", True),
+        ("try: x = np.load(p)\nexcept OSError: log.write(p); raise", False),
+        ("x = np.load(p)\ntry: fit(x)\nexcept OSError: np.save(p, x)", False),
         ("assert exists(data)\ntorch.save(x, out)", False),
         ("exists(p)\nurlretrieve(url, p)", False),
         ("exists(p)\nwith open(p, 'wb') as f: f.write(get(url))", False),
@@ -156,4 +174,4 @@ class Code:
     ],
 )
 def test_the_code_shows_whether_it_saves_to_the_path_that_it_tests_for(code, saves):
-    assert saves_path_tested_at("train.py:1", Code(code)) is saves
+    assert saves_if_missing("train.py:1", Code(code)) is saves

@@ -1,4 +1,4 @@
-"""Tells that a script keeps a cache of its own: it tests for a path, and also saves to it."""
+"""Tells that a script keeps a cache of its own: it looks for a file, and else saves one."""
 
 import ast
 import re
@@ -17,12 +17,35 @@ _FETCHES = re.compile(r"(?i)download|url(open|retrieve)|requests|wget|curl|extra
 _CONVERSIONS = ("str", "Path", "fspath", "expanduser", "open")
 
 
-def saves_path_tested_at(location: str, code: UsedCode) -> bool:
-    """Whether the file also saves to the path that it tests for on that line."""
+def saves_if_missing(location: str, code: UsedCode) -> bool:
+    """Whether the file also saves to the path that it tests for, or tries to read, on that line."""
     file, _, line = location.rpartition(":")
     tree = parsed_file(file, code)
-    for test in (call for call in calls_at(line, tree) if name_called(call) in _TESTS):
-        path = _spelling(test.args[0] if test.args else getattr(test.func, "value", test))
+    calls = list(calls_at(line, tree))
+    return _saves_tested_path(calls, tree) or _saves_if_it_fails(calls, tree)
+
+
+def _saves_if_it_fails(calls: list[ast.Call], tree: ast.Module) -> bool:
+    paths = {_spelling(one) for call in calls for one in _paths_of(call)}
+    for node in ast.walk(tree) if paths else ():
+        if isinstance(node, ast.Try) and any(calls[0] in ast.walk(one) for one in node.body):
+            blocks = (handler.body for handler in node.handlers)
+            if any(_makes(path, block, tree) for block in blocks for path in paths):
+                return True
+    return False
+
+
+def _paths_of(call: ast.Call) -> list[ast.expr]:
+    """`p`, for `load(p)` and `p.read_text()`."""
+    return call.args[:1] or ([call.func.value] if isinstance(call.func, ast.Attribute) else [])
+
+
+def _saves_tested_path(calls: list[ast.Call], tree: ast.Module) -> bool:
+    tests = (
+        (call, one) for call in calls if name_called(call) in _TESTS for one in _paths_of(call)
+    )
+    for test, tested in tests:
+        path = _spelling(tested)
         if path in _saved_paths(list(_in_the_scope_of(test, path, tree))):
             return True
         if _makes(path, _run_if_missing(test, tree), tree):

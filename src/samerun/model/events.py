@@ -35,8 +35,9 @@ from .setup import (
 #: of its own. A helper is a forked or spawned worker of one.
 Role = Literal["launcher", "process", "helper"]
 
-#: Whether a path is there, and how large; what is in it; and which paths fit a pattern.
-QueryKind = Literal["size", "content", "matches"]
+#: Whether a path is there, and how large; what is in it; and which paths fit a pattern. A `read`
+#: only tells which line opened an input.
+QueryKind = Literal["size", "content", "matches", "read"]
 
 
 class RunInfo(NamedTuple):
@@ -210,7 +211,7 @@ class PathQuery(NamedTuple):
     path: str
     question: QueryKind
     answer: str | None = None
-    #: The line that first tested for a path outside the copy.
+    #: The line that first tested for a path outside the copy, or read it.
     location: str | None = None
 
 

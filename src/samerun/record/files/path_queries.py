@@ -65,6 +65,19 @@ class PathQueryLog:
         location = self._callers.find().location if kind == "size" else None
         self._writer.add(PathQuery(path, kind, answer_query(kind, path), location))
 
+    def note_read(self, path: str) -> None:
+        """Note which line reads a file outside the copy. A few for each folder and line will do."""
+        folder = os.path.dirname(path)
+        if self._counts[folder, "read"] >= _MAX_IN_A_FOLDER or is_within(path, self._root):
+            return
+        self._counts[folder, "read"] += 1
+        if self._classifier.kind_of(path) in ("site", "ignored"):
+            return
+        caller = self._callers.find()
+        if caller.file and self._counts[caller.location, "read"] < _MAX_IN_A_FOLDER:
+            self._counts[caller.location, "read"] += 1
+            self._writer.add(PathQuery(path, "read", location=caller.location))
+
     def note_shell_path(self, path: str) -> None:
         """Note a file, folder or pattern in a shell script. All that it matches may be read."""
         if re.search(r"[*?]", path):

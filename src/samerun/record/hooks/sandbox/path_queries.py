@@ -80,9 +80,13 @@ def _on_stat(session: Session, file: object) -> None:
 
 
 def _on_open(session: Session, file: object, _mode: str | None, flags: int) -> None:
-    """Note a read of a missing file. A file that exists becomes an input instead."""
-    if not flags & WRITE_FLAGS and (path := path_of(file)) and not os.path.exists(path):
+    """A missing file was as good as tested for. A file that exists becomes an input."""
+    if flags & WRITE_FLAGS or (path := path_of(file)) is None:
+        return
+    if not os.path.exists(path):
         _on_stat(session, path)
+    elif queries := session.router.queries:
+        queries.note_read(path)
 
 
 def _on_listdir(session: Session, folder: object) -> None:

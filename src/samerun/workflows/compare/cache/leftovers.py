@@ -3,10 +3,11 @@
 Both sides would then have what that run computed, and agree whatever their own code does.
 """
 
+import functools
 import os
 from collections.abc import Callable, Set
 
-from ....analysis.saved_if_missing import saves_path_tested_at
+from ....analysis.saved_if_missing import saves_if_missing
 from ....model.events import PathQuery
 from ....model.paths import is_within, path_and_parents, program_of, without_numbers
 from ....model.result import Result
@@ -55,12 +56,12 @@ def problem_of_a_leftover(stored: StoredRun, declared: Set[str]) -> str | None:
 def _own_cache(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> PathQuery | None:
     tried = stored.run.last
     read = [item.path for item in tried.setup.inputs if not item.names_only]
-    code = used_code_of(stored, tried)
-    for asked in path_queries_of(stored).outside:
-        if not (asked.location and asked.answer and is_undeclared(asked.path)):
+    code, queries = used_code_of(stored, tried), path_queries_of(stored)
+    saves_at = functools.cache(lambda location: saves_if_missing(location, code))
+    for asked in (*(one for one in queries.outside if one.answer), *queries.read):
+        if not (asked.location and is_undeclared(asked.path) and saves_at(asked.location)):
             continue
-        is_read = any(is_within(one, asked.path) or is_within(asked.path, one) for one in read)
-        if is_read and saves_path_tested_at(asked.location, code):
+        if any(is_within(one, asked.path) or is_within(asked.path, one) for one in read):
             return asked
     return None
 

@@ -1,4 +1,4 @@
-"""What a Trial asked of paths that are not among its inputs."""
+"""What a Trial asked of paths, beyond the content of its inputs."""
 
 from ....model.events import PathQuery, SandboxInfo, TemporaryPath
 from ....model.journal import merge_by_time
@@ -15,6 +15,8 @@ class PathQueries(NamedTuple):
     #: With the paths that the copies stood for.
     inside: list[PathQuery]
     outside: list[PathQuery]
+    #: Some of its inputs from outside, each with the line that read it.
+    read: list[PathQuery]
 
 
 def path_queries_of(stored: StoredRun) -> PathQueries:
@@ -23,11 +25,13 @@ def path_queries_of(stored: StoredRun) -> PathQueries:
     root = next((event.root for event in events if isinstance(event, SandboxInfo)), "\0")
     written = {event.path for event in events if isinstance(event, Output | TemporaryPath)}
     written.update([path.removeprefix(root) for path in written])
-    found = PathQueries([], [])
+    found = PathQueries([], [], [])
     for asked in dict.fromkeys(event for event in events if isinstance(event, PathQuery)):
         if not written.isdisjoint(path_and_parents(asked.path)):
             continue
-        if is_within(asked.path, root):
+        if asked.question == "read":
+            found.read.append(asked)
+        elif is_within(asked.path, root):
             found.inside.append(asked._replace(path=asked.path.removeprefix(root) or "/"))
         else:
             found.outside.append(asked)
