@@ -118,3 +118,16 @@ def test_a_copy_that_has_nothing_to_be_mounted_over_is_named(project):
     assert "put an empty one at that path" in gap_text(project.replay(*option, verdict="failed"))
     data.touch()
     project.replay(*option)
+
+
+@pytest.mark.parametrize("where", ["home/.cache/rows", "scratch"])
+def test_a_given_folder_may_hold_a_saved_file_beside_its_data(project, where):
+    files = {"scale.json": "2", "rows.dat": "1"}
+    data, copy = (Folder(project.outside / name).write(files) for name in (where, "backup"))
+    script = train(
+        "import sys", f"int(open(sys.argv[1]).read()) * int(open('{data / 'rows.dat'}').read())"
+    )
+    shown = project.record(script, data / "scale.json")
+    data.write({"scale.json": "3", "rows.dat": "5"})
+    project.replay(shown["id"], "--current-env", "--input", f"{data.path}={copy.path}")
+    assert {name: (copy / name).read_text() for name in files} == files

@@ -185,10 +185,9 @@ def test_a_file_that_mode_x_finds_taken_is_no_output_and_a_replay_finds_it_too(p
     project.replay("--current-env")
 
 
-def test_a_trial_may_overwrite_an_old_file_that_its_run_left_alone(project):
-    script = (
-        "import os\nif 'SAVE' in os.environ: open('out/old', 'w').write('new')\nprint('loss 1')"
-    )
+@pytest.mark.parametrize("name", ["old", "new"])
+def test_a_trial_may_write_in_an_ignored_folder_that_its_run_left_alone(project, name):
+    script = "import os\nif name := os.getenv('SAVE'): open(f'out/{name}', 'w')\nprint('loss 1')"
     project.write({".gitignore": "out", "out/old": "old"}).record(script)
-    project.replay("--current-env", "--env", "SAVE=1")
-    assert (project / "out/old").read_text() == "old"
+    project.replay("--current-env", "--env", f"SAVE={name}")
+    assert [path.read_text() for path in (project / "out").iterdir()] == ["old"]

@@ -273,7 +273,8 @@ class _Builder:
         writable: list[str],
     ) -> FileSystemView:
         trial, path_map = self._trial, self._path_map
-        places = (*path_map.sources, *path_map.inputs, *trial.inputs.values(), *trial.downloads)
+        given = (*trial.inputs, *trial.inputs.values())
+        places = (*path_map.sources, *path_map.inputs, *given, *trial.downloads)
         own = (*programs, sys.executable, BOOT_FOLDER, *writable, *trial.objects)
         words = (value for name, value in variables.items() if name not in caches.named)
         needed = needed_paths((*places, *own), (*self._setup.command, *words))

@@ -48,13 +48,15 @@ def unplaced_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> It
 
 def _differing(path_map: PathMap, trial: Trial) -> Iterator[tuple[str, str]]:
     """Each path, with the file or folder that is to be found there."""
-    saved = (path for path, item in path_map.inputs.items() if item.kept and not item.settings)
-    for path in sorted({*saved, *trial.inputs}):
-        content = os.path.realpath(path_map.copy_of(path))
-        if path_map.is_in_a_source(path) or content == os.path.realpath(path):
+    inputs = (path for path, item in path_map.inputs.items() if not item.settings)
+    for path in sorted({*inputs, *trial.inputs}):
+        if path_map.is_in_a_source(path):
+            continue
+        if (content := os.path.realpath(path_map.copy_of(path))) == os.path.realpath(path):
             continue
         if is_within(content, path_map.root):
-            if os.path.isfile(content) and not _has_content_of(path, content):
+            is_saved = path in trial.inputs or path_map.inputs[path].kept
+            if is_saved and os.path.isfile(content) and not _has_content_of(path, content):
                 yield path, content
         elif os.path.exists(content):
             yield path, content
