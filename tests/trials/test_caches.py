@@ -227,7 +227,9 @@ def test_the_runs_own_outputs_in_the_home_folder_are_not_resumed_from(confined):
 
 def test_a_file_in_shared_memory_never_makes_two_sides_identical(confined):
     shared = f"/dev/shm/samerun-test-{os.urandom(4).hex()}"
-    files = {"samerun.toml": SUITE, "train.py": DERIVES.format(rows=repr(shared)), **scaling_by(1)}
+    # As with a library's cache, the code does not show that the file is one.
+    script = DERIVES.format(rows=repr(shared)).replace("os.path.exists(rows)", "os.access(rows, 0)")
+    files = {"samerun.toml": SUITE, "train.py": script, **scaling_by(1)}
     confined.commit(files=files)
     confined.write(scaling_by(10))
     try:
