@@ -33,7 +33,11 @@ def with_other_printed(
     if judgement.verdict not in ("identical", "close"):
         return judgement
     in_reports = _in_reports(runs, results, is_resumed=bool(judgement.resumed))
-    differing = _at_the_end(runs, results) | in_reports
+    at_the_end = _at_the_end(runs, results)
+    differing = {
+        **{name: (_one_point(a), _one_point(b)) for name, (a, b) in at_the_end.items()},
+        **in_reports,
+    }
     others = (
         Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, (a, b) in differing.items()
     )
@@ -41,7 +45,7 @@ def with_other_printed(
     for name, curves in differing.items():
         if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
             continue
-        final = None if name in in_reports else final_fractions(runs[0], runs[0].run.last)[name]
+        final = None if name in in_reports else at_the_end[name][0]
         if not final and _is_a_count(name, curves):
             continue
         if _may_be_a_score(name, curves, runs) and not _differs_between_repeats(name, runs):
@@ -80,14 +84,14 @@ def _in_reports(
 
 def _at_the_end(
     runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
-) -> dict[str, tuple[Series, Series]]:
+) -> dict[str, tuple[FinalNumber, FinalNumber]]:
     """The fractions on any other line whose last value differs."""
     if _is_cut_short(results) or any(result.chance_order.of_lines for result in results):
         return {}
     a, b = (final_fractions(stored, stored.run.last) for stored in runs)
     known = _metric_names(results)
     return {
-        name: (_one_point(number.value), _one_point(b[name].value))
+        name: (number, b[name])
         for name, number in a.items()
         if name in b and _differ(number, b[name])
         if name not in known and not suggests_measurement(name)
@@ -99,9 +103,9 @@ def _differ(a: FinalNumber, b: FinalNumber) -> bool:
     return (a.is_a_fraction or b.is_a_fraction) and repr(a.value) != repr(b.value)
 
 
-def _one_point(value: float) -> Series:
+def _one_point(number: FinalNumber) -> Series:
     series = Series("printed")
-    series.add(None, value)
+    series.add(None, number.value)
     return series
 
 

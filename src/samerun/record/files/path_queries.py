@@ -30,10 +30,14 @@ class PathQueryLog:
     """Records the paths that a Trial tests for, lists or hands to other programs."""
 
     def __init__(
-        self, writer: EventWriter, classifier: PathClassifier, sandbox: SandboxSpec
+        self,
+        writer: EventWriter,
+        classifier: PathClassifier,
+        callers: CallerFinder,
+        sandbox: SandboxSpec,
     ) -> None:
         self._writer, self._classifier, self._root = writer, classifier, sandbox.root
-        self._sandbox, self._callers = sandbox, CallerFinder(classifier)
+        self._sandbox, self._callers = sandbox, callers
         self._noted: set[tuple[str, QueryKind]] = set()
         self._counts = Counter[tuple[str, QueryKind]]()
 

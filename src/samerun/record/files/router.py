@@ -70,7 +70,9 @@ class FileRouter:
         if writer.sandbox:
             with standard_library_first():  # No other process should pay for importing `glob`.
                 from . import path_queries
-            self.queries = path_queries.PathQueryLog(writer, self.classifier, writer.sandbox)
+            self.queries = path_queries.PathQueryLog(
+                writer, self.classifier, self.callers, writer.sandbox
+            )
         #: Untracked files that were empty at the start. `| tee log` leaves one to fill.
         self.empty_files: list[str] = []
         self._packages: PackageTracker | None = None

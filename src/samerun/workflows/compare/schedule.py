@@ -216,14 +216,13 @@ class Schedule:
             )
             trial.made.insert(0, made)
             said = made.problem or "finished"
-            first = first_to_say.setdefault(said, number)
+            if made.problem and (first := first_to_say.setdefault(said, number)) != number:
+                said = f"the same problem as {first}"
             status = TrialStatus(
                 trial.name,
                 "invalid" if made.problem else "good",
                 trial.group,
-                result=said
-                if first == number or not made.problem
-                else f"the same problem as {first}",
+                result=said,
                 run_id=made.stored and made.stored.run.info.id,
                 number=number,
                 left=len(due) - number,

@@ -66,7 +66,8 @@ class DirectFlow:
                     return
             case ast.Name() | ast.Attribute():
                 given = [*self._values.values_of(node), *self._added.get(dotted_name(node), ())]
-                given += [] if given else self._attributes.get(getattr(node, "attr", ""), [])
+                if not given and isinstance(node, ast.Attribute):
+                    given += self._attributes.get(node.attr, ())
                 yield from ((one, key) for one in given if one)
         yield from ((child, None) for child in ast.iter_child_nodes(node))
 

@@ -7,7 +7,7 @@ copy. A view of links has those of the home folder already, since it lies among 
 import filecmp
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ....model.gap import Gap
 from ....model.paths import innermost, is_within
@@ -23,7 +23,8 @@ _NO_NAMESPACES = "without user namespaces it cannot be mounted there, so link th
 def with_outside_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> FileSystemView:
     """Covers each one that is not as the Trial is to find it, unless the Trial may write there."""
     binds = dict(view.binds)
-    for path, content in _differing(path_map, trial):
+    recorded = (path for path, item in path_map.inputs.items() if not item.settings)
+    for path, content in _differing({*recorded, *trial.inputs}, path_map, trial):
         if any(is_within(path, folder) for folder in trial.writable):
             continue
         if place := upper_place(path, view.overlays):
@@ -39,17 +40,16 @@ def with_outside_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -
 def unplaced_inputs(view: FileSystemView, path_map: PathMap, trial: Trial) -> Iterator[Gap]:
     """The given copies that code does not find by the absolute path, and no argument leads to."""
     words = " ".join((*trial.setup.command, *trial.setup.variables.values()))
-    for path, _ in _differing(path_map, trial):
+    for path, _ in _differing(trial.inputs, path_map, trial):
         is_placed = path in view.binds or innermost(path, view.places)
-        if path in trial.inputs and not is_placed and path not in words:
+        if not is_placed and path not in words:
             why = _NOTHING_TO_COVER if view.has_namespaces else _NO_NAMESPACES
             yield Gap("input", f"the copy of {path}, where the code has that path", why)
 
 
-def _differing(path_map: PathMap, trial: Trial) -> Iterator[tuple[str, str]]:
+def _differing(paths: Iterable[str], path_map: PathMap, trial: Trial) -> Iterator[tuple[str, str]]:
     """Each path, with the file or folder that is to be found there."""
-    inputs = (path for path, item in path_map.inputs.items() if not item.settings)
-    for path in sorted({*inputs, *trial.inputs}):
+    for path in sorted(paths):
         if path_map.is_in_a_source(path):
             continue
         if (content := os.path.realpath(path_map.copy_of(path))) == os.path.realpath(path):
