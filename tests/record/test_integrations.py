@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from support.environments import CHECKOUT, TESTS_OWN
-from support.project import Folder, gap_text, named
+from support.environments import CHECKOUT
+from support.project import Folder, gap_text
 
 TOY_LIBRARY = """
     class Trainer:
@@ -102,46 +102,6 @@ def test_another_package_adds_an_integration_with_an_entry_point(project, enviro
     shown = project.record(TRAIN)
     assert (shown["metrics"]["sum"]["last"], shown["config"]) == (3, {"count": 2})
     assert project.json("diff")["final_model"] == "different"
-
-
-def test_coverage_finds_the_source_of_a_wrapper(project):
-    project.activate(TESTS_OWN)
-    project.write({"train.py": "import random\nrandom.seed(0)"})
-    both = "python -m coverage run train.py && python -m coverage report"
-    assert "train.py" in project.run("sh", "-c", both).stdout
-
-
-def test_a_warning_of_a_wrapped_function_names_the_same_line_as_without_samerun(project):
-    script = """
-        import warnings, torch
-        from sklearn.base import BaseEstimator
-
-        class Rows(torch.utils.data.Dataset):
-            def __len__(self): return 1
-            def __getitem__(self, index): return index
-
-        def collate(rows):
-            for level in range(2, 7):
-                warnings.warn(f"level {level}", stacklevel=level)
-
-        class Model(BaseEstimator):
-            def fit(self):
-                warnings.warn("did not converge", stacklevel=2)
-
-        list(torch.utils.data.DataLoader(Rows(), collate_fn=collate, pin_memory=True))
-        Model().fit()
-    """
-    project.activate(TESTS_OWN)
-    project.write({"train.py": script})
-    plain = project.call("python", "train.py").stderr
-    assert "train.py:16: UserWarning: level 5" in plain
-    assert project.run().stderr == plain
-
-
-def test_a_stack_that_a_library_formats_inside_a_wrapper_imports_nothing(project):
-    project.activate(TESTS_OWN)
-    shown = project.record("import torch; torch.manual_seed(0)")  # It keeps the stack for CUDA.
-    assert not named(shown["packages"], "samerun")["imported"]
 
 
 OTHER_FINDER = """

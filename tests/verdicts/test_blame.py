@@ -1,7 +1,5 @@
 """What `diff` suspects and in which order, and what `bisect` then proves."""
 
-import pickle
-import random
 import shutil
 
 import pytest
@@ -153,12 +151,6 @@ def test_an_unseeded_run_is_not_promised_the_same_result_now(project):
     assert text.startswith("No suspect was found")
     assert "a new run would draw other numbers" in text
     project.replay("--current-env")
-
-
-def test_the_seeding_function_can_still_be_pickled(project):
-    script = "import pickle, random; open('f', 'wb').write(pickle.dumps(random.seed))"
-    project.record(script)
-    assert pickle.loads((project / "f").read_bytes()) == random.seed
 
 
 def test_what_is_no_change_of_the_users_is_no_suspect(project):

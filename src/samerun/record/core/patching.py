@@ -5,7 +5,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 Patch = Callable[[ModuleType], None]
@@ -91,9 +91,36 @@ def wraps(
         folder, _, name = code.co_filename.rpartition("/")
         wrapper.__code__ = code.replace(co_filename=folder + _SKIPPED_BY_WARNINGS + name)
         functools.update_wrapper(wrapper, original, updated=updated)
+        signature = namespace_of(sys.modules.get("inspect")).get("signature")
+        if signature and hasattr(original, "__code__"):
+            # `getfullargspec` does not follow `__wrapped__`.
+            vars(wrapper)["__signature__"] = signature(original)
         return wrapper
 
     return decorate
+
+
+class BuiltinWrapper:
+    """Calls `wrapper`. Like the built-in function that it replaces, it becomes no method in a
+    class, and it is pickled in the same way."""
+
+    def __init__(self, original: Any, wrapper: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, original, updated=())
+        self.__self__, self.__text_signature__ = original.__self__, original.__text_signature__
+        self._original, self._wrapper = original, wrapper
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        return self._wrapper(*arguments, **options)
+
+    def __get__(self, *_: object) -> "BuiltinWrapper":
+        """With this, `inspect` takes it for a routine, and reads its `__text_signature__`."""
+        return self
+
+    def __reduce__(self) -> Any:
+        return self._original.__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(self._original)
 
 
 def without_wrappers(function: Any) -> Any:
@@ -138,13 +165,14 @@ def patch_function(
     wrapper = call_before(getattr(module, name), before)
     if after:
         wrapper = call_after(wrapper, after)
-    wrapper.__module__, wrapper.__qualname__ = module.__name__, name  # For pickle.
     replace_everywhere(module, name, wrapper)
 
 
 def replace_everywhere(module: ModuleType, name: str, replacement: Callable[..., Any]) -> None:
     """Replace a function, also wherever `from module import name` has put it already."""
     original = getattr(module, name)
+    if isinstance(original, BuiltinFunctionType | BuiltinWrapper):
+        replacement = BuiltinWrapper(original, replacement)
     for holder in (module, *list(sys.modules.values())):
         if namespace_of(holder).get(name) is original:
             namespace_of(holder)[name] = replacement

@@ -20,7 +20,7 @@ from ...model.job import InheritedState
 from ...model.sandbox import SandboxSpec
 from ...model.setup import DespiteSeeding, GeneratorState, Program
 from ...probes.process.job_identity import is_worker
-from ..core.patching import patch_function
+from ..core.patching import patch_function, replace_everywhere, wraps
 from ..session.session import Session
 from .dispatcher import Dispatcher
 from .global_generators import (
@@ -156,7 +156,10 @@ class RandomStateHooks:
                     lambda _: self._from_system.update({name: LIBRARIES[name].read(module)})
                 )
 
-        patch_function(module, function, before, after)
+        if hasattr(module, "_inst"):
+            _patch_seed_method(module, before, after)
+        else:
+            patch_function(module, function, before, after)
 
     def _note_draws(self, _: Session, name: str, module: ModuleType) -> None:
         """Note any draws that were made since the system last seeded the generator."""
@@ -205,6 +208,25 @@ class RandomStateHooks:
                 self._note_draws(session, name, module)
             despite = self._despite_seeding.get(name)
             session.writer.add(GeneratorUse(name, is_unseeded or bool(despite), despite))
+
+
+def _patch_seed_method(
+    random: ModuleType, before: Callable[..., None], after: Callable[..., None]
+) -> None:
+    """`random.seed` stays a bound method. A pickle of it and of `random.random` has one copy of
+    their generator, which the one seeds and the other draws from."""
+    original = random.Random.seed
+
+    @wraps(original)
+    def seed(generator: Any, /, *arguments: Any, **options: Any) -> None:
+        if is_global := generator is random._inst:
+            before(*arguments, **options)
+        original(generator, *arguments, **options)
+        if is_global:
+            after(*arguments, **options)
+
+    random.Random.seed = seed
+    replace_everywhere(random, "seed", random._inst.seed)
 
 
 def _first_of(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -23,7 +23,7 @@ _SAMERUN = os.path.dirname(RECORDER_FOLDER) + "/"
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _HOOK_FILES = (
     "/sandbox/path_queries.py",
-    "/sandbox/os_functions.py",
+    "/core/patching.py",
     "/sandbox/listings.py",
     "/hooks/dispatcher.py",
 )

@@ -13,7 +13,7 @@ from typing import Any
 from ...core.patching import call_before, wraps
 
 #: torch numbers its hooks, and pickles the numbers with a module. This key uses none of them up.
-_KEY = "samerun"
+HOOK_KEY = "samerun"
 
 
 class BatchHooks:
@@ -38,9 +38,9 @@ class BatchHooks:
         self.is_on = True
         self._calls.clear()
         if not self._has_compiled:
-            self._tables["_global_forward_hooks_always_called"][_KEY] = True
-            self._tables["_global_forward_hooks"][_KEY] = self._after_forward
-            self._tables["_global_forward_pre_hooks"][_KEY] = self._before_forward
+            self._tables["_global_forward_hooks_always_called"][HOOK_KEY] = True
+            self._tables["_global_forward_hooks"][HOOK_KEY] = self._after_forward
+            self._tables["_global_forward_pre_hooks"][HOOK_KEY] = self._before_forward
 
     def turn_off(self) -> None:
         self.is_on = False
@@ -85,7 +85,7 @@ class BatchHooks:
 
     def ignore_calls(self) -> None:
         for name in ("pre_hooks", "hooks", "hooks_always_called"):
-            self._tables[f"_global_forward_{name}"].pop(_KEY, None)
+            self._tables[f"_global_forward_{name}"].pop(HOOK_KEY, None)
 
     def _before_forward(self, module: Any, arguments: tuple[Any, ...]) -> None:
         self._calls.append(None)

@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
@@ -24,7 +25,7 @@ from ...hooks.exit_status import ending_of
 from ...session.session import Session
 from .. import RecorderApi
 from ..tensorboardX import SummaryWriterHooks
-from .batch_hooks import BatchHooks
+from .batch_hooks import HOOK_KEY, BatchHooks
 from .parameter_names import find_instances
 from .settings import loader_settings
 from .training import TrainingRecorder
@@ -138,8 +139,8 @@ class _TorchHooks:
             if self._training and not self._training.count_step_end(optimizer, _is_nested):
                 self._notify(lambda training: training.after_step(optimizer))
 
-        module.register_optimizer_step_pre_hook(self._uncompiled(before_step, _is_torchs_own))
-        module.register_optimizer_step_post_hook(self._uncompiled(after_step, _is_torchs_own))
+        _add_hook(module._global_optimizer_pre_hooks, self._uncompiled(before_step, _is_torchs_own))
+        _add_hook(module._global_optimizer_post_hooks, self._uncompiled(after_step, _is_torchs_own))
         on_new = self._uncompiled(
             lambda one: self._notify(lambda training: training.note_new_optimizer(one))
         )
@@ -236,6 +237,16 @@ class _TorchHooks:
 
     def _note_failed_rank(self, pid: int, returncode: int) -> None:
         self._dispatcher.dispatch(lambda session: session.writer.add(RankFailed(pid, returncode)))
+
+
+def _add_hook(hooks: Any, hook: Callable[..., None]) -> None:
+    """cloudpickle and dill save these hooks with an optimizer's class. They get all but this."""
+
+    def reduce_others(protocol: int) -> Any:
+        others = OrderedDict(item for item in hooks.items() if item[0] != HOOK_KEY)
+        return others.__reduce_ex__(protocol)
+
+    hooks[HOOK_KEY], hooks.__reduce_ex__ = hook, reduce_others
 
 
 def _patch_torchscript(module: ModuleType) -> None:
