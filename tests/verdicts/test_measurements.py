@@ -62,6 +62,7 @@ TWO = "def run():\n    t = time.time()\n    "
 def test_the_code_shows_whether_a_metric_comes_from_a_clock(code, metric, is_measured):
     flow = ClockFlow([textwrap.dedent(f"import random, time\n{code}").encode()])
     assert flow.is_measured(metric) is is_measured
+    assert flow.has_a_clock_in(metric) is bool(is_measured)
 
 
 @pytest.mark.parametrize(
@@ -121,8 +122,12 @@ BOTH = "def run():\n    start = time.time()\n    return "
         ("r = {}; r['b'] = time.time(); print('x', np.mean([r['b']]))", True),
         ("model = Model(folder=str(time.time()))\nprint('x', model.score(data))", False),
         ("class T:\n    def stop(self): self.v = time.time()\nprint('x', t.v)", True),
+        ("out = datetime.now().strftime('%d')\nprint('x', scores[out])", False),
         ("batch = data.pin_memory()\nprint('x', batch.mean())", False),
-        ("def show(data_time): print('x', data_time)\nshow(time.time())", True),
+        ("def show(n, v): print('x', v)\nshow(1, time.time())", True),
+        ("def show(v, t): print('x', v)\nshow(1, time.time())\nv = time.time()", False),
+        ("class L:\n    def show(self, v): print('x', v)\nlog.show(v=time.time())", True),
+        ("class M:\n    def per(self, v): return 9 / v\nprint('x', m.per(time.time()))", True),
         ("print(f'x_{k}', score, 't', time.time())", False),
         ("print(library.stats())", None),
     ],
@@ -199,16 +204,25 @@ def test_a_plain_name_is_set_aside_on_direct_evidence_and_else_gets_advice(api):
     assert any(gap["why"].endswith("--ignore-metric pace") for gap in answer["gaps"])
 
 
-def test_an_exact_repeat_overrules_a_guess_from_the_code(api):
-    script = """
+@pytest.mark.parametrize(
+    ("more", "verdict", "why"),
+    [("", "unverified", "undecided"), ("value += 0 * time.time()", "identical", "measurement")],
+    ids=["a variable's name alone", "a clock"],
+)
+def test_an_exact_repeat_overrules_a_guess_from_the_code(api, more, verdict, why):
+    script = f"""
         import sys, time, samerun
         def wait(): value = time.time()
-        value = float(sys.argv[1])
-        samerun.log({"loss": 1, "survival_time": value})
+        def play():
+            value = float(sys.argv[1])
+            {more}
+            samerun.log({{"loss": 1, "survival_time": value}})
+        play()
     """
     api.record(script, "200", flags=["--name", "good"])
     api.record(script, "20", flags=["--name", "bad"])
-    assert "survival_time (200 → 20): measures time or memory" in api.samerun("diff").stdout
+    answer = api.json("diff")
+    assert (answer["verdict"], unjudged(answer)) == (verdict, [("survival_time", why)])
     api.record(script, "200")
     assert api.json("diff", "good", "bad")["divergence"]["metric"] == "survival_time"
 

@@ -36,10 +36,7 @@ class ClockFlow:
             warnings.simplefilter("ignore")
             self._nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
         self._values = ClockValues(self._nodes)
-        self._functions = defaultdict[str, list[ast.FunctionDef]](list)
-        for node in self._nodes:
-            if isinstance(node, ast.FunctionDef):
-                self._functions[node.name].append(node)
+        self._functions = self._values.functions
         self._measured = defaultdict[str, _Parts](set, format_dict={_ALL})  # It has tqdm's rate.
         self._labelled_as: dict[str, list[tuple[str, ast.AST]]] = {}
         self._is_propagated = False
@@ -68,22 +65,26 @@ class ClockFlow:
 
     def is_measured(self, metric: str) -> bool | None:
         """Whether the metric may depend on a reading. None if its logging call is not found."""
+        if not (values := self._values_of(metric)):
+            return None
+        try:
+            self._propagate()
+            return any(map(self._measured_parts, values))
+        except RecursionError:
+            self._is_propagated = False
+            return None
+
+    def _values_of(self, metric: str) -> list[ast.AST]:
+        """The code may put a name such as `train/step_time` together."""
         whole = base_name(metric)
         last = whole.rpartition("/")[2]
-        for name in (whole, last) if suggests_measurement(last) else (whole,):
-            if labelled := self._logged_values(name):
-                try:
-                    self._propagate()
-                    return any(self._measured_parts(value) for _, value in labelled)
-                except RecursionError:
-                    self._is_propagated = False
-                    return None
-        return None
+        is_alike = suggests_measurement(last) or not suggests_measurement(whole)
+        labelled = self._logged_values(whole) or (self._logged_values(last) if is_alike else [])
+        return [value for _, value in labelled]
 
     def has_a_clock_in(self, metric: str) -> bool:
         """Whether the metric depends on a reading directly. This is quick."""
-        labelled = self._logged_values(base_name(metric).rpartition("/")[2])
-        return any(self._direct.has_a_reading_in(value) for _, value in labelled)
+        return any(map(self._direct.has_a_reading_in, self._values_of(metric)))
 
     def is_likely_measured(self, label: str) -> bool | None:
         """As `is_measured`, for a name that suggests no timing. That takes more evidence: the

@@ -48,9 +48,9 @@ def classify_metrics(
         elif not suggests_measurement(name):
             if flow and flow.has_a_clock_in(name):
                 possible_timings.add(name)
-        elif flow is None or (is_measured := flow.is_measured(name)) is None:
-            metric_kinds[name] = "undecided"
-        elif is_measured:
+        elif flow and flow.has_a_clock_in(name):
             metric_kinds[name] = "measurement"
             possible_timings.add(name)
+        elif flow is None or flow.is_measured(name) is not False:
+            metric_kinds[name] = "undecided"
     return metric_kinds, frozenset(possible_timings)

@@ -1,13 +1,14 @@
-"""Whether a reading goes straight into a value: by assignments, a meter or a function's result.
+"""Whether a reading goes straight into a value: by assignments, a meter, or a function's arguments
+and result.
 
-It keeps to the scope of each name, and follows no argument into a function. So it stays selective
-in a large program, where `data_flow.py` finds some way from a clock to most variables.
+It keeps to the scope of each name. So it stays selective in a large program, where `data_flow.py`
+finds some way from a clock to most variables.
 """
 
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...syntax import name_called
 from .values import ClockValues, dotted_name, items_of
@@ -16,6 +17,8 @@ from .values import ClockValues, dotted_name, items_of
 _ADDING = ("update", "append", "add")
 #: The functions of Python and of libraries that give a time for a time. A model gives none.
 _ARITHMETIC = re.compile(r"round|int|float|str|abs|sum|min|max|timedelta|f?mean|median|average|std")
+#: A reading is followed into so many functions and methods. Past that, all values mix.
+_MAX_CALLS = 2
 #: An expression, and the key or index of the part that is wanted. None stands for all of it.
 _Part = tuple[ast.AST, object]
 
@@ -27,8 +30,13 @@ class DirectFlow:
         self._added = defaultdict[str, list[ast.expr]](list)
         #: What is assigned to each attribute of any object, as a timer does to its own.
         self._attributes = defaultdict[str, list[ast.expr]](list)
+        #: What is passed to each parameter, by its function and name.
+        self._passed = defaultdict[tuple[ast.AST | None, str], list[ast.expr]](list)
         for node in nodes:
             match node:
+                case ast.Call() if function := self._only_function_for(node):
+                    for name, value in _arguments(node, function):
+                        self._passed[function, name].append(value)
                 case ast.Assign([ast.Attribute(_, name)], value) | ast.AugAssign(
                     ast.Attribute(_, name), _, value
                 ):
@@ -37,22 +45,41 @@ class DirectFlow:
                 self._added[dotted_name(target)].append(value)
         self._added.pop("", None)
 
+    def _only_function_for(self, call: ast.Call) -> ast.FunctionDef | None:
+        """None for a method that all meters share, or that several classes have."""
+        functions = self._values.functions.get(name := name_called(call), [])
+        return functions[0] if len(functions) == 1 and name not in _ADDING else None
+
     def has_a_reading_in(self, value: ast.AST) -> bool:
-        pending: list[_Part] = [(value, None)]
-        seen = set(pending)
-        while pending:
-            node, key = pending.pop()
-            if isinstance(node, ast.Call) and self._values.may_take_a_reading(node):
-                return True
-            pending += (new := set(self._sources(node, key)) - seen)
-            seen |= new
+        seen: set[_Part] = set()
+        starts: set[_Part] = {(value, None)}
+        for _ in range(1 + _MAX_CALLS):
+            pending, reached = list(starts), set(starts)
+            while pending:
+                node, key = pending.pop()
+                if isinstance(node, ast.Call) and self._values.may_take_a_reading(node):
+                    return True
+                pending += (new := set(self._sources(node, key)) - seen - reached)
+                reached |= new
+            seen |= reached
+            starts = {(one, key) for node, key in reached for one in self._across_a_call(node)}
         return False
 
+    def _across_a_call(self, node: ast.AST) -> Iterable[ast.expr]:
+        """What is passed to a parameter, or what a method of another object returns."""
+        if isinstance(node, ast.Name):
+            return self._passed.get((self._values.function_around(node), node.id), ())
+        if isinstance(node, ast.Call) and (method := self._only_function_for(node)):
+            return filter(None, self._values.results_of(method.name))
+        return ()
+
     def _sources(self, node: ast.AST, key: object) -> Iterator[_Part]:
-        if key is not None and (items := items_of(node)) is not None:
-            yield from ((item, None) for own, item in items if own in (key, None))
+        if (items := items_of(node)) is not None:
+            yield from ((item, None) for own, item in items if key is None or own in (key, None))
             return
         match node:
+            case ast.Call(ast.Attribute(_, "strftime" | "isoformat")):  # A date in a run's name.
+                return
             case ast.Subscript(whole, ast.Constant(part)) | ast.Call(
                 ast.Attribute(whole, "get" | "pop"), [ast.Constant(part), *_]
             ):
@@ -70,6 +97,14 @@ class DirectFlow:
                     given += self._attributes.get(node.attr, ())
                 yield from ((one, key) for one in given if one)
         yield from ((child, None) for child in ast.iter_child_nodes(node))
+
+
+def _arguments(call: ast.Call, function: ast.FunctionDef) -> Iterator[tuple[str, ast.expr]]:
+    """Each with the name of its parameter."""
+    parameters = (one.arg for one in (*function.args.posonlyargs, *function.args.args))
+    names = (name for name in parameters if name not in ("self", "cls"))
+    yield from zip(names, call.args, strict=False)
+    yield from ((keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg)
 
 
 def _additions(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:

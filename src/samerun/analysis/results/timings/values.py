@@ -35,7 +35,7 @@ class ClockValues:
         self._imported: dict[str, str] = {}
         #: What is bound to each name, by where. None stands for a value that cannot be followed.
         self._bound = defaultdict[str, dict[ast.AST, ast.expr | None]](dict)
-        self._functions = defaultdict[str, list[ast.FunctionDef]](list)
+        self.functions = defaultdict[str, list[ast.FunctionDef]](list)
         self._shared: set[str] = set()
         assigned: dict[ast.AST, ast.expr | None] = {}
         for node in nodes:  # A statement comes before its parts.
@@ -52,7 +52,7 @@ class ClockValues:
             elif isinstance(node, ast.arg):
                 self._bound[node.arg][node] = None
             elif isinstance(node, ast.FunctionDef):
-                self._functions[node.name].append(node)
+                self.functions[node.name].append(node)
             elif isinstance(node, ast.Global | ast.Nonlocal):
                 self._shared.update(node.names)
             elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
@@ -76,13 +76,19 @@ class ClockValues:
         """Those that a name may have, or that a call of the program's own function may return."""
         around = self._scopes
         if isinstance(node, ast.Call):
-            functions = self._functions.get(dotted_name(node.func).removeprefix("self."), ())
-            ends = ((one, end) for one in functions for end in ast.walk(one))
-            return [e.value for one, e in ends if isinstance(e, ast.Return) and around[e] is one]
+            return self.results_of(dotted_name(node.func).removeprefix("self."))
         bound = self._bound.get(name := dotted_name(node), {})
         own = around.get(node) if name not in self._shared else None
         local = [value for place, value in bound.items() if own and around.get(place) is own]
         return local or list(bound.values())
+
+    def results_of(self, function: str) -> list[ast.expr | None]:
+        """What the program's own functions of that name may return."""
+        ends = ((one, end) for one in self.functions.get(function, ()) for end in ast.walk(one))
+        return [e.value for one, e in ends if isinstance(e, ast.Return) and self._scopes[e] is one]
+
+    def function_around(self, name: ast.Name) -> ast.AST | None:
+        return self._scopes.get(name)
 
     def is_clock(self, function: ast.expr) -> bool:
         """Whether a function is a clock such as `time.time`, perhaps imported or aliased."""
