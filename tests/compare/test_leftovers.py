@@ -135,6 +135,51 @@ def test_a_cache_that_each_side_makes_anew_counts(project, top):
     compare(project, "--current-env", verdict="worse")
 
 
+OF_LIBRARIES = {
+    "joblib.Memory": """
+        import joblib
+        value = joblib.Memory(FOLDER, verbose=0).cache(scale)()
+    """,
+    "DiskCache": """
+        import diskcache
+        value = diskcache.Cache(FOLDER).memoize()(scale)()
+    """,
+    "MONAI": """
+        from monai.data import PersistentDataset
+        from monai.transforms import Lambda
+        value = PersistentDataset([1], Lambda(lambda _: scale()), cache_dir=FOLDER)[0]
+    """,
+    "PyTorch Geometric": """
+        from torch_geometric.data import Data, InMemoryDataset
+        class Graphs(InMemoryDataset):
+            @property
+            def processed_file_names(self): return ["graphs.pt"]
+            def process(self): self.save([Data(y=scale())], self.processed_paths[0])
+        graphs = Graphs(FOLDER)
+        graphs.load(graphs.processed_paths[0])
+        value = int(graphs[0].y)
+    """,
+}
+
+
+@pytest.mark.parametrize("library", OF_LIBRARIES)
+def test_sides_that_load_what_a_library_has_cached_for_the_script_do_not_count(project, library):
+    script = f"""
+        import os
+        from features import scale
+        FOLDER = os.path.expanduser("~/features")
+        {OF_LIBRARIES[library]}
+        print("loss", value)
+    """
+    project.activate(TESTS_OWN)
+    features = "import settings\ndef scale(): return settings.SCALE"
+    begin(project, {"train.py": script, "features.py": features}, seeds=[0])
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    answer = compare(project, "--current-env", verdict="inconclusive")
+    assert f"which {library} makes only if it is missing" in problems(answer)
+
+
 class Code:
     def __init__(self, text):
         self.files_named = lambda _: [text.encode()]

@@ -5,10 +5,10 @@ Both sides would then have what that run computed, and agree whatever their own 
 
 import functools
 import os
-from collections.abc import Callable, Set
+import re
+from collections.abc import Callable, Iterator, Set
 
 from ....analysis.saved_if_missing import saves_if_missing
-from ....model.events import PathQuery
 from ....model.paths import is_within, path_and_parents, program_of, without_numbers
 from ....model.result import Result
 from ....model.run import Attempt
@@ -19,16 +19,29 @@ from ....runs.lineage import Lineage
 from ....runs.open import StoredRun
 from ....runs.result import result_of, used_code_of
 from ....store.store import Store
-from .path_queries import path_queries_of
+from .path_queries import PathQueries
 
 _CAN_TRAIN = r"optim|\.fit\(|Trainer"
 #: Beside those that name a checkpoint.
 _MODEL_SUFFIXES = (".joblib", ".pkl", ".pickle", ".npz", ".h5", ".onnx", ".model", ".cbm", ".ubj")
 _BARE_WEIGHTS = (".safetensors", "pytorch_model.bin")
+#: Libraries that keep what the script's functions computed, and do not notice every change to them.
+#: For each: its files' paths, and what shows that the script's own code uses that cache.
+_LIBRARY_CACHES = {
+    "joblib.Memory": (r"/[0-9a-f]{32}/output\.pkl$", r"\bMemory\b|\bmemory\s*="),
+    "DiskCache": (r"/cache\.db$", r"\bdiskcache\b"),
+    "MONAI": (r"/[0-9a-f]{32,}\.pt$", r"\b(Persistent|CacheNTrans)Dataset\b"),
+    "PyTorch Geometric": (
+        r"/\w*processed\w*/[^/]+\.pt$",
+        r"\bpre_(transform|filter)\s*=(?!\s*None)|\bdef processed_file_names\b",
+    ),
+}
 _OR_DECLARE_IT = "or list it under `data` in the suite if both sides are to load it"
 
 
-def problem_of_a_leftover(stored: StoredRun, declared: Set[str]) -> str | None:
+def problem_of_a_leftover(
+    stored: StoredRun, queries: PathQueries, declared: Set[str]
+) -> str | None:
     """`declared` is the suite's data, and what its `prepare` wrote."""
     tried = stored.run.last
 
@@ -45,25 +58,34 @@ def problem_of_a_leftover(stored: StoredRun, declared: Set[str]) -> str | None:
             f"it loaded {path}, and a checkpoint of an earlier run would hide any change to the "
             f"training; move it away, {_OR_DECLARE_IT}"
         )
-    if found := _own_cache(stored, is_undeclared):
+    for path, maker in _caches(stored, queries, is_undeclared):
         return (
-            f"it loaded {found.path}, which {found.location} makes only if it is missing, so a "
-            f"change to how it is made would not show; use a path in the project, {_OR_DECLARE_IT}"
+            f"it loaded {path}, which {maker} makes only if it is missing, so a change to how it "
+            f"is made would not show; use a path in the project, {_OR_DECLARE_IT}"
         )
     return None
 
 
-def _own_cache(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> PathQuery | None:
+def _caches(
+    stored: StoredRun, queries: PathQueries, is_undeclared: Callable[[str], bool]
+) -> Iterator[tuple[str, str]]:
+    """Each path, with the line or the library that makes it."""
     tried = stored.run.last
     read = [item.path for item in tried.setup.inputs if not item.names_only]
-    code, queries = used_code_of(stored, tried), path_queries_of(stored)
+    code = used_code_of(stored, tried)
     saves_at = functools.cache(lambda location: saves_if_missing(location, code))
+
+    def was_read(path: str) -> bool:
+        return any(is_within(one, path) or is_within(path, one) for one in read)
+
     for asked in (*(one for one in queries.outside if one.answer), *queries.read):
-        if not (asked.location and is_undeclared(asked.path) and saves_at(asked.location)):
-            continue
-        if any(is_within(one, asked.path) or is_within(asked.path, one) for one in read):
-            return asked
-    return None
+        line = asked.location
+        if line and is_undeclared(asked.path) and saves_at(line) and was_read(asked.path):
+            yield asked.path, line
+    for path in filter(is_undeclared, (*read, *(asked.path for asked in queries.read))):
+        for library, (its_paths, its_use) in _LIBRARY_CACHES.items():
+            if re.search(its_paths, path) and code.has(its_use) and was_read(path):
+                yield path, library
 
 
 def _checkpoint(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> str | None:

@@ -20,7 +20,7 @@ from ..sides.sources import SideSources
 from ..trial_runs import TrialRun
 from .key import split_content
 from .leftovers import problem_of_a_leftover
-from .path_queries import path_queries_of
+from .path_queries import PathQueries, path_queries_of
 from .staleness import project_path
 
 _FIX = "list it under `data` in the suite, or under `ignore` if the run does not need it"
@@ -32,6 +32,7 @@ class UndeclaredData:
         self._root = codes[0].project.root
         self._unversioned = functools.cache(self._find_unversioned)
         self._written_by = functools.cache(self._find_written_by)
+        self._latest_queries: dict[str, PathQueries] = {}
 
     def checked(
         self, made: TrialRun, step: Experiment, added: Collection[str], run: StoredRun | None = None
@@ -55,12 +56,19 @@ class UndeclaredData:
         """`preparation` is the id of the side's run of `prepare`."""
         if made.stored and not made.problem:
             given = self._declared(step) | self._written_by(preparation)
-            made = made._replace(problem=problem_of_a_leftover(made.stored, given))
+            problem = problem_of_a_leftover(made.stored, self._queries_of(made.stored), given)
+            made = made._replace(problem=problem)
         return self.checked(made, step, added)
 
     def checked_preparation(self, made: TrialRun, added: Collection[str]) -> TrialRun:
         assert self._suite.prepare is not None
         return self.checked(made, self._suite.prepare, added)
+
+    def _queries_of(self, stored: StoredRun) -> PathQueries:
+        """Both checks of a run ask for them, one after the other."""
+        if stored.folder not in self._latest_queries:
+            self._latest_queries = {stored.folder: path_queries_of(stored)}
+        return self._latest_queries[stored.folder]
 
     def _declared(self, step: Experiment) -> set[str]:
         return {path for name in step.data for path in self._data.declared(name).paths}
@@ -76,7 +84,7 @@ class UndeclaredData:
     ) -> Iterator[tuple[str, bool]]:
         """Each with whether it seems to be data, rather than what the user's earlier runs left."""
         tried, root = stored.run.last, self._root
-        queries, then = path_queries_of(stored), project_path(tried)
+        queries, then = self._queries_of(stored), project_path(tried)
         own = {
             absolute(name, root) for name in (*added, *(out.path for out in tried.setup.outputs))
         }
