@@ -18,6 +18,7 @@ RULE = "-" * 75
             "\x1b[31mKeyError\x1b[0m: 'lr'\n\x1b[0m\n",
             "KeyError: 'lr'",
         ),
+        ("\x1b[31mno such game\x1b[0m\nSee the list.", "no such game"),
         ("???", "???"),
     ],
 )

@@ -78,9 +78,11 @@ CASES = {
             with experiment.train():
                 experiment.log_metric("loss", loss, step=step)
         experiment.log_metrics({"score": 2}, prefix="test", epoch=3)
+        experiment.set_step(30)
+        experiment.log_metric("auc", 1)
         experiment.end()
         """,
-        {"train_loss": LOSS, "test_score": [[3, 2]]},
+        {"train_loss": LOSS, "test_score": [[3, 2]], "auc": [[30, 1]]},
     ),
     "clearml": Case(
         """

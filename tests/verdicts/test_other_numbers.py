@@ -148,3 +148,21 @@ def test_a_final_score_needs_no_name_right_before_it(project, printed, name, ver
     answer = project.json("diff")
     assert (answer["verdict"], unjudged(answer)) == (verdict, [(name, "printed")] if name else [])
     assert verdict == "identical" or f"{name}=REGEX" in answer["problem"]
+
+
+@pytest.mark.parametrize(
+    ("titles", "verdict"),
+    [('["STS12", "SICK"]', "unverified"), ('os.environ["TITLES"].split()', "identical")],
+    ids=["of the script", "from elsewhere"],
+)
+def test_a_score_in_a_table_counts_if_the_code_has_its_title(project, titles, verdict):
+    script = f"""
+        import os, sys
+        print("step 1 loss 2")
+        for row in ({titles}, [sys.argv[1], "70.25"]):
+            print("|", " | ".join(row), "|")
+    """
+    for score in ("75.31", "31.75"):
+        project.record(script, score, env={"TITLES": "STS12 SICK"})
+    answer = project.json("diff")
+    assert (answer["verdict"], unjudged(answer)) == (verdict, [("sts12", "printed")])

@@ -149,8 +149,8 @@ def _may_be_a_score(
         sources = used_code_of(stored, stored.run.last).python
         flow = clock_flow_of(sources) if sources else None
         is_measured = flow.is_likely_measured(name) if flow else None
-        # With None, a library printed it, or the code puts its name together.
-        if is_measured or (is_measured is None and not _is_named_like_a_score(name)):
+        is_own = is_measured is not None or (flow and flow.has_as_a_text(name))
+        if is_measured or not (is_own or _is_named_like_a_score(name)):
             return False
     return True
 

@@ -92,10 +92,10 @@ def ending_of(error: BaseException | None) -> Ended:
     if isinstance(error, SystemExit):
         if error.code is None or isinstance(error.code, int):
             return Ended(exit_code=(error.code or 0) & 0xFF)
-        return Ended(exit_code=1, error=str(error.code)[:500])
+        return Ended(exit_code=1, error=without_escapes(str(error.code))[:500])
     if isinstance(error, KeyboardInterrupt):
         return Ended(signal=int(signal.SIGINT))
-    summary = _summary(str(error))[:500]
+    summary = _summary(without_escapes(str(error)))[:500]
     return Ended(exit_code=1, error=f"{type(error).__name__}: {summary}".removesuffix(": "))
 
 
@@ -106,7 +106,7 @@ def _summary(message: str) -> str:
     first = message.strip().partition("\n")[0]
     if any(map(str.isalnum, first)):
         return first
-    lines = [line for line in without_escapes(message).splitlines() if any(map(str.isalnum, line))]
+    lines = [line for line in message.splitlines() if any(map(str.isalnum, line))]
     if not lines:
         return first
     return lines[-1 if "Traceback (most recent call last)" in message else 0].strip()

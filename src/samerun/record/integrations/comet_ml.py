@@ -33,7 +33,8 @@ def patches(recorder: RecorderApi) -> dict[str, Patch]:
         words = experiment.context if include_context else None, prefix
         start = "".join(f"{word}_" for word in words if word is not None)
         values = {f"{start}{name}": value for name, value in dic.items()}
-        report.metrics(values, epoch if step is None else step, experiment.id)
+        steps = step, epoch, experiment.curr_step, experiment.curr_epoch
+        report.metrics(values, next((one for one in steps if one is not None), None), experiment.id)
 
     def after_parameter(_experiment: Any, name: Any, value: Any, step: Any = None) -> None:
         report.tracker_config({name: value})

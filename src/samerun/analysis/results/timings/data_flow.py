@@ -109,6 +109,15 @@ class ClockFlow:
             values.is_reading(value) or values.is_rate(value) for _, value in labelled
         )
 
+    def has_as_a_text(self, name: str) -> bool:
+        """Whether a whole string of the code is that name, as in a list of a table's titles."""
+        return _normalize_label(name) in self._texts
+
+    @functools.cached_property
+    def _texts(self) -> set[str]:
+        constants = (node.value for node in self._nodes if isinstance(node, ast.Constant))
+        return {_normalize_label(text) for text in constants if isinstance(text, str)}
+
     def _logged_values(self, name: str) -> list[tuple[str, ast.AST]]:
         """The expressions that the code logs or prints with a label that contains the name."""
         if (text := _normalize_label(name)) not in self._labelled_as:
