@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.environments import TESTS_OWN
 from support.project import gap_text
 from support.suites import TRAIN, begin, branch, compare, misses, problems, runs, suite
 
@@ -196,3 +197,33 @@ def test_a_report_is_always_written_and_is_no_change_to_the_working_tree(project
         project / "ours.html"
     )
     assert project.json("compare", "--plan")["trials_to_run"] == 0
+
+
+def test_a_printed_number_that_differs_is_named_though_it_is_no_metric(project):
+    script = """
+        from settings import SCALE
+        print("step 1 loss 2 kappa", SCALE / 4)
+        print("Spearman:", SCALE / 8)
+    """
+    begin(project, {"train.py": script}, seeds=[0])
+    project.write({"settings.py": "SCALE = 2"})
+    (experiment,) = compare(project, "--current-env", verdict="identical")["experiments"]
+    listed = [(one["metric"], one["a"], one["b"]) for one in experiment["unjudged"]]
+    assert sorted(listed) == [("kappa", 0.25, 0.5), ("spearman", 0.125, 0.25)]
+
+
+def test_a_better_score_of_the_same_model_is_put_down_to_the_evaluation(project):
+    script = """
+        import sys, torch
+        from settings import SCALE
+        torch.manual_seed(int(sys.argv[1]))
+        model = torch.nn.Linear(1, 1)
+        model(torch.ones(1)).backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+        print("loss", SCALE * (100 + model.bias.item()))
+    """
+    project.activate(TESTS_OWN)
+    begin(project, {"train.py": script})
+    project.write({"settings.py": "SCALE = 0.5"})
+    (result,) = compare(project, "--current-env", verdict="better")["results"]
+    assert "the final model is the same, so look at how it is evaluated" in result["note"]

@@ -1,5 +1,7 @@
 """A script may load a checkpoint or a cache that the user's own run left outside the project."""
 
+import os
+
 import pytest
 
 from samerun.analysis.saved_if_missing import saves_if_missing
@@ -115,6 +117,41 @@ def test_sides_that_load_the_scripts_own_cache_do_not_count(project, is_at_home)
     compare(project, "--current-env", verdict="identical")
 
 
+@pytest.mark.parametrize("layout", ["ignored", "with-a-tracked-file", "linked"])
+def test_listing_the_folder_of_the_raw_data_does_not_list_a_cache_in_it(project, layout):
+    project.write({".gitignore": "*.bin\n" if layout == "with-a-tracked-file" else "/data\n"})
+    if layout == "linked":
+        os.symlink(project.outside.path, project / "data")
+    project.write({"data/README.txt": "The raw data."})
+    begin_with_a_cache(project, "data", top='data = ["data"]')
+    problem = problems(compare(project, "--current-env", verdict="inconclusive"))
+    assert "features.bin, which train.py:4 makes" in problem
+    assert "list only the raw data, or list it under `data`" in problem
+    project.write({"samerun.toml": suite(top='data = ["data", "data/features.bin"]')})
+    compare(project, "--current-env", verdict="identical")
+    project.write({"samerun.toml": suite(top='data = ["data/README.txt"]')})
+    compare(project, "--current-env", verdict="worse")
+
+
+def test_a_cache_of_many_files_is_listed_by_its_folder(project):
+    script = """
+        import os, pickle
+        from settings import SCALE
+        os.makedirs("data/cache", exist_ok=True)
+        for path in (f"data/cache/{number}.bin" for number in range(40)):
+            try: value = pickle.load(open(path, "rb"))
+            except FileNotFoundError: pickle.dump(value := SCALE, open(path, "wb"))
+        print("loss", value)
+    """
+    begin(project, {"train.py": script, ".gitignore": "data\n"}, top='data = ["data"]')
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    problem = problems(compare(project, "--current-env", verdict="inconclusive"))
+    assert f"or list {project.path}/data/cache under `data`" in problem
+    project.write({"samerun.toml": suite(top='data = ["data/cache"]')})
+    compare(project, "--current-env", verdict="identical")
+
+
 def test_a_cache_that_is_read_with_no_test_is_one_too(project):
     script = """
         import os, pickle
@@ -178,6 +215,25 @@ def test_sides_that_load_what_a_library_has_cached_for_the_script_do_not_count(p
     project.write({"settings.py": "SCALE = 5"})
     answer = compare(project, "--current-env", verdict="inconclusive")
     assert f"which {library} makes only if it is missing" in problems(answer)
+
+
+def test_a_library_cache_among_the_suites_data_counts_only_if_its_own_folder_is_listed(project):
+    script = f"""
+        from features import scale
+        FOLDER = "data"
+        {OF_LIBRARIES["PyTorch Geometric"]}
+        print("loss", value)
+    """
+    project.activate(TESTS_OWN)
+    features = "import settings\ndef scale(): return settings.SCALE"
+    files = {"train.py": script, "features.py": features, ".gitignore": "data\n"}
+    begin(project, files, seeds=[0], top='data = ["data"]')
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    answer = compare(project, "--current-env", verdict="inconclusive")
+    assert f"or list {project.path}/data/processed under `data`" in problems(answer)
+    project.write({"samerun.toml": suite(seeds=[0], top='data = ["data", "data/processed"]')})
+    compare(project, "--current-env", verdict="identical")
 
 
 class Code:

@@ -146,6 +146,47 @@ def test_in_the_current_environment_each_side_imports_its_own_copy(project, envi
     assert "it imported an installed copy of own" in problems(answer)
 
 
+@pytest.mark.parametrize(
+    ("place", "is_fresh"), [("own", True), ("src/own", False), ("libs/own/own", False)]
+)
+def test_an_installed_copy_of_a_package_that_differs_is_seen_whatever_its_name(
+    project, environment, place, is_fresh
+):
+    released = wheel(
+        project.outside / "wheels", "released", "1.0", {"own/__init__.py": "SCALE = 1"}
+    )
+    files = {
+        "libs/own/setup.py" if place.startswith("libs") else "setup.py": "",
+        f"{place}/__init__.py": "SCALE = 1",
+        "examples/train.py": TRAIN,
+        "examples/settings.py": "from own import SCALE",
+        "requirements.txt": str(released),
+    }
+    begin(project, files, command="python examples/train.py {seed}")
+    environment.install(released)
+    project.activate(environment)
+    options = () if is_fresh else ("--current-env",)
+    project.write({"examples/settings.py": "from own import SCALE\nSCALE *= 2"})
+    compare(project, *options, verdict="worse")
+
+    project.write({f"{place}/__init__.py": "SCALE = 5"})
+    project.git("restore", "examples")
+    (result,) = compare(project, *options, verdict="inconclusive")["results"]
+    assert f"differ in {place}/__init__.py, but own was imported from an" in result["note"]
+
+
+def test_an_editable_install_of_another_clone_is_such_a_copy(project, environment):
+    clone = Folder(project.outside / "clone")
+    clone.write({**package("own", 1), "src/own.py": "SCALE = 1"})
+    environment.install("-e", clone.path)
+    project.activate(environment)
+    files = {"setup.py": "", "src/own.py": "SCALE = 1", "settings.py": "from own import SCALE"}
+    begin(project, files, seeds=[0])
+    project.write({"src/own.py": "SCALE = 5"})
+    (result,) = compare(project, "--current-env", verdict="inconclusive")["results"]
+    assert "own was imported from an installed copy" in result["note"]
+
+
 def test_each_side_has_its_submodules_at_their_commits(project):
     lib = Folder(project.outside / "lib")
     lib.commit(files={"scale.py": "SCALE = 1"})

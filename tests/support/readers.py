@@ -110,7 +110,8 @@ def read_suite(content):
 def read_output(content):
     for series in scrape([content]).values():
         assert len(list(series)) == series.summary().count
-    assert all(isinstance(one.value, float) for one in final_numbers(content).values())
+    for numbers in final_numbers(content).values():
+        assert all(isinstance(one.value, float) for one in numbers)
     Redactor().content(content, "train.py")
     Redactor().command(content.decode("utf-8", "surrogateescape").split())
 

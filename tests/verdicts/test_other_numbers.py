@@ -45,6 +45,28 @@ def test_a_number_that_is_no_score_is_only_listed(project, printed):
     assert unjudged(answer) == [(printed.partition("=")[0], "printed")]
 
 
+@pytest.mark.parametrize(
+    ("earlier", "verdict"),
+    [
+        ("[x]", "unverified"),
+        ("[x] * int(10 * x)", "unverified"),
+        ("[0.25] * int(10 * x)", "identical"),
+    ],
+    ids=["as-often", "more-often", "only-more-often"],
+)
+def test_a_later_score_of_the_same_name_does_not_hide_an_earlier_one(project, earlier, verdict):
+    script = f"""
+        import sys
+        x = float(sys.argv[1])
+        print("step 1 loss 2")
+        for kappa in (*{earlier}, 0.5):
+            print(f"kappa: {{kappa}}")
+    """
+    for level in ("0.9", "0.3"):
+        project.record(script, level)
+    assert project.json("diff")["verdict"] == verdict
+
+
 def test_another_logging_interval_is_no_other_score(project):
     for every in ("1", "2"):
         project.record(SCRIPT.format(printed="kappa={options.every / 4}"), "--every", every)

@@ -15,12 +15,26 @@ from ..analysis.metrics.printed_settings import settings_among
 from ..analysis.results.points import are_equal, compare_curves, has_all_points_of
 from ..analysis.results.timings.data_flow import clock_flow_of
 from ..model.metrics import Series
+from ..model.named_tuple import NamedTuple
 from ..model.result import ComparisonRules, Judgement, Result, Unjudged
 from .metrics import summaries_of
 from .open import StoredRun
 from .printed import final_fractions, printed_numbers
 from .repeats import have_same_setup, likely_repeats
 from .result import used_code_of
+
+
+class _Difference(NamedTuple):
+    name: str
+    curves: tuple[Series, Series]
+    #: The first run's, if it is on no line with a step or a metric.
+    final: FinalNumber | None = None
+
+
+def other_printed(
+    runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
+) -> list[Unjudged]:
+    return list(map(_unjudged, _differing(runs, results, is_resumed=False)))
 
 
 def with_other_printed(
@@ -32,20 +46,11 @@ def with_other_printed(
     """List those that differ with a passing verdict. It does not pass if one may be a score."""
     if judgement.verdict not in ("identical", "close"):
         return judgement
-    in_reports = _in_reports(runs, results, is_resumed=bool(judgement.resumed))
-    at_the_end = _at_the_end(runs, results)
-    differing = {
-        **{name: (_one_point(a), _one_point(b)) for name, (a, b) in at_the_end.items()},
-        **in_reports,
-    }
-    others = (
-        Unjudged(name, "printed", a.values[-1], b.values[-1]) for name, (a, b) in differing.items()
-    )
-    judgement = judgement._replace(unjudged=(*judgement.unjudged, *others))
-    for name, curves in differing.items():
+    differing = _differing(runs, results, is_resumed=bool(judgement.resumed))
+    judgement = judgement._replace(unjudged=(*judgement.unjudged, *map(_unjudged, differing)))
+    for name, curves, final in differing:
         if matches_any(name, rules.ignore) or not _has_other_values(name, *curves, rules.rtol):
             continue
-        final = None if name in in_reports else at_the_end[name][0]
         if not final and _is_a_count(name, curves):
             continue
         if _may_be_a_score(name, curves, runs) and not _differs_between_repeats(name, runs):
@@ -57,6 +62,23 @@ def with_other_printed(
             )
             return judgement._replace(verdict="unverified", problem=problem)
     return judgement
+
+
+def _unjudged(one: _Difference) -> Unjudged:
+    a, b = one.curves
+    return Unjudged(one.name, "printed", a.values[-1], b.values[-1])
+
+
+def _differing(
+    runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result], *, is_resumed: bool
+) -> list[_Difference]:
+    found = {
+        name: _Difference(name, (_one_point(a), _one_point(b)), a)
+        for name, (a, b) in _at_the_end(runs, results).items()
+    }
+    for name, curves in _in_reports(runs, results, is_resumed=is_resumed).items():
+        found[name] = _Difference(name, curves)
+    return list(found.values())
 
 
 def _in_reports(
@@ -85,17 +107,27 @@ def _in_reports(
 def _at_the_end(
     runs: tuple[StoredRun, StoredRun], results: tuple[Result, Result]
 ) -> dict[str, tuple[FinalNumber, FinalNumber]]:
-    """The fractions on any other line whose last value differs."""
+    """The fractions on any other line, each with its last value that differs."""
     if _is_cut_short(results) or any(result.chance_order.of_lines for result in results):
         return {}
     a, b = (final_fractions(stored, stored.run.last) for stored in runs)
     known = _metric_names(results)
     return {
-        name: (number, b[name])
-        for name, number in a.items()
-        if name in b and _differ(number, b[name])
-        if name not in known and not suggests_measurement(name)
+        name: pair
+        for name, numbers in a.items()
+        if name in b and name not in known and not suggests_measurement(name)
+        if (pair := _last_that_differs(numbers, b[name]))
     }
+
+
+def _last_that_differs(
+    a: list[FinalNumber], b: list[FinalNumber]
+) -> tuple[FinalNumber, FinalNumber] | None:
+    """A name may come once for each data set or fold. One run may also just print it more often."""
+    fewer, more = ({repr(one.value) for one in run} for run in sorted((a, b), key=len))
+    if len(a) != len(b) and fewer <= more:
+        a, b = a[-1:], b[-1:]
+    return next((pair for pair in zip(a[::-1], b[::-1], strict=False) if _differ(*pair)), None)
 
 
 def _differ(a: FinalNumber, b: FinalNumber) -> bool:
@@ -161,8 +193,8 @@ def _differs_between_repeats(name: str, runs: tuple[StoredRun, StoredRun]) -> bo
     def values_in(stored: StoredRun) -> list[float]:
         if curve := printed_numbers(stored, stored.run.last).get(name):
             return list(curve.values)
-        last = final_fractions(stored, stored.run.last).get(name)
-        return [] if last is None else [last.value]
+        numbers = final_fractions(stored, stored.run.last).get(name, [])
+        return [one.value for one in reversed(numbers)]
 
     for stored, known in ((runs[0], runs[1:]), (runs[1], ())):
         own = values_in(stored)

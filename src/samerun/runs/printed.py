@@ -75,7 +75,7 @@ def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
     return _printed(logs, (scrape.EVERY_NAME,), [])
 
 
-def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, FinalNumber]:
+def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, list[FinalNumber]]:
     """The fractions on the main process's other lines, of those that it printed last."""
     for log in logs_of(stored.attempt_folder(attempt), attempt, 0)[0][-1:]:
         with contextlib.suppress(OSError):

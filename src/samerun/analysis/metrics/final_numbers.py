@@ -35,10 +35,10 @@ class FinalNumber(NamedTuple):
     is_a_fraction: bool = True
 
 
-def final_numbers(lines: bytes) -> dict[str, FinalNumber]:
-    """The last one under each name. What comes before the first step describes the setup."""
+def final_numbers(lines: bytes) -> dict[str, list[FinalNumber]]:
+    """Those under each name, in order. What comes before the first step describes the setup."""
     layout_of = functools.cache(functools.partial(find_layout, _any_name))
-    found, has_begun, header = dict[str, FinalNumber](), False, list[str]()
+    found, has_begun, header = dict[str, list[FinalNumber]](), False, list[str]()
     for line in map(as_last_shown, drop_redraws(lines).decode("utf-8", "replace").split("\n")):
         layout, cells = layout_of(shape_of(line)), cells_between_bars(line)
         if layout.step_at and not has_begun:
@@ -49,12 +49,14 @@ def final_numbers(lines: bytes) -> dict[str, FinalNumber]:
             continue
         is_a_row = len(cells) == len(header) and sum(map(_is_a_fraction, cells)) > 1
         unnamed = _in_a_row(header, cells) if is_a_row else _in_a_sentence(line, layout)
-        found.update((name, FinalNumber(value, is_named=False)) for name, value in unnamed)
+        for words, value in unnamed:
+            found.setdefault(words, []).append(FinalNumber(value, is_named=False))
         for name, number, total, _ in layout.pairs:
             if _any_name(line[name]) and not line[total] and not has_a_unit(line, number.stop):
                 text = line[number].replace(",", "")
                 is_a_fraction = not text.lstrip("+-").isdecimal() or line[number.stop :][:1] == "%"
-                found[metric_name(line[name])] = FinalNumber(float(text), True, is_a_fraction)
+                final = FinalNumber(float(text), True, is_a_fraction)
+                found.setdefault(metric_name(line[name]), []).append(final)
     return found
 
 

@@ -56,8 +56,7 @@ class PathQueryLog:
             if kind == "matches" or not os.path.exists(path):
                 self._writer.add(PathQuery(path, kind))
             return
-        if is_within(path, self._root):
-            path = os.path.realpath(path).removeprefix(self._root)
+        path = self._original(path)
         if kind != "matches" and not self._classifier.is_too_wide(folder):
             self._counts[folder, kind] += 1
         if self._counts[folder, kind] > _MAX_IN_A_FOLDER:
@@ -72,7 +71,7 @@ class PathQueryLog:
     def note_read(self, path: str) -> None:
         """Note which line reads a file outside the copy. A few for each folder and line will do."""
         folder = os.path.dirname(path)
-        if self._counts[folder, "read"] >= _MAX_IN_A_FOLDER or is_within(path, self._root):
+        if self._counts[folder, "read"] >= _MAX_IN_A_FOLDER or self.is_in_the_copy(path):
             return
         self._counts[folder, "read"] += 1
         if self._classifier.kind_of(path) in ("site", "ignored"):
@@ -80,7 +79,12 @@ class PathQueryLog:
         caller = self._callers.find()
         if caller.file and self._counts[caller.location, "read"] < _MAX_IN_A_FOLDER:
             self._counts[caller.location, "read"] += 1
-            self._writer.add(PathQuery(path, "read", location=caller.location))
+            self._writer.add(PathQuery(self._original(path), "read", location=caller.location))
+
+    def _original(self, path: str) -> str:
+        """The user's file, for a link to it in the copy."""
+        is_a_link = is_within(path, self._root)
+        return os.path.realpath(path).removeprefix(self._root) if is_a_link else path
 
     def note_shell_path(self, path: str) -> None:
         """Note a file, folder or pattern in a shell script. All that it matches may be read."""

@@ -1,4 +1,4 @@
-"""A checkpoint or cache outside the project that an earlier run left, and that a Trial loaded.
+"""A checkpoint or cache that an earlier run left, and that a Trial loaded.
 
 Both sides would then have what that run computed, and agree whatever their own code does.
 """
@@ -6,9 +6,11 @@ Both sides would then have what that run computed, and agree whatever their own 
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Set
 
 from ....analysis.saved_if_missing import saves_if_missing
+from ....model.named_tuple import NamedTuple
 from ....model.paths import is_within, path_and_parents, program_of, without_numbers
 from ....model.result import Result
 from ....model.run import Attempt
@@ -26,66 +28,95 @@ _CAN_TRAIN = r"optim|\.fit\(|Trainer"
 _MODEL_SUFFIXES = (".joblib", ".pkl", ".pickle", ".npz", ".h5", ".onnx", ".model", ".cbm", ".ubj")
 _BARE_WEIGHTS = (".safetensors", "pytorch_model.bin")
 #: Libraries that keep what the script's functions computed, and do not notice every change to them.
-#: For each: its files' paths, and what shows that the script's own code uses that cache.
+#: For each: its files' paths, with the part below the cache's folder as a group; and what shows
+#: that the script's own code uses that cache.
 _LIBRARY_CACHES = {
-    "joblib.Memory": (r"/[0-9a-f]{32}/output\.pkl$", r"\bMemory\b|\bmemory\s*="),
-    "DiskCache": (r"/cache\.db$", r"\bdiskcache\b"),
-    "MONAI": (r"/[0-9a-f]{32,}\.pt$", r"\b(Persistent|CacheNTrans)Dataset\b"),
+    "joblib.Memory": (r"(/[0-9a-f]{32}/output\.pkl)$", r"\bMemory\b|\bmemory\s*="),
+    "DiskCache": (r"(/cache\.db)$", r"\bdiskcache\b"),
+    "MONAI": (r"(/[0-9a-f]{32,}\.pt)$", r"\b(Persistent|CacheNTrans)Dataset\b"),
     "PyTorch Geometric": (
-        r"/\w*processed\w*/[^/]+\.pt$",
+        r"/\w*processed\w*(/[^/]+\.pt)$",
         r"\bpre_(transform|filter)\s*=(?!\s*None)|\bdef processed_file_names\b",
     ),
 }
-_OR_DECLARE_IT = "or list it under `data` in the suite if both sides are to load it"
+#: Of so many files that one line makes in one folder, the folder is the cache.
+_TOO_MANY_TO_LIST = 8
 
 
-def problem_of_a_leftover(
-    stored: StoredRun, queries: PathQueries, declared: Set[str]
-) -> str | None:
-    """`declared` is the suite's data, and what its `prepare` wrote."""
-    tried = stored.run.last
+class Given(NamedTuple):
+    """What the suite gives to its runs on purpose, as absolute paths."""
 
-    def is_undeclared(path: str) -> bool:
+    data: Set[str]
+    #: What `prepare` wrote.
+    prepared: Set[str]
+
+
+class _Cache(NamedTuple):
+    file: str
+    #: The file, or the folder of which all is made in the same way.
+    whole: str
+    #: A line or a library.
+    maker: str
+
+
+def problem_of_a_leftover(stored: StoredRun, queries: PathQueries, given: Given) -> str | None:
+    tried, data = stored.run.last, {*given.data, *map(os.path.realpath, given.data)}
+
+    def is_left_over(path: str) -> bool:
         is_a_download = any(is_within(path, folder) for folder in tried.downloads)
-        return (
-            os.path.isabs(path)
-            and declared.isdisjoint(path_and_parents(path))
-            and not is_a_download
-        )
+        is_prepared = not given.prepared.isdisjoint(path_and_parents(path))
+        return os.path.isabs(path) and not is_a_download and not is_prepared
 
-    if path := _checkpoint(stored, is_undeclared):
+    def listed_around(path: str) -> set[str]:
+        return data.intersection(path_and_parents(path))
+
+    if path := _checkpoint(stored, lambda path: is_left_over(path) and not listed_around(path)):
         return (
             f"it loaded {path}, and a checkpoint of an earlier run would hide any change to the "
-            f"training; move it away, {_OR_DECLARE_IT}"
+            "training; move it away, or list it under `data` in the suite if both sides are to "
+            "load it"
         )
-    for path, maker in _caches(stored, queries, is_undeclared):
-        return (
-            f"it loaded {path}, which {maker} makes only if it is missing, so a change to how it "
-            f"is made would not show; use a path in the project, {_OR_DECLARE_IT}"
-        )
+    for file, whole, maker in _caches(stored, queries, is_left_over, data):
+        # A folder of raw data may well hold a cache that the user has not thought of.
+        if not any(is_within(listed, whole) for listed in listed_around(file)):
+            fix = "list only the raw data" if listed_around(file) else "use a path in the project"
+            return (
+                f"it loaded {file}, which {maker} makes only if it is missing, so a change to how "
+                f"it is made would not show; {fix}, or list {'it' if whole == file else whole} "
+                "under `data` in the suite if both sides are to load it"
+            )
     return None
 
 
 def _caches(
-    stored: StoredRun, queries: PathQueries, is_undeclared: Callable[[str], bool]
-) -> Iterator[tuple[str, str]]:
-    """Each path, with the line or the library that makes it."""
+    stored: StoredRun, queries: PathQueries, is_left_over: Callable[[str], bool], data: Set[str]
+) -> Iterator[_Cache]:
     tried = stored.run.last
-    read = [item.path for item in tried.setup.inputs if not item.names_only]
+    read = [path for item in tried.setup.inputs for path in _outside_the_copy(item, tried, data)]
     code = used_code_of(stored, tried)
     saves_at = functools.cache(lambda location: saves_if_missing(location, code))
 
     def was_read(path: str) -> bool:
         return any(is_within(one, path) or is_within(path, one) for one in read)
 
-    for asked in (*(one for one in queries.outside if one.answer), *queries.read):
-        line = asked.location
-        if line and is_undeclared(asked.path) and saves_at(line) and was_read(asked.path):
-            yield asked.path, line
-    for path in filter(is_undeclared, (*read, *(asked.path for asked in queries.read))):
+    found = [*(one for one in queries.outside if one.answer), *queries.read]
+    lines = dict.fromkeys((one.path, one.location) for one in found)
+    beside = Counter((line, os.path.dirname(path)) for path, line in lines)
+    for path, line in lines:
+        if line and is_left_over(path) and saves_at(line) and was_read(path):
+            folder = os.path.dirname(path)
+            yield _Cache(path, folder if beside[line, folder] >= _TOO_MANY_TO_LIST else path, line)
+    for path in filter(is_left_over, (*read, *(asked.path for asked in queries.read))):
         for library, (its_paths, its_use) in _LIBRARY_CACHES.items():
-            if re.search(its_paths, path) and code.has(its_use) and was_read(path):
-                yield path, library
+            if (match := re.search(its_paths, path)) and code.has(its_use) and was_read(path):
+                yield _Cache(path, path[: match.start(1)], library)
+
+
+def _outside_the_copy(item: Input, tried: Attempt, data: Set[str]) -> set[str]:
+    """The path of an input that is not the side's own, also with its links resolved."""
+    path = tried.setup.absolute(item.path)
+    is_shared = path == item.path or any(is_within(path, d) or is_within(d, path) for d in data)
+    return {path, os.path.realpath(path)} if is_shared and not item.names_only else set()
 
 
 def _checkpoint(stored: StoredRun, is_undeclared: Callable[[str], bool]) -> str | None:

@@ -19,7 +19,7 @@ from ..sides.data import SuiteData
 from ..sides.sources import SideSources
 from ..trial_runs import TrialRun
 from .key import split_content
-from .leftovers import problem_of_a_leftover
+from .leftovers import Given, problem_of_a_leftover
 from .path_queries import PathQueries, path_queries_of
 from .staleness import project_path
 
@@ -55,7 +55,8 @@ class UndeclaredData:
     ) -> TrialRun:
         """`preparation` is the id of the side's run of `prepare`."""
         if made.stored and not made.problem:
-            given = self._declared(step) | self._written_by(preparation)
+            listed = {self._data.path_of(name) for name in step.data}
+            given = Given(listed, self._written_by(preparation))
             problem = problem_of_a_leftover(made.stored, self._queries_of(made.stored), given)
             made = made._replace(problem=problem)
         return self.checked(made, step, added)

@@ -40,9 +40,11 @@ class SuiteData:
             self._seen_again[key] = now.describe(item)
         return self._seen_again[key]
 
+    def path_of(self, name: str) -> str:
+        return absolute(os.path.expanduser(name), self._project.root)
+
     def _declared(self, name: str) -> DeclaredData:
-        root = self._project.root
-        path = absolute(os.path.expanduser(name), root)
+        root, path = self._project.root, self.path_of(name)
         if is_within(root, path):
             raise SamerunError(f"the suite's data {name} holds the code too; name the data in it")
         if not os.path.exists(path):

@@ -24,6 +24,7 @@ from ....model.result import ComparisonRules, FinalModel, Noise, Result, Unjudge
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names
 from ....runs.open import StoredRun
+from ....runs.other_numbers import other_printed
 from ....runs.repeats import kept_repeats
 from ....runs.result import result_of
 from ....store.store import Store
@@ -43,8 +44,10 @@ from .metric import (
     summarize_run,
 )
 from .records import ROLES, Comparison, ExperimentResult, MetricVerdict, SeedRun
+from .shared_files import problem_of_shared_files
 
 _ROUNDED = "only printed numbers were compared, and rounding hides differences; log them"
+_OF_EVALUATION = "the final model is the same, so look at how it is evaluated and logged"
 
 
 def comparison_of(schedule: Schedule, gaps: list[Gap]) -> Comparison:
@@ -91,8 +94,8 @@ class _Runs(NamedTuple):
     criteria: list[Criterion]
     final_model: FinalModel | None
     unjudged: tuple[Unjudged, ...]
-    #: A file that one side wrote and the other read.
-    shared_file: str | None
+    #: Why the two sides' runs do not show what each one's own code does.
+    problem: str | None
 
 
 def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) -> _Runs:
@@ -119,12 +122,12 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         is_all_varied = experiment.vary_seeds and all(map(only_fits_models, (old, new)))
         pairs.append(SeedPair(seed, *digests, judgement.weights_differ, is_all_varied))
         final_models.add(judgement.final_model)
-        unjudged = {one.metric: one for one in _not_in_suite(old, new, criteria)} | unjudged
+        others = *_not_in_suite(old, new, criteria), *other_printed(stored[seed], (old, new))
+        unjudged = {one.metric: one for one in others} | unjudged
     final_model: FinalModel | None = "different" if "different" in final_models else None
     if final_models == {"identical"}:
         final_model = "identical"
     counted = [*stored.values()]
-    shared_file = _read_from_the_other(counted)
     return _Runs(
         trials=trials,
         stored=counted,
@@ -132,7 +135,7 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
         criteria=criteria,
         final_model=final_model,
         unjudged=(*unjudged.values(),),
-        shared_file=shared_file,
+        problem=problem_of_shared_files(counted, (trials[0][0].side, trials[0][1].side)),
     )
 
 
@@ -231,11 +234,14 @@ def _with_run_problems(
         note = "both sides fail in the same way, so the candidate is not to blame" if new else note
         verdict = result.verdict if result.verdict in ("failed", "worse") else "inconclusive"
         return result._replace(verdict=verdict, seeds_needed=None, note=note)
-    if runs.shared_file:
-        note = f"one side read {runs.shared_file}, which the other side makes with its own code"
-        return result._replace(verdict="inconclusive", seeds_needed=None, note=note)
+    if runs.problem:
+        return result._replace(verdict="inconclusive", seeds_needed=None, note=runs.problem)
     name = result.criterion.metric
-    if result.reference is None or not runs.pairs[0].reference.readings[name].is_measurement:
+    if result.reference is None:
+        return result
+    if not runs.pairs[0].reference.readings[name].is_measurement:
+        if result.verdict in ("better", "worse") and runs.final_model == "identical":
+            return result._replace(note="; ".join(filter(None, (_OF_EVALUATION, result.note))))
         return result
     flops = [stored.run.last.setup.flops for stored in runs.stored[0]]
     if why := incomparable_metrics(*flops).get(name):
@@ -256,22 +262,6 @@ def _with_run_problems(
 def _seeds_of(samples: Sequence[SeedRun]) -> str:
     seeds = ", ".join(str(sample.seed) for sample in samples)
     return f"{plural(len(samples), 'seed')} {seeds}"
-
-
-def _read_from_the_other(stored: list[tuple[StoredRun, StoredRun]]) -> str | None:
-    """A file outside the project that one side wrote, and the other took as it found it."""
-    apart = (pair for pair in stored if pair[0].folder != pair[1].folder)
-    sides = [[one.run.last for one in side] for side in zip(*apart, strict=True)]
-    for readers, writers in itertools.permutations(sides, 2):
-        made = {
-            path
-            for one in writers
-            for path in {o.path for o in one.setup.outputs} - {i.path for i in one.setup.inputs}
-            if path.startswith("/")
-        }
-        if read := made.intersection(item.path for one in readers for item in one.setup.inputs):
-            return str(min(read))
-    return None
 
 
 def _uncertainties(
