@@ -98,6 +98,15 @@ def test_a_librarys_setting_follows_from_its_own_file_and_nothing_from_a_reworde
     ]
 
 
+def test_of_two_files_that_may_explain_a_setting_it_follows_from_the_one_that_ran():
+    causes = [
+        edit("a.json", "x", suspicion=Suspicion.UNKNOWN),
+        edit("train.py", "x", suspicion=Suspicion.USED),
+    ]
+    attached = attach_effects(SetupPair(Setup(), Setup()), causes, [change("config", "rate", 1, 2)])
+    assert [len(cause.effects) for cause in attached] == [0, 1]
+
+
 def test_a_changed_package_comes_before_the_seed_that_it_took_and_the_variable_that_it_set():
     def setup(version, entropy, later_variables):
         seed = SystemSeed("site", "train.py:3", "numpy", entropy, entropy, package="gym")

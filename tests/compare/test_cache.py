@@ -45,6 +45,7 @@ def test_each_part_of_the_key_gives_a_miss_that_names_it(project):
     assert miss_with(own="threads = 2") == {"threads changed: 1 → 2"}
     assert miss_with(env={"MODE": "x"}) == {"variable MODE changed: none → x"}
     assert miss_with(env={"MKL_CBWR": "AVX"}) == {"variable MKL_CBWR changed: none → AVX"}
+    assert miss_with(own='data = ["data/x"]') == {"the suite now lists data/x"}
     assert miss_with({"data/x": "2"}) == {"the data in data changed"}
     wheel(index, "lib", "2.0", {"lib.py": ""})
     assert miss_with({"data/x": "1"}) == {"package lib changed: 1.0 → 2.0"}

@@ -160,6 +160,17 @@ def test_constants_under_the_main_guard_and_in_a_dict_of_settings_count(project)
     }
 
 
+def test_a_dict_with_attributes_is_a_config_object_if_its_variable_says_so(project):
+    script = """
+        class EasyDict(dict):
+            __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+        def make(): return EasyDict(opt=EasyDict(lr=0.1), epochs=2)
+        config, history = make(), EasyDict(loss=0.5)
+        for epoch in range(2): config.done = epoch
+    """
+    assert project.record(script)["config"] == {"config": {"opt": {"lr": 0.1}, "epochs": 2}}
+
+
 def test_a_config_object_counts_without_its_results_and_none_of_its_code_runs(project):
     defaults = """
         class CfgNode(dict):

@@ -50,6 +50,33 @@ def test_suspects_are_ranked_by_what_the_records_show(project, environment):
     ]
 
 
+def test_a_package_leads_if_the_error_names_it_and_trails_if_it_only_reports(project, environment):
+    script = "import alpha, colorama, zeta\nprint('loss 1')\nzeta.Inf"
+    project.activate(environment)
+    for n, name in enumerate(("good", "bad"), 1):
+        modules = {"alpha": "", "colorama": "", "zeta": "Inf = 1" if name == "good" else ""}
+        index = project.outside / "index"
+        environment.install(
+            *(wheel(index, m, f"{n}.0", {f"{m}.py": t}) for m, t in modules.items())
+        )
+        project.commit(files={"train.py": script, "samerun.toml": f"seeds = [{n}]"})
+        project.samerun("run", "--", "python", "train.py", env={"MKL_CBWR": f"AVX{n}"}, code=None)
+    assert [name for _, name in project.suspects()] == ["zeta", "alpha", "MKL_CBWR", "colorama"]
+
+
+def test_a_divergence_at_a_step_that_comes_in_each_epoch_says_which_time(project):
+    script = """
+        import sys
+        for epoch in range(4):
+            for step in range(2):
+                print(f"epoch {epoch} step {step} loss {sys.argv[1] if epoch == 3 else 1}")
+    """
+    for value in ("1", "2"):
+        project.record(script, value)
+    text = project.samerun("diff").stdout
+    assert "loss diverged at step 0, after 3 equal points at that step: 1 → 2" in text
+
+
 def test_a_comment_explains_nothing_and_is_still_tested(project):
     for name, comment in (("good", "# a"), ("bad", "# bb")):
         project.write({"train.py": train(comment, "__import__('os').path.getsize(__file__)")})

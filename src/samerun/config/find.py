@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model.errors import SamerunError
+from ..model.paths import SUITE_FILE
 from ..model.resources import ExecutorSettings
 from ..probes.project import project_root
 from ..probes.system_files import names_in
@@ -22,7 +23,7 @@ _FLAGS = {
 
 def read_suite(folder: str, ref: str | None = None) -> Suite | None:
     """The suite of the checkout in `folder`, if any. Errors name the `ref` that it is from."""
-    from .suite_file import PYPROJECT_FILE, SUITE_FILE, parse_suite  # A local replay reads none.
+    from .suite_file import PYPROJECT_FILE, parse_suite  # A local replay reads none.
 
     spelled = {name.lower(): name for name in names_in(folder)}
     for name in filter(None, map(spelled.get, (SUITE_FILE, PYPROJECT_FILE))):

@@ -14,7 +14,7 @@ from ..model.resources import ExecutorSettings, Resources
 from .suite import Criterion, Experiment, Suite, Summary
 from .toml import Fields, Setting, load_toml
 
-SUITE_FILE, PYPROJECT_FILE = "samerun.toml", "pyproject.toml"
+PYPROJECT_FILE = "pyproject.toml"
 
 #: At the top, they are the defaults of `prepare` and of every experiment.
 _SHARED_KEYS = (

@@ -12,6 +12,7 @@ CODE_SUFFIXES = (*PYTHON_SUFFIXES, *SHELL_SUFFIXES, ".c", ".cc", ".cpp", ".cu", 
 SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", "rc", "settings")
 #: A folder that holds one of these is a virtual or conda environment.
 ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+SUITE_FILE = "samerun.toml"
 _MAX_LOCK_BYTES = 64
 
 

@@ -94,6 +94,12 @@ class Divergence(NamedTuple):
     first_step: int | None = None
     #: Those that differ at that step, if they differed first.
     hyperparameters: tuple[Hyperparameter, ...] = ()
+    #: How often the metric had been at `step` before, as when steps begin anew in each epoch.
+    earlier_at_step: int = 0
+
+    @staticmethod
+    def transient_fields() -> tuple[str, ...]:
+        return ("earlier_at_step",)
 
 
 class Unjudged(NamedTuple):

@@ -197,6 +197,10 @@ def test_a_line_is_read_alike_whatever_line_of_its_shape_came_before(words):
         assert repr(by_shape) == repr(found(text, "top5"))
 
 
+def test_a_name_may_begin_with_a_number():
+    assert list(found("Eval: 16_h1=0.5, 16_l2=0.25, 32_l2=0.75\n", "16_l2")) == ["16_l2"]
+
+
 def test_every_name_leaves_out_clocks_and_numbers_with_a_unit():
     text = "INFO 12:01 step 3 | kappa 0.5 | rate 14.9 seq/s | wait 3 ms | after 9\npid 7\n"
     assert found(text, "*") == {"kappa": [(3, 0.5)]}
@@ -208,6 +212,10 @@ def test_every_name_leaves_out_clocks_and_numbers_with_a_unit():
         ("The RMSE of prediction is: 0.445", {"rmse": 0.445}),
         ("td_error_abs:   0.59\treturn_mean:   1.78", {"return_mean": 1.78}),
         ("[('ndcg@10', np.float64(0.9)), ('mrr', 0.25)]", {"ndcg@10": 0.9, "mrr": 0.25}),
+        ("Precision : 0.9100, Recall : 0.8000", {"precision": 0.91, "recall": 0.8}),
+        ("precision: 16, mixed_precision: 0", {}),
+        ("{'rocauc': 0.75}", {"rocauc": 0.75}),
+        ("Eval: 16_loss=0.25, 32_loss=0.5", {"16_loss": 0.25, "32_loss": 0.5}),
         ("Average return: 12.5", {"average_return": 12.5}),
         ("Test AUC: 0.91", {"test_auc": 0.91}),
         ("Mean squared error: 2548.07", {"mean_squared_error": 2548.07}),

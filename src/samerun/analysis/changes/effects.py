@@ -41,9 +41,9 @@ def attach_effects(pair: SetupPair, changes: list[Change], effects: list[Change]
     causes = [change for change in changes if not _is_one_sided(change)]
     alone = []
     for effect in (*effects, *filter(_is_one_sided, changes)):
-        strengths = [_strength_of_link(pair, cause, effect) for cause in causes]
-        if any(strengths):
-            best = strengths.index(max(strengths))
+        links = [(_strength_of_link(pair, cause, effect), -cause.suspicion) for cause in causes]
+        if any(strength for strength, _ in links):
+            best = links.index(max(links))
             causes[best] = causes[best]._replace(effects=(*causes[best].effects, effect))
         else:
             alone.append(effect)

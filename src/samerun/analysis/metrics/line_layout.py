@@ -28,7 +28,7 @@ _PAIR = re.compile(
     (?<![\w/.@-]) (?<!@\[[ ])  # In COCO's `AP @[ IoU=0.50 ...`, the IoU is a threshold.
     (?P<name> (?:(?:{QUALIFIERS})\.?[ ]){{0,3}} (?:
         (?:root[ ])? mean[ ](?:squared|absolute)[ ]error | (?:f\d|r\d|auc|roc|ap)[ ]score
-        | relative[ ]error | error[ ]rate | [a-z][\w/.@-]{{0,80}}
+        | relative[ ]error | error[ ]rate | (?:\d{{1,5}}_)? [a-z][\w/.@-]{{0,80}}
     ) )
     (?: [ ]?[(\[]%[)\]] )?
     ["']? (?: [ ]{{0,40}}[=:|] | (?:[ ]of(?:[ ][a-z]+){{1,3}})?[ ]is:? | [ ]of | {_WHEN}

@@ -23,14 +23,15 @@ _RETURN = (
 #: A measure of the top so many, such as `HR@10`, `P@1` or `pass@8`.
 _AT_K = r"(?<=[a-z])@\d+(?![a-z0-9]|\.\d+\.)"
 _SCORE = re.compile(
-    r"f1|r2|au(ro|pr)?c|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|r?mse|"
+    r"f1|r2|au(ro|pr)?c|(roc|pr)auc|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|r?mse|"
     r"[sw]?mape|mase|nrmse|crps|roc|ap|@\d+|"
-    rf"recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}|{_RETURN}"
+    rf"precision|recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}|{_RETURN}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
     *("f1", "r2", "auc", "auroc", "auprc", "bleu", "rouge", "ssim", "psnr", "lpips", "fid", "iou"),
     *("dice", "mae", "mape", "mse", "recall", "ndcg", "mrr", "cer", "wer", "nll", "elbo", "bpb"),
+    "precision",
     *("bpc", "bpd", "rmsle", "mcc", "mase", "crps", " roc", "_roc", " ap", "_ap", "@"),
     *(" err", "_err", "error rate", "error_rate", " return", "_return", "return_"),
 )

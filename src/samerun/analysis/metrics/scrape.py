@@ -22,7 +22,7 @@ from .qualifiers import is_used_elsewhere, qualified_names
 from .tables import table_under
 
 #: Raise it with any change to what is found, since results are cached under it.
-VERSION = 19
+VERSION = 20
 #: Ray shows one of its workers' lines that differ only in their numbers, and counts the others.
 _LEFT_OUT_BY_RAY = "x across cluster]"
 #: This comes before the name of a metric on such a line, whose points are then a chance sample.

@@ -60,9 +60,11 @@ def compare_curves(name: str, a: Series, b: Series, rtol: float) -> CurveCompari
         return CurveComparison(len(a))
     steps, values_a, values_b = _paired(a, b)
     different, is_close = None, True
-    for step, x, y in zip(steps, values_a, values_b, strict=False):
+    for index, (step, x, y) in enumerate(zip(steps, values_a, values_b, strict=False)):
         if not _same_bits(x, y):
-            different = different or Divergence(name, int_if_whole(step), x, y)
+            different = different or Divergence(
+                name, int_if_whole(step), x, y, earlier_at_step=steps[:index].count(step)
+            )
             if not (is_close := math.isclose(x, y, rel_tol=rtol)):
                 break
     is_prefix = not have_other_steps(a, b)

@@ -12,7 +12,11 @@ from ..core.patching import namespace_of
 
 _PLAIN = (bool, int, float, str, type(None))
 _MAX_TEXT_LENGTH, _MAX_ITEMS, _MAX_DEPTH = 200, 16, 6
-_SETTINGS_CLASS = r"(?i).*(cfg|config|conf|hparams|hyperparam(eter)?s|settings|args)(node)?"
+#: The second kind are dicts whose items are attributes too.
+_SETTINGS_CLASS = (
+    r"(?i).*(cfg|config|conf|hparams|hyperparam(eter)?s|settings|args)(node)?|"
+    r"(easy|attr|attribute|dot|ad)dict|[bm]unch|box"
+)
 
 
 def is_plain(value: object) -> bool:

@@ -168,7 +168,9 @@ def _values_text(divergence: Divergence, verb: str) -> str:
     assert divergence.a is not None
     assert divergence.b is not None
     values = " → ".join(numbers(divergence.a, divergence.b))
-    return f"{divergence.metric} {verb} step {divergence.step}: {values}"
+    earlier = divergence.earlier_at_step
+    again = f", after {count(earlier, 'equal point')} at that step" if earlier else ""
+    return f"{divergence.metric} {verb} step {divergence.step}{again}: {values}"
 
 
 def _agreement_text(divergence: Divergence, shorter: str) -> str:

@@ -16,6 +16,10 @@ from .changes import unjudged_lines, verdict_lines, verdict_text
 from .noise import noise_data
 from .widgets import gap_lines, grid, heading, labelled_grid, plain
 
+_WHAT_FOLLOWS = {
+    "within": " replay, diff and bisect allow for such noise.",
+    "chance": " That is far more than rounding, so it is not taken for noise.",
+}
 _SHOWN_GAPS = 8
 
 
@@ -87,5 +91,5 @@ def _noise_text(noise: Noise) -> str:
     share = "the main metric" if noise.is_size_of_a_metric else "how far the weights have moved"
     return (
         f"With all draws restored, runs are apart by {noise.size:.1g} of {share}, "
-        f"at step {noise.through_step:,}. replay, diff and bisect allow for such noise."
+        f"at step {noise.through_step:,}.{_WHAT_FOLLOWS.get(noise.finding, '')}"
     )

@@ -8,13 +8,14 @@ from typing import Any
 from ...analysis.gpu_use import seen_gpus
 from ...config.find import executor_settings_for, read_suite
 from ...config.suite import Suite
-from ...config.suite_file import SUITE_FILE, select_experiments
+from ...config.suite_file import select_experiments
 from ...environments.active import active_python
 from ...git import checkout
 from ...git.refs import WORKING_TREE, Ref, parse_ref
 from ...model.errors import BuildError, SamerunError, reason
 from ...model.gap import Gap
 from ...model.named_tuple import NamedTuple
+from ...model.paths import SUITE_FILE
 from ...model.progress import Progress
 from ...model.setup import Setup
 from ...probes import git

@@ -9,6 +9,7 @@ from ....model.content import UNPROVED
 from ....model.manifest import File, content_hash
 from ....model.paths import (
     PYTHON_SUFFIXES,
+    SUITE_FILE,
     absolute,
     innermost,
     is_code,
@@ -170,6 +171,8 @@ def _evidence_against(name: str, watched: bool) -> str | None:
     )
     if is_document:
         return "a document that neither run was seen to read"
+    if name.lower() == SUITE_FILE:
+        return "the suite of `compare`, which neither run was seen to read"
     # Cython's files act through the extension that is built from them, which is recorded if used.
     return "never used by either run" if watched and name.endswith(PYTHON_SUFFIXES) else None
 

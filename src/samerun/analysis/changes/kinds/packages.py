@@ -1,5 +1,6 @@
 """Changes to installed packages."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from ....model.change import Change, Edits, SetupPart, Suspicion
@@ -11,6 +12,11 @@ from ..relocation import paired_sources
 from . import ChangeKind, sources
 
 NOT_IMPORTED = "never imported by either run"
+#: They draw bars and plots, or keep logs.
+_ONLY_REPORT = (
+    *("tqdm", "rich", "colorama", "termcolor", "tabulate", "loguru", "matplotlib", "seaborn"),
+    *("plotly", "tensorboard", "tensorboardx", "wandb", "mlflow", "comet-ml", "clearml"),
+)
 
 
 class InstalledPackage(NamedTuple):
@@ -77,9 +83,16 @@ def _change(
         cleared = "installed from a source, whose files are compared themselves"
     elif old and new and old.digest and _content(old) == _content(new):
         cleared = "the same files, from another place"
-    is_used = any(package.imported for package in present)
-    suspicion = Suspicion.NUMERIC if is_used else Suspicion.UNKNOWN
-    return change("package", present[-1].name, *spelled, cleared, suspicion=suspicion)
+    name, is_used = present[-1].name, any(package.imported for package in present)
+    suspicion = _suspicion_if_used(pair, name) if is_used else Suspicion.UNKNOWN
+    return change("package", name, *spelled, cleared, suspicion=suspicion)
+
+
+def _suspicion_if_used(pair: SetupPair, name: str) -> Suspicion:
+    errors = (canonical_name(attempt.ending.error or "") for attempt in pair.attempts)
+    if any(re.search(rf"\b{re.escape(canonical_name(name))}\b", error) for error in errors):
+        return Suspicion.USED
+    return Suspicion.UNKNOWN if canonical_name(name) in _ONLY_REPORT else Suspicion.NUMERIC
 
 
 def _edits(pair: SetupPair, name: str, old: Package | None, new: Package | None) -> Edits:

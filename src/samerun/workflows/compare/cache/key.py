@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ....analysis.variable_names import changes_numbers
-from ....config.suite_file import PYPROJECT_FILE, SUITE_FILE
+from ....config.suite_file import PYPROJECT_FILE
 from ....model.codec import encode
 from ....model.manifest import Manifest, hash_bytes
 from ....model.named_tuple import NamedTuple
+from ....model.paths import SUITE_FILE
 
 KEY_START = "compare-"
 #: They say where something lies, or which devices a shell was allotted.
@@ -99,7 +100,10 @@ def differences(then: CacheKey, now: CacheKey) -> Iterator[str]:
             names = sorted(name for name in old.keys() | new if old.get(name) != new.get(name))
             for name in names[:_NAMED]:
                 values = f": {old.get(name) or 'none'} → {new.get(name) or 'none'}"
-                yield f"{nouns[field]} {name} changed{'' if field == 'data' else values}"
+                if field == "data" and (name in old) != (name in new):
+                    yield f"the suite {'now' if name in new else 'no longer'} lists {name}"
+                else:
+                    yield f"{nouns[field]} {name} changed{'' if field == 'data' else values}"
             if len(names) > _NAMED:
                 yield f"so did {len(names) - _NAMED} more"
         else:

@@ -15,11 +15,12 @@ from ....analysis.results.differences import metric_kind
 from ....analysis.results.flops import incomparable_metrics
 from ....analysis.results.points import are_equal
 from ....config.suite import Criterion, Experiment
-from ....config.suite_file import SHELL, SUITE_FILE
+from ....config.suite_file import SHELL
 from ....git import history
 from ....model.change import Change, History
 from ....model.gap import Gap
 from ....model.named_tuple import NamedTuple
+from ....model.paths import SUITE_FILE
 from ....model.result import ComparisonRules, FinalModel, Noise, Result, Unjudged
 from ....model.setup import REDACTED, Setup
 from ....runs.metrics import plain_names
