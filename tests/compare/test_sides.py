@@ -158,7 +158,8 @@ def test_an_installed_copy_of_a_package_that_differs_is_seen_whatever_its_name(
     files = {
         "libs/own/setup.py" if place.startswith("libs") else "setup.py": "",
         f"{place}/__init__.py": "SCALE = 1",
-        "examples/train.py": TRAIN,
+        f"{place}/rows.csv": "1",
+        "examples/train.py": f"{TRAIN}    open('{place}/rows.csv').read()",
         "examples/settings.py": "from own import SCALE",
         "requirements.txt": str(released),
     }

@@ -80,4 +80,4 @@ def _has_imported_another(stored: StoredRun, module: str) -> bool:
     tried = read_run(stored.folder).run.last
     root = project_path(tried)
     own = (relative(path, root) for path in tried.setup.used if is_within(path, root))
-    return not any(module in path.removesuffix(".py").split("/") for path in own)
+    return not any(module in path[:-3].split("/") for path in own if path.endswith(".py"))
