@@ -176,6 +176,13 @@ def test_an_installed_copy_of_a_package_that_differs_is_seen_whatever_its_name(
     assert f"differ in {place}/__init__.py, but own was imported from an" in result["note"]
 
 
+def test_a_package_that_each_side_builds_for_itself_is_no_such_copy(project):
+    files = {**package("own", 1), "settings.py": "from own import SCALE"}
+    begin(project, files, top='install = ["."]')
+    project.write(package("own", 2))
+    compare(project, verdict="worse")
+
+
 def test_an_editable_install_of_another_clone_is_such_a_copy(project, environment):
     clone = Folder(project.outside / "clone")
     clone.write({**package("own", 1), "src/own.py": "SCALE = 1"})
