@@ -66,10 +66,10 @@ def test_pretrained_weights_are_no_leftover(project, epochs, name):
 @pytest.mark.parametrize(("writer", "verdict"), [("train", "inconclusive"), ("other", "identical")])
 def test_with_no_torch_it_counts_if_the_same_script_wrote_it(project, writer, verdict):
     script = """
-        import pathlib
+        import pathlib, sys
         from settings import SCALE
         saved = pathlib.Path.home() / "forest.joblib"
-        if not list(saved.parent.glob("*.joblib")):
+        if not sys.argv[1:]:
             saved.write_text(str(SCALE))
         print("loss", saved.read_text())
     """
@@ -131,6 +131,21 @@ def test_listing_the_folder_of_the_raw_data_does_not_list_a_cache_in_it(project,
     compare(project, "--current-env", verdict="identical")
     project.write({"samerun.toml": suite(top='data = ["data/README.txt"]')})
     compare(project, "--current-env", verdict="worse")
+
+
+def test_a_cache_may_have_another_file_to_say_that_it_is_there(project):
+    script = """
+        import pathlib
+        from settings import SCALE
+        done, features = pathlib.Path.home() / ".done", pathlib.Path.home() / "features.txt"
+        if not done.exists():
+            features.write_text(str(SCALE)), done.touch()
+        print("loss", features.read_text())
+    """
+    begin(project, {"train.py": script})
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    assert "train.py:4 makes" in problems(compare(project, "--current-env", verdict="inconclusive"))
 
 
 def test_a_cache_of_many_files_is_listed_by_its_folder(project):
@@ -236,9 +251,17 @@ def test_a_library_cache_among_the_suites_data_counts_only_if_its_own_folder_is_
     compare(project, "--current-env", verdict="identical")
 
 
+OTHER_FILE = """
+def build(path): keep(features(), path)
+def keep(x, path): pickle.dump(x, open(path, "wb"))
+def obtain(path): keep(urlopen(URL).read(), path)
+"""
+
+
 class Code:
     def __init__(self, text):
         self.files_named = lambda _: [text.encode()]
+        self.python = text.encode(), OTHER_FILE.encode()
 
 
 @pytest.mark.parametrize(
@@ -259,6 +282,13 @@ class Code:
         ("if not exists(p): open(p, 'wb').write(requests.get(url).content)", False),
         ("if not exists(p): sys.stderr.write(p); sys.exit(1)", False),
         ("if not exists(p): os.makedirs(p)", False),
+        ("if not exists(p + '.npz'): np.savez(p, x=x)", True),
+        ("if not exists(p): x = np.memmap(p, mode='w+', shape=9)", True),
+        ("if not exists(p): x = h5py.File(other(p), 'r')", False),
+        ("if not exists(p): prepare.build(p)", True),
+        ("if not exists(p): prepare.obtain(p)", False),
+        ("x = load(p)\nif name not in os.listdir(d): np.save(p, x)", True),
+        ("x = load(p)\nif not glob(pattern): np.save(other, x)", False),
         ("if exists(p): log.write(p)", False),
         ("try: x = np.load(p)\nexcept OSError: np.save(p, x := features())", True),
         ("try: x = p.read_text()\nexcept OSError: p.write_text(x := features())", True),

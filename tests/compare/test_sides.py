@@ -173,7 +173,7 @@ def test_an_installed_copy_of_a_package_that_differs_is_seen_whatever_its_name(
     project.write({f"{place}/__init__.py": "SCALE = 5"})
     project.git("restore", "examples")
     (result,) = compare(project, *options, verdict="inconclusive")["results"]
-    assert f"differ in {place}/__init__.py, but own was imported from an" in result["note"]
+    assert f"differ in {place}/__init__.py, but own was imported from a" in result["note"]
 
 
 def test_a_package_that_each_side_builds_for_itself_is_no_such_copy(project):
@@ -192,7 +192,24 @@ def test_an_editable_install_of_another_clone_is_such_a_copy(project, environmen
     begin(project, files, seeds=[0])
     project.write({"src/own.py": "SCALE = 5"})
     (result,) = compare(project, "--current-env", verdict="inconclusive")["results"]
-    assert "own was imported from an installed copy" in result["note"]
+    assert "own was imported from a copy outside them" in result["note"]
+
+
+def test_a_changed_file_that_the_runs_take_from_another_checkout_is_named(project):
+    other = Folder(project.outside / "worktree")
+    other.write({"own/core.py": "SCALE = 1"})
+    files = {
+        "own/core.py": "SCALE = 1",
+        "scripts/train.py": TRAIN,
+        "scripts/settings.py": "from own.core import SCALE",
+    }
+    begin(project, files, command="python scripts/train.py {seed}")
+    project.write({"own/core.py": "SCALE = 5"})
+    compare(project, "--current-env", env={"PYTHONPATH": project.path}, verdict="worse")
+    answer = compare(
+        project, "--current-env", env={"PYTHONPATH": other.path}, verdict="inconclusive"
+    )
+    assert f"used {other.path}/own/core.py in its place" in answer["results"][0]["note"]
 
 
 def test_each_side_has_its_submodules_at_their_commits(project):

@@ -68,3 +68,22 @@ def test_a_model_for_each_score_is_a_sign_of_folds(project, fits, last):
     project.activate(TESTS_OWN)
     result = judged(project, WITH_MODELS, FOLDS, [0.5, 0.5, last], fits=fits)
     assert (result["verdict"], result["seeds_needed"]) == ("inconclusive", None)
+
+
+ONE_MODEL = """
+    import sys, sklearn.dummy
+    sklearn.dummy.DummyRegressor().fit([[0]], [0])
+    print("epoch 0 loss 1")
+    for score in {scores}:
+        print({between})
+        print("accuracy", score + int(sys.argv[1]) / 1024)
+"""
+
+
+@pytest.mark.parametrize(
+    ("between", "verdict"), [("'The next test set'", "inconclusive"), ("'epoch 1'", "same")]
+)
+def test_scores_after_the_last_step_are_those_of_several_test_sets(project, between, verdict):
+    project.activate(TESTS_OWN)
+    result = judged(project, ONE_MODEL, FOLDS, [0.5, 0.5, 0.851], between=between)
+    assert result["verdict"] == verdict

@@ -22,3 +22,9 @@ def test_the_setting_fits_the_operation_and_its_device(name, device, is_determin
     operation = Operation(name, "backward", inputs=(Value("float32", device=device),))
     settings = TorchSettings(deterministic_algorithms=is_deterministic)
     assert advice in deterministic_setting(operation, settings)
+
+
+def test_one_thread_is_not_advised_to_a_script_that_has_only_one():
+    operation = Operation("aten.linalg_lstsq", "forward", inputs=(Value("float32", device="cpu"),))
+    advice = deterministic_setting(operation, TorchSettings(num_threads=1))
+    assert advice == "aten.linalg_lstsq varies even on one thread; give it another algorithm"

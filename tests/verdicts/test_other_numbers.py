@@ -67,6 +67,17 @@ def test_a_later_score_of_the_same_name_does_not_hide_an_earlier_one(project, ea
     assert project.json("diff")["verdict"] == verdict
 
 
+def test_a_column_of_a_table_of_metrics_goes_by_its_title(project):
+    script = """
+        import sys
+        print("loss  step  step_time  kappa")
+        print(0.5, 1, float(sys.argv[1]) * 2, sys.argv[1], sep="  ")
+    """
+    for level in ("0.9", "0.3"):
+        project.record(script, level)
+    assert unjudged(project.json("diff")) == [("kappa", "printed")]
+
+
 def test_another_logging_interval_is_no_other_score(project):
     for every in ("1", "2"):
         project.record(SCRIPT.format(printed="kappa={options.every / 4}"), "--every", every)
@@ -148,7 +159,7 @@ COCO = "Average Precision  (AP) @[ IoU=0.50:0.95 | area=   all | maxDets=100 ] =
     ("printed", "name", "verdict"),
     [
         ("Got {int(1000 * x)} / 1000 correct ({100 * x:.2f}%)", "correct", "unverified"),
-        ("Eval: 16_h1={x:.4f}", "eval_16_h1", "unverified"),
+        ("Eval: 16_h1 -> {x:.4f}", "eval_16_h1", "unverified"),
         (COCO, "average_precision_ap_iou", "unverified"),
         ("{x}", "unnamed_number", "unverified"),
         ("| Dev | n |\\n| {x} | 0.5 |", "dev", "unverified"),

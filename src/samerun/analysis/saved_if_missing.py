@@ -1,10 +1,11 @@
 """Tells that a script keeps a cache of its own: it looks for a file, and else saves one."""
 
 import ast
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from .syntax import calls_at, name_called, parsed_file
+from .syntax import calls_at, name_called, parsed, parsed_file
 from .used_code import UsedCode
 
 _TESTS = ("exists", "isfile", "isdir", "is_file", "is_dir")
@@ -14,25 +15,41 @@ _SAVES = re.compile(
 )
 _WRITES = re.compile(rf"{_SAVES.pattern}|write(_text|_bytes|lines)?")
 _FETCHES = re.compile(r"(?i)download|url(open|retrieve)|requests|wget|curl|extract|unzip|unpack")
+_LISTS = re.compile(r"\b(listdir|r?glob|iterdir)\(")
+#: They write if they are given such a mode.
+_ARRAY_FILES = ("memmap", "open_memmap", "File")
+#: A write is looked for so many calls deep.
+_MAX_CALLS = 3
 _CONVERSIONS = ("str", "Path", "fspath", "expanduser", "open")
+
+_Functions = Callable[[], list[ast.FunctionDef]]
 
 
 def saves_if_missing(location: str, code: UsedCode) -> bool:
-    """Whether the file also saves to the path that it tests for, or tries to read, on that line."""
+    """Whether the code also saves to the path that it tests for, or reads, on that line."""
     file, _, line = location.rpartition(":")
     tree = parsed_file(file, code)
     calls = list(calls_at(line, tree))
-    return _saves_tested_path(calls, tree) or _saves_if_it_fails(calls, tree)
 
+    @functools.cache
+    def functions() -> list[ast.FunctionDef]:
+        trees = map(parsed, code.python) if code.python else [tree]
+        return [n for one in trees for n in ast.walk(one) if isinstance(n, ast.FunctionDef)]
 
-def _saves_if_it_fails(calls: list[ast.Call], tree: ast.Module) -> bool:
     paths = {_spelling(one) for call in calls for one in _paths_of(call)}
-    for node in ast.walk(tree) if paths else ():
-        if isinstance(node, ast.Try) and any(calls[0] in ast.walk(one) for one in node.body):
-            blocks = (handler.body for handler in node.handlers)
-            if any(_makes(path, block, tree) for block in blocks for path in paths):
-                return True
-    return False
+    blocks = _run_in_place_of(calls[0], tree) if paths else ()
+    return _saves_tested_path(calls, tree, functions) or any(
+        _makes(path, block, functions) for block in blocks for path in paths
+    )
+
+
+def _run_in_place_of(read: ast.Call, tree: ast.Module) -> Iterator[list[ast.stmt]]:
+    """What runs if it fails, and what runs or not by a listing of a folder."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try) and any(read in ast.walk(one) for one in node.body):
+            yield from (handler.body for handler in node.handlers)
+        elif isinstance(node, ast.If) and _LISTS.search(ast.unparse(node.test)):
+            yield from (node.body, node.orelse)
 
 
 def _paths_of(call: ast.Call) -> list[ast.expr]:
@@ -40,7 +57,7 @@ def _paths_of(call: ast.Call) -> list[ast.expr]:
     return call.args[:1] or ([call.func.value] if isinstance(call.func, ast.Attribute) else [])
 
 
-def _saves_tested_path(calls: list[ast.Call], tree: ast.Module) -> bool:
+def _saves_tested_path(calls: list[ast.Call], tree: ast.Module, functions: _Functions) -> bool:
     tests = (
         (call, one) for call in calls if name_called(call) in _TESTS for one in _paths_of(call)
     )
@@ -48,7 +65,7 @@ def _saves_tested_path(calls: list[ast.Call], tree: ast.Module) -> bool:
         path = _spelling(tested)
         if path in _saved_paths(list(_in_the_scope_of(test, path, tree))):
             return True
-        if _makes(path, _run_if_missing(test, tree), tree):
+        if _makes(path, _run_if_missing(test, tree), functions):
             return True
     return False
 
@@ -61,17 +78,29 @@ def _run_if_missing(test: ast.Call, tree: ast.Module) -> list[ast.stmt]:
     return []
 
 
-def _makes(path: str, block: list[ast.stmt], tree: ast.Module) -> bool:
-    """Whether a block names the path and writes a file, perhaps through a function of this file."""
-    nodes = [node for statement in block for node in ast.walk(statement)]
-    if not any(isinstance(node, ast.expr) and ast.unparse(node) == path for node in nodes):
+def _makes(path: str, block: list[ast.stmt], functions: _Functions) -> bool:
+    """Whether a block names the path and writes a file, perhaps through functions of the user's."""
+    nodes = (node for statement in block for node in ast.walk(statement))
+    if not any(isinstance(node, ast.expr) and _spelling(node) == path for node in nodes):
         return False
-    called = {name_called(node) for node in nodes if isinstance(node, ast.Call)}
-    helpers = [f for f in ast.walk(tree) if isinstance(f, ast.FunctionDef) and f.name in called]
-    called |= {name_called(n) for f in helpers for n in ast.walk(f) if isinstance(n, ast.Call)}
-    gives_up = "exit" in called or any(isinstance(statement, ast.Raise) for statement in block)
-    fetches = any(_FETCHES.search(ast.unparse(code)) for code in (*block, *helpers))
-    return any(map(_WRITES.fullmatch, called)) and not gives_up and not fetches
+    reached = list(block)
+    for _ in range(_MAX_CALLS):
+        called = set(map(name_called, _calls_in(reached)))
+        reached += (one for one in functions() if one.name in called and one not in reached)
+    calls = _calls_in(reached)
+    raises = any(isinstance(statement, ast.Raise) for statement in block)
+    exits = any(name_called(call) == "exit" for call in _calls_in(block))
+    fetches = any(_FETCHES.search(ast.unparse(code)) for code in reached)
+    return any(map(_writes, calls)) and not (raises or exits or fetches)
+
+
+def _calls_in(block: list[ast.stmt]) -> list[ast.Call]:
+    return [node for one in block for node in ast.walk(one) if isinstance(node, ast.Call)]
+
+
+def _writes(call: ast.Call) -> bool:
+    name = name_called(call)
+    return bool(_WRITES.fullmatch(name)) or (name in _ARRAY_FILES and _is_for_writing(call))
 
 
 def _in_the_scope_of(test: ast.Call, name: str, tree: ast.Module) -> Iterator[ast.AST]:
@@ -108,13 +137,18 @@ def _saved_paths(nodes: list[ast.AST]) -> Iterator[str]:
             yield from (_spelling(path) for name, path in opened if name in given)
 
 
-def _is_for_writing(item: ast.withitem) -> bool:
-    return any(isinstance(n, ast.Constant) and n.value in ("w", "wb") for n in ast.walk(item))
+def _is_for_writing(node: ast.AST) -> bool:
+    modes = ("w", "wb", "w+")
+    return any(isinstance(n, ast.Constant) and n.value in modes for n in ast.walk(node))
 
 
 def _spelling(path: ast.expr) -> str:
-    """`p`, for `p`, `str(p)`, `open(p, "wb")` and `p.open("wb")`."""
+    """`p`, for `p`, `str(p)`, `open(p, "wb")` and `p.open("wb")`. NumPy adds a suffix itself."""
     match path:
+        case ast.BinOp(inner, ast.Add(), ast.Constant(".npy" | ".npz")) | ast.JoinedStr(
+            [ast.FormattedValue(inner), ast.Constant(".npy" | ".npz")]
+        ):
+            return _spelling(inner)
         case ast.Call(ast.Attribute(inner, "open" | "expanduser"), [] | [ast.Constant()]):
             return _spelling(inner)
         case ast.Call(_, [inner, *_]) if name_called(path) in _CONVERSIONS:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..analysis.metrics import scrape
-from ..analysis.metrics.final_numbers import FinalNumber, final_numbers
+from ..analysis.metrics.final_numbers import FinalNumber, after_the_last_step, final_numbers
 from ..analysis.metrics.merge import as_shared, merge_printed
 from ..analysis.metrics.printed_settings import without_settings
 from ..model.errors import reason
@@ -77,10 +77,20 @@ def printed_numbers(stored: StoredRun, attempt: Attempt) -> dict[str, Series]:
 
 def final_fractions(stored: StoredRun, attempt: Attempt) -> dict[str, list[FinalNumber]]:
     """The fractions on the main process's other lines, of those that it printed last."""
+    return final_numbers(_last_lines(stored, attempt))
+
+
+def printed_after_training(stored: StoredRun, rules: Iterable[str]) -> dict[str, Series]:
+    """The points that the main process printed after its last line with a step."""
+    lines = after_the_last_step(_last_lines(stored, stored.run.last))
+    return scrape.scrape([lines], map(scrape.parse_rule, rules))
+
+
+def _last_lines(stored: StoredRun, attempt: Attempt) -> bytes:
     for log in logs_of(stored.attempt_folder(attempt), attempt, 0)[0][-1:]:
         with contextlib.suppress(OSError):
-            return final_numbers(b"".join(read_blocks(log, tail_offset(log, _LAST_LINES))))
-    return {}
+            return b"".join(read_blocks(log, tail_offset(log, _LAST_LINES)))
+    return b""
 
 
 def printed_metrics(

@@ -33,3 +33,21 @@ def test_a_run_that_begins_far_from_its_repeats_is_not_within_their_later_noise(
     )
     repeats = map(run, range(3, SKETCH_LENGTH))
     assert test.settle(lambda _: [(1, next(repeats))]).finding == finding
+
+
+@pytest.mark.parametrize(
+    ("level", "spread", "finding"),
+    [(0.067, 0.01, "beyond"), (0.045, 0.01, "within"), (0.031, 0.0003, "within")],
+    ids=["doubled", "near-the-noise", "slightly-higher"],
+)
+def test_a_final_score_far_from_the_other_sides_is_no_noise(level, spread, finding):
+    def scored(number, side):
+        score = (level if side else 0.03) + spread * (number % 4 / 3 - 0.5)
+        return result({"test_loss": [score]}, run(number).weights[0])
+
+    test = NoiseTest(
+        scored(1, 0), scored(2, 1), ComparisonRules(), has_suspects=True, repeatable_sides=(0, 1)
+    )
+    for number in range(3, 11):
+        test.add(int(number > 6), scored(number, number > 6))
+    assert test.settle().finding == finding

@@ -8,7 +8,7 @@ from ...model.named_tuple import NamedTuple
 from ...text.ansi import drop_redraws
 from .line_layout import Layout, find_layout, has_a_unit, metric_name, shape_of
 from .scrape import NOT_A_METRIC, as_last_shown
-from .tables import cells_between_bars
+from .tables import Table, cells_between_bars, table_under
 
 #: The name of a number on a line with no words. A second one there has `#2` after it.
 UNNAMED = "unnamed_number"
@@ -39,8 +39,11 @@ def final_numbers(lines: bytes) -> dict[str, list[FinalNumber]]:
     """Those under each name, in order. What comes before the first step describes the setup."""
     layout_of = functools.cache(functools.partial(find_layout, _any_name))
     found, has_begun, header = dict[str, list[FinalNumber]](), False, list[str]()
+    table: Table | None = None
     for line in map(as_last_shown, drop_redraws(lines).decode("utf-8", "replace").split("\n")):
+        line = (table and table.spell_out(line)) or line
         layout, cells = layout_of(shape_of(line)), cells_between_bars(line)
+        table = table_under(line) if layout.heads_a_table else table
         if layout.step_at and not has_begun:
             found, has_begun = {}, True
         if cells and not any(map(_FRACTION.search, cells)):
@@ -58,6 +61,16 @@ def final_numbers(lines: bytes) -> dict[str, list[FinalNumber]]:
                 final = FinalNumber(float(text), True, is_a_fraction)
                 found.setdefault(metric_name(line[name]), []).append(final)
     return found
+
+
+def after_the_last_step(lines: bytes) -> bytes:
+    """Nothing, if no line has a step."""
+    shown = drop_redraws(lines).split(b"\n")
+    for number in reversed(range(len(shown))):
+        line = as_last_shown(shown[number].decode("utf-8", "replace"))
+        if find_layout(_any_name, shape_of(line)).step_at:
+            return b"\n".join(shown[number + 1 :])
+    return b""
 
 
 def _any_name(name: str, *_: bool) -> str | None:

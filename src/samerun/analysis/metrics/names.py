@@ -22,10 +22,12 @@ _RETURN = (
 )
 #: A measure of the top so many, such as `HR@10`, `P@1` or `pass@8`.
 _AT_K = r"(?<=[a-z])@\d+(?![a-z0-9]|\.\d+\.)"
+#: Alone, `precision` may be that of floats, or of a solver.
+_PRECISION = r"(?<![a-z])(?:train|val|valid|dev|eval|test|avg|average|macro|micro)[_/]precision"
 _SCORE = re.compile(
-    r"f1|r2|au(ro|pr)?c|(roc|pr)auc|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|mae|r?mse|"
-    r"[sw]?mape|mase|nrmse|crps|roc|ap|@\d+|"
-    rf"precision|recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}|{_RETURN}"
+    r"f1|r2|au(ro|pr)?c|(roc|pr)auc|bleu\d?|rouge[\dl]?|(ms)?ssim|psnr|lpips|fid|m?iou|dice|"
+    r"mae|r?mse|[sw]?mape|mase|nrmse|crps|roc|ap|@\d+|"
+    rf"{_PRECISION}|recall|ndcg|mrr|[cw]er|nll|elbo|bp[bcd]|rmsle|mcc|{_ERROR}|{_RETURN}"
 )
 #: Text that the name of such a score must contain.
 SCORE_HINTS = (
@@ -90,7 +92,7 @@ def has_result_word(name: str) -> bool:
 
 def is_score(name: str, *, or_vaguely: bool = False) -> bool:
     """Whether a metric is named after a well-known measure of quality, such as F1 or BLEU."""
-    words = re.findall(rf"{_ERROR}|{_RETURN}|{_AT_K}|[a-z0-9]+", name.lower())
+    words = re.findall(rf"{_ERROR}|{_RETURN}|{_PRECISION}|{_AT_K}|[a-z0-9]+", name.lower())
     is_a_setting = any(map(_SETTING.fullmatch, words))
     is_known = any(map(_SCORE.fullmatch, words)) or (
         or_vaguely and any(map(_VAGUE_SCORE.fullmatch, words[-1:]))

@@ -53,7 +53,11 @@ def deterministic_setting(operation: Operation, settings: TorchSettings | None) 
         return f"no setting of torch covers {operation.name}; look for one in its own library"
     if not is_on_cuda:
         is_covered = name.startswith(_COVERED_ON_CPU) or operation.kind == "compiled"
-        return _DETERMINISTIC if is_covered and not is_on else "torch.set_num_threads(1)"
+        if is_covered and not is_on:
+            return _DETERMINISTIC
+        if settings and settings.num_threads == 1:
+            return f"{operation.name} varies even on one thread; give it another algorithm"
+        return "torch.set_num_threads(1)"
     if name.startswith(_UNCOVERED_ON_CUDA):
         return f"torch has no deterministic CUDA kernel for {operation.name}; run it on the CPU"
     if "convolution" in name:

@@ -203,6 +203,8 @@ class _Bisector:
     def finished(self, result: Bisection) -> Bisection:
         judge, outcome = self._judge, result.outcome
         stop_step = judge.monitor.stop_step if outcome.verdict != "within-noise" else None
+        if (noise := self._ends.noise) and stop_step and stop_step >= noise.last_step > 0:
+            stop_step = None  # The runs end before that.
         if judge.stops_early and stop_step:
             gap = Gap("metric", f"what follows step {stop_step:,}", _STOPPED_EARLY)
             outcome = outcome._replace(gaps=(gap, *outcome.gaps))

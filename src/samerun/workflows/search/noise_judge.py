@@ -1,8 +1,10 @@
 """Judges the Trials of a script that never repeats exactly, by the noise between its repeats."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...analysis.metrics.names import order_of_interest
 from ...analysis.results.noise.judge import NoiseTest, Repeat, Request
 from ...analysis.results.step_limit import steps_past
 from ...model.result import Noise, Result
@@ -10,7 +12,7 @@ from ...runs import repeats
 from ...runs.open import StoredRun
 from ...store.store import Store
 from ..noise import stored_repeats
-from .criteria import ExactJudge
+from .criteria import Effect, ExactJudge
 from .oracle import Grade, TrialOracle
 from .space import SearchSpace, Variant
 
@@ -136,6 +138,16 @@ class NoiseJudge(ExactJudge):
             return "beyond"
         test.add_other_setup(self._noise_of_good())
         return test.settle().finding
+
+    def effect_between(self, a: StoredRun, b: StoredRun) -> Effect | None:
+        """Noise moves every metric, so this is on the result that moves the most."""
+
+        def size(one: Effect) -> tuple[bool, float]:
+            share = abs(one.b - one.a) / (max(abs(one.a), abs(one.b)) or 1)
+            return order_of_interest(one.metric) < 2, math.inf if math.isnan(share) else share
+
+        effects = (Effect(*last) for last in self.judgement_between(a, b).last)
+        return max(effects, key=size, default=None)
 
     def grade(self, stored: StoredRun) -> Grade:
         """The search may go on to repeat it, and only that settles a narrow case."""

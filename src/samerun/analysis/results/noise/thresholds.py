@@ -21,6 +21,8 @@ _FOR_WEIGHTS = Limits(1.5, 3, 0.2)
 _SMALLEST_JUMP = 1e-3
 #: A first difference of weights that is this large, and so many times the noise, is no such jump.
 _LARGE_START, _LARGE_START_RATIO = 1e-2, 10
+#: A metric that ends further apart than this share stands out from the weights' ratio on.
+_LARGE_FINAL_DIFFERENCE = 0.1
 
 
 def limits_of(row: Distances) -> Limits:
@@ -30,7 +32,15 @@ def limits_of(row: Distances) -> Limits:
 def stands_out(row: Distances, rows: list[Distances]) -> bool:
     """The few numbers of a metric's stretch can agree by luck, where earlier ones did not."""
     earlier_noise = _noise_through(row.step, row, rows) if row.sample.metric else 0
-    return row.ratio > limits_of(row).same_step and row.difference > earlier_noise
+    limits = _FOR_WEIGHTS if _ends_far_apart(row, rows) else limits_of(row)
+    return row.ratio > limits.same_step and row.difference > earlier_noise
+
+
+def _ends_far_apart(row: Distances, rows: list[Distances]) -> bool:
+    """A change to the evaluation shows in nothing else, and a final score may have one point."""
+    if not row.sample.metric or row.difference <= _LARGE_FINAL_DIFFERENCE:
+        return False
+    return row is [one for one in rows if one.sample.series == row.sample.series][-1]
 
 
 def _noise_through(step: int, row: Distances, rows: list[Distances]) -> float:

@@ -39,6 +39,8 @@ _LIBRARY_CACHES = {
         r"\bpre_(transform|filter)\s*=(?!\s*None)|\bdef processed_file_names\b",
     ),
 }
+#: A file that only says that those beside it have been made.
+_MARKER = r"(?i)[/._](done|success|complete|finished)(\.\w+)?$"
 #: Of so many files that one line makes in one folder, the folder is the cache.
 _TOO_MANY_TO_LIST = 8
 
@@ -103,8 +105,9 @@ def _caches(
     lines = dict.fromkeys((one.path, one.location) for one in found)
     beside = Counter((line, os.path.dirname(path)) for path, line in lines)
     for path, line in lines:
-        if line and is_left_over(path) and saves_at(line) and was_read(path):
-            folder = os.path.dirname(path)
+        folder = os.path.dirname(path)
+        is_used = was_read(folder if re.search(_MARKER, path) else path)
+        if line and is_left_over(path) and is_used and saves_at(line):
             yield _Cache(path, folder if beside[line, folder] >= _TOO_MANY_TO_LIST else path, line)
     for path in filter(is_left_over, (*read, *(asked.path for asked in queries.read))):
         for library, (its_paths, its_use) in _LIBRARY_CACHES.items():

@@ -9,7 +9,7 @@ from ....analysis.metrics.names import siblings_of
 from ....analysis.metrics.sequential import Look, looks_for
 from ....analysis.results.differences import metric_kind
 from ....config.suite import Criterion
-from ....model.metrics import Evidence, int_if_whole
+from ....model.metrics import Evidence, Series, int_if_whole
 from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Result
 from .early_end import CurveExtent, extent_of, stops_short
@@ -82,7 +82,9 @@ def spelling_of(metric: str, names: Collection[str]) -> str | None:
     return metric if metric in names else next(alike, None)
 
 
-def summarize_run(run: Result, criteria: Sequence[Criterion]) -> RunSummary:
+def summarize_run(
+    run: Result, criteria: Sequence[Criterion], after_training: Mapping[str, Series] = {}
+) -> RunSummary:
     hashes = {
         name: hashlib.sha256(series.steps.tobytes() + series.value_bytes()).digest()
         for name, series in run.metrics.items()
@@ -98,7 +100,7 @@ def summarize_run(run: Result, criteria: Sequence[Criterion]) -> RunSummary:
                 series.evidence,
                 is_measurement=run.metric_kinds.get(name) == "measurement",
                 reach=extent_of(run, name),
-                scores=as_scores(run, name, criterion),
+                scores=as_scores(run, name, criterion, len(after_training.get(name, ()))),
             )
     results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.metric_kinds)
     return RunSummary(readings, tuple(run.metrics), results, *_training_of(run))
@@ -212,8 +214,8 @@ def _unless_the_mean_fails(
         return result
     note = (
         f"that is its last value, but the mean of all goes from {statistics.mean(before):.4g} to "
-        f'{statistics.mean(after):.4g}; set `summary = "mean"` if each is the score of a fold, and '
-        '`"last"` if not'
+        f'{statistics.mean(after):.4g}; set `summary = "mean"` if each is the score of a fold or '
+        'a test set, and `"last"` if not'
     )
     return unsettled._replace(note=note, seeds_needed=by_mean.seeds_needed)
 

@@ -8,6 +8,7 @@ from ....analysis.changes.pair import differing
 from ....model.manifest import Manifest
 from ....model.named_tuple import NamedTuple
 from ....model.paths import absolute, is_within, relative
+from ....model.run import Attempt
 from ....probes.python.distribution import path_of_url
 from ....runs.open import StoredRun, read_run
 from ..cache.staleness import project_path
@@ -31,12 +32,18 @@ class _Module(NamedTuple):
 def problem_of_shared_files(stored: _Pairs, sides: tuple[Side, Side]) -> str | None:
     if path := _read_from_the_other(stored):
         return f"one side read {path}, which the other side makes with its own code"
-    for module, path in _changed_modules(sides).items():
-        if any(_has_imported_another(one, module) for pair in stored[:1] for one in pair):
-            return (
-                f"the sides differ in {path}, but {module.name} was imported from an installed "
-                "copy; install the project with `-e`"
-            )
+    changed = _changed_files(sides)
+    manifest = {**sides[0].code.manifest, **sides[1].code.manifest}
+    modules = {module: path for path in changed for module in _modules_holding(path, manifest)}
+    for tried in (read_run(one.folder).run.last for pair in stored[:1] for one in pair):
+        for module, path in modules.items():
+            if _has_imported_another(tried, module):
+                return (
+                    f"the sides differ in {path}, but {module.name} was imported from a copy "
+                    "outside them; install this checkout with `-e`"
+                )
+        for path, other in _used_from_elsewhere(tried, changed):
+            return f"the sides differ in {path}, but the runs used {other} in its place"
     return None
 
 
@@ -56,15 +63,20 @@ def _read_from_the_other(stored: _Pairs) -> str | None:
     return None
 
 
-def _changed_modules(sides: tuple[Side, Side]) -> dict[_Module, str]:
-    """Each with a file that differs."""
+def _changed_files(sides: tuple[Side, Side]) -> list[str]:
     old, new = (
         {name: file.hash for name, file in side.code.manifest.items() if name not in side.ignored}
         for side in sides
     )
-    manifest = {**sides[0].code.manifest, **sides[1].code.manifest}
-    paths = (path for path, _, _ in differing(old, new))
-    return {module: path for path in paths for module in _modules_holding(path, manifest)}
+    return [path for path, _, _ in differing(old, new)]
+
+
+def _used_from_elsewhere(tried: Attempt, changed: list[str]) -> Iterator[tuple[str, str]]:
+    """Each file that it took from another checkout, as through `PYTHONPATH`, and not its own."""
+    root, used = project_path(tried), tried.setup.used
+    others = sorted(path for path in used if not is_within(path, root))
+    for path in (path for path in changed if absolute(path, root) not in used):
+        yield from ((path, other) for other in others if other.endswith(f"/{path}"))
 
 
 def _modules_holding(path: str, manifest: Manifest) -> Iterator[_Module]:
@@ -77,11 +89,10 @@ def _modules_holding(path: str, manifest: Manifest) -> Iterator[_Module]:
                     yield _Module(name.removesuffix(".py"), folder)
 
 
-def _has_imported_another(stored: StoredRun, module: _Module) -> bool:
+def _has_imported_another(tried: Attempt, module: _Module) -> bool:
     """Whether it imported a module of that name that was neither its side's nor built from that."""
-    if module.name not in stored.run.last.setup.modules:
+    if module.name not in tried.setup.modules:
         return False
-    tried = read_run(stored.folder).run.last
     root = project_path(tried)
     packages = (one for process in tried.processes for one in process.packages)
     urls = (one.url for one in packages if one.imported and one.is_built_from_folder and one.url)

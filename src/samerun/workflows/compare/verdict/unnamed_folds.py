@@ -1,4 +1,4 @@
-"""Whether a short curve may hold the scores of several folds, though nothing names them."""
+"""Whether a short curve may hold the scores of several unnamed folds or test sets."""
 
 import math
 from collections.abc import Sequence
@@ -17,35 +17,39 @@ class Scores(NamedTuple):
     length: int
     mean: float
     last: float
-    #: The run trained at least as many models as there are points.
-    has_a_model_each: bool
+    #: The run trained at least as many models as there are points, or printed all after training.
+    are_independent: bool
     #: It ends at a best value that it has had before, as a training does that has converged.
     has_converged: bool
 
 
-def as_scores(run: Result, name: str, criterion: Criterion) -> Scores | None:
-    """None if the suite says how to summarise the curve, or if it is that of one training."""
+def as_scores(run: Result, name: str, criterion: Criterion, final_points: int) -> Scores | None:
+    """None if the suite says how to summarise the curve, or if it is that of one training.
+
+    `final_points` were printed after the last step.
+    """
     values = run.metrics[name].values
     is_of_one_fold = bool(siblings_of(base_name(name), run.metrics))
     if criterion.summary or criterion.warmup or is_of_one_fold or not 1 < len(values) <= MAX_SCORES:
         return None
     own = run.weights.get(0, ())
     models = len({(one.stage, one.of) for one in own if one.is_of_an_optimizer or one.is_of_a_fit})
-    if models == 1 or not all(map(math.isfinite, values)):
+    is_final = final_points == len(values)
+    if (models == 1 and not is_final) or not all(map(math.isfinite, values)):
         return None
     best = min if criterion.better == "lower" else max
     return Scores(
         length=len(values),
         mean=statistics.mean(values),
         last=values[-1],
-        has_a_model_each=models >= len(values),
+        are_independent=is_final or models >= len(values),
         has_converged=values[-1] == best(values[:-1]),
     )
 
 
 def may_be_folds(pairs: Sequence[tuple[Scores, Scores]]) -> bool:
     """A training's last value depends on the earlier ones, so a change would not leave it equal."""
-    if all(old.has_a_model_each and new.has_a_model_each for old, new in pairs):
+    if all(old.are_independent and new.are_independent for old, new in pairs):
         return True
     mostly_converged = 2 * sum(old.has_converged for old, _ in pairs) > len(pairs)
     end_alike = all((old.length, old.last) == (new.length, new.last) for old, new in pairs)
