@@ -112,9 +112,11 @@ def verdict_lines(
     if divergence.parameter is not None and judgement.finding != "weights":
         lines.append(_weights_text(divergence))
     is_explained = verdict == "diverged" and judgement.finding in ("value", "weights")
-    # Noise alters the gradients from the first step on, whatever else there is.
-    is_noise = (
-        divergence.first == "gradients" and judgement.noise and judgement.noise.finding != "exact"
+    # Noise alters the gradients from the first step on, and may alter a computed initialisation.
+    noise = judgement.noise
+    is_noisy_start = divergence.first == "initial-weights" and noise and noise.part == "metrics"
+    is_noise = (divergence.first == "gradients" or is_noisy_start) and (
+        noise and noise.finding != "exact"
     )
     if is_explained and not is_noise and (cause := _first_part_text(divergence)):
         lines[:1] = f"Diverged: {cause}", lines[0].removeprefix("Diverged: ")

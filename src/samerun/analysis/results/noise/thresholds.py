@@ -21,7 +21,7 @@ _FOR_WEIGHTS = Limits(1.5, 3, 0.2)
 _SMALLEST_JUMP = 1e-3
 #: A first difference of weights that is this large, and so many times the noise, is no such jump.
 _LARGE_START, _LARGE_START_RATIO = 1e-2, 10
-#: A metric that ends further apart than this share stands out from the weights' ratio on.
+#: A metric that ends further apart than this share stands out if it exceeds the noise at all.
 _LARGE_FINAL_DIFFERENCE = 0.1
 
 
@@ -32,8 +32,8 @@ def limits_of(row: Distances) -> Limits:
 def stands_out(row: Distances, rows: list[Distances]) -> bool:
     """The few numbers of a metric's stretch can agree by luck, where earlier ones did not."""
     earlier_noise = _noise_through(row.step, row, rows) if row.sample.metric else 0
-    limits = _FOR_WEIGHTS if _ends_far_apart(row, rows) else limits_of(row)
-    return row.ratio > limits.same_step and row.difference > earlier_noise
+    limit = 1 if _ends_far_apart(row, rows) else limits_of(row).same_step
+    return row.ratio > limit and row.difference > earlier_noise
 
 
 def _ends_far_apart(row: Distances, rows: list[Distances]) -> bool:
