@@ -212,6 +212,20 @@ def test_a_changed_file_that_the_runs_take_from_another_checkout_is_named(projec
     assert f"used {other.path}/own/core.py in its place" in answer["results"][0]["note"]
 
 
+def test_a_changed_file_that_is_only_named_like_a_librarys_stops_no_verdict(project):
+    other = Folder(project.outside / "library")
+    other.write({"evaluate/__init__.py": "", "evaluate/utils.py": "SCALE = 1"})
+    unused = {"utils.py": "", "src/evaluate.py": ""}
+    files = {
+        "setup.py": "",
+        "src/__init__.py": "",
+        "settings.py": "from evaluate.utils import SCALE",
+    }
+    begin(project, {**files, **unused}, seeds=[0])
+    project.write(dict.fromkeys(unused, "changed = True"))
+    compare(project, "--current-env", env={"PYTHONPATH": other.path}, verdict="identical")
+
+
 def test_each_side_has_its_submodules_at_their_commits(project):
     lib = Folder(project.outside / "lib")
     lib.commit(files={"scale.py": "SCALE = 1"})

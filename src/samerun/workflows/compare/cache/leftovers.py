@@ -106,8 +106,8 @@ def _caches(
     beside = Counter((line, os.path.dirname(path)) for path, line in lines)
     for path, line in lines:
         folder = os.path.dirname(path)
-        is_used = was_read(folder if re.search(_MARKER, path) else path)
-        if line and is_left_over(path) and is_used and saves_at(line):
+        made = folder if re.search(_MARKER, path) else path
+        if line and is_left_over(path) and saves_at(line) and was_read(made):
             yield _Cache(path, folder if beside[line, folder] >= _TOO_MANY_TO_LIST else path, line)
     for path in filter(is_left_over, (*read, *(asked.path for asked in queries.read))):
         for library, (its_paths, its_use) in _LIBRARY_CACHES.items():

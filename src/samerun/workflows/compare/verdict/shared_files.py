@@ -74,16 +74,25 @@ def _changed_files(sides: tuple[Side, Side]) -> list[str]:
 def _used_from_elsewhere(tried: Attempt, changed: list[str]) -> Iterator[tuple[str, str]]:
     """Each file that it took from another checkout, as through `PYTHONPATH`, and not its own."""
     root, used = project_path(tried), tried.setup.used
-    others = sorted(path for path in used if not is_within(path, root))
+    folders = [one.path for one in tried.setup.sources if not is_within(one.path, root)]
     for path in (path for path in changed if absolute(path, root) not in used):
-        yield from ((path, other) for other in others if other.endswith(f"/{path}"))
+        # `PYTHONPATH` may name a folder in the other checkout, such as `src`.
+        ends = (path.split("/", depth)[-1] for depth in range(path.count("/") + 1))
+        for end, folder in itertools.product(ends, folders):
+            if (other := f"{folder}/{end}") in used and other.endswith(f"/{path}"):
+                yield path, other
 
 
 def _modules_holding(path: str, manifest: Manifest) -> Iterator[_Module]:
+    def is_a_package(depth: int) -> bool:
+        return posixpath.join(*parts[:depth], "__init__.py") in manifest
+
     parts = path.split("/")
     for depth, name in enumerate(parts):
-        if name.endswith(".py") or posixpath.join(*parts[:depth], name, "__init__.py") in manifest:
-            is_one_down = depth > 0 and parts[depth - 1] in _PACKAGE_FOLDERS
+        if name.endswith(".py") or is_a_package(depth + 1):
+            is_one_down = (
+                depth > 0 and parts[depth - 1] in _PACKAGE_FOLDERS and not is_a_package(depth)
+            )
             for folder in map("/".join, (parts[:depth], parts[: depth - is_one_down])):
                 if any(posixpath.join(folder, file) in manifest for file in _PACKAGING_FILES):
                     yield _Module(name.removesuffix(".py"), folder)
