@@ -185,7 +185,9 @@ class Project(Folder):
         """Every byte that samerun keeps, in the store and in the cache."""
         contents = []
         for top in (self.store, self.variables["SAMERUN_CACHE_DIR"]):
-            for path in filter(Path.is_file, _paths_within(top)):
+            # A running Trial has a link into /proc, which in its namespace means another process.
+            own = (path for path in _paths_within(top) if not path.is_symlink())
+            for path in filter(Path.is_file, own):
                 with contextlib.suppress(FileNotFoundError):  # A running Trial renames its files.
                     contents.append(path.read_bytes())
         return b"".join(contents)

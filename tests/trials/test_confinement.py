@@ -323,8 +323,8 @@ def test_an_interrupted_replay_leaves_no_process_and_no_folder(project, scratch,
     assert replay.returncode == -number
     wait_for(lambda: not any(map(is_alive, os.listdir(scratch.path))))
     wait_for(lambda: project.json("ls", "--trials")["runs"][0]["status"] == "killed")
-    if number == signal.SIGKILL:
-        project.samerun("prune", "--yes")
+    if number == signal.SIGKILL:  # The worker holds its folder for a moment longer.
+        wait_for(lambda: project.samerun("prune", "--yes") and not project.cached("trials"))
     assert project.cached("trials") == []
 
 
