@@ -299,6 +299,8 @@ class Code:
         ("exists(p)\nwith open(p, 'wb') as f: f.write(get(url))", False),
         ("exists(p)\nwith open(p) as f: f.read()\nwith open(q, 'w') as f: dump(x, f)", False),
         ("def load(path): exists(path)\ndef keep(path): torch.save(x, path)", False),
+        ("def load(d): (d / 'a').is_file()\ndef keep(d): dump(x, open(d / 'a', 'w'))", False),
+        ("def load(args): exists(args.cache)\ndef keep(args): torch.save(x, args.cache)", True),
         ("exists(path)\ndef keep(path): torch.save(x, path)", False),
         ("exists(folder)\ntorch.save(x, join(folder, 'a.pt'))", False),
         ("getsize(p)\nnp.save(p, x)", False),

@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 
 from .syntax import calls_at, name_called, parsed, parsed_file
 from .used_code import UsedCode
@@ -63,7 +63,7 @@ def _saves_tested_path(calls: list[ast.Call], tree: ast.Module, functions: _Func
     )
     for test, tested in tests:
         path = _spelling(tested)
-        if path in _saved_paths(list(_in_the_scope_of(test, path, tree))):
+        if path in _saved_paths(list(_in_the_scope_of(test, _variables_in(path), tree))):
             return True
         if _makes(path, _run_if_missing(test, tree), functions):
             return True
@@ -103,23 +103,30 @@ def _writes(call: ast.Call) -> bool:
     return bool(_WRITES.fullmatch(name)) or (name in _ARRAY_FILES and _is_for_writing(call))
 
 
-def _in_the_scope_of(test: ast.Call, name: str, tree: ast.Module) -> Iterator[ast.AST]:
-    """All nodes but those of other functions, where these have a variable of that name."""
+def _in_the_scope_of(test: ast.Call, names: Set[str], tree: ast.Module) -> Iterator[ast.AST]:
+    """All nodes but those of other functions, where these have a variable of such a name."""
     pending: list[ast.AST] = [tree]
     while pending:
         yield (node := pending.pop())
         if (
             not isinstance(node, ast.FunctionDef)
             or test in ast.walk(node)
-            or not _binds(node, name)
+            or not _binds(node, names)
         ):
             pending += ast.iter_child_nodes(node)
 
 
-def _binds(function: ast.FunctionDef, name: str) -> bool:
+def _variables_in(path: str) -> set[str]:
+    """`args.cache` and `self.cache` mean the same in any function, and so have none."""
+    nodes = list(ast.walk(parsed(path.encode())))
+    owners = [node.value for node in nodes if isinstance(node, ast.Attribute)]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in owners}
+
+
+def _binds(function: ast.FunctionDef, names: Set[str]) -> bool:
     for node in ast.walk(function):
         match node:
-            case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound == name:
+            case ast.arg(bound) | ast.Name(bound, ast.Store()) if bound in names:
                 return True
     return False
 
