@@ -301,6 +301,7 @@ class Code:
         ("def load(path): exists(path)\ndef keep(path): torch.save(x, path)", False),
         ("def load(d): (d / 'a').is_file()\ndef keep(d): dump(x, open(d / 'a', 'w'))", False),
         ("def load(args): exists(args.cache)\ndef keep(args): torch.save(x, args.cache)", True),
+        ("exists(p)\nwith open(p, 'w') as f: get(f)\nwith open(q, 'w') as f: dump(x, f)", False),
         ("exists(path)\ndef keep(path): torch.save(x, path)", False),
         ("exists(folder)\ntorch.save(x, join(folder, 'a.pt'))", False),
         ("getsize(p)\nnp.save(p, x)", False),

@@ -132,16 +132,19 @@ def _binds(function: ast.FunctionDef, names: Set[str]) -> bool:
 
 
 def _saved_paths(nodes: list[ast.AST]) -> Iterator[str]:
-    opened = [
-        (_spelling(node.optional_vars), node.context_expr)
-        for node in nodes
-        if isinstance(node, ast.withitem) and node.optional_vars and _is_for_writing(node)
-    ]
-    for call in nodes:
-        if isinstance(call, ast.Call) and _SAVES.fullmatch(name_called(call)):
-            given = set(map(_spelling, (*call.args, *(one.value for one in call.keywords))))
-            yield from given
-            yield from (_spelling(path) for name, path in opened if name in given)
+    for node in nodes:
+        if isinstance(node, ast.Call):
+            yield from _given_to_a_save(node)
+        elif isinstance(node, ast.With):
+            given = {one for call in _calls_in(node.body) for one in _given_to_a_save(call)}
+            for item in filter(_is_for_writing, node.items):
+                if item.optional_vars and _spelling(item.optional_vars) in given:
+                    yield _spelling(item.context_expr)
+
+
+def _given_to_a_save(call: ast.Call) -> list[str]:
+    arguments = *call.args, *(one.value for one in call.keywords)
+    return list(map(_spelling, arguments)) if _SAVES.fullmatch(name_called(call)) else []
 
 
 def _is_for_writing(node: ast.AST) -> bool:
