@@ -9,7 +9,7 @@ SCRIPT = """
     parser = argparse.ArgumentParser()
     parser.add_argument("--level", type=float)
     parser.add_argument("--every", type=int, default=1)
-    options, began = parser.parse_args(), time.time()
+    options = parser.parse_args()
     for step in range(0, 4, options.every):
         print(f"INFO {{os.getpid()}} step={{step}} loss=2 {printed} lr=3 time={{os.getpid()}}")
 """
@@ -35,7 +35,7 @@ def test_a_score_that_differs_stops_the_verdict_from_passing(project):
 
 @pytest.mark.parametrize(
     "printed",
-    ["worker={os.getpid()}", "level={options.level}", "wait={2 + (time.time() - began) * step}"],
+    ["worker={os.getpid()}", "level={options.level}", "wait={time.time() % 1000}"],
     ids=["an-id", "a-setting", "from-a-clock"],
 )
 def test_a_number_that_is_no_score_is_only_listed(project, printed):
