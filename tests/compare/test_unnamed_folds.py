@@ -87,3 +87,29 @@ def test_scores_after_the_last_step_are_those_of_several_test_sets(project, betw
     project.activate(TESTS_OWN)
     result = judged(project, ONE_MODEL, FOLDS, [0.5, 0.5, 0.851], between=between)
     assert result["verdict"] == verdict
+
+
+ONE_MODEL_THAT_LOGS = """
+    import sys, samerun, sklearn.dummy
+    sklearn.dummy.DummyRegressor().fit([[0]], [0])
+    samerun.log({before})
+    for score in {scores}:
+        samerun.log({between})
+        samerun.log(dict(accuracy=score + int(sys.argv[1]) / 1024))
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "between", "verdict"),
+    [
+        ("train_loss", "test_loss", "inconclusive"),
+        ("train_loss", "train_loss", "same"),
+        ("lr", "test_loss", "same"),
+    ],
+    ids=["after-training", "in-each-epoch", "no-training-loss"],
+)
+def test_so_are_those_that_are_logged_after_the_last_loss(project, before, between, verdict):
+    project.activate(TESTS_OWN)
+    script = ONE_MODEL_THAT_LOGS.replace("{before}", f"dict({before}=1)")
+    result = judged(project, script, FOLDS, [0.5, 0.5, 0.851], between=f"dict({between}=1)")
+    assert result["verdict"] == verdict

@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
@@ -13,19 +14,21 @@ from ..analysis.metrics.merge import (
     merge_workers,
     summary_of_pieces,
 )
-from ..analysis.metrics.names import suggests_result
+from ..analysis.metrics.names import is_a_training_loss, suggests_result
 from ..model.errors import SamerunError
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary
 from ..model.run import Attempt
 from ..store.cache.series import cached_series
 from ..store.journal import output_logs, recorder_folders
-from ..store.metrics import FirstSteps, read_summaries
+from ..store.metrics import FirstSteps, names_in_last_rows, read_summaries
 from .checkpoints import continues_earlier
 from .open import StoredRun
-from .printed import logs_of, printed_metrics, printed_summaries
+from .printed import logs_of, printed_after_training, printed_metrics, printed_summaries
 
 T = TypeVar("T")
+#: The final scores are within so many rows of the end, even with a row for each metric.
+_LAST_ROWS = 1000
 
 
 def series_of(
@@ -147,6 +150,24 @@ def summaries_of(
         series = series_of(stored, gaps, also_scrape, names=names)
         summaries.update((name, series[name].summary()) for name in unknown if name in series)
     return {name: summary for name, summary in summaries.items() if summary}
+
+
+def points_after_training(stored: StoredRun, also_scrape: Iterable[str]) -> Counter[str]:
+    """How many points of each metric come after the last printed step or logged training loss."""
+
+    def logged_in(folder: str) -> Counter[str]:
+        found = Counter[str]()
+        for names in reversed(names_in_last_rows(folder, _LAST_ROWS)):
+            if any(map(is_a_training_loss, names)):
+                return found
+            found.update(names)
+        return Counter()
+
+    attempt = stored.run.last
+    logged = _logged(stored.attempt_folder(attempt), attempt, 0, logged_in)
+    printed = printed_after_training(stored, also_scrape)
+    counts = Counter({name: len(series) for name, series in printed.items()})
+    return counts | Counter({name: sum(pieces) for name, pieces in logged.items()})
 
 
 def _piece_summaries(folder: str, gaps: list[Gap]) -> dict[str, PieceSummary]:

@@ -16,7 +16,7 @@ from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary, float_if_lossless
 from .files import Appender, read_blocks, read_whole, write_atomically
-from .journal import JournalWriter, SkippedLines, damage_gap, reading_rows
+from .journal import JournalWriter, SkippedLines, damage_gap, reading_rows, tail_offset
 from .rows import BAD_ROW, columns
 
 METRICS = "metrics.jsonl"
@@ -178,6 +178,15 @@ def add_rows(
         points.steps.extend(steps)
         points.add_values(values)
     return skipped.lines
+
+
+def names_in_last_rows(folder: str, count: int) -> list[list[str]]:
+    """The metrics of each of a recorder's last rows, in order."""
+    with contextlib.suppress(OSError):
+        path = os.path.join(folder, METRICS)
+        rows = b"".join(read_blocks(path, tail_offset(path, count))).splitlines(keepends=True)
+        return [[name for name, _ in columns([row], SkippedLines())] for row in rows[-count:]]
+    return []
 
 
 class FirstSteps:

@@ -105,6 +105,11 @@ def suggests_held_out_data(name: str) -> bool:
     return any(map(_HELD_OUT.fullmatch, _words(name)))
 
 
+def is_a_training_loss(name: str) -> bool:
+    words = _words(name)
+    return any(word.endswith("loss") for word in words) and not suggests_held_out_data(name)
+
+
 def order_of_interest(name: str) -> int:
     """Losses and the like come first, then scores, and times and memory last."""
     if suggests_result(name) or is_score(name, or_vaguely=True):

@@ -9,7 +9,7 @@ from ....analysis.metrics.names import siblings_of
 from ....analysis.metrics.sequential import Look, looks_for
 from ....analysis.results.differences import metric_kind
 from ....config.suite import Criterion
-from ....model.metrics import Evidence, Series, int_if_whole
+from ....model.metrics import Evidence, int_if_whole
 from ....model.named_tuple import NamedTuple
 from ....model.result import ComparisonRules, Result
 from .early_end import CurveExtent, extent_of, stops_short
@@ -83,7 +83,7 @@ def spelling_of(metric: str, names: Collection[str]) -> str | None:
 
 
 def summarize_run(
-    run: Result, criteria: Sequence[Criterion], after_training: Mapping[str, Series] = {}
+    run: Result, criteria: Sequence[Criterion], final_points: Mapping[str, int] = {}
 ) -> RunSummary:
     hashes = {
         name: hashlib.sha256(series.steps.tobytes() + series.value_bytes()).digest()
@@ -100,7 +100,7 @@ def summarize_run(
                 series.evidence,
                 is_measurement=run.metric_kinds.get(name) == "measurement",
                 reach=extent_of(run, name),
-                scores=as_scores(run, name, criterion, len(after_training.get(name, ()))),
+                scores=as_scores(run, name, criterion, final_points.get(name, 0)),
             )
     results = b"".join(hashes[name] for name in sorted(hashes) if name not in run.metric_kinds)
     return RunSummary(readings, tuple(run.metrics), results, *_training_of(run))

@@ -23,10 +23,9 @@ from ....model.named_tuple import NamedTuple
 from ....model.paths import SUITE_FILE
 from ....model.result import ComparisonRules, FinalModel, Noise, Result, Unjudged
 from ....model.setup import REDACTED, Setup
-from ....runs.metrics import plain_names
+from ....runs.metrics import plain_names, points_after_training
 from ....runs.open import StoredRun
 from ....runs.other_numbers import other_printed
-from ....runs.printed import printed_after_training
 from ....runs.repeats import kept_repeats
 from ....runs.result import result_of
 from ....store.store import Store
@@ -120,7 +119,7 @@ def _read(trials: list[tuple[ScheduledTrial, ScheduledTrial]], gaps: list[Gap]) 
     for seed, old, new in zip(stored, runs[::2], runs[1::2], strict=True):
         judgement = compare_results(old, new, ComparisonRules(rtol=0))
         gaps += (*old.gaps, *new.gaps)
-        ends = [printed_after_training(one, scrape) for one in stored[seed]]
+        ends = [points_after_training(one, scrape) for one in stored[seed]]
         digests = summarize_run(old, criteria, ends[0]), summarize_run(new, criteria, ends[1])
         is_all_varied = experiment.vary_seeds and all(map(only_fits_models, (old, new)))
         pairs.append(SeedPair(seed, *digests, judgement.weights_differ, is_all_varied))

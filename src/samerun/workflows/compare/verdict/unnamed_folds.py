@@ -17,7 +17,7 @@ class Scores(NamedTuple):
     length: int
     mean: float
     last: float
-    #: The run trained at least as many models as there are points, or printed all after training.
+    #: The run trained at least as many models as there are points, or gave all after training.
     are_independent: bool
     #: It ends at a best value that it has had before, as a training does that has converged.
     has_converged: bool
@@ -26,7 +26,7 @@ class Scores(NamedTuple):
 def as_scores(run: Result, name: str, criterion: Criterion, final_points: int) -> Scores | None:
     """None if the suite says how to summarise the curve, or if it is that of one training.
 
-    `final_points` were printed after the last step.
+    `final_points` came after the training.
     """
     values = run.metrics[name].values
     is_of_one_fold = bool(siblings_of(base_name(name), run.metrics))
