@@ -180,6 +180,25 @@ def test_bisect_finds_a_cause_that_acts_from_step_400(runner, noise):
     assert (causes(answer), answer.stop_step) == (["project/late.py"], 512)
 
 
+def test_bisect_names_no_step_past_the_end_of_a_short_run(runner):
+    runner.train = NoisyTraining(steps=20, noise=1e-4)
+    answer = bisected(runner, record(runner, "good"), record(runner, "bad", {"pull.py": "1.1"}))
+    assert (causes(answer), answer.stop_step) == (["project/pull.py"], None)
+    assert not any("what follows" in gap.what for gap in answer.outcome.gaps)
+
+
+def test_the_effect_of_a_cause_is_on_the_metric_that_moves_by_more_than_noise(runner):
+    training = NoisyTraining(steps=20, noise=1e-4)
+
+    def with_a_test_loss(files, setup):
+        for logged, fingerprint in training(files, setup):
+            yield logged and {**logged, "test_loss": float(files["a.py"])}, fingerprint
+
+    runner.train = with_a_test_loss
+    (cause,) = bisected(runner, record(runner, "good"), record(runner, "bad", {"a.py": "2"})).causes
+    assert cause.effect == ("test_loss", 1, 2)
+
+
 def test_steps_says_how_far_bisect_looks(runner):
     runner.train.noise = 0
     good, late = record(runner, "good"), record(runner, "late", {"late.py": "1.5"})
