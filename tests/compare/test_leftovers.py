@@ -148,6 +148,24 @@ def test_a_cache_may_have_another_file_to_say_that_it_is_there(project):
     assert "train.py:4 makes" in problems(compare(project, "--current-env", verdict="inconclusive"))
 
 
+def test_a_cache_may_be_made_by_a_script_that_is_started_for_it(project):
+    script = """
+        import os, subprocess, sys
+        path = os.path.expanduser("~/features.txt")
+        if not os.path.exists(path):
+            subprocess.run([sys.executable, "prepare.py"], check=True)
+        print("loss", open(path).read())
+    """
+    prepare = """
+        import pathlib, settings
+        (pathlib.Path.home() / "features.txt").write_text(str(settings.SCALE))
+    """
+    begin(project, {"train.py": script, "prepare.py": prepare})
+    project.call("python", "train.py")
+    project.write({"settings.py": "SCALE = 5"})
+    assert "train.py:3 makes" in problems(compare(project, "--current-env", verdict="inconclusive"))
+
+
 def test_a_cache_of_many_files_is_listed_by_its_folder(project):
     script = """
         import os, pickle
@@ -304,6 +322,12 @@ class Code:
         ("exists(p)\nwith open(p, 'w') as f: get(f)\nwith open(q, 'w') as f: dump(x, f)", False),
         ("exists(path)\ndef keep(path): torch.save(x, path)", False),
         ("exists(folder)\ntorch.save(x, join(folder, 'a.pt'))", False),
+        ("if not exists(p): os.system('python prepare.py')", True),
+        ("if not exists(p): check_call([sys.executable, '-m', 'data.prepare'])", True),
+        ("if not exists(p): check_call([sys.executable, '-m', 'pip', 'install', 'x'])", False),
+        ("if not exists(p): os.system('python download.py')", False),
+        ("if not exists(p): os.system(f'cp /shared/rows.csv {p}')", False),
+        ("if not exists(p): print('Run prepare.py first')", False),
         ("getsize(p)\nnp.save(p, x)", False),
     ],
 )

@@ -15,6 +15,8 @@ _SAVES = re.compile(
 )
 _WRITES = re.compile(rf"{_SAVES.pattern}|write(_text|_bytes|lines)?")
 _FETCHES = re.compile(r"(?i)download|url(open|retrieve)|requests|wget|curl|extract|unzip|unpack")
+_STARTS_A_PROGRAM = ("system", "run", "call", "check_call", "check_output", "Popen")
+_PYTHON_PROGRAM = re.compile(r"\.py\b|\b(python[\d.]*|executable)\W+-m\b(?!\W+pip\b)")
 _LISTS = re.compile(r"\b(listdir|r?glob|iterdir)\(")
 #: They write if they are given such a mode.
 _ARRAY_FILES = ("memmap", "open_memmap", "File")
@@ -79,9 +81,13 @@ def _run_if_missing(test: ast.Call, tree: ast.Module) -> list[ast.stmt]:
 
 
 def _makes(path: str, block: list[ast.stmt], functions: _Functions) -> bool:
-    """Whether a block names the path and writes a file, perhaps through functions of the user's."""
+    """Whether a block names the path and writes a file, perhaps through functions of the user's.
+
+    A script that the block starts may know the path by itself.
+    """
     nodes = (node for statement in block for node in ast.walk(statement))
-    if not any(isinstance(node, ast.expr) and _spelling(node) == path for node in nodes):
+    is_named = any(isinstance(node, ast.expr) and _spelling(node) == path for node in nodes)
+    if not is_named and not any(map(_starts_a_script, _calls_in(block))):
         return False
     reached = list(block)
     for _ in range(_MAX_CALLS):
@@ -100,7 +106,13 @@ def _calls_in(block: list[ast.stmt]) -> list[ast.Call]:
 
 def _writes(call: ast.Call) -> bool:
     name = name_called(call)
-    return bool(_WRITES.fullmatch(name)) or (name in _ARRAY_FILES and _is_for_writing(call))
+    is_an_array_file = name in _ARRAY_FILES and _is_for_writing(call)
+    return bool(_WRITES.fullmatch(name)) or is_an_array_file or _starts_a_script(call)
+
+
+def _starts_a_script(call: ast.Call) -> bool:
+    is_a_start = name_called(call) in _STARTS_A_PROGRAM
+    return is_a_start and bool(_PYTHON_PROGRAM.search(ast.unparse(call)))
 
 
 def _in_the_scope_of(test: ast.Call, names: Set[str], tree: ast.Module) -> Iterator[ast.AST]:
