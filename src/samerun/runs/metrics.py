@@ -157,7 +157,7 @@ def points_after_training(stored: StoredRun, also_scrape: Iterable[str]) -> Coun
 
     def logged_in(folder: str) -> Counter[str]:
         found = Counter[str]()
-        for names in reversed(names_in_last_rows(folder, _LAST_ROWS)):
+        for names in names_in_last_rows(folder, _LAST_ROWS):
             if any(map(is_a_training_loss, names)):
                 return found
             found.update(names)

@@ -1,6 +1,5 @@
 """The metrics that a run only printed, and the logs that they are read from."""
 
-import contextlib
 import functools
 import itertools
 import os
@@ -26,8 +25,8 @@ from ..store.journal import (
     damage_gap,
     output_logs,
     read_journal,
+    read_tail,
     recorder_folders,
-    tail_offset,
     worker_logs,
 )
 from .open import StoredRun
@@ -87,10 +86,8 @@ def printed_after_training(stored: StoredRun, rules: Iterable[str]) -> dict[str,
 
 
 def _last_lines(stored: StoredRun, attempt: Attempt) -> bytes:
-    for log in logs_of(stored.attempt_folder(attempt), attempt, 0)[0][-1:]:
-        with contextlib.suppress(OSError):
-            return b"".join(read_blocks(log, tail_offset(log, _LAST_LINES)))
-    return b""
+    logs = logs_of(stored.attempt_folder(attempt), attempt, 0)[0]
+    return read_tail(logs[-1], _LAST_LINES) if logs else b""
 
 
 def printed_metrics(

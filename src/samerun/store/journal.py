@@ -11,7 +11,7 @@ from ..model.events import EVENTS, Began, CodeFile, Event, Role, SandboxInfo
 from ..model.gap import Gap
 from ..model.journal import Journal, JournalEntry, merge_by_time
 from ..model.setup import Input
-from .files import Appender, OnError, make_folder, read_whole, write_atomically
+from .files import Appender, OnError, make_folder, read_blocks, read_whole, write_atomically
 
 JOURNAL = "journal.jsonl"
 HEARTBEAT = "heartbeat"
@@ -123,6 +123,14 @@ def tail_offset(path: str, lines: int) -> int:
                 return start + block.index(b"\n") + 1
             end = start
     return 0
+
+
+def read_tail(path: str, lines: int) -> bytes:
+    """At least a file's last `lines` lines. Nothing, if it cannot be read."""
+    try:
+        return b"".join(read_blocks(path, tail_offset(path, lines)))
+    except OSError:
+        return b""
 
 
 def read_journals(

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 from array import array
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from math import isfinite
 from time import time_ns
 from typing import Any, Literal
@@ -16,7 +16,7 @@ from ..model.errors import FormatError, NewerFormatError, reason
 from ..model.gap import Gap
 from ..model.metrics import Series, Summary, float_if_lossless
 from .files import Appender, read_blocks, read_whole, write_atomically
-from .journal import JournalWriter, SkippedLines, damage_gap, reading_rows, tail_offset
+from .journal import JournalWriter, SkippedLines, damage_gap, read_tail, reading_rows
 from .rows import BAD_ROW, columns
 
 METRICS = "metrics.jsonl"
@@ -180,13 +180,11 @@ def add_rows(
     return skipped.lines
 
 
-def names_in_last_rows(folder: str, count: int) -> list[list[str]]:
-    """The metrics of each of a recorder's last rows, in order."""
-    with contextlib.suppress(OSError):
-        path = os.path.join(folder, METRICS)
-        rows = b"".join(read_blocks(path, tail_offset(path, count))).splitlines(keepends=True)
-        return [[name for name, _ in columns([row], SkippedLines())] for row in rows[-count:]]
-    return []
+def names_in_last_rows(folder: str, count: int) -> Iterator[list[str]]:
+    """The metrics of each of a recorder's last rows, from the last one backwards."""
+    rows = read_tail(os.path.join(folder, METRICS), count).splitlines(keepends=True)
+    for row in reversed(rows[-count:]):
+        yield [name for name, _ in columns([row], SkippedLines())]
 
 
 class FirstSteps:
